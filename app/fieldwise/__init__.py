@@ -1,0 +1,1 @@
+"""Fieldwise: live adaptive survey fielding with prediction-powered estimates."""

@@ -1,0 +1,77 @@
+"""The kinds of value that come from outside: text, names, numbers and money."""
+
+import math
+import re
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+
+MILLIONTHS = 10**6  # money is held as whole millionths, so that ten answers at 0.1 spend exactly 1
+DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def to_millionths(amount: float) -> int:
+    return round(Decimal(repr(amount)) * MILLIONTHS)
+
+
+def from_millionths(amount: int) -> float:
+    return plain(amount / MILLIONTHS)
+
+
+def plain(number: float) -> float:
+    """2.0 as 2, for JSON and for labels."""
+    return int(number) if abs(number) < 1e15 and number == int(number) else number
+
+
+def as_text(value: Any) -> Any:
+    """A scalar as text, so that 34 from JSON and "34" from a form or a file are the same."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return str(plain(value))
+    return value.strip() if isinstance(value, str) else value
+
+
+def as_number(text: str) -> float | None:
+    """Unlike float(), this does not take "nan", "1_0" or other scripts' digits."""
+    return float(text) if DECIMAL.fullmatch(text) and math.isfinite(float(text)) else None
+
+
+def _no_nul(text: str) -> str:
+    if "\x00" in text:
+        raise ValueError("remove the NUL character")
+    return text
+
+
+def _no_control(text: str) -> str:
+    if CONTROL.search(text):
+        raise ValueError("remove the control character (NUL, tab or line break)")
+    return text
+
+
+def _exact(amount: float) -> float:
+    rounded = from_millionths(to_millionths(amount))
+    if not math.isclose(amount, rounded, rel_tol=1e-12):
+        raise ValueError("money is exact to six decimal places; round it")
+    return rounded
+
+
+Name = Annotated[str, Field(min_length=1, max_length=200), BeforeValidator(as_text), AfterValidator(_no_control)]
+Text = Annotated[str, Field(max_length=10_000), BeforeValidator(as_text), AfterValidator(_no_nul)]
+Number = Annotated[float, Field(strict=True, ge=-1e12, le=1e12, allow_inf_nan=False), PlainSerializer(plain, Any)]
+Weight = Annotated[Number, Field(ge=0, le=1e6)]
+Money = Annotated[Number, Field(ge=0, le=1e9), AfterValidator(_exact)]
+Cost = Annotated[Number, Field(gt=0, le=1e9), AfterValidator(_exact)]
+Count = Annotated[int, Field(strict=True, ge=0, le=10**9)]
+Url = Annotated[str, Field(max_length=2000, pattern=r"^https?://[^\s/?#{}\x00-\x1f]+([/?#][^\s\x00-\x1f]*)?$")]
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
