@@ -1,0 +1,37 @@
+"""Array types, and the two operations that every formula here needs."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+
+def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = 0.0) -> Array:
+    """top / bottom, and `otherwise` where the bottom is not positive."""
+    top, bottom = np.broadcast_arrays(np.asarray(top, float), np.asarray(bottom, float))
+    return np.asarray(np.divide(top, bottom, out=np.full(top.shape, otherwise, float), where=bottom > 0))
+
+
+class Groups:
+    """A partition of the last axis. Groups are numbered in the order of their labels."""
+
+    def __init__(self, labels: Array) -> None:
+        self._group = np.unique(labels, return_inverse=True)[1]
+        self._order = np.argsort(self._group, kind="stable")
+        self._starts = np.flatnonzero(np.diff(self._group[self._order], prepend=-1))
+        self._singletons = np.array_equal(self._group, np.arange(len(labels)))
+
+    def sum(self, values: Array) -> Array:
+        if self._singletons:
+            return values
+        return np.add.reduceat(np.asarray(values, float)[..., self._order], self._starts, axis=-1)
+
+    def spread(self, values: Array) -> Array:
+        """Give each member its group's value."""
+        return values if self._singletons else values[..., self._group]
+
+    def total(self, values: Array) -> Array:
+        """Give each member its group's sum."""
+        return self.spread(self.sum(values))
