@@ -1,0 +1,110 @@
+"""Connections and transactions, on SQLite or PostgreSQL."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import pydantic_core
+import sqlalchemy as sa
+
+from fieldwise.errors import Invalid, Unavailable
+from fieldwise.logs import log
+
+WAIT_SECONDS = 10  # for a lock or a connection, before giving up with a 503
+
+
+def to_json(value: Any) -> str:
+    return pydantic_core.to_json(value).decode()
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        try:
+            parsed = sa.make_url(url)
+        except (sa.exc.ArgumentError, ValueError):
+            parsed = sa.URL.create("unknown")
+        self.sqlite = parsed.get_backend_name() == "sqlite"
+        self._one_writer: AbstractContextManager[Any] = nullcontext()
+        if self.sqlite and parsed.database not in (None, "", ":memory:"):
+            self.reader, self.writer = _sqlite(parsed, "BEGIN", 8), _sqlite(parsed, "BEGIN IMMEDIATE", 1)
+            self._one_writer = threading.Lock()
+        elif parsed.get_backend_name() in ("postgres", "postgresql"):
+            # Separate pools, so that slow reports cannot take the connections that the field needs.
+            self.reader, self.writer = _postgresql(parsed, "REPEATABLE READ"), _postgresql(parsed, "READ COMMITTED")
+        else:
+            raise Invalid("FIELDWISE_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME")
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """One consistent view of the database."""
+        with _reporting_outages(), self.reader.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        with _reporting_outages(), self._one_writer, self.writer.begin() as connection:
+            yield connection
+
+    def purge_log(self) -> None:
+        """Empty SQLite's write-ahead log, which would otherwise keep deleted rows until they are overwritten."""
+        if self.sqlite:
+            with self._one_writer, self.writer.connect() as connection:
+                connection.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        self.reader.dispose()
+        self.writer.dispose()
+
+
+@contextmanager
+def _reporting_outages() -> Iterator[None]:
+    try:
+        yield
+    except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
+        cause = getattr(error, "orig", error)
+        log.warning("database unavailable", cause=getattr(cause, "sqlite_errorname", type(cause).__name__))
+        raise Unavailable("the database is unreachable, busy or full; it is safe to repeat the call") from error
+
+
+def _engine(url: sa.URL, size: int, **options: Any) -> sa.Engine:
+    return sa.create_engine(
+        url,
+        pool_size=size,
+        max_overflow=0,
+        pool_timeout=WAIT_SECONDS,
+        hide_parameters=True,
+        json_serializer=to_json,
+        json_deserializer=pydantic_core.from_json,
+        **options,
+    )
+
+
+def _sqlite(url: sa.URL, begin: str, size: int) -> sa.Engine:
+    engine = _engine(url, size, connect_args={"timeout": WAIT_SECONDS, "isolation_level": None})
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    @sa.event.listens_for(engine, "begin")
+    def start(connection: sa.Connection) -> None:
+        connection.exec_driver_sql(begin)
+
+    return engine
+
+
+def _postgresql(url: sa.URL, isolation: str) -> sa.Engine:
+    limits = {"connect_timeout": 2, "keepalives_idle": 10, "tcp_user_timeout": WAIT_SECONDS * 1000}
+    engine = _engine(
+        url.set(drivername="postgresql+psycopg"), 8, isolation_level=isolation, pool_pre_ping=True, connect_args=limits
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        # Every query has an index to use. A plan cached while a table was empty would scan it ever after.
+        connection.execute(f"SET lock_timeout = '{WAIT_SECONDS}s'; SET enable_seqscan = off; SET jit = off")
+        connection.commit()
+
+    return engine

@@ -1,0 +1,47 @@
+"""Bring a database to this program's schema, or say why it cannot be used."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from fieldwise.db.engine import Database
+from fieldwise.errors import Conflict
+
+MIGRATION_LOCK = 0x6669656C64  # any number that other programs on the database are unlikely to use
+
+
+def alembic_config(connection: sa.Connection) -> Config:
+    package = Path(__file__).parents[1]
+    checkout = package.parents[1] / "migrations"
+    folder = checkout if package.parent.name == "app" and checkout.is_dir() else package / "_migrations"
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(folder).replace("%", "%%"))
+    return config
+
+
+def _is_current(connection: sa.Connection) -> bool:
+    scripts = ScriptDirectory.from_config(alembic_config(connection))
+    found = MigrationContext.configure(connection).get_current_revision()
+    if found and found not in {script.revision for script in scripts.walk_revisions()}:
+        raise Conflict(f"the database has schema {found}, from a newer Fieldwise than this one; upgrade Fieldwise")
+    return found == scripts.get_current_head()
+
+
+def migrate(database: Database) -> None:
+    """Safe to run from several processes at once: SQLite's write lock or an advisory lock puts them in turn."""
+    with database.write() as connection:
+        if not database.sqlite:
+            connection.execute(sa.text("SET LOCAL lock_timeout = 0"))
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+        if not _is_current(connection):
+            command.upgrade(alembic_config(connection), "head")
+
+
+def require_current(database: Database) -> None:
+    with database.read() as connection:
+        if not _is_current(connection):
+            raise Conflict("the database is empty or has an older schema; run `fieldwise migrate`")

@@ -1,0 +1,185 @@
+"""The schema. Times are seconds since 1970, and money is whole millionths.
+
+Questions and units are numbered by their place in the definition, which only ever grows, and people by their order of
+arrival in their study. So nothing but `study` changes when a study moves to another database.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, Text
+
+metadata = sa.MetaData(naming_convention={"ix": "ix_%(table_name)s_%(column_0_N_name)s"})
+
+Json = sa.JSON(none_as_null=True)
+Digest = Text().with_variant(Text(collation="C"), "postgresql")
+Serial = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _keyed(name: str, key: dict[str, Any], *rest: Any) -> sa.Table:
+    """A table whose primary key is the study and then `key`."""
+    study: Column[int] = Column("study", sa.ForeignKey("studies.pk"), primary_key=True)
+    parts = [Column(part, kind, primary_key=True, autoincrement=False) for part, kind in key.items()]
+    return sa.Table(name, metadata, study, *parts, *rest, sqlite_with_rowid=False)
+
+
+def _log(name: str, *rest: Any) -> sa.Table:
+    """A table of a study's events, in order."""
+    study: Column[int] = Column("study", sa.ForeignKey("studies.pk"), nullable=False, index=True)
+    return sa.Table(name, metadata, Column("pk", Serial, primary_key=True), study, _required("at", Double), *rest)
+
+
+def _partial(name: str, where: str, *columns: str) -> sa.Index:
+    return sa.Index(name, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
+studies = sa.Table(
+    "studies",
+    metadata,
+    Column("pk", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    _required("secret", Text),
+    _required("created_at", Double),
+    _required("revision", Integer),  # counts changes to the definition, the predictors and the keys
+    _required("tick", BigInteger),  # counts every write
+    _required("planned", BigInteger),  # the tick up to which pools have been planned
+    _required("state", Text),
+    _required("budget", BigInteger),
+    _required("spent", BigInteger),
+    _required("reserved", BigInteger),
+    _required("people", Integer),
+    _required("erased", Integer),
+    Column("next_expiry", Double),
+    _required("usage", Json),
+    Column("targets", Json),
+    sqlite_autoincrement=True,
+)
+
+# Apart from `studies`, so that a write does not copy a large definition along with the counters.
+definitions = _keyed("definitions", {}, _required("definition", Json), _required("predictors", Json))
+
+keys = sa.Table(
+    "keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("study", sa.ForeignKey("studies.pk"), index=True),
+    _required("role", Text),
+    _required("label", Text),
+    Column("digest", Text, nullable=False, unique=True),
+    _required("created_at", Double),
+    Column("revoked_at", Double),
+)
+
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("proof", Text),
+    _required("key", Text),
+    _required("expires_at", Double),
+)
+
+people = _keyed(
+    "people",
+    {"person": Integer},
+    _required("id", Text),
+    _required("rank", Digest),  # a keyed hash of the id: both the way to look one up and a random order
+    _required("origin", Text),
+    _required("attributes", Json),
+    Column("history", Json),
+    Column("ineligible", Json),
+    Column("weight", Double),
+    Column("exclusion", Text),
+    Column("token", Text),
+    Column("last_post", Text),
+    _required("created_at", Double),
+    _required("tick", BigInteger),
+    sa.Index(None, "study", "rank", unique=True),
+)
+
+erased = _keyed("erased", {"rank": Digest})
+
+assignments = _keyed(
+    "assignments",
+    {"person": Integer, "unit": Integer},
+    _required("id", Text),
+    _required("state", Text),
+    _required("source", Text),
+    _required("size", Integer),  # how many questions the unit had when it was assigned
+    _required("price", BigInteger),
+    _required("assigned_at", Double),
+    _required("expires_at", Double),
+    Column("closed_at", Double),
+    _required("late", Boolean),
+    _required("refunded", Boolean),
+    _partial("ix_assignments_open", "state = 'open'", "study", "expires_at"),
+)
+
+answers = _keyed(
+    "answers",
+    {"person": Integer, "question": Integer, "revision": Integer},
+    Column("value", Double),
+    Column("skip", Text),
+    _required("source", Text),
+    _required("at", Double),
+)
+
+predictions = _keyed(
+    "predictions",
+    {"person": Integer, "question": Integer, "version": Integer},
+    _required("state", Text),
+    _required("queue", Text),
+    _required("priority", Integer),
+    _required("due", Double),
+    _required("attempts", Integer),
+    Column("route", Json),
+    Column("request", Text),
+    Column("value", Double),
+    Column("distribution", Json),
+    Column("outcome", Text),
+    _required("input_tokens", Integer),
+    _required("output_tokens", Integer),
+    _partial("ix_predictions_pending", "state = 'pending'", "study", "queue", "priority", "due"),
+    _partial("ix_predictions_request", "request IS NOT NULL", "study", "request"),
+)
+
+tallies = _keyed("tallies", {"name": Text}, _required("sums", Json), _required("tick", BigInteger))
+
+ledger = _log(
+    "ledger",
+    Column("person", Integer),
+    _required("unit", Integer),
+    _required("kind", Text),
+    _required("amount", BigInteger),
+)
+audit = _log("audit", _required("actor", Text), _required("action", Text), _required("detail", Json))
+refusals = _log(
+    "refusals", Column("rank", Text), _required("route", Text), _required("detail", Text), _required("call", Json)
+)
+progress = _log("progress", _required("spent", BigInteger), Column("margin", Double), Column("human_margin", Double))
+
+# An accepted import waits here, in chunks, until it has been applied.
+imports = _keyed(
+    "imports",
+    {"batch": Text, "chunk": Integer},
+    _required("kind", Text),
+    _required("rows", Json),
+    _required("accepted", Boolean),
+    _required("at", Double),
+)
+
+panels = _keyed(
+    "panels", {}, _required("state", Text), Column("detail", Text), _required("training", Json), Column("model", Json)
+)
+rounds = _keyed(
+    "rounds",
+    {"number": Integer},
+    _required("question", Integer),
+    _required("gain", Double),
+    _required("opened_at", Double),
+    Column("closed_at", Double),
+)

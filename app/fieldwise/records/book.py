@@ -1,0 +1,182 @@
+"""One locked transaction on a study. It keeps rows, money and tallies in step, and writes them together."""
+
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from fieldwise.db import tables
+from fieldwise.db.bulk import among, upsert
+from fieldwise.errors import Erased
+from fieldwise.records import queries
+from fieldwise.records.rows import PAIRED, Answer, Assignment, Head, Origin, Person, Prediction, Record, Source
+from fieldwise.records.tallies import Tallies
+from fieldwise.studies.schemas import Definition
+from fieldwise.studies.study import Predictors, Study
+
+TABLES = {Person: tables.people, Assignment: tables.assignments, Answer: tables.answers, Prediction: tables.predictions}
+_SAVE_HEAD = sa.update(tables.studies).where(tables.studies.c.pk == sa.bindparam("study"))
+_HEAD_FIELDS = [name for name in Head.__annotations__ if name not in ("pk", "id", "secret", "created_at")]
+
+
+@dataclass
+class Memory:
+    """What a process keeps about a study from one transaction to the next. The database can always replace it."""
+
+    study: Study
+    tick: int = -1
+    tallies: Tallies = field(default_factory=Tallies)
+    allocator: Any = None  # belongs to `fielding`
+
+
+class Book:
+    def __init__(self, connection: sa.Connection, head: Head, memory: Memory) -> None:
+        self.connection, self.head, self.memory = connection, head, memory
+        self.study, self.tallies = memory.study, memory.tallies
+        self.now = time.time()
+        self._head_before = replace(head)
+        self._records: dict[int, Record] = {}
+        self._by_id: dict[str, Record | None] = {}
+        self._erased: set[str] = set()
+        self._rows: dict[sa.Table, dict[int, dict[str, Any]]] = defaultdict(dict)
+
+    # Reading
+
+    def load(self, person_ids: Iterable[str]) -> None:
+        """Fetch people ahead of `find`, with one query for them all."""
+        wanted = {self.study.rank(each): each for each in person_ids if each not in self._by_id}
+        self._by_id.update(dict.fromkeys(wanted.values()))
+        self._keep(among(self.connection, tables.people, self.head.pk, "rank", list(wanted)))
+        if self.head.erased:
+            gone = among(self.connection, tables.erased, self.head.pk, "rank", list(wanted))
+            self._erased.update(wanted[row.rank] for row in gone)
+
+    def by_number(self, people: Iterable[int]) -> dict[int, Record]:
+        """Those of the people who still exist."""
+        numbers = set(people)
+        self._keep(among(self.connection, tables.people, self.head.pk, "person", list(numbers - self._records.keys())))
+        return {number: self._records[number] for number in numbers if number in self._records}
+
+    def _keep(self, people: Iterable[Any]) -> None:
+        for record in queries.records(self.connection, self.head.pk, list(people)):
+            self._records[record.person.person] = self._by_id[record.person.id] = record
+
+    def is_erased(self, person_id: str) -> bool:
+        if person_id not in self._by_id:
+            self.load([person_id])
+        return person_id in self._erased
+
+    def find(self, person_id: str) -> Record | None:
+        if self.is_erased(person_id):
+            raise Erased("respondent_id: this person was erased from the study, so nothing more can be stored for them")
+        return self._by_id[person_id]
+
+    # Changing people
+
+    def add_person(
+        self,
+        person_id: str,
+        origin: Origin,
+        attributes: dict[str, str],
+        history: list[dict[str, str]] | None = None,
+        ineligible: list[int] | None = None,
+        weight: float | None = None,
+    ) -> Record:
+        self.head.people += 1
+        number, rank = self.head.people, self.study.rank(person_id)
+        person = Person(self.head.pk, number, person_id, rank, origin, attributes, history or None, ineligible, weight)
+        person.created_at = self.now
+        record = self._records[number] = self._by_id[person_id] = Record(person)
+        self.tallies.add_person(person, 1)
+        self.save(person)
+        return record
+
+    @contextmanager
+    def changing(self, record: Record, unit: int | None = None) -> Iterator[None]:
+        """Surround every edit that a tally can depend on. Naming a unit promises to touch only its rows."""
+        self._count(record, unit, -1)
+        yield
+        self._count(record, unit, 1)
+        self.save(record.person)
+
+    def _count(self, record: Record, unit: int | None, sign: int) -> None:
+        if unit is None:
+            self.tallies.add_record(self.study, record, sign)
+        else:
+            self.tallies.add_unit(self.study, record, unit, sign)
+
+    def save(self, row: Person | Assignment | Answer | Prediction) -> None:
+        if isinstance(row, Person):
+            row.tick = self.head.tick + 1
+        self._rows[TABLES[type(row)]][id(vars(row))] = vars(row)
+
+    def add_draw(self, record: Record, unit: int, state: Any, source: Source) -> Assignment:
+        """A draw that holds no money yet."""
+        chosen, person = self.study.units[unit], record.person.person
+        draw = record.assignments[unit] = Assignment(
+            self.head.pk, person, unit, secrets.token_hex(8), state, source, 0, chosen.cost, self.now, self.now
+        )
+        self.save(draw)
+        return draw
+
+    def want(self, record: Record, question: int, priority: int = PAIRED) -> None:
+        """Put a prediction in the outbox, unless it is there already or the workers make none for this study."""
+        study = self.study
+        if study.queue is None:
+            return
+        prediction = record.prediction(question, study.version)
+        if prediction is None:
+            prediction = record.predictions.setdefault(question, {})[study.version] = Prediction(
+                study.pk, record.person.person, question, study.version, "pending", study.queue, priority
+            )
+        prediction.priority = min(prediction.priority, priority)
+        self.save(prediction)
+
+    def charge(self, assignment: Assignment, refund: bool = False) -> None:
+        amount, kind = (-assignment.price, "refund") if refund else (assignment.price, "charge")
+        assignment.refunded = refund
+        self.head.spent += amount
+        self.save(assignment)
+        self.log(tables.ledger, person=assignment.person, unit=assignment.unit, kind=kind, amount=amount)
+
+    # Changing the study
+
+    def log(self, table: sa.Table, **fields: Any) -> None:
+        row = {"study": self.head.pk, "at": self.now, **fields}
+        self._rows[table][id(row)] = row
+
+    def audit(self, actor: str, action: str, **detail: Any) -> None:
+        """Never name a respondent here: the audit log outlives erasure."""
+        self.log(tables.audit, actor=actor, action=action, detail=detail)
+
+    def revise(self, definition: Definition | None = None, predictors: Predictors | None = None) -> None:
+        """Store a new revision, which every process reads at its next transaction."""
+        self.head.revision += 1
+        row = {
+            "study": self.head.pk,
+            "definition": (definition or self.study.definition).model_dump(mode="json"),
+            "predictors": (predictors or self.study.predictors).model_dump(mode="json"),
+        }
+        upsert(self.connection, tables.definitions, [row])
+        self.study = self.memory.study = queries.study(self.connection, self.head)
+
+    def flush(self) -> None:
+        if not self._rows and not self.tallies.unsaved and self.head == self._head_before:
+            return
+        head, tallies = self.head, self.tallies
+        head.tick += 1
+        for table, rows in self._rows.items():
+            upsert(self.connection, table, list(rows.values()))
+        sums = [
+            {"study": head.pk, "name": n, "sums": tallies.stored_form(n), "tick": head.tick} for n in tallies.unsaved
+        ]
+        upsert(self.connection, tables.tallies, sums)
+        self.connection.execute(_SAVE_HEAD, {"study": head.pk} | {name: getattr(head, name) for name in _HEAD_FIELDS})
+        self._rows.clear()
+        tallies.unsaved.clear()
+        self._head_before, self.memory.tick = replace(head), head.tick

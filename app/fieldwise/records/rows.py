@@ -1,0 +1,131 @@
+"""Rows as objects. Their fields are their tables' columns, in order."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from fieldwise.studies.schemas import State
+
+Origin = Literal["respondent", "upload"]
+Source = Literal["field", "import", "round"]
+Skip = Literal["blank", "omitted", "missing"]
+
+PAIRED, POOL = 0, 1  # a prediction's priority
+
+
+@dataclass
+class Head:
+    """The study's own row, whose lock puts its writers in turn."""
+
+    pk: int
+    id: str
+    secret: str
+    created_at: float
+    revision: int = 0
+    tick: int = 0
+    planned: int = 0
+    state: State = "open"
+    budget: int = 0
+    spent: int = 0
+    reserved: int = 0
+    people: int = 0
+    erased: int = 0
+    next_expiry: float | None = None
+    usage: dict[str, Any] = field(default_factory=dict)
+    targets: dict[str, Any] | None = None
+
+    @property
+    def free(self) -> int:
+        return self.budget - self.spent - self.reserved
+
+
+@dataclass
+class Person:
+    study: int
+    person: int
+    id: str
+    rank: str
+    origin: Origin
+    attributes: dict[str, str]
+    history: list[dict[str, str]] | None
+    ineligible: list[int] | None  # units; None where an upload does not say
+    weight: float | None
+    exclusion: str | None = None
+    token: str | None = None
+    last_post: str | None = None
+    created_at: float = 0
+    tick: int = 0
+
+    def eligible(self, unit: int) -> bool:
+        return not self.ineligible or unit not in self.ineligible
+
+
+@dataclass
+class Assignment:
+    """One draw. A `screened` draw fell on a unit that the person is not eligible for."""
+
+    study: int
+    person: int
+    unit: int
+    id: str
+    state: Literal["invited", "screened", "open", "expired", "closed"]
+    source: Source
+    size: int
+    price: int
+    assigned_at: float
+    expires_at: float
+    closed_at: float | None = None
+    late: bool = False
+    refunded: bool = False
+
+    @property
+    def asked(self) -> bool:
+        return self.state in ("open", "expired", "closed")
+
+
+@dataclass
+class Answer:
+    study: int
+    person: int
+    question: int
+    revision: int
+    value: float | None
+    skip: Skip | None
+    source: Source
+    at: float
+
+    @property
+    def usable(self) -> float | None:
+        return None if self.skip else self.value
+
+
+@dataclass
+class Prediction:
+    study: int
+    person: int
+    question: int
+    version: int
+    state: Literal["pending", "done", "failed"]
+    queue: str
+    priority: int
+    due: float = 0  # while a worker has the row, when its claim runs out
+    attempts: int = 0
+    route: dict[str, Any] | None = None  # the earlier answers chosen for the prompt
+    request: str | None = None  # a hash of the request, on the row that sent it; it serves as the cache
+    value: float | None = None
+    distribution: list[float] | None = None
+    outcome: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass
+class Record:
+    """Everything stored about one person."""
+
+    person: Person
+    assignments: dict[int, Assignment] = field(default_factory=dict)
+    answers: dict[int, Answer] = field(default_factory=dict)  # the latest for each question
+    predictions: dict[int, dict[int, Prediction]] = field(default_factory=dict)  # by question, then version
+
+    def prediction(self, question: int, version: int) -> Prediction | None:
+        return self.predictions.get(question, {}).get(version)

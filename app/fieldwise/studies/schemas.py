@@ -1,0 +1,178 @@
+"""A study's definition, and the changes that an admin can make to it."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from fieldwise.errors import quoted
+from fieldwise.stats.policies import LivePolicy
+from fieldwise.studies.questions import AnswerFormat, Limits, Module, Question, require_unique
+from fieldwise.values import Cost, Count, Money, Name, Number, Schema, Text, Url, Weight
+
+STUDY_ID = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
+MAX_QUESTIONS = 2000
+SUPPLIED = "supplied"
+ROUTER = "router:"
+
+State = Literal["open", "paused", "closed"]
+Origin = Annotated[str, Field(max_length=300, pattern=r"^https?://[a-z0-9.\[\]:-]+$")]
+Questions = Annotated[list[Question], Field(min_length=1, max_length=MAX_QUESTIONS)]
+
+
+class LlmBudget(Schema):
+    calls: Count = 100_000
+    money: Money = Field(100, description="In the currency of the operator's prices.")
+
+
+class AskedAttribute(Schema):
+    name: Name
+    text: Text
+    options: list[Name] = Field(default_factory=list, max_length=300, description="Without any, a box to type in.")
+    excludes: dict[Name, list[Name]] = Field(default_factory=dict, description="Units that each option rules out.")
+
+
+class Link(Schema):
+    """The study's public link. It shows the hosted pages or, given `survey_url`, assigns and redirects there."""
+
+    survey_url: Url | None = None
+    id_parameter: Name | None = Field(None, description="If not one of respondent_id, PROLIFIC_PID and workerId.")
+    consent: Text = "Your answers will be used for research. Taking part is voluntary, and you can stop at any time."
+    attributes: list[AskedAttribute] = Field(default_factory=list, max_length=100)
+    complete_url: Url | None = None
+    screen_out_url: Url | None = None
+    quota_full_url: Url | None = None
+    starts_per_minute: Annotated[Count, Field(ge=1)] = 120
+    starts_per_address_per_hour: Annotated[Count, Field(ge=1)] = 20
+
+
+class Target(Schema):
+    """Allocate to estimate a model's coefficients, rather than each question's mean."""
+
+    kind: Literal["linear", "logistic", "conjoint"]
+    attributes: list[Name] = Field(default_factory=list, max_length=20)
+    criterion: Literal["A", "D"] = "A"
+
+
+class Panel(Schema):
+    candidates: list[Name] = Field(min_length=1, max_length=MAX_QUESTIONS)
+    targets: list[Name] = Field(min_length=1, max_length=MAX_QUESTIONS)
+    share: Annotated[Number, Field(gt=0, le=1)] = 0.1
+    model: Name = Field("latent-class", description="latent-class, graph, or llm:NAME.")
+    selection: Literal["gain", "k-means", "random"] = "gain"
+    impute: bool = False
+
+
+class Adjustable(Limits):
+    """What can change in mid-field, besides the budget, weights and costs."""
+
+    title: Text = ""
+    per_respondent: Annotated[Count, Field(ge=1, le=MAX_QUESTIONS)] = 1
+    lease_seconds: Annotated[Number, Field(gt=0, le=90 * 86400)] = 1800
+    policy: LivePolicy = "ucb"
+    answer_format: AnswerFormat = "auto"
+    model: Name | None = Field(None, description="A name from the operator's settings, router:NAME, or supplied.")
+    instructions: Text = ""
+    history_size: Annotated[Count, Field(le=100)] | None = Field(None, description="Send only the k most relevant.")
+    pool_size: Annotated[Count, Field(le=1_000_000)] = 1000
+    adaptive_pool: bool = True
+    llm_budget: LlmBudget = LlmBudget()
+    target_margin: Annotated[Number, Field(gt=0, lt=1)] | None = Field(None, description="As a share of the range.")
+    target: Target | None = None
+    cors_origins: list[Origin] = Field(default_factory=list, max_length=50)
+    link: Link | None = None
+
+
+class Definition(Adjustable):
+    id: str = Field(pattern=STUDY_ID)
+    budget: Money
+    unit: Literal["question", "module"] = "question"
+    attributes: list[Name] = Field(default_factory=list, max_length=100)
+    questions: Questions
+    modules: list[Module] = Field(default_factory=list, max_length=MAX_QUESTIONS)
+    panel: Panel | None = None
+
+    def unit_of(self, question: Question) -> str:
+        return question.module if self.unit == "module" and question.module else question.id
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require_unique("questions: the id", (question.id for question in self.questions))
+        require_unique("modules: the id", (module.id for module in self.modules))
+        require_unique("attributes: the name", self.attributes)
+        asked = [question for question in self.questions if not question.expected]
+        if not asked:
+            raise ValueError("questions: add one that is not an attention check")
+        modules = {question.module for question in asked if question.module}
+        _require_known("modules", [module.id for module in self.modules], modules)
+        if self.unit == "module":
+            require_unique("questions: the unit", [*modules, *(q.id for q in asked if not q.module)])
+        for limits in list[Limits]((self, *self.questions, *self.modules)):
+            if limits.max_answers is not None and (limits.min_answers or 0) > limits.max_answers:
+                raise ValueError("min_answers: lower it to max_answers or less")
+        if self.link:
+            _require_known("link.attributes", [each.name for each in self.link.attributes], set(self.attributes))
+            ruled_out = [unit for each in self.link.attributes for units in each.excludes.values() for unit in units]
+            _require_known("link.attributes.excludes", ruled_out, {self.unit_of(question) for question in asked})
+            for each in self.link.attributes:
+                _require_known("link.attributes.excludes", list(each.excludes), set(each.options))
+        if self.target:
+            _require_known("target.attributes", self.target.attributes, set(self.attributes))
+            if self.target.kind == "conjoint" and not any(question.conjoint for question in asked):
+                raise ValueError("target: the study has no conjoint tasks; give some options features")
+        if self.panel:
+            self._check_panel(self.panel, {question.id for question in asked if question.options})
+        return self
+
+    def _check_panel(self, panel: Panel, with_options: set[str]) -> None:
+        _require_known("panel (questions with options only)", panel.candidates + panel.targets, with_options)
+        require_unique("panel: among the candidates and targets, the question", panel.candidates + panel.targets)
+        if self.unit != "question" or self.model or self.target:
+            raise ValueError(
+                "panel: a panel asks single questions and has its own model; remove unit, model and target"
+            )
+
+
+def _require_known(field: str, names: list[str], known: set[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"{field}: the study has no {quoted(name)}; declare it or remove it here")
+
+
+class BudgetChange(Schema):
+    budget: Money
+
+
+class WeightsChange(Schema):
+    weights: dict[Name, Weight] = Field(max_length=MAX_QUESTIONS)
+
+
+class CostsChange(Schema):
+    costs: dict[Name, Cost] = Field(max_length=MAX_QUESTIONS)
+
+
+class NewQuestions(Schema):
+    questions: Questions
+    modules: list[Module] = Field(default_factory=list, max_length=MAX_QUESTIONS)
+
+
+class StudySummary(BaseModel):
+    id: str
+    title: str
+    state: State
+    budget: float
+    spent: float
+
+
+class StudyList(BaseModel):
+    studies: list[StudySummary]
+
+
+class AuditEntry(BaseModel):
+    at: str
+    actor: str
+    action: str
+    detail: dict[str, Any]
+
+
+class AuditLog(BaseModel):
+    entries: list[AuditEntry]

@@ -1,0 +1,156 @@
+"""A study at one revision: its definition, laid out for quick use. It never changes, so every thread can share it."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from pydantic import BaseModel
+
+from fieldwise.errors import Invalid, quoted
+from fieldwise.stats.design import Design
+from fieldwise.studies.questions import Limits, Question
+from fieldwise.studies.schemas import ROUTER, SUPPLIED, Definition
+from fieldwise.values import MILLIONTHS, to_millionths
+
+PREPARE = ":prepare"  # the queue of predictions that still need a router's choice or a ranked history
+
+
+class Frozen(BaseModel):
+    """What a model's name stood for when a predictor first used it."""
+
+    fingerprint: str
+    features: list[str] = []  # the optional request parameters in use
+    settled: bool = False  # the endpoint has accepted them, so they may no longer change
+
+
+class Predictor(BaseModel):
+    model: str
+    instructions: str = ""
+    history_size: int | None = None
+    frozen: dict[str, Frozen] = {}
+
+    @property
+    def queue(self) -> str:
+        return PREPARE if self.model.startswith(ROUTER) or self.history_size else self.model
+
+
+class Predictors(BaseModel):
+    versions: list[Predictor | None] = [None]  # None stands for no model
+    active: dict[int, int] = {}  # the older version still used by each question that has not switched
+
+
+@dataclass(frozen=True)
+class Unit:
+    id: str
+    questions: list[int]
+    cost: int
+    weight: float
+    min_answers: int
+    max_answers: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    pk: int
+    secret: str
+    revision: int
+    definition: Definition
+    predictors: Predictors
+    keys: frozenset[str]  # the ids of those not revoked
+
+    @property
+    def id(self) -> str:
+        return self.definition.id
+
+    @property
+    def questions(self) -> list[Question]:
+        return self.definition.questions
+
+    @property
+    def version(self) -> int:
+        """The predictor version under which new predictions are made."""
+        return len(self.predictors.versions) - 1
+
+    @property
+    def predictor(self) -> Predictor | None:
+        return self.predictors.versions[-1]
+
+    @cached_property
+    def queue(self) -> str | None:
+        """Where new predictions wait; None if the workers make none for this study."""
+        return self.predictor.queue if self.predictor and self.predictor.model != SUPPLIED else None
+
+    def active_version(self, question: int) -> int:
+        return self.predictors.active.get(question, self.version)
+
+    def rank(self, person_id: str) -> str:
+        return hashlib.blake2b(person_id.encode(), key=self.secret.encode(), digest_size=16).hexdigest()
+
+    @cached_property
+    def checks(self) -> list[int]:
+        """Attention checks, which belong to no unit."""
+        return [number for number, question in enumerate(self.questions) if question.expected]
+
+    @cached_property
+    def units(self) -> list[Unit]:
+        definition = self.definition
+        members: dict[str, list[int]] = {}
+        for number, question in enumerate(self.questions):
+            if not question.expected:
+                members.setdefault(definition.unit_of(question), []).append(number)
+        modules = {module.id: module for module in definition.modules if definition.unit == "module"}
+        units = []
+        for name, numbers in members.items():
+            questions, module = [self.questions[number] for number in numbers], modules.get(name)
+            cost = (
+                to_millionths(module.cost) if module and module.cost else sum(to_millionths(q.cost) for q in questions)
+            )
+            own: list[Limits] = [module, *questions] if module else [*questions]
+            least = next((each.min_answers for each in (*own, definition) if each.min_answers is not None), 0)
+            most = next((each.max_answers for each in (*own, definition) if each.max_answers is not None), None)
+            units.append(Unit(name, numbers, cost, sum(question.weight for question in questions), least, most))
+        return units
+
+    @cached_property
+    def unit_of(self) -> dict[int, int]:
+        """Each question's unit, in the order of the questions."""
+        return dict(sorted((question, number) for number, unit in enumerate(self.units) for question in unit.questions))
+
+    @cached_property
+    def question_numbers(self) -> dict[str, int]:
+        return {question.id: number for number, question in enumerate(self.questions)}
+
+    @cached_property
+    def unit_numbers(self) -> dict[str, int]:
+        return {unit.id: number for number, unit in enumerate(self.units)}
+
+    def question_number(self, name: str, field: str, checks: bool = False) -> int:
+        number = self.question_numbers.get(name)
+        if number is None or not (checks or number in self.unit_of):
+            raise Invalid(f"{field}: the study has no question {quoted(name)}; use an id from its definition")
+        return number
+
+    def unit_number(self, name: str, field: str) -> int:
+        if name not in self.unit_numbers:
+            raise Invalid(f"{field}: the study has no unit {quoted(name)}; its units are {self.definition.unit} ids")
+        return self.unit_numbers[name]
+
+    @cached_property
+    def items(self) -> dict[int, slice]:
+        """Each question's place among the design's items."""
+        places, start = {}, 0
+        for number in self.unit_of:
+            places[number] = slice(start, start + self.questions[number].width)
+            start = places[number].stop
+        return places
+
+    @cached_property
+    def design(self) -> Design:
+        rows = [
+            (len(question.scored), question.nominal, number, unit, float(question.weight))
+            for number, unit in self.unit_of.items()
+            for question in [self.questions[number]] * self.questions[number].width
+        ]
+        options, share, question, unit, weight = map(np.array, zip(*rows, strict=True))
+        return Design(options, share, question, unit, weight, np.array([u.cost / MILLIONTHS for u in self.units]))
