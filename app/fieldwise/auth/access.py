@@ -1,0 +1,70 @@
+"""Who may call a route. The key is checked before any of the body is read."""
+
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.routing import APIRoute
+from starlette.concurrency import run_in_threadpool
+
+from fieldwise.auth import service
+from fieldwise.errors import FieldwiseError, Unauthorized
+from fieldwise.http.bodies import JSON_BYTES, limited, parse_json
+from fieldwise.http.replies import Problem
+from fieldwise.records.store import Store
+
+STUDY = "/v1/studies/{study_id}"
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem, "description": "What is wrong and how to fix it"} for status in ("4XX", "503")
+}
+
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+
+def bearer(request: Request) -> str:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not secret.strip():
+        raise Unauthorized(service.BAD_KEY)
+    return secret.strip()
+
+
+def guarded(tag: str, *roles: str, limit: int = JSON_BYTES) -> APIRouter:
+    """A router for the admin, and for `roles` within their own study."""
+
+    class GuardedRoute(APIRoute):
+        def get_route_handler(self) -> Handler:
+            handler = super().get_route_handler()
+
+            async def checked(request: Request) -> Response:
+                key = await run_in_threadpool(service.identify, request.app.state.store, bearer(request))
+                key.require(roles, request.path_params.get("study_id"))
+                request.state.key = key
+                return await with_checked_body(handler, limited(request, limit), self.body_field is not None)
+
+            return checked
+
+    return APIRouter(tags=[tag], route_class=GuardedRoute, responses=PROBLEMS)
+
+
+async def with_checked_body(handler: Handler, request: Request, declared: bool) -> Response:
+    """FastAPI reports any failure to read a body as a bare 400, so this finds the cause."""
+    if declared and "json" in request.headers.get("content-type", ""):
+        parse_json(await request.body())
+    try:
+        return await handler(request)
+    except Exception as error:
+        if isinstance(error.__cause__, FieldwiseError):
+            raise error.__cause__ from None
+        raise
+
+
+async def _store(request: Request) -> Store:
+    return request.app.state.store  # type: ignore[no-any-return]
+
+
+async def _key(request: Request) -> service.Key:
+    return request.state.key  # type: ignore[no-any-return]
+
+
+TheStore = Annotated[Store, Depends(_store)]
+Caller = Annotated[service.Key, Depends(_key)]

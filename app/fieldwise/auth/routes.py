@@ -1,0 +1,31 @@
+"""Making, listing and revoking a study's keys."""
+
+from typing import Any
+
+from fieldwise.auth import service
+from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
+from fieldwise.values import Name, Schema
+
+router = guarded("keys")
+
+
+class NewKey(Schema):
+    role: service.StudyRole
+    label: Name | None = None
+
+
+@router.post(STUDY + "/keys", status_code=201)
+def create_key(study_id: str, body: NewKey, store: TheStore, caller: Caller) -> dict[str, Any]:
+    """The key is shown in this reply only."""
+    return service.create(store, study_id, body.role, body.label or "", caller.id)
+
+
+@router.get(STUDY + "/keys")
+def list_keys(study_id: str, store: TheStore) -> dict[str, Any]:
+    return {"keys": service.listing(store, study_id)}
+
+
+@router.delete(STUDY + "/keys/{key_id}")
+def revoke_key(study_id: str, key_id: str, store: TheStore, caller: Caller) -> dict[str, str]:
+    service.revoke(store, study_id, key_id, caller.id)
+    return {"status": "revoked"}

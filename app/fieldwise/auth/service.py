@@ -1,0 +1,114 @@
+"""Keys. They are long and random, so a plain hash is enough to store them safely."""
+
+import hashlib
+import hmac
+import secrets
+import time
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from fieldwise.db.tables import keys, studies
+from fieldwise.errors import Forbidden, NotFound, Unauthorized, quoted
+from fieldwise.records.store import Store
+from fieldwise.values import timestamp
+
+StudyRole = Literal["field", "public", "analyst"]
+
+BAD_KEY = "send a valid key as `Authorization: Bearer KEY`"
+SETTINGS_KEY = "admin"  # the id of the key given in FIELDWISE_ADMIN_KEY
+
+
+@dataclass(frozen=True)
+class Key:
+    id: str
+    role: str
+    study: str | None
+
+    def require(self, roles: tuple[str, ...], study_id: str | None) -> None:
+        if self.role == "admin":
+            return
+        if self.role not in roles:
+            raise Forbidden(
+                f"a {self.role} key cannot do this; use a key with the role {' or '.join((*roles, 'admin'))}"
+            )
+        if study_id is not None and study_id != self.study:
+            raise Forbidden("this key belongs to another study; use one made for this study")
+
+
+def digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def settings_key(store: Store, secret: str) -> Key | None:
+    given = store.settings.admin_key
+    matches = given and hmac.compare_digest(given.get_secret_value().encode(), secret.encode())
+    return Key(SETTINGS_KEY, "admin", None) if matches else None
+
+
+def identify(store: Store, secret: str) -> Key:
+    return settings_key(store, secret) or stored_key(store, keys.c.digest == digest(secret))[0]
+
+
+def stored_key(store: Store, condition: sa.ColumnElement[bool]) -> tuple[Key, str]:
+    """A key that is still valid, and its digest."""
+    query = sa.select(keys.c.id, keys.c.role, studies.c.id, keys.c.digest).outerjoin(studies)
+    with store.database.read() as connection:
+        row = connection.execute(query.where(condition, keys.c.revoked_at.is_(None))).first()
+    # A key in the settings replaces the generated one.
+    if row is None or (row.role == "admin" and store.settings.admin_key):
+        raise Unauthorized(BAD_KEY)
+    return Key(*row[:3]), row.digest
+
+
+def _insert(connection: sa.Connection, role: str, study: int | None, label: str = "") -> dict[str, Any]:
+    key_id, secret = secrets.token_hex(6), f"fw_{role}_{secrets.token_urlsafe(24)}"
+    row = {"id": key_id, "study": study, "role": role, "label": label, "digest": digest(secret)}
+    connection.execute(sa.insert(keys).values(**row, created_at=time.time()))
+    return {"id": key_id, "role": role, "label": label, "key": secret}
+
+
+def generate_admin_key(store: Store, replace: bool = False) -> str | None:
+    """A new admin key, unless there is one already."""
+    live = (keys.c.role == "admin") & keys.c.revoked_at.is_(None)
+    with store.database.write() as connection:
+        if not store.database.sqlite:
+            connection.execute(sa.text("LOCK TABLE keys IN SHARE ROW EXCLUSIVE MODE"))
+        if replace:
+            connection.execute(sa.update(keys).where(live).values(revoked_at=time.time()))
+        elif connection.scalar(sa.select(keys.c.id).where(live)):
+            return None
+        return str(_insert(connection, "admin", None)["key"])
+
+
+def create(store: Store, study_id: str, role: StudyRole, label: str, actor: str) -> dict[str, Any]:
+    with store.write(study_id) as book:
+        made = _insert(book.connection, role, book.head.pk, label)
+        book.audit(actor, "create key", id=made["id"], role=role)
+        book.revise()
+    return made
+
+
+def listing(store: Store, study_id: str) -> list[dict[str, Any]]:
+    with store.read(study_id) as view:
+        rows = view.connection.execute(sa.select(keys).where(keys.c.study == view.head.pk).order_by(keys.c.created_at))
+        return [
+            {
+                "id": r.id,
+                "role": r.role,
+                "label": r.label,
+                "created_at": timestamp(r.created_at),
+                "revoked": bool(r.revoked_at),
+            }
+            for r in rows
+        ]
+
+
+def revoke(store: Store, study_id: str, key_id: str, actor: str) -> None:
+    with store.write(study_id) as book:
+        if key_id not in book.study.keys:
+            raise NotFound(f"the study has no live key {quoted(key_id)}; list its keys for their ids")
+        book.connection.execute(sa.update(keys).where(keys.c.id == key_id).values(revoked_at=book.now))
+        book.audit(actor, "revoke key", id=key_id)
+        book.revise()

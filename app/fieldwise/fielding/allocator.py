@@ -1,0 +1,94 @@
+"""The live index: the policy's view of a study, kept in step with its tallies."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from fieldwise.records.book import Book
+from fieldwise.records.summary import Summary
+from fieldwise.stats import policies
+from fieldwise.stats.estimators import estimate
+from fieldwise.studies.study import Study
+from fieldwise.values import MILLIONTHS
+
+STALE_SECONDS = 1.0  # a slow study still sees its latest answers
+LEAST_FOR_MARGIN = 30  # answers before a unit may stop at its target margin
+
+
+class Allocator:
+    def __init__(self, book: Book) -> None:
+        self.study: Study = book.study
+        units = self.study.units
+        self._policy = policies.live_policy(self.study.definition.policy, book.head.budget / MILLIONTHS)
+        self._summary = Summary(self.study, book.tallies)
+        self._rng = np.random.default_rng()
+        self._cost = np.array([unit.cost for unit in units])
+        self._least = np.array([max(unit.min_answers, policies.WARM_UP) for unit in units])
+        self._weighted = np.array([unit.weight > 0 for unit in units])
+        self._n, self._room = np.zeros(len(units)), np.ones(len(units), bool)
+        for unit in range(len(units)):
+            self._count(book, unit)
+        self._refresh(book)
+
+    @staticmethod
+    def of(book: Book) -> "Allocator":
+        allocator: Allocator | None = book.memory.allocator
+        if allocator is None or allocator.study is not book.study:
+            allocator = book.memory.allocator = Allocator(book)
+        else:
+            allocator._catch_up(book)
+        book.tallies.changed.clear()
+        return allocator
+
+    def _catch_up(self, book: Book) -> None:
+        for name in book.tallies.changed:
+            kind, number, *_ = name.split(":")
+            if kind == "unit":
+                self._count(book, int(number))
+            elif kind in ("answers", "predicted"):
+                self._stale.add(int(number))
+                self._news += kind == "answers"
+        overdue = book.now - self._refreshed > STALE_SECONDS and (self._stale or book.head.targets)
+        if self._news >= self._policy.refresh or overdue:
+            self._summary.update(self._stale)
+            self._refresh(book)
+
+    def _count(self, book: Book, unit: int) -> None:
+        sums, most = book.tallies[f"unit:{unit}"], self.study.units[unit].max_answers
+        self._n[unit] = policies.effective_count(sums["answered"], sums["open"], sums["assigned"], sums["drawn"])
+        self._room[unit] = most is None or sums["answered"] + sums["open"] < most
+
+    def _refresh(self, book: Book) -> None:
+        design, definition = self.study.design, self.study.definition
+        moments, _ = self._summary.moments()
+        self._need = self._policy.need(moments, design)
+        planned = (book.head.targets or {}).get("need")
+        if definition.target and planned and len(planned) == len(self._need):
+            self._need = np.array(planned)
+        self._wanted = self._weighted
+        if definition.target_margin:
+            result = estimate(moments, design)
+            reached = (result.high - result.low <= 2 * definition.target_margin) & (
+                moments.answers.n >= LEAST_FOR_MARGIN
+            )
+            self._wanted = (design.units.sum(~reached & (design.weight > 0)) > 0) | (
+                self._weighted & (self._n < self._least)
+            )
+        self._stale: set[int] = set()
+        self._news, self._refreshed = 0, book.now
+
+    def wants(self, unit: int) -> bool:
+        return bool(self._wanted[unit] and self._room[unit])
+
+    def wants_any(self, drawn: Collection[int]) -> bool:
+        wanted = self._wanted & self._room
+        wanted[list(drawn)] = False
+        return bool(wanted.any())
+
+    def draw(self, drawn: Collection[int], money: int) -> int | None:
+        """The next unit. It knows what this person has drawn already, and nothing else about them."""
+        available = self._wanted & self._room & (self._cost <= money)
+        if drawn:
+            available[list(drawn)] = False
+        unit = int(self._policy.choose(self._need, self._n, available, self.study.design, self._rng, self._least))
+        return unit if unit >= 0 else None

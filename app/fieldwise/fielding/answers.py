@@ -1,0 +1,82 @@
+"""Record answers. Any post may arrive twice, late or out of order."""
+
+from fieldwise.errors import Conflict, quoted
+from fieldwise.fielding import exclusions, leases
+from fieldwise.fielding.parsing import BLANK, Given, read_answer
+from fieldwise.fielding.schemas import Call, ResponseStatus
+from fieldwise.records.book import Book
+from fieldwise.records.rows import Answer, Assignment, Record, Source
+from fieldwise.studies.study import Study
+
+BY_WEIGHT: list[ResponseStatus] = ["ignored", "duplicate", "recorded", "revised"]
+
+
+def read_all(study: Study, call: Call) -> dict[int, Given]:
+    given = {}
+    for name, raw in call.answers.items():
+        number = study.question_number(name, "answers", checks=True)
+        given[number] = read_answer(study.questions[number], raw, study.definition.answer_format)
+    return given
+
+
+def named_assignments(study: Study, record: Record | None, call: Call, given: dict[int, Given]) -> list[Assignment]:
+    """The assignments that a post is about. This raises before anything is changed."""
+    held = {unit: each for unit, each in record.assignments.items() if each.asked} if record else {}
+    named = {unit: each for unit, each in held.items() if each.id == call.assignment_id}
+    if call.assignment_id and not named:
+        raise Conflict(
+            "assignment_id: this respondent has no such assignment; send the one from next-assignment, or none"
+        )
+    for number, answer in given.items():
+        unit = study.unit_of.get(number)
+        if answer != BLANK and not (held if unit is None else unit in held):
+            name = quoted(study.questions[number].id)
+            raise Conflict(
+                f"answers: {name} was never assigned to this respondent; call next-assignment first, or import it"
+            )
+        # Platforms send a blank for every question not shown, so a blank counts only for an assignment that is live.
+        if unit in held and (answer != BLANK or (not call.assignment_id and held[unit].state != "expired")):
+            named[unit] = held[unit]
+    return list(named.values())
+
+
+def record_all(
+    book: Book, record: Record, named: list[Assignment], given: dict[int, Given], source: Source = "field"
+) -> ResponseStatus:
+    statuses: list[ResponseStatus] = ["ignored"]
+    for assignment in named:
+        statuses.append(_record(book, record, assignment, given, "round" if assignment.source == "round" else source))
+    for number in book.study.checks:
+        if given.get(number, BLANK) != BLANK:
+            statuses.append(_append(book, record, number, given[number], source))
+            question = book.study.questions[number]
+            if statuses[-1] != "duplicate" and given[number].value not in (question.expected or ()):
+                exclusions.exclude(book, record, f"failed the attention check {question.id}", refund=False)
+    return max(statuses, key=BY_WEIGHT.index)
+
+
+def _record(
+    book: Book, record: Record, assignment: Assignment, given: dict[int, Given], source: Source
+) -> ResponseStatus:
+    questions = book.study.units[assignment.unit].questions
+    statuses: list[ResponseStatus] = ["duplicate"]
+    with book.changing(record, assignment.unit):
+        # It was never leased (an import), or a question has joined the module since and been answered.
+        if not assignment.size or any(given.get(number, BLANK) != BLANK for number in questions[assignment.size :]):
+            leases.ask(book, record, assignment)
+        if assignment.state != "closed":
+            leases.close(book, assignment)
+        for number in questions[: assignment.size]:
+            statuses.append(_append(book, record, number, given.get(number, Given(None, "omitted")), source))
+    return max(statuses, key=BY_WEIGHT.index)
+
+
+def _append(book: Book, record: Record, question: int, given: Given, source: Source) -> ResponseStatus:
+    earlier = record.answers.get(question)
+    if earlier and given.value in (None, earlier.value):
+        return "duplicate"
+    revision = earlier.revision + 1 if earlier else 0
+    answer = Answer(book.head.pk, record.person.person, question, revision, given.value, given.skip, source, book.now)
+    record.answers[question] = answer
+    book.save(answer)
+    return "revised" if earlier and earlier.value is not None else "recorded"

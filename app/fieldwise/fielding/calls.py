@@ -1,0 +1,61 @@
+"""Read a field call from JSON, a form, the query string, or any mix of them."""
+
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import parse_qsl
+
+from starlette.requests import Request
+
+from fieldwise.auth.service import Key
+from fieldwise.errors import FieldwiseError, Invalid, quoted, validated
+from fieldwise.fielding.schemas import Call, is_test, nested
+from fieldwise.fielding.service import Route, Ticket
+from fieldwise.http.bodies import FIELD_CALL_BYTES, limited, parse_json
+
+
+async def read_ticket(request: Request, route: Route, key: Key) -> Ticket:
+    fields: dict[str, Any] = {}
+    try:
+        fields = await _fields(limited(request, FIELD_CALL_BYTES))
+        fields = nested(fields)
+        call = Call(respondent_id="test", test=True) if is_test(fields) else validated(Call, fields | {"test": False})
+    except FieldwiseError as error:
+        return Ticket(route, key, error, fields)
+    return Ticket(route, key, call, fields)
+
+
+async def _fields(request: Request) -> dict[str, Any]:
+    pairs: list[tuple[str, Any]] = _decoded(request.scope["query_string"])
+    kind = request.headers.get("content-type", "")
+    if kind.startswith("multipart/form-data"):
+        async with request.form(max_files=0, max_fields=5000) as form:
+            return gathered(pairs + list(form.multi_items()))
+    body = (await request.body()).strip()
+    # Some platforms label JSON as a form or as plain text.
+    if body and ("json" in kind or body.startswith(b"{")):
+        sent = parse_json(body)
+        if not isinstance(sent, dict):
+            raise Invalid("body: send a JSON object with a respondent_id")
+        return gathered(pairs + list(sent.items())) if pairs else sent
+    return gathered(pairs + _decoded(body))
+
+
+def _decoded(encoded: bytes) -> list[tuple[str, Any]]:
+    try:
+        return list(parse_qsl(encoded.decode(), keep_blank_values=True, errors="strict")) if encoded else []
+    except UnicodeDecodeError:
+        raise Invalid("body: a form or query string must be in UTF-8") from None
+
+
+def gathered(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """One value for each name. Two different answers to one question are a multi-select, not a choice."""
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        earlier = fields.get(name, "")
+        if earlier in ("", value):
+            fields[name] = value
+        elif name == "exclude" and isinstance(value, str) and isinstance(earlier, str):
+            fields[name] = f"{earlier},{value}"
+        elif value != "" and name.partition(".")[0] in Call.model_fields:
+            raise Invalid(f"{quoted(name)}: it is given twice with different values; send it once")
+    return fields

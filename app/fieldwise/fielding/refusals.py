@@ -1,0 +1,49 @@
+"""Refused field calls are kept for the admin, because a survey platform shows its errors to nobody."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from fieldwise.db.tables import refusals
+from fieldwise.errors import FieldwiseError
+from fieldwise.records.book import Book
+from fieldwise.records.store import Store
+from fieldwise.values import as_text, timestamp
+
+KEPT = 10_000  # for each study; the oldest go first
+TRIM_EVERY = 100  # writes
+
+
+def _short(value: Any) -> str:
+    return str(as_text(value) if value is not None else "").replace("\x00", "\\0")[:200]
+
+
+def keep(book: Book, route: str, fields: dict[str, Any], error: FieldwiseError) -> None:
+    """Only the ids, and the attributes and answers that the study declares."""
+    study, person_id = book.study, _short(fields.get("respondent_id"))
+    if book.is_erased(person_id):
+        return
+    call: dict[str, Any] = {"respondent_id": person_id, "assignment_id": _short(fields.get("assignment_id"))}
+    for part, declared in (("attributes", study.definition.attributes), ("answers", study.question_numbers)):
+        sent = fields[part] if isinstance(fields.get(part), dict) else {}
+        call[part] = {name: _short(value) for name, value in sent.items() if name in declared}
+    book.log(refusals, rank=study.rank(person_id), route=route, detail=error.detail.replace("\x00", "\\0"), call=call)
+    if book.head.tick % TRIM_EVERY == 0:
+        ours = refusals.c.study == study.pk
+        oldest = sa.select(refusals.c.pk).where(ours).order_by(refusals.c.pk.desc()).offset(KEPT).limit(1)
+        book.connection.execute(sa.delete(refusals).where(ours, refusals.c.pk <= oldest.scalar_subquery()))
+
+
+def listing(store: Store, study_id: str, limit: int) -> list[dict[str, Any]]:
+    with store.read(study_id) as view:
+        query = sa.select(refusals).where(refusals.c.study == view.head.pk).order_by(refusals.c.pk.desc()).limit(limit)
+        return [
+            {"at": timestamp(row.at), "route": row.route, "detail": row.detail, "call": row.call}
+            for row in view.connection.execute(query)
+        ]
+
+
+def clear(store: Store, study_id: str, actor: str) -> None:
+    with store.write(study_id) as book:
+        cleared = book.connection.execute(sa.delete(refusals).where(refusals.c.study == book.head.pk)).rowcount
+        book.audit(actor, "clear refusals", calls=cleared)

@@ -1,0 +1,121 @@
+"""The two routes that platforms call, and the admin's routes for respondents."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.routing import APIRoute
+from starlette.concurrency import run_in_threadpool
+
+from fieldwise.auth import service as auth
+from fieldwise.auth.access import PROBLEMS, STUDY, Caller, Handler, TheStore, bearer, guarded
+from fieldwise.errors import FieldwiseError, Forbidden, Unauthorized
+from fieldwise.fielding import exclusions, refusals
+from fieldwise.fielding.calls import read_ticket
+from fieldwise.fielding.schemas import AssignmentReply, Call, Exclusion, ResponseReply
+from fieldwise.fielding.service import Route
+from fieldwise.http.bodies import documented
+from fieldwise.http.replies import Json, problem
+
+PREFLIGHT = {
+    "access-control-allow-methods": "POST",
+    "access-control-allow-headers": "authorization, content-type",
+    "access-control-max-age": "600",
+}
+
+
+class FieldRoute(APIRoute):
+    """Described by FastAPI but called directly: resolving dependencies would cost as much as the work."""
+
+    def get_route_handler(self) -> Handler:
+        async def direct(request: Request) -> Response:
+            reply: Response = await self.endpoint(request, request.path_params["study_id"])
+            return reply
+
+        return direct
+
+
+field = APIRouter(tags=["field"], route_class=FieldRoute, responses=PROBLEMS)
+router = guarded("respondents")
+_BODY = documented(Call, "application/x-www-form-urlencoded")
+
+
+@field.post(STUDY + "/next-assignment", response_model=AssignmentReply, openapi_extra=_BODY)
+async def next_assignment(request: Request, study_id: str) -> Response:
+    """Record any `answers`, then say what to show this respondent. Safe to repeat."""
+    return await _serve(request, study_id, "next-assignment")
+
+
+@field.post(STUDY + "/responses", response_model=ResponseReply, openapi_extra=_BODY)
+async def responses(request: Request, study_id: str) -> Response:
+    """Record answers. Safe to repeat."""
+    return await _serve(request, study_id, "responses")
+
+
+@field.options(STUDY + "/next-assignment", include_in_schema=False)
+@field.options(STUDY + "/responses", include_in_schema=False)
+async def preflight(request: Request, study_id: str) -> Response:
+    allowed = await _cors(request, study_id)
+    if not allowed:
+        raise Forbidden("origin: add this page's origin to the study's cors_origins")
+    return Response(status_code=204, headers=allowed | PREFLIGHT)
+
+
+async def _cors(request: Request, study_id: str) -> dict[str, str]:
+    origin = request.headers.get("origin", "")
+    try:
+        study = await run_in_threadpool(request.app.state.store.study, study_id)
+    except FieldwiseError:
+        return {}
+    return {"access-control-allow-origin": origin, "vary": "origin"} if origin in study.definition.cors_origins else {}
+
+
+async def _serve(request: Request, study_id: str, route: Route) -> Response:
+    state, secret = request.app.state, bearer(request)
+    # A study's keys can be remembered, because each batch checks them again under the study's lock.
+    known: dict[str, auth.Key] = state.field_keys
+    try:
+        key = known.get(secret) or auth.settings_key(state.store, secret)
+        if key is None:
+            key = await run_in_threadpool(auth.identify, state.store, secret)
+            if key.study:
+                known[secret] = key
+        key.require(("field", "public"), study_id)
+        reply = Json(await state.batcher.submit(study_id, await read_ticket(request, route, key)))
+    except FieldwiseError as error:
+        if isinstance(error, Unauthorized):
+            known.pop(secret, None)
+        reply = problem(error)
+    if "origin" in request.headers:
+        reply.headers.update(await _cors(request, study_id))
+    return reply
+
+
+@router.post(STUDY + "/exclusions")
+def exclude_respondents(study_id: str, body: Exclusion, store: TheStore, caller: Caller) -> dict[str, Any]:
+    return exclusions.exclude_many(store, study_id, body, caller.id)
+
+
+@router.delete(STUDY + "/exclusions/{respondent_id:path}")
+def undo_exclusion(study_id: str, respondent_id: str, store: TheStore, caller: Caller) -> dict[str, str]:
+    exclusions.restore(store, study_id, respondent_id, caller.id)
+    return {"status": "restored"}
+
+
+@router.delete(STUDY + "/respondents/{respondent_id:path}")
+def erase_respondent(study_id: str, respondent_id: str, store: TheStore, caller: Caller) -> dict[str, str]:
+    """Remove everything about the person but what they cost, and refuse their id from now on."""
+    exclusions.erase(store, study_id, respondent_id, caller.id)
+    return {"status": "erased"}
+
+
+@router.get(STUDY + "/refusals")
+def list_refused_calls(
+    study_id: str, store: TheStore, limit: Annotated[int, Query(ge=1, le=10_000)] = 200
+) -> dict[str, Any]:
+    return {"refusals": refusals.listing(store, study_id, limit)}
+
+
+@router.delete(STUDY + "/refusals")
+def clear_refused_calls(study_id: str, store: TheStore, caller: Caller) -> dict[str, str]:
+    refusals.clear(store, study_id, caller.id)
+    return {"status": "cleared"}

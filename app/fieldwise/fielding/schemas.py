@@ -1,0 +1,99 @@
+"""What a survey platform sends, and what it gets back."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from fieldwise.errors import Invalid, quoted
+from fieldwise.studies.schemas import MAX_QUESTIONS
+from fieldwise.values import Name, Schema, Text, as_text
+
+MAX_HISTORY = 1000
+NOT_A_PERSON = "ASSIGNMENT_ID_NOT_AVAILABLE"  # what MTurk sends in a preview
+FLAT = ("attributes", "answers")
+
+AssignmentStatus = Literal["assigned", "test", "closed", "paused", "finished", "screened_out", "full"]
+ResponseStatus = Literal["recorded", "duplicate", "revised", "ignored", "test"]
+
+
+def _listed(value: Any) -> Any:
+    """A list, or the comma-separated text that a form must send in its place."""
+    if isinstance(value, str):
+        return [part for part in value.split(",") if part.strip()]
+    return value
+
+
+def _blank_as_none(value: Any) -> Any:
+    return None if as_text(value) == "" else value
+
+
+Blankable = BeforeValidator(_blank_as_none)
+
+
+class EarlierAnswer(Schema):
+    question: Text
+    answer: Text
+
+
+class Profile(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    attributes: dict[str, Any] = Field(default_factory=dict, description="Undeclared ones are dropped.")
+    history: Annotated[list[EarlierAnswer] | None, Blankable] = Field(None, max_length=MAX_HISTORY)
+    exclude: Annotated[list[Name] | None, BeforeValidator(_listed)] = Field(None, max_length=MAX_QUESTIONS)
+    weight: Annotated[float | None, Blankable] = Field(None, gt=0, le=1e9, description="A survey weight.")
+
+
+class Call(Profile):
+    """Either field route. Other fields are ignored, since a platform's webhook adds its own."""
+
+    respondent_id: Name
+    assignment_id: Annotated[Name | None, Blankable] = None
+    answers: dict[str, Any] = Field(default_factory=dict, max_length=MAX_QUESTIONS)
+    token: Annotated[Name | None, Blankable] = Field(None, description="With a public key: the respondent's token.")
+    test: bool = False
+
+
+class AssignmentReply(BaseModel):
+    status: AssignmentStatus
+    assignment_id: str
+    unit: str
+    expires_at: str
+    questions: list[dict[str, Any]]
+    token: str = Field(description="With a public key: send it back in this respondent's later calls.")
+    response_status: ResponseStatus | Literal[""] = Field(description="What became of answers sent with this call.")
+
+
+class ResponseReply(BaseModel):
+    status: ResponseStatus
+    late: bool
+
+
+class Exclusion(Schema):
+    respondent_ids: list[Name] = Field(min_length=1, max_length=10_000)
+    reason: Name = "excluded"
+    refund: bool = Field(False, description="Return what their answers cost to the budget.")
+
+
+def nested(fields: dict[str, Any]) -> dict[str, Any]:
+    """Gather flat keys such as `answers.fare` under their parents."""
+    call = {name: value for name, value in fields.items() if not (name in FLAT and value in (None, ""))}
+    for name, value in fields.items():
+        parent, dot, child = name.partition(".")
+        if dot and parent in FLAT:
+            known = call.setdefault(parent, {})
+            if not isinstance(known, dict) or known.setdefault(child, value) != value:
+                raise Invalid(f"{quoted(name)}: it is also given, differently, under {parent}; send it once")
+    return call
+
+
+def is_test(fields: dict[str, Any]) -> bool:
+    """A preview, or a test button that has sent its piped text unresolved."""
+    respondent = str(fields.get("respondent_id"))
+    return (
+        "${" in respondent
+        or "{{%" in respondent
+        or NOT_A_PERSON in (respondent, fields.get("assignmentId"), fields.get("assignment_id"))
+        or str(fields.get("Q_CHL")).lower() in ("preview", "test")
+        or str(fields.get("test")).lower() in ("true", "1", "yes", "on")
+    )

@@ -1,0 +1,68 @@
+"""Request bodies, read within their limits."""
+
+from typing import Any, TypeVar
+
+import pydantic_core
+from pydantic import BaseModel, ValidationError
+from starlette.requests import Request
+from starlette.types import Message, Receive
+
+from fieldwise.errors import Invalid, TooLarge, describe
+
+M = TypeVar("M", bound=BaseModel)
+
+FIELD_CALL_BYTES = 256 * 2**10
+JSON_BYTES = 4 * 2**20
+UPLOAD_BYTES = 64 * 2**20
+
+
+def limited(request: Request, limit: int) -> Request:
+    """The same request, with a body that is refused as soon as it is known to be too large."""
+
+    def refuse() -> TooLarge:
+        return TooLarge(f"body: this route takes at most {limit // 1024:,} KiB; send less at a time")
+
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise refuse()
+    source: Receive = request.receive
+    received = 0
+
+    async def receive() -> Message:
+        nonlocal received
+        message = await source()
+        received += len(message.get("body", b""))
+        if received > limit:
+            raise refuse()
+        return message
+
+    return Request(request.scope, receive)
+
+
+def parse_json(body: bytes, what: str = "body") -> Any:
+    """Refuses nesting past 200 levels and half characters, both of which json.loads lets through."""
+    try:
+        return pydantic_core.from_json(body.removeprefix(b"\xef\xbb\xbf"))
+    except ValueError as error:
+        raise Invalid(f"{what}: not valid JSON ({error})") from None
+
+
+def parse_model(model: type[M], body: bytes) -> M:
+    try:
+        return model.model_validate(parse_json(body))
+    except ValidationError as error:
+        raise Invalid(describe(error.errors())) from None
+
+
+def documented(model: type[BaseModel], *media: str) -> dict[str, Any]:
+    """The OpenAPI request body of a route that reads the body itself."""
+    schema = model.model_json_schema()
+    parts = schema.pop("$defs", {})
+
+    def inline(node: Any) -> Any:
+        if isinstance(node, dict):
+            node = parts[node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+            return {key: inline(value) for key, value in node.items()}
+        return [inline(each) for each in node] if isinstance(node, list) else node
+
+    content = {kind: {"schema": inline(schema)} for kind in ("application/json", *media)}
+    return {"requestBody": {"required": True, "content": content}}

@@ -1,0 +1,26 @@
+"""JSON replies, and the one shape of an error."""
+
+from typing import Any
+
+import pydantic_core
+from pydantic import BaseModel
+from starlette.responses import JSONResponse
+
+from fieldwise.errors import FieldwiseError
+
+
+class Json(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        return pydantic_core.to_json(content, inf_nan_mode="null")
+
+
+class Problem(BaseModel):
+    error: str
+    detail: str
+
+
+def problem(error: FieldwiseError) -> Json:
+    headers = {"retry-after": str(error.retry_after)} if error.retry_after else {}
+    if error.status == 401:
+        headers["www-authenticate"] = "Bearer"
+    return Json({"error": error.code, "detail": error.detail}, error.status, headers)
