@@ -1,0 +1,120 @@
+"""A lane keeps a share of one model's concurrency busy, for whichever studies have predictions due."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from typing import Any
+
+import httpx
+
+from fieldwise.errors import NotFound, Unavailable
+from fieldwise.logs import log
+from fieldwise.predictions import calling, outbox
+from fieldwise.predictions.outbox import Job
+from fieldwise.predictions.rates import Gate
+from fieldwise.predictions.replies import Result
+from fieldwise.records.store import Store
+
+WIDTH = 16  # calls at once
+LIFE_SECONDS = 120  # then it makes way for other models' lanes
+LOOK_SECONDS = 0.25
+GATHER_SECONDS = 0.025  # replies this close together are stored in one transaction
+
+
+def widths(concurrency: int) -> list[int]:
+    lanes = -(-concurrency // WIDTH)
+    return [len(range(lane, concurrency, lanes)) for lane in range(lanes)]
+
+
+class Lane:
+    def __init__(self, store: Store, name: str, width: int, gate: Gate, stopping: asyncio.Event) -> None:
+        self._store, self._name, self._width, self._gate, self._stopping = store, name, width, gate, stopping
+        self._calls: dict[asyncio.Task[Result], Job] = {}
+        self._at_gate: set[Job] = set()
+        self._studies: deque[str] = deque()
+        self._idle: list[httpx.AsyncClient] = []
+        self._cleanup = AsyncExitStack()
+
+    async def run(self, studies_waiting: Callable[[], list[str]]) -> None:
+        began = renewed = time.monotonic()
+        looked = -LOOK_SECONDS
+        async with self._cleanup:
+            while True:
+                now = time.monotonic()
+                if self._stopping.is_set():
+                    self._abandon_unsent()
+                elif now - began < LIFE_SECONDS:
+                    if now - looked >= LOOK_SECONDS:
+                        self._studies += [each for each in studies_waiting() if each not in self._studies]
+                        looked = now
+                    await self._fill()
+                if not self._calls:
+                    if self._studies and now - began < LIFE_SECONDS and not self._stopping.is_set():
+                        continue
+                    return
+                await asyncio.wait(self._calls, timeout=LOOK_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait(self._calls, timeout=GATHER_SECONDS)
+                await self._settle()
+                if now - renewed > outbox.CLAIM_SECONDS / 3:
+                    renewed = now
+                    for study_id in {job.study_id for job in self._calls.values()}:
+                        jobs = [job for job in self._calls.values() if job.study_id == study_id]
+                        await self._in_thread(outbox.renew, study_id, jobs)
+
+    async def _fill(self) -> None:
+        """Studies take turns, so that a large backlog does not hold up a small study."""
+        for _ in range(len(self._studies)):
+            free = self._width - len(self._calls)
+            if not free:
+                return
+            study_id = self._studies.popleft()
+            jobs, seen = await self._in_thread(outbox.claim, study_id, self._name, free) or ([], 0)
+            self._at_gate.update(jobs)
+            self._calls |= {asyncio.create_task(self._call(job)): job for job in jobs}
+            if seen:
+                self._studies.append(study_id)
+
+    async def _call(self, job: Job) -> Result:
+        await self._gate.wait(job.request)
+        self._at_gate.discard(job)
+        # A client for each call at once: a shared pool looks at all its connections several times in every call.
+        client = self._idle.pop() if self._idle else await self._cleanup.enter_async_context(calling.new_client())
+        try:
+            return await calling.call(client, job.request)
+        except Exception:
+            log.exception("a model's reply could not be read", model=self._name)
+            return Result("retry", "bad_reply", "its reply could not be read", billed=True)
+        finally:
+            self._idle.append(client)
+
+    def _abandon_unsent(self) -> None:
+        for task, job in self._calls.items():
+            if job in self._at_gate:
+                task.cancel()
+
+    async def _settle(self) -> None:
+        """Results are paid for, so they wait here for as long as the database is down."""
+        done: dict[str, list[asyncio.Task[Result]]] = {}
+        for task, job in self._calls.items():
+            if task.done():
+                done.setdefault(job.study_id, []).append(task)
+        for study_id, tasks in done.items():
+            results = [(self._calls[t], Result("unsent", "unsent") if t.cancelled() else t.result()) for t in tasks]
+            try:
+                await asyncio.to_thread(outbox.settle, self._store, study_id, self._name, results)
+            except NotFound:
+                pass
+            except Unavailable:
+                if not self._stopping.is_set():
+                    await asyncio.sleep(1)
+                    continue
+            for task in tasks:
+                self._at_gate.discard(self._calls.pop(task))
+
+    async def _in_thread(self, action: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return await asyncio.to_thread(action, self._store, *arguments)
+        except (NotFound, Unavailable):
+            return None

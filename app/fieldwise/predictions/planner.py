@@ -1,0 +1,151 @@
+"""Decide which predictions are wanted beyond the paired ones: pools, and the catching up of a new version."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from fieldwise.db import tables
+from fieldwise.db.bulk import among
+from fieldwise.records import queries
+from fieldwise.records.book import Book
+from fieldwise.records.rows import POOL, Record
+from fieldwise.records.store import Store, View
+from fieldwise.records.summary import Summary
+from fieldwise.stats.pools import pool_sizes
+
+ROWS_AT_ONCE = 2000  # in one transaction, so that the field is not kept waiting
+QUEUED_AT_MOST = 20_000  # pool rows; the rest are written as these are done
+LEAST_PACE = 0.1
+CAUGHT_UP = 0.95
+
+
+@dataclass
+class Shortfall:
+    count: int
+    uploads: bool  # whether uploaded people may join this pool
+
+
+def shortfalls(view: View) -> dict[int, Shortfall]:
+    """How many more pool predictions each question should have."""
+    study, head, tallies, definition = view.study, view.head, view.tallies, view.study.definition
+    if study.queue is None or not definition.pool_size:
+        return {}
+    moments, verdict = Summary(study, tallies, study.version).moments()
+    sizes = pool_sizes(moments, study.design, definition.pool_size)
+    uploaded, respondents = tallies["people:upload"], tallies["people:respondent"]
+    # Respondents join the pool in step with the field, or it would be filled by the first to arrive.
+    fielding = head.state == "open" and head.free >= min(unit.cost for unit in study.units)
+    pace = max(1 - head.free / head.budget, LEAST_PACE) if fielding else 1
+    short = {}
+    for place, (question, unit) in enumerate(study.unit_of.items()):
+        jobs, uploads = tallies[f"jobs:{question}:{study.version}"], bool(verdict.usable[unit] and uploaded["n"])
+        origins = ("respondent", "upload")[: 1 + uploads]
+        have = sum(jobs[f"{origin}.{state}"] for origin in origins for state in ("pending", "done", "failed"))
+        paced = int(definition.pool_size * pace) + uploads * uploaded["n"]
+        wanted = min(sizes[place] if definition.adaptive_pool else definition.pool_size, paced)
+        eligible = sum(people["n"] - people[f"ineligible:{unit}"] for people in (respondents, uploaded)[: 1 + uploads])
+        count = int(min(wanted, eligible) - have)
+        unpredicted = respondents["n"] + uploaded["n"] + tallies["people:excluded"]["n"] - _rows(jobs)
+        if min(count, unpredicted) > 0 and study.questions[question].weight:
+            short[question] = Shortfall(min(count, unpredicted), uploads)
+    return short
+
+
+def _rows(jobs: dict[str, int]) -> int:
+    return jobs["pending"] + jobs["done"] + jobs["failed"]
+
+
+def unplanned(view: View) -> int:
+    """Predictions that are wanted but have no row yet, at most; exactly 0 once the planner has caught up."""
+    study = view.study
+    if study.queue is None or view.head.planned == view.head.tick:
+        return 0
+    behind = 0
+    if view.head.usage.get("backfilled") is not None or study.predictors.active:
+        asked = sum(view.tallies[f"unit:{unit}"]["assigned"] for unit in study.unit_of.values())
+        behind = max(asked - sum(_rows(view.tallies[f"jobs:{q}:{study.version}"]) for q in study.items), 1)
+    return behind + sum(each.count for each in shortfalls(view).values())
+
+
+def plan(store: Store, study_id: str) -> None:
+    """One step. It marks the study as planned only if there was nothing more to do."""
+    with store.read(study_id) as view:
+        study, tick = view.study, view.head.tick
+        queued = sum(view.tallies[f"jobs:{q}:{study.version}"]["pending"] for q in study.items) if study.queue else 0
+        backfilling = view.head.usage.get("backfilled") is not None
+        short = {} if backfilling else shortfalls(view)
+        picks = _pick(view, short) if short and queued < QUEUED_AT_MOST else {}
+    if short and queued >= QUEUED_AT_MOST:
+        return
+    with store.write(study_id) as book:
+        if book.study.version != study.version:
+            return
+        if backfilling:
+            _backfill(book)
+        elif picks:
+            for number, record in book.by_number(picks).items():
+                _want(book, record, picks[number])
+        else:
+            switched = _switch(book, study.revision)
+            if book.head.tick == tick and not switched:
+                # Not through the book, since a write of its own would leave the study unplanned again.
+                book.connection.execute(
+                    sa.update(tables.studies).where(tables.studies.c.pk == study.pk).values(planned=tick)
+                )
+
+
+def _pick(view: View, short: dict[int, Shortfall]) -> dict[int, list[int]]:
+    """For each question that is short, the eligible people of lowest random rank who have no prediction."""
+    study, after, total = view.study, "", 0
+    left = {question: each.count for question, each in short.items()}
+    picks: dict[int, list[int]] = {}
+    while (
+        left and total < ROWS_AT_ONCE and (page := queries.people_after(view.connection, study.pk, "rank", after, 200))
+    ):
+        after = page[-1].rank
+        rows = among(view.connection, tables.predictions, study.pk, "person", [person.person for person in page], 4)
+        taken = {(person, question) for _, person, question, version in rows if version == study.version}
+        for person in page:
+            if person.exclusion is not None or total >= ROWS_AT_ONCE:
+                continue
+            number, upload, ineligible = person.person, person.origin == "upload", set(person.ineligible or ())
+            for question in list(left):
+                barred = study.unit_of[question] in ineligible or (upload and not short[question].uploads)
+                if not barred and (number, question) not in taken:
+                    picks.setdefault(number, []).append(question)
+                    total, left[question] = total + 1, left[question] - 1
+                    if not left[question]:
+                        del left[question]
+    return picks
+
+
+def _want(book: Book, record: Record, questions: list[int]) -> None:
+    for question in questions:
+        with book.changing(record, book.study.unit_of[question]):
+            book.want(record, question, POOL)
+
+
+def _backfill(book: Book) -> None:
+    """Predict again, under the new version, for a page of the people already asked."""
+    study, after = book.study, book.head.usage["backfilled"]
+    page = queries.people_after(book.connection, study.pk, "person", after, 200) if study.queue else []
+    for record in book.by_number(person.person for person in page).values():
+        for assignment in record.assignments.values():
+            with book.changing(record, assignment.unit):
+                for question in study.units[assignment.unit].questions[: assignment.size]:
+                    book.want(record, question)
+    book.head.usage = book.head.usage | {"backfilled": page[-1].person if page else None}
+
+
+def _switch(book: Book, revision: int) -> bool:
+    """Move each question whose new predictions have caught up. Supplied ones have when they match the old in number."""
+    study, staying = book.study, {}
+    for question, version in study.predictors.active.items():
+        old, new = (book.tallies[f"jobs:{question}:{each}"] for each in (version, study.version))
+        wanted = new["done"] + new["pending"] if study.queue else old["done"]
+        if not new["done"] or new["done"] < CAUGHT_UP * wanted:
+            staying[question] = version
+    if staying == study.predictors.active or study.revision != revision:
+        return False
+    book.revise(predictors=study.predictors.model_copy(update={"active": staying}))
+    return True

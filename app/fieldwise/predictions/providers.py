@@ -1,0 +1,93 @@
+"""Requests, as each provider wants them."""
+
+import hashlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from fieldwise.db.engine import to_json
+from fieldwise.predictions.prompts import TEMPLATE, Prompt
+from fieldwise.settings import Model, Provider
+
+MOST_OPTIONS_WITH_LOGPROBS = 10  # "10" can be two tokens
+
+# Optional parameters. An endpoint's refusal drops one, until its first accepted request freezes the set.
+_COMMON = ["temperature", "schema"]
+FEATURES: dict[Provider, list[str]] = {
+    "compatible": [*_COMMON, "logprobs", "max_tokens"],
+    "openai": [*_COMMON, "logprobs"],
+    "azure": [*_COMMON, "logprobs"],
+    "gemini": [*_COMMON, "max_tokens"],
+    "openrouter": [*_COMMON, "logprobs", "max_tokens"],
+    "vllm": [*_COMMON, "logprobs", "max_tokens", "chat_template_kwargs"],
+    "ollama": [*_COMMON, "logprobs", "max_tokens", "reasoning_effort"],
+    "llama.cpp": [*_COMMON, "logprobs", "max_tokens"],
+    "anthropic": _COMMON,
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    model: Model
+    prompt: Prompt
+    features: Collection[str]
+
+    @property
+    def anthropic(self) -> bool:
+        return self.model.provider == "anthropic"
+
+    @property
+    def url(self) -> str:
+        return f"{self.model.base_url}/{'messages' if self.anthropic else 'chat/completions'}"
+
+    @property
+    def headers(self) -> dict[str, str]:
+        key, headers = self.model.key, {"anthropic-version": "2023-06-01"} if self.anthropic else {}
+        name = {"anthropic": "x-api-key", "azure": "api-key"}.get(self.model.provider)
+        return headers | ({} if not key else {name: key} if name else {"authorization": f"Bearer {key}"})
+
+    @property
+    def wants_logprobs(self) -> bool:
+        return "logprobs" in self.features and 0 < len(self.prompt.question.scored) <= MOST_OPTIONS_WITH_LOGPROBS
+
+    @property
+    def body(self) -> dict[str, Any]:
+        prompt, user = self.prompt, {"role": "user", "content": self.prompt.user}
+        optional: dict[str, dict[str, Any]] = {"temperature": {"temperature": 0}}
+        body: dict[str, Any] = {"model": self.model.model}
+        if self.anthropic:
+            body |= {"system": prompt.system, "messages": [user], "max_tokens": self.model.max_output_tokens}
+            optional["schema"] = {"output_config": {"format": {"type": "json_schema", "schema": prompt.schema}}}
+        else:
+            limit = "max_tokens" if "max_tokens" in self.features else "max_completion_tokens"
+            body |= {
+                "messages": [{"role": "system", "content": prompt.system}, user],
+                limit: self.model.max_output_tokens,
+            }
+            schema = {"name": "prediction", "strict": True, "schema": prompt.schema}
+            optional |= {
+                "schema": {"response_format": {"type": "json_schema", "json_schema": schema}},
+                "logprobs": {"logprobs": True, "top_logprobs": 20} if self.wants_logprobs else {},
+                "chat_template_kwargs": {"chat_template_kwargs": {"enable_thinking": False}},
+                "reasoning_effort": {"reasoning_effort": "none"},
+            }
+        if self.model.provider == "openrouter":
+            body["provider"] = {"require_parameters": True}  # or it would drop parameters without a word
+        for feature in self.features:
+            body |= optional.get(feature, {})
+        return body
+
+    @property
+    def digest(self) -> str:
+        """Equal for requests that must get the same prediction. The values tell apart options that read alike."""
+        question = self.prompt.question
+        return _hash([self.url, self.body, list(question.places), question.nominal])
+
+
+def fingerprint(model: Model) -> str:
+    """What a model's name must go on meaning for its predictions to be comparable."""
+    return _hash([TEMPLATE, model.provider, model.base_url, model.model, model.max_output_tokens])
+
+
+def _hash(parts: list[Any]) -> str:
+    return hashlib.blake2b(to_json(parts).encode(), digest_size=16).hexdigest()

@@ -1,0 +1,78 @@
+"""Show what a study's predictions will be asked and will cost, before any money is spent."""
+
+from typing import Any
+
+from fieldwise.errors import Invalid, NotFound
+from fieldwise.fielding import profiles
+from fieldwise.fielding.schemas import Profile
+from fieldwise.predictions import outbox, providers
+from fieldwise.predictions.providers import Request
+from fieldwise.predictions.usage import Usage
+from fieldwise.records import queries
+from fieldwise.records.rows import Person
+from fieldwise.records.store import Store
+from fieldwise.studies.study import Study
+from fieldwise.values import Name
+
+SAMPLED = 20  # people, and questions, from which to forecast a call's size
+USUAL_OUTPUT_TOKENS = 10
+
+
+class Preview(Profile):
+    question_id: Name
+    person_id: Name | None = None
+
+
+def _request(store: Store, study: Study, person: Person, question: int) -> tuple[str, Request]:
+    if not study.predictor or study.queue is None:
+        raise Invalid("model: this study calls no model; set its model first")
+    name, route = study.predictor.model, None
+    model, frozen = store.settings.model(name), study.predictor.frozen.get(name)
+    features = frozen.features if frozen else providers.FEATURES[model.provider]
+    return name, Request(model, outbox.prompt_for(study, person, question, route), features)
+
+
+def _imagined(profile: profiles.Checked) -> Person:
+    return Person(0, 0, "", "", "upload", profile.attributes, profile.history, None, None)
+
+
+def preview(store: Store, study_id: str, wanted: Preview) -> dict[str, Any]:
+    with store.read(study_id) as view:
+        study, person = view.study, _imagined(profiles.check(view.study, wanted))
+        if wanted.person_id:
+            found = queries.people_by_id(view.connection, study, [wanted.person_id])
+            if not found:
+                raise NotFound("person_id: the study has no such person; leave it out and send attributes instead")
+            person = Person(*found[0])
+    name, request = _request(store, study, person, study.question_number(wanted.question_id, "question_id"))
+    return {"model": name, "system": request.prompt.system, "user": request.prompt.user, "request": request.body}
+
+
+def forecast(store: Store, study_id: str) -> dict[str, Any]:
+    """For the whole study: the paired predictions that its budget will bring, and at most its full pools."""
+    with store.read(study_id) as view:
+        study, head = view.study, view.head
+        people = [Person(*row) for row in queries.people_after(view.connection, study.pk, "rank", "", SAMPLED)]
+        asked = sum(view.tallies[f"unit:{unit}"]["assigned"] for unit in study.unit_of.values())
+    people = people or [_imagined(profiles.Checked(dict.fromkeys(study.definition.attributes, "a typical value")))]
+    questions = list(study.items)[:: len(study.items) // SAMPLED + 1]
+    requests = [_request(store, study, person, question)[1] for person in people for question in questions]
+    usage = Usage.model_validate(head.usage)
+    output = usage.output_tokens / usage.calls if usage.output_tokens else USUAL_OUTPUT_TOKENS
+    price = sum(request.model.price(request.prompt.tokens, output) for request in requests) / len(requests)
+    priced = all(request.model.input_price is not None for request in requests)
+    draws = max(head.free, 0) * len(study.units) // sum(unit.cost for unit in study.units)
+    paired = asked + draws * len(study.items) // len(study.units)
+    everyone = (head.people + draws) * len(study.items)
+    most = min(paired + study.definition.pool_size * len(study.items), max(everyone, paired))
+    budget = study.definition.llm_budget
+    return {
+        "paired_calls": paired,
+        "most_calls": most,
+        "input_tokens_per_call": round(sum(request.prompt.tokens for request in requests) / len(requests)),
+        "output_tokens_per_call": round(output),
+        "paired_money": paired * price if priced else None,
+        "most_money": most * price if priced else None,
+        "budget": budget.model_dump(),
+        "budget_covers_paired": paired <= budget.calls and paired * price <= budget.money,
+    }

@@ -1,0 +1,110 @@
+"""Background work. The database says what there is to do; the queue only shares it among the workers."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+
+import sqlalchemy as sa
+from docket import Docket
+from docket import Worker as DocketWorker
+
+from fieldwise.db.tables import studies
+from fieldwise.errors import NotFound, Unavailable
+from fieldwise.fielding import leases
+from fieldwise.files import imports
+from fieldwise.logs import log
+from fieldwise.predictions import lane, outbox, planner, rates
+from fieldwise.records.store import Store
+
+SWEEP_SECONDS = 0.2
+LANES_AT_ONCE = 32
+PLANNING_SHARE = 0.1  # of the time, for a study that keeps changing
+
+
+class Worker:
+    def __init__(self, store: Store) -> None:
+        self._store, self._settings = store, store.settings
+        self.stopping = asyncio.Event()
+        self._waiting: list[tuple[str, str]] = []
+        self._plan_after: dict[str, float] = {}
+        self._limiter = rates.limiter(self._settings.redis_url)
+        self._gates: dict[str, rates.Gate] = {}
+
+    async def run(self) -> None:
+        """Until `stopping` is set; calls in flight are then finished and stored."""
+        chores: dict[Callable[[], None], float] = {self._tend_studies: SWEEP_SECONDS, self._recover_imports: 2}
+        await asyncio.gather(
+            self._repeat(self._work_queue, 1),
+            *(self._repeat(partial(asyncio.to_thread, chore), seconds) for chore, seconds in chores.items()),
+        )
+
+    async def _repeat(self, action: Callable[[], Awaitable[None]], seconds: float) -> None:
+        while not self.stopping.is_set():
+            pause = seconds
+            try:
+                await action()
+            except Unavailable:
+                pause = 1
+            except Exception:
+                log.exception("background work failed, and will be tried again")
+                pause = 2
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.stopping.wait(), pause)
+
+    async def _work_queue(self) -> None:
+        url = self._settings.redis_url or f"memory://{secrets.token_hex(8)}"
+        async with Docket("fieldwise", url, execution_ttl=timedelta(0)) as docket:
+            docket.register(self.predict, names=["predict"])
+            timing = {
+                "redelivery_timeout": timedelta(seconds=outbox.CLAIM_SECONDS),
+                "reconnection_delay": timedelta(seconds=1),
+            }
+            async with DocketWorker(docket, concurrency=LANES_AT_ONCE, **timing) as worker:  # type: ignore[arg-type]
+                running = asyncio.create_task(worker.run_forever())
+                dispatching = asyncio.create_task(self._repeat(partial(self._dispatch, docket), SWEEP_SECONDS))
+                await asyncio.wait([running, dispatching], return_when=asyncio.FIRST_COMPLETED)
+                dispatching.cancel()
+            await running
+
+    async def _dispatch(self, docket: Docket) -> None:
+        """A lane's key is unique in the queue, so all workers together keep to a model's concurrency."""
+        self._waiting = await asyncio.to_thread(outbox.waiting, self._store, time.time())
+        for name in {name for name, _ in self._waiting}:
+            model = self._settings.models.get(name)
+            for number, width in enumerate(lane.widths(model.concurrency if model else 1)):
+                await docket.add("predict", key=f"{name}:{number}")(name, width)
+
+    async def predict(self, name: str, width: int) -> None:
+        gate = self._gates.setdefault(name, rates.Gate(name, self._limiter))
+        one = lane.Lane(self._store, name, width, gate, self.stopping)
+        await one.run(lambda: [study_id for queue, study_id in self._waiting if queue == name])
+
+    def _tend_studies(self) -> None:
+        columns, now = studies.c, time.time()
+        query = sa.select(columns.id, columns.next_expiry <= now, columns.planned != columns.tick)
+        with self._store.database.read() as connection:
+            due = connection.execute(
+                query.where((columns.next_expiry <= now) | (columns.planned != columns.tick))
+            ).all()
+        for study_id, expiring, changed in due:
+            try:
+                if expiring:
+                    leases.expire_all(self._store, study_id)
+                if changed and time.monotonic() >= self._plan_after.get(study_id, 0):
+                    began = time.monotonic()
+                    planner.plan(self._store, study_id)
+                    self._plan_after[study_id] = began + (time.monotonic() - began) * len(due) / PLANNING_SHARE
+            except NotFound:
+                self._plan_after.pop(study_id, None)
+            except Unavailable:
+                raise
+            except Exception:  # one study's fault must not stop the others' work
+                log.exception("a study could not be planned", study=study_id)
+                self._plan_after[study_id] = time.monotonic() + 10
+
+    def _recover_imports(self) -> None:
+        imports.recover(self._store)
