@@ -1,0 +1,1 @@
+"""Running a study: creating and changing it, and its status."""

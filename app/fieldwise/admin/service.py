@@ -1,0 +1,147 @@
+"""Create and change studies. Each change is one transaction, with its line in the audit log."""
+
+import secrets
+import time
+from collections.abc import Callable
+from typing import Any
+
+import sqlalchemy as sa
+
+from fieldwise.db import tables
+from fieldwise.errors import Conflict, Invalid, quoted, validated
+from fieldwise.predictions import versions
+from fieldwise.records.book import Book
+from fieldwise.records.rows import Head
+from fieldwise.records.store import Store
+from fieldwise.studies.schemas import Adjustable, AuditEntry, Definition, NewQuestions, State, StudySummary
+from fieldwise.studies.study import Predictors
+from fieldwise.values import from_millionths, timestamp, to_millionths
+
+Edit = Callable[[Book, dict[str, Any]], None]
+
+
+def create(store: Store, definition: Definition, actor: str) -> dict[str, Any]:
+    predictors = Predictors(versions=[versions.named_by(definition, store.settings)])
+    head = vars(Head(0, definition.id, secrets.token_hex(16), time.time(), budget=to_millionths(definition.budget)))
+    del head["pk"]
+    try:
+        with store.database.write() as connection:
+            pk = connection.scalar(sa.insert(tables.studies).values(head).returning(tables.studies.c.pk))
+            stored = {
+                "definition": definition.model_dump(mode="json"),
+                "predictors": predictors.model_dump(mode="json"),
+            }
+            connection.execute(sa.insert(tables.definitions).values(study=pk, **stored))
+            entry = {"at": time.time(), "actor": actor, "action": "create", "detail": {"budget": definition.budget}}
+            connection.execute(sa.insert(tables.audit).values(study=pk, **entry))
+    except sa.exc.IntegrityError:
+        raise Conflict(f"id: there is already a study {quoted(definition.id)}; choose another id") from None
+    return read(store, definition.id)
+
+
+def read(store: Store, study_id: str) -> dict[str, Any]:
+    with store.read(study_id) as view:
+        return view.study.definition.model_dump(mode="json", exclude_none=True) | {"state": view.head.state}
+
+
+def listing(store: Store, only: str | None) -> list[StudySummary]:
+    studies, title = tables.studies.c, tables.definitions.c.definition["title"].as_string()
+    query = sa.select(studies.id, title, studies.state, studies.budget, studies.spent).join(tables.definitions)
+    with store.database.read() as connection:
+        rows = connection.execute(query.where(studies.id == only if only else sa.true()).order_by(studies.pk)).all()
+    return [
+        StudySummary(id=name, title=title, state=state, budget=from_millionths(budget), spent=from_millionths(spent))
+        for name, title, state, budget, spent in rows
+    ]
+
+
+def _edit(store: Store, study_id: str, edit: Edit) -> None:
+    """Apply an edit to the definition, which must then pass every check that a new one would."""
+    with store.write(study_id) as book:
+        draft = book.study.definition.model_dump()
+        edit(book, draft)
+        definition = validated(Definition, draft)
+        versions.revise(book, definition, store.settings)
+        book.head.budget = to_millionths(definition.budget)
+
+
+def set_budget(store: Store, study_id: str, budget: float, actor: str) -> None:
+    def edit(book: Book, draft: dict[str, Any]) -> None:
+        book.audit(actor, "budget", before=draft["budget"], after=budget)
+        draft["budget"] = budget
+
+    _edit(store, study_id, edit)
+
+
+def set_weights(store: Store, study_id: str, weights: dict[str, float], actor: str) -> None:
+    def edit(book: Book, draft: dict[str, Any]) -> None:
+        before = {}
+        for name, weight in weights.items():
+            question = draft["questions"][book.study.question_number(name, "weights")]
+            before[name], question["weight"] = question["weight"], weight
+        book.audit(actor, "weights", before=before, after=weights)
+
+    _edit(store, study_id, edit)
+
+
+def set_costs(store: Store, study_id: str, costs: dict[str, float], actor: str) -> None:
+    def edit(book: Book, draft: dict[str, Any]) -> None:
+        before, modules = {}, {module["id"]: module for module in draft["modules"]}
+        for name, cost in costs.items():
+            unit = book.study.units[book.study.unit_number(name, "costs")]
+            question = draft["questions"][unit.questions[0]]
+            is_module = draft["unit"] == "module" and question["module"]
+            before[name] = from_millionths(unit.cost)
+            (modules.setdefault(name, {"id": name}) if is_module else question)["cost"] = cost
+        draft["modules"] = list(modules.values())
+        book.audit(actor, "costs", before=before, after=costs)
+
+    _edit(store, study_id, edit)
+
+
+def adjust(store: Store, study_id: str, change: Adjustable, actor: str) -> None:
+    def edit(book: Book, draft: dict[str, Any]) -> None:
+        after = change.model_dump(mode="json", exclude_unset=True)
+        book.audit(actor, "settings", before={name: draft[name] for name in after}, after=after)
+        for name, value in after.items():
+            draft[name] = draft[name] | value if isinstance(value, dict) and draft[name] else value
+
+    _edit(store, study_id, edit)
+
+
+def add_questions(store: Store, study_id: str, new: NewQuestions, actor: str) -> None:
+    def edit(book: Book, draft: dict[str, Any]) -> None:
+        if draft["panel"]:
+            raise Invalid("questions: a panel's model is trained on its questions; start a new panel to add any")
+        draft["questions"] += [question.model_dump() for question in new.questions]
+        draft["modules"] += [module.model_dump() for module in new.modules]
+        book.audit(actor, "add questions", ids=[question.id for question in new.questions])
+
+    _edit(store, study_id, edit)
+
+
+def set_state(store: Store, study_id: str, state: State, actor: str) -> None:
+    with store.write(study_id) as book:
+        if book.head.state == "closed" != state:
+            raise Conflict("the study is closed for good; to field more, create a new one")
+        if book.head.state != state:
+            action = {"open": "resume", "paused": "pause", "closed": "close"}[state]
+            book.audit(actor, action, before=book.head.state, after=state)
+            book.head.state = state
+
+
+def audit_log(store: Store, study_id: str) -> list[AuditEntry]:
+    audit = tables.audit
+    with store.read(study_id) as view:
+        rows = view.connection.execute(sa.select(audit).where(audit.c.study == view.head.pk).order_by(audit.c.pk))
+        return [AuditEntry(at=timestamp(r.at), actor=r.actor, action=r.action, detail=r.detail) for r in rows]
+
+
+def delete(store: Store, study_id: str) -> None:
+    with store.write(study_id) as book:
+        for table in reversed(tables.metadata.sorted_tables):
+            owner = table.c.pk if table is tables.studies else table.c.get("study")
+            if owner is not None:
+                book.connection.execute(sa.delete(table).where(owner == book.head.pk))
+    store.forget(study_id)
+    store.database.purge_log()

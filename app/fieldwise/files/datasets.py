@@ -1,0 +1,138 @@
+"""A dataset folder: a finished survey with recorded predictions. See docs/files.md."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fieldwise.errors import Invalid, quoted, validated
+from fieldwise.fielding.parsing import read_answer
+from fieldwise.files import tables
+from fieldwise.files.numbers import Numbers
+from fieldwise.http.bodies import parse_json
+from fieldwise.stats.arrays import Array
+from fieldwise.studies.questions import Question
+from fieldwise.studies.schemas import Definition
+
+
+@dataclass
+class Dataset:
+    """Tables have a row for each respondent and a column for each question, with NaN for a blank."""
+
+    folder: Path
+
+    def _bytes(self, name: str) -> bytes:
+        try:
+            return (self.folder / name).read_bytes()
+        except OSError as error:
+            raise Invalid(f"{self.folder / name}: {error.strerror}; docs/files.md describes a dataset folder") from None
+
+    def json(self, name: str) -> Any:
+        return parse_json(tables.decode(self._bytes(name)).encode(), name)
+
+    def _table(self, name: str) -> tuple[tables.Table, dict[str, tables.Row]]:
+        table = tables.read(self._bytes(name), name, tables.has_column("respondent_id"), "a respondent_id column")
+        column, by_id = table.column("respondent_id") or 0, dict[str, tables.Row]()
+        for row in table.rows:
+            person = row[1][column]
+            if not person or by_id.setdefault(person, row) is not row:
+                cause = f"{quoted(person)} is also on row {by_id[person][0]}" if person else "it is blank"
+                raise table.error(row[0], cause, column)
+        return table, by_id
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        definition = {"id": "dataset", "budget": 0, "questions": self.json("questions.json")}
+        return [each for each in validated(Definition, definition, "questions.json: ").questions if not each.expected]
+
+    @cached_property
+    def _answer_table(self) -> tuple[tables.Table, dict[str, tables.Row]]:
+        return self._table("answers.csv")
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return list(self._answer_table[1])
+
+    @cached_property
+    def answers(self) -> Array:
+        return self._values(*self._answer_table, predicted=False)
+
+    @cached_property
+    def attributes(self) -> list[dict[str, str]]:
+        if not (self.folder / "respondents.csv").exists():
+            return [{} for _ in self.ids]
+        table, by_id = self._table("respondents.csv")
+        columns = [
+            (place, name) for place, name in enumerate(table.header) if name and place != table.column("respondent_id")
+        ]
+        for person in self.ids:
+            if person not in by_id:
+                raise Invalid(f"respondents.csv: it has no row for {quoted(person)}, who is in answers.csv")
+        return [{name: by_id[each][1][place] for place, name in columns if by_id[each][1][place]} for each in self.ids]
+
+    @property
+    def attribute_names(self) -> list[str]:
+        return list(dict.fromkeys(name for person in self.attributes for name in person))
+
+    @property
+    def prediction_names(self) -> list[str]:
+        return sorted(path.stem for path in (self.folder / "predictions").glob("*.csv"))
+
+    def predictions(self, name: str | None) -> Array:
+        """A prediction outside its question's range is a failed one, as it would be in the field."""
+        if name is None:
+            return np.full(self.answers.shape, np.nan)
+        if name not in self.prediction_names:
+            known = ", ".join(self.prediction_names) or "none"
+            raise Invalid(f"predictions/{name}.csv: there is no such file; the folder has: {known}")
+        values = self.numbers(f"predictions/{name}.csv")
+        for column, question in zip(values.T, self.questions, strict=True):
+            column[(column < question.low) | (column > question.low + question.span)] = np.nan
+            if question.nominal:
+                column[~np.isin(column, list(question.places))] = np.nan
+        return values
+
+    def numbers(self, name: str) -> Array:
+        """Any file in the layout of answers.csv."""
+        table, by_id = self._table(name)
+        if not by_id.keys() & set(self.ids):
+            raise Invalid(f"{name}: none of its respondent ids is in answers.csv")
+        return self._values(table, by_id, predicted=True)
+
+    def _values(self, table: tables.Table, by_id: dict[str, tables.Row], predicted: bool) -> Array:
+        columns = table.columns([question.id for question in self.questions])
+        values = np.full((len(self.ids), len(self.questions)), np.nan)
+        rows = [(place, *by_id[person]) for place, person in enumerate(self.ids) if person in by_id]
+        for number, question in enumerate(self.questions):
+            if question.id not in columns:
+                raise Invalid(f"{table.name}: its header has no column for the question {quoted(question.id)}")
+            column = columns[question.id]
+            numbers, seen = Numbers(table, column), dict[str, float | None]()
+            for place, row, cells in rows:
+                cell = cells[column]
+                if cell not in seen:
+                    seen[cell] = numbers.read(row, cell)
+                    if not predicted:
+                        seen[cell] = _checked(table, row, column, question, seen[cell])
+                values[place, number] = seen[cell]
+        return values
+
+    def on_unit_scale(self, values: Array) -> Array:
+        """One column for each item: a question, or each option of a nominal one."""
+        columns = []
+        for column, question in zip(values.T, self.questions, strict=True):
+            if question.nominal:
+                columns += [np.where(np.isnan(column), np.nan, column == value) for value in question.places]
+            else:
+                columns.append((column - question.low) / question.span)
+        return np.column_stack(columns)
+
+
+def _checked(table: tables.Table, row: int, column: int, question: Question, number: float | None) -> float | None:
+    try:
+        given = read_answer(question.model_copy(update={"answer_format": "value"}), number, "value")
+    except Invalid as error:
+        raise table.error(row, error.detail.removeprefix(f"answers.{question.id}: "), column) from None
+    return None if given.skip else given.value

@@ -1,0 +1,197 @@
+"""Pools and supplied predictions, from JSON or from a table."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from fieldwise.errors import Conflict, Invalid, quoted, validated
+from fieldwise.fielding import profiles
+from fieldwise.fielding.schemas import Profile
+from fieldwise.files import tables
+from fieldwise.files.imports import Entry, Import
+from fieldwise.files.numbers import Numbers
+from fieldwise.files.tables import Table
+from fieldwise.records import queries
+from fieldwise.records.store import View
+from fieldwise.studies.schemas import SUPPLIED
+from fieldwise.studies.study import Study
+from fieldwise.values import Name, Number, Schema, as_text
+
+ID_COLUMNS = ("respondent_id", "person_id", "id", "ResponseId", "PROLIFIC_PID", "workerId")
+HISTORY = "history."
+_DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")
+
+
+class PoolPerson(Profile):
+    model_config = ConfigDict(extra="forbid")
+
+    id: Name
+
+
+class Pool(Schema):
+    people: list[PoolPerson] = Field(max_length=tables.MAX_ROWS)
+
+
+class Supplied(Schema):
+    person_id: Name
+    question_id: Name
+    value: Number
+
+
+class Predictions(Schema):
+    predictions: list[Supplied] = Field(max_length=tables.MAX_ROWS)
+
+
+Located = tuple[str, int, Any]  # where an item is in words, its row or index, and the item
+
+
+def listed(body: Any, name: str) -> Iterator[Located]:
+    """The items of {"name": [...]}. They are checked one by one, since checking all at once doubles the memory."""
+    if not isinstance(body, dict) or list(body) != [name] or not isinstance(body[name], list):
+        raise Invalid(f'{name}: send an object with this one field, holding a list: {{"{name}": [...]}}')
+    items = body[name]
+    for index in range(len(items)):
+        item, items[index] = items[index], None
+        yield f"{name}.{index}.", index, item
+
+
+def pool(study: Study, people: Iterable[Located]) -> Import:
+    entries: dict[str, Entry] = {}
+    for where, row, item in people:
+        person = validated(PoolPerson, item, where)
+        entry = {"id": person.id, "row": row, "profile": checked_profile(study, person, where)}
+        if entries.setdefault(person.id, entry)["profile"] != entry["profile"]:
+            raise Invalid(f"{where}id: {quoted(person.id)} appears twice with different profiles; keep one")
+    return Import("pool", list(entries.values()))
+
+
+def checked_profile(study: Study, profile: Profile, where: str) -> dict[str, Any]:
+    try:
+        return vars(profiles.check(study, profile))
+    except Invalid as error:
+        raise Invalid(where + error.detail) from None
+
+
+class ProfileColumns:
+    """The columns of a table that describe its people."""
+
+    def __init__(self, study: Study, table: Table, with_weight: bool) -> None:
+        names = study.definition.attributes
+        self._attributes = table.columns(names) | {
+            name.removeprefix("attributes."): place
+            for name, place in table.columns([f"attributes.{n}" for n in names]).items()
+        }
+        self._history = {
+            name[len(HISTORY) :]: place for place, name in enumerate(table.header) if name.lower().startswith(HISTORY)
+        }
+        # A study may well have an attribute or a question called weight.
+        taken = {tables.key(name) for name in (*names, *study.question_numbers)}
+        self._weight = table.column("respondent_weight", *["weight"] * (with_weight and "weight" not in taken))
+        self._exclude, self._table = table.column("exclude") if with_weight else None, table
+        self._weights = Numbers(table, self._weight or 0)
+        self.used = {*self._attributes.values(), *self._history.values(), self._weight, self._exclude}
+        self.found = set(self._attributes)
+
+    def read(self, row: int, cells: list[str]) -> dict[str, Any]:
+        profile: dict[str, Any] = {
+            "attributes": {name: self._text(cells[place]) for name, place in self._attributes.items()}
+        }
+        profile["history"] = [
+            {"question": text, "answer": cells[place]} for text, place in self._history.items() if cells[place]
+        ]
+        if self._exclude is not None:
+            profile["exclude"] = cells[self._exclude].replace(";", ",")
+        if self._weight is not None:
+            profile["weight"] = self._weights.read(row, cells[self._weight])
+        return profile
+
+    def _text(self, cell: str) -> str:
+        """34,5 in a semicolon file is the 34.5 that a platform would send."""
+        return cell.replace(",", ".") if self._table.delimiter == ";" and _DECIMAL_COMMA.fullmatch(cell) else cell
+
+
+def with_ids(data: bytes, name: str, id_column: str | None) -> tuple[Table, int]:
+    names = (id_column,) if id_column else ID_COLUMNS
+    table = tables.read(
+        data, name, tables.has_column(*names), f"a column named {names[0]}, or id_column to name another"
+    )
+    return table, table.column(*names) or 0
+
+
+def unused(table: Table, used: Iterable[int | None]) -> list[str]:
+    skip = set(used)
+    return [name for place, name in enumerate(table.header) if name and place not in skip]
+
+
+def pool_from_table(study: Study, data: bytes, name: str, id_column: str | None) -> Import:
+    table, ids = with_ids(data, name, id_column)
+    columns = ProfileColumns(study, table, with_weight=True)
+    for attribute in study.definition.attributes:
+        if attribute not in columns.found:
+            raise Invalid(
+                f"{name}: it has no column for the study's attribute {quoted(attribute)}; add one, even if blank"
+            )
+    plan = pool(
+        study,
+        ((f"{name}, row {row}: ", row, {"id": cells[ids], **columns.read(row, cells)}) for row, cells in table.rows),
+    )
+    plan.ignored_columns = unused(table, [ids, *columns.used])
+    return plan
+
+
+def predictions(view: View, items: Iterable[Located]) -> Import:
+    study = view.study
+    if study.definition.model != SUPPLIED:
+        raise Conflict('model: only a study whose model is "supplied" takes predictions; change its model first')
+    values: dict[str, dict[int, float]] = {}
+    first: dict[str, tuple[str, int]] = {}
+    for where, row, item in items:
+        each = validated(Supplied, item, where)
+        number = study.question_number(each.question_id, where + "question_id")
+        question = study.questions[number]
+        low, high = question.low, max(question.places) if question.max is None else question.max
+        if not low <= each.value <= high or (question.nominal and each.value not in question.places):
+            wanted = "the value of an option" if question.nominal else f"from {as_text(low)} to {as_text(high)}"
+            raise Invalid(
+                f"{where}value: {as_text(each.value)} does not fit {quoted(question.id)}; it must be {wanted}"
+            )
+        first.setdefault(each.person_id, (where, row))
+        if values.setdefault(each.person_id, {}).setdefault(number, each.value) != each.value:
+            raise Invalid(f"{where}value: this person and question already have another value above; keep one")
+    for person in queries.strangers(view.connection, study, first):
+        raise Invalid(
+            f"{first[person][0]}person_id: {quoted(person)} is not in the study; upload them to the pool first"
+        )
+    entries = [
+        {"id": p, "row": first[p][1], "version": study.version, "values": list(v.items())} for p, v in values.items()
+    ]
+    return Import("predictions", entries)
+
+
+def predictions_from_table(view: View, data: bytes, name: str, id_column: str | None) -> Import:
+    """Long (person_id, question_id, value), or wide with a column for each question."""
+    table, ids = with_ids(data, name, id_column)
+    question, value = table.column("question_id", "question"), table.column("value", "prediction")
+    columns = table.columns([view.study.questions[number].id for number in view.study.items])
+    if question is not None and value is not None:
+        columns = {"": value}
+    elif not columns:
+        raise Invalid(f"{name}: it needs the columns question_id and value, or a column named after each question")
+    readers = {place: Numbers(table, place) for place in columns.values()}
+
+    def items() -> Iterator[Located]:
+        for row, cells in table.rows:
+            for question_id, place in columns.items():
+                if (number := readers[place].read(row, cells[place])) is not None:
+                    item = {
+                        "person_id": cells[ids],
+                        "question_id": question_id or cells[question or 0],
+                        "value": number,
+                    }
+                    yield f"{name}, row {row}: ", row, item
+
+    plan = predictions(view, items())
+    plan.ignored_columns = unused(table, [ids, question, *columns.values()])
+    return plan

@@ -1,0 +1,182 @@
+"""Read a CSV or xlsx file as people really save it. Every table that Fieldwise reads comes through here."""
+
+import csv
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from bs4.dammit import UnicodeDammit
+from python_calamine import CalamineError, CalamineWorkbook
+
+from fieldwise.errors import Invalid, TooLarge, quoted
+from fieldwise.values import as_text
+
+DELIMITERS = ",;\t|"
+MAX_ROWS = 1_000_000
+MAX_CELLS = 10_000_000
+MAX_UNZIPPED = 256 * 2**20
+HEADER_WITHIN = 30  # rows
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", ".")  # how R, SPSS and spreadsheets write a blank
+
+Row = tuple[int, list[str]]  # its number as a spreadsheet shows it, and its cells
+IsHeader = Callable[[list[str]], bool]
+
+
+def key(name: str) -> str:
+    """Column names are compared without case, spaces, hyphens or underscores."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def decode(data: bytes) -> str:
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+@dataclass
+class Table:
+    name: str
+    header: list[str]
+    rows: list[Row]  # none is empty, and each is as long as the header
+    delimiter: str | None  # None for a spreadsheet
+
+    def error(self, row: int, cause: str, column: int | None = None) -> Invalid:
+        where = "" if column is None else f", column {quoted(self.header[column])}"
+        return Invalid(f"{self.name}, row {row}{where}: {cause}")
+
+    def column(self, *names: str) -> int | None:
+        """The column with the first of these names that the file has."""
+        for name in names:
+            for same in (lambda text: text, str.casefold, key):
+                places = [place for place, each in enumerate(self.header) if same(each) == same(name)]
+                if len(places) > 1:
+                    raise Invalid(
+                        f"{self.name}: {len(places)} columns are named {quoted(name)}; rename or remove all but one"
+                    )
+                if places:
+                    return places[0]
+        return None
+
+    def columns(self, names: Sequence[str]) -> dict[str, int]:
+        """Those of the names that the file has. Q1_1 never borrows the column of Q11, though both read q11."""
+        exact = {name.casefold() for name in names}
+        found = {name: place for name in names if (place := self.column(name)) is not None}
+        return {
+            name: place
+            for name, place in found.items()
+            if self.header[place] == name
+            or (self.header[place] not in names and self.header[place].casefold() == name.casefold())
+            or (
+                self.header[place].casefold() not in exact
+                and not re.search(r"\d[\s_-]+\d", name + "|" + self.header[place])
+            )
+        }
+
+
+def has_column(*names: str) -> IsHeader:
+    wanted = {key(name) for name in names}
+    return lambda cells: any(key(cell) in wanted for cell in cells)
+
+
+def read(data: bytes, name: str, is_header: IsHeader, expected: str) -> Table:
+    """The header is the first row that `is_header` accepts, so titles above it do no harm."""
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise Invalid(f"{name}: this is an old or password-protected Excel file; save it as xlsx or CSV")
+    try:
+        for delimiter, rows in (
+            _sheets(data, name) if data.startswith(b"PK\x03\x04") else _texts(decode(data), name, is_header)
+        ):
+            top = list(islice(rows, HEADER_WITHIN))
+            if (place := _header_place(top, is_header)) is not None:
+                return _table(name, top[place][1], top[place + 1 :], rows, delimiter)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError):
+        raise Invalid(f"{name}: this is not a readable xlsx file; save it again as xlsx or CSV") from None
+    raise Invalid(f"{name}: no header row was found; it needs {expected}")
+
+
+def _header_place(top: list[Row], is_header: IsHeader) -> int | None:
+    found = [place for place, (_, cells) in enumerate(top) if is_header(cells)]
+    # A title of one cell can be a column's name too, as "Questions" is.
+    return next((place for place in found if sum(map(bool, top[place][1])) > 1), found[0] if found else None)
+
+
+def _cleaned(rows: Iterable[Iterable[str]]) -> Iterator[Row]:
+    for number, cells in enumerate(rows, 1):
+        # Our own exports put an apostrophe before text that a spreadsheet would run.
+        row = [cell[1:] if cell[:1] == "'" and cell[1:2] in FORMULA_STARTS else cell for cell in map(str.strip, cells)]
+        if any(row):
+            yield number, row
+
+
+def _texts(text: str, name: str, is_header: IsHeader) -> Iterator[tuple[str | None, Iterator[Row]]]:
+    text = text.rstrip("\x1a")
+    if "\x00" in text:
+        raise Invalid(f"{name}: it holds NUL characters, so it is not a text file; save it as CSV UTF-8 or xlsx")
+
+    def rows(delimiter: str, source: str, strict: bool) -> Iterator[list[str]]:
+        reader = csv.reader(io.StringIO(source, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
+        start = 1
+        try:
+            for row in reader:
+                yield row
+                start += 1
+        except csv.Error:
+            if strict:
+                raise Invalid(
+                    f"{name}, row {start}: a quotation mark is misplaced or never closed, or a cell is too long"
+                ) from None
+
+    def width(delimiter: str) -> int:
+        top = list(islice(_cleaned(rows(delimiter, text[:2_000_000], strict=False)), HEADER_WITHIN))
+        place = _header_place(top, is_header)
+        return 0 if place is None else len(top[place][1])
+
+    delimiter = max(DELIMITERS, key=width)
+    yield delimiter, _cleaned(rows(delimiter, text, strict=True))
+
+
+def _sheets(data: bytes, name: str) -> Iterator[tuple[str | None, Iterator[Row]]]:
+    _check_workbook_size(data, name)
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    for sheet in workbook.sheet_names:
+        cells = workbook.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+        yield None, _cleaned([str(as_text(cell)) for cell in row] for row in cells)
+
+
+def _check_workbook_size(data: bytes, name: str) -> None:
+    """A sheet is loaded as a full rectangle, so one far-off cell in a tiny file could take all the memory."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_UNZIPPED:
+            raise TooLarge(f"{name}: it unpacks to over {MAX_UNZIPPED >> 20} MiB; save it as CSV, or split it")
+        if "xl/workbook.xml" not in archive.namelist():
+            raise Invalid(f"{name}: this is a zip file but not an xlsx workbook; unzip it, or save it as xlsx or CSV")
+        for part in archive.namelist():
+            rows = columns = 0
+            for cell in re.finditer(rb"""\br=["']([A-Za-z]+)(\d+)["'][^>]*(?<!/)>""", archive.read(part)):
+                column = 0
+                for letter in cell[1][:4].upper():
+                    column = column * 26 + letter - 64
+                rows, columns = max(rows, int(cell[2][:9])), max(columns, column)
+            if rows * columns > MAX_CELLS:
+                raise TooLarge(f"{name}: a sheet spans over {MAX_CELLS:,} cells; delete stray cells, or split it")
+
+
+def _table(name: str, header: list[str], top: list[Row], rest: Iterator[Row], delimiter: str | None) -> Table:
+    table, most = Table(name, header, [], delimiter), min(MAX_ROWS, MAX_CELLS // len(header))
+    named = max(place for place, cell in enumerate(header) if cell) + 1
+    shared: dict[str, str] = {}  # most cells repeat, and a copy of each would triple the memory
+    for number, cells in chain(top, rest):
+        if cells == header:  # files joined end to end
+            continue
+        if any(cells[named if delimiter else len(header) :]):
+            raise table.error(
+                number, "it has more cells than the header; put quotation marks around text that holds the separator"
+            )
+        if len(table.rows) == most:
+            raise TooLarge(f"{name}: it has over {MAX_ROWS:,} rows or {MAX_CELLS:,} cells; split it")
+        cells = [shared.setdefault(cell, cell) for cell in cells[: len(header)]]
+        table.rows.append((number, cells + [""] * (len(header) - len(cells))))
+    return table

@@ -1,0 +1,114 @@
+"""The web application, put together."""
+
+import asyncio
+import gc
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CollectorRegistry, ProcessCollector
+from starlette.exceptions import HTTPException
+
+from fieldwise import operations
+from fieldwise.admin import routes as admin
+from fieldwise.auth import routes as auth
+from fieldwise.errors import FieldwiseError, Invalid, describe
+from fieldwise.estimates import routes as estimates
+from fieldwise.fielding import routes as fielding
+from fieldwise.fielding.batcher import Batcher
+from fieldwise.files import routes as files
+from fieldwise.http.observing import Observer
+from fieldwise.http.replies import Json, problem
+from fieldwise.predictions import routes as predictions
+from fieldwise.records.store import Store
+from fieldwise.worker import Worker
+
+# Routes are tried in order, so the busiest come first.
+ROUTERS = (
+    fielding.field,
+    operations.health,
+    estimates.router,
+    admin.readers,
+    admin.router,
+    auth.router,
+    fielding.router,
+    files.router,
+    predictions.router,
+    operations.router,
+)
+
+
+class Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        description = super().openapi()
+        description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for path, methods in description["paths"].items():
+            for operation in methods.values():
+                operation["security"] = [] if path in ("/healthz", "/readyz") else [{"key": []}]
+        return description
+
+
+def create_app(store: Store, with_worker: bool = True) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        worker = Worker(store)
+        working = [asyncio.create_task(worker.run())] if with_worker else []
+        yield
+        worker.stopping.set()
+        await asyncio.gather(app.state.batcher.close(), *working)
+        store.database.close()
+
+    # The interactive pages are left out because they load scripts from a CDN.
+    app = Api(title="Fieldwise", version=version("fieldwise"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.state.store, app.state.batcher, app.state.field_keys = store, Batcher(store), {}
+    app.state.registry = CollectorRegistry()
+    ProcessCollector(registry=app.state.registry)
+    app.add_middleware(Observer, registry=app.state.registry)
+    for kind in (FieldwiseError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _explain)
+    for router in ROUTERS:
+        app.include_router(router)
+    return app
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        code = HTTPStatus(error.status_code).name.lower()
+        return Json(
+            {"error": code, "detail": f"{error.detail}; /openapi.json describes the routes"},
+            error.status_code,
+            error.headers,
+        )
+    if isinstance(error, RequestValidationError):
+        unlabelled = isinstance(error.body, bytes)
+        error = Invalid(
+            "body: send JSON, with Content-Type: application/json" if unlabelled else describe(error.errors())
+        )
+    assert isinstance(error, FieldwiseError)
+    return problem(error)
+
+
+class Server(uvicorn.Server):
+    def __init__(self, store: Store, host: str, port: int, with_worker: bool) -> None:
+        app = create_app(store, with_worker)
+        super().__init__(
+            uvicorn.Config(
+                app,
+                host,
+                port,
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                ws="none",
+                timeout_graceful_shutdown=20,
+            )
+        )
+
+    async def startup(self, sockets: Any = None) -> None:
+        await super().startup(sockets)
+        gc.freeze()  # or each full collection walks every imported module, and stalls a batch
