@@ -1,0 +1,3 @@
+from fieldwise.cli.main import main
+
+main()

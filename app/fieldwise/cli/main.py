@@ -1,0 +1,29 @@
+"""The `fieldwise` command."""
+
+import sys
+
+import typer
+
+from fieldwise.cli import replaying, serving
+from fieldwise.cli.output import say
+from fieldwise.errors import FieldwiseError
+
+app = typer.Typer(
+    help="Live adaptive survey fielding with prediction-powered estimates.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for commands in (replaying, serving):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="fieldwise")
+    except FieldwiseError as error:
+        say(f"Error: {error.detail}", stderr=True)
+        sys.exit(1)
+    except OSError as error:
+        say(f"Error: {error.filename or ''}: {error.strerror}".replace(": :", ":"), stderr=True)
+        sys.exit(1)

@@ -1,0 +1,122 @@
+"""Commands that field a survey through a service of their own."""
+
+import secrets
+import signal
+import socket
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fieldwise.cli import output
+from fieldwise.cli.output import say
+from fieldwise.client import Study
+
+if TYPE_CHECKING:
+    from fieldwise.simulation.replay import Recording
+
+app = typer.Typer()
+PANEL = "Try it"
+USUAL_PORT = 8000
+
+
+@contextmanager
+def _fielded(
+    recording: "Recording", budget: float, seed: int, port: int, own_database: bool, **definition: Any
+) -> Iterator[tuple[Study, str]]:
+    from fieldwise import logs
+    from fieldwise.settings import Settings
+    from fieldwise.simulation import replay
+
+    logs.configure("warning")
+    with tempfile.TemporaryDirectory() as folder:
+        settings = Settings.load()
+        if own_database or "database_url" not in settings.model_fields_set:
+            settings.database_url = f"sqlite:///{folder}/replay.db"
+        if own_database:
+            settings.redis_url = settings.admin_key = settings.public_url = None
+        with (
+            replay.with_recorded_model(settings, recording) as (settings, model),
+            replay.local_service(settings, port) as (client, key),
+        ):
+            study = replay.create(client, recording, budget, model, **definition)
+            with output.progress() as bars:
+                fielding, predicting = bars.add_task("Fielding", total=budget), bars.add_task("Predicting", total=None)
+                replay.field(study, recording, seed, lambda cost: bars.advance(fielding, cost))
+                replay.wait_for_predictions(
+                    study, lambda done, total: bars.update(predicting, completed=done, total=total)
+                )
+            _report(study, recording)
+            yield study, key
+
+
+def _report(study: Study, recording: "Recording") -> None:
+    from fieldwise.estimates.rows import items_of
+
+    status, estimates, rows, held = study.status(), study.estimates(), [], 0
+    items = [item for number, question in enumerate(recording.questions) for item in items_of(number, question)]
+    for item, row in zip(items, estimates, strict=True):
+        values = [value for value in recording.answers[:, item.number] if value == value]
+        truth = (
+            sum(value in item.values if item.values else value for value in values) / len(values) if values else None
+        )
+        low, high = row["ci_low"], row["ci_high"]
+        held += low is not None and high is not None and low <= (truth or 0) <= high
+        name = row["question_id"] + (f": {row['option']}" if row["option"] else "")
+        counts = (row["n"], row["n_paired"], row["n_pool"])
+        rows.append((name, *counts, row["human_mean"], row["estimate"], output.interval(low, high), truth))
+    output.table(("question", "n", "paired", "pool", "human", "estimate", "95% interval", "truth"), rows)
+    answers, paired = (sum({row["question_id"]: row[name] for row in estimates}.values()) for name in ("n", "n_paired"))
+    say(f"\nSpent {status['spent']:g} of {status['budget']:g} on {answers} answers, {paired} of them paired.")
+    say(f"{held} of {len(rows)} intervals hold the truth, which is the mean over everyone in the data.")
+    if status["remaining"] >= min(question.cost for question in recording.questions):
+        say("The recorded respondents ran out before the budget did.")
+
+
+@app.command(rich_help_panel=PANEL)
+def replay(
+    folder: Annotated[Path, typer.Argument(help="A dataset folder.")],
+    budget: Annotated[float, typer.Option(min=0, max=1e9)],
+    predictions: Annotated[str | None, typer.Option(help="A file in the folder's predictions/, without .csv.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Sets the order of arrival.")] = 0,
+) -> None:
+    """Field a recorded survey through the service, and print each estimate beside the truth.
+
+    It uses a temporary SQLite file, unless FIELDWISE_DATABASE_URL is set.
+    """
+    from fieldwise.files.datasets import Dataset
+    from fieldwise.simulation.replay import Recording
+
+    data = Dataset(folder)
+    recording = Recording(
+        data.questions, data.attributes, data.answers, data.predictions(predictions) if predictions else None
+    )
+    with _fielded(recording, budget, seed, 0, own_database=False, id=f"replay-{secrets.token_hex(3)}"):
+        pass
+
+
+@app.command(rich_help_panel=PANEL)
+def demo(
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="8000 if it is free, or else any.")] = None,
+    stay: Annotated[bool, typer.Option("--stay/--exit", help="Leave the service running.")] = True,
+) -> None:
+    """Field a small simulated survey, and leave the service running. Nothing is kept afterwards."""
+    from fieldwise.simulation.demo import recording
+
+    if port is None:
+        port = 0
+        with suppress(OSError), socket.create_server(("127.0.0.1", USUAL_PORT)):
+            port = USUAL_PORT
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    say("Fielding a transit survey. Its respondents and its model are simulated.\n")
+    study = {"id": "demo", "title": "Transit attitudes (simulated data)", "per_respondent": 1, "pool_size": 200}
+    with suppress(KeyboardInterrupt), _fielded(recording(), 600, 0, port, own_database=True, **study) as (live, key):
+        say(f"\nThe service is at {live.client.url}, and its admin key is {key}")
+        if stay:
+            say("Press Ctrl-C to stop.")
+        while stay:
+            time.sleep(1)

@@ -1,0 +1,86 @@
+"""Commands that run the service. Heavy modules are imported on use, so that every command starts quickly."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fieldwise.cli.output import say
+from fieldwise.errors import Invalid
+
+if TYPE_CHECKING:
+    from fieldwise.records.store import Store
+
+app = typer.Typer()
+PANEL = "Run the service"
+SHORTEST_PUBLIC_KEY = 16
+
+
+def open_store(migrating: bool) -> "Store":
+    from fieldwise import logs
+    from fieldwise.db.migrate import migrate, require_current
+    from fieldwise.records.store import Store
+    from fieldwise.settings import Settings
+
+    store = Store(Settings.load())
+    logs.configure(store.settings.log_level)
+    (migrate if migrating else require_current)(store.database)
+    return store
+
+
+@app.command(rich_help_panel=PANEL)
+def serve(
+    host: str = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    worker: Annotated[bool, typer.Option(help="Also make predictions in this process.")] = True,
+) -> None:
+    """Migrate the database, then serve the API and the dashboard."""
+    from fieldwise.auth.service import generate_admin_key
+    from fieldwise.server import Server
+
+    store = open_store(migrating=True)
+    given = store.settings.admin_key
+    if given and len(given.get_secret_value()) < SHORTEST_PUBLIC_KEY and host not in ("127.0.0.1", "::1", "localhost"):
+        raise Invalid(f"FIELDWISE_ADMIN_KEY needs {SHORTEST_PUBLIC_KEY} or more characters to listen beyond loopback")
+    if not given and (key := generate_admin_key(store)):
+        say(f"Admin key (shown only this once): {key}")
+    say(f"Serving on http://{host}:{port}")
+    Server(store, host, port, worker).run()
+
+
+@app.command(rich_help_panel=PANEL)
+def worker() -> None:
+    """Make predictions, plan pools and expire leases. Run as many as you like."""
+    import asyncio
+    import signal
+
+    from fieldwise.worker import Worker
+
+    store = open_store(migrating=True)
+
+    async def run() -> None:
+        one = Worker(store)
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda *_: loop.call_soon_threadsafe(one.stopping.set))
+        loop = asyncio.get_running_loop()
+        await one.run()
+
+    say("Worker started")
+    asyncio.run(run())
+
+
+@app.command(rich_help_panel=PANEL)
+def migrate() -> None:
+    """Bring the database to this version's schema."""
+    open_store(migrating=True)
+    say("The database is up to date.")
+
+
+@app.command(rich_help_panel=PANEL)
+def admin_key() -> None:
+    """Replace a generated admin key that was lost or exposed."""
+    from fieldwise.auth.service import generate_admin_key
+
+    store = open_store(migrating=False)
+    if store.settings.admin_key:
+        raise Invalid("the admin key comes from FIELDWISE_ADMIN_KEY; change it there, and restart")
+    say(f"Admin key (shown only this once): {generate_admin_key(store, replace=True)}")

@@ -1,0 +1,26 @@
+"""next-assignment against /healthz, with workers running: python -m benchmarks.assignments [sqlite|postgresql]"""
+
+from benchmarks.support import DATABASES, assignment_load, deployed, health_load
+from tests.support.servers import ADMIN_KEY
+
+for database in DATABASES:
+    with deployed(database) as service:
+        api = service.api
+        health = health_load(api)
+        print(f"{database}\n  /healthz: {health}")
+        rates = {}
+        for questions, connections in ((68, 1), (68, 64), (1000, 64)):
+            study = service.create(questions)
+            load = assignment_load(api, study.create_key("field"), study.id, connections=connections)
+            rates[questions] = load.rate
+            print(f"  {questions} questions, {connections} at once: {load}; {load.rate / health.rate:.2f} of /healthz")
+            study.delete("")
+        print(f"  1,000 questions run at {rates[1000] / rates[68]:.2f} of the rate of 68")
+
+        studies = [service.create() for _ in range(200)]
+        assignment_load(api, ADMIN_KEY, *(study.id for study in studies), seconds=3)  # each study's first call loads it
+        load = assignment_load(api, ADMIN_KEY, *(study.id for study in studies))
+        statuses = [study.status() for study in studies]
+        served, predicted = ([status[name] for status in statuses] for name in ("respondents", "predictions_done"))
+        print(f"  200 studies: {load}; each got {min(served)} to {max(served)} assignments")
+        print(f"    and {min(predicted)} to {max(predicted)} predictions")

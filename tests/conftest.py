@@ -1,0 +1,128 @@
+import os
+import secrets
+import shutil
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from fieldwise.client import Client
+from fieldwise.db.migrate import migrate
+from fieldwise.records import check
+from fieldwise.records.store import Store
+from fieldwise.server import Server
+from fieldwise.settings import Model, Settings
+from fieldwise.simulation.replay import in_background
+from tests.support import servers
+from tests.support.model import ScriptedModel
+from tests.support.studies import scale
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+hypothesis_settings.load_profile("seeded")
+
+for name in [name for name in os.environ if name.startswith("FIELDWISE_")]:
+    del os.environ[name]  # so that no test can reach a developer's own database or model
+
+
+def needs(found, what):
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    needs(servers.postgres_programs(), "PostgreSQL")
+    with servers.Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def redis_server():
+    needs(shutil.which("redis-server"), "Redis")
+    with servers.Redis() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not servers.SHARED.is_dir():
+        pytest.skip("the reference data is not beside this checkout")
+    return servers.SHARED
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/fieldwise.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+class Service:
+    """The whole service, with its worker, in this process and behind a real socket."""
+
+    def __init__(self, stack, folder, **settings):
+        self.store = Store(Settings(admin_key=servers.ADMIN_KEY, routers=folder, **settings))
+        migrate(self.store.database)
+        self.server = Server(self.store, "127.0.0.1", 0, with_worker=True)
+        self.url = stack.enter_context(in_background(self.server))
+        self.client = stack.enter_context(Client(self.url, servers.ADMIN_KEY))
+
+    def create(self, *questions, budget=1000, **definition):
+        questions = questions or [scale("a"), scale("b")]
+        return self.client.create_study(
+            {"id": f"s{secrets.token_hex(4)}", "budget": budget, "questions": questions, **definition}
+        )
+
+    def add_model(self, endpoint, **settings):
+        name = f"m{secrets.token_hex(4)}"
+        self.store.settings.models[name] = Model(**{"model": "scripted", "base_url": endpoint.url, **settings})
+        return name
+
+    def with_key(self, study, role):
+        return Client(self.url, study.create_key(role)).study(study.id)
+
+
+@pytest.fixture(scope="session")
+def sqlite_service(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("service")
+    with ExitStack() as stack:
+        yield Service(stack, folder, database_url=f"sqlite:///{folder}/fieldwise.db")
+
+
+@pytest.fixture(scope="session")
+def postgresql_service(tmp_path_factory, postgres):
+    needs(shutil.which("redis-server"), "Redis")
+    with ExitStack() as stack:
+        redis_url = stack.enter_context(servers.Redis()).url
+        yield Service(
+            stack, tmp_path_factory.mktemp("service"), database_url=postgres.new_database(), redis_url=redis_url
+        )
+
+
+def checked(running):
+    """Whatever a test did, the stored statistics and money must match the rows afterwards."""
+    yield running
+    wrong = []
+    for study in running.client.studies():
+        with running.store.read(study["id"]) as view:
+            wrong += check.differences(view)
+        running.client.study(study["id"]).delete("")
+    assert wrong == []
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def service(request):
+    yield from checked(request.getfixturevalue(f"{request.param}_service"))
+
+
+@pytest.fixture
+def local(sqlite_service):
+    """For tests in which the database plays no part that `service` tests do not already cover."""
+    yield from checked(sqlite_service)
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as endpoint:
+        yield endpoint

@@ -1,0 +1,56 @@
+"""Shorthand for building and fielding studies."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from fieldwise.client import ApiError
+from tests.support.servers import eventually
+
+
+def scale(name, options=5, **more):
+    labels = [{"value": value, "label": f"Level {value}"} for value in range(1, options + 1)]
+    return {"id": name, "text": f"How about {name}?", "options": labels, **more}
+
+
+def numeric(name, low=0, high=100, **more):
+    return {"id": name, "text": f"How many {name}?", "min": low, "max": high, **more}
+
+
+def ask(study, person, answer, attributes=None, **more):
+    """One respondent answers their next assignment. `answer` is a value, or a function of the question's id."""
+    reply = study.next_assignment(str(person), attributes, **more)
+    if reply["status"] == "assigned":
+        study.respond(
+            str(person), {q["id"]: answer(q["id"]) if callable(answer) else answer for q in reply["questions"]}
+        )
+    return reply
+
+
+def at_once(action, items, threads=16):
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(action, items))
+
+
+def settled(study, seconds=60):
+    return eventually(lambda: (status := study.status())["predictions_pending"] == 0 and status, seconds)
+
+
+def units(study):
+    return {unit["id"]: unit for unit in study.status()["units"]}
+
+
+def notices(study):
+    return {notice["kind"]: notice["detail"] for notice in study.status()["attention"]}
+
+
+def estimate_of(study, question, **params):
+    return next(row for row in study.estimates(**params) if row["question_id"] == question)
+
+
+def refused(status, action, *arguments, **named):
+    """The detail of the error that the call must give."""
+    with pytest.raises(ApiError) as caught:
+        action(*arguments, **named)
+    assert caught.value.status == status, caught.value.detail
+    return caught.value.detail
