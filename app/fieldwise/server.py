@@ -28,10 +28,9 @@ from fieldwise.predictions import routes as predictions
 from fieldwise.records.store import Store
 from fieldwise.worker import Worker
 
-# Routes are tried in order, so the busiest come first.
 ROUTERS = (
-    fielding.field,
     operations.health,
+    fielding.field,
     estimates.router,
     admin.readers,
     admin.router,
@@ -68,6 +67,7 @@ def create_app(store: Store, with_worker: bool = True) -> FastAPI:
     app.state.store, app.state.batcher, app.state.field_keys = store, Batcher(store), {}
     app.state.registry = CollectorRegistry()
     ProcessCollector(registry=app.state.registry)
+    app.add_middleware(fielding.Shortcut)
     app.add_middleware(Observer, registry=app.state.registry)
     for kind in (FieldwiseError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)
@@ -112,3 +112,4 @@ class Server(uvicorn.Server):
     async def startup(self, sockets: Any = None) -> None:
         await super().startup(sockets)
         gc.freeze()  # or each full collection walks every imported module, and stalls a batch
+        gc.set_threshold(20_000, 20, 50)  # a batch makes thousands of objects, and few cycles

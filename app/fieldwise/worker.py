@@ -22,7 +22,7 @@ from fieldwise.records.store import Store
 
 SWEEP_SECONDS = 0.2
 LANES_AT_ONCE = 32
-PLANNING_SHARE = 0.1  # of the time, for a study that keeps changing
+PLANNING_REST = 9  # times as long as it took
 
 
 class Worker:
@@ -30,13 +30,16 @@ class Worker:
         self._store, self._settings = store, store.settings
         self.stopping = asyncio.Event()
         self._waiting: list[tuple[str, str]] = []
-        self._plan_after: dict[str, float] = {}
         self._limiter = rates.limiter(self._settings.redis_url)
         self._gates: dict[str, rates.Gate] = {}
 
     async def run(self) -> None:
         """Until `stopping` is set; calls in flight are then finished and stored."""
-        chores: dict[Callable[[], None], float] = {self._tend_studies: SWEEP_SECONDS, self._recover_imports: 2}
+        chores: dict[Callable[[], None], float] = {
+            self._plan: SWEEP_SECONDS,
+            self._expire_leases: 1,
+            self._recover_imports: 2,
+        }
         await asyncio.gather(
             self._repeat(self._work_queue, 1),
             *(self._repeat(partial(asyncio.to_thread, chore), seconds) for chore, seconds in chores.items()),
@@ -83,28 +86,32 @@ class Worker:
         one = lane.Lane(self._store, name, width, gate, self.stopping)
         await one.run(lambda: [study_id for queue, study_id in self._waiting if queue == name])
 
-    def _tend_studies(self) -> None:
-        columns, now = studies.c, time.time()
-        query = sa.select(columns.id, columns.next_expiry <= now, columns.planned != columns.tick)
-        with self._store.database.read() as connection:
-            due = connection.execute(
-                query.where((columns.next_expiry <= now) | (columns.planned != columns.tick))
-            ).all()
-        for study_id, expiring, changed in due:
+    def _expire_leases(self) -> None:
+        for study_id in self._studies(studies.c.next_expiry <= time.time()):
+            with suppress(NotFound):
+                leases.expire_all(self._store, study_id)
+
+    def _plan(self) -> None:
+        """Studies that have changed take turns, and planning leaves most of the time to the field."""
+        for study_id in self._studies(studies.c.planned != studies.c.tick):
+            began = time.monotonic()
             try:
-                if expiring:
-                    leases.expire_all(self._store, study_id)
-                if changed and time.monotonic() >= self._plan_after.get(study_id, 0):
-                    began = time.monotonic()
-                    planner.plan(self._store, study_id)
-                    self._plan_after[study_id] = began + (time.monotonic() - began) * len(due) / PLANNING_SHARE
+                planner.plan(self._store, study_id)
             except NotFound:
-                self._plan_after.pop(study_id, None)
+                continue
             except Unavailable:
                 raise
             except Exception:  # one study's fault must not stop the others' work
                 log.exception("a study could not be planned", study=study_id)
-                self._plan_after[study_id] = time.monotonic() + 10
+            rested = time.monotonic() + (time.monotonic() - began) * PLANNING_REST
+            while time.monotonic() < rested and not self.stopping.is_set():
+                time.sleep(0.01)
+            if self.stopping.is_set():
+                return
+
+    def _studies(self, condition: sa.ColumnElement[bool]) -> list[str]:
+        with self._store.database.read() as connection:
+            return list(connection.scalars(sa.select(studies.c.id).where(condition)))
 
     def _recover_imports(self) -> None:
         imports.recover(self._store)

@@ -106,6 +106,7 @@ def upgrade() -> None:
     op.create_table(
         "definitions",
         sa.Column("study", sa.Integer(), nullable=False),
+        sa.Column("edition", sa.Integer(), nullable=False),
         sa.Column("definition", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("predictors", sa.JSON(none_as_null=True), nullable=False),
         sa.ForeignKeyConstraint(
@@ -128,6 +129,9 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("study", "rank"),
         sqlite_with_rowid=False,
     )
+    with op.batch_alter_table("erased", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_erased_rank"), ["rank"], unique=True)
+
     op.create_table(
         "imports",
         sa.Column("study", sa.Integer(), nullable=False),
@@ -219,7 +223,7 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     with op.batch_alter_table("people", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_people_study_rank"), ["study", "rank"], unique=True)
+        batch_op.create_index(batch_op.f("ix_people_rank"), ["rank"], unique=True)
 
     op.create_table(
         "predictions",
@@ -228,7 +232,7 @@ def upgrade() -> None:
         sa.Column("question", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("version", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
-        sa.Column("queue", sa.Text(), nullable=False),
+        sa.Column("queue", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("priority", sa.Integer(), nullable=False),
         sa.Column("due", sa.Double(), nullable=False),
         sa.Column("attempts", sa.Integer(), nullable=False),
@@ -256,7 +260,7 @@ def upgrade() -> None:
         )
         batch_op.create_index(
             "ix_predictions_request",
-            ["study", "request"],
+            ["request"],
             unique=False,
             sqlite_where=sa.text("request IS NOT NULL"),
             postgresql_where=sa.text("request IS NOT NULL"),

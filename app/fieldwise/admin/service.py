@@ -31,7 +31,7 @@ def create(store: Store, definition: Definition, actor: str) -> dict[str, Any]:
                 "definition": definition.model_dump(mode="json"),
                 "predictors": predictors.model_dump(mode="json"),
             }
-            connection.execute(sa.insert(tables.definitions).values(study=pk, **stored))
+            connection.execute(sa.insert(tables.definitions).values(study=pk, edition=0, **stored))
             entry = {"at": time.time(), "actor": actor, "action": "create", "detail": {"budget": definition.budget}}
             connection.execute(sa.insert(tables.audit).values(study=pk, **entry))
     except sa.exc.IntegrityError:

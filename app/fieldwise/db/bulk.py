@@ -13,27 +13,30 @@ def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[st
     """Insert rows, or overwrite those that have the same primary key. All rows have the same fields."""
     if not rows:
         return
-    names, dialect = tuple(rows[0]), connection.dialect.name
-    statement = _upsert(table, names, dialect)
-    if dialect == "postgresql":
-        connection.exec_driver_sql(statement, (to_json(rows),))
+    names = tuple(rows[0])
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(_upsert(table, names, 0), (to_json(rows),))
         return
+    # SQLite's executemany gives up the interpreter at every row. Sizes are powers of two, so that few are prepared.
     as_json = [place for place, name in enumerate(names) if isinstance(table.c[name].type, sa.JSON)]
-    values = []
-    for row in rows:
-        fields = [row[name] for name in names]
+    start = 0
+    while start < len(rows):
+        size = min(1 << (len(rows) - start).bit_length() - 1, 256)
+        values = [row[name] for row in rows[start : start + size] for name in names]
         for place in as_json:
-            if fields[place] is not None:
-                fields[place] = to_json(fields[place])
-        values.append(tuple(fields))
-    connection.exec_driver_sql(statement, values)
+            values[place :: len(names)] = [
+                None if each is None else to_json(each) for each in values[place :: len(names)]
+            ]
+        connection.exec_driver_sql(_upsert(table, names, size), tuple(values))
+        start += size
 
 
 @cache
-def _upsert(table: sa.Table, names: tuple[str, ...], dialect: str) -> str:
+def _upsert(table: sa.Table, names: tuple[str, ...], size: int) -> str:
+    """For `size` rows of parameters or, if it is 0, for one parameter that holds them all as JSON."""
     columns = ", ".join(f'"{name}"' for name in names)
-    source = f"VALUES ({', '.join('?' * len(names))})"
-    if dialect == "postgresql":
+    source = "VALUES " + ", ".join([f"({', '.join('?' * len(names))})"] * size)
+    if not size:
         source = f"SELECT {columns} FROM json_populate_recordset(NULL::{table.name}, %s::json)"
     statement = f"INSERT INTO {table.name} ({columns}) {source}"
     key = [column.name for column in table.primary_key]
@@ -44,25 +47,24 @@ def _upsert(table: sa.Table, names: tuple[str, ...], dialect: str) -> str:
 
 
 def among(
-    connection: sa.Connection, table: sa.Table, study: int, column: str, values: Sequence[Any], width: int | None = None
+    connection: sa.Connection, column: sa.Column[Any], values: Sequence[Any], study: int | None = None, width: int = 0
 ) -> Sequence[Any]:
-    """A study's rows whose indexed `column` has one of the values; only their first `width` columns, if given."""
+    """Rows whose indexed `column` has one of the values; only their first `width` columns, if that is given."""
     if not values:
         return []
-    statement = _among(table, column, width, connection.dialect.name)
+    statement = _among(column.table, column.name, study is not None, width, connection.dialect.name)
     return connection.execute(statement, {"study": study, "values": to_json(values)}).all()
 
 
 @cache
-def _among(table: sa.Table, column: str, width: int | None, dialect: str) -> sa.TextualSelect:
-    selected = list(table.c)[:width]
+def _among(table: sa.Table, column: str, by_study: bool, width: int, dialect: str) -> sa.TextualSelect:
+    selected = list(table.c)[: width or None]
     columns = ", ".join(f't."{each.name}"' for each in selected)
-    match = f"FROM json_each(:values) v CROSS JOIN {table.name} t WHERE t.study = :study AND t.{column} = v.value"
+    where = f"WHERE {'study = :study AND ' * by_study}{column} ="
+    match = f"FROM json_each(:values) v CROSS JOIN {table.name} t {where} v.value"
     if dialect == "postgresql":
         # OFFSET 0 makes each value its own index look-up, whatever the planner believes about the table's size.
         value = "CAST(v AS integer)" if isinstance(table.c[column].type, sa.Integer) else "v"
-        match = (
-            "FROM json_array_elements_text(CAST(:values AS json)) v, LATERAL "
-            f"(SELECT * FROM {table.name} WHERE study = :study AND {column} = {value} OFFSET 0) t"
-        )
+        each = f"SELECT * FROM {table.name} {where} {value} OFFSET 0"
+        match = f"FROM json_array_elements_text(CAST(:values AS json)) v, LATERAL ({each}) t"
     return sa.text(f"SELECT {columns} {match}").columns(*selected)

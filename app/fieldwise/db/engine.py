@@ -81,11 +81,19 @@ def _engine(url: sa.URL, size: int, **options: Any) -> sa.Engine:
 
 
 def _sqlite(url: sa.URL, begin: str, size: int) -> sa.Engine:
-    engine = _engine(url, size, connect_args={"timeout": WAIT_SECONDS, "isolation_level": None})
+    engine = _engine(
+        url, size, connect_args={"timeout": WAIT_SECONDS, "isolation_level": None, "cached_statements": 256}
+    )
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+        for pragma in (
+            "journal_mode=WAL",
+            "synchronous=FULL",
+            "foreign_keys=ON",
+            "secure_delete=ON",
+            "wal_autocheckpoint=4000",
+        ):
             connection.execute(f"PRAGMA {pragma}")
 
     @sa.event.listens_for(engine, "begin")
@@ -103,8 +111,11 @@ def _postgresql(url: sa.URL, isolation: str) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
-        # Every query has an index to use. A plan cached while a table was empty would scan it ever after.
-        connection.execute(f"SET lock_timeout = '{WAIT_SECONDS}s'; SET enable_seqscan = off; SET jit = off")
+        # Every query has an index that gives its rows in order. A study grows from nothing in minutes, faster than
+        # the planner's statistics, which would otherwise have it scan and sort what it takes to be a few rows.
+        for method in ("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit"):
+            connection.execute(f"SET {method} = off")
+        connection.execute(f"SET lock_timeout = '{WAIT_SECONDS}s'")
         connection.commit()
 
     return engine

@@ -12,7 +12,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, Text
 metadata = sa.MetaData(naming_convention={"ix": "ix_%(table_name)s_%(column_0_N_name)s"})
 
 Json = sa.JSON(none_as_null=True)
-Digest = Text().with_variant(Text(collation="C"), "postgresql")
+Bytewise = Text().with_variant(Text(collation="C"), "postgresql")
 Serial = BigInteger().with_variant(Integer(), "sqlite")
 
 
@@ -60,7 +60,9 @@ studies = sa.Table(
 )
 
 # Apart from `studies`, so that a write does not copy a large definition along with the counters.
-definitions = _keyed("definitions", {}, _required("definition", Json), _required("predictors", Json))
+definitions = _keyed(
+    "definitions", {}, _required("edition", Integer), _required("definition", Json), _required("predictors", Json)
+)
 
 keys = sa.Table(
     "keys",
@@ -87,7 +89,7 @@ people = _keyed(
     "people",
     {"person": Integer},
     _required("id", Text),
-    _required("rank", Digest),  # a keyed hash of the id: both the way to look one up and a random order
+    _required("rank", Bytewise),  # see `Study.rank`
     _required("origin", Text),
     _required("attributes", Json),
     Column("history", Json),
@@ -98,10 +100,11 @@ people = _keyed(
     Column("last_post", Text),
     _required("created_at", Double),
     _required("tick", BigInteger),
-    sa.Index(None, "study", "rank", unique=True),
+    # Without `study`, here and for `request`: given both, a planner with stale statistics scans the primary key.
+    sa.Index(None, "rank", unique=True),
 )
 
-erased = _keyed("erased", {"rank": Digest})
+erased = _keyed("erased", {"rank": Bytewise}, sa.Index(None, "rank", unique=True))
 
 assignments = _keyed(
     "assignments",
@@ -132,7 +135,7 @@ predictions = _keyed(
     "predictions",
     {"person": Integer, "question": Integer, "version": Integer},
     _required("state", Text),
-    _required("queue", Text),
+    _required("queue", Bytewise),
     _required("priority", Integer),
     _required("due", Double),
     _required("attempts", Integer),
@@ -144,7 +147,7 @@ predictions = _keyed(
     _required("input_tokens", Integer),
     _required("output_tokens", Integer),
     _partial("ix_predictions_pending", "state = 'pending'", "study", "queue", "priority", "due"),
-    _partial("ix_predictions_request", "request IS NOT NULL", "study", "request"),
+    _partial("ix_predictions_request", "request IS NOT NULL", "request"),
 )
 
 tallies = _keyed("tallies", {"name": Text}, _required("sums", Json), _required("tick", BigInteger))

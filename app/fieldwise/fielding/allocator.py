@@ -33,9 +33,10 @@ class Allocator:
     @staticmethod
     def of(book: Book) -> "Allocator":
         allocator: Allocator | None = book.memory.allocator
-        if allocator is None or allocator.study is not book.study:
+        if allocator is None or (allocator.study is not book.study and _basis(allocator.study) != _basis(book.study)):
             allocator = book.memory.allocator = Allocator(book)
         else:
+            allocator.study = book.study
             allocator._catch_up(book)
         book.tallies.changed.clear()
         return allocator
@@ -92,3 +93,7 @@ class Allocator:
             available[list(drawn)] = False
         unit = int(self._policy.choose(self._need, self._n, available, self.study.design, self._rng, self._least))
         return unit if unit >= 0 else None
+
+
+def _basis(study: Study) -> tuple[object, ...]:
+    return study.edition, study.version, study.predictors.active

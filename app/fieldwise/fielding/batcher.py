@@ -9,6 +9,7 @@ from fieldwise.fielding.service import Reply, Ticket
 from fieldwise.records.store import Store
 
 BATCH = 256
+LOOP_TURNS = 3  # from a socket being readable to its call being queued
 STUDIES_QUEUED = 10  # the whole process may hold this many full queues
 
 Waiting = list[tuple[Ticket, "asyncio.Future[Reply]"]]
@@ -40,7 +41,7 @@ class Batcher:
 
     async def _drain(self, study_id: str, queue: Waiting) -> None:
         loop = asyncio.get_running_loop()
-        while queue:
+        while await _gathered(queue):
             batch, queue[:BATCH] = queue[:BATCH], []
             results = await loop.run_in_executor(self._threads, self._run, study_id, [ticket for ticket, _ in batch])
             self.waiting -= len(batch)
@@ -65,3 +66,14 @@ class Batcher:
     async def close(self) -> None:
         await asyncio.gather(*self._tasks)
         self._threads.shutdown()
+
+
+async def _gathered(queue: Waiting) -> bool:
+    """Let the loop send its replies and read the calls that have arrived, so that it does not fight the next batch
+    for the interpreter. This waits for nothing: it ends as soon as the loop has found no more calls."""
+    before = -1
+    while before < len(queue) < BATCH:
+        before = len(queue)
+        for _ in range(LOOP_TURNS):
+            await asyncio.sleep(0)
+    return bool(queue)

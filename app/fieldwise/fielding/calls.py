@@ -18,7 +18,7 @@ async def read_ticket(request: Request, route: Route, key: Key) -> Ticket:
     try:
         fields = await _fields(limited(request, FIELD_CALL_BYTES))
         fields = nested(fields)
-        call = Call(respondent_id="test", test=True) if is_test(fields) else validated(Call, fields | {"test": False})
+        call = Call(respondent_id="test", test=True) if is_test(fields) else validated(Call, fields)
     except FieldwiseError as error:
         return Ticket(route, key, error, fields)
     return Ticket(route, key, call, fields)

@@ -1,13 +1,15 @@
 """The two routes that platforms call, and the admin's routes for respondents."""
 
+import re
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fieldwise.auth import service as auth
-from fieldwise.auth.access import PROBLEMS, STUDY, Caller, Handler, TheStore, bearer, guarded
+from fieldwise.auth.access import PROBLEMS, STUDY, Caller, TheStore, bearer, guarded
 from fieldwise.errors import FieldwiseError, Forbidden, Unauthorized
 from fieldwise.fielding import exclusions, refusals
 from fieldwise.fielding.calls import read_ticket
@@ -23,18 +25,29 @@ PREFLIGHT = {
 }
 
 
-class FieldRoute(APIRoute):
-    """Described by FastAPI but called directly: resolving dependencies would cost as much as the work."""
+class Shortcut:
+    """Takes field calls straight to their handler. FastAPI's routing and dependencies cost as much as the work."""
 
-    def get_route_handler(self) -> Handler:
-        async def direct(request: Request) -> Response:
-            reply: Response = await self.endpoint(request, request.path_params["study_id"])
-            return reply
+    _PATH = re.compile(r"/v1/studies/([^/]+)/(next-assignment|responses)")
 
-        return direct
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._routes = {
+            route.path.rpartition("/")[2]: route
+            for route in field.routes
+            if isinstance(route, APIRoute) and route.methods == {"POST"}
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        found = scope.get("method") == "POST" and self._PATH.fullmatch(scope["path"])
+        if not found:
+            return await self._app(scope, receive, send)
+        route = scope["route"] = self._routes[found[2]]
+        reply: Response = await route.endpoint(Request(scope, receive), found[1])
+        return await reply(scope, receive, send)
 
 
-field = APIRouter(tags=["field"], route_class=FieldRoute, responses=PROBLEMS)
+field = APIRouter(tags=["field"], responses=PROBLEMS)
 router = guarded("respondents")
 _BODY = documented(Call, "application/x-www-form-urlencoded")
 
@@ -70,10 +83,11 @@ async def _cors(request: Request, study_id: str) -> dict[str, str]:
 
 
 async def _serve(request: Request, study_id: str, route: Route) -> Response:
-    state, secret = request.app.state, bearer(request)
+    state, secret = request.app.state, ""
     # A study's keys can be remembered, because each batch checks them again under the study's lock.
     known: dict[str, auth.Key] = state.field_keys
     try:
+        secret = bearer(request)
         key = known.get(secret) or auth.settings_key(state.store, secret)
         if key is None:
             key = await run_in_threadpool(auth.identify, state.store, secret)

@@ -27,6 +27,10 @@ def _blank_as_none(value: Any) -> Any:
     return None if as_text(value) == "" else value
 
 
+def _is_true(value: Any) -> bool:
+    return str(value).lower() in ("true", "1", "yes", "on")
+
+
 Blankable = BeforeValidator(_blank_as_none)
 
 
@@ -51,7 +55,7 @@ class Call(Profile):
     assignment_id: Annotated[Name | None, Blankable] = None
     answers: dict[str, Any] = Field(default_factory=dict, max_length=MAX_QUESTIONS)
     token: Annotated[Name | None, Blankable] = Field(None, description="With a public key: the respondent's token.")
-    test: bool = False
+    test: Annotated[bool, BeforeValidator(_is_true)] = False
 
 
 class AssignmentReply(BaseModel):
@@ -95,5 +99,5 @@ def is_test(fields: dict[str, Any]) -> bool:
         or "{{%" in respondent
         or NOT_A_PERSON in (respondent, fields.get("assignmentId"), fields.get("assignment_id"))
         or str(fields.get("Q_CHL")).lower() in ("preview", "test")
-        or str(fields.get("test")).lower() in ("true", "1", "yes", "on")
+        or _is_true(fields.get("test"))
     )

@@ -38,27 +38,43 @@ class Job:
     request: Request
 
 
+def _waiting_query() -> sa.Select[Any]:
+    """Each study's next queue after a given one, and when the first of its paired and pool rows fall due."""
+    first = sa.select(rows.queue).where(PENDING, rows.study == studies.c.pk, rows.queue > sa.bindparam("after"))
+    queue = first.order_by(rows.queue).limit(1).scalar_subquery().label("queue")
+    heads = sa.select(studies.c.pk, studies.c.id, studies.c.usage, queue).subquery()
+    ours = sa.select(rows.due).where(PENDING, rows.study == heads.c.pk, rows.queue == heads.c.queue)
+    dues = (ours.where(rows.priority == each).order_by(rows.due).limit(1).scalar_subquery() for each in (PAIRED, POOL))
+    return sa.select(heads.c.id, heads.c.usage, heads.c.queue, *dues).where(heads.c.queue.is_not(None))
+
+
+_WAITING = _waiting_query()
+
+
 def waiting(store: Store, now: float) -> list[tuple[str, str]]:
-    """Each queue and study that has rows due and is not held, without a scan of the backlog."""
-    found = []
-    first = sa.select(rows.queue).where(PENDING, rows.study == studies.c.pk).order_by(rows.queue).limit(1)
+    """Each queue and study that has rows due and is not held. It takes one query a queue, and scans no backlog."""
+    found, after = {}, ""
     with store.database.read() as connection:
-        heads = sa.select(studies.c.pk, studies.c.id, studies.c.usage, first.scalar_subquery().label("queue"))
-        for pk, study_id, stored, queue in connection.execute(heads.where(first.exists())).all():
-            ours = sa.select(rows.queue).where(PENDING, rows.study == pk)
-            while queue is not None:
-                due = ours.where(rows.queue == queue, rows.priority.in_((PAIRED, POOL)), rows.due <= now).limit(1)
-                if not Usage.model_validate(stored).is_held(queue, now) and connection.scalar(due):
-                    found.append((queue, study_id))
-                queue = connection.scalar(ours.where(rows.queue > queue).order_by(rows.queue).limit(1))
-    return found
+        while heads := connection.execute(_WAITING, {"after": after}).all():
+            after = min(head.queue for head in heads)
+            for study_id, usage, queue, *dues in heads:
+                if any(due is not None and due <= now for due in dues):
+                    found[queue, study_id] = not Usage.model_validate(usage).is_held(queue, now)
+    return [pair for pair, free in found.items() if free]
+
+
+_DUE = (
+    sa.select(rows.person, rows.question, rows.version)
+    .where(PENDING, *(rows[name] == sa.bindparam(name) for name in ("study", "queue", "priority")))
+    .where(rows.due <= sa.bindparam("now"))
+    .order_by(rows.due)
+    .limit(sa.bindparam("limit"))
+)
 
 
 def due(book: Book, queue: str, priority: int, limit: int) -> list[tuple[Record, Prediction]]:
-    query = sa.select(rows.person, rows.question, rows.version).where(
-        PENDING, rows.study == book.head.pk, rows.queue == queue, rows.priority == priority, rows.due <= book.now
-    )
-    keys = book.connection.execute(query.order_by(rows.due).limit(limit)).all() if limit > 0 else []
+    wanted = {"study": book.head.pk, "queue": queue, "priority": priority, "now": book.now, "limit": limit}
+    keys = book.connection.execute(_DUE, wanted).all() if limit > 0 else []
     records = book.by_number(key.person for key in keys)
     return [(records[person], records[person].predictions[question][version]) for person, question, version in keys]
 
@@ -93,7 +109,7 @@ def claim(store: Store, study_id: str, name: str, limit: int) -> tuple[list[Job]
             Request(model, prompt_for(book.study, record.person, row.question, row.route), frozen.features)
             for record, row in found
         ]
-        digests = [request.digest for request in requests]
+        digests = [book.study.keyed_hash(request.digest) for request in requests]
         twins, jobs = _twins(book, digests), []
         for (record, row), request, digest in zip(found, requests, digests, strict=True):
             twin = twins.get(digest)
@@ -118,7 +134,7 @@ def _twins(book: Book, digests: list[str]) -> dict[str, Any]:
     if not digests:
         return {}
     query = sa.select(rows.request, rows.state, rows.due, rows.value, rows.distribution).where(
-        rows.study == book.head.pk, rows.request.is_not(None), rows.request.in_(digests)
+        rows.request.is_not(None), rows.request.in_(digests)
     )
     return {row.request: row for row in book.connection.execute(query) if row.state == "done" or row.due > book.now}
 

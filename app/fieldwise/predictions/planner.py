@@ -99,11 +99,9 @@ def _pick(view: View, short: dict[int, Shortfall]) -> dict[int, list[int]]:
     study, after, total = view.study, "", 0
     left = {question: each.count for question, each in short.items()}
     picks: dict[int, list[int]] = {}
-    while (
-        left and total < ROWS_AT_ONCE and (page := queries.people_after(view.connection, study.pk, "rank", after, 200))
-    ):
+    while left and total < ROWS_AT_ONCE and (page := queries.people_by_rank(view.connection, study, after, 200)):
         after = page[-1].rank
-        rows = among(view.connection, tables.predictions, study.pk, "person", [person.person for person in page], 4)
+        rows = among(view.connection, tables.predictions.c.person, [person.person for person in page], study.pk, 4)
         taken = {(person, question) for _, person, question, version in rows if version == study.version}
         for person in page:
             if person.exclusion is not None or total >= ROWS_AT_ONCE:
@@ -128,7 +126,7 @@ def _want(book: Book, record: Record, questions: list[int]) -> None:
 def _backfill(book: Book) -> None:
     """Predict again, under the new version, for a page of the people already asked."""
     study, after = book.study, book.head.usage["backfilled"]
-    page = queries.people_after(book.connection, study.pk, "person", after, 200) if study.queue else []
+    page = queries.people_after(book.connection, study.pk, after, 200) if study.queue else []
     for record in book.by_number(person.person for person in page).values():
         for assignment in record.assignments.values():
             with book.changing(record, assignment.unit):

@@ -52,7 +52,7 @@ def forecast(store: Store, study_id: str) -> dict[str, Any]:
     """For the whole study: the paired predictions that its budget will bring, and at most its full pools."""
     with store.read(study_id) as view:
         study, head = view.study, view.head
-        people = [Person(*row) for row in queries.people_after(view.connection, study.pk, "rank", "", SAMPLED)]
+        people = [Person(*row) for row in queries.people_by_rank(view.connection, study, "", SAMPLED)]
         asked = sum(view.tallies[f"unit:{unit}"]["assigned"] for unit in study.unit_of.values())
     people = people or [_imagined(profiles.Checked(dict.fromkeys(study.definition.attributes, "a typical value")))]
     questions = list(study.items)[:: len(study.items) // SAMPLED + 1]

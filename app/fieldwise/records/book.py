@@ -1,6 +1,6 @@
 """One locked transaction on a study. It keeps rows, money and tallies in step, and writes them together."""
 
-import secrets
+import random
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -51,15 +51,15 @@ class Book:
         """Fetch people ahead of `find`, with one query for them all."""
         wanted = {self.study.rank(each): each for each in person_ids if each not in self._by_id}
         self._by_id.update(dict.fromkeys(wanted.values()))
-        self._keep(among(self.connection, tables.people, self.head.pk, "rank", list(wanted)))
+        self._keep(among(self.connection, tables.people.c.rank, list(wanted)))
         if self.head.erased:
-            gone = among(self.connection, tables.erased, self.head.pk, "rank", list(wanted))
+            gone = among(self.connection, tables.erased.c.rank, list(wanted))
             self._erased.update(wanted[row.rank] for row in gone)
 
     def by_number(self, people: Iterable[int]) -> dict[int, Record]:
         """Those of the people who still exist."""
         numbers = set(people)
-        self._keep(among(self.connection, tables.people, self.head.pk, "person", list(numbers - self._records.keys())))
+        self._keep(among(self.connection, tables.people.c.person, list(numbers - self._records.keys()), self.head.pk))
         return {number: self._records[number] for number in numbers if number in self._records}
 
     def _keep(self, people: Iterable[Any]) -> None:
@@ -118,8 +118,9 @@ class Book:
     def add_draw(self, record: Record, unit: int, state: Any, source: Source) -> Assignment:
         """A draw that holds no money yet."""
         chosen, person = self.study.units[unit], record.person.person
+        name = f"a{random.getrandbits(60):015x}"  # not a secret; the letter keeps spreadsheets from reading a number
         draw = record.assignments[unit] = Assignment(
-            self.head.pk, person, unit, secrets.token_hex(8), state, source, 0, chosen.cost, self.now, self.now
+            self.head.pk, person, unit, name, state, source, 0, chosen.cost, self.now, self.now
         )
         self.save(draw)
         return draw
@@ -157,13 +158,13 @@ class Book:
     def revise(self, definition: Definition | None = None, predictors: Predictors | None = None) -> None:
         """Store a new revision, which every process reads at its next transaction."""
         self.head.revision += 1
-        row = {
-            "study": self.head.pk,
-            "definition": (definition or self.study.definition).model_dump(mode="json"),
-            "predictors": (predictors or self.study.predictors).model_dump(mode="json"),
-        }
-        upsert(self.connection, tables.definitions, [row])
-        self.study = self.memory.study = queries.study(self.connection, self.head)
+        changes: dict[str, Any] = {"predictors": (predictors or self.study.predictors).model_dump(mode="json")}
+        if definition:
+            changes |= {"edition": self.head.revision, "definition": definition.model_dump(mode="json")}
+        self.connection.execute(
+            sa.update(tables.definitions).where(tables.definitions.c.study == self.head.pk), changes
+        )
+        self.study = self.memory.study = queries.study(self.connection, self.head, self.study)
 
     def flush(self) -> None:
         if not self._rows and not self.tallies.unsaved and self.head == self._head_before:

@@ -17,6 +17,12 @@ PAGE = 500  # people
 
 _HEAD = sa.select(tables.studies).where(tables.studies.c.id == sa.bindparam("id"))
 _LOCKED_HEAD = _HEAD.with_for_update(key_share=True)
+_OURS = tables.definitions.c.study == sa.bindparam("study")
+_DEFINITION = sa.select(tables.definitions.c.definition).where(_OURS)
+_PREDICTORS = sa.select(tables.definitions.c.edition, tables.definitions.c.predictors).where(_OURS)
+_KEYS = sa.select(tables.keys.c.id).where(
+    tables.keys.c.study == sa.bindparam("study"), tables.keys.c.revoked_at.is_(None)
+)
 _TALLIES = sa.select(tables.tallies.c.name, tables.tallies.c.sums).where(
     tables.tallies.c.study == sa.bindparam("study"), tables.tallies.c.tick > sa.bindparam("since")
 )
@@ -31,12 +37,14 @@ def head(connection: sa.Connection, study_id: str, lock: bool = False) -> Head:
     return Head(*row)
 
 
-def study(connection: sa.Connection, head: Head) -> Study:
-    row = connection.execute(sa.select(tables.definitions).where(tables.definitions.c.study == head.pk)).one()
-    keys = tables.keys.c
-    live = connection.scalars(sa.select(keys.id).where(keys.study == head.pk, keys.revoked_at.is_(None)))
-    definition, predictors = Definition.model_validate(row.definition), Predictors.model_validate(row.predictors)
-    return Study(head.pk, head.secret, head.revision, definition, predictors, frozenset(live))
+def study(connection: sa.Connection, head: Head, earlier: Study | None) -> Study:
+    ours = {"study": head.pk}
+    edition, stored = connection.execute(_PREDICTORS, ours).one()
+    predictors, keys = Predictors.model_validate(stored), frozenset(connection.scalars(_KEYS, ours))
+    if earlier and (earlier.secret, earlier.edition) == (head.secret, edition):
+        return earlier.at(head.revision, predictors, keys)
+    definition = Definition.model_validate(connection.scalar(_DEFINITION, ours))
+    return Study(head.pk, head.secret, head.revision, edition, definition, predictors, keys)
 
 
 def tallies(connection: sa.Connection, study: int, since: int = -1) -> Sequence[Any]:
@@ -47,29 +55,35 @@ def records(connection: sa.Connection, study: int, people: Sequence[Any]) -> lis
     """The whole records of the people whose rows are given."""
     found = {row[1]: Record(Person(*row)) for row in people}
     numbers = list(found)
-    for row in among(connection, tables.assignments, study, "person", numbers):
+    for row in among(connection, tables.assignments.c.person, numbers, study):
         found[row[1]].assignments[row[2]] = Assignment(*row)
-    for row in sorted(among(connection, tables.answers, study, "person", numbers), key=lambda row: row[3]):
+    for row in sorted(among(connection, tables.answers.c.person, numbers, study), key=lambda row: row[3]):
         found[row[1]].answers[row[2]] = Answer(*row)
-    for row in among(connection, tables.predictions, study, "person", numbers):
+    for row in among(connection, tables.predictions.c.person, numbers, study):
         found[row[1]].predictions.setdefault(row[2], {})[row[3]] = Prediction(*row)
     return list(found.values())
 
 
 def people_by_id(connection: sa.Connection, study: Study, ids: Iterable[str]) -> Sequence[Any]:
-    return among(connection, tables.people, study.pk, "rank", [study.rank(each) for each in set(ids)])
+    return among(connection, tables.people.c.rank, [study.rank(each) for each in set(ids)])
 
 
-def people_after(connection: sa.Connection, study: int, column: str, after: object, limit: int = PAGE) -> Sequence[Any]:
-    people = tables.people
-    query = sa.select(people).where(people.c.study == study, people.c[column] > after)
-    return connection.execute(query.order_by(people.c[column]).limit(limit)).all()
+def people_after(connection: sa.Connection, study: int, after: int, limit: int = PAGE) -> Sequence[Any]:
+    people = tables.people.c
+    query = sa.select(tables.people).where(people.study == study, people.person > after)
+    return connection.execute(query.order_by(people.person).limit(limit)).all()
+
+
+def people_by_rank(connection: sa.Connection, study: Study, after: str, limit: int) -> Sequence[Any]:
+    rank = tables.people.c.rank
+    query = sa.select(tables.people).where(rank > (after or study.first_rank), rank < study.first_rank + "g")
+    return connection.execute(query.order_by(rank).limit(limit)).all()
 
 
 def all_records(connection: sa.Connection, study: int) -> Iterator[Record]:
     """In order of arrival, a page in memory at a time."""
     after = 0
-    while page := people_after(connection, study, "person", after):
+    while page := people_after(connection, study, after):
         yield from records(connection, study, page)
         after = page[-1].person
 
@@ -78,6 +92,6 @@ def strangers(connection: sa.Connection, study: Study, ids: Iterable[str]) -> li
     """Those of the ids that the study has never had."""
     ranks = {study.rank(each): each for each in ids}
     for table, width in ((tables.people, 4), (tables.erased, 2)):
-        for row in among(connection, table, study.pk, "rank", list(ranks), width):
+        for row in among(connection, table.c.rank, list(ranks), width=width):
             del ranks[row.rank]
     return list(ranks.values())

@@ -77,5 +77,5 @@ class Store:
     def _study(self, connection: sa.Connection, head: Head) -> Study:
         study = self._studies.get(head.id)
         if study is None or (study.secret, study.revision) != (head.secret, head.revision):
-            study = self._studies[head.id] = queries.study(connection, head)
+            study = self._studies[head.id] = queries.study(connection, head, study)
         return study

@@ -41,13 +41,14 @@ class Policy:
         least: Array | int = WARM_UP,
     ) -> Array:
         """The next unit, or -1 if none is available. Units with under `least` go first, lowest n first."""
-        short = available & (n < least)
         index = self.index(need, np.maximum(n, 1), design, rng)
+        short = n < least
         if short.any():
+            short &= available
             index = np.where(short.any(axis=-1, keepdims=True), short / (1 + n), index)
-        index = np.where(available, index, -1)
+        index = np.where(available, index, -1.0)
         best = index.max(axis=-1, keepdims=True)
-        pick = np.where(index == best, rng.random(index.shape), -1).argmax(axis=-1)
+        pick = ((index == best) * rng.random(index.shape)).argmax(axis=-1)
         return np.where(best[..., 0] < 0, -1, pick)
 
 

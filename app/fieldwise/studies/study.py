@@ -1,5 +1,6 @@
 """A study at one revision: its definition, laid out for quick use. It never changes, so every thread can share it."""
 
+import copy
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
@@ -55,6 +56,7 @@ class Study:
     pk: int
     secret: str
     revision: int
+    edition: int  # the revision at which the definition last changed
     definition: Definition
     predictors: Predictors
     keys: frozenset[str]  # the ids of those not revoked
@@ -76,16 +78,31 @@ class Study:
     def predictor(self) -> Predictor | None:
         return self.predictors.versions[-1]
 
-    @cached_property
+    @property
     def queue(self) -> str | None:
         """Where new predictions wait; None if the workers make none for this study."""
         return self.predictor.queue if self.predictor and self.predictor.model != SUPPLIED else None
 
+    def at(self, revision: int, predictors: Predictors, keys: frozenset[str]) -> "Study":
+        """A later revision of the same definition, which keeps all that has been worked out from it."""
+        later = copy.copy(self)
+        vars(later).update(revision=revision, predictors=predictors, keys=keys)
+        return later
+
     def active_version(self, question: int) -> int:
         return self.predictors.active.get(question, self.version)
 
+    def keyed_hash(self, text: str) -> str:
+        return hashlib.blake2b(text.encode(), key=self.secret.encode(), digest_size=12).hexdigest()
+
+    @cached_property
+    def first_rank(self) -> str:
+        """Every rank in this study starts with this, so that they lie together in one index."""
+        return self.keyed_hash("")[:12]
+
     def rank(self, person_id: str) -> str:
-        return hashlib.blake2b(person_id.encode(), key=self.secret.encode(), digest_size=16).hexdigest()
+        """A person's key in look-ups, their place in a random order, and all that is kept of them after erasure."""
+        return self.first_rank + self.keyed_hash(person_id)
 
     @cached_property
     def checks(self) -> list[int]:
