@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fieldwise.cli import replaying, serving
+from fieldwise.cli import replaying, serving, simulating
 from fieldwise.cli.output import say
 from fieldwise.errors import FieldwiseError
 
@@ -14,7 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (replaying, serving):
+for commands in (replaying, serving, simulating):
     app.add_typer(commands.app)
 
 

@@ -10,6 +10,9 @@ from fieldwise.stats.moments import Moments
 LEAST_SLOPE_SPREAD = 0.01  # variance of true slopes between questions
 SURVEY_SLOPE_VARIANCE = 0.1  # prior, about 0, on the survey-wide slope; it matters only in very short surveys
 INDEX_DAMPING = 2.5  # keeps a question's own luck from steering its sample size
+CAUTION = 5  # answers of extra pooling for each unit of unruliness
+ALL_EQUAL_SURPRISE = 30
+LEAST_TO_POOL_NUMERIC = 4
 YES_NO_FLOOR = 0.1  # without it, shares near 3% are starved and come out a third too low
 
 
@@ -72,18 +75,37 @@ def pooled(rss: Array, n: Array, typical: Array, worth: Array) -> Array:
     return np.asarray((worth * typical + rss) / (worth + np.maximum(n - 1, 0)))
 
 
-def log_pooled(rss: Array, n: Array, members: Array) -> tuple[Array, Array]:
-    """Difficulty pooled among `members` on the log scale, where no declared range sets a prior; and its worth."""
+def _survey_mean(values: Array, among: Array, extra: float = 0) -> Array:
+    return ratio((among * values).sum(axis=-1, keepdims=True), among.sum(axis=-1, keepdims=True) + extra)
+
+
+def log_pooled(rss: Array, n: Array, members: Array, caution: Array | float = 0.0) -> tuple[Array, Array]:
+    """Difficulty pooled among `members` on the log scale, where no declared range sets a prior; and its worth.
+
+    `caution` makes the members' typical difficulty worth that many more answers.
+    """
     dof = np.maximum(n - 1, 1)
     seen = members & (n > 1) & (rss > 0)
-    count = seen.sum(axis=-1, keepdims=True)
-    logs = seen * (np.log(np.where(seen, rss / dof, 1)) - special.digamma(dof / 2) + np.log(dof / 2))
-    centre = ratio(logs.sum(axis=-1, keepdims=True), count)
-    observed = ratio((seen * (logs - centre) ** 2).sum(axis=-1, keepdims=True), count - 1)
+    logs = np.log(np.where(seen, rss / dof, 1)) - special.digamma(dof / 2) + np.log(dof / 2)
+    centre = _survey_mean(logs, seen)
     sizes, place = np.unique(dof, return_inverse=True)  # polygamma is slow, and few sizes are distinct
-    noise = ratio((seen * special.polygamma(1, sizes / 2)[place]).sum(axis=-1, keepdims=True), count)
-    worth = 2 / _steadied(np.maximum(observed - noise, 0), count)
+    noise = _survey_mean(special.polygamma(1, sizes / 2)[place], seen)
+    variation = np.maximum(_survey_mean((logs - centre) ** 2, seen, extra=-1) - noise, 0)
+    worth = 2 / _steadied(variation, seen.sum(axis=-1, keepdims=True)) + caution
     return pooled(rss, n, np.exp(centre), worth), worth + np.maximum(n - 1, 0)
+
+
+def _unruliness(moments: Moments, members: Array) -> Array:
+    """How far numeric answers are from normal, survey-wide: near 0 if they are not skewed and never all equal.
+
+    A small sample of skewed answers usually has too low a variance and too low a mean together. An index that
+    believed its variance would stop there, and keep the wrong mean.
+    """
+    n, ss = np.maximum(moments.answers.n, 3), moments.answers.ss
+    surprise = np.where(ss > 0, moments.skew**2 * (n + 1) * (n + 3) / (6 * (n - 2)) - 1, ALL_EQUAL_SURPRISE)
+    seen = members & (moments.answers.n >= 3)
+    noise = 1 / np.sqrt(1 + seen.sum(axis=-1, keepdims=True))
+    return np.asarray(np.maximum(_survey_mean(surprise, seen) - noise, 0))
 
 
 def optimistic(difficulty: Array, worth: Array) -> Array:
@@ -99,8 +121,12 @@ def upper_bound(moments: Moments, design: Design) -> Array:
     typical, worth = peer_prior(rss, n, design, design.peers)
     worth = INDEX_DAMPING * worth
     difficulty, worth = pooled(rss, n, typical, worth), worth + np.maximum(n - 1, 0)
-    if design.numeric.any():
-        on_logs, log_worth = log_pooled(rss, n, design.numeric)
+    if design.numeric.sum() < LEAST_TO_POOL_NUMERIC:
+        # Too few to pool. One pseudo-answer from the declared range keeps a lucky start from starving the question.
+        difficulty = np.where(design.numeric, pooled(rss, n, design.prior, np.ones(1)), difficulty)
+        worth = np.where(design.numeric, np.maximum(n, 1), worth)
+    else:
+        on_logs, log_worth = log_pooled(rss, n, design.numeric, CAUTION * _unruliness(moments, design.numeric))
         usable = design.numeric & (design.numeric & (rss > 0)).any(axis=-1, keepdims=True)
         difficulty, worth = np.where(usable, on_logs, difficulty), np.where(usable, log_worth, worth)
     floor = YES_NO_FLOOR * design.binary * 2 / np.maximum(design.options, 2)

@@ -72,7 +72,7 @@ def with_lambda(moments: Moments, design: Design, lam: Array, tail: Array) -> Es
     left = (rss + n * (n - 1) * from_pool + 1) / (answers.ss + 1)
     intervals = (
         _yes_no(value, n / np.minimum(left, np.where(lam == 1, np.inf, 1)), tail),
-        _numeric(value, moments, lam, tail),
+        _numeric(value, moments, design, lam, tail),
         _scale(value, rss, from_pool, answers.n, design, tail),
     )
     error, low, high = (
@@ -117,7 +117,7 @@ def _scale(
     return error, value - half, value + half
 
 
-def _numeric(value: Array, moments: Moments, lam: Array, tail: Array) -> tuple[Array, Array, Array]:
+def _numeric(value: Array, moments: Moments, design: Design, lam: Array, tail: Array) -> tuple[Array, Array, Array]:
     """A t interval on the answers' own spread, stretched on the side to which they are skewed."""
     answers = moments.answers
     n = np.maximum(answers.n, 1)
@@ -126,7 +126,9 @@ def _numeric(value: Array, moments: Moments, lam: Array, tail: Array) -> tuple[A
     rss = np.maximum(moments.rss(lam), answers.ss / n)
     error = np.sqrt(rss / dof / n + moments.pool_variance(lam))
     t = -special.stdtrit(dof, tail)
-    skew = ratio(moments.cubes * np.sqrt(n), answers.ss**1.5)
+    # Answers that crowd one end of their range are skewed, even if the sample has not yet met their tail.
+    crowding = 2 * np.sqrt(answers.variance) * (ratio(1, answers.mean) - ratio(1, 1 - answers.mean)) * design.bounded
+    skew = np.where(np.abs(crowding) > np.abs(moments.skew), crowding, moments.skew)
     # Twice Johnson's shift, since a small sample understates its own skew.
     stretch = np.clip(skew * (2 * t**2 + 1) / (3 * np.sqrt(n)), -0.55 * t, 0.55 * t)
     low, high = value - (t - np.minimum(stretch, 0)) * error, value + (t + np.maximum(stretch, 0)) * error

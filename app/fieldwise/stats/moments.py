@@ -83,6 +83,10 @@ class Moments:
         return ratio((paired * lam) ** 2 * self.predictions.variance, self.pool.n)
 
     @property
+    def skew(self) -> Array:
+        return ratio(self.cubes * np.sqrt(self.answers.n), self.answers.ss * np.sqrt(self.answers.ss))
+
+    @property
     def predictions(self) -> Sample:
         return self.asked.merged(self.pool)
 

@@ -1,0 +1,163 @@
+"""Commands that simulate."""
+
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from fieldwise import plots
+from fieldwise.cli import output
+from fieldwise.cli.arguments import amounts
+from fieldwise.cli.output import say
+from fieldwise.errors import Invalid
+
+app = typer.Typer()
+PANEL = "Plan and evaluate"
+
+# Written out here, since importing them would load numpy for every command; a test keeps them in step.
+POLICIES = ("ucb", "uniform", "paper-ppi", "paper-ppi++", "epsilon-greedy", "explore-then-commit", "oracle")
+ESTIMATORS = ("stable", "ppi++", "ppi", "human", "shrunk")
+
+
+def _choices(option: str, given: list[str], allowed: tuple[str, ...]) -> list[Any]:
+    names = [name.strip() for each in given for name in each.split(",")]
+    if unknown := [name for name in names if name not in (*allowed, "all")]:
+        raise Invalid(f"{option}: there is no {unknown[0]!r}; choose from {', '.join(allowed)}, or all")
+    return list(allowed if "all" in names else dict.fromkeys(names))
+
+
+@app.command(rich_help_panel=PANEL)
+def simulate(
+    source: Annotated[str, typer.Argument(help="A dataset folder, or `synthetic` for the paper's design.")],
+    budget: Annotated[list[float], typer.Option(help="Repeat it to compare budgets.")],
+    predictions: Annotated[str | None, typer.Option(help="A file in the folder's predictions/, without .csv.")] = None,
+    reps: Annotated[int, typer.Option(min=2, max=100_000)] = 500,
+    policy: Annotated[list[str] | None, typer.Option(help=f"One or more of {', '.join(POLICIES)}; or all.")] = None,
+    estimator: Annotated[
+        list[str] | None, typer.Option(help=f"One or more of {', '.join(ESTIMATORS)}; or all.")
+    ] = None,
+    unit: Literal["question", "module"] = "question",
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    weight: Annotated[list[str] | None, typer.Option(help="QUESTION=WEIGHT; repeat it.")] = None,
+    cost: Annotated[list[str] | None, typer.Option(help="UNIT=COST; repeat it.")] = None,
+    pool: Annotated[
+        int | None, typer.Option(min=0, max=100_000, help="Pool size; by default its mean is known.")
+    ] = None,
+    adaptive_pool: Annotated[bool, typer.Option("--adaptive-pool", help="Grow pools as the service does.")] = False,
+    missing: Annotated[float, typer.Option(min=0, max=1, help="The share of predictions that never arrive.")] = 0,
+    open_at_once: Annotated[int, typer.Option("--open", min=1, help="Assignments out at a time.")] = 1,
+    prediction_delay: Annotated[int, typer.Option(min=0, help="Answers by which each prediction lags.")] = 0,
+    radius: Annotated[
+        float | None, typer.Option(min=0, max=1e6, help="For the paper's policies: R in R/√(n−1).")
+    ] = None,
+    pilot: Annotated[float, typer.Option(min=0, max=1, help="For explore-then-commit.")] = 0.3,
+    questions: Annotated[int, typer.Option(min=1, max=2000, help="Synthetic only.")] = 100,
+    quality: Annotated[float, typer.Option(min=0, max=1, help="Synthetic only: ρ.")] = 0.7,
+    heterogeneity: Annotated[float, typer.Option(min=0, max=10, help="Synthetic only: h.")] = 2,
+    plot: Annotated[Path | None, typer.Option(help="Save error against budget as a .png, .svg or .pdf.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one object and nothing else.")] = False,
+) -> None:
+    """Simulate a study many times with the service's own code, and score it against the truth.
+
+    With no --policy, the table compares the default with uniform allocation.
+    """
+    from fieldwise.simulation import measures, scenarios
+    from fieldwise.simulation.engine import Conditions
+    from fieldwise.simulation.populations import Synthetic
+
+    policies = _choices("--policy", policy or (["ucb"] if as_json else ["ucb", "uniform"]), POLICIES)
+    estimators = _choices("--estimator", estimator or (["stable"] if as_json else ["stable", "human"]), ESTIMATORS)
+    if plot:
+        plots.check(plot)
+    synthetic = Synthetic(questions, quality, heterogeneity)
+    scenario = scenarios.load(source, predictions, unit, amounts(weight), amounts(cost), synthetic)
+    for each in budget:
+        scenario.require_budget(each)
+    conditions = Conditions(
+        1000 if adaptive_pool and pool is None else pool, adaptive_pool, missing, open_at_once, prediction_delay
+    )
+    results: list[dict[str, Any]] = []
+    with output.progress() as bars:
+        task = bars.add_task("Simulating", total=reps * len(budget) * len(policies))
+        for spend, name in product(sorted(set(budget)), policies):
+            plan = measures.Plan(spend, name, radius, pilot, conditions)
+            outcomes = measures.simulate(
+                scenario.source, scenario.design, plan, estimators, reps, seed, lambda n: bars.advance(task, n)
+            )
+            for used, outcome in outcomes.items():
+                pools = {} if conditions.pool is None else {"mean_pool": float(outcome.pool.mean())}
+                results.append(
+                    {"budget": spend, "policy": name, "estimator": used, "reps": reps, **outcome.summary(), **pools}
+                )
+    if plot:
+        _plot(plot, results)
+    if as_json:
+        output.print_json(results[0] if len(results) == 1 else {"results": results})
+    else:
+        _report(results, scenario.note)
+
+
+def _plot(path: Path, results: list[dict[str, Any]]) -> None:
+    panels = []
+    for measure, label in (
+        ("excess_error_percent", "Error above the oracle's (%)"),
+        ("worst_coverage", "Worst question's coverage"),
+    ):
+        lines: dict[str, list[tuple[float, float]]] = {}
+        for each in results:
+            lines.setdefault(f"{each['policy']}, {each['estimator']}", []).append((each["budget"], each[measure]))
+        panels.append(plots.Panel("Budget", label, lines))
+    plots.save(path, *panels)
+
+
+def _report(results: list[dict[str, Any]], note: str) -> None:
+    def figure(each: dict[str, Any], name: str, scale: int = 1, digits: int = 1) -> str:
+        return f"{each[name] * scale:.{digits}f} ±{each[name + '_se'] * scale:.{digits}f}"
+
+    output.table(
+        ("policy, estimator", "budget", "gap %", "excess %", "cover %", "worst %", "bias", "margin"),
+        (
+            (
+                f"{each['policy']}, {each['estimator']}",
+                f"{each['budget']:g}",
+                figure(each, "gap_percent"),
+                figure(each, "excess_error_percent"),
+                figure(each, "coverage", 100),
+                figure(each, "worst_coverage", 100),
+                figure(each, "bias", digits=2),
+                each["mean_margin"],
+            )
+            for each in results
+        ),
+    )
+    say("\n± is one Monte Carlo standard error. Margin is the intervals' mean half-width, as a share of the range.")
+    error = {(each["budget"], each["policy"], each["estimator"]): each["actual_error"] for each in results}
+    for (budget, policy, estimator), ours in error.items():
+        for other, words in (
+            (("uniform", estimator), "uniform allocation"),
+            (("ucb", "human"), "ucb without predictions"),
+        ):
+            if (policy, estimator) == ("ucb", "stable") and (theirs := error.get((budget, *other))):
+                needed = budget * theirs / ours  # error falls as 1 / budget
+                say(f"To match ucb at {budget:g}, {words} would need about {needed:,.0f} ({needed - budget:+,.0f}).")
+    if note:
+        say(note)
+
+
+@app.command(rich_help_panel=PANEL)
+def reproduce(
+    folder: Annotated[Path, typer.Argument(help="The Twin-2K dataset folder.")],
+    predictions: str = "gpt-4.1-mini.full",
+    out: Annotated[Path, typer.Option(help="The page to write; its plots go in images/ beside it.")] = Path(
+        "docs/paper.md"
+    ),
+    reps: Annotated[int, typer.Option(min=2, max=100_000)] = 500,
+) -> None:
+    """Rerun the allocation paper's experiments, and write our figures beside theirs."""
+    from fieldwise.simulation import paper
+
+    with output.progress() as bars:
+        task = bars.add_task("Simulating", total=None)
+        paper.write_page(folder, predictions, out, reps, lambda n: bars.advance(task, n))
+    say(f"Wrote {out}")

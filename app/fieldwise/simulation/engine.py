@@ -1,0 +1,105 @@
+"""Field many replications of a study at once, with the service's own policy and estimator code."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from fieldwise.simulation.populations import Population
+from fieldwise.stats.arrays import Array, ratio
+from fieldwise.stats.design import Design
+from fieldwise.stats.moments import Moments, Sample
+from fieldwise.stats.policies import Policy
+from fieldwise.stats.pools import pool_sizes
+
+ENDLESS_POOL = 1e15  # stands for the paper's pool, whose mean is known
+POOL_DRAWS_AT_ONCE = 1_000_000
+
+Pairs = tuple[Array, Array, Array, Array]  # replication, item, answer, prediction
+
+
+@dataclass(frozen=True)
+class Conditions:
+    pool: int | None = None  # predictions for each question; None for a known mean
+    adaptive_pool: bool = False  # grow each pool only while it pays, up to `pool`
+    missing: float = 0.0  # the share of paired predictions that never arrive
+    open_at_once: int = 1  # assignments out in the field at a time
+    prediction_delay: int = 0  # further answers that arrive before an answer's prediction
+
+
+class Field:
+    """Running sums for every replication and item."""
+
+    def __init__(
+        self, population: Population, design: Design, conditions: Conditions, reps: int, rng: np.random.Generator
+    ) -> None:
+        self.population, self.design, self.conditions, self.rng = population, design, conditions, rng
+        shape = (reps, len(design.options))
+        self.assigned = np.zeros((reps, len(design.cost)))
+        self._answers, self._pairs, self._pool = np.zeros((4, *shape)), np.zeros((6, *shape)), np.zeros((3, *shape))
+        self._members = design.unit == np.arange(len(design.cost))[:, None]
+        self._open: deque[Pairs] = deque()
+        self._unpredicted: deque[Pairs] = deque()
+        if conditions.pool is not None and not conditions.adaptive_pool:
+            self._grow_pool(np.full(shape, conditions.pool))
+
+    def run(self, policy: Policy, budget: float) -> None:
+        """Assign until no replication can afford a unit, then wait for what is still out."""
+        design = self.design
+        wanted = design.units.sum(design.weight) > 0
+        left = np.full(len(self.assigned), budget * (1 + 1e-12))
+        step = 0
+        while True:
+            if step % policy.refresh == 0:
+                self._adapt_pool()
+                need = policy.need(self.moments(), design)
+            unit = policy.choose(need, self.assigned, wanted & (design.cost <= left[:, None]), design, self.rng)
+            going = np.flatnonzero(unit >= 0)
+            if not len(going):
+                break
+            self.assigned[going, unit[going]] += 1
+            left[going] -= design.cost[unit[going]]
+            place, item = np.nonzero(self._members[unit[going]])
+            self._open.append((going[place], item, *self.population.draw(going[place], item, self.rng)))
+            self._deliver(self.conditions.open_at_once - 1, self.conditions.prediction_delay)
+            step += 1
+        self._deliver(0, 0)
+        self._adapt_pool()
+
+    def moments(self) -> Moments:
+        n, y, yy, yyy = self._answers
+        m, paired_y, paired_yy, f, ff, yf = self._pairs
+        answers, predicted = Sample.from_sums(n, y, yy), Sample.from_sums(m, f, ff)
+        if self.conditions.pool is None:
+            size = np.full(n.shape, ENDLESS_POOL)
+            pool = Sample(size, self.population.predicted_mean + 0 * n, self.population.predicted_variance * size)
+        else:
+            pool = Sample.from_sums(*self._pool)
+        cubes = yyy - answers.mean * (3 * yy - 2 * answers.mean * y)
+        paired = Sample.from_sums(m, paired_y, paired_yy)
+        return Moments(answers, cubes, paired, predicted, yf - ratio(paired_y * f, m), predicted, pool)
+
+    def _deliver(self, stay_open: int, stay_unpredicted: int) -> None:
+        while len(self._open) > stay_open:
+            rep, item, y, _ = pairs = self._open.popleft()
+            self._answers[:, rep, item] += [np.ones(len(y)), y, y**2, y**3]
+            self._unpredicted.append(pairs)
+        while len(self._unpredicted) > stay_unpredicted:
+            pairs = self._unpredicted.popleft()
+            arrived = ~np.isnan(pairs[3]) & (self.rng.random(len(pairs[3])) >= self.conditions.missing)
+            rep, item, y, f = (column[arrived] for column in pairs)
+            self._pairs[:, rep, item] += [np.ones(len(y)), y, y**2, f, f**2, y * f]
+
+    def _adapt_pool(self) -> None:
+        if self.conditions.adaptive_pool and self.conditions.pool is not None:
+            sizes = self.design.questions.spread(pool_sizes(self.moments(), self.design, self.conditions.pool))
+            self._grow_pool(np.maximum(sizes - self._pool[0].astype(int), 0))
+
+    def _grow_pool(self, more: Array) -> None:
+        for reps in np.array_split(np.arange(len(more)), 1 + more.sum() // POOL_DRAWS_AT_ONCE):
+            cell = np.repeat(np.arange(more[reps].size), more[reps].ravel())
+            place, item = np.divmod(cell, more.shape[1])
+            f = self.population.draw(reps[place], item, self.rng)[1]
+            cell, f = cell[~np.isnan(f)], f[~np.isnan(f)]
+            for sums, values in zip(self._pool, (None, f, f**2), strict=True):
+                sums[reps] += np.bincount(cell, values, more[reps].size).reshape(more[reps].shape)

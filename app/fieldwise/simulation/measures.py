@@ -1,0 +1,107 @@
+"""Run a simulation and score it: gap, excess error, coverage and bias, with Monte Carlo errors."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fieldwise.simulation.engine import Conditions, Field
+from fieldwise.simulation.populations import Gaussian, Population, Synthetic
+from fieldwise.stats import policies
+from fieldwise.stats.arrays import Array, ratio
+from fieldwise.stats.design import Design
+from fieldwise.stats.estimators import Estimator, estimate
+
+PolicyName = Literal["ucb", "uniform", "paper-ppi", "paper-ppi++", "epsilon-greedy", "explore-then-commit", "oracle"]
+
+CELLS_AT_ONCE = 17_000  # replications × items; small enough to stay in the processor's cache
+
+
+@dataclass(frozen=True)
+class Plan:
+    budget: float
+    policy: PolicyName = "ucb"
+    radius: float | None = None
+    pilot: float = 0.3
+    conditions: Conditions = Conditions()  # noqa: RUF009 (frozen)
+
+    def build_policy(self, truth: Array) -> policies.Policy:
+        if self.policy == "oracle":
+            return policies.Oracle(truth)
+        if self.policy == "epsilon-greedy":
+            return policies.EpsilonGreedy()
+        if self.policy == "explore-then-commit":
+            return policies.ExploreThenCommit(self.budget, self.pilot)
+        return policies.live_policy(self.policy, self.budget, self.radius)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One row for each replication, and one column for each item with weight."""
+
+    oracle: Array
+    expected: Array  # Σ w·A/n with the true A
+    actual: Array  # Σ w·(estimate − truth)²
+    error: Array
+    covered: Array
+    width: Array
+    answers: Array
+    pool: Array
+
+    def summary(self) -> dict[str, float]:
+        reps = len(self.oracle)
+
+        def with_error(name: str, values: Array) -> dict[str, float]:
+            return {name: float(values.mean()), f"{name}_se": float(values.std() / np.sqrt(max(reps - 1, 1)))}
+
+        bias = np.abs(ratio(self.error.mean(axis=0), self.error.std(axis=0)))
+        return {
+            **with_error("gap_percent", 100 * (self.expected / self.oracle - 1)),
+            **with_error("excess_error_percent", 100 * (self.actual / self.oracle - 1)),
+            **with_error("coverage", self.covered.mean(axis=1)),
+            **with_error("worst_coverage", self.covered[:, self.covered.mean(axis=0).argmin()]),
+            "bias": float(bias.max()),
+            "bias_se": float(1 / np.sqrt(reps)),
+            "oracle_error": float(self.oracle.mean()),
+            "expected_error": float(self.expected.mean()),
+            "actual_error": float(self.actual.mean()),
+            "mean_margin": float(self.width.mean() / 2),
+        }
+
+
+def simulate(
+    source: Population | Synthetic,
+    design: Design,
+    plan: Plan,
+    estimators: Sequence[Estimator] = ("stable",),
+    reps: int = 500,
+    seed: int = 0,
+    advance: Callable[[int], None] = lambda reps: None,
+) -> dict[Estimator, Outcome]:
+    """Every estimator is scored on the same simulated answers."""
+    block = max(CELLS_AT_ONCE // len(design.options), 1)
+    parts: dict[Estimator, list[tuple[Array, ...]]] = {estimator: [] for estimator in estimators}
+    for start in range(0, reps, block):
+        size = min(block, reps - start)
+        # Questions have their own stream, so that every policy meets the same ones.
+        questions, rng = np.random.default_rng([seed, start]).spawn(2)
+        population = Gaussian.drawn(source, size, questions) if isinstance(source, Synthetic) else source
+        field = Field(population, design, plan.conditions, size, rng)
+        field.run(plan.build_policy(population.difficulty), plan.budget)
+        for estimator in estimators:
+            parts[estimator].append(_score(field, plan.budget, estimator))
+        advance(size)
+    return {name: Outcome(*map(np.concatenate, zip(*rows, strict=True))) for name, rows in parts.items()}
+
+
+def _score(field: Field, budget: float, estimator: Estimator) -> tuple[Array, ...]:
+    design, truth, moments = field.design, field.population, field.moments()
+    result, counted = estimate(moments, design, estimator), design.weight > 0
+    need = np.broadcast_to(design.weight * truth.difficulty, moments.answers.n.shape)
+    oracle = np.sqrt(design.units.sum(need) * design.cost).sum(axis=1) ** 2 / budget
+    error = (result.value - truth.mean)[:, counted]
+    covered = (result.low <= truth.mean + 1e-12) & (truth.mean - 1e-12 <= result.high)
+    by_item = (covered, result.high - result.low, moments.answers.n, moments.pool.n)
+    expected, actual = ratio(need, moments.answers.n).sum(axis=1), error**2 @ design.weight[counted]
+    return oracle, expected, actual, error, *(values[:, counted] for values in by_item)
