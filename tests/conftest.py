@@ -6,7 +6,9 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
+from playwright.sync_api import sync_playwright
 
+from fieldwise import logs
 from fieldwise.client import Client
 from fieldwise.db.migrate import migrate
 from fieldwise.records import check
@@ -23,6 +25,8 @@ hypothesis_settings.load_profile("seeded")
 
 for name in [name for name in os.environ if name.startswith("FIELDWISE_")]:
     del os.environ[name]  # so that no test can reach a developer's own database or model
+
+logs.configure("info")
 
 
 def needs(found, what):
@@ -76,7 +80,9 @@ class Service:
 
     def add_model(self, endpoint, **settings):
         name = f"m{secrets.token_hex(4)}"
-        self.store.settings.models[name] = Model(**{"model": "scripted", "base_url": endpoint.url, **settings})
+        self.store.settings.models[name] = Model(
+            **{"model": "scripted", "base_url": endpoint and endpoint.url, **settings}
+        )
         return name
 
     def with_key(self, study, role):
@@ -126,3 +132,11 @@ def local(sqlite_service):
 def model():
     with ScriptedModel() as endpoint:
         yield endpoint
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    needs(path, "Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])

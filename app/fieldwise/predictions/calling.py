@@ -84,7 +84,7 @@ def _failure(request: Request, status: int, text: str, wait: float | None) -> Re
         return Result("retry", "server_error", f"the endpoint is failing (HTTP {status})", wait=wait)
     if FILTERED.search(text):
         return Result("failed", "filtered")
-    if status in (401, 403) or BAD_KEY.search(text):
+    if status == 401 or BAD_KEY.search(text):
         return Result("hold", "unauthorized", f"the endpoint refuses the API key (HTTP {status})")
     if status == 413 or TOO_LONG.search(text):
         return Result("failed", "too_long")
@@ -94,6 +94,8 @@ def _failure(request: Request, status: int, text: str, wait: float | None) -> Re
     for feature in named:
         if feature in request.features:
             return Result("unsupported", feature, f"the endpoint refuses the parameter for {feature} (HTTP {status})")
+    if status == 403:
+        return Result("hold", "unauthorized", "the endpoint refuses the API key (HTTP 403)")
     if status in (404, 405) or status < 400 or NO_MODEL.search(text):
         return Result("hold", "unknown_model", f"the endpoint has no such model or path (HTTP {status})")
     return Result("rejected", "rejected", f"the endpoint rejects the request (HTTP {status})")

@@ -38,7 +38,7 @@ class Job:
     request: Request
 
 
-def _waiting_query() -> sa.Select[Any]:
+def _waiting_query() -> sa.Select[*tuple[Any, ...]]:
     """Each study's next queue after a given one, and when the first of its paired and pool rows fall due."""
     first = sa.select(rows.queue).where(PENDING, rows.study == studies.c.pk, rows.queue > sa.bindparam("after"))
     queue = first.order_by(rows.queue).limit(1).scalar_subquery().label("queue")

@@ -1,0 +1,36 @@
+"""Try a model with one made-up request, and say what it supports or what is wrong."""
+
+import time
+
+from fieldwise.predictions import calling, prompts, providers
+from fieldwise.settings import Model
+from fieldwise.studies.questions import Option, Question
+
+QUESTION = Question(
+    id="check", text="Do you drink tea?", options=[Option(value=0, label="No"), Option(value=1, label="Yes")]
+)
+
+
+async def check(model: Model) -> tuple[bool, str]:
+    if model.api_key_env and not model.key:
+        return False, f"the variable {model.api_key_env} is not set"
+    features = list(providers.FEATURES[model.provider])
+    prompt = prompts.build(QUESTION, {"habits": "drinks tea every morning"}, [])
+    async with calling.new_client() as client:
+        while True:
+            began = time.monotonic()
+            result = await calling.call(client, providers.Request(model, prompt, features))
+            if result.action != "unsupported":
+                break
+            features.remove(result.outcome)
+    if result.action != "done":
+        advice = "; raise max_output_tokens" * (result.outcome == "cut_off")
+        return False, result.cause or f"it replied, but the outcome was {result.outcome}{advice}"
+    supports = {
+        "a schema": "schema" in features,
+        "temperature 0": "temperature" in features,
+        "logprobs": result.distribution,
+    }
+    listed = ", ".join(f"{name}: {'yes' if present else 'no'}" for name, present in supports.items())
+    unpriced = "; it has no prices, so only the limit on calls applies" * (model.input_price is None)
+    return True, f"answered in {time.monotonic() - began:.1f} s; {listed}{unpriced}"
