@@ -132,7 +132,7 @@ class Dataset:
 
 def _checked(table: tables.Table, row: int, column: int, question: Question, number: float | None) -> float | None:
     try:
-        given = read_answer(question.model_copy(update={"answer_format": "value"}), number, "value")
+        given = read_answer(question, number, "value")
     except Invalid as error:
         raise table.error(row, error.detail.removeprefix(f"answers.{question.id}: "), column) from None
     return None if given.skip else given.value

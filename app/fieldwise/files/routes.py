@@ -3,17 +3,20 @@
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from fastapi import Query, Request
+from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
 from fieldwise.errors import Invalid
-from fieldwise.files import imports, people
+from fieldwise.files import formats, imports, people, responses
+from fieldwise.files.downloads import download
 from fieldwise.http.bodies import UPLOAD_BYTES, documented, parse_json
 from fieldwise.records.store import Store, View
+from fieldwise.studies.questions import AnswerFormat
 
 router = guarded("files", limit=UPLOAD_BYTES)
+readers = guarded("files", "analyst")
 
 IdColumn = Annotated[str | None, Query(min_length=1, max_length=200, description="The file's column of ids.")]
 DryRun = Annotated[bool, Query(description="Report what would happen, and store nothing.")]
@@ -87,3 +90,32 @@ async def supply_predictions(
         return people.predictions_from_table(view, data, name, id_column)
 
     return await _import(store, study_id, read, caller.id, dry_run)
+
+
+@router.post(STUDY + "/responses/import", openapi_extra=_with_file())
+async def import_answers(
+    study_id: str,
+    request: Request,
+    store: TheStore,
+    caller: Caller,
+    id_column: IdColumn = None,
+    answer_format: AnswerFormat | None = None,
+    dry_run: DryRun = False,
+) -> imports.Report:
+    """Load answers from a Qualtrics export or a plain table. They are charged like late ones."""
+    data, name = await _upload(request)
+    return await _import(
+        store, study_id, lambda view: responses.read(view, data, name, id_column, answer_format), caller.id, dry_run
+    )
+
+
+@router.post("/v1/questionnaires", openapi_extra=_with_file())
+async def read_questionnaire(request: Request) -> dict[str, Any]:
+    """Turn a QSF, SurveyJS, CSV or xlsx file into questions for a definition. Nothing is stored."""
+    return vars(await run_in_threadpool(formats.read_questionnaire, *await _upload(request)))
+
+
+@readers.get(STUDY + "/exports/{name}", response_class=Response)
+def export(study_id: str, name: str, store: TheStore, caller: Caller) -> Response:
+    """A table such as answers-wide.csv, or dataset.zip. An analyst's key can read only estimates and the codebook."""
+    return download(store, study_id, name, caller)

@@ -142,7 +142,7 @@ def _sheets(data: bytes, name: str) -> Iterator[tuple[str | None, Iterator[Row]]
     _check_workbook_size(data, name)
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
     for sheet in workbook.sheet_names:
-        cells = workbook.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+        cells = workbook.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
         yield None, _cleaned([str(as_text(cell)) for cell in row] for row in cells)
 
 

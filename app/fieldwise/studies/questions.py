@@ -25,6 +25,7 @@ class Option(Schema):
     value: Number
     label: Text = ""
     missing: bool = Field(False, description="A don't-know or not-applicable option, which counts as a skip.")
+    code: Name | None = Field(None, description="What the platform sends for it, if neither its value nor its label.")
     features: dict[Name, Number] | None = Field(None, max_length=50, description="In a conjoint task.")
 
     @property

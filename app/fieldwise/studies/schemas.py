@@ -41,8 +41,6 @@ class Link(Schema):
     complete_url: Url | None = None
     screen_out_url: Url | None = None
     quota_full_url: Url | None = None
-    starts_per_minute: Annotated[Count, Field(ge=1)] = 120
-    starts_per_address_per_hour: Annotated[Count, Field(ge=1)] = 20
 
 
 class Target(Schema):
@@ -80,6 +78,8 @@ class Adjustable(Limits):
     target: Target | None = None
     cors_origins: list[Origin] = Field(default_factory=list, max_length=50)
     link: Link | None = None
+    public_starts_per_minute: Annotated[Count, Field(ge=1, le=100_000)] = 120
+    public_starts_per_address_per_hour: Annotated[Count, Field(ge=1, le=100_000)] = 30
 
 
 class Definition(Adjustable):

@@ -1,0 +1,139 @@
+"""A study's data as tables. Each gives its header and then its rows, a page of people in memory at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from fieldwise.db.bulk import among
+from fieldwise.db.engine import to_json
+from fieldwise.db.tables import answers
+from fieldwise.estimates.schemas import Request, Row
+from fieldwise.estimates.service import from_tallies
+from fieldwise.records import queries
+from fieldwise.records.rows import Record
+from fieldwise.records.store import View
+from fieldwise.values import as_text, from_millionths, timestamp
+
+Rows = Iterator[Sequence[Any]]
+
+
+def respondents(view: View) -> Iterator[Record]:
+    """Those who count: asked something, and not excluded."""
+    for record in queries.all_records(view.connection, view.head.pk):
+        if record.person.exclusion is None and any(each.asked for each in record.assignments.values()):
+            yield record
+
+
+def answers_wide(view: View) -> Rows:
+    study, names = view.study, view.study.definition.attributes
+    taken = {name.casefold() for name in (*study.question_numbers, "respondent_id", "respondent_weight")}
+    columns = [f"attributes.{name}" if name.casefold() in taken else name for name in names]
+    yield ["respondent_id", "respondent_weight", *columns, *study.question_numbers]
+    for record in respondents(view):
+        values = (record.answers[n].value if n in record.answers else None for n in range(len(study.questions)))
+        yield [record.person.id, record.person.weight, *map(record.person.attributes.get, names), *values]
+
+
+def answers_long(view: View) -> Rows:
+    """The whole log, with revised answers and excluded people marked."""
+    yield ["respondent_id", "question_id", "value", "label", "skip", "source", "at", "revision", "current", "exclusion"]
+    questions, after = view.study.questions, 0
+    labels = [{option.value: option.label for option in question.options} for question in questions]
+    while page := queries.people_after(view.connection, view.head.pk, after):
+        after, people = page[-1].person, {person.person: person for person in page}
+        log = sorted(among(view.connection, answers.c.person, list(people), view.head.pk), key=lambda row: row[1:4])
+        latest = {row[1:3]: row[3] for row in log}
+        for _, person, question, revision, value, skip, source, at in log:
+            said = [people[person].id, questions[question].id, value, labels[question].get(value), skip]
+            yield [
+                *said,
+                source,
+                timestamp(at),
+                revision,
+                int(revision == latest[person, question]),
+                people[person].exclusion,
+            ]
+
+
+def predictions(view: View) -> Rows:
+    study = view.study
+    about = ["person_id", "question_id", "value", "distribution", "version", "in_use"]
+    yield [*about, "model", "state", "outcome", "input_tokens", "output_tokens", "origin"]
+    for record in queries.all_records(view.connection, study.pk):
+        for number, by_version in sorted(record.predictions.items()):
+            for version, row in sorted(by_version.items()):
+                made = [
+                    row.value,
+                    row.distribution and to_json(row.distribution),
+                    version + 1,
+                    int(version == study.active_version(number)),
+                ]
+                cost = [row.queue, row.state, row.outcome, row.input_tokens, row.output_tokens]
+                yield [record.person.id, study.questions[number].id, *made, *cost, record.person.origin]
+
+
+def assignments(view: View) -> Rows:
+    yield [
+        "respondent_id",
+        "assignment_id",
+        "unit",
+        "state",
+        "source",
+        "price",
+        "late",
+        "refunded",
+        "assigned_at",
+        "expires_at",
+        "closed_at",
+    ]
+    for record in queries.all_records(view.connection, view.head.pk):
+        for each in sorted(record.assignments.values(), key=lambda each: each.assigned_at):
+            money = [from_millionths(each.price) if each.asked else None, int(each.late), int(each.refunded)]
+            times = [at and timestamp(at) for at in (each.assigned_at, each.expires_at, each.closed_at)]
+            yield [record.person.id, each.id, view.study.units[each.unit].id, each.state, each.source, *money, *times]
+
+
+def estimates(view: View) -> Rows:
+    yield list(Row(question_id="").model_dump(by_alias=True))
+    yield from (list(row.model_dump().values()) for row in from_tallies(view, Request()))
+
+
+def codebook(view: View) -> Rows:
+    """In a layout that reads back as a questionnaire."""
+    yield ["id", "text", "module", "weight", "cost", "nominal", "min", "max", "expected", "value", "label", "missing"]
+    for q in view.study.questions:
+        expected = "|".join(map(as_text, q.expected or ()))
+        about = [q.id, q.text, q.module, q.weight, q.cost, "yes" if q.nominal else "no", q.min, q.max, expected]
+        options: list[list[Any]] = [
+            [option.value, option.label, "yes" if option.missing else "no"] for option in q.options
+        ]
+        yield from ([*about, *option] for option in options or [[None] * 3])
+
+
+TABLES: dict[str, Callable[[View], Rows]] = {
+    "answers-wide": answers_wide,
+    "answers-long": answers_long,
+    "predictions": predictions,
+    "assignments": assignments,
+    "estimates": estimates,
+    "codebook": codebook,
+}
+AGGREGATES = ("estimates", "codebook")
+
+
+def dataset(view: View) -> dict[str, Rows]:
+    """The tables of a dataset folder, by file name."""
+    study = view.study
+    names, ids = study.definition.attributes, [study.questions[number].id for number in study.items]
+
+    def table(header: Sequence[str], cells: Callable[[Record], Sequence[Any]]) -> Rows:
+        yield ["respondent_id", *header]
+        yield from ([record.person.id, *cells(record)] for record in respondents(view))
+
+    def predicted(record: Record) -> list[float | None]:
+        return [(row := record.prediction(n, study.active_version(n))) and row.value for n in study.items]  # type: ignore[misc]
+
+    files = {
+        "answers.csv": table(ids, lambda r: [r.answers[n].usable if n in r.answers else None for n in study.items]),
+        "respondents.csv": table(names, lambda r: [r.person.attributes.get(name) for name in names]),
+    }
+    return files | ({"predictions/model.csv": table(ids, predicted)} if study.predictor else {})

@@ -1,0 +1,41 @@
+"""Tell a questionnaire's format from its content, since its name may say anything."""
+
+from typing import Any
+
+from fieldwise.errors import Invalid, TooLarge
+from fieldwise.files import qsf, question_tables, surveyjs, tables
+from fieldwise.files.questionnaires import Questionnaire
+from fieldwise.http.bodies import parse_json
+
+MAX_BYTES = 16 * 2**20
+
+
+def _as_json(data: bytes, name: str) -> Any:
+    """None if it is a table."""
+    if len(data) > MAX_BYTES:
+        raise TooLarge(f"{name}: a questionnaire may have at most {MAX_BYTES >> 20} MiB")
+    text = "" if data.startswith(b"PK\x03\x04") else tables.decode(data).strip()
+    return parse_json(text.encode(), name) if text.startswith(("{", "[")) else None
+
+
+def own_definition(data: bytes, name: str) -> dict[str, Any] | None:
+    """The file's fields, if it is a study definition or a list of questions in Fieldwise's own form."""
+    found = _as_json(data, name)
+    found = {"questions": found} if isinstance(found, list) else found or {}
+    questions = found.get("questions")
+    ours = isinstance(questions, list) and any(isinstance(each, dict) and "id" in each for each in questions)
+    return found if ours else None
+
+
+def read_questionnaire(data: bytes, name: str) -> Questionnaire:
+    survey = _as_json(data, name)
+    if survey is None:
+        return question_tables.read(data, name)
+    is_qsf = isinstance(survey, dict) and "SurveyElements" in survey
+    if not is_qsf and not (isinstance(survey, dict) and survey.keys() & {"pages", "elements", "questions"}):
+        raise Invalid(f"{name}: this JSON is neither a Qualtrics survey (QSF) nor a SurveyJS one")
+    try:
+        return qsf.read(survey) if is_qsf else surveyjs.read(survey)
+    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError):
+        maker = "Qualtrics" if is_qsf else "SurveyJS"
+        raise Invalid(f"{name}: a part of it is missing or has the wrong shape; export it from {maker} again") from None

@@ -1,0 +1,109 @@
+"""Write tables as CSV, xlsx or SPSS. Text that looks like a formula stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import xlsxwriter
+
+from fieldwise.errors import Invalid, TooLarge
+from fieldwise.files.tables import FORMULA_STARTS
+from fieldwise.studies.questions import Question
+from fieldwise.values import as_number, plain
+
+EXCEL_ROWS = 1_048_576
+SPSS_KEYWORDS = ("all", "and", "by", "eq", "ge", "gt", "le", "lt", "ne", "not", "or", "to", "with")
+
+
+def _for_csv(cell: Any) -> Any:
+    if isinstance(cell, str):
+        return f"'{cell}" if cell.startswith(FORMULA_STARTS) and as_number(cell) is None else cell
+    return plain(cell) if isinstance(cell, float) else cell
+
+
+def csv_chunks(rows: Iterable[Sequence[Any]]) -> Iterator[bytes]:
+    yield b"\xef\xbb\xbf"  # without it, Excel reads UTF-8 as the local code page
+    rows = iter(rows)
+    while some := list(islice(rows, 1000)):
+        text = io.StringIO()
+        csv.writer(text).writerows(map(_for_csv, row) for row in some)
+        yield text.getvalue().encode()
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    with path.open("wb") as file:
+        file.writelines(csv_chunks(rows))
+
+
+def write_xlsx(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        for number, row in enumerate(rows):
+            if number == EXCEL_ROWS:
+                raise TooLarge(f"a sheet holds at most {EXCEL_ROWS:,} rows; export this table as CSV")
+            for place, cell in enumerate(row):
+                if cell is not None and cell != "":
+                    (sheet.write_string if isinstance(cell, str) else sheet.write_number)(number, place, cell)
+
+
+def write_sav(path: Path, rows: Iterable[Sequence[Any]], questions: Sequence[Question]) -> None:
+    """`questions` are the table's last columns, if it has one for each."""
+    try:
+        import pandas
+        import pyreadstat
+    except ImportError:
+        raise Invalid('SPSS files need an extra on the server; in the checkout, run: pip install ".[spss]"') from None
+    header, *data = rows
+    names = _spss_names(header)
+    frame = pandas.DataFrame(data, columns=names)
+    by_name = dict(zip(names[len(names) - len(questions) :], questions, strict=True))
+    for name in names:
+        is_text = any(isinstance(cell, str) for cell in frame[name])
+        frame[name] = frame[name].fillna("") if is_text else frame[name].astype(float)
+    missing = {name: [option.value for option in q.options if option.missing] for name, q in by_name.items()}
+    pyreadstat.write_sav(
+        frame,
+        path,
+        column_labels=[
+            _cut(by_name[name].text if name in by_name else title, 255)
+            for name, title in zip(names, header, strict=True)
+        ],
+        variable_value_labels={
+            name: {o.value: _cut(o.shown, 120) for o in q.options} for name, q in by_name.items() if q.options
+        },
+        missing_ranges={name: _spss_missing(values, by_name[name]) for name, values in missing.items() if values},
+        variable_measure={
+            name: "nominal" if q.nominal else "ordinal" if q.options else "scale" for name, q in by_name.items()
+        },
+    )
+
+
+def _cut(text: str, size: int) -> str:
+    return text.encode()[:size].decode(errors="ignore")
+
+
+def _spss_missing(values: list[float], question: Question) -> list[Any]:
+    if len(values) <= 3:
+        return values
+    if any(min(values) < value < max(values) for value in question.places):
+        raise Invalid(
+            f"{question.id}: SPSS allows three missing values or one range, and these fit neither; export CSV"
+        )
+    return [{"lo": min(values), "hi": max(values)}]
+
+
+def _spss_names(header: Sequence[str]) -> list[str]:
+    names: dict[str, str] = {}
+    for place, title in enumerate(header):
+        name = re.sub(r"[^A-Za-z0-9_]", "_", title)[:56]
+        name = name if name[0].isalpha() and name.lower() not in SPSS_KEYWORDS else f"v_{name}"
+        while name.lower() in names:
+            name = f"{name[:56]}_{place}"
+            place += len(header)
+        names[name.lower()] = name
+    return list(names.values())
