@@ -26,6 +26,7 @@ from fieldwise.http.observing import Observer
 from fieldwise.http.replies import Json, problem
 from fieldwise.predictions import routes as predictions
 from fieldwise.records.store import Store
+from fieldwise.web import pages, platforms, respondents
 from fieldwise.worker import Worker
 
 ROUTERS = (
@@ -37,6 +38,9 @@ ROUTERS = (
     auth.router,
     fielding.router,
     files.router,
+    files.readers,
+    platforms.router,
+    respondents.router,
     predictions.router,
     operations.router,
 )
@@ -73,6 +77,7 @@ def create_app(store: Store, with_worker: bool = True) -> FastAPI:
         app.add_exception_handler(kind, _explain)
     for router in ROUTERS:
         app.include_router(router)
+    app.mount("/static", pages.static)
     return app
 
 

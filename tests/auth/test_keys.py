@@ -9,7 +9,7 @@ from tests.support.servers import ADMIN_KEY, Fieldwise, run_command
 from tests.support.studies import refused
 
 FIELD = {"post /next-assignment", "post /responses"}
-ANALYST = {"get ", "get /v1/studies", "get /status", "get /estimates"}
+ANALYST = {"get ", "get /v1/studies", "get /status", "get /estimates", "get /exports/{name}"}
 ALLOWED = {"field": FIELD, "public": FIELD, "analyst": ANALYST}
 
 

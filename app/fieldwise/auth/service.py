@@ -31,7 +31,7 @@ class Key:
             return
         if self.role not in roles:
             raise Forbidden(
-                f"a {self.role} key cannot do this; use a key with the role {' or '.join((*roles, 'admin'))}"
+                f"this {self.role} key cannot do this; use a key with the role {' or '.join((*roles, 'admin'))}"
             )
         if study_id is not None and study_id != self.study:
             raise Forbidden("this key belongs to another study; use one made for this study")

@@ -15,7 +15,10 @@ def read_all(study: Study, call: Call) -> dict[int, Given]:
     given = {}
     for name, raw in call.answers.items():
         number = study.question_number(name, "answers", checks=True)
-        given[number] = read_answer(study.questions[number], raw, study.definition.answer_format)
+        question = study.questions[number]
+        given[number] = read_answer(
+            question, raw, call.answer_format or question.answer_format or study.definition.answer_format
+        )
     return given
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import parse_qsl
 
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from fieldwise.auth.service import Key
@@ -14,22 +15,32 @@ from fieldwise.http.bodies import FIELD_CALL_BYTES, limited, parse_json
 
 
 async def read_ticket(request: Request, route: Route, key: Key) -> Ticket:
-    fields: dict[str, Any] = {}
     try:
-        fields = await _fields(limited(request, FIELD_CALL_BYTES))
+        return ticket_for(request, route, key, await read_fields(request))
+    except FieldwiseError as error:
+        return Ticket(route, key, error)
+
+
+def ticket_for(request: Request, route: Route, key: Key, fields: dict[str, Any]) -> Ticket:
+    call: Call | FieldwiseError
+    try:
         fields = nested(fields)
         call = Call(respondent_id="test", test=True) if is_test(fields) else validated(Call, fields)
     except FieldwiseError as error:
-        return Ticket(route, key, error, fields)
-    return Ticket(route, key, call, fields)
+        call = error
+    return Ticket(route, key, call, fields, (request.scope.get("client") or ("",))[0])
 
 
-async def _fields(request: Request) -> dict[str, Any]:
+async def read_fields(request: Request) -> dict[str, Any]:
+    request = limited(request, FIELD_CALL_BYTES)
     pairs: list[tuple[str, Any]] = _decoded(request.scope["query_string"])
     kind = request.headers.get("content-type", "")
     if kind.startswith("multipart/form-data"):
-        async with request.form(max_files=0, max_fields=5000) as form:
-            return gathered(pairs + list(form.multi_items()))
+        try:
+            async with request.form(max_files=0, max_fields=5000) as form:
+                return gathered(pairs + list(form.multi_items()))
+        except HTTPException as error:
+            raise Invalid(f"body: not a valid form ({error.detail})") from None
     body = (await request.body()).strip()
     # Some platforms label JSON as a form or as plain text.
     if body and ("json" in kind or body.startswith(b"{")):

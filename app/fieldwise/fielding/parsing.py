@@ -29,7 +29,7 @@ def without_html(text: str) -> str:
     return " ".join(text.split())
 
 
-def read_answer(question: Question, raw: Any, study_format: AnswerFormat) -> Given:
+def read_answer(question: Question, raw: Any, answer_format: AnswerFormat) -> Given:
     field, text = f"answers.{question.id}", as_text(raw)
     if text is None or text == "":
         return BLANK
@@ -44,8 +44,7 @@ def read_answer(question: Question, raw: Any, study_format: AnswerFormat) -> Giv
             )
         return Given(number)
 
-    answer_format = question.answer_format or study_format
-    by_value = [option for option in question.options if option.value == number and answer_format != "label"]
+    by_value = _valued(question, text, number) if answer_format != "label" else []
     by_label = _labelled(question, text, number) if answer_format != "value" else []
     matches = by_value if by_value and by_value[0] in by_label else by_value + by_label
     if len(matches) > 1 or (matches and number is not None and answer_format == "auto" and question.labels_mislead):
@@ -54,6 +53,11 @@ def read_answer(question: Question, raw: Any, study_format: AnswerFormat) -> Giv
         shown = [option.shown if answer_format == "label" else as_text(option.value) for option in question.options]
         raise Invalid(f"{field}: {quoted(raw)} is not an option; send one of {quoted(', '.join(shown))}")
     return Given(matches[0].value, "missing" if matches[0].missing else None)
+
+
+def _valued(question: Question, text: str, number: float | None) -> list[Option]:
+    coded = [option for option in question.options if option.code == text]
+    return coded or [option for option in question.options if option.value == number]
 
 
 def _labelled(question: Question, text: str, number: float | None) -> list[Option]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from fieldwise.errors import Invalid, quoted
+from fieldwise.studies.questions import AnswerFormat
 from fieldwise.studies.schemas import MAX_QUESTIONS
 from fieldwise.values import Name, Schema, Text, as_text
 
@@ -54,6 +55,7 @@ class Call(Profile):
     respondent_id: Name
     assignment_id: Annotated[Name | None, Blankable] = None
     answers: dict[str, Any] = Field(default_factory=dict, max_length=MAX_QUESTIONS)
+    answer_format: Annotated[AnswerFormat | None, Blankable] = Field(None, description="For this call's answers.")
     token: Annotated[Name | None, Blankable] = Field(None, description="With a public key: the respondent's token.")
     test: Annotated[bool, BeforeValidator(_is_true)] = False
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from fieldwise.auth.service import BAD_KEY, Key, digest
 from fieldwise.db.engine import to_json
 from fieldwise.errors import Erased, FieldwiseError, Forbidden, Invalid, Unauthorized
-from fieldwise.fielding import answers, assignments, leases, profiles, refusals
+from fieldwise.fielding import answers, assignments, leases, profiles, refusals, throttle
 from fieldwise.fielding.schemas import Call, ResponseStatus
 from fieldwise.records.book import Book
 from fieldwise.records.rows import Assignment, Record
@@ -29,6 +29,7 @@ class Ticket:
     key: Key
     call: Call | FieldwiseError  # or why it could not be read
     fields: dict[str, Any] = field(default_factory=dict)  # as sent, to keep if the call is refused
+    address: str = ""
 
 
 def handle(store: Store, study_id: str, tickets: Sequence[Ticket]) -> list[Reply | Exception]:
@@ -64,6 +65,8 @@ def _handle(book: Book, ticket: Ticket) -> Reply:
         return {"status": status, "late": any(each.late for each in named)}
 
     profile = profiles.check(study, call)
+    if key.role == "public" and not (record and record.assignments):
+        throttle.admit(study, ticket.address)
     posted: ResponseStatus | Literal[""] = "ignored" if given else ""
     if record and (named or given):
         # Repeating this call must not let its blanks close the assignment that it has just been given.

@@ -1,0 +1,1 @@
+"""Pages for people: respondents, analysts and admins."""

@@ -1,0 +1,70 @@
+"""Rendering pages. Templates escape everything, and the content policy would stop any script that slipped through."""
+
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
+from starlette.responses import HTMLResponse, RedirectResponse
+from starlette.staticfiles import StaticFiles
+
+from fieldwise.errors import FieldwiseError
+from fieldwise.values import as_text
+
+HEADERS = {
+    "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
+    "img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
+    "cache-control": "no-store",
+    "referrer-policy": "no-referrer",
+    "x-content-type-options": "nosniff",
+}
+
+static = StaticFiles(directory=Path(__file__).with_name("static"))
+templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("fieldwise.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.filters["plain"] = as_text
+
+
+def page(template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
+    return HTMLResponse(templates.get_template(template).render(context), status, HEADERS)
+
+
+def redirect(url: str) -> Response:
+    return RedirectResponse(url, 303, HEADERS)
+
+
+def page_router(on_error: Callable[[Request, FieldwiseError], Response]) -> APIRouter:
+    """Routes whose errors are pages too."""
+
+    class PageRoute(APIRoute):
+        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+            handler = super().get_route_handler()
+
+            async def explained(request: Request) -> Response:
+                try:
+                    return await handler(request)
+                except FieldwiseError as error:
+                    response = on_error(request, error)
+                    if error.retry_after:
+                        response.headers["retry-after"] = str(error.retry_after)
+                    return response
+
+            return explained
+
+    return APIRouter(route_class=PageRoute, include_in_schema=False)
+
+
+def base_url(request: Request) -> str:
+    return str(request.app.state.store.settings.public_url or request.base_url).rstrip("/")
+
+
+def set_cookie(request: Request, response: Response, name: str, value: str, path: str, seconds: int) -> None:
+    secure = base_url(request).startswith("https:")
+    response.set_cookie(name, value, seconds, path=path, secure=secure, httponly=True, samesite="lax")

@@ -1,0 +1,183 @@
+"""A study's public link: the hosted pages, or an assignment and a redirect to the admin's own survey."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from fieldwise import errors
+from fieldwise.fielding.calls import read_fields, ticket_for
+from fieldwise.fielding.parsing import read_answer
+from fieldwise.fielding.schemas import is_test
+from fieldwise.fielding.service import LINK, Reply, Route
+from fieldwise.records import queries
+from fieldwise.records.store import Store
+from fieldwise.studies.schemas import Link
+from fieldwise.studies.study import Study
+from fieldwise.web import pages
+
+ID_PARAMETERS = ("respondent_id", "PROLIFIC_PID", "workerId")
+COOKIE = "fieldwise_respondent"
+COOKIE_SECONDS = 90 * 86400
+
+MESSAGES = {
+    "finished": ("Thank you", "Your answers are saved. You can close this page."),
+    "screened_out": ("Thank you", "We have no questions for you in this survey."),
+    "declined": ("Thank you", "You chose not to take part, and nothing was stored."),
+    "full": ("This survey is full", "We have all the answers that we need. Thank you for your interest."),
+    "closed": ("This survey has closed", "Thank you for your interest."),
+    "paused": ("This survey is paused", "Please open your link again later."),
+    "test": ("End of the preview", "Nothing was stored or spent."),
+    "no_id": ("This link is incomplete", "Please open the survey from your invitation, so that it carries your id."),
+    "no_cookie": (
+        "Cookies are needed",
+        "One cookie keeps your answers private. Please allow it, and open your link again.",
+    ),
+    "forbidden": ("Already started elsewhere", "Please go on in the browser in which you started this survey."),
+    "not_found": ("There is no such survey", "Please check your link."),
+    "erased": ("You have left this survey", "Your data has been erased, and nothing more will be stored."),
+    "rate_limited": ("Please wait a little", "Many people are starting just now. Reload this page in a few minutes."),
+    "unavailable": ("Please try again", "That was not saved. Reload this page in a moment to send it again."),
+}
+
+
+def _message(name: str, status: int = 200) -> Response:
+    heading, text = MESSAGES.get(name, ("That did not work", "Please open your link again."))
+    return pages.page("message.html", status, heading=heading, text=text)
+
+
+router = pages.page_router(lambda request, error: _message(error.code, error.status))
+
+
+@dataclass
+class Visit:
+    request: Request
+    study: Study
+    link: Link
+    sent: dict[str, Any]
+    token: str
+
+    @property
+    def person_id(self) -> str:
+        names = (self.link.id_parameter,) if self.link.id_parameter else ID_PARAMETERS
+        return next((str(self.sent[name]).strip() for name in names if self.sent.get(name)), "")
+
+    @property
+    def preview(self) -> bool:
+        return is_test(self.sent | {"respondent_id": self.person_id})
+
+    async def call(self, route: Route, **fields: Any) -> Reply:
+        fields |= {"respondent_id": self.person_id, "token": self.token, "test": self.preview, "answer_format": "value"}
+        reply: Reply = await self.request.app.state.batcher.submit(
+            self.study.id, ticket_for(self.request, route, LINK, fields)
+        )
+        return reply
+
+    async def start(self) -> Reply:
+        """Attributes come from the form or from the link itself."""
+        given = {
+            name: self.sent.get(f"attributes.{name}", self.sent.get(name)) for name in self.study.definition.attributes
+        }
+        exclude = [unit for each in self.link.attributes for unit in each.excludes.get(str(given[each.name]), ())]
+        exclude += [unit for unit in str(self.sent.get("exclude", "")).split(",") if unit.strip()]
+        return await self.call("next-assignment", attributes=given, exclude=exclude)
+
+    def page(self, template: str, status: int = 200, **context: Any) -> Response:
+        return pages.page(
+            template, status, definition=self.study.definition, preview=self.preview, sent=self.sent, **context
+        )
+
+    def again(self) -> Response:
+        """After a post, so that reloading does not post again."""
+        return pages.redirect(f"{self.study.id}?{self.request.url.query}")
+
+    def end(self, status: str) -> Response:
+        link = self.link
+        exits = {"finished": link.complete_url, "screened_out": link.screen_out_url, "declined": link.screen_out_url}
+        url = (exits | dict.fromkeys(("full", "closed"), link.quota_full_url)).get(status)
+        if url and not self.preview:
+            return pages.redirect(url.replace("{respondent_id}", quote(self.person_id, safe="")))
+        return _message(status)
+
+
+async def _visit(request: Request, study_id: str) -> Visit:
+    study = await run_in_threadpool(request.app.state.store.study, study_id)
+    if study.definition.link is None:
+        raise errors.NotFound("the study has no link")
+    return Visit(request, study, study.definition.link, await read_fields(request), request.cookies.get(COOKIE, ""))
+
+
+def _progress(store: Store, visit: Visit) -> tuple[bool, bool]:
+    """Whether the person has started, and whether they have answered anything."""
+    with store.read(visit.study.id) as view:
+        found = queries.people_by_id(view.connection, view.study, [visit.person_id])
+        records = queries.records(view.connection, view.head.pk, found)
+    return any(r.person.token for r in records), any(r.answers and r.person.exclusion is None for r in records)
+
+
+async def _next(visit: Visit, reply: Reply) -> Response:
+    if reply["status"] not in ("assigned", "test"):
+        _, answered = await run_in_threadpool(_progress, visit.request.app.state.store, visit)
+        # Someone who has answered has earned their completion, even if the budget ran out before their last draw.
+        return visit.end("finished" if answered and reply["status"] in ("full", "closed") else reply["status"])
+    if not visit.link.survey_url:
+        return visit.page("questions.html", assignment=reply, problems={})
+    passed = {"respondent_id": visit.person_id, "assignment_id": reply["assignment_id"], "unit": reply["unit"]}
+    passed |= {"questions": ",".join(q["id"] for q in reply["questions"])} | ({"test": "1"} if visit.preview else {})
+    address, _, fragment = visit.link.survey_url.partition("#")
+    return pages.redirect(
+        f"{address}{'&' if '?' in address else '?'}{urlencode(passed)}{'#' * bool(fragment)}{fragment}"
+    )
+
+
+@router.get("/s/{study_id}")
+async def show(request: Request, study_id: str) -> Response:
+    visit = await _visit(request, study_id)
+    visit.token = visit.token or secrets.token_urlsafe(24)
+    if not visit.person_id and not visit.preview:
+        return _message("no_id", 400)
+    if request.method == "HEAD":  # a mail scanner looking at the link
+        return Response()
+    started, _ = await run_in_threadpool(_progress, request.app.state.store, visit)
+    if visit.link.survey_url or started:
+        response = await _next(visit, await visit.start())
+    else:
+        response = visit.page("consent.html", link=visit.link, unanswered=[])
+    pages.set_cookie(request, response, COOKIE, visit.token, f"/s/{study_id}", COOKIE_SECONDS)
+    return response
+
+
+@router.post("/s/{study_id}")
+async def submit(request: Request, study_id: str) -> Response:
+    visit = await _visit(request, study_id)
+    if not visit.token:  # also what a post from another site looks like
+        return _message("no_cookie", 403)
+    if "assignment_id" in visit.sent:
+        return await _answer(visit)
+    if visit.sent.get("consent") != "yes":
+        return visit.end("declined")
+    given = {each.name: str(visit.sent.get(f"attributes.{each.name}", "")).strip() for each in visit.link.attributes}
+    unanswered = [each.name for each in visit.link.attributes if not given[each.name]]
+    unanswered += [each.name for each in visit.link.attributes if each.options and given[each.name] not in each.options]
+    if unanswered:
+        return visit.page("consent.html", 422, link=visit.link, unanswered=unanswered)
+    reply = await visit.start()
+    return visit.again() if reply["status"] == "assigned" else await _next(visit, reply)
+
+
+async def _answer(visit: Visit) -> Response:
+    asked = [question for question in visit.study.questions if f"answers.{question.id}" in visit.sent]
+    answers, problems = {question.id: visit.sent[f"answers.{question.id}"] for question in asked}, {}
+    for question in asked:
+        try:
+            read_answer(question, answers[question.id], "value")
+        except errors.Invalid:
+            problems[question.id] = True
+    if problems:
+        shown = {"assignment_id": visit.sent["assignment_id"], "questions": [question.shown for question in asked]}
+        return visit.page("questions.html", 422, assignment=shown, problems=problems)
+    await visit.call("responses", assignment_id=visit.sent["assignment_id"], answers=answers)
+    return visit.end("test") if visit.preview else visit.again()

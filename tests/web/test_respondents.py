@@ -1,0 +1,155 @@
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+import httpx
+import pytest
+import uvicorn
+from playwright.sync_api import expect
+from starlette.responses import HTMLResponse
+
+from fieldwise.simulation.replay import in_background
+from tests.conftest import needs
+from tests.support.studies import estimate_of, numeric, scale
+
+REGION = {"name": "region", "text": "Where do you live?", "options": ["North", "Abroad"], "excludes": {"Abroad": ["a"]}}
+EXITS = {
+    f"{name}_url": f"https://panel.example/{name}?id={{respondent_id}}"
+    for name in ("complete", "screen_out", "quota_full")
+}
+
+
+def test_the_hosted_page_works_on_a_phone_by_keyboard_without_javascript(local, browser):
+    questions = scale("a", text="<script>alert(1)</script> Fair?", weight=1), numeric("b")
+    study = local.create(
+        *questions,
+        attributes=["region"],
+        per_respondent=2,
+        link={"attributes": [REGION], "complete_url": f"{local.url}/healthz?done={{respondent_id}}"},
+    )
+    page = browser.new_context(java_script_enabled=False, viewport={"width": 360, "height": 700}).new_page()
+    page.goto(f"{local.url}/s/{study.id}?PROLIFIC_PID=p%261")
+
+    def keys(*presses):
+        with page.expect_navigation():
+            for press in presses:
+                page.keyboard.press(press)
+
+    keys("Tab", "Space", "Tab", "Enter")
+    for step in range(2):
+        page.reload()
+        assert page.locator("main").bounding_box()["width"] <= 360
+        if page.get_by_text("<script>alert(1)</script> Fair?").count():
+            keys("Tab", "ArrowDown", "Tab", "Enter")
+        else:
+            keys("Tab", "7", "Enter")
+        if not step:
+            page.go_back()
+    assert page.url == f"{local.url}/healthz?done=p%261"
+    assert ([row["estimate"] for row in study.estimates()], study.status()["spent"]) == ([2, 7], 2)
+
+
+def visit(local, study, person, **form):
+    browser = httpx.Client(base_url=local.url, params={"workerId": person})
+    first = browser.get(f"/s/{study.id}")
+    return browser, browser.post(
+        f"/s/{study.id}", data={"consent": "yes"} | form
+    ) if first.status_code == 200 else first
+
+
+def test_each_ending_has_its_url(local):
+    study = local.create(scale("a"), budget=1, attributes=["region"], link={"attributes": [REGION], **EXITS})
+    assert visit(local, study, "shy")[1].status_code == 422
+    assert "screen_out?id=no" in visit(local, study, "no", consent="no")[1].headers["location"]
+    assert study.status()["respondents"] == 0
+    assert "screen_out?id=far" in visit(local, study, "far", **{"attributes.region": "Abroad"})[1].headers["location"]
+    visit(local, study, "in", **{"attributes.region": "North"})
+    assert "quota_full?id=late" in visit(local, study, "late", **{"attributes.region": "North"})[1].headers["location"]
+
+
+def test_one_respondent_cannot_read_or_change_anothers_answers(local):
+    study = local.create(scale("a"), link={}, public_starts_per_address_per_hour=2)
+    visit(local, study, "victim")
+    form = {"assignment_id": study.next_assignment("victim")["assignment_id"], "answers.a": "5"}
+    thief, _ = visit(local, study, "thief")
+    assert thief.get(f"/s/{study.id}", params={"workerId": "victim"}).status_code == 403
+    assert thief.post(f"/s/{study.id}", params={"workerId": "victim"}, data=form).status_code == 403
+    assert httpx.post(f"{local.url}/s/{study.id}?workerId=victim", data=form).status_code == 403
+    assert estimate_of(study, "a")["n"] == 0
+    assert visit(local, study, "third")[1].status_code == 429
+
+
+def test_a_link_is_off_by_default_and_previews_cost_nothing(local):
+    assert httpx.get(f"{local.url}/s/{local.create().id}?respondent_id=r").status_code == 404
+    study = local.create(link={})
+    assert httpx.get(f"{local.url}/s/{study.id}").status_code == 400
+    with httpx.Client(base_url=local.url, params={"assignmentId": "ASSIGNMENT_ID_NOT_AVAILABLE"}) as browser:
+        browser.get(f"/s/{study.id}")
+        assert "How about a?" in browser.post(f"/s/{study.id}", data={"consent": "yes"}).text
+        assert (
+            "End of the preview"
+            in browser.post(f"/s/{study.id}", data={"assignment_id": "test", "answers.a": "1"}).text
+        )
+    assert study.status()["respondents"] == 0
+
+
+def test_the_entry_link_assigns_and_redirects(local):
+    study = local.create(
+        scale("a"), attributes=["age"], link={"survey_url": "https://survey.example/7?lang=en", "id_parameter": "pid"}
+    )
+    with httpx.Client(base_url=local.url) as browser:
+        first, again = (httpx.URL(browser.get(f"/s/{study.id}?pid=r%261&age=34").headers["location"]) for _ in range(2))
+    assert first == again
+    assert (first.host, first.params["lang"], first.params["respondent_id"], first.params["unit"]) == (
+        "survey.example",
+        "en",
+        "r&1",
+        "a",
+    )
+    assert study.respond("r&1", {"a": 2}, assignment_id=first.params["assignment_id"]) == "recorded"
+
+
+@pytest.fixture
+def npm_file(pytestconfig):
+    """The example loads SurveyJS from a CDN. The test serves the same files from their npm packages."""
+    needs(shutil.which("npm"), "npm")
+    cache = pytestconfig.cache.mkdir("npm")
+
+    def read(url):
+        package, _, name = httpx.URL(url).path[1:].partition("/")
+        archive = cache / f"{package.replace('@', '-')}.tgz"
+        if not archive.exists():
+            needs(subprocess.run(["npm", "pack", package], cwd=cache, capture_output=True).returncode == 0, package)
+        with tarfile.open(archive) as files:
+            return files.extractfile(f"package/{name}").read()
+
+    return read
+
+
+def test_the_surveyjs_example(local, browser, npm_file):
+    study = local.create(scale("a", module="m"), numeric("b", module="m"), unit="module")
+    html = (Path(__file__).parents[2] / "examples/surveyjs.html").read_text()
+    html = html.replace("http://127.0.0.1:8000/v1/studies/transit", local.url + study.path).replace(
+        "PASTE_THE_PUBLIC_KEY_HERE", study.create_key("public")
+    )
+    with in_background(
+        uvicorn.Server(uvicorn.Config(HTMLResponse(html), port=0, log_config=None, lifespan="off"))
+    ) as origin:
+        study.adjust(cors_origins=[origin])
+        page = browser.new_page()
+        page.route(
+            lambda url: url.startswith("https:"),
+            lambda route: route.fulfill(
+                body=npm_file(route.request.url),
+                content_type="text/css" if route.request.url.endswith("css") else "text/javascript; charset=utf-8",
+            ),
+        )
+        page.goto(f"{origin}/?respondent_id=r1", timeout=120_000)
+        page.reload()
+        page.get_by_text("Level 4").click()
+        page.get_by_role("spinbutton").fill("12")
+        page.get_by_role("button", name="Continue").click()
+        expect(page.locator("#message")).to_contain_text("Your answers are saved")
+        page.close()
+    assert [row["estimate"] for row in study.estimates()] == [4, 12]
