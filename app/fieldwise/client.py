@@ -59,7 +59,8 @@ class Client:
         self.http.close()
 
     def send(self, method: str, path: str, stream: bool = False, **options: Any) -> httpx.Response:
-        options["params"] = {name: value for name, value in options.get("params", {}).items() if value is not None}
+        given = {name: value for name, value in options.get("params", {}).items() if value is not None}
+        options["params"] = given or None  # an empty set would wipe a query string in the path
         try:
             response = self.http.send(self.http.build_request(method, path, **options), stream=stream)
         except httpx.TransportError as error:
@@ -142,8 +143,10 @@ class Study:
     def export(self, name: str, file: Path) -> None:
         """The name is, for example, answers-wide.csv."""
         response = self.client.send("GET", f"{self.path}/exports/{name}", stream=True)
-        with closing(response), file.open("wb") as output:
+        partial = file.with_name(f"{file.name}.part")  # so that a download cut short is never taken for the data
+        with closing(response), partial.open("wb") as output:
             output.writelines(response.iter_bytes())
+        partial.replace(file)
 
 
 def _in_path(text: str) -> str:

@@ -1,7 +1,26 @@
 """Arguments that several commands take."""
 
+import os
+from typing import Annotated
+
+import typer
+
+from fieldwise.client import Client
 from fieldwise.errors import Invalid
 from fieldwise.values import as_number
+
+StudyId = Annotated[str, typer.Argument(metavar="STUDY")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one object and nothing else.")]
+
+
+def connect() -> Client:
+    """The key is never an option, since other users of a machine can see a command's arguments."""
+    key = os.environ.get("FIELDWISE_KEY") or os.environ.get("FIELDWISE_ADMIN_KEY")
+    if not key:
+        raise Invalid(
+            "set FIELDWISE_ADMIN_KEY to the key that `fieldwise serve` printed (or FIELDWISE_KEY to a study's)"
+        )
+    return Client(os.environ.get("FIELDWISE_URL") or "http://127.0.0.1:8000", key.strip())
 
 
 def amounts(pairs: list[str] | None) -> dict[str, float]:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fieldwise.cli import replaying, serving, simulating
+from fieldwise.cli import fieldwork, models, replaying, serving, simulating
 from fieldwise.cli.output import say
 from fieldwise.errors import FieldwiseError
 
@@ -14,8 +14,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (replaying, serving, simulating):
+for commands in (replaying, serving, fieldwork, simulating):
     app.add_typer(commands.app)
+app.add_typer(models.app, name="models", rich_help_panel=serving.PANEL)
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import typer
 
 from fieldwise import plots
 from fieldwise.cli import output
-from fieldwise.cli.arguments import amounts
+from fieldwise.cli.arguments import AsJson, amounts
 from fieldwise.cli.output import say
 from fieldwise.errors import Invalid
 
@@ -56,7 +56,7 @@ def simulate(
     quality: Annotated[float, typer.Option(min=0, max=1, help="Synthetic only: ρ.")] = 0.7,
     heterogeneity: Annotated[float, typer.Option(min=0, max=10, help="Synthetic only: h.")] = 2,
     plot: Annotated[Path | None, typer.Option(help="Save error against budget as a .png, .svg or .pdf.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one object and nothing else.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Simulate a study many times with the service's own code, and score it against the truth.
 

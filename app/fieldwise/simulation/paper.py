@@ -128,7 +128,7 @@ def _synthetic(page: Page) -> None:
     runs = {budget: results["Fieldwise"] for budget, results in by_budget.items()}
     runs |= {budget: page.run(design(), Plan(budget)) for budget in (5000, 10_000)}
     regret = [(budget, run["expected_error"] - run["oracle_error"]) for budget, run in runs.items()]
-    slope, late = (np.polyfit(*np.log(points).T, 1)[0] for points in (regret, regret[2:]))
+    slope, late = (np.polyfit(np.log(points)[:, 0], np.log(points)[:, 1], 1)[0] for points in (regret, regret[2:]))
     reference = [(b, regret[2][1] * np.log(b) / np.log(2000) * (2000 / b) ** 2) for b, _ in regret]
     page.plot(
         "figure-1",

@@ -1,0 +1,319 @@
+"""An admin's daily work, against a running service. FIELDWISE_URL and FIELDWISE_ADMIN_KEY say where and who."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from fieldwise.cli import output
+from fieldwise.cli.arguments import AsJson, StudyId, amounts, connect
+from fieldwise.cli.output import say
+from fieldwise.client import Json
+from fieldwise.errors import Invalid
+
+app = typer.Typer()
+command = partial(app.command, rich_help_panel="Run a study")
+
+File = Annotated[Path, typer.Argument(exists=True, dir_okay=False)]
+
+
+def _questionnaire(file: Path) -> Json:
+    from fieldwise.files.formats import read_questionnaire
+
+    found = read_questionnaire(file.read_bytes(), file.name)
+    for each in found.skipped:
+        say(f"Skipped {each['id']}: {each['reason']}", stderr=True)
+    for each in found.notes:
+        say(f"Note on {each['id']}: {each['note']}", stderr=True)
+    return {"questions": found.questions}
+
+
+def _definition(file: Path) -> Json:
+    """A definition as it is, or else the questions of a questionnaire."""
+    from fieldwise.files.formats import own_definition
+
+    return own_definition(file.read_bytes(), file.name) or _questionnaire(file)
+
+
+def _settings(pairs: list[str] | None) -> Json:
+    settings: Json = {}
+    for pair in pairs or ():
+        path, equals, text = pair.partition("=")
+        if not equals:
+            raise Invalid(f"{pair!r}: write it as NAME=VALUE, such as per_respondent=3 or link.complete_url=https://…")
+        *parents, name = path.split(".")
+        place = settings
+        for parent in parents:
+            place = place.setdefault(parent, {})
+        try:
+            place[name] = json.loads(text)
+        except ValueError:
+            place[name] = text
+    return settings
+
+
+@command()
+def questions(file: File) -> None:
+    """Print the questions of a QSF, SurveyJS, CSV or xlsx file as a definition to edit. Needs no service."""
+    output.print_json(_questionnaire(file))
+
+
+@command()
+def create(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A definition or a questionnaire.")],
+    study_id: Annotated[str | None, typer.Option("--id")] = None,
+    budget: float | None = None,
+    attribute: Annotated[list[str] | None, typer.Option(help="Declare an attribute; repeat it.")] = None,
+    hosted: Annotated[bool, typer.Option("--hosted", help="Turn on the study's public link.")] = False,
+    setting: Annotated[list[str] | None, typer.Option("--set", help="NAME=VALUE, for any other field.")] = None,
+) -> None:
+    """Create a study from a file."""
+    given = {
+        name: value
+        for name, value in (("id", study_id), ("budget", budget), ("attributes", attribute))
+        if value is not None
+    }
+    definition: Json = _definition(file) | given | _settings(setting)
+    if hosted:
+        definition.setdefault("link", {})
+    study = connect().create_study(definition)
+    say(f"Created {study.id} with {len(definition['questions'])} questions.")
+    if definition.get("link") is not None:
+        say(f"Its link is {study.client.url}/s/{study.id}?respondent_id=ID; to preview it, use ?test=1")
+
+
+@command()
+def studies() -> None:
+    """List the studies."""
+    rows = ((s["id"], s["title"], s["state"], f"{s['spent']:g}", f"{s['budget']:g}") for s in connect().studies())
+    output.table(("study", "title", "state", "spent", "budget"), rows)
+
+
+@command()
+def status(study: StudyId, as_json: AsJson = False) -> None:
+    """Show a study's money, units and predictions, and anything that needs attention."""
+    found = connect().study(study).status()
+    if as_json:
+        return output.print_json(found)
+    counts = ("assigned", "open", "answered", "skipped")
+    rows = ((u["id"], f"{u['weight']:g}", f"{u['cost']:g}", *(u[name] for name in counts)) for u in found["units"])
+    output.table(("unit", "weight", "cost", *counts), rows)
+    _summarise(found)
+    if found["llm"]["model"]:
+        predictions = ", ".join(f"{found[f'predictions_{state}']} {state}" for state in ("done", "pending", "failed"))
+        say(f"Predictions: {predictions}; {found['llm']['calls']} calls, costing {found['llm']['money']:.2f}.")
+    for notice in found["attention"]:
+        say(f"Attention: {notice['detail']}")
+    return None
+
+
+def _summarise(found: Json) -> None:
+    say("{id} is {state}: {spent:.10g} of {budget:.10g} spent, {reserved:.10g} reserved.".format(**found))
+
+
+@command()
+def estimates(
+    study: StudyId,
+    estimator: str = "stable",
+    confidence: float = 0.95,
+    by: str | None = None,
+    where: Annotated[list[str] | None, typer.Option(help="ATTRIBUTE:VALUE; repeat it.")] = None,
+    shares: Annotated[bool, typer.Option("--shares", help="The share choosing each option.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show a study's estimates."""
+    found = (
+        connect()
+        .study(study)
+        .estimates(estimator=estimator, confidence=confidence, by=by, where=where, shares=shares or None)
+    )
+    if as_json:
+        return output.print_json({"estimates": found})
+    rows = (
+        (
+            ", ".join(filter(None, (r["question_id"], r["option"], r["group"]))),
+            r["n"],
+            r["human_mean"],
+            r["estimate"],
+            output.interval(r["ci_low"], r["ci_high"]) or r["reason"],
+        )
+        for r in found
+    )
+    return output.table(("question", "n", "human", "estimate", f"{100 * confidence:g}% interval"), rows)
+
+
+@command()
+def budget(study: StudyId, amount: float) -> None:
+    """Set the budget."""
+    _summarise(connect().study(study).set_budget(amount))
+
+
+@command()
+def weights(study: StudyId, pairs: Annotated[list[str], typer.Argument(metavar="QUESTION=WEIGHT...")]) -> None:
+    """Set questions' weights. A weight of 0 stops a question."""
+    _summarise(connect().study(study).set_weights(amounts(pairs)))
+
+
+@command()
+def costs(study: StudyId, pairs: Annotated[list[str], typer.Argument(metavar="UNIT=COST...")]) -> None:
+    """Set units' costs."""
+    _summarise(connect().study(study).post("/costs", costs=amounts(pairs)))
+
+
+@command("set")
+def adjust(study: StudyId, pairs: Annotated[list[str], typer.Argument(metavar="NAME=VALUE...")]) -> None:
+    """Change other settings, such as model=fast or llm_budget.money=50."""
+    connect().study(study).adjust(**_settings(pairs))
+    say("Changed.")
+
+
+@command()
+def add_questions(study: StudyId, file: File) -> None:
+    """Add a file's questions to a study."""
+    _summarise(connect().study(study).post("/questions", questions=_definition(file)["questions"]))
+
+
+@command()
+def pause(study: StudyId) -> None:
+    """Stop new assignments for now."""
+    _summarise(connect().study(study).post("/pause"))
+
+
+@command()
+def resume(study: StudyId) -> None:
+    """Start assigning again."""
+    _summarise(connect().study(study).post("/resume"))
+
+
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
+
+
+@command()
+def close(study: StudyId, yes: Yes = False) -> None:
+    """Stop new assignments for good."""
+    if yes or typer.confirm(f"Close {study} for good?", abort=True):
+        _summarise(connect().study(study).post("/close"))
+
+
+@command()
+def delete(study: StudyId, yes: Yes = False) -> None:
+    """Delete a study and all its data."""
+    if yes or typer.confirm(f"Delete {study} and all its answers?", abort=True):
+        connect().study(study).delete("")
+        say("Deleted.")
+
+
+@command()
+def keys(
+    study: StudyId,
+    new: Annotated[Literal["field", "public", "analyst"] | None, typer.Option(help="Make one, and print it.")] = None,
+    revoke: Annotated[str | None, typer.Option(help="A key's id.")] = None,
+) -> None:
+    """List, make or revoke a study's keys."""
+    found = connect().study(study)
+    if revoke:
+        found.delete(f"/keys/{revoke}")
+    if new:
+        return say(found.create_key(new))
+    columns = ("id", "role", "label", "created_at", "revoked")
+    return output.table(columns, ([key[name] for name in columns] for key in found.get("/keys")["keys"]))
+
+
+@command("import")
+def load(
+    study: StudyId,
+    kind: Literal["answers", "pool", "predictions"],
+    file: File,
+    id_column: str | None = None,
+    answer_format: Literal["value", "label"] | None = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and store nothing.")] = False,
+) -> None:
+    """Load answers, a pool or supplied predictions from CSV or xlsx."""
+    route = "/responses/import" if kind == "answers" else f"/{kind}"
+    report = (
+        connect().study(study).upload(route, file, id_column=id_column, answer_format=answer_format, dry_run=dry_run)
+    )
+    counts = ", ".join(f"{count} {name}" for name, count in report["counts"].items()) or "nothing"
+    say(f"{'Dry run, with nothing stored. ' * dry_run}{report['people']} people; {kind}: {counts}.")
+    for each in report["left_out"][:20]:
+        say(f"Left out row {each['row']}: {each['reason']}")
+    if len(report["left_out"]) > 20:
+        say(f"{len(report['left_out'])} rows were left out in all.")
+    if report["ignored_columns"]:
+        say(f"Columns not read: {', '.join(report['ignored_columns'])}")
+
+
+@command()
+def export(
+    study: StudyId,
+    name: Annotated[str, typer.Argument(help="Such as answers-wide.xlsx, estimates.csv or dataset.zip.")],
+    out: Annotated[Path | None, typer.Option(help="By default, STUDY-NAME in this folder.")] = None,
+) -> None:
+    """Download answers-wide, answers-long, predictions, assignments, estimates or codebook, as .csv, .xlsx or .sav."""
+    out = out or Path(f"{study}-{name}")
+    connect().study(study).export(name, out)
+    say(f"Wrote {out}")
+
+
+@command()
+def exclude(
+    study: StudyId,
+    ids: Annotated[list[str] | None, typer.Argument(help="Respondent ids.")] = None,
+    file: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A table with a column of ids.")
+    ] = None,
+    reason: str = "excluded",
+    refund: Annotated[bool, typer.Option("--refund", help="Return their cost to the budget.")] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Bring them back.")] = False,
+) -> None:
+    """Leave respondents out of the estimates."""
+    found, people = connect().study(study), list(ids or ())
+    if file:
+        from fieldwise.files.people import with_ids
+
+        table, column = with_ids(file.read_bytes(), file.name, None)
+        people += [cells[column] for _, cells in table.rows if cells[column]]
+    if undo:
+        for person in people:
+            found.restore(person)
+        return say(f"Restored {len(people)}.")
+    report = found.exclude(people, reason, refund)
+    return say(
+        f"Excluded {report['excluded']}."
+        + f" Not in the study: {', '.join(report['unknown'])}" * bool(report["unknown"])
+    )
+
+
+@command()
+def erase(study: StudyId, respondent: str, yes: Yes = False) -> None:
+    """Erase a person for good."""
+    if yes or typer.confirm(f"Erase {respondent} from {study} for good?", abort=True):
+        connect().study(study).erase(respondent)
+        say("Erased.")
+
+
+@command()
+def refusals(study: StudyId) -> None:
+    """Show the latest field calls that were refused."""
+    for each in connect().study(study).get("/refusals")["refusals"]:
+        say(f"{each['at']}  {each['route']}  {each['call']['respondent_id']}  {each['detail']}")
+
+
+@command()
+def qualtrics(study: StudyId) -> None:
+    """Print what to enter in a Qualtrics Survey Flow."""
+    say(connect().study(study).get("/platforms/qualtrics")["text"])
+
+
+@command()
+def forecast(study: StudyId) -> None:
+    """Show what the study's predictions are likely to cost."""
+    output.print_json(connect().study(study).get("/predictions/forecast"))
+
+
+@command()
+def retry(study: StudyId) -> None:
+    """Try failed predictions again."""
+    say(f"Queued {connect().study(study).post('/predictions/retry')['retried']}.")
