@@ -14,6 +14,7 @@ from docket import Worker as DocketWorker
 
 from fieldwise.db.tables import studies
 from fieldwise.errors import NotFound, Unavailable
+from fieldwise.estimates import outlook, targets
 from fieldwise.fielding import leases
 from fieldwise.files import imports
 from fieldwise.logs import log
@@ -22,7 +23,7 @@ from fieldwise.records.store import Store
 
 SWEEP_SECONDS = 0.2
 LANES_AT_ONCE = 32
-PLANNING_REST = 9  # times as long as it took
+REST = 9  # times as long as a study's chore took
 
 
 class Worker:
@@ -38,6 +39,7 @@ class Worker:
         chores: dict[Callable[[], None], float] = {
             self._plan: SWEEP_SECONDS,
             self._expire_leases: 1,
+            self._follow: 0.5,
             self._recover_imports: 2,
         }
         await asyncio.gather(
@@ -92,18 +94,25 @@ class Worker:
                 leases.expire_all(self._store, study_id)
 
     def _plan(self) -> None:
-        """Studies that have changed take turns, and planning leaves most of the time to the field."""
-        for study_id in self._studies(studies.c.planned != studies.c.tick):
+        self._each(studies.c.planned != studies.c.tick, planner.plan)
+
+    def _follow(self) -> None:
+        self._each(outlook.has_progressed(), outlook.record, targets.refresh)
+
+    def _each(self, condition: sa.ColumnElement[bool], *steps: Callable[[Store, str], None]) -> None:
+        """Studies take turns, and this work leaves most of the time to the field."""
+        for study_id in self._studies(condition):
             began = time.monotonic()
             try:
-                planner.plan(self._store, study_id)
+                for step in steps:
+                    step(self._store, study_id)
             except NotFound:
                 continue
             except Unavailable:
                 raise
             except Exception:  # one study's fault must not stop the others' work
-                log.exception("a study could not be planned", study=study_id)
-            rested = time.monotonic() + (time.monotonic() - began) * PLANNING_REST
+                log.exception("background work on a study failed", study=study_id)
+            rested = time.monotonic() + (time.monotonic() - began) * REST
             while time.monotonic() < rested and not self.stopping.is_set():
                 time.sleep(0.01)
             if self.stopping.is_set():

@@ -10,6 +10,7 @@ from tests.support.studies import refused
 
 FIELD = {"post /next-assignment", "post /responses"}
 ANALYST = {"get ", "get /v1/studies", "get /status", "get /estimates", "get /exports/{name}"}
+ANALYST |= {"get /differences", "get /regression", "get /conjoint", "get /forecast"}
 ALLOWED = {"field": FIELD, "public": FIELD, "analyst": ANALYST}
 
 

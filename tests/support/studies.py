@@ -27,6 +27,26 @@ def ask(study, person, answer, attributes=None, **more):
     return reply
 
 
+def loaded(service, questions, answers, predictions=None, attributes=None, weights=None, **definition):
+    """A study that has these answers. Anyone further down `predictions` is in the pool. NaN is a blank."""
+    attributes, ids = attributes or {}, [question["id"] for question in questions]
+    model = None if predictions is None else "supplied"
+    study = service.create(*questions, model=model, attributes=list(attributes), **definition)
+
+    def send(route, names, columns):
+        rows = [["id", *names]] + [[f"p{n}", *row] for n, row in enumerate(zip(*columns, strict=True))]
+        text = "\n".join(",".join("" if cell != cell else str(cell) for cell in row) for row in rows)
+        study.client.send("POST", study.path + route, files={"file": text.encode()})
+
+    profiles = attributes | ({} if weights is None else {"respondent_weight": weights})
+    everyone = range(len(answers if predictions is None else predictions))
+    send("/pool", [*profiles, "exclude"], [*profiles.values(), [""] * len(everyone)])
+    if predictions is not None:
+        send("/predictions", ids, predictions.T)
+    send("/responses/import?answer_format=value", ids, answers.T)
+    return study
+
+
 def at_once(action, items, threads=16):
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(action, items))

@@ -121,13 +121,25 @@ def estimates(
     by: str | None = None,
     where: Annotated[list[str] | None, typer.Option(help="ATTRIBUTE:VALUE; repeat it.")] = None,
     shares: Annotated[bool, typer.Option("--shares", help="The share choosing each option.")] = False,
+    top: Annotated[int | None, typer.Option(help="The share choosing one of this many highest values.")] = None,
+    weights: Literal["raked", "given"] | None = None,
+    anytime: Annotated[bool, typer.Option("--anytime", help="Intervals that hold however often you look.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show a study's estimates."""
     found = (
         connect()
         .study(study)
-        .estimates(estimator=estimator, confidence=confidence, by=by, where=where, shares=shares or None)
+        .estimates(
+            estimator=estimator,
+            confidence=confidence,
+            by=by,
+            where=where,
+            shares=shares,
+            top=top,
+            weights=weights,
+            anytime=anytime,
+        )
     )
     if as_json:
         return output.print_json({"estimates": found})

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query
 
 from fieldwise.auth.access import STUDY, TheStore, guarded
-from fieldwise.estimates import schemas, service
+from fieldwise.estimates import models, outlook, schemas, service
 
 router = guarded("estimates", "analyst")
 
@@ -13,3 +13,34 @@ router = guarded("estimates", "analyst")
 @router.get(STUDY + "/estimates")
 def read_estimates(study_id: str, request: Annotated[schemas.Request, Query()], store: TheStore) -> schemas.Estimates:
     return service.estimates(store, study_id, request)
+
+
+@router.get(STUDY + "/differences")
+def read_differences(
+    study_id: str, request: Annotated[schemas.DifferenceRequest, Query()], store: TheStore
+) -> schemas.Differences:
+    """Between two groups (`where`, `versus`) or two questions (`question`, `versus_question`)."""
+    return service.differences(store, study_id, request)
+
+
+@router.get(STUDY + "/regression")
+def read_regression(
+    study_id: str, request: Annotated[schemas.RegressionRequest, Query()], store: TheStore
+) -> schemas.Model:
+    return models.regression(store, study_id, request)
+
+
+@router.get(STUDY + "/conjoint")
+def read_partworths(
+    study_id: str, request: Annotated[schemas.ModelRequest, Query()], store: TheStore
+) -> schemas.Conjoints:
+    return models.conjoints(store, study_id, request)
+
+
+@router.get(STUDY + "/forecast")
+def forecast_budget(
+    study_id: str, store: TheStore, margin: Annotated[float | None, Query(ge=0.0001, lt=1)] = None
+) -> schemas.Forecast:
+    """What it will cost to bring every 95% interval within a margin, given as a share of its question's range."""
+    with store.read(study_id) as view:
+        return outlook.forecast(view, margin)

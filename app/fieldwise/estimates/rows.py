@@ -1,26 +1,44 @@
-"""Turn estimates on the unit scale into rows on each question's own."""
+"""What each estimate is of, and its row on the question's own scale."""
 
 import math
 from dataclasses import dataclass
 
-from fieldwise.estimates.schemas import Row
+import numpy as np
+
+from fieldwise.errors import Invalid
+from fieldwise.estimates.schemas import MeansRequest, Row
+from fieldwise.stats.arrays import Array
+from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import Estimate
-from fieldwise.stats.moments import Moments
 from fieldwise.studies.questions import Question
+from fieldwise.studies.study import Study
 
 
 @dataclass(frozen=True)
 class Item:
-    """What one estimate is of: a question's mean or, given `option`, the share choosing one of `values`."""
+    """A question's mean or, given `option`, the share choosing one of `values`."""
 
     number: int
     question: Question
     option: str | None = None
     values: tuple[float, ...] = ()
+    box: bool = False  # a share that stands alone, rather than one of a set that adds up to 1
 
     @property
     def scale(self) -> tuple[float, float]:
         return (0, 1) if self.values else (self.question.low, self.question.span)
+
+    def on_unit_scale(self, values: Array, distribution: Array | None = None) -> Array:
+        """A prediction between two options counts in part for each, unless its distribution is known."""
+        question = self.question
+        if not self.values:
+            return (values - question.low) / question.span
+        ordered = np.sort(list(question.places))
+        shares = np.round(np.interp(values, ordered, np.isin(ordered, self.values)), 12)
+        if distribution is not None and distribution.size:
+            known = distribution[:, [question.places[value] for value in self.values]].sum(axis=1)
+            shares = np.where(np.isnan(known), shares, known)
+        return np.asarray(shares)
 
 
 def items_of(number: int, question: Question, shares: bool = False) -> list[Item]:
@@ -29,18 +47,41 @@ def items_of(number: int, question: Question, shares: bool = False) -> list[Item
     return [Item(number, question)]
 
 
+def items_for(study: Study, request: MeansRequest) -> list[Item]:
+    """For every question, since each borrows strength from the rest. A box applies where it leaves an option out."""
+    if sum(map(bool, (request.shares, request.top, request.bottom))) > 1:
+        raise Invalid("shares: ask for one of shares, top and bottom at a time")
+    items, size = [], request.top or request.bottom or 0
+    for number in study.items:
+        question = study.questions[number]
+        if 0 < size < len(question.scored) and not question.nominal:
+            ordered = sorted(question.scored, key=lambda option: option.value)
+            box = ordered[-size:] if request.top else ordered[:size]
+            items.append(Item(number, question, " or ".join(o.shown for o in box), tuple(o.value for o in box), True))
+        else:
+            items += items_of(number, question, request.shares)
+    return items
+
+
+def design_of(items: list[Item]) -> Design:
+    options = np.array([2 if item.box else len(item.question.scored) for item in items])
+    share, question = np.array([bool(i.values) and not i.box for i in items]), np.array([i.number for i in items])
+    return Design(options, share, question, question, np.ones(len(items)), np.ones(len(set(question))))
+
+
 def rows_of(
-    items: list[Item], moments: Moments, result: Estimate, human: Estimate, group: str | None = None
+    items: list[Item],
+    counts: Array,
+    result: Estimate,
+    human: Estimate,
+    group: str | None = None,
+    base: Array | None = None,
 ) -> list[Row]:
+    """`counts` has the answers, the pairs and the pool, for each item."""
     rows = []
     for place, item in enumerate(items):
-        counts = (int(each.n[place]) for each in (moments.answers, moments.paired_y, moments.pool))
-        row = Row(
-            question_id=item.question.id,
-            group=group,
-            option=item.option,
-            **dict(zip(("n", "n_paired", "n_pool"), counts, strict=True)),
-        )
+        n, n_paired, n_pool = map(int, counts[:, place])
+        row = Row(question_id=item.question.id, group=group, option=item.option, n=n, n_paired=n_paired, n_pool=n_pool)
         rows.append(row)
         if not row.n:
             row.reason = "no_answers"
@@ -53,6 +94,7 @@ def rows_of(
         )
         row.std_error, row.lam = float(span * result.std_error[place]), float(result.lam[place])
         row.effective_n = float(result.effective_n[place])
+        row.effective_base = None if base is None else float(base[place])
         if math.isnan(result.difficulty[place]):
             row.reason = "one_answer"
         else:

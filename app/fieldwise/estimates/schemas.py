@@ -1,43 +1,142 @@
 """What analysts ask for, and what they get."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
 from fieldwise.stats.estimators import Estimator
-from fieldwise.values import Schema
+from fieldwise.values import Name, Schema, Text
 
-Confidence = Annotated[float, Field(ge=0.5, le=0.9999)]
+Filters = Annotated[list[Text], Field(max_length=100, description="ATTRIBUTE:VALUE, or ATTRIBUTE:LOW..HIGH.")]
+Values = Annotated[list[float], Field(max_length=300, description="Take the share who chose one of these values.")]
 
 
-class Request(Schema):
+class Selection(Schema):
+    confidence: float = Field(0.95, ge=0.5, le=0.9999)
+    where: Filters = Field([])
+    weights: Literal["raked", "given"] | None = None
+    margin: list[Text] = Field([], max_length=500, description="ATTRIBUTE:VALUE=SHARE, in place of the study's own.")
+    trim: float | None = Field(None, gt=1, le=1e6, description="The largest weight, as a multiple of the mean.")
+
+
+class MeansRequest(Selection):
     estimator: Estimator = "stable"
-    confidence: Confidence = 0.95
     anytime: bool = Field(False, description="Wider intervals that hold however often they are looked at.")
+    question: list[Name] = Field([], max_length=2000, description="By default, all.")
+    shares: bool = Field(False, description="The share choosing each option, in place of the mean.")
+    top: int | None = Field(None, ge=1, le=300, description="The share choosing one of this many highest values.")
+    bottom: int | None = Field(None, ge=1, le=300)
 
 
-class Row(BaseModel):
+class Request(MeansRequest):
+    by: Name | None = None
+
+
+class DifferenceRequest(MeansRequest):
+    versus: Filters = Field([])
+    versus_question: Name | None = None
+
+
+class ModelRequest(Selection):
+    estimator: Literal["stable", "ppi++", "ppi", "human"] = "stable"
+    lam: float | None = Field(None, ge=0, le=1, alias="lambda", description="Fixes λ.")
+
+
+class RegressionRequest(ModelRequest):
+    question: Name
+    kind: Literal["linear", "logistic"] = "linear"
+    on: list[Name] = Field([], max_length=20, description="Attributes.")
+    categorical: list[Name] = Field([], max_length=20, description="Those whose numbers are only codes.")
+    option: Values = Field([])
+
+
+class Interval(BaseModel):
+    estimate: float | None = None
+    std_error: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+
+
+class Subject(BaseModel):
     question_id: str
     group: str | None = None
     option: str | None = Field(None, description="The label of the option, or options, whose share this is.")
     n: int = 0
+
+
+class Row(Interval, Subject):
     n_paired: int = 0
     n_pool: int = 0
     human_mean: float | None = None
     human_ci_low: float | None = None
     human_ci_high: float | None = None
-    estimate: float | None = None
-    std_error: float | None = None
-    ci_low: float | None = None
-    ci_high: float | None = None
     lam: float | None = Field(None, serialization_alias="lambda")
     difficulty: float | None = None
     effective_n: float | None = None
+    effective_base: float | None = Field(None, description="Kish's, if weighted.")
     reason: str | None = None
 
 
-class Estimates(BaseModel):
+class Difference(Interval, Subject):
+    versus_question_id: str
+    versus_n: int
+    n_shared: int
+    reason: str | None = None
+
+
+class Weighting(BaseModel):
+    effective_base: float
+    largest_weight: float
+    largest_gap: float | None = Field(None, description="From a margin; above 0 if trimming kept one from being met.")
+
+
+class Reply(BaseModel):
     estimator: Estimator
     confidence: float
+    weighting: Weighting | None = None
+
+
+class Estimates(Reply):
     anytime: bool
     estimates: list[Row]
+
+
+class Differences(Reply):
+    anytime: bool
+    differences: list[Difference]
+
+
+class Coefficient(Interval):
+    term: str
+    human: Interval
+
+
+class Model(Reply):
+    name: str = Field(description="The question, or the conjoint.")
+    kind: str
+    n: int
+    n_paired: int
+    n_pool: int
+    lam: float | None = Field(None, serialization_alias="lambda")
+    reference: dict[str, str] = Field({}, description="Each categorical attribute's level that has no term.")
+    coefficients: list[Coefficient] = []
+    covariance: list[list[float]] | None = None
+    reason: str | None = None
+    detail: str | None = None
+
+
+class Conjoints(BaseModel):
+    conjoints: list[Model]
+
+
+class UnitForecast(BaseModel):
+    id: str
+    answers_needed: int
+    budget_needed: float
+
+
+class Forecast(BaseModel):
+    margin: float
+    budget_needed: float = Field(description="Beyond what is spent.")
+    shortfall: float = Field(description="Beyond the present budget.")
+    units: list[UnitForecast]

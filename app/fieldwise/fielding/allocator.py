@@ -6,13 +6,13 @@ import numpy as np
 
 from fieldwise.records.book import Book
 from fieldwise.records.summary import Summary
-from fieldwise.stats import policies
+from fieldwise.stats import outlook, policies
+from fieldwise.stats.conjoint import ConjointUcb
 from fieldwise.stats.estimators import estimate
 from fieldwise.studies.study import Study
 from fieldwise.values import MILLIONTHS
 
 STALE_SECONDS = 1.0  # a slow study still sees its latest answers
-LEAST_FOR_MARGIN = 30  # answers before a unit may stop at its target margin
 
 
 class Allocator:
@@ -20,6 +20,9 @@ class Allocator:
         self.study: Study = book.study
         units = self.study.units
         self._policy = policies.live_policy(self.study.definition.policy, book.head.budget / MILLIONTHS)
+        target = self.study.definition.target
+        if target and target.kind == "conjoint":
+            self._policy = ConjointUcb([self.study.tasks(name)[1] for name in self.study.conjoints], target.criterion)
         self._summary = Summary(self.study, book.tallies)
         self._rng = np.random.default_rng()
         self._cost = np.array([unit.cost for unit in units])
@@ -63,15 +66,14 @@ class Allocator:
         design, definition = self.study.design, self.study.definition
         moments, _ = self._summary.moments()
         self._need = self._policy.need(moments, design)
-        planned = (book.head.targets or {}).get("need")
-        if definition.target and planned and len(planned) == len(self._need):
-            self._need = np.array(planned)
+        fitted = book.head.targets  # a regression's difficulties, which a worker keeps up to date
+        if fitted and definition.target and fitted["target"] == definition.target.model_dump():
+            each = np.array(fitted["difficulty"])
+            if len(each) == len(design.unit):
+                self._need = design.units.sum(design.weight * each)
         self._wanted = self._weighted
         if definition.target_margin:
-            result = estimate(moments, design)
-            reached = (result.high - result.low <= 2 * definition.target_margin) & (
-                moments.answers.n >= LEAST_FOR_MARGIN
-            )
+            reached = outlook.reached(estimate(moments, design), moments.answers.n, definition.target_margin)
             self._wanted = (design.units.sum(~reached & (design.weight > 0)) > 0) | (
                 self._weighted & (self._n < self._least)
             )

@@ -68,6 +68,7 @@ def erase(store: Store, study_id: str, person_id: str, actor: str) -> None:
         upsert(connection, tables.erased, [{"study": head.pk, "rank": rank}])
         head.erased += 1
         book.audit(actor, "erase", respondents=1)
+    store.forget(study_id)
     store.database.purge_log()
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
@@ -37,6 +38,7 @@ class Store:
         self.database = Database(settings.database_url)
         self._studies: dict[str, Study] = {}
         self._memories: dict[str, Memory] = {}
+        self.snapshots: dict[str, Any] = {}  # belongs to `snapshot`
         self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._naming_locks = threading.Lock()
 
@@ -73,6 +75,7 @@ class Store:
     def forget(self, study_id: str) -> None:
         self._memories.pop(study_id, None)
         self._studies.pop(study_id, None)
+        self.snapshots.pop(study_id, None)
 
     def _study(self, connection: sa.Connection, head: Head) -> Study:
         study = self._studies.get(head.id)

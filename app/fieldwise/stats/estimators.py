@@ -126,11 +126,10 @@ def _numeric(value: Array, moments: Moments, design: Design, lam: Array, tail: A
     rss = np.maximum(moments.rss(lam), answers.ss / n)
     error = np.sqrt(rss / dof / n + moments.pool_variance(lam))
     t = -special.stdtrit(dof, tail)
-    # Answers that crowd one end of their range are skewed, even if the sample has not yet met their tail.
-    crowding = 2 * np.sqrt(answers.variance) * (ratio(1, answers.mean) - ratio(1, 1 - answers.mean)) * design.bounded
-    skew = np.where(np.abs(crowding) > np.abs(moments.skew), crowding, moments.skew)
-    # Twice Johnson's shift, since a small sample understates its own skew.
-    stretch = np.clip(skew * (2 * t**2 + 1) / (3 * np.sqrt(n)), -0.55 * t, 0.55 * t)
+    # A multiple of Johnson's shift, since a small sample understates its own skew. Where the answers lie in their
+    # declared range plays no part, so adding a constant to them all leaves the width as it is.
+    stretch = moments.skew * (1 + 25 / (n + 10)) * (2 * t**2 + 1) / (3 * np.sqrt(n))
+    stretch = np.clip(stretch, -0.55 * t, 0.55 * t)
     low, high = value - (t - np.minimum(stretch, 0)) * error, value + (t + np.maximum(stretch, 0)) * error
     # Equal answers show no spread: allow for the share of people who could differ and not yet have been met.
     unseen, equal = 1 - tail ** (1 / n), answers.ss == 0

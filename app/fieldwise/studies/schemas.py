@@ -17,6 +17,7 @@ ROUTER = "router:"
 State = Literal["open", "paused", "closed"]
 Origin = Annotated[str, Field(max_length=300, pattern=r"^https?://[a-z0-9.\[\]:-]+$")]
 Questions = Annotated[list[Question], Field(min_length=1, max_length=MAX_QUESTIONS)]
+Margin = Annotated[dict[Name, Annotated[Number, Field(gt=0)]], Field(min_length=1, max_length=200)]
 
 
 class LlmBudget(Schema):
@@ -74,8 +75,11 @@ class Adjustable(Limits):
     pool_size: Annotated[Count, Field(le=1_000_000)] = 1000
     adaptive_pool: bool = True
     llm_budget: LlmBudget = LlmBudget()
-    target_margin: Annotated[Number, Field(gt=0, lt=1)] | None = Field(None, description="As a share of the range.")
+    target_margin: Annotated[Number, Field(ge=0.0001, lt=1)] | None = Field(
+        None, description="As a share of the range."
+    )
     target: Target | None = None
+    population: dict[Name, Margin] = Field(default_factory=dict, description="Margins to rake to, by attribute.")
     cors_origins: list[Origin] = Field(default_factory=list, max_length=50)
     link: Link | None = None
     public_starts_per_minute: Annotated[Count, Field(ge=1, le=100_000)] = 120
@@ -116,9 +120,12 @@ class Definition(Adjustable):
             for each in self.link.attributes:
                 _require_known("link.attributes.excludes", list(each.excludes), set(each.options))
         if self.target:
+            if self.policy != "ucb":
+                raise ValueError("target: only the policy ucb can follow a target; remove one or the other")
             _require_known("target.attributes", self.target.attributes, set(self.attributes))
             if self.target.kind == "conjoint" and not any(question.conjoint for question in asked):
                 raise ValueError("target: the study has no conjoint tasks; give some options features")
+        _require_known("population", list(self.population), set(self.attributes))
         if self.panel:
             self._check_panel(self.panel, {question.id for question in asked if question.options})
         return self

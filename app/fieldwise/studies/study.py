@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from fieldwise.errors import Invalid, quoted
+from fieldwise.stats.conjoint import Task
 from fieldwise.stats.design import Design
 from fieldwise.studies.questions import Limits, Question
 from fieldwise.studies.schemas import ROUTER, SUPPLIED, Definition
@@ -161,6 +162,24 @@ class Study:
             places[number] = slice(start, start + self.questions[number].width)
             start = places[number].stop
         return places
+
+    @cached_property
+    def conjoints(self) -> dict[str, list[int]]:
+        """The questions that share each set of partworths."""
+        found: dict[str, list[int]] = {}
+        for number in self.items:
+            if name := self.questions[number].conjoint:
+                found.setdefault(name, []).append(number)
+        return found
+
+    def tasks(self, conjoint: str) -> tuple[list[str], list[Task]]:
+        """A conjoint's features and tasks. A feature that an alternative does not name is 0."""
+        offers = {n: [option.features or {} for option in self.questions[n].scored] for n in self.conjoints[conjoint]}
+        names = list(dict.fromkeys(name for options in offers.values() for option in options for name in option))
+        return names, [
+            Task(self.items[number], np.array([[option.get(name, 0) for name in names] for option in options], float))
+            for number, options in offers.items()
+        ]
 
     @cached_property
     def design(self) -> Design:

@@ -1,0 +1,159 @@
+"""Regressions on attributes, and conjoint partworths."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import special
+
+from fieldwise.errors import Invalid, quoted
+from fieldwise.estimates.people import People
+from fieldwise.estimates.rows import Item, items_of
+from fieldwise.estimates.schemas import Coefficient, Conjoints, Interval, Model, ModelRequest, RegressionRequest
+from fieldwise.records import snapshot
+from fieldwise.records.store import Store
+from fieldwise.stats import models
+from fieldwise.stats.arrays import Array
+from fieldwise.studies.questions import Question
+from fieldwise.values import as_number
+
+MOST_TERMS = 100
+MOST_CELLS = 20_000_000  # rows × terms
+
+DETAILS = {
+    "no_answers": "Nobody has answered yet.",
+    "too_few_answers": "There are too few answers for this many terms.",
+    "no_variation": "The answers leave nothing unexplained, so no interval can be given.",
+    "singular": "These terms do not vary, or cannot be told apart: {}.",
+    "separated": "These terms predict some answers perfectly, so they have no finite estimate: {}.",
+}
+
+
+@dataclass
+class Terms:
+    data: models.Data
+    names: list[str]
+    reference: dict[str, str] = field(default_factory=dict)
+    scale: tuple[float, float] = (0, 1)
+
+
+def regression(store: Store, study_id: str, request: RegressionRequest) -> Model:
+    with snapshot.reading(store, study_id, request.kind == "logistic" or bool(request.option)) as (view, rows):
+        number = view.study.question_number(request.question, "question")
+        people, item = People(view, rows, request), outcome(number, view.study.questions[number], request)
+        return _report(request.question, regression_terms(people, item, request), people, request)
+
+
+def outcome(number: int, question: Question, request: RegressionRequest) -> Item:
+    values = set(request.option)
+    if not values and request.kind == "logistic" and len(question.scored) == 2:
+        values = {max(question.places)}
+    if not values and request.kind == "linear" and not question.nominal:
+        return Item(number, question)
+    if not values or not values < question.places.keys():
+        raise Invalid(f"option: give the values of the options of {quoted(question.id)} that count as yes, and not all")
+    return Item(number, question, None, tuple(values), box=True)
+
+
+def regression_terms(people: People, item: Item, request: RegressionRequest) -> Terms:
+    """People who lack an attribute, or have a level that nobody who answered has, are left out on every side."""
+    keep = people.matching(request.where)
+    attributes = {name: people.attribute(name, "on") for name in request.on}
+    for attribute in attributes.values():
+        keep &= attribute.codes >= 0
+    rows = people.cases(item, keep - 1, keep)
+    answered, usable = ~np.isnan(rows.y), np.ones(len(rows.y), bool)
+    answerers = np.zeros(len(keep), bool)
+    answerers[rows.person[answered]] = True
+    names, columns, reference = ["intercept"], [np.ones(len(rows.y))], dict[str, str]()
+    for name, attribute in attributes.items():
+        numbers = np.array([as_number(level) for level in attribute.levels], float)[attribute.codes[rows.person]]
+        numbers[np.abs(numbers) > 1e15] = np.nan
+        if name not in request.categorical and not np.isnan(numbers[answered]).any():
+            names, columns, usable = [*names, name], [*columns, np.nan_to_num(numbers)], usable & ~np.isnan(numbers)
+            continue
+        levels, place = people.groups(name, answerers, "on")
+        if len(names) + len(levels) - 1 > MOST_TERMS or (len(names) + len(levels)) * len(rows.y) > MOST_CELLS:
+            raise Invalid(f"on: {quoted(name)} gives the model too many terms; use attributes with fewer values")
+        codes = attribute.codes[rows.person]
+        usable &= np.isin(codes, attribute.codes[place >= 0])
+        names += [f"{name}:{level}" for level in levels[1:]]
+        columns += [codes == attribute.levels[level] for level in levels[1:]]
+        reference |= {name: levels[0]} if levels else {}
+    x = np.column_stack(columns)[usable][:, None, :]
+    person, weight, asked, y, f = (each[usable] for each in (rows.person, rows.weight, rows.asked, rows.y, rows.f))
+    offered, block = np.ones((len(x), 1), bool), np.zeros(len(x), int)
+    data = models.Data(
+        request.kind, x, offered, np.arange(len(x)), person, block, weight, asked, y[:, None], f[:, None]
+    )
+    return Terms(data, names, reference, item.scale)
+
+
+def conjoints(store: Store, study_id: str, request: ModelRequest) -> Conjoints:
+    with snapshot.reading(store, study_id) as (view, rows):
+        people = People(view, rows, request)
+        keep = people.matching(request.where)
+        return Conjoints(
+            conjoints=[
+                _report(name, _conjoint_terms(people, name, keep), people, request) for name in view.study.conjoints
+            ]
+        )
+
+
+def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
+    study = people.view.study
+    names, tasks = study.tasks(name)
+    most = max(len(task.features) for task in tasks)
+    x = np.array([np.pad(task.features, ((0, most - len(task.features)), (0, 0))) for task in tasks])
+    offered, parts = np.array([np.arange(most) < len(task.features) for task in tasks]), []
+    for place, number in enumerate(study.conjoints[name]):
+        shares = [people.cases(item, keep - 1, keep) for item in items_of(number, study.questions[number])]
+        y, f = (
+            np.pad(np.column_stack(columns), ((0, 0), (0, most - len(shares))))
+            for columns in ([each.y for each in shares], [each.f for each in shares])
+        )
+        task = np.full(len(y), place)
+        parts.append((task, shares[0].person, task, shares[0].weight, shares[0].asked, y, f))
+    return Terms(models.Data("conjoint", x, offered, *map(np.concatenate, zip(*parts, strict=True))), names)
+
+
+def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> Model:
+    data = terms.data
+    answered, predicted = ~np.isnan(data.y[:, 0]), ~np.isnan(data.f[:, 0])
+    model = Model(
+        name=name,
+        kind=data.family,
+        estimator=request.estimator,
+        confidence=request.confidence,
+        weighting=people.weighting,
+        reference=terms.reference,
+        n=int(answered.sum()),
+        n_paired=int((answered & predicted).sum()),
+        n_pool=int((predicted & ~data.asked).sum()),
+    )
+    explained, chosen = people.calibration.explained if people.calibration else None, request.estimator
+    lam = request.lam if request.lam is not None else 1.0 if chosen == "ppi" else 0.0 if chosen == "human" else chosen
+    try:
+        fits = [_on_own_scale(models.fit(data, each, explained), terms) for each in (lam, 0.0)]
+    except models.Unfit as unfit:
+        model.reason, model.detail = (
+            unfit.reason,
+            DETAILS[unfit.reason].format(", ".join(terms.names[t] for t in unfit.terms)),
+        )
+        return model
+    model.lam, model.covariance = fits[0].lam, fits[0].covariance.tolist()
+    for place, term in enumerate(terms.names):
+        ours, human = (_interval(fit, place, request.confidence) for fit in fits)
+        model.coefficients.append(Coefficient(term=term, human=human, **ours.model_dump()))
+    return model
+
+
+def _on_own_scale(fit: models.Fit, terms: Terms) -> models.Fit:
+    low, span = terms.scale
+    coefficients = fit.coefficients * span + low * (np.arange(len(terms.names)) == 0)
+    return replace(fit, coefficients=coefficients, covariance=fit.covariance * span**2)
+
+
+def _interval(fit: models.Fit, place: int, confidence: float) -> Interval:
+    value, error = fit.coefficients[place], np.sqrt(fit.covariance[place, place])
+    half = special.stdtrit(fit.dof[place], (1 + confidence) / 2) * error
+    return Interval(estimate=value, std_error=error, ci_low=value - half, ci_high=value + half)

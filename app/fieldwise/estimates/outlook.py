@@ -1,0 +1,97 @@
+"""The field as a whole: its precision so far, what has been saved, and what a margin would still cost."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import sqlalchemy as sa
+
+from fieldwise.db.tables import progress, studies
+from fieldwise.errors import Invalid
+from fieldwise.estimates.schemas import Forecast, UnitForecast
+from fieldwise.records.store import Store, View
+from fieldwise.records.summary import Summary
+from fieldwise.stats import outlook
+from fieldwise.stats.estimators import estimate
+from fieldwise.values import from_millionths
+
+STEP = 25  # a point of progress each time that the spend has grown by one part in this many
+SLOW_SECONDS = 300  # a slow field gets a point this often, as long as something was spent
+LEAST_FOR_SAVINGS = 10  # answers to each question, on average
+
+
+@dataclass(frozen=True)
+class Point:
+    """Margins are the intervals' mean half-width, as a share of the range; None until every question is answered."""
+
+    at: float
+    spent: int
+    margin: float | None
+    human_margin: float | None
+
+
+def now(view: View) -> Point:
+    moments, design = Summary(view.study, view.tallies).moments()[0], view.study.design
+    counted = design.weight > 0
+    if not counted.any() or moments.answers.n[counted].min() < 2:
+        return Point(time.time(), view.head.spent, None, None)
+    ours, human = (
+        float(np.mean((each.high - each.low)[counted]) / 2)
+        for each in (estimate(moments, design), estimate(moments, design, "human"))
+    )
+    return Point(time.time(), view.head.spent, ours, human)
+
+
+def history(view: View) -> list[Point]:
+    c = progress.c
+    query = sa.select(c.at, c.spent, c.margin, c.human_margin).where(c.study == view.head.pk).order_by(c.pk)
+    return [*(Point(*row) for row in view.connection.execute(query)), now(view)]
+
+
+def has_progressed() -> sa.ColumnElement[bool]:
+    """Whether a study is due another point."""
+    ours = progress.alias()
+    latest = sa.select(sa.func.max(ours.c.pk)).where(ours.c.study == studies.c.pk).correlate(studies).scalar_subquery()
+    spent, at = (
+        sa.func.coalesce(sa.select(column).where(progress.c.pk == latest).scalar_subquery(), 0)
+        for column in (progress.c.spent, progress.c.at)
+    )
+    moved = sa.func.abs(studies.c.spent - spent)
+    return (moved > 0) & ((moved >= studies.c.spent // STEP) | (at < time.time() - SLOW_SECONDS))
+
+
+def record(store: Store, study_id: str) -> None:
+    with store.read(study_id) as view:
+        point = now(view)
+    with store.write(study_id) as book:
+        book.log(progress, **vars(point))
+
+
+def saved_answers(view: View) -> tuple[float, float] | None:
+    """By adapting, and by the predictions. None while it is too early to tell."""
+    study = view.study
+    moments, counted = Summary(study, view.tallies).moments()[0], study.design.weight > 0
+    n = moments.answers.n[counted]
+    if not len(n) or n.min() < 2 or n.mean() < LEAST_FOR_SAVINGS:
+        return None
+    answers = sum(view.tallies[f"answers:{number}"]["y.n"] for number in study.items)
+    adapting, predicting = outlook.savings(moments, study.design)
+    return float(adapting * answers), float(predicting * answers)
+
+
+def forecast(view: View, margin: float | None) -> Forecast:
+    study, head = view.study, view.head
+    if not (margin := margin or study.definition.target_margin):
+        raise Invalid("margin: give one as a share of the range, such as 0.05, or set the study's target_margin")
+    moments, design = Summary(study, view.tallies).moments()[0], study.design
+    needed = outlook.answers_needed(estimate(moments, design), moments.answers.n, design, margin)
+    units = []
+    for number, unit in enumerate(study.units):
+        items, sums = design.unit == number, view.tallies[f"unit:{number}"]
+        # Skips are paid for too.
+        paid = (sums["answered"] + sums["skipped"] + sums["excluded"] + 1) / (moments.answers.n[items] + 1)
+        money = from_millionths(int(np.ceil(needed[items] * paid - 1e-9).max()) * unit.cost)
+        units.append(UnitForecast(id=unit.id, answers_needed=int(needed[items].max()), budget_needed=money))
+    total = round(sum(unit.budget_needed for unit in units), 6)
+    shortfall = round(max(total - from_millionths(head.budget - head.spent), 0), 6) if total else 0
+    return Forecast(margin=margin, budget_needed=total, shortfall=shortfall, units=units)

@@ -1,0 +1,50 @@
+"""Keep each question's difficulty up to date in a study whose target is a regression."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from fieldwise.errors import Invalid
+from fieldwise.estimates.models import outcome, regression_terms
+from fieldwise.estimates.people import People
+from fieldwise.estimates.schemas import RegressionRequest
+from fieldwise.records import snapshot
+from fieldwise.records.store import Store
+from fieldwise.stats import models
+from fieldwise.stats.arrays import ratio
+from fieldwise.stats.difficulty import log_pooled, optimistic
+from fieldwise.studies.schemas import Target
+
+ANSWERS_PER_TERM = 5  # before a question's own fit is believed at all
+CAUTION = 10  # answers
+
+
+def refresh(store: Store, study_id: str) -> None:
+    """A question that cannot be fitted yet, or by this kind of model, is taken to be as hard as the others."""
+    target = store.study(study_id).definition.target
+    if target is None or target.kind == "conjoint":
+        return
+    with snapshot.reading(store, study_id) as (view, rows):
+        people, study = People(view, rows, RegressionRequest(question="any")), view.study
+        difficulty, n = np.array([_difficulty(people, number, target) for number in study.items]).T
+    if difficulty.any():
+        each = optimistic(*log_pooled(difficulty * (n - 1), n, n > 0, CAUTION))
+        questions = study.design.questions
+        by_item = questions.spread(each / questions.sum(np.ones(len(study.design.unit))))
+        with store.write(study_id) as book:
+            book.head.targets = {"target": target.model_dump(), "difficulty": by_item.tolist()}
+
+
+def _difficulty(people: People, number: int, target: Target) -> tuple[float, float]:
+    """n times the criterion, for coefficients per standard deviation; and how many answers that is worth."""
+    question = people.view.study.questions[number]
+    request = RegressionRequest.model_validate({"question": question.id, "kind": target.kind, "on": target.attributes})
+    with suppress(Invalid, models.Unfit):
+        data = regression_terms(people, outcome(number, question, request), request).data
+        n, terms = int((~np.isnan(data.y)).sum()), data.x.shape[2]
+        if n >= ANSWERS_PER_TERM * terms:
+            x = ratio(data.x - data.x.mean(axis=0), data.x.std(axis=0), otherwise=1)
+            covariance = models.fit(replace(data, x=x)).covariance
+            return n * float(models.criterion(covariance, target.criterion)), (n - terms) / 2 + 1
+    return 0, 0

@@ -1,0 +1,213 @@
+"""A study's rows as arrays, for the estimates that tallies cannot give. It is read once, then only where it changed."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pydantic_core
+import sqlalchemy as sa
+
+from fieldwise.db import tables
+from fieldwise.db.bulk import among
+from fieldwise.records.store import Store, View
+from fieldwise.stats.arrays import Array
+
+PEOPLE_AT_ONCE = 10_000
+KEPT_SECONDS = 300  # after its last use; this also bounds how long another process remembers an erased person
+
+
+@dataclass(frozen=True)
+class Column:
+    """One question's rows, for the people who count: those asked, and those in its pool. NaN is no value."""
+
+    person: Array
+    asked: Array
+    y: Array
+    f: Array
+    distribution: Array  # a column for each option, if distributions were asked for
+
+    def where(self, keep: Array) -> "Column":
+        return Column(*(values[keep] for values in vars(self).values()))
+
+
+@dataclass
+class Attribute:
+    levels: dict[str, int] = field(default_factory=dict)
+    codes: Array = field(default_factory=lambda: np.full(1, -1, np.int32))  # by person; -1 if they have none
+
+
+class Snapshot:
+    """Arrays about people are indexed by their number."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.timer: threading.Timer | None = None
+        self._start(None, False)
+
+    def _start(self, basis: object, distributions: bool) -> None:
+        self._basis, self._distributions, self._tick = basis, distributions, -1
+        self.columns: dict[int, Column] = {}
+        self._attributes: dict[str, Attribute] = {}
+        self.counted, self.uploaded, self.weight = np.zeros(1, bool), np.zeros(1, bool), np.full(1, np.nan)
+
+    def refresh(self, view: View, distributions: bool) -> None:
+        head, study, people = view.head, view.study, tables.people.c
+        distributions |= any(study.questions[number].nominal for number in study.items)
+        basis = (head.secret, head.erased, [study.active_version(number) for number in study.items])
+        if basis != self._basis or head.tick < self._tick or distributions > self._distributions:
+            self._start(basis, distributions)
+        if head.tick == self._tick:
+            return
+        changed = np.arange(1, head.people + 1)
+        if self._tick >= 0:
+            changed = np.sort(_arrays(view, tables.people, people.tick > self._tick, people.person)[0].astype(int))
+        more = head.people + 1 - len(self.counted)
+        self.counted, self.uploaded, self.weight = (
+            np.pad(a, (0, more)) for a in (self.counted, self.uploaded, self.weight)
+        )
+        stale = np.zeros(len(self.counted), bool)
+        stale[changed] = True
+        parts = {number: [column.where(~stale[column.person])] for number, column in self.columns.items()}
+        self._basis = None  # until it is whole again
+        for start in range(0, len(changed), PEOPLE_AT_ONCE):
+            for number, column in self._read(view, changed[start : start + PEOPLE_AT_ONCE]):
+                parts.setdefault(number, []).append(column)
+        for number in study.items:
+            pieces = parts.pop(number, None) or [self._blank(view, number, np.zeros(0, int))]
+            self.columns[number] = Column(*map(np.concatenate, zip(*(vars(p).values() for p in pieces), strict=True)))
+        self._basis, self._tick = basis, head.tick
+
+    def attributes(self, view: View, names: Sequence[str]) -> dict[str, Attribute]:
+        """A profile never changes, so only new people are read."""
+        wanted = {name: self._attributes.setdefault(name, Attribute()) for name in names}
+        people, size = tables.people.c, len(self.counted)
+        while behind := {name: each for name, each in wanted.items() if len(each.codes) < size}:
+            start = min(len(each.codes) for each in behind.values())
+            stop = min(start + PEOPLE_AT_ONCE, size)
+            numbers, profiles = _lists(
+                view, tables.people, people.person.between(start, stop - 1), people.person, people.attributes
+            )
+            for name, each in behind.items():
+                codes, levels = np.full(stop - start, -1, np.int32), each.levels
+                found = [levels.setdefault(p[name], len(levels)) if name in p else -1 for p in profiles]
+                codes[np.array(numbers, int) - start] = found
+                each.codes = np.concatenate([each.codes, codes[len(each.codes) - start :]])
+        return wanted
+
+    def _blank(self, view: View, number: int, people: Array) -> Column:
+        size, width = len(people), len(view.study.questions[number].scored) * self._distributions
+        values = (np.full(shape, np.nan) for shape in (size, size, (size, width)))
+        return Column(people.astype(np.int32), np.zeros(size, bool), *values)
+
+    def _read(self, view: View, people: Array) -> Iterator[tuple[int, Column]]:
+        study = view.study
+
+        def theirs(table: sa.Table) -> sa.ColumnElement[bool]:
+            run = people[-1] - people[0] == len(people) - 1
+            return (
+                table.c.person.between(int(people[0]), int(people[-1])) if run else table.c.person.in_(people.tolist())
+            )
+
+        c = tables.people.c
+        state = sa.case((c.exclusion.is_not(None), 0), (c.origin == "upload", 1), else_=2)
+        numbers, states, weights = _arrays(
+            view, tables.people, theirs(tables.people), c.person, state, sa.func.coalesce(c.weight, 0)
+        )
+        numbers = numbers.astype(int)
+        self.counted[numbers], self.uploaded[numbers] = states > 0, states == 1
+        self.weight[numbers] = np.where(weights > 0, weights, np.nan)
+
+        c = tables.assignments.c
+        wanted = theirs(tables.assignments) & c.state.in_(("open", "expired", "closed"))
+        asked = _split(*_arrays(view, tables.assignments, wanted, c.unit, c.person, c.size))
+        c = tables.answers.c
+        wanted = theirs(tables.answers) & (c.source != "round")
+        value = sa.case((c.skip.is_(None), c.value), else_=_SKIP)
+        answers = _split(*_arrays(view, tables.answers, wanted, c.question, c.person, c.revision, value))
+        c, older = tables.predictions.c, study.predictors.active
+        version = sa.case(older, value=c.question, else_=study.version) if older else study.version
+        wanted = theirs(tables.predictions) & c.value.is_not(None) & (c.version == version)
+        predictions = _split(*_arrays(view, tables.predictions, wanted, c.question, c.person, c.value))
+        spreads: dict[int, list[tuple[int, list[float]]]] = {}
+        if self._distributions:
+            found = _lists(
+                view, tables.predictions, wanted & c.distribution.is_not(None), c.question, c.person, c.distribution
+            )
+            for number, person, spread in zip(*found, strict=True):
+                spreads.setdefault(number, []).append((person, spread))
+
+        none, ineligible = (np.zeros(0),) * 3, _Ineligible(view)
+        for unit, each in enumerate(study.units):
+            for place, number in enumerate(each.questions):
+                (drawn, sizes, *_), (predicted, f, *_) = asked.get(unit, none), predictions.get(number, none)
+                shown = drawn[sizes > place]
+                if not len(shown) and not len(predicted):
+                    continue
+                column = self._blank(view, number, np.union1d(shown, predicted))
+                column.asked[np.searchsorted(column.person, shown)] = True
+                column.f[np.searchsorted(column.person, predicted)] = f
+                answered, revisions, y = answers.get(number, none)
+                for revision in np.unique(revisions):
+                    rows = revisions == revision
+                    column.y[np.searchsorted(column.person, answered[rows])] = np.where(
+                        y[rows] == _SKIP, np.nan, y[rows]
+                    )
+                if number in spreads:
+                    who, spread = zip(*spreads[number], strict=True)
+                    column.distribution[np.searchsorted(column.person, who)] = spread
+                keep = self.counted[column.person]
+                keep[~column.asked] &= ~ineligible.of(column.person[~column.asked], unit)
+                yield number, column.where(keep)
+
+
+_SKIP = 1e13  # beyond any answer
+
+
+class _Ineligible:
+    """Looks up only the people in a pool, who are few."""
+
+    def __init__(self, view: View) -> None:
+        self._view, self._units = view, dict[int, Any]()
+
+    def of(self, people: Array, unit: int) -> Array:
+        view, numbers = self._view, people.tolist()
+        if not any(view.tallies[f"people:{origin}"][f"ineligible:{unit}"] for origin in ("respondent", "upload")):
+            return np.zeros(len(people), bool)
+        rows = among(view.connection, tables.people.c.person, list(set(numbers) - self._units.keys()), view.head.pk, 8)
+        self._units |= {row.person: row.ineligible or () for row in rows}
+        return np.array([unit in self._units[number] for number in numbers], bool)
+
+
+def _lists(view: View, table: sa.Table, condition: sa.ColumnElement[bool], *columns: Any) -> list[list[Any]]:
+    """Whole columns, each joined into one text by the database, since a row at a time takes five times as long."""
+    joined = (sa.func.aggregate_strings(sa.cast(column, sa.Text), ",") for column in columns)
+    texts = view.connection.execute(sa.select(*joined).where(table.c.study == view.head.pk, condition)).one()
+    return [pydantic_core.from_json(f"[{text or ''}]") for text in texts]
+
+
+def _arrays(view: View, table: sa.Table, condition: sa.ColumnElement[bool], *columns: Any) -> list[Array]:
+    return [np.array(values, float) for values in _lists(view, table, condition, *columns)]
+
+
+def _split(key: Array, *columns: Array) -> dict[int, tuple[Array, ...]]:
+    order = np.argsort(key, kind="stable")
+    keys, starts = np.unique(key[order], return_index=True)
+    return {int(k): tuple(c[rows] for c in columns) for k, rows in zip(keys, np.split(order, starts[1:]), strict=False)}
+
+
+@contextmanager
+def reading(store: Store, study_id: str, distributions: bool = False) -> Iterator[tuple[View, Snapshot]]:
+    """A view of the study, and its snapshot as of that view."""
+    store.study(study_id)
+    snapshot: Snapshot = store.snapshots.setdefault(study_id, Snapshot())
+    with snapshot.lock, store.read(study_id) as view:
+        if snapshot.timer:
+            snapshot.timer.cancel()
+        snapshot.timer = threading.Timer(KEPT_SECONDS, store.snapshots.pop, (study_id, None))
+        snapshot.timer.daemon = True
+        snapshot.timer.start()
+        snapshot.refresh(view, distributions)
+        yield view, snapshot

@@ -1,0 +1,148 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from ppi_py import ppi_logistic_pointestimate, ppi_ols_ci, ppi_ols_pointestimate
+from statsmodels.discrete.conditional_models import ConditionalLogit
+
+from fieldwise.simulation import conjoint
+from fieldwise.stats.conjoint import _falls
+from fieldwise.stats.models import criterion
+from tests.support.coverage import FEATURES, WORTH, task
+from tests.support.model import attribute, prompt_of
+from tests.support.servers import eventually
+from tests.support.studies import ask, at_once, loaded, numeric, refused, scale, settled, units
+
+
+def values(model, name="estimate"):
+    return [each[name] for each in model["coefficients"]]
+
+
+def test_coefficients_agree_with_ppi_python_and_statsmodels(service):
+    rng = np.random.default_rng(0)
+    age, south, view = rng.integers(18, 80, 900), rng.random(900) < 0.4, rng.normal(size=900)
+    latent = (age - 50) / 30 + 0.5 * south + view
+    y, f = (
+        np.column_stack([50 + 8 * (latent + rng.normal(bias, 0.5, 900)), 1 + (latent + rng.normal(bias, 0.7, 900) > 0)])
+        for bias in (0, 0.4)
+    )
+    attributes = {"age": age, "region": np.where(south, "South", "North")}
+    study = loaded(service, [numeric("x"), scale("yes", 2)], y[:300], f, attributes)
+    x = np.column_stack([np.ones(900), age, south])
+
+    def fit(question, **request):
+        return study.get("/regression", question=question, on=["age", "region"], **request)
+
+    model = fit("x", **{"lambda": 0.6})
+    assert (values(model, "term"), model["reference"]) == (["intercept", "age", "region:South"], {"region": "North"})
+    data = x[:300], y[:300, 0], f[:300, 0], x[300:], f[300:, 0]
+    assert values(model) == pytest.approx(ppi_ols_pointestimate(*data, lam=0.6))
+    low, high = ppi_ols_ci(*data, lam=0.6, alpha=0.05)
+    assert values(model, "std_error") == pytest.approx((high - low) / 3.92, rel=0.05)
+    model = fit("yes", kind="logistic", **{"lambda": 0.6})
+    data = x[:300], y[:300, 1] - 1, f[:300, 1] - 1, x[300:], f[300:, 1] - 1
+    assert values(model) == pytest.approx(ppi_logistic_pointestimate(*data, lam=0.6), rel=1e-3)
+
+    human, reference = fit("x", estimator="human"), sm.OLS(y[:300, 0], x[:300]).fit(cov_type="HC2")
+    assert (values(human), values(human, "std_error")) == (
+        pytest.approx(reference.params),
+        pytest.approx(reference.bse, rel=0.01),
+    )
+    assert values(fit("yes", kind="logistic", estimator="human")) == pytest.approx(
+        sm.Logit(y[:300, 1] - 1, x[:300]).fit(disp=0).params
+    )
+    assert all(each["std_error"] < 0.8 * each["human"]["std_error"] for each in fit("x")["coefficients"])
+
+
+def test_unfit_data_gives_a_reason(local):
+    half = np.arange(40) % 2
+    attributes = {"g": np.array(["u", "v"])[half], "twin": half, "one": [7] * 40, "n": np.arange(40) * 1e9}
+    y = np.column_stack([1 + half * (np.arange(40) > 5), np.full(40, 3), np.where(np.arange(40) < 3, 2, np.nan)])
+    study = loaded(local, [scale("yes", 2), scale("same"), scale("few")], y, None, attributes)
+
+    def why(question, *on, **request):
+        model = study.get("/regression", question=question, on=on, **request)
+        return model["reason"], (model["detail"] or "").partition(": ")[2], bool(model["coefficients"])
+
+    assert why("yes", "g", kind="logistic") == ("separated", "intercept, g:v.", False)
+    assert why("yes", "g", "twin") == ("singular", "g:v, twin.", False)
+    assert why("yes", "one")[0] == "singular"
+    assert (why("same", "g")[0], why("few", "g")[0], why("yes", "g", where="g:none")[0]) == (
+        "no_variation",
+        "too_few_answers",
+        "no_answers",
+    )
+    assert why("yes", "n", kind="logistic") == (None, "", True)
+    assert "option" in refused(422, study.get, "/regression", question="same", kind="logistic")
+
+
+def test_a_conjoint_study_runs_end_to_end(service, model):
+    rng = np.random.default_rng(0)
+    features = [*FEATURES[:3], 0.05 * FEATURES[3]]  # the last task's offers hardly differ, so it tells little
+    choices = np.array([(x @ WORTH + rng.gumbel(size=(400, 3))).argmax(axis=1) for x in features])
+    model.script = lambda body: int(choices[int(prompt_of(body).split("in t")[1][0]), int(attribute(body, "n"))])
+    study = service.create(
+        *(task(f"t{n}", each, conjoint="cars") for n, each in enumerate(features)),
+        budget=240,
+        attributes=["n"],
+        model=service.add_model(model),
+        pool_size=100,
+        target={"kind": "conjoint", "criterion": "D"},
+    )
+    asked = at_once(lambda n: ask(study, n, lambda q: int(choices[int(q[1]), n]) + 1, {"n": n})["unit"], range(240), 4)
+    settled(study)
+    assert "(speed " in prompt_of(model.calls[0])
+    assert units(study)["t3"]["answered"] < 20
+    (fit,) = study.get("/conjoint")["conjoints"]
+    assert (values(fit, "term"), fit["n_paired"], fit["lambda"] > 0.2) == (["speed", "price"], 240, True)
+    assert np.abs((values(fit) - WORTH) / values(fit, "std_error")).max() < 3.5
+    rows = [(int(unit[1]), n) for n, unit in enumerate(asked)]
+    chosen = np.concatenate([np.arange(3) == choices[t, n] for t, n in rows])
+    reference = ConditionalLogit(chosen, np.concatenate([features[t] for t, _ in rows]), groups=np.arange(720) // 3)
+    human = [each["human"]["estimate"] for each in fit["coefficients"]]
+    assert human == pytest.approx(reference.fit(method="newton", disp=0).params, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", "AD")
+def test_a_tasks_index_is_the_fall_in_the_joint_criterion(kind):
+    rng = np.random.default_rng(0)
+    roots = rng.normal(size=(5, 3, 2))
+    hessians, n = roots @ roots.transpose(0, 2, 1), rng.uniform(50, 100, 5)
+    variances = hessians * rng.uniform(0.5, 1, (5, 1, 1))
+
+    def joint(n):
+        inverse = np.linalg.inv(np.tensordot(n, hessians, 1))
+        return criterion(inverse @ np.tensordot(n, variances, 1) @ inverse, kind)
+
+    falls = [(joint(n) - joint(n + 1e-3 * step)) / 1e-3 for step in np.eye(5)]
+    assert _falls(hessians, variances, n, kind) == pytest.approx(falls, rel=1e-3)
+
+
+def test_the_papers_conjoint_experiment():
+    assert conjoint.gaps("ucb", draws=2, reps=10).mean() < 2.5
+
+
+def test_a_regression_target_spends_on_what_the_attributes_do_not_explain(local):
+    rng = np.random.default_rng(0)
+    study = local.create(
+        numeric("explained"), numeric("noisy"), attributes=["g"], target={"kind": "linear", "attributes": ["g"]}
+    )
+
+    def field(people):
+        for n, g in zip(people, rng.integers(2, size=len(people)).tolist(), strict=True):
+            ask(
+                study,
+                n,
+                lambda q, g=g: 10 + 80 * g + rng.normal() if q == "explained" else rng.uniform(30, 70),
+                {"g": g},
+            )
+
+    field(range(160))
+    assert units(study)["explained"]["answered"] > 0
+
+    def fitted():
+        with local.store.read(study.id) as view:
+            return view.head.targets and np.diff(view.head.targets["difficulty"]) > 0
+
+    eventually(fitted)
+    field(range(160, 300))
+    assert units(study)["noisy"]["answered"] > units(study)["explained"]["answered"]

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from fieldwise.simulation.engine import Conditions, Field
+from fieldwise.simulation.populations import Recorded
+from fieldwise.stats import outlook
+from fieldwise.stats.design import Design
+from fieldwise.stats.estimators import estimate
+from fieldwise.stats.policies import PooledUcb, Uniform
+from tests.support.studies import ask, refused, scale
+
+
+def recorded(skill, rng, spreads):
+    view = rng.normal(size=(5000, len(spreads)))
+    guess = skill * view + np.sqrt(1 - skill**2) * rng.normal(size=view.shape)
+    return Recorded(*(np.round(np.clip(0.5 + spreads * each, 0, 1) * 4) / 4 for each in (view, guess)))
+
+
+def test_the_confidence_sequence_holds_when_checked_after_every_answer():
+    rng = np.random.default_rng(0)
+    view = rng.normal(size=(5000, 1)) + rng.normal(0, 0.7, (2, 5000, 1))
+    kinds = (view > 1.5, np.round(np.clip(0.6 + 0.3 * view, 0, 1) * 4) / 4, np.minimum(np.exp(0.6 * view) / 30, 1))
+    truth, design = Recorded(*np.concatenate(kinds, axis=2)), Design.of([2, 5, 0])
+    field, always = Field(truth, design, Conditions(pool=300), 600, rng), {True: True, False: True}
+    for _ in range(400):
+        field.run(Uniform(), 3)
+        for anytime in always:
+            result = estimate(field.moments(), design, anytime=anytime)
+            always[anytime] &= (result.low <= truth.mean) & (truth.mean <= result.high)
+    assert always[True].mean(axis=0).min() >= 0.95
+    assert always[False].mean() < 0.8
+
+
+@pytest.mark.parametrize(("skill", "spreads"), [(0, [0.25] * 20), (0.8, np.linspace(0.08, 0.45, 20))])
+def test_the_savings_shown_are_those_really_made(skill, spreads):
+    rng = np.random.default_rng(0)
+    truth, design = recorded(skill, rng, np.array(spreads)), Design.of([5] * 20)
+    field = Field(truth, design, Conditions(), 200, rng)
+    field.run(PooledUcb(), 600)
+    adapting, predicting = (each.mean() for each in outlook.savings(field.moments(), design))
+    error = (truth.difficulty / field.assigned).sum(axis=1).mean()
+    assert adapting == pytest.approx((truth.difficulty / 30).sum() / error - 1, abs=0.03)
+    ours, human = (np.mean((estimate(field.moments(), design, e).value - truth.mean) ** 2) for e in ("stable", "human"))
+    assert predicting == pytest.approx(human / ours - 1, rel=0.2, abs=0.015)
+
+
+def test_units_stop_at_the_target_margin_for_about_the_forecast_cost(local):
+    rng = np.random.default_rng(0)
+    study = local.create(scale("a", 2, cost=2), scale("b"), budget=300)
+
+    def field(people):
+        return [ask(study, n, lambda q: int(rng.integers(1, 3 if q == "a" else 6)))["status"] for n in people]
+
+    field(range(60))
+    assert "margin" in refused(422, study.get, "/forecast")
+    spent, forecast = study.status()["spent"], study.get("/forecast", margin=0.08)
+    assert forecast["shortfall"] == pytest.approx(spent + forecast["budget_needed"] - 300)
+    study.adjust(target_margin=0.08)
+    study.set_budget(1000)
+    assert field(range(60, 330))[-1] == "full"
+    assert study.status()["spent"] - spent == pytest.approx(forecast["budget_needed"], rel=0.25)
+    assert all(
+        row["ci_high"] - row["ci_low"] <= 0.16 * span for row, span in zip(study.estimates(), (1, 4), strict=True)
+    )
+    assert study.get("/forecast")["budget_needed"] == 0
