@@ -14,6 +14,7 @@ from fieldwise.values import Schema, Url
 Provider = Literal["compatible", "openai", "azure", "gemini", "openrouter", "vllm", "ollama", "llama.cpp", "anthropic"]
 ModelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 
+SMALL_EMBEDDER = "Xenova/all-MiniLM-L6-v2"  # the ONNX export of sentence-transformers/all-MiniLM-L6-v2
 BASE_URLS: dict[Provider, str] = {
     "openai": "https://api.openai.com/v1",
     "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
@@ -65,7 +66,7 @@ class Settings(BaseSettings):
     llm_model: str | None = None
     llm_api_key: SecretStr | None = None
     models: dict[ModelName, Model] = Field(default_factory=dict)
-    embeddings: Endpoint = Endpoint(model="sentence-transformers/all-MiniLM-L6-v2")  # local unless given a base_url
+    embeddings: Endpoint = Endpoint(model=SMALL_EMBEDDER)  # local unless given a base_url
     routers: Path = Path("routers")
     public_url: Url | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import math
 import re
 import time
+import zlib
 
 import uvicorn
 from starlette.applications import Starlette
@@ -38,12 +40,25 @@ def attribute(body, name):
     return found and found[1]
 
 
+def words(text):
+    """An embedding under which texts are alike if they share words."""
+    buckets = [zlib.crc32(word.encode()) % 97 for word in re.findall(r"\w+", text.lower())]
+    return [buckets.count(each) for each in range(97)]
+
+
+def with_chances(*chances):
+    """A completion whose logprobs give the options these probabilities."""
+    best, top = chances.index(max(chances)), [{"token": str(n), "logprob": math.log(p)} for n, p in enumerate(chances)]
+    tokens = [{"token": '{"answer": '}, {"token": str(best), "top_logprobs": top}, {"token": "}"}]
+    return completion(best, logprobs={"content": tokens})
+
+
 class ScriptedModel:
     """`script` takes the request's body. It gives an option number, a whole reply body, or a Response."""
 
     def __init__(self):
         self.script = lambda body: int(attribute(body, "guess") or 0)
-        self.calls, self.headers, self.times = [], [], []
+        self.calls, self.headers, self.times, self.embedded = [], [], [], []
         self.delay = self.active = self.peak = 0
 
     def __enter__(self):
@@ -58,6 +73,11 @@ class ScriptedModel:
 
     async def _reply(self, request):
         body = await request.json()
+        if request.url.path.endswith("/embeddings"):
+            self.embedded += body["input"]
+            return JSONResponse(
+                {"data": [{"index": n, "embedding": words(text)} for n, text in enumerate(body["input"])]}
+            )
         self.calls.append(body)
         self.headers.append(dict(request.headers) | {"path": request.url.path})
         self.times.append(time.monotonic())

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from fieldwise.admin import service
+from fieldwise.admin import previews, service
 from fieldwise.admin.status import Status, status
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
+from fieldwise.predictions import outbox
 from fieldwise.studies import schemas
 
 router = guarded("studies")
@@ -85,3 +86,19 @@ _state_route("close", "closed")
 @router.get(STUDY + "/audit")
 def read_audit_log(study_id: str, store: TheStore) -> schemas.AuditLog:
     return schemas.AuditLog(entries=service.audit_log(store, study_id))
+
+
+@router.post(STUDY + "/predictions/preview")
+def preview_prompt(study_id: str, body: previews.Preview, store: TheStore) -> dict[str, Any]:
+    """The exact request for a stored person or a made-up one. Nothing is sent to the model."""
+    return previews.preview(store, study_id, body)
+
+
+@router.get(STUDY + "/predictions/forecast")
+def forecast_cost(study_id: str, store: TheStore) -> dict[str, Any]:
+    return previews.forecast(store, study_id)
+
+
+@router.post(STUDY + "/predictions/retry")
+def retry_failed(study_id: str, store: TheStore, caller: Caller) -> dict[str, int]:
+    return {"retried": outbox.retry_failed(store, study_id, caller.id)}

@@ -9,10 +9,12 @@ import sqlalchemy as sa
 
 from fieldwise.db import tables
 from fieldwise.errors import Conflict, Invalid, quoted, validated
+from fieldwise.panels import service as panels
 from fieldwise.predictions import versions
 from fieldwise.records.book import Book
 from fieldwise.records.rows import Head
 from fieldwise.records.store import Store
+from fieldwise.routing import serving
 from fieldwise.studies.schemas import Adjustable, AuditEntry, Definition, NewQuestions, State, StudySummary
 from fieldwise.studies.study import Predictors
 from fieldwise.values import from_millionths, timestamp, to_millionths
@@ -21,6 +23,8 @@ Edit = Callable[[Book, dict[str, Any]], None]
 
 
 def create(store: Store, definition: Definition, actor: str) -> dict[str, Any]:
+    serving.check(store.settings, definition)
+    panels.check(store.settings, definition)
     predictors = Predictors(versions=[versions.named_by(definition, store.settings)])
     head = vars(Head(0, definition.id, secrets.token_hex(16), time.time(), budget=to_millionths(definition.budget)))
     del head["pk"]
@@ -61,6 +65,11 @@ def _edit(store: Store, study_id: str, edit: Edit) -> None:
         draft = book.study.definition.model_dump()
         edit(book, draft)
         definition = validated(Definition, draft)
+        if (definition.model, definition.history_size) != (
+            book.study.definition.model,
+            book.study.definition.history_size,
+        ):
+            serving.check(store.settings, definition, book)
         versions.revise(book, definition, store.settings)
         book.head.budget = to_millionths(definition.budget)
 

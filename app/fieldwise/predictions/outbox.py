@@ -29,12 +29,16 @@ PENDING = sa.text("predictions.state = 'pending'")  # as a literal, to match the
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class Claim:
     study_id: str
     study: int
     person: int
     question: int
     version: int
+
+
+@dataclass(frozen=True, eq=False)
+class Job(Claim):
     request: Request
 
 
@@ -115,7 +119,7 @@ def claim(store: Store, study_id: str, name: str, limit: int) -> tuple[list[Job]
             twin = twins.get(digest)
             row.request = None if twin else digest
             if twin and twin.state == "done":
-                _finish(book, record, row, Result("done", "cached", value=twin.value, distribution=twin.distribution))
+                finish(book, record, row, Result("done", "cached", value=twin.value, distribution=twin.distribution))
                 usage.count("cached")
                 continue
             row.due = book.now + (0.5 if twin else CLAIM_SECONDS)
@@ -139,7 +143,7 @@ def _twins(book: Book, digests: list[str]) -> dict[str, Any]:
     return {row.request: row for row in book.connection.execute(query) if row.state == "done" or row.due > book.now}
 
 
-def _still_wanted(book: Book, jobs: Sequence[Job]) -> list[tuple[Record, Prediction] | None]:
+def still_wanted(book: Book, jobs: Sequence[Claim]) -> list[tuple[Record, Prediction] | None]:
     """A row may have been erased, replaced by a new version, or finished by another worker."""
     records = book.by_number(job.person for job in jobs)
     found: list[tuple[Record, Prediction] | None] = []
@@ -152,7 +156,7 @@ def _still_wanted(book: Book, jobs: Sequence[Job]) -> list[tuple[Record, Predict
 
 def renew(store: Store, study_id: str, jobs: Sequence[Job]) -> None:
     with store.write(study_id) as book:
-        for _, row in filter(None, _still_wanted(book, jobs)):
+        for _, row in filter(None, still_wanted(book, jobs)):
             row.due = book.now + CLAIM_SECONDS
             book.save(row)
 
@@ -160,13 +164,10 @@ def renew(store: Store, study_id: str, jobs: Sequence[Job]) -> None:
 def settle(store: Store, study_id: str, name: str, results: Sequence[tuple[Job, Result]]) -> None:
     with store.write(study_id) as book:
         usage = Usage.model_validate(book.head.usage)
-        for (job, result), wanted in zip(results, _still_wanted(book, [job for job, _ in results]), strict=True):
+        for (job, result), wanted in zip(results, still_wanted(book, [job for job, _ in results]), strict=True):
             if job.study != book.head.pk:  # the study was deleted, and its id used again
                 continue
-            usage.calls -= not result.billed
-            usage.input_tokens += result.input_tokens
-            usage.output_tokens += result.output_tokens
-            usage.money += job.request.model.price(result.input_tokens, result.output_tokens)
+            usage.charge(job.request.model, result)
             if result.action not in ("unsent", "unsupported"):
                 usage.count(result.outcome)
             if wanted and wanted[1].state == "pending":
@@ -189,7 +190,7 @@ def _settle(book: Book, usage: Usage, name: str, record: Record, row: Prediction
             if not frozen.settled and result.action == "done":
                 versions.freeze(book, name, frozen.model_copy(update={"settled": True}))
         row.request = sent if result.action == "done" else None
-        _finish(book, record, row, result)
+        finish(book, record, row, result)
     elif result.action == "unsupported" and (not frozen.settled or _never_accepted(book, result.outcome)):
         features = [feature for feature in frozen.features if feature != result.outcome]
         versions.freeze(book, name, frozen.model_copy(update={"features": features}))
@@ -218,12 +219,12 @@ def _retry(
     if outage or result.wait:
         usage.hold(name, result.cause, result.wait or min(trouble.streak / OUTAGE_STREAK, HOLD_SECONDS))
     if not outage and (row.attempts >= MOST_ATTEMPTS or (result.action == "rejected" and frozen.settled)):
-        _finish(book, record, row, Result("failed", result.outcome))
+        finish(book, record, row, Result("failed", result.outcome))
     else:
         row.due = book.now + (result.wait or 0) + min(0.25 * 1.6**row.attempts, HOLD_SECONDS) * random.uniform(0.5, 1)
 
 
-def _finish(book: Book, record: Record, row: Prediction, result: Result) -> None:
+def finish(book: Book, record: Record, row: Prediction, result: Result) -> None:
     with book.changing(record, book.study.unit_of[row.question]):
         row.state, row.outcome = "done" if result.action == "done" else "failed", result.outcome
         row.value, row.distribution = result.value, result.distribution

@@ -5,8 +5,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from fieldwise.predictions.replies import Result
 from fieldwise.records.book import Book
 from fieldwise.records.store import View
+from fieldwise.settings import Model
 from fieldwise.studies.schemas import Definition
 from fieldwise.values import timestamp
 
@@ -30,6 +32,13 @@ class Usage(BaseModel):
 
     def count(self, outcome: str) -> None:
         self.outcomes[outcome] = self.outcomes.get(outcome, 0) + 1
+
+    def charge(self, model: Model, result: Result) -> None:
+        """A call is counted when it is claimed, and given back here if the provider did not bill it."""
+        self.calls -= not result.billed
+        self.input_tokens += result.input_tokens
+        self.output_tokens += result.output_tokens
+        self.money += model.price(result.input_tokens, result.output_tokens)
 
     def hold(self, model: str, cause: str, seconds: float) -> None:
         now, trouble = time.time(), self.troubles.setdefault(model, Trouble())

@@ -6,7 +6,7 @@ from fieldwise.db.tables import predictions
 from fieldwise.predictions.usage import Usage
 from fieldwise.records.book import Book
 from fieldwise.settings import Settings
-from fieldwise.studies.schemas import SUPPLIED, Definition
+from fieldwise.studies.schemas import ROUTER, SUPPLIED, Definition
 from fieldwise.studies.study import Frozen, Predictor, Predictors
 
 
@@ -14,7 +14,7 @@ def named_by(definition: Definition, settings: Settings) -> Predictor | None:
     """The predictor that a definition asks for, if the operator's settings can provide it."""
     if definition.model is None:
         return None
-    if definition.model != SUPPLIED:
+    if definition.model != SUPPLIED and not definition.model.startswith(ROUTER):
         settings.model(definition.model)
     return Predictor(model=definition.model, instructions=definition.instructions, history_size=definition.history_size)
 

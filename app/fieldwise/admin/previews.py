@@ -11,6 +11,7 @@ from fieldwise.predictions.usage import Usage
 from fieldwise.records import queries
 from fieldwise.records.rows import Person
 from fieldwise.records.store import Store
+from fieldwise.routing import serving
 from fieldwise.studies.study import Study
 from fieldwise.values import Name
 
@@ -26,7 +27,7 @@ class Preview(Profile):
 def _request(store: Store, study: Study, person: Person, question: int) -> tuple[str, Request]:
     if not study.predictor or study.queue is None:
         raise Invalid("model: this study calls no model; set its model first")
-    name, route = study.predictor.model, None
+    name, route = serving.route(store.settings, study, person, question)
     model, frozen = store.settings.model(name), study.predictor.frozen.get(name)
     features = frozen.features if frozen else providers.FEATURES[model.provider]
     return name, Request(model, outbox.prompt_for(study, person, question, route), features)
@@ -71,6 +72,9 @@ def forecast(store: Store, study_id: str) -> dict[str, Any]:
         "most_calls": most,
         "input_tokens_per_call": round(sum(request.prompt.tokens for request in requests) / len(requests)),
         "output_tokens_per_call": round(output),
+        "prices": {
+            request.model.model: [request.model.input_price, request.model.output_price] for request in requests
+        },
         "paired_money": paired * price if priced else None,
         "most_money": most * price if priced else None,
         "budget": budget.model_dump(),

@@ -1,0 +1,146 @@
+"""Commands that collect supervision for a router, train it and evaluate it."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from fieldwise import plots
+from fieldwise.cli import output
+from fieldwise.cli.arguments import AsJson, Seed, connect
+from fieldwise.cli.output import say
+from fieldwise.errors import Invalid
+
+app = typer.Typer(help="Choose each prediction's model and amount of history.", no_args_is_help=True)
+
+Alpha = Annotated[float, typer.Option(min=0, max=1000, help="What the dearest call costs, in right answers.")]
+Objective = Annotated[Literal["accuracy", "variance"], typer.Option(help="The paper's, or the variance removed.")]
+
+
+@app.command()
+def collect(
+    folder: Annotated[Path, typer.Argument(help="A dataset folder of earlier answers.")],
+    out: Annotated[Path, typer.Option(help="The folder to write.")],
+    model: Annotated[list[str], typer.Option(help="A name from the service's settings; repeat it.")],
+    k: Annotated[list[int], typer.Option("--k", min=0, max=100, help="A history size; repeat it.")] = [0, 1, 3, 5],  # noqa: B006
+    requests: Annotated[int, typer.Option(min=1, max=100_000, help="Answers on which to run every action.")] = 2000,
+    money: Annotated[float, typer.Option(min=0, max=1e9, help="The most to spend.")] = 20,
+    seed: Seed = 0,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask after the forecast.")] = False,
+) -> None:
+    """Run every model and history size on earlier answers, through a running service. Run it again to carry on."""
+    from fieldwise.files.datasets import Dataset
+    from fieldwise.routing.collecting import Collection
+    from fieldwise.routing.router import Action
+
+    if out.resolve() == folder.resolve():
+        raise Invalid("--out: name another folder, since this would overwrite the answers")
+    actions = [
+        Action(name=f"{name}.k{size}", model=name, history_size=size)
+        for name in dict.fromkeys(model)
+        for size in sorted(set(k))
+    ]
+    collection = Collection(connect(), Dataset(folder), actions, requests, seed)
+    priced, calls = {job.prices[0] is not None for job in collection.jobs}, len(collection.requests) * len(actions)
+    if len(priced) > 1:
+        raise Invalid("give every model an input_price in the service's settings, or none, so that costs compare")
+    cost = f"costing about {sum(job.forecast for job in collection.jobs):.2f}" if priced.pop() else "with no prices set"
+    say(f"{len(actions)} actions on {len(collection.requests):,} requests: {calls:,} calls in all, {cost}.")
+    if yes or typer.confirm(f"Spend at most {money:g}?", abort=True):
+        with output.progress() as bars:
+            task = bars.add_task("Predicting", total=calls)
+            collection.run(money, lambda done: bars.update(task, completed=done))
+        collection.write(out)
+        say(f"Wrote {out}. The studies named supervision-… can now be deleted.")
+
+
+@app.command()
+def train(
+    folder: Annotated[Path, typer.Argument(help="What `collect` wrote.")],
+    name: Annotated[str, typer.Option(help="Studies then use the model router:NAME.")],
+    objective: Objective = "variance",
+    alpha: Alpha = 0.05,
+    seed: Seed = 0,
+) -> None:
+    """Train a router, and save it in the settings' routers folder."""
+    from fieldwise.files.datasets import Dataset
+    from fieldwise.routing import router, supervision, training
+    from fieldwise.settings import Settings
+
+    settings = Settings.load()
+    path = router.path_of(settings.routers, name)
+    trained = training.train(
+        supervision.read(Dataset(folder), settings.embeddings), training.Recipe(objective, alpha, seed)
+    )
+    trained.save(path)
+    fixed = trained.card.actions[trained.card.fixed].name
+    verdict = f"beats {fixed}" if trained.card.beats_fixed else f"does not beat {fixed}, so it will always use that"
+    say(f"Wrote {path}. On held-out people it {verdict}.")
+
+
+@app.command()
+def evaluate(
+    source: Annotated[str, typer.Argument(help="A dataset folder with models.json, or `generated`.")],
+    objective: Objective = "accuracy",
+    alpha: Alpha = 0.05,
+    seed: Seed = 0,
+    selector: Annotated[str | None, typer.Option(help="A model in the settings, for the LLM selector.")] = None,
+    selector_requests: Annotated[int, typer.Option(min=1, help="How many calls that makes.")] = 100,
+    plot: Annotated[Path | None, typer.Option(help="Save the trade-off over α as a .png, .svg or .pdf.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train on four people in five, and compare with the baselines on the rest."""
+    from fieldwise.files.datasets import Dataset
+    from fieldwise.predictions.asking import Asker
+    from fieldwise.routing import evaluation, supervision, training
+    from fieldwise.routing import selector as llm_selector
+    from fieldwise.settings import Settings
+
+    if plot:
+        plots.check(plot)
+    settings = Settings.load()
+    asker = Asker(settings, selector) if selector else None
+    data = (
+        evaluation.generated()
+        if source == "generated"
+        else supervision.read(Dataset(Path(source)), settings.embeddings)
+    )
+    with output.progress() as bars:
+        task = bars.add_task("Training", total=None)
+        run = evaluation.Evaluation(
+            *evaluation.split(data), training.Recipe(objective, alpha, seed), lambda: bars.advance(task)
+        )
+        report = run.headline() | run.other_objective() | {"ablations": run.ablations()}
+        if asker:
+            report["llm_selector"] = llm_selector.evaluate(asker, run.test, alpha, selector_requests, seed)
+        if plot:
+            lines: dict[str, list[dict[str, float]]] = {"router, α from 1 to 0": list(run.trade_off().values())}
+            for action, each in zip(data.actions, run.fixed_actions().values(), strict=True):
+                lines.setdefault(f"{action.model}, fixed", []).append(each)
+            measure = "accuracy" if objective == "accuracy" else "variance_removed"
+            points = {name: sorted((r["cost"], r[measure]) for r in each) for name, each in lines.items()}
+            plots.save(plot, plots.Panel("Cost", measure.replace("_", " ").capitalize(), points))
+    output.print_json(report) if as_json else _show(report)
+
+
+def _show(report: dict[str, Any]) -> None:
+    def table(heading: str, results: dict[str, Any]) -> None:
+        rows = (
+            (
+                ", ".join(filter(None, (name.replace("_", " "), each.get("action")))),
+                *(f"{each[key]:.4f}" for key in ("accuracy", "cost", "act", "variance_removed")),
+            )
+            for name, each in results.items()
+            if isinstance(each, dict) and "act" in each
+        )
+        output.table((heading, "accuracy", "cost", "ACT", "variance removed"), rows)
+        say("")
+
+    table("policy", report)
+    table("ablation", report["ablations"])
+    if "no_augmentation" not in report["ablations"]:
+        say("The other two ablations need histories; run `fieldwise router evaluate generated` for them.")
+    if report["uses_fixed_action"]:
+        say("The router did not beat the best fixed action on held-out people, so it uses that action.")
+    for key, how in (("break_even_requests", "by ACT"), ("break_even_requests_in_money", "in money alone")):
+        say(f"Break-even {how}: {f'{report[key]:,} requests' if report[key] is not None else 'never'}.")

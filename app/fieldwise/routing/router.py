@@ -1,0 +1,145 @@
+"""A trained router, and its file: arrays and JSON in an .npz, with no pickle."""
+
+import hashlib
+import io
+import re
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from fieldwise.errors import Invalid, quoted
+from fieldwise.routing import embeddings, scorer
+from fieldwise.settings import Endpoint
+from fieldwise.stats.arrays import Array
+from fieldwise.stats.personas import Personas
+from fieldwise.studies.questions import Question
+from fieldwise.studies.schemas import STUDY_ID
+
+Objective = Literal["accuracy", "variance"]
+
+
+class Action(BaseModel):
+    name: str = Field(pattern=r"^[^/\\\x00]+$")
+    model: str
+    history_size: int | None = Field(None, ge=0, le=100)  # None: the whole history, unranked
+    cost: float | None = Field(None, ge=0, allow_inf_nan=False)
+
+
+class Card(BaseModel):
+    format: Literal[1] = 1
+    actions: list[Action] = Field(min_length=1)
+    objective: Objective
+    alpha: float
+    personas: Personas
+    depth: int  # how many earlier answers the scorer sees
+    embeddings: str | None
+    questions: list[tuple[str, str]]  # each one's id and wording
+    fixed: int  # the best single action
+    beats_fixed: bool  # on held-out people
+
+
+def wording(question: Question) -> str:
+    parts = [" ".join((question.text or question.id).split()), *(option.shown for option in question.scored)]
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
+
+
+def mark(person_id: str, question: Question) -> int:
+    """Stands for one answer used in training, without keeping the id."""
+    return int.from_bytes(hashlib.sha256(f"{wording(question)}{person_id}".encode()).digest()[:7])
+
+
+def answer_code(question: str, answer: str) -> int:
+    return zlib.crc32(f"{question}\0{answer}".encode()) % scorer.ANSWER_BUCKETS
+
+
+@dataclass(frozen=True)
+class Router:
+    card: Card
+    weights: scorer.Weights
+    trained_on: Array  # marks, sorted
+    fingerprint: str = ""
+
+    @cached_property
+    def _places(self) -> dict[object, int]:
+        """By id and wording or, failing that, by wording alone."""
+        places: dict[object, int] = {words: place for place, (_, words) in enumerate(self.card.questions)}
+        return places | {pair: place for place, pair in enumerate(self.card.questions)}
+
+    def place_of(self, question: Question) -> int | None:
+        words = wording(question)
+        return self._places.get((question.id, words), self._places.get(words))
+
+    def has_seen(self, person_id: str, question: Question) -> bool:
+        place = np.searchsorted(self.trained_on, seen := mark(person_id, question))
+        return seen in self.trained_on[place : place + 1]
+
+    def choose_all(self, requests: scorer.Requests) -> Array:
+        if not self.card.beats_fixed:
+            return np.full(len(requests.question), self.card.fixed)
+        return np.asarray(scorer.predict(self.weights, requests).argmax(axis=1))
+
+    def choose(
+        self, source: Endpoint, question: Question, attributes: Mapping[str, str], history: Sequence[Mapping[str, str]]
+    ) -> Action:
+        """A question that it was not trained on gets the best fixed action."""
+        card, place = self.card, self.place_of(question)
+        if place is None:
+            return card.actions[card.fixed]
+        order, near = embeddings.ranked(
+            source, question.text or question.id, [h["question"] for h in history], card.depth
+        )
+        similarity, code = np.zeros((1, card.depth)), np.full((1, card.depth), -1)
+        similarity[0, : len(order)] = near
+        code[0, : len(order)] = [answer_code(history[each]["question"], history[each]["answer"]) for each in order]
+        request = scorer.Requests(card.personas.encode([attributes]), np.array([place]), similarity, code)
+        return card.actions[int(self.choose_all(request)[0])]
+
+    def save(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".part")  # so that a worker never reads half a file
+        with partial.open("wb") as file:
+            card = np.frombuffer(self.card.model_dump_json().encode(), np.uint8)
+            np.savez_compressed(file, allow_pickle=False, card=card, trained_on=self.trained_on, **self.weights)
+        partial.replace(path)
+
+
+def path_of(folder: Path, name: str) -> Path:
+    if not re.fullmatch(STUDY_ID, name):
+        raise Invalid(f"model: {quoted(name)} cannot name a router; use letters, digits, dots and hyphens")
+    return folder / f"{name}.npz"
+
+
+def load(folder: Path, name: str) -> Router:
+    path = path_of(folder, name)
+    try:
+        found = path.stat()
+    except OSError:
+        raise Invalid(f"model: the routers folder has no {path.name}; make it with `fieldwise router train`") from None
+    return _load(path, found.st_mtime_ns, found.st_size)
+
+
+@lru_cache(maxsize=16)
+def _load(path: Path, *version: int) -> Router:
+    try:
+        data = path.read_bytes()
+        arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
+        card, trained_on = Card.model_validate_json(arrays.pop("card").tobytes()), arrays.pop("trained_on")
+        last, blank = np.array([len(card.questions) - 1]), np.zeros((1, card.depth), int)
+        scores = scorer.predict(arrays, scorer.Requests(card.personas.encode([{}]), last, blank, blank))
+        if (
+            scores.shape[1] != len(card.actions)
+            or not np.isfinite(scores).all()
+            or not 0 <= card.fixed < len(card.actions)
+        ):
+            raise ValueError
+    except Exception:  # numpy, zipfile and zlib each have their own ways of failing on a damaged file
+        raise Invalid(
+            f"model: the router file {path.name} is damaged or from a newer Fieldwise; train it again"
+        ) from None
+    return Router(card, arrays, trained_on, hashlib.sha256(data).hexdigest())

@@ -1,0 +1,122 @@
+"""The scorer: a small network that predicts every action's score for a request.
+
+The routing paper fine-tunes ModernBERT. This head on frozen embeddings trains on a CPU in seconds, in numpy, so that
+serving a router needs no extra.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fieldwise.stats.arrays import Array
+
+HIDDEN = 32
+ANSWER_BUCKETS = 64
+CURRICULUM_EPOCHS, FULL_EPOCHS, FIRST_SHARE = 10, 10, 0.3
+DROP, MOST_DROPPED, MOST_DROPPED_SHARE, SWAP = 0.25, 2, 0.4, 0.15
+LEARNING_RATE, STEPS_PER_EPOCH = 0.01, 100
+DECAY = 8  # strong, since a score is one noisy hit or miss; each question's own scores are left free
+
+Weights = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Requests:
+    """A row for each request. Histories are ranked, with a code of -1 where they run out."""
+
+    persona: Array
+    question: Array
+    similarity: Array
+    code: Array  # a hash of the earlier question and its answer
+
+    def __getitem__(self, rows: Array) -> "Requests":
+        return Requests(*(values[rows] for values in vars(self).values()))
+
+    def without_history(self) -> "Requests":
+        return replace(self, similarity=self.similarity[:, :0], code=self.code[:, :0])
+
+
+def perturbed(requests: Requests, rng: np.random.Generator) -> Requests:
+    """Another view of each request: a few earlier answers dropped, and perhaps two swapped."""
+    present, rows = requests.code >= 0, np.arange(len(requests.code))
+    luck = np.where(present, rng.random(present.shape), 1)
+    allowed = np.minimum(MOST_DROPPED, (MOST_DROPPED_SHARE * present.sum(axis=1, keepdims=True)).astype(int))
+    kept = present & ~((luck < DROP) & (luck.argsort(axis=1).argsort(axis=1) < allowed))
+    order, left = np.argsort(~kept, axis=1, kind="stable"), kept.sum(axis=1)
+    rows = rows[(left > 1) & (rng.random(len(rows)) < SWAP)]
+    one = rng.integers(left[rows])
+    other = (one + 1 + rng.integers(left[rows] - 1)) % left[rows]
+    order[rows, one], order[rows, other] = order[rows, other], order[rows, one]
+    similarity, code = (
+        np.take_along_axis(each, order, axis=1)
+        for each in (requests.similarity * kept, np.where(kept, requests.code, -1))
+    )
+    return replace(requests, similarity=similarity, code=code)
+
+
+def _inputs(requests: Requests, embedded: Array) -> Array:
+    size, depth = requests.code.shape
+    said = np.zeros((size, ANSWER_BUCKETS + 1 if depth else 0), np.float32)
+    for rank in range(depth):
+        said[np.arange(size), requests.code[:, rank]] += (requests.code[:, rank] >= 0) / (1 + rank)
+    parts = (requests.persona, embedded[requests.question], requests.code >= 0, 2 * requests.similarity, said)
+    return np.hstack(parts, dtype=np.float32)
+
+
+def _forward(weights: Weights, x: Array, question: Array) -> tuple[Array, Array]:
+    hidden = np.maximum(x @ weights["input"] + weights["question"][question], 0)
+    return hidden, hidden @ weights["output"] + weights["question_score"][question] + weights["score"]
+
+
+def predict(weights: Weights, requests: Requests) -> Array:
+    return _forward(weights, _inputs(requests, weights["embedded"]), requests.question)[1]
+
+
+def admitted(margins: Array, epoch: int) -> Array:
+    """The curriculum: requests whose best action is clearest come first."""
+    share = min(FIRST_SHARE + (1 - FIRST_SHARE) * epoch / (CURRICULUM_EPOCHS - 1), 1)
+    return np.argsort(-margins, kind="stable")[: int(np.ceil(share * len(margins) - 1e-9))]
+
+
+def gradients(weights: Weights, x: Array, question: Array, scores: Array) -> Weights:
+    """Of the mean Smooth-L1 loss."""
+    hidden, predicted = _forward(weights, x, question)
+    at_output = np.clip(predicted - scores, -1, 1) / len(x)
+    at_hidden = at_output @ weights["output"].T * (hidden > 0)
+    asked = np.zeros((len(weights["question"]), len(x)), np.float32)
+    asked[question, np.arange(len(x))] = 1
+    return {
+        "input": x.T @ at_hidden,
+        "question": asked @ at_hidden,
+        "output": hidden.T @ at_output,
+        "question_score": asked @ at_output,
+        "score": at_output.sum(axis=0),
+    }
+
+
+def train(
+    requests: Requests, scores: Array, embedded: Array, seed: int = 0, curriculum: bool = True, augment: bool = True
+) -> Weights:
+    """`embedded` has a row for each question, which may be empty. The optimiser is AdamW, as in the paper."""
+    rng, ordered, actions = np.random.default_rng(seed), np.sort(scores, axis=1), scores.shape[1]
+    margins = ordered[:, -1] - ordered[:, -min(actions, 2)] + 1e-9 * rng.random(len(scores))
+    # What all the actions share on a request is noise to the choice between them.
+    scores = (scores - scores.mean(axis=1, keepdims=True)).astype(np.float32)
+    width = _inputs(requests[np.arange(1)], embedded).shape[1]
+    shapes = {"input": (width, HIDDEN), "question": (len(embedded), HIDDEN), "output": (HIDDEN, actions)}
+    weights = {name: rng.normal(0, 0.1, shape).astype(np.float32) for name, shape in shapes.items()}
+    weights |= {"question_score": np.zeros((len(embedded), actions), np.float32), "score": scores.mean(axis=0)}
+    first, second = ({name: np.zeros_like(each) for name, each in weights.items()} for _ in range(2))
+    epochs, step = CURRICULUM_EPOCHS + FULL_EPOCHS, 0
+    for epoch in range(epochs):
+        rows = rng.permutation(admitted(margins, epoch if curriculum else epochs))
+        for batch in np.array_split(rows, min(STEPS_PER_EPOCH, len(rows) // 32 + 1)):
+            view = perturbed(requests[batch], rng) if augment and requests.code.shape[1] else requests[batch]
+            step += 1
+            rate = LEARNING_RATE * min(step / 20, 1 - epoch / epochs)
+            for name, gradient in gradients(weights, _inputs(view, embedded), view.question, scores[batch]).items():
+                first[name] += 0.1 * (gradient - first[name])
+                second[name] += 0.01 * (gradient**2 - second[name])
+                move = first[name] / (1 - 0.9**step) / (np.sqrt(second[name] / (1 - 0.99**step)) + 1e-8)
+                weights[name] -= rate * (move + DECAY * weights[name] * (name in shapes))
+    return weights | {"embedded": embedded}

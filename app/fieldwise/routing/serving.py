@@ -1,0 +1,124 @@
+"""Give each wanted prediction its model and its share of the history, before it joins that model's queue."""
+
+from typing import Any
+
+from fieldwise.errors import FieldwiseError, Invalid
+from fieldwise.predictions import outbox, versions
+from fieldwise.predictions.replies import Result
+from fieldwise.predictions.usage import Usage
+from fieldwise.records import queries
+from fieldwise.records.book import Book
+from fieldwise.records.rows import PAIRED, POOL, Person
+from fieldwise.records.store import Store
+from fieldwise.routing import embeddings, router
+from fieldwise.routing.router import Router
+from fieldwise.settings import Settings
+from fieldwise.studies.schemas import ROUTER, SUPPLIED, Definition
+from fieldwise.studies.study import PREPARE, Frozen, Study
+
+AT_ONCE = 200
+
+Route = tuple[str, dict[str, Any] | None]  # the model's name, and the earlier answers to send if not all
+
+
+def router_of(settings: Settings, definition: Definition) -> Router | None:
+    name = definition.model or ""
+    if not name.startswith(ROUTER):
+        return None
+    found = router.load(settings.routers, name.removeprefix(ROUTER))
+    if found.card.embeddings not in (None, settings.embeddings.model):
+        raise Invalid(f"model: the router needs the embedding model {found.card.embeddings}; name it in the settings")
+    return found
+
+
+def check(settings: Settings, definition: Definition, book: Book | None = None) -> None:
+    """Refuse a predictor that the workers could not serve, or that has learnt from this study's answers."""
+    found = router_of(settings, definition)
+    if found and definition.history_size is not None:
+        raise Invalid("history_size: a router chooses it for each prediction; remove it")
+    for action in found.card.actions if found else ():
+        settings.model(action.model)
+    ranks = definition.history_size and definition.model not in (None, SUPPLIED)
+    if ranks or (found and found.card.embeddings):
+        embeddings.require(settings.embeddings)
+    for record in queries.all_records(book.connection, book.head.pk) if found and book else ():
+        if found and any(found.has_seen(record.person.id, definition.questions[number]) for number in record.answers):
+            raise Invalid("model: the router was trained on answers that this study holds; train it on other people")
+
+
+def route(settings: Settings, study: Study, person: Person, question: int) -> Route:
+    return _route(settings, study, router_of(settings, study.definition), person, question)
+
+
+def _route(settings: Settings, study: Study, found: Router | None, person: Person, number: int) -> Route:
+    """It sees the profile and the question, and never whether the person was asked."""
+    question, history = study.questions[number], person.history or []
+    model, size = str(study.definition.model), study.definition.history_size
+    if found:
+        action = found.choose(settings.embeddings, question, person.attributes, history)
+        model, size = action.model, action.history_size
+    if size is None:
+        return model, None
+    earlier = [each["question"] for each in history]
+    return model, {"history": embeddings.ranked(settings.embeddings, question.text or question.id, earlier, size)[0]}
+
+
+def _notice(study: Study, found: Router | None) -> str | None:
+    if found is None:
+        return None
+    fixed = found.card.actions[found.card.fixed].name
+    if not found.card.beats_fixed:
+        return f"The router did not beat the best fixed action on held-out people, so {fixed} is used throughout."
+    unseen = sum(found.place_of(study.questions[number]) is None for number in study.items)
+    return f"The router was not trained on {unseen} of the questions, so they use {fixed}." if unseen else None
+
+
+def prepare(store: Store, study_id: str) -> None:
+    try:
+        _prepare(store, study_id)
+    except FieldwiseError as error:
+        with store.write(study_id) as book:
+            usage = Usage.model_validate(book.head.usage)
+            usage.hold(PREPARE, error.detail.removeprefix("model: "), outbox.CLAIM_SECONDS)
+            book.head.usage = usage.model_dump()
+
+
+def _prepare(store: Store, study_id: str) -> None:
+    settings = store.settings
+    with store.write(study_id) as book:
+        if book.study.queue != PREPARE or Usage.model_validate(book.head.usage).is_held(PREPARE, book.now):
+            return
+        found = router_of(settings, book.study.definition)
+        # Another router file or embedding model is another predictor.
+        fingerprint = f"{found and found.fingerprint} {settings.embeddings.model}"
+        if not versions.pin(book, PREPARE, Frozen(fingerprint=fingerprint, settled=True)):
+            return
+        study, due = book.study, outbox.due(book, PREPARE, PAIRED, AT_ONCE)
+        due += outbox.due(book, PREPARE, POOL, AT_ONCE - len(due))
+        for _, row in due:
+            row.due = book.now + outbox.CLAIM_SECONDS
+            book.save(row)
+    if not due:
+        return
+    routes = [_route(settings, study, found, record.person, row.question) for record, row in due]
+    claims = [outbox.Claim(study_id, row.study, row.person, row.question, row.version) for _, row in due]
+    with store.write(study_id) as book:
+        for wanted, (model, chosen) in zip(outbox.still_wanted(book, claims), routes, strict=True):
+            if not wanted or wanted[1].queue != PREPARE:
+                continue
+            (record, row), answer = wanted, wanted[0].answers.get(wanted[1].question)
+            if (
+                found
+                and answer
+                and answer.source == "import"
+                and found.has_seen(record.person.id, study.questions[row.question])
+            ):
+                outbox.finish(book, record, row, Result("failed", "trained_on"))
+            else:
+                row.queue, row.route, row.due = model, chosen, 0
+                book.save(row)
+        if book.study.version == study.version:
+            usage = Usage.model_validate(book.head.usage)
+            usage.troubles.pop(PREPARE, None)
+            usage.router_notice = _notice(study, found)
+            book.head.usage = usage.model_dump()

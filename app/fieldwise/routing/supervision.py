@@ -1,0 +1,124 @@
+"""Answered requests on which every action has been run, and what each action scored."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from pydantic import RootModel
+
+from fieldwise.errors import Invalid, validated
+from fieldwise.files.datasets import Dataset
+from fieldwise.routing import embeddings
+from fieldwise.routing.router import Action, Objective, answer_code
+from fieldwise.settings import Endpoint
+from fieldwise.stats.arrays import Array, ratio
+from fieldwise.studies.questions import Question
+from fieldwise.values import as_text
+
+NEAR = 0.05  # of its range, within which the prediction of a number counts as right
+
+
+@dataclass(frozen=True)
+class Supervision:
+    actions: list[Action]
+    questions: list[Question]
+    ids: list[str]
+    attributes: list[dict[str, str]]
+    embedded: Array  # a row for each question, empty if no action ranks a history
+    embeddings: str | None
+    # The rest have a row for each request; the last three, a column for each action.
+    person: Array
+    question: Array
+    similarity: Array
+    code: Array
+    y: Array
+    f: Array
+    right: Array
+    cost: Array  # as a share of the dearest
+
+    def only(self, rows: Array) -> Self:
+        names = ("person", "question", "similarity", "code", "y", "f", "right", "cost")
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+    def scores(self, objective: Objective, alpha: float) -> Array:
+        """The paper's accuracy or, ours, the share of the variance removed; less α times the cost."""
+        if objective == "accuracy":
+            return np.asarray(self.right - alpha * self.cost)
+        return np.asarray(np.column_stack([self.removed(each) for each in self.f.T]) - alpha * self.cost)
+
+    def removed(self, f: Array) -> Array:
+        """For each request, the share of the survey's variance that these predictions remove on its question.
+
+        As in the estimates, a question has one λ, and a failed prediction removes nothing.
+        """
+        removed, total = np.zeros(len(f)), 0.0
+        for number in np.unique(self.question):
+            question, rows = self.questions[number], self.question == number
+            y, predicted = (_centred(question, values[rows]) for values in (self.y, f))
+            lam, size = np.clip(ratio((y * predicted).sum(), (predicted**2).sum()), 0, 1), rows.sum()
+            # Fitting λ gains one answer's worth by chance.
+            left = ((y - lam * predicted) ** 2).sum() * (1 + (0 < lam < 1) / max(size - 2, 1))
+            removed[rows], total = ((y**2).sum() - left) / size, total + (y**2).sum()
+        return ratio(removed * len(f), total)
+
+
+def _centred(question: Question, values: Array) -> Array:
+    known, table = ~np.isnan(values), (values[:, None] - question.low) / question.span
+    if question.nominal:
+        table = values[:, None] == np.array(list(question.places))
+    return np.where(known[:, None], table - ratio(table[known].sum(axis=0), known.sum()), 0)
+
+
+def said(question: Question, value: float) -> dict[str, str]:
+    """An answer, as it appears in a history."""
+    answer = question.scored[question.places[value]].shown if question.options else as_text(float(value))
+    return {"question": question.text or question.id, "answer": answer}
+
+
+def read(data: Dataset, source: Endpoint) -> Supervision:
+    """From a dataset folder. One that `router collect` wrote also has each request's own cost and likeliest option."""
+    actions = validated(RootModel[list[Action]], data.json("models.json"), "models.json: ").root
+    if len({action.name for action in actions}) < max(len(actions), 2):
+        raise Invalid("models.json: it needs two or more entries, each with its own name")
+
+    def table(kind: str, action: Action) -> Array | None:
+        name = f"{kind}/{action.name}.csv"
+        return data.numbers(name) if (data.folder / name).exists() else None
+
+    predicted, chosen, costs = [data.predictions(action.name) for action in actions], [], []
+    for action, values in zip(actions, predicted, strict=True):
+        choices, own = table("choices", action), table("costs", action)
+        if own is None and action.cost is None:
+            raise Invalid(f"models.json: give {action.name} a cost")
+        chosen.append(values if choices is None else choices)
+        costs.append(np.full(values.shape, action.cost) if own is None else own)
+    person, question = np.nonzero(~np.isnan(data.answers + sum(costs)))
+    if not len(person):
+        raise Invalid("answers.csv: no answer has been predicted under every action")
+    y = data.answers[person, question]
+    f, choice, cost = (
+        np.column_stack([each[person, question] for each in kind]) for kind in (predicted, chosen, costs)
+    )
+    tolerance = np.array([0 if each.options else NEAR * each.span for each in data.questions])[question, None]
+
+    depth = max(action.history_size or 0 for action in actions)
+    embedded, (similarity, code) = np.zeros((len(data.questions), 0)), np.zeros((2, len(y), 0), int)
+    if depth:
+        embedded = embeddings.embed(source, [each.text or each.id for each in data.questions])
+        similarity, code = _histories(data, embedded @ embedded.T, person, question, depth)
+    return Supervision(
+        *(actions, data.questions, data.ids, data.attributes, embedded, source.model if depth else None),
+        *(person, question, similarity, code, y, f, np.abs(choice - y[:, None]) <= tolerance, ratio(cost, cost.max())),
+    )
+
+
+def _histories(data: Dataset, likeness: Array, person: Array, question: Array, depth: int) -> tuple[Array, Array]:
+    """A request's history is the person's answers to the other questions."""
+    similarity, code = np.zeros((len(person), depth)), np.full((len(person), depth), -1)
+    by_likeness = np.argsort(-likeness.round(5), axis=1, kind="stable")
+    for row, (answers, target) in enumerate(zip(data.answers[person], question, strict=True)):
+        order = by_likeness[target]
+        for rank, other in enumerate(order[(order != target) & ~np.isnan(answers[order])][:depth]):
+            similarity[row, rank] = likeness[target, other]
+            code[row, rank] = answer_code(**said(data.questions[other], answers[other]))
+    return similarity, code
