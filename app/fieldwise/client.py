@@ -142,7 +142,10 @@ class Study:
 
     def export(self, name: str, file: Path) -> None:
         """The name is, for example, answers-wide.csv."""
-        response = self.client.send("GET", f"{self.path}/exports/{name}", stream=True)
+        self.download(f"/exports/{name}", file)
+
+    def download(self, route: str, file: Path) -> None:
+        response = self.client.send("GET", self.path + route, stream=True)
         partial = file.with_name(f"{file.name}.part")  # so that a download cut short is never taken for the data
         with closing(response), partial.open("wb") as output:
             output.writelines(response.iter_bytes())

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
@@ -18,8 +19,11 @@ from fieldwise.estimates import outlook, targets
 from fieldwise.fielding import leases
 from fieldwise.files import imports
 from fieldwise.logs import log
+from fieldwise.panels import training
 from fieldwise.predictions import lane, outbox, planner, rates
 from fieldwise.records.store import Store
+from fieldwise.routing import serving
+from fieldwise.studies.study import PREPARE
 
 SWEEP_SECONDS = 0.2
 LANES_AT_ONCE = 32
@@ -40,12 +44,17 @@ class Worker:
             self._plan: SWEEP_SECONDS,
             self._expire_leases: 1,
             self._follow: 0.5,
+            self._route: SWEEP_SECONDS / 2,
+            self._train: 1,
             self._recover_imports: 2,
         }
-        await asyncio.gather(
-            self._repeat(self._work_queue, 1),
-            *(self._repeat(partial(asyncio.to_thread, chore), seconds) for chore, seconds in chores.items()),
-        )
+        # Threads of their own, so that a long chore takes none from the calls to models.
+        with ThreadPoolExecutor(len(chores), "chore") as threads:
+            in_thread = partial(asyncio.get_running_loop().run_in_executor, threads)
+            await asyncio.gather(
+                self._repeat(self._work_queue, 1),
+                *(self._repeat(partial(in_thread, chore), seconds) for chore, seconds in chores.items()),
+            )
 
     async def _repeat(self, action: Callable[[], Awaitable[None]], seconds: float) -> None:
         while not self.stopping.is_set():
@@ -78,7 +87,7 @@ class Worker:
     async def _dispatch(self, docket: Docket) -> None:
         """A lane's key is unique in the queue, so all workers together keep to a model's concurrency."""
         self._waiting = await asyncio.to_thread(outbox.waiting, self._store, time.time())
-        for name in {name for name, _ in self._waiting}:
+        for name in {name for name, _ in self._waiting} - {PREPARE}:
             model = self._settings.models.get(name)
             for number, width in enumerate(lane.widths(model.concurrency if model else 1)):
                 await docket.add("predict", key=f"{name}:{number}")(name, width)
@@ -95,6 +104,17 @@ class Worker:
 
     def _plan(self) -> None:
         self._each(studies.c.planned != studies.c.tick, planner.plan)
+
+    def _route(self) -> None:
+        for queue, study_id in self._waiting:
+            if queue == PREPARE:
+                with suppress(NotFound):
+                    serving.prepare(self._store, study_id)
+
+    def _train(self) -> None:
+        for study_id in self._studies(training.is_due()):
+            with suppress(NotFound):
+                training.run(self._store, study_id)
 
     def _follow(self) -> None:
         self._each(outlook.has_progressed(), outlook.record, targets.refresh)

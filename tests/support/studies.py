@@ -1,7 +1,9 @@
 """Shorthand for building and fielding studies."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
 from fieldwise.client import ApiError
@@ -74,3 +76,9 @@ def refused(status, action, *arguments, **named):
         action(*arguments, **named)
     assert caught.value.status == status, caught.value.detail
     return caught.value.detail
+
+
+def signed_in(service, key):
+    http = httpx.Client(base_url=service.url, follow_redirects=True)
+    found = re.search(r'name="csrf" value="(\w+)"', http.post("/dashboard/signin", data={"key": key}).text)
+    return http, {"csrf": found and found[1]}

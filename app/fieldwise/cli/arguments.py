@@ -1,6 +1,7 @@
 """Arguments that several commands take."""
 
 import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +11,8 @@ from fieldwise.errors import Invalid
 from fieldwise.values import as_number
 
 StudyId = Annotated[str, typer.Argument(metavar="STUDY")]
+File = Annotated[Path, typer.Argument(exists=True, dir_okay=False)]
+Seed = Annotated[int, typer.Option(min=0)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one object and nothing else.")]
 
 

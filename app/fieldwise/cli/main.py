@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fieldwise.cli import fieldwork, models, replaying, serving, simulating
+from fieldwise.cli import fieldwork, models, panels, replaying, routing, serving, simulating
 from fieldwise.cli.output import say
 from fieldwise.errors import FieldwiseError
 
@@ -17,6 +17,8 @@ app = typer.Typer(
 for commands in (replaying, serving, fieldwork, simulating):
     app.add_typer(commands.app)
 app.add_typer(models.app, name="models", rich_help_panel=serving.PANEL)
+app.add_typer(routing.app, name="router", rich_help_panel=simulating.PANEL)
+app.add_typer(panels.app, name="panel", rich_help_panel=simulating.PANEL)
 
 
 def main() -> None:

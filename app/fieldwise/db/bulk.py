@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
+import pydantic_core
 import sqlalchemy as sa
 
 from fieldwise.db.engine import to_json
@@ -68,3 +69,12 @@ def _among(table: sa.Table, column: str, by_study: bool, width: int, dialect: st
         each = f"SELECT * FROM {table.name} {where} {value} OFFSET 0"
         match = f"FROM json_array_elements_text(CAST(:values AS json)) v, LATERAL ({each}) t"
     return sa.text(f"SELECT {columns} {match}").columns(*selected)
+
+
+def whole_columns(
+    connection: sa.Connection, study: int, table: sa.Table, condition: sa.ColumnElement[bool], *columns: Any
+) -> list[list[Any]]:
+    """Numbers or JSON, none null. The database joins each into one text, since a row at a time is far slower."""
+    joined = (sa.func.aggregate_strings(sa.cast(column, sa.Text), ",") for column in columns)
+    texts = connection.execute(sa.select(*joined).where(table.c.study == study, condition)).one()
+    return [pydantic_core.from_json(f"[{text or ''}]") for text in texts]

@@ -176,13 +176,22 @@ imports = _keyed(
 )
 
 panels = _keyed(
-    "panels", {}, _required("state", Text), Column("detail", Text), _required("training", Json), Column("model", Json)
+    "panels",
+    {},
+    _required("state", Text),
+    _required("upload", Text),  # tells one set of training answers from the next
+    _required("claimed_until", Double),
+    Column("detail", Text),
+    _required("training", Json),
+    Column("model", Json),
 )
 rounds = _keyed(
     "rounds",
     {"number": Integer},
     _required("question", Integer),
     _required("gain", Double),
+    _required("invited", Integer),
     _required("opened_at", Double),
     Column("closed_at", Double),
+    Column("shares", Json),  # the targets' predicted shares when it closed
 )

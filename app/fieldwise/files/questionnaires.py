@@ -29,6 +29,10 @@ class Questionnaire:
     def note(self, name: str, text: str) -> None:
         self.notes.append({"id": name, "note": text})
 
+    def remarks(self) -> list[str]:
+        skipped = [f"Skipped {each['id']}: {each['reason']}" for each in self.skipped]
+        return skipped + [f"Note on {each['id']}: {each['note']}" for each in self.notes]
+
     def add(self, question: Fields, where: str | None = None) -> None:
         """A question that cannot be used is skipped or, if `where` names a row that the user can mend, refused."""
         if len(self.questions) == MAX_QUESTIONS:

@@ -23,16 +23,16 @@ DryRun = Annotated[bool, Query(description="Report what would happen, and store 
 _FILE = {"type": "object", "required": ["file"], "properties": {"file": {"type": "string", "format": "binary"}}}
 
 
-def _with_file(body: dict[str, Any] | None = None) -> dict[str, Any]:
+def with_file(body: dict[str, Any] | None = None) -> dict[str, Any]:
     content = body["requestBody"]["content"] if body else {}
     return {"requestBody": {"required": True, "content": content | {"multipart/form-data": {"schema": _FILE}}}}
 
 
-def _is_json(request: Request) -> bool:
+def is_json(request: Request) -> bool:
     return "json" in request.headers.get("content-type", "")
 
 
-async def _upload(request: Request) -> tuple[bytes, str]:
+async def uploaded(request: Request) -> tuple[bytes, str]:
     """A multipart `file`, or the body itself."""
     if not request.headers.get("content-type", "").startswith("multipart/"):
         return await request.body(), "file"
@@ -54,7 +54,7 @@ async def _import(
     return await run_in_threadpool(work)
 
 
-@router.post(STUDY + "/pool", openapi_extra=_with_file(documented(people.Pool)))
+@router.post(STUDY + "/pool", openapi_extra=with_file(documented(people.Pool)))
 async def upload_pool(
     study_id: str,
     request: Request,
@@ -63,17 +63,17 @@ async def upload_pool(
     id_column: IdColumn = None,
     dry_run: DryRun = False,
 ) -> imports.Report:
-    data, name = await _upload(request)
+    data, name = await uploaded(request)
 
     def read(view: View) -> imports.Import:
-        if _is_json(request):
+        if is_json(request):
             return people.pool(view.study, people.listed(parse_json(data), "people"))
         return people.pool_from_table(view.study, data, name, id_column)
 
     return await _import(store, study_id, read, caller.id, dry_run)
 
 
-@router.post(STUDY + "/predictions", openapi_extra=_with_file(documented(people.Predictions)))
+@router.post(STUDY + "/predictions", openapi_extra=with_file(documented(people.Predictions)))
 async def supply_predictions(
     study_id: str,
     request: Request,
@@ -82,17 +82,17 @@ async def supply_predictions(
     id_column: IdColumn = None,
     dry_run: DryRun = False,
 ) -> imports.Report:
-    data, name = await _upload(request)
+    data, name = await uploaded(request)
 
     def read(view: View) -> imports.Import:
-        if _is_json(request):
+        if is_json(request):
             return people.predictions(view, people.listed(parse_json(data), "predictions"))
         return people.predictions_from_table(view, data, name, id_column)
 
     return await _import(store, study_id, read, caller.id, dry_run)
 
 
-@router.post(STUDY + "/responses/import", openapi_extra=_with_file())
+@router.post(STUDY + "/responses/import", openapi_extra=with_file())
 async def import_answers(
     study_id: str,
     request: Request,
@@ -103,16 +103,16 @@ async def import_answers(
     dry_run: DryRun = False,
 ) -> imports.Report:
     """Load answers from a Qualtrics export or a plain table. They are charged like late ones."""
-    data, name = await _upload(request)
+    data, name = await uploaded(request)
     return await _import(
         store, study_id, lambda view: responses.read(view, data, name, id_column, answer_format), caller.id, dry_run
     )
 
 
-@router.post("/v1/questionnaires", openapi_extra=_with_file())
+@router.post("/v1/questionnaires", openapi_extra=with_file())
 async def read_questionnaire(request: Request) -> dict[str, Any]:
     """Turn a QSF, SurveyJS, CSV or xlsx file into questions for a definition. Nothing is stored."""
-    return vars(await run_in_threadpool(formats.read_questionnaire, *await _upload(request)))
+    return vars(await run_in_threadpool(formats.read_questionnaire, *await uploaded(request)))
 
 
 @readers.get(STUDY + "/exports/{name}", response_class=Response)

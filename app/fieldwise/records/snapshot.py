@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pydantic_core
 import sqlalchemy as sa
 
 from fieldwise.db import tables
-from fieldwise.db.bulk import among
+from fieldwise.db.bulk import among, whole_columns
 from fieldwise.records.store import Store, View
 from fieldwise.stats.arrays import Array
 
@@ -87,8 +86,13 @@ class Snapshot:
         while behind := {name: each for name, each in wanted.items() if len(each.codes) < size}:
             start = min(len(each.codes) for each in behind.values())
             stop = min(start + PEOPLE_AT_ONCE, size)
-            numbers, profiles = _lists(
-                view, tables.people, people.person.between(start, stop - 1), people.person, people.attributes
+            numbers, profiles = whole_columns(
+                view.connection,
+                view.head.pk,
+                tables.people,
+                people.person.between(start, stop - 1),
+                people.person,
+                people.attributes,
             )
             for name, each in behind.items():
                 codes, levels = np.full(stop - start, -1, np.int32), each.levels
@@ -133,8 +137,14 @@ class Snapshot:
         predictions = _split(*_arrays(view, tables.predictions, wanted, c.question, c.person, c.value))
         spreads: dict[int, list[tuple[int, list[float]]]] = {}
         if self._distributions:
-            found = _lists(
-                view, tables.predictions, wanted & c.distribution.is_not(None), c.question, c.person, c.distribution
+            found = whole_columns(
+                view.connection,
+                view.head.pk,
+                tables.predictions,
+                wanted & c.distribution.is_not(None),
+                c.question,
+                c.person,
+                c.distribution,
             )
             for number, person, spread in zip(*found, strict=True):
                 spreads.setdefault(number, []).append((person, spread))
@@ -181,15 +191,10 @@ class _Ineligible:
         return np.array([unit in self._units[number] for number in numbers], bool)
 
 
-def _lists(view: View, table: sa.Table, condition: sa.ColumnElement[bool], *columns: Any) -> list[list[Any]]:
-    """Whole columns, each joined into one text by the database, since a row at a time takes five times as long."""
-    joined = (sa.func.aggregate_strings(sa.cast(column, sa.Text), ",") for column in columns)
-    texts = view.connection.execute(sa.select(*joined).where(table.c.study == view.head.pk, condition)).one()
-    return [pydantic_core.from_json(f"[{text or ''}]") for text in texts]
-
-
 def _arrays(view: View, table: sa.Table, condition: sa.ColumnElement[bool], *columns: Any) -> list[Array]:
-    return [np.array(values, float) for values in _lists(view, table, condition, *columns)]
+    return [
+        np.array(values, float) for values in whole_columns(view.connection, view.head.pk, table, condition, *columns)
+    ]
 
 
 def _split(key: Array, *columns: Array) -> dict[int, tuple[Array, ...]]:

@@ -56,7 +56,10 @@ class Panel(Schema):
     candidates: list[Name] = Field(min_length=1, max_length=MAX_QUESTIONS)
     targets: list[Name] = Field(min_length=1, max_length=MAX_QUESTIONS)
     share: Annotated[Number, Field(gt=0, le=1)] = 0.1
-    model: Name = Field("latent-class", description="latent-class, graph, or llm:NAME.")
+    model: str = Field("latent-class", pattern=r"^(latent-class|graph|llm:[\w.-]{1,64})$")
+    helper: Literal["latent-class", "graph"] | None = Field(
+        None, description="For k-means and imputing, if not the model."
+    )
     selection: Literal["gain", "k-means", "random"] = "gain"
     impute: bool = False
 

@@ -15,7 +15,8 @@ from fieldwise.studies.questions import Limits, Question
 from fieldwise.studies.schemas import ROUTER, SUPPLIED, Definition
 from fieldwise.values import MILLIONTHS, to_millionths
 
-PREPARE = ":prepare"  # the queue of predictions that still need a router's choice or a ranked history
+# The queue of predictions that still need a router's choice or a ranked history. No model can have this name.
+PREPARE = "the router"
 
 
 class Frozen(BaseModel):

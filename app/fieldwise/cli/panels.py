@@ -1,0 +1,113 @@
+"""Commands that run a panel's rounds, and evaluate the method on recorded answers."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from fieldwise.cli import output
+from fieldwise.cli.arguments import AsJson, File, Seed, StudyId, connect
+from fieldwise.cli.output import say
+from fieldwise.errors import Invalid
+
+app = typer.Typer(help="Choose whom to ask what, and infer the rest.", no_args_is_help=True)
+
+
+@app.command()
+def train(study: StudyId, file: File, id_column: str | None = None) -> None:
+    """Give a panel a table of earlier respondents' attributes and answers to learn from."""
+    connect().study(study).upload("/panel/training", file, id_column=id_column)
+    say(f"Training has begun; `fieldwise panel status {study}` says when it is ready.")
+
+
+@app.command()
+def status(study: StudyId) -> None:
+    """Show the model's state and the rounds."""
+    found, columns = connect().study(study).get("/panel"), ("question_id", "number", "state", "invited", "answered")
+    say(f"{found['members']:,} members; the model is {found['state']}. {found['detail'] or ''}")
+    output.table(("question", "round", *columns[2:]), ([each[name] for name in columns] for each in found["rounds"]))
+
+
+@app.command("open")
+def open_round(study: StudyId) -> None:
+    """Open the next round, and print the ids of the members to invite."""
+    found = connect().study(study).post("/rounds")
+    say("Round {number} asks {question_id} of {invited:,} members.".format(**found), stderr=True)
+    say("\n".join(found["invitations"]))
+
+
+@app.command("close")
+def close_round(study: StudyId) -> None:
+    """Close the latest round, and show the model's shares."""
+    panel = connect().study(study)
+    found = panel.post(f"/rounds/{len(panel.get('/panel')['rounds'])}/close")
+    say("Round {number} is closed: {answered:,} of {invited:,} answered.".format(**found))
+    if shares := found["shares"]:
+        rows = (
+            (f"{t['question_id']}: {o['label']}", o["probability"]) for t in shares["targets"] for o in t["options"]
+        )
+        output.table(("target", "share"), rows, shares["note"])
+
+
+@app.command()
+def export(study: StudyId, name: Literal["members.csv", "sequences.jsonl"]) -> None:
+    """Download the members' model-based answers, or examples on which to fine-tune a language model."""
+    connect().study(study).download(f"/panel/{name}", out := Path(f"{study}-{name}"))
+    say(f"Wrote {out}")
+
+
+@app.command()
+def evaluate(
+    folder: Annotated[Path, typer.Argument(help="A dataset folder.")],
+    share: Annotated[float, typer.Option(min=0, max=1, help="Of the members, contacted each round.")] = 0.1,
+    rounds: Annotated[int, typer.Option(min=0, max=100)] = 4,
+    model: Annotated[str, typer.Option(help="latent-class, graph, or llm:NAME.")] = "latent-class",
+    helper: Annotated[str | None, typer.Option(help="The model for k-means and imputing, if another.")] = None,
+    trials: Annotated[int | None, typer.Option(min=1, help="Only the first few.")] = None,
+    members: Annotated[int | None, typer.Option(min=1, help="Only the first few test people.")] = None,
+    compare: Annotated[bool, typer.Option(help="Also run the baselines, ablations and tiers, unless --json.")] = True,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Run the elicitation paper's protocol on recorded answers."""
+    from fieldwise.files.datasets import Dataset
+    from fieldwise.panels import evaluation
+    from fieldwise.panels.elicitation import trainable
+    from fieldwise.panels.interface import ResponseModel
+    from fieldwise.panels.language import LanguageModel
+    from fieldwise.predictions.asking import Asker
+    from fieldwise.settings import Settings
+
+    if share != share:
+        raise Invalid("--share: give a number from 0 to 1")
+    experiment = evaluation.Experiment(Dataset(folder), trials, members, seed)
+
+    def build(name: str) -> ResponseModel:
+        if name.startswith("llm:"):
+            return LanguageModel(experiment.questions, Asker(Settings.load(), name.removeprefix("llm:")).ask)
+        kind = trainable(name)
+        return kind(experiment.questions, kind.train(experiment.questions, experiment.known, seed))
+
+    methods = list(evaluation.METHODS.items())[: None if compare and not as_json else 1]
+    with output.progress() as bars:
+        task = bars.add_task("Eliciting", total=len(experiment.trials) * len(methods))
+        models = (predictor := build(model)), build(helper) if helper else predictor
+        results = {
+            name: experiment.run(models, method, share, rounds, lambda: bars.advance(task)) for name, method in methods
+        }
+    ours = results[methods[0][0]].by_round
+    if as_json:
+        return output.print_json(ours[-1] | {"model_based": True, "share": share, "rounds": ours})
+    output.table(
+        ("round", *evaluation.MEASURES), ((n, *(f"{v:.4f}" for v in each.values())) for n, each in enumerate(ours))
+    )
+    if compare:
+        for measure in evaluation.MEASURES:
+            say("")
+            rows = ((name, *(f"{each[measure]:.4f}" for each in result.by_round)) for name, result in results.items())
+            output.table((f"{measure}, by round", *map(str, range(rounds + 1))), rows)
+        say("")
+        ends = [experiment.run(models, methods[0][1], each, rounds) for each in (0, 1)]
+        header = ("accuracy of the most sensitive", *(f"{tier:.0%}" for tier in evaluation.TIERS))
+        output.table(header, ((name, *evaluation.tiers(result, *ends)) for name, result in results.items()))
+    return None

@@ -1,0 +1,1 @@
+"""Standing panels: whom to ask what, round by round, and a model's inference of the rest. See docs/panels.md."""

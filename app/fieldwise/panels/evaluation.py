@@ -1,0 +1,134 @@
+"""The elicitation paper's protocol, on a dataset folder."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from fieldwise.errors import Invalid, quoted, validated
+from fieldwise.files.datasets import Dataset
+from fieldwise.panels.elicitation import Elicitor
+from fieldwise.panels.interface import UNKNOWN, Members, ResponseModel
+from fieldwise.stats.arrays import Array, ratio
+from fieldwise.studies.questions import require_unique
+from fieldwise.values import Name
+
+TIERS = (0.5, 0.3, 0.1, 0.05)
+MEASURES = ("accuracy", "brier", "perplexity")
+
+METHODS: dict[str, dict[str, Any]] = {
+    "highest gain": {"selection": "gain"},
+    "k-means, imputing (the paper's)": {"selection": "k-means", "impute": True},
+    "baseline: random question, random members": {"selection": "random", "greedy": False},
+    "baseline: random members": {"selection": "random"},
+    "baseline: random members, imputing": {"selection": "random", "impute": True},
+    "ablation: k-means, random question, imputing": {"selection": "k-means", "impute": True, "greedy": False},
+    "ablation: k-means, not imputing": {"selection": "k-means"},
+}
+
+
+class Trial(BaseModel):
+    candidates: list[Name] = Field(min_length=1)
+    targets: list[Name] = Field(min_length=1)
+
+
+class Protocol(BaseModel):
+    splits: dict[str, list[Name]]
+    trials: list[Trial] = Field(min_length=1)
+
+
+@dataclass(frozen=True)
+class Result:
+    by_round: list[dict[str, float]]  # from before the first
+    by_member: Array  # accuracy after the last
+
+
+class Experiment:
+    def __init__(self, data: Dataset, trials: int | None = None, members: int | None = None, seed: int = 0) -> None:
+        self._seed, self.questions = seed, data.questions
+        answers = np.full(data.answers.shape, UNKNOWN, np.int16)
+        for number, question in enumerate(data.questions):
+            for value, place in question.places.items():
+                answers[data.answers[:, number] == value, number] = place
+        protocol, everyone = self._protocol(data), Members(data.attributes, answers)
+        test = np.isin(data.ids, protocol.splits.get("test", []))
+        known = (
+            np.isin(data.ids, [each for name, ids in protocol.splits.items() if name != "test" for each in ids]) & ~test
+        )
+        if not test.any() or not known.any():
+            raise Invalid("protocol.json: its splits need a test list and a train list, with ids from answers.csv")
+        self.known, self._test = everyone.only(np.flatnonzero(known)), everyone.only(np.flatnonzero(test)[:members])
+        numbers = {question.id: number for number, question in enumerate(data.questions) if question.options}
+        for names in (trial.candidates + trial.targets for trial in protocol.trials):
+            try:
+                require_unique("protocol.json: among a trial's candidates and targets, the question", names)
+            except ValueError as error:
+                raise Invalid(str(error)) from None
+            for name in set(names) - numbers.keys():
+                raise Invalid(f"protocol.json: questions.json has no {quoted(name)} with options")
+        self.trials = [
+            ([numbers[n] for n in t.candidates], [numbers[n] for n in t.targets]) for t in protocol.trials[:trials]
+        ]
+
+    def _protocol(self, data: Dataset) -> Protocol:
+        """Without a file: a third of the people are the test, in ten draws with a fifth of the questions as targets."""
+        if (data.folder / "protocol.json").exists():
+            return validated(Protocol, data.json("protocol.json"), "protocol.json: ")
+        rng, names = np.random.default_rng(self._seed), [question.id for question in data.questions if question.options]
+        if len(names) < 2:
+            raise Invalid("questions.json: a panel needs at least two questions with options")
+        ids, size = rng.permutation(data.ids).tolist(), min(max(len(names) // 5, 1), 5)
+        draws = [rng.permutation(names).tolist() for _ in range(10)]
+        trials = [Trial(targets=each[:size], candidates=each[size:][:20]) for each in draws]
+        return Protocol(splits={"test": ids[: len(ids) // 3], "train": ids[len(ids) // 3 :]}, trials=trials)
+
+    def run(
+        self,
+        models: tuple[ResponseModel, ResponseModel],
+        method: dict[str, Any],
+        share: float,
+        rounds: int,
+        advance: Callable[[], None] = lambda: None,
+    ) -> Result:
+        """Each figure is a mean over the targets, and then over the trials."""
+        truth, rng, scores = self._test.answers, np.random.default_rng(self._seed), []
+        count, (right, scored) = round(share * len(truth)), np.zeros((2, len(truth)))
+        if share and not count:
+            raise Invalid(f"--share: {share:g} of {len(truth):,} members is nobody; raise it")
+        nothing = Members(self._test.attributes, np.full_like(truth, UNKNOWN))
+        for candidates, targets in self.trials:
+            elicitor, members, asked, by_round = Elicitor(*models, targets, **method), nothing, list[int](), []
+            for step in range(rounds + 1):
+                available = {each: np.ones(len(truth), bool) for each in candidates if each not in asked}
+                if step and count and available:
+                    question, rows, _ = elicitor.choose(members, asked, available, count, rng)
+                    invited = np.isin(np.arange(len(truth)), rows)
+                    members = members.with_answers(question, np.where(invited, truth[:, question], UNKNOWN))
+                    asked.append(question)
+                pairs = list(zip(elicitor.predict(members, asked), truth[:, targets].T, strict=True))
+                if not (
+                    each_target := [_score(p[y != UNKNOWN], y[y != UNKNOWN]) for p, y in pairs if (y != UNKNOWN).any()]
+                ):
+                    raise Invalid("answers.csv: no test person has answered a trial's targets")
+                by_round.append(np.mean(each_target, axis=0))
+            right += sum(p.argmax(axis=1) == y for p, y in pairs)
+            scored += sum(y != UNKNOWN for _, y in pairs)
+            scores.append(by_round)
+            advance()
+        return Result(
+            [dict(zip(MEASURES, each, strict=True)) for each in np.mean(scores, axis=0).tolist()], ratio(right, scored)
+        )
+
+
+def _score(chances: Array, truth: Array) -> tuple[float, float, float]:
+    hit = truth[:, None] == np.arange(chances.shape[1])
+    surprise = -np.log(np.maximum(chances[hit], 1e-12)).mean()
+    return (chances.argmax(axis=1) == truth).mean(), ((chances - hit) ** 2).sum(axis=1).mean(), np.exp(surprise)
+
+
+def tiers(result: Result, unobserved: Result, observed: Result) -> list[float]:
+    """Accuracy among the members who gain most from being asked every round rather than never."""
+    order = np.argsort(unobserved.by_member - observed.by_member, kind="stable")
+    return [float(result.by_member[order[: max(round(share * len(order)), 1)]].mean()) for share in TIERS]

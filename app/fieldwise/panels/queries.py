@@ -1,0 +1,58 @@
+"""A panel's members and rounds, as stored."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from fieldwise.db import tables
+from fieldwise.db.bulk import whole_columns
+from fieldwise.panels.interface import UNKNOWN, Members
+from fieldwise.records.store import View
+from fieldwise.stats.arrays import Array
+
+
+@dataclass(frozen=True)
+class Roll:
+    """Everyone who is not excluded, in order of arrival."""
+
+    numbers: Array
+    ids: list[str]
+    members: Members
+    barred: Array  # member × unit: ineligible, or drawn already
+
+
+def rounds(connection: sa.Connection, study: int) -> Sequence[Any]:
+    query = sa.select(tables.rounds).where(tables.rounds.c.study == study).order_by(tables.rounds.c.number)
+    return connection.execute(query).all()
+
+
+def roll(view: View, leaving_out: int | None = None) -> Roll:
+    """`leaving_out` is the question of a round that is still open."""
+    study, c = view.study, tables.people.c
+    query = sa.select(c.person, c.id, c.attributes, c.ineligible).where(c.study == study.pk, c.exclusion.is_(None))
+    people = view.connection.execute(query.order_by(c.person)).all()
+    numbers = np.array([row.person for row in people], int)
+    # People who are left out all land in one spare row.
+    place = np.full(view.head.people + 1, -1)
+    place[numbers] = range(len(people))
+    barred = np.zeros((len(people) + 1, len(study.units)), bool)
+    for row, person in enumerate(people):
+        if person.ineligible:
+            barred[row, person.ineligible] = True
+    c = tables.assignments.c
+    drawn, units = whole_columns(view.connection, study.pk, tables.assignments, sa.true(), c.person, c.unit)
+    barred[place[drawn], units] = True
+
+    c, answers = tables.answers.c, np.full((len(people) + 1, len(study.questions)), UNKNOWN, np.int16)
+    query = (
+        sa.select(c.person, c.question, c.value).where(c.study == study.pk).order_by(c.person, c.question, c.revision)
+    )
+    log: Iterable[Any] = view.connection.execute(query)
+    for person, question, value in log:
+        if question != leaving_out and question in study.unit_of:
+            answers[place[person], question] = study.questions[question].places.get(value, UNKNOWN)
+    members = Members([row.attributes for row in people], answers[:-1])
+    return Roll(numbers, [row.id for row in people], members, barred[:-1])

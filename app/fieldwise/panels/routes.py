@@ -1,0 +1,86 @@
+"""Routes for panels. Members are uploaded as a pool, and answer through the ordinary field routes."""
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import StreamingResponse
+
+from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
+from fieldwise.files import writers
+from fieldwise.files.routes import IdColumn, is_json, uploaded, with_file
+from fieldwise.http.bodies import UPLOAD_BYTES, documented, parse_json
+from fieldwise.panels import language, schemas, service, training
+
+router = guarded("panels", limit=UPLOAD_BYTES)
+readers = guarded("panels", "analyst")
+
+
+@router.post(STUDY + "/panel/training", status_code=202, openapi_extra=with_file(documented(training.Training)))
+async def train_panel(
+    study_id: str, request: Request, store: TheStore, caller: Caller, id_column: IdColumn = None
+) -> schemas.PanelStatus:
+    """Give earlier respondents' attributes and answers. A worker trains on them."""
+    data, name = await uploaded(request)
+
+    def work() -> schemas.PanelStatus:
+        with store.read(study_id) as view:
+            training.panel_of(view.study)
+            read = (
+                training.from_json(view.study, parse_json(data))
+                if is_json(request)
+                else training.from_table(view, data, name, id_column)
+            )
+        training.submit(store, view.study, read, caller.id)
+        return read_panel(study_id, store)
+
+    return await run_in_threadpool(work)
+
+
+@readers.get(STUDY + "/panel")
+def read_panel(study_id: str, store: TheStore) -> schemas.PanelStatus:
+    with store.read(study_id) as view:
+        return service.status(view)
+
+
+@router.post(STUDY + "/rounds", status_code=201)
+def open_round(study_id: str, store: TheStore, caller: Caller) -> schemas.Invitations:
+    return service.open_round(store, study_id, caller.id)
+
+
+@router.get(STUDY + "/rounds/{number}")
+def read_round(study_id: str, number: int, store: TheStore) -> schemas.Invitations:
+    return service.invitations(store, study_id, number)
+
+
+@router.post(STUDY + "/rounds/{number}/close")
+def close_round(study_id: str, number: int, store: TheStore, caller: Caller) -> schemas.Round:
+    return service.close_round(store, study_id, number, caller.id)
+
+
+@readers.get(STUDY + "/panel/shares")
+def read_predicted_shares(study_id: str, store: TheStore) -> schemas.Shares:
+    return service.shares(store, study_id)
+
+
+@readers.get(STUDY + "/panel/members")
+def read_predicted_answers(
+    study_id: str,
+    store: TheStore,
+    offset: Annotated[int, Query(ge=0)] = 0,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
+) -> schemas.MemberPage:
+    return service.members(store, study_id, offset, limit)
+
+
+@readers.get(STUDY + "/panel/members.csv", response_class=Response)
+def export_predicted_answers(study_id: str, store: TheStore) -> Response:
+    return StreamingResponse(writers.csv_chunks(service.member_table(store, study_id)), media_type="text/csv")
+
+
+@router.get(STUDY + "/panel/sequences.jsonl", response_class=Response)
+def export_training_sequences(study_id: str, store: TheStore) -> Response:
+    """Chat examples on which to fine-tune a language model."""
+    with store.read(study_id) as view:
+        answers = training.earlier(view.connection, view.head.pk).answers
+    return StreamingResponse(language.sequences(view.study.questions, answers), media_type="application/jsonl")

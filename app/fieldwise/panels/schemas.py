@@ -1,0 +1,62 @@
+"""What a panel's routes give. Whatever a model inferred says so."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+CAVEAT = "Model-based: inferred from hand-picked members and earlier respondents. These are not survey estimates."
+
+
+class Inferred(BaseModel):
+    model_based: Literal[True] = True
+    note: str = CAVEAT
+
+
+class Chance(BaseModel):
+    value: float
+    label: str
+    probability: float
+
+
+class Predicted(BaseModel):
+    question_id: str
+    value: float  # the likeliest option's
+    options: list[Chance]
+
+
+class Shares(Inferred):
+    members: int
+    targets: list[Predicted]
+
+
+class Member(BaseModel):
+    id: str
+    targets: list[Predicted]
+
+
+class MemberPage(Inferred):
+    members: list[Member]
+    next_offset: int | None
+
+
+class Round(BaseModel):
+    number: int
+    question_id: str
+    state: Literal["open", "closed"]
+    expected_gain: float
+    invited: int
+    answered: int
+    opened_at: str
+    closed_at: str | None
+    shares: Shares | None
+
+
+class Invitations(Round):
+    invitations: list[str]
+
+
+class PanelStatus(BaseModel):
+    state: Literal["untrained", "training", "ready", "failed"]
+    detail: str | None
+    members: int
+    rounds: list[Round]

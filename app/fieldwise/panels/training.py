@@ -1,0 +1,136 @@
+"""Earlier respondents' answers, and the background job that learns from them. Their ids are never stored."""
+
+import secrets
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from pydantic import Field
+
+from fieldwise.db.bulk import upsert
+from fieldwise.db.tables import panels, studies
+from fieldwise.errors import Conflict, FieldwiseError, Invalid, Unavailable, validated
+from fieldwise.fielding import answers, profiles
+from fieldwise.fielding.schemas import Call
+from fieldwise.files import people, responses
+from fieldwise.logs import log
+from fieldwise.panels.elicitation import trainable
+from fieldwise.panels.interface import UNKNOWN, Members
+from fieldwise.records.store import Store, View
+from fieldwise.studies.schemas import Panel
+from fieldwise.studies.study import Study
+from fieldwise.values import Name, Schema
+
+FEWEST = 20  # respondents
+CLAIM_SECONDS = 10
+
+Respondent = tuple[dict[str, str], list[tuple[int, float | None, Any]]]  # attributes; question, value and skip
+
+
+class Earlier(Schema):
+    id: Name | None = Field(None, description="Not stored.")
+    attributes: dict[str, Any] = Field(default_factory=dict)
+    answers: dict[str, Any]
+
+
+class Training(Schema):
+    respondents: list[Earlier]
+
+
+def panel_of(study: Study) -> Panel:
+    if study.definition.panel is None:
+        raise Conflict("this study is not a panel; create one whose definition has `panel`")
+    return study.definition.panel
+
+
+def kinds(panel: Panel) -> set[str]:
+    """The models that must be trained."""
+    return {name for name in (panel.model, panel.helper) if name and not name.startswith("llm:")}
+
+
+def from_json(study: Study, body: Any) -> list[Respondent]:
+    found = []
+    for where, _, item in people.listed(body, "respondents"):
+        each = validated(Earlier, item, where)
+        call = Call(respondent_id="earlier", attributes=each.attributes, answers=each.answers)
+        try:
+            given = answers.read_all(study, call)
+            found.append((profiles.check(study, call).attributes, [(number, *said) for number, said in given.items()]))
+        except Invalid as error:
+            raise Invalid(where + error.detail) from None
+    return found
+
+
+def from_table(view: View, data: bytes, name: str, id_column: str | None) -> list[Respondent]:
+    return [
+        (each["profile"]["attributes"], each["values"])
+        for each in responses.read(view, data, name, id_column, None).entries
+    ]
+
+
+def submit(store: Store, study: Study, respondents: list[Respondent], actor: str) -> None:
+    """This replaces any earlier training."""
+    panel, table = panel_of(study), np.full((len(respondents), len(study.questions)), UNKNOWN)
+    for row, (_, given) in zip(table, respondents, strict=True):
+        for number, value, skip in given:
+            if value is not None and not skip:
+                row[number] = study.questions[number].places.get(value, UNKNOWN)
+    if len(table) < FEWEST:
+        raise Invalid(f"respondents: a panel needs at least {FEWEST} earlier respondents to learn from")
+    for name in panel.candidates + panel.targets:
+        if (table[:, study.question_numbers[name]] == UNKNOWN).all():
+            raise Invalid(f"respondents: none has answered {name}; every candidate and target needs earlier answers")
+    training = {"attributes": [attributes for attributes, _ in respondents], "answers": table.tolist()}
+    with store.write(study.id) as book:
+        fresh = {"state": "training", "upload": secrets.token_hex(8), "claimed_until": 0, "detail": None, "model": None}
+        upsert(book.connection, panels, [{"study": book.head.pk, "training": training, **fresh}])
+        book.audit(actor, "train panel", respondents=len(table))
+
+
+def earlier(connection: sa.Connection, study: int) -> Members:
+    stored = connection.scalar(sa.select(panels.c.training).where(panels.c.study == study))
+    if stored is None:
+        raise Conflict("the panel has no earlier respondents yet; POST them to /panel/training")
+    return Members(stored["attributes"], np.array(stored["answers"], np.int16))
+
+
+def _unclaimed() -> sa.ColumnElement[bool]:
+    return (panels.c.state == "training") & (panels.c.claimed_until < time.time())
+
+
+def is_due() -> sa.ColumnElement[bool]:
+    return studies.c.pk.in_(sa.select(panels.c.study).where(_unclaimed()))
+
+
+def run(store: Store, study_id: str) -> None:
+    """The claim is renewed while the models train, so another worker takes over only if this one dies."""
+    with store.write(study_id) as book:
+        study, ours = book.study, panels.c.study == book.head.pk
+        claim = sa.update(panels).where(ours, _unclaimed()).values(claimed_until=book.now + CLAIM_SECONDS)
+        if (upload := book.connection.scalar(claim.returning(panels.c.upload))) is None:
+            return
+        known = earlier(book.connection, study.pk)
+
+    def update(**values: Any) -> None:
+        with store.database.write() as connection:
+            connection.execute(sa.update(panels).where(ours, panels.c.upload == upload).values(values))
+
+    def learn() -> dict[str, Any]:
+        try:
+            models = {kind: trainable(kind).train(study.questions, known) for kind in kinds(panel_of(study))}
+        except FieldwiseError as error:
+            return {"state": "failed", "detail": error.detail}
+        except Exception:
+            log.exception("a panel could not be trained", study=study_id)
+            return {"state": "failed", "detail": "a fault in Fieldwise; the worker's log has more"}
+        return {"state": "ready", "model": models}
+
+    with ThreadPoolExecutor(1) as thread:
+        learning = thread.submit(learn)
+        while not wait([learning], CLAIM_SECONDS / 3).done:
+            with suppress(Unavailable):
+                update(claimed_until=time.time() + CLAIM_SECONDS)
+    update(**learning.result())
