@@ -24,9 +24,9 @@ from fieldwise.fielding.batcher import Batcher
 from fieldwise.files import routes as files
 from fieldwise.http.observing import Observer
 from fieldwise.http.replies import Json, problem
-from fieldwise.predictions import routes as predictions
+from fieldwise.panels import routes as panels
 from fieldwise.records.store import Store
-from fieldwise.web import pages, platforms, respondents
+from fieldwise.web import dashboard, overview, pages, platforms, respondents, signin
 from fieldwise.worker import Worker
 
 ROUTERS = (
@@ -41,7 +41,10 @@ ROUTERS = (
     files.readers,
     platforms.router,
     respondents.router,
-    predictions.router,
+    signin.router,
+    dashboard.router,
+    panels.router,
+    panels.readers,
     operations.router,
 )
 
@@ -69,6 +72,7 @@ def create_app(store: Store, with_worker: bool = True) -> FastAPI:
     # The interactive pages are left out because they load scripts from a CDN.
     app = Api(title="Fieldwise", version=version("fieldwise"), lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.store, app.state.batcher, app.state.field_keys = store, Batcher(store), {}
+    app.state.dashboards = overview.Shared()
     app.state.registry = CollectorRegistry()
     ProcessCollector(registry=app.state.registry)
     app.add_middleware(fielding.Shortcut)

@@ -11,6 +11,7 @@ from tests.support.studies import refused
 FIELD = {"post /next-assignment", "post /responses"}
 ANALYST = {"get ", "get /v1/studies", "get /status", "get /estimates", "get /exports/{name}"}
 ANALYST |= {"get /differences", "get /regression", "get /conjoint", "get /forecast"}
+ANALYST |= {"get /panel", "get /panel/shares", "get /panel/members", "get /panel/members.csv"}
 ALLOWED = {"field": FIELD, "public": FIELD, "analyst": ANALYST}
 
 

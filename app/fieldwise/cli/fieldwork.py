@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from fieldwise.cli import output
-from fieldwise.cli.arguments import AsJson, StudyId, amounts, connect
+from fieldwise.cli.arguments import AsJson, File, StudyId, amounts, connect
 from fieldwise.cli.output import say
 from fieldwise.client import Json
 from fieldwise.errors import Invalid
@@ -16,17 +16,13 @@ from fieldwise.errors import Invalid
 app = typer.Typer()
 command = partial(app.command, rich_help_panel="Run a study")
 
-File = Annotated[Path, typer.Argument(exists=True, dir_okay=False)]
-
 
 def _questionnaire(file: Path) -> Json:
     from fieldwise.files.formats import read_questionnaire
 
     found = read_questionnaire(file.read_bytes(), file.name)
-    for each in found.skipped:
-        say(f"Skipped {each['id']}: {each['reason']}", stderr=True)
-    for each in found.notes:
-        say(f"Note on {each['id']}: {each['note']}", stderr=True)
+    for remark in found.remarks():
+        say(remark, stderr=True)
     return {"questions": found.questions}
 
 

@@ -118,5 +118,7 @@ def demo(
         say(f"\nThe service is at {live.client.url}, and its admin key is {key}")
         if stay:
             say("Press Ctrl-C to stop.")
+        # After the #, the key stays in the browser and reaches no log.
+        say(f"Open the dashboard: {live.client.url}/dashboard/signin#{key}")
         while stay:
             time.sleep(1)

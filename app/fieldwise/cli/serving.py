@@ -43,7 +43,7 @@ def serve(
         raise Invalid(f"FIELDWISE_ADMIN_KEY needs {SHORTEST_PUBLIC_KEY} or more characters to listen beyond loopback")
     if not given and (key := generate_admin_key(store)):
         say(f"Admin key (shown only this once): {key}")
-    say(f"Serving on http://{host}:{port}")
+    say(f"Serving on http://{host}:{port}, with the dashboard at /dashboard")
     Server(store, host, port, worker).run()
 
 

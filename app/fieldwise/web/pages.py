@@ -30,6 +30,7 @@ templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 templates.filters["plain"] = as_text
+templates.filters["amount"] = lambda number: f"{number:,.6f}".rstrip("0").rstrip(".")
 
 
 def page(template: str, status: int = 200, /, **context: Any) -> HTMLResponse:

@@ -1,0 +1,45 @@
+"""Positions for the dashboard's charts, in percent, so that they fit any screen."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+TICKS = 4
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    step: float = 1
+
+    @classmethod
+    def up_to(cls, values: Iterable[float]) -> Self:
+        """From 0 to a round number."""
+        most = max(values, default=0) or 1
+        power = 10 ** math.floor(math.log10(most / TICKS))
+        step = next(power * each for each in (1, 2, 5, 10) if power * each * TICKS >= most)
+        return cls(0, step * math.ceil(most / step - 1e-9), step)
+
+    def at(self, value: float) -> float:
+        return round(100 * min(max((value - self.low) / (self.high - self.low), 0), 1), 2)
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        values = (self.step * place for place in range(round(self.high / self.step) + 1))
+        return [(self.at(value), f"{value:,.10g}") for value in values]
+
+
+@dataclass(frozen=True)
+class Chart:
+    x: Axis
+    y: Axis
+    series: dict[str, list[tuple[float, float]]]  # from the left and from the top
+
+    @classmethod
+    def of(cls, series: Mapping[str, Sequence[tuple[float, float]]], x: Axis | None = None) -> Self | None:
+        points = [point for each in series.values() for point in each]
+        across, up = x or Axis.up_to(point[0] for point in points), Axis.up_to(point[1] for point in points)
+        placed = {name: [(across.at(a), round(100 - up.at(b), 2)) for a, b in each] for name, each in series.items()}
+        return cls(across, up, placed) if points else None

@@ -1,0 +1,159 @@
+"""The dashboard's pages, and the admin's forms."""
+
+from typing import Any
+
+from fastapi import Request, Response
+from starlette.datastructures import FormData, UploadFile
+from starlette.responses import HTMLResponse
+
+from fieldwise.admin import service as admin
+from fieldwise.auth import service as auth
+from fieldwise.auth.access import TheStore
+from fieldwise.auth.routes import NewKey
+from fieldwise.errors import Conflict, Invalid, NotFound, validated
+from fieldwise.estimates import schemas
+from fieldwise.fielding import refusals
+from fieldwise.files import exports, formats
+from fieldwise.files.downloads import download
+from fieldwise.predictions import outbox
+from fieldwise.records.store import Store
+from fieldwise.studies.schemas import BudgetChange, Definition, State, WeightsChange
+from fieldwise.values import as_number
+from fieldwise.web import pages
+from fieldwise.web.signin import HOME, TheForm, TheUser, User, explain
+
+router = pages.page_router(explain)
+
+STUDY = HOME + "/studies/{study_id}"
+STATES: dict[str, State] = {"pause": "paused", "resume": "open"}
+SHOWN: dict[str, dict[str, Any]] = {"shares": {"shares": True}, "top": {"top": 2}}
+
+
+@router.get(HOME)
+def home(store: TheStore, user: TheUser) -> Response:
+    if user.key.study:
+        return pages.redirect(STUDY.format(study_id=user.key.study))
+    return _home(store, user)
+
+
+def _home(store: Store, user: User, problem: str = "", form: FormData | None = None) -> Response:
+    context = {"studies": admin.listing(store, None), "models": list(store.settings.models), "sent": form or {}}
+    return user.page("studies.html", 422 if problem else 200, problem=problem, **context)
+
+
+@router.post(HOME + "/studies")
+def create(request: Request, store: TheStore, user: TheUser, form: TheForm) -> Response:
+    user.key.require((), None)
+    try:
+        file = form.get("file")
+        if not isinstance(file, UploadFile) or not file.filename:
+            raise Invalid("file: choose a questionnaire or a definition")
+        data, notes = file.file.read(), []
+        if (fields := formats.own_definition(data, file.filename)) is None:
+            found = formats.read_questionnaire(data, file.filename)
+            fields, notes = {"questions": found.questions}, found.remarks()
+        typed = {
+            name: text
+            for name in ("id", "title", "budget", "model", "attributes")
+            if (text := str(form.get(name, "")).strip())
+        }
+        fields |= typed
+        if "budget" in typed:
+            fields["budget"] = _number(typed["budget"])
+        if "attributes" in typed:
+            fields["attributes"] = [name for name in typed["attributes"].split(",") if name.strip()]
+        if form.get("hosted"):
+            fields.setdefault("link", {})
+        study_id = admin.create(store, validated(Definition, fields), user.key.id)["id"]
+    except (Invalid, Conflict) as error:
+        return _home(store, user, error.detail, form)
+    return (
+        _settings(request, store, user, study_id, notes=notes)
+        if notes
+        else pages.redirect(STUDY.format(study_id=study_id))
+    )
+
+
+def _number(text: object) -> object:
+    number = as_number(str(text).strip())
+    return text if number is None else number
+
+
+def _asked(request: Request) -> schemas.Request:
+    query = {name: value for name, value in request.query_params.items() if value}
+    fields = {name: query[name] for name in ("by", "weights", "anytime") if name in query} | SHOWN.get(
+        query.get("show", ""), {}
+    )
+    if "value" in query:
+        fields["where"] = [f"{query.get('attribute')}:{query['value']}"]
+    return validated(schemas.Request, fields)
+
+
+@router.get(STUDY)
+def overview(study_id: str, request: Request, store: TheStore, user: TheUser) -> Response:
+    live = request.app.state.dashboards.page(store, study_id, _asked(request), fresh=True)
+    return user.page("study.html", study=store.study(study_id), live=live, query=request.query_params)
+
+
+@router.get(STUDY + "/live")
+def live(study_id: str, request: Request, store: TheStore, user: TheUser) -> Response:
+    return HTMLResponse(request.app.state.dashboards.page(store, study_id, _asked(request)), headers=pages.HEADERS)
+
+
+@router.get(STUDY + "/exports/{name}")
+def export(study_id: str, name: str, store: TheStore, user: TheUser) -> Response:
+    return download(store, study_id, name, user.key)
+
+
+@router.get(STUDY + "/settings")
+def settings(study_id: str, request: Request, store: TheStore, user: TheUser) -> Response:
+    user.key.require((), study_id)
+    return _settings(request, store, user, study_id)
+
+
+def _settings(request: Request, store: Store, user: User, study_id: str, status: int = 200, **news: Any) -> Response:
+    return user.page(
+        "settings.html",
+        status,
+        **{"problem": "", "new_key": None, "notes": [], "saved": "saved" in request.query_params} | news,
+        study=store.study(study_id),
+        state=admin.read(store, study_id)["state"],
+        keys=auth.listing(store, study_id),
+        refusals=refusals.listing(store, study_id, 20),
+        tables=exports.TABLES,
+        link=f"{pages.base_url(request)}/s/{study_id}",
+    )
+
+
+@router.post(STUDY + "/{action}")
+def change(study_id: str, action: str, request: Request, store: TheStore, user: TheUser, form: TheForm) -> Response:
+    user.key.require((), study_id)
+    actor = user.key.id
+    try:
+        if action == "budget":
+            budget = validated(BudgetChange, {"budget": _number(form.get("budget"))}).budget
+            admin.set_budget(store, study_id, budget, actor)
+        elif action == "weights":
+            # Only those that were edited, so that a page left open does not undo someone else's change.
+            edited = {
+                name.removeprefix("weight."): _number(value)
+                for name, value in form.items()
+                if name.startswith("weight.") and value != form.get(f"was.{name}")
+            }
+            admin.set_weights(store, study_id, validated(WeightsChange, {"weights": edited}).weights, actor)
+        elif action in STATES:
+            admin.set_state(store, study_id, STATES[action], actor)
+        elif action == "keys":
+            key = validated(NewKey, {"role": form.get("role"), "label": form.get("label") or None})
+            return _settings(
+                request, store, user, study_id, new_key=auth.create(store, study_id, key.role, key.label or "", actor)
+            )
+        elif action == "revoke":
+            auth.revoke(store, study_id, str(form.get("key")), actor)
+        elif action == "retry":
+            outbox.retry_failed(store, study_id, actor)
+        else:
+            raise NotFound("There is no such form.")
+    except Invalid as error:
+        return _settings(request, store, user, study_id, 422, problem=error.detail)
+    return pages.redirect(STUDY.format(study_id=study_id) + "/settings?saved")

@@ -1,0 +1,121 @@
+"""The part of a study's page that changes as answers arrive."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from markupsafe import Markup
+
+from fieldwise.admin.status import Status, status_of
+from fieldwise.errors import Invalid, TooLarge
+from fieldwise.estimates import outlook
+from fieldwise.estimates.schemas import Request, Row
+from fieldwise.estimates.service import estimates, from_tallies
+from fieldwise.panels import service as panels
+from fieldwise.records.store import Store, View
+from fieldwise.studies.questions import Question
+from fieldwise.values import as_text, from_millionths
+from fieldwise.web import pages
+from fieldwise.web.charts import Axis, Chart
+
+MOST_ROWS = 1500
+FRESH_SECONDS = 1
+REST = 30  # times as long as a page took to make, for each page that is being watched
+WATCHED_SECONDS = 30
+
+
+def render(store: Store, study_id: str, request: Request) -> Markup:
+    with store.read(study_id) as view:
+        study, status, plain = view.study, status_of(view), from_tallies(view, Request())
+        context = _charts(view, plain) | {"saved": outlook.saved_answers(view), "spending": _spending(status)}
+        context["forecast"] = study.definition.target_margin and outlook.forecast(view, None)
+        context["panel"] = study.definition.panel and panels.status(view)
+    problem = ""
+    try:
+        rows = plain if request == Request() else estimates(store, study_id, request).estimates
+    except (Invalid, TooLarge) as error:
+        rows, problem = [], error.detail
+    questions = [
+        _question(study.questions[study.question_numbers[name]], list(theirs))
+        for name, theirs in groupby(rows[:MOST_ROWS], lambda row: row.question_id)
+    ]
+    context |= {"questions": questions, "problem": problem, "hidden": max(len(rows) - MOST_ROWS, 0)}
+    context |= {"answers": sum({row.question_id: row.n for row in plain}.values()), "asked": request}
+    return Markup(pages.templates.get_template("overview.html").render(context, study=study, status=status))
+
+
+def _question(question: Question, rows: list[Row]) -> dict[str, Any]:
+    axis, ends = Axis(0, 1), ["0%", "100%"]
+    if rows[0].option is None:
+        axis, ends = Axis(question.low, question.low + question.span), [as_text(question.min), as_text(question.max)]
+        if ordered := sorted(question.scored, key=lambda option: option.value):
+            ends = [f"{as_text(each.value)} {each.label}" for each in (ordered[0], ordered[-1])]
+    return {"id": question.id, "text": question.text, "rows": rows, "axis": axis, "ends": ends}
+
+
+def _spending(status: Status) -> dict[str, Any]:
+    """Uniform allocation buys each unit the same number of answers, with the same money."""
+    bought = [unit.answered + unit.skipped + unit.excluded for unit in status.units]
+    wanted = [(unit, count) for unit, count in zip(status.units, bought, strict=True) if unit.weight or count]
+    uniform = sum(unit.cost * count for unit, count in wanted) / (sum(unit.cost for unit, _ in wanted) or 1)
+    return {"units": sorted(wanted, key=lambda each: -each[1]), "uniform": uniform, "axis": Axis(0, max(*bought, 1))}
+
+
+def _charts(view: View, rows: list[Row]) -> dict[str, Any]:
+    history = outlook.history(view)
+    began, lasted = history[0].at, history[-1].at - history[0].at
+    spans = (("days", 86400), ("hours", 3600), ("minutes", 60))
+    unit, seconds = next((each for each in spans if lasted > 3 * each[1]), ("seconds", 1))
+    points = [((point.at - began) / seconds, point) for point in history]
+    margins = {
+        "human": [(at, 100 * point.human_margin) for at, point in points if point.human_margin],
+        "ours": [(at, 100 * point.margin) for at, point in points if point.margin],
+    }
+    difficulties: dict[str, list[tuple[float, float]]] = {}
+    for row in rows:
+        if row.lam is not None and row.difficulty is not None:
+            earlier = difficulties.get(row.question_id, [(0, 0)])[0][
+                1
+            ]  # a nominal question's is the sum of its shares'
+            difficulties[row.question_id] = [(row.lam, earlier + row.difficulty)]
+    return {
+        "time_unit": unit,
+        "spend": Chart.of({"ours": [(at, from_millionths(point.spent)) for at, point in points if len(points) > 1]}),
+        "precision": Chart.of(margins, Axis.up_to(at for at, _ in points)),
+        "difficulties": Chart.of(difficulties, Axis(0, 1, 0.25)),
+    }
+
+
+@dataclass
+class _Kept:
+    html: Markup
+    made: float
+    took: float
+    asked: float
+
+
+@dataclass
+class Shared:
+    """Open dashboards share their pages, and are refreshed less often the more they cost, to spare the field."""
+
+    _pages: dict[tuple[str, str], _Kept] = field(default_factory=dict)
+    _turn: threading.Lock = field(default_factory=threading.Lock)
+
+    def page(self, store: Store, study_id: str, request: Request, fresh: bool = False) -> Markup:
+        key = (store.study(study_id).secret, request.model_dump_json())
+        with self._turn:
+            now = time.monotonic()
+            self._pages = {name: kept for name, kept in self._pages.items() if now - kept.asked < WATCHED_SECONDS}
+            kept = self._pages.get(key)
+            if kept and not fresh:
+                kept.asked = now
+                if now - kept.made < max(FRESH_SECONDS, REST * kept.took * len(self._pages)):
+                    return kept.html
+                kept.made = now  # the others keep the old page while this one makes the new
+        began = time.thread_time()
+        html = render(store, study_id, request)
+        with self._turn:
+            self._pages[key] = _Kept(html, time.monotonic(), time.thread_time() - began, time.monotonic())
+        return html
