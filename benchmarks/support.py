@@ -3,9 +3,13 @@
 import os
 import re
 import secrets
+import statistics
 import subprocess
 import sys
 import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -101,3 +105,38 @@ def megabytes(server):
 
 def peak_megabytes(server):
     return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) / 1024
+
+
+def upload(study, route, header, rows):
+    text = "\n".join(",".join(map(str, row)) for row in (header, *rows))
+    return study.client.send("POST", study.path + route, files={"file": text.encode()}).json()
+
+
+def timed(action, times=1):
+    """The median, in seconds."""
+    seconds = []
+    for _ in range(times):
+        began = time.perf_counter()
+        action()
+        seconds.append(time.perf_counter() - began)
+    return statistics.median(seconds)
+
+
+@contextmanager
+def meanwhile(action, every, threads=1):
+    """Repeats the action in the background, and gives a list of how long each took."""
+    stopping, seconds = threading.Event(), []
+
+    def repeat(number):
+        stopping.wait(every * number / threads)
+        while not stopping.is_set():
+            seconds.append(timed(lambda: action(number)))
+            stopping.wait(every)
+
+    with ThreadPoolExecutor(threads) as pool:
+        running = pool.map(repeat, range(threads))
+        try:
+            yield seconds
+        finally:
+            stopping.set()
+        list(running)

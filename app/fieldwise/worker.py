@@ -21,6 +21,7 @@ from fieldwise.files import imports
 from fieldwise.logs import log
 from fieldwise.panels import training
 from fieldwise.predictions import lane, outbox, planner, rates
+from fieldwise.records import removal
 from fieldwise.records.store import Store
 from fieldwise.routing import serving
 from fieldwise.studies.study import PREPARE
@@ -46,7 +47,7 @@ class Worker:
             self._follow: 0.5,
             self._route: SWEEP_SECONDS / 2,
             self._train: 1,
-            self._recover_imports: 2,
+            self._recover: 2,
         }
         # Threads of their own, so that a long chore takes none from the calls to models.
         with ThreadPoolExecutor(len(chores), "chore") as threads:
@@ -142,5 +143,6 @@ class Worker:
         with self._store.database.read() as connection:
             return list(connection.scalars(sa.select(studies.c.id).where(condition)))
 
-    def _recover_imports(self) -> None:
+    def _recover(self) -> None:
         imports.recover(self._store)
+        removal.recover(self._store)

@@ -6,6 +6,7 @@ from fieldwise.admin import previews, service
 from fieldwise.admin.status import Status, status
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
 from fieldwise.predictions import outbox
+from fieldwise.records import removal
 from fieldwise.studies import schemas
 
 router = guarded("studies")
@@ -43,7 +44,7 @@ def adjust_study(study_id: str, change: schemas.Adjustable, store: TheStore, cal
 @router.delete(STUDY)
 def delete_study(study_id: str, store: TheStore) -> dict[str, str]:
     """Remove the study and all its data. This cannot be undone."""
-    service.delete(store, study_id)
+    removal.delete(store, study_id)
     return {"status": "deleted"}
 
 

@@ -144,13 +144,3 @@ def audit_log(store: Store, study_id: str) -> list[AuditEntry]:
     with store.read(study_id) as view:
         rows = view.connection.execute(sa.select(audit).where(audit.c.study == view.head.pk).order_by(audit.c.pk))
         return [AuditEntry(at=timestamp(r.at), actor=r.actor, action=r.action, detail=r.detail) for r in rows]
-
-
-def delete(store: Store, study_id: str) -> None:
-    with store.write(study_id) as book:
-        for table in reversed(tables.metadata.sorted_tables):
-            owner = table.c.pk if table is tables.studies else table.c.get("study")
-            if owner is not None:
-                book.connection.execute(sa.delete(table).where(owner == book.head.pk))
-    store.forget(study_id)
-    store.database.purge_log()

@@ -1,9 +1,11 @@
 """Commands that run the service. Heavy modules are imported on use, so that every command starts quickly."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fieldwise.cli.arguments import File
 from fieldwise.cli.output import say
 from fieldwise.errors import Invalid
 
@@ -84,3 +86,54 @@ def admin_key() -> None:
     if store.settings.admin_key:
         raise Invalid("the admin key comes from FIELDWISE_ADMIN_KEY; change it there, and restart")
     say(f"Admin key (shown only this once): {generate_admin_key(store, replace=True)}")
+
+
+@app.command(rich_help_panel=PANEL)
+def ready() -> None:
+    """Succeed if the database answers and has this version's schema. It serves as a worker's health check."""
+    open_store(migrating=False)
+    say("Ready.")
+
+
+@app.command(rich_help_panel=PANEL)
+def check(
+    studies: Annotated[list[str] | None, typer.Argument(help="By default, all.")] = None,
+    rebuild: Annotated[bool, typer.Option("--rebuild", help="Mend what differs. The study waits meanwhile.")] = False,
+) -> None:
+    """Compare each study's statistics and money with its rows."""
+    from fieldwise.admin.service import listing
+    from fieldwise.records import check as checking
+
+    store, sound = open_store(migrating=False), True
+    for study_id in studies or [each.id for each in listing(store, None)]:
+        with store.read(study_id) as view:
+            wrong = checking.differences(view)
+        if wrong and rebuild:
+            with store.write(study_id) as book:
+                checking.rebuild(book)
+        advice = "rebuilt from the rows" if rebuild else "run this again with --rebuild"
+        say(
+            f"{study_id}: {len(wrong)} figures differ ({', '.join(wrong[:5])}); {advice}"
+            if wrong
+            else f"{study_id}: ok"
+        )
+        sound &= rebuild or not wrong
+    raise typer.Exit(not sound)
+
+
+@app.command(rich_help_panel=PANEL)
+def backup(file: Path) -> None:
+    """Write every study to a new file, while the service runs."""
+    from fieldwise.db import copying
+
+    say(f"Wrote {len(copying.back_up(open_store(migrating=False).database, file))} studies to {file}")
+
+
+@app.command(rich_help_panel=PANEL)
+def restore(
+    file: File, study: Annotated[list[str] | None, typer.Option(help="Only this one; repeat it.")] = None
+) -> None:
+    """Copy studies, with their keys, from a backup or another service's SQLite file into this database."""
+    from fieldwise.db import copying
+
+    say(f"Restored: {', '.join(copying.restore(file, open_store(migrating=True).database, study or ())) or 'nothing'}")

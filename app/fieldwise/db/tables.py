@@ -195,3 +195,5 @@ rounds = _keyed(
     Column("closed_at", Double),
     Column("shares", Json),  # the targets' predicted shares when it closed
 )
+
+BY_STUDY = [table for table in metadata.sorted_tables if "study" in table.c]

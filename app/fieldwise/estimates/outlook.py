@@ -1,7 +1,7 @@
 """The field as a whole: its precision so far, what has been saved, and what a margin would still cost."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import sqlalchemy as sa
@@ -16,7 +16,7 @@ from fieldwise.stats.estimators import estimate
 from fieldwise.values import from_millionths
 
 STEP = 25  # a point of progress each time that the spend has grown by one part in this many
-SLOW_SECONDS = 300  # a slow field gets a point this often, as long as something was spent
+SLOW_SECONDS = 60  # a slow field gets a point this often, as long as something was spent
 LEAST_FOR_SAVINGS = 10  # answers to each question, on average
 
 
@@ -45,7 +45,10 @@ def now(view: View) -> Point:
 def history(view: View) -> list[Point]:
     c = progress.c
     query = sa.select(c.at, c.spent, c.margin, c.human_margin).where(c.study == view.head.pk).order_by(c.pk)
-    return [*(Point(*row) for row in view.connection.execute(query)), now(view)]
+    points, latest = [Point(*row) for row in view.connection.execute(query)], now(view)
+    # Once the field has stopped, its curve should not shrink as the clock runs on.
+    idle = points and points[-1].spent == latest.spent
+    return [*points, replace(latest, at=points[-1].at) if idle else latest]
 
 
 def has_progressed() -> sa.ColumnElement[bool]:

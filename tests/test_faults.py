@@ -1,0 +1,162 @@
+"""Real processes are killed and real servers stopped, on loopback, while a client records each acknowledgement."""
+
+import csv
+import io
+import itertools
+import random
+import resource
+import signal
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+
+import httpx
+import pytest
+import redis
+
+from tests.support import servers
+from tests.support.model import attribute, failure
+from tests.support.servers import ADMIN_KEY, Fieldwise, eventually, run_command
+from tests.support.studies import at_once, scale, settled
+
+DEFINITION = {
+    "id": "s",
+    "budget": 100_000,
+    "model": "default",
+    "attributes": ["guess", "n"],
+    "pool_size": 10,
+    "questions": [scale(f"q{n}", cost=(n + 1) / 10) for n in range(4)],
+}
+
+
+class Platform:
+    """Sends each call to any of the servers, again and again until it is acknowledged."""
+
+    def __init__(self, urls):
+        self.urls, self.acknowledged, self.statuses, self.full = urls, {}, set(), 0
+        self._stopping, self._people = threading.Event(), itertools.count()
+
+    @contextmanager
+    def running(self, threads=4):
+        fielding = threading.Thread(target=at_once, args=(self._field, range(threads)))
+        fielding.start()
+        try:
+            yield self
+        finally:
+            self._stopping.set()
+            fielding.join(60)
+
+    def _field(self, seed):
+        rng = random.Random(seed)
+        with httpx.Client(headers={"authorization": f"Bearer {ADMIN_KEY}"}, timeout=20) as http:
+
+            def call(route, **body):
+                for _ in range(1000):
+                    try:
+                        reply = http.post(f"{rng.choice(self.urls)}/v1/studies/s/{route}", json=body)
+                        self.statuses.add(reply.status_code)
+                        if reply.is_success:
+                            return reply.json()
+                    except httpx.TransportError:
+                        pass
+                    time.sleep(0.03)
+                raise TimeoutError
+
+            while not self._stopping.wait(0.08):
+                person, value = str(next(self._people)), rng.randint(1, 5)
+                reply = call("next-assignment", respondent_id=person, attributes={"guess": value - 1, "n": person})
+                self.full += reply["status"] == "full"
+                if reply["status"] == "assigned":
+                    call("responses", respondent_id=person, answers={reply["unit"]: value})
+                    self.acknowledged[person] = (reply["unit"], str(value))
+
+    def carries_on(self):
+        before = len(self.acknowledged)
+        eventually(lambda: len(self.acknowledged) >= before + 12)
+
+    def verify(self, server, database_url):
+        study = server.client.study("s")
+        status = settled(study, 90)
+        text = server.client.send("GET", f"{study.path}/exports/answers-long.csv").content.decode("utf-8-sig")
+        stored = [
+            (row["respondent_id"], (row["question_id"], row["value"])) for row in csv.DictReader(io.StringIO(text))
+        ]
+        assert sorted(stored) == sorted(self.acknowledged.items())
+        costs = {question["id"]: question["cost"] for question in DEFINITION["questions"]}
+        assert status["spent"] == pytest.approx(sum(costs[unit] for unit, _ in self.acknowledged.values()))
+        assert (status["spent"] <= status["budget"], status["reserved"], status["predictions_failed"]) == (True, 0, 0)
+        assert sum(row["n_paired"] for row in study.estimates()) == len(stored)
+        assert self.statuses <= {200, 503}
+        assert run_command("check", database_url=database_url).stdout == "s: ok\n"
+
+
+def test_nothing_acknowledged_is_lost_on_postgresql_and_redis(postgres, redis_server, model, tmp_path):
+    with ExitStack() as stack:
+        database = stack.enter_context(servers.Postgres(durable=True))
+        url = database.new_database()
+        settings = {"database_url": url, "redis_url": redis_server.url, "llm_base_url": model.url, "llm_model": "m"}
+        commands = [("serve", "--no-worker")] * 2 + [("worker",)] * 2
+        processes = [stack.enter_context(Fieldwise(tmp_path, *command, **settings)) for command in commands]
+        api, platform = processes[0], Platform([each.url for each in processes[:2]])
+        study = api.client.create_study(DEFINITION)
+        with platform.running():
+            for process in random.Random(0).sample(processes, 4):
+                platform.carries_on()
+                process.kill()
+                platform.carries_on()
+                process.start()
+
+            database.stop(signal.SIGQUIT)  # with no checkpoint, as in a crash
+            reply = api.client.http.post(f"{study.path}/next-assignment", json={"respondent_id": "x"}, timeout=5)
+            assert (reply.status_code, "retry-after" in reply.headers) == (503, True)
+            assert [api.client.http.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
+            database.start()
+            platform.carries_on()
+
+            redis.Redis.from_url(redis_server.url).flushall()
+            platform.carries_on()
+            redis_server.kill()
+            platform.carries_on()
+            assert api.client.http.get("/readyz").json()["queue"] == "down"
+            redis_server.start()
+
+            working, model.script = model.script, lambda body: failure(503)
+            platform.carries_on()
+            eventually(lambda: study.status()["llm"]["held"], 60)
+            model.script = working
+
+            study.set_budget(round(study.status()["spent"]) + 15)
+            eventually(lambda: platform.full > 5)
+        platform.verify(api, url)
+        assert [process.stop() for process in processes[2:]] == [0, 0]
+
+
+def test_nothing_acknowledged_is_lost_on_sqlite_through_a_kill_and_a_full_disk(model, tmp_path):
+    url = f"sqlite:///{tmp_path}/fieldwise.db"
+    with Fieldwise(tmp_path, "serve", database_url=url, llm_base_url=model.url, llm_model="m") as server:
+        server.client.create_study(DEFINITION)
+        platform, model.delay = Platform([server.url]), 0.3
+        with platform.running():
+            platform.carries_on()
+            server.kill()
+            server.start()
+            platform.carries_on()
+            # No file can grow past the limit, which is how a full disk looks to SQLite.
+            size = (tmp_path / "fieldwise.db-wal").stat().st_size
+            before = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+            resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, before[1]))
+            eventually(lambda: 503 in platform.statuses)
+            assert server.client.study("s").estimates()
+            resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, before)
+            platform.carries_on()
+        platform.verify(server, url)
+
+
+def test_a_graceful_stop_stores_the_calls_in_flight(model, tmp_path):
+    with Fieldwise(tmp_path, "serve", llm_base_url=model.url, llm_model="m") as server:
+        study, model.delay = server.client.create_study(DEFINITION | {"pool_size": 0}), 1.5
+        study.next_assignment("r", {"guess": 3})
+        eventually(lambda: model.calls)
+        server.stop()
+        server.start()
+        assert (study.status()["predictions_done"], [attribute(call, "guess") for call in model.calls]) == (1, ["3"])
