@@ -1,4 +1,4 @@
-"""One worker against an endpoint that takes a second, with a million predictions wanted: python -m benchmarks.workers"""
+"""One worker, an endpoint that takes a second, and a million predictions wanted: python -m benchmarks.workers"""
 
 import time
 

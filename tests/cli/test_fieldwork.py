@@ -1,21 +1,13 @@
 import json
+from functools import partial
 
-from typer.testing import CliRunner
-
-from fieldwise.cli.main import app
-from tests.support.servers import ADMIN_KEY, free_port, run_command
+from tests.support.servers import free_port, run_command
+from tests.support.studies import command
 
 
 def test_from_a_spreadsheet_to_a_data_file(local, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        result = CliRunner().invoke(
-            app, line, env={"FIELDWISE_URL": local.url, "FIELDWISE_ADMIN_KEY": ADMIN_KEY}, catch_exceptions=False
-        )
-        assert result.exit_code == 0, result.output
-        return result.output
-
+    run = partial(command, local)
     (tmp_path / "q.csv").write_text("id,text,options\nfare,Too high?,No|Yes\nwhy,Why?,\n")
     (tmp_path / "a.csv").write_text("id,region,fare\nr1,[red]North,Yes\nr2,South,No\nr3,South,Yes\n,South,No\n")
     (tmp_path / "rejected.csv").write_text("PROLIFIC_PID\nr3\n")

@@ -2,10 +2,11 @@ import json
 
 import numpy as np
 
+from tests.support.datasets import write_table
 from tests.support.model import prompt_of, with_chances
 from tests.support.panels import NAMES, PANEL, QUESTIONS, camps
 from tests.support.servers import ADMIN_KEY, Fieldwise, eventually
-from tests.support.studies import refused, scale, signed_in
+from tests.support.studies import command, refused, scale, signed_in
 
 ANSWERS, PARTY = camps(80, seed=1)
 
@@ -105,3 +106,18 @@ def test_a_language_model_as_the_response_model(local, model, tmp_path):
     examples = [json.loads(line)["messages"] for line in (tmp_path / "lines").read_text().splitlines()]
     assert len(examples) == 399 * 6
     assert any(example[:2] == model.calls[0]["messages"] for example in examples)
+
+
+def test_a_panel_from_the_command_line(local, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    study, (answers, party) = local.create(*QUESTIONS, attributes=["party"], panel=PANEL), camps(200)
+    write_table(tmp_path / "earlier.csv", ["id", "party", *NAMES], ([n, party[n], *answers[n]] for n in range(200)))
+    write_table(tmp_path / "members.csv", ["id", "party"], enumerate(PARTY))
+    command(local, f"import {study.id} pool members.csv")
+    command(local, f"panel train {study.id} earlier.csv")
+    eventually(lambda: "ready" in command(local, f"panel status {study.id}"))
+    answer(study, command(local, f"panel open {study.id}").split()[-1])
+    assert "1 of 20 answered" in command(local, f"panel close {study.id}")
+    command(local, f"panel export {study.id} members.csv")
+    assert len((tmp_path / f"{study.id}-members.csv").read_text().splitlines()) == 1 + 80 * 2 * 2
+    assert "only in its rounds" in refused(409, study.upload, "/responses/import", tmp_path / "earlier.csv")

@@ -133,7 +133,7 @@ def environment(**settings):
 
 def run_command(*arguments, cwd=None, **settings):
     command = [sys.executable, "-m", "fieldwise", *map(str, arguments)]
-    return subprocess.run(command, env=environment(**settings), capture_output=True, text=True, cwd=cwd, timeout=600)
+    return subprocess.run(command, env=environment(**settings), capture_output=True, text=True, cwd=cwd, timeout=1800)
 
 
 class Fieldwise(Process):

@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+from typer.testing import CliRunner
 
+from fieldwise.cli.main import app
 from fieldwise.client import ApiError
-from tests.support.servers import eventually
+from tests.support.servers import ADMIN_KEY, eventually
 
 
 def scale(name, options=5, **more):
@@ -82,3 +84,11 @@ def signed_in(service, key):
     http = httpx.Client(base_url=service.url, follow_redirects=True)
     found = re.search(r'name="csrf" value="(\w+)"', http.post("/dashboard/signin", data={"key": key}).text)
     return http, {"csrf": found and found[1]}
+
+
+def command(service, line):
+    """What a command prints, when run against the service."""
+    env = {"FIELDWISE_URL": service.url, "FIELDWISE_ADMIN_KEY": ADMIN_KEY}
+    result = CliRunner().invoke(app, line, env=env, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output

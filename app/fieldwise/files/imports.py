@@ -20,7 +20,7 @@ from fieldwise.db.tables import imports, studies
 from fieldwise.fielding import answers, profiles
 from fieldwise.fielding.parsing import Given
 from fieldwise.records.book import Book
-from fieldwise.records.rows import PAIRED, Prediction, Source
+from fieldwise.records.rows import PAIRED, Prediction
 from fieldwise.records.store import Store
 from fieldwise.studies.schemas import SUPPLIED
 
@@ -78,8 +78,7 @@ def _add_answers(book: Book, entry: Entry, counts: Counter[str]) -> None:
     given = {question: Given(value, skip) for question, value, skip in entry["values"]}
     units = sorted({study.unit_of[question] for question in given if question in study.unit_of})
     profile = profiles.Checked(**entry["profile"])
-    source: Source = "round" if study.definition.panel else "import"  # a panel's members are never a random sample
-    if source == "import" and not (known and known.assignments):
+    if not known or not known.assignments:
         # A blank may be a question that did not apply, so someone known only from a file is in no question's pool.
         profile.ineligible = sorted(set(range(len(study.units))).difference(units))
     record = profiles.enrol(book, entry["id"], profile, "respondent")
@@ -91,7 +90,7 @@ def _add_answers(book: Book, entry: Entry, counts: Counter[str]) -> None:
         if unit not in record.assignments:
             with book.changing(record, unit):
                 book.add_draw(record, unit, "screened", "import")
-    answers.record_all(book, record, [record.assignments[unit] for unit in units], given, source)
+    answers.record_all(book, record, [record.assignments[unit] for unit in units], given, "import")
 
 
 APPLY: dict[str, Callable[[Book, Entry, Counter[str]], None]] = {

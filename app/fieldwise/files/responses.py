@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from fieldwise.errors import Conflict, Invalid, quoted, validated
+from fieldwise.errors import Invalid, quoted, validated
 from fieldwise.fielding.parsing import BLANK, Given, read_answer
 from fieldwise.fielding.schemas import is_test
 from fieldwise.files import people, tables
@@ -39,8 +39,6 @@ _IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']\s*:\s*["']([^"']*)["'](.*)""",
 
 def read(view: View, data: bytes, name: str, id_column: str | None, answer_format: AnswerFormat | None) -> Import:
     study = view.study
-    if study.definition.panel:
-        raise Conflict("a panel takes answers only in its rounds; send earlier answers to /panel/training")
     table, ids = people.with_ids(data, name, id_column)
     import_ids = _take_qualtrics_header(table, ids)
     columns = question_columns(study, table, import_ids)
