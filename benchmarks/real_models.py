@@ -18,7 +18,8 @@ data = Dataset(ces)
 with tempfile.TemporaryDirectory() as folder:
     (Path(folder) / "fieldwise.toml").write_text(
         "".join(
-            f'[models.{name}]\nprovider = "llama.cpp"\nmodel = "{name}"\nbase_url = "{url}"\ninput_price = {price}\nconcurrency = 1\n'
+            f'[models.{name}]\nprovider = "llama.cpp"\nmodel = "{name}"\nbase_url = "{url}"\n'
+            f"input_price = {price}\nconcurrency = 1\n"
             for (name, url), price in zip(urls.items(), (0.135, 0.36), strict=True)
         )
     )

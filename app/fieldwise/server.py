@@ -62,7 +62,7 @@ class Api(FastAPI):
 def create_app(store: Store, with_worker: bool = True) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        worker = Worker(store)
+        worker = Worker(store, app.state.batcher.studies_waiting)
         working = [asyncio.create_task(worker.run())] if with_worker else []
         yield
         worker.stopping.set()

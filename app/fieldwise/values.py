@@ -4,6 +4,7 @@ import math
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
@@ -73,5 +74,6 @@ Count = Annotated[int, Field(strict=True, ge=0, le=10**9)]
 Url = Annotated[str, Field(max_length=2000, pattern=r"^https?://[^\s/?#{}\x00-\x1f]+([/?#][^\s\x00-\x1f]*)?$")]
 
 
+@lru_cache(maxsize=64)  # every assignment in a batch runs out at the same moment
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

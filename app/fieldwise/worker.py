@@ -20,34 +20,46 @@ from fieldwise.fielding import leases
 from fieldwise.files import imports
 from fieldwise.logs import log
 from fieldwise.panels import training
-from fieldwise.predictions import lane, outbox, planner, rates
+from fieldwise.predictions import calling, lane, outbox, planner, rates
 from fieldwise.records import removal
 from fieldwise.records.store import Store
 from fieldwise.routing import serving
 from fieldwise.studies.study import PREPARE
 
-SWEEP_SECONDS = 0.2
+SWEEP_SECONDS = 0.25
 LANES_AT_ONCE = 32
 REST = 9  # times as long as a study's chore took
 
+_DUE = {
+    "plan": studies.c.planned != studies.c.tick,
+    "expire": studies.c.next_expiry <= sa.bindparam("now"),
+    "follow": outlook.HAS_PROGRESSED,
+    "train": training.IS_DUE,
+}
+_STUDIES = {chore: sa.select(studies.c.id).where(condition) for chore, condition in _DUE.items()}
+
 
 class Worker:
-    def __init__(self, store: Store) -> None:
-        self._store, self._settings = store, store.settings
+    def __init__(self, store: Store, crowd: Callable[[], int] = lambda: 0) -> None:
+        """`crowd` counts the studies that have field calls waiting in this process."""
+        self._store, self._settings, self._crowd = store, store.settings, crowd
         self.stopping = asyncio.Event()
         self._waiting: list[tuple[str, str]] = []
+        self._lanes: set[str] = set()  # those running here
+        self._plan_after: dict[str, float] = {}
         self._limiter = rates.limiter(self._settings.redis_url)
+        calling.new_client()  # the first is slow to make, so it is made before any respondent is waiting
         self._gates: dict[str, rates.Gate] = {}
 
     async def run(self) -> None:
         """Until `stopping` is set; calls in flight are then finished and stored."""
         chores: dict[Callable[[], None], float] = {
-            self._plan: SWEEP_SECONDS,
+            self._plan: 2 * SWEEP_SECONDS,
+            self._route: SWEEP_SECONDS,
             self._expire_leases: 1,
-            self._follow: 0.5,
-            self._route: SWEEP_SECONDS / 2,
-            self._train: 1,
-            self._recover: 2,
+            self._follow: 1,
+            self._train: 2,
+            self._recover: 5,
         }
         # Threads of their own, so that a long chore takes none from the calls to models.
         with ThreadPoolExecutor(len(chores), "chore") as threads:
@@ -77,6 +89,8 @@ class Worker:
             timing = {
                 "redelivery_timeout": timedelta(seconds=outbox.CLAIM_SECONDS),
                 "reconnection_delay": timedelta(seconds=1),
+                "minimum_check_interval": timedelta(seconds=1),  # a new job still ends the wait at once
+                "scheduling_resolution": timedelta(seconds=5),  # nothing is scheduled for later
             }
             async with DocketWorker(docket, concurrency=LANES_AT_ONCE, **timing) as worker:  # type: ignore[arg-type]
                 running = asyncio.create_task(worker.run_forever())
@@ -87,62 +101,71 @@ class Worker:
 
     async def _dispatch(self, docket: Docket) -> None:
         """A lane's key is unique in the queue, so all workers together keep to a model's concurrency."""
-        self._waiting = await asyncio.to_thread(outbox.waiting, self._store, time.time())
+        self._waiting, wanted = await asyncio.to_thread(outbox.waiting, self._store, time.time()), set()
         for name in {name for name, _ in self._waiting} - {PREPARE}:
             model = self._settings.models.get(name)
             for number, width in enumerate(lane.widths(model.concurrency if model else 1)):
-                await docket.add("predict", key=f"{name}:{number}")(name, width)
+                wanted.add(key := f"{name}:{number}")
+                if key not in self._lanes:
+                    await docket.add("predict", key=key)(key, name, width)
+        if wanted and wanted <= self._lanes:
+            await asyncio.sleep(3 * SWEEP_SECONDS)  # they have work, so news of more can wait
 
-    async def predict(self, name: str, width: int) -> None:
+    async def predict(self, key: str, name: str, width: int) -> None:
         gate = self._gates.setdefault(name, rates.Gate(name, self._limiter))
-        one = lane.Lane(self._store, name, width, gate, self.stopping)
-        await one.run(lambda: [study_id for queue, study_id in self._waiting if queue == name])
-
-    def _expire_leases(self) -> None:
-        for study_id in self._studies(studies.c.next_expiry <= time.time()):
-            with suppress(NotFound):
-                leases.expire_all(self._store, study_id)
+        one = lane.Lane(self._store, name, width, gate, self.stopping, self._crowd)
+        self._lanes.add(key)
+        try:
+            await one.run(lambda: [study_id for queue, study_id in self._waiting if queue == name])
+        finally:
+            self._lanes.discard(key)
 
     def _plan(self) -> None:
-        self._each(studies.c.planned != studies.c.tick, planner.plan)
+        def plan(study_id: str) -> None:
+            self._plan_after[study_id] = planner.plan(self._store, study_id) + time.monotonic()
+
+        self._plan_after = {name: after for name, after in self._plan_after.items() if after > time.monotonic()}
+        self._each([study_id for study_id in self._due("plan") if study_id not in self._plan_after], plan)
 
     def _route(self) -> None:
-        for queue, study_id in self._waiting:
-            if queue == PREPARE:
-                with suppress(NotFound):
-                    serving.prepare(self._store, study_id)
+        waiting = [study_id for queue, study_id in self._waiting if queue == PREPARE]
+        self._each(waiting, partial(serving.prepare, self._store), rest=0)
 
-    def _train(self) -> None:
-        for study_id in self._studies(training.is_due()):
-            with suppress(NotFound):
-                training.run(self._store, study_id)
+    def _expire_leases(self) -> None:
+        self._each(self._due("expire"), partial(leases.expire_all, self._store), rest=0)
 
     def _follow(self) -> None:
-        self._each(outlook.has_progressed(), outlook.record, targets.refresh)
+        def follow(study_id: str) -> None:
+            outlook.record(self._store, study_id)
+            targets.refresh(self._store, study_id)
 
-    def _each(self, condition: sa.ColumnElement[bool], *steps: Callable[[Store, str], None]) -> None:
-        """Studies take turns, and this work leaves most of the time to the field."""
-        for study_id in self._studies(condition):
+        self._each(self._due("follow"), follow)
+
+    def _train(self) -> None:
+        self._each(self._due("train"), partial(training.run, self._store), rest=0)
+
+    def _recover(self) -> None:
+        imports.recover(self._store)
+        removal.recover(self._store)
+
+    def _due(self, chore: str) -> list[str]:
+        with self._store.database.read() as connection:
+            return list(connection.scalars(_STUDIES[chore], {"now": time.time()}))
+
+    def _each(self, study_ids: list[str], chore: Callable[[str], None], rest: float = REST) -> None:
+        """Studies take turns, and resting leaves most of the time to the field."""
+        for study_id in study_ids:
             began = time.monotonic()
             try:
-                for step in steps:
-                    step(self._store, study_id)
+                chore(study_id)
             except NotFound:
                 continue
             except Unavailable:
                 raise
             except Exception:  # one study's fault must not stop the others' work
                 log.exception("background work on a study failed", study=study_id)
-            rested = time.monotonic() + (time.monotonic() - began) * REST
-            while time.monotonic() < rested and not self.stopping.is_set():
-                time.sleep(0.01)
+            rested = time.monotonic() + (time.monotonic() - began) * rest
+            while (left := rested - time.monotonic()) > 0 and not self.stopping.is_set():
+                time.sleep(min(left, 0.2))
             if self.stopping.is_set():
                 return
-
-    def _studies(self, condition: sa.ColumnElement[bool]) -> list[str]:
-        with self._store.database.read() as connection:
-            return list(connection.scalars(sa.select(studies.c.id).where(condition)))
-
-    def _recover(self) -> None:
-        imports.recover(self._store)
-        removal.recover(self._store)

@@ -1,5 +1,6 @@
 """The `fieldwise` command."""
 
+import os
 import sys
 
 import typer
@@ -22,6 +23,8 @@ app.add_typer(panels.app, name="panel", rich_help_panel=simulating.PANEL)
 
 
 def main() -> None:
+    # The arrays are small. More threads only fight the service for its cores, and make training five times slower.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     try:
         app(prog_name="fieldwise")
     except FieldwiseError as error:

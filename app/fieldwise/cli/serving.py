@@ -53,7 +53,9 @@ def serve(
 def worker() -> None:
     """Make predictions, plan pools and expire leases. Run as many as you like."""
     import asyncio
+    import gc
     import signal
+    import sys
 
     from fieldwise.worker import Worker
 
@@ -66,6 +68,8 @@ def worker() -> None:
         loop = asyncio.get_running_loop()
         await one.run()
 
+    gc.freeze()
+    sys.setswitchinterval(0.0005)  # a thread that holds a study's lock must not wait long for the interpreter
     say("Worker started")
     asyncio.run(run())
 

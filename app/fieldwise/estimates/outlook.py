@@ -51,7 +51,7 @@ def history(view: View) -> list[Point]:
     return [*points, replace(latest, at=points[-1].at) if idle else latest]
 
 
-def has_progressed() -> sa.ColumnElement[bool]:
+def _has_progressed() -> sa.ColumnElement[bool]:
     """Whether a study is due another point."""
     ours = progress.alias()
     latest = sa.select(sa.func.max(ours.c.pk)).where(ours.c.study == studies.c.pk).correlate(studies).scalar_subquery()
@@ -60,7 +60,10 @@ def has_progressed() -> sa.ColumnElement[bool]:
         for column in (progress.c.spent, progress.c.at)
     )
     moved = sa.func.abs(studies.c.spent - spent)
-    return (moved > 0) & ((moved >= studies.c.spent // STEP) | (at < time.time() - SLOW_SECONDS))
+    return (moved > 0) & ((moved >= studies.c.spent // STEP) | (at + SLOW_SECONDS < sa.bindparam("now")))
+
+
+HAS_PROGRESSED = _has_progressed()
 
 
 def record(store: Store, study_id: str) -> None:

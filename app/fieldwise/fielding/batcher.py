@@ -24,6 +24,9 @@ class Batcher:
         self._tasks: set[asyncio.Task[None]] = set()
         self.waiting = 0
 
+    def studies_waiting(self) -> int:
+        return len(self._queues)
+
     async def submit(self, study_id: str, ticket: Ticket) -> Reply:
         """Returns only after the transaction has committed."""
         limit, queue = self._store.settings.queue_limit, self._queues.get(study_id)

@@ -97,20 +97,16 @@ def earlier(connection: sa.Connection, study: int) -> Members:
     return Members(stored["attributes"], np.array(stored["answers"], np.int16))
 
 
-def _unclaimed() -> sa.ColumnElement[bool]:
-    return (panels.c.state == "training") & (panels.c.claimed_until < time.time())
-
-
-def is_due() -> sa.ColumnElement[bool]:
-    return studies.c.pk.in_(sa.select(panels.c.study).where(_unclaimed()))
+_UNCLAIMED = (panels.c.state == "training") & (panels.c.claimed_until < sa.bindparam("now"))
+IS_DUE = studies.c.pk.in_(sa.select(panels.c.study).where(_UNCLAIMED))
 
 
 def run(store: Store, study_id: str) -> None:
     """The claim is renewed while the models train, so another worker takes over only if this one dies."""
     with store.write(study_id) as book:
         study, ours = book.study, panels.c.study == book.head.pk
-        claim = sa.update(panels).where(ours, _unclaimed()).values(claimed_until=book.now + CLAIM_SECONDS)
-        if (upload := book.connection.scalar(claim.returning(panels.c.upload))) is None:
+        claim = sa.update(panels).where(ours, _UNCLAIMED).values(claimed_until=book.now + CLAIM_SECONDS)
+        if (upload := book.connection.scalar(claim.returning(panels.c.upload), {"now": book.now})) is None:
             return
         known = earlier(book.connection, study.pk)
 

@@ -20,6 +20,7 @@ from fieldwise.records.store import Store
 WIDTH = 16  # calls at once
 LIFE_SECONDS = 120  # then it makes way for other models' lanes
 LOOK_SECONDS = 0.25
+GIVE_WAY_SECONDS = 0.01  # for each study that is waiting
 GATHER_SECONDS = 0.025  # replies this close together are stored in one transaction
 
 
@@ -29,7 +30,10 @@ def widths(concurrency: int) -> list[int]:
 
 
 class Lane:
-    def __init__(self, store: Store, name: str, width: int, gate: Gate, stopping: asyncio.Event) -> None:
+    def __init__(
+        self, store: Store, name: str, width: int, gate: Gate, stopping: asyncio.Event, crowd: Callable[[], int]
+    ) -> None:
+        self._crowd = crowd
         self._store, self._name, self._width, self._gate, self._stopping = store, name, width, gate, stopping
         self._calls: dict[asyncio.Task[Result], Job] = {}
         self._at_gate: set[Job] = set()
@@ -54,9 +58,11 @@ class Lane:
                     if self._studies and now - began < LIFE_SECONDS and not self._stopping.is_set():
                         continue
                     return
-                await asyncio.wait(self._calls, timeout=LOOK_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-                await asyncio.wait(self._calls, timeout=GATHER_SECONDS)
-                await self._settle()
+                pause = LOOK_SECONDS if len(self._calls) < self._width else 1
+                await asyncio.wait(self._calls, timeout=pause, return_when=asyncio.FIRST_COMPLETED)
+                if any(task.done() for task in self._calls):
+                    await asyncio.wait(self._calls, timeout=GATHER_SECONDS * (10 if self._crowd() else 1))
+                    await self._settle()
                 if now - renewed > outbox.CLAIM_SECONDS / 3:
                     renewed = now
                     for study_id in {job.study_id for job in self._calls.values()}:
@@ -69,15 +75,23 @@ class Lane:
             free = self._width - len(self._calls)
             if not free:
                 return
+            await self._give_way()
             study_id = self._studies.popleft()
             jobs, seen = await self._in_thread(outbox.claim, study_id, self._name, free) or ([], 0)
             self._at_gate.update(jobs)
             self._calls |= {asyncio.create_task(self._call(job)): job for job in jobs}
             if seen:
                 self._studies.append(study_id)
+            if self._calls and self._crowd() > 1:
+                return
+
+    async def _give_way(self) -> None:
+        """Each study needs a transaction of its own, so when many have respondents waiting here, they go first."""
+        await asyncio.sleep(min(GIVE_WAY_SECONDS * max(self._crowd() - 1, 0), 1))
 
     async def _call(self, job: Job) -> Result:
-        await self._gate.wait(job.request)
+        # Calls that all start at once would hold up the field calls that share this event loop.
+        await self._gate.wait(job.request, GIVE_WAY_SECONDS * bool(self._crowd()))
         self._at_gate.discard(job)
         # A client for each call at once: a shared pool looks at all its connections several times in every call.
         client = self._idle.pop() if self._idle else await self._cleanup.enter_async_context(calling.new_client())

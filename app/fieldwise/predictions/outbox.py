@@ -154,11 +154,18 @@ def still_wanted(book: Book, jobs: Sequence[Claim]) -> list[tuple[Record, Predic
     return found
 
 
+_KEY = ("study", "person", "question", "version")
+_RENEW = (
+    sa.update(predictions)
+    .where(PENDING, *(rows[name] == sa.bindparam(f"its_{name}") for name in _KEY))
+    .values(due=sa.bindparam("until"))
+)
+
+
 def renew(store: Store, study_id: str, jobs: Sequence[Job]) -> None:
     with store.write(study_id) as book:
-        for _, row in filter(None, still_wanted(book, jobs)):
-            row.due = book.now + CLAIM_SECONDS
-            book.save(row)
+        keys = [{f"its_{name}": getattr(job, name) for name in _KEY} for job in jobs]
+        book.connection.execute(_RENEW, [key | {"until": book.now + CLAIM_SECONDS} for key in keys])
 
 
 def settle(store: Store, study_id: str, name: str, results: Sequence[tuple[Job, Result]]) -> None:

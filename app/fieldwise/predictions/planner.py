@@ -67,8 +67,8 @@ def unplanned(view: View) -> int:
     return behind + sum(each.count for each in shortfalls(view).values())
 
 
-def plan(store: Store, study_id: str) -> None:
-    """One step. It marks the study as planned only if there was nothing more to do."""
+def plan(store: Store, study_id: str) -> float:
+    """One step, and the seconds until the next is worth taking. A study is planned once there is nothing to do."""
     with store.read(study_id) as view:
         study, tick = view.study, view.head.tick
         queued = sum(view.tallies[f"jobs:{q}:{study.version}"]["pending"] for q in study.items) if study.queue else 0
@@ -76,10 +76,10 @@ def plan(store: Store, study_id: str) -> None:
         short = {} if backfilling else shortfalls(view)
         picks = _pick(view, short) if short and queued < QUEUED_AT_MOST else {}
     if short and queued >= QUEUED_AT_MOST:
-        return
+        return 10
     with store.write(study_id) as book:
         if book.study.version != study.version:
-            return
+            return 0
         if backfilling:
             _backfill(book)
         elif picks:
@@ -92,6 +92,7 @@ def plan(store: Store, study_id: str) -> None:
                 book.connection.execute(
                     sa.update(tables.studies).where(tables.studies.c.pk == study.pk).values(planned=tick)
                 )
+    return 0 if backfilling or picks else 1
 
 
 def _pick(view: View, short: dict[int, Shortfall]) -> dict[int, list[int]]:

@@ -26,9 +26,12 @@ class Gate:
         self._name, self._limiter = name, shared
         self._turn = asyncio.Lock()
 
-    async def wait(self, request: Request) -> None:
+    async def wait(self, request: Request, gap: float = 0) -> None:
+        """`gap` is the least time since the call before."""
         requests, tokens = request.model.requests_per_minute, request.model.tokens_per_minute
         async with self._turn:
+            if gap:
+                await asyncio.sleep(gap)
             if tokens:
                 steps = min(tokens, TOKEN_STEPS)
                 # Providers count the output limit against the rate before they know the output.

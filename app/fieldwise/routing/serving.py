@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fieldwise.errors import FieldwiseError, Invalid
+from fieldwise.errors import Invalid, Unavailable
 from fieldwise.predictions import outbox, versions
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import Usage
@@ -76,7 +76,7 @@ def _notice(study: Study, found: Router | None) -> str | None:
 def prepare(store: Store, study_id: str) -> None:
     try:
         _prepare(store, study_id)
-    except FieldwiseError as error:
+    except (Invalid, Unavailable) as error:
         with store.write(study_id) as book:
             usage = Usage.model_validate(book.head.usage)
             usage.hold(PREPARE, error.detail.removeprefix("model: "), outbox.CLAIM_SECONDS)

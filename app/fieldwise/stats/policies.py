@@ -43,10 +43,14 @@ class Policy:
         """The next unit, or -1 if none is available. Units with under `least` go first, lowest n first."""
         index = self.index(need, np.maximum(n, 1), design, rng)
         short = n < least
-        if short.any():
+        if np.count_nonzero(short):
             short &= available
             index = np.where(short.any(axis=-1, keepdims=True), short / (1 + n), index)
         index = np.where(available, index, -1.0)
+        if index.ndim == 1:  # a live study, where drawing an array of random numbers would take most of the time
+            best = index[index.argmax()]
+            (ties,) = (index == best).nonzero()
+            return np.asarray(-1 if best < 0 else ties[int(rng.random() * len(ties))])
         best = index.max(axis=-1, keepdims=True)
         pick = ((index == best) * rng.random(index.shape)).argmax(axis=-1)
         return np.where(best[..., 0] < 0, -1, pick)
