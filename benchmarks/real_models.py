@@ -3,6 +3,8 @@
 python -m benchmarks.real_models CES_FOLDER SMALL_MODEL_URL LARGE_MODEL_URL   (llama.cpp servers, ending in /v1)
 """
 
+import json
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -49,4 +51,8 @@ with tempfile.TemporaryDirectory() as folder:
         settled(study, 300)
         run("status routed")
         run("estimates routed")
-        run(f"panel evaluate {ces} --model llm:large --members 6 --share 0.5 --trials 1 --rounds 1 --no-compare")
+        short = shutil.copytree(ces, Path(folder) / "short", copy_function=shutil.copyfile)
+        protocol = data.json("protocol.json")
+        trial = {name: protocol["trials"][0][name][:size] for name, size in (("candidates", 3), ("targets", 2))}
+        (short / "protocol.json").write_text(json.dumps(protocol | {"trials": [trial]}))
+        run("panel evaluate short --model llm:large --members 6 --share 0.5 --rounds 2 --no-compare")

@@ -7,12 +7,13 @@ import sqlalchemy as sa
 from alembic.script import ScriptDirectory
 
 from fieldwise.client import Client
-from fieldwise.db import tables
+from fieldwise.db import copying, tables
 from fieldwise.db.engine import Database
 from fieldwise.db.migrate import alembic_config
+from fieldwise.records.store import Store
 from tests.support.saved import KEPT, describe, fill
 from tests.support.servers import run_command
-from tests.support.studies import ask, refused
+from tests.support.studies import ask, refused, scale
 
 SAVED = Path(__file__).with_name("saved")
 
@@ -70,3 +71,17 @@ def test_a_saved_database_of_each_schema_opens_whole(service, tmp_path, schema):
     assert result.returncode == 0, result.stderr
     assert describe(service.client) == json.loads((SAVED / f"{schema}.json").read_text())
     assert service.client.study("panel").get("/panel/shares")["members"] == 12
+
+
+def test_another_process_forgets_a_study_that_was_restored(service, tmp_path):
+    study, other = service.create(scale("a")), Store(service.store.settings)
+    copying.back_up(other.database, tmp_path / "backup.db")
+    ask(study, "before", 5)
+    with other.write(study.id):
+        pass
+    study.delete("")
+    copying.restore(tmp_path / "backup.db", other.database, ())
+    for n in range(5):
+        study.next_assignment(str(n))
+    with other.write(study.id) as book:
+        assert (book.study.pk, book.tallies["answers:0"]["y.n"]) == (book.head.pk, 0)

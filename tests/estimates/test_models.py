@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from ppi_py import ppi_logistic_pointestimate, ppi_ols_ci, ppi_ols_pointestimate
+from scipy import special
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
 from fieldwise.simulation import conjoint
+from fieldwise.stats import models
 from fieldwise.stats.conjoint import _falls
 from fieldwise.stats.models import criterion
 from tests.support.coverage import FEATURES, WORTH, task
@@ -147,3 +149,25 @@ def test_a_regression_target_spends_on_what_the_attributes_do_not_explain(local)
     eventually(fitted)
     field(range(160, 300))
     assert units(study)["noisy"]["answered"] > units(study)["explained"]["answered"]
+
+
+@pytest.mark.parametrize("family", ["linear", "logistic"])
+@pytest.mark.parametrize(("pool", "levels"), [(1, 1), (4, 4), (12, 4), (40, 8)])
+def test_intervals_hold_with_a_thin_pool(family, pool, levels):
+    rng, held, size = np.random.default_rng(0), [], 200 + pool
+    for _ in range(100):
+        x = np.eye(levels)[rng.integers(levels, size=size)][:, None, :]
+        f, rows, ones = rng.integers(2, size=(size, 1)) * 1.0, np.arange(size), np.ones(size)
+        y = np.where(rows[:, None] < 200, np.where(rng.random(f.shape) < 0.9, f, 1 - f), np.nan)
+        found = models.fit(models.Data(family, x, ones[:, None] > 0, rows, rows, 0 * rows, ones, rows < 200, y, f))
+        half = special.stdtrit(found.dof, 0.975) * np.sqrt(np.diag(found.covariance))
+        held.append(np.abs(found.coefficients - 0.5 * (family == "linear")) <= half)
+    assert np.mean(held) >= 0.92
+
+
+def test_a_raked_model_of_a_question_that_not_everyone_was_asked(local):
+    rng = np.random.default_rng(0)
+    y, region = np.append(rng.uniform(0, 100, 59), np.nan)[:, None], np.array(["N", "S", "S"] * 20)
+    study = loaded(local, [numeric("a"), numeric("b")], np.hstack([y, y[::-1]]), None, {"region": region})
+    request = {"question": "a", "margin": ["region:N=1", "region:S=1"]}
+    assert values(study.get("/regression", **request)) == pytest.approx([study.estimates(**request)[0]["estimate"]])

@@ -6,6 +6,7 @@ from fieldwise.simulation.populations import Recorded
 from fieldwise.stats import outlook
 from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import estimate
+from fieldwise.stats.moments import Moments
 from fieldwise.stats.policies import PooledUcb, Uniform
 from tests.support.studies import ask, refused, scale
 
@@ -63,3 +64,23 @@ def test_units_stop_at_the_target_margin_for_about_the_forecast_cost(local):
         row["ci_high"] - row["ci_low"] <= 0.16 * span for row, span in zip(study.estimates(), (1, 4), strict=True)
     )
     assert study.get("/forecast")["budget_needed"] == 0
+
+
+@pytest.mark.parametrize("skewed", [False, True])
+def test_the_forecast_allows_for_a_full_pool_and_for_skew(skewed):
+    rng, design = np.random.default_rng(0), Design.of([0])
+
+    def sample(n):
+        f = rng.normal(0.5, 0.1, (n + 300, 1))
+        y = rng.lognormal(-4, 0.7, (n, 1)) if skewed else f[:n] + rng.normal(0, 0.03, (n, 1))
+        return Moments.of(y, f[:n], f[n:])
+
+    def margin(moments):
+        result = estimate(moments, design)
+        return float((result.high - result.low)[0] / 2)
+
+    ratios = []
+    for now in map(sample, [100] * 30):
+        more = outlook.answers_needed(now, design, margin(now) / 2, largest_pool=0)[0]
+        ratios.append(margin(sample(100 + int(more))) / (margin(now) / 2))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.1)

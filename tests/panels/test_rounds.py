@@ -3,7 +3,7 @@ import json
 import numpy as np
 
 from tests.support.datasets import write_table
-from tests.support.model import prompt_of, with_chances
+from tests.support.model import completion, prompt_of, with_chances
 from tests.support.panels import NAMES, PANEL, QUESTIONS, camps
 from tests.support.servers import ADMIN_KEY, Fieldwise, eventually
 from tests.support.studies import command, refused, scale, signed_in
@@ -96,11 +96,14 @@ def test_a_language_model_as_the_response_model(local, model, tmp_path):
 
     model.script = script
     panel = PANEL | {"model": f"llm:{local.add_model(model)}", "helper": "latent-class", "selection": "k-means"}
-    study = set_up(local.create(*QUESTIONS, attributes=["party"], panel=panel, llm_budget={"calls": 3}))
+    study = set_up(local.create(*QUESTIONS, attributes=["party"], panel=panel, llm_budget={"calls": 1}))
     assert "llm_budget" in refused(409, study.post, "/rounds")
     study.adjust(llm_budget={"calls": 100})
+    model.script = lambda body: completion("I cannot say.")
+    assert "not_json" in refused(503, study.post, "/rounds")
+    model.script = script
     assert study.post("/rounds")["question_id"] == "tell"
-    assert study.status()["llm"]["calls"] == len(model.calls) == 2 + 4 + 4 * 2 * 2
+    assert study.status()["llm"]["calls"] == len(model.calls) == 2 + 2 + 4 + 4 * 2 * 2
     assert not any("party" in prompt_of(call) for call in model.calls)
     study.download("/panel/sequences.jsonl", tmp_path / "lines")
     examples = [json.loads(line)["messages"] for line in (tmp_path / "lines").read_text().splitlines()]
@@ -113,6 +116,7 @@ def test_a_panel_from_the_command_line(local, tmp_path, monkeypatch):
     study, (answers, party) = local.create(*QUESTIONS, attributes=["party"], panel=PANEL), camps(200)
     write_table(tmp_path / "earlier.csv", ["id", "party", *NAMES], ([n, party[n], *answers[n]] for n in range(200)))
     write_table(tmp_path / "members.csv", ["id", "party"], enumerate(PARTY))
+    write_table(tmp_path / "everyone.csv", ["id", *NAMES], ([n, *row] for n, row in enumerate(ANSWERS)))
     command(local, f"import {study.id} pool members.csv")
     command(local, f"panel train {study.id} earlier.csv")
     eventually(lambda: "ready" in command(local, f"panel status {study.id}"))
@@ -120,4 +124,5 @@ def test_a_panel_from_the_command_line(local, tmp_path, monkeypatch):
     assert "1 of 20 answered" in command(local, f"panel close {study.id}")
     command(local, f"panel export {study.id} members.csv")
     assert len((tmp_path / f"{study.id}-members.csv").read_text().splitlines()) == 1 + 80 * 2 * 2
-    assert "only in its rounds" in refused(409, study.upload, "/responses/import", tmp_path / "earlier.csv")
+    assert "19 recorded" in command(local, f"import {study.id} answers everyone.csv")
+    assert (study.get("/panel")["rounds"][0]["answered"], {row["n"] for row in study.estimates()}) == (20, {0})

@@ -5,13 +5,14 @@ import threading
 import numpy as np
 import pytest
 
+from fieldwise.files.datasets import Dataset
 from fieldwise.records.guard import judge_upload
 from fieldwise.records.rows import Person
 from fieldwise.records.tallies import Tallies
 from fieldwise.stats.moments import Sample
 from tests.support.model import attribute, completion, failure, prompt_of
 from tests.support.servers import eventually
-from tests.support.studies import ask, at_once, estimate_of, notices, scale, settled
+from tests.support.studies import ask, at_once, estimate_of, loaded, notices, scale, settled
 
 
 def study_with_pool(service, model, pool, *questions, **definition):
@@ -132,6 +133,23 @@ def test_a_pool_of_one_party_is_left_out(service, attributes):
     at_once(lambda n: ask(study, f"r{n}", 1 + 2 * (n % 3)), range(60))
     assert (estimate_of(study, "a")["estimate"], estimate_of(study, "a")["n_pool"]) == (3, 0)
     assert ("in party" if attributes else "predictions differ") in notices(study)["pool_left_out"]
+
+
+def test_a_pool_of_real_republicans_does_not_move_the_policy_questions(local, shared):
+    data = Dataset(shared / "data/twin2k")
+    f, party = data.predictions("gpt-4.1-mini.full"), np.array([each["party"] for each in data.attributes])
+    usable = [q for q in range(68) if not np.isnan(data.answers[:, q] + f[:, q]).any()]
+    republican = party == "Republican"
+    partisan = sorted(usable, key=lambda q: -abs(f[republican, q].mean() - f[:, q].mean()))[:10]
+    rows = np.append(np.arange(150), 150 + np.flatnonzero(republican[150:]))
+    questions = [data.questions[q].model_dump() for q in partisan]
+    study = loaded(local, questions, data.answers[:150, partisan], f[rows][:, partisan], {"party": party[rows]})
+    assert "in party" in notices(study)["pool_left_out"]
+    errors = [
+        (row["estimate"] - data.answers[:, q].mean()) / row["std_error"]
+        for q, row in zip(partisan, study.estimates(), strict=True)
+    ]
+    assert np.abs(errors).max() < 3
 
 
 def test_the_guard_rarely_fires_on_a_matching_pool(local):

@@ -124,13 +124,13 @@ def test_collect_train_and_serve(routed, model, tmp_path):
     ask(study, "later", 1, {"said": "111"})
     assert settled(study)["predictor_version"] == 2
 
-    old = routed.create(*QUESTIONS, attributes=["said"], budget=0)
-    old.upload("/responses/import", folder / "answers.csv")
-    assert "trained on answers that this study holds" in refused(422, old.adjust, model="router:ours")
     model.script = lambda body: 0
-    again = routed.create(*QUESTIONS, model="router:ours", budget=0)
+    again = routed.create(*QUESTIONS, model="router:ours", budget=0, adaptive_pool=False)
+    again.post("/pool", people=[{"id": n + 1} for n in range(60)])
+    settled(again)
     again.upload("/responses/import", folder / "answers.csv")
-    assert settled(again)["predictions_failed"] == 120
+    assert settled(again)["llm"]["outcomes"]["trained_on"] == 120
+    assert sum(row["n_paired"] for row in again.estimates()) == 180 - 120
 
 
 def test_a_missing_or_damaged_router_is_named(local):

@@ -69,7 +69,7 @@ def _edit(store: Store, study_id: str, edit: Edit) -> None:
             book.study.definition.model,
             book.study.definition.history_size,
         ):
-            serving.check(store.settings, definition, book)
+            serving.check(store.settings, definition)
         versions.revise(book, definition, store.settings)
         book.head.budget = to_millionths(definition.budget)
 

@@ -90,7 +90,7 @@ def forecast(view: View, margin: float | None) -> Forecast:
     if not (margin := margin or study.definition.target_margin):
         raise Invalid("margin: give one as a share of the range, such as 0.05, or set the study's target_margin")
     moments, design = Summary(study, view.tallies).moments()[0], study.design
-    needed = outlook.answers_needed(estimate(moments, design), moments.answers.n, design, margin)
+    needed = outlook.answers_needed(moments, design, margin, study.definition.pool_size if study.queue else 0)
     units = []
     for number, unit in enumerate(study.units):
         items, sums = design.unit == number, view.tallies[f"unit:{number}"]

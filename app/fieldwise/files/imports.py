@@ -76,6 +76,11 @@ def _add_predictions(book: Book, entry: Entry, counts: Counter[str]) -> None:
 def _add_answers(book: Book, entry: Entry, counts: Counter[str]) -> None:
     study, known = book.study, book.find(entry["id"])
     given = {question: Given(value, skip) for question, value, skip in entry["values"]}
+    if study.definition.panel:  # it takes answers only to its invitations
+        invited = {q: each for q, each in given.items() if known and study.unit_of.get(q) in known.assignments}
+        counts += Counter({"not invited": len(given) - len(invited)})
+        if not (given := invited):
+            return
     units = sorted({study.unit_of[question] for question in given if question in study.unit_of})
     profile = profiles.Checked(**entry["profile"])
     if not known or not known.assignments:

@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
-from fieldwise.errors import Conflict, Invalid
+from fieldwise.errors import Invalid
 from fieldwise.files import formats, imports, people, responses
 from fieldwise.files.downloads import download
 from fieldwise.http.bodies import UPLOAD_BYTES, documented, parse_json
@@ -104,13 +104,9 @@ async def import_answers(
 ) -> imports.Report:
     """Load answers from a Qualtrics export or a plain table. They are charged like late ones."""
     data, name = await uploaded(request)
-
-    def read(view: View) -> imports.Import:
-        if view.study.definition.panel:
-            raise Conflict("a panel takes answers only in its rounds; send earlier answers to /panel/training")
-        return responses.read(view, data, name, id_column, answer_format)
-
-    return await _import(store, study_id, read, caller.id, dry_run)
+    return await _import(
+        store, study_id, lambda view: responses.read(view, data, name, id_column, answer_format), caller.id, dry_run
+    )
 
 
 @router.post("/v1/questionnaires", openapi_extra=with_file())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from fieldwise.errors import Invalid
+from fieldwise.errors import Invalid, Unavailable
 from fieldwise.panels.interface import UNKNOWN, Members, ResponseModel
 from fieldwise.predictions import prompts
 from fieldwise.predictions.replies import Result
@@ -39,11 +39,17 @@ class LanguageModel(ResponseModel):
         histories = list(map(tuple, unique.tolist()))
         new = [(each, q) for each in histories for q in questions if (each, q) not in self._known]
         results = self._ask([_prompt(self._questions, *each) for each in new]) if new else []
-        if any(r.action == "done" for r in results) and not any(r.distribution for r in results):
-            raise Invalid("panel.model: it gives no option probabilities; that needs logprobs and at most ten options")
-        for (history, question), result in zip(new, results, strict=True):
-            chances = np.zeros(len(self._questions[question].scored)) + (result.distribution or 0) + SMOOTHING
-            self._known[history, question] = chances / chances.sum()  # a failed call says nothing
+        for pair, result in zip(new, results, strict=True):
+            if result.distribution:
+                chances = np.array(result.distribution) + SMOOTHING
+                self._known[pair] = chances / chances.sum()
+        for result in results:
+            if result.action != "done":
+                raise Unavailable(f"panel.model: a call had no usable answer ({result.outcome}); try again")
+            if not result.distribution:
+                raise Invalid(
+                    "panel.model: it gives no option probabilities; that needs logprobs and at most ten options"
+                )
         return [np.array([self._known[each, question] for each in histories])[place] for question in questions]
 
 

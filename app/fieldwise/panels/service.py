@@ -123,7 +123,7 @@ def open_round(store: Store, study_id: str, actor: str) -> schemas.Invitations:
     question, rows, gain = state.elicitor.choose(roll.members, state.asked, available, count, np.random.default_rng())
     number, unit = len(state.rounds) + 1, study.unit_of[question]
     with store.write(study_id) as book:
-        if len(queries.rounds(book.connection, book.head.pk)) != len(state.rounds) or book.head.secret != head.secret:
+        if len(queries.rounds(book.connection, book.head.pk)) != len(state.rounds) or book.head.pk != head.pk:
             raise Conflict("another round has just been opened; read it with GET /panel")
         invited = [
             each for each in book.by_number(roll.numbers[rows].tolist()).values() if unit not in each.assignments
@@ -140,7 +140,8 @@ def open_round(store: Store, study_id: str, actor: str) -> schemas.Invitations:
 def close_round(store: Store, study_id: str, number: int, actor: str) -> schemas.Round:
     """Safe to repeat. Someone who is looking at the question can still answer it."""
     with store.write(study_id) as book:
-        stored, c = _round(queries.rounds(book.connection, book.head.pk), number), tables.assignments.c
+        rounds = queries.rounds(book.connection, book.head.pk)
+        stored, c = _round(rounds, number), tables.assignments.c
         ours = (tables.rounds.c.study == book.head.pk) & (tables.rounds.c.number == number)
         if not stored.closed_at:
             waiting = (
@@ -149,7 +150,7 @@ def close_round(store: Store, study_id: str, number: int, actor: str) -> schemas
             book.connection.execute(sa.update(tables.assignments).where(waiting).values(closed_at=book.now))
             book.connection.execute(sa.update(tables.rounds).where(ours).values(closed_at=book.now))
             book.audit(actor, "close round", number=number)
-    if not stored.shares:
+    if not stored.shares and number == len(rounds):
         with suppress(FieldwiseError):  # a model that is down must not keep the round open
             found = shares(store, study_id).model_dump()
             with store.write(study_id) as book:

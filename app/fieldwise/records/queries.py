@@ -41,7 +41,7 @@ def study(connection: sa.Connection, head: Head, earlier: Study | None) -> Study
     ours = {"study": head.pk}
     edition, stored = connection.execute(_PREDICTORS, ours).one()
     predictors, keys = Predictors.model_validate(stored), frozenset(connection.scalars(_KEYS, ours))
-    if earlier and (earlier.secret, earlier.edition) == (head.secret, edition):
+    if earlier and earlier.is_of(head.pk, head.secret) and earlier.edition == edition:
         return earlier.at(head.revision, predictors, keys)
     definition = Definition.model_validate(connection.scalar(_DEFINITION, ours))
     return Study(head.pk, head.secret, head.revision, edition, definition, predictors, keys)

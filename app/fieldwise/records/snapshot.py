@@ -55,7 +55,7 @@ class Snapshot:
     def refresh(self, view: View, distributions: bool) -> None:
         head, study, people = view.head, view.study, tables.people.c
         distributions |= any(study.questions[number].nominal for number in study.items)
-        basis = (head.secret, head.erased, [study.active_version(number) for number in study.items])
+        basis = (head.pk, head.secret, head.erased, [study.active_version(number) for number in study.items])
         if basis != self._basis or head.tick < self._tick or distributions > self._distributions:
             self._start(basis, distributions)
         if head.tick == self._tick:
@@ -126,15 +126,15 @@ class Snapshot:
 
         c = tables.assignments.c
         wanted = theirs(tables.assignments) & c.state.in_(("open", "expired", "closed"))
-        asked = _split(*_arrays(view, tables.assignments, wanted, c.unit, c.person, c.size))
+        asked = _by(view, tables.assignments, wanted, c.unit, c.size)
         c = tables.answers.c
         wanted = theirs(tables.answers) & (c.source != "round")
         value = sa.case((c.skip.is_(None), c.value), else_=_SKIP)
-        answers = _split(*_arrays(view, tables.answers, wanted, c.question, c.person, c.revision, value))
+        answers = _by(view, tables.answers, wanted, c.question, c.revision, value)
         c, older = tables.predictions.c, study.predictors.active
         version = sa.case(older, value=c.question, else_=study.version) if older else study.version
         wanted = theirs(tables.predictions) & c.value.is_not(None) & (c.version == version)
-        predictions = _split(*_arrays(view, tables.predictions, wanted, c.question, c.person, c.value))
+        predictions = _by(view, tables.predictions, wanted, c.question, 0, c.value)
         spreads: dict[int, list[tuple[int, list[float]]]] = {}
         if self._distributions:
             found = whole_columns(
@@ -149,10 +149,10 @@ class Snapshot:
             for number, person, spread in zip(*found, strict=True):
                 spreads.setdefault(number, []).append((person, spread))
 
-        none, ineligible = (np.zeros(0),) * 3, _Ineligible(view)
+        none, ineligible = (np.zeros(0, int),) * 3, _Ineligible(view)
         for unit, each in enumerate(study.units):
             for place, number in enumerate(each.questions):
-                (drawn, sizes, *_), (predicted, f, *_) = asked.get(unit, none), predictions.get(number, none)
+                (drawn, sizes, *_), (predicted, _, f) = asked.get(unit, none), predictions.get(number, none)
                 shown = drawn[sizes > place]
                 if not len(shown) and not len(predicted):
                     continue
@@ -197,10 +197,20 @@ def _arrays(view: View, table: sa.Table, condition: sa.ColumnElement[bool], *col
     ]
 
 
-def _split(key: Array, *columns: Array) -> dict[int, tuple[Array, ...]]:
-    order = np.argsort(key, kind="stable")
-    keys, starts = np.unique(key[order], return_index=True)
-    return {int(k): tuple(c[rows] for c in columns) for k, rows in zip(keys, np.split(order, starts[1:]), strict=False)}
+def _by(
+    view: View, table: sa.Table, condition: sa.ColumnElement[bool], key: Any, count: Any, *values: Any
+) -> dict[int, tuple[Array, ...]]:
+    """For each unit or question: its people, a small count of theirs, and any values.
+
+    The three whole numbers travel as one, since turning numbers into text is most of the work.
+    """
+    packed = (sa.cast(key, sa.BigInteger) * 2**20 + count) * 2**31 + table.c.person
+    numbers, *columns = map(np.array, whole_columns(view.connection, view.head.pk, table, condition, packed, *values))
+    order = np.argsort(numbers)
+    numbers = numbers[order].astype(np.int64)
+    parts = numbers % 2**31, (numbers >> 31) % 2**20, *(column[order] for column in columns)
+    keys, starts = np.unique(numbers >> 51, return_index=True)
+    return {int(k): tuple(p[a:b] for p in parts) for k, a, b in zip(keys, starts, [*starts[1:], None], strict=False)}
 
 
 @contextmanager

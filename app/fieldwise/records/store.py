@@ -62,7 +62,7 @@ class Store:
             with self.database.write() as connection:
                 head = queries.head(connection, study_id, lock=True)
                 study = self._study(connection, head)
-                if memory is None or memory.study.secret != head.secret or memory.tick > head.tick:
+                if memory is None or not memory.study.is_of(head.pk, head.secret) or memory.tick > head.tick:
                     memory = Memory(study)
                 if memory.tick != head.tick:  # another process has written
                     memory.tallies.load(queries.tallies(connection, head.pk, memory.tick))
@@ -79,6 +79,6 @@ class Store:
 
     def _study(self, connection: sa.Connection, head: Head) -> Study:
         study = self._studies.get(head.id)
-        if study is None or (study.secret, study.revision) != (head.secret, head.revision):
+        if study is None or not study.is_of(head.pk, head.secret) or study.revision != head.revision:
             study = self._studies[head.id] = queries.study(connection, head, study)
         return study

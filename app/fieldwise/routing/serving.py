@@ -6,8 +6,6 @@ from fieldwise.errors import Invalid, Unavailable
 from fieldwise.predictions import outbox, versions
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import Usage
-from fieldwise.records import queries
-from fieldwise.records.book import Book
 from fieldwise.records.rows import PAIRED, POOL, Person
 from fieldwise.records.store import Store
 from fieldwise.routing import embeddings, router
@@ -31,8 +29,8 @@ def router_of(settings: Settings, definition: Definition) -> Router | None:
     return found
 
 
-def check(settings: Settings, definition: Definition, book: Book | None = None) -> None:
-    """Refuse a predictor that the workers could not serve, or that has learnt from this study's answers."""
+def check(settings: Settings, definition: Definition) -> None:
+    """Refuse a predictor that the workers could not serve."""
     found = router_of(settings, definition)
     if found and definition.history_size is not None:
         raise Invalid("history_size: a router chooses it for each prediction; remove it")
@@ -41,9 +39,6 @@ def check(settings: Settings, definition: Definition, book: Book | None = None) 
     ranks = definition.history_size and definition.model not in (None, SUPPLIED)
     if ranks or (found and found.card.embeddings):
         embeddings.require(settings.embeddings)
-    for record in queries.all_records(book.connection, book.head.pk) if found and book else ():
-        if found and any(found.has_seen(record.person.id, definition.questions[number]) for number in record.answers):
-            raise Invalid("model: the router was trained on answers that this study holds; train it on other people")
 
 
 def route(settings: Settings, study: Study, person: Person, question: int) -> Route:
@@ -103,22 +98,19 @@ def _prepare(store: Store, study_id: str) -> None:
     routes = [_route(settings, study, found, record.person, row.question) for record, row in due]
     claims = [outbox.Claim(study_id, row.study, row.person, row.question, row.version) for _, row in due]
     with store.write(study_id) as book:
+        usage = Usage.model_validate(book.head.usage)
         for wanted, (model, chosen) in zip(outbox.still_wanted(book, claims), routes, strict=True):
             if not wanted or wanted[1].queue != PREPARE:
                 continue
-            (record, row), answer = wanted, wanted[0].answers.get(wanted[1].question)
-            if (
-                found
-                and answer
-                and answer.source == "import"
-                and found.has_seen(record.person.id, study.questions[row.question])
-            ):
+            record, row = wanted
+            # Whether or not the person has been asked here, so that both sides lose the same kind of prediction.
+            if found and found.has_seen(record.person.id, study.questions[row.question]):
                 outbox.finish(book, record, row, Result("failed", "trained_on"))
+                usage.count("trained_on")
             else:
                 row.queue, row.route, row.due = model, chosen, 0
                 book.save(row)
         if book.study.version == study.version:
-            usage = Usage.model_validate(book.head.usage)
             usage.troubles.pop(PREPARE, None)
             usage.router_notice = _notice(study, found)
             book.head.usage = usage.model_dump()

@@ -17,6 +17,8 @@ Family = Literal["linear", "logistic", "conjoint"]
 
 SPARE_ANSWERS = 3  # beyond one for each term
 FLAT = 1e-6  # curvature, as a share of what it is at θ = 0, below which the loss has no lowest point
+FEWEST_IN_POOL = 10
+THINNEST = 0.1  # a side's information about any term, for its size, as a share of the answers'
 CAUTION = 10  # pairs; λ starts at 0 and earns its size
 
 
@@ -80,7 +82,9 @@ class _Problem:
 
         self.on_y = data.weight * answered / data.weight[answered].sum()
         asked, pooled = predicted & data.asked, predicted & ~data.asked
-        paired = total(answered & predicted) / data.weight[answered].sum() * (total(pooled) > 0)
+        pool, others = (np.bincount(data.block, rows)[data.block] for rows in (pooled, asked))
+        paired = total(answered & predicted) / data.weight[answered].sum() * (pool >= FEWEST_IN_POOL)
+        self.pool_factor = float(ratio(paired @ ratio(pool, pool + others), paired.sum()))
         self.on_f = paired * data.weight * (ratio(pooled, total(pooled)) - ratio(asked, total(asked)))
         self.x = data.x
         curvature = self.hessian(np.zeros(data.x.shape[2]), self.on_y)
@@ -90,6 +94,12 @@ class _Problem:
             raise Unfit("singular", np.flatnonzero(np.abs(axes[:, spread < 1e-11]).max(axis=1) > 1e-3))
         self.to_terms = axes / np.sqrt(spread) / self._size[:, None]
         self.x = data.x @ self.to_terms
+        # If one side has next to nobody for some term, its noise there cannot be measured, so predictions are not used.
+        for side in (self.on_f > 0, self.on_f < 0) if data.family != "conjoint" and self.on_f.any() else ():
+            share = self.on_f * side / self.on_f[side].sum()
+            if np.linalg.eigvalsh(self.hessian(np.zeros(len(spread)), share))[0] < THINNEST:
+                self.on_f = np.zeros(len(share))
+                break
 
     def _by_pattern(self, values: Array) -> Array:
         return np.bincount(self.data.pattern, values, len(self.x))
@@ -150,13 +160,14 @@ class _Problem:
         Unlike the general form, this loses nothing when the predictions' line is far from the answers'.
         """
         x, f, size = self.x[self.data.pattern, 0], self.f[:, 0], np.abs(self.on_f)
-        # A direction in which one side has nobody keeps the line common to both.
         f = f - x @ np.linalg.lstsq(x * np.sqrt(size)[:, None], f * np.sqrt(size))[0]
-        shift, through = np.zeros(x.shape[1]), np.zeros(x.shape)
+        spread, shift, through = np.mean(f[size > 0] ** 2), np.zeros(x.shape[1]), np.zeros(x.shape)
         for side in (self.on_f > 0, self.on_f < 0):
-            pull = size[side, None] * x[side] @ np.linalg.pinv(x[side].T * size[side] @ x[side], 1e-9, hermitian=True)
+            pull = size[side, None] * x[side] @ np.linalg.inv(x[side].T * size[side] @ x[side])
             line, factor = f[side] @ pull, self.on_f[side].sum()
-            residual = (f[side] - x[side] @ line) * _inflation((pull * x[side]).sum(axis=1))[:, 0]
+            # Someone who stands alone for a term has no residual, so the part that leverage hides is taken as typical.
+            residual = f[side] - x[side] @ line
+            residual = np.copysign(np.sqrt(residual**2 + (pull * x[side]).sum(axis=1) * spread), residual)
             shift += factor * line
             through[side] = factor * residual[:, None] * pull @ self.to_terms.T
         return shift, through
@@ -188,7 +199,9 @@ def fit(
         if data.family == "linear":
             shift, through_f = problem.linear_correction()
         trust = problem.pairs / (problem.pairs + CAUTION) if wanted == "stable" else 1
-        lam = _best_lambda(through_y, through_f) * trust if isinstance(wanted, str) else wanted
+        lam = (
+            min(_best_lambda(through_y, through_f), problem.pool_factor) * trust if isinstance(wanted, str) else wanted
+        )
         if data.family == "linear":
             theta = theta + lam * shift
         else:

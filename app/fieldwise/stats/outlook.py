@@ -6,7 +6,7 @@ from scipy import special
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
 from fieldwise.stats.difficulty import log_pooled, peer_prior, pooled
-from fieldwise.stats.estimators import Estimate, choose_lambda
+from fieldwise.stats.estimators import Estimate, choose_lambda, estimate
 from fieldwise.stats.moments import Moments
 
 LEAST_FOR_MARGIN = 30  # answers before a unit may stop at its target margin
@@ -40,8 +40,25 @@ def reached(result: Estimate, n: Array, margin: float) -> Array:
     return np.asarray((result.high - result.low <= 2 * margin) & (n >= LEAST_FOR_MARGIN))
 
 
-def answers_needed(result: Estimate, n: Array, design: Design, margin: float) -> Array:
-    """For each item, the further answers after which its 95% interval should reach the margin."""
-    difficulty = np.where(n > 1, np.nan_to_num(result.std_error) ** 2 * n, design.prior)
-    needed = np.maximum(np.ceil(difficulty * (special.ndtri(0.975) / margin) ** 2), LEAST_FOR_MARGIN)
-    return np.where(reached(result, n, margin) | (design.weight == 0), 0, np.maximum(needed - n, 1))
+def answers_needed(moments: Moments, design: Design, margin: float, largest_pool: int) -> Array:
+    """For each item, the further answers after which its 95% interval should reach the margin.
+
+    A pool grows with the answers up to `largest_pool`. Past that the predictions are worth less and less.
+    """
+    n, pool, z = np.maximum(moments.answers.n, 1), moments.pool.n, special.ndtri(0.975)
+    ours, human = estimate(moments, design), estimate(moments, design, "human")
+    known, later = n > 1, np.ceil(n * np.geomspace(1, 1e9, 2000)[:, None])
+    variance = np.where(known, human.std_error**2 * n, design.prior)
+    # The share of the variance that an endless pool would remove.
+    explained = np.clip(
+        ratio(1 - np.nan_to_num(ours.std_error / human.std_error, nan=1) ** 2, moments.pool_factor), 0, 1
+    )
+    pool = np.minimum(pool * later / n, np.maximum(pool, largest_pool))
+    # What small samples and skew add to the interval fades as the square root of n.
+    extra = np.where(known, np.maximum((ours.high - ours.low) / (2 * z * ours.std_error) - 1, 0), 0) * np.sqrt(
+        n / later
+    )
+    halves = z * (1 + extra) * np.sqrt(variance * (1 - explained * pool / (pool + later)) / later)
+    needed = np.maximum(np.where(halves <= margin, later, later[-1]).min(axis=0), LEAST_FOR_MARGIN)
+    done = reached(ours, moments.answers.n, margin) | (design.weight == 0)
+    return np.where(done, 0, np.maximum(needed - moments.answers.n, 1))

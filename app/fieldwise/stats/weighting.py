@@ -63,7 +63,8 @@ class Calibration:
 
     def explained(self, influences: sparse.csr_array) -> Array:
         """What to take off Σ u·uᵀ, for influences with a row for each person. It is Deville and Särndal's residual."""
-        inverse, squares = self._squares
+        (inverse, squares), influences = self._squares, influences.copy()
+        influences.resize(len(self.weight), influences.shape[1])  # its last people may have no row
         cross = (self._dummies.T @ influences).toarray()
         slopes = inverse @ (self._dummies.T @ (sparse.diags_array(ratio(1, self.weight)) @ influences)).toarray()
         explained = slopes.T @ cross + cross.T @ slopes - slopes.T @ squares @ slopes

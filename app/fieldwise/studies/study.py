@@ -91,6 +91,10 @@ class Study:
         vars(later).update(revision=revision, predictors=predictors, keys=keys)
         return later
 
+    def is_of(self, pk: int, secret: str) -> bool:
+        """An id can be used again, and a study restored from a backup has its old secret too."""
+        return (self.pk, self.secret) == (pk, secret)
+
     def active_version(self, question: int) -> int:
         return self.predictors.active.get(question, self.version)
 
