@@ -111,3 +111,14 @@ def test_names_that_differ_only_in_their_marks_are_kept_apart():
         "Q2_1": 2,
         "home_region": 3,
     }
+
+
+def test_fences_are_dropped_totals_are_refused_and_whole_numbers_lose_their_point():
+    def table(text):
+        return tables.read(text.encode(), "f", tables.has_column("id"), "an id")
+
+    found = table("```csv\nid;age\na;34,0\nb;34.5\n```\n")
+    assert [(cells[0], found.attribute(cells[1])) for _, cells in found.rows] == [("a", "34"), ("b", "34.5")]
+    with pytest.raises(Invalid, match=r"row 4.*totals"):
+        table("id,age\na,30\nb,40\nTotal,70\n")
+    assert len(table("id,text\na,Rent?\ntotal,In all?\n").rows) == 2

@@ -70,7 +70,10 @@ class Dataset:
         for person in self.ids:
             if person not in by_id:
                 raise Invalid(f"respondents.csv: it has no row for {quoted(person)}, who is in answers.csv")
-        return [{name: by_id[each][1][place] for place, name in columns if by_id[each][1][place]} for each in self.ids]
+        return [
+            {name: table.attribute(by_id[each][1][place]) for place, name in columns if by_id[each][1][place]}
+            for each in self.ids
+        ]
 
     @property
     def attribute_names(self) -> list[str]:

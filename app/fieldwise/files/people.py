@@ -1,6 +1,5 @@
 """Pools and supplied predictions, from JSON or from a table."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -21,7 +20,6 @@ from fieldwise.values import Name, Number, Schema, as_text
 
 ID_COLUMNS = ("respondent_id", "person_id", "id", "ResponseId", "PROLIFIC_PID", "workerId")
 HISTORY = "history."
-_DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")
 
 
 class PoolPerson(Profile):
@@ -96,7 +94,7 @@ class ProfileColumns:
 
     def read(self, row: int, cells: list[str]) -> dict[str, Any]:
         profile: dict[str, Any] = {
-            "attributes": {name: self._text(cells[place]) for name, place in self._attributes.items()}
+            "attributes": {name: self._table.attribute(cells[place]) for name, place in self._attributes.items()}
         }
         profile["history"] = [
             {"question": text, "answer": cells[place]} for text, place in self._history.items() if cells[place]
@@ -106,10 +104,6 @@ class ProfileColumns:
         if self._weight is not None:
             profile["weight"] = self._weights.read(row, cells[self._weight])
         return profile
-
-    def _text(self, cell: str) -> str:
-        """34,5 in a semicolon file is the 34.5 that a platform would send."""
-        return cell.replace(",", ".") if self._table.delimiter == ";" and _DECIMAL_COMMA.fullmatch(cell) else cell
 
 
 def with_ids(data: bytes, name: str, id_column: str | None) -> tuple[Table, int]:

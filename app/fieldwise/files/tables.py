@@ -22,6 +22,8 @@ MAX_UNZIPPED = 256 * 2**20
 HEADER_WITHIN = 30  # rows
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", ".")  # how R, SPSS and spreadsheets write a blank
+TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average")
+_DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")
 
 Row = tuple[int, list[str]]  # its number as a spreadsheet shows it, and its cells
 IsHeader = Callable[[list[str]], bool]
@@ -33,7 +35,7 @@ def key(name: str) -> str:
 
 
 def decode(data: bytes) -> str:
-    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return (data and UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup) or ""
 
 
 @dataclass
@@ -46,6 +48,12 @@ class Table:
     def error(self, row: int, cause: str, column: int | None = None) -> Invalid:
         where = "" if column is None else f", column {quoted(self.header[column])}"
         return Invalid(f"{self.name}, row {row}{where}: {cause}")
+
+    def attribute(self, cell: str) -> str:
+        """As a platform would send it: 34.0 is 34, and 34,5 in a semicolon file is 34.5."""
+        if self.delimiter == ";" and _DECIMAL_COMMA.fullmatch(cell):
+            cell = cell.replace(",", ".")
+        return cell[:-2] if cell.endswith(".0") and cell[:-2].lstrip("-").isdigit() else cell
 
     def column(self, *names: str) -> int | None:
         """The column with the first of these names that the file has."""
@@ -107,7 +115,7 @@ def _cleaned(rows: Iterable[Iterable[str]]) -> Iterator[Row]:
     for number, cells in enumerate(rows, 1):
         # Our own exports put an apostrophe before text that a spreadsheet would run.
         row = [cell[1:] if cell[:1] == "'" and cell[1:2] in FORMULA_STARTS else cell for cell in map(str.strip, cells)]
-        if any(row):
+        if any(row) and not (row[0].startswith("```") and not any(row[1:])):  # a table pasted from a chat has fences
             yield number, row
 
 
@@ -179,4 +187,8 @@ def _table(name: str, header: list[str], top: list[Row], rest: Iterator[Row], de
             raise TooLarge(f"{name}: it has over {MAX_ROWS:,} rows or {MAX_CELLS:,} cells; split it")
         cells = [shared.setdefault(cell, cell) for cell in cells[: len(header)]]
         table.rows.append((number, cells + [""] * (len(header) - len(cells))))
+    if len(table.rows) > 1:
+        label, *figures = [cell for cell in table.rows[-1][1] if cell] or [""]
+        if key(label).rstrip(":") in TOTALS and not any(letter.isalpha() for letter in "".join(figures)):
+            raise table.error(table.rows[-1][0], "it looks like a row of totals; delete it")
     return table
