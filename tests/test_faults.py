@@ -131,6 +131,7 @@ def test_nothing_acknowledged_is_lost_on_postgresql_and_redis(postgres, redis_se
         assert [process.stop() for process in processes[2:]] == [0, 0]
 
 
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="it needs Linux")
 def test_nothing_acknowledged_is_lost_on_sqlite_through_a_kill_and_a_full_disk(model, tmp_path):
     url = f"sqlite:///{tmp_path}/fieldwise.db"
     with Fieldwise(tmp_path, "serve", database_url=url, llm_base_url=model.url, llm_model="m") as server:

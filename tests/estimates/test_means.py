@@ -69,6 +69,7 @@ def test_a_figure_that_cannot_be_computed_is_null_with_a_reason(local):
         (None, None, "no_answers")
     }
     assert "confidence" in refused(422, study.estimates, confidence="nan")
+    assert study.get("/estimates?estimator=ppi++")["estimator"] == "ppi++"
     assert "estimator" in refused(422, study.estimates, estimator="best")
 
 

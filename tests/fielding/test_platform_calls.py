@@ -138,3 +138,10 @@ def test_an_attention_check_excludes_those_who_fail_it(service):
     study.restore("careless")
     assert study.respond("careless", {"a": 5, "check": 5}) == "duplicate"
     assert (estimate_of(study, "a")["n"], study.status()["spent"]) == (2, 2)
+
+
+def test_a_unit_whose_name_has_commas_can_be_excluded_in_a_form(local):
+    questions = scale("a", module="Health, work, money"), scale("b", module="Health"), scale("c", module="Tax")
+    study = local.create(*questions, unit="module", per_respondent=3)
+    assert ask(study, "r", 1, exclude="Tax,Health, work, money")["unit"] == "Health"
+    assert study.next_assignment("r")["status"] == "finished"

@@ -110,6 +110,15 @@ def test_the_entry_link_assigns_and_redirects(local):
     assert study.respond("r&1", {"a": 2}, assignment_id=first.params["assignment_id"]) == "recorded"
 
 
+def test_an_entry_link_first_asks_what_the_admin_has_set(local):
+    study = local.create(
+        scale("a"), attributes=["region"], link={"survey_url": "https://survey.example/7", "attributes": [REGION]}
+    )
+    assert "no questions for you" in visit(local, study, "far", **{"attributes.region": "Abroad"})[1].text
+    browser, _ = visit(local, study, "near", **{"attributes.region": "North"})
+    assert browser.get(f"/s/{study.id}").headers["location"].startswith("https://survey.example/7?")
+
+
 @pytest.fixture
 def npm_file(pytestconfig):
     """The example loads SurveyJS from a CDN. The test serves the same files from their npm packages."""

@@ -88,7 +88,9 @@ def status_of(view: View) -> Status:
         "predictor_change": switching and f"{switching} questions still use an earlier predictor version.",
         "router": usage.router_notice,
         "unanswered_unit": flagged and f"Few of the people given {flagged} answer. Check that it is shown.",
-        "pool_left_out": tallies["people:upload"]["n"] and Summary(study, tallies).moments()[1].reason,
+        "pool_left_out": study.predictor
+        and tallies["people:upload"]["n"]
+        and Summary(study, tallies).moments()[1].reason,
         "refused_calls": refused and f"{refused:,} field calls were refused, which the platform shows to nobody.",
     }
     return Status(

@@ -93,7 +93,7 @@ def status(study: StudyId, as_json: AsJson = False) -> None:
     found = connect().study(study).status()
     if as_json:
         return output.print_json(found)
-    counts = ("assigned", "open", "answered", "skipped")
+    counts = ("assigned", "open", "answered", "skipped", "screened_out")
     rows = ((u["id"], f"{u['weight']:g}", f"{u['cost']:g}", *(u[name] for name in counts)) for u in found["units"])
     output.table(("unit", "weight", "cost", *counts), rows)
     _summarise(found)

@@ -119,6 +119,6 @@ def demo(
         if stay:
             say("Press Ctrl-C to stop.")
         # After the #, the key stays in the browser and reaches no log.
-        say(f"Open the dashboard: {live.client.url}/dashboard/signin#{key}")
+        say(f"Open the dashboard: {live.client.url}/dashboard/signin?study={live.id}#{key}")
         while stay:
             time.sleep(1)

@@ -1,5 +1,6 @@
 """Commands that run the service. Heavy modules are imported on use, so that every command starts quickly."""
 
+import socket
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,6 +44,10 @@ def serve(
     given = store.settings.admin_key
     if given and len(given.get_secret_value()) < SHORTEST_PUBLIC_KEY and host not in ("127.0.0.1", "::1", "localhost"):
         raise Invalid(f"FIELDWISE_ADMIN_KEY needs {SHORTEST_PUBLIC_KEY} or more characters to listen beyond loopback")
+    try:  # before the key is shown, since it is shown only once
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise Invalid(f"cannot listen on {host}:{port} ({error.strerror}); stop what is there, or use --port") from None
     if not given and (key := generate_admin_key(store)):
         say(f"Admin key (shown only this once): {key}")
     say(f"Serving on http://{host}:{port}, with the dashboard at /dashboard")

@@ -42,6 +42,8 @@ def migrate(database: Database) -> None:
 
 
 def require_current(database: Database) -> None:
+    if database.sqlite and not (path := Path(str(database.reader.url.database))).exists():
+        raise Conflict(f"there is no database at {path.resolve()}; run this where the service runs, with its settings")
     with database.read() as connection:
         if not _is_current(connection):
             raise Conflict("the database is empty or has an older schema; run `fieldwise migrate`")

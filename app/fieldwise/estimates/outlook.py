@@ -12,7 +12,9 @@ from fieldwise.estimates.schemas import Forecast, UnitForecast
 from fieldwise.records.store import Store, View
 from fieldwise.records.summary import Summary
 from fieldwise.stats import outlook
+from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import estimate
+from fieldwise.stats.moments import Moments
 from fieldwise.values import from_millionths
 
 STEP = 25  # a point of progress each time that the spend has grown by one part in this many
@@ -22,7 +24,7 @@ LEAST_FOR_SAVINGS = 10  # answers to each question, on average
 
 @dataclass(frozen=True)
 class Point:
-    """Margins are the intervals' mean half-width, as a share of the range; None until every question is answered."""
+    """Margins are the intervals' mean half-width, as a share of the range; None until most questions are answered."""
 
     at: float
     spent: int
@@ -30,11 +32,21 @@ class Point:
     human_margin: float | None
 
 
-def now(view: View) -> Point:
+def _answered(view: View) -> tuple[Moments, Design] | None:
+    """The design, with no weight on questions that have under two answers; None if more than a few have."""
     moments, design = Summary(view.study, view.tallies).moments()[0], view.study.design
-    counted = design.weight > 0
-    if not counted.any() or moments.answers.n[counted].min() < 2:
+    weight = design.weight * (moments.answers.n > 1)
+    return (
+        (moments, replace(design, weight=weight))
+        if np.count_nonzero(weight) > 0.8 * np.count_nonzero(design.weight)
+        else None
+    )
+
+
+def now(view: View) -> Point:
+    if not (found := _answered(view)):
         return Point(time.time(), view.head.spent, None, None)
+    (moments, design), counted = found, found[1].weight > 0
     ours, human = (
         float(np.mean((each.high - each.low)[counted]) / 2)
         for each in (estimate(moments, design), estimate(moments, design, "human"))
@@ -75,13 +87,11 @@ def record(store: Store, study_id: str) -> None:
 
 def saved_answers(view: View) -> tuple[float, float] | None:
     """By adapting, and by the predictions. None while it is too early to tell."""
-    study = view.study
-    moments, counted = Summary(study, view.tallies).moments()[0], study.design.weight > 0
-    n = moments.answers.n[counted]
-    if not len(n) or n.min() < 2 or n.mean() < LEAST_FOR_SAVINGS:
+    found = _answered(view)
+    if not found or found[0].answers.n[found[1].weight > 0].mean() < LEAST_FOR_SAVINGS:
         return None
-    answers = sum(view.tallies[f"answers:{number}"]["y.n"] for number in study.items)
-    adapting, predicting = outlook.savings(moments, study.design)
+    answers = sum(view.tallies[f"answers:{number}"]["y.n"] for number in view.study.items)
+    adapting, predicting = outlook.savings(*found)
     return float(adapting * answers), float(predicting * answers)
 
 

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from fieldwise.stats.estimators import Estimator
 from fieldwise.values import Name, Schema, Text
 
+Pluses = BeforeValidator(lambda name: "ppi++" if name == "ppi  " else name)  # in a URL, + is read as a space
 Filters = Annotated[list[Text], Field(max_length=100, description="ATTRIBUTE:VALUE, or ATTRIBUTE:LOW..HIGH.")]
 Values = Annotated[list[float], Field(max_length=300, description="Take the share who chose one of these values.")]
 
@@ -20,7 +21,7 @@ class Selection(Schema):
 
 
 class MeansRequest(Selection):
-    estimator: Estimator = "stable"
+    estimator: Annotated[Estimator, Pluses] = "stable"
     anytime: bool = Field(False, description="Wider intervals that hold however often they are looked at.")
     question: list[Name] = Field([], max_length=2000, description="By default, all.")
     shares: bool = Field(False, description="The share choosing each option, in place of the mean.")
@@ -38,7 +39,7 @@ class DifferenceRequest(MeansRequest):
 
 
 class ModelRequest(Selection):
-    estimator: Literal["stable", "ppi++", "ppi", "human"] = "stable"
+    estimator: Annotated[Literal["stable", "ppi++", "ppi", "human"], Pluses] = "stable"
     lam: float | None = Field(None, ge=0, le=1, alias="lambda", description="Fixes λ.")
 
 

@@ -32,8 +32,19 @@ def check(study: Study, profile: Profile) -> Checked:
             )
         if value:
             attributes[name] = value
-    ineligible = None if profile.exclude is None else sorted({study.unit_number(u, "exclude") for u in profile.exclude})
+    ineligible = None if profile.exclude is None else _units(study, profile.exclude)
     return Checked(attributes, [vars(each) for each in profile.history or ()] or None, ineligible, profile.weight)
+
+
+def _units(study: Study, names: list[str]) -> list[int]:
+    """A form's list was split at its commas, and so was any unit whose own name has some."""
+    units, start = set(), 0
+    while start < len(names):
+        whole = (parts for parts in study.units_with_commas if tuple(names[start : start + len(parts)]) == parts)
+        parts = max(whole, key=len, default=None)
+        units.add(study.units_with_commas[parts] if parts else study.unit_number(names[start], "exclude"))
+        start += len(parts) if parts else 1
+    return sorted(units)
 
 
 def enrol(book: Book, person_id: str, profile: Checked, origin: Origin) -> Record:

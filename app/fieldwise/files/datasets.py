@@ -88,7 +88,7 @@ class Dataset:
         if name is None:
             return np.full(self.answers.shape, np.nan)
         if name not in self.prediction_names:
-            known = ", ".join(self.prediction_names) or "none"
+            known = ", ".join(self.prediction_names) or "none, so leave out --predictions"
             raise Invalid(f"predictions/{name}.csv: there is no such file; the folder has: {known}")
         values = self.numbers(f"predictions/{name}.csv")
         for column, question in zip(values.T, self.questions, strict=True):

@@ -43,6 +43,11 @@ class Link(Schema):
     screen_out_url: Url | None = None
     quota_full_url: Url | None = None
 
+    @property
+    def asks_first(self) -> bool:
+        """A redirect needs no page of ours, unless the admin has given that page something to ask."""
+        return not self.survey_url or bool(self.attributes) or self.consent != Link().consent
+
 
 class Target(Schema):
     """Allocate to estimate a model's coefficients, rather than each question's mean."""

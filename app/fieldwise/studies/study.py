@@ -148,6 +148,12 @@ class Study:
     def unit_numbers(self) -> dict[str, int]:
         return {unit.id: number for number, unit in enumerate(self.units)}
 
+    @cached_property
+    def units_with_commas(self) -> dict[tuple[str, ...], int]:
+        """By the parts of their names, unless each part is a unit too."""
+        split = {tuple(filter(None, map(str.strip, name.split(",")))): unit for name, unit in self.unit_numbers.items()}
+        return {parts: unit for parts, unit in split.items() if not set(parts) <= self.unit_numbers.keys()}
+
     def question_number(self, name: str, field: str, checks: bool = False) -> int:
         number = self.question_numbers.get(name)
         if number is None or not (checks or number in self.unit_of):

@@ -28,13 +28,18 @@ def qualtrics_settings(study: Study, base_url: str) -> dict[str, Any]:
         return {"url": url, "method": "POST", "headers": headers, "body": common | body, "set_embedded_data": sets}
 
     attributes = {f"attributes.{name}": f"${{e://Field/{name}}}" for name in study.definition.attributes}
-    answers = {f"answers.{question.id}": _piped(question) for question in study.questions}
+    # A unit with no weight is never assigned, so an answer to it would have the whole post refused.
+    units = [unit for unit in study.units if unit.weight]
+    posted_questions = [
+        study.questions[n] for n in sorted([*study.checks, *(n for unit in units for n in unit.questions)])
+    ]
+    answers = {f"answers.{question.id}": _piped(question) for question in posted_questions}
     posted = {"assignment_id": "${e://Field/fw_assignment}", "answer_format": "value"} | answers
     sets = {"fw_status": "status", "fw_unit": "unit", "fw_assignment": "assignment_id"}
     settings = {
         "embedded_data": ["Q_CHL", "fw_exclude", *study.definition.attributes],
         "assign": element("next-assignment", attributes | {"exclude": "${e://Field/fw_exclude}"}, sets),
-        "branches": {unit.id: [study.questions[number].id for number in unit.questions] for unit in study.units},
+        "branches": {unit.id: [study.questions[number].id for number in unit.questions] for unit in units},
         "checks": [study.questions[number].id for number in study.checks],
         "record": element("responses", posted, {}),
         "record_and_assign": element("next-assignment", posted, sets),

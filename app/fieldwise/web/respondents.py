@@ -142,7 +142,7 @@ async def show(request: Request, study_id: str) -> Response:
     if request.method == "HEAD":  # a mail scanner looking at the link
         return Response()
     started, _ = await run_in_threadpool(_progress, request.app.state.store, visit)
-    if visit.link.survey_url or started:
+    if started or not visit.link.asks_first:
         response = await _next(visit, await visit.start())
     else:
         response = visit.page("consent.html", link=visit.link, unanswered=[])

@@ -1,6 +1,7 @@
 """Who is using the dashboard: a key exchanged for a cookie, and a check that each form came from our own page."""
 
 import hmac
+import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -15,7 +16,7 @@ from fieldwise.auth.service import Key
 from fieldwise.errors import FieldwiseError, Forbidden, Unauthorized
 from fieldwise.files.formats import MAX_BYTES
 from fieldwise.http.bodies import FIELD_CALL_BYTES, limited
-from fieldwise.studies.schemas import MAX_QUESTIONS
+from fieldwise.studies.schemas import MAX_QUESTIONS, STUDY_ID
 from fieldwise.web import pages
 
 HOME = "/dashboard"
@@ -24,7 +25,7 @@ COOKIE = "fieldwise_session"
 
 def explain(request: Request, error: FieldwiseError) -> Response:
     if isinstance(error, Unauthorized):
-        return pages.page("signin.html", 401, problem="")
+        return pages.page("signin.html", 401, problem="", study_id=request.path_params.get("study_id"))
     return pages.page("problem.html", error.status, problem=error.detail, user=getattr(request.state, "user", None))
 
 
@@ -71,12 +72,12 @@ def root() -> Response:
 
 
 @router.get(HOME + "/signin")
-def show() -> Response:
-    return pages.page("signin.html", problem="")
+def show(study: str = "") -> Response:
+    return pages.page("signin.html", problem="", study_id=study)
 
 
 @router.post(HOME + "/signin")
-async def sign_in(request: Request, store: TheStore) -> Response:
+async def sign_in(request: Request, store: TheStore, study: str = "") -> Response:
     if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
         raise Forbidden("Sign in from this service's own page.")
     async with limited(request, FIELD_CALL_BYTES).form(max_files=0) as form:
@@ -85,7 +86,7 @@ async def sign_in(request: Request, store: TheStore) -> Response:
         token = await run_in_threadpool(sessions.start, store, secret)
     except (Unauthorized, Forbidden) as error:
         return pages.page("signin.html", error.status, problem="That is not a valid admin or analyst key.")
-    response = pages.redirect(HOME)
+    response = pages.redirect(f"{HOME}/studies/{study}" if re.fullmatch(STUDY_ID, study) else HOME)
     pages.set_cookie(request, response, COOKIE, token, HOME, sessions.SECONDS)
     return response
 
