@@ -1,15 +1,13 @@
 """Request bodies, read within their limits."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import pydantic_core
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.types import Message, Receive
 
-from fieldwise.errors import Invalid, TooLarge, describe
-
-M = TypeVar("M", bound=BaseModel)
+from fieldwise.errors import Invalid, TooLarge
 
 FIELD_CALL_BYTES = 256 * 2**10
 JSON_BYTES = 4 * 2**20
@@ -44,13 +42,6 @@ def parse_json(body: bytes, what: str = "body") -> Any:
         return pydantic_core.from_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValueError as error:
         raise Invalid(f"{what}: not valid JSON ({error})") from None
-
-
-def parse_model(model: type[M], body: bytes) -> M:
-    try:
-        return model.model_validate(parse_json(body))
-    except ValidationError as error:
-        raise Invalid(describe(error.errors())) from None
 
 
 def documented(model: type[BaseModel], *media: str) -> dict[str, Any]:
