@@ -49,7 +49,7 @@ class Worker:
         self._plan_after: dict[str, float] = {}
         self._limiter = rates.limiter(self._settings.redis_url)
         calling.new_client()  # the first is slow to make, so it is made before any respondent is waiting
-        self._gates: dict[str, rates.Gate] = {}
+        self._shared: dict[str, lane.Shared] = {}
 
     async def run(self) -> None:
         """Until `stopping` is set; calls in flight are then finished and stored."""
@@ -112,8 +112,8 @@ class Worker:
             await asyncio.sleep(3 * SWEEP_SECONDS)  # they have work, so news of more can wait
 
     async def predict(self, key: str, name: str, width: int) -> None:
-        gate = self._gates.setdefault(name, rates.Gate(name, self._limiter))
-        one = lane.Lane(self._store, name, width, gate, self.stopping, self._crowd)
+        shared = self._shared.setdefault(name, lane.Shared(name, rates.Gate(name, self._limiter)))
+        one = lane.Lane(self._store, shared, width, self.stopping, self._crowd)
         self._lanes.add(key)
         try:
             await one.run(lambda: [study_id for queue, study_id in self._waiting if queue == name])

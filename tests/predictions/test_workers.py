@@ -7,7 +7,7 @@ from collections import Counter
 import httpx
 import pytest
 
-from fieldwise.predictions import outbox
+from fieldwise.predictions import lane, outbox
 from tests.conftest import needs
 from tests.support.model import attribute, completion, failure, prompt_of
 from tests.support.servers import Fieldwise, eventually, free_port, listening
@@ -102,6 +102,17 @@ def test_the_money_budget_is_passed_only_by_calls_in_flight(service, model):
     assert 10 <= len(model.calls) <= 11 + 4
     study.adjust(llm_budget={"money": 10})
     assert settled(study)["predictions_done"] == 40
+
+
+def test_studies_keep_their_turns_when_a_lane_ends(local, model, monkeypatch):
+    monkeypatch.setattr(lane, "LIFE_SECONDS", 0.1)
+    model.delay, name = 0.2, local.add_model(model, concurrency=1)
+    for label in "abc":
+        study = local.create(scale("a"), model=name, attributes=["n"])
+        at_once(lambda n, study=study, label=label: ask(study, n, 1, {"n": f"{label}{n}"}), range(12))
+    start = len(model.calls) + 2  # by when the worker has seen all three
+    eventually(lambda: len(model.calls) >= start + 3)
+    assert {attribute(body, "n")[0] for body in model.calls[start : start + 3]} == set("abc")
 
 
 def test_the_forecast_comes_before_any_spending(local, model):

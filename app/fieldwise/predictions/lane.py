@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
 from typing import Any
 
 import httpx
@@ -29,15 +29,24 @@ def widths(concurrency: int) -> list[int]:
     return [len(range(lane, concurrency, lanes)) for lane in range(lanes)]
 
 
+@dataclass
+class Shared:
+    """What one model's lanes in a worker share, and what outlives them."""
+
+    name: str
+    gate: Gate
+    last_turns: dict[str, float] = field(default_factory=dict)  # by study
+
+
 class Lane:
     def __init__(
-        self, store: Store, name: str, width: int, gate: Gate, stopping: asyncio.Event, crowd: Callable[[], int]
+        self, store: Store, shared: Shared, width: int, stopping: asyncio.Event, crowd: Callable[[], int]
     ) -> None:
-        self._crowd = crowd
-        self._store, self._name, self._width, self._gate, self._stopping = store, name, width, gate, stopping
+        self._store, self._width, self._stopping, self._crowd = store, width, stopping, crowd
+        self._name, self._gate, self._last_turns = shared.name, shared.gate, shared.last_turns
         self._calls: dict[asyncio.Task[Result], Job] = {}
         self._at_gate: set[Job] = set()
-        self._studies: deque[str] = deque()
+        self._studies: set[str] = set()
         self._idle: list[httpx.AsyncClient] = []
         self._cleanup = AsyncExitStack()
 
@@ -51,7 +60,7 @@ class Lane:
                     self._abandon_unsent()
                 elif now - began < LIFE_SECONDS:
                     if now - looked >= LOOK_SECONDS:
-                        self._studies += [each for each in studies_waiting() if each not in self._studies]
+                        self._studies.update(studies_waiting())
                         looked = now
                     await self._fill()
                 if not self._calls:
@@ -70,18 +79,19 @@ class Lane:
                         await self._in_thread(outbox.renew, study_id, jobs)
 
     async def _fill(self) -> None:
-        """Studies take turns, so that a large backlog does not hold up a small study."""
+        """The study that has waited longest goes next, so that a large backlog does not hold up a small study."""
         for _ in range(len(self._studies)):
             free = self._width - len(self._calls)
             if not free:
                 return
             await self._give_way()
-            study_id = self._studies.popleft()
+            study_id = min(self._studies, key=lambda each: self._last_turns.get(each, 0))
+            self._last_turns[study_id] = time.monotonic()
             jobs, seen = await self._in_thread(outbox.claim, study_id, self._name, free) or ([], 0)
             self._at_gate.update(jobs)
             self._calls |= {asyncio.create_task(self._call(job)): job for job in jobs}
-            if seen:
-                self._studies.append(study_id)
+            if not seen:
+                self._studies.remove(study_id)
             if self._calls and self._crowd() > 1:
                 return
 
