@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from fieldwise.records import snapshot
 from fieldwise.stats import weighting
 from tests.support.coverage import coverage
 from tests.support.studies import ask, estimate_of, loaded, numeric, refused, scale
@@ -41,7 +42,8 @@ def test_a_subgroup_is_estimated_as_a_study_of_its_own(service):
     assert "ATTRIBUTE:VALUE" in refused(422, whole.estimates, where="region")
 
 
-def test_rows_and_tallies_agree_through_every_kind_of_change(service):
+def test_rows_and_tallies_agree_through_every_kind_of_change(service, monkeypatch):
+    monkeypatch.setattr(snapshot, "PEOPLE_AT_ONCE", 7)
     rng = np.random.default_rng(0)
     colour = scale("c", 3, nominal=True, module="m")
     colour["options"].append({"value": 9, "missing": True})
@@ -66,6 +68,7 @@ def test_rows_and_tallies_agree_through_every_kind_of_change(service):
         lambda: field(range(20, 40)),
         lambda: study.next_assignment("41"),
         lambda: [study.respond(str(n), {"a": 5}) for n in range(15)],
+        lambda: [study.respond(str(n), {"b": 2 + n / 8}) for n in (1, 2, 3)],
         lambda: study.exclude(["11", "12", "70"], "test"),
         lambda: study.restore("11"),
         lambda: study.erase("13"),

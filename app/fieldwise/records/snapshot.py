@@ -2,15 +2,15 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
 from fieldwise.db import tables
-from fieldwise.db.bulk import among, whole_columns
+from fieldwise.records.scan import Scan
 from fieldwise.records.store import Store, View
 from fieldwise.stats.arrays import Array
 
@@ -60,9 +60,9 @@ class Snapshot:
             self._start(basis, distributions)
         if head.tick == self._tick:
             return
-        changed = np.arange(1, head.people + 1)
+        scan, changed = Scan(view), np.arange(1, head.people + 1)
         if self._tick >= 0:
-            changed = np.sort(_arrays(view, tables.people, people.tick > self._tick, people.person)[0].astype(int))
+            changed = np.sort(scan.columns(tables.people, people.tick > self._tick, people.person)[0])
         more = head.people + 1 - len(self.counted)
         self.counted, self.uploaded, self.weight = (
             np.pad(a, (0, more)) for a in (self.counted, self.uploaded, self.weight)
@@ -71,9 +71,11 @@ class Snapshot:
         stale[changed] = True
         parts = {number: [column.where(~stale[column.person])] for number, column in self.columns.items()}
         self._basis = None  # until it is whole again
-        for start in range(0, len(changed), PEOPLE_AT_ONCE):
-            for number, column in self._read(view, changed[start : start + PEOPLE_AT_ONCE]):
-                parts.setdefault(number, []).append(column)
+        chunks = [changed[start : start + PEOPLE_AT_ONCE] for start in range(0, len(changed), PEOPLE_AT_ONCE)]
+        with ThreadPoolExecutor(2) as threads:  # one builds its arrays while the other waits for the database
+            for found in threads.map(lambda chunk: list(self._read(scan, chunk)), chunks):
+                for number, column in found:
+                    parts.setdefault(number, []).append(column)
         for number in study.items:
             pieces = parts.pop(number, None) or [self._blank(view, number, np.zeros(0, int))]
             self.columns[number] = Column(*map(np.concatenate, zip(*(vars(p).values() for p in pieces), strict=True)))
@@ -82,22 +84,17 @@ class Snapshot:
     def attributes(self, view: View, names: Sequence[str]) -> dict[str, Attribute]:
         """A profile never changes, so only new people are read."""
         wanted = {name: self._attributes.setdefault(name, Attribute()) for name in names}
-        people, size = tables.people.c, len(self.counted)
+        scan, people, size = Scan(view), tables.people.c, len(self.counted)
         while behind := {name: each for name, each in wanted.items() if len(each.codes) < size}:
             start = min(len(each.codes) for each in behind.values())
             stop = min(start + PEOPLE_AT_ONCE, size)
-            numbers, profiles = whole_columns(
-                view.connection,
-                view.head.pk,
-                tables.people,
-                people.person.between(start, stop - 1),
-                people.person,
-                people.attributes,
+            numbers, profiles = scan.columns(
+                tables.people, people.person.between(start, stop - 1), people.person, people.attributes
             )
             for name, each in behind.items():
                 codes, levels = np.full(stop - start, -1, np.int32), each.levels
                 found = [levels.setdefault(p[name], len(levels)) if name in p else -1 for p in profiles]
-                codes[np.array(numbers, int) - start] = found
+                codes[numbers - start] = found
                 each.codes = np.concatenate([each.codes, codes[len(each.codes) - start :]])
         return wanted
 
@@ -106,8 +103,8 @@ class Snapshot:
         values = (np.full(shape, np.nan) for shape in (size, size, (size, width)))
         return Column(people.astype(np.int32), np.zeros(size, bool), *values)
 
-    def _read(self, view: View, people: Array) -> Iterator[tuple[int, Column]]:
-        study = view.study
+    def _read(self, scan: Scan, people: Array) -> Iterator[tuple[int, Column]]:
+        view, study = scan.view, scan.view.study
 
         def theirs(table: sa.Table) -> sa.ColumnElement[bool]:
             run = people[-1] - people[0] == len(people) - 1
@@ -117,46 +114,42 @@ class Snapshot:
 
         c = tables.people.c
         state = sa.case((c.exclusion.is_not(None), 0), (c.origin == "upload", 1), else_=2)
-        numbers, states, weights = _arrays(
-            view, tables.people, theirs(tables.people), c.person, state, sa.func.coalesce(c.weight, 0)
+        numbers, states, weights = scan.columns(
+            tables.people, theirs(tables.people), c.person, state, sa.func.coalesce(c.weight, 0)
         )
-        numbers = numbers.astype(int)
         self.counted[numbers], self.uploaded[numbers] = states > 0, states == 1
         self.weight[numbers] = np.where(weights > 0, weights, np.nan)
 
         c = tables.assignments.c
         wanted = theirs(tables.assignments) & c.state.in_(("open", "expired", "closed"))
-        asked = _by(view, tables.assignments, wanted, c.unit, c.size)
+        asked = scan.by(tables.assignments, wanted, c.unit, c.size)
         c = tables.answers.c
         wanted = theirs(tables.answers) & (c.source != "round")
-        value = sa.case((c.skip.is_(None), c.value), else_=_SKIP)
-        answers = _by(view, tables.answers, wanted, c.question, c.revision, value)
+        whole = sa.cast(c.value, sa.BigInteger)  # which SQLite turns into text in half the time
+        value = sa.type_coerce(
+            sa.case((c.skip.is_not(None), _SKIP), (c.value == whole, whole), else_=c.value), sa.Double
+        )
+        answers = scan.by(tables.answers, wanted, c.question, c.revision, value)
         c, older = tables.predictions.c, study.predictors.active
         version = sa.case(older, value=c.question, else_=study.version) if older else study.version
         wanted = theirs(tables.predictions) & c.value.is_not(None) & (c.version == version)
-        predictions = _by(view, tables.predictions, wanted, c.question, 0, c.value)
+        predictions = scan.by(tables.predictions, wanted, c.question, 0, c.value)
         spreads: dict[int, list[tuple[int, list[float]]]] = {}
         if self._distributions:
-            found = whole_columns(
-                view.connection,
-                view.head.pk,
-                tables.predictions,
-                wanted & c.distribution.is_not(None),
-                c.question,
-                c.person,
-                c.distribution,
+            found = scan.columns(
+                tables.predictions, wanted & c.distribution.is_not(None), c.question, c.person, c.distribution
             )
             for number, person, spread in zip(*found, strict=True):
                 spreads.setdefault(number, []).append((person, spread))
 
-        none, ineligible = (np.zeros(0, int),) * 3, _Ineligible(view)
+        none = (np.zeros(0, int),) * 3
         for unit, each in enumerate(study.units):
             for place, number in enumerate(each.questions):
                 (drawn, sizes, *_), (predicted, _, f) = asked.get(unit, none), predictions.get(number, none)
                 shown = drawn[sizes > place]
                 if not len(shown) and not len(predicted):
                     continue
-                column = self._blank(view, number, np.union1d(shown, predicted))
+                column = self._blank(view, number, _union(shown, predicted))
                 column.asked[np.searchsorted(column.person, shown)] = True
                 column.f[np.searchsorted(column.person, predicted)] = f
                 answered, revisions, y = answers.get(number, none)
@@ -169,48 +162,17 @@ class Snapshot:
                     who, spread = zip(*spreads[number], strict=True)
                     column.distribution[np.searchsorted(column.person, who)] = spread
                 keep = self.counted[column.person]
-                keep[~column.asked] &= ~ineligible.of(column.person[~column.asked], unit)
+                keep[~column.asked] &= ~scan.ineligible(column.person[~column.asked], unit)
                 yield number, column.where(keep)
 
 
 _SKIP = 1e13  # beyond any answer
 
 
-class _Ineligible:
-    """Looks up only the people in a pool, who are few."""
-
-    def __init__(self, view: View) -> None:
-        self._view, self._units = view, dict[int, Any]()
-
-    def of(self, people: Array, unit: int) -> Array:
-        view, numbers = self._view, people.tolist()
-        if not any(view.tallies[f"people:{origin}"][f"ineligible:{unit}"] for origin in ("respondent", "upload")):
-            return np.zeros(len(people), bool)
-        rows = among(view.connection, tables.people.c.person, list(set(numbers) - self._units.keys()), view.head.pk, 8)
-        self._units |= {row.person: row.ineligible or () for row in rows}
-        return np.array([unit in self._units[number] for number in numbers], bool)
-
-
-def _arrays(view: View, table: sa.Table, condition: sa.ColumnElement[bool], *columns: Any) -> list[Array]:
-    return [
-        np.array(values, float) for values in whole_columns(view.connection, view.head.pk, table, condition, *columns)
-    ]
-
-
-def _by(
-    view: View, table: sa.Table, condition: sa.ColumnElement[bool], key: Any, count: Any, *values: Any
-) -> dict[int, tuple[Array, ...]]:
-    """For each unit or question: its people, a small count of theirs, and any values.
-
-    The three whole numbers travel as one, since turning numbers into text is most of the work.
-    """
-    packed = (sa.cast(key, sa.BigInteger) * 2**20 + count) * 2**31 + table.c.person
-    numbers, *columns = map(np.array, whole_columns(view.connection, view.head.pk, table, condition, packed, *values))
-    order = np.argsort(numbers)
-    numbers = numbers[order].astype(np.int64)
-    parts = numbers % 2**31, (numbers >> 31) % 2**20, *(column[order] for column in columns)
-    keys, starts = np.unique(numbers >> 51, return_index=True)
-    return {int(k): tuple(p[a:b] for p in parts) for k, a, b in zip(keys, starts, [*starts[1:], None], strict=False)}
+def _union(one: Array, other: Array) -> Array:
+    """Both are in order already, which np.union1d cannot make use of."""
+    both = np.sort(np.concatenate([one, other]), kind="stable")
+    return both[np.diff(both, prepend=-1) > 0]
 
 
 @contextmanager

@@ -1,0 +1,50 @@
+"""Whole columns of a study's rows, as arrays, for threads that share one view."""
+
+import threading
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from fieldwise.db import tables
+from fieldwise.db.bulk import among, whole_columns
+from fieldwise.records.store import View
+from fieldwise.stats.arrays import Array
+
+
+class Scan:
+    def __init__(self, view: View) -> None:
+        self.view, self._lock = view, threading.Lock()  # for the connection, and `_barred`
+        self._barred: dict[int, Any] = {}
+
+    def columns(self, table: sa.Table, condition: sa.ColumnElement[bool], *columns: Any) -> list[Any]:
+        return whole_columns(self.view.connection, self.view.head.pk, table, condition, *columns, lock=self._lock)
+
+    def by(
+        self, table: sa.Table, condition: sa.ColumnElement[bool], key: Any, count: Any, *values: Any
+    ) -> dict[int, tuple[Array, ...]]:
+        """For each unit or question: its people in order, a small count of theirs, and any values.
+
+        The three whole numbers travel as one, since turning numbers into text is most of the work.
+        """
+        packed = (sa.cast(key, sa.BigInteger) * 2**20 + count) * 2**31 + table.c.person
+        numbers, *columns = self.columns(table, condition, packed, *values)
+        order = np.argsort(numbers)
+        numbers = numbers[order]
+        parts = numbers % 2**31, (numbers >> 31) % 2**20, *(column[order] for column in columns)
+        keys, starts = np.unique(numbers >> 51, return_index=True)
+        stops = [*starts[1:], None]
+        return {int(k): tuple(p[a:b] for p in parts) for k, a, b in zip(keys, starts, stops, strict=False)}
+
+    def ineligible(self, people: Array, unit: int) -> Array:
+        """Only the people in a pool, who are few, are looked up."""
+        view, numbers = self.view, people.tolist()
+        if not numbers:
+            return np.zeros(0, bool)
+        with self._lock:
+            if not any(view.tallies[f"people:{origin}"][f"ineligible:{unit}"] for origin in ("respondent", "upload")):
+                return np.zeros(len(numbers), bool)
+            new = list(set(numbers) - self._barred.keys())
+            rows = among(view.connection, tables.people.c.person, new, view.head.pk, 8)
+            self._barred |= {row.person: row.ineligible or () for row in rows}
+            return np.array([unit in self._barred[number] for number in numbers], bool)
