@@ -41,6 +41,10 @@ def test_coefficients_agree_with_ppi_python_and_statsmodels(service):
     low, high = ppi_ols_ci(*data, lam=0.6, alpha=0.05)
     # ppi-python takes its variance from the general form, which is a little larger than the closed form's.
     assert all(0.85 < each < 1.02 for each in values(model, "std_error") / ((high - low) / 3.92))
+    # The closed form is the sum of two regressions on different people, so its variance is the sum of theirs.
+    asked = sm.OLS(y[:300, 0] - 0.6 * f[:300, 0], x[:300]).fit(cov_type="HC2")
+    pool = sm.OLS(0.6 * f[300:, 0], x[300:]).fit(cov_type="HC2")
+    assert values(model, "std_error") == pytest.approx(np.hypot(asked.bse, pool.bse), rel=0.01)
     model = fit("yes", kind="logistic", **{"lambda": 0.6})
     data = x[:300], y[:300, 1] - 1, f[:300, 1] - 1, x[300:], f[300:, 1] - 1
     assert values(model) == pytest.approx(ppi_logistic_pointestimate(*data, lam=0.6), rel=1e-3)
