@@ -30,13 +30,10 @@ SWEEP_SECONDS = 0.25
 LANES_AT_ONCE = 32
 REST = 9  # times as long as a study's chore took
 
-_DUE = {
-    "plan": studies.c.planned != studies.c.tick,
-    "expire": studies.c.next_expiry <= sa.bindparam("now"),
-    "follow": outlook.HAS_PROGRESSED,
-    "train": training.IS_DUE,
-}
-_STUDIES = {chore: sa.select(studies.c.id).where(condition) for chore, condition in _DUE.items()}
+_TO_PLAN = sa.select(studies.c.id).where(studies.c.planned != studies.c.tick)
+_TO_EXPIRE = sa.select(studies.c.id).where(studies.c.next_expiry <= sa.bindparam("now"))
+_TO_FOLLOW = sa.select(studies.c.id).where(outlook.HAS_PROGRESSED)
+_TO_TRAIN = sa.select(studies.c.id).where(training.IS_DUE)
 
 
 class Worker:
@@ -125,32 +122,32 @@ class Worker:
             self._plan_after[study_id] = planner.plan(self._store, study_id) + time.monotonic()
 
         self._plan_after = {name: after for name, after in self._plan_after.items() if after > time.monotonic()}
-        self._each([study_id for study_id in self._due("plan") if study_id not in self._plan_after], plan)
+        self._each([study_id for study_id in self._due(_TO_PLAN) if study_id not in self._plan_after], plan)
 
     def _route(self) -> None:
         waiting = [study_id for queue, study_id in self._waiting if queue == PREPARE]
         self._each(waiting, partial(serving.prepare, self._store), rest=0)
 
     def _expire_leases(self) -> None:
-        self._each(self._due("expire"), partial(leases.expire_all, self._store), rest=0)
+        self._each(self._due(_TO_EXPIRE), partial(leases.expire_all, self._store), rest=0)
 
     def _follow(self) -> None:
         def follow(study_id: str) -> None:
             outlook.record(self._store, study_id)
             targets.refresh(self._store, study_id)
 
-        self._each(self._due("follow"), follow)
+        self._each(self._due(_TO_FOLLOW), follow)
 
     def _train(self) -> None:
-        self._each(self._due("train"), partial(training.run, self._store), rest=0)
+        self._each(self._due(_TO_TRAIN), partial(training.run, self._store), rest=0)
 
     def _recover(self) -> None:
         imports.recover(self._store)
         removal.recover(self._store)
 
-    def _due(self, chore: str) -> list[str]:
+    def _due(self, query: sa.Select[str]) -> list[str]:
         with self._store.database.read() as connection:
-            return list(connection.scalars(_STUDIES[chore], {"now": time.time()}))
+            return list(connection.scalars(query, {"now": time.time()}))
 
     def _each(self, study_ids: list[str], chore: Callable[[str], None], rest: float = REST) -> None:
         """Studies take turns, and resting leaves most of the time to the field."""

@@ -8,7 +8,7 @@ import typer
 
 from fieldwise import plots
 from fieldwise.cli import output
-from fieldwise.cli.arguments import AsJson, amounts
+from fieldwise.cli.arguments import AsJson, Seed, amounts
 from fieldwise.cli.output import say
 from fieldwise.errors import Invalid
 
@@ -38,7 +38,7 @@ def simulate(
         list[str] | None, typer.Option(help=f"One or more of {', '.join(ESTIMATORS)}; or all.")
     ] = None,
     unit: Literal["question", "module"] = "question",
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    seed: Seed = 0,
     weight: Annotated[list[str] | None, typer.Option(help="QUESTION=WEIGHT; repeat it.")] = None,
     cost: Annotated[list[str] | None, typer.Option(help="UNIT=COST; repeat it.")] = None,
     pool: Annotated[

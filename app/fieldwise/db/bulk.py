@@ -1,12 +1,9 @@
 """Many rows in one statement whose text never changes, so that neither SQLAlchemy nor the database plans it twice."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 
-import numpy as np
-import pydantic_core
 import sqlalchemy as sa
 
 from fieldwise.db.engine import to_json
@@ -71,28 +68,3 @@ def _among(table: sa.Table, column: str, by_study: bool, width: int, dialect: st
         each = f"SELECT * FROM {table.name} {where} {value} OFFSET 0"
         match = f"FROM json_array_elements_text(CAST(:values AS json)) v, LATERAL ({each}) t"
     return sa.text(f"SELECT {columns} {match}").columns(*selected)
-
-
-def whole_columns(
-    connection: sa.Connection,
-    study: int,
-    table: sa.Table,
-    condition: sa.ColumnElement[bool],
-    *columns: Any,
-    lock: AbstractContextManager[Any] | None = None,
-) -> list[Any]:
-    """An array for each column of numbers, and a list for each of JSON. None may be null.
-
-    The database joins each into one text, since a row at a time is far slower.
-    """
-    joined = (sa.func.aggregate_strings(sa.cast(column, sa.Text), ",") for column in columns)
-    with lock or nullcontext():
-        texts = connection.execute(sa.select(*joined).where(table.c.study == study, condition)).one()
-    return [_split(text or "", column.type) for text, column in zip(texts, columns, strict=True)]
-
-
-def _split(text: str, kind: Any) -> Any:
-    if isinstance(kind, sa.Integer):
-        return np.fromstring(text, np.int64, sep=",")
-    values = pydantic_core.from_json(f"[{text}]")
-    return values if isinstance(kind, sa.JSON) else np.fromiter(values, float, len(values))

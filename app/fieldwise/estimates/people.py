@@ -40,7 +40,7 @@ class People:
         if name not in self.view.study.definition.attributes:
             known = ", ".join(self.view.study.definition.attributes) or "none"
             raise Invalid(f"{field}: the study has no attribute {quoted(name)}; it has {quoted(known)}")
-        return self.snapshot.attributes(self.view, [name])[name]
+        return self.snapshot.attribute(self.view, name)
 
     def _split(self, text: str, field: str) -> tuple[str, str]:
         """Either side may hold a colon, so the declared names decide where it splits."""

@@ -43,9 +43,9 @@ class Elicitor:
 
     def _believed(self, members: Members, asked: Sequence[int]) -> Members:
         """Imputed answers are hard labels, and the helper itself sees only real ones."""
-        for question, chances in (
-            zip(asked, self.helper.predict(members, asked), strict=True) if self.impute and asked else ()
-        ):
+        if not (self.impute and asked):
+            return members
+        for question, chances in zip(asked, self.helper.predict(members, asked), strict=True):
             real = members.answers[:, question]
             members = members.with_answers(question, np.where(real == UNKNOWN, chances.argmax(axis=1), real))
         return members

@@ -20,7 +20,7 @@ Ask = Callable[[Sequence[prompts.Prompt]], list[Result]]
 
 def _prompt(questions: Sequence[Question], answers: Sequence[int], target: int) -> prompts.Prompt:
     history = [
-        {"question": question.text or question.id, "answer": question.scored[option].shown}
+        {"question": question.text_or_id, "answer": question.scored[option].shown}
         for question, option in zip(questions, answers, strict=True)
         if option != UNKNOWN
     ]

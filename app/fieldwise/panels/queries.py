@@ -8,8 +8,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from fieldwise.db import tables
-from fieldwise.db.bulk import whole_columns
 from fieldwise.panels.interface import UNKNOWN, Members
+from fieldwise.records.scan import Scan
 from fieldwise.records.store import View
 from fieldwise.stats.arrays import Array
 
@@ -43,7 +43,7 @@ def roll(view: View, leaving_out: int | None = None) -> Roll:
         if person.ineligible:
             barred[row, person.ineligible] = True
     c = tables.assignments.c
-    drawn, units = whole_columns(view.connection, study.pk, tables.assignments, sa.true(), c.person, c.unit)
+    drawn, units = Scan(view).columns(tables.assignments, sa.true(), c.person, c.unit)
     barred[place[drawn], units] = True
 
     c, answers = tables.answers.c, np.full((len(people) + 1, len(study.questions)), UNKNOWN, np.int16)

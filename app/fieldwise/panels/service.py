@@ -22,7 +22,7 @@ from fieldwise.panels.training import kinds, panel_of
 from fieldwise.predictions.asking import Asker
 from fieldwise.predictions.prompts import Prompt
 from fieldwise.predictions.replies import Result
-from fieldwise.predictions.usage import Usage
+from fieldwise.predictions.usage import changing_usage
 from fieldwise.records.store import Store, View
 from fieldwise.settings import Settings
 from fieldwise.stats.arrays import Array
@@ -44,21 +44,17 @@ def check(settings: Settings, definition: Definition) -> None:
 def _ask_within_budget(store: Store, study_id: str, asker: Asker, prompts: Sequence[Prompt]) -> list[Result]:
     results: list[Result] = []
     for start in range(0, len(prompts), step := asker.model.concurrency):
-        with store.write(study_id) as book:
-            usage = Usage.model_validate(book.head.usage)
+        with store.write(study_id) as book, changing_usage(book) as usage:
             if usage.room(book, pool=False) < len(prompts) - start:
                 raise Conflict(
                     f"llm_budget: this needs {len(prompts) - start:,} more calls, which it does not allow; raise it"
                 )
             usage.calls += len(prompts[start : start + step])
-            book.head.usage = usage.model_dump()
         results += asker.ask(prompts[start : start + step])
-        with store.write(study_id) as book:
-            usage = Usage.model_validate(book.head.usage)
+        with store.write(study_id) as book, changing_usage(book) as usage:
             for result in results[start:]:
                 usage.charge(asker.model, result)
                 usage.count(result.outcome)
-            book.head.usage = usage.model_dump()
     return results
 
 

@@ -12,7 +12,7 @@ from fieldwise.errors import Invalid
 from fieldwise.predictions import prompts, providers, versions
 from fieldwise.predictions.providers import Request
 from fieldwise.predictions.replies import Result
-from fieldwise.predictions.usage import Trouble, Usage
+from fieldwise.predictions.usage import Trouble, Usage, changing_usage
 from fieldwise.records.book import Book
 from fieldwise.records.rows import PAIRED, POOL, Person, Prediction, Record
 from fieldwise.records.store import Store
@@ -169,8 +169,7 @@ def renew(store: Store, study_id: str, jobs: Sequence[Job]) -> None:
 
 
 def settle(store: Store, study_id: str, name: str, results: Sequence[tuple[Job, Result]]) -> None:
-    with store.write(study_id) as book:
-        usage = Usage.model_validate(book.head.usage)
+    with store.write(study_id) as book, changing_usage(book) as usage:
         for (job, result), wanted in zip(results, still_wanted(book, [job for job, _ in results]), strict=True):
             if job.study != book.head.pk:  # the study was deleted, and its id used again
                 continue
@@ -179,7 +178,6 @@ def settle(store: Store, study_id: str, name: str, results: Sequence[tuple[Job, 
                 usage.count(result.outcome)
             if wanted and wanted[1].state == "pending":
                 _settle(book, usage, name, *wanted, job, result)
-        book.head.usage = usage.model_dump()
 
 
 def _settle(book: Book, usage: Usage, name: str, record: Record, row: Prediction, job: Job, result: Result) -> None:

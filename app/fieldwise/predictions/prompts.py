@@ -55,7 +55,7 @@ def build(
     if history:
         lines += ["", "What they said in earlier surveys:"]
         lines += [f"- Asked {_quoted(each['question'])}, they said {_quoted(each['answer'])}" for each in history]
-    lines += ["", f"Question: {question.text or question.id}"]
+    lines += ["", f"Question: {question.text_or_id}"]
     for number, option in enumerate(question.scored):
         features = ", ".join(f"{name} {as_text(value)}" for name, value in (option.features or {}).items())
         lines.append(f"{number}. {option.shown}" + (f" ({features})" if features else ""))

@@ -1,6 +1,8 @@
 """What a study has spent on models, and which of them are failing. It is kept in the study's row."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from pydantic import BaseModel
@@ -71,3 +73,10 @@ class Usage(BaseModel):
         held = {name: trouble.cause for name, trouble in self.held().items()}
         budget = definition.llm_budget.model_dump()
         return {"model": definition.model, **spent, "money": round(self.money, 9), "budget": budget, "held": held}
+
+
+@contextmanager
+def changing_usage(book: Book) -> Iterator[Usage]:
+    usage = Usage.model_validate(book.head.usage)
+    yield usage
+    book.head.usage = usage.model_dump()

@@ -4,10 +4,11 @@ import threading
 from typing import Any
 
 import numpy as np
+import pydantic_core
 import sqlalchemy as sa
 
 from fieldwise.db import tables
-from fieldwise.db.bulk import among, whole_columns
+from fieldwise.db.bulk import among
 from fieldwise.records.store import View
 from fieldwise.stats.arrays import Array
 
@@ -18,7 +19,15 @@ class Scan:
         self._barred: dict[int, Any] = {}
 
     def columns(self, table: sa.Table, condition: sa.ColumnElement[bool], *columns: Any) -> list[Any]:
-        return whole_columns(self.view.connection, self.view.head.pk, table, condition, *columns, lock=self._lock)
+        """An array for each column of numbers, and a list for each of JSON. None may be null.
+
+        The database joins each into one text, since a row at a time is far slower.
+        """
+        joined = (sa.func.aggregate_strings(sa.cast(column, sa.Text), ",") for column in columns)
+        query = sa.select(*joined).where(table.c.study == self.view.head.pk, condition)
+        with self._lock:
+            texts = self.view.connection.execute(query).one()
+        return [_split(text or "", column.type) for text, column in zip(texts, columns, strict=True)]
 
     def by(
         self, table: sa.Table, condition: sa.ColumnElement[bool], key: Any, count: Any, *values: Any
@@ -48,3 +57,10 @@ class Scan:
             rows = among(view.connection, tables.people.c.person, new, view.head.pk, 8)
             self._barred |= {row.person: row.ineligible or () for row in rows}
             return np.array([unit in self._barred[number] for number in numbers], bool)
+
+
+def _split(text: str, kind: Any) -> Any:
+    if isinstance(kind, sa.Integer):
+        return np.fromstring(text, np.int64, sep=",")
+    values = pydantic_core.from_json(f"[{text}]")
+    return values if isinstance(kind, sa.JSON) else np.fromiter(values, float, len(values))

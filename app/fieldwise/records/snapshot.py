@@ -1,7 +1,7 @@
 """A study's rows as arrays, for the estimates that tallies cannot give. It is read once, then only where it changed."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -81,22 +81,18 @@ class Snapshot:
             self.columns[number] = Column(*map(np.concatenate, zip(*(vars(p).values() for p in pieces), strict=True)))
         self._basis, self._tick = basis, head.tick
 
-    def attributes(self, view: View, names: Sequence[str]) -> dict[str, Attribute]:
+    def attribute(self, view: View, name: str) -> Attribute:
         """A profile never changes, so only new people are read."""
-        wanted = {name: self._attributes.setdefault(name, Attribute()) for name in names}
-        scan, people, size = Scan(view), tables.people.c, len(self.counted)
-        while behind := {name: each for name, each in wanted.items() if len(each.codes) < size}:
-            start = min(len(each.codes) for each in behind.values())
+        found, people, size = self._attributes.setdefault(name, Attribute()), tables.people.c, len(self.counted)
+        for start in range(len(found.codes), size, PEOPLE_AT_ONCE):
             stop = min(start + PEOPLE_AT_ONCE, size)
-            numbers, profiles = scan.columns(
+            numbers, profiles = Scan(view).columns(
                 tables.people, people.person.between(start, stop - 1), people.person, people.attributes
             )
-            for name, each in behind.items():
-                codes, levels = np.full(stop - start, -1, np.int32), each.levels
-                found = [levels.setdefault(p[name], len(levels)) if name in p else -1 for p in profiles]
-                codes[numbers - start] = found
-                each.codes = np.concatenate([each.codes, codes[len(each.codes) - start :]])
-        return wanted
+            codes, levels = np.full(stop - start, -1, np.int32), found.levels
+            codes[numbers - start] = [levels.setdefault(p[name], len(levels)) if name in p else -1 for p in profiles]
+            found.codes = np.concatenate([found.codes, codes])
+        return found
 
     def _blank(self, view: View, number: int, people: Array) -> Column:
         size, width = len(people), len(view.study.questions[number].scored) * self._distributions

@@ -58,23 +58,19 @@ class Evaluation:
         learnt = self.known.scores(self.recipe.objective, alpha)
         table = np.array([np.bincount(self.known.question, each, len(self.test.questions)) for each in learnt.T])
         lookup = np.where(table.any(axis=0), table.argmax(axis=0), self.router.card.fixed)
-        report = {
-            "router": self._outcome(choices_of(self.router, self.test)),
-            "best_fixed": self._outcome(best) | {"action": actions[best].name},
+        routed, fixed = self._outcome(choices_of(self.router, self.test)), self._outcome(best)
+        gain, saved = routed["act"] - fixed["act"], fixed["cost"] - routed["cost"]
+        supervision = float(self.known.cost.sum())
+        return {
+            "router": routed,
+            "best_fixed": fixed | {"action": actions[best].name},
             "best_fixed_for_variance": self._outcome(best_for_variance) | {"action": actions[best_for_variance].name},
             "question_lookup": self._outcome(lookup[self.test.question]),
             "random": self._outcome(rng.integers(len(actions), size=len(scores))),
             "worst_case": self._outcome(scores.argmin(axis=1)),
-        }
-        gain, saved = (
-            self._outcome(choices_of(self.router, self.test))[name] - self._outcome(best)[name]
-            for name in ("act", "cost")
-        )
-        supervision = float(self.known.cost.sum())
-        return report | {
             "uses_fixed_action": not self.router.card.beats_fixed,
             "break_even_requests": round(alpha * supervision / gain) if gain > 0 else None,
-            "break_even_requests_in_money": round(supervision / -saved) if saved < 0 else None,
+            "break_even_requests_in_money": round(supervision / saved) if saved > 0 else None,
         }
 
     def other_objective(self) -> dict[str, dict[str, float]]:

@@ -45,7 +45,7 @@ class Card(BaseModel):
 
 
 def wording(question: Question) -> str:
-    parts = [" ".join((question.text or question.id).split()), *(option.shown for option in question.scored)]
+    parts = [" ".join(question.text_or_id.split()), *(option.shown for option in question.scored)]
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
 
 
@@ -91,9 +91,7 @@ class Router:
         card, place = self.card, self.place_of(question)
         if place is None:
             return card.actions[card.fixed]
-        order, near = embeddings.ranked(
-            source, question.text or question.id, [h["question"] for h in history], card.depth
-        )
+        order, near = embeddings.ranked(source, question.text_or_id, [h["question"] for h in history], card.depth)
         similarity, code = np.zeros((1, card.depth)), np.full((1, card.depth), -1)
         similarity[0, : len(order)] = near
         code[0, : len(order)] = [answer_code(history[each]["question"], history[each]["answer"]) for each in order]

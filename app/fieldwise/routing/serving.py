@@ -5,7 +5,7 @@ from typing import Any
 from fieldwise.errors import Invalid, Unavailable
 from fieldwise.predictions import outbox, versions
 from fieldwise.predictions.replies import Result
-from fieldwise.predictions.usage import Usage
+from fieldwise.predictions.usage import Usage, changing_usage
 from fieldwise.records.rows import PAIRED, POOL, Person
 from fieldwise.records.store import Store
 from fieldwise.routing import embeddings, router
@@ -55,7 +55,7 @@ def _route(settings: Settings, study: Study, found: Router | None, person: Perso
     if size is None:
         return model, None
     earlier = [each["question"] for each in history]
-    return model, {"history": embeddings.ranked(settings.embeddings, question.text or question.id, earlier, size)[0]}
+    return model, {"history": embeddings.ranked(settings.embeddings, question.text_or_id, earlier, size)[0]}
 
 
 def _notice(study: Study, found: Router | None) -> str | None:
@@ -72,10 +72,8 @@ def prepare(store: Store, study_id: str) -> None:
     try:
         _prepare(store, study_id)
     except (Invalid, Unavailable) as error:
-        with store.write(study_id) as book:
-            usage = Usage.model_validate(book.head.usage)
+        with store.write(study_id) as book, changing_usage(book) as usage:
             usage.hold(PREPARE, error.detail.removeprefix("model: "), outbox.CLAIM_SECONDS)
-            book.head.usage = usage.model_dump()
 
 
 def _prepare(store: Store, study_id: str) -> None:

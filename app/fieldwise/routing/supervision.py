@@ -72,7 +72,7 @@ def _centred(question: Question, values: Array) -> Array:
 def said(question: Question, value: float) -> dict[str, str]:
     """An answer, as it appears in a history."""
     answer = question.scored[question.places[value]].shown if question.options else as_text(float(value))
-    return {"question": question.text or question.id, "answer": answer}
+    return {"question": question.text_or_id, "answer": answer}
 
 
 def read(data: Dataset, source: Endpoint) -> Supervision:
@@ -104,7 +104,7 @@ def read(data: Dataset, source: Endpoint) -> Supervision:
     depth = max(action.history_size or 0 for action in actions)
     embedded, (similarity, code) = np.zeros((len(data.questions), 0)), np.zeros((2, len(y), 0), int)
     if depth:
-        embedded = embeddings.embed(source, [each.text or each.id for each in data.questions])
+        embedded = embeddings.embed(source, [each.text_or_id for each in data.questions])
         similarity, code = _histories(data, embedded @ embedded.T, person, question, depth)
     return Supervision(
         *(actions, data.questions, data.ids, data.attributes, embedded, source.model if depth else None),

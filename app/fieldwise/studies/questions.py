@@ -76,6 +76,11 @@ class Question(Limits):
             self.conjoint, self.nominal = self.conjoint or self.id, True
         return self
 
+    @property
+    def text_or_id(self) -> str:
+        """What models are given and what is embedded, so that training and serving see the same words."""
+        return self.text or self.id
+
     @cached_property
     def scored(self) -> list[Option]:
         return [option for option in self.options if not option.missing]
