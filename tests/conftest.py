@@ -1,8 +1,12 @@
+import json
 import os
 import secrets
 import shutil
+import subprocess
+import tarfile
 from contextlib import ExitStack
 
+import httpx
 import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
@@ -140,3 +144,36 @@ def browser():
     needs(path, "Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+
+
+@pytest.fixture
+def npm_file(pytestconfig, worker_id):
+    """A file of an npm package, by its URL on a CDN."""
+    needs(shutil.which("npm"), "npm")
+    cache = pytestconfig.cache.mkdir(f"npm-{worker_id}")
+
+    def read(url):
+        package, _, name = httpx.URL(url).path[1:].partition("/")
+        archive = cache / f"{package.replace('@', '-')}.tgz"
+        if not archive.exists():
+            needs(subprocess.run(["npm", "pack", package], cwd=cache, capture_output=True).returncode == 0, package)
+        with tarfile.open(archive) as files:
+            return files.extractfile(f"package/{name}").read()
+
+    return read
+
+
+@pytest.fixture
+def survey_core(npm_file, tmp_path):
+    """Runs a JavaScript function of SurveyJS's own library and some data, and gives its result."""
+    library = tmp_path / "survey.core.js"
+    library.write_bytes(npm_file("/survey-core@2.5.38/survey.core.min.js"))
+
+    def run(function, data):
+        script = f"""const data = JSON.parse(require("fs").readFileSync(0));
+            console.log(JSON.stringify(({function})(require(process.argv[1]), data)))"""
+        result = subprocess.run(["node", "-e", script, library], input=json.dumps(data), capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    return run

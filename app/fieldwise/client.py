@@ -130,8 +130,9 @@ class Study:
     def restore(self, respondent_id: str) -> None:
         self.delete(f"/exclusions/{_in_path(respondent_id)}")
 
-    def erase(self, respondent_id: str) -> None:
-        self.delete(f"/respondents/{_in_path(respondent_id)}")
+    def erase(self, respondent_id: str) -> str:
+        """The status: `erased`, or `erasing` while a long read keeps copies in SQLite's log."""
+        return str(self.client.send("DELETE", f"{self.path}/respondents/{_in_path(respondent_id)}").json()["status"])
 
     def upload(self, route: str, file: Path, **params: Any) -> Json:
         """The route is /pool, /predictions or /responses/import."""
@@ -140,12 +141,12 @@ class Study:
                 self.client.send("POST", self.path + route, files={"file": (file.name, content)}, params=params).json()
             )
 
-    def export(self, name: str, file: Path) -> None:
+    def export(self, name: str, file: Path, **params: Any) -> None:
         """The name is, for example, answers-wide.csv."""
-        self.download(f"/exports/{name}", file)
+        self.download(f"/exports/{name}", file, **params)
 
-    def download(self, route: str, file: Path) -> None:
-        response = self.client.send("GET", self.path + route, stream=True)
+    def download(self, route: str, file: Path, **params: Any) -> None:
+        response = self.client.send("GET", self.path + route, stream=True, params=params)
         partial = file.with_name(f"{file.name}.part")  # so that a download cut short is never taken for the data
         with closing(response), partial.open("wb") as output:
             output.writelines(response.iter_bytes())

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ValidationError
 
 M = TypeVar("M", bound=BaseModel)
 
+UNKNOWN_FIELD = "unknown field; remove it or check its spelling"
+
 
 class FieldwiseError(Exception):
     status = 400
@@ -66,7 +68,7 @@ def describe(problems: Iterable[Mapping[str, Any]]) -> str:
     for problem in list(problems)[:5]:
         field = ".".join(quoted(part).strip("'") for part in problem["loc"] if part not in ("body", "query"))
         unknown = problem["type"] == "extra_forbidden"
-        message = "unknown field; remove it or check its spelling" if unknown else problem["msg"]
+        message = UNKNOWN_FIELD if unknown else problem["msg"]
         lines.append(f"{field or 'body'}: {message.removeprefix('Value error, ')}")
     return "; ".join(lines)
 

@@ -6,9 +6,10 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 from fieldwise.auth.access import PROBLEMS, TheStore, guarded
-from fieldwise.db.tables import definitions, predictions, studies
+from fieldwise.db.tables import definitions, predictions, prompts, studies
 from fieldwise.http.replies import Json
-from fieldwise.predictions.outbox import PENDING
+from fieldwise.predictions import sharing
+from fieldwise.predictions.personal import PENDING
 from fieldwise.predictions.usage import Usage
 from fieldwise.values import MILLIONTHS
 
@@ -48,8 +49,9 @@ def metrics(request: Request, store: TheStore) -> Response:
     names = ("budget", "spent", "reserved", "predictions_pending", "llm_calls", "llm_money", "models_held")
     gauges = [Gauge(f"fieldwise_{name}", name.replace("_", " "), ["study"], registry=registry) for name in names]
     pending = sa.select(sa.func.count()).where(PENDING, predictions.c.study == studies.c.pk).scalar_subquery()
+    shared = sa.select(sa.func.count()).where(sharing.PENDING, prompts.c.study == studies.c.pk).scalar_subquery()
     with store.database.read() as connection:
-        for row in connection.execute(sa.select(studies, pending.label("pending")).join(definitions)):
+        for row in connection.execute(sa.select(studies, (pending + shared).label("pending")).join(definitions)):
             usage = Usage.model_validate(row.usage)
             money = (amount / MILLIONTHS for amount in (row.budget, row.spent, row.reserved))
             for gauge, value in zip(

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 MILLIONTHS = 10**6  # money is held as whole millionths, so that ten answers at 0.1 spend exactly 1
+EXACT_WHOLE = 2**53  # up to here, a float holds every whole number
 DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
@@ -28,7 +29,7 @@ def from_millionths(amount: int) -> float:
 
 def plain(number: float) -> float:
     """2.0 as 2, for JSON and for labels."""
-    return int(number) if abs(number) < 1e15 and number == int(number) else number
+    return int(number) if abs(number) <= EXACT_WHOLE and number == int(number) else number
 
 
 def as_text(value: Any) -> Any:

@@ -19,9 +19,10 @@ from fieldwise.estimates import outlook, targets
 from fieldwise.fielding import leases
 from fieldwise.files import imports
 from fieldwise.logs import log
-from fieldwise.panels import training
+from fieldwise.panels import rounds, training
 from fieldwise.predictions import calling, lane, outbox, planner, rates
-from fieldwise.records import removal
+from fieldwise.predictions.jobs import CLAIM_SECONDS
+from fieldwise.records import purging, removal
 from fieldwise.records.store import Store
 from fieldwise.routing import serving
 from fieldwise.studies.study import PREPARE
@@ -57,6 +58,7 @@ class Worker:
             self._follow: 1,
             self._train: 2,
             self._recover: 5,
+            self._purge: 2,
         }
         # Threads of their own, so that a long chore takes none from the calls to models.
         with ThreadPoolExecutor(len(chores), "chore") as threads:
@@ -84,7 +86,7 @@ class Worker:
         async with Docket("fieldwise", url, execution_ttl=timedelta(0)) as docket:
             docket.register(self.predict, names=["predict"])
             timing = {
-                "redelivery_timeout": timedelta(seconds=outbox.CLAIM_SECONDS),
+                "redelivery_timeout": timedelta(seconds=CLAIM_SECONDS),
                 "reconnection_delay": timedelta(seconds=1),
                 "minimum_check_interval": timedelta(seconds=1),  # a new job still ends the wait at once
                 "scheduling_resolution": timedelta(seconds=5),  # nothing is scheduled for later
@@ -119,7 +121,8 @@ class Worker:
 
     def _plan(self) -> None:
         def plan(study_id: str) -> None:
-            self._plan_after[study_id] = planner.plan(self._store, study_id) + time.monotonic()
+            step = rounds.plan if self._store.study(study_id).definition.panel else planner.plan
+            self._plan_after[study_id] = step(self._store, study_id) + time.monotonic()
 
         self._plan_after = {name: after for name, after in self._plan_after.items() if after > time.monotonic()}
         self._each([study_id for study_id in self._due(_TO_PLAN) if study_id not in self._plan_after], plan)
@@ -144,6 +147,9 @@ class Worker:
     def _recover(self) -> None:
         imports.recover(self._store)
         removal.recover(self._store)
+
+    def _purge(self) -> None:
+        purging.finish(self._store.database, tries=2)
 
     def _due(self, query: sa.Select[str]) -> list[str]:
         with self._store.database.read() as connection:

@@ -158,3 +158,25 @@ def test_every_kind_of_interval_holds():
     held = coverage(130, 40)
     assert all(share >= 0.88 for share in held.values()), held
     assert 0.93 <= np.mean(list(held.values())) <= 0.98
+
+
+def test_a_box_on_a_short_scale_is_still_a_share(local):
+    study = loaded(local, [scale("yes", 2), scale("three", 3)], np.array([[1, 1], [1, 2], [1, 3], [2, 3]], float))
+    assert [(row["option"], row["estimate"]) for row in study.estimates(top=2)] == [
+        ("Level 2", 0.25),
+        ("Level 2 or Level 3", 0.75),
+    ]
+    assert [row["estimate"] for row in study.estimates(bottom=3)] == [0.75, 0.5]
+
+
+def test_raking_starts_from_peoples_own_weights(local):
+    rng = np.random.default_rng(0)
+    sex, age, own = rng.integers(2, size=200), rng.integers(3, size=200), rng.lognormal(0, 0.8, 200)
+    own[0], y = 0, np.clip(50 + 20 * np.log(own[:, None]), 0, 100)
+    population = {"sex": {"0": 0.4, "1": 0.6}, "age": {"0": 0.2, "1": 0.3, "2": 0.5}}
+    study = loaded(local, [numeric("a")], y, None, {"sex": sex, "age": age}, own, population=population)
+    weights = own.copy()
+    for levels, shares in [(sex, [0.4, 0.6]), (age, [0.2, 0.3, 0.5])] * 100:
+        weights *= (shares / np.bincount(levels, weights))[levels]
+    assert estimate_of(study, "a", weights="raked")["estimate"] == pytest.approx(np.average(y[:, 0], weights=weights))
+    assert estimate_of(study, "a", weights="given")["estimate"] == pytest.approx(np.average(y[:, 0], weights=own))

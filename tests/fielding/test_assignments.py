@@ -152,7 +152,7 @@ def test_least_and_most_answers(service):
     assert [unit["answered"] for unit in units(study).values()] == [12, 4, 24]
 
 
-def test_the_first_profile_is_final_and_undeclared_attributes_are_dropped(service):
+def test_the_first_profile_is_kept_for_models_and_undeclared_attributes_are_not_stored(service):
     study = service.create(attributes=["age"], per_respondent=2)
     first = ask(study, "r", 1, {"age": 34, "email": "someone@example.org"})
     other = "a" if first["unit"] == "b" else "b"

@@ -1,29 +1,9 @@
-import csv
-import io
-import json
-
 import pytest
 
 from fieldwise.files import imports
+from tests.support.qualtrics import export
 from tests.support.servers import eventually
-from tests.support.studies import estimate_of, numeric, refused, scale, settled
-
-
-def send(study, content, route="/responses/import", **params):
-    return study.client.send("POST", study.path + route, files={"file": ("wave.csv", content)}, params=params).json()
-
-
-def export(columns, rows, delimiter=","):
-    """`columns` pairs each name with its ImportId."""
-    columns = [("Status", "status"), ("ResponseId", "_recordId"), *columns]
-    header = [
-        [name for name, _ in columns],
-        [f"Text\nof {name}" for name, _ in columns],
-        [json.dumps({"ImportId": each}) for _, each in columns],
-    ]
-    text = io.StringIO()
-    csv.writer(text, delimiter=delimiter).writerows(header + rows)
-    return text.getvalue()
+from tests.support.studies import estimate_of, numeric, refused, scale, send, settled
 
 
 def test_an_export_recovers_lost_posts_and_can_be_repeated(service):

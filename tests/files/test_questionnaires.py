@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from fieldwise.errors import FieldwiseError, Invalid
 from fieldwise.files.formats import read_questionnaire
+from tests.support.qualtrics import CHOICE, MATRIX, qsf
 from tests.support.studies import ask, estimate_of
 
 
@@ -21,53 +22,6 @@ def options(question):
     ]
 
 
-def qsf(*questions, trash=()):
-    blocks = [
-        {
-            "ID": name,
-            "Type": kind,
-            "Description": name,
-            "BlockElements": [{"QuestionID": each["QuestionID"]} for each in members],
-        }
-        for name, kind, members in (("Main", "Default", questions), ("Bin", "Trash", trash))
-    ]
-    elements = [
-        ("BL", dict(enumerate(blocks))),
-        ("FL", {"Flow": [{"Flow": [{"ID": "Main"}]}]}),
-        *(("SQ", q) for q in (*questions, *trash)),
-    ]
-    return {"SurveyElements": [{"Element": name, "Payload": payload} for name, payload in elements]}
-
-
-def displays(**labels):
-    return {key.lstrip("_"): {"Display": label} for key, label in labels.items()}
-
-
-CHOICE = {
-    "QuestionID": "QID1",
-    "DataExportTag": "Q1",
-    "QuestionType": "MC",
-    "Selector": "SAVR",
-    "QuestionText": "<b>Fares</b>&nbsp;are<br>fair",
-}
-CHOICE |= {
-    "Choices": displays(_1="No", _4="Yes", _5="Never tried"),
-    "ChoiceOrder": [1, "4", 5],
-    "RecodeValues": {"1": 1, "4": "2", "5": "-1"},
-}
-MATRIX = {
-    "QuestionID": "QID20",
-    "DataExportTag": "Q13",
-    "QuestionType": "Matrix",
-    "Selector": "Likert",
-    "SubSelector": "SingleAnswer",
-}
-MATRIX |= {
-    "QuestionText": "Rate",
-    "Choices": displays(_2="Trams", _7="Buses"),
-    "ChoiceOrder": [2, 7],
-    "Answers": displays(_1="Bad", _2="Good"),
-}
 SURVEY_JS = {
     "pages": [
         {

@@ -7,13 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fieldwise.errors import FieldwiseError, Invalid, TooLarge
-from fieldwise.files import tables
-from fieldwise.files.numbers import Numbers
+from fieldwise.files import attributes, tables
+from fieldwise.files.numbers import NumberColumn
 
 
-def read(data):
+def read(data, encoding=None):
     return tables.read(
-        data if isinstance(data, bytes) else data.encode(), "file", tables.has_column("respondent_id"), "ids"
+        tables.File(data if isinstance(data, bytes) else data.encode(), encoding=encoding),
+        tables.has_column("respondent_id"),
+        "ids",
     )
 
 
@@ -45,7 +47,8 @@ def test_a_table_reads_the_same_however_it_was_saved(rows, delimiter, encoding, 
     csv.writer(text, delimiter=delimiter, lineterminator=ending).writerows(
         [*above, ["Respondent ID", "a"], *rows, ["", ""]]
     )
-    assert [cells for _, cells in read(text.getvalue().encode(encoding)).rows] == rows
+    named = encoding if encoding == "cp1252" else None  # a code page is told by its language, and this text has none
+    assert [cells for _, cells in read(text.getvalue().encode(encoding), named).rows] == rows
 
 
 @settings(max_examples=300)
@@ -98,7 +101,7 @@ def test_an_unclosed_quotation_does_not_swallow_rows():
 )
 def test_decimal_marks_are_settled_by_the_column_or_refused(delimiter, column, numbers):
     table = read(f"respondent_id{delimiter}a\n" + "".join(f"r{delimiter}{cell}\n" for cell in column))
-    reader = Numbers(table, 1)
+    reader = NumberColumn(table, 1)
     if isinstance(numbers, str):
         with pytest.raises(Invalid, match=f"row 2, column 'a'.*{numbers}"):
             reader.read(2, column[0])
@@ -115,10 +118,13 @@ def test_names_that_differ_only_in_their_marks_are_kept_apart():
 
 def test_fences_are_dropped_totals_are_refused_and_whole_numbers_lose_their_point():
     def table(text):
-        return tables.read(text.encode(), "f", tables.has_column("id"), "an id")
+        return tables.read(tables.File(text.encode()), tables.has_column("id"), "an id")
 
     found = table("```csv\nid;age\na;34,0\nb;34.5\n```\n")
-    assert [(cells[0], found.attribute(cells[1])) for _, cells in found.rows] == [("a", "34"), ("b", "34.5")]
+    assert [(cells[0], attributes.read_column(found, 1)[cells[1]]) for _, cells in found.rows] == [
+        ("a", "34"),
+        ("b", "34.5"),
+    ]
     with pytest.raises(Invalid, match=r"row 4.*totals"):
         table("id,age\na,30\nb,40\nTotal,70\n")
     assert len(table("id,text\na,Rent?\ntotal,In all?\n").rows) == 2

@@ -69,3 +69,11 @@ def test_a_figure_that_is_not_reproduced_is_marked(tmp_path):
     page = paper.Page(2, tmp_path, print)
     assert [page.beside("Uniform", ours, 10) for ours in (9.1, 14)] == ["9.1 (10)", "14.0 (10) ✗"]
     assert page.agreement == {"Uniform": [True, False]}
+
+
+def test_a_difference_within_its_error_is_called_noise(tmp_path):
+    answers = np.random.default_rng(0).integers(1, 6, (500, 4)).astype(float)
+    write_dataset(tmp_path, [scale(name) for name in "abcd"], answers)
+    lines = run_command("simulate", tmp_path, "--budget", 100, "--reps", 50).stdout.splitlines()
+    (line,) = (each for each in lines if "uniform allocation" in each)
+    assert ("noise" in line, "±" in line, "would need" in line) == (True, True, False)

@@ -89,10 +89,10 @@ def coverage(n, reps, seed=0):
         held[kind] += [row.ci_low <= truth <= row.ci_high for row, truth in zip(rows, truths, strict=False)]
 
     def means(**request):
-        return service.estimates(None, "s", schemas.Request(**request)).estimates
+        return service.estimates(None, "s", schemas.Request(**request), None).estimates
 
     def differences(**request):
-        return service.differences(None, "s", schemas.DifferenceRequest(**request)).differences
+        return service.differences(None, "s", schemas.DifferenceRequest(**request), None).differences
 
     for _ in range(reps):
         with fielded(rng, n):
@@ -114,6 +114,8 @@ def coverage(n, reps, seed=0):
             score("two questions", differences(question=["a"], versus_question="b"), [(y[:, 0] - y[:, 1]).mean()])
             for kind, question, truth in (("linear", "x", linear), ("logistic", "yes", logistic)):
                 request = schemas.RegressionRequest(question=question, kind=kind, on=["age", "region"])
-                score(kind, models.regression(None, "s", request).coefficients, truth)
-            score("partworths", models.conjoints(None, "s", schemas.ModelRequest()).conjoints[0].coefficients, WORTH)
+                score(kind, models.regression(None, "s", request, None).coefficients, truth)
+            score(
+                "partworths", models.conjoints(None, "s", schemas.ModelRequest(), None).conjoints[0].coefficients, WORTH
+            )
     return {kind: float(np.mean(each)) for kind, each in held.items()}

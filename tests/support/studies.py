@@ -1,5 +1,7 @@
 """Shorthand for building and fielding studies."""
 
+import csv
+import io
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -49,6 +51,16 @@ def loaded(service, questions, answers, predictions=None, attributes=None, weigh
         send("/predictions", ids, predictions.T)
     send("/responses/import?answer_format=value", ids, answers.T)
     return study
+
+
+def send(study, content, route="/responses/import", **params):
+    return study.client.send("POST", study.path + route, files={"file": ("wave.csv", content)}, params=params).json()
+
+
+def exported(study, name, **params):
+    """A CSV export's rows, as dictionaries."""
+    content = study.client.send("GET", f"{study.path}/exports/{name}.csv", params=params).content
+    return list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"), newline="")))
 
 
 def at_once(action, items, threads=16):

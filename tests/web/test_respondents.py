@@ -1,17 +1,15 @@
-import shutil
-import subprocess
-import tarfile
 from pathlib import Path
 
 import httpx
-import pytest
 import uvicorn
+from bs4 import BeautifulSoup
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from playwright.sync_api import expect
 from starlette.responses import HTMLResponse
 
 from fieldwise.simulation.replay import in_background
-from tests.conftest import needs
-from tests.support.studies import estimate_of, numeric, scale
+from tests.support.studies import estimate_of, exported, numeric, scale
 
 REGION = {"name": "region", "text": "Where do you live?", "options": ["North", "Abroad"], "excludes": {"Abroad": ["a"]}}
 EXITS = {
@@ -119,23 +117,6 @@ def test_an_entry_link_first_asks_what_the_admin_has_set(local):
     assert browser.get(f"/s/{study.id}").headers["location"].startswith("https://survey.example/7?")
 
 
-@pytest.fixture
-def npm_file(pytestconfig):
-    """The example loads SurveyJS from a CDN. The test serves the same files from their npm packages."""
-    needs(shutil.which("npm"), "npm")
-    cache = pytestconfig.cache.mkdir("npm")
-
-    def read(url):
-        package, _, name = httpx.URL(url).path[1:].partition("/")
-        archive = cache / f"{package.replace('@', '-')}.tgz"
-        if not archive.exists():
-            needs(subprocess.run(["npm", "pack", package], cwd=cache, capture_output=True).returncode == 0, package)
-        with tarfile.open(archive) as files:
-            return files.extractfile(f"package/{name}").read()
-
-    return read
-
-
 def test_the_surveyjs_example(local, browser, npm_file):
     study = local.create(scale("a", module="m"), numeric("b", module="m"), unit="module")
     html = (Path(__file__).parents[2] / "examples/surveyjs.html").read_text()
@@ -162,3 +143,40 @@ def test_the_surveyjs_example(local, browser, npm_file):
         expect(page.locator("#message")).to_contain_text("Your answers are saved")
         page.close()
     assert [row["estimate"] for row in study.estimates()] == [4, 12]
+
+
+texts = st.sampled_from(["0", "1", "2", "3", "1.0", "3+", "Yes", "yes", "<b>1</b>"])
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([0, 1, 2, 3, -1, 0.1, 1e-7]), texts, st.none() | texts),
+        min_size=2,
+        max_size=4,
+        unique_by=lambda option: option[0],
+    ),
+    st.sampled_from(["auto", "label", "code"]),
+    st.sampled_from([None, "QID1"]),
+)
+def test_every_option_picked_on_a_page_is_the_option_stored(local, options, answer_format, import_id):
+    options = [{"value": value, "label": label, "code": code} for value, label, code in options]
+    study = local.create({"id": "q", "options": options, "import_id": import_id}, link={}, answer_format=answer_format)
+    for place in range(len(options)):
+        browser, _ = visit(local, study, f"r{place}")
+        page = BeautifulSoup(browser.get(f"/s/{study.id}").text, "html.parser")
+        fields = [*page.select("[name=assignment_id]"), page.select("[type=radio]")[place]]
+        browser.post(f"/s/{study.id}", data={each["name"]: each["value"] for each in fields})
+    assert [float(row["value"]) for row in exported(study, "answers-long")] == [each["value"] for each in options]
+
+
+def test_the_links_attributes_do_not_undo_what_the_first_page_corrected(local):
+    study = local.create(scale("a"), attributes=["region"], link={"attributes": [REGION]})
+    with httpx.Client(
+        base_url=local.url, params={"workerId": "r", "region": "Abroad"}, follow_redirects=True
+    ) as browser:
+        browser.get(f"/s/{study.id}")
+        assert (
+            "How about a?" in browser.post(f"/s/{study.id}", data={"consent": "yes", "attributes.region": "North"}).text
+        )
+    assert exported(study, "answers-wide")[0]["region"] == "North"

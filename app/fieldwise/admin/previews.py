@@ -5,7 +5,7 @@ from typing import Any
 from fieldwise.errors import Invalid, NotFound
 from fieldwise.fielding import profiles
 from fieldwise.fielding.schemas import Profile
-from fieldwise.predictions import outbox, providers
+from fieldwise.predictions import personal, providers
 from fieldwise.predictions.providers import Request
 from fieldwise.predictions.usage import Usage
 from fieldwise.records import queries
@@ -30,7 +30,7 @@ def _request(store: Store, study: Study, person: Person, question: int) -> tuple
     name, route = serving.route(store.settings, study, person, question)
     model, frozen = store.settings.model(name), study.predictor.frozen.get(name)
     features = frozen.features if frozen else providers.FEATURES[model.provider]
-    return name, Request(model, outbox.prompt_for(study, person, question, route), features)
+    return name, Request(model, personal.prompt_for(study, person, question, route), features)
 
 
 def _imagined(profile: profiles.Checked) -> Person:

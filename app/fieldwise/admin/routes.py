@@ -1,11 +1,14 @@
 """Routes for creating, reading and changing studies."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fieldwise.admin import previews, service
+from fastapi import Body, Response
+
+from fieldwise.admin import erasure, previews, service
 from fieldwise.admin.status import Status, status
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
-from fieldwise.predictions import outbox
+from fieldwise.http.bodies import documented
+from fieldwise.predictions import retrying
 from fieldwise.records import removal
 from fieldwise.studies import schemas
 
@@ -34,10 +37,12 @@ def read_status(study_id: str, store: TheStore) -> Status:
     return status(store, study_id)
 
 
-@router.patch(STUDY)
-def adjust_study(study_id: str, change: schemas.Adjustable, store: TheStore, caller: Caller) -> dict[str, Any]:
-    """Change the settings named. A new model, instructions or history size starts a new predictor version."""
-    service.adjust(store, study_id, change, caller.id)
+@router.patch(STUDY, openapi_extra=documented(schemas.Adjustable, "application/merge-patch+json"))
+def adjust_study(
+    study_id: str, patch: Annotated[dict[str, Any], Body()], store: TheStore, caller: Caller
+) -> dict[str, Any]:
+    """A JSON Merge Patch. A new model, instructions or history size starts a new predictor version."""
+    service.adjust(store, study_id, patch, caller.id)
     return service.read(store, study_id)
 
 
@@ -46,6 +51,20 @@ def delete_study(study_id: str, store: TheStore) -> dict[str, str]:
     """Remove the study and all its data. This cannot be undone."""
     removal.delete(store, study_id)
     return {"status": "deleted"}
+
+
+@router.delete(STUDY + "/respondents/{respondent_id:path}")
+def erase_respondent(
+    study_id: str, respondent_id: str, store: TheStore, caller: Caller, response: Response
+) -> dict[str, str]:
+    """Remove everything about the person but what they cost, and refuse their id from now on.
+
+    202 and `erasing` mean that a long read keeps copies in SQLite's log. They go by themselves when it ends.
+    """
+    if erasure.erase(store, study_id, respondent_id, caller.id):
+        return {"status": "erased"}
+    response.status_code = 202
+    return {"status": "erasing"}
 
 
 @router.post(STUDY + "/budget")
@@ -102,4 +121,4 @@ def forecast_cost(study_id: str, store: TheStore) -> dict[str, Any]:
 
 @router.post(STUDY + "/predictions/retry")
 def retry_failed(study_id: str, store: TheStore, caller: Caller) -> dict[str, int]:
-    return {"retried": outbox.retry_failed(store, study_id, caller.id)}
+    return {"retried": retrying.retry_failed(store, study_id, caller.id)}

@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from fieldwise.db import tables
-from fieldwise.errors import Conflict, Invalid, quoted, validated
-from fieldwise.panels import service as panels
+from fieldwise.errors import UNKNOWN_FIELD, Conflict, Invalid, quoted, validated
+from fieldwise.panels import rounds
 from fieldwise.predictions import versions
 from fieldwise.records.book import Book
 from fieldwise.records.rows import Head
@@ -24,7 +24,7 @@ Edit = Callable[[Book, dict[str, Any]], None]
 
 def create(store: Store, definition: Definition, actor: str) -> dict[str, Any]:
     serving.check(store.settings, definition)
-    panels.check(store.settings, definition)
+    rounds.check(store.settings, definition)
     predictors = Predictors(versions=[versions.named_by(definition, store.settings)])
     head = vars(Head(0, definition.id, secrets.token_hex(16), time.time(), budget=to_millionths(definition.budget)))
     del head["pk"]
@@ -108,14 +108,31 @@ def set_costs(store: Store, study_id: str, costs: dict[str, float], actor: str) 
     _edit(store, study_id, edit)
 
 
-def adjust(store: Store, study_id: str, change: Adjustable, actor: str) -> None:
+def adjust(store: Store, study_id: str, patch: dict[str, Any], actor: str) -> None:
+    for name in patch.keys() - Adjustable.model_fields.keys():
+        fixed = name in Definition.model_fields
+        raise Invalid(f"{quoted(name)[1:-1]}: {'it cannot be changed by PATCH' if fixed else UNKNOWN_FIELD}")
+
     def edit(book: Book, draft: dict[str, Any]) -> None:
-        after = change.model_dump(mode="json", exclude_unset=True)
-        book.audit(actor, "settings", before={name: draft[name] for name in after}, after=after)
-        for name, value in after.items():
-            draft[name] = draft[name] | value if isinstance(value, dict) and draft[name] else value
+        book.audit(actor, "settings", before={name: draft[name] for name in patch}, after=patch)
+        patched = _merged(draft, patch)
+        draft.clear()
+        draft.update(patched)
 
     _edit(store, study_id, edit)
+
+
+def _merged(target: Any, patch: Any) -> Any:
+    """JSON Merge Patch (RFC 7396). Null removes a field, so a setting goes back to its default."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(target) if isinstance(target, dict) else {}
+    for name, value in patch.items():
+        if value is None:
+            merged.pop(name, None)
+        else:
+            merged[name] = _merged(merged.get(name), value)
+    return merged
 
 
 def add_questions(store: Store, study_id: str, new: NewQuestions, actor: str) -> None:

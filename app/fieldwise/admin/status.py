@@ -8,9 +8,12 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from fieldwise.db import tables
-from fieldwise.fielding import leases
-from fieldwise.predictions import planner
+from fieldwise.estimates import outlook
+from fieldwise.estimates.schemas import Savings
+from fieldwise.fielding import lateness, leases
+from fieldwise.predictions import planner, sharing
 from fieldwise.predictions.usage import Usage
+from fieldwise.records import purging
 from fieldwise.records.store import Store, View
 from fieldwise.records.summary import Summary
 from fieldwise.studies.schemas import State
@@ -46,7 +49,9 @@ class Status(BaseModel):
     budget: float
     spent: float
     reserved: float
+    awaited: float = Field(description="Held for leases that have run out, while such leases are often answered.")
     remaining: float
+    savings: Savings | None
     respondents: int
     uploaded: int
     excluded: int
@@ -56,6 +61,7 @@ class Status(BaseModel):
     predictor_version: int
     llm: dict[str, Any]
     refused_calls: int
+    unread_fields: list[str] = Field(description="Fields that calls have sent, and that were not read.")
     attention: list[Notice]
     units: list[UnitStatus]
 
@@ -74,15 +80,31 @@ def status_of(view: View) -> Status:
     jobs: Counter[str] = Counter()
     for question in study.items:
         jobs.update(tallies[f"jobs:{question}:{study.version}"])
+    if study.definition.panel:
+        jobs.update(sharing.counts(view))
     units = [_unit(view, number) for number in range(len(study.units))]
     usage = Usage.model_validate(head.usage)
     refused = view.connection.scalar(sa.select(sa.func.count()).where(tables.refusals.c.study == head.pk)) or 0
     pending = jobs["pending"] + planner.unplanned(view)
     flagged = ", ".join(unit.id for unit in units if unit.flagged)
     switching = len(study.predictors.active)
+    awaited = lateness.awaited(view.connection, head, study, time.time())
+    suspect = ", ".join(name for name, needs_attention in (head.unread or {}).items() if needs_attention)
     notices = {
+        "overspent": _overspend(view),
+        "late_answers": awaited
+        and f"Leases often run out and are then answered, so {_money(awaited)} is held for those that have run out. "
+        "Raise lease_seconds to cover the wait.",
+        "unread_fields": suspect
+        and f"Calls have sent fields that were not read: {suspect}. Answers go under answers.QUESTION_ID, and "
+        "declared attributes under attributes.NAME; a history counts only at first contact. Any answers among them "
+        "are kept with the refused calls.",
+        "erasing": purging.waiting_for(view.connection, head.id)
+        and "An erased person's rows are still in SQLite's log. They go when a long download or backup ends.",
         "model_held": " ".join(f"Calls to {name} are held: {each.cause}." for name, each in usage.held().items()),
-        "llm_budget": pending and usage.exhausted(view) and "The LLM budget is used up or kept for paired predictions.",
+        "llm_budget": pending
+        and _lacks_llm_budget(view, usage)
+        and "The LLM budget is used up or kept for paired predictions.",
         "backlog": pending >= BACKLOG and f"{pending:,} predictions are waiting. Estimates are valid meanwhile.",
         "failed_predictions": jobs["failed"] and f"{jobs['failed']:,} predictions failed. Their answers still count.",
         "predictor_change": switching and f"{switching} questions still use an earlier predictor version.",
@@ -99,7 +121,9 @@ def status_of(view: View) -> Status:
         budget=from_millionths(head.budget),
         spent=from_millionths(head.spent),
         reserved=from_millionths(head.reserved),
-        remaining=from_millionths(max(head.free, 0)),
+        awaited=from_millionths(awaited),
+        remaining=from_millionths(max(head.free - awaited, 0)),
+        savings=outlook.savings(view),
         respondents=tallies["people:respondent"]["n"],
         uploaded=tallies["people:upload"]["n"],
         excluded=tallies["people:excluded"]["n"],
@@ -109,9 +133,30 @@ def status_of(view: View) -> Status:
         predictor_version=study.version + 1,
         llm=usage.report(study.definition),
         refused_calls=refused,
+        unread_fields=list(head.unread or ()),
         attention=[Notice(kind=kind, detail=str(detail)) for kind, detail in notices.items() if detail],
         units=units,
     )
+
+
+def _money(amount: int) -> str:
+    return f"{from_millionths(amount):,}"
+
+
+def _overspend(view: View) -> str | None:
+    head = view.head
+    if head.spent > head.budget:
+        over = f"{_money(head.spent)} is spent, which is {_money(head.spent - head.budget)} over the budget"
+        return f"{over}. Late answers and imports are kept and charged even when nothing is left."
+    return (
+        f"If the open assignments are answered, the budget will be passed by {_money(-head.free)}."
+        if head.free < 0
+        else None
+    )
+
+
+def _lacks_llm_budget(view: View, usage: Usage) -> bool:
+    return not sharing.affordable(view, usage) if view.study.definition.panel else usage.exhausted(view)
 
 
 def _unit(view: View, number: int) -> UnitStatus:

@@ -8,8 +8,9 @@ from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 
 from fieldwise.auth import service
-from fieldwise.errors import FieldwiseError, Unauthorized
+from fieldwise.errors import FieldwiseError, Invalid, Unauthorized
 from fieldwise.http.bodies import JSON_BYTES, limited, parse_json
+from fieldwise.http.parameters import Parameters
 from fieldwise.http.replies import Problem
 from fieldwise.records.store import Store
 
@@ -33,13 +34,18 @@ def guarded(tag: str, *roles: str, limit: int = JSON_BYTES) -> APIRouter:
 
     class GuardedRoute(APIRoute):
         def get_route_handler(self) -> Handler:
-            handler = super().get_route_handler()
+            handler, parameters = super().get_route_handler(), Parameters(self)
+            takes_body = self.body_field is not None or "requestBody" in (self.openapi_extra or {})
 
             async def checked(request: Request) -> Response:
                 key = await run_in_threadpool(service.identify, request.app.state.store, bearer(request))
                 key.require(roles, request.path_params.get("study_id"))
                 request.state.key = key
-                return await with_checked_body(handler, limited(request, limit), self.body_field is not None)
+                parameters.check(request)
+                request = limited(request, limit)
+                if not takes_body and (await request.body()).strip() not in (b"", b"{}"):
+                    raise Invalid("body: this route takes none; leave it out")
+                return await with_checked_body(handler, request, self.body_field is not None)
 
             return checked
 

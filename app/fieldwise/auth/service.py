@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from fieldwise.db.tables import keys, studies
 from fieldwise.errors import Forbidden, NotFound, Unauthorized, quoted
+from fieldwise.records.book import Book
 from fieldwise.records.store import Store
 from fieldwise.values import timestamp
 
@@ -51,13 +52,24 @@ def identify(store: Store, secret: str) -> Key:
     return settings_key(store, secret) or stored_key(store, keys.c.digest == digest(secret))[0]
 
 
-def stored_key(store: Store, condition: sa.ColumnElement[bool]) -> tuple[Key, str]:
+def identify_even_if_revoked(store: Store, secret: str, study_id: str) -> Key:
+    """For field calls, whose batch refuses a revoked key of the study, and lists the call."""
+    return stored_key(store, keys.c.digest == digest(secret), revoked_in=study_id)[0]
+
+
+def key_ids(book: Book) -> set[str]:
+    return set(book.connection.scalars(sa.select(keys.c.id).where(keys.c.study == book.head.pk)))
+
+
+def stored_key(store: Store, condition: sa.ColumnElement[bool], revoked_in: str | None = None) -> tuple[Key, str]:
     """A key that is still valid, and its digest."""
-    query = sa.select(keys.c.id, keys.c.role, studies.c.id, keys.c.digest).outerjoin(studies)
+    query = sa.select(keys.c.id, keys.c.role, studies.c.id, keys.c.digest, keys.c.revoked_at).outerjoin(studies)
     with store.database.read() as connection:
-        row = connection.execute(query.where(condition, keys.c.revoked_at.is_(None))).first()
+        row = connection.execute(query.where(condition)).first()
+    if row is None or (row.revoked_at and (revoked_in is None or row[2] != revoked_in)):
+        raise Unauthorized(BAD_KEY)
     # A key in the settings replaces the generated one.
-    if row is None or (row.role == "admin" and store.settings.admin_key):
+    if row.role == "admin" and store.settings.admin_key:
         raise Unauthorized(BAD_KEY)
     return Key(*row[:3]), row.digest
 

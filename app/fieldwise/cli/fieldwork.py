@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from fieldwise.cli import output
-from fieldwise.cli.arguments import AsJson, File, StudyId, amounts, connect
+from fieldwise.cli.arguments import AsJson, Encoding, File, IdPrefix, Minus99, StudyId, amounts, connect
 from fieldwise.cli.output import say
 from fieldwise.client import Json
 from fieldwise.errors import Invalid
@@ -17,20 +17,24 @@ app = typer.Typer()
 command = partial(app.command, rich_help_panel="Run a study")
 
 
-def _questionnaire(file: Path) -> Json:
+By = Annotated[list[str] | None, typer.Option(help="An attribute.")]  # a list, so that a second is refused, not dropped
+Where = Annotated[list[str] | None, typer.Option(help="ATTRIBUTE:VALUE; repeat it.")]
+
+
+def _questionnaire(file: Path, encoding: str | None) -> Json:
     from fieldwise.files.formats import read_questionnaire
 
-    found = read_questionnaire(file.read_bytes(), file.name)
+    found = read_questionnaire(file.read_bytes(), file.name, encoding)
     for remark in found.remarks():
         say(remark, stderr=True)
     return {"questions": found.questions}
 
 
-def _definition(file: Path) -> Json:
+def _definition(file: Path, encoding: str | None) -> Json:
     """A definition as it is, or else the questions of a questionnaire."""
-    from fieldwise.files.formats import own_definition
+    from fieldwise.files import formats, tables
 
-    return own_definition(file.read_bytes(), file.name) or _questionnaire(file)
+    return formats.own_definition(tables.File(file.read_bytes(), file.name, encoding)) or _questionnaire(file, encoding)
 
 
 def _settings(pairs: list[str] | None) -> Json:
@@ -51,9 +55,9 @@ def _settings(pairs: list[str] | None) -> Json:
 
 
 @command()
-def questions(file: File) -> None:
+def questions(file: File, encoding: Encoding = None) -> None:
     """Print the questions of a QSF, SurveyJS, CSV or xlsx file as a definition to edit. Needs no service."""
-    output.print_json(_questionnaire(file))
+    output.print_json(_questionnaire(file, encoding))
 
 
 @command()
@@ -64,6 +68,7 @@ def create(
     attribute: Annotated[list[str] | None, typer.Option(help="Declare an attribute; repeat it.")] = None,
     hosted: Annotated[bool, typer.Option("--hosted", help="Turn on the study's public link.")] = False,
     setting: Annotated[list[str] | None, typer.Option("--set", help="NAME=VALUE, for any other field.")] = None,
+    encoding: Encoding = None,
 ) -> None:
     """Create a study from a file."""
     given = {
@@ -71,7 +76,7 @@ def create(
         for name, value in (("id", study_id), ("budget", budget), ("attributes", attribute))
         if value is not None
     }
-    definition: Json = _definition(file) | given | _settings(setting)
+    definition: Json = _definition(file, encoding) | given | _settings(setting)
     if hosted:
         definition.setdefault("link", {})
     study = connect().create_study(definition)
@@ -100,6 +105,10 @@ def status(study: StudyId, as_json: AsJson = False) -> None:
     if found["llm"]["model"]:
         predictions = ", ".join(f"{found[f'predictions_{state}']} {state}" for state in ("done", "pending", "failed"))
         say(f"Predictions: {predictions}; {found['llm']['calls']} calls, costing {found['llm']['money']:.2f}.")
+    if (savings := found["savings"]) and savings["adapting"] is not None:
+        say("Budget saved: about {adapting:,.2f} by adapting, and {predictions:,.2f} by predictions.".format(**savings))
+    if found["unread_fields"]:
+        say(f"Fields sent and not read: {', '.join(found['unread_fields'])}")
     for notice in found["attention"]:
         say(f"Attention: {notice['detail']}")
     return None
@@ -114,8 +123,8 @@ def estimates(
     study: StudyId,
     estimator: str = "stable",
     confidence: float = 0.95,
-    by: str | None = None,
-    where: Annotated[list[str] | None, typer.Option(help="ATTRIBUTE:VALUE; repeat it.")] = None,
+    by: By = None,
+    where: Where = None,
     shares: Annotated[bool, typer.Option("--shares", help="The share choosing each option.")] = False,
     top: Annotated[int | None, typer.Option(help="The share choosing one of this many highest values.")] = None,
     weights: Literal["raked", "given"] | None = None,
@@ -178,9 +187,13 @@ def adjust(study: StudyId, pairs: Annotated[list[str], typer.Argument(metavar="N
 
 
 @command()
-def add_questions(study: StudyId, file: File) -> None:
-    """Add a file's questions to a study."""
-    _summarise(connect().study(study).post("/questions", questions=_definition(file)["questions"]))
+def add_questions(study: StudyId, file: File, encoding: Encoding = None) -> None:
+    """Add a file's questions, and its modules, to a study."""
+    fields = _definition(file, encoding)
+    new = {name: fields.pop(name) for name in ("questions", "modules") if name in fields}
+    _summarise(connect().study(study).post("/questions", **new))
+    if fields:
+        say(f"Not read from the file: {', '.join(fields)}")
 
 
 @command()
@@ -235,13 +248,18 @@ def load(
     kind: Literal["answers", "pool", "predictions"],
     file: File,
     id_column: str | None = None,
-    answer_format: Literal["value", "label"] | None = None,
+    id_prefix: IdPrefix = None,
+    answer_format: Literal["value", "code", "label"] | None = None,
+    encoding: Encoding = None,
+    minus_99: Minus99 = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let a repeated file undo later corrections.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and store nothing.")] = False,
 ) -> None:
     """Load answers, a pool or supplied predictions from CSV or xlsx."""
     route = "/responses/import" if kind == "answers" else f"/{kind}"
+    reading = {"id_column": id_column, "id_prefix": id_prefix, "answer_format": answer_format, "encoding": encoding}
     report = (
-        connect().study(study).upload(route, file, id_column=id_column, answer_format=answer_format, dry_run=dry_run)
+        connect().study(study).upload(route, file, **reading, minus_99=minus_99, overwrite=overwrite, dry_run=dry_run)
     )
     counts = ", ".join(f"{count} {name}" for name, count in report["counts"].items()) or "nothing"
     say(f"{'Dry run, with nothing stored. ' * dry_run}{report['people']} people; {kind}: {counts}.")
@@ -251,6 +269,8 @@ def load(
         say(f"{len(report['left_out'])} rows were left out in all.")
     if report["ignored_columns"]:
         say(f"Columns not read: {', '.join(report['ignored_columns'])}")
+    for note in report["notes"]:
+        say(note)
 
 
 @command()
@@ -258,10 +278,16 @@ def export(
     study: StudyId,
     name: Annotated[str, typer.Argument(help="Such as answers-wide.xlsx, estimates.csv or dataset.zip.")],
     out: Annotated[Path | None, typer.Option(help="By default, STUDY-NAME in this folder.")] = None,
+    by: By = None,
+    where: Where = None,
+    weights: Literal["raked", "given"] | None = None,
 ) -> None:
-    """Download answers-wide, answers-long, predictions, assignments, estimates or codebook, as .csv, .xlsx or .sav."""
+    """Download answers-wide, answers-long, predictions, assignments, estimates or codebook, as .csv, .xlsx or .sav.
+
+    --by, --where and --weights are for the estimates.
+    """
     out = out or Path(f"{study}-{name}")
-    connect().study(study).export(name, out)
+    connect().study(study).export(name, out, by=by, where=where, weights=weights)
     say(f"Wrote {out}")
 
 
@@ -279,9 +305,11 @@ def exclude(
     """Leave respondents out of the estimates."""
     found, people = connect().study(study), list(ids or ())
     if file:
+        from fieldwise.files import tables
         from fieldwise.files.people import with_ids
 
-        table, column = with_ids(file.read_bytes(), file.name, None)
+        table, column = with_ids(tables.File(file.read_bytes(), file.name), None)
+        table.require_whole_ids(column)
         people += [cells[column] for _, cells in table.rows if cells[column]]
     if undo:
         for person in people:
@@ -298,8 +326,12 @@ def exclude(
 def erase(study: StudyId, respondent: str, yes: Yes = False) -> None:
     """Erase a person for good."""
     if yes or typer.confirm(f"Erase {respondent} from {study} for good?", abort=True):
-        connect().study(study).erase(respondent)
-        say("Erased.")
+        whole = connect().study(study).erase(respondent) == "erased"
+        say(
+            "Erased."
+            if whole
+            else "Removed. Copies in SQLite's log go by themselves when a long read ends; see status."
+        )
 
 
 @command()
@@ -307,6 +339,8 @@ def refusals(study: StudyId) -> None:
     """Show the latest field calls that were refused."""
     for each in connect().study(study).get("/refusals")["refusals"]:
         say(f"{each['at']}  {each['route']}  {each['call']['respondent_id']}  {each['detail']}")
+        for name, value in each["call"].get("unread", {}).items():
+            say(f"    {name} = {value}")
 
 
 @command()

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from fieldwise.cli import output
-from fieldwise.cli.arguments import AsJson, File, Seed, StudyId, connect
+from fieldwise.cli.arguments import AsJson, Encoding, File, IdPrefix, Minus99, Seed, StudyId, connect
 from fieldwise.cli.output import say
 from fieldwise.errors import Invalid
 
@@ -14,9 +14,19 @@ app = typer.Typer(help="Choose whom to ask what, and infer the rest.", no_args_i
 
 
 @app.command()
-def train(study: StudyId, file: File, id_column: str | None = None) -> None:
+def train(
+    study: StudyId,
+    file: File,
+    id_column: str | None = None,
+    id_prefix: IdPrefix = None,
+    answer_format: Literal["value", "code", "label"] | None = None,
+    encoding: Encoding = None,
+    minus_99: Minus99 = None,
+) -> None:
     """Give a panel a table of earlier respondents' attributes and answers to learn from."""
-    connect().study(study).upload("/panel/training", file, id_column=id_column)
+    reading = {"id_column": id_column, "id_prefix": id_prefix, "answer_format": answer_format, "encoding": encoding}
+    for note in connect().study(study).upload("/panel/training", file, **reading, minus_99=minus_99)["notes"]:
+        say(note)
     say(f"Training has begun; `fieldwise panel status {study}` says when it is ready.")
 
 
@@ -47,6 +57,10 @@ def close_round(study: StudyId) -> None:
             (f"{t['question_id']}: {o['label']}", o["probability"]) for t in shares["targets"] for o in t["options"]
         )
         output.table(("target", "share"), rows, shares["note"])
+    else:
+        say(
+            f"Its shares will be stored once the model has answered; `fieldwise status {study}` says what it waits for."
+        )
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -11,6 +11,9 @@ from fieldwise.cli import output
 from fieldwise.cli.arguments import AsJson, Seed, amounts
 from fieldwise.cli.output import say
 from fieldwise.errors import Invalid
+
+if TYPE_CHECKING:
+    from fieldwise.simulation.measures import Outcome
 
 app = typer.Typer()
 PANEL = "Plan and evaluate"
@@ -78,6 +81,7 @@ def simulate(
         1000 if adaptive_pool and pool is None else pool, adaptive_pool, missing, open_at_once, prediction_delay
     )
     results: list[dict[str, Any]] = []
+    scored: dict[tuple[float, str, str], measures.Outcome] = {}
     with output.progress() as bars:
         task = bars.add_task("Simulating", total=reps * len(budget) * len(policies))
         for spend, name in product(sorted(set(budget)), policies):
@@ -86,6 +90,7 @@ def simulate(
                 scenario.source, scenario.design, plan, estimators, reps, seed, lambda n: bars.advance(task, n)
             )
             for used, outcome in outcomes.items():
+                scored[spend, name, used] = outcome
                 pools = {} if conditions.pool is None else {"mean_pool": float(outcome.pool.mean())}
                 results.append(
                     {"budget": spend, "policy": name, "estimator": used, "reps": reps, **outcome.summary(), **pools}
@@ -95,7 +100,10 @@ def simulate(
     if as_json:
         output.print_json(results[0] if len(results) == 1 else {"results": results})
     else:
-        _report(results, scenario.note)
+        _report(results)
+        _compare(scored)
+        if scenario.note:
+            say(scenario.note)
 
 
 def _plot(path: Path, results: list[dict[str, Any]]) -> None:
@@ -111,7 +119,7 @@ def _plot(path: Path, results: list[dict[str, Any]]) -> None:
     plots.save(path, *panels)
 
 
-def _report(results: list[dict[str, Any]], note: str) -> None:
+def _report(results: list[dict[str, Any]]) -> None:
     def figure(each: dict[str, Any], name: str, scale: int = 1, digits: int = 1) -> str:
         return f"{each[name] * scale:.{digits}f} ±{each[name + '_se'] * scale:.{digits}f}"
 
@@ -132,17 +140,20 @@ def _report(results: list[dict[str, Any]], note: str) -> None:
         ),
     )
     say("\n± is one Monte Carlo standard error. Margin is the intervals' mean half-width, as a share of the range.")
-    error = {(each["budget"], each["policy"], each["estimator"]): each["actual_error"] for each in results}
-    for (budget, policy, estimator), ours in error.items():
-        for other, words in (
-            (("uniform", estimator), "uniform allocation"),
-            (("ucb", "human"), "ucb without predictions"),
-        ):
-            if (policy, estimator) == ("ucb", "stable") and (theirs := error.get((budget, *other))):
-                needed = budget * theirs / ours  # error falls as 1 / budget
-                say(f"To match ucb at {budget:g}, {words} would need about {needed:,.0f} ({needed - budget:+,.0f}).")
-    if note:
-        say(note)
+
+
+def _compare(scored: dict[tuple[float, str, str], "Outcome"]) -> None:
+    rivals = {("uniform", "stable"): "uniform allocation", ("ucb", "human"): "ucb without predictions"}
+    for (budget, policy, estimator), theirs in scored.items():
+        if (ours := scored.get((budget, "ucb", "stable"))) and (words := rivals.get((policy, estimator))):
+            times, error = theirs.error_ratio(ours)  # error falls as 1 / budget
+            more = f"{budget * (times - 1):+,.0f} ±{budget * error:,.0f}"
+            if abs(times - 1) > 2 * error:
+                say(f"To match ucb at {budget:g}, {words} would need about {budget * times:,.0f} ({more}).")
+            else:
+                say(
+                    f"At {budget:g}, {words} cannot be told from ucb: the budget to match it is {more}, which is noise."
+                )
 
 
 @app.command(rich_help_panel=PANEL)

@@ -12,6 +12,7 @@ from fieldwise.errors import Invalid, Unavailable
 from fieldwise.logs import log
 
 WAIT_SECONDS = 10  # for a lock or a connection, before giving up with a 503
+CHECKPOINT_WAIT_MS = 20
 
 
 def to_json(value: Any) -> str:
@@ -46,11 +47,18 @@ class Database:
         with _reporting_outages(), self._one_writer, self.writer.begin() as connection:
             yield connection
 
-    def purge_log(self) -> None:
-        """Empty SQLite's write-ahead log, which would otherwise keep deleted rows until they are overwritten."""
-        if self.sqlite:
-            with self._one_writer, self.writer.connect() as connection:
-                connection.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    def empty_log(self) -> bool:
+        """Empty SQLite's write-ahead log. False if a read is in the way, since writers wait while this does."""
+        if not self.sqlite:
+            return True
+        with _reporting_outages(), self._one_writer, self.writer.connect() as connection:
+            cursor = connection.connection.cursor()
+            cursor.execute(f"PRAGMA busy_timeout = {CHECKPOINT_WAIT_MS}")
+            try:
+                cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                return not cursor.fetchall()[0][0]
+            finally:
+                cursor.execute(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")
 
     def close(self) -> None:
         self.reader.dispose()

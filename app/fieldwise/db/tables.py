@@ -56,6 +56,8 @@ studies = sa.Table(
     Column("next_expiry", Double),
     _required("usage", Json),
     Column("targets", Json),
+    Column("lateness", Json),
+    Column("unread", Json),  # the names of fields that calls have sent in vain
     sqlite_autoincrement=True,
 )
 
@@ -100,6 +102,8 @@ people = _keyed(
     Column("last_post", Text),
     _required("created_at", Double),
     _required("tick", BigInteger),
+    Column("later_attributes", Json),
+    Column("receipts", Json),
     # Without `study`, here and for `request`: given both, a planner with stale statistics scans the primary key.
     sa.Index(None, "rank", unique=True),
 )
@@ -119,7 +123,9 @@ assignments = _keyed(
     Column("closed_at", Double),
     _required("late", Boolean),
     _required("refunded", Boolean),
+    Column("stopped", Json),  # those of the questions that had no weight, and were left out
     _partial("ix_assignments_open", "state = 'open'", "study", "expires_at"),
+    _partial("ix_assignments_expired", "state = 'expired'", "study", "expires_at"),
 )
 
 answers = _keyed(
@@ -150,6 +156,21 @@ predictions = _keyed(
     _partial("ix_predictions_request", "request IS NOT NULL", "request"),
 )
 
+# Predictions that belong to no one person: a panel's members share one if they have given the same answers.
+prompts = _keyed(
+    "prompts",
+    {"digest": Text},
+    _required("question", Integer),
+    _required("text", Json),
+    _required("state", Text),
+    _required("queue", Text),
+    _required("due", Double),
+    _required("attempts", Integer),
+    Column("distribution", Json),
+    Column("outcome", Text),
+    _partial("ix_prompts_pending", "state = 'pending'", "study", "due"),
+)
+
 tallies = _keyed("tallies", {"name": Text}, _required("sums", Json), _required("tick", BigInteger))
 
 ledger = _log(
@@ -158,6 +179,7 @@ ledger = _log(
     _required("unit", Integer),
     _required("kind", Text),
     _required("amount", BigInteger),
+    sa.Index(None, "study", "person"),
 )
 audit = _log("audit", _required("actor", Text), _required("action", Text), _required("detail", Json))
 refusals = _log(
@@ -195,5 +217,8 @@ rounds = _keyed(
     Column("closed_at", Double),
     Column("shares", Json),  # the targets' predicted shares when it closed
 )
+
+# Deletions whose rows may still be in SQLite's log.
+purges = sa.Table("purges", metadata, Column("id", Text, primary_key=True), Column("study_id", Text))
 
 BY_STUDY = [table for table in metadata.sorted_tables if "study" in table.c]

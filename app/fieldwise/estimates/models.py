@@ -5,23 +5,27 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import special
 
+from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, quoted
+from fieldwise.estimates.disclosure import TOO_FEW, too_few
 from fieldwise.estimates.people import People
 from fieldwise.estimates.rows import Item, items_of
 from fieldwise.estimates.schemas import Coefficient, Conjoints, Interval, Model, ModelRequest, RegressionRequest
 from fieldwise.records import snapshot
 from fieldwise.records.store import Store
 from fieldwise.stats import models
-from fieldwise.stats.arrays import Array
+from fieldwise.stats.arrays import Array, ratio
 from fieldwise.studies.questions import Question
 from fieldwise.values import as_number
 
+RARE = "(too few)"
 MOST_TERMS = 100
 MOST_CELLS = 20_000_000  # rows × terms
 
 DETAILS = {
     "no_answers": "Nobody has answered yet.",
     "too_few_answers": "There are too few answers for this many terms.",
+    TOO_FEW: "It would show what a few people answered.",
     "no_variation": "The answers leave nothing unexplained, so no interval can be given.",
     "singular": "These terms do not vary, or cannot be told apart: {}.",
     "separated": "These terms predict some answers perfectly, so they have no finite estimate: {}.",
@@ -34,12 +38,13 @@ class Terms:
     names: list[str]
     reference: dict[str, str] = field(default_factory=dict)
     scale: tuple[float, float] = (0, 1)
+    withheld: set[int] = field(default_factory=set)  # terms that rest on too few people; with the intercept, all are
 
 
-def regression(store: Store, study_id: str, request: RegressionRequest) -> Model:
+def regression(store: Store, study_id: str, request: RegressionRequest, viewer: Key | None) -> Model:
     with snapshot.reading(store, study_id, request.kind == "logistic" or bool(request.option)) as (view, rows):
         number = view.study.question_number(request.question, "question")
-        people, item = People(view, rows, request), outcome(number, view.study.questions[number], request)
+        people, item = People(view, rows, request, viewer), outcome(number, view.study.questions[number], request)
         return _report(request.question, regression_terms(people, item, request), people, request)
 
 
@@ -57,7 +62,7 @@ def outcome(number: int, question: Question, request: RegressionRequest) -> Item
 def regression_terms(people: People, item: Item, request: RegressionRequest) -> Terms:
     """People who lack an attribute, or have a level that nobody who answered has, are left out on every side."""
     keep = people.matching(request.where)
-    attributes = {name: people.attribute(name, "on") for name in request.on}
+    attributes = {name: people.attributes.named(name, "on") for name in request.on}
     for attribute in attributes.values():
         keep &= attribute.codes >= 0
     rows = people.cases(item, keep - 1, keep)
@@ -65,32 +70,42 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
     answerers = np.zeros(len(keep), bool)
     answerers[rows.person[answered]] = True
     names, columns, reference = ["intercept"], [np.ones(len(rows.y))], dict[str, str]()
+    withheld: set[int] = set()
     for name, attribute in attributes.items():
+        holders = people.attributes.holders(name, answerers, "on")
         numbers = np.array([as_number(level) for level in attribute.levels], float)[attribute.codes[rows.person]]
         numbers[np.abs(numbers) > 1e15] = np.nan
         if name not in request.categorical and not np.isnan(numbers[answered]).any():
+            # The slope of a number that nearly everyone shares gives away the answers of the rest.
+            if 0 < holders.sum() - holders.max(initial=0) < people.least:
+                withheld.add(0)
             names, columns, usable = [*names, name], [*columns, np.nan_to_num(numbers)], usable & ~np.isnan(numbers)
             continue
-        levels, place = people.groups(name, answerers, "on")
+        found, place = people.attributes.groups(name, answerers, "on", least=1)
+        rare = {level for level in found if level and holders[attribute.levels[level]] < people.least}
+        levels = sorted(filter(None, found), key=rare.__contains__)
+        if rare and levels[0] in rare:
+            withheld.add(0)
         if len(names) + len(levels) - 1 > MOST_TERMS or (len(names) + len(levels)) * len(rows.y) > MOST_CELLS:
             raise Invalid(f"on: {quoted(name)} gives the model too many terms; use attributes with fewer values")
         codes = attribute.codes[rows.person]
         usable &= np.isin(codes, attribute.codes[place >= 0])
-        names += [f"{name}:{level}" for level in levels[1:]]
+        withheld |= {len(names) + offset for offset, level in enumerate(levels[1:]) if level in rare}
+        names += [f"{name}:{RARE if level in rare else level}" for level in levels[1:]]
         columns += [codes == attribute.levels[level] for level in levels[1:]]
-        reference |= {name: levels[0]} if levels else {}
+        reference |= {name: levels[0]} if levels and levels[0] not in rare else {}
     x = np.column_stack(columns)[usable][:, None, :]
     person, weight, asked, y, f = (each[usable] for each in (rows.person, rows.weight, rows.asked, rows.y, rows.f))
     offered, block = np.ones((len(x), 1), bool), np.zeros(len(x), int)
     data = models.Data(
         request.kind, x, offered, np.arange(len(x)), person, block, weight, asked, y[:, None], f[:, None]
     )
-    return Terms(data, names, reference, item.scale)
+    return Terms(data, names, reference, item.scale, withheld)
 
 
-def conjoints(store: Store, study_id: str, request: ModelRequest) -> Conjoints:
+def conjoints(store: Store, study_id: str, request: ModelRequest, viewer: Key | None) -> Conjoints:
     with snapshot.reading(store, study_id) as (view, rows):
-        people = People(view, rows, request)
+        people = People(view, rows, request, viewer)
         keep = people.matching(request.where)
         return Conjoints(
             conjoints=[
@@ -130,6 +145,11 @@ def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> M
         n_paired=int((answered & predicted).sum()),
         n_pool=int((predicted & ~data.asked).sum()),
     )
+    weights = np.bincount(data.person[answered], data.weight[answered])
+    effective_base = ratio(weights.sum() ** 2, (weights**2).sum()).item()
+    if 0 in terms.withheld or too_few(int(np.count_nonzero(weights)), people.least, effective_base):
+        model.reason, model.detail = TOO_FEW, DETAILS[TOO_FEW]
+        return model
     explained, chosen = people.calibration.explained if people.calibration else None, request.estimator
     lam = request.lam if request.lam is not None else 1.0 if chosen == "ppi" else 0.0 if chosen == "human" else chosen
     try:
@@ -140,8 +160,15 @@ def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> M
             DETAILS[unfit.reason].format(", ".join(terms.names[t] for t in unfit.terms)),
         )
         return model
-    model.lam, model.covariance = fits[0].lam, fits[0].covariance.tolist()
+    model.lam = fits[0].lam
+    model.covariance = [
+        [None if terms.withheld & {one, other} else value for other, value in enumerate(row)]
+        for one, row in enumerate(fits[0].covariance.tolist())
+    ]
     for place, term in enumerate(terms.names):
+        if place in terms.withheld:
+            model.coefficients.append(Coefficient(term=term, human=Interval(), reason=TOO_FEW))
+            continue
         ours, human = (_interval(fit, place, request.confidence) for fit in fits)
         model.coefficients.append(Coefficient(term=term, human=human, **ours.model_dump()))
     return model

@@ -8,14 +8,15 @@ import sqlalchemy as sa
 
 from fieldwise.db.tables import progress, studies
 from fieldwise.errors import Invalid
-from fieldwise.estimates.schemas import Forecast, UnitForecast
+from fieldwise.estimates.schemas import Forecast, Savings, UnitForecast
 from fieldwise.records.store import Store, View
 from fieldwise.records.summary import Summary
 from fieldwise.stats import outlook
+from fieldwise.stats.arrays import ratio
 from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import estimate
 from fieldwise.stats.moments import Moments
-from fieldwise.values import from_millionths
+from fieldwise.values import MILLIONTHS, from_millionths
 
 STEP = 25  # a point of progress each time that the spend has grown by one part in this many
 SLOW_SECONDS = 60  # a slow field gets a point this often, as long as something was spent
@@ -85,14 +86,21 @@ def record(store: Store, study_id: str) -> None:
         book.log(progress, **vars(point))
 
 
-def saved_answers(view: View) -> tuple[float, float] | None:
-    """By adapting, and by the predictions. None while it is too early to tell."""
+def savings(view: View) -> Savings | None:
+    """None while it is too early to tell."""
     found = _answered(view)
     if not found or found[0].answers.n[found[1].weight > 0].mean() < LEAST_FOR_SAVINGS:
         return None
-    answers = sum(view.tallies[f"answers:{number}"]["y.n"] for number in view.study.items)
-    adapting, predicting = outlook.savings(*found)
-    return float(adapting * answers), float(predicting * answers)
+    moments, design = found
+    spent = np.array([view.tallies[f"unit:{unit}"]["spent"] for unit in range(len(design.cost))]) / MILLIONTHS
+    # What a usable answer has cost, which allows for skips and for changes of price.
+    prices = ratio(spent, outlook.answers_by_unit(moments, design))
+    adapting, predicting = (
+        float(share * spent[prices > 0].sum()) for share in outlook.savings(moments, replace(design, cost=prices))
+    )
+    return Savings(
+        adapting=None if view.study.definition.target else round(adapting, 6), predictions=round(predicting, 6)
+    )
 
 
 def forecast(view: View, margin: float | None) -> Forecast:

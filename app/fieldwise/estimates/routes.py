@@ -4,37 +4,39 @@ from typing import Annotated
 
 from fastapi import Query
 
-from fieldwise.auth.access import STUDY, TheStore, guarded
+from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
 from fieldwise.estimates import models, outlook, schemas, service
 
 router = guarded("estimates", "analyst")
 
 
 @router.get(STUDY + "/estimates")
-def read_estimates(study_id: str, request: Annotated[schemas.Request, Query()], store: TheStore) -> schemas.Estimates:
-    return service.estimates(store, study_id, request)
+def read_estimates(
+    study_id: str, request: Annotated[schemas.Request, Query()], store: TheStore, caller: Caller
+) -> schemas.Estimates:
+    return service.estimates(store, study_id, request, caller)
 
 
 @router.get(STUDY + "/differences")
 def read_differences(
-    study_id: str, request: Annotated[schemas.DifferenceRequest, Query()], store: TheStore
+    study_id: str, request: Annotated[schemas.DifferenceRequest, Query()], store: TheStore, caller: Caller
 ) -> schemas.Differences:
     """Between two groups (`where`, `versus`) or two questions (`question`, `versus_question`)."""
-    return service.differences(store, study_id, request)
+    return service.differences(store, study_id, request, caller)
 
 
 @router.get(STUDY + "/regression")
 def read_regression(
-    study_id: str, request: Annotated[schemas.RegressionRequest, Query()], store: TheStore
+    study_id: str, request: Annotated[schemas.RegressionRequest, Query()], store: TheStore, caller: Caller
 ) -> schemas.Model:
-    return models.regression(store, study_id, request)
+    return models.regression(store, study_id, request, caller)
 
 
 @router.get(STUDY + "/conjoint")
 def read_partworths(
-    study_id: str, request: Annotated[schemas.ModelRequest, Query()], store: TheStore
+    study_id: str, request: Annotated[schemas.ModelRequest, Query()], store: TheStore, caller: Caller
 ) -> schemas.Conjoints:
-    return models.conjoints(store, study_id, request)
+    return models.conjoints(store, study_id, request, caller)
 
 
 @router.get(STUDY + "/forecast")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fieldwise.errors import Invalid
+from fieldwise.estimates.disclosure import TOO_FEW, too_few
 from fieldwise.estimates.schemas import MeansRequest, Row
 from fieldwise.stats.arrays import Array
 from fieldwise.stats.design import Design
@@ -48,13 +49,14 @@ def items_of(number: int, question: Question, shares: bool = False) -> list[Item
 
 
 def items_for(study: Study, request: MeansRequest) -> list[Item]:
-    """For every question, since each borrows strength from the rest. A box applies where it leaves an option out."""
+    """For every question, since each borrows strength from the rest. A box always leaves an option out."""
     if sum(map(bool, (request.shares, request.top, request.bottom))) > 1:
         raise Invalid("shares: ask for one of shares, top and bottom at a time")
-    items, size = [], request.top or request.bottom or 0
+    items = []
     for number in study.items:
         question = study.questions[number]
-        if 0 < size < len(question.scored) and not question.nominal:
+        size = min(request.top or request.bottom or 0, len(question.scored) - 1)
+        if size > 0 and not question.nominal:
             ordered = sorted(question.scored, key=lambda option: option.value)
             box = ordered[-size:] if request.top else ordered[:size]
             items.append(Item(number, question, " or ".join(o.shown for o in box), tuple(o.value for o in box), True))
@@ -74,10 +76,11 @@ def rows_of(
     counts: Array,
     result: Estimate,
     human: Estimate,
+    least: float,
     group: str | None = None,
     base: Array | None = None,
 ) -> list[Row]:
-    """`counts` has the answers, the pairs and the pool, for each item."""
+    """`counts` has the answers, the pairs and the pool, for each item. Under `least` answers give no figures."""
     rows = []
     for place, item in enumerate(items):
         n, n_paired, n_pool = map(int, counts[:, place])
@@ -85,6 +88,9 @@ def rows_of(
         rows.append(row)
         if not row.n:
             row.reason = "no_answers"
+            continue
+        if too_few(n, least, None if base is None else base[place]):
+            row.reason = TOO_FEW
             continue
         low, span = item.scale
         row.estimate, row.ci_low, row.ci_high, row.human_mean, row.human_ci_low, row.human_ci_high = (

@@ -1,8 +1,8 @@
 """What analysts ask for, and what they get."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from fieldwise.stats.estimators import Estimator
 from fieldwise.values import Name, Schema, Text
@@ -42,6 +42,12 @@ class ModelRequest(Selection):
     estimator: Annotated[Literal["stable", "ppi++", "ppi", "human"], Pluses] = "stable"
     lam: float | None = Field(None, ge=0, le=1, alias="lambda", description="Fixes λ.")
 
+    @model_validator(mode="after")
+    def _check_lambda(self) -> Self:
+        if self.lam is not None and self.estimator in ("ppi", "human"):
+            raise ValueError("the estimators ppi and human have their own lambda; leave out one or the other")
+        return self
+
 
 class RegressionRequest(ModelRequest):
     question: Name
@@ -49,6 +55,12 @@ class RegressionRequest(ModelRequest):
     on: list[Name] = Field([], max_length=20, description="Attributes.")
     categorical: list[Name] = Field([], max_length=20, description="Those whose numbers are only codes.")
     option: Values = Field([])
+
+    @model_validator(mode="after")
+    def _check_categorical(self) -> Self:
+        if not set(self.categorical) <= set(self.on):
+            raise ValueError("categorical must name attributes that are in `on`")
+        return self
 
 
 class Interval(BaseModel):
@@ -110,6 +122,7 @@ class Differences(Reply):
 class Coefficient(Interval):
     term: str
     human: Interval
+    reason: str | None = None
 
 
 class Model(Reply):
@@ -121,7 +134,7 @@ class Model(Reply):
     lam: float | None = Field(None, serialization_alias="lambda")
     reference: dict[str, str] = Field({}, description="Each categorical attribute's level that has no term.")
     coefficients: list[Coefficient] = []
-    covariance: list[list[float]] | None = None
+    covariance: list[list[float | None]] | None = None
     reason: str | None = None
     detail: str | None = None
 
@@ -141,3 +154,10 @@ class Forecast(BaseModel):
     budget_needed: float = Field(description="Beyond what is spent.")
     shortfall: float = Field(description="Beyond the present budget.")
     units: list[UnitForecast]
+
+
+class Savings(BaseModel):
+    """The further money needed for the same total error. Below 0, the other way would have done better."""
+
+    adapting: float | None = Field(description="With equal numbers of answers. Null in a study with a `target`.")
+    predictions: float = Field(description="With human answers alone, before what the predictions cost.")

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, TooLarge, quoted
+from fieldwise.estimates.disclosure import TOO_FEW, min_base, too_few
 from fieldwise.estimates.people import People
 from fieldwise.estimates.rows import Item, design_of, items_for, rows_of
 from fieldwise.estimates.schemas import (
@@ -28,18 +30,23 @@ from fieldwise.studies.study import Study
 MOST_ROWS = 100_000
 
 
-def estimates(store: Store, study_id: str, request: Request) -> Estimates:
+def estimates(store: Store, study_id: str, request: Request, viewer: Key | None) -> Estimates:
     reply = Estimates(estimates=[], **request.model_dump(include={"estimator", "confidence", "anytime"}))
     boxed = _wants_shares(request)
     if boxed or request.where or request.by or request.weights or request.margin or request.trim:
         with snapshot.reading(store, study_id, boxed) as (view, rows):
-            people = People(view, rows, request)
+            people = People(view, rows, request, viewer)
             keep = people.matching(request.where)
-            names, group = people.groups(request.by, keep) if request.by else ([None], keep - 1)
-            reply.estimates, reply.weighting = _Table(people, request, list(names), group).rows(), people.weighting
+            names, group = (
+                people.attributes.groups(request.by, keep, "by", people.least) if request.by else ([None], keep - 1)
+            )
+            reply.estimates, reply.weighting = (
+                _Table(people, request, list(names), group).rows(bool(request.by)),
+                people.weighting,
+            )
     else:
         with store.read(study_id) as view:
-            reply.estimates = from_tallies(view, request)
+            reply.estimates = from_tallies(view, request, viewer)
     wanted = _wanted(view.study, request)
     reply.estimates = [row for row in reply.estimates if row.question_id in wanted]
     return reply
@@ -54,7 +61,7 @@ def _wanted(study: Study, request: MeansRequest) -> set[str]:
     return {study.questions[number].id for number in numbers}
 
 
-def from_tallies(view: View, request: Request) -> list[Row]:
+def from_tallies(view: View, request: Request, viewer: Key | None) -> list[Row]:
     """These never scan the answers."""
     study = view.study
     moments, _ = Summary(study, view.tallies).moments()
@@ -63,7 +70,7 @@ def from_tallies(view: View, request: Request) -> list[Row]:
         for name in (request.estimator, "human")
     )
     counts = np.array([moments.answers.n, moments.paired_y.n, moments.pool.n])
-    return rows_of(items_for(study, request), counts, result, human)
+    return rows_of(items_for(study, request), counts, result, human, min_base(study, viewer))
 
 
 class _Table:
@@ -76,6 +83,10 @@ class _Table:
             raise TooLarge(f"by: the table would have over {MOST_ROWS:,} rows; narrow it with where")
         self._moments, self.counts = cases.moments_of(map(self.cases, self.items), max(len(names), 1))
         self._design = design_of(self.items)
+
+    def too_few(self, place: int) -> bool:
+        """Of the first group."""
+        return too_few(self.counts[0, 0, place], self._people.least, self._moments.answers.n[0, place])
 
     def cases(self, item: Item) -> cases.Cases:
         return self._people.cases(item, self._group, self._keep)
@@ -103,12 +114,13 @@ class _Table:
         variances = [np.diag(self.covariance(self.influence(place, result))) for place in range(len(self.items))]
         return cases.with_variance(result, self._moments, self._design, np.column_stack(variances))
 
-    def rows(self) -> list[Row]:
+    def rows(self, grouped: bool) -> list[Row]:
         results, rows = (self.estimate(), self.estimate(human=True)), []
         for place, name in enumerate(self._names):
             ours, human = (Estimate(*(values[place] for values in vars(each).values())) for each in results)
             base = self._moments.answers.n[place] if self._people.weighting else None
-            rows += rows_of(self.items, self.counts[:, place], ours, human, name, base)
+            least = np.inf if grouped and name is None else self._people.least  # the people with rare values
+            rows += rows_of(self.items, self.counts[:, place], ours, human, least, name, base)
         order = self._people.view.study.question_numbers
         return sorted(rows, key=lambda row: order[row.question_id])
 
@@ -141,7 +153,7 @@ class _Side:
         return float(self.item.scale[1] * self.result.std_error[0, self.place])
 
 
-def differences(store: Store, study_id: str, request: DifferenceRequest) -> Differences:
+def differences(store: Store, study_id: str, request: DifferenceRequest, viewer: Key | None) -> Differences:
     """`where` less `versus`, which is everyone if it is left out; or `question` less `versus_question`."""
     if not (request.where or request.versus or request.versus_question):
         raise Invalid(
@@ -150,7 +162,7 @@ def differences(store: Store, study_id: str, request: DifferenceRequest) -> Diff
     if request.versus_question and not request.question:
         raise Invalid("question: name the question from which to take versus_question")
     with snapshot.reading(store, study_id, _wants_shares(request)) as (view, rows):
-        people, wanted = People(view, rows, request), _wanted(view.study, request)
+        people, wanted = People(view, rows, request, viewer), _wanted(view.study, request)
         other_filters = request.versus or (request.where if request.versus_question else [])
         one, other = (
             _Side(table := _Table(people, request, [None], people.matching(filters, field) - 1), table.estimate())
@@ -191,6 +203,9 @@ def _difference(one: _Side, other: _Side) -> Difference:
     )
     if not row.n or not row.versus_n:
         row.reason = "no_answers"
+        return row
+    if one.table.too_few(one.place) or other.table.too_few(other.place):
+        row.reason = TOO_FEW
         return row
     both = sparse.hstack([side.table.influence(side.place, side.result) for side in (one, other)], format="csr")
     (a, between), (_, b) = one.table.covariance(both)

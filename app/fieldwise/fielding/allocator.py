@@ -26,7 +26,6 @@ class Allocator:
         self._summary = Summary(self.study, book.tallies)
         self._rng = np.random.default_rng()
         self._cost = np.array([unit.cost for unit in units])
-        self._dearest = max(unit.cost for unit in units)
         self._least = np.array([max(unit.min_answers, policies.WARM_UP) for unit in units])
         self._weighted = np.array([unit.weight > 0 for unit in units])
         self._n, self._room = np.zeros(len(units)), np.ones(len(units), bool)
@@ -92,7 +91,7 @@ class Allocator:
     def draw(self, drawn: Collection[int], money: int) -> int | None:
         """The next unit. It knows what this person has drawn already, and nothing else about them."""
         available = self._wanted & self._room
-        if money < self._dearest:
+        if money < self.study.dearest:
             available &= self._cost <= money
         if drawn:
             available[list(drawn)] = False

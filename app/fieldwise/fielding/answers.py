@@ -61,15 +61,16 @@ def record_all(
 def _record(
     book: Book, record: Record, assignment: Assignment, given: dict[int, Given], source: Source
 ) -> ResponseStatus:
-    questions = book.study.units[assignment.unit].questions
+    study = book.study
+    answered = {number for number in study.units[assignment.unit].questions if given.get(number, BLANK) != BLANK}
     statuses: list[ResponseStatus] = ["duplicate"]
     with book.changing(record, assignment.unit):
-        # It was never leased (an import), or a question has joined the module since and been answered.
-        if not assignment.size or any(given.get(number, BLANK) != BLANK for number in questions[assignment.size :]):
-            leases.ask(book, record, assignment)
+        # It was never leased (an import), or it has an answer to a question that was stopped or has joined since.
+        if not assignment.size or not answered.issubset(assignment.questions(study)):
+            leases.ask(book, record, assignment, answered)
         if assignment.state != "closed":
             leases.close(book, assignment)
-        for number in questions[: assignment.size]:
+        for number in assignment.questions(study):
             statuses.append(_append(book, record, number, given.get(number, Given(None, "omitted")), source))
     return max(statuses, key=BY_WEIGHT.index)
 

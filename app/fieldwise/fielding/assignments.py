@@ -36,7 +36,7 @@ def _waiting(book: Book, record: Record) -> Assignment | None:
     for each in record.assignments.values():
         if each.state in ("invited", "expired") and record.person.eligible(each.unit):
             if each.source == "round":
-                if each.closed_at is None:  # closing a round sets it
+                if each.closed_at is None and book.study.units[each.unit].weight:  # closing a round sets closed_at
                     return each
             elif Allocator.of(book).wants(each.unit):
                 return each
@@ -44,7 +44,7 @@ def _waiting(book: Book, record: Record) -> Assignment | None:
 
 
 def _lease(book: Book, record: Record, assignment: Assignment) -> Outcome:
-    if book.study.units[assignment.unit].cost > book.head.free:
+    if book.study.units[assignment.unit].cost > leases.spendable(book, assignment):
         return "full"
     with book.changing(record, assignment.unit):
         leases.lease(book, record, assignment)
@@ -55,7 +55,7 @@ def _draw(book: Book, person_id: str, record: Record | None, profile: Checked) -
     """A draw that falls on an ineligible unit is used up. Passing on to the next unit would bias that unit's sample."""
     while record is None or len(record.assignments) < book.study.definition.per_respondent:
         allocator, drawn = Allocator.of(book), record.assignments if record else {}
-        unit = allocator.draw(drawn, book.head.free)
+        unit = allocator.draw(drawn, leases.spendable(book))
         if unit is None:
             return _ended(record) if drawn and not allocator.wants_any(drawn) else "full"
         record = enrol(book, person_id, profile, "respondent")

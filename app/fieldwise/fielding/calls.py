@@ -16,7 +16,10 @@ from fieldwise.http.bodies import FIELD_CALL_BYTES, limited, parse_json
 
 async def read_ticket(request: Request, route: Route, key: Key) -> Ticket:
     try:
-        return ticket_for(request, route, key, await read_fields(request))
+        fields = await read_fields(request)
+        if header := request.headers.get("idempotency-key"):
+            fields.setdefault("idempotency_key", header)
+        return ticket_for(request, route, key, fields)
     except FieldwiseError as error:
         return Ticket(route, key, error)
 

@@ -1,9 +1,5 @@
-"""Leave respondents out of the estimates, bring them back, or erase them."""
+"""Leave respondents out of the estimates, or bring them back."""
 
-import sqlalchemy as sa
-
-from fieldwise.db import tables
-from fieldwise.db.bulk import upsert
 from fieldwise.errors import NotFound, quoted
 from fieldwise.fielding.schemas import Exclusion
 from fieldwise.records.book import Book
@@ -52,30 +48,3 @@ def restore(store: Store, study_id: str, person_id: str, actor: str) -> None:
                 if assignment.refunded:
                     book.charge(assignment)
         book.audit(actor, "undo exclusion", respondents=1)
-
-
-def erase(store: Store, study_id: str, person_id: str, actor: str) -> None:
-    """Keep only the spend, and a keyed hash by which to refuse the id afterwards."""
-    with store.write(study_id) as book:
-        if book.is_erased(person_id):
-            return
-        head, connection, rank = book.head, book.connection, book.study.rank(person_id)
-        refused = (tables.refusals.c.study == head.pk) & (tables.refusals.c.rank == rank)
-        # Someone whose only call was refused has no record, but has left a trace all the same.
-        traces = connection.execute(sa.delete(tables.refusals).where(refused)).rowcount
-        if record := book.find(person_id) if traces else _known(book, person_id):
-            _remove(book, record)
-        upsert(connection, tables.erased, [{"study": head.pk, "rank": rank}])
-        head.erased += 1
-        book.audit(actor, "erase", respondents=1)
-    store.forget(study_id)
-    store.database.purge_log()
-
-
-def _remove(book: Book, record: Record) -> None:
-    book.tallies.add_record(book.study, record, -1)
-    book.head.reserved -= sum(each.price for each in record.assignments.values() if each.state == "open")
-    for table in (tables.predictions, tables.answers, tables.assignments, tables.people, tables.ledger):
-        theirs = (table.c.study == book.head.pk) & (table.c.person == record.person.person)
-        change = sa.update(table).values(person=None) if table is tables.ledger else sa.delete(table)
-        book.connection.execute(change.where(theirs))

@@ -1,4 +1,4 @@
-"""A person's profile, fixed at first contact."""
+"""A person's profile. Models get it as it was at first contact, and analysis as it was last corrected."""
 
 from dataclasses import dataclass
 
@@ -48,19 +48,34 @@ def _units(study: Study, names: list[str]) -> list[int]:
 
 
 def enrol(book: Book, person_id: str, profile: Checked, origin: Origin) -> Record:
-    """Store a new person. A known one keeps their profile, and can only become ineligible for more."""
+    """Store a new person, or update a known one. An uploaded person who arrives becomes a respondent."""
     record = book.find(person_id)
     if record is None:
         return book.add_person(
             person_id, origin, profile.attributes, profile.history, profile.ineligible, profile.weight
         )
-    person = record.person
-    added = set(profile.ineligible or ()) - set(person.ineligible or ())
-    arrives, weighed = origin == "respondent" != person.origin, person.weight is None and profile.weight is not None
-    if added or arrives or weighed:
+    if origin == "respondent" and record.person.origin == "upload":
         with book.changing(record):
-            if added:
-                person.ineligible = sorted([*added, *(person.ineligible or ())])
-            person.origin = "respondent" if arrives else person.origin
-            person.weight = profile.weight if weighed else person.weight
+            record.person.origin = origin
+    update(book, record, profile)
     return record
+
+
+def update(book: Book, record: Record, profile: Checked) -> bool:
+    """Whether anything changed. People can only become ineligible for more."""
+    person = record.person
+    attributes = person.latest_attributes | profile.attributes
+    weight = person.weight if profile.weight is None else profile.weight
+    ineligible = set(profile.ineligible or ()) - set(person.ineligible or ())
+    if attributes == person.latest_attributes and weight == person.weight and not ineligible:
+        return False
+    with book.changing(record):
+        person.later_attributes, person.weight = None if attributes == person.attributes else attributes, weight
+        if ineligible:
+            person.ineligible = sorted([*ineligible, *(person.ineligible or ())])
+    return True
+
+
+def has_new_history(record: Record, profile: Checked) -> bool:
+    """It serves only models, so one that comes after first contact has no use."""
+    return bool(profile.history) and profile.history != record.person.history

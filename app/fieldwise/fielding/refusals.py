@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fieldwise.db.tables import refusals
-from fieldwise.errors import FieldwiseError
+from fieldwise.fielding import unread
 from fieldwise.records.book import Book
 from fieldwise.records.store import Store
 from fieldwise.values import as_text, timestamp
@@ -18,8 +18,8 @@ def _short(value: Any) -> str:
     return str(as_text(value) if value is not None else "").replace("\x00", "\\0")[:200]
 
 
-def keep(book: Book, route: str, fields: dict[str, Any], error: FieldwiseError) -> None:
-    """Only the ids, and the attributes and answers that the study declares."""
+def keep(book: Book, route: str, fields: dict[str, Any], detail: str) -> None:
+    """Only the ids, the weight, the attributes and answers that the study declares, and what could be an answer."""
     study, person_id = book.study, _short(fields.get("respondent_id"))
     if book.is_erased(person_id):
         return
@@ -27,7 +27,11 @@ def keep(book: Book, route: str, fields: dict[str, Any], error: FieldwiseError) 
     for part, declared in (("attributes", study.definition.attributes), ("answers", study.question_numbers)):
         sent = fields[part] if isinstance(fields.get(part), dict) else {}
         call[part] = {name: _short(value) for name, value in sent.items() if name in declared}
-    book.log(refusals, rank=study.rank(person_id), route=route, detail=error.detail.replace("\x00", "\\0"), call=call)
+    if weight := _short(fields.get("weight")):
+        call["weight"] = weight
+    if answers := unread.find(study, fields).answers:
+        call["unread"] = {name: _short(value) for name, value in answers.items()}
+    book.log(refusals, rank=study.rank(person_id), route=route, detail=detail.replace("\x00", "\\0"), call=call)
     if book.head.tick % TRIM_EVERY == 0:
         ours = refusals.c.study == study.pk
         oldest = sa.select(refusals.c.pk).where(ours).order_by(refusals.c.pk.desc()).offset(KEPT).limit(1)
@@ -46,4 +50,5 @@ def listing(store: Store, study_id: str, limit: int) -> list[dict[str, Any]]:
 def clear(store: Store, study_id: str, actor: str) -> None:
     with store.write(study_id) as book:
         cleared = book.connection.execute(sa.delete(refusals).where(refusals.c.study == book.head.pk)).rowcount
+        book.head.unread = None
         book.audit(actor, "clear refusals", calls=cleared)

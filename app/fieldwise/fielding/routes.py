@@ -14,7 +14,7 @@ from fieldwise.errors import FieldwiseError, Forbidden, Unauthorized
 from fieldwise.fielding import exclusions, refusals
 from fieldwise.fielding.calls import read_ticket
 from fieldwise.fielding.schemas import AssignmentReply, Call, Exclusion, ResponseReply
-from fieldwise.fielding.service import Route
+from fieldwise.fielding.service import FIELD_ROLES, Route
 from fieldwise.http.bodies import documented
 from fieldwise.http.replies import Json, problem
 
@@ -90,10 +90,11 @@ async def _serve(request: Request, study_id: str, route: Route) -> Response:
         secret = bearer(request)
         key = known.get(secret) or auth.settings_key(state.store, secret)
         if key is None:
-            key = await run_in_threadpool(auth.identify, state.store, secret)
+            key = await run_in_threadpool(auth.identify_even_if_revoked, state.store, secret, study_id)
             if key.study:
                 known[secret] = key
-        key.require(("field", "public"), study_id)
+        if key.study != study_id:  # the study's own keys are checked in its batch, which lists the refusal
+            key.require(FIELD_ROLES, study_id)
         reply = Json(await state.batcher.submit(study_id, await read_ticket(request, route, key)))
     except FieldwiseError as error:
         if isinstance(error, Unauthorized):
@@ -113,13 +114,6 @@ def exclude_respondents(study_id: str, body: Exclusion, store: TheStore, caller:
 def undo_exclusion(study_id: str, respondent_id: str, store: TheStore, caller: Caller) -> dict[str, str]:
     exclusions.restore(store, study_id, respondent_id, caller.id)
     return {"status": "restored"}
-
-
-@router.delete(STUDY + "/respondents/{respondent_id:path}")
-def erase_respondent(study_id: str, respondent_id: str, store: TheStore, caller: Caller) -> dict[str, str]:
-    """Remove everything about the person but what they cost, and refuse their id from now on."""
-    exclusions.erase(store, study_id, respondent_id, caller.id)
-    return {"status": "erased"}
 
 
 @router.get(STUDY + "/refusals")

@@ -1,5 +1,6 @@
 """What a survey platform sends, and what it gets back."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -43,20 +44,22 @@ class EarlierAnswer(Schema):
 class Profile(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
-    attributes: dict[str, Any] = Field(default_factory=dict, description="Undeclared ones are dropped.")
+    attributes: dict[str, Any] = Field(default_factory=dict, description="Undeclared ones are only named in status.")
     history: Annotated[list[EarlierAnswer] | None, Blankable] = Field(None, max_length=MAX_HISTORY)
     exclude: Annotated[list[Name] | None, BeforeValidator(_listed)] = Field(None, max_length=MAX_QUESTIONS)
-    weight: Annotated[float | None, Blankable] = Field(None, gt=0, le=1e9, description="A survey weight.")
+    weight: Annotated[float | None, Blankable] = Field(None, ge=0, le=1e9, description="A survey weight.")
 
 
 class Call(Profile):
-    """Either field route. Other fields are ignored, since a platform's webhook adds its own."""
+    """Either field route. Other fields are named in status and not refused, since a platform's webhook adds its own."""
 
     respondent_id: Name
     assignment_id: Annotated[Name | None, Blankable] = None
     answers: dict[str, Any] = Field(default_factory=dict, max_length=MAX_QUESTIONS)
     answer_format: Annotated[AnswerFormat | None, Blankable] = Field(None, description="For this call's answers.")
     token: Annotated[Name | None, Blankable] = Field(None, description="With a public key: the respondent's token.")
+    idempotency_key: Annotated[Name | None, Blankable] = Field(None, description="The same in each repeat of a call.")
+    answered_at: Annotated[datetime | None, Blankable] = Field(None, description="ISO 8601, or seconds since 1970.")
     test: Annotated[bool, BeforeValidator(_is_true)] = False
 
 

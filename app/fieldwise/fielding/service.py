@@ -4,12 +4,14 @@ import hmac
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import UTC
 from typing import Any, Literal
 
-from fieldwise.auth.service import BAD_KEY, Key, digest
+from fieldwise.auth.service import BAD_KEY, Key, digest, key_ids
 from fieldwise.db.engine import to_json
-from fieldwise.errors import Erased, FieldwiseError, Forbidden, Invalid, Unauthorized
-from fieldwise.fielding import answers, assignments, leases, profiles, refusals, throttle
+from fieldwise.errors import FieldwiseError, Forbidden, Invalid, RateLimited, Unauthorized
+from fieldwise.fielding import answers, assignments, leases, profiles, receipts, refusals, throttle, unread
+from fieldwise.fielding.parsing import BLANK, Given
 from fieldwise.fielding.schemas import Call, ResponseStatus
 from fieldwise.records.book import Book
 from fieldwise.records.rows import Assignment, Record
@@ -19,6 +21,7 @@ from fieldwise.values import timestamp
 Route = Literal["next-assignment", "responses"]
 Reply = dict[str, Any]
 
+FIELD_ROLES = ("field", "public")
 SHORTEST_TOKEN = 16
 LINK = Key("link", "public", None)  # the hosted pages act as a public key that nobody holds
 
@@ -42,48 +45,119 @@ def handle(store: Store, study_id: str, tickets: Sequence[Ticket]) -> list[Reply
             try:
                 results.append(_handle(book, ticket))
             except FieldwiseError as error:
-                if not isinstance(error, Unauthorized | Erased):
-                    refusals.keep(book, ticket.route, ticket.fields, error)
+                _keep_refusal(book, ticket, error)
                 results.append(error)
     return results
+
+
+def _keep_refusal(book: Book, ticket: Ticket, error: FieldwiseError) -> None:
+    key, detail, is_test = ticket.key, error.detail, isinstance(ticket.call, Call) and ticket.call.test
+    if isinstance(error, Unauthorized):
+        if key.id not in key_ids(book):  # of a deleted study whose id has been used again
+            return
+        detail = f"its key, {key.id}, has been revoked"
+    if not is_test:
+        # Nobody who is turned away is stored.
+        refusals.keep(book, ticket.route, {} if isinstance(error, RateLimited) else ticket.fields, detail)
 
 
 def _handle(book: Book, ticket: Ticket) -> Reply:
     key, call, study = ticket.key, ticket.call, book.study
     if key.role != "admin" and key is not LINK and key.id not in study.keys:
         raise Unauthorized(BAD_KEY)
+    key.require(FIELD_ROLES, None)
     if isinstance(call, FieldwiseError):
         raise call
     if call.test:
         return _sample(book) if ticket.route == "next-assignment" else {"status": "test", "late": False}
     record = book.find(call.respondent_id)
     token = _token(record, call) if key.role == "public" else ""
-    given = answers.read_all(study, call)
+    sent, profile = answers.read_all(study, call), _profile(book, ticket, call)
+    stamp = _stamp(call, sent, profile)
+    given, new_profile = sent, profile
+    if record and stamp:
+        given = receipts.answers_to_store(record, stamp, sent)
+        new_profile = receipts.profile_to_store(record, stamp, profile)
     named = answers.named_assignments(study, record, call, given)
     if ticket.route == "responses":
         status = answers.record_all(book, record, named, given) if record else "ignored"
-        return {"status": status, "late": any(each.late for each in named)}
+        reply: Reply = {"status": status, "late": any(each.late for each in named)}
+    else:
+        if key.role == "public" and not (record and record.assignments):
+            throttle.admit(study, ticket.address)
+        posted = _post_before_assigning(book, record, call, named, sent, given)
+        outcome = assignments.assign(book, call.respondent_id, new_profile)
+        record = book.find(call.respondent_id)
+        reply = _reply(book, outcome, record) | {"token": _bind(book, record, token), "response_status": posted}
+    # Anyone can hold a public key, so it changes only the people who are bound to its token.
+    if record and (key.role != "public" or record.person.token):
+        profiles.update(book, record, new_profile)
+        if stamp:
+            receipts.keep(book, record, stamp, sent, profile)
+    _note_unread(book, ticket, call, sent, bool(record and profiles.has_new_history(record, profile)))
+    return reply
 
-    profile = profiles.check(study, call)
-    if key.role == "public" and not (record and record.assignments):
-        throttle.admit(study, ticket.address)
-    posted: ResponseStatus | Literal[""] = "ignored" if given else ""
-    if record and (named or given):
-        # Repeating this call must not let its blanks close the assignment that it has just been given.
-        post = digest(to_json([call.assignment_id, sorted(given.items())]))
-        if post == record.person.last_post:
-            named = [each for each in named if each.state == "closed" or each.id == call.assignment_id]
-        posted = answers.record_all(book, record, named, given)
-        record.person.last_post = post
-        book.save(record.person)
-    outcome = assignments.assign(book, call.respondent_id, profile)
-    record = book.find(call.respondent_id)
+
+def _profile(book: Book, ticket: Ticket, call: Call) -> profiles.Checked:
+    try:
+        return profiles.check(book.study, call)
+    except Invalid as error:
+        if ticket.route != "responses":
+            raise
+        refusals.keep(book, ticket.route, ticket.fields, f"only its answers were read, because of {error.detail}")
+        return profiles.Checked({})
+
+
+def _stamp(call: Call, given: dict[int, Given], profile: profiles.Checked) -> receipts.Stamp | None:
+    if not call.idempotency_key and not call.answered_at:
+        return None
+    at = call.answered_at.replace(tzinfo=call.answered_at.tzinfo or UTC).timestamp() if call.answered_at else None
+    change = [sorted(given.items()), sorted(profile.attributes.items()), profile.weight]
+    return receipts.Stamp(digest(to_json([call.idempotency_key or at, change])), at)
+
+
+def _post_before_assigning(
+    book: Book,
+    record: Record | None,
+    call: Call,
+    named: list[Assignment],
+    sent: dict[int, Given],
+    given: dict[int, Given],
+) -> ResponseStatus | Literal[""]:
+    if not record or not (named or given):
+        return "ignored" if given else ""
+    # Repeating this call must not let its blanks close the assignment that it has just been given.
+    post = digest(to_json([call.assignment_id, sorted(sent.items())]))
+    if post == record.person.last_post:
+        named = [each for each in named if each.state == "closed" or each.id == call.assignment_id]
+    record.person.last_post = post
+    book.save(record.person)
+    return answers.record_all(book, record, named, given)
+
+
+def _note_unread(book: Book, ticket: Ticket, call: Call, given: dict[int, Given], new_history: bool) -> None:
+    """A post whose answers seem to be under the wrong names has had its usual reply, and is kept with the refusals."""
+    found, history = unread.find(book.study, ticket.fields), ["history"] if new_history else []
+    if not found.names and not history:
+        return
+    misnamed = found.questions
+    if (ticket.route == "responses" or call.assignment_id) and all(answer == BLANK for answer in given.values()):
+        others = [name for name in found.names if name not in found.attributes]
+        misnamed = list(found.answers) or ([] if given else others)
+    if misnamed:
+        detail = f"these fields were not read: {', '.join(misnamed[:10])}; send each answer as answers.QUESTION_ID"
+        refusals.keep(book, ticket.route, ticket.fields, detail)
+    unread.remember(book, found.names, [*misnamed, *found.attributes, *history])
+
+
+def _bind(book: Book, record: Record | None, token: str) -> str:
+    """A person is bound to the token of the call at which they first draw."""
     if not record or not record.assignments:
-        token = ""
-    elif token and record.person.token is None:
+        return ""
+    if token and record.person.token is None:
         record.person.token = digest(token)
         book.save(record.person)
-    return _reply(book, outcome, record) | {"token": token, "response_status": posted}
+    return token
 
 
 def _token(record: Record | None, call: Call) -> str:
@@ -109,12 +183,16 @@ def _reply(book: Book, outcome: assignments.Outcome, record: Record | None) -> R
         "assignment_id": outcome.id,
         "unit": unit.id,
         "expires_at": timestamp(outcome.expires_at),
-        "questions": [study.questions[number].shown for number in unit.questions[: outcome.size] + checks],
+        "questions": [study.questions[number].shown for number in outcome.questions(study) + checks],
     }
 
 
 def _sample(book: Book) -> Reply:
     """A reply with every field filled in, since it is what a survey programmer maps."""
-    size, expires = len(book.study.units[0].questions), book.now + book.study.definition.lease_seconds
-    sample = Assignment(0, 0, 0, "test", "open", "field", size, 0, book.now, expires)
+    study = book.study
+    unit = next((number for number, each in enumerate(study.units) if each.weight), 0)
+    questions, expires = study.units[unit].questions, book.now + study.definition.lease_seconds
+    sample = Assignment(0, 0, unit, "test", "open", "field", len(questions), 0, book.now, expires)
+    if study.units[unit].weight:
+        sample.stopped = [number for number in questions if not study.questions[number].weight]
     return _reply(book, sample, None) | {"status": "test", "token": "test", "response_status": "test"}

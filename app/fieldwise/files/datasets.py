@@ -9,8 +9,8 @@ import numpy as np
 
 from fieldwise.errors import Invalid, quoted, validated
 from fieldwise.fielding.parsing import read_answer
-from fieldwise.files import tables
-from fieldwise.files.numbers import Numbers
+from fieldwise.files import attributes, tables
+from fieldwise.files.numbers import NumberColumn
 from fieldwise.http.bodies import parse_json
 from fieldwise.stats.arrays import Array
 from fieldwise.studies.questions import Question
@@ -23,18 +23,19 @@ class Dataset:
 
     folder: Path
 
-    def _bytes(self, name: str) -> bytes:
+    def _file(self, name: str) -> tables.File:
         try:
-            return (self.folder / name).read_bytes()
+            return tables.File((self.folder / name).read_bytes(), name)
         except OSError as error:
             raise Invalid(f"{self.folder / name}: {error.strerror}; docs/files.md describes a dataset folder") from None
 
     def json(self, name: str) -> Any:
-        return parse_json(tables.decode(self._bytes(name)).encode(), name)
+        return parse_json(self._file(name).text().encode(), name)
 
     def _table(self, name: str) -> tuple[tables.Table, dict[str, tables.Row]]:
-        table = tables.read(self._bytes(name), name, tables.has_column("respondent_id"), "a respondent_id column")
+        table = tables.read(self._file(name), tables.has_column("respondent_id"), "a respondent_id column")
         column, by_id = table.column("respondent_id") or 0, dict[str, tables.Row]()
+        table.require_whole_ids(column)
         for row in table.rows:
             person = row[1][column]
             if not person or by_id.setdefault(person, row) is not row:
@@ -70,8 +71,9 @@ class Dataset:
         for person in self.ids:
             if person not in by_id:
                 raise Invalid(f"respondents.csv: it has no row for {quoted(person)}, who is in answers.csv")
+        meanings = {place: attributes.read_column(table, place) for place, _ in columns}
         return [
-            {name: table.attribute(by_id[each][1][place]) for place, name in columns if by_id[each][1][place]}
+            {name: value for place, name in columns if (value := meanings[place][by_id[each][1][place]])}
             for each in self.ids
         ]
 
@@ -112,7 +114,7 @@ class Dataset:
             if question.id not in columns:
                 raise Invalid(f"{table.name}: its header has no column for the question {quoted(question.id)}")
             column = columns[question.id]
-            numbers, seen = Numbers(table, column), dict[str, float | None]()
+            numbers, seen = NumberColumn(table, column), dict[str, float | None]()
             for place, row, cells in rows:
                 cell = cells[column]
                 if cell not in seen:

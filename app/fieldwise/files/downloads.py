@@ -2,7 +2,7 @@
 
 import tempfile
 import zipfile
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from itertools import chain
 from pathlib import Path
 
@@ -11,9 +11,12 @@ from starlette.responses import StreamingResponse
 
 from fieldwise.auth.service import Key
 from fieldwise.db.engine import to_json
-from fieldwise.errors import NotFound
+from fieldwise.errors import Invalid, NotFound
+from fieldwise.estimates.schemas import Request
+from fieldwise.estimates.service import estimates
 from fieldwise.files import exports, writers
 from fieldwise.records.store import Store, View
+from fieldwise.studies.questions import Question
 
 MEDIA = {
     "csv": "text/csv; charset=utf-8",
@@ -23,12 +26,17 @@ MEDIA = {
 DATASET = "dataset.zip"
 
 
-def download(store: Store, study_id: str, name: str, caller: Key) -> StreamingResponse:
+def download(store: Store, study_id: str, name: str, caller: Key, request: Request) -> StreamingResponse:
     table, _, kind = name.rpartition(".")
-    if name != DATASET and not (table in exports.TABLES and kind in MEDIA):
-        raise NotFound(f"name: choose {DATASET}, or one of {', '.join(exports.TABLES)} with .csv, .xlsx or .sav")
+    if name != DATASET and not (table in exports.NAMES and kind in MEDIA):
+        raise NotFound(f"name: choose {DATASET}, or one of {', '.join(exports.NAMES)} with .csv, .xlsx or .sav")
     caller.require(("analyst",) if table in exports.AGGREGATES else (), study_id)
-    chunks = _chunks(store, study_id, table, kind)
+    if table == "estimates":
+        chunks = _written(exports.estimates(estimates(store, study_id, request, caller).estimates), kind)
+    elif unused := request.model_dump(exclude_defaults=True):
+        raise Invalid(f"{next(iter(unused))}: only the estimates take it, so {name} would not follow it; leave it out")
+    else:
+        chunks = _chunks(store, study_id, table, kind)
     first = next(chunks)  # so that a failure is still an error reply, and not a file cut short
     headers = {"content-disposition": f'attachment; filename="{study_id}-{name}"', "cache-control": "no-store"}
     return StreamingResponse(
@@ -41,19 +49,33 @@ def _chunks(store: Store, study_id: str, table: str, kind: str) -> Generator[byt
         with store.read(study_id) as view:
             yield from writers.csv_chunks(exports.TABLES[table](view))
         return
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / f"export.{kind}"
+
+    def write(path: Path) -> None:
         with store.read(study_id) as view:
             if kind == "zip":
                 _write_dataset(path, view)
-            elif kind == "xlsx":
-                writers.write_xlsx(path, exports.TABLES[table](view))
             else:
-                writers.write_sav(
-                    path, exports.TABLES[table](view), view.study.questions if table == "answers-wide" else []
-                )
+                _write(path, exports.TABLES[table](view), view.study.questions if table == "answers-wide" else [])
+
+    yield from _through_file(write, kind)
+
+
+def _written(rows: exports.Rows, kind: str) -> Generator[bytes]:
+    yield from writers.csv_chunks(rows) if kind == "csv" else _through_file(lambda path: _write(path, rows, []), kind)
+
+
+def _through_file(write: Callable[[Path], None], kind: str) -> Generator[bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        write(path := Path(folder) / f"export.{kind}")
         with path.open("rb") as file:
             yield from iter(lambda: file.read(2**16), b"")
+
+
+def _write(path: Path, rows: exports.Rows, questions: list[Question]) -> None:
+    if path.suffix == ".xlsx":
+        writers.write_xlsx(path, rows)
+    else:
+        writers.write_sav(path, rows, questions)
 
 
 def _write_dataset(path: Path, view: View) -> None:

@@ -6,8 +6,7 @@ from typing import Any
 from fieldwise.db.bulk import among
 from fieldwise.db.engine import to_json
 from fieldwise.db.tables import answers
-from fieldwise.estimates.schemas import Request, Row
-from fieldwise.estimates.service import from_tallies
+from fieldwise.estimates.schemas import Row
 from fieldwise.records import queries
 from fieldwise.records.rows import Record
 from fieldwise.records.store import View
@@ -30,7 +29,7 @@ def answers_wide(view: View) -> Rows:
     yield ["respondent_id", "respondent_weight", *columns, *study.question_numbers]
     for record in respondents(view):
         values = (record.answers[n].value if n in record.answers else None for n in range(len(study.questions)))
-        yield [record.person.id, record.person.weight, *map(record.person.attributes.get, names), *values]
+        yield [record.person.id, record.person.weight, *map(record.person.latest_attributes.get, names), *values]
 
 
 def answers_long(view: View) -> Rows:
@@ -92,21 +91,23 @@ def assignments(view: View) -> Rows:
             yield [record.person.id, each.id, view.study.units[each.unit].id, each.state, each.source, *money, *times]
 
 
-def estimates(view: View) -> Rows:
+def estimates(rows: list[Row]) -> Rows:
     yield list(Row(question_id="").model_dump(by_alias=True))
-    yield from (list(row.model_dump().values()) for row in from_tallies(view, Request()))
+    yield from (list(row.model_dump().values()) for row in rows)
 
 
 def codebook(view: View) -> Rows:
     """In a layout that reads back as a questionnaire."""
-    yield ["id", "text", "module", "weight", "cost", "nominal", "min", "max", "expected", "value", "label", "missing"]
+    coded = any(option.code for question in view.study.questions for option in question.options)
+    option_columns = ["value", "label", "missing", "code"] if coded else ["value", "label", "missing"]
+    yield ["id", "text", "module", "weight", "cost", "nominal", "min", "max", "expected", *option_columns]
     for q in view.study.questions:
         expected = "|".join(map(as_text, q.expected or ()))
         about = [q.id, q.text, q.module, q.weight, q.cost, "yes" if q.nominal else "no", q.min, q.max, expected]
         options: list[list[Any]] = [
-            [option.value, option.label, "yes" if option.missing else "no"] for option in q.options
+            [option.value, option.label, "yes" if option.missing else "no", option.code] for option in q.options
         ]
-        yield from ([*about, *option] for option in options or [[None] * 3])
+        yield from ([*about, *option[: len(option_columns)]] for option in options or [[None] * 4])
 
 
 TABLES: dict[str, Callable[[View], Rows]] = {
@@ -114,9 +115,9 @@ TABLES: dict[str, Callable[[View], Rows]] = {
     "answers-long": answers_long,
     "predictions": predictions,
     "assignments": assignments,
-    "estimates": estimates,
     "codebook": codebook,
 }
+NAMES = (*TABLES, "estimates")
 AGGREGATES = ("estimates", "codebook")
 
 
@@ -134,6 +135,6 @@ def dataset(view: View) -> dict[str, Rows]:
 
     files = {
         "answers.csv": table(ids, lambda r: [r.answers[n].usable if n in r.answers else None for n in study.items]),
-        "respondents.csv": table(names, lambda r: [r.person.attributes.get(name) for name in names]),
+        "respondents.csv": table(names, lambda r: [r.person.latest_attributes.get(name) for name in names]),
     }
     return files | ({"predictions/model.csv": table(ids, predicted)} if study.predictor else {})

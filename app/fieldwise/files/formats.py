@@ -1,36 +1,40 @@
 """Tell a questionnaire's format from its content, since its name may say anything."""
 
+import re
 from typing import Any
 
 from fieldwise.errors import Invalid, TooLarge
-from fieldwise.files import qsf, question_tables, surveyjs, tables
+from fieldwise.files import qsf, question_tables, surveyjs
 from fieldwise.files.questionnaires import Questionnaire
+from fieldwise.files.tables import File
 from fieldwise.http.bodies import parse_json
 
 MAX_BYTES = 16 * 2**20
 
 
-def _as_json(data: bytes, name: str) -> Any:
+def _as_json(file: File) -> Any:
     """None if it is a table."""
-    if len(data) > MAX_BYTES:
-        raise TooLarge(f"{name}: a questionnaire may have at most {MAX_BYTES >> 20} MiB")
-    text = "" if data.startswith(b"PK\x03\x04") else tables.decode(data).strip()
-    return parse_json(text.encode(), name) if text.startswith(("{", "[")) else None
+    if len(file.data) > MAX_BYTES:
+        raise TooLarge(f"{file.name}: a questionnaire may have at most {MAX_BYTES >> 20} MiB")
+    text = "" if file.is_workbook or file.is_old_workbook else file.text().strip()
+    text = re.sub(r"\A```\w*|```\Z", "", text).strip()  # pasted from a chat
+    return parse_json(text.encode(), file.name) if text.startswith(("{", "[", "//", "/*")) else None
 
 
-def own_definition(data: bytes, name: str) -> dict[str, Any] | None:
+def own_definition(file: File) -> dict[str, Any] | None:
     """The file's fields, if it is a study definition or a list of questions in Fieldwise's own form."""
-    found = _as_json(data, name)
+    found = _as_json(file)
     found = {"questions": found} if isinstance(found, list) else found or {}
     questions = found.get("questions")
     ours = isinstance(questions, list) and any(isinstance(each, dict) and "id" in each for each in questions)
     return found if ours else None
 
 
-def read_questionnaire(data: bytes, name: str) -> Questionnaire:
-    survey = _as_json(data, name)
+def read_questionnaire(data: bytes, name: str, encoding: str | None = None) -> Questionnaire:
+    file = File(data, name, encoding)
+    survey = _as_json(file)
     if survey is None:
-        return question_tables.read(data, name)
+        return question_tables.read(file)
     is_qsf = isinstance(survey, dict) and "SurveyElements" in survey
     if not is_qsf and not (isinstance(survey, dict) and survey.keys() & {"pages", "elements", "questions"}):
         raise Invalid(f"{name}: this JSON is neither a Qualtrics survey (QSF) nor a SurveyJS one")

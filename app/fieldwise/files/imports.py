@@ -1,7 +1,7 @@
 """Apply an import whole, without holding the study for long.
 
-Everything is checked first. The rows are then written to a waiting table in chunks, accepted in one commit, and
-applied a chunk at a time. After a crash a worker finishes an accepted import and discards one that was not.
+Everything is checked first. The rows are then staged in chunks, accepted in one commit, and applied a chunk at a time.
+After a crash a worker finishes an accepted import and discards one that was not.
 """
 
 import secrets
@@ -10,23 +10,31 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from fieldwise.db.bulk import upsert
 from fieldwise.db.tables import imports, studies
-from fieldwise.fielding import answers, profiles
+from fieldwise.errors import FieldwiseError, Unavailable
+from fieldwise.fielding import answers, profiles, receipts
 from fieldwise.fielding.parsing import Given
+from fieldwise.files import encodings, staging
+from fieldwise.files.options import ImportOptions
+from fieldwise.files.staging import Entry
 from fieldwise.records.book import Book
-from fieldwise.records.rows import PAIRED, Prediction
-from fieldwise.records.store import Store
+from fieldwise.records.rows import PAIRED, Prediction, Record
+from fieldwise.records.store import Store, View
 from fieldwise.studies.schemas import SUPPLIED
 
 Kind = Literal["pool", "predictions", "answers"]
-Entry = dict[str, Any]  # one person: `id`, `row`, and what the kind needs
 
+SUPERSEDED, LATE_HISTORY = "superseded", "late history"
+EXPLAINED = {
+    SUPERSEDED: "This was imported before, so {:,} corrections made since were kept; set overwrite to undo them.",
+    LATE_HISTORY: "{:,} histories came after first contact, and were left out: models get the profile as it was then.",
+}
+_REPORTED = ("left_out", "ignored_columns", "encoding", "notes")
 CELLS_AT_ONCE = 1000
 STALLED_SECONDS = 10
 ABANDONED_SECONDS = 600
@@ -38,11 +46,13 @@ class LeftOut(BaseModel):
 
 
 class Report(BaseModel):
-    dry_run: bool
-    people: int
-    counts: dict[str, int]
-    left_out: list[LeftOut]
-    ignored_columns: list[str]
+    dry_run: bool = False
+    people: int = 0
+    counts: dict[str, int] = {}
+    left_out: list[LeftOut] = []
+    ignored_columns: list[str] = []
+    encoding: str | None = None
+    notes: list[str] = []
 
 
 @dataclass
@@ -51,18 +61,46 @@ class Import:
     entries: list[Entry] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     ignored_columns: list[str] = field(default_factory=list)
+    encoding: str | None = None
+    notes: list[str] = field(default_factory=list)
 
 
-def _add_to_pool(book: Book, entry: Entry, counts: Counter[str]) -> None:
-    counts["known" if book.find(entry["id"]) else "added"] += 1
-    profiles.enrol(book, entry["id"], profiles.Checked(**entry["profile"]), "upload")
+def _repeat(record: Record | None, entry: Entry) -> receipts.Stamp | None:
+    """The entry's stamp, if it is from a file that has been applied to this person before."""
+    stamp = receipts.Stamp(entry["receipt"]) if "receipt" in entry and not entry.get("overwrite") else None
+    return stamp if record and stamp and stamp.is_repeat(record) else None
 
 
-def _add_predictions(book: Book, entry: Entry, counts: Counter[str]) -> None:
+def _profile(record: Record | None, entry: Entry, counts: Counter[str]) -> profiles.Checked:
+    sent = profiles.Checked(**entry["profile"])
+    if record is None:
+        return sent
+    counts[LATE_HISTORY] += profiles.has_new_history(record, sent)
+    profile = receipts.profile_to_store(record, stamp, sent) if (stamp := _repeat(record, entry)) else sent
+    counts[SUPERSEDED] += profile != sent
+    return profile
+
+
+def _add_to_pool(book: Book, entry: Entry, counts: Counter[str]) -> str | None:
+    record = book.find(entry["id"])
+    profile = _profile(record, entry, counts)
+    if record:
+        counts["updated" if profiles.update(book, record, profile) else "known"] += 1
+    else:
+        counts["added"] += 1
+        profiles.enrol(book, entry["id"], profile, "upload")
+    return None
+
+
+def _add_predictions(book: Book, entry: Entry, counts: Counter[str]) -> str | None:
     study, record = book.study, book.find(entry["id"])
-    for question, value in entry["values"] if record and entry["version"] == study.version else ():
-        assert record
+    if record is None or entry["version"] != study.version:
+        return "the study's model was changed during the import"
+    for question, value in entry["values"]:
         earlier = record.prediction(question, study.version)
+        if earlier and earlier.value != value and _repeat(record, entry):
+            counts[SUPERSEDED] += 1
+            continue
         counts["added" if not earlier else "unchanged" if earlier.value == value else "replaced"] += 1
         with book.changing(record, study.unit_of[question]):
             row = earlier or Prediction(
@@ -71,34 +109,46 @@ def _add_predictions(book: Book, entry: Entry, counts: Counter[str]) -> None:
             row.value, row.outcome = value, SUPPLIED
             record.predictions.setdefault(question, {})[study.version] = row
             book.save(row)
+    return None
 
 
-def _add_answers(book: Book, entry: Entry, counts: Counter[str]) -> None:
+def _add_answers(book: Book, entry: Entry, counts: Counter[str]) -> str | None:
     study, known = book.study, book.find(entry["id"])
-    given = {question: Given(value, skip) for question, value, skip in entry["values"]}
+    sent = {question: Given(value, skip) for question, value, skip in entry["values"]}
     if study.definition.panel:  # it takes answers only to its invitations
-        invited = {q: each for q, each in given.items() if known and study.unit_of.get(q) in known.assignments}
-        counts += Counter({"not invited": len(given) - len(invited)})
-        if not (given := invited):
-            return
-    units = sorted({study.unit_of[question] for question in given if question in study.unit_of})
-    profile = profiles.Checked(**entry["profile"])
+        invited = {q: each for q, each in sent.items() if known and study.unit_of.get(q) in known.assignments}
+        counts["not invited"] += len(sent) - len(invited)
+        sent = invited
+    units = sorted({study.unit_of[question] for question in sent if question in study.unit_of})
+    profile = _profile(known, entry, counts)
+    updated = known is not None and profiles.update(book, known, profile)
+    counts["updated"] += updated
+    if not units and not (sent and known and known.assignments):
+        has_profile = known and (profile.attributes or profile.weight is not None)
+        return None if has_profile or (entry["values"] and study.definition.panel) else "it has no answers"
     if not known or not known.assignments:
         # A blank may be a question that did not apply, so someone known only from a file is in no question's pool.
         profile.ineligible = sorted(set(range(len(study.units))).difference(units))
     record = profiles.enrol(book, entry["id"], profile, "respondent")
-    for question, answer in given.items():
+    given = receipts.answers_to_store(record, stamp, sent) if (stamp := _repeat(record, entry)) else sent
+    for question, answer in sent.items():
         earlier = record.answers.get(question)
-        value = earlier.value if earlier else None
-        counts["recorded" if value is None else "duplicate" if value == answer.value else "revised"] += 1
+        if earlier is None or earlier.value is None:
+            counts["recorded"] += 1
+        elif earlier.value == answer.value:
+            counts["duplicate"] += 1
+        else:
+            counts["revised" if given[question] == answer else SUPERSEDED] += 1
     for unit in units:
         if unit not in record.assignments:
             with book.changing(record, unit):
                 book.add_draw(record, unit, "screened", "import")
     answers.record_all(book, record, [record.assignments[unit] for unit in units], given, "import")
+    return None
 
 
-APPLY: dict[str, Callable[[Book, Entry, Counter[str]], None]] = {
+# Each gives the reason if it leaves the entry out.
+APPLY: dict[str, Callable[[Book, Entry, Counter[str]], str | None]] = {
     "pool": _add_to_pool,
     "predictions": _add_predictions,
     "answers": _add_answers,
@@ -111,14 +161,16 @@ class _Rehearsal(Exception):
 
 def _apply(book: Book, kind: str, entries: list[Entry], report: Report) -> None:
     counts = Counter(report.counts)
-    book.load(entry["id"] for entry in entries)
+    book.load(entry["id"] for entry in entries if "id" in entry)
     for entry in entries:
-        if book.is_erased(entry["id"]):
-            report.left_out.append(LeftOut(row=entry["row"], reason="this person was erased from the study"))
-        else:
-            APPLY[kind](book, entry, counts)
-            report.people += 1
-    report.counts = dict(counts)
+        erased = "id" not in entry or book.is_erased(entry["id"])
+        if reason := "this person was erased from the study" if erased else APPLY[kind](book, entry, counts):
+            report.left_out.append(LeftOut(row=entry["row"], reason=reason))
+            continue
+        report.people += 1
+        if "receipt" in entry and (record := book.find(entry["id"])):
+            receipts.keep(book, record, receipts.Stamp(entry["receipt"]), {}, profiles.Checked({}))
+    report.counts = dict(+counts)
 
 
 def _chunks(entries: list[Entry]) -> list[list[Entry]]:
@@ -133,44 +185,73 @@ def _chunks(entries: list[Entry]) -> list[list[Entry]]:
     return chunks
 
 
-def run(store: Store, study_id: str, plan: Import, actor: str, dry_run: bool = False) -> Report:
-    report = Report(dry_run=dry_run, people=0, counts={}, left_out=plan.left_out, ignored_columns=plan.ignored_columns)
-    chunks, batch = _chunks(plan.entries), secrets.token_hex(8)
-    if dry_run:
-        for chunk in chunks:
-            with suppress(_Rehearsal), store.write(study_id) as book:
-                _apply(book, plan.kind, chunk, report)
-                raise _Rehearsal
-    else:
-        for number, chunk in enumerate(chunks[1:]):
-            with store.write(study_id) as book:
-                row = {"batch": batch, "chunk": number, "kind": plan.kind, "rows": chunk, "accepted": False}
-                upsert(book.connection, imports, [{"study": book.head.pk, "at": book.now, **row}])
+def run(store: Store, study_id: str, read: Callable[[View], Import], options: ImportOptions, actor: str) -> Report:
+    batch = secrets.token_hex(8)
+    if not options.dry_run:
         with store.write(study_id) as book:
-            _apply(book, plan.kind, chunks[0], report)
-            book.connection.execute(sa.update(imports).where(_of(book, batch)).values(accepted=True, at=book.now))
-            book.audit(actor, f"import {plan.kind}", people=len(plan.entries))
-        if len(chunks) > 1:
-            _finish(store, study_id, batch, report)
+            staging.put(book, batch, staging.READING, "", [])
+    try:
+        with store.read(study_id) as view:
+            plan = read(view)
+        report = Report(dry_run=options.dry_run, **{name: getattr(plan, name) for name in _REPORTED})
+        chunks = _chunks([entry | {"overwrite": True} for entry in plan.entries] if options.overwrite else plan.entries)
+        if options.dry_run:
+            _rehearse(store, study_id, plan.kind, chunks, report)
+        else:
+            _accept(store, study_id, batch, plan.kind, chunks, report, actor)
+    except Exception:
+        with suppress(FieldwiseError):  # a worker will see to it
+            _discard(store, study_id, batch)
+        raise
+    if not options.dry_run and len(chunks) > 1:
+        _finish(store, study_id, batch, report)
     report.left_out.sort(key=lambda each: each.row)
+    report.notes += [text.format(report.counts[name]) for name, text in EXPLAINED.items() if name in report.counts]
+    report.notes += encodings.remarks(report.encoding)
     return report
 
 
-def _of(book: Book, batch: str) -> sa.ColumnElement[bool]:
-    return (imports.c.study == book.head.pk) & (imports.c.batch == batch)
+def _rehearse(store: Store, study_id: str, kind: Kind, chunks: list[list[Entry]], report: Report) -> None:
+    for chunk in chunks:
+        with suppress(_Rehearsal), store.write(study_id) as book:
+            _apply(book, kind, chunk, report)
+            raise _Rehearsal
+
+
+def _accept(
+    store: Store, study_id: str, batch: str, kind: Kind, chunks: list[list[Entry]], report: Report, actor: str
+) -> None:
+    """The first chunk is applied in the same commit, so a small import is never staged."""
+    for number, chunk in enumerate(chunks[1:]):
+        with store.write(study_id) as book:
+            staging.put(book, batch, number, kind, chunk)
+    with store.write(study_id) as book:
+        ours = staging.of_batch(book, batch)
+        if not book.connection.execute(sa.delete(imports).where(ours, imports.c.chunk == staging.READING)).rowcount:
+            raise Unavailable("the import took so long that it was discarded, and nothing is stored; send it again")
+        _apply(book, kind, chunks[0], report)
+        book.connection.execute(sa.update(imports).where(ours).values(accepted=True, at=book.now))
+        book.audit(actor, f"import {kind}", people=sum(map(len, chunks)))
+
+
+def _discard(store: Store, study_id: str, batch: str) -> None:
+    with store.write(study_id) as book:
+        book.connection.execute(sa.delete(imports).where(staging.of_batch(book, batch), ~imports.c.accepted))
 
 
 def _finish(store: Store, study_id: str, batch: str, report: Report) -> None:
     while True:
         time.sleep(0.002)  # locks here are not fair, and the field must get its turn
         with store.write(study_id) as book:
-            query = sa.select(imports.c.chunk, imports.c.kind, imports.c.rows).where(_of(book, batch))
+            query = sa.select(imports.c.chunk, imports.c.kind, imports.c.rows).where(staging.of_batch(book, batch))
             chunk = book.connection.execute(query.order_by(imports.c.chunk).limit(1)).first()
             if chunk is None:
                 return
             _apply(book, chunk.kind, chunk.rows, report)
-            book.connection.execute(sa.delete(imports).where(_of(book, batch), imports.c.chunk == chunk.chunk))
-            following = _of(book, batch) & (imports.c.chunk == chunk.chunk + 1)
+            book.connection.execute(
+                sa.delete(imports).where(staging.of_batch(book, batch), imports.c.chunk == chunk.chunk)
+            )
+            following = staging.of_batch(book, batch) & (imports.c.chunk == chunk.chunk + 1)
             book.connection.execute(sa.update(imports).where(following).values(at=book.now))
 
 
@@ -181,7 +262,6 @@ def recover(store: Store) -> None:
         found = connection.execute(batches.group_by(studies.c.id, imports.c.batch, imports.c.accepted)).all()
     for study_id, batch, accepted, last in found:
         if accepted and time.time() - last > STALLED_SECONDS:
-            _finish(store, study_id, batch, Report(dry_run=False, people=0, counts={}, left_out=[], ignored_columns=[]))
+            _finish(store, study_id, batch, Report())
         elif not accepted and time.time() - last > ABANDONED_SECONDS:
-            with store.write(study_id) as book:
-                book.connection.execute(sa.delete(imports).where(_of(book, batch), ~imports.c.accepted))
+            _discard(store, study_id, batch)

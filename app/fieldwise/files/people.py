@@ -1,24 +1,28 @@
 """Pools and supplied predictions, from JSON or from a table."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pydantic import ConfigDict, Field
 
+from fieldwise.db.engine import to_json
 from fieldwise.errors import Conflict, Invalid, quoted, validated
 from fieldwise.fielding import profiles
 from fieldwise.fielding.schemas import Profile
-from fieldwise.files import tables
-from fieldwise.files.imports import Entry, Import
-from fieldwise.files.numbers import Numbers
-from fieldwise.files.tables import Table
+from fieldwise.files import attributes, headers, tables
+from fieldwise.files.imports import Import
+from fieldwise.files.numbers import NumberColumn
+from fieldwise.files.options import PeopleOptions, TableOptions
+from fieldwise.files.staging import Entry
+from fieldwise.files.tables import File, Table
 from fieldwise.records import queries
 from fieldwise.records.store import View
 from fieldwise.studies.schemas import SUPPLIED
 from fieldwise.studies.study import Study
 from fieldwise.values import Name, Number, Schema, as_text
 
-ID_COLUMNS = ("respondent_id", "person_id", "id", "ResponseId", "PROLIFIC_PID", "workerId")
+ID_COLUMNS = ("respondent_id", "person_id", "id", "ResponseId", "PROLIFIC_PID", "workerId", "id. Response ID")
 HISTORY = "history."
 
 
@@ -57,12 +61,14 @@ def listed(body: Any, name: str) -> Iterator[Located]:
 
 def pool(study: Study, people: Iterable[Located]) -> Import:
     entries: dict[str, Entry] = {}
+    undeclared: set[str] = set()
     for where, row, item in people:
         person = validated(PoolPerson, item, where)
+        undeclared |= person.attributes.keys() - study.definition.attributes
         entry = {"id": person.id, "row": row, "profile": checked_profile(study, person, where)}
         if entries.setdefault(person.id, entry)["profile"] != entry["profile"]:
             raise Invalid(f"{where}id: {quoted(person.id)} appears twice with different profiles; keep one")
-    return Import("pool", list(entries.values()))
+    return Import("pool", list(entries.values()), ignored_columns=[f"attributes.{n}" for n in sorted(undeclared)])
 
 
 def checked_profile(study: Study, profile: Profile, where: str) -> dict[str, Any]:
@@ -75,26 +81,27 @@ def checked_profile(study: Study, profile: Profile, where: str) -> dict[str, Any
 class ProfileColumns:
     """The columns of a table that describe its people."""
 
-    def __init__(self, study: Study, table: Table, with_weight: bool) -> None:
+    def __init__(self, study: Study, table: Table, minus_99: attributes.Minus99 | None, is_pool: bool) -> None:
         names = study.definition.attributes
         self._attributes = table.columns(names) | {
             name.removeprefix("attributes."): place
             for name, place in table.columns([f"attributes.{n}" for n in names]).items()
         }
+        self._meanings = {place: attributes.read_column(table, place, minus_99) for place in self._attributes.values()}
         self._history = {
             name[len(HISTORY) :]: place for place, name in enumerate(table.header) if name.lower().startswith(HISTORY)
         }
         # A study may well have an attribute or a question called weight.
         taken = {tables.key(name) for name in (*names, *study.question_numbers)}
-        self._weight = table.column("respondent_weight", *["weight"] * (with_weight and "weight" not in taken))
-        self._exclude, self._table = table.column("exclude") if with_weight else None, table
-        self._weights = Numbers(table, self._weight or 0)
-        self.used = {*self._attributes.values(), *self._history.values(), self._weight, self._exclude}
+        self._weight = table.column("respondent_weight", *["weight"] * (is_pool and "weight" not in taken))
+        self._exclude = table.column("exclude") if is_pool else None
+        self._weights = NumberColumn(table, self._weight or 0)
+        self.used = {*self._attributes.values(), *self._history.values(), self._weight, self._exclude} - {None}
         self.found = set(self._attributes)
 
     def read(self, row: int, cells: list[str]) -> dict[str, Any]:
         profile: dict[str, Any] = {
-            "attributes": {name: self._table.attribute(cells[place]) for name, place in self._attributes.items()}
+            "attributes": {name: self._meanings[place][cells[place]] for name, place in self._attributes.items()}
         }
         profile["history"] = [
             {"question": text, "answer": cells[place]} for text, place in self._history.items() if cells[place]
@@ -106,33 +113,46 @@ class ProfileColumns:
         return profile
 
 
-def with_ids(data: bytes, name: str, id_column: str | None) -> tuple[Table, int]:
+def with_ids(file: File, id_column: str | None) -> tuple[Table, int]:
     names = (id_column,) if id_column else ID_COLUMNS
-    table = tables.read(
-        data, name, tables.has_column(*names), f"a column named {names[0]}, or id_column to name another"
-    )
-    return table, table.column(*names) or 0
+    expected = f"a column named {names[0]}, or id_column to name another"
+    table = tables.read(file, tables.has_column(*names), expected, headers.heading)
+    ids = table.column(*names)
+    if ids is None:
+        raise tables.NoHeader(f"{file.name}: it needs {expected}")
+    return table, ids
 
 
-def unused(table: Table, used: Iterable[int | None]) -> list[str]:
-    skip = set(used)
-    return [name for place, name in enumerate(table.header) if name and place not in skip]
+def receipt(rows: Iterable[list[str]], options: TableOptions) -> str:
+    """The same for the same cells read in the same way, however the file was saved."""
+    digest = hashlib.sha256(options.model_dump_json(include={"answer_format", "minus_99"}).encode())
+    for cells in rows:
+        digest.update(to_json(cells).encode())
+    return digest.hexdigest()
 
 
-def pool_from_table(study: Study, data: bytes, name: str, id_column: str | None) -> Import:
-    table, ids = with_ids(data, name, id_column)
-    columns = ProfileColumns(study, table, with_weight=True)
-    for attribute in study.definition.attributes:
-        if attribute not in columns.found:
-            raise Invalid(
-                f"{name}: it has no column for the study's attribute {quoted(attribute)}; add one, even if blank"
-            )
-    plan = pool(
-        study,
-        ((f"{name}, row {row}: ", row, {"id": cells[ids], **columns.read(row, cells)}) for row, cells in table.rows),
-    )
-    plan.ignored_columns = unused(table, [ids, *columns.used])
+def from_table(plan: Import, table: Table, used: Iterable[int | None], options: TableOptions) -> Import:
+    """Add what the report says about the file, and what tells a repeat of it."""
+    whole = receipt([table.header, *(cells for _, cells in table.rows)], options)
+    for entry in plan.entries:
+        entry.setdefault("receipt", whole)
+    plan.ignored_columns, plan.notes, plan.encoding = table.unused(used), table.notes, table.encoding
     return plan
+
+
+def pool_from_table(view: View, file: File, options: PeopleOptions) -> Import:
+    study, (table, ids) = view.study, with_ids(file, options.id_column)
+    table.require_whole_ids(ids)
+    columns = ProfileColumns(study, table, options.minus_99, is_pool=True)
+    lacking = [name for name in study.definition.attributes if name not in columns.found]
+    # Known people's first profiles are stored already, so a file can add to them or correct them a column at a time.
+    if lacking and queries.strangers(view.connection, study, table.first_rows(ids)):
+        cause = f"it has no column for the study's attribute {quoted(lacking[0])}; add one, even if blank"
+        raise Invalid(f"{file.name}: {cause}")
+    people = (
+        (f"{file.name}, row {row}: ", row, {"id": cells[ids], **columns.read(row, cells)}) for row, cells in table.rows
+    )
+    return from_table(pool(study, people), table, [ids, *columns.used], options)
 
 
 def predictions(view: View, items: Iterable[Located]) -> Import:
@@ -164,16 +184,17 @@ def predictions(view: View, items: Iterable[Located]) -> Import:
     return Import("predictions", entries)
 
 
-def predictions_from_table(view: View, data: bytes, name: str, id_column: str | None) -> Import:
+def predictions_from_table(view: View, file: File, options: TableOptions) -> Import:
     """Long (person_id, question_id, value), or wide with a column for each question."""
-    table, ids = with_ids(data, name, id_column)
+    name, (table, ids) = file.name, with_ids(file, options.id_column)
+    table.require_whole_ids(ids)
     question, value = table.column("question_id", "question"), table.column("value", "prediction")
     columns = table.columns([view.study.questions[number].id for number in view.study.items])
     if question is not None and value is not None:
         columns = {"": value}
     elif not columns:
         raise Invalid(f"{name}: it needs the columns question_id and value, or a column named after each question")
-    readers = {place: Numbers(table, place) for place in columns.values()}
+    readers = {place: NumberColumn(table, place) for place in columns.values()}
 
     def items() -> Iterator[Located]:
         for row, cells in table.rows:
@@ -186,6 +207,4 @@ def predictions_from_table(view: View, data: bytes, name: str, id_column: str | 
                     }
                     yield f"{name}, row {row}: ", row, item
 
-    plan = predictions(view, items())
-    plan.ignored_columns = unused(table, [ids, question, *columns.values()])
-    return plan
+    return from_table(predictions(view, items()), table, [ids, question, *columns.values()], options)

@@ -1,9 +1,13 @@
 """Read a Qualtrics survey file (QSF)."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 from fieldwise.fielding.parsing import without_html
+from fieldwise.files import scales
+from fieldwise.files.numbers import Unclear
 from fieldwise.files.questionnaires import Fields, Questionnaire
 from fieldwise.values import as_number
 
@@ -76,6 +80,9 @@ def _add(result: Questionnaire, payload: Fields, block: Fields, in_flow: bool, t
             question["id"] += f"_{payload['QuestionID']}"
             result.note(question["id"], "its export tag is used twice, so its Qualtrics id was added")
         taken.add(question["id"])
+        if any("code" in option for option in question.get("options", [])):
+            cause = "it has no recodes, and its choice ids are not its scale, so they are kept as codes for the values"
+            result.note_values(question["id"], cause, question["options"])
         result.add(question | {"module": _text(block.get("Description"))[:200] or block["ID"]})
     return None
 
@@ -91,17 +98,32 @@ def _ordered(payload: Fields, part: str, order: str) -> dict[str, str]:
 
 
 def _options(payload: Fields, labels: dict[str, str]) -> list[Fields]:
-    recodes, options = _keyed(payload.get("RecodeValues")), dict[float, Fields]()
+    recodes, names = _keyed(payload.get("RecodeValues")), _keyed(payload.get("VariableNaming"))
+    by_recode: dict[float, list[str]] = {}
     for key, label in labels.items():
-        value = as_number(str(recodes.get(key, "")).strip() or key)
-        if value is None:
+        recode = as_number(str(recodes.get(key, "")).strip() or key)
+        if recode is None:
             raise Unusable(f"the recode of {label!r} is not a number")
-        # Choices that share a recode cannot be told apart in an export.
-        options[value] = {
-            "value": value,
-            "label": f"{options[value]['label']} / {label}" if value in options else label,
-        }
-    return list(options.values())
+        by_recode.setdefault(recode, []).append(key)  # choices that share one cannot be told apart in an export
+    options = []
+    for recode, keys in by_recode.items():
+        label = " / ".join(labels[key] for key in keys)
+        exported = dict.fromkeys(text for key in keys for text in (labels[key], _text(names.get(key))))
+        options.append({"value": recode, "label": label, "aliases": [t for t in exported if t and t != label] or None})
+    return options if any(str(recodes.get(key, "")).strip() for key in labels) else _as_displayed(options)
+
+
+def _as_displayed(options: list[Fields]) -> list[Fields]:
+    """With no recodes Qualtrics sends choice ids, which keep the history of the editing and need not be a scale."""
+    ids, values = [option["value"] for option in options], None
+    with suppress(Unclear):
+        values = scales.values_in([option["label"] for option in options])
+    if values is None or len(set(values)) < len(values):
+        counts_up = all(later == earlier + 1 for earlier, later in pairwise(ids))
+        values = ids if counts_up else list(range(1, len(ids) + 1))
+    if values == ids:
+        return options
+    return [option | {"value": value, "code": option["value"]} for option, value in zip(options, values, strict=True)]
 
 
 def _questions(payload: Fields) -> list[Fields]:

@@ -3,8 +3,8 @@
 import re
 
 from fieldwise.errors import quoted
-from fieldwise.files import tables
-from fieldwise.files.numbers import Numbers
+from fieldwise.files import scales, tables
+from fieldwise.files.numbers import NumberColumn, Numbers, Unclear
 from fieldwise.files.questionnaires import Fields, Questionnaire
 from fieldwise.values import as_number
 
@@ -15,17 +15,19 @@ NAMES = {
     "module": ("module", "block"),
     "min": ("min", "minimum"),
     "max": ("max", "maximum"),
-    **{name: (name,) for name in ("weight", "cost", "nominal", "missing", "expected", "value", "label")},
+    **{name: (name,) for name in ("weight", "cost", "nominal", "missing", "expected", "value", "label", "code")},
 }
 YES, NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0", "")
-_VALUED = re.compile(r"([+-]?\d+(?:[.,]\d+)?)\s*(?:=|:\s)\s*(.*)", re.DOTALL)
+_VALUED = re.compile(r"([+−-]?\d+(?:[.,]\d+)?)\s*(?:=|:\s)\s*(.*)", re.DOTALL)
 
 
-def read(data: bytes, name: str) -> Questionnaire:
+def read(file: tables.File) -> Questionnaire:
     def is_header(cells: list[str]) -> bool:
         return tables.has_column(*NAMES["id"], *NAMES["text"])(cells) and sum(map(bool, cells)) > 1
 
-    sheet = _Sheet(tables.read(data, name, is_header, "the columns id, text and options (or min and max)"))
+    table = tables.read(file, is_header, "the columns id, text and options (or min and max)")
+    result = Questionnaire(encoding=table.encoding)
+    sheet = _Sheet(table, result)
     by_id: dict[str, list[tables.Row]] = {}
     for place, row in enumerate(sheet.table.rows, 1):
         question_id = sheet.cell(row, "id") if sheet.columns["id"] is not None else f"q{place}"
@@ -36,25 +38,28 @@ def read(data: bytes, name: str) -> Questionnaire:
                 row[0], f"{quoted(question_id)} is used twice" if question_id else "give the question an id"
             )
         by_id.setdefault(question_id, []).append(row)
-    result = Questionnaire()
     for question_id, rows in by_id.items():
-        question = sheet.question(rows) | {"id": question_id}
+        question = sheet.question(question_id, rows)
         if question["options"] or question["min"] is not None or question["max"] is not None:
-            result.add(question, f"{name}, row {rows[0][0]}: ")
+            stated = any(sheet.cell(row, "missing") for row in rows)
+            result.add(question, f"{file.name}, row {rows[0][0]}: ", missing_stated=stated)
         else:
             result.skip(question_id, "it has neither options nor a min and a max")
+    for name in sheet.unread:
+        result.note(name, "this column was not read; docs/files.md lists those that are")
     return result
 
 
 class _Sheet:
-    def __init__(self, table: tables.Table) -> None:
-        self.table = table
+    def __init__(self, table: tables.Table, result: Questionnaire) -> None:
+        self.table, self._result = table, result
         self.columns = {field: table.column(*names) for field, names in NAMES.items()}
         self.by_option = self.columns["value"] is not None
         self._spread = [
             place for place, name in enumerate(table.header) if re.fullmatch(r"(option|choice)\d+", tables.key(name))
         ]
-        self._numbers = {field: Numbers(table, place) for field, place in self.columns.items() if place is not None}
+        self._numbers = {name: NumberColumn(table, place) for name, place in self.columns.items() if place is not None}
+        self.unread = table.unused([*self.columns.values(), *self._spread])
 
     def cell(self, row: tables.Row, field: str) -> str:
         place = self.columns[field]
@@ -69,15 +74,19 @@ class _Sheet:
             raise self.table.error(row[0], f"write yes or no, not {quoted(cell)}", self.columns[field])
         return cell.casefold() in YES
 
-    def question(self, rows: list[tables.Row]) -> Fields:
+    def question(self, question_id: str, rows: list[tables.Row]) -> Fields:
         first = rows[0]
         question: Fields = {field: self._number(first, field) for field in ("min", "max", "weight", "cost")}
         question |= {
+            "id": question_id,
             "text": self.cell(first, "text"),
             "module": self.cell(first, "module") or None,
             "nominal": self._flag(first, "nominal"),
         }
-        options = self._rows_as_options(rows) if self.by_option else self._listed_options(first)
+        try:
+            options = self._rows_as_options(rows) if self.by_option else self._listed_options(question_id, first)
+        except Unclear as unclear:
+            raise self.table.error(first[0], str(unclear)) from None
         expected = [option["value"] for option in self._named(first, "expected", options)]
         return question | {"options": options, "expected": expected or None}
 
@@ -85,22 +94,26 @@ class _Sheet:
         options: list[Fields] = []
         for row in rows:
             if (value := self._number(row, "value")) is not None:
-                stated = {"missing": self._flag(row, "missing")} if self.cell(row, "missing") else {}
-                options.append({"value": value, "label": self.cell(row, "label"), **stated})
+                option = {"value": value, "label": self.cell(row, "label"), "missing": self._flag(row, "missing")}
+                options.append(option | {"code": self.cell(row, "code") or None})
+            elif self.cell(row, "label"):
+                raise self.table.error(row[0], "give this option a value", self.columns["value"])
         return options
 
-    def _listed_options(self, row: tables.Row) -> list[Fields]:
-        parts = [row[1][place] for place in self._spread if row[1][place]] or self._split(row, "options")
-        valued = [_VALUED.fullmatch(part) for part in parts]
-        if any(valued) and not all(valued):
+    def _listed_options(self, question_id: str, row: tables.Row) -> list[Fields]:
+        labels = [row[1][place] for place in self._spread if row[1][place]] or self._split(row, "options")
+        valued = [found for label in labels if (found := _VALUED.fullmatch(label))]
+        if valued and len(valued) < len(labels):
             raise self.table.error(row[0], "give every option a value, as in 1=No|2=Yes, or none of them")
-        numbers = all(as_number(part) is not None for part in parts)
+        written, labels = [found[1] for found in valued] or labels, [found[2] for found in valued] or labels
+        values = scales.values_in(written, self.table.delimiter)
         options: list[Fields] = [
-            {"value": float(found[1].replace(",", ".")), "label": found[2]}
-            if found
-            else {"value": float(part) if numbers else place, "label": part}
-            for place, (part, found) in enumerate(zip(parts, valued, strict=True), 1)
+            {"value": value, "label": label}
+            for value, label in zip(values or range(1, len(labels) + 1), labels, strict=True)
         ]
+        is_number = [Numbers(written, self.table.delimiter).parse(each) is not None for each in written]
+        if not all(is_number) and any(is_number):
+            self._result.note_values(question_id, "some of its labels are numbers, and these are the values", options)
         for option in self._named(row, "missing", options):
             option["missing"] = True
         return options
@@ -120,9 +133,12 @@ class _Sheet:
     def _named(self, row: tables.Row, field: str, options: list[Fields]) -> list[Fields]:
         named = []
         for part in self._split(row, field):
-            found = [o for o in options if o["value"] == as_number(part)] or [
-                o for o in options if o["label"].casefold() == part.casefold()
-            ]
+            by_value = [option for option in options if option["value"] == as_number(part)]
+            by_label = [option for option in options if option["label"].casefold() == part.casefold()]
+            if by_value and by_label and by_value != by_label:
+                cause = f"{quoted(part)} is one option's value and another's label; give each option a row"
+                raise self.table.error(row[0], cause, self.columns[field])
+            found = by_value or by_label
             if not found:
                 raise self.table.error(
                     row[0], f"{quoted(part)} is not the value or label of an option", self.columns[field]

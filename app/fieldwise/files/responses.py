@@ -1,202 +1,115 @@
-"""Read answers from a Qualtrics export or a plain table."""
-
-import re
-from typing import Any
+"""Read answers from a platform's export or a plain table."""
 
 from fieldwise.errors import Invalid, quoted, validated
-from fieldwise.fielding.parsing import BLANK, Given, read_answer
+from fieldwise.fielding.parsing import BLANK
 from fieldwise.fielding.schemas import is_test
-from fieldwise.files import people, tables
-from fieldwise.files.imports import Entry, Import, LeftOut
-from fieldwise.files.numbers import Numbers
-from fieldwise.files.tables import Table
+from fieldwise.files import cells, headers, people, tables
+from fieldwise.files.imports import Import, LeftOut
+from fieldwise.files.options import AnswerOptions
+from fieldwise.files.staging import Entry
+from fieldwise.files.tables import File, Table
 from fieldwise.records import queries
 from fieldwise.records.store import View
-from fieldwise.studies.questions import AnswerFormat, Question
 from fieldwise.studies.study import Study
 
-SEEN_BUT_UNANSWERED = "-99"  # an option of Qualtrics' export
+_NOT_REAL_STATUSES = "survey preview, survey test, spam, survey preview spam, imported spam, offline survey preview"
 NOT_REAL = {
-    "status": (
-        "1",
-        "2",
-        "8",
-        "9",
-        "12",
-        "17",
-        "survey preview",
-        "survey test",
-        "spam",
-        "survey preview spam",
-        "imported spam",
-        "offline survey preview",
-    ),
+    "status": ("1", "2", "8", "9", "12", "17", *_NOT_REAL_STATUSES.split(", ")),
     "distributionchannel": ("preview", "test"),
     "qchl": ("preview", "test"),
 }
-_IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']\s*:\s*["']([^"']*)["'](.*)""", re.DOTALL)
 
 
-def read(view: View, data: bytes, name: str, id_column: str | None, answer_format: AnswerFormat | None) -> Import:
+def read(view: View, file: File, options: AnswerOptions) -> Import:
     study = view.study
-    table, ids = people.with_ids(data, name, id_column)
-    import_ids = _take_qualtrics_header(table, ids)
-    columns = question_columns(study, table, import_ids)
-    if id_column is None:
+    table, ids = _with_ids(study, file, options)
+    import_ids = headers.take_qualtrics_rows(table, ids)
+    maker: cells.Maker = "qualtrics" if import_ids is not None else "other"
+    if table.header[:2] == ["respondent_id", "respondent_weight"]:
+        maker = "fieldwise"
+    columns = headers.question_columns(study, table, import_ids)
+    columns = {number: place for number, place in columns.items() if place != ids}
+    if not options.id_column:
         _check_id_column(view, table, ids, set(columns.values()))
-    plan, qualtrics = Import("answers"), import_ids is not None
-    _leave_out_rows(table, ids, qualtrics, set(columns.values()), plan)
-    cells = read_cells(study, table, columns, answer_format, qualtrics)
-    profiles = people.ProfileColumns(study, table, with_weight=False)
+    left_out = _leave_out_rows(table, ids, maker == "qualtrics", set(columns.values()))
+    table.require_whole_ids(ids)
+    profiles = people.ProfileColumns(study, table, options.minus_99, is_pool=False)
+    if not columns and not profiles.used:
+        example = quoted(study.questions[0].id)
+        raise Invalid(f"{file.name}: no column has the id or the text of a question of the study, such as {example}")
+    meanings = cells.read(study, table, columns, options, maker)
     entries: dict[str, Entry] = {}
     for row, texts in table.rows:
-        given = ((number, cells[number][texts[place]]) for number, place in columns.items())
+        given = ((number, meanings[number][texts[place]]) for number, place in columns.items())
         values = [[number, *answer] for number, answer in given if answer != BLANK]
-        where = f"{name}, row {row}: "
+        where = f"{file.name}, row {row}: "
         person = validated(people.PoolPerson, {"id": texts[ids], **profiles.read(row, texts)}, where)
-        if not any(value[0] in study.unit_of for value in values):
-            plan.left_out.append(LeftOut(row=row, reason="it has no answers"))
-        elif person.id in entries:
-            plan.left_out.append(
-                LeftOut(row=row, reason=f"its id is also on row {entries[person.id]['row']}, which was kept")
-            )
-        else:
-            entries[person.id] = {
-                "id": person.id,
-                "row": row,
-                "values": values,
-                "profile": people.checked_profile(study, person, where),
-            }
-    plan.entries = list(entries.values())
-    plan.ignored_columns = people.unused(table, [ids, *columns.values(), *profiles.used])
-    return plan
+        entry = {"id": person.id, "row": row, "values": values, "profile": people.checked_profile(study, person, where)}
+        if maker == "qualtrics":  # each row is one submission, which every later export has again
+            entry["receipt"] = people.receipt([texts], options)
+        earlier = entries.setdefault(person.id, entry)
+        if earlier is not entry:
+            kept, other = (earlier, entry) if earlier["values"] or not values else (entry, earlier)
+            entries[person.id] = kept
+            left_out.append(LeftOut(row=other["row"], reason=f"its id is also on row {kept['row']}, which was kept"))
+    plan = Import("answers", list(entries.values()), left_out)
+    return people.from_table(plan, table, [ids, *columns.values(), *profiles.used], options)
 
 
-def _take_qualtrics_header(table: Table, ids: int) -> list[str | None] | None:
-    """Remove an export's extra header rows, and give each column's ImportId. None if it is a plain table."""
-    for place, (_, cells) in enumerate(table.rows[:2]):
-        found = [_IMPORT_ID.match(cell) for cell in cells]
-        if any(found):
-            del table.rows[: place + 1]
-            # A choiceId marks one choice of a multi-select, or a display order.
-            return [each and (each[1] + "/choice" * ("choiceId" in each[2])) for each in found]
-    if table.rows and tables.key(table.rows[0][1][ids]) == tables.key(table.header[ids]):
-        del table.rows[0]  # a row of question texts, with no ImportIds below it
-        return [None] * len(table.header)
-    return [None] * len(table.header) if tables.has_column("StartDate", "DistributionChannel")(table.header) else None
-
-
-def question_columns(study: Study, table: Table, import_ids: list[str | None] | None = None) -> dict[int, int]:
-    """An ImportId decides where there is one, since column names repeat and need not match their rows."""
-    by_import_id = {
-        each.replace("-", "_").removesuffix("_TEXT"): place
-        for place, each in reversed(list(enumerate(import_ids or ())))
-        if each
-    }
-    columns, by_name = {}, []
-    for number, question in enumerate(study.questions):
-        place = by_import_id.get((question.import_id or question.id).removesuffix("_TEXT"))
-        if place is not None:
-            columns[number] = place
-        elif not (question.import_id and by_import_id):
-            by_name.append(question.id)
-    named = table.columns(by_name) | {
-        name[8:]: place for name, place in table.columns([f"answers.{n}" for n in by_name]).items()
-    }
-    columns |= {study.question_numbers[name]: place for name, place in named.items() if place not in columns.values()}
-    if not columns:
+def _with_ids(study: Study, file: File, options: AnswerOptions) -> tuple[Table, int]:
+    if options.id_prefix and options.id_column:
+        raise Invalid("id_prefix: this is for a file with no ids; leave out either it or id_column")
+    if not options.id_prefix:
+        try:
+            return people.with_ids(file, options.id_column)
+        except tables.NoHeader:
+            pass
+    expected = (
+        f"a column of ids, and columns with the ids or texts of questions, such as {quoted(study.questions[0].id)}"
+    )
+    table = tables.read(file, headers.names_a_question(study), expected, headers.heading)
+    if not options.id_prefix:
         raise Invalid(
-            f"{table.name}: no column is named after a question of the study, such as {quoted(study.questions[0].id)}"
+            f"{file.name}: it has no id column named {options.id_column or 'respondent_id'}. Name the one that has the "
+            "ids with id_column; or, if there is none, set id_prefix (such as wave1-) to number the rows"
         )
-    return columns
+    table.header.append("row number")
+    for number, (_, texts) in enumerate(table.rows, 1):
+        texts.append(f"{options.id_prefix}{number}")
+    return table, len(table.header) - 1
 
 
 def _check_id_column(view: View, table: Table, ids: int, answers: set[int]) -> None:
     """With the wrong id column, everyone who was fielded live would be counted a second time."""
 
     def known(place: int) -> int:
-        values = {cells[place] for _, cells in table.rows[:: len(table.rows) // 200 + 1] if cells[place]}
+        values = {texts[place] for _, texts in table.rows[:: len(table.rows) // 200 + 1] if texts[place]}
         found = len(queries.people_by_id(view.connection, view.study, values))
         return found if 2 * found >= len(values) or len(min(values, key=len, default="")) > 7 else 0
 
     if view.head.people and not known(ids):
         for place, name in enumerate(table.header):
-            distinct = len({cells[place] for _, cells in table.rows}) > 0.8 * len(table.rows)
+            distinct = len({texts[place] for _, texts in table.rows}) > 0.8 * len(table.rows)
             if place not in answers and distinct and known(place):
                 cause = f"the study knows ids in the column {quoted(name)}, and none in {quoted(table.header[ids])}"
                 raise Invalid(f"{table.name}: {cause}; name the right one with id_column")
 
 
-def _leave_out_rows(table: Table, ids: int, qualtrics: bool, answers: set[int], plan: Import) -> None:
+def _leave_out_rows(table: Table, ids: int, qualtrics: bool, answers: set[int]) -> list[LeftOut]:
     """Before any cell is read, so that nonsense typed into a preview cannot stop the import."""
     markers = [
         (place, NOT_REAL.get(tables.key(name), ())) for place, name in enumerate(table.header) if place not in answers
     ]
     # In a plain table a status of 1 could mean anything.
     markers = [(place, tuple(v for v in values if qualtrics or not v.isdigit())) for place, values in markers if values]
-    kept = []
-    for row, cells in table.rows:
-        if any(cells[place].casefold() in values for place, values in markers) or is_test(
-            {"respondent_id": cells[ids]}
-        ):
-            plan.left_out.append(LeftOut(row=row, reason="it is a preview, a test or spam"))
-        elif not cells[ids]:
-            plan.left_out.append(LeftOut(row=row, reason="it has no id"))
-        elif re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", cells[ids]):
-            raise table.error(row, "a spreadsheet has rounded this id; export the file again, with ids as text", ids)
+    kept, left_out = [], []
+    for row, texts in table.rows:
+        marked = any(texts[place].casefold() in values for place, values in markers)
+        if marked or is_test({"respondent_id": texts[ids]}):
+            left_out.append(LeftOut(row=row, reason="it is a preview, a test or spam"))
+        elif not texts[ids]:
+            left_out.append(LeftOut(row=row, reason="it has no id"))
         else:
-            kept.append((row, cells))
+            kept.append((row, texts))
     table.rows = kept
-
-
-def read_cells(
-    study: Study, table: Table, columns: dict[int, int], stated: AnswerFormat | None = None, qualtrics: bool = False
-) -> dict[int, dict[str, Given]]:
-    """For each question, what each distinct cell of its column means."""
-    firsts = {number: {cells[place]: row for row, cells in reversed(table.rows)} for number, place in columns.items()}
-    fits = {number: _formats_that_fit(study.questions[number], list(cells)) for number, cells in firsts.items()}
-    # An export is all codes or all labels, so the columns that are clear settle those that are not.
-    evidence = {fit[0] for fit in fits.values() if len(fit) == 1} if qualtrics else set()
-    meanings: dict[int, dict[str, Given]] = {}
-    for number, place in columns.items():
-        question, numbers = study.questions[number], Numbers(table, place)
-        clear = fits[number] if len(fits[number]) == 1 else list(evidence)
-        declared = question.answer_format or study.definition.answer_format
-        answer_format = stated or (clear[0] if len(clear) == 1 and (qualtrics or declared == "auto") else declared)
-        meanings[number] = {}
-        for cell, row in sorted(firsts[number].items(), key=lambda pair: pair[1]):
-            raw: Any = cell
-            # Between commas, or in an export, "1,3" is two choices. Elsewhere it can be a decimal.
-            if not question.options and not (
-                "," in cell and (table.delimiter == "," or (qualtrics and table.delimiter != ";"))
-            ):
-                raw = numbers.read(row, cell)
-            elif table.delimiter == ";" and (
-                re.fullmatch(r"-?\d+,0+", cell) or any(value % 1 for value in question.places)
-            ):
-                raw = re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", cell)
-            try:
-                meanings[number][cell] = read_answer(question, raw, answer_format)
-            except Invalid as error:
-                if not _is_blank(cell):
-                    raise table.error(row, error.detail.removeprefix(f"answers.{question.id}: "), place) from None
-                meanings[number][cell] = BLANK
-    return meanings
-
-
-def _is_blank(cell: str) -> bool:
-    return cell.casefold() in tables.NO_VALUE or cell == SEEN_BUT_UNANSWERED
-
-
-def _formats_that_fit(question: Question, cells: list[str]) -> list[AnswerFormat]:
-    def fits(answer_format: AnswerFormat) -> bool:
-        try:
-            for cell in cells:
-                if not _is_blank(cell):
-                    read_answer(question, cell, answer_format)
-        except Invalid:
-            return False
-        return True
-
-    both: list[AnswerFormat] = ["value", "label"]
-    return [each for each in both if fits(each)] if question.options else both
+    return left_out

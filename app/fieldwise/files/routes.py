@@ -1,6 +1,6 @@
 """Routes that take a file or a large body. They read it only after the key has been checked."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
@@ -8,18 +8,18 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
-from fieldwise.errors import Invalid
+from fieldwise.errors import Invalid, quoted
+from fieldwise.estimates import schemas as estimates
 from fieldwise.files import formats, imports, people, responses
 from fieldwise.files.downloads import download
+from fieldwise.files.options import AnswerImport, Encoding, ImportOptions, PoolImport
+from fieldwise.files.tables import File
 from fieldwise.http.bodies import UPLOAD_BYTES, documented, parse_json
-from fieldwise.records.store import Store, View
-from fieldwise.studies.questions import AnswerFormat
+from fieldwise.records.store import View
 
 router = guarded("files", limit=UPLOAD_BYTES)
 readers = guarded("files", "analyst")
 
-IdColumn = Annotated[str | None, Query(min_length=1, max_length=200, description="The file's column of ids.")]
-DryRun = Annotated[bool, Query(description="Report what would happen, and store nothing.")]
 _FILE = {"type": "object", "required": ["file"], "properties": {"file": {"type": "string", "format": "binary"}}}
 
 
@@ -32,90 +32,71 @@ def is_json(request: Request) -> bool:
     return "json" in request.headers.get("content-type", "")
 
 
-async def uploaded(request: Request) -> tuple[bytes, str]:
+async def uploaded(request: Request, encoding: str | None) -> File:
     """A multipart `file`, or the body itself."""
     if not request.headers.get("content-type", "").startswith("multipart/"):
-        return await request.body(), "file"
+        return File(await request.body(), "file", encoding)
     async with request.form(max_files=1, max_fields=10) as form:
         file = form.get("file")
         if not isinstance(file, UploadFile):
             raise Invalid("file: attach the file as a multipart field named file")
-        return await file.read(), repr(file.filename or "file")[1:-1][:100]
-
-
-async def _import(
-    store: Store, study_id: str, read: Callable[[View], imports.Import], actor: str, dry_run: bool
-) -> imports.Report:
-    def work() -> imports.Report:
-        with store.read(study_id) as view:
-            plan = read(view)
-        return imports.run(store, study_id, plan, actor, dry_run)
-
-    return await run_in_threadpool(work)
+        for name in form.keys() - {"file"}:
+            raise Invalid(f"{quoted(name)}: the form takes only the file; put options in the query string")
+        return File(await file.read(), repr(file.filename or "file")[1:-1][:100], encoding)
 
 
 @router.post(STUDY + "/pool", openapi_extra=with_file(documented(people.Pool)))
 async def upload_pool(
-    study_id: str,
-    request: Request,
-    store: TheStore,
-    caller: Caller,
-    id_column: IdColumn = None,
-    dry_run: DryRun = False,
+    study_id: str, request: Request, store: TheStore, caller: Caller, options: Annotated[PoolImport, Query()]
 ) -> imports.Report:
-    data, name = await uploaded(request)
+    file = await uploaded(request, options.encoding)
 
     def read(view: View) -> imports.Import:
-        if is_json(request):
-            return people.pool(view.study, people.listed(parse_json(data), "people"))
-        return people.pool_from_table(view.study, data, name, id_column)
+        if not is_json(request):
+            return people.pool_from_table(view, file, options)
+        options.require_none_for_json()
+        return people.pool(view.study, people.listed(parse_json(file.data), "people"))
 
-    return await _import(store, study_id, read, caller.id, dry_run)
+    return await run_in_threadpool(imports.run, store, study_id, read, options, caller.id)
 
 
 @router.post(STUDY + "/predictions", openapi_extra=with_file(documented(people.Predictions)))
 async def supply_predictions(
-    study_id: str,
-    request: Request,
-    store: TheStore,
-    caller: Caller,
-    id_column: IdColumn = None,
-    dry_run: DryRun = False,
+    study_id: str, request: Request, store: TheStore, caller: Caller, options: Annotated[ImportOptions, Query()]
 ) -> imports.Report:
-    data, name = await uploaded(request)
+    file = await uploaded(request, options.encoding)
 
     def read(view: View) -> imports.Import:
-        if is_json(request):
-            return people.predictions(view, people.listed(parse_json(data), "predictions"))
-        return people.predictions_from_table(view, data, name, id_column)
+        if not is_json(request):
+            return people.predictions_from_table(view, file, options)
+        options.require_none_for_json()
+        return people.predictions(view, people.listed(parse_json(file.data), "predictions"))
 
-    return await _import(store, study_id, read, caller.id, dry_run)
+    return await run_in_threadpool(imports.run, store, study_id, read, options, caller.id)
 
 
 @router.post(STUDY + "/responses/import", openapi_extra=with_file())
 async def import_answers(
-    study_id: str,
-    request: Request,
-    store: TheStore,
-    caller: Caller,
-    id_column: IdColumn = None,
-    answer_format: AnswerFormat | None = None,
-    dry_run: DryRun = False,
+    study_id: str, request: Request, store: TheStore, caller: Caller, options: Annotated[AnswerImport, Query()]
 ) -> imports.Report:
-    """Load answers from a Qualtrics export or a plain table. They are charged like late ones."""
-    data, name = await uploaded(request)
-    return await _import(
-        store, study_id, lambda view: responses.read(view, data, name, id_column, answer_format), caller.id, dry_run
-    )
+    """Load answers from a platform's export or a plain table. They are charged like late ones."""
+    read = partial(responses.read, file=await uploaded(request, options.encoding), options=options)
+    return await run_in_threadpool(imports.run, store, study_id, read, options, caller.id)
 
 
 @router.post("/v1/questionnaires", openapi_extra=with_file())
-async def read_questionnaire(request: Request) -> dict[str, Any]:
+async def read_questionnaire(request: Request, encoding: Annotated[Encoding, Query()] = None) -> dict[str, Any]:
     """Turn a QSF, SurveyJS, CSV or xlsx file into questions for a definition. Nothing is stored."""
-    return vars(await run_in_threadpool(formats.read_questionnaire, *await uploaded(request)))
+    file = await uploaded(request, encoding)
+    return vars(await run_in_threadpool(formats.read_questionnaire, file.data, file.name, encoding))
 
 
 @readers.get(STUDY + "/exports/{name}", response_class=Response)
-def export(study_id: str, name: str, store: TheStore, caller: Caller) -> Response:
-    """A table such as answers-wide.csv, or dataset.zip. An analyst's key can read only estimates and the codebook."""
-    return download(store, study_id, name, caller)
+def export(
+    study_id: str, name: str, store: TheStore, caller: Caller, request: Annotated[estimates.Request, Query()]
+) -> Response:
+    """A table such as answers-wide.csv, or dataset.zip. An analyst's key can read only estimates and the codebook.
+
+    The parameters are for the estimates.
+    """
+    return download(store, study_id, name, caller, request)

@@ -6,13 +6,13 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from bs4.dammit import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook
 
 from fieldwise.errors import Invalid, TooLarge, quoted
+from fieldwise.files.encodings import decode
 from fieldwise.values import as_text
 
 DELIMITERS = ",;\t|"
@@ -23,10 +23,12 @@ HEADER_WITHIN = 30  # rows
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", ".")  # how R, SPSS and spreadsheets write a blank
 TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average")
-_DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")
+_ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+|\d{16,}\.0")
 
 Row = tuple[int, list[str]]  # its number as a spreadsheet shows it, and its cells
 IsHeader = Callable[[list[str]], bool]
+# From the top rows and the header's place among them: the columns' names, and the place where the data starts.
+Heading = Callable[[list[Row], int], tuple[list[str], int]]
 
 
 def key(name: str) -> str:
@@ -34,8 +36,26 @@ def key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
-def decode(data: bytes) -> str:
-    return (data and UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup) or ""
+class NoHeader(Invalid):
+    pass
+
+
+@dataclass(frozen=True)
+class File:
+    data: bytes
+    name: str = "file"
+    encoding: str | None = None  # if the user has named it
+
+    @property
+    def is_workbook(self) -> bool:
+        return self.data.startswith(b"PK\x03\x04")
+
+    @property
+    def is_old_workbook(self) -> bool:
+        return self.data.startswith(b"\xd0\xcf\x11\xe0")
+
+    def text(self) -> str:
+        return decode(self.data, self.name, self.encoding)[0]
 
 
 @dataclass
@@ -43,17 +63,36 @@ class Table:
     name: str
     header: list[str]
     rows: list[Row]  # none is empty, and each is as long as the header
-    delimiter: str | None  # None for a spreadsheet
+    delimiter: str | None  # None for a spreadsheet, as is the encoding
+    encoding: str | None = None
+    notes: list[str] = field(default_factory=list)  # what its readers have assumed
 
     def error(self, row: int, cause: str, column: int | None = None) -> Invalid:
         where = "" if column is None else f", column {quoted(self.header[column])}"
         return Invalid(f"{self.name}, row {row}{where}: {cause}")
 
-    def attribute(self, cell: str) -> str:
-        """As a platform would send it: 34.0 is 34, and 34,5 in a semicolon file is 34.5."""
-        if self.delimiter == ";" and _DECIMAL_COMMA.fullmatch(cell):
-            cell = cell.replace(",", ".")
-        return cell[:-2] if cell.endswith(".0") and cell[:-2].lstrip("-").isdigit() else cell
+    def column_error(self, column: int, cause: str) -> Invalid:
+        return Invalid(f"{self.name}, column {quoted(self.header[column])}: {cause}")
+
+    def first_rows(self, column: int) -> dict[str, int]:
+        """Each distinct cell, in order, and the row where it first appears."""
+        found: dict[str, int] = {}
+        for row, cells in self.rows:
+            found.setdefault(cells[column], row)
+        return found
+
+    def note_blanks(self, column: int, cells: Iterable[str]) -> None:
+        if written := sorted(filter(None, cells)):
+            self.notes.append(f"In {quoted(self.header[column])}, {' and '.join(written)} was read as blank.")
+
+    def unused(self, used: Iterable[int | None]) -> list[str]:
+        skip = set(used)
+        return [name for place, name in enumerate(self.header) if name and place not in skip]
+
+    def require_whole_ids(self, column: int) -> None:
+        for row, cells in self.rows:
+            if _ROUNDED.fullmatch(cells[column]):
+                raise self.error(row, "a spreadsheet has rounded this id; export it again, with ids as text", column)
 
     def column(self, *names: str) -> int | None:
         """The column with the first of these names that the file has."""
@@ -89,20 +128,31 @@ def has_column(*names: str) -> IsHeader:
     return lambda cells: any(key(cell) in wanted for cell in cells)
 
 
-def read(data: bytes, name: str, is_header: IsHeader, expected: str) -> Table:
+def _one_row(top: list[Row], place: int) -> tuple[list[str], int]:
+    return top[place][1], place + 1
+
+
+def read(file: File, is_header: IsHeader, expected: str, heading: Heading = _one_row) -> Table:
     """The header is the first row that `is_header` accepts, so titles above it do no harm."""
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
+    name, encoding = file.name, None
+    if file.is_old_workbook:
         raise Invalid(f"{name}: this is an old or password-protected Excel file; save it as xlsx or CSV")
+    if not file.is_workbook:
+        text, encoding = decode(file.data, name, file.encoding)
+        sheets = _texts(text, name, is_header)
+    elif file.encoding:
+        raise Invalid("encoding: a workbook has its own; leave it out")
+    else:
+        sheets = _sheets(file.data, name)
     try:
-        for delimiter, rows in (
-            _sheets(data, name) if data.startswith(b"PK\x03\x04") else _texts(decode(data), name, is_header)
-        ):
+        for delimiter, rows in sheets:
             top = list(islice(rows, HEADER_WITHIN))
             if (place := _header_place(top, is_header)) is not None:
-                return _table(name, top[place][1], top[place + 1 :], rows, delimiter)
+                header, start = heading(top, place)
+                return _filled(Table(name, header, [], delimiter, encoding), chain(top[start:], rows))
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError):
         raise Invalid(f"{name}: this is not a readable xlsx file; save it again as xlsx or CSV") from None
-    raise Invalid(f"{name}: no header row was found; it needs {expected}")
+    raise NoHeader(f"{name}: no header row was found; it needs {expected}")
 
 
 def _header_place(top: list[Row], is_header: IsHeader) -> int | None:
@@ -172,11 +222,12 @@ def _check_workbook_size(data: bytes, name: str) -> None:
                 raise TooLarge(f"{name}: a sheet spans over {MAX_CELLS:,} cells; delete stray cells, or split it")
 
 
-def _table(name: str, header: list[str], top: list[Row], rest: Iterator[Row], delimiter: str | None) -> Table:
-    table, most = Table(name, header, [], delimiter), min(MAX_ROWS, MAX_CELLS // len(header))
+def _filled(table: Table, rows: Iterator[Row]) -> Table:
+    name, header, delimiter = table.name, table.header, table.delimiter
+    most = min(MAX_ROWS, MAX_CELLS // len(header))
     named = max(place for place, cell in enumerate(header) if cell) + 1
     shared: dict[str, str] = {}  # most cells repeat, and a copy of each would triple the memory
-    for number, cells in chain(top, rest):
+    for number, cells in rows:
         if cells == header:  # files joined end to end
             continue
         if any(cells[named if delimiter else len(header) :]):

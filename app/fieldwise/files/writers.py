@@ -2,7 +2,8 @@
 
 import csv
 import io
-import re
+import string
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -100,10 +101,11 @@ def _spss_missing(values: list[float], question: Question) -> list[Any]:
 def _spss_names(header: Sequence[str]) -> list[str]:
     names: dict[str, str] = {}
     for place, title in enumerate(header):
-        name = re.sub(r"[^A-Za-z0-9_]", "_", title)[:56]
+        # SPSS takes the letters of any script, with their marks, in names of up to 64 bytes.
+        name = _cut("".join(c if unicodedata.category(c)[0] in "LM" or c in string.digits else "_" for c in title), 56)
         name = name if name[0].isalpha() and name.lower() not in SPSS_KEYWORDS else f"v_{name}"
         while name.lower() in names:
-            name = f"{name[:56]}_{place}"
+            name = f"{_cut(name, 56)}_{place}"
             place += len(header)
         names[name.lower()] = name
     return list(names.values())

@@ -15,7 +15,12 @@ from fieldwise.studies.questions import Question
 SMOOTHING = 0.001  # an option outside the endpoint's top few is unlikely, not impossible
 LONGEST_SEQUENCE = 10  # answers from one respondent
 
+History = tuple[int, ...]  # an option for each question, or UNKNOWN
 Ask = Callable[[Sequence[prompts.Prompt]], list[Result]]
+
+
+class ModelFailed(Unavailable):
+    pass
 
 
 def _prompt(questions: Sequence[Question], answers: Sequence[int], target: int) -> prompts.Prompt:
@@ -32,12 +37,27 @@ class LanguageModel(ResponseModel):
 
     def __init__(self, questions: Sequence[Question], ask: Ask) -> None:
         self._questions, self._ask = questions, ask
-        self._known: dict[tuple[tuple[int, ...], int], Array] = {}
+        self._known: dict[tuple[History, int], Array] = {}
 
     def predict(self, members: Members, questions: Sequence[int]) -> list[Array]:
-        unique, place = np.unique(members.answers, axis=0, return_inverse=True)
-        histories = list(map(tuple, unique.tolist()))
-        new = [(each, q) for each in histories for q in questions if (each, q) not in self._known]
+        histories, place = _histories(members)
+        self._learn([(each, question) for each in histories for question in questions])
+        return [np.array([self._known[each, question] for each in histories])[place] for question in questions]
+
+    def gains(self, members: Members, candidates: Sequence[int], targets: Sequence[int]) -> Array:
+        """All that it needs is asked for at once, after the few calls that show whether the model works."""
+        self.predict(members, targets)
+        histories, _ = _histories(members)
+        wanted = [(each, question) for each in histories for question in candidates]
+        for history, question in list(wanted):
+            for option in range(len(self._questions[question].scored)):
+                after = (*history[:question], option, *history[question + 1 :])
+                wanted += [(after, target) for target in targets]
+        self._learn(wanted)
+        return super().gains(members, candidates, targets)
+
+    def _learn(self, wanted: list[tuple[History, int]]) -> None:
+        new = [pair for pair in dict.fromkeys(wanted) if pair not in self._known]
         results = self._ask([_prompt(self._questions, *each) for each in new]) if new else []
         for pair, result in zip(new, results, strict=True):
             if result.distribution:
@@ -45,12 +65,19 @@ class LanguageModel(ResponseModel):
                 self._known[pair] = chances / chances.sum()
         for result in results:
             if result.action != "done":
-                raise Unavailable(f"panel.model: a call had no usable answer ({result.outcome}); try again")
+                raise ModelFailed(
+                    f"panel.model: a call had no usable answer ({result.outcome}); retry, or open a round"
+                )
             if not result.distribution:
                 raise Invalid(
                     "panel.model: it gives no option probabilities; that needs logprobs and at most ten options"
                 )
-        return [np.array([self._known[each, question] for each in histories])[place] for question in questions]
+
+
+def _histories(members: Members) -> tuple[list[History], Array]:
+    """The distinct ones, and each member's place among them."""
+    unique, place = np.unique(members.answers, axis=0, return_inverse=True)
+    return list(map(tuple, unique.tolist())), place
 
 
 def sequences(questions: Sequence[Question], answers: Array, seed: int = 0) -> Iterator[str]:

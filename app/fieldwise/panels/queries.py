@@ -32,7 +32,8 @@ def rounds(connection: sa.Connection, study: int) -> Sequence[Any]:
 def roll(view: View, leaving_out: int | None = None) -> Roll:
     """`leaving_out` is the question of a round that is still open."""
     study, c = view.study, tables.people.c
-    query = sa.select(c.person, c.id, c.attributes, c.ineligible).where(c.study == study.pk, c.exclusion.is_(None))
+    latest = sa.func.coalesce(c.later_attributes, c.attributes).label("attributes")
+    query = sa.select(c.person, c.id, latest, c.ineligible).where(c.study == study.pk, c.exclusion.is_(None))
     people = view.connection.execute(query.order_by(c.person)).all()
     numbers = np.array([row.person for row in people], int)
     # People who are left out all land in one spare row.

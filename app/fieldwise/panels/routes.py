@@ -8,9 +8,10 @@ from starlette.responses import StreamingResponse
 
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
 from fieldwise.files import writers
-from fieldwise.files.routes import IdColumn, is_json, uploaded, with_file
+from fieldwise.files.options import AnswerOptions
+from fieldwise.files.routes import is_json, uploaded, with_file
 from fieldwise.http.bodies import UPLOAD_BYTES, documented, parse_json
-from fieldwise.panels import language, schemas, service, training
+from fieldwise.panels import language, results, rounds, schemas, training
 
 router = guarded("panels", limit=UPLOAD_BYTES)
 readers = guarded("panels", "analyst")
@@ -18,64 +19,65 @@ readers = guarded("panels", "analyst")
 
 @router.post(STUDY + "/panel/training", status_code=202, openapi_extra=with_file(documented(training.Training)))
 async def train_panel(
-    study_id: str, request: Request, store: TheStore, caller: Caller, id_column: IdColumn = None
+    study_id: str, request: Request, store: TheStore, caller: Caller, options: Annotated[AnswerOptions, Query()]
 ) -> schemas.PanelStatus:
     """Give earlier respondents' attributes and answers. A worker trains on them."""
-    data, name = await uploaded(request)
+    file = await uploaded(request, options.encoding)
 
     def work() -> schemas.PanelStatus:
         with store.read(study_id) as view:
             training.panel_of(view.study)
-            read = (
-                training.from_json(view.study, parse_json(data))
-                if is_json(request)
-                else training.from_table(view, data, name, id_column)
-            )
+            if is_json(request):
+                options.require_none_for_json()
+                read, notes = training.from_json(view.study, parse_json(file.data)), list[str]()
+            else:
+                read, notes = training.from_table(view, file, options)
         training.submit(store, view.study, read, caller.id)
-        return read_panel(study_id, store)
+        return read_panel(study_id, store, caller).model_copy(update={"notes": notes})
 
     return await run_in_threadpool(work)
 
 
 @readers.get(STUDY + "/panel")
-def read_panel(study_id: str, store: TheStore) -> schemas.PanelStatus:
+def read_panel(study_id: str, store: TheStore, caller: Caller) -> schemas.PanelStatus:
     with store.read(study_id) as view:
-        return service.status(view)
+        return results.status(view, caller)
 
 
 @router.post(STUDY + "/rounds", status_code=201)
 def open_round(study_id: str, store: TheStore, caller: Caller) -> schemas.Invitations:
-    return service.open_round(store, study_id, caller.id)
+    return rounds.open_round(store, study_id, caller.id)
 
 
 @router.get(STUDY + "/rounds/{number}")
 def read_round(study_id: str, number: int, store: TheStore) -> schemas.Invitations:
-    return service.invitations(store, study_id, number)
+    return rounds.invitations(store, study_id, number)
 
 
 @router.post(STUDY + "/rounds/{number}/close")
 def close_round(study_id: str, number: int, store: TheStore, caller: Caller) -> schemas.Round:
-    return service.close_round(store, study_id, number, caller.id)
+    return rounds.close_round(store, study_id, number, caller.id)
 
 
 @readers.get(STUDY + "/panel/shares")
-def read_predicted_shares(study_id: str, store: TheStore) -> schemas.Shares:
-    return service.shares(store, study_id)
+def read_predicted_shares(study_id: str, store: TheStore, caller: Caller) -> schemas.Shares:
+    return results.shares(store, study_id, caller)
 
 
 @readers.get(STUDY + "/panel/members")
 def read_predicted_answers(
     study_id: str,
     store: TheStore,
+    caller: Caller,
     offset: Annotated[int, Query(ge=0)] = 0,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
 ) -> schemas.MemberPage:
-    return service.members(store, study_id, offset, limit)
+    return results.members(store, study_id, caller, offset, limit)
 
 
 @readers.get(STUDY + "/panel/members.csv", response_class=Response)
-def export_predicted_answers(study_id: str, store: TheStore) -> Response:
-    return StreamingResponse(writers.csv_chunks(service.member_table(store, study_id)), media_type="text/csv")
+def export_predicted_answers(study_id: str, store: TheStore, caller: Caller) -> Response:
+    return StreamingResponse(writers.csv_chunks(results.member_table(store, study_id, caller)), media_type="text/csv")
 
 
 @router.get(STUDY + "/panel/sequences.jsonl", response_class=Response)

@@ -4,12 +4,15 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-CAVEAT = "Model-based: inferred from hand-picked members and earlier respondents. These are not survey estimates."
+CAVEAT = (
+    "Model-based: inferred from members whom the model chose, and earlier respondents. These are not survey estimates."
+)
 
 
 class Inferred(BaseModel):
     model_based: Literal[True] = True
     note: str = CAVEAT
+    reason: str | None = None  # why there are no figures
 
 
 class Chance(BaseModel):
@@ -60,3 +63,4 @@ class PanelStatus(BaseModel):
     detail: str | None
     members: int
     rounds: list[Round]
+    notes: list[str] = []  # on a training file that has just been read

@@ -15,7 +15,9 @@ from fieldwise.db.tables import panels, studies
 from fieldwise.errors import Conflict, FieldwiseError, Invalid, Unavailable, validated
 from fieldwise.fielding import answers, profiles
 from fieldwise.fielding.schemas import Call
-from fieldwise.files import people, responses
+from fieldwise.files import encodings, people, responses
+from fieldwise.files.options import AnswerOptions
+from fieldwise.files.tables import File
 from fieldwise.logs import log
 from fieldwise.panels.elicitation import trainable
 from fieldwise.panels.interface import UNKNOWN, Members
@@ -64,11 +66,13 @@ def from_json(study: Study, body: Any) -> list[Respondent]:
     return found
 
 
-def from_table(view: View, data: bytes, name: str, id_column: str | None) -> list[Respondent]:
-    return [
-        (each["profile"]["attributes"], each["values"])
-        for each in responses.read(view, data, name, id_column, None).entries
-    ]
+def from_table(view: View, file: File, options: AnswerOptions) -> tuple[list[Respondent], list[str]]:
+    """The respondents, and notes on what was assumed or left out."""
+    plan = responses.read(view, file, options)
+    notes = plan.notes + encodings.remarks(plan.encoding)
+    notes += [f"Left out row {each.row}: {each.reason}." for each in plan.left_out[:20]]
+    notes += [f"Columns not read: {', '.join(plan.ignored_columns)}."] if plan.ignored_columns else []
+    return [(each["profile"]["attributes"], each["values"]) for each in plan.entries if each["values"]], notes
 
 
 def submit(store: Store, study: Study, respondents: list[Respondent], actor: str) -> None:
@@ -130,3 +134,5 @@ def run(store: Store, study_id: str) -> None:
             with suppress(Unavailable):
                 update(claimed_until=time.time() + CLAIM_SECONDS)
     update(**learning.result())
+    with store.write(study_id) as book:  # which also has a worker plan the panel's predictions
+        book.audit("worker", "panel trained", state=learning.result()["state"])

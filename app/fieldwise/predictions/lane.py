@@ -12,7 +12,7 @@ import httpx
 from fieldwise.errors import NotFound, Unavailable
 from fieldwise.logs import log
 from fieldwise.predictions import calling, outbox
-from fieldwise.predictions.outbox import Job
+from fieldwise.predictions.jobs import CLAIM_SECONDS, Job
 from fieldwise.predictions.rates import Gate
 from fieldwise.predictions.replies import Result
 from fieldwise.records.store import Store
@@ -72,11 +72,11 @@ class Lane:
                 if any(task.done() for task in self._calls):
                     await asyncio.wait(self._calls, timeout=GATHER_SECONDS * (10 if self._crowd() else 1))
                     await self._settle()
-                if now - renewed > outbox.CLAIM_SECONDS / 3:
+                if now - renewed > CLAIM_SECONDS / 3:
                     renewed = now
                     for study_id in {job.study_id for job in self._calls.values()}:
                         jobs = [job for job in self._calls.values() if job.study_id == study_id]
-                        await self._in_thread(outbox.renew, study_id, jobs)
+                        await self._in_thread(outbox.renew, study_id, self._name, jobs)
 
     async def _fill(self) -> None:
         """The study that has waited longest goes next, so that a large backlog does not hold up a small study."""

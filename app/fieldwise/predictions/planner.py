@@ -58,8 +58,10 @@ def _rows(jobs: dict[str, int]) -> int:
 def unplanned(view: View) -> int:
     """Predictions that are wanted but have no row yet, at most; exactly 0 once the planner has caught up."""
     study = view.study
-    if study.queue is None or view.head.planned == view.head.tick:
+    if view.head.planned == view.head.tick:
         return 0
+    if study.queue is None:
+        return int(bool(study.definition.panel and study.definition.panel.language_model))
     behind = 0
     if view.head.usage.get("backfilled") is not None or study.predictors.active:
         asked = sum(view.tallies[f"unit:{unit}"]["assigned"] for unit in study.unit_of.values())
@@ -85,14 +87,17 @@ def plan(store: Store, study_id: str) -> float:
         elif picks:
             for number, record in book.by_number(picks).items():
                 _want(book, record, picks[number])
-        else:
-            switched = _switch(book, study.revision)
-            if book.head.tick == tick and not switched:
-                # Not through the book, since a write of its own would leave the study unplanned again.
-                book.connection.execute(
-                    sa.update(tables.studies).where(tables.studies.c.pk == study.pk).values(planned=tick)
-                )
+        elif not _switch(book, study.revision):
+            mark_planned(book, tick)
     return 0 if backfilling or picks else 1
+
+
+def mark_planned(book: Book, tick: int) -> None:
+    """Unless the study has changed since. It is not a write of the book's, which would leave it unplanned again."""
+    if book.head.tick == tick:
+        book.connection.execute(
+            sa.update(tables.studies).where(tables.studies.c.pk == book.head.pk).values(planned=tick)
+        )
 
 
 def _pick(view: View, short: dict[int, Shortfall]) -> dict[int, list[int]]:
@@ -131,7 +136,7 @@ def _backfill(book: Book) -> None:
     for record in book.by_number(person.person for person in page).values():
         for assignment in record.assignments.values():
             with book.changing(record, assignment.unit):
-                for question in study.units[assignment.unit].questions[: assignment.size]:
+                for question in assignment.questions(study):
                     book.want(record, question)
     book.head.usage = book.head.usage | {"backfilled": page[-1].person if page else None}
 

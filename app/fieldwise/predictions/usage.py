@@ -19,6 +19,7 @@ class Trouble(BaseModel):
     cause: str = ""
     streak: int = 0  # failures since the last success
     until: float = 0  # no calls before this
+    rate_limited: bool = False  # which passes by itself
 
 
 class Usage(BaseModel):
@@ -42,9 +43,10 @@ class Usage(BaseModel):
         self.output_tokens += result.output_tokens
         self.money += model.price(result.input_tokens, result.output_tokens)
 
-    def hold(self, model: str, cause: str, seconds: float) -> None:
+    def hold(self, model: str, cause: str, seconds: float, rate_limited: bool = False) -> None:
         now, trouble = time.time(), self.troubles.setdefault(model, Trouble())
         trouble.cause, trouble.until = cause, max(trouble.until, now + seconds)
+        trouble.rate_limited = rate_limited
         self.last_error = {"at": timestamp(now), "model": model, "cause": cause}
 
     def held(self) -> dict[str, Trouble]:

@@ -14,12 +14,29 @@ from fieldwise.db import tables
 from fieldwise.db.bulk import among, upsert
 from fieldwise.errors import Erased
 from fieldwise.records import queries
-from fieldwise.records.rows import PAIRED, Answer, Assignment, Head, Origin, Person, Prediction, Record, Source
+from fieldwise.records.rows import (
+    PAIRED,
+    Answer,
+    Assignment,
+    Head,
+    Origin,
+    Person,
+    Prediction,
+    Record,
+    SharedPrompt,
+    Source,
+)
 from fieldwise.records.tallies import Tallies
 from fieldwise.studies.schemas import Definition
 from fieldwise.studies.study import Predictors, Study
 
-TABLES = {Person: tables.people, Assignment: tables.assignments, Answer: tables.answers, Prediction: tables.predictions}
+TABLES = {
+    Person: tables.people,
+    Assignment: tables.assignments,
+    Answer: tables.answers,
+    Prediction: tables.predictions,
+    SharedPrompt: tables.prompts,
+}
 _SAVE_HEAD = sa.update(tables.studies).where(tables.studies.c.pk == sa.bindparam("study"))
 _HEAD_FIELDS = [name for name in Head.__annotations__ if name not in ("pk", "id", "secret", "created_at")]
 
@@ -39,6 +56,7 @@ class Book:
         self.connection, self.head, self.memory = connection, head, memory
         self.study, self.tallies = memory.study, memory.tallies
         self.now = time.time()
+        self.awaited = 0  # money held for late answers; `leases.expire` works it out
         self._head_before = replace(head)
         self._records: dict[int, Record] = {}
         self._by_id: dict[str, Record | None] = {}
@@ -110,7 +128,7 @@ class Book:
         else:
             self.tallies.add_unit(self.study, record, unit, sign)
 
-    def save(self, row: Person | Assignment | Answer | Prediction) -> None:
+    def save(self, row: Person | Assignment | Answer | Prediction | SharedPrompt) -> None:
         if isinstance(row, Person):
             row.tick = self.head.tick + 1
         self._rows[TABLES[type(row)]][id(vars(row))] = vars(row)

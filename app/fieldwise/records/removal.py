@@ -5,6 +5,7 @@ import time
 import sqlalchemy as sa
 
 from fieldwise.db import tables
+from fieldwise.records import purging
 from fieldwise.records.store import Store
 
 DELETED = "deleted: "  # no study's id has a space
@@ -17,7 +18,7 @@ _BY_PERSON = (tables.predictions, tables.answers, tables.assignments, tables.peo
 def delete(store: Store, study_id: str) -> None:
     with store.write(study_id) as book:
         pk, people = book.head.pk, book.head.people
-        for table in (tables.definitions, tables.keys, tables.imports, tables.panels):
+        for table in (tables.definitions, tables.keys, tables.imports, tables.panels, tables.prompts):
             book.connection.execute(sa.delete(table).where(table.c.study == pk))
         hidden = {"id": f"{DELETED}{pk}", "next_expiry": book.now}
         book.connection.execute(sa.update(tables.studies).where(tables.studies.c.pk == pk).values(hidden))
@@ -53,5 +54,8 @@ def _sweep(store: Store, pk: int, people: int) -> None:
     while run(sa.delete(tables.ledger).where(tables.ledger.c.pk.in_(some))):
         pass
     rest = (sa.delete(table).where(table.c.study == pk) for table in tables.BY_STUDY)
-    run(*rest, sa.delete(tables.studies).where(tables.studies.c.pk == pk))
-    store.database.purge_log()
+    with store.database.write() as connection:
+        for statement in (*rest, sa.delete(tables.studies).where(tables.studies.c.pk == pk)):
+            connection.execute(statement)
+        purging.require(connection)
+    purging.finish(store.database)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fieldwise.studies.schemas import State
+from fieldwise.studies.study import Study
 
 Origin = Literal["respondent", "upload"]
 Source = Literal["field", "import", "round"]
@@ -32,6 +33,8 @@ class Head:
     next_expiry: float | None = None
     usage: dict[str, Any] = field(default_factory=dict)
     targets: dict[str, Any] | None = None
+    lateness: dict[str, Any] | None = None
+    unread: dict[str, bool] | None = None  # and whether each needs attention
 
     @property
     def free(self) -> int:
@@ -45,7 +48,7 @@ class Person:
     id: str
     rank: str
     origin: Origin
-    attributes: dict[str, str]
+    attributes: dict[str, str]  # as at first contact, which is what models are sent
     history: list[dict[str, str]] | None
     ineligible: list[int] | None  # units; None where an upload does not say
     weight: float | None
@@ -54,6 +57,12 @@ class Person:
     last_post: str | None = None
     created_at: float = 0
     tick: int = 0
+    later_attributes: dict[str, str] | None = None  # all of them, once any has been added or corrected
+    receipts: dict[str, Any] | None = None
+
+    @property
+    def latest_attributes(self) -> dict[str, str]:
+        return self.later_attributes or self.attributes
 
     def eligible(self, unit: int) -> bool:
         return not self.ineligible or unit not in self.ineligible
@@ -76,6 +85,12 @@ class Assignment:
     closed_at: float | None = None
     late: bool = False
     refunded: bool = False
+    stopped: list[int] | None = None
+
+    def questions(self, study: Study) -> list[int]:
+        """Those of its unit that the person was given."""
+        numbers = study.units[self.unit].questions[: self.size]
+        return [number for number in numbers if number not in self.stopped] if self.stopped else numbers
 
     @property
     def asked(self) -> bool:
@@ -116,6 +131,20 @@ class Prediction:
     outcome: str | None = None
     input_tokens: int = 0
     output_tokens: int = 0
+
+
+@dataclass
+class SharedPrompt:
+    study: int
+    digest: str
+    question: int
+    text: dict[str, str]
+    state: Literal["pending", "done", "failed"]
+    queue: str
+    due: float = 0
+    attempts: int = 0
+    distribution: list[float] | None = None
+    outcome: str | None = None
 
 
 @dataclass

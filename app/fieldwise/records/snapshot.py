@@ -37,6 +37,9 @@ class Attribute:
     levels: dict[str, int] = field(default_factory=dict)
     codes: Array = field(default_factory=lambda: np.full(1, -1, np.int32))  # by person; -1 if they have none
 
+    def code(self, value: str | None) -> int:
+        return -1 if value is None else self.levels.setdefault(value, len(self.levels))
+
 
 class Snapshot:
     """Arrays about people are indexed by their number."""
@@ -67,6 +70,7 @@ class Snapshot:
         self.counted, self.uploaded, self.weight = (
             np.pad(a, (0, more)) for a in (self.counted, self.uploaded, self.weight)
         )
+        self._correct_attributes(scan)
         stale = np.zeros(len(self.counted), bool)
         stale[changed] = True
         parts = {number: [column.where(~stale[column.person])] for number, column in self.columns.items()}
@@ -82,17 +86,29 @@ class Snapshot:
         self._basis, self._tick = basis, head.tick
 
     def attribute(self, view: View, name: str) -> Attribute:
-        """A profile never changes, so only new people are read."""
+        """Only new people are read, since `refresh` follows corrections."""
         found, people, size = self._attributes.setdefault(name, Attribute()), tables.people.c, len(self.counted)
         for start in range(len(found.codes), size, PEOPLE_AT_ONCE):
             stop = min(start + PEOPLE_AT_ONCE, size)
+            latest = sa.func.coalesce(people.later_attributes, people.attributes)
             numbers, profiles = Scan(view).columns(
-                tables.people, people.person.between(start, stop - 1), people.person, people.attributes
+                tables.people, people.person.between(start, stop - 1), people.person, latest
             )
-            codes, levels = np.full(stop - start, -1, np.int32), found.levels
-            codes[numbers - start] = [levels.setdefault(p[name], len(levels)) if name in p else -1 for p in profiles]
+            codes = np.full(stop - start, -1, np.int32)
+            codes[numbers - start] = [found.code(profile.get(name)) for profile in profiles]
             found.codes = np.concatenate([found.codes, codes])
         return found
+
+    def _correct_attributes(self, scan: Scan) -> None:
+        if not self._attributes:
+            return
+        people = tables.people.c
+        corrected = (people.tick > self._tick) & people.later_attributes.is_not(None)
+        numbers, profiles = scan.columns(tables.people, corrected, people.person, people.later_attributes)
+        for name, attribute in self._attributes.items():
+            for number, profile in zip(numbers, profiles, strict=True):
+                if number < len(attribute.codes):
+                    attribute.codes[number] = attribute.code(profile.get(name))
 
     def _blank(self, view: View, number: int, people: Array) -> Column:
         size, width = len(people), len(view.study.questions[number].scored) * self._distributions
@@ -111,14 +127,20 @@ class Snapshot:
         c = tables.people.c
         state = sa.case((c.exclusion.is_not(None), 0), (c.origin == "upload", 1), else_=2)
         numbers, states, weights = scan.columns(
-            tables.people, theirs(tables.people), c.person, state, sa.func.coalesce(c.weight, 0)
+            tables.people, theirs(tables.people), c.person, state, sa.func.coalesce(c.weight, -1)
         )
         self.counted[numbers], self.uploaded[numbers] = states > 0, states == 1
-        self.weight[numbers] = np.where(weights > 0, weights, np.nan)
+        self.weight[numbers] = np.where(weights >= 0, weights, np.nan)
 
         c = tables.assignments.c
         wanted = theirs(tables.assignments) & c.state.in_(("open", "expired", "closed"))
         asked = scan.by(tables.assignments, wanted, c.unit, c.size)
+        stopped: dict[int, list[int]] = {}
+        for person, numbers in zip(
+            *scan.columns(tables.assignments, wanted & c.stopped.is_not(None), c.person, c.stopped), strict=True
+        ):
+            for number in numbers:
+                stopped.setdefault(number, []).append(person)
         c = tables.answers.c
         wanted = theirs(tables.answers) & (c.source != "round")
         whole = sa.cast(c.value, sa.BigInteger)  # which SQLite turns into text in half the time
@@ -143,6 +165,8 @@ class Snapshot:
             for place, number in enumerate(each.questions):
                 (drawn, sizes, *_), (predicted, _, f) = asked.get(unit, none), predictions.get(number, none)
                 shown = drawn[sizes > place]
+                if number in stopped:
+                    shown = np.setdiff1d(shown, stopped[number])
                 if not len(shown) and not len(predicted):
                     continue
                 column = self._blank(view, number, _union(shown, predicted))

@@ -79,7 +79,8 @@ class Tallies:
         """What one unit's assignment, answers and predictions contribute."""
         person, assignment = record.person, record.assignments.get(unit)
         counted, answered = person.exclusion is None, False
-        for place, number in enumerate(study.units[unit].questions):
+        given = set(assignment.questions(study)) if assignment and assignment.asked else set()
+        for number in study.units[unit].questions:
             answer, question = record.answers.get(number), study.questions[number]
             y = None
             if answer and counted:
@@ -91,7 +92,7 @@ class Tallies:
                     sums = self._edit(f"answers:{number}")
                     _add(sums, "y", y, sign)
                     sums["cubes"] += sign * y[0] ** 3
-            asked = assignment is not None and assignment.asked and place < assignment.size
+            asked = number in given
             for version, prediction in record.predictions.get(number, {}).items():
                 jobs = self._edit(f"jobs:{number}:{version}")
                 jobs[prediction.state] += sign

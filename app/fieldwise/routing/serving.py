@@ -3,7 +3,8 @@
 from typing import Any
 
 from fieldwise.errors import Invalid, Unavailable
-from fieldwise.predictions import outbox, versions
+from fieldwise.predictions import personal, versions
+from fieldwise.predictions.jobs import CLAIM_SECONDS
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import Usage, changing_usage
 from fieldwise.records.rows import PAIRED, POOL, Person
@@ -73,7 +74,7 @@ def prepare(store: Store, study_id: str) -> None:
         _prepare(store, study_id)
     except (Invalid, Unavailable) as error:
         with store.write(study_id) as book, changing_usage(book) as usage:
-            usage.hold(PREPARE, error.detail.removeprefix("model: "), outbox.CLAIM_SECONDS)
+            usage.hold(PREPARE, error.detail.removeprefix("model: "), CLAIM_SECONDS)
 
 
 def _prepare(store: Store, study_id: str) -> None:
@@ -86,24 +87,25 @@ def _prepare(store: Store, study_id: str) -> None:
         fingerprint = f"{found and found.fingerprint} {settings.embeddings.model}"
         if not versions.pin(book, PREPARE, Frozen(fingerprint=fingerprint, settled=True)):
             return
-        study, due = book.study, outbox.due(book, PREPARE, PAIRED, AT_ONCE)
-        due += outbox.due(book, PREPARE, POOL, AT_ONCE - len(due))
-        for _, row in due:
-            row.due = book.now + outbox.CLAIM_SECONDS
-            book.save(row)
+        study, due = book.study, personal.due(book, PREPARE, PAIRED, AT_ONCE)
+        due += personal.due(book, PREPARE, POOL, AT_ONCE - len(due))
+        for _, claimed in due:
+            claimed.due = book.now + CLAIM_SECONDS
+            book.save(claimed)
     if not due:
         return
     routes = [_route(settings, study, found, record.person, row.question) for record, row in due]
-    claims = [outbox.Claim(study_id, row.study, row.person, row.question, row.version) for _, row in due]
     with store.write(study_id) as book:
-        usage = Usage.model_validate(book.head.usage)
-        for wanted, (model, chosen) in zip(outbox.still_wanted(book, claims), routes, strict=True):
-            if not wanted or wanted[1].queue != PREPARE:
+        if book.head.pk != study.pk:
+            return
+        usage, source = Usage.model_validate(book.head.usage), personal.Personal(book, PREPARE)
+        wanted = source.still_wanted([personal.key_of(row) for _, row in due])
+        for row, (model, chosen) in zip(wanted, routes, strict=True):
+            if not row or row.queue != PREPARE:
                 continue
-            record, row = wanted
             # Whether or not the person has been asked here, so that both sides lose the same kind of prediction.
-            if found and found.has_seen(record.person.id, study.questions[row.question]):
-                outbox.finish(book, record, row, Result("failed", "trained_on"))
+            if found and found.has_seen(source.record_of(row).person.id, study.questions[row.question]):
+                source.finish(row, Result("failed", "trained_on"))
                 usage.count("trained_on")
             else:
                 row.queue, row.route, row.due = model, chosen, 0

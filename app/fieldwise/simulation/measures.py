@@ -49,6 +49,12 @@ class Outcome:
     answers: Array
     pool: Array
 
+    def error_ratio(self, other: "Outcome") -> tuple[float, float]:
+        """Its mean error over the other's, and that ratio's standard error. Replications are paired by their seed."""
+        times = self.actual.mean() / other.actual.mean()
+        spread = (self.actual - times * other.actual).std(ddof=1)
+        return float(times), float(spread / np.sqrt(len(self.actual)) / other.actual.mean())
+
     def summary(self) -> dict[str, float]:
         reps = len(self.oracle)
 

@@ -12,6 +12,12 @@ from fieldwise.stats.moments import Moments
 LEAST_FOR_MARGIN = 30  # answers before a unit may stop at its target margin
 
 
+def answers_by_unit(moments: Moments, design: Design) -> Array:
+    """The mean over its items that have weight."""
+    counted = design.weight > 0
+    return ratio(design.units.sum(moments.answers.n * counted), design.units.sum(counted * 1.0))
+
+
 def savings(moments: Moments, design: Design) -> tuple[Array, Array]:
     """The further budget, as a share of that spent, that equal numbers of answers or no predictions would need.
 
@@ -28,9 +34,9 @@ def savings(moments: Moments, design: Design) -> tuple[Array, Array]:
         numeric = log_pooled(squares, n, design.numeric)[0] if design.numeric.sum() > 3 else ratio(squares, n - 1)
         return np.asarray(design.weight * np.where(design.numeric, numeric, by_scale))
 
-    ours, items = difficulty(rss), design.units.sum(np.ones(len(design.unit)))
+    ours = difficulty(rss)
     cost = design.cost * (design.units.sum(design.weight) > 0)
-    equal = ratio((cost * design.units.sum(n) / items).sum(axis=-1), cost.sum())
+    equal = ratio((cost * answers_by_unit(moments, design)).sum(axis=-1), cost.sum())
     error = (ours / n).sum(axis=-1)
     with_human = (difficulty(moments.answers.ss) / n).sum(axis=-1)
     return ratio(ours.sum(axis=-1), equal * error, otherwise=1) - 1, ratio(with_human, error, otherwise=1) - 1

@@ -23,9 +23,9 @@ def trimmed(weights: Array, most: float | None) -> Array:
     return np.asarray(np.minimum(weights * factor[np.argmax(heaviest * factor <= most * (1 + 1e-12))], most))
 
 
-def rake(levels: list[Array], targets: list[Array], most: float | None) -> tuple[Array, float]:
+def rake(levels: list[Array], targets: list[Array], most: float | None, start: Array) -> tuple[Array, float]:
     """Weights under which each attribute's levels have their target shares, and the largest share still missed."""
-    raw = weights = np.ones(len(levels[0]))
+    raw = weights = start / start.mean()
 
     def shares(level: Array, target: Array) -> Array:
         return np.bincount(level, weights, len(target)) / len(weights)

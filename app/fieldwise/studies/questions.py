@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from functools import cached_property
+from itertools import combinations
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -10,7 +11,8 @@ from pydantic import Field, model_validator
 from fieldwise.errors import quoted
 from fieldwise.values import Cost, Count, Name, Number, Schema, Text, Weight, as_number, as_text
 
-AnswerFormat = Literal["auto", "value", "label"]
+Reading = Literal["value", "code", "label"]
+AnswerFormat = Literal["auto", Reading]
 
 MAX_OPTIONS = 300
 
@@ -26,11 +28,16 @@ class Option(Schema):
     label: Text = ""
     missing: bool = Field(False, description="A don't-know or not-applicable option, which counts as a skip.")
     code: Name | None = Field(None, description="What the platform sends for it, if neither its value nor its label.")
+    aliases: list[Text] | None = Field(None, max_length=MAX_OPTIONS, description="Other labels that it is sent as.")
     features: dict[Name, Number] | None = Field(None, max_length=50, description="In a conjoint task.")
 
     @property
     def shown(self) -> str:
         return self.label or str(as_text(self.value))
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.shown, *(self.aliases or ())]
 
 
 class Limits(Schema):
@@ -91,18 +98,32 @@ class Question(Limits):
         return {option.value: place for place, option in enumerate(self.scored)}
 
     @cached_property
-    def labels_mislead(self) -> bool:
-        """Whether some label is a number that is another option's value.
+    def numbered(self) -> dict[Reading, dict[float, list[Option]]]:
+        """The options that each number stands for, under each reading. An option with no code goes by its value."""
+        found: dict[Reading, dict[float, list[Option]]] = {"value": {}, "code": {}, "label": {}}
+        for option in self.options:
+            found["value"][option.value] = [option]
+            for reading, texts in (("code", [option.code or as_text(option.value)]), ("label", option.labels)):
+                for number in {as_number(text) for text in texts} - {None}:
+                    found[reading].setdefault(number, []).append(option)  # type: ignore[index,arg-type]
+        return found
 
-        Then no number can be trusted: taking the clear ones and refusing the rest would keep a biased part.
-        """
-        values = {option.value for option in self.options}
-        return any(as_number(option.label) in values - {option.value} for option in self.options)
+    @cached_property
+    def clashes(self) -> set[frozenset[Reading]]:
+        """The pairs of readings under which some number means different options."""
+        return {
+            frozenset((one, other))
+            for (one, ours), (other, theirs) in combinations(self.numbered.items(), 2)
+            if any(ours[number][0] not in theirs[number] for number in ours.keys() & theirs.keys())
+        }
 
     @cached_property
     def shown(self) -> dict[str, Any]:
         """What a platform needs in order to show it."""
-        options = [option.model_dump(exclude_none=True) | {"label": option.shown} for option in self.options]
+        options = [
+            option.model_dump(exclude_none=True, exclude={"aliases"}) | {"label": option.shown}
+            for option in self.options
+        ]
         return self.model_dump(include={"id", "text", "min", "max"}, exclude_none=True) | {"options": options}
 
     @cached_property

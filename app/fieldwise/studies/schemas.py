@@ -68,6 +68,11 @@ class Panel(Schema):
     selection: Literal["gain", "k-means", "random"] = "gain"
     impute: bool = False
 
+    @property
+    def language_model(self) -> str | None:
+        """Its name in the operator's settings."""
+        return self.model.removeprefix("llm:") if self.model.startswith("llm:") else None
+
 
 class Adjustable(Limits):
     """What can change in mid-field, besides the budget, weights and costs."""
@@ -88,6 +93,7 @@ class Adjustable(Limits):
     )
     target: Target | None = None
     population: dict[Name, Margin] = Field(default_factory=dict, description="Margins to rake to, by attribute.")
+    min_base: Annotated[Count, Field(ge=1, le=10_000)] = Field(5, description="The fewest people that analysts see.")
     cors_origins: list[Origin] = Field(default_factory=list, max_length=50)
     link: Link | None = None
     public_starts_per_minute: Annotated[Count, Field(ge=1, le=100_000)] = 120

@@ -40,6 +40,7 @@ class Predictor(BaseModel):
 
 class Predictors(BaseModel):
     versions: list[Predictor | None] = [None]  # None stands for no model
+    panel: Frozen | None = None  # a panel's language model, which has no versions
     active: dict[int, int] = {}  # the older version still used by each question that has not switched
 
 
@@ -126,9 +127,8 @@ class Study:
         units = []
         for name, numbers in members.items():
             questions, module = [self.questions[number] for number in numbers], modules.get(name)
-            cost = (
-                to_millionths(module.cost) if module and module.cost else sum(to_millionths(q.cost) for q in questions)
-            )
+            shown = [question for question in questions if question.weight] or questions
+            cost = to_millionths(module.cost) if module and module.cost else sum(to_millionths(q.cost) for q in shown)
             own: list[Limits] = [module, *questions] if module else [*questions]
             least = next((each.min_answers for each in (*own, definition) if each.min_answers is not None), 0)
             most = next((each.max_answers for each in (*own, definition) if each.max_answers is not None), None)
@@ -143,6 +143,26 @@ class Study:
     @cached_property
     def question_numbers(self) -> dict[str, int]:
         return {question.id: number for number, question in enumerate(self.questions)}
+
+    @cached_property
+    def question_names(self) -> set[str]:
+        """What a platform's programmer might call each question."""
+        names = {name for question in self.questions for name in (question.id, question.import_id) if name}
+        return names | {name.casefold() for name in names}
+
+    @cached_property
+    def answer_texts(self) -> set[str]:
+        options = (option for question in self.questions for option in question.options)
+        return {text.casefold() for option in options for text in (*option.labels, option.code or "")} - {""}
+
+    @cached_property
+    def answer_range(self) -> tuple[float, float]:
+        ends = [end for q in self.questions for end in (q.low, q.low + q.span, *(o.value for o in q.options))]
+        return min(ends), max(ends)
+
+    @cached_property
+    def dearest(self) -> int:
+        return max(unit.cost for unit in self.units)
 
     @cached_property
     def unit_numbers(self) -> dict[str, int]:

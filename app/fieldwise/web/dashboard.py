@@ -1,8 +1,8 @@
 """The dashboard's pages, and the admin's forms."""
 
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 from starlette.datastructures import FormData, UploadFile
 from starlette.responses import HTMLResponse
 
@@ -15,10 +15,11 @@ from fieldwise.estimates import schemas
 from fieldwise.fielding import refusals
 from fieldwise.files import exports, formats
 from fieldwise.files.downloads import download
-from fieldwise.predictions import outbox
+from fieldwise.files.tables import File
+from fieldwise.predictions import retrying
 from fieldwise.records.store import Store
 from fieldwise.studies.schemas import BudgetChange, Definition, State, WeightsChange
-from fieldwise.values import as_number
+from fieldwise.values import Schema, as_number
 from fieldwise.web import pages
 from fieldwise.web.signin import HOME, TheForm, TheUser, User, explain
 
@@ -49,7 +50,7 @@ def create(request: Request, store: TheStore, user: TheUser, form: TheForm) -> R
         if not isinstance(file, UploadFile) or not file.filename:
             raise Invalid("file: choose a questionnaire or a definition")
         data, notes = file.file.read(), []
-        if (fields := formats.own_definition(data, file.filename)) is None:
+        if (fields := formats.own_definition(File(data, file.filename))) is None:
             found = formats.read_questionnaire(data, file.filename)
             fields, notes = {"questions": found.questions}, found.remarks()
         typed = {
@@ -79,48 +80,62 @@ def _number(text: object) -> object:
     return text if number is None else number
 
 
-def _asked(request: Request) -> schemas.Request:
-    query = {name: value for name, value in request.query_params.items() if value}
-    fields = {name: query[name] for name in ("by", "weights", "anytime") if name in query} | SHOWN.get(
-        query.get("show", ""), {}
-    )
-    if "value" in query:
-        fields["where"] = [f"{query.get('attribute')}:{query['value']}"]
-    return validated(schemas.Request, fields)
+class Filters(Schema):
+    """The overview's form, where a blank is no choice."""
+
+    show: Literal["", "shares", "top"] = ""
+    by: str = ""
+    attribute: str = ""
+    value: str = ""
+    weights: str = ""
+    anytime: str = ""
+
+    @property
+    def request(self) -> schemas.Request:
+        fields = self.model_dump(include={"by", "weights", "anytime"}, exclude_defaults=True) | SHOWN.get(self.show, {})
+        if self.value:
+            fields["where"] = [f"{self.attribute}:{self.value}"]
+        return validated(schemas.Request, fields)
+
+
+TheFilters = Annotated[Filters, Query()]
 
 
 @router.get(STUDY)
-def overview(study_id: str, request: Request, store: TheStore, user: TheUser) -> Response:
-    live = request.app.state.dashboards.page(store, study_id, _asked(request), fresh=True)
+def overview(study_id: str, request: Request, store: TheStore, user: TheUser, filters: TheFilters) -> Response:
+    live = request.app.state.dashboards.page(store, study_id, filters.request, user.key, fresh=True)
     return user.page("study.html", study=store.study(study_id), live=live, query=request.query_params)
 
 
 @router.get(STUDY + "/live")
-def live(study_id: str, request: Request, store: TheStore, user: TheUser) -> Response:
-    return HTMLResponse(request.app.state.dashboards.page(store, study_id, _asked(request)), headers=pages.HEADERS)
+def live(study_id: str, request: Request, store: TheStore, user: TheUser, filters: TheFilters) -> Response:
+    html = request.app.state.dashboards.page(store, study_id, filters.request, user.key)
+    return HTMLResponse(html, headers=pages.HEADERS)
 
 
 @router.get(STUDY + "/exports/{name}")
-def export(study_id: str, name: str, store: TheStore, user: TheUser) -> Response:
-    return download(store, study_id, name, user.key)
+def export(
+    study_id: str, name: str, store: TheStore, user: TheUser, asked: Annotated[schemas.Request, Query()]
+) -> Response:
+    return download(store, study_id, name, user.key, asked)
 
 
 @router.get(STUDY + "/settings")
-def settings(study_id: str, request: Request, store: TheStore, user: TheUser) -> Response:
+def settings(study_id: str, request: Request, store: TheStore, user: TheUser, saved: str | None = None) -> Response:
     user.key.require((), study_id)
-    return _settings(request, store, user, study_id)
+    return _settings(request, store, user, study_id, saved=saved is not None)
 
 
 def _settings(request: Request, store: Store, user: User, study_id: str, status: int = 200, **news: Any) -> Response:
     return user.page(
         "settings.html",
         status,
-        **{"problem": "", "new_key": None, "notes": [], "saved": "saved" in request.query_params} | news,
+        **{"problem": "", "new_key": None, "notes": [], "saved": False} | news,
         study=store.study(study_id),
         state=admin.read(store, study_id)["state"],
         keys=auth.listing(store, study_id),
         refusals=refusals.listing(store, study_id, 20),
-        tables=exports.TABLES,
+        tables=exports.NAMES,
         link=f"{pages.base_url(request)}/s/{study_id}",
     )
 
@@ -151,7 +166,7 @@ def change(study_id: str, action: str, request: Request, store: TheStore, user: 
         elif action == "revoke":
             auth.revoke(store, study_id, str(form.get("key")), actor)
         elif action == "retry":
-            outbox.retry_failed(store, study_id, actor)
+            retrying.retry_failed(store, study_id, actor)
         else:
             raise NotFound("There is no such form.")
     except Invalid as error:

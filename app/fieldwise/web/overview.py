@@ -9,11 +9,13 @@ from typing import Any
 from markupsafe import Markup
 
 from fieldwise.admin.status import Status, status_of
+from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, TooLarge
 from fieldwise.estimates import outlook
+from fieldwise.estimates.disclosure import min_base
 from fieldwise.estimates.schemas import Request, Row
 from fieldwise.estimates.service import estimates, from_tallies
-from fieldwise.panels import service as panels
+from fieldwise.panels import results as panels
 from fieldwise.records.store import Store, View
 from fieldwise.studies.questions import Question
 from fieldwise.values import as_text, from_millionths
@@ -26,15 +28,15 @@ REST = 30  # times as long as a page took to make, for each page that is being w
 WATCHED_SECONDS = 30
 
 
-def render(store: Store, study_id: str, request: Request) -> Markup:
+def render(store: Store, study_id: str, request: Request, viewer: Key) -> Markup:
     with store.read(study_id) as view:
-        study, status, plain = view.study, status_of(view), from_tallies(view, Request())
-        context = _charts(view, plain) | {"saved": outlook.saved_answers(view), "spending": _spending(status)}
+        study, status, plain = view.study, status_of(view), from_tallies(view, Request(), viewer)
+        context = _charts(view, plain) | {"spending": _spending(status)}
         context["forecast"] = study.definition.target_margin and outlook.forecast(view, None)
-        context["panel"] = study.definition.panel and panels.status(view)
+        context["panel"] = study.definition.panel and panels.status(view, viewer)
     problem = ""
     try:
-        rows = plain if request == Request() else estimates(store, study_id, request).estimates
+        rows = plain if request == Request() else estimates(store, study_id, request, viewer).estimates
     except (Invalid, TooLarge) as error:
         rows, problem = [], error.detail
     questions = [
@@ -100,11 +102,12 @@ class _Kept:
 class Shared:
     """Open dashboards share their pages, and are refreshed less often the more they cost, to spare the field."""
 
-    _pages: dict[tuple[str, str], _Kept] = field(default_factory=dict)
+    _pages: dict[tuple[str, int, int, str], _Kept] = field(default_factory=dict)
     _turn: threading.Lock = field(default_factory=threading.Lock)
 
-    def page(self, store: Store, study_id: str, request: Request, fresh: bool = False) -> Markup:
-        key = (store.study(study_id).secret, request.model_dump_json())
+    def page(self, store: Store, study_id: str, request: Request, viewer: Key, fresh: bool = False) -> Markup:
+        with store.read(study_id) as view:  # a page is shared only by those who may see the same, until an erasure
+            key = (view.head.secret, view.head.erased, min_base(view.study, viewer), request.model_dump_json())
         with self._turn:
             now = time.monotonic()
             self._pages = {name: kept for name, kept in self._pages.items() if now - kept.asked < WATCHED_SECONDS}
@@ -115,7 +118,7 @@ class Shared:
                     return kept.html
                 kept.made = now  # the others keep the old page while this one makes the new
         began = time.thread_time()
-        html = render(store, study_id, request)
+        html = render(store, study_id, request, viewer)
         with self._turn:
             self._pages[key] = _Kept(html, time.monotonic(), time.thread_time() - began, time.monotonic())
         return html

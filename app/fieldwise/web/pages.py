@@ -11,6 +11,7 @@ from starlette.responses import HTMLResponse, RedirectResponse
 from starlette.staticfiles import StaticFiles
 
 from fieldwise.errors import FieldwiseError
+from fieldwise.http.parameters import Parameters
 from fieldwise.values import as_text
 
 HEADERS = {
@@ -41,15 +42,17 @@ def redirect(url: str) -> Response:
     return RedirectResponse(url, 303, HEADERS)
 
 
-def page_router(on_error: Callable[[Request, FieldwiseError], Response]) -> APIRouter:
-    """Routes whose errors are pages too."""
+def page_router(on_error: Callable[[Request, FieldwiseError], Response], any_parameters: bool = False) -> APIRouter:
+    """Routes whose errors are pages too. A public link needs `any_parameters`, since panels add their own."""
 
     class PageRoute(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-            handler = super().get_route_handler()
+            handler, parameters = super().get_route_handler(), Parameters(self)
 
             async def explained(request: Request) -> Response:
                 try:
+                    if not any_parameters:
+                        parameters.check(request)
                     return await handler(request)
                 except FieldwiseError as error:
                     response = on_error(request, error)

@@ -39,7 +39,7 @@ def qualtrics_settings(study: Study, base_url: str) -> dict[str, Any]:
     settings = {
         "embedded_data": ["Q_CHL", "fw_exclude", *study.definition.attributes],
         "assign": element("next-assignment", attributes | {"exclude": "${e://Field/fw_exclude}"}, sets),
-        "branches": {unit.id: [study.questions[number].id for number in unit.questions] for unit in units},
+        "branches": {u.id: [study.questions[n].id for n in u.questions if study.questions[n].weight] for u in units},
         "checks": [study.questions[number].id for number in study.checks],
         "record": element("responses", posted, {}),
         "record_and_assign": element("next-assignment", posted, sets),

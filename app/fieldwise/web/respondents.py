@@ -17,6 +17,7 @@ from fieldwise.records import queries
 from fieldwise.records.store import Store
 from fieldwise.studies.schemas import Link
 from fieldwise.studies.study import Study
+from fieldwise.values import as_number
 from fieldwise.web import pages
 
 ID_PARAMETERS = ("respondent_id", "PROLIFIC_PID", "workerId")
@@ -49,7 +50,7 @@ def _message(name: str, status: int = 200) -> Response:
     return pages.page("message.html", status, heading=heading, text=text)
 
 
-router = pages.page_router(lambda request, error: _message(error.code, error.status))
+router = pages.page_router(lambda request, error: _message(error.code, error.status), any_parameters=True)
 
 
 @dataclass
@@ -142,7 +143,9 @@ async def show(request: Request, study_id: str) -> Response:
     if request.method == "HEAD":  # a mail scanner looking at the link
         return Response()
     started, _ = await run_in_threadpool(_progress, request.app.state.store, visit)
-    if started or not visit.link.asks_first:
+    if started and visit.link.asks_first:  # the link's attributes must not undo what the first page corrected
+        response = await _next(visit, await visit.call("next-assignment"))
+    elif not visit.link.asks_first:
         response = await _next(visit, await visit.start())
     else:
         response = visit.page("consent.html", link=visit.link, unanswered=[])
@@ -168,9 +171,15 @@ async def submit(request: Request, study_id: str) -> Response:
     return visit.again() if reply["status"] == "assigned" else await _next(visit, reply)
 
 
+def _as_value(sent: Any) -> Any:
+    """The page posts options' values. As numbers, they cannot be taken for codes."""
+    number = as_number(str(sent).strip())
+    return sent if number is None else number
+
+
 async def _answer(visit: Visit) -> Response:
     asked = [question for question in visit.study.questions if f"answers.{question.id}" in visit.sent]
-    answers, problems = {question.id: visit.sent[f"answers.{question.id}"] for question in asked}, {}
+    answers, problems = {question.id: _as_value(visit.sent[f"answers.{question.id}"]) for question in asked}, {}
     for question in asked:
         try:
             read_answer(question, answers[question.id], "value")

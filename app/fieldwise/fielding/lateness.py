@@ -1,0 +1,58 @@
+"""When leases often run out and are then answered, their money is held until the answers have had time."""
+
+from dataclasses import asdict, dataclass, field, replace
+from statistics import median_high
+from typing import Self
+
+import sqlalchemy as sa
+
+from fieldwise.db.tables import assignments
+from fieldwise.records.rows import Assignment, Head
+from fieldwise.studies.study import Study
+
+FEWEST_LATE = 3
+OFTEN = 0.1  # of the leases that ran out. It is low because, early on, most late answers are still to come
+RECENT = 20  # late answers
+
+
+@dataclass(frozen=True)
+class Lateness:
+    expired: int = 0
+    late: int = 0
+    recent: list[float] = field(default_factory=list)  # seconds after the lease ran out
+
+    @classmethod
+    def of(cls, head: Head) -> Self:
+        return cls(**head.lateness or {})
+
+    def wait(self, study: Study) -> float:
+        """Seconds after a lease runs out, which make twice the time that a late answer takes in all."""
+        if self.late < max(FEWEST_LATE, OFTEN * self.expired):
+            return 0
+        return study.definition.lease_seconds + 2 * median_high(self.recent)
+
+
+def count_expiry(head: Head) -> None:
+    lateness = Lateness.of(head)
+    head.lateness = asdict(replace(lateness, expired=lateness.expired + 1))
+
+
+def count_late(head: Head, seconds: float) -> None:
+    lateness = Lateness.of(head)
+    head.lateness = asdict(replace(lateness, late=lateness.late + 1, recent=[*lateness.recent, seconds][-RECENT:]))
+
+
+def awaited(connection: sa.Connection, head: Head, study: Study, now: float) -> int:
+    """The money held for leases that have run out."""
+    if not (wait := Lateness.of(head).wait(study)):
+        return 0
+    columns = assignments.c
+    expired = (columns.study == head.pk) & sa.text("state = 'expired'")  # as a literal, to match the partial index
+    return int(
+        connection.scalar(sa.select(sa.func.sum(columns.price)).where(expired, columns.expires_at > now - wait)) or 0
+    )
+
+
+def awaited_for(assignment: Assignment, head: Head, study: Study, now: float) -> int:
+    is_awaited = assignment.state == "expired" and assignment.expires_at > now - Lateness.of(head).wait(study)
+    return assignment.price if is_awaited else 0

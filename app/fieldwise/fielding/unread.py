@@ -1,0 +1,78 @@
+"""Fields of a call that were not read. A webhook adds its own, but so does a programmer who gets a name wrong."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from fieldwise.fielding.schemas import FLAT, Call
+from fieldwise.records.book import Book
+from fieldwise.studies.study import Study
+from fieldwise.values import as_number, as_text
+
+READ = {*Call.model_fields, "Q_CHL", "assignmentId"}
+MOST_FIELDS = 2000  # looked at, in one call
+MOST_NAMES = 50  # kept for a study's status
+LONGEST_NAME = 100
+
+
+@dataclass
+class Unread:
+    names: list[str] = field(default_factory=list)
+    answers: dict[str, str] = field(default_factory=dict)  # those that could be answers; the rest may be personal
+    questions: list[str] = field(default_factory=list)  # those named after a question
+    attributes: list[str] = field(default_factory=list)  # those named like an attribute
+
+
+def find(study: Study, fields: dict[str, Any]) -> Unread:
+    found, declared = Unread(), study.definition.attributes
+    for name, value in _unread(study, fields):
+        if len(found.names) == MOST_FIELDS:
+            break
+        found.names.append(name)
+        last = re.split(r"[.\[]", name.rstrip("]"))[-1]
+        if name.startswith("attributes.") or last in declared:
+            found.attributes.append(name)
+            continue
+        if {name, last.casefold(), name.partition(".")[2]} & study.question_names:
+            found.questions.append(name)
+        elif not _could_be_answer(study, value):
+            continue
+        found.answers[name] = value
+    return found
+
+
+def _unread(study: Study, fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, value in fields.items():
+        if name in FLAT:
+            known = study.definition.attributes if name == "attributes" else study.question_numbers
+            others = (
+                {key: each for key, each in value.items() if key not in known} if isinstance(value, dict) else value
+            )
+            yield from _flattened(name, others)
+        elif name not in READ and name.partition(".")[0] not in FLAT:
+            yield from _flattened(name, value)
+
+
+def _flattened(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict | list):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flattened(f"{name}.{key}"[:LONGEST_NAME], each)
+    elif value is not None and (text := str(as_text(value))):
+        yield name[:LONGEST_NAME].replace("\x00", "\\0"), text
+
+
+def _could_be_answer(study: Study, text: str) -> bool:
+    number = as_number(text)
+    in_range = number is not None and study.answer_range[0] <= number <= study.answer_range[1]
+    return in_range or text.casefold() in study.answer_texts or text in study.question_names
+
+
+def remember(book: Book, names: list[str], suspect: list[str]) -> None:
+    """For status. The suspect ones need attention, and come first when there is no room for all."""
+    before = book.head.unread or {}
+    marks = dict.fromkeys(names, False) | before | dict.fromkeys(suspect, True)
+    if marks != before:
+        book.head.unread = dict(
+            sorted(marks.items(), key=lambda mark: (not mark[1], mark[0] not in before))[:MOST_NAMES]
+        )

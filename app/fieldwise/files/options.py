@@ -1,0 +1,44 @@
+"""What a user can say about how an uploaded table is to be read."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from fieldwise.errors import Invalid
+from fieldwise.files.attributes import Minus99
+from fieldwise.studies.questions import AnswerFormat
+from fieldwise.values import Name, Schema
+
+Encoding = Annotated[Name | None, Field(description="Such as cp1250. By default it is detected.")]
+
+
+class TableOptions(Schema):
+    id_column: Name | None = Field(None, description="The file's column of ids.")
+    encoding: Encoding = None
+
+    def require_none_for_json(self) -> None:
+        for name, value in self:
+            if value and name != "dry_run":
+                raise Invalid(f"{name}: this is for a CSV or xlsx file, and the body is JSON; leave it out")
+
+
+class PeopleOptions(TableOptions):
+    minus_99: Minus99 | None = Field(None, description="What -99 is, where it could be a number.")
+
+
+class AnswerOptions(PeopleOptions):
+    id_prefix: Name | None = Field(None, description="For a file with no ids: each is this and the row's number.")
+    answer_format: AnswerFormat | None = None
+
+
+class ImportOptions(TableOptions):
+    dry_run: bool = Field(False, description="Report what would happen, and store nothing.")
+    overwrite: bool = Field(False, description="Let a file that was imported before replace later corrections.")
+
+
+class PoolImport(ImportOptions, PeopleOptions):
+    pass
+
+
+class AnswerImport(ImportOptions, AnswerOptions):
+    pass

@@ -1,0 +1,53 @@
+"""The waiting table, where an import's rows stay from when they are checked until they are applied."""
+
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sa
+
+from fieldwise.db.bulk import upsert
+from fieldwise.db.engine import to_json
+from fieldwise.db.tables import imports
+from fieldwise.records.book import Book
+
+Entry = dict[str, Any]  # one person: `id`, `row`, and what the kind needs. Of someone erased, only `row` is left
+ChunkKey = tuple[str, int]
+
+READING = -1  # the number of an empty chunk which says that the file is still being read
+
+
+def of_batch(book: Book, batch: str) -> sa.ColumnElement[bool]:
+    return (imports.c.study == book.head.pk) & (imports.c.batch == batch)
+
+
+def put(book: Book, batch: str, number: int, kind: str, entries: list[Entry]) -> None:
+    if book.head.erased:
+        book.load(entry["id"] for entry in entries)
+        entries = [{"row": entry["row"]} if book.is_erased(entry["id"]) else entry for entry in entries]
+    row = {"batch": batch, "chunk": number, "kind": kind, "rows": entries, "accepted": False}
+    upsert(book.connection, imports, [{"study": book.head.pk, "at": book.now, **row}])
+
+
+def chunk_keys(connection: sa.Connection, study: int) -> set[ChunkKey]:
+    query = sa.select(imports.c.batch, imports.c.chunk).where(imports.c.study == study)
+    return {(batch, chunk) for batch, chunk in connection.execute(query)}
+
+
+def chunks_naming(connection: sa.Connection, study: int, person_id: str) -> set[ChunkKey]:
+    """Those that may hold the person. It reads every waiting row, so call it outside the study's lock."""
+    named = sa.cast(imports.c.rows, sa.Text).contains(f'"id":{to_json(person_id)}', autoescape=True)
+    query = sa.select(imports.c.batch, imports.c.chunk).where(imports.c.study == study, named)
+    return {(batch, chunk) for batch, chunk in connection.execute(query)}
+
+
+def remove_person(book: Book, person_id: str, keys: Collection[ChunkKey]) -> bool:
+    """Whether they were in any of these chunks."""
+    found = False
+    for batch, number in keys:
+        ours = of_batch(book, batch) & (imports.c.chunk == number)
+        entries: list[Entry] = book.connection.scalar(sa.select(imports.c.rows).where(ours)) or []
+        left = [{"row": entry["row"]} if entry.get("id") == person_id else entry for entry in entries]
+        if left != entries:
+            book.connection.execute(sa.update(imports).where(ours).values(rows=left))
+            found = True
+    return found

@@ -1,0 +1,130 @@
+"""What a panel's model believes. It comes from stored answers and stored predictions, so a read spends nothing."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from fieldwise.db import tables
+from fieldwise.errors import Conflict, Unavailable
+from fieldwise.panels import queries
+from fieldwise.panels.elicitation import Elicitor, trainable
+from fieldwise.panels.interface import UNKNOWN, ResponseModel
+from fieldwise.panels.language import LanguageModel
+from fieldwise.panels.training import kinds, panel_of
+from fieldwise.predictions import sharing
+from fieldwise.predictions.prompts import Prompt
+from fieldwise.predictions.replies import Result
+from fieldwise.predictions.usage import Usage
+from fieldwise.records.store import Store, View
+from fieldwise.stats.arrays import Array
+from fieldwise.studies.questions import Question
+
+T = TypeVar("T")
+
+LOOK_SECONDS = 0.1
+
+
+class NotPredicted(Exception):
+    """The workers have yet to answer these."""
+
+    def __init__(self, prompts: Sequence[Prompt]) -> None:
+        super().__init__()
+        self.prompts = prompts
+
+
+@dataclass
+class Beliefs:
+    view: View
+    rounds: Sequence[Any]
+    roll: queries.Roll
+    elicitor: Elicitor
+
+    @property
+    def asked(self) -> list[int]:
+        return [each.question for each in self.rounds if each.closed_at]
+
+    def predictions(self, after_round: int | None = None) -> list[tuple[Question, Array]]:
+        """For each target. Raises NotPredicted."""
+        members, asked = self.roll.members, self.asked[:after_round]
+        for question in self.asked[len(asked) :]:
+            members = members.with_answers(question, UNKNOWN)
+        targets = [self.view.study.questions[number] for number in self.elicitor.targets]
+        return list(zip(targets, self.elicitor.predict(members, asked), strict=True))
+
+
+def of(store: Store, study_id: str) -> Beliefs:
+    with store.read(study_id) as view:
+        study, panel, c = view.study, panel_of(view.study), tables.panels.c
+        stored = view.connection.scalar(sa.select(c.model).where(c.study == study.pk))
+        if kinds(panel) and not stored:
+            raise Conflict("the panel's model is not trained yet; POST /panel/training, and watch GET /panel")
+        rounds = queries.rounds(view.connection, study.pk)
+        roll = queries.roll(view, next((each.question for each in rounds if not each.closed_at), None))
+    if not len(roll.members):
+        raise Conflict("the panel has no members; upload them to /pool")
+    models: dict[str, ResponseModel] = {kind: trainable(kind)(study.questions, stored[kind]) for kind in kinds(panel)}
+    if panel.language_model:
+        models[panel.model] = LanguageModel(study.questions, partial(_stored_results, store, study_id))
+    targets = [study.question_numbers[name] for name in panel.targets]
+    elicitor = Elicitor(
+        models[panel.model], models[panel.helper or panel.model], targets, panel.selection, panel.impute
+    )
+    return Beliefs(view, rounds, roll, elicitor)
+
+
+def _stored_results(store: Store, study_id: str, prompts: Sequence[Prompt]) -> list[Result]:
+    digests = [sharing.digest(prompt) for prompt in prompts]
+    with store.read(study_id) as view:
+        rows = sharing.stored(view, digests)
+    waiting = [p for p, key in zip(prompts, digests, strict=True) if key not in rows or rows[key].state == "pending"]
+    if waiting:
+        raise NotPredicted(waiting)
+    results = []
+    for row in map(rows.__getitem__, digests):
+        answered = row.state == "done" or row.outcome == sharing.NO_PROBABILITIES
+        results.append(Result("done" if answered else "failed", row.outcome or "", distribution=row.distribution))
+    return results
+
+
+def order(store: Store, study_id: str, prompts: Sequence[Prompt]) -> None:
+    """The only way in which a panel spends its LLM budget."""
+    with store.write(study_id) as book:
+        sharing.want(book, panel_of(book.study).language_model or "", prompts)
+
+
+def when_predicted(store: Store, study_id: str, work: Callable[[], T], patience: float, may_order: bool = False) -> T:
+    """Wait for the workers, for as long as they finish something every `patience` seconds."""
+    while True:
+        try:
+            return work()
+        except NotPredicted as missing:
+            if may_order:
+                order(store, study_id, missing.prompts)
+            _wait(store, study_id, [sharing.digest(prompt) for prompt in missing.prompts], patience)
+
+
+def _wait(store: Store, study_id: str, digests: list[str], patience: float) -> None:
+    since = time.monotonic()
+    while True:
+        with store.read(study_id) as view:
+            finished = {key for key, row in sharing.stored(view, digests).items() if row.state != "pending"}
+            if not (digests := [key for key in digests if key not in finished]):
+                return
+            usage, name = Usage.model_validate(view.head.usage), panel_of(view.study).language_model or ""
+            if not sharing.affordable(view, usage):
+                raise Conflict(
+                    f"llm_budget: this needs {sharing.unclaimed(view):,} more calls, which it does not allow; raise it"
+                )
+        since = time.monotonic() if finished else since
+        trouble = usage.troubles.get(name)
+        if trouble and trouble.until > time.time() and not trouble.rate_limited:
+            raise Unavailable(
+                f"the model {name} cannot be used: {trouble.cause}. Its calls are queued; try again later"
+            )
+        if time.monotonic() - since > patience:
+            raise Unavailable(f"{len(digests):,} predictions are not made yet; check that a worker runs, and try again")
+        time.sleep(LOOK_SECONDS)

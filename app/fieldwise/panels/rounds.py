@@ -1,0 +1,145 @@
+"""Opening and closing rounds, and the work that follows them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from fieldwise.db import tables
+from fieldwise.db.bulk import among, upsert
+from fieldwise.errors import Conflict, FieldwiseError, Invalid, NotFound
+from fieldwise.panels import beliefs, queries, results, schemas
+from fieldwise.panels.beliefs import Beliefs, NotPredicted
+from fieldwise.panels.elicitation import trainable
+from fieldwise.panels.language import ModelFailed
+from fieldwise.panels.training import kinds, panel_of
+from fieldwise.predictions import planner, sharing
+from fieldwise.records.store import Store
+from fieldwise.settings import Settings
+from fieldwise.stats.arrays import Array
+from fieldwise.studies.schemas import Definition
+
+OPEN_SECONDS = 90  # with no prediction made, before opening a round gives up; a call may take 60
+
+
+def check(settings: Settings, definition: Definition) -> None:
+    if panel := definition.panel:
+        for kind in kinds(panel):
+            trainable(kind)
+        if panel.language_model:
+            settings.model(panel.language_model)
+
+
+def open_round(store: Store, study_id: str, actor: str) -> schemas.Invitations:
+    """The choice is made outside any transaction, so the field is held only while the invitations are written."""
+    with store.write(study_id) as book:
+        sharing.retry_failed(book)
+    state = beliefs.of(store, study_id)
+    study, roll, head = state.view.study, state.roll, state.view.head
+    if len(state.asked) < len(state.rounds):
+        raise Conflict(f"round {len(state.rounds)} is still open; close it first")
+    if head.state == "closed":
+        raise Conflict("the study is closed for good")
+    panel = panel_of(study)
+    count = round(panel.share * len(roll.members))
+    if not count:
+        raise Invalid(f"panel.share: {panel.share:g} of {len(roll.members):,} members is nobody; add members")
+    numbers = [study.question_numbers[name] for name in panel.candidates]
+    available = {
+        q: ~roll.barred[:, study.unit_of[q]] for q in numbers if q not in state.asked and study.questions[q].weight
+    }
+    if not (available := {question: who for question, who in available.items() if who.any()}):
+        raise Conflict("no candidate question is left to ask")
+    if not (available := {q: who for q, who in available.items() if study.units[study.unit_of[q]].cost <= head.free}):
+        raise Conflict("budget: what is left buys no answer; raise it")
+    count = min(count, head.free // max(study.units[study.unit_of[question]].cost for question in available))
+    seed = np.random.SeedSequence()  # the same at each pass, so that it needs the same predictions
+
+    def choose() -> tuple[int, Array, float]:
+        return state.elicitor.choose(roll.members, state.asked, available, count, np.random.default_rng(seed))
+
+    question, rows, gain = beliefs.when_predicted(store, study_id, choose, OPEN_SECONDS, may_order=True)
+    number, unit = len(state.rounds) + 1, study.unit_of[question]
+    with store.write(study_id) as book:
+        if len(queries.rounds(book.connection, book.head.pk)) != len(state.rounds) or book.head.pk != head.pk:
+            raise Conflict("another round has just been opened; read it with GET /panel")
+        invited = [
+            each for each in book.by_number(roll.numbers[rows].tolist()).values() if unit not in each.assignments
+        ]
+        for record in invited:
+            with book.changing(record, unit):
+                book.add_draw(record, unit, "invited", "round")
+        row = {"number": number, "question": question, "gain": gain, "invited": len(invited), "opened_at": book.now}
+        upsert(book.connection, tables.rounds, [{"study": study.pk, **row}])
+        book.audit(actor, "open round", number=number, question=study.questions[question].id, invited=len(invited))
+    return invitations(store, study_id, number)
+
+
+def close_round(store: Store, study_id: str, number: int, actor: str) -> schemas.Round:
+    """Safe to repeat. Someone who is looking at the question can still answer it."""
+    with store.write(study_id) as book:
+        rounds = queries.rounds(book.connection, book.head.pk)
+        stored, c = _round(rounds, number), tables.assignments.c
+        ours = (tables.rounds.c.study == book.head.pk) & (tables.rounds.c.number == number)
+        if not stored.closed_at:
+            waiting = (
+                (c.study == book.head.pk) & (c.unit == book.study.unit_of[stored.question]) & c.closed_at.is_(None)
+            )
+            book.connection.execute(sa.update(tables.assignments).where(waiting).values(closed_at=book.now))
+            book.connection.execute(sa.update(tables.rounds).where(ours).values(closed_at=book.now))
+            book.audit(actor, "close round", number=number)
+    if not stored.shares:
+        with suppress(FieldwiseError):  # a model that is down must not keep the round open; a worker will see to it
+            state = beliefs.of(store, study_id)
+            beliefs.when_predicted(
+                store, study_id, lambda: _store_shares(store, state), results.READ_SECONDS, may_order=True
+            )
+    with store.read(study_id) as view:
+        return results.status(view, None).rounds[number - 1]
+
+
+def _store_shares(store: Store, state: Beliefs) -> None:
+    """For each closed round that has none."""
+    study, c = state.view.study, tables.rounds.c
+    for each in state.rounds:
+        if each.closed_at and not each.shares:
+            shares = results.shares_of(state, each.number).model_dump()
+            with store.write(study.id) as book:
+                ours = sa.update(tables.rounds).where(c.study == study.pk, c.number == each.number, c.shares.is_(None))
+                book.connection.execute(ours.values(shares=shares))
+
+
+def plan(store: Store, study_id: str) -> float:
+    """A worker's step: order the predictions that reads will need, and give closed rounds their shares."""
+    with store.read(study_id) as view:
+        tick, predicts = view.head.tick, panel_of(view.study).language_model
+        lacking = any(each.closed_at and not each.shares for each in queries.rounds(view.connection, view.head.pk))
+    if predicts or lacking:
+        try:
+            state = beliefs.of(store, study_id)
+            state.predictions()
+            _store_shares(store, state)
+        except NotPredicted as missing:
+            beliefs.order(store, study_id, missing.prompts)
+        except (Conflict, Invalid, ModelFailed):  # status and reads say what is wrong
+            pass
+    with store.write(study_id) as book:
+        planner.mark_planned(book, tick)
+    return 0
+
+
+def _round(rounds: Sequence[Any], number: int) -> Any:
+    if not 1 <= number <= len(rounds):
+        raise NotFound(f"the study has {len(rounds)} rounds; GET /panel lists them")
+    return rounds[number - 1]
+
+
+def invitations(store: Store, study_id: str, number: int) -> schemas.Invitations:
+    with store.read(study_id) as view:
+        found, study, c = _round(results.status(view, None).rounds, number), view.study, tables.assignments.c
+        drawn = (c.study == study.pk) & (c.unit == study.unit_numbers[found.question_id]) & (c.source == "round")
+        people = view.connection.scalars(sa.select(c.person).where(drawn).order_by(c.person)).all()
+        rows = among(view.connection, tables.people.c.person, people, study.pk, 3)
+    return schemas.Invitations(**vars(found), invitations=[row.id for row in rows])

@@ -1,0 +1,54 @@
+"""A call that a worker has claimed, and what the outbox needs from the rows that calls are made for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from fieldwise.predictions.providers import Request
+from fieldwise.predictions.replies import Result
+from fieldwise.predictions.usage import Usage
+from fieldwise.records.book import Book
+from fieldwise.records.rows import Prediction, SharedPrompt
+from fieldwise.settings import Model
+from fieldwise.studies.study import Frozen
+
+CLAIM_SECONDS = 10  # a live worker keeps renewing; a dead one's rows fall due after this
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    study_id: str
+    study: int
+    key: Any  # of its row, within the study
+    request: Request
+
+
+class Source(Protocol):
+    """One study's rows of one kind, within a transaction."""
+
+    def __init__(self, book: Book, name: str) -> None: ...
+
+    @property
+    def frozen(self) -> Frozen:
+        """What the model's name stood for at its first use."""
+
+    def freeze(self, frozen: Frozen) -> None: ...
+
+    def pin(self, fresh: Frozen) -> bool:
+        """Call it first. False if there is nothing to claim now, as when the name has come to mean another model."""
+
+    def claim(self, model: Model, usage: Usage, limit: int) -> tuple[list[Job], int]:
+        """Jobs for up to `limit` due rows, and how many rows were dealt with in all."""
+
+    def renew(self, keys: Sequence[Any]) -> None: ...
+
+    def still_wanted(self, keys: Sequence[Any]) -> Sequence[Prediction | SharedPrompt | None]:
+        """A row may have been erased, replaced by a new version, or finished by another worker."""
+
+    def release(self, row: Any, due: float) -> None:
+        """Give up the claim, so that the row is tried again."""
+
+    def finish(self, row: Any, result: Result) -> None: ...
+
+    def has_logprobs(self) -> bool:
+        """Whether any stored prediction was asked for with them."""

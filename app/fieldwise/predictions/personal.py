@@ -1,0 +1,143 @@
+"""The outbox's rows for people: one prediction for each person, question and predictor version."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from fieldwise.db.tables import predictions
+from fieldwise.predictions import prompts, providers, versions
+from fieldwise.predictions.jobs import CLAIM_SECONDS, Job
+from fieldwise.predictions.providers import Request
+from fieldwise.predictions.replies import Result
+from fieldwise.predictions.usage import Usage
+from fieldwise.records.book import Book
+from fieldwise.records.rows import PAIRED, POOL, Person, Prediction, Record
+from fieldwise.settings import Model
+from fieldwise.studies.study import Frozen, Study
+
+TWIN_SECONDS = 0.5  # between looks at whether an identical request has its answer
+
+rows = predictions.c
+PENDING = sa.text("predictions.state = 'pending'")  # as a literal, to match the partial index
+
+
+class RowKey(NamedTuple):
+    person: int
+    question: int
+    version: int
+
+
+_DUE = (
+    sa.select(rows.person, rows.question, rows.version)
+    .where(PENDING, *(rows[name] == sa.bindparam(name) for name in ("study", "queue", "priority")))
+    .where(rows.due <= sa.bindparam("now"))
+    .order_by(rows.due)
+    .limit(sa.bindparam("limit"))
+)
+_RENEW = (
+    sa.update(predictions)
+    .where(PENDING, *(rows[name] == sa.bindparam(f"its_{name}") for name in ("study", *RowKey._fields)))
+    .values(due=sa.bindparam("until"))
+)
+
+
+def key_of(row: Prediction) -> RowKey:
+    return RowKey(row.person, row.question, row.version)
+
+
+def due(book: Book, queue: str, priority: int, limit: int) -> list[tuple[Record, Prediction]]:
+    wanted = {"study": book.head.pk, "queue": queue, "priority": priority, "now": book.now, "limit": limit}
+    keys = book.connection.execute(_DUE, wanted).all() if limit > 0 else []
+    records = book.by_number(key.person for key in keys)
+    return [(records[person], records[person].predictions[question][version]) for person, question, version in keys]
+
+
+def prompt_for(study: Study, person: Person, question: int, route: dict[str, Any] | None) -> prompts.Prompt:
+    """From the profile fixed at first contact, and nothing said in this study."""
+    history = [] if study.definition.history_size == 0 else person.history or []
+    if route:
+        history = [history[place] for place in route["history"]]
+    return prompts.build(study.questions[question], person.attributes, history, study.definition.instructions)
+
+
+class Personal:
+    """A `Source`."""
+
+    def __init__(self, book: Book, name: str) -> None:
+        self._book, self._name = book, name
+
+    @property
+    def frozen(self) -> Frozen:
+        assert self._book.study.predictor
+        return self._book.study.predictor.frozen[self._name]
+
+    def freeze(self, frozen: Frozen) -> None:
+        versions.freeze(self._book, self._name, frozen)
+
+    def pin(self, fresh: Frozen) -> bool:
+        return self._book.study.queue is not None and versions.pin(self._book, self._name, fresh) is not None
+
+    def claim(self, model: Model, usage: Usage, limit: int) -> tuple[list[Job], int]:
+        """Paired rows go first. A request that has been made before is not paid for again."""
+        book, study = self._book, self._book.study
+        found = due(book, self._name, PAIRED, min(limit, usage.room(book, pool=False)))
+        found += due(book, self._name, POOL, min(limit, usage.room(book, pool=True)) - len(found))
+        requests = [
+            Request(model, prompt_for(study, record.person, row.question, row.route), self.frozen.features)
+            for record, row in found
+        ]
+        digests = [study.keyed_hash(request.digest) for request in requests]
+        twins, jobs = self._twins(digests), []
+        for (_, row), request, digest in zip(found, requests, digests, strict=True):
+            twin = twins.get(digest)
+            if twin is None:
+                row.request, row.due, twins[digest] = digest, book.now + CLAIM_SECONDS, row
+                book.save(row)
+                jobs.append(Job(study.id, study.pk, key_of(row), request))
+            elif twin.state == "done":
+                row.request = None
+                self.finish(row, Result("done", "cached", value=twin.value, distribution=twin.distribution))
+                usage.count("cached")
+            else:
+                self.release(row, book.now + TWIN_SECONDS)
+        return jobs, len(found)
+
+    def _twins(self, digests: list[str]) -> dict[str, Any]:
+        """Rows that have sent the same request, and have its answer or are waiting for it."""
+        if not digests:
+            return {}
+        query = sa.select(rows.request, rows.state, rows.due, rows.value, rows.distribution)
+        found = self._book.connection.execute(query.where(rows.request.is_not(None), rows.request.in_(digests)))
+        return {row.request: row for row in found if row.state == "done" or row.due > self._book.now}
+
+    def renew(self, keys: Sequence[RowKey]) -> None:
+        common = {"its_study": self._book.head.pk, "until": self._book.now + CLAIM_SECONDS}
+        each = [{f"its_{name}": value for name, value in key._asdict().items()} | common for key in keys]
+        self._book.connection.execute(_RENEW, each)
+
+    def still_wanted(self, keys: Sequence[RowKey]) -> list[Prediction | None]:
+        records = self._book.by_number(key.person for key in keys)
+        found = (records[p].prediction(question, version) if p in records else None for p, question, version in keys)
+        return [row if row and row.state == "pending" else None for row in found]
+
+    def release(self, row: Prediction, due: float) -> None:
+        row.request, row.due = None, due
+        self._book.save(row)
+
+    def record_of(self, row: Prediction) -> Record:
+        return self._book.by_number([row.person])[row.person]
+
+    def finish(self, row: Prediction, result: Result) -> None:
+        book, done = self._book, result.action == "done"
+        with book.changing(self.record_of(row), book.study.unit_of[row.question]):
+            row.state, row.outcome, row.due = "done" if done else "failed", result.outcome, 0
+            row.request = row.request if done else None
+            row.value, row.distribution = result.value, result.distribution
+            row.input_tokens, row.output_tokens = result.input_tokens, result.output_tokens
+            book.save(row)
+
+    def has_logprobs(self) -> bool:
+        study, most = self._book.study, providers.MOST_OPTIONS_WITH_LOGPROBS
+        sending = (number for number in study.items if 0 < len(study.questions[number].scored) <= most)
+        return any(self._book.tallies[f"jobs:{number}:{study.version}"]["done"] for number in sending)

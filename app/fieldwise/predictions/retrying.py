@@ -1,0 +1,32 @@
+"""Queue a study's failed predictions again, and lift any hold."""
+
+import sqlalchemy as sa
+
+from fieldwise.predictions import sharing
+from fieldwise.predictions.personal import rows
+from fieldwise.records.store import Store
+
+PEOPLE_AT_ONCE = 500
+
+
+def retry_failed(store: Store, study_id: str, actor: str) -> int:
+    total, after = 0, 0
+    while True:
+        with store.write(study_id) as book:
+            study = book.study
+            failed = (rows.study == study.pk) & (rows.version == study.version) & (rows.state == "failed")
+            query = sa.select(rows.person).where(failed, rows.person > after).order_by(rows.person)
+            people = book.connection.scalars(query.limit(PEOPLE_AT_ONCE)).all()
+            for record in book.by_number(people).values():
+                with book.changing(record):
+                    for by_version in record.predictions.values():
+                        if (row := by_version.get(study.version)) and row.state == "failed":
+                            row.state, row.attempts, row.due, row.outcome = "pending", 0, 0, None
+                            book.save(row)
+                            total += 1
+            if not people:
+                total += sharing.retry_failed(book)
+                book.head.usage = book.head.usage | {"troubles": {}}
+                book.audit(actor, "retry predictions", predictions=total)
+                return total
+        after = people[-1]

@@ -1,0 +1,120 @@
+"""The outbox's rows for a panel, whose members share a prompt if they have given the same answers."""
+
+import hashlib
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from fieldwise.db.bulk import among
+from fieldwise.db.engine import to_json
+from fieldwise.db.tables import prompts
+from fieldwise.predictions.jobs import CLAIM_SECONDS, Job
+from fieldwise.predictions.prompts import Prompt
+from fieldwise.predictions.providers import Request
+from fieldwise.predictions.replies import Result
+from fieldwise.predictions.usage import Usage
+from fieldwise.records.book import Book
+from fieldwise.records.rows import SharedPrompt
+from fieldwise.records.store import View
+from fieldwise.settings import Model
+from fieldwise.studies.study import Frozen
+
+NO_PROBABILITIES = "no_probabilities"
+
+rows = prompts.c
+PENDING = sa.text("prompts.state = 'pending'")  # as a literal, to match the partial index
+
+
+def digest(prompt: Prompt) -> str:
+    return hashlib.sha256(to_json([prompt.system, prompt.user]).encode()).hexdigest()[:32]
+
+
+def stored(source: View | Book, digests: Sequence[str]) -> dict[str, SharedPrompt]:
+    return {row.digest: SharedPrompt(*row) for row in among(source.connection, rows.digest, digests, source.head.pk)}
+
+
+def want(book: Book, name: str, wanted: Sequence[Prompt]) -> None:
+    by_digest = {digest(prompt): prompt for prompt in wanted}
+    for key in by_digest.keys() - stored(book, list(by_digest)).keys():
+        prompt = by_digest[key]
+        number, text = book.study.question_numbers[prompt.question.id], {"system": prompt.system, "user": prompt.user}
+        book.save(SharedPrompt(book.head.pk, key, number, text, "pending", name))
+
+
+def retry_failed(book: Book) -> int:
+    failed = sa.update(prompts).where(rows.study == book.head.pk, rows.state == "failed")
+    return book.connection.execute(failed.values(state="pending", attempts=0, due=0, outcome=None)).rowcount
+
+
+def counts(view: View) -> Counter[str]:
+    """By state."""
+    query = sa.select(rows.state, sa.func.count()).where(rows.study == view.head.pk).group_by(rows.state)
+    return Counter(dict(view.connection.execute(query).all()))
+
+
+def unclaimed(source: View | Book) -> int:
+    query = sa.select(sa.func.count()).where(PENDING, rows.study == source.head.pk, rows.due <= time.time())
+    return source.connection.scalar(query) or 0
+
+
+def affordable(source: View | Book, usage: Usage) -> bool:
+    """Some of the answers are of no use without the rest, so none is bought unless all can be."""
+    return usage.room(source, pool=False) >= unclaimed(source)
+
+
+class Shared:
+    """A `Source`."""
+
+    def __init__(self, book: Book, name: str) -> None:
+        self._book, self._name, self._ours = book, name, rows.study == book.head.pk
+
+    @property
+    def frozen(self) -> Frozen:
+        assert self._book.study.predictors.panel
+        return self._book.study.predictors.panel
+
+    def freeze(self, frozen: Frozen) -> None:
+        self._book.revise(predictors=self._book.study.predictors.model_copy(update={"panel": frozen}))
+
+    def pin(self, fresh: Frozen) -> bool:
+        """Two models' answers are never mixed."""
+        frozen = self._book.study.predictors.panel
+        if frozen is None or frozen.fingerprint != fresh.fingerprint:
+            self._book.connection.execute(sa.delete(prompts).where(self._ours, rows.state != "pending"))
+            self.freeze(fresh)
+        return True
+
+    def claim(self, model: Model, usage: Usage, limit: int) -> tuple[list[Job], int]:
+        book, study, jobs = self._book, self._book.study, []
+        query = sa.select(prompts).where(PENDING, self._ours, rows.due <= book.now).order_by(rows.due).limit(limit)
+        for columns in book.connection.execute(query).all() if affordable(book, usage) else ():
+            row = SharedPrompt(*columns)
+            self.release(row, book.now + CLAIM_SECONDS)
+            prompt = Prompt(row.text["system"], row.text["user"], study.questions[row.question])
+            jobs.append(Job(study.id, study.pk, row.digest, Request(model, prompt, self.frozen.features)))
+        return jobs, len(jobs)
+
+    def renew(self, keys: Sequence[str]) -> None:
+        claimed = sa.update(prompts).where(PENDING, self._ours, rows.digest.in_(keys))
+        self._book.connection.execute(claimed.values(due=self._book.now + CLAIM_SECONDS))
+
+    def still_wanted(self, keys: Sequence[str]) -> list[SharedPrompt | None]:
+        found = stored(self._book, keys)
+        return [found[key] if key in found and found[key].state == "pending" else None for key in keys]
+
+    def release(self, row: SharedPrompt, due: float) -> None:
+        row.due = due
+        self._book.save(row)
+
+    def finish(self, row: SharedPrompt, result: Result) -> None:
+        row.state, row.distribution = "done" if result.distribution else "failed", result.distribution
+        row.outcome = NO_PROBABILITIES if result.action == "done" and not result.distribution else result.outcome
+        self._book.save(row)
+
+    def has_logprobs(self) -> bool:
+        return (
+            self._book.connection.scalar(sa.select(rows.digest).where(self._ours, rows.state == "done").limit(1))
+            is not None
+        )
