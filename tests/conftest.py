@@ -115,8 +115,8 @@ def checked(running):
     yield running
     wrong = []
     for study in running.client.studies():
-        with running.store.read(study["id"]) as view:
-            wrong += check.differences(view)
+        with running.store.read(study["id"]) as reader:
+            wrong += check.differences(reader)
         running.client.study(study["id"]).delete("")
     assert wrong == []
 

@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 
 from fieldwise.auth.access import PROBLEMS, TheStore, guarded
 from fieldwise.db.tables import definitions, predictions, prompts, studies
-from fieldwise.http.replies import Json
+from fieldwise.http.replies import JsonReply
 from fieldwise.predictions import sharing
 from fieldwise.predictions.personal import PENDING
 from fieldwise.predictions.usage import Usage
@@ -19,7 +19,7 @@ router = guarded("operations")
 
 @health.get("/healthz")
 async def alive() -> Response:
-    return Json({"status": "ok"})
+    return JsonReply({"status": "ok"})
 
 
 @health.get("/readyz")

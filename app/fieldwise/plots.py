@@ -21,7 +21,7 @@ Points = Sequence[tuple[float, float]]
 
 
 @dataclass(frozen=True)
-class Panel:
+class Plot:
     x_label: str
     y_label: str
     lines: Mapping[str, Points]
@@ -36,7 +36,7 @@ def check(path: Path) -> None:
         raise Invalid('plots need matplotlib; in the checkout, run: pip install ".[plots]"')
 
 
-def save(path: Path, *panels: Panel) -> None:
+def save(path: Path, *panels: Plot) -> None:
     check(path)
     from matplotlib.figure import Figure
 

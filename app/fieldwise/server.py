@@ -16,14 +16,14 @@ from starlette.exceptions import HTTPException
 
 from fieldwise import operations
 from fieldwise.admin import routes as admin
+from fieldwise.analysis import routes as estimates
 from fieldwise.auth import routes as auth
 from fieldwise.errors import FieldwiseError, Invalid, describe
-from fieldwise.estimates import routes as estimates
 from fieldwise.fielding import routes as fielding
 from fieldwise.fielding.batcher import Batcher
 from fieldwise.files import routes as files
 from fieldwise.http.observing import Observer
-from fieldwise.http.replies import Json, problem
+from fieldwise.http.replies import JsonReply, problem
 from fieldwise.panels import routes as panels
 from fieldwise.records.store import Store
 from fieldwise.web import dashboard, overview, pages, platforms, respondents, signin
@@ -72,7 +72,7 @@ def create_app(store: Store, with_worker: bool = True) -> FastAPI:
     # The interactive pages are left out because they load scripts from a CDN.
     app = Api(title="Fieldwise", version=version("fieldwise"), lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.store, app.state.batcher, app.state.field_keys = store, Batcher(store), {}
-    app.state.dashboards = overview.Shared()
+    app.state.dashboards = overview.PageCache()
     app.state.registry = CollectorRegistry()
     ProcessCollector(registry=app.state.registry)
     app.add_middleware(fielding.Shortcut)
@@ -88,7 +88,7 @@ def create_app(store: Store, with_worker: bool = True) -> FastAPI:
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         code = HTTPStatus(error.status_code).name.lower()
-        return Json(
+        return JsonReply(
             {"error": code, "detail": f"{error.detail}; /openapi.json describes the routes"},
             error.status_code,
             error.headers,

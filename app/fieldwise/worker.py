@@ -13,14 +13,14 @@ import sqlalchemy as sa
 from docket import Docket
 from docket import Worker as DocketWorker
 
+from fieldwise.analysis import outlook, targets
 from fieldwise.db.tables import studies
 from fieldwise.errors import NotFound, Unavailable
-from fieldwise.estimates import outlook, targets
 from fieldwise.fielding import leases
 from fieldwise.files import imports
 from fieldwise.logs import log
 from fieldwise.panels import rounds, training
-from fieldwise.predictions import calling, lane, outbox, planner, rates
+from fieldwise.predictions import call_loop, calling, outbox, planner, rates
 from fieldwise.predictions.jobs import CLAIM_SECONDS
 from fieldwise.records import purging, removal
 from fieldwise.records.store import Store
@@ -28,7 +28,7 @@ from fieldwise.routing import serving
 from fieldwise.studies.study import PREPARE
 
 SWEEP_SECONDS = 0.25
-LANES_AT_ONCE = 32
+LOOPS_AT_ONCE = 32
 REST = 9  # times as long as a study's chore took
 
 _TO_PLAN = sa.select(studies.c.id).where(studies.c.planned != studies.c.tick)
@@ -43,11 +43,11 @@ class Worker:
         self._store, self._settings, self._crowd = store, store.settings, crowd
         self.stopping = asyncio.Event()
         self._waiting: list[tuple[str, str]] = []
-        self._lanes: set[str] = set()  # those running here
+        self._loops: set[str] = set()  # those running here
         self._plan_after: dict[str, float] = {}
         self._limiter = rates.limiter(self._settings.redis_url)
         calling.new_client()  # the first is slow to make, so it is made before any respondent is waiting
-        self._shared: dict[str, lane.Shared] = {}
+        self._shared: dict[str, call_loop.ModelShare] = {}
 
     async def run(self) -> None:
         """Until `stopping` is set; calls in flight are then finished and stored."""
@@ -91,7 +91,7 @@ class Worker:
                 "minimum_check_interval": timedelta(seconds=1),  # a new job still ends the wait at once
                 "scheduling_resolution": timedelta(seconds=5),  # nothing is scheduled for later
             }
-            async with DocketWorker(docket, concurrency=LANES_AT_ONCE, **timing) as worker:  # type: ignore[arg-type]
+            async with DocketWorker(docket, concurrency=LOOPS_AT_ONCE, **timing) as worker:  # type: ignore[arg-type]
                 running = asyncio.create_task(worker.run_forever())
                 dispatching = asyncio.create_task(self._repeat(partial(self._dispatch, docket), SWEEP_SECONDS))
                 await asyncio.wait([running, dispatching], return_when=asyncio.FIRST_COMPLETED)
@@ -99,25 +99,25 @@ class Worker:
             await running
 
     async def _dispatch(self, docket: Docket) -> None:
-        """A lane's key is unique in the queue, so all workers together keep to a model's concurrency."""
+        """A call loop's key is unique in the queue, so all workers together keep to a model's concurrency."""
         self._waiting, wanted = await asyncio.to_thread(outbox.waiting, self._store, time.time()), set()
         for name in {name for name, _ in self._waiting} - {PREPARE}:
             model = self._settings.models.get(name)
-            for number, width in enumerate(lane.widths(model.concurrency if model else 1)):
+            for number, width in enumerate(call_loop.widths(model.concurrency if model else 1)):
                 wanted.add(key := f"{name}:{number}")
-                if key not in self._lanes:
+                if key not in self._loops:
                     await docket.add("predict", key=key)(key, name, width)
-        if wanted and wanted <= self._lanes:
+        if wanted and wanted <= self._loops:
             await asyncio.sleep(3 * SWEEP_SECONDS)  # they have work, so news of more can wait
 
     async def predict(self, key: str, name: str, width: int) -> None:
-        shared = self._shared.setdefault(name, lane.Shared(name, rates.Gate(name, self._limiter)))
-        one = lane.Lane(self._store, shared, width, self.stopping, self._crowd)
-        self._lanes.add(key)
+        shared = self._shared.setdefault(name, call_loop.ModelShare(name, rates.Gate(name, self._limiter)))
+        one = call_loop.CallLoop(self._store, shared, width, self.stopping, self._crowd)
+        self._loops.add(key)
         try:
             await one.run(lambda: [study_id for queue, study_id in self._waiting if queue == name])
         finally:
-            self._lanes.discard(key)
+            self._loops.discard(key)
 
     def _plan(self) -> None:
         def plan(study_id: str) -> None:

@@ -39,6 +39,7 @@ def upgrade() -> None:
     _partial_index("ix_prompts_pending", "prompts", "state = 'pending'", "study", "due")
     purges = op.create_table("purges", sa.Column("id", sa.Text(), primary_key=True), sa.Column("study_id", sa.Text()))
 
+    _rename_pinned_models()
     # People whom the rate limit turned away were never to be stored. That they were turned away is kept.
     refusals = sa.table("refusals", sa.column("rank"), sa.column("detail", sa.Text()), sa.column("call", sa.JSON()))
     nobody = {"respondent_id": "", "assignment_id": "", "attributes": {}, "answers": {}}
@@ -46,3 +47,14 @@ def upgrade() -> None:
     op.bulk_insert(purges, [{"id": "upgrade", "study_id": None}])
     # So that a worker looks at each panel again, and gives shares to a round that closed without them.
     op.execute("UPDATE studies SET planned = -1 WHERE pk IN (SELECT study FROM rounds WHERE shares IS NULL)")
+
+
+def _rename_pinned_models() -> None:
+    connection, definitions = (
+        op.get_bind(),
+        sa.table("definitions", sa.column("study"), sa.column("predictors", sa.JSON())),
+    )
+    for study, predictors in connection.execute(sa.select(definitions)).all():
+        for version in filter(None, predictors["versions"]):
+            version["pinned"] = version.pop("frozen")
+        connection.execute(definitions.update().where(definitions.c.study == study).values(predictors=predictors))

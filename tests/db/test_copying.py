@@ -83,5 +83,5 @@ def test_another_process_forgets_a_study_that_was_restored(service, tmp_path):
     copying.restore(tmp_path / "backup.db", other.database, ())
     for n in range(5):
         study.next_assignment(str(n))
-    with other.write(study.id) as book:
-        assert (book.study.pk, book.tallies["answers:0"]["y.n"]) == (book.head.pk, 0)
+    with other.write(study.id) as tx:
+        assert (tx.study.pk, tx.tallies["answers:0"]["y.n"]) == (tx.row.pk, 0)

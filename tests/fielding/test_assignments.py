@@ -157,5 +157,5 @@ def test_the_first_profile_is_kept_for_models_and_undeclared_attributes_are_not_
     first = ask(study, "r", 1, {"age": 34, "email": "someone@example.org"})
     other = "a" if first["unit"] == "b" else "b"
     assert study.next_assignment("r", {"age": 99}, exclude=[other])["status"] == "finished"
-    with service.store.write(study.id) as book:
-        assert book.find("r").person.attributes == {"age": "34"}
+    with service.store.write(study.id) as tx:
+        assert tx.find("r").person.attributes == {"age": "34"}

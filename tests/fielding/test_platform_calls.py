@@ -18,8 +18,8 @@ def test_json_forms_and_query_strings_are_alike(local, how):
     assert post("/responses", respondent_id="r é", assignment_id="", **answers)["status"] == "recorded"
     assert estimate_of(study, first["unit"])["estimate"] == 4
     assert post("/next-assignment", respondent_id="s", exclude="a.1, b")["status"] == "screened_out"
-    with local.store.write(study.id) as book:
-        assert book.find("r é").person.attributes == {"age": "34"}
+    with local.store.write(study.id) as tx:
+        assert tx.find("r é").person.attributes == {"age": "34"}
 
 
 def test_two_answers_to_one_question_are_refused(local):

@@ -83,8 +83,8 @@ def test_pools_and_predictions_from_tables(service):
         ["email"],
         {"known": 2},
     )
-    with service.store.write(study.id) as book:
-        person = book.find("p1").person
+    with service.store.write(study.id) as tx:
+        person = tx.find("p1").person
     assert (person.attributes, person.ineligible, person.weight) == ({"age": "34.5"}, [0], 1.5)
     assert person.history == [{"question": "Do you cycle?", "answer": "Daily"}]
     assert send(study, "person_id;a;b\np1;;2,5\np2;1;2", "/predictions")["counts"] == {"added": 3}

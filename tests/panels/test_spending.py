@@ -45,8 +45,8 @@ def test_a_round_closed_during_an_outage_gets_its_shares_afterwards(service, mod
     panel.post("/rounds/1/close")
     invited = panel.post("/rounds")["invitations"]
     before = settled(panel)["llm"]["calls"]
-    with service.store.write(panel.id) as book:  # as if the answers to come were not among those looked at
-        book.connection.exec_driver_sql("DELETE FROM prompts")
+    with service.store.write(panel.id) as tx:  # as if the answers to come were not among those looked at
+        tx.connection.exec_driver_sql("DELETE FROM prompts")
         model.script = lambda body: failure(status)
     for member in invited:
         answer(panel, member)

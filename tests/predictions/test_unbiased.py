@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fieldwise.files.datasets import Dataset
-from fieldwise.records.guard import judge_upload
+from fieldwise.records.pool_check import check_upload
 from fieldwise.records.rows import Person
 from fieldwise.records.tallies import Tallies
 from fieldwise.stats.moments import Sample
@@ -87,8 +87,8 @@ def test_the_pool_is_spread_over_the_field_period(local, model):
     for wave in range(5):
         at_once(lambda n: ask(study, n, 1, {"n": n}), range(40 * wave, 40 * wave + 40))
         settled(study)
-    with local.store.write(study.id) as book:
-        records = book.by_number(range(1, 201)).values()
+    with local.store.write(study.id) as tx:
+        records = tx.by_number(range(1, 201)).values()
     pooled = [record.person.person for record in records if len(record.predictions) == 2]
     assert len(pooled) == 40
     assert 65 < np.mean(pooled) < 135
@@ -169,7 +169,7 @@ def test_the_guard_rarely_fires_on_a_matching_pool(local):
         for seen in range(10, 201, 10):
             arrive(tallies, "respondent", 10)
             looks.append(
-                judge_upload(study, tallies, Sample.of(predictions[:seen]), Sample.of(predictions[200:])).reason
+                check_upload(study, tallies, Sample.of(predictions[:seen]), Sample.of(predictions[200:])).reason
             )
         fired += any(looks)
     assert fired < 5

@@ -7,7 +7,7 @@ from collections import Counter
 import httpx
 import pytest
 
-from fieldwise.predictions import lane, outbox
+from fieldwise.predictions import call_loop, outbox
 from tests.conftest import needs
 from tests.support.model import attribute, completion, failure, prompt_of
 from tests.support.servers import Fieldwise, eventually, free_port, listening
@@ -105,7 +105,7 @@ def test_the_money_budget_is_passed_only_by_calls_in_flight(service, model):
 
 
 def test_studies_keep_their_turns_when_a_lane_ends(local, model, monkeypatch):
-    monkeypatch.setattr(lane, "LIFE_SECONDS", 0.1)
+    monkeypatch.setattr(call_loop, "LIFE_SECONDS", 0.1)
     model.delay, name = 0.2, local.add_model(model, concurrency=1)
     for label in "abc":
         study = local.create(scale("a"), model=name, attributes=["n"])

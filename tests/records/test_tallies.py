@@ -51,9 +51,9 @@ def apply(service, study, kind, person, *more):
         case "remodel":
             study.adjust(instructions=person)
         case "expire":
-            with service.store.write(study.id) as book:
-                book.connection.execute(sa.update(tables.assignments).values(expires_at=0))
-                book.head.next_expiry = 0
+            with service.store.write(study.id) as tx:
+                tx.connection.execute(sa.update(tables.assignments).values(expires_at=0))
+                tx.row.next_expiry = 0
 
 
 @settings(max_examples=40)
@@ -65,8 +65,8 @@ def test_stored_statistics_equal_the_rows(service, steps, unit):
             apply(service, study, *step)
         except ApiError as error:
             assert error.status < 500
-    with service.store.read(study.id) as view:
-        assert check.differences(view) == []
+    with service.store.read(study.id) as reader:
+        assert check.differences(reader) == []
     study.delete("")
 
 

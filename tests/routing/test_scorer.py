@@ -43,11 +43,11 @@ def test_the_curriculum_widens_from_the_clearest_requests():
 def test_augmentation_drops_at_most_two_and_two_fifths():
     rng, lengths = np.random.default_rng(0), np.arange(6000) % 6
     code = np.where(np.arange(5) < lengths[:, None], np.arange(5), -1)
-    view = scorer.perturbed(scorer.Requests(code, lengths, code + 1.0, code), rng)
-    dropped = lengths - (view.code >= 0).sum(axis=1)
+    reader = scorer.perturbed(scorer.Requests(code, lengths, code + 1.0, code), rng)
+    dropped = lengths - (reader.code >= 0).sum(axis=1)
     assert [dropped[lengths == length].max() for length in range(6)] == [0, 0, 0, 1, 1, 2]
-    assert (view.similarity == view.code + 1).all()
-    assert (view.code[lengths == 2, 0] == 1).mean() == pytest.approx(scorer.SWAP, abs=0.04)
+    assert (reader.similarity == reader.code + 1).all()
+    assert (reader.code[lengths == 2, 0] == 1).mean() == pytest.approx(scorer.SWAP, abs=0.04)
 
 
 def test_the_router_uses_person_and_history_where_they_matter(run):

@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import statsmodels.api as sm
 
-from fieldwise.estimates import models, schemas, service
+from fieldwise.analysis import models, schemas, service
 from fieldwise.records import snapshot
 from fieldwise.records.tallies import Tallies
 from fieldwise.studies.schemas import Definition
@@ -89,7 +89,7 @@ def coverage(n, reps, seed=0):
         held[kind] += [row.ci_low <= truth <= row.ci_high for row, truth in zip(rows, truths, strict=False)]
 
     def means(**request):
-        return service.estimates(None, "s", schemas.Request(**request), None).estimates
+        return service.estimates(None, "s", schemas.EstimatesRequest(**request), None).estimates
 
     def differences(**request):
         return service.differences(None, "s", schemas.DifferenceRequest(**request), None).differences

@@ -7,46 +7,46 @@ from fieldwise.db.bulk import upsert
 from fieldwise.errors import NotFound, quoted
 from fieldwise.files import staging
 from fieldwise.records import purging
-from fieldwise.records.book import Book
 from fieldwise.records.rows import Record
 from fieldwise.records.store import Store
+from fieldwise.records.transaction import StudyTransaction
 
 PURGE_TRIES = 15  # enough to get past short reads; a worker outlasts the long ones
 
 
 def erase(store: Store, study_id: str, person_id: str, actor: str) -> bool:
     """Every row goes in one commit. False if copies are still in SQLite's log, which a worker will empty."""
-    with store.read(study_id) as view:
-        searched = staging.chunk_keys(view.connection, view.head.pk)
-        naming = staging.chunks_naming(view.connection, view.head.pk, person_id)
-    with store.write(study_id) as book:
-        if not book.is_erased(person_id):
-            _erase(book, person_id, naming | (staging.chunk_keys(book.connection, book.head.pk) - searched))
-            book.audit(actor, "erase", respondents=1)
+    with store.read(study_id) as reader:
+        searched = staging.chunk_keys(reader.connection, reader.row.pk)
+        naming = staging.chunks_naming(reader.connection, reader.row.pk, person_id)
+    with store.write(study_id) as tx:
+        if not tx.is_erased(person_id):
+            _erase(tx, person_id, naming | (staging.chunk_keys(tx.connection, tx.row.pk) - searched))
+            tx.audit(actor, "erase", respondents=1)
     store.snapshots.pop(study_id, None)
     return purging.finish(store.database, PURGE_TRIES)
 
 
-def _erase(book: Book, person_id: str, chunks: set[staging.ChunkKey]) -> None:
-    head, connection, rank = book.head, book.connection, book.study.rank(person_id)
+def _erase(tx: StudyTransaction, person_id: str, chunks: set[staging.ChunkKey]) -> None:
+    study_row, connection, rank = tx.row, tx.connection, tx.study.rank(person_id)
     refusals = tables.refusals
-    refused = connection.execute(sa.delete(refusals).where(refusals.c.study == head.pk, refusals.c.rank == rank))
-    staged = staging.remove_person(book, person_id, chunks)
+    refused = connection.execute(sa.delete(refusals).where(refusals.c.study == study_row.pk, refusals.c.rank == rank))
+    staged = staging.remove_person(tx, person_id, chunks)
     # A file that is still being read may name anyone.
-    arriving = any(number == staging.READING for _, number in staging.chunk_keys(connection, head.pk))
-    if record := book.find(person_id):
-        _remove(book, record)
+    arriving = any(number == staging.READING for _, number in staging.chunk_keys(connection, study_row.pk))
+    if record := tx.find(person_id):
+        _remove(tx, record)
     elif not (refused.rowcount or staged or arriving):
         raise NotFound(f"the study has no respondent {quoted(person_id)}; check the id")
-    upsert(connection, tables.erased, [{"study": head.pk, "rank": rank}])
-    head.erased += 1
-    purging.require(connection, head.id)
+    upsert(connection, tables.erased, [{"study": study_row.pk, "rank": rank}])
+    study_row.erased += 1
+    purging.require(connection, study_row.id)
 
 
-def _remove(book: Book, record: Record) -> None:
-    book.tallies.add_record(book.study, record, -1)
-    book.head.reserved -= sum(each.price for each in record.assignments.values() if each.state == "open")
+def _remove(tx: StudyTransaction, record: Record) -> None:
+    tx.tallies.add_record(tx.study, record, -1)
+    tx.row.reserved -= sum(each.price for each in record.assignments.values() if each.state == "open")
     for table in (tables.predictions, tables.answers, tables.assignments, tables.people, tables.ledger):
-        theirs = (table.c.study == book.head.pk) & (table.c.person == record.person.person)
+        theirs = (table.c.study == tx.row.pk) & (table.c.person == record.person.person)
         change = sa.update(table).values(person=None) if table is tables.ledger else sa.delete(table)
-        book.connection.execute(change.where(theirs))
+        tx.connection.execute(change.where(theirs))

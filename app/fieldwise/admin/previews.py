@@ -28,8 +28,8 @@ def _request(store: Store, study: Study, person: Person, question: int) -> tuple
     if not study.predictor or study.queue is None:
         raise Invalid("model: this study calls no model; set its model first")
     name, route = serving.route(store.settings, study, person, question)
-    model, frozen = store.settings.model(name), study.predictor.frozen.get(name)
-    features = frozen.features if frozen else providers.FEATURES[model.provider]
+    model, pinned = store.settings.model(name), study.predictor.pinned.get(name)
+    features = pinned.features if pinned else providers.FEATURES[model.provider]
     return name, Request(model, personal.prompt_for(study, person, question, route), features)
 
 
@@ -38,10 +38,10 @@ def _imagined(profile: profiles.Checked) -> Person:
 
 
 def preview(store: Store, study_id: str, wanted: Preview) -> dict[str, Any]:
-    with store.read(study_id) as view:
-        study, person = view.study, _imagined(profiles.check(view.study, wanted))
+    with store.read(study_id) as reader:
+        study, person = reader.study, _imagined(profiles.check(reader.study, wanted))
         if wanted.person_id:
-            found = queries.people_by_id(view.connection, study, [wanted.person_id])
+            found = queries.people_by_id(reader.connection, study, [wanted.person_id])
             if not found:
                 raise NotFound("person_id: the study has no such person; leave it out and send attributes instead")
             person = Person(*found[0])
@@ -51,20 +51,20 @@ def preview(store: Store, study_id: str, wanted: Preview) -> dict[str, Any]:
 
 def forecast(store: Store, study_id: str) -> dict[str, Any]:
     """For the whole study: the paired predictions that its budget will bring, and at most its full pools."""
-    with store.read(study_id) as view:
-        study, head = view.study, view.head
-        people = [Person(*row) for row in queries.people_by_rank(view.connection, study, "", SAMPLED)]
-        asked = sum(view.tallies[f"unit:{unit}"]["assigned"] for unit in study.unit_of.values())
+    with store.read(study_id) as reader:
+        study, study_row = reader.study, reader.row
+        people = [Person(*row) for row in queries.people_by_rank(reader.connection, study, "", SAMPLED)]
+        asked = sum(reader.tallies[f"unit:{unit}"]["assigned"] for unit in study.unit_of.values())
     people = people or [_imagined(profiles.Checked(dict.fromkeys(study.definition.attributes, "a typical value")))]
     questions = list(study.items)[:: len(study.items) // SAMPLED + 1]
     requests = [_request(store, study, person, question)[1] for person in people for question in questions]
-    usage = Usage.model_validate(head.usage)
+    usage = Usage.model_validate(study_row.usage)
     output = usage.output_tokens / usage.calls if usage.output_tokens else USUAL_OUTPUT_TOKENS
     price = sum(request.model.price(request.prompt.tokens, output) for request in requests) / len(requests)
     priced = all(request.model.input_price is not None for request in requests)
-    draws = max(head.free, 0) * len(study.units) // sum(unit.cost for unit in study.units)
+    draws = max(study_row.free, 0) * len(study.units) // sum(unit.cost for unit in study.units)
     paired = asked + draws * len(study.items) // len(study.units)
-    everyone = (head.people + draws) * len(study.items)
+    everyone = (study_row.people + draws) * len(study.items)
     most = min(paired + study.definition.pool_size * len(study.items), max(everyone, paired))
     budget = study.definition.llm_budget
     return {

@@ -11,26 +11,28 @@ from fieldwise.db import tables
 from fieldwise.errors import UNKNOWN_FIELD, Conflict, Invalid, quoted, validated
 from fieldwise.panels import rounds
 from fieldwise.predictions import versions
-from fieldwise.records.book import Book
-from fieldwise.records.rows import Head
+from fieldwise.records.rows import StudyRow
 from fieldwise.records.store import Store
+from fieldwise.records.transaction import StudyTransaction
 from fieldwise.routing import serving
 from fieldwise.studies.schemas import Adjustable, AuditEntry, Definition, NewQuestions, State, StudySummary
 from fieldwise.studies.study import Predictors
 from fieldwise.values import from_millionths, timestamp, to_millionths
 
-Edit = Callable[[Book, dict[str, Any]], None]
+Edit = Callable[[StudyTransaction, dict[str, Any]], None]
 
 
 def create(store: Store, definition: Definition, actor: str) -> dict[str, Any]:
     serving.check(store.settings, definition)
     rounds.check(store.settings, definition)
     predictors = Predictors(versions=[versions.named_by(definition, store.settings)])
-    head = vars(Head(0, definition.id, secrets.token_hex(16), time.time(), budget=to_millionths(definition.budget)))
-    del head["pk"]
+    study_row = vars(
+        StudyRow(0, definition.id, secrets.token_hex(16), time.time(), budget=to_millionths(definition.budget))
+    )
+    del study_row["pk"]
     try:
         with store.database.write() as connection:
-            pk = connection.scalar(sa.insert(tables.studies).values(head).returning(tables.studies.c.pk))
+            pk = connection.scalar(sa.insert(tables.studies).values(study_row).returning(tables.studies.c.pk))
             stored = {
                 "definition": definition.model_dump(mode="json"),
                 "predictors": predictors.model_dump(mode="json"),
@@ -44,8 +46,8 @@ def create(store: Store, definition: Definition, actor: str) -> dict[str, Any]:
 
 
 def read(store: Store, study_id: str) -> dict[str, Any]:
-    with store.read(study_id) as view:
-        return view.study.definition.model_dump(mode="json", exclude_none=True) | {"state": view.head.state}
+    with store.read(study_id) as reader:
+        return reader.study.definition.model_dump(mode="json", exclude_none=True) | {"state": reader.row.state}
 
 
 def listing(store: Store, only: str | None) -> list[StudySummary]:
@@ -61,49 +63,49 @@ def listing(store: Store, only: str | None) -> list[StudySummary]:
 
 def _edit(store: Store, study_id: str, edit: Edit) -> None:
     """Apply an edit to the definition, which must then pass every check that a new one would."""
-    with store.write(study_id) as book:
-        draft = book.study.definition.model_dump()
-        edit(book, draft)
+    with store.write(study_id) as tx:
+        draft = tx.study.definition.model_dump()
+        edit(tx, draft)
         definition = validated(Definition, draft)
         if (definition.model, definition.history_size) != (
-            book.study.definition.model,
-            book.study.definition.history_size,
+            tx.study.definition.model,
+            tx.study.definition.history_size,
         ):
             serving.check(store.settings, definition)
-        versions.revise(book, definition, store.settings)
-        book.head.budget = to_millionths(definition.budget)
+        versions.revise(tx, definition, store.settings)
+        tx.row.budget = to_millionths(definition.budget)
 
 
 def set_budget(store: Store, study_id: str, budget: float, actor: str) -> None:
-    def edit(book: Book, draft: dict[str, Any]) -> None:
-        book.audit(actor, "budget", before=draft["budget"], after=budget)
+    def edit(tx: StudyTransaction, draft: dict[str, Any]) -> None:
+        tx.audit(actor, "budget", before=draft["budget"], after=budget)
         draft["budget"] = budget
 
     _edit(store, study_id, edit)
 
 
 def set_weights(store: Store, study_id: str, weights: dict[str, float], actor: str) -> None:
-    def edit(book: Book, draft: dict[str, Any]) -> None:
+    def edit(tx: StudyTransaction, draft: dict[str, Any]) -> None:
         before = {}
         for name, weight in weights.items():
-            question = draft["questions"][book.study.question_number(name, "weights")]
+            question = draft["questions"][tx.study.question_number(name, "weights")]
             before[name], question["weight"] = question["weight"], weight
-        book.audit(actor, "weights", before=before, after=weights)
+        tx.audit(actor, "weights", before=before, after=weights)
 
     _edit(store, study_id, edit)
 
 
 def set_costs(store: Store, study_id: str, costs: dict[str, float], actor: str) -> None:
-    def edit(book: Book, draft: dict[str, Any]) -> None:
+    def edit(tx: StudyTransaction, draft: dict[str, Any]) -> None:
         before, modules = {}, {module["id"]: module for module in draft["modules"]}
         for name, cost in costs.items():
-            unit = book.study.units[book.study.unit_number(name, "costs")]
+            unit = tx.study.units[tx.study.unit_number(name, "costs")]
             question = draft["questions"][unit.questions[0]]
             is_module = draft["unit"] == "module" and question["module"]
             before[name] = from_millionths(unit.cost)
             (modules.setdefault(name, {"id": name}) if is_module else question)["cost"] = cost
         draft["modules"] = list(modules.values())
-        book.audit(actor, "costs", before=before, after=costs)
+        tx.audit(actor, "costs", before=before, after=costs)
 
     _edit(store, study_id, edit)
 
@@ -113,8 +115,8 @@ def adjust(store: Store, study_id: str, patch: dict[str, Any], actor: str) -> No
         fixed = name in Definition.model_fields
         raise Invalid(f"{quoted(name)[1:-1]}: {'it cannot be changed by PATCH' if fixed else UNKNOWN_FIELD}")
 
-    def edit(book: Book, draft: dict[str, Any]) -> None:
-        book.audit(actor, "settings", before={name: draft[name] for name in patch}, after=patch)
+    def edit(tx: StudyTransaction, draft: dict[str, Any]) -> None:
+        tx.audit(actor, "settings", before={name: draft[name] for name in patch}, after=patch)
         patched = _merged(draft, patch)
         draft.clear()
         draft.update(patched)
@@ -136,28 +138,28 @@ def _merged(target: Any, patch: Any) -> Any:
 
 
 def add_questions(store: Store, study_id: str, new: NewQuestions, actor: str) -> None:
-    def edit(book: Book, draft: dict[str, Any]) -> None:
+    def edit(tx: StudyTransaction, draft: dict[str, Any]) -> None:
         if draft["panel"]:
             raise Invalid("questions: a panel's model is trained on its questions; start a new panel to add any")
         draft["questions"] += [question.model_dump() for question in new.questions]
         draft["modules"] += [module.model_dump() for module in new.modules]
-        book.audit(actor, "add questions", ids=[question.id for question in new.questions])
+        tx.audit(actor, "add questions", ids=[question.id for question in new.questions])
 
     _edit(store, study_id, edit)
 
 
 def set_state(store: Store, study_id: str, state: State, actor: str) -> None:
-    with store.write(study_id) as book:
-        if book.head.state == "closed" != state:
+    with store.write(study_id) as tx:
+        if tx.row.state == "closed" != state:
             raise Conflict("the study is closed for good; to field more, create a new one")
-        if book.head.state != state:
+        if tx.row.state != state:
             action = {"open": "resume", "paused": "pause", "closed": "close"}[state]
-            book.audit(actor, action, before=book.head.state, after=state)
-            book.head.state = state
+            tx.audit(actor, action, before=tx.row.state, after=state)
+            tx.row.state = state
 
 
 def audit_log(store: Store, study_id: str) -> list[AuditEntry]:
     audit = tables.audit
-    with store.read(study_id) as view:
-        rows = view.connection.execute(sa.select(audit).where(audit.c.study == view.head.pk).order_by(audit.c.pk))
+    with store.read(study_id) as reader:
+        rows = reader.connection.execute(sa.select(audit).where(audit.c.study == reader.row.pk).order_by(audit.c.pk))
         return [AuditEntry(at=timestamp(r.at), actor=r.actor, action=r.action, detail=r.detail) for r in rows]

@@ -7,14 +7,14 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
+from fieldwise.analysis import outlook
+from fieldwise.analysis.schemas import Savings
 from fieldwise.db import tables
-from fieldwise.estimates import outlook
-from fieldwise.estimates.schemas import Savings
 from fieldwise.fielding import lateness, leases
 from fieldwise.predictions import planner, sharing
 from fieldwise.predictions.usage import Usage
 from fieldwise.records import purging
-from fieldwise.records.store import Store, View
+from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.studies.schemas import State
 from fieldwise.values import from_millionths
@@ -67,31 +67,31 @@ class Status(BaseModel):
 
 
 def status(store: Store, study_id: str) -> Status:
-    with store.read(study_id) as view:
-        if not leases.any_due(view.head, time.time()):
-            return status_of(view)
+    with store.read(study_id) as reader:
+        if not leases.any_due(reader.row, time.time()):
+            return status_of(reader)
     leases.expire_all(store, study_id)
-    with store.read(study_id) as view:
-        return status_of(view)
+    with store.read(study_id) as reader:
+        return status_of(reader)
 
 
-def status_of(view: View) -> Status:
-    head, study, tallies = view.head, view.study, view.tallies
+def status_of(reader: StudyReader) -> Status:
+    study_row, study, tallies = reader.row, reader.study, reader.tallies
     jobs: Counter[str] = Counter()
     for question in study.items:
         jobs.update(tallies[f"jobs:{question}:{study.version}"])
     if study.definition.panel:
-        jobs.update(sharing.counts(view))
-    units = [_unit(view, number) for number in range(len(study.units))]
-    usage = Usage.model_validate(head.usage)
-    refused = view.connection.scalar(sa.select(sa.func.count()).where(tables.refusals.c.study == head.pk)) or 0
-    pending = jobs["pending"] + planner.unplanned(view)
+        jobs.update(sharing.counts(reader))
+    units = [_unit(reader, number) for number in range(len(study.units))]
+    usage = Usage.model_validate(study_row.usage)
+    refused = reader.connection.scalar(sa.select(sa.func.count()).where(tables.refusals.c.study == study_row.pk)) or 0
+    pending = jobs["pending"] + planner.unplanned(reader)
     flagged = ", ".join(unit.id for unit in units if unit.flagged)
     switching = len(study.predictors.active)
-    awaited = lateness.awaited(view.connection, head, study, time.time())
-    suspect = ", ".join(name for name, needs_attention in (head.unread or {}).items() if needs_attention)
+    awaited = lateness.awaited(reader.connection, study_row, study, time.time())
+    suspect = ", ".join(name for name, needs_attention in (study_row.unread or {}).items() if needs_attention)
     notices = {
-        "overspent": _overspend(view),
+        "overspent": _overspend(reader),
         "late_answers": awaited
         and f"Leases often run out and are then answered, so {_money(awaited)} is held for those that have run out. "
         "Raise lease_seconds to cover the wait.",
@@ -99,11 +99,11 @@ def status_of(view: View) -> Status:
         and f"Calls have sent fields that were not read: {suspect}. Answers go under answers.QUESTION_ID, and "
         "declared attributes under attributes.NAME; a history counts only at first contact. Any answers among them "
         "are kept with the refused calls.",
-        "erasing": purging.waiting_for(view.connection, head.id)
+        "erasing": purging.waiting_for(reader.connection, study_row.id)
         and "An erased person's rows are still in SQLite's log. They go when a long download or backup ends.",
         "model_held": " ".join(f"Calls to {name} are held: {each.cause}." for name, each in usage.held().items()),
         "llm_budget": pending
-        and _lacks_llm_budget(view, usage)
+        and _lacks_llm_budget(reader, usage)
         and "The LLM budget is used up or kept for paired predictions.",
         "backlog": pending >= BACKLOG and f"{pending:,} predictions are waiting. Estimates are valid meanwhile.",
         "failed_predictions": jobs["failed"] and f"{jobs['failed']:,} predictions failed. Their answers still count.",
@@ -116,14 +116,14 @@ def status_of(view: View) -> Status:
         "refused_calls": refused and f"{refused:,} field calls were refused, which the platform shows to nobody.",
     }
     return Status(
-        id=head.id,
-        state=head.state,
-        budget=from_millionths(head.budget),
-        spent=from_millionths(head.spent),
-        reserved=from_millionths(head.reserved),
+        id=study_row.id,
+        state=study_row.state,
+        budget=from_millionths(study_row.budget),
+        spent=from_millionths(study_row.spent),
+        reserved=from_millionths(study_row.reserved),
         awaited=from_millionths(awaited),
-        remaining=from_millionths(max(head.free - awaited, 0)),
-        savings=outlook.savings(view),
+        remaining=from_millionths(max(study_row.free - awaited, 0)),
+        savings=outlook.savings(reader),
         respondents=tallies["people:respondent"]["n"],
         uploaded=tallies["people:upload"]["n"],
         excluded=tallies["people:excluded"]["n"],
@@ -133,7 +133,7 @@ def status_of(view: View) -> Status:
         predictor_version=study.version + 1,
         llm=usage.report(study.definition),
         refused_calls=refused,
-        unread_fields=list(head.unread or ()),
+        unread_fields=list(study_row.unread or ()),
         attention=[Notice(kind=kind, detail=str(detail)) for kind, detail in notices.items() if detail],
         units=units,
     )
@@ -143,30 +143,32 @@ def _money(amount: int) -> str:
     return f"{from_millionths(amount):,}"
 
 
-def _overspend(view: View) -> str | None:
-    head = view.head
-    if head.spent > head.budget:
-        over = f"{_money(head.spent)} is spent, which is {_money(head.spent - head.budget)} over the budget"
+def _overspend(reader: StudyReader) -> str | None:
+    study_row = reader.row
+    if study_row.spent > study_row.budget:
+        over = (
+            f"{_money(study_row.spent)} is spent, which is {_money(study_row.spent - study_row.budget)} over the budget"
+        )
         return f"{over}. Late answers and imports are kept and charged even when nothing is left."
     return (
-        f"If the open assignments are answered, the budget will be passed by {_money(-head.free)}."
-        if head.free < 0
+        f"If the open assignments are answered, the budget will be passed by {_money(-study_row.free)}."
+        if study_row.free < 0
         else None
     )
 
 
-def _lacks_llm_budget(view: View, usage: Usage) -> bool:
-    return not sharing.affordable(view, usage) if view.study.definition.panel else usage.exhausted(view)
+def _lacks_llm_budget(reader: StudyReader, usage: Usage) -> bool:
+    return not sharing.affordable(reader, usage) if reader.study.definition.panel else usage.exhausted(reader)
 
 
-def _unit(view: View, number: int) -> UnitStatus:
-    unit, sums = view.study.units[number], view.tallies[f"unit:{number}"]
+def _unit(reader: StudyReader, number: int) -> UnitStatus:
+    unit, sums = reader.study.units[number], reader.tallies[f"unit:{number}"]
     ended = sums["answered"] + sums["skipped"] + sums["expired"]
     return UnitStatus(
         id=unit.id,
         weight=unit.weight,
         cost=from_millionths(unit.cost),
-        screened_out=0 if view.study.definition.panel else sums["drawn"] - sums["assigned"],
+        screened_out=0 if reader.study.definition.panel else sums["drawn"] - sums["assigned"],
         flagged=ended >= UNANSWERED_AFTER and sums["answered"] < ended / 4,
         **{name: sums[name] for name in ("assigned", "open", "answered", "skipped", "expired", "late", "excluded")},
     )

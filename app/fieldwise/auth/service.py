@@ -11,8 +11,8 @@ import sqlalchemy as sa
 
 from fieldwise.db.tables import keys, studies
 from fieldwise.errors import Forbidden, NotFound, Unauthorized, quoted
-from fieldwise.records.book import Book
 from fieldwise.records.store import Store
+from fieldwise.records.transaction import StudyTransaction
 from fieldwise.values import timestamp
 
 StudyRole = Literal["field", "public", "analyst"]
@@ -57,8 +57,8 @@ def identify_even_if_revoked(store: Store, secret: str, study_id: str) -> Key:
     return stored_key(store, keys.c.digest == digest(secret), revoked_in=study_id)[0]
 
 
-def key_ids(book: Book) -> set[str]:
-    return set(book.connection.scalars(sa.select(keys.c.id).where(keys.c.study == book.head.pk)))
+def key_ids(tx: StudyTransaction) -> set[str]:
+    return set(tx.connection.scalars(sa.select(keys.c.id).where(keys.c.study == tx.row.pk)))
 
 
 def stored_key(store: Store, condition: sa.ColumnElement[bool], revoked_in: str | None = None) -> tuple[Key, str]:
@@ -95,16 +95,18 @@ def generate_admin_key(store: Store, replace: bool = False) -> str | None:
 
 
 def create(store: Store, study_id: str, role: StudyRole, label: str, actor: str) -> dict[str, Any]:
-    with store.write(study_id) as book:
-        made = _insert(book.connection, role, book.head.pk, label)
-        book.audit(actor, "create key", id=made["id"], role=role)
-        book.revise()
+    with store.write(study_id) as tx:
+        made = _insert(tx.connection, role, tx.row.pk, label)
+        tx.audit(actor, "create key", id=made["id"], role=role)
+        tx.revise()
     return made
 
 
 def listing(store: Store, study_id: str) -> list[dict[str, Any]]:
-    with store.read(study_id) as view:
-        rows = view.connection.execute(sa.select(keys).where(keys.c.study == view.head.pk).order_by(keys.c.created_at))
+    with store.read(study_id) as reader:
+        rows = reader.connection.execute(
+            sa.select(keys).where(keys.c.study == reader.row.pk).order_by(keys.c.created_at)
+        )
         return [
             {
                 "id": r.id,
@@ -118,9 +120,9 @@ def listing(store: Store, study_id: str) -> list[dict[str, Any]]:
 
 
 def revoke(store: Store, study_id: str, key_id: str, actor: str) -> None:
-    with store.write(study_id) as book:
-        if key_id not in book.study.keys:
+    with store.write(study_id) as tx:
+        if key_id not in tx.study.keys:
             raise NotFound(f"the study has no live key {quoted(key_id)}; list its keys for their ids")
-        book.connection.execute(sa.update(keys).where(keys.c.id == key_id).values(revoked_at=book.now))
-        book.audit(actor, "revoke key", id=key_id)
-        book.revise()
+        tx.connection.execute(sa.update(keys).where(keys.c.id == key_id).values(revoked_at=tx.now))
+        tx.audit(actor, "revoke key", id=key_id)
+        tx.revise()

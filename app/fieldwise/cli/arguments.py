@@ -11,11 +11,13 @@ from fieldwise.errors import Invalid
 from fieldwise.values import as_number
 
 StudyId = Annotated[str, typer.Argument(metavar="STUDY")]
-File = Annotated[Path, typer.Argument(exists=True, dir_okay=False)]
+FileArgument = Annotated[Path, typer.Argument(exists=True, dir_okay=False)]
 Seed = Annotated[int, typer.Option(min=0)]
-Encoding = Annotated[str | None, typer.Option(help="The file's, such as cp1250, if it is not detected rightly.")]
-IdPrefix = Annotated[str | None, typer.Option(help="For a file with no ids: each is this and the row's number.")]
-Minus99 = Annotated[Literal["blank", "number"] | None, typer.Option("--minus-99", help="What -99 is, if unclear.")]
+EncodingOption = Annotated[str | None, typer.Option(help="The file's, such as cp1250, if it is not detected rightly.")]
+IdPrefixOption = Annotated[str | None, typer.Option(help="For a file with no ids: each is this and the row's number.")]
+Minus99Option = Annotated[
+    Literal["blank", "number"] | None, typer.Option("--minus-99", help="What -99 is, if unclear.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one object and nothing else.")]
 
 

@@ -8,7 +8,16 @@ from typing import Annotated, Literal
 import typer
 
 from fieldwise.cli import output
-from fieldwise.cli.arguments import AsJson, Encoding, File, IdPrefix, Minus99, StudyId, amounts, connect
+from fieldwise.cli.arguments import (
+    AsJson,
+    EncodingOption,
+    FileArgument,
+    IdPrefixOption,
+    Minus99Option,
+    StudyId,
+    amounts,
+    connect,
+)
 from fieldwise.cli.output import say
 from fieldwise.client import Json
 from fieldwise.errors import Invalid
@@ -55,7 +64,7 @@ def _settings(pairs: list[str] | None) -> Json:
 
 
 @command()
-def questions(file: File, encoding: Encoding = None) -> None:
+def questions(file: FileArgument, encoding: EncodingOption = None) -> None:
     """Print the questions of a QSF, SurveyJS, CSV or xlsx file as a definition to edit. Needs no service."""
     output.print_json(_questionnaire(file, encoding))
 
@@ -68,7 +77,7 @@ def create(
     attribute: Annotated[list[str] | None, typer.Option(help="Declare an attribute; repeat it.")] = None,
     hosted: Annotated[bool, typer.Option("--hosted", help="Turn on the study's public link.")] = False,
     setting: Annotated[list[str] | None, typer.Option("--set", help="NAME=VALUE, for any other field.")] = None,
-    encoding: Encoding = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Create a study from a file."""
     given = {
@@ -187,7 +196,7 @@ def adjust(study: StudyId, pairs: Annotated[list[str], typer.Argument(metavar="N
 
 
 @command()
-def add_questions(study: StudyId, file: File, encoding: Encoding = None) -> None:
+def add_questions(study: StudyId, file: FileArgument, encoding: EncodingOption = None) -> None:
     """Add a file's questions, and its modules, to a study."""
     fields = _definition(file, encoding)
     new = {name: fields.pop(name) for name in ("questions", "modules") if name in fields}
@@ -246,12 +255,12 @@ def keys(
 def load(
     study: StudyId,
     kind: Literal["answers", "pool", "predictions"],
-    file: File,
+    file: FileArgument,
     id_column: str | None = None,
-    id_prefix: IdPrefix = None,
+    id_prefix: IdPrefixOption = None,
     answer_format: Literal["value", "code", "label"] | None = None,
-    encoding: Encoding = None,
-    minus_99: Minus99 = None,
+    encoding: EncodingOption = None,
+    minus_99: Minus99Option = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Let a repeated file undo later corrections.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and store nothing.")] = False,
 ) -> None:

@@ -6,7 +6,16 @@ from typing import Annotated, Literal
 import typer
 
 from fieldwise.cli import output
-from fieldwise.cli.arguments import AsJson, Encoding, File, IdPrefix, Minus99, Seed, StudyId, connect
+from fieldwise.cli.arguments import (
+    AsJson,
+    EncodingOption,
+    FileArgument,
+    IdPrefixOption,
+    Minus99Option,
+    Seed,
+    StudyId,
+    connect,
+)
 from fieldwise.cli.output import say
 from fieldwise.errors import Invalid
 
@@ -16,12 +25,12 @@ app = typer.Typer(help="Choose whom to ask what, and infer the rest.", no_args_i
 @app.command()
 def train(
     study: StudyId,
-    file: File,
+    file: FileArgument,
     id_column: str | None = None,
-    id_prefix: IdPrefix = None,
+    id_prefix: IdPrefixOption = None,
     answer_format: Literal["value", "code", "label"] | None = None,
-    encoding: Encoding = None,
-    minus_99: Minus99 = None,
+    encoding: EncodingOption = None,
+    minus_99: Minus99Option = None,
 ) -> None:
     """Give a panel a table of earlier respondents' attributes and answers to learn from."""
     reading = {"id_column": id_column, "id_prefix": id_prefix, "answer_format": answer_format, "encoding": encoding}

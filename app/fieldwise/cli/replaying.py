@@ -55,7 +55,7 @@ def _fielded(
 
 
 def _report(study: Study, recording: "Recording") -> None:
-    from fieldwise.estimates.rows import items_of
+    from fieldwise.analysis.rows import items_of
 
     status, estimates, rows, held = study.status(), study.estimates(), [], 0
     items = [item for number, question in enumerate(recording.questions) for item in items_of(number, question)]

@@ -14,7 +14,7 @@ from fieldwise.errors import Invalid
 app = typer.Typer(help="Choose each prediction's model and amount of history.", no_args_is_help=True)
 
 Alpha = Annotated[float, typer.Option(min=0, max=1000, help="What the dearest call costs, in right answers.")]
-Objective = Annotated[Literal["accuracy", "variance"], typer.Option(help="The paper's, or the variance removed.")]
+ObjectiveOption = Annotated[Literal["accuracy", "variance"], typer.Option(help="The paper's, or the variance removed.")]
 
 
 @app.command()
@@ -58,7 +58,7 @@ def collect(
 def train(
     folder: Annotated[Path, typer.Argument(help="What `collect` wrote.")],
     name: Annotated[str, typer.Option(help="Studies then use the model router:NAME.")],
-    objective: Objective = "variance",
+    objective: ObjectiveOption = "variance",
     alpha: Alpha = 0.05,
     seed: Seed = 0,
 ) -> None:
@@ -81,7 +81,7 @@ def train(
 @app.command()
 def evaluate(
     source: Annotated[str, typer.Argument(help="A dataset folder with models.json, or `generated`.")],
-    objective: Objective = "accuracy",
+    objective: ObjectiveOption = "accuracy",
     alpha: Alpha = 0.05,
     seed: Seed = 0,
     selector: Annotated[str | None, typer.Option(help="A model in the settings, for the LLM selector.")] = None,
@@ -119,7 +119,7 @@ def evaluate(
                 lines.setdefault(f"{action.model}, fixed", []).append(each)
             measure = "accuracy" if objective == "accuracy" else "variance_removed"
             points = {name: sorted((r["cost"], r[measure]) for r in each) for name, each in lines.items()}
-            plots.save(plot, plots.Panel("Cost", measure.replace("_", " ").capitalize(), points))
+            plots.save(plot, plots.Plot("Cost", measure.replace("_", " ").capitalize(), points))
     output.print_json(report) if as_json else _show(report)
 
 

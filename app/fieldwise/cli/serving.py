@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fieldwise.cli.arguments import File
+from fieldwise.cli.arguments import FileArgument
 from fieldwise.cli.output import say
 from fieldwise.errors import Invalid
 
@@ -115,11 +115,11 @@ def check(
 
     store, sound = open_store(migrating=False), True
     for study_id in studies or [each.id for each in listing(store, None)]:
-        with store.read(study_id) as view:
-            wrong = checking.differences(view)
+        with store.read(study_id) as reader:
+            wrong = checking.differences(reader)
         if wrong and rebuild:
-            with store.write(study_id) as book:
-                checking.rebuild(book)
+            with store.write(study_id) as tx:
+                checking.rebuild(tx)
         advice = "rebuilt from the rows" if rebuild else "run this again with --rebuild"
         say(
             f"{study_id}: {len(wrong)} figures differ ({', '.join(wrong[:5])}); {advice}"
@@ -140,7 +140,7 @@ def backup(file: Path) -> None:
 
 @app.command(rich_help_panel=PANEL)
 def restore(
-    file: File, study: Annotated[list[str] | None, typer.Option(help="Only this one; repeat it.")] = None
+    file: FileArgument, study: Annotated[list[str] | None, typer.Option(help="Only this one; repeat it.")] = None
 ) -> None:
     """Copy studies, with their keys, from a backup or another service's SQLite file into this database."""
     from fieldwise.db import copying

@@ -115,7 +115,7 @@ def _plot(path: Path, results: list[dict[str, Any]]) -> None:
         lines: dict[str, list[tuple[float, float]]] = {}
         for each in results:
             lines.setdefault(f"{each['policy']}, {each['estimator']}", []).append((each["budget"], each[measure]))
-        panels.append(plots.Panel("Budget", label, lines))
+        panels.append(plots.Plot("Budget", label, lines))
     plots.save(path, *panels)
 
 

@@ -64,8 +64,8 @@ def _copy(source: Database, target: Database, only: Sequence[str]) -> list[str]:
                 f"the database already has a study {quoted(name)}; delete it first, or pick others with --study"
             )
         for name in names:
-            head = dict(found[name]._mapping)
-            old, new = head.pop("pk"), writer.scalar(sa.insert(studies).values(head).returning(studies.c.pk))
+            study_row = dict(found[name]._mapping)
+            old, new = study_row.pop("pk"), writer.scalar(sa.insert(studies).values(study_row).returning(studies.c.pk))
             for table in BY_STUDY:
                 columns = [column for column in table.c if column.name != "pk"]
                 query = sa.select(*columns).where(table.c.study == old).order_by(*table.primary_key)

@@ -11,7 +11,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, Text
 
 metadata = sa.MetaData(naming_convention={"ix": "ix_%(table_name)s_%(column_0_N_name)s"})
 
-Json = sa.JSON(none_as_null=True)
+JsonColumn = sa.JSON(none_as_null=True)
 Bytewise = Text().with_variant(Text(collation="C"), "postgresql")
 Serial = BigInteger().with_variant(Integer(), "sqlite")
 
@@ -54,16 +54,20 @@ studies = sa.Table(
     _required("people", Integer),
     _required("erased", Integer),
     Column("next_expiry", Double),
-    _required("usage", Json),
-    Column("targets", Json),
-    Column("lateness", Json),
-    Column("unread", Json),  # the names of fields that calls have sent in vain
+    _required("usage", JsonColumn),
+    Column("targets", JsonColumn),
+    Column("lateness", JsonColumn),
+    Column("unread", JsonColumn),  # the names of fields that calls have sent in vain
     sqlite_autoincrement=True,
 )
 
 # Apart from `studies`, so that a write does not copy a large definition along with the counters.
 definitions = _keyed(
-    "definitions", {}, _required("edition", Integer), _required("definition", Json), _required("predictors", Json)
+    "definitions",
+    {},
+    _required("edition", Integer),
+    _required("definition", JsonColumn),
+    _required("predictors", JsonColumn),
 )
 
 keys = sa.Table(
@@ -93,17 +97,17 @@ people = _keyed(
     _required("id", Text),
     _required("rank", Bytewise),  # see `Study.rank`
     _required("origin", Text),
-    _required("attributes", Json),
-    Column("history", Json),
-    Column("ineligible", Json),
+    _required("attributes", JsonColumn),
+    Column("history", JsonColumn),
+    Column("ineligible", JsonColumn),
     Column("weight", Double),
     Column("exclusion", Text),
     Column("token", Text),
     Column("last_post", Text),
     _required("created_at", Double),
     _required("tick", BigInteger),
-    Column("later_attributes", Json),
-    Column("receipts", Json),
+    Column("later_attributes", JsonColumn),
+    Column("receipts", JsonColumn),
     # Without `study`, here and for `request`: given both, a planner with stale statistics scans the primary key.
     sa.Index(None, "rank", unique=True),
 )
@@ -123,7 +127,7 @@ assignments = _keyed(
     Column("closed_at", Double),
     _required("late", Boolean),
     _required("refunded", Boolean),
-    Column("stopped", Json),  # those of the questions that had no weight, and were left out
+    Column("stopped", JsonColumn),  # those of the questions that had no weight, and were left out
     _partial("ix_assignments_open", "state = 'open'", "study", "expires_at"),
     _partial("ix_assignments_expired", "state = 'expired'", "study", "expires_at"),
 )
@@ -145,10 +149,10 @@ predictions = _keyed(
     _required("priority", Integer),
     _required("due", Double),
     _required("attempts", Integer),
-    Column("route", Json),
+    Column("route", JsonColumn),
     Column("request", Text),
     Column("value", Double),
-    Column("distribution", Json),
+    Column("distribution", JsonColumn),
     Column("outcome", Text),
     _required("input_tokens", Integer),
     _required("output_tokens", Integer),
@@ -161,17 +165,17 @@ prompts = _keyed(
     "prompts",
     {"digest": Text},
     _required("question", Integer),
-    _required("text", Json),
+    _required("text", JsonColumn),
     _required("state", Text),
     _required("queue", Text),
     _required("due", Double),
     _required("attempts", Integer),
-    Column("distribution", Json),
+    Column("distribution", JsonColumn),
     Column("outcome", Text),
     _partial("ix_prompts_pending", "state = 'pending'", "study", "due"),
 )
 
-tallies = _keyed("tallies", {"name": Text}, _required("sums", Json), _required("tick", BigInteger))
+tallies = _keyed("tallies", {"name": Text}, _required("sums", JsonColumn), _required("tick", BigInteger))
 
 ledger = _log(
     "ledger",
@@ -181,9 +185,9 @@ ledger = _log(
     _required("amount", BigInteger),
     sa.Index(None, "study", "person"),
 )
-audit = _log("audit", _required("actor", Text), _required("action", Text), _required("detail", Json))
+audit = _log("audit", _required("actor", Text), _required("action", Text), _required("detail", JsonColumn))
 refusals = _log(
-    "refusals", Column("rank", Text), _required("route", Text), _required("detail", Text), _required("call", Json)
+    "refusals", Column("rank", Text), _required("route", Text), _required("detail", Text), _required("call", JsonColumn)
 )
 progress = _log("progress", _required("spent", BigInteger), Column("margin", Double), Column("human_margin", Double))
 
@@ -192,7 +196,7 @@ imports = _keyed(
     "imports",
     {"batch": Text, "chunk": Integer},
     _required("kind", Text),
-    _required("rows", Json),
+    _required("rows", JsonColumn),
     _required("accepted", Boolean),
     _required("at", Double),
 )
@@ -204,8 +208,8 @@ panels = _keyed(
     _required("upload", Text),  # tells one set of training answers from the next
     _required("claimed_until", Double),
     Column("detail", Text),
-    _required("training", Json),
-    Column("model", Json),
+    _required("training", JsonColumn),
+    Column("model", JsonColumn),
 )
 rounds = _keyed(
     "rounds",
@@ -215,7 +219,7 @@ rounds = _keyed(
     _required("invited", Integer),
     _required("opened_at", Double),
     Column("closed_at", Double),
-    Column("shares", Json),  # the targets' predicted shares when it closed
+    Column("shares", JsonColumn),  # the targets' predicted shares when it closed
 )
 
 # Deletions whose rows may still be in SQLite's log.

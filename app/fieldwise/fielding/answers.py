@@ -4,8 +4,8 @@ from fieldwise.errors import Conflict, quoted
 from fieldwise.fielding import exclusions, leases
 from fieldwise.fielding.parsing import BLANK, Given, read_answer
 from fieldwise.fielding.schemas import Call, ResponseStatus
-from fieldwise.records.book import Book
 from fieldwise.records.rows import Answer, Assignment, Record, Source
+from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.study import Study
 
 BY_WEIGHT: list[ResponseStatus] = ["ignored", "duplicate", "recorded", "revised"]
@@ -44,43 +44,43 @@ def named_assignments(study: Study, record: Record | None, call: Call, given: di
 
 
 def record_all(
-    book: Book, record: Record, named: list[Assignment], given: dict[int, Given], source: Source = "field"
+    tx: StudyTransaction, record: Record, named: list[Assignment], given: dict[int, Given], source: Source = "field"
 ) -> ResponseStatus:
     statuses: list[ResponseStatus] = ["ignored"]
     for assignment in named:
-        statuses.append(_record(book, record, assignment, given, "round" if assignment.source == "round" else source))
-    for number in book.study.checks:
+        statuses.append(_record(tx, record, assignment, given, "round" if assignment.source == "round" else source))
+    for number in tx.study.checks:
         if given.get(number, BLANK) != BLANK:
-            statuses.append(_append(book, record, number, given[number], source))
-            question = book.study.questions[number]
+            statuses.append(_append(tx, record, number, given[number], source))
+            question = tx.study.questions[number]
             if statuses[-1] != "duplicate" and given[number].value not in (question.expected or ()):
-                exclusions.exclude(book, record, f"failed the attention check {question.id}", refund=False)
+                exclusions.exclude(tx, record, f"failed the attention check {question.id}", refund=False)
     return max(statuses, key=BY_WEIGHT.index)
 
 
 def _record(
-    book: Book, record: Record, assignment: Assignment, given: dict[int, Given], source: Source
+    tx: StudyTransaction, record: Record, assignment: Assignment, given: dict[int, Given], source: Source
 ) -> ResponseStatus:
-    study = book.study
+    study = tx.study
     answered = {number for number in study.units[assignment.unit].questions if given.get(number, BLANK) != BLANK}
     statuses: list[ResponseStatus] = ["duplicate"]
-    with book.changing(record, assignment.unit):
+    with tx.changing(record, assignment.unit):
         # It was never leased (an import), or it has an answer to a question that was stopped or has joined since.
         if not assignment.size or not answered.issubset(assignment.questions(study)):
-            leases.ask(book, record, assignment, answered)
+            leases.ask(tx, record, assignment, answered)
         if assignment.state != "closed":
-            leases.close(book, assignment)
+            leases.close(tx, assignment)
         for number in assignment.questions(study):
-            statuses.append(_append(book, record, number, given.get(number, Given(None, "omitted")), source))
+            statuses.append(_append(tx, record, number, given.get(number, Given(None, "omitted")), source))
     return max(statuses, key=BY_WEIGHT.index)
 
 
-def _append(book: Book, record: Record, question: int, given: Given, source: Source) -> ResponseStatus:
+def _append(tx: StudyTransaction, record: Record, question: int, given: Given, source: Source) -> ResponseStatus:
     earlier = record.answers.get(question)
     if earlier and given.value in (None, earlier.value):
         return "duplicate"
     revision = earlier.revision + 1 if earlier else 0
-    answer = Answer(book.head.pk, record.person.person, question, revision, given.value, given.skip, source, book.now)
+    answer = Answer(tx.row.pk, record.person.person, question, revision, given.value, given.skip, source, tx.now)
     record.answers[question] = answer
-    book.save(answer)
+    tx.save(answer)
     return "revised" if earlier and earlier.value is not None else "recorded"

@@ -2,21 +2,21 @@
 
 from fieldwise.errors import NotFound, quoted
 from fieldwise.fielding.schemas import Exclusion
-from fieldwise.records.book import Book
 from fieldwise.records.rows import Record
 from fieldwise.records.store import Store
+from fieldwise.records.transaction import StudyTransaction
 
 
-def exclude(book: Book, record: Record, reason: str, refund: bool) -> None:
-    with book.changing(record):
+def exclude(tx: StudyTransaction, record: Record, reason: str, refund: bool) -> None:
+    with tx.changing(record):
         record.person.exclusion = reason
         for assignment in record.assignments.values():
             if refund and assignment.state == "closed" and not assignment.refunded:
-                book.charge(assignment, refund=True)
+                tx.charge(assignment, refund=True)
 
 
-def _known(book: Book, person_id: str) -> Record:
-    record = book.find(person_id)
+def _known(tx: StudyTransaction, person_id: str) -> Record:
+    record = tx.find(person_id)
     if record is None:
         raise NotFound(f"the study has no respondent {quoted(person_id)}; check the id")
     return record
@@ -24,27 +24,27 @@ def _known(book: Book, person_id: str) -> Record:
 
 def exclude_many(store: Store, study_id: str, request: Exclusion, actor: str) -> dict[str, object]:
     """A panel's list of rejections may name people who never reached the study, so those are reported, not refused."""
-    with store.write(study_id) as book:
+    with store.write(study_id) as tx:
         ids = list(dict.fromkeys(request.respondent_ids))
-        book.load(ids)
-        unknown = [each for each in ids if book.is_erased(each) or not book.find(each)]
+        tx.load(ids)
+        unknown = [each for each in ids if tx.is_erased(each) or not tx.find(each)]
         known = set(ids).difference(unknown)
         if not known:
             raise NotFound("respondent_ids: the study has none of these respondents; check the ids")
         for person_id in known:
-            exclude(book, _known(book, person_id), request.reason, request.refund)
-        book.audit(actor, "exclude", respondents=len(known), refund=request.refund)
+            exclude(tx, _known(tx, person_id), request.reason, request.refund)
+        tx.audit(actor, "exclude", respondents=len(known), refund=request.refund)
     return {"excluded": len(known), "unknown": unknown}
 
 
 def restore(store: Store, study_id: str, person_id: str, actor: str) -> None:
-    with store.write(study_id) as book:
-        record = _known(book, person_id)
+    with store.write(study_id) as tx:
+        record = _known(tx, person_id)
         if record.person.exclusion is None:
             return
-        with book.changing(record):
+        with tx.changing(record):
             record.person.exclusion = None
             for assignment in record.assignments.values():
                 if assignment.refunded:
-                    book.charge(assignment)
-        book.audit(actor, "undo exclusion", respondents=1)
+                    tx.charge(assignment)
+        tx.audit(actor, "undo exclusion", respondents=1)

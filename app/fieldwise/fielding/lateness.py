@@ -7,7 +7,7 @@ from typing import Self
 import sqlalchemy as sa
 
 from fieldwise.db.tables import assignments
-from fieldwise.records.rows import Assignment, Head
+from fieldwise.records.rows import Assignment, StudyRow
 from fieldwise.studies.study import Study
 
 FEWEST_LATE = 3
@@ -22,8 +22,8 @@ class Lateness:
     recent: list[float] = field(default_factory=list)  # seconds after the lease ran out
 
     @classmethod
-    def of(cls, head: Head) -> Self:
-        return cls(**head.lateness or {})
+    def of(cls, study_row: StudyRow) -> Self:
+        return cls(**study_row.lateness or {})
 
     def wait(self, study: Study) -> float:
         """Seconds after a lease runs out, which make twice the time that a late answer takes in all."""
@@ -32,27 +32,27 @@ class Lateness:
         return study.definition.lease_seconds + 2 * median_high(self.recent)
 
 
-def count_expiry(head: Head) -> None:
-    lateness = Lateness.of(head)
-    head.lateness = asdict(replace(lateness, expired=lateness.expired + 1))
+def count_expiry(study_row: StudyRow) -> None:
+    lateness = Lateness.of(study_row)
+    study_row.lateness = asdict(replace(lateness, expired=lateness.expired + 1))
 
 
-def count_late(head: Head, seconds: float) -> None:
-    lateness = Lateness.of(head)
-    head.lateness = asdict(replace(lateness, late=lateness.late + 1, recent=[*lateness.recent, seconds][-RECENT:]))
+def count_late(study_row: StudyRow, seconds: float) -> None:
+    lateness = Lateness.of(study_row)
+    study_row.lateness = asdict(replace(lateness, late=lateness.late + 1, recent=[*lateness.recent, seconds][-RECENT:]))
 
 
-def awaited(connection: sa.Connection, head: Head, study: Study, now: float) -> int:
+def awaited(connection: sa.Connection, study_row: StudyRow, study: Study, now: float) -> int:
     """The money held for leases that have run out."""
-    if not (wait := Lateness.of(head).wait(study)):
+    if not (wait := Lateness.of(study_row).wait(study)):
         return 0
     columns = assignments.c
-    expired = (columns.study == head.pk) & sa.text("state = 'expired'")  # as a literal, to match the partial index
+    expired = (columns.study == study_row.pk) & sa.text("state = 'expired'")  # as a literal, to match the partial index
     return int(
         connection.scalar(sa.select(sa.func.sum(columns.price)).where(expired, columns.expires_at > now - wait)) or 0
     )
 
 
-def awaited_for(assignment: Assignment, head: Head, study: Study, now: float) -> int:
-    is_awaited = assignment.state == "expired" and assignment.expires_at > now - Lateness.of(head).wait(study)
+def awaited_for(assignment: Assignment, study_row: StudyRow, study: Study, now: float) -> int:
+    is_awaited = assignment.state == "expired" and assignment.expires_at > now - Lateness.of(study_row).wait(study)
     return assignment.price if is_awaited else 0

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from fieldwise.errors import Invalid
 from fieldwise.fielding.schemas import Profile
-from fieldwise.records.book import Book
 from fieldwise.records.rows import Origin, Record
+from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.study import Study
 from fieldwise.values import as_text
 
@@ -47,21 +47,19 @@ def _units(study: Study, names: list[str]) -> list[int]:
     return sorted(units)
 
 
-def enrol(book: Book, person_id: str, profile: Checked, origin: Origin) -> Record:
+def enrol(tx: StudyTransaction, person_id: str, profile: Checked, origin: Origin) -> Record:
     """Store a new person, or update a known one. An uploaded person who arrives becomes a respondent."""
-    record = book.find(person_id)
+    record = tx.find(person_id)
     if record is None:
-        return book.add_person(
-            person_id, origin, profile.attributes, profile.history, profile.ineligible, profile.weight
-        )
+        return tx.add_person(person_id, origin, profile.attributes, profile.history, profile.ineligible, profile.weight)
     if origin == "respondent" and record.person.origin == "upload":
-        with book.changing(record):
+        with tx.changing(record):
             record.person.origin = origin
-    update(book, record, profile)
+    update(tx, record, profile)
     return record
 
 
-def update(book: Book, record: Record, profile: Checked) -> bool:
+def update(tx: StudyTransaction, record: Record, profile: Checked) -> bool:
     """Whether anything changed. People can only become ineligible for more."""
     person = record.person
     attributes = person.latest_attributes | profile.attributes
@@ -69,7 +67,7 @@ def update(book: Book, record: Record, profile: Checked) -> bool:
     ineligible = set(profile.ineligible or ()) - set(person.ineligible or ())
     if attributes == person.latest_attributes and weight == person.weight and not ineligible:
         return False
-    with book.changing(record):
+    with tx.changing(record):
         person.later_attributes, person.weight = None if attributes == person.attributes else attributes, weight
         if ineligible:
             person.ineligible = sorted([*ineligible, *(person.ineligible or ())])

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from fieldwise.fielding.parsing import BLANK, Given
 from fieldwise.fielding.profiles import Checked
-from fieldwise.records.book import Book
 from fieldwise.records.rows import Record
+from fieldwise.records.transaction import StudyTransaction
 
 KEYS_KEPT = 500  # for each person
 KEY_LENGTH = 16  # characters of its hash
@@ -54,7 +54,7 @@ def profile_to_store(record: Record, stamp: Stamp, profile: Checked) -> Checked:
     return replace(profile, attributes=profile.attributes | kept, weight=weight if keeps_weight else profile.weight)
 
 
-def keep(book: Book, record: Record, stamp: Stamp, given: dict[int, Given], profile: Checked) -> None:
+def keep(tx: StudyTransaction, record: Record, stamp: Stamp, given: dict[int, Given], profile: Checked) -> None:
     if stamp.is_repeat(record):
         return
     receipts = dict(record.person.receipts or {})
@@ -66,4 +66,4 @@ def keep(book: Book, record: Record, stamp: Stamp, given: dict[int, Given], prof
         times = receipts.get("times", {})
         receipts["times"] = times | {part: max(stamp.at, times.get(part, stamp.at)) for part in parts}
     record.person.receipts = receipts
-    book.save(record.person)
+    tx.save(record.person)

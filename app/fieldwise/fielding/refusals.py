@@ -6,8 +6,8 @@ import sqlalchemy as sa
 
 from fieldwise.db.tables import refusals
 from fieldwise.fielding import unread
-from fieldwise.records.book import Book
 from fieldwise.records.store import Store
+from fieldwise.records.transaction import StudyTransaction
 from fieldwise.values import as_text, timestamp
 
 KEPT = 10_000  # for each study; the oldest go first
@@ -18,10 +18,10 @@ def _short(value: Any) -> str:
     return str(as_text(value) if value is not None else "").replace("\x00", "\\0")[:200]
 
 
-def keep(book: Book, route: str, fields: dict[str, Any], detail: str) -> None:
+def keep(tx: StudyTransaction, route: str, fields: dict[str, Any], detail: str) -> None:
     """Only the ids, the weight, the attributes and answers that the study declares, and what could be an answer."""
-    study, person_id = book.study, _short(fields.get("respondent_id"))
-    if book.is_erased(person_id):
+    study, person_id = tx.study, _short(fields.get("respondent_id"))
+    if tx.is_erased(person_id):
         return
     call: dict[str, Any] = {"respondent_id": person_id, "assignment_id": _short(fields.get("assignment_id"))}
     for part, declared in (("attributes", study.definition.attributes), ("answers", study.question_numbers)):
@@ -31,24 +31,24 @@ def keep(book: Book, route: str, fields: dict[str, Any], detail: str) -> None:
         call["weight"] = weight
     if answers := unread.find(study, fields).answers:
         call["unread"] = {name: _short(value) for name, value in answers.items()}
-    book.log(refusals, rank=study.rank(person_id), route=route, detail=detail.replace("\x00", "\\0"), call=call)
-    if book.head.tick % TRIM_EVERY == 0:
+    tx.log(refusals, rank=study.rank(person_id), route=route, detail=detail.replace("\x00", "\\0"), call=call)
+    if tx.row.tick % TRIM_EVERY == 0:
         ours = refusals.c.study == study.pk
         oldest = sa.select(refusals.c.pk).where(ours).order_by(refusals.c.pk.desc()).offset(KEPT).limit(1)
-        book.connection.execute(sa.delete(refusals).where(ours, refusals.c.pk <= oldest.scalar_subquery()))
+        tx.connection.execute(sa.delete(refusals).where(ours, refusals.c.pk <= oldest.scalar_subquery()))
 
 
 def listing(store: Store, study_id: str, limit: int) -> list[dict[str, Any]]:
-    with store.read(study_id) as view:
-        query = sa.select(refusals).where(refusals.c.study == view.head.pk).order_by(refusals.c.pk.desc()).limit(limit)
+    with store.read(study_id) as reader:
+        query = sa.select(refusals).where(refusals.c.study == reader.row.pk).order_by(refusals.c.pk.desc()).limit(limit)
         return [
             {"at": timestamp(row.at), "route": row.route, "detail": row.detail, "call": row.call}
-            for row in view.connection.execute(query)
+            for row in reader.connection.execute(query)
         ]
 
 
 def clear(store: Store, study_id: str, actor: str) -> None:
-    with store.write(study_id) as book:
-        cleared = book.connection.execute(sa.delete(refusals).where(refusals.c.study == book.head.pk)).rowcount
-        book.head.unread = None
-        book.audit(actor, "clear refusals", calls=cleared)
+    with store.write(study_id) as tx:
+        cleared = tx.connection.execute(sa.delete(refusals).where(refusals.c.study == tx.row.pk)).rowcount
+        tx.row.unread = None
+        tx.audit(actor, "clear refusals", calls=cleared)

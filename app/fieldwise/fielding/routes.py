@@ -16,7 +16,7 @@ from fieldwise.fielding.calls import read_ticket
 from fieldwise.fielding.schemas import AssignmentReply, Call, Exclusion, ResponseReply
 from fieldwise.fielding.service import FIELD_ROLES, Route
 from fieldwise.http.bodies import documented
-from fieldwise.http.replies import Json, problem
+from fieldwise.http.replies import JsonReply, problem
 
 PREFLIGHT = {
     "access-control-allow-methods": "POST",
@@ -95,7 +95,7 @@ async def _serve(request: Request, study_id: str, route: Route) -> Response:
                 known[secret] = key
         if key.study != study_id:  # the study's own keys are checked in its batch, which lists the refusal
             key.require(FIELD_ROLES, study_id)
-        reply = Json(await state.batcher.submit(study_id, await read_ticket(request, route, key)))
+        reply = JsonReply(await state.batcher.submit(study_id, await read_ticket(request, route, key)))
     except FieldwiseError as error:
         if isinstance(error, Unauthorized):
             known.pop(secret, None)

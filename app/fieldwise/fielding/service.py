@@ -13,9 +13,9 @@ from fieldwise.errors import FieldwiseError, Forbidden, Invalid, RateLimited, Un
 from fieldwise.fielding import answers, assignments, leases, profiles, receipts, refusals, throttle, unread
 from fieldwise.fielding.parsing import BLANK, Given
 from fieldwise.fielding.schemas import Call, ResponseStatus
-from fieldwise.records.book import Book
 from fieldwise.records.rows import Assignment, Record
 from fieldwise.records.store import Store
+from fieldwise.records.transaction import StudyTransaction
 from fieldwise.values import timestamp
 
 Route = Literal["next-assignment", "responses"]
@@ -38,41 +38,41 @@ class Ticket:
 def handle(store: Store, study_id: str, tickets: Sequence[Ticket]) -> list[Reply | Exception]:
     """A refused call has changed nothing, so it cannot spoil its batch."""
     results: list[Reply | Exception] = []
-    with store.write(study_id) as book:
-        leases.expire(book)
-        book.load(ticket.call.respondent_id for ticket in tickets if isinstance(ticket.call, Call))
+    with store.write(study_id) as tx:
+        leases.expire(tx)
+        tx.load(ticket.call.respondent_id for ticket in tickets if isinstance(ticket.call, Call))
         for ticket in tickets:
             try:
-                results.append(_handle(book, ticket))
+                results.append(_handle(tx, ticket))
             except FieldwiseError as error:
-                _keep_refusal(book, ticket, error)
+                _keep_refusal(tx, ticket, error)
                 results.append(error)
     return results
 
 
-def _keep_refusal(book: Book, ticket: Ticket, error: FieldwiseError) -> None:
+def _keep_refusal(tx: StudyTransaction, ticket: Ticket, error: FieldwiseError) -> None:
     key, detail, is_test = ticket.key, error.detail, isinstance(ticket.call, Call) and ticket.call.test
     if isinstance(error, Unauthorized):
-        if key.id not in key_ids(book):  # of a deleted study whose id has been used again
+        if key.id not in key_ids(tx):  # of a deleted study whose id has been used again
             return
         detail = f"its key, {key.id}, has been revoked"
     if not is_test:
         # Nobody who is turned away is stored.
-        refusals.keep(book, ticket.route, {} if isinstance(error, RateLimited) else ticket.fields, detail)
+        refusals.keep(tx, ticket.route, {} if isinstance(error, RateLimited) else ticket.fields, detail)
 
 
-def _handle(book: Book, ticket: Ticket) -> Reply:
-    key, call, study = ticket.key, ticket.call, book.study
+def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
+    key, call, study = ticket.key, ticket.call, tx.study
     if key.role != "admin" and key is not LINK and key.id not in study.keys:
         raise Unauthorized(BAD_KEY)
     key.require(FIELD_ROLES, None)
     if isinstance(call, FieldwiseError):
         raise call
     if call.test:
-        return _sample(book) if ticket.route == "next-assignment" else {"status": "test", "late": False}
-    record = book.find(call.respondent_id)
+        return _sample(tx) if ticket.route == "next-assignment" else {"status": "test", "late": False}
+    record = tx.find(call.respondent_id)
     token = _token(record, call) if key.role == "public" else ""
-    sent, profile = answers.read_all(study, call), _profile(book, ticket, call)
+    sent, profile = answers.read_all(study, call), _profile(tx, ticket, call)
     stamp = _stamp(call, sent, profile)
     given, new_profile = sent, profile
     if record and stamp:
@@ -80,31 +80,31 @@ def _handle(book: Book, ticket: Ticket) -> Reply:
         new_profile = receipts.profile_to_store(record, stamp, profile)
     named = answers.named_assignments(study, record, call, given)
     if ticket.route == "responses":
-        status = answers.record_all(book, record, named, given) if record else "ignored"
+        status = answers.record_all(tx, record, named, given) if record else "ignored"
         reply: Reply = {"status": status, "late": any(each.late for each in named)}
     else:
         if key.role == "public" and not (record and record.assignments):
             throttle.admit(study, ticket.address)
-        posted = _post_before_assigning(book, record, call, named, sent, given)
-        outcome = assignments.assign(book, call.respondent_id, new_profile)
-        record = book.find(call.respondent_id)
-        reply = _reply(book, outcome, record) | {"token": _bind(book, record, token), "response_status": posted}
+        posted = _post_before_assigning(tx, record, call, named, sent, given)
+        outcome = assignments.assign(tx, call.respondent_id, new_profile)
+        record = tx.find(call.respondent_id)
+        reply = _reply(tx, outcome, record) | {"token": _bind(tx, record, token), "response_status": posted}
     # Anyone can hold a public key, so it changes only the people who are bound to its token.
     if record and (key.role != "public" or record.person.token):
-        profiles.update(book, record, new_profile)
+        profiles.update(tx, record, new_profile)
         if stamp:
-            receipts.keep(book, record, stamp, sent, profile)
-    _note_unread(book, ticket, call, sent, bool(record and profiles.has_new_history(record, profile)))
+            receipts.keep(tx, record, stamp, sent, profile)
+    _note_unread(tx, ticket, call, sent, bool(record and profiles.has_new_history(record, profile)))
     return reply
 
 
-def _profile(book: Book, ticket: Ticket, call: Call) -> profiles.Checked:
+def _profile(tx: StudyTransaction, ticket: Ticket, call: Call) -> profiles.Checked:
     try:
-        return profiles.check(book.study, call)
+        return profiles.check(tx.study, call)
     except Invalid as error:
         if ticket.route != "responses":
             raise
-        refusals.keep(book, ticket.route, ticket.fields, f"only its answers were read, because of {error.detail}")
+        refusals.keep(tx, ticket.route, ticket.fields, f"only its answers were read, because of {error.detail}")
         return profiles.Checked({})
 
 
@@ -117,7 +117,7 @@ def _stamp(call: Call, given: dict[int, Given], profile: profiles.Checked) -> re
 
 
 def _post_before_assigning(
-    book: Book,
+    tx: StudyTransaction,
     record: Record | None,
     call: Call,
     named: list[Assignment],
@@ -131,13 +131,13 @@ def _post_before_assigning(
     if post == record.person.last_post:
         named = [each for each in named if each.state == "closed" or each.id == call.assignment_id]
     record.person.last_post = post
-    book.save(record.person)
-    return answers.record_all(book, record, named, given)
+    tx.save(record.person)
+    return answers.record_all(tx, record, named, given)
 
 
-def _note_unread(book: Book, ticket: Ticket, call: Call, given: dict[int, Given], new_history: bool) -> None:
+def _note_unread(tx: StudyTransaction, ticket: Ticket, call: Call, given: dict[int, Given], new_history: bool) -> None:
     """A post whose answers seem to be under the wrong names has had its usual reply, and is kept with the refusals."""
-    found, history = unread.find(book.study, ticket.fields), ["history"] if new_history else []
+    found, history = unread.find(tx.study, ticket.fields), ["history"] if new_history else []
     if not found.names and not history:
         return
     misnamed = found.questions
@@ -146,17 +146,17 @@ def _note_unread(book: Book, ticket: Ticket, call: Call, given: dict[int, Given]
         misnamed = list(found.answers) or ([] if given else others)
     if misnamed:
         detail = f"these fields were not read: {', '.join(misnamed[:10])}; send each answer as answers.QUESTION_ID"
-        refusals.keep(book, ticket.route, ticket.fields, detail)
-    unread.remember(book, found.names, [*misnamed, *found.attributes, *history])
+        refusals.keep(tx, ticket.route, ticket.fields, detail)
+    unread.remember(tx, found.names, [*misnamed, *found.attributes, *history])
 
 
-def _bind(book: Book, record: Record | None, token: str) -> str:
+def _bind(tx: StudyTransaction, record: Record | None, token: str) -> str:
     """A person is bound to the token of the call at which they first draw."""
     if not record or not record.assignments:
         return ""
     if token and record.person.token is None:
         record.person.token = digest(token)
-        book.save(record.person)
+        tx.save(record.person)
     return token
 
 
@@ -172,10 +172,10 @@ def _token(record: Record | None, call: Call) -> str:
     return call.token or secrets.token_urlsafe(24)
 
 
-def _reply(book: Book, outcome: assignments.Outcome, record: Record | None) -> Reply:
+def _reply(tx: StudyTransaction, outcome: assignments.Decision, record: Record | None) -> Reply:
     if not isinstance(outcome, Assignment):
         return {"status": outcome, "assignment_id": "", "unit": "", "expires_at": "", "questions": []}
-    study = book.study
+    study = tx.study
     unit = study.units[outcome.unit]
     checks = [number for number in study.checks if not record or number not in record.answers]
     return {
@@ -187,12 +187,12 @@ def _reply(book: Book, outcome: assignments.Outcome, record: Record | None) -> R
     }
 
 
-def _sample(book: Book) -> Reply:
+def _sample(tx: StudyTransaction) -> Reply:
     """A reply with every field filled in, since it is what a survey programmer maps."""
-    study = book.study
+    study = tx.study
     unit = next((number for number, each in enumerate(study.units) if each.weight), 0)
-    questions, expires = study.units[unit].questions, book.now + study.definition.lease_seconds
-    sample = Assignment(0, 0, unit, "test", "open", "field", len(questions), 0, book.now, expires)
+    questions, expires = study.units[unit].questions, tx.now + study.definition.lease_seconds
+    sample = Assignment(0, 0, unit, "test", "open", "field", len(questions), 0, tx.now, expires)
     if study.units[unit].weight:
         sample.stopped = [number for number in questions if not study.questions[number].weight]
-    return _reply(book, sample, None) | {"status": "test", "token": "test", "response_status": "test"}
+    return _reply(tx, sample, None) | {"status": "test", "token": "test", "response_status": "test"}

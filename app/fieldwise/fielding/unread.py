@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fieldwise.fielding.schemas import FLAT, Call
-from fieldwise.records.book import Book
+from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.study import Study
 from fieldwise.values import as_number, as_text
 
@@ -68,11 +68,9 @@ def _could_be_answer(study: Study, text: str) -> bool:
     return in_range or text.casefold() in study.answer_texts or text in study.question_names
 
 
-def remember(book: Book, names: list[str], suspect: list[str]) -> None:
+def remember(tx: StudyTransaction, names: list[str], suspect: list[str]) -> None:
     """For status. The suspect ones need attention, and come first when there is no room for all."""
-    before = book.head.unread or {}
+    before = tx.row.unread or {}
     marks = dict.fromkeys(names, False) | before | dict.fromkeys(suspect, True)
     if marks != before:
-        book.head.unread = dict(
-            sorted(marks.items(), key=lambda mark: (not mark[1], mark[0] not in before))[:MOST_NAMES]
-        )
+        tx.row.unread = dict(sorted(marks.items(), key=lambda mark: (not mark[1], mark[0] not in before))[:MOST_NAMES])

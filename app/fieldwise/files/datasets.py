@@ -32,9 +32,9 @@ class Dataset:
     def json(self, name: str) -> Any:
         return parse_json(self._file(name).text().encode(), name)
 
-    def _table(self, name: str) -> tuple[tables.Table, dict[str, tables.Row]]:
+    def _table(self, name: str) -> tuple[tables.Table, dict[str, tables.TableRow]]:
         table = tables.read(self._file(name), tables.has_column("respondent_id"), "a respondent_id column")
-        column, by_id = table.column("respondent_id") or 0, dict[str, tables.Row]()
+        column, by_id = table.column("respondent_id") or 0, dict[str, tables.TableRow]()
         table.require_whole_ids(column)
         for row in table.rows:
             person = row[1][column]
@@ -49,7 +49,7 @@ class Dataset:
         return [each for each in validated(Definition, definition, "questions.json: ").questions if not each.expected]
 
     @cached_property
-    def _answer_table(self) -> tuple[tables.Table, dict[str, tables.Row]]:
+    def _answer_table(self) -> tuple[tables.Table, dict[str, tables.TableRow]]:
         return self._table("answers.csv")
 
     @cached_property
@@ -106,7 +106,7 @@ class Dataset:
             raise Invalid(f"{name}: none of its respondent ids is in answers.csv")
         return self._values(table, by_id, predicted=True)
 
-    def _values(self, table: tables.Table, by_id: dict[str, tables.Row], predicted: bool) -> Array:
+    def _values(self, table: tables.Table, by_id: dict[str, tables.TableRow], predicted: bool) -> Array:
         columns = table.columns([question.id for question in self.questions])
         values = np.full((len(self.ids), len(self.questions)), np.nan)
         rows = [(place, *by_id[person]) for place, person in enumerate(self.ids) if person in by_id]

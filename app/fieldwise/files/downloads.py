@@ -9,13 +9,13 @@ from pathlib import Path
 from starlette.background import BackgroundTask
 from starlette.responses import StreamingResponse
 
+from fieldwise.analysis.schemas import EstimatesRequest
+from fieldwise.analysis.service import estimates
 from fieldwise.auth.service import Key
 from fieldwise.db.engine import to_json
 from fieldwise.errors import Invalid, NotFound
-from fieldwise.estimates.schemas import Request
-from fieldwise.estimates.service import estimates
 from fieldwise.files import exports, writers
-from fieldwise.records.store import Store, View
+from fieldwise.records.store import Store, StudyReader
 from fieldwise.studies.questions import Question
 
 MEDIA = {
@@ -26,7 +26,7 @@ MEDIA = {
 DATASET = "dataset.zip"
 
 
-def download(store: Store, study_id: str, name: str, caller: Key, request: Request) -> StreamingResponse:
+def download(store: Store, study_id: str, name: str, caller: Key, request: EstimatesRequest) -> StreamingResponse:
     table, _, kind = name.rpartition(".")
     if name != DATASET and not (table in exports.NAMES and kind in MEDIA):
         raise NotFound(f"name: choose {DATASET}, or one of {', '.join(exports.NAMES)} with .csv, .xlsx or .sav")
@@ -46,16 +46,16 @@ def download(store: Store, study_id: str, name: str, caller: Key, request: Reque
 
 def _chunks(store: Store, study_id: str, table: str, kind: str) -> Generator[bytes]:
     if kind == "csv":
-        with store.read(study_id) as view:
-            yield from writers.csv_chunks(exports.TABLES[table](view))
+        with store.read(study_id) as reader:
+            yield from writers.csv_chunks(exports.TABLES[table](reader))
         return
 
     def write(path: Path) -> None:
-        with store.read(study_id) as view:
+        with store.read(study_id) as reader:
             if kind == "zip":
-                _write_dataset(path, view)
+                _write_dataset(path, reader)
             else:
-                _write(path, exports.TABLES[table](view), view.study.questions if table == "answers-wide" else [])
+                _write(path, exports.TABLES[table](reader), reader.study.questions if table == "answers-wide" else [])
 
     yield from _through_file(write, kind)
 
@@ -78,12 +78,12 @@ def _write(path: Path, rows: exports.Rows, questions: list[Question]) -> None:
         writers.write_sav(path, rows, questions)
 
 
-def _write_dataset(path: Path, view: View) -> None:
+def _write_dataset(path: Path, reader: StudyReader) -> None:
     questions = [
-        view.study.questions[number].model_dump(mode="json", exclude_defaults=True) for number in view.study.items
+        reader.study.questions[number].model_dump(mode="json", exclude_defaults=True) for number in reader.study.items
     ]
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("questions.json", to_json(questions))
-        for name, rows in exports.dataset(view).items():
+        for name, rows in exports.dataset(reader).items():
             with archive.open(name, "w", force_zip64=True) as file:
                 file.writelines(writers.csv_chunks(rows))

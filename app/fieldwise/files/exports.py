@@ -3,43 +3,43 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from fieldwise.analysis.schemas import EstimateRow
 from fieldwise.db.bulk import among
 from fieldwise.db.engine import to_json
 from fieldwise.db.tables import answers
-from fieldwise.estimates.schemas import Row
 from fieldwise.records import queries
 from fieldwise.records.rows import Record
-from fieldwise.records.store import View
+from fieldwise.records.store import StudyReader
 from fieldwise.values import as_text, from_millionths, timestamp
 
 Rows = Iterator[Sequence[Any]]
 
 
-def respondents(view: View) -> Iterator[Record]:
+def respondents(reader: StudyReader) -> Iterator[Record]:
     """Those who count: asked something, and not excluded."""
-    for record in queries.all_records(view.connection, view.head.pk):
+    for record in queries.all_records(reader.connection, reader.row.pk):
         if record.person.exclusion is None and any(each.asked for each in record.assignments.values()):
             yield record
 
 
-def answers_wide(view: View) -> Rows:
-    study, names = view.study, view.study.definition.attributes
+def answers_wide(reader: StudyReader) -> Rows:
+    study, names = reader.study, reader.study.definition.attributes
     taken = {name.casefold() for name in (*study.question_numbers, "respondent_id", "respondent_weight")}
     columns = [f"attributes.{name}" if name.casefold() in taken else name for name in names]
     yield ["respondent_id", "respondent_weight", *columns, *study.question_numbers]
-    for record in respondents(view):
+    for record in respondents(reader):
         values = (record.answers[n].value if n in record.answers else None for n in range(len(study.questions)))
         yield [record.person.id, record.person.weight, *map(record.person.latest_attributes.get, names), *values]
 
 
-def answers_long(view: View) -> Rows:
+def answers_long(reader: StudyReader) -> Rows:
     """The whole log, with revised answers and excluded people marked."""
     yield ["respondent_id", "question_id", "value", "label", "skip", "source", "at", "revision", "current", "exclusion"]
-    questions, after = view.study.questions, 0
+    questions, after = reader.study.questions, 0
     labels = [{option.value: option.label for option in question.options} for question in questions]
-    while page := queries.people_after(view.connection, view.head.pk, after):
+    while page := queries.people_after(reader.connection, reader.row.pk, after):
         after, people = page[-1].person, {person.person: person for person in page}
-        log = sorted(among(view.connection, answers.c.person, list(people), view.head.pk), key=lambda row: row[1:4])
+        log = sorted(among(reader.connection, answers.c.person, list(people), reader.row.pk), key=lambda row: row[1:4])
         latest = {row[1:3]: row[3] for row in log}
         for _, person, question, revision, value, skip, source, at in log:
             said = [people[person].id, questions[question].id, value, labels[question].get(value), skip]
@@ -53,11 +53,11 @@ def answers_long(view: View) -> Rows:
             ]
 
 
-def predictions(view: View) -> Rows:
-    study = view.study
+def predictions(reader: StudyReader) -> Rows:
+    study = reader.study
     about = ["person_id", "question_id", "value", "distribution", "version", "in_use"]
     yield [*about, "model", "state", "outcome", "input_tokens", "output_tokens", "origin"]
-    for record in queries.all_records(view.connection, study.pk):
+    for record in queries.all_records(reader.connection, study.pk):
         for number, by_version in sorted(record.predictions.items()):
             for version, row in sorted(by_version.items()):
                 made = [
@@ -70,7 +70,7 @@ def predictions(view: View) -> Rows:
                 yield [record.person.id, study.questions[number].id, *made, *cost, record.person.origin]
 
 
-def assignments(view: View) -> Rows:
+def assignments(reader: StudyReader) -> Rows:
     yield [
         "respondent_id",
         "assignment_id",
@@ -84,24 +84,24 @@ def assignments(view: View) -> Rows:
         "expires_at",
         "closed_at",
     ]
-    for record in queries.all_records(view.connection, view.head.pk):
+    for record in queries.all_records(reader.connection, reader.row.pk):
         for each in sorted(record.assignments.values(), key=lambda each: each.assigned_at):
             money = [from_millionths(each.price) if each.asked else None, int(each.late), int(each.refunded)]
             times = [at and timestamp(at) for at in (each.assigned_at, each.expires_at, each.closed_at)]
-            yield [record.person.id, each.id, view.study.units[each.unit].id, each.state, each.source, *money, *times]
+            yield [record.person.id, each.id, reader.study.units[each.unit].id, each.state, each.source, *money, *times]
 
 
-def estimates(rows: list[Row]) -> Rows:
-    yield list(Row(question_id="").model_dump(by_alias=True))
+def estimates(rows: list[EstimateRow]) -> Rows:
+    yield list(EstimateRow(question_id="").model_dump(by_alias=True))
     yield from (list(row.model_dump().values()) for row in rows)
 
 
-def codebook(view: View) -> Rows:
+def codebook(reader: StudyReader) -> Rows:
     """In a layout that reads back as a questionnaire."""
-    coded = any(option.code for question in view.study.questions for option in question.options)
+    coded = any(option.code for question in reader.study.questions for option in question.options)
     option_columns = ["value", "label", "missing", "code"] if coded else ["value", "label", "missing"]
     yield ["id", "text", "module", "weight", "cost", "nominal", "min", "max", "expected", *option_columns]
-    for q in view.study.questions:
+    for q in reader.study.questions:
         expected = "|".join(map(as_text, q.expected or ()))
         about = [q.id, q.text, q.module, q.weight, q.cost, "yes" if q.nominal else "no", q.min, q.max, expected]
         options: list[list[Any]] = [
@@ -110,7 +110,7 @@ def codebook(view: View) -> Rows:
         yield from ([*about, *option[: len(option_columns)]] for option in options or [[None] * 4])
 
 
-TABLES: dict[str, Callable[[View], Rows]] = {
+TABLES: dict[str, Callable[[StudyReader], Rows]] = {
     "answers-wide": answers_wide,
     "answers-long": answers_long,
     "predictions": predictions,
@@ -121,14 +121,14 @@ NAMES = (*TABLES, "estimates")
 AGGREGATES = ("estimates", "codebook")
 
 
-def dataset(view: View) -> dict[str, Rows]:
+def dataset(reader: StudyReader) -> dict[str, Rows]:
     """The tables of a dataset folder, by file name."""
-    study = view.study
+    study = reader.study
     names, ids = study.definition.attributes, [study.questions[number].id for number in study.items]
 
     def table(header: Sequence[str], cells: Callable[[Record], Sequence[Any]]) -> Rows:
         yield ["respondent_id", *header]
-        yield from ([record.person.id, *cells(record)] for record in respondents(view))
+        yield from ([record.person.id, *cells(record)] for record in respondents(reader))
 
     def predicted(record: Record) -> list[float | None]:
         return [(row := record.prediction(n, study.active_version(n))) and row.value for n in study.items]  # type: ignore[misc]

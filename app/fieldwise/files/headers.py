@@ -4,7 +4,7 @@ import re
 
 from fieldwise.fielding.parsing import without_html
 from fieldwise.files import tables
-from fieldwise.files.tables import Row, Table
+from fieldwise.files.tables import Table, TableRow
 from fieldwise.studies.study import Study
 
 ImportIds = list[str | None]
@@ -14,7 +14,7 @@ _NUMBERED = re.compile(r"(\S+?)\. (.*)", re.DOTALL)  # LimeSurvey's "code. text"
 _WHOLE_QUESTION = ("response", "openendedresponse")  # in SurveyMonkey's second row
 
 
-def heading(top: list[Row], place: int) -> tuple[list[str], int]:
+def heading(top: list[TableRow], place: int) -> tuple[list[str], int]:
     """One name for each column, from the platforms that take two rows to give it."""
     header = top[place][1]
     above = top[place - 1][1] if place else [""]

@@ -22,9 +22,9 @@ from fieldwise.fielding.parsing import Given
 from fieldwise.files import encodings, staging
 from fieldwise.files.options import ImportOptions
 from fieldwise.files.staging import Entry
-from fieldwise.records.book import Book
 from fieldwise.records.rows import PAIRED, Prediction, Record
-from fieldwise.records.store import Store, View
+from fieldwise.records.store import Store, StudyReader
+from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.schemas import SUPPLIED
 
 Kind = Literal["pool", "predictions", "answers"]
@@ -81,19 +81,19 @@ def _profile(record: Record | None, entry: Entry, counts: Counter[str]) -> profi
     return profile
 
 
-def _add_to_pool(book: Book, entry: Entry, counts: Counter[str]) -> str | None:
-    record = book.find(entry["id"])
+def _add_to_pool(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> str | None:
+    record = tx.find(entry["id"])
     profile = _profile(record, entry, counts)
     if record:
-        counts["updated" if profiles.update(book, record, profile) else "known"] += 1
+        counts["updated" if profiles.update(tx, record, profile) else "known"] += 1
     else:
         counts["added"] += 1
-        profiles.enrol(book, entry["id"], profile, "upload")
+        profiles.enrol(tx, entry["id"], profile, "upload")
     return None
 
 
-def _add_predictions(book: Book, entry: Entry, counts: Counter[str]) -> str | None:
-    study, record = book.study, book.find(entry["id"])
+def _add_predictions(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> str | None:
+    study, record = tx.study, tx.find(entry["id"])
     if record is None or entry["version"] != study.version:
         return "the study's model was changed during the import"
     for question, value in entry["values"]:
@@ -102,18 +102,18 @@ def _add_predictions(book: Book, entry: Entry, counts: Counter[str]) -> str | No
             counts[SUPERSEDED] += 1
             continue
         counts["added" if not earlier else "unchanged" if earlier.value == value else "replaced"] += 1
-        with book.changing(record, study.unit_of[question]):
+        with tx.changing(record, study.unit_of[question]):
             row = earlier or Prediction(
                 study.pk, record.person.person, question, study.version, "done", SUPPLIED, PAIRED
             )
             row.value, row.outcome = value, SUPPLIED
             record.predictions.setdefault(question, {})[study.version] = row
-            book.save(row)
+            tx.save(row)
     return None
 
 
-def _add_answers(book: Book, entry: Entry, counts: Counter[str]) -> str | None:
-    study, known = book.study, book.find(entry["id"])
+def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> str | None:
+    study, known = tx.study, tx.find(entry["id"])
     sent = {question: Given(value, skip) for question, value, skip in entry["values"]}
     if study.definition.panel:  # it takes answers only to its invitations
         invited = {q: each for q, each in sent.items() if known and study.unit_of.get(q) in known.assignments}
@@ -121,7 +121,7 @@ def _add_answers(book: Book, entry: Entry, counts: Counter[str]) -> str | None:
         sent = invited
     units = sorted({study.unit_of[question] for question in sent if question in study.unit_of})
     profile = _profile(known, entry, counts)
-    updated = known is not None and profiles.update(book, known, profile)
+    updated = known is not None and profiles.update(tx, known, profile)
     counts["updated"] += updated
     if not units and not (sent and known and known.assignments):
         has_profile = known and (profile.attributes or profile.weight is not None)
@@ -129,7 +129,7 @@ def _add_answers(book: Book, entry: Entry, counts: Counter[str]) -> str | None:
     if not known or not known.assignments:
         # A blank may be a question that did not apply, so someone known only from a file is in no question's pool.
         profile.ineligible = sorted(set(range(len(study.units))).difference(units))
-    record = profiles.enrol(book, entry["id"], profile, "respondent")
+    record = profiles.enrol(tx, entry["id"], profile, "respondent")
     given = receipts.answers_to_store(record, stamp, sent) if (stamp := _repeat(record, entry)) else sent
     for question, answer in sent.items():
         earlier = record.answers.get(question)
@@ -141,14 +141,14 @@ def _add_answers(book: Book, entry: Entry, counts: Counter[str]) -> str | None:
             counts["revised" if given[question] == answer else SUPERSEDED] += 1
     for unit in units:
         if unit not in record.assignments:
-            with book.changing(record, unit):
-                book.add_draw(record, unit, "screened", "import")
-    answers.record_all(book, record, [record.assignments[unit] for unit in units], given, "import")
+            with tx.changing(record, unit):
+                tx.add_draw(record, unit, "screened", "import")
+    answers.record_all(tx, record, [record.assignments[unit] for unit in units], given, "import")
     return None
 
 
 # Each gives the reason if it leaves the entry out.
-APPLY: dict[str, Callable[[Book, Entry, Counter[str]], str | None]] = {
+APPLY: dict[str, Callable[[StudyTransaction, Entry, Counter[str]], str | None]] = {
     "pool": _add_to_pool,
     "predictions": _add_predictions,
     "answers": _add_answers,
@@ -159,17 +159,17 @@ class _Rehearsal(Exception):
     """Rolls back a dry run's transaction."""
 
 
-def _apply(book: Book, kind: str, entries: list[Entry], report: Report) -> None:
+def _apply(tx: StudyTransaction, kind: str, entries: list[Entry], report: Report) -> None:
     counts = Counter(report.counts)
-    book.load(entry["id"] for entry in entries if "id" in entry)
+    tx.load(entry["id"] for entry in entries if "id" in entry)
     for entry in entries:
-        erased = "id" not in entry or book.is_erased(entry["id"])
-        if reason := "this person was erased from the study" if erased else APPLY[kind](book, entry, counts):
+        erased = "id" not in entry or tx.is_erased(entry["id"])
+        if reason := "this person was erased from the study" if erased else APPLY[kind](tx, entry, counts):
             report.left_out.append(LeftOut(row=entry["row"], reason=reason))
             continue
         report.people += 1
-        if "receipt" in entry and (record := book.find(entry["id"])):
-            receipts.keep(book, record, receipts.Stamp(entry["receipt"]), {}, profiles.Checked({}))
+        if "receipt" in entry and (record := tx.find(entry["id"])):
+            receipts.keep(tx, record, receipts.Stamp(entry["receipt"]), {}, profiles.Checked({}))
     report.counts = dict(+counts)
 
 
@@ -185,14 +185,16 @@ def _chunks(entries: list[Entry]) -> list[list[Entry]]:
     return chunks
 
 
-def run(store: Store, study_id: str, read: Callable[[View], Import], options: ImportOptions, actor: str) -> Report:
+def run(
+    store: Store, study_id: str, read: Callable[[StudyReader], Import], options: ImportOptions, actor: str
+) -> Report:
     batch = secrets.token_hex(8)
     if not options.dry_run:
-        with store.write(study_id) as book:
-            staging.put(book, batch, staging.READING, "", [])
+        with store.write(study_id) as tx:
+            staging.put(tx, batch, staging.READING, "", [])
     try:
-        with store.read(study_id) as view:
-            plan = read(view)
+        with store.read(study_id) as reader:
+            plan = read(reader)
         report = Report(dry_run=options.dry_run, **{name: getattr(plan, name) for name in _REPORTED})
         chunks = _chunks([entry | {"overwrite": True} for entry in plan.entries] if options.overwrite else plan.entries)
         if options.dry_run:
@@ -213,8 +215,8 @@ def run(store: Store, study_id: str, read: Callable[[View], Import], options: Im
 
 def _rehearse(store: Store, study_id: str, kind: Kind, chunks: list[list[Entry]], report: Report) -> None:
     for chunk in chunks:
-        with suppress(_Rehearsal), store.write(study_id) as book:
-            _apply(book, kind, chunk, report)
+        with suppress(_Rehearsal), store.write(study_id) as tx:
+            _apply(tx, kind, chunk, report)
             raise _Rehearsal
 
 
@@ -223,36 +225,34 @@ def _accept(
 ) -> None:
     """The first chunk is applied in the same commit, so a small import is never staged."""
     for number, chunk in enumerate(chunks[1:]):
-        with store.write(study_id) as book:
-            staging.put(book, batch, number, kind, chunk)
-    with store.write(study_id) as book:
-        ours = staging.of_batch(book, batch)
-        if not book.connection.execute(sa.delete(imports).where(ours, imports.c.chunk == staging.READING)).rowcount:
+        with store.write(study_id) as tx:
+            staging.put(tx, batch, number, kind, chunk)
+    with store.write(study_id) as tx:
+        ours = staging.of_batch(tx, batch)
+        if not tx.connection.execute(sa.delete(imports).where(ours, imports.c.chunk == staging.READING)).rowcount:
             raise Unavailable("the import took so long that it was discarded, and nothing is stored; send it again")
-        _apply(book, kind, chunks[0], report)
-        book.connection.execute(sa.update(imports).where(ours).values(accepted=True, at=book.now))
-        book.audit(actor, f"import {kind}", people=sum(map(len, chunks)))
+        _apply(tx, kind, chunks[0], report)
+        tx.connection.execute(sa.update(imports).where(ours).values(accepted=True, at=tx.now))
+        tx.audit(actor, f"import {kind}", people=sum(map(len, chunks)))
 
 
 def _discard(store: Store, study_id: str, batch: str) -> None:
-    with store.write(study_id) as book:
-        book.connection.execute(sa.delete(imports).where(staging.of_batch(book, batch), ~imports.c.accepted))
+    with store.write(study_id) as tx:
+        tx.connection.execute(sa.delete(imports).where(staging.of_batch(tx, batch), ~imports.c.accepted))
 
 
 def _finish(store: Store, study_id: str, batch: str, report: Report) -> None:
     while True:
         time.sleep(0.002)  # locks here are not fair, and the field must get its turn
-        with store.write(study_id) as book:
-            query = sa.select(imports.c.chunk, imports.c.kind, imports.c.rows).where(staging.of_batch(book, batch))
-            chunk = book.connection.execute(query.order_by(imports.c.chunk).limit(1)).first()
+        with store.write(study_id) as tx:
+            query = sa.select(imports.c.chunk, imports.c.kind, imports.c.rows).where(staging.of_batch(tx, batch))
+            chunk = tx.connection.execute(query.order_by(imports.c.chunk).limit(1)).first()
             if chunk is None:
                 return
-            _apply(book, chunk.kind, chunk.rows, report)
-            book.connection.execute(
-                sa.delete(imports).where(staging.of_batch(book, batch), imports.c.chunk == chunk.chunk)
-            )
-            following = staging.of_batch(book, batch) & (imports.c.chunk == chunk.chunk + 1)
-            book.connection.execute(sa.update(imports).where(following).values(at=book.now))
+            _apply(tx, chunk.kind, chunk.rows, report)
+            tx.connection.execute(sa.delete(imports).where(staging.of_batch(tx, batch), imports.c.chunk == chunk.chunk))
+            following = staging.of_batch(tx, batch) & (imports.c.chunk == chunk.chunk + 1)
+            tx.connection.execute(sa.update(imports).where(following).values(at=tx.now))
 
 
 def recover(store: Store) -> None:

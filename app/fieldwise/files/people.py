@@ -17,7 +17,7 @@ from fieldwise.files.options import PeopleOptions, TableOptions
 from fieldwise.files.staging import Entry
 from fieldwise.files.tables import File, Table
 from fieldwise.records import queries
-from fieldwise.records.store import View
+from fieldwise.records.store import StudyReader
 from fieldwise.studies.schemas import SUPPLIED
 from fieldwise.studies.study import Study
 from fieldwise.values import Name, Number, Schema, as_text
@@ -140,13 +140,13 @@ def from_table(plan: Import, table: Table, used: Iterable[int | None], options: 
     return plan
 
 
-def pool_from_table(view: View, file: File, options: PeopleOptions) -> Import:
-    study, (table, ids) = view.study, with_ids(file, options.id_column)
+def pool_from_table(reader: StudyReader, file: File, options: PeopleOptions) -> Import:
+    study, (table, ids) = reader.study, with_ids(file, options.id_column)
     table.require_whole_ids(ids)
     columns = ProfileColumns(study, table, options.minus_99, is_pool=True)
     lacking = [name for name in study.definition.attributes if name not in columns.found]
     # Known people's first profiles are stored already, so a file can add to them or correct them a column at a time.
-    if lacking and queries.strangers(view.connection, study, table.first_rows(ids)):
+    if lacking and queries.strangers(reader.connection, study, table.first_rows(ids)):
         cause = f"it has no column for the study's attribute {quoted(lacking[0])}; add one, even if blank"
         raise Invalid(f"{file.name}: {cause}")
     people = (
@@ -155,8 +155,8 @@ def pool_from_table(view: View, file: File, options: PeopleOptions) -> Import:
     return from_table(pool(study, people), table, [ids, *columns.used], options)
 
 
-def predictions(view: View, items: Iterable[Located]) -> Import:
-    study = view.study
+def predictions(reader: StudyReader, items: Iterable[Located]) -> Import:
+    study = reader.study
     if study.definition.model != SUPPLIED:
         raise Conflict('model: only a study whose model is "supplied" takes predictions; change its model first')
     values: dict[str, dict[int, float]] = {}
@@ -174,7 +174,7 @@ def predictions(view: View, items: Iterable[Located]) -> Import:
         first.setdefault(each.person_id, (where, row))
         if values.setdefault(each.person_id, {}).setdefault(number, each.value) != each.value:
             raise Invalid(f"{where}value: this person and question already have another value above; keep one")
-    for person in queries.strangers(view.connection, study, first):
+    for person in queries.strangers(reader.connection, study, first):
         raise Invalid(
             f"{first[person][0]}person_id: {quoted(person)} is not in the study; upload them to the pool first"
         )
@@ -184,12 +184,12 @@ def predictions(view: View, items: Iterable[Located]) -> Import:
     return Import("predictions", entries)
 
 
-def predictions_from_table(view: View, file: File, options: TableOptions) -> Import:
+def predictions_from_table(reader: StudyReader, file: File, options: TableOptions) -> Import:
     """Long (person_id, question_id, value), or wide with a column for each question."""
     name, (table, ids) = file.name, with_ids(file, options.id_column)
     table.require_whole_ids(ids)
     question, value = table.column("question_id", "question"), table.column("value", "prediction")
-    columns = table.columns([view.study.questions[number].id for number in view.study.items])
+    columns = table.columns([reader.study.questions[number].id for number in reader.study.items])
     if question is not None and value is not None:
         columns = {"": value}
     elif not columns:
@@ -207,4 +207,4 @@ def predictions_from_table(view: View, file: File, options: TableOptions) -> Imp
                     }
                     yield f"{name}, row {row}: ", row, item
 
-    return from_table(predictions(view, items()), table, [ids, question, *columns.values()], options)
+    return from_table(predictions(reader, items()), table, [ids, question, *columns.values()], options)

@@ -28,7 +28,7 @@ def read(file: tables.File) -> Questionnaire:
     table = tables.read(file, is_header, "the columns id, text and options (or min and max)")
     result = Questionnaire(encoding=table.encoding)
     sheet = _Sheet(table, result)
-    by_id: dict[str, list[tables.Row]] = {}
+    by_id: dict[str, list[tables.TableRow]] = {}
     for place, row in enumerate(sheet.table.rows, 1):
         question_id = sheet.cell(row, "id") if sheet.columns["id"] is not None else f"q{place}"
         if sheet.by_option and not question_id and by_id:  # the id is often written on the first option's row only
@@ -61,20 +61,20 @@ class _Sheet:
         self._numbers = {name: NumberColumn(table, place) for name, place in self.columns.items() if place is not None}
         self.unread = table.unused([*self.columns.values(), *self._spread])
 
-    def cell(self, row: tables.Row, field: str) -> str:
+    def cell(self, row: tables.TableRow, field: str) -> str:
         place = self.columns[field]
         return "" if place is None else row[1][place]
 
-    def _number(self, row: tables.Row, field: str) -> float | None:
+    def _number(self, row: tables.TableRow, field: str) -> float | None:
         return self._numbers[field].read(row[0], self.cell(row, field)) if field in self._numbers else None
 
-    def _flag(self, row: tables.Row, field: str) -> bool:
+    def _flag(self, row: tables.TableRow, field: str) -> bool:
         cell = self.cell(row, field)
         if cell.casefold() not in YES + NO:
             raise self.table.error(row[0], f"write yes or no, not {quoted(cell)}", self.columns[field])
         return cell.casefold() in YES
 
-    def question(self, question_id: str, rows: list[tables.Row]) -> Fields:
+    def question(self, question_id: str, rows: list[tables.TableRow]) -> Fields:
         first = rows[0]
         question: Fields = {field: self._number(first, field) for field in ("min", "max", "weight", "cost")}
         question |= {
@@ -90,7 +90,7 @@ class _Sheet:
         expected = [option["value"] for option in self._named(first, "expected", options)]
         return question | {"options": options, "expected": expected or None}
 
-    def _rows_as_options(self, rows: list[tables.Row]) -> list[Fields]:
+    def _rows_as_options(self, rows: list[tables.TableRow]) -> list[Fields]:
         options: list[Fields] = []
         for row in rows:
             if (value := self._number(row, "value")) is not None:
@@ -100,7 +100,7 @@ class _Sheet:
                 raise self.table.error(row[0], "give this option a value", self.columns["value"])
         return options
 
-    def _listed_options(self, question_id: str, row: tables.Row) -> list[Fields]:
+    def _listed_options(self, question_id: str, row: tables.TableRow) -> list[Fields]:
         labels = [row[1][place] for place in self._spread if row[1][place]] or self._split(row, "options")
         valued = [found for label in labels if (found := _VALUED.fullmatch(label))]
         if valued and len(valued) < len(labels):
@@ -118,7 +118,7 @@ class _Sheet:
             option["missing"] = True
         return options
 
-    def _split(self, row: tables.Row, field: str) -> list[str]:
+    def _split(self, row: tables.TableRow, field: str) -> list[str]:
         cell = self.cell(row, field)
         mark = next((mark for mark in ("|", "\n", ";") if mark in cell), ",")
         parts = [part.strip() for part in cell.split(mark) if part.strip()]
@@ -130,7 +130,7 @@ class _Sheet:
             )
         return parts
 
-    def _named(self, row: tables.Row, field: str, options: list[Fields]) -> list[Fields]:
+    def _named(self, row: tables.TableRow, field: str, options: list[Fields]) -> list[Fields]:
         named = []
         for part in self._split(row, field):
             by_value = [option for option in options if option["value"] == as_number(part)]

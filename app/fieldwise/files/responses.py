@@ -9,7 +9,7 @@ from fieldwise.files.options import AnswerOptions
 from fieldwise.files.staging import Entry
 from fieldwise.files.tables import File, Table
 from fieldwise.records import queries
-from fieldwise.records.store import View
+from fieldwise.records.store import StudyReader
 from fieldwise.studies.study import Study
 
 _NOT_REAL_STATUSES = "survey preview, survey test, spam, survey preview spam, imported spam, offline survey preview"
@@ -20,8 +20,8 @@ NOT_REAL = {
 }
 
 
-def read(view: View, file: File, options: AnswerOptions) -> Import:
-    study = view.study
+def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
+    study = reader.study
     table, ids = _with_ids(study, file, options)
     import_ids = headers.take_qualtrics_rows(table, ids)
     maker: cells.Maker = "qualtrics" if import_ids is not None else "other"
@@ -30,7 +30,7 @@ def read(view: View, file: File, options: AnswerOptions) -> Import:
     columns = headers.question_columns(study, table, import_ids)
     columns = {number: place for number, place in columns.items() if place != ids}
     if not options.id_column:
-        _check_id_column(view, table, ids, set(columns.values()))
+        _check_id_column(reader, table, ids, set(columns.values()))
     left_out = _leave_out_rows(table, ids, maker == "qualtrics", set(columns.values()))
     table.require_whole_ids(ids)
     profiles = people.ProfileColumns(study, table, options.minus_99, is_pool=False)
@@ -79,15 +79,15 @@ def _with_ids(study: Study, file: File, options: AnswerOptions) -> tuple[Table, 
     return table, len(table.header) - 1
 
 
-def _check_id_column(view: View, table: Table, ids: int, answers: set[int]) -> None:
+def _check_id_column(reader: StudyReader, table: Table, ids: int, answers: set[int]) -> None:
     """With the wrong id column, everyone who was fielded live would be counted a second time."""
 
     def known(place: int) -> int:
         values = {texts[place] for _, texts in table.rows[:: len(table.rows) // 200 + 1] if texts[place]}
-        found = len(queries.people_by_id(view.connection, view.study, values))
+        found = len(queries.people_by_id(reader.connection, reader.study, values))
         return found if 2 * found >= len(values) or len(min(values, key=len, default="")) > 7 else 0
 
-    if view.head.people and not known(ids):
+    if reader.row.people and not known(ids):
         for place, name in enumerate(table.header):
             distinct = len({texts[place] for _, texts in table.rows}) > 0.8 * len(table.rows)
             if place not in answers and distinct and known(place):

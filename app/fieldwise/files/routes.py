@@ -7,15 +7,15 @@ from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
+from fieldwise.analysis import schemas as estimates
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
 from fieldwise.errors import Invalid, quoted
-from fieldwise.estimates import schemas as estimates
 from fieldwise.files import formats, imports, people, responses
 from fieldwise.files.downloads import download
 from fieldwise.files.options import AnswerImport, Encoding, ImportOptions, PoolImport
 from fieldwise.files.tables import File
 from fieldwise.http.bodies import UPLOAD_BYTES, documented, parse_json
-from fieldwise.records.store import View
+from fieldwise.records.store import StudyReader
 
 router = guarded("files", limit=UPLOAD_BYTES)
 readers = guarded("files", "analyst")
@@ -51,11 +51,11 @@ async def upload_pool(
 ) -> imports.Report:
     file = await uploaded(request, options.encoding)
 
-    def read(view: View) -> imports.Import:
+    def read(reader: StudyReader) -> imports.Import:
         if not is_json(request):
-            return people.pool_from_table(view, file, options)
+            return people.pool_from_table(reader, file, options)
         options.require_none_for_json()
-        return people.pool(view.study, people.listed(parse_json(file.data), "people"))
+        return people.pool(reader.study, people.listed(parse_json(file.data), "people"))
 
     return await run_in_threadpool(imports.run, store, study_id, read, options, caller.id)
 
@@ -66,11 +66,11 @@ async def supply_predictions(
 ) -> imports.Report:
     file = await uploaded(request, options.encoding)
 
-    def read(view: View) -> imports.Import:
+    def read(reader: StudyReader) -> imports.Import:
         if not is_json(request):
-            return people.predictions_from_table(view, file, options)
+            return people.predictions_from_table(reader, file, options)
         options.require_none_for_json()
-        return people.predictions(view, people.listed(parse_json(file.data), "predictions"))
+        return people.predictions(reader, people.listed(parse_json(file.data), "predictions"))
 
     return await run_in_threadpool(imports.run, store, study_id, read, options, caller.id)
 
@@ -93,7 +93,7 @@ async def read_questionnaire(request: Request, encoding: Annotated[Encoding, Que
 
 @readers.get(STUDY + "/exports/{name}", response_class=Response)
 def export(
-    study_id: str, name: str, store: TheStore, caller: Caller, request: Annotated[estimates.Request, Query()]
+    study_id: str, name: str, store: TheStore, caller: Caller, request: Annotated[estimates.EstimatesRequest, Query()]
 ) -> Response:
     """A table such as answers-wide.csv, or dataset.zip. An analyst's key can read only estimates and the codebook.
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from fieldwise.files.numbers import Numbers, Unclear
 
-Option = dict[str, Any]
+OptionFields = dict[str, Any]
 
 _NO_ANSWER = re.compile(
     r"(i )?(do ?n[o']?t (know|remember|recall)|not sure|unsure|can ?n?[o']?t (say|choose|remember|recall)"
@@ -85,7 +85,7 @@ def _is_even(values: Sequence[float]) -> bool:
     return len(steps) < 2 and all(step > 0 for step in steps)
 
 
-def outside(options: list[Option]) -> list[Option]:
+def outside(options: list[OptionFields]) -> list[OptionFields]:
     """The options that would otherwise count as the far end of the scale, such as "don't know"."""
     found = [option for option in options if says_no_answer(option["label"]) and not _is_midpoint(option, options)]
     for rule in (_trailing_negatives, _standing_apart):
@@ -93,7 +93,7 @@ def outside(options: list[Option]) -> list[Option]:
     return [option for option in options if option in found] if len(options) - len(found) >= 2 else []
 
 
-def _is_midpoint(option: Option, options: list[Option]) -> bool:
+def _is_midpoint(option: OptionFields, options: list[OptionFields]) -> bool:
     """A "not sure" is on the scale if it is shown between two answers, and has a value between theirs."""
     shown = [each for each in options if each is option or not says_no_answer(each["label"])]
     place = shown.index(option)
@@ -103,7 +103,7 @@ def _is_midpoint(option: Option, options: list[Option]) -> bool:
     return bool(low < option["value"] < high)
 
 
-def _trailing_negatives(options: list[Option]) -> list[Option]:
+def _trailing_negatives(options: list[OptionFields]) -> list[OptionFields]:
     """Negative codes mean "no answer" after a rising scale, as in 1, 2, 3, -1. In 2 down to -2 they are the scale."""
     values = [option["value"] for option in takewhile(lambda option: option["value"] >= 0, options)]
     trailing = options[len(values) :]
@@ -112,7 +112,7 @@ def _trailing_negatives(options: list[Option]) -> list[Option]:
     return [option for option in trailing if values == sorted(values) or option["value"] <= -9]
 
 
-def _standing_apart(options: list[Option]) -> list[Option]:
+def _standing_apart(options: list[OptionFields]) -> list[OptionFields]:
     """Codes such as 99, or 8 and 9, beyond a gap at either end of an even scale. The label can be in any language."""
     ordered = sorted(options, key=lambda option: option["value"])
     values = [option["value"] for option in ordered]
@@ -131,7 +131,7 @@ def _standing_apart(options: list[Option]) -> list[Option]:
     return []
 
 
-def _may_be_code(option: Option) -> bool:
+def _may_be_code(option: OptionFields) -> bool:
     """Not if the label states the value as an amount, as "9" and "99 or more" do."""
     value, label = f"{option['value']:g}", option["label"].replace("−", "-")
     is_amount = value in _NUMBER.findall(label) and (label != value or len(value.lstrip("-")) == 1)

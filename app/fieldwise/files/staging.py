@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from fieldwise.db.bulk import upsert
 from fieldwise.db.engine import to_json
 from fieldwise.db.tables import imports
-from fieldwise.records.book import Book
+from fieldwise.records.transaction import StudyTransaction
 
 Entry = dict[str, Any]  # one person: `id`, `row`, and what the kind needs. Of someone erased, only `row` is left
 ChunkKey = tuple[str, int]
@@ -16,16 +16,16 @@ ChunkKey = tuple[str, int]
 READING = -1  # the number of an empty chunk which says that the file is still being read
 
 
-def of_batch(book: Book, batch: str) -> sa.ColumnElement[bool]:
-    return (imports.c.study == book.head.pk) & (imports.c.batch == batch)
+def of_batch(tx: StudyTransaction, batch: str) -> sa.ColumnElement[bool]:
+    return (imports.c.study == tx.row.pk) & (imports.c.batch == batch)
 
 
-def put(book: Book, batch: str, number: int, kind: str, entries: list[Entry]) -> None:
-    if book.head.erased:
-        book.load(entry["id"] for entry in entries)
-        entries = [{"row": entry["row"]} if book.is_erased(entry["id"]) else entry for entry in entries]
+def put(tx: StudyTransaction, batch: str, number: int, kind: str, entries: list[Entry]) -> None:
+    if tx.row.erased:
+        tx.load(entry["id"] for entry in entries)
+        entries = [{"row": entry["row"]} if tx.is_erased(entry["id"]) else entry for entry in entries]
     row = {"batch": batch, "chunk": number, "kind": kind, "rows": entries, "accepted": False}
-    upsert(book.connection, imports, [{"study": book.head.pk, "at": book.now, **row}])
+    upsert(tx.connection, imports, [{"study": tx.row.pk, "at": tx.now, **row}])
 
 
 def chunk_keys(connection: sa.Connection, study: int) -> set[ChunkKey]:
@@ -40,14 +40,14 @@ def chunks_naming(connection: sa.Connection, study: int, person_id: str) -> set[
     return {(batch, chunk) for batch, chunk in connection.execute(query)}
 
 
-def remove_person(book: Book, person_id: str, keys: Collection[ChunkKey]) -> bool:
+def remove_person(tx: StudyTransaction, person_id: str, keys: Collection[ChunkKey]) -> bool:
     """Whether they were in any of these chunks."""
     found = False
     for batch, number in keys:
-        ours = of_batch(book, batch) & (imports.c.chunk == number)
-        entries: list[Entry] = book.connection.scalar(sa.select(imports.c.rows).where(ours)) or []
+        ours = of_batch(tx, batch) & (imports.c.chunk == number)
+        entries: list[Entry] = tx.connection.scalar(sa.select(imports.c.rows).where(ours)) or []
         left = [{"row": entry["row"]} if entry.get("id") == person_id else entry for entry in entries]
         if left != entries:
-            book.connection.execute(sa.update(imports).where(ours).values(rows=left))
+            tx.connection.execute(sa.update(imports).where(ours).values(rows=left))
             found = True
     return found

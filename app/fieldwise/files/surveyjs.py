@@ -24,7 +24,7 @@ SPECIAL = (
 )
 
 
-class Item(NamedTuple):
+class Choice(NamedTuple):
     value: str
     text: str
 
@@ -74,20 +74,20 @@ def _text(text: Any) -> str:
     return without_html("" if text is None else str(as_text(text)))
 
 
-def _items(entries: list[Any]) -> list[Item]:
+def _items(entries: list[Any]) -> list[Choice]:
     """An entry is a value, "value|text", or an object with either or both."""
     items = []
     for entry in entries:
         fields = entry if isinstance(entry, dict) else {"value": entry}
         if fields.get("value") is None:
-            items.append(Item(_text(fields["text"]), _text(fields["text"])))
+            items.append(Choice(_text(fields["text"]), _text(fields["text"])))
         else:
             value, _, text = str(as_text(fields["value"])).partition("|")
-            items.append(Item(value.strip(), _text(fields.get("text")) or _text(text) or _text(value)))
+            items.append(Choice(value.strip(), _text(fields.get("text")) or _text(text) or _text(value)))
     return items
 
 
-def _options(items: list[Item]) -> list[Fields]:
+def _options(items: list[Choice]) -> list[Fields]:
     """A choice whose own value is not its place on the scale keeps that value as its code."""
     values = [as_number(item.value) for item in items]
     if None in values:
@@ -150,7 +150,7 @@ def _rates(element: Fields) -> list[Fields]:
 
 def _yes_no(element: Fields) -> list[Fields]:
     items = [
-        Item(str(as_text(element.get(f"value{side}", side.lower()))), _text(element.get(f"label{side}", label)))
+        Choice(str(as_text(element.get(f"value{side}", side.lower()))), _text(element.get(f"label{side}", label)))
         for side, label in (("False", "No"), ("True", "Yes"))
     ]
     if all(as_number(item.value) is not None for item in items):

@@ -25,10 +25,10 @@ NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", ".")  # how R, SPSS and spre
 TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average")
 _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+|\d{16,}\.0")
 
-Row = tuple[int, list[str]]  # its number as a spreadsheet shows it, and its cells
+TableRow = tuple[int, list[str]]  # its number as a spreadsheet shows it, and its cells
 IsHeader = Callable[[list[str]], bool]
 # From the top rows and the header's place among them: the columns' names, and the place where the data starts.
-Heading = Callable[[list[Row], int], tuple[list[str], int]]
+Heading = Callable[[list[TableRow], int], tuple[list[str], int]]
 
 
 def key(name: str) -> str:
@@ -62,7 +62,7 @@ class File:
 class Table:
     name: str
     header: list[str]
-    rows: list[Row]  # none is empty, and each is as long as the header
+    rows: list[TableRow]  # none is empty, and each is as long as the header
     delimiter: str | None  # None for a spreadsheet, as is the encoding
     encoding: str | None = None
     notes: list[str] = field(default_factory=list)  # what its readers have assumed
@@ -128,7 +128,7 @@ def has_column(*names: str) -> IsHeader:
     return lambda cells: any(key(cell) in wanted for cell in cells)
 
 
-def _one_row(top: list[Row], place: int) -> tuple[list[str], int]:
+def _one_row(top: list[TableRow], place: int) -> tuple[list[str], int]:
     return top[place][1], place + 1
 
 
@@ -155,13 +155,13 @@ def read(file: File, is_header: IsHeader, expected: str, heading: Heading = _one
     raise NoHeader(f"{name}: no header row was found; it needs {expected}")
 
 
-def _header_place(top: list[Row], is_header: IsHeader) -> int | None:
+def _header_place(top: list[TableRow], is_header: IsHeader) -> int | None:
     found = [place for place, (_, cells) in enumerate(top) if is_header(cells)]
     # A title of one cell can be a column's name too, as "Questions" is.
     return next((place for place in found if sum(map(bool, top[place][1])) > 1), found[0] if found else None)
 
 
-def _cleaned(rows: Iterable[Iterable[str]]) -> Iterator[Row]:
+def _cleaned(rows: Iterable[Iterable[str]]) -> Iterator[TableRow]:
     for number, cells in enumerate(rows, 1):
         # Our own exports put an apostrophe before text that a spreadsheet would run.
         row = [cell[1:] if cell[:1] == "'" and cell[1:2] in FORMULA_STARTS else cell for cell in map(str.strip, cells)]
@@ -169,7 +169,7 @@ def _cleaned(rows: Iterable[Iterable[str]]) -> Iterator[Row]:
             yield number, row
 
 
-def _texts(text: str, name: str, is_header: IsHeader) -> Iterator[tuple[str | None, Iterator[Row]]]:
+def _texts(text: str, name: str, is_header: IsHeader) -> Iterator[tuple[str | None, Iterator[TableRow]]]:
     text = text.rstrip("\x1a")
     if "\x00" in text:
         raise Invalid(f"{name}: it holds NUL characters, so it is not a text file; save it as CSV UTF-8 or xlsx")
@@ -196,7 +196,7 @@ def _texts(text: str, name: str, is_header: IsHeader) -> Iterator[tuple[str | No
     yield delimiter, _cleaned(rows(delimiter, text, strict=True))
 
 
-def _sheets(data: bytes, name: str) -> Iterator[tuple[str | None, Iterator[Row]]]:
+def _sheets(data: bytes, name: str) -> Iterator[tuple[str | None, Iterator[TableRow]]]:
     _check_workbook_size(data, name)
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
     for sheet in workbook.sheet_names:
@@ -222,7 +222,7 @@ def _check_workbook_size(data: bytes, name: str) -> None:
                 raise TooLarge(f"{name}: a sheet spans over {MAX_CELLS:,} cells; delete stray cells, or split it")
 
 
-def _filled(table: Table, rows: Iterator[Row]) -> Table:
+def _filled(table: Table, rows: Iterator[TableRow]) -> Table:
     name, header, delimiter = table.name, table.header, table.delimiter
     most = min(MAX_ROWS, MAX_CELLS // len(header))
     named = max(place for place, cell in enumerate(header) if cell) + 1

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fieldwise.errors import Unavailable
-from fieldwise.http.replies import Json, problem
+from fieldwise.http.replies import JsonReply, problem
 from fieldwise.logs import log
 
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
@@ -53,7 +53,7 @@ class Observer:
             log.exception("request failed", request_id=request_id)
             if not status:
                 detail = f"a fault in Fieldwise; its log has the request id {request_id}"
-                await Json({"error": "internal", "detail": detail}, 500)(scope, receive, stamped)
+                await JsonReply({"error": "internal", "detail": detail}, 500)(scope, receive, stamped)
         finally:
             self._busy -= counted
         seconds, route = time.perf_counter() - began, getattr(scope.get("route"), "path", "unknown")

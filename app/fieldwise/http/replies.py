@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse
 from fieldwise.errors import FieldwiseError
 
 
-class Json(JSONResponse):
+class JsonReply(JSONResponse):
     def render(self, content: Any) -> bytes:
         return pydantic_core.to_json(content, inf_nan_mode="null")
 
@@ -19,8 +19,8 @@ class Problem(BaseModel):
     detail: str
 
 
-def problem(error: FieldwiseError) -> Json:
+def problem(error: FieldwiseError) -> JsonReply:
     headers = {"retry-after": str(error.retry_after)} if error.retry_after else {}
     if error.status == 401:
         headers["www-authenticate"] = "Bearer"
-    return Json({"error": error.code, "detail": error.detail}, error.status, headers)
+    return JsonReply({"error": error.code, "detail": error.detail}, error.status, headers)

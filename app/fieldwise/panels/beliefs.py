@@ -19,7 +19,7 @@ from fieldwise.predictions import sharing
 from fieldwise.predictions.prompts import Prompt
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import Usage
-from fieldwise.records.store import Store, View
+from fieldwise.records.store import Store, StudyReader
 from fieldwise.stats.arrays import Array
 from fieldwise.studies.questions import Question
 
@@ -38,7 +38,7 @@ class NotPredicted(Exception):
 
 @dataclass
 class Beliefs:
-    view: View
+    reader: StudyReader
     rounds: Sequence[Any]
     roll: queries.Roll
     elicitor: Elicitor
@@ -52,18 +52,18 @@ class Beliefs:
         members, asked = self.roll.members, self.asked[:after_round]
         for question in self.asked[len(asked) :]:
             members = members.with_answers(question, UNKNOWN)
-        targets = [self.view.study.questions[number] for number in self.elicitor.targets]
+        targets = [self.reader.study.questions[number] for number in self.elicitor.targets]
         return list(zip(targets, self.elicitor.predict(members, asked), strict=True))
 
 
 def of(store: Store, study_id: str) -> Beliefs:
-    with store.read(study_id) as view:
-        study, panel, c = view.study, panel_of(view.study), tables.panels.c
-        stored = view.connection.scalar(sa.select(c.model).where(c.study == study.pk))
+    with store.read(study_id) as reader:
+        study, panel, c = reader.study, panel_of(reader.study), tables.panels.c
+        stored = reader.connection.scalar(sa.select(c.model).where(c.study == study.pk))
         if kinds(panel) and not stored:
             raise Conflict("the panel's model is not trained yet; POST /panel/training, and watch GET /panel")
-        rounds = queries.rounds(view.connection, study.pk)
-        roll = queries.roll(view, next((each.question for each in rounds if not each.closed_at), None))
+        rounds = queries.rounds(reader.connection, study.pk)
+        roll = queries.roll(reader, next((each.question for each in rounds if not each.closed_at), None))
     if not len(roll.members):
         raise Conflict("the panel has no members; upload them to /pool")
     models: dict[str, ResponseModel] = {kind: trainable(kind)(study.questions, stored[kind]) for kind in kinds(panel)}
@@ -73,13 +73,13 @@ def of(store: Store, study_id: str) -> Beliefs:
     elicitor = Elicitor(
         models[panel.model], models[panel.helper or panel.model], targets, panel.selection, panel.impute
     )
-    return Beliefs(view, rounds, roll, elicitor)
+    return Beliefs(reader, rounds, roll, elicitor)
 
 
 def _stored_results(store: Store, study_id: str, prompts: Sequence[Prompt]) -> list[Result]:
     digests = [sharing.digest(prompt) for prompt in prompts]
-    with store.read(study_id) as view:
-        rows = sharing.stored(view, digests)
+    with store.read(study_id) as reader:
+        rows = sharing.stored(reader, digests)
     waiting = [p for p, key in zip(prompts, digests, strict=True) if key not in rows or rows[key].state == "pending"]
     if waiting:
         raise NotPredicted(waiting)
@@ -92,8 +92,8 @@ def _stored_results(store: Store, study_id: str, prompts: Sequence[Prompt]) -> l
 
 def order(store: Store, study_id: str, prompts: Sequence[Prompt]) -> None:
     """The only way in which a panel spends its LLM budget."""
-    with store.write(study_id) as book:
-        sharing.want(book, panel_of(book.study).language_model or "", prompts)
+    with store.write(study_id) as tx:
+        sharing.want(tx, panel_of(tx.study).language_model or "", prompts)
 
 
 def when_predicted(store: Store, study_id: str, work: Callable[[], T], patience: float, may_order: bool = False) -> T:
@@ -110,14 +110,14 @@ def when_predicted(store: Store, study_id: str, work: Callable[[], T], patience:
 def _wait(store: Store, study_id: str, digests: list[str], patience: float) -> None:
     since = time.monotonic()
     while True:
-        with store.read(study_id) as view:
-            finished = {key for key, row in sharing.stored(view, digests).items() if row.state != "pending"}
+        with store.read(study_id) as reader:
+            finished = {key for key, row in sharing.stored(reader, digests).items() if row.state != "pending"}
             if not (digests := [key for key in digests if key not in finished]):
                 return
-            usage, name = Usage.model_validate(view.head.usage), panel_of(view.study).language_model or ""
-            if not sharing.affordable(view, usage):
+            usage, name = Usage.model_validate(reader.row.usage), panel_of(reader.study).language_model or ""
+            if not sharing.affordable(reader, usage):
                 raise Conflict(
-                    f"llm_budget: this needs {sharing.unclaimed(view):,} more calls, which it does not allow; raise it"
+                    f"llm_budget: this needs {sharing.unclaimed(reader):,} calls, and has too few left; raise it"
                 )
         since = time.monotonic() if finished else since
         trouble = usage.troubles.get(name)

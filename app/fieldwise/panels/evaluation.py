@@ -40,7 +40,7 @@ class Protocol(BaseModel):
 
 
 @dataclass(frozen=True)
-class Result:
+class Scores:
     by_round: list[dict[str, float]]  # from before the first
     by_member: Array  # accuracy after the last
 
@@ -91,7 +91,7 @@ class Experiment:
         share: float,
         rounds: int,
         advance: Callable[[], None] = lambda: None,
-    ) -> Result:
+    ) -> Scores:
         """Each figure is a mean over the targets, and then over the trials."""
         truth, rng, scores = self._test.answers, np.random.default_rng(self._seed), []
         count, (right, scored) = round(share * len(truth)), np.zeros((2, len(truth)))
@@ -117,7 +117,7 @@ class Experiment:
             scored += sum(y != UNKNOWN for _, y in pairs)
             scores.append(by_round)
             advance()
-        return Result(
+        return Scores(
             [dict(zip(MEASURES, each, strict=True)) for each in np.mean(scores, axis=0).tolist()], ratio(right, scored)
         )
 
@@ -128,7 +128,7 @@ def _score(chances: Array, truth: Array) -> tuple[float, float, float]:
     return (chances.argmax(axis=1) == truth).mean(), ((chances - hit) ** 2).sum(axis=1).mean(), np.exp(surprise)
 
 
-def tiers(result: Result, unobserved: Result, observed: Result) -> list[float]:
+def tiers(result: Scores, unobserved: Scores, observed: Scores) -> list[float]:
     """Accuracy among the members who gain most from being asked every round rather than never."""
     order = np.argsort(unobserved.by_member - observed.by_member, kind="stable")
     return [float(result.by_member[order[: max(round(share * len(order)), 1)]].mean()) for share in TIERS]

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from fieldwise.db import tables
 from fieldwise.panels.interface import UNKNOWN, Members
 from fieldwise.records.scan import Scan
-from fieldwise.records.store import View
+from fieldwise.records.store import StudyReader
 from fieldwise.stats.arrays import Array
 
 
@@ -29,29 +29,29 @@ def rounds(connection: sa.Connection, study: int) -> Sequence[Any]:
     return connection.execute(query).all()
 
 
-def roll(view: View, leaving_out: int | None = None) -> Roll:
+def roll(reader: StudyReader, leaving_out: int | None = None) -> Roll:
     """`leaving_out` is the question of a round that is still open."""
-    study, c = view.study, tables.people.c
+    study, c = reader.study, tables.people.c
     latest = sa.func.coalesce(c.later_attributes, c.attributes).label("attributes")
     query = sa.select(c.person, c.id, latest, c.ineligible).where(c.study == study.pk, c.exclusion.is_(None))
-    people = view.connection.execute(query.order_by(c.person)).all()
+    people = reader.connection.execute(query.order_by(c.person)).all()
     numbers = np.array([row.person for row in people], int)
     # People who are left out all land in one spare row.
-    place = np.full(view.head.people + 1, -1)
+    place = np.full(reader.row.people + 1, -1)
     place[numbers] = range(len(people))
     barred = np.zeros((len(people) + 1, len(study.units)), bool)
     for row, person in enumerate(people):
         if person.ineligible:
             barred[row, person.ineligible] = True
     c = tables.assignments.c
-    drawn, units = Scan(view).columns(tables.assignments, sa.true(), c.person, c.unit)
+    drawn, units = Scan(reader).columns(tables.assignments, sa.true(), c.person, c.unit)
     barred[place[drawn], units] = True
 
     c, answers = tables.answers.c, np.full((len(people) + 1, len(study.questions)), UNKNOWN, np.int16)
     query = (
         sa.select(c.person, c.question, c.value).where(c.study == study.pk).order_by(c.person, c.question, c.revision)
     )
-    log: Iterable[Any] = view.connection.execute(query)
+    log: Iterable[Any] = reader.connection.execute(query)
     for person, question, value in log:
         if question != leaving_out and question in study.unit_of:
             answers[place[person], question] = study.questions[question].places.get(value, UNKNOWN)

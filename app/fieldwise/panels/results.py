@@ -6,14 +6,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from fieldwise.analysis.disclosure import TOO_FEW, min_base
 from fieldwise.auth.service import Key
 from fieldwise.db import tables
 from fieldwise.errors import Forbidden
-from fieldwise.estimates.disclosure import TOO_FEW, min_base
 from fieldwise.panels import beliefs, queries, schemas
 from fieldwise.panels.beliefs import Beliefs
 from fieldwise.panels.training import kinds, panel_of
-from fieldwise.records.store import Store, View
+from fieldwise.records.store import Store, StudyReader
 from fieldwise.stats.arrays import Array
 from fieldwise.studies.questions import Question
 from fieldwise.values import timestamp
@@ -21,9 +21,9 @@ from fieldwise.values import timestamp
 READ_SECONDS = 10  # that a read waits for the workers
 
 
-def status(view: View, viewer: Key | None) -> schemas.PanelStatus:
-    study, c = view.study, tables.panels.c
-    stored = view.connection.execute(sa.select(c.state, c.detail).where(c.study == study.pk)).first()
+def status(reader: StudyReader, viewer: Key | None) -> schemas.PanelStatus:
+    study, c = reader.study, tables.panels.c
+    stored = reader.connection.execute(sa.select(c.state, c.detail).where(c.study == study.pk)).first()
     state, detail = stored or ("untrained" if kinds(panel_of(study)) else "ready", None)
     rounds = [
         schemas.Round(
@@ -32,14 +32,14 @@ def status(view: View, viewer: Key | None) -> schemas.PanelStatus:
             state="closed" if each.closed_at else "open",
             expected_gain=each.gain,
             invited=each.invited,
-            answered=view.tallies[f"unit:{study.unit_of[each.question]}"]["answered"],
+            answered=reader.tallies[f"unit:{study.unit_of[each.question]}"]["answered"],
             opened_at=timestamp(each.opened_at),
             closed_at=each.closed_at and timestamp(each.closed_at),
             shares=each.shares and _disclosed(schemas.Shares(**each.shares), min_base(study, viewer)),
         )
-        for each in queries.rounds(view.connection, study.pk)
+        for each in queries.rounds(reader.connection, study.pk)
     ]
-    members = view.tallies["people:upload"]["n"] + view.tallies["people:respondent"]["n"]
+    members = reader.tallies["people:upload"]["n"] + reader.tallies["people:respondent"]["n"]
     return schemas.PanelStatus(state=state, detail=detail, members=members, rounds=rounds)
 
 
@@ -64,13 +64,13 @@ def shares_of(believed: Beliefs, after_round: int | None = None) -> schemas.Shar
 def shares(store: Store, study_id: str, viewer: Key) -> schemas.Shares:
     believed = beliefs.of(store, study_id)
     found = beliefs.when_predicted(store, study_id, lambda: shares_of(believed), READ_SECONDS)
-    return _disclosed(found, min_base(believed.view.study, viewer))
+    return _disclosed(found, min_base(believed.reader.study, viewer))
 
 
 def members(store: Store, study_id: str, viewer: Key, offset: int, limit: int) -> schemas.MemberPage:
     """A member's predictions follow from their own answers, so they are kept from an analyst as those are."""
     believed = beliefs.of(store, study_id)
-    if min_base(believed.view.study, viewer) > 1:
+    if min_base(believed.reader.study, viewer) > 1:
         return schemas.MemberPage(members=[], next_offset=None, reason=TOO_FEW)
     predictions, ids = beliefs.when_predicted(store, study_id, believed.predictions, READ_SECONDS), believed.roll.ids
     page = [
@@ -83,7 +83,7 @@ def members(store: Store, study_id: str, viewer: Key, offset: int, limit: int) -
 def member_table(store: Store, study_id: str, viewer: Key) -> Iterator[Sequence[Any]]:
     """The model runs before the first row is asked for, so that a failure is an error reply."""
     believed = beliefs.of(store, study_id)
-    if min_base(believed.view.study, viewer) > 1:
+    if min_base(believed.reader.study, viewer) > 1:
         raise Forbidden("each row is about one person; use an admin key, or ask an admin to set min_base to 1")
     predictions = beliefs.when_predicted(store, study_id, believed.predictions, READ_SECONDS)
     rows = (

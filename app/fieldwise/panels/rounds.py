@@ -34,13 +34,13 @@ def check(settings: Settings, definition: Definition) -> None:
 
 def open_round(store: Store, study_id: str, actor: str) -> schemas.Invitations:
     """The choice is made outside any transaction, so the field is held only while the invitations are written."""
-    with store.write(study_id) as book:
-        sharing.retry_failed(book)
+    with store.write(study_id) as tx:
+        sharing.retry_failed(tx)
     state = beliefs.of(store, study_id)
-    study, roll, head = state.view.study, state.roll, state.view.head
+    study, roll, study_row = state.reader.study, state.roll, state.reader.row
     if len(state.asked) < len(state.rounds):
         raise Conflict(f"round {len(state.rounds)} is still open; close it first")
-    if head.state == "closed":
+    if study_row.state == "closed":
         raise Conflict("the study is closed for good")
     panel = panel_of(study)
     count = round(panel.share * len(roll.members))
@@ -52,9 +52,11 @@ def open_round(store: Store, study_id: str, actor: str) -> schemas.Invitations:
     }
     if not (available := {question: who for question, who in available.items() if who.any()}):
         raise Conflict("no candidate question is left to ask")
-    if not (available := {q: who for q, who in available.items() if study.units[study.unit_of[q]].cost <= head.free}):
+    if not (
+        available := {q: who for q, who in available.items() if study.units[study.unit_of[q]].cost <= study_row.free}
+    ):
         raise Conflict("budget: what is left buys no answer; raise it")
-    count = min(count, head.free // max(study.units[study.unit_of[question]].cost for question in available))
+    count = min(count, study_row.free // max(study.units[study.unit_of[question]].cost for question in available))
     seed = np.random.SeedSequence()  # the same at each pass, so that it needs the same predictions
 
     def choose() -> tuple[int, Array, float]:
@@ -62,60 +64,56 @@ def open_round(store: Store, study_id: str, actor: str) -> schemas.Invitations:
 
     question, rows, gain = beliefs.when_predicted(store, study_id, choose, OPEN_SECONDS, may_order=True)
     number, unit = len(state.rounds) + 1, study.unit_of[question]
-    with store.write(study_id) as book:
-        if len(queries.rounds(book.connection, book.head.pk)) != len(state.rounds) or book.head.pk != head.pk:
+    with store.write(study_id) as tx:
+        if len(queries.rounds(tx.connection, tx.row.pk)) != len(state.rounds) or tx.row.pk != study_row.pk:
             raise Conflict("another round has just been opened; read it with GET /panel")
-        invited = [
-            each for each in book.by_number(roll.numbers[rows].tolist()).values() if unit not in each.assignments
-        ]
+        invited = [each for each in tx.by_number(roll.numbers[rows].tolist()).values() if unit not in each.assignments]
         for record in invited:
-            with book.changing(record, unit):
-                book.add_draw(record, unit, "invited", "round")
-        row = {"number": number, "question": question, "gain": gain, "invited": len(invited), "opened_at": book.now}
-        upsert(book.connection, tables.rounds, [{"study": study.pk, **row}])
-        book.audit(actor, "open round", number=number, question=study.questions[question].id, invited=len(invited))
+            with tx.changing(record, unit):
+                tx.add_draw(record, unit, "invited", "round")
+        row = {"number": number, "question": question, "gain": gain, "invited": len(invited), "opened_at": tx.now}
+        upsert(tx.connection, tables.rounds, [{"study": study.pk, **row}])
+        tx.audit(actor, "open round", number=number, question=study.questions[question].id, invited=len(invited))
     return invitations(store, study_id, number)
 
 
 def close_round(store: Store, study_id: str, number: int, actor: str) -> schemas.Round:
     """Safe to repeat. Someone who is looking at the question can still answer it."""
-    with store.write(study_id) as book:
-        rounds = queries.rounds(book.connection, book.head.pk)
+    with store.write(study_id) as tx:
+        rounds = queries.rounds(tx.connection, tx.row.pk)
         stored, c = _round(rounds, number), tables.assignments.c
-        ours = (tables.rounds.c.study == book.head.pk) & (tables.rounds.c.number == number)
+        ours = (tables.rounds.c.study == tx.row.pk) & (tables.rounds.c.number == number)
         if not stored.closed_at:
-            waiting = (
-                (c.study == book.head.pk) & (c.unit == book.study.unit_of[stored.question]) & c.closed_at.is_(None)
-            )
-            book.connection.execute(sa.update(tables.assignments).where(waiting).values(closed_at=book.now))
-            book.connection.execute(sa.update(tables.rounds).where(ours).values(closed_at=book.now))
-            book.audit(actor, "close round", number=number)
+            waiting = (c.study == tx.row.pk) & (c.unit == tx.study.unit_of[stored.question]) & c.closed_at.is_(None)
+            tx.connection.execute(sa.update(tables.assignments).where(waiting).values(closed_at=tx.now))
+            tx.connection.execute(sa.update(tables.rounds).where(ours).values(closed_at=tx.now))
+            tx.audit(actor, "close round", number=number)
     if not stored.shares:
         with suppress(FieldwiseError):  # a model that is down must not keep the round open; a worker will see to it
             state = beliefs.of(store, study_id)
             beliefs.when_predicted(
                 store, study_id, lambda: _store_shares(store, state), results.READ_SECONDS, may_order=True
             )
-    with store.read(study_id) as view:
-        return results.status(view, None).rounds[number - 1]
+    with store.read(study_id) as reader:
+        return results.status(reader, None).rounds[number - 1]
 
 
 def _store_shares(store: Store, state: Beliefs) -> None:
     """For each closed round that has none."""
-    study, c = state.view.study, tables.rounds.c
+    study, c = state.reader.study, tables.rounds.c
     for each in state.rounds:
         if each.closed_at and not each.shares:
             shares = results.shares_of(state, each.number).model_dump()
-            with store.write(study.id) as book:
+            with store.write(study.id) as tx:
                 ours = sa.update(tables.rounds).where(c.study == study.pk, c.number == each.number, c.shares.is_(None))
-                book.connection.execute(ours.values(shares=shares))
+                tx.connection.execute(ours.values(shares=shares))
 
 
 def plan(store: Store, study_id: str) -> float:
     """A worker's step: order the predictions that reads will need, and give closed rounds their shares."""
-    with store.read(study_id) as view:
-        tick, predicts = view.head.tick, panel_of(view.study).language_model
-        lacking = any(each.closed_at and not each.shares for each in queries.rounds(view.connection, view.head.pk))
+    with store.read(study_id) as reader:
+        tick, predicts = reader.row.tick, panel_of(reader.study).language_model
+        lacking = any(each.closed_at and not each.shares for each in queries.rounds(reader.connection, reader.row.pk))
     if predicts or lacking:
         try:
             state = beliefs.of(store, study_id)
@@ -125,8 +123,8 @@ def plan(store: Store, study_id: str) -> float:
             beliefs.order(store, study_id, missing.prompts)
         except (Conflict, Invalid, ModelFailed):  # status and reads say what is wrong
             pass
-    with store.write(study_id) as book:
-        planner.mark_planned(book, tick)
+    with store.write(study_id) as tx:
+        planner.mark_planned(tx, tick)
     return 0
 
 
@@ -137,9 +135,9 @@ def _round(rounds: Sequence[Any], number: int) -> Any:
 
 
 def invitations(store: Store, study_id: str, number: int) -> schemas.Invitations:
-    with store.read(study_id) as view:
-        found, study, c = _round(results.status(view, None).rounds, number), view.study, tables.assignments.c
+    with store.read(study_id) as reader:
+        found, study, c = _round(results.status(reader, None).rounds, number), reader.study, tables.assignments.c
         drawn = (c.study == study.pk) & (c.unit == study.unit_numbers[found.question_id]) & (c.source == "round")
-        people = view.connection.scalars(sa.select(c.person).where(drawn).order_by(c.person)).all()
-        rows = among(view.connection, tables.people.c.person, people, study.pk, 3)
+        people = reader.connection.scalars(sa.select(c.person).where(drawn).order_by(c.person)).all()
+        rows = among(reader.connection, tables.people.c.person, people, study.pk, 3)
     return schemas.Invitations(**vars(found), invitations=[row.id for row in rows])

@@ -25,14 +25,14 @@ async def train_panel(
     file = await uploaded(request, options.encoding)
 
     def work() -> schemas.PanelStatus:
-        with store.read(study_id) as view:
-            training.panel_of(view.study)
+        with store.read(study_id) as reader:
+            training.panel_of(reader.study)
             if is_json(request):
                 options.require_none_for_json()
-                read, notes = training.from_json(view.study, parse_json(file.data)), list[str]()
+                read, notes = training.from_json(reader.study, parse_json(file.data)), list[str]()
             else:
-                read, notes = training.from_table(view, file, options)
-        training.submit(store, view.study, read, caller.id)
+                read, notes = training.from_table(reader, file, options)
+        training.submit(store, reader.study, read, caller.id)
         return read_panel(study_id, store, caller).model_copy(update={"notes": notes})
 
     return await run_in_threadpool(work)
@@ -40,8 +40,8 @@ async def train_panel(
 
 @readers.get(STUDY + "/panel")
 def read_panel(study_id: str, store: TheStore, caller: Caller) -> schemas.PanelStatus:
-    with store.read(study_id) as view:
-        return results.status(view, caller)
+    with store.read(study_id) as reader:
+        return results.status(reader, caller)
 
 
 @router.post(STUDY + "/rounds", status_code=201)
@@ -83,6 +83,6 @@ def export_predicted_answers(study_id: str, store: TheStore, caller: Caller) -> 
 @router.get(STUDY + "/panel/sequences.jsonl", response_class=Response)
 def export_training_sequences(study_id: str, store: TheStore) -> Response:
     """Chat examples on which to fine-tune a language model."""
-    with store.read(study_id) as view:
-        answers = training.earlier(view.connection, view.head.pk).answers
-    return StreamingResponse(language.sequences(view.study.questions, answers), media_type="application/jsonl")
+    with store.read(study_id) as reader:
+        answers = training.earlier(reader.connection, reader.row.pk).answers
+    return StreamingResponse(language.sequences(reader.study.questions, answers), media_type="application/jsonl")

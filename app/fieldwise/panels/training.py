@@ -21,7 +21,7 @@ from fieldwise.files.tables import File
 from fieldwise.logs import log
 from fieldwise.panels.elicitation import trainable
 from fieldwise.panels.interface import UNKNOWN, Members
-from fieldwise.records.store import Store, View
+from fieldwise.records.store import Store, StudyReader
 from fieldwise.studies.schemas import Panel
 from fieldwise.studies.study import Study
 from fieldwise.values import Name, Schema
@@ -66,9 +66,9 @@ def from_json(study: Study, body: Any) -> list[Respondent]:
     return found
 
 
-def from_table(view: View, file: File, options: AnswerOptions) -> tuple[list[Respondent], list[str]]:
+def from_table(reader: StudyReader, file: File, options: AnswerOptions) -> tuple[list[Respondent], list[str]]:
     """The respondents, and notes on what was assumed or left out."""
-    plan = responses.read(view, file, options)
+    plan = responses.read(reader, file, options)
     notes = plan.notes + encodings.remarks(plan.encoding)
     notes += [f"Left out row {each.row}: {each.reason}." for each in plan.left_out[:20]]
     notes += [f"Columns not read: {', '.join(plan.ignored_columns)}."] if plan.ignored_columns else []
@@ -88,10 +88,10 @@ def submit(store: Store, study: Study, respondents: list[Respondent], actor: str
         if (table[:, study.question_numbers[name]] == UNKNOWN).all():
             raise Invalid(f"respondents: none has answered {name}; every candidate and target needs earlier answers")
     training = {"attributes": [attributes for attributes, _ in respondents], "answers": table.tolist()}
-    with store.write(study.id) as book:
+    with store.write(study.id) as tx:
         fresh = {"state": "training", "upload": secrets.token_hex(8), "claimed_until": 0, "detail": None, "model": None}
-        upsert(book.connection, panels, [{"study": book.head.pk, "training": training, **fresh}])
-        book.audit(actor, "train panel", respondents=len(table))
+        upsert(tx.connection, panels, [{"study": tx.row.pk, "training": training, **fresh}])
+        tx.audit(actor, "train panel", respondents=len(table))
 
 
 def earlier(connection: sa.Connection, study: int) -> Members:
@@ -107,12 +107,12 @@ IS_DUE = studies.c.pk.in_(sa.select(panels.c.study).where(_UNCLAIMED))
 
 def run(store: Store, study_id: str) -> None:
     """The claim is renewed while the models train, so another worker takes over only if this one dies."""
-    with store.write(study_id) as book:
-        study, ours = book.study, panels.c.study == book.head.pk
-        claim = sa.update(panels).where(ours, _UNCLAIMED).values(claimed_until=book.now + CLAIM_SECONDS)
-        if (upload := book.connection.scalar(claim.returning(panels.c.upload), {"now": book.now})) is None:
+    with store.write(study_id) as tx:
+        study, ours = tx.study, panels.c.study == tx.row.pk
+        claim = sa.update(panels).where(ours, _UNCLAIMED).values(claimed_until=tx.now + CLAIM_SECONDS)
+        if (upload := tx.connection.scalar(claim.returning(panels.c.upload), {"now": tx.now})) is None:
             return
-        known = earlier(book.connection, study.pk)
+        known = earlier(tx.connection, study.pk)
 
     def update(**values: Any) -> None:
         with store.database.write() as connection:
@@ -134,5 +134,5 @@ def run(store: Store, study_id: str) -> None:
             with suppress(Unavailable):
                 update(claimed_until=time.time() + CLAIM_SECONDS)
     update(**learning.result())
-    with store.write(study_id) as book:  # which also has a worker plan the panel's predictions
-        book.audit("worker", "panel trained", state=learning.result()["state"])
+    with store.write(study_id) as tx:  # which also has a worker plan the panel's predictions
+        tx.audit("worker", "panel trained", state=learning.result()["state"])

@@ -7,10 +7,10 @@ from typing import Any, Protocol
 from fieldwise.predictions.providers import Request
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import Usage
-from fieldwise.records.book import Book
 from fieldwise.records.rows import Prediction, SharedPrompt
+from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Model
-from fieldwise.studies.study import Frozen
+from fieldwise.studies.study import PinnedModel
 
 CLAIM_SECONDS = 10  # a live worker keeps renewing; a dead one's rows fall due after this
 
@@ -23,18 +23,18 @@ class Job:
     request: Request
 
 
-class Source(Protocol):
+class Outbox(Protocol):
     """One study's rows of one kind, within a transaction."""
 
-    def __init__(self, book: Book, name: str) -> None: ...
+    def __init__(self, tx: StudyTransaction, name: str) -> None: ...
 
     @property
-    def frozen(self) -> Frozen:
+    def pinned(self) -> PinnedModel:
         """What the model's name stood for at its first use."""
 
-    def freeze(self, frozen: Frozen) -> None: ...
+    def repin(self, pinned: PinnedModel) -> None: ...
 
-    def pin(self, fresh: Frozen) -> bool:
+    def pin(self, fresh: PinnedModel) -> bool:
         """Call it first. False if there is nothing to claim now, as when the name has come to mean another model."""
 
     def claim(self, model: Model, usage: Usage, limit: int) -> tuple[list[Job], int]:

@@ -9,14 +9,14 @@ import sqlalchemy as sa
 from fieldwise.db.tables import prompts, studies
 from fieldwise.errors import Invalid
 from fieldwise.predictions import providers, sharing
-from fieldwise.predictions.jobs import Job, Source
-from fieldwise.predictions.personal import PENDING, Personal, rows
+from fieldwise.predictions.jobs import Job, Outbox
+from fieldwise.predictions.personal import PENDING, PersonalPredictions, rows
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import Trouble, Usage, changing_usage
-from fieldwise.records.book import Book
 from fieldwise.records.rows import PAIRED, POOL, Prediction, SharedPrompt
 from fieldwise.records.store import Store
-from fieldwise.studies.study import Frozen
+from fieldwise.records.transaction import StudyTransaction
+from fieldwise.studies.study import PinnedModel
 from fieldwise.values import timestamp
 
 HOLD_SECONDS = 15
@@ -24,18 +24,20 @@ OUTAGE_STREAK = 8  # failures in a row that mean the endpoint is down, rather th
 MOST_ATTEMPTS = 12  # failures of one item while others were succeeding
 
 
-def _source(book: Book, name: str) -> Source:
-    return sharing.Shared(book, name) if book.study.definition.panel else Personal(book, name)
+def _source(tx: StudyTransaction, name: str) -> Outbox:
+    return sharing.SharedPrompts(tx, name) if tx.study.definition.panel else PersonalPredictions(tx, name)
 
 
 def _waiting_query() -> sa.Select[*tuple[Any, ...]]:
     """Each study's next queue after a given one, and when the first of its paired and pool rows fall due."""
     first = sa.select(rows.queue).where(PENDING, rows.study == studies.c.pk, rows.queue > sa.bindparam("after"))
     queue = first.order_by(rows.queue).limit(1).scalar_subquery().label("queue")
-    heads = sa.select(studies.c.pk, studies.c.id, studies.c.usage, queue).subquery()
-    ours = sa.select(rows.due).where(PENDING, rows.study == heads.c.pk, rows.queue == heads.c.queue)
+    study_rows = sa.select(studies.c.pk, studies.c.id, studies.c.usage, queue).subquery()
+    ours = sa.select(rows.due).where(PENDING, rows.study == study_rows.c.pk, rows.queue == study_rows.c.queue)
     dues = (ours.where(rows.priority == each).order_by(rows.due).limit(1).scalar_subquery() for each in (PAIRED, POOL))
-    return sa.select(heads.c.id, heads.c.usage, heads.c.queue, *dues).where(heads.c.queue.is_not(None))
+    return sa.select(study_rows.c.id, study_rows.c.usage, study_rows.c.queue, *dues).where(
+        study_rows.c.queue.is_not(None)
+    )
 
 
 _WAITING = _waiting_query()
@@ -52,9 +54,9 @@ def waiting(store: Store, now: float) -> list[tuple[str, str]]:
     """Each queue and study that has rows due and is not held. It takes one query a queue, and scans no backlog."""
     found, after = {}, ""
     with store.database.read() as connection:
-        while heads := connection.execute(_WAITING, {"after": after}).all():
-            after = min(head.queue for head in heads)
-            for study_id, usage, queue, *dues in heads:
+        while study_rows := connection.execute(_WAITING, {"after": after}).all():
+            after = min(study_row.queue for study_row in study_rows)
+            for study_id, usage, queue, *dues in study_rows:
                 if any(due is not None and due <= now for due in dues):
                     found[queue, study_id] = not Usage.model_validate(usage).is_held(queue, now)
         for study_id, usage, queue in connection.execute(_PANELS_WAITING, {"now": now}):
@@ -64,68 +66,68 @@ def waiting(store: Store, now: float) -> list[tuple[str, str]]:
 
 def claim(store: Store, study_id: str, name: str, limit: int) -> tuple[list[Job], int]:
     """Jobs for up to `limit` due rows, and how many rows were dealt with in all."""
-    with store.write(study_id) as book:
-        usage, source = Usage.model_validate(book.head.usage), _source(book, name)
-        if usage.is_held(name, book.now):
+    with store.write(study_id) as tx:
+        usage, source = Usage.model_validate(tx.row.usage), _source(tx, name)
+        if usage.is_held(name, tx.now):
             return [], 0
         try:
             model = store.settings.model(name)
         except Invalid:
             usage.hold(name, "it is not in this worker's settings", HOLD_SECONDS)
-            book.head.usage = usage.model_dump()
+            tx.row.usage = usage.model_dump()
             return [], 0
         if not source.pin(
-            Frozen(fingerprint=providers.fingerprint(model), features=providers.FEATURES[model.provider])
+            PinnedModel(fingerprint=providers.fingerprint(model), features=providers.FEATURES[model.provider])
         ):
             return [], 0
         jobs, seen = source.claim(model, usage, limit)
         if seen:
             usage.calls += len(jobs)  # counted now and returned if unbilled, so workers cannot overshoot together
-            book.head.usage = usage.model_dump()
+            tx.row.usage = usage.model_dump()
         return jobs, seen
 
 
 def renew(store: Store, study_id: str, name: str, jobs: Sequence[Job]) -> None:
-    with store.write(study_id) as book:
-        if keys := [job.key for job in jobs if job.study == book.head.pk]:
-            _source(book, name).renew(keys)
+    with store.write(study_id) as tx:
+        if keys := [job.key for job in jobs if job.study == tx.row.pk]:
+            _source(tx, name).renew(keys)
 
 
 def settle(store: Store, study_id: str, name: str, results: Sequence[tuple[Job, Result]]) -> None:
-    with store.write(study_id) as book, changing_usage(book) as usage:
+    with store.write(study_id) as tx, changing_usage(tx) as usage:
         # The study may have been deleted, and its id used again.
-        ours, source = [(job, result) for job, result in results if job.study == book.head.pk], _source(book, name)
+        ours, source = [(job, result) for job, result in results if job.study == tx.row.pk], _source(tx, name)
         for (job, result), row in zip(ours, source.still_wanted([job.key for job, _ in ours]), strict=True):
             usage.charge(job.request.model, result)
             if result.action not in ("unsent", "unsupported"):
                 usage.count(result.outcome)
             if row and row.state == "pending":
-                due = _settle(source, usage, name, row, job, result, book.now)
+                due = _settle(source, usage, name, row, job, result, tx.now)
                 if due is not None:
                     source.release(row, due)
 
 
 def _settle(
-    source: Source, usage: Usage, name: str, row: Prediction | SharedPrompt, job: Job, result: Result, now: float
+    source: Outbox, usage: Usage, name: str, row: Prediction | SharedPrompt, job: Job, result: Result, now: float
 ) -> float | None:
     """When to try the row again, unless it is finished."""
-    frozen = source.frozen
-    same = job.request.features == frozen.features and providers.fingerprint(job.request.model) == frozen.fingerprint
+    pinned = source.pinned
+    same = job.request.features == pinned.features and providers.fingerprint(job.request.model) == pinned.fingerprint
     if result.action == "unsent" or not same:
         return 0
     if result.action in ("done", "failed"):
         if result.billed:
             usage.troubles.pop(name, None)
-            if not frozen.settled and result.action == "done":
-                source.freeze(frozen.model_copy(update={"settled": True}))
+            if not pinned.settled and result.action == "done":
+                source.repin(pinned.model_copy(update={"settled": True}))
         source.finish(row, result)
         return None
     # A question without options sends no logprobs, so its answer cannot vouch for them.
     if result.action == "unsupported" and (
-        not frozen.settled or (result.outcome == "logprobs" and not source.has_logprobs())
+        not pinned.settled or (result.outcome == "logprobs" and not source.has_logprobs())
     ):
-        features = [feature for feature in frozen.features if feature != result.outcome]
-        source.freeze(frozen.model_copy(update={"features": features}))
+        features = [feature for feature in pinned.features if feature != result.outcome]
+        source.repin(pinned.model_copy(update={"features": features}))
         return 0
     if result.action in ("hold", "unsupported"):
         usage.hold(name, result.cause, HOLD_SECONDS)
@@ -134,7 +136,7 @@ def _settle(
 
 
 def _retry(
-    source: Source, usage: Usage, name: str, row: Prediction | SharedPrompt, result: Result, now: float
+    source: Outbox, usage: Usage, name: str, row: Prediction | SharedPrompt, result: Result, now: float
 ) -> float | None:
     """Only failures among successes count against an item, so an outage of any length fails none."""
     trouble, rate_limited = usage.troubles.setdefault(name, Trouble()), result.outcome == "rate_limited"
@@ -144,7 +146,7 @@ def _retry(
     usage.last_error = {"at": timestamp(now), "model": name, "cause": result.cause}
     if outage or result.wait:
         usage.hold(name, result.cause, result.wait or min(trouble.streak / OUTAGE_STREAK, HOLD_SECONDS), rate_limited)
-    if not outage and (row.attempts >= MOST_ATTEMPTS or (result.action == "rejected" and source.frozen.settled)):
+    if not outage and (row.attempts >= MOST_ATTEMPTS or (result.action == "rejected" and source.pinned.settled)):
         source.finish(row, Result("failed", result.outcome))
         return None
     return now + (result.wait or 0) + min(0.25 * 1.6**row.attempts, HOLD_SECONDS) * random.uniform(0.5, 1)

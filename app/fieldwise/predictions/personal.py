@@ -11,10 +11,10 @@ from fieldwise.predictions.jobs import CLAIM_SECONDS, Job
 from fieldwise.predictions.providers import Request
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import Usage
-from fieldwise.records.book import Book
 from fieldwise.records.rows import PAIRED, POOL, Person, Prediction, Record
+from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Model
-from fieldwise.studies.study import Frozen, Study
+from fieldwise.studies.study import PinnedModel, Study
 
 TWIN_SECONDS = 0.5  # between looks at whether an identical request has its answer
 
@@ -46,10 +46,10 @@ def key_of(row: Prediction) -> RowKey:
     return RowKey(row.person, row.question, row.version)
 
 
-def due(book: Book, queue: str, priority: int, limit: int) -> list[tuple[Record, Prediction]]:
-    wanted = {"study": book.head.pk, "queue": queue, "priority": priority, "now": book.now, "limit": limit}
-    keys = book.connection.execute(_DUE, wanted).all() if limit > 0 else []
-    records = book.by_number(key.person for key in keys)
+def due(tx: StudyTransaction, queue: str, priority: int, limit: int) -> list[tuple[Record, Prediction]]:
+    wanted = {"study": tx.row.pk, "queue": queue, "priority": priority, "now": tx.now, "limit": limit}
+    keys = tx.connection.execute(_DUE, wanted).all() if limit > 0 else []
+    records = tx.by_number(key.person for key in keys)
     return [(records[person], records[person].predictions[question][version]) for person, question, version in keys]
 
 
@@ -61,30 +61,30 @@ def prompt_for(study: Study, person: Person, question: int, route: dict[str, Any
     return prompts.build(study.questions[question], person.attributes, history, study.definition.instructions)
 
 
-class Personal:
-    """A `Source`."""
+class PersonalPredictions:
+    """A `Outbox`."""
 
-    def __init__(self, book: Book, name: str) -> None:
-        self._book, self._name = book, name
+    def __init__(self, tx: StudyTransaction, name: str) -> None:
+        self._book, self._name = tx, name
 
     @property
-    def frozen(self) -> Frozen:
+    def pinned(self) -> PinnedModel:
         assert self._book.study.predictor
-        return self._book.study.predictor.frozen[self._name]
+        return self._book.study.predictor.pinned[self._name]
 
-    def freeze(self, frozen: Frozen) -> None:
-        versions.freeze(self._book, self._name, frozen)
+    def repin(self, pinned: PinnedModel) -> None:
+        versions.repin(self._book, self._name, pinned)
 
-    def pin(self, fresh: Frozen) -> bool:
+    def pin(self, fresh: PinnedModel) -> bool:
         return self._book.study.queue is not None and versions.pin(self._book, self._name, fresh) is not None
 
     def claim(self, model: Model, usage: Usage, limit: int) -> tuple[list[Job], int]:
         """Paired rows go first. A request that has been made before is not paid for again."""
-        book, study = self._book, self._book.study
-        found = due(book, self._name, PAIRED, min(limit, usage.room(book, pool=False)))
-        found += due(book, self._name, POOL, min(limit, usage.room(book, pool=True)) - len(found))
+        tx, study = self._book, self._book.study
+        found = due(tx, self._name, PAIRED, min(limit, usage.room(tx, pool=False)))
+        found += due(tx, self._name, POOL, min(limit, usage.room(tx, pool=True)) - len(found))
         requests = [
-            Request(model, prompt_for(study, record.person, row.question, row.route), self.frozen.features)
+            Request(model, prompt_for(study, record.person, row.question, row.route), self.pinned.features)
             for record, row in found
         ]
         digests = [study.keyed_hash(request.digest) for request in requests]
@@ -92,15 +92,15 @@ class Personal:
         for (_, row), request, digest in zip(found, requests, digests, strict=True):
             twin = twins.get(digest)
             if twin is None:
-                row.request, row.due, twins[digest] = digest, book.now + CLAIM_SECONDS, row
-                book.save(row)
+                row.request, row.due, twins[digest] = digest, tx.now + CLAIM_SECONDS, row
+                tx.save(row)
                 jobs.append(Job(study.id, study.pk, key_of(row), request))
             elif twin.state == "done":
                 row.request = None
                 self.finish(row, Result("done", "cached", value=twin.value, distribution=twin.distribution))
                 usage.count("cached")
             else:
-                self.release(row, book.now + TWIN_SECONDS)
+                self.release(row, tx.now + TWIN_SECONDS)
         return jobs, len(found)
 
     def _twins(self, digests: list[str]) -> dict[str, Any]:
@@ -112,7 +112,7 @@ class Personal:
         return {row.request: row for row in found if row.state == "done" or row.due > self._book.now}
 
     def renew(self, keys: Sequence[RowKey]) -> None:
-        common = {"its_study": self._book.head.pk, "until": self._book.now + CLAIM_SECONDS}
+        common = {"its_study": self._book.row.pk, "until": self._book.now + CLAIM_SECONDS}
         each = [{f"its_{name}": value for name, value in key._asdict().items()} | common for key in keys]
         self._book.connection.execute(_RENEW, each)
 
@@ -129,13 +129,13 @@ class Personal:
         return self._book.by_number([row.person])[row.person]
 
     def finish(self, row: Prediction, result: Result) -> None:
-        book, done = self._book, result.action == "done"
-        with book.changing(self.record_of(row), book.study.unit_of[row.question]):
+        tx, done = self._book, result.action == "done"
+        with tx.changing(self.record_of(row), tx.study.unit_of[row.question]):
             row.state, row.outcome, row.due = "done" if done else "failed", result.outcome, 0
             row.request = row.request if done else None
             row.value, row.distribution = result.value, result.distribution
             row.input_tokens, row.output_tokens = result.input_tokens, result.output_tokens
-            book.save(row)
+            tx.save(row)
 
     def has_logprobs(self) -> bool:
         study, most = self._book.study, providers.MOST_OPTIONS_WITH_LOGPROBS

@@ -7,10 +7,10 @@ import sqlalchemy as sa
 from fieldwise.db import tables
 from fieldwise.db.bulk import among
 from fieldwise.records import queries
-from fieldwise.records.book import Book
 from fieldwise.records.rows import POOL, Record
-from fieldwise.records.store import Store, View
+from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
+from fieldwise.records.transaction import StudyTransaction
 from fieldwise.stats.pools import pool_sizes
 
 ROWS_AT_ONCE = 2000  # in one transaction, so that the field is not kept waiting
@@ -25,17 +25,17 @@ class Shortfall:
     uploads: bool  # whether uploaded people may join this pool
 
 
-def shortfalls(view: View) -> dict[int, Shortfall]:
+def shortfalls(reader: StudyReader) -> dict[int, Shortfall]:
     """How many more pool predictions each question should have."""
-    study, head, tallies, definition = view.study, view.head, view.tallies, view.study.definition
+    study, study_row, tallies, definition = reader.study, reader.row, reader.tallies, reader.study.definition
     if study.queue is None or not definition.pool_size:
         return {}
     moments, verdict = Summary(study, tallies, study.version).moments()
     sizes = pool_sizes(moments, study.design, definition.pool_size)
     uploaded, respondents = tallies["people:upload"], tallies["people:respondent"]
     # Respondents join the pool in step with the field, or it would be filled by the first to arrive.
-    fielding = head.state == "open" and head.free >= min(unit.cost for unit in study.units)
-    pace = max(1 - head.free / head.budget, LEAST_PACE) if fielding else 1
+    fielding = study_row.state == "open" and study_row.free >= min(unit.cost for unit in study.units)
+    pace = max(1 - study_row.free / study_row.budget, LEAST_PACE) if fielding else 1
     short = {}
     for place, (question, unit) in enumerate(study.unit_of.items()):
         jobs, uploads = tallies[f"jobs:{question}:{study.version}"], bool(verdict.usable[unit] and uploaded["n"])
@@ -55,59 +55,57 @@ def _rows(jobs: dict[str, int]) -> int:
     return jobs["pending"] + jobs["done"] + jobs["failed"]
 
 
-def unplanned(view: View) -> int:
+def unplanned(reader: StudyReader) -> int:
     """Predictions that are wanted but have no row yet, at most; exactly 0 once the planner has caught up."""
-    study = view.study
-    if view.head.planned == view.head.tick:
+    study = reader.study
+    if reader.row.planned == reader.row.tick:
         return 0
     if study.queue is None:
         return int(bool(study.definition.panel and study.definition.panel.language_model))
     behind = 0
-    if view.head.usage.get("backfilled") is not None or study.predictors.active:
-        asked = sum(view.tallies[f"unit:{unit}"]["assigned"] for unit in study.unit_of.values())
-        behind = max(asked - sum(_rows(view.tallies[f"jobs:{q}:{study.version}"]) for q in study.items), 1)
-    return behind + sum(each.count for each in shortfalls(view).values())
+    if reader.row.usage.get("backfilled") is not None or study.predictors.active:
+        asked = sum(reader.tallies[f"unit:{unit}"]["assigned"] for unit in study.unit_of.values())
+        behind = max(asked - sum(_rows(reader.tallies[f"jobs:{q}:{study.version}"]) for q in study.items), 1)
+    return behind + sum(each.count for each in shortfalls(reader).values())
 
 
 def plan(store: Store, study_id: str) -> float:
     """One step, and the seconds until the next is worth taking. A study is planned once there is nothing to do."""
-    with store.read(study_id) as view:
-        study, tick = view.study, view.head.tick
-        queued = sum(view.tallies[f"jobs:{q}:{study.version}"]["pending"] for q in study.items) if study.queue else 0
-        backfilling = view.head.usage.get("backfilled") is not None
-        short = {} if backfilling else shortfalls(view)
-        picks = _pick(view, short) if short and queued < QUEUED_AT_MOST else {}
+    with store.read(study_id) as reader:
+        study, tick = reader.study, reader.row.tick
+        queued = sum(reader.tallies[f"jobs:{q}:{study.version}"]["pending"] for q in study.items) if study.queue else 0
+        backfilling = reader.row.usage.get("backfilled") is not None
+        short = {} if backfilling else shortfalls(reader)
+        picks = _pick(reader, short) if short and queued < QUEUED_AT_MOST else {}
     if short and queued >= QUEUED_AT_MOST:
         return 10
-    with store.write(study_id) as book:
-        if book.study.version != study.version:
+    with store.write(study_id) as tx:
+        if tx.study.version != study.version:
             return 0
         if backfilling:
-            _backfill(book)
+            _backfill(tx)
         elif picks:
-            for number, record in book.by_number(picks).items():
-                _want(book, record, picks[number])
-        elif not _switch(book, study.revision):
-            mark_planned(book, tick)
+            for number, record in tx.by_number(picks).items():
+                _want(tx, record, picks[number])
+        elif not _switch(tx, study.revision):
+            mark_planned(tx, tick)
     return 0 if backfilling or picks else 1
 
 
-def mark_planned(book: Book, tick: int) -> None:
-    """Unless the study has changed since. It is not a write of the book's, which would leave it unplanned again."""
-    if book.head.tick == tick:
-        book.connection.execute(
-            sa.update(tables.studies).where(tables.studies.c.pk == book.head.pk).values(planned=tick)
-        )
+def mark_planned(tx: StudyTransaction, tick: int) -> None:
+    """Unless the study has changed since. It bypasses the tick, which would leave it unplanned again."""
+    if tx.row.tick == tick:
+        tx.connection.execute(sa.update(tables.studies).where(tables.studies.c.pk == tx.row.pk).values(planned=tick))
 
 
-def _pick(view: View, short: dict[int, Shortfall]) -> dict[int, list[int]]:
+def _pick(reader: StudyReader, short: dict[int, Shortfall]) -> dict[int, list[int]]:
     """For each question that is short, the eligible people of lowest random rank who have no prediction."""
-    study, after, total = view.study, "", 0
+    study, after, total = reader.study, "", 0
     left = {question: each.count for question, each in short.items()}
     picks: dict[int, list[int]] = {}
-    while left and total < ROWS_AT_ONCE and (page := queries.people_by_rank(view.connection, study, after, 200)):
+    while left and total < ROWS_AT_ONCE and (page := queries.people_by_rank(reader.connection, study, after, 200)):
         after = page[-1].rank
-        rows = among(view.connection, tables.predictions.c.person, [person.person for person in page], study.pk, 4)
+        rows = among(reader.connection, tables.predictions.c.person, [person.person for person in page], study.pk, 4)
         taken = {(person, question) for _, person, question, version in rows if version == study.version}
         for person in page:
             if person.exclusion is not None or total >= ROWS_AT_ONCE:
@@ -123,33 +121,33 @@ def _pick(view: View, short: dict[int, Shortfall]) -> dict[int, list[int]]:
     return picks
 
 
-def _want(book: Book, record: Record, questions: list[int]) -> None:
+def _want(tx: StudyTransaction, record: Record, questions: list[int]) -> None:
     for question in questions:
-        with book.changing(record, book.study.unit_of[question]):
-            book.want(record, question, POOL)
+        with tx.changing(record, tx.study.unit_of[question]):
+            tx.want(record, question, POOL)
 
 
-def _backfill(book: Book) -> None:
+def _backfill(tx: StudyTransaction) -> None:
     """Predict again, under the new version, for a page of the people already asked."""
-    study, after = book.study, book.head.usage["backfilled"]
-    page = queries.people_after(book.connection, study.pk, after, 200) if study.queue else []
-    for record in book.by_number(person.person for person in page).values():
+    study, after = tx.study, tx.row.usage["backfilled"]
+    page = queries.people_after(tx.connection, study.pk, after, 200) if study.queue else []
+    for record in tx.by_number(person.person for person in page).values():
         for assignment in record.assignments.values():
-            with book.changing(record, assignment.unit):
+            with tx.changing(record, assignment.unit):
                 for question in assignment.questions(study):
-                    book.want(record, question)
-    book.head.usage = book.head.usage | {"backfilled": page[-1].person if page else None}
+                    tx.want(record, question)
+    tx.row.usage = tx.row.usage | {"backfilled": page[-1].person if page else None}
 
 
-def _switch(book: Book, revision: int) -> bool:
+def _switch(tx: StudyTransaction, revision: int) -> bool:
     """Move each question whose new predictions have caught up. Supplied ones have when they match the old in number."""
-    study, staying = book.study, {}
+    study, staying = tx.study, {}
     for question, version in study.predictors.active.items():
-        old, new = (book.tallies[f"jobs:{question}:{each}"] for each in (version, study.version))
+        old, new = (tx.tallies[f"jobs:{question}:{each}"] for each in (version, study.version))
         wanted = new["done"] + new["pending"] if study.queue else old["done"]
         if not new["done"] or new["done"] < CAUGHT_UP * wanted:
             staying[question] = version
     if staying == study.predictors.active or study.revision != revision:
         return False
-    book.revise(predictors=study.predictors.model_copy(update={"active": staying}))
+    tx.revise(predictors=study.predictors.model_copy(update={"active": staying}))
     return True

@@ -12,21 +12,21 @@ PEOPLE_AT_ONCE = 500
 def retry_failed(store: Store, study_id: str, actor: str) -> int:
     total, after = 0, 0
     while True:
-        with store.write(study_id) as book:
-            study = book.study
+        with store.write(study_id) as tx:
+            study = tx.study
             failed = (rows.study == study.pk) & (rows.version == study.version) & (rows.state == "failed")
             query = sa.select(rows.person).where(failed, rows.person > after).order_by(rows.person)
-            people = book.connection.scalars(query.limit(PEOPLE_AT_ONCE)).all()
-            for record in book.by_number(people).values():
-                with book.changing(record):
+            people = tx.connection.scalars(query.limit(PEOPLE_AT_ONCE)).all()
+            for record in tx.by_number(people).values():
+                with tx.changing(record):
                     for by_version in record.predictions.values():
                         if (row := by_version.get(study.version)) and row.state == "failed":
                             row.state, row.attempts, row.due, row.outcome = "pending", 0, 0, None
-                            book.save(row)
+                            tx.save(row)
                             total += 1
             if not people:
-                total += sharing.retry_failed(book)
-                book.head.usage = book.head.usage | {"troubles": {}}
-                book.audit(actor, "retry predictions", predictions=total)
+                total += sharing.retry_failed(tx)
+                tx.row.usage = tx.row.usage | {"troubles": {}}
+                tx.audit(actor, "retry predictions", predictions=total)
                 return total
         after = people[-1]

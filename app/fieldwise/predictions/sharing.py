@@ -15,11 +15,11 @@ from fieldwise.predictions.prompts import Prompt
 from fieldwise.predictions.providers import Request
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import Usage
-from fieldwise.records.book import Book
 from fieldwise.records.rows import SharedPrompt
-from fieldwise.records.store import View
+from fieldwise.records.store import StudyReader
+from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Model
-from fieldwise.studies.study import Frozen
+from fieldwise.studies.study import PinnedModel
 
 NO_PROBABILITIES = "no_probabilities"
 
@@ -31,69 +31,69 @@ def digest(prompt: Prompt) -> str:
     return hashlib.sha256(to_json([prompt.system, prompt.user]).encode()).hexdigest()[:32]
 
 
-def stored(source: View | Book, digests: Sequence[str]) -> dict[str, SharedPrompt]:
-    return {row.digest: SharedPrompt(*row) for row in among(source.connection, rows.digest, digests, source.head.pk)}
+def stored(source: StudyReader | StudyTransaction, digests: Sequence[str]) -> dict[str, SharedPrompt]:
+    return {row.digest: SharedPrompt(*row) for row in among(source.connection, rows.digest, digests, source.row.pk)}
 
 
-def want(book: Book, name: str, wanted: Sequence[Prompt]) -> None:
+def want(tx: StudyTransaction, name: str, wanted: Sequence[Prompt]) -> None:
     by_digest = {digest(prompt): prompt for prompt in wanted}
-    for key in by_digest.keys() - stored(book, list(by_digest)).keys():
+    for key in by_digest.keys() - stored(tx, list(by_digest)).keys():
         prompt = by_digest[key]
-        number, text = book.study.question_numbers[prompt.question.id], {"system": prompt.system, "user": prompt.user}
-        book.save(SharedPrompt(book.head.pk, key, number, text, "pending", name))
+        number, text = tx.study.question_numbers[prompt.question.id], {"system": prompt.system, "user": prompt.user}
+        tx.save(SharedPrompt(tx.row.pk, key, number, text, "pending", name))
 
 
-def retry_failed(book: Book) -> int:
-    failed = sa.update(prompts).where(rows.study == book.head.pk, rows.state == "failed")
-    return book.connection.execute(failed.values(state="pending", attempts=0, due=0, outcome=None)).rowcount
+def retry_failed(tx: StudyTransaction) -> int:
+    failed = sa.update(prompts).where(rows.study == tx.row.pk, rows.state == "failed")
+    return tx.connection.execute(failed.values(state="pending", attempts=0, due=0, outcome=None)).rowcount
 
 
-def counts(view: View) -> Counter[str]:
+def counts(reader: StudyReader) -> Counter[str]:
     """By state."""
-    query = sa.select(rows.state, sa.func.count()).where(rows.study == view.head.pk).group_by(rows.state)
-    return Counter(dict(view.connection.execute(query).all()))
+    query = sa.select(rows.state, sa.func.count()).where(rows.study == reader.row.pk).group_by(rows.state)
+    return Counter(dict(reader.connection.execute(query).all()))
 
 
-def unclaimed(source: View | Book) -> int:
-    query = sa.select(sa.func.count()).where(PENDING, rows.study == source.head.pk, rows.due <= time.time())
+def unclaimed(source: StudyReader | StudyTransaction) -> int:
+    query = sa.select(sa.func.count()).where(PENDING, rows.study == source.row.pk, rows.due <= time.time())
     return source.connection.scalar(query) or 0
 
 
-def affordable(source: View | Book, usage: Usage) -> bool:
+def affordable(source: StudyReader | StudyTransaction, usage: Usage) -> bool:
     """Some of the answers are of no use without the rest, so none is bought unless all can be."""
     return usage.room(source, pool=False) >= unclaimed(source)
 
 
-class Shared:
-    """A `Source`."""
+class SharedPrompts:
+    """A `Outbox`."""
 
-    def __init__(self, book: Book, name: str) -> None:
-        self._book, self._name, self._ours = book, name, rows.study == book.head.pk
+    def __init__(self, tx: StudyTransaction, name: str) -> None:
+        self._book, self._name, self._ours = tx, name, rows.study == tx.row.pk
 
     @property
-    def frozen(self) -> Frozen:
+    def pinned(self) -> PinnedModel:
         assert self._book.study.predictors.panel
         return self._book.study.predictors.panel
 
-    def freeze(self, frozen: Frozen) -> None:
-        self._book.revise(predictors=self._book.study.predictors.model_copy(update={"panel": frozen}))
+    def repin(self, pinned: PinnedModel) -> None:
+        self._book.revise(predictors=self._book.study.predictors.model_copy(update={"panel": pinned}))
 
-    def pin(self, fresh: Frozen) -> bool:
+    def pin(self, fresh: PinnedModel) -> bool:
         """Two models' answers are never mixed."""
-        frozen = self._book.study.predictors.panel
-        if frozen is None or frozen.fingerprint != fresh.fingerprint:
+        pinned = self._book.study.predictors.panel
+        if pinned is None or pinned.fingerprint != fresh.fingerprint:
             self._book.connection.execute(sa.delete(prompts).where(self._ours, rows.state != "pending"))
-            self.freeze(fresh)
+            self.repin(fresh)
         return True
 
     def claim(self, model: Model, usage: Usage, limit: int) -> tuple[list[Job], int]:
-        book, study, jobs = self._book, self._book.study, []
-        query = sa.select(prompts).where(PENDING, self._ours, rows.due <= book.now).order_by(rows.due).limit(limit)
-        for columns in book.connection.execute(query).all() if affordable(book, usage) else ():
+        tx, study, jobs = self._book, self._book.study, []
+        query = sa.select(prompts).where(PENDING, self._ours, rows.due <= tx.now).order_by(rows.due).limit(limit)
+        for columns in tx.connection.execute(query).all() if affordable(tx, usage) else ():
             row = SharedPrompt(*columns)
-            self.release(row, book.now + CLAIM_SECONDS)
+            self.release(row, tx.now + CLAIM_SECONDS)
             prompt = Prompt(row.text["system"], row.text["user"], study.questions[row.question])
-            jobs.append(Job(study.id, study.pk, row.digest, Request(model, prompt, self.frozen.features)))
+            jobs.append(Job(study.id, study.pk, row.digest, Request(model, prompt, self.pinned.features)))
         return jobs, len(jobs)
 
     def renew(self, keys: Sequence[str]) -> None:

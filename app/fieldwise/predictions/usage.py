@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from fieldwise.predictions.replies import Result
-from fieldwise.records.book import Book
-from fieldwise.records.store import View
+from fieldwise.records.store import StudyReader
+from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Model
 from fieldwise.studies.schemas import Definition
 from fieldwise.values import timestamp
@@ -56,18 +56,18 @@ class Usage(BaseModel):
     def is_held(self, model: str, now: float) -> bool:
         return model in self.troubles and self.troubles[model].until > now
 
-    def room(self, source: Book | View, pool: bool) -> int:
+    def room(self, source: StudyTransaction | StudyReader, pool: bool) -> int:
         """Calls left. The pool must leave what the rest of the field needs for pairs, up to half the budget."""
-        head, study = source.head, source.study
+        study_row, study = source.row, source.study
         budget, kept = study.definition.llm_budget, 0.0
-        if pool and head.state != "closed":
-            kept = max(head.free, 0) * len(study.unit_of) / sum(unit.cost for unit in study.units)
+        if pool and study_row.state != "closed":
+            kept = max(study_row.free, 0) * len(study.unit_of) / sum(unit.cost for unit in study.units)
         price = self.money / self.calls if self.calls else 0
         if self.money + min(kept * price, budget.money / 2) >= budget.money:
             return 0
         return max(budget.calls - self.calls - int(min(kept, budget.calls / 2)), 0)
 
-    def exhausted(self, source: Book | View) -> bool:
+    def exhausted(self, source: StudyTransaction | StudyReader) -> bool:
         return not self.room(source, pool=True)
 
     def report(self, definition: Definition) -> dict[str, Any]:
@@ -78,7 +78,7 @@ class Usage(BaseModel):
 
 
 @contextmanager
-def changing_usage(book: Book) -> Iterator[Usage]:
-    usage = Usage.model_validate(book.head.usage)
+def changing_usage(tx: StudyTransaction) -> Iterator[Usage]:
+    usage = Usage.model_validate(tx.row.usage)
     yield usage
-    book.head.usage = usage.model_dump()
+    tx.row.usage = usage.model_dump()

@@ -4,10 +4,10 @@ import sqlalchemy as sa
 
 from fieldwise.db.tables import predictions
 from fieldwise.predictions.usage import Usage
-from fieldwise.records.book import Book
+from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Settings
 from fieldwise.studies.schemas import ROUTER, SUPPLIED, Definition
-from fieldwise.studies.study import Frozen, Predictor, Predictors
+from fieldwise.studies.study import PinnedModel, Predictor, Predictors
 
 
 def named_by(definition: Definition, settings: Settings) -> Predictor | None:
@@ -19,55 +19,55 @@ def named_by(definition: Definition, settings: Settings) -> Predictor | None:
     return Predictor(model=definition.model, instructions=definition.instructions, history_size=definition.history_size)
 
 
-def revise(book: Book, definition: Definition, settings: Settings) -> None:
+def revise(tx: StudyTransaction, definition: Definition, settings: Settings) -> None:
     """Store a changed definition, with a new version if it names another predictor."""
     fields = {"model", "instructions", "history_size"}
-    before = book.study.definition
+    before = tx.study.definition
     if definition.model_dump(include=fields) == before.model_dump(include=fields) or not (
         definition.model or before.model
     ):
-        book.revise(definition)
+        tx.revise(definition)
     else:
-        start(book, definition, named_by(definition, settings))
+        start(tx, definition, named_by(definition, settings))
 
 
-def start(book: Book, definition: Definition, predictor: Predictor | None) -> None:
+def start(tx: StudyTransaction, definition: Definition, predictor: Predictor | None) -> None:
     """Each question keeps its present version until the planner finds that the new one has caught up."""
-    study, usage = book.study, Usage.model_validate(book.head.usage)
+    study, usage = tx.study, Usage.model_validate(tx.row.usage)
     in_use = {question: study.active_version(question) for question in study.items}
-    active = {q: version for q, version in in_use.items() if predictor and book.tallies[f"jobs:{q}:{version}"]["done"]}
-    book.flush()
-    book.connection.execute(
+    active = {q: version for q, version in in_use.items() if predictor and tx.tallies[f"jobs:{q}:{version}"]["done"]}
+    tx.flush()
+    tx.connection.execute(
         sa.delete(predictions).where(predictions.c.study == study.pk, predictions.c.state == "pending")
     )
     for question in study.items:
-        book.tallies.drop_pending(question, study.version)
+        tx.tallies.drop_pending(question, study.version)
     usage.backfilled, usage.troubles, usage.router_notice = 0, {}, None
-    book.head.usage = usage.model_dump()
-    book.revise(definition, Predictors(versions=[*study.predictors.versions, predictor], active=active))
+    tx.row.usage = usage.model_dump()
+    tx.revise(definition, Predictors(versions=[*study.predictors.versions, predictor], active=active))
 
 
-def freeze(book: Book, name: str, frozen: Frozen) -> None:
-    predictors = book.study.predictors.model_copy(deep=True)
+def repin(tx: StudyTransaction, name: str, pinned: PinnedModel) -> None:
+    predictors = tx.study.predictors.model_copy(deep=True)
     current = predictors.versions[-1]
     assert current
-    current.frozen[name] = frozen
-    book.revise(predictors=predictors)
+    current.pinned[name] = pinned
+    tx.revise(predictors=predictors)
 
 
-def pin(book: Book, name: str, fresh: Frozen) -> Frozen | None:
+def pin(tx: StudyTransaction, name: str, fresh: PinnedModel) -> PinnedModel | None:
     """Fix what a name means at its first use. None if it has changed since, which starts a new version.
 
     Call this before loading any records.
     """
-    predictor = book.study.predictor
+    predictor = tx.study.predictor
     assert predictor
-    frozen = predictor.frozen.get(name)
-    if frozen and frozen.fingerprint == fresh.fingerprint:
-        return frozen
-    if frozen and frozen.settled:
-        book.audit("worker", "new predictor version", cause=f"the operator's settings for {name} have changed")
-        start(book, book.study.definition, predictor.model_copy(update={"frozen": {}}))
+    pinned = predictor.pinned.get(name)
+    if pinned and pinned.fingerprint == fresh.fingerprint:
+        return pinned
+    if pinned and pinned.settled:
+        tx.audit("worker", "new predictor version", cause=f"the operator's settings for {name} have changed")
+        start(tx, tx.study.definition, predictor.model_copy(update={"pinned": {}}))
         return None
-    freeze(book, name, fresh)
+    repin(tx, name, fresh)
     return fresh

@@ -9,14 +9,14 @@ import sqlalchemy as sa
 from fieldwise.db import tables
 from fieldwise.db.bulk import among
 from fieldwise.errors import NotFound, quoted
-from fieldwise.records.rows import Answer, Assignment, Head, Person, Prediction, Record
+from fieldwise.records.rows import Answer, Assignment, Person, Prediction, Record, StudyRow
 from fieldwise.studies.schemas import STUDY_ID, Definition
 from fieldwise.studies.study import Predictors, Study
 
 PAGE = 500  # people
 
-_HEAD = sa.select(tables.studies).where(tables.studies.c.id == sa.bindparam("id"))
-_LOCKED_HEAD = _HEAD.with_for_update(key_share=True)
+_STUDY_ROW = sa.select(tables.studies).where(tables.studies.c.id == sa.bindparam("id"))
+_LOCKED_STUDY_ROW = _STUDY_ROW.with_for_update(key_share=True)
 _OURS = tables.definitions.c.study == sa.bindparam("study")
 _DEFINITION = sa.select(tables.definitions.c.definition).where(_OURS)
 _PREDICTORS = sa.select(tables.definitions.c.edition, tables.definitions.c.predictors).where(_OURS)
@@ -28,23 +28,23 @@ _TALLIES = sa.select(tables.tallies.c.name, tables.tallies.c.sums).where(
 )
 
 
-def head(connection: sa.Connection, study_id: str, lock: bool = False) -> Head:
+def study_row(connection: sa.Connection, study_id: str, lock: bool = False) -> StudyRow:
     row = None
     if re.fullmatch(STUDY_ID, study_id):
-        row = connection.execute(_LOCKED_HEAD if lock else _HEAD, {"id": study_id}).first()
+        row = connection.execute(_LOCKED_STUDY_ROW if lock else _STUDY_ROW, {"id": study_id}).first()
     if row is None:
         raise NotFound(f"there is no study {quoted(study_id)}; GET /v1/studies lists them")
-    return Head(*row)
+    return StudyRow(*row)
 
 
-def study(connection: sa.Connection, head: Head, earlier: Study | None) -> Study:
-    ours = {"study": head.pk}
+def study(connection: sa.Connection, study_row: StudyRow, earlier: Study | None) -> Study:
+    ours = {"study": study_row.pk}
     edition, stored = connection.execute(_PREDICTORS, ours).one()
     predictors, keys = Predictors.model_validate(stored), frozenset(connection.scalars(_KEYS, ours))
-    if earlier and earlier.is_of(head.pk, head.secret) and earlier.edition == edition:
-        return earlier.at(head.revision, predictors, keys)
+    if earlier and earlier.is_of(study_row.pk, study_row.secret) and earlier.edition == edition:
+        return earlier.at(study_row.revision, predictors, keys)
     definition = Definition.model_validate(connection.scalar(_DEFINITION, ours))
-    return Study(head.pk, head.secret, head.revision, edition, definition, predictors, keys)
+    return Study(study_row.pk, study_row.secret, study_row.revision, edition, definition, predictors, keys)
 
 
 def tallies(connection: sa.Connection, study: int, since: int = -1) -> Sequence[Any]:

@@ -14,7 +14,7 @@ PAIRED, POOL = 0, 1  # a prediction's priority
 
 
 @dataclass
-class Head:
+class StudyRow:
     """The study's own row, whose lock puts its writers in turn."""
 
     pk: int

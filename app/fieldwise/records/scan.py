@@ -9,13 +9,13 @@ import sqlalchemy as sa
 
 from fieldwise.db import tables
 from fieldwise.db.bulk import among
-from fieldwise.records.store import View
+from fieldwise.records.store import StudyReader
 from fieldwise.stats.arrays import Array
 
 
 class Scan:
-    def __init__(self, view: View) -> None:
-        self.view, self._lock = view, threading.Lock()  # for the connection, and `_barred`
+    def __init__(self, reader: StudyReader) -> None:
+        self.reader, self._lock = reader, threading.Lock()  # for the connection, and `_barred`
         self._barred: dict[int, Any] = {}
 
     def columns(self, table: sa.Table, condition: sa.ColumnElement[bool], *columns: Any) -> list[Any]:
@@ -24,9 +24,9 @@ class Scan:
         The database joins each into one text, since a row at a time is far slower.
         """
         joined = (sa.func.aggregate_strings(sa.cast(column, sa.Text), ",") for column in columns)
-        query = sa.select(*joined).where(table.c.study == self.view.head.pk, condition)
+        query = sa.select(*joined).where(table.c.study == self.reader.row.pk, condition)
         with self._lock:
-            texts = self.view.connection.execute(query).one()
+            texts = self.reader.connection.execute(query).one()
         return [_split(text or "", column.type) for text, column in zip(texts, columns, strict=True)]
 
     def by(
@@ -47,14 +47,14 @@ class Scan:
 
     def ineligible(self, people: Array, unit: int) -> Array:
         """Only the people in a pool, who are few, are looked up."""
-        view, numbers = self.view, people.tolist()
+        reader, numbers = self.reader, people.tolist()
         if not numbers:
             return np.zeros(0, bool)
         with self._lock:
-            if not any(view.tallies[f"people:{origin}"][f"ineligible:{unit}"] for origin in ("respondent", "upload")):
+            if not any(reader.tallies[f"people:{origin}"][f"ineligible:{unit}"] for origin in ("respondent", "upload")):
                 return np.zeros(len(numbers), bool)
             new = list(set(numbers) - self._barred.keys())
-            rows = among(view.connection, tables.people.c.person, new, view.head.pk, 8)
+            rows = among(reader.connection, tables.people.c.person, new, reader.row.pk, 8)
             self._barred |= {row.person: row.ineligible or () for row in rows}
             return np.array([unit in self._barred[number] for number in numbers], bool)
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from fieldwise.db import tables
 from fieldwise.records.scan import Scan
-from fieldwise.records.store import Store, View
+from fieldwise.records.store import Store, StudyReader
 from fieldwise.stats.arrays import Array
 
 PEOPLE_AT_ONCE = 10_000
@@ -55,18 +55,23 @@ class Snapshot:
         self._attributes: dict[str, Attribute] = {}
         self.counted, self.uploaded, self.weight = np.zeros(1, bool), np.zeros(1, bool), np.full(1, np.nan)
 
-    def refresh(self, view: View, distributions: bool) -> None:
-        head, study, people = view.head, view.study, tables.people.c
+    def refresh(self, reader: StudyReader, distributions: bool) -> None:
+        study_row, study, people = reader.row, reader.study, tables.people.c
         distributions |= any(study.questions[number].nominal for number in study.items)
-        basis = (head.pk, head.secret, head.erased, [study.active_version(number) for number in study.items])
-        if basis != self._basis or head.tick < self._tick or distributions > self._distributions:
+        basis = (
+            study_row.pk,
+            study_row.secret,
+            study_row.erased,
+            [study.active_version(number) for number in study.items],
+        )
+        if basis != self._basis or study_row.tick < self._tick or distributions > self._distributions:
             self._start(basis, distributions)
-        if head.tick == self._tick:
+        if study_row.tick == self._tick:
             return
-        scan, changed = Scan(view), np.arange(1, head.people + 1)
+        scan, changed = Scan(reader), np.arange(1, study_row.people + 1)
         if self._tick >= 0:
             changed = np.sort(scan.columns(tables.people, people.tick > self._tick, people.person)[0])
-        more = head.people + 1 - len(self.counted)
+        more = study_row.people + 1 - len(self.counted)
         self.counted, self.uploaded, self.weight = (
             np.pad(a, (0, more)) for a in (self.counted, self.uploaded, self.weight)
         )
@@ -81,17 +86,17 @@ class Snapshot:
                 for number, column in found:
                     parts.setdefault(number, []).append(column)
         for number in study.items:
-            pieces = parts.pop(number, None) or [self._blank(view, number, np.zeros(0, int))]
+            pieces = parts.pop(number, None) or [self._blank(reader, number, np.zeros(0, int))]
             self.columns[number] = Column(*map(np.concatenate, zip(*(vars(p).values() for p in pieces), strict=True)))
-        self._basis, self._tick = basis, head.tick
+        self._basis, self._tick = basis, study_row.tick
 
-    def attribute(self, view: View, name: str) -> Attribute:
+    def attribute(self, reader: StudyReader, name: str) -> Attribute:
         """Only new people are read, since `refresh` follows corrections."""
         found, people, size = self._attributes.setdefault(name, Attribute()), tables.people.c, len(self.counted)
         for start in range(len(found.codes), size, PEOPLE_AT_ONCE):
             stop = min(start + PEOPLE_AT_ONCE, size)
             latest = sa.func.coalesce(people.later_attributes, people.attributes)
-            numbers, profiles = Scan(view).columns(
+            numbers, profiles = Scan(reader).columns(
                 tables.people, people.person.between(start, stop - 1), people.person, latest
             )
             codes = np.full(stop - start, -1, np.int32)
@@ -110,13 +115,13 @@ class Snapshot:
                 if number < len(attribute.codes):
                     attribute.codes[number] = attribute.code(profile.get(name))
 
-    def _blank(self, view: View, number: int, people: Array) -> Column:
-        size, width = len(people), len(view.study.questions[number].scored) * self._distributions
+    def _blank(self, reader: StudyReader, number: int, people: Array) -> Column:
+        size, width = len(people), len(reader.study.questions[number].scored) * self._distributions
         values = (np.full(shape, np.nan) for shape in (size, size, (size, width)))
         return Column(people.astype(np.int32), np.zeros(size, bool), *values)
 
     def _read(self, scan: Scan, people: Array) -> Iterator[tuple[int, Column]]:
-        view, study = scan.view, scan.view.study
+        reader, study = scan.reader, scan.reader.study
 
         def theirs(table: sa.Table) -> sa.ColumnElement[bool]:
             run = people[-1] - people[0] == len(people) - 1
@@ -169,7 +174,7 @@ class Snapshot:
                     shown = np.setdiff1d(shown, stopped[number])
                 if not len(shown) and not len(predicted):
                     continue
-                column = self._blank(view, number, _union(shown, predicted))
+                column = self._blank(reader, number, _union(shown, predicted))
                 column.asked[np.searchsorted(column.person, shown)] = True
                 column.f[np.searchsorted(column.person, predicted)] = f
                 answered, revisions, y = answers.get(number, none)
@@ -196,15 +201,15 @@ def _union(one: Array, other: Array) -> Array:
 
 
 @contextmanager
-def reading(store: Store, study_id: str, distributions: bool = False) -> Iterator[tuple[View, Snapshot]]:
+def reading(store: Store, study_id: str, distributions: bool = False) -> Iterator[tuple[StudyReader, Snapshot]]:
     """A view of the study, and its snapshot as of that view."""
     store.study(study_id)
     snapshot: Snapshot = store.snapshots.setdefault(study_id, Snapshot())
-    with snapshot.lock, store.read(study_id) as view:
+    with snapshot.lock, store.read(study_id) as reader:
         if snapshot.timer:
             snapshot.timer.cancel()
         snapshot.timer = threading.Timer(KEPT_SECONDS, store.snapshots.pop, (study_id, None))
         snapshot.timer.daemon = True
         snapshot.timer.start()
-        snapshot.refresh(view, distributions)
-        yield view, snapshot
+        snapshot.refresh(reader, distributions)
+        yield reader, snapshot

@@ -1,4 +1,4 @@
-"""The way in to a study: a `View` to read it, or a `Book` to change it."""
+"""The way in to a study: a `StudyReader` to read it, or a `StudyTransaction` to change it."""
 
 import threading
 from collections.abc import Iterator
@@ -12,23 +12,23 @@ import sqlalchemy as sa
 
 from fieldwise.db.engine import Database
 from fieldwise.records import queries
-from fieldwise.records.book import Book, Memory
-from fieldwise.records.rows import Head
+from fieldwise.records.rows import StudyRow
 from fieldwise.records.tallies import Tallies
+from fieldwise.records.transaction import StudyCache, StudyTransaction
 from fieldwise.settings import Settings
 from fieldwise.studies.study import Study
 
 
 @dataclass
-class View:
+class StudyReader:
     connection: sa.Connection
-    head: Head
+    row: StudyRow
     study: Study
 
     @cached_property
     def tallies(self) -> Tallies:
         tallies = Tallies()
-        tallies.load(queries.tallies(self.connection, self.head.pk))
+        tallies.load(queries.tallies(self.connection, self.row.pk))
         return tallies
 
 
@@ -37,48 +37,52 @@ class Store:
         self.settings = settings
         self.database = Database(settings.database_url)
         self._studies: dict[str, Study] = {}
-        self._memories: dict[str, Memory] = {}
+        self._caches: dict[str, StudyCache] = {}
         self.snapshots: dict[str, Any] = {}  # belongs to `snapshot`
         self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._naming_locks = threading.Lock()
 
     @contextmanager
-    def read(self, study_id: str) -> Iterator[View]:
+    def read(self, study_id: str) -> Iterator[StudyReader]:
         with self.database.read() as connection:
-            head = queries.head(connection, study_id)
-            yield View(connection, head, self._study(connection, head))
+            study_row = queries.study_row(connection, study_id)
+            yield StudyReader(connection, study_row, self._study(connection, study_row))
 
     def study(self, study_id: str) -> Study:
-        with self.read(study_id) as view:
-            return view.study
+        with self.read(study_id) as reader:
+            return reader.study
 
     @contextmanager
-    def write(self, study_id: str) -> Iterator[Book]:
+    def write(self, study_id: str) -> Iterator[StudyTransaction]:
         """Commits on leaving. After any failure the process forgets what it knew, and reads it afresh next time."""
         with self._naming_locks:
             lock = self._locks.setdefault(study_id, threading.Lock())
         with lock:
-            memory = self._memories.pop(study_id, None)
+            cache = self._caches.pop(study_id, None)
             with self.database.write() as connection:
-                head = queries.head(connection, study_id, lock=True)
-                study = self._study(connection, head)
-                if memory is None or not memory.study.is_of(head.pk, head.secret) or memory.tick > head.tick:
-                    memory = Memory(study)
-                if memory.tick != head.tick:  # another process has written
-                    memory.tallies.load(queries.tallies(connection, head.pk, memory.tick))
-                memory.study, memory.tick = study, head.tick
-                book = Book(connection, head, memory)
-                yield book
-                book.flush()
-            self._memories[study_id], self._studies[study_id] = memory, book.study
+                study_row = queries.study_row(connection, study_id, lock=True)
+                study = self._study(connection, study_row)
+                if (
+                    cache is None
+                    or not cache.study.is_of(study_row.pk, study_row.secret)
+                    or cache.tick > study_row.tick
+                ):
+                    cache = StudyCache(study)
+                if cache.tick != study_row.tick:  # another process has written
+                    cache.tallies.load(queries.tallies(connection, study_row.pk, cache.tick))
+                cache.study, cache.tick = study, study_row.tick
+                tx = StudyTransaction(connection, study_row, cache)
+                yield tx
+                tx.flush()
+            self._caches[study_id], self._studies[study_id] = cache, tx.study
 
     def forget(self, study_id: str) -> None:
-        self._memories.pop(study_id, None)
+        self._caches.pop(study_id, None)
         self._studies.pop(study_id, None)
         self.snapshots.pop(study_id, None)
 
-    def _study(self, connection: sa.Connection, head: Head) -> Study:
-        study = self._studies.get(head.id)
-        if study is None or not study.is_of(head.pk, head.secret) or study.revision != head.revision:
-            study = self._studies[head.id] = queries.study(connection, head, study)
+    def _study(self, connection: sa.Connection, study_row: StudyRow) -> Study:
+        study = self._studies.get(study_row.id)
+        if study is None or not study.is_of(study_row.pk, study_row.secret) or study.revision != study_row.revision:
+            study = self._studies[study_row.id] = queries.study(connection, study_row, study)
         return study

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fieldwise.records.guard import PoolVerdict, judge_upload
+from fieldwise.records.pool_check import PoolVerdict, check_upload
 from fieldwise.records.tallies import ONE, Tallies, centred
 from fieldwise.stats.moments import Moments, Sample
 from fieldwise.studies.study import Study
@@ -44,5 +44,5 @@ class Summary:
             Sample(*columns[start : start + 3]) for start in range(2, len(columns), 3)
         )
         moments = Moments(answers, columns[0], paired_y, paired_f, columns[1], asked, respondents)
-        verdict = judge_upload(self._study, self._tallies, asked.merged(respondents), upload)
+        verdict = check_upload(self._study, self._tallies, asked.merged(respondents), upload)
         return replace(moments, pool=respondents.merged(upload.only(verdict.usable[self._study.design.unit]))), verdict

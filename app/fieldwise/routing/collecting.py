@@ -30,7 +30,7 @@ STALL_SECONDS = 120
 
 
 @dataclass
-class Job:
+class ActionStudy:
     action: Action
     study: Study
     prices: tuple[float | None, float | None]  # for a million input and output tokens
@@ -60,7 +60,7 @@ class Collection:
             people.append({"id": number, "attributes": data.attributes[person], "history": history, "exclude": exclude})
         return people
 
-    def _job(self, client: Client, action: Action, known: set[str]) -> Job:
+    def _job(self, client: Client, action: Action, known: set[str]) -> ActionStudy:
         data, size = self._data, len(self.requests)
         definition = {
             "title": f"Router supervision: {action.name}",
@@ -81,7 +81,7 @@ class Collection:
             study.post("/pool", people=self._people(start))
         forecast = study.get("/predictions/forecast")
         (prices,) = forecast["prices"].values()
-        return Job(action, study, prices, (forecast["most_money"] or 0) / forecast["most_calls"] * size)
+        return ActionStudy(action, study, prices, (forecast["most_money"] or 0) / forecast["most_calls"] * size)
 
     def run(self, money: float, progress: Callable[[int], None]) -> None:
         """`money` is the most to spend in all, over every run of this collection."""
@@ -133,7 +133,7 @@ class Collection:
         for name, content in (("questions", questions), ("models", [job.action for job in self.jobs])):
             (folder / f"{name}.json").write_bytes(pydantic_core.to_json(content, indent=1, exclude_none=True))
 
-    def _results(self, job: Job) -> Any:
+    def _results(self, job: ActionStudy) -> Any:
         text = job.study.client.send("GET", f"{job.study.path}/exports/predictions.csv").content.decode("utf-8-sig")
         rows, (input_price, output_price) = list(csv.DictReader(io.StringIO(text))), job.prices
         results = value, choice, cost = np.full((3, *self._data.answers.shape), np.nan)

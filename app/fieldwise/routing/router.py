@@ -61,7 +61,7 @@ def answer_code(question: str, answer: str) -> int:
 @dataclass(frozen=True)
 class Router:
     card: Card
-    weights: scorer.Weights
+    weights: scorer.NetworkWeights
     trained_on: Array  # marks, sorted
     fingerprint: str = ""
 

@@ -17,7 +17,7 @@ DROP, MOST_DROPPED, MOST_DROPPED_SHARE, SWAP = 0.25, 2, 0.4, 0.15
 LEARNING_RATE, STEPS_PER_EPOCH = 0.01, 100
 DECAY = 8  # strong, since a score is one noisy hit or miss; each question's own scores are left free
 
-Weights = dict[str, Array]
+NetworkWeights = dict[str, Array]
 
 
 @dataclass(frozen=True)
@@ -63,12 +63,12 @@ def _inputs(requests: Requests, embedded: Array) -> Array:
     return np.hstack(parts, dtype=np.float32)
 
 
-def _forward(weights: Weights, x: Array, question: Array) -> tuple[Array, Array]:
+def _forward(weights: NetworkWeights, x: Array, question: Array) -> tuple[Array, Array]:
     hidden = np.maximum(x @ weights["input"] + weights["question"][question], 0)
     return hidden, hidden @ weights["output"] + weights["question_score"][question] + weights["score"]
 
 
-def predict(weights: Weights, requests: Requests) -> Array:
+def predict(weights: NetworkWeights, requests: Requests) -> Array:
     return _forward(weights, _inputs(requests, weights["embedded"]), requests.question)[1]
 
 
@@ -78,7 +78,7 @@ def admitted(margins: Array, epoch: int) -> Array:
     return np.argsort(-margins, kind="stable")[: int(np.ceil(share * len(margins) - 1e-9))]
 
 
-def gradients(weights: Weights, x: Array, question: Array, scores: Array) -> Weights:
+def gradients(weights: NetworkWeights, x: Array, question: Array, scores: Array) -> NetworkWeights:
     """Of the mean Smooth-L1 loss."""
     hidden, predicted = _forward(weights, x, question)
     at_output = np.clip(predicted - scores, -1, 1) / len(x)
@@ -96,7 +96,7 @@ def gradients(weights: Weights, x: Array, question: Array, scores: Array) -> Wei
 
 def train(
     requests: Requests, scores: Array, embedded: Array, seed: int = 0, curriculum: bool = True, augment: bool = True
-) -> Weights:
+) -> NetworkWeights:
     """`embedded` has a row for each question, which may be empty. The optimiser is AdamW, as in the paper."""
     rng, ordered, actions = np.random.default_rng(seed), np.sort(scores, axis=1), scores.shape[1]
     margins = ordered[:, -1] - ordered[:, -min(actions, 2)] + 1e-9 * rng.random(len(scores))

@@ -13,11 +13,11 @@ from fieldwise.routing import embeddings, router
 from fieldwise.routing.router import Router
 from fieldwise.settings import Settings
 from fieldwise.studies.schemas import ROUTER, SUPPLIED, Definition
-from fieldwise.studies.study import PREPARE, Frozen, Study
+from fieldwise.studies.study import PREPARE, PinnedModel, Study
 
 AT_ONCE = 200
 
-Route = tuple[str, dict[str, Any] | None]  # the model's name, and the earlier answers to send if not all
+ModelAndHistory = tuple[str, dict[str, Any] | None]  # the model's name, and the earlier answers to send if not all
 
 
 def router_of(settings: Settings, definition: Definition) -> Router | None:
@@ -42,11 +42,11 @@ def check(settings: Settings, definition: Definition) -> None:
         embeddings.require(settings.embeddings)
 
 
-def route(settings: Settings, study: Study, person: Person, question: int) -> Route:
+def route(settings: Settings, study: Study, person: Person, question: int) -> ModelAndHistory:
     return _route(settings, study, router_of(settings, study.definition), person, question)
 
 
-def _route(settings: Settings, study: Study, found: Router | None, person: Person, number: int) -> Route:
+def _route(settings: Settings, study: Study, found: Router | None, person: Person, number: int) -> ModelAndHistory:
     """It sees the profile and the question, and never whether the person was asked."""
     question, history = study.questions[number], person.history or []
     model, size = str(study.definition.model), study.definition.history_size
@@ -73,32 +73,32 @@ def prepare(store: Store, study_id: str) -> None:
     try:
         _prepare(store, study_id)
     except (Invalid, Unavailable) as error:
-        with store.write(study_id) as book, changing_usage(book) as usage:
+        with store.write(study_id) as tx, changing_usage(tx) as usage:
             usage.hold(PREPARE, error.detail.removeprefix("model: "), CLAIM_SECONDS)
 
 
 def _prepare(store: Store, study_id: str) -> None:
     settings = store.settings
-    with store.write(study_id) as book:
-        if book.study.queue != PREPARE or Usage.model_validate(book.head.usage).is_held(PREPARE, book.now):
+    with store.write(study_id) as tx:
+        if tx.study.queue != PREPARE or Usage.model_validate(tx.row.usage).is_held(PREPARE, tx.now):
             return
-        found = router_of(settings, book.study.definition)
+        found = router_of(settings, tx.study.definition)
         # Another router file or embedding model is another predictor.
         fingerprint = f"{found and found.fingerprint} {settings.embeddings.model}"
-        if not versions.pin(book, PREPARE, Frozen(fingerprint=fingerprint, settled=True)):
+        if not versions.pin(tx, PREPARE, PinnedModel(fingerprint=fingerprint, settled=True)):
             return
-        study, due = book.study, personal.due(book, PREPARE, PAIRED, AT_ONCE)
-        due += personal.due(book, PREPARE, POOL, AT_ONCE - len(due))
+        study, due = tx.study, personal.due(tx, PREPARE, PAIRED, AT_ONCE)
+        due += personal.due(tx, PREPARE, POOL, AT_ONCE - len(due))
         for _, claimed in due:
-            claimed.due = book.now + CLAIM_SECONDS
-            book.save(claimed)
+            claimed.due = tx.now + CLAIM_SECONDS
+            tx.save(claimed)
     if not due:
         return
     routes = [_route(settings, study, found, record.person, row.question) for record, row in due]
-    with store.write(study_id) as book:
-        if book.head.pk != study.pk:
+    with store.write(study_id) as tx:
+        if tx.row.pk != study.pk:
             return
-        usage, source = Usage.model_validate(book.head.usage), personal.Personal(book, PREPARE)
+        usage, source = Usage.model_validate(tx.row.usage), personal.PersonalPredictions(tx, PREPARE)
         wanted = source.still_wanted([personal.key_of(row) for _, row in due])
         for row, (model, chosen) in zip(wanted, routes, strict=True):
             if not row or row.queue != PREPARE:
@@ -109,8 +109,8 @@ def _prepare(store: Store, study_id: str) -> None:
                 usage.count("trained_on")
             else:
                 row.queue, row.route, row.due = model, chosen, 0
-                book.save(row)
-        if book.study.version == study.version:
+                tx.save(row)
+        if tx.study.version == study.version:
             usage.troubles.pop(PREPARE, None)
             usage.router_notice = _notice(study, found)
-            book.head.usage = usage.model_dump()
+            tx.row.usage = usage.model_dump()

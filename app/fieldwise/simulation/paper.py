@@ -110,7 +110,7 @@ class Page:
             rows.append([setting, *(self.beside(name, ours["gap_percent"], theirs) for (name, ours), theirs in pairs)])
         self.table([label, *POLICIES], rows)
 
-    def plot(self, name: str, description: str, *panels: plots.Panel) -> None:
+    def plot(self, name: str, description: str, *panels: plots.Plot) -> None:
         plots.save(self.images / f"{name}.png", *panels)
         self.parts.append(f"![{description}](images/{name}.png)")
 
@@ -133,8 +133,8 @@ def _synthetic(page: Page) -> None:
     page.plot(
         "figure-1",
         "Expected error and regret by budget",
-        plots.Panel("Budget", "Expected error", _lines(by_budget, "expected_error")),
-        plots.Panel("Budget", "Regret", {"Fieldwise": regret, "ln B / B²": reference}, logarithmic=True),
+        plots.Plot("Budget", "Expected error", _lines(by_budget, "expected_error")),
+        plots.Plot("Budget", "Regret", {"Fieldwise": regret, "ln B / B²": reference}, logarithmic=True),
     )
     page.parts.append(
         f"The default's regret has a log-log slope of {slope:.2f} over budgets from 500 to 10,000, and {late:.2f} from "
@@ -147,7 +147,7 @@ def _synthetic(page: Page) -> None:
         results = {value: page.compare(design(**{name: value}), 1000) for value in values}
         page.gaps(f"Figure {number}: synthetic design at a budget of 1,000, by {name}", label, results, reported)
         panels = (
-            plots.Panel(label, y, _lines(results, m))
+            plots.Plot(label, y, _lines(results, m))
             for y, m in (("Expected error", "expected_error"), ("Gap (%)", "gap_percent"))
         )
         page.plot(f"figure-{number}", f"Expected error and gap by {name}", *panels)
@@ -165,7 +165,7 @@ def _twin(page: Page, folder: Path, predictions: str) -> None:
     page.plot(
         "table-2",
         "Real error and coverage by budget",
-        *(plots.Panel("Budget", y, _lines(by_budget, m)) for m, y in measures),
+        *(plots.Plot("Budget", y, _lines(by_budget, m)) for m, y in measures),
     )
 
     z = np.random.default_rng(0).uniform(-1, 1, len(twin.design.cost))

@@ -15,7 +15,7 @@ SUPPLIED = "supplied"
 ROUTER = "router:"
 
 State = Literal["open", "paused", "closed"]
-Origin = Annotated[str, Field(max_length=300, pattern=r"^https?://[a-z0-9.\[\]:-]+$")]
+WebOrigin = Annotated[str, Field(max_length=300, pattern=r"^https?://[a-z0-9.\[\]:-]+$")]
 Questions = Annotated[list[Question], Field(min_length=1, max_length=MAX_QUESTIONS)]
 Margin = Annotated[dict[Name, Annotated[Number, Field(gt=0)]], Field(min_length=1, max_length=200)]
 
@@ -94,7 +94,7 @@ class Adjustable(Limits):
     target: Target | None = None
     population: dict[Name, Margin] = Field(default_factory=dict, description="Margins to rake to, by attribute.")
     min_base: Annotated[Count, Field(ge=1, le=10_000)] = Field(5, description="The fewest people that analysts see.")
-    cors_origins: list[Origin] = Field(default_factory=list, max_length=50)
+    cors_origins: list[WebOrigin] = Field(default_factory=list, max_length=50)
     link: Link | None = None
     public_starts_per_minute: Annotated[Count, Field(ge=1, le=100_000)] = 120
     public_starts_per_address_per_hour: Annotated[Count, Field(ge=1, le=100_000)] = 30

@@ -19,7 +19,7 @@ from fieldwise.values import MILLIONTHS, to_millionths
 PREPARE = "the router"
 
 
-class Frozen(BaseModel):
+class PinnedModel(BaseModel):
     """What a model's name stood for when a predictor first used it."""
 
     fingerprint: str
@@ -31,7 +31,7 @@ class Predictor(BaseModel):
     model: str
     instructions: str = ""
     history_size: int | None = None
-    frozen: dict[str, Frozen] = {}
+    pinned: dict[str, PinnedModel] = {}
 
     @property
     def queue(self) -> str:
@@ -40,7 +40,7 @@ class Predictor(BaseModel):
 
 class Predictors(BaseModel):
     versions: list[Predictor | None] = [None]  # None stands for no model
-    panel: Frozen | None = None  # a panel's language model, which has no versions
+    panel: PinnedModel | None = None  # a panel's language model, which has no versions
     active: dict[int, int] = {}  # the older version still used by each question that has not switched
 
 

@@ -7,11 +7,11 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.responses import HTMLResponse
 
 from fieldwise.admin import service as admin
+from fieldwise.analysis import schemas
 from fieldwise.auth import service as auth
 from fieldwise.auth.access import TheStore
 from fieldwise.auth.routes import NewKey
 from fieldwise.errors import Conflict, Invalid, NotFound, validated
-from fieldwise.estimates import schemas
 from fieldwise.fielding import refusals
 from fieldwise.files import exports, formats
 from fieldwise.files.downloads import download
@@ -80,7 +80,7 @@ def _number(text: object) -> object:
     return text if number is None else number
 
 
-class Filters(Schema):
+class FilterForm(Schema):
     """The overview's form, where a blank is no choice."""
 
     show: Literal["", "shares", "top"] = ""
@@ -91,31 +91,31 @@ class Filters(Schema):
     anytime: str = ""
 
     @property
-    def request(self) -> schemas.Request:
+    def request(self) -> schemas.EstimatesRequest:
         fields = self.model_dump(include={"by", "weights", "anytime"}, exclude_defaults=True) | SHOWN.get(self.show, {})
         if self.value:
             fields["where"] = [f"{self.attribute}:{self.value}"]
-        return validated(schemas.Request, fields)
+        return validated(schemas.EstimatesRequest, fields)
 
 
-TheFilters = Annotated[Filters, Query()]
+TheFilterForm = Annotated[FilterForm, Query()]
 
 
 @router.get(STUDY)
-def overview(study_id: str, request: Request, store: TheStore, user: TheUser, filters: TheFilters) -> Response:
+def overview(study_id: str, request: Request, store: TheStore, user: TheUser, filters: TheFilterForm) -> Response:
     live = request.app.state.dashboards.page(store, study_id, filters.request, user.key, fresh=True)
     return user.page("study.html", study=store.study(study_id), live=live, query=request.query_params)
 
 
 @router.get(STUDY + "/live")
-def live(study_id: str, request: Request, store: TheStore, user: TheUser, filters: TheFilters) -> Response:
+def live(study_id: str, request: Request, store: TheStore, user: TheUser, filters: TheFilterForm) -> Response:
     html = request.app.state.dashboards.page(store, study_id, filters.request, user.key)
     return HTMLResponse(html, headers=pages.HEADERS)
 
 
 @router.get(STUDY + "/exports/{name}")
 def export(
-    study_id: str, name: str, store: TheStore, user: TheUser, asked: Annotated[schemas.Request, Query()]
+    study_id: str, name: str, store: TheStore, user: TheUser, asked: Annotated[schemas.EstimatesRequest, Query()]
 ) -> Response:
     return download(store, study_id, name, user.key, asked)
 

@@ -9,14 +9,14 @@ from typing import Any
 from markupsafe import Markup
 
 from fieldwise.admin.status import Status, status_of
+from fieldwise.analysis import outlook
+from fieldwise.analysis.disclosure import min_base
+from fieldwise.analysis.schemas import EstimateRow, EstimatesRequest
+from fieldwise.analysis.service import estimates, from_tallies
 from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, TooLarge
-from fieldwise.estimates import outlook
-from fieldwise.estimates.disclosure import min_base
-from fieldwise.estimates.schemas import Request, Row
-from fieldwise.estimates.service import estimates, from_tallies
 from fieldwise.panels import results as panels
-from fieldwise.records.store import Store, View
+from fieldwise.records.store import Store, StudyReader
 from fieldwise.studies.questions import Question
 from fieldwise.values import as_text, from_millionths
 from fieldwise.web import pages
@@ -28,15 +28,15 @@ REST = 30  # times as long as a page took to make, for each page that is being w
 WATCHED_SECONDS = 30
 
 
-def render(store: Store, study_id: str, request: Request, viewer: Key) -> Markup:
-    with store.read(study_id) as view:
-        study, status, plain = view.study, status_of(view), from_tallies(view, Request(), viewer)
-        context = _charts(view, plain) | {"spending": _spending(status)}
-        context["forecast"] = study.definition.target_margin and outlook.forecast(view, None)
-        context["panel"] = study.definition.panel and panels.status(view, viewer)
+def render(store: Store, study_id: str, request: EstimatesRequest, viewer: Key) -> Markup:
+    with store.read(study_id) as reader:
+        study, status, plain = reader.study, status_of(reader), from_tallies(reader, EstimatesRequest(), viewer)
+        context = _charts(reader, plain) | {"spending": _spending(status)}
+        context["forecast"] = study.definition.target_margin and outlook.forecast(reader, None)
+        context["panel"] = study.definition.panel and panels.status(reader, viewer)
     problem = ""
     try:
-        rows = plain if request == Request() else estimates(store, study_id, request, viewer).estimates
+        rows = plain if request == EstimatesRequest() else estimates(store, study_id, request, viewer).estimates
     except (Invalid, TooLarge) as error:
         rows, problem = [], error.detail
     questions = [
@@ -48,7 +48,7 @@ def render(store: Store, study_id: str, request: Request, viewer: Key) -> Markup
     return Markup(pages.templates.get_template("overview.html").render(context, study=study, status=status))
 
 
-def _question(question: Question, rows: list[Row]) -> dict[str, Any]:
+def _question(question: Question, rows: list[EstimateRow]) -> dict[str, Any]:
     axis, ends = Axis(0, 1), ["0%", "100%"]
     if rows[0].option is None:
         axis, ends = Axis(question.low, question.low + question.span), [as_text(question.min), as_text(question.max)]
@@ -65,8 +65,8 @@ def _spending(status: Status) -> dict[str, Any]:
     return {"units": sorted(wanted, key=lambda each: -each[1]), "uniform": uniform, "axis": Axis(0, max(*bought, 1))}
 
 
-def _charts(view: View, rows: list[Row]) -> dict[str, Any]:
-    history = outlook.history(view)
+def _charts(reader: StudyReader, rows: list[EstimateRow]) -> dict[str, Any]:
+    history = outlook.history(reader)
     began, lasted = history[0].at, history[-1].at - history[0].at
     spans = (("days", 86400), ("hours", 3600), ("minutes", 60))
     unit, seconds = next((each for each in spans if lasted > 3 * each[1]), ("seconds", 1))
@@ -99,15 +99,15 @@ class _Kept:
 
 
 @dataclass
-class Shared:
+class PageCache:
     """Open dashboards share their pages, and are refreshed less often the more they cost, to spare the field."""
 
     _pages: dict[tuple[str, int, int, str], _Kept] = field(default_factory=dict)
     _turn: threading.Lock = field(default_factory=threading.Lock)
 
-    def page(self, store: Store, study_id: str, request: Request, viewer: Key, fresh: bool = False) -> Markup:
-        with store.read(study_id) as view:  # a page is shared only by those who may see the same, until an erasure
-            key = (view.head.secret, view.head.erased, min_base(view.study, viewer), request.model_dump_json())
+    def page(self, store: Store, study_id: str, request: EstimatesRequest, viewer: Key, fresh: bool = False) -> Markup:
+        with store.read(study_id) as reader:  # a page is shared only by those who may see the same, until an erasure
+            key = (reader.row.secret, reader.row.erased, min_base(reader.study, viewer), request.model_dump_json())
         with self._turn:
             now = time.monotonic()
             self._pages = {name: kept for name, kept in self._pages.items() if now - kept.asked < WATCHED_SECONDS}

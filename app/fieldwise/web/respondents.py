@@ -113,9 +113,9 @@ async def _visit(request: Request, study_id: str) -> Visit:
 
 def _progress(store: Store, visit: Visit) -> tuple[bool, bool]:
     """Whether the person has started, and whether they have answered anything."""
-    with store.read(visit.study.id) as view:
-        found = queries.people_by_id(view.connection, view.study, [visit.person_id])
-        records = queries.records(view.connection, view.head.pk, found)
+    with store.read(visit.study.id) as reader:
+        found = queries.people_by_id(reader.connection, reader.study, [visit.person_id])
+        records = queries.records(reader.connection, reader.row.pk, found)
     return any(r.person.token for r in records), any(r.answers and r.person.exclusion is None for r in records)
 
 

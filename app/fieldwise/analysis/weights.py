@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fieldwise.analysis.attributes import Attributes
+from fieldwise.analysis.schemas import Selection, Weighting
 from fieldwise.errors import Invalid, quoted
-from fieldwise.estimates.attributes import Attributes
-from fieldwise.estimates.schemas import Selection, Weighting
 from fieldwise.stats import weighting
 from fieldwise.stats.arrays import Array
 from fieldwise.values import as_number
@@ -68,7 +68,7 @@ def _margins(attributes: Attributes, given: list[str]) -> Margins:
             raise Invalid(f"margin: under {attributes.least} respondents have {quoted(value)} for {name}")
         if margins.setdefault(name, {}).setdefault(value, share) != share:
             raise Invalid(f"margin: {quoted(level)} is given two shares; keep one")
-    if not (margins := margins or attributes.view.study.definition.population):
+    if not (margins := margins or attributes.reader.study.definition.population):
         raise Invalid("weights: there are no margins; set the study's population, or add margin=region:South=0.4")
     return margins
 

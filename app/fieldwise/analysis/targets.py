@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from fieldwise.analysis.models import outcome, regression_terms
+from fieldwise.analysis.people import People
+from fieldwise.analysis.schemas import RegressionRequest
 from fieldwise.errors import Invalid
-from fieldwise.estimates.models import outcome, regression_terms
-from fieldwise.estimates.people import People
-from fieldwise.estimates.schemas import RegressionRequest
 from fieldwise.records import snapshot
 from fieldwise.records.store import Store
 from fieldwise.stats import models
@@ -25,20 +25,20 @@ def refresh(store: Store, study_id: str) -> None:
     target = store.study(study_id).definition.target
     if target is None or target.kind == "conjoint":
         return
-    with snapshot.reading(store, study_id) as (view, rows):
-        people, study = People(view, rows, RegressionRequest(question="any")), view.study
+    with snapshot.reading(store, study_id) as (reader, rows):
+        people, study = People(reader, rows, RegressionRequest(question="any")), reader.study
         difficulty, n = np.array([_difficulty(people, number, target) for number in study.items]).T
     if difficulty.any():
         each = optimistic(*log_pooled(difficulty * (n - 1), n, n > 0, CAUTION))
         questions = study.design.questions
         by_item = questions.spread(each / questions.sum(np.ones(len(study.design.unit))))
-        with store.write(study_id) as book:
-            book.head.targets = {"target": target.model_dump(), "difficulty": by_item.tolist()}
+        with store.write(study_id) as tx:
+            tx.row.targets = {"target": target.model_dump(), "difficulty": by_item.tolist()}
 
 
 def _difficulty(people: People, number: int, target: Target) -> tuple[float, float]:
     """n times the criterion, for coefficients per standard deviation; and how many answers that is worth."""
-    question = people.view.study.questions[number]
+    question = people.reader.study.questions[number]
     request = RegressionRequest.model_validate({"question": question.id, "kind": target.kind, "on": target.attributes})
     with suppress(Invalid, models.Unfit):
         data = regression_terms(people, outcome(number, question, request), request).data

@@ -18,13 +18,13 @@ from fieldwise.records.rows import (
     PAIRED,
     Answer,
     Assignment,
-    Head,
     Origin,
     Person,
     Prediction,
     Record,
     SharedPrompt,
     Source,
+    StudyRow,
 )
 from fieldwise.records.tallies import Tallies
 from fieldwise.studies.schemas import Definition
@@ -37,12 +37,12 @@ TABLES = {
     Prediction: tables.predictions,
     SharedPrompt: tables.prompts,
 }
-_SAVE_HEAD = sa.update(tables.studies).where(tables.studies.c.pk == sa.bindparam("study"))
-_HEAD_FIELDS = [name for name in Head.__annotations__ if name not in ("pk", "id", "secret", "created_at")]
+_SAVE_ROW = sa.update(tables.studies).where(tables.studies.c.pk == sa.bindparam("study"))
+_ROW_FIELDS = [name for name in StudyRow.__annotations__ if name not in ("pk", "id", "secret", "created_at")]
 
 
 @dataclass
-class Memory:
+class StudyCache:
     """What a process keeps about a study from one transaction to the next. The database can always replace it."""
 
     study: Study
@@ -51,13 +51,13 @@ class Memory:
     allocator: Any = None  # belongs to `fielding`
 
 
-class Book:
-    def __init__(self, connection: sa.Connection, head: Head, memory: Memory) -> None:
-        self.connection, self.head, self.memory = connection, head, memory
-        self.study, self.tallies = memory.study, memory.tallies
+class StudyTransaction:
+    def __init__(self, connection: sa.Connection, study_row: StudyRow, cache: StudyCache) -> None:
+        self.connection, self.row, self.cache = connection, study_row, cache
+        self.study, self.tallies = cache.study, cache.tallies
         self.now = time.time()
         self.awaited = 0  # money held for late answers; `leases.expire` works it out
-        self._head_before = replace(head)
+        self._row_before = replace(study_row)
         self._records: dict[int, Record] = {}
         self._by_id: dict[str, Record | None] = {}
         self._erased: set[str] = set()
@@ -70,18 +70,18 @@ class Book:
         wanted = {self.study.rank(each): each for each in person_ids if each not in self._by_id}
         self._by_id.update(dict.fromkeys(wanted.values()))
         self._keep(among(self.connection, tables.people.c.rank, list(wanted)))
-        if self.head.erased:
+        if self.row.erased:
             gone = among(self.connection, tables.erased.c.rank, list(wanted))
             self._erased.update(wanted[row.rank] for row in gone)
 
     def by_number(self, people: Iterable[int]) -> dict[int, Record]:
         """Those of the people who still exist."""
         numbers = set(people)
-        self._keep(among(self.connection, tables.people.c.person, list(numbers - self._records.keys()), self.head.pk))
+        self._keep(among(self.connection, tables.people.c.person, list(numbers - self._records.keys()), self.row.pk))
         return {number: self._records[number] for number in numbers if number in self._records}
 
     def _keep(self, people: Iterable[Any]) -> None:
-        for record in queries.records(self.connection, self.head.pk, list(people)):
+        for record in queries.records(self.connection, self.row.pk, list(people)):
             self._records[record.person.person] = self._by_id[record.person.id] = record
 
     def is_erased(self, person_id: str) -> bool:
@@ -105,9 +105,9 @@ class Book:
         ineligible: list[int] | None = None,
         weight: float | None = None,
     ) -> Record:
-        self.head.people += 1
-        number, rank = self.head.people, self.study.rank(person_id)
-        person = Person(self.head.pk, number, person_id, rank, origin, attributes, history or None, ineligible, weight)
+        self.row.people += 1
+        number, rank = self.row.people, self.study.rank(person_id)
+        person = Person(self.row.pk, number, person_id, rank, origin, attributes, history or None, ineligible, weight)
         person.created_at = self.now
         record = self._records[number] = self._by_id[person_id] = Record(person)
         self.tallies.add_person(person, 1)
@@ -130,7 +130,7 @@ class Book:
 
     def save(self, row: Person | Assignment | Answer | Prediction | SharedPrompt) -> None:
         if isinstance(row, Person):
-            row.tick = self.head.tick + 1
+            row.tick = self.row.tick + 1
         self._rows[TABLES[type(row)]][id(vars(row))] = vars(row)
 
     def add_draw(self, record: Record, unit: int, state: Any, source: Source) -> Assignment:
@@ -138,7 +138,7 @@ class Book:
         chosen, person = self.study.units[unit], record.person.person
         name = f"a{random.getrandbits(60):015x}"  # not a secret; the letter keeps spreadsheets from reading a number
         draw = record.assignments[unit] = Assignment(
-            self.head.pk, person, unit, name, state, source, 0, chosen.cost, self.now, self.now
+            self.row.pk, person, unit, name, state, source, 0, chosen.cost, self.now, self.now
         )
         self.save(draw)
         return draw
@@ -159,14 +159,14 @@ class Book:
     def charge(self, assignment: Assignment, refund: bool = False) -> None:
         amount, kind = (-assignment.price, "refund") if refund else (assignment.price, "charge")
         assignment.refunded = refund
-        self.head.spent += amount
+        self.row.spent += amount
         self.save(assignment)
         self.log(tables.ledger, person=assignment.person, unit=assignment.unit, kind=kind, amount=amount)
 
     # Changing the study
 
     def log(self, table: sa.Table, **fields: Any) -> None:
-        row = {"study": self.head.pk, "at": self.now, **fields}
+        row = {"study": self.row.pk, "at": self.now, **fields}
         self._rows[table][id(row)] = row
 
     def audit(self, actor: str, action: str, **detail: Any) -> None:
@@ -175,27 +175,28 @@ class Book:
 
     def revise(self, definition: Definition | None = None, predictors: Predictors | None = None) -> None:
         """Store a new revision, which every process reads at its next transaction."""
-        self.head.revision += 1
+        self.row.revision += 1
         changes: dict[str, Any] = {"predictors": (predictors or self.study.predictors).model_dump(mode="json")}
         if definition:
-            changes |= {"edition": self.head.revision, "definition": definition.model_dump(mode="json")}
-        self.connection.execute(
-            sa.update(tables.definitions).where(tables.definitions.c.study == self.head.pk), changes
-        )
-        self.study = self.memory.study = queries.study(self.connection, self.head, self.study)
+            changes |= {"edition": self.row.revision, "definition": definition.model_dump(mode="json")}
+        self.connection.execute(sa.update(tables.definitions).where(tables.definitions.c.study == self.row.pk), changes)
+        self.study = self.cache.study = queries.study(self.connection, self.row, self.study)
 
     def flush(self) -> None:
-        if not self._rows and not self.tallies.unsaved and self.head == self._head_before:
+        if not self._rows and not self.tallies.unsaved and self.row == self._row_before:
             return
-        head, tallies = self.head, self.tallies
-        head.tick += 1
+        study_row, tallies = self.row, self.tallies
+        study_row.tick += 1
         for table, rows in self._rows.items():
             upsert(self.connection, table, list(rows.values()))
         sums = [
-            {"study": head.pk, "name": n, "sums": tallies.stored_form(n), "tick": head.tick} for n in tallies.unsaved
+            {"study": study_row.pk, "name": n, "sums": tallies.stored_form(n), "tick": study_row.tick}
+            for n in tallies.unsaved
         ]
         upsert(self.connection, tables.tallies, sums)
-        self.connection.execute(_SAVE_HEAD, {"study": head.pk} | {name: getattr(head, name) for name in _HEAD_FIELDS})
+        self.connection.execute(
+            _SAVE_ROW, {"study": study_row.pk} | {name: getattr(study_row, name) for name in _ROW_FIELDS}
+        )
         self._rows.clear()
         tallies.unsaved.clear()
-        self._head_before, self.memory.tick = replace(head), head.tick
+        self._row_before, self.cache.tick = replace(study_row), study_row.tick

@@ -29,7 +29,7 @@ class MeansRequest(Selection):
     bottom: int | None = Field(None, ge=1, le=300)
 
 
-class Request(MeansRequest):
+class EstimatesRequest(MeansRequest):
     by: Name | None = None
 
 
@@ -77,7 +77,7 @@ class Subject(BaseModel):
     n: int = 0
 
 
-class Row(Interval, Subject):
+class EstimateRow(Interval, Subject):
     n_paired: int = 0
     n_pool: int = 0
     human_mean: float | None = None
@@ -103,18 +103,18 @@ class Weighting(BaseModel):
     largest_gap: float | None = Field(None, description="From a margin; above 0 if trimming kept one from being met.")
 
 
-class Reply(BaseModel):
+class AnalysisReply(BaseModel):
     estimator: Estimator
     confidence: float
     weighting: Weighting | None = None
 
 
-class Estimates(Reply):
+class Estimates(AnalysisReply):
     anytime: bool
-    estimates: list[Row]
+    estimates: list[EstimateRow]
 
 
-class Differences(Reply):
+class Differences(AnalysisReply):
     anytime: bool
     differences: list[Difference]
 
@@ -125,7 +125,7 @@ class Coefficient(Interval):
     reason: str | None = None
 
 
-class Model(Reply):
+class FittedModel(AnalysisReply):
     name: str = Field(description="The question, or the conjoint.")
     kind: str
     n: int
@@ -140,7 +140,7 @@ class Model(Reply):
 
 
 class Conjoints(BaseModel):
-    conjoints: list[Model]
+    conjoints: list[FittedModel]
 
 
 class UnitForecast(BaseModel):

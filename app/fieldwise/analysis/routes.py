@@ -4,15 +4,15 @@ from typing import Annotated
 
 from fastapi import Query
 
+from fieldwise.analysis import models, outlook, schemas, service
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
-from fieldwise.estimates import models, outlook, schemas, service
 
 router = guarded("estimates", "analyst")
 
 
 @router.get(STUDY + "/estimates")
 def read_estimates(
-    study_id: str, request: Annotated[schemas.Request, Query()], store: TheStore, caller: Caller
+    study_id: str, request: Annotated[schemas.EstimatesRequest, Query()], store: TheStore, caller: Caller
 ) -> schemas.Estimates:
     return service.estimates(store, study_id, request, caller)
 
@@ -28,7 +28,7 @@ def read_differences(
 @router.get(STUDY + "/regression")
 def read_regression(
     study_id: str, request: Annotated[schemas.RegressionRequest, Query()], store: TheStore, caller: Caller
-) -> schemas.Model:
+) -> schemas.FittedModel:
     return models.regression(store, study_id, request, caller)
 
 
@@ -44,5 +44,5 @@ def forecast_budget(
     study_id: str, store: TheStore, margin: Annotated[float | None, Query(ge=0.0001, lt=1)] = None
 ) -> schemas.Forecast:
     """What it will cost to bring every 95% interval within a margin, given as a share of its question's range."""
-    with store.read(study_id) as view:
-        return outlook.forecast(view, margin)
+    with store.read(study_id) as reader:
+        return outlook.forecast(reader, margin)

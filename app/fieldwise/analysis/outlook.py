@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import sqlalchemy as sa
 
+from fieldwise.analysis.schemas import Forecast, Savings, UnitForecast
 from fieldwise.db.tables import progress, studies
 from fieldwise.errors import Invalid
-from fieldwise.estimates.schemas import Forecast, Savings, UnitForecast
-from fieldwise.records.store import Store, View
+from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.stats import outlook
 from fieldwise.stats.arrays import ratio
@@ -33,9 +33,9 @@ class Point:
     human_margin: float | None
 
 
-def _answered(view: View) -> tuple[Moments, Design] | None:
+def _answered(reader: StudyReader) -> tuple[Moments, Design] | None:
     """The design, with no weight on questions that have under two answers; None if more than a few have."""
-    moments, design = Summary(view.study, view.tallies).moments()[0], view.study.design
+    moments, design = Summary(reader.study, reader.tallies).moments()[0], reader.study.design
     weight = design.weight * (moments.answers.n > 1)
     return (
         (moments, replace(design, weight=weight))
@@ -44,21 +44,21 @@ def _answered(view: View) -> tuple[Moments, Design] | None:
     )
 
 
-def now(view: View) -> Point:
-    if not (found := _answered(view)):
-        return Point(time.time(), view.head.spent, None, None)
+def now(reader: StudyReader) -> Point:
+    if not (found := _answered(reader)):
+        return Point(time.time(), reader.row.spent, None, None)
     (moments, design), counted = found, found[1].weight > 0
     ours, human = (
         float(np.mean((each.high - each.low)[counted]) / 2)
         for each in (estimate(moments, design), estimate(moments, design, "human"))
     )
-    return Point(time.time(), view.head.spent, ours, human)
+    return Point(time.time(), reader.row.spent, ours, human)
 
 
-def history(view: View) -> list[Point]:
+def history(reader: StudyReader) -> list[Point]:
     c = progress.c
-    query = sa.select(c.at, c.spent, c.margin, c.human_margin).where(c.study == view.head.pk).order_by(c.pk)
-    points, latest = [Point(*row) for row in view.connection.execute(query)], now(view)
+    query = sa.select(c.at, c.spent, c.margin, c.human_margin).where(c.study == reader.row.pk).order_by(c.pk)
+    points, latest = [Point(*row) for row in reader.connection.execute(query)], now(reader)
     # Once the field has stopped, its curve should not shrink as the clock runs on.
     idle = points and points[-1].spent == latest.spent
     return [*points, replace(latest, at=points[-1].at) if idle else latest]
@@ -80,42 +80,42 @@ HAS_PROGRESSED = _has_progressed()
 
 
 def record(store: Store, study_id: str) -> None:
-    with store.read(study_id) as view:
-        point = now(view)
-    with store.write(study_id) as book:
-        book.log(progress, **vars(point))
+    with store.read(study_id) as reader:
+        point = now(reader)
+    with store.write(study_id) as tx:
+        tx.log(progress, **vars(point))
 
 
-def savings(view: View) -> Savings | None:
+def savings(reader: StudyReader) -> Savings | None:
     """None while it is too early to tell."""
-    found = _answered(view)
+    found = _answered(reader)
     if not found or found[0].answers.n[found[1].weight > 0].mean() < LEAST_FOR_SAVINGS:
         return None
     moments, design = found
-    spent = np.array([view.tallies[f"unit:{unit}"]["spent"] for unit in range(len(design.cost))]) / MILLIONTHS
+    spent = np.array([reader.tallies[f"unit:{unit}"]["spent"] for unit in range(len(design.cost))]) / MILLIONTHS
     # What a usable answer has cost, which allows for skips and for changes of price.
     prices = ratio(spent, outlook.answers_by_unit(moments, design))
     adapting, predicting = (
         float(share * spent[prices > 0].sum()) for share in outlook.savings(moments, replace(design, cost=prices))
     )
     return Savings(
-        adapting=None if view.study.definition.target else round(adapting, 6), predictions=round(predicting, 6)
+        adapting=None if reader.study.definition.target else round(adapting, 6), predictions=round(predicting, 6)
     )
 
 
-def forecast(view: View, margin: float | None) -> Forecast:
-    study, head = view.study, view.head
+def forecast(reader: StudyReader, margin: float | None) -> Forecast:
+    study, study_row = reader.study, reader.row
     if not (margin := margin or study.definition.target_margin):
         raise Invalid("margin: give one as a share of the range, such as 0.05, or set the study's target_margin")
-    moments, design = Summary(study, view.tallies).moments()[0], study.design
+    moments, design = Summary(study, reader.tallies).moments()[0], study.design
     needed = outlook.answers_needed(moments, design, margin, study.definition.pool_size if study.queue else 0)
     units = []
     for number, unit in enumerate(study.units):
-        items, sums = design.unit == number, view.tallies[f"unit:{number}"]
+        items, sums = design.unit == number, reader.tallies[f"unit:{number}"]
         # Skips are paid for too.
         paid = (sums["answered"] + sums["skipped"] + sums["excluded"] + 1) / (moments.answers.n[items] + 1)
         money = from_millionths(int(np.ceil(needed[items] * paid - 1e-9).max()) * unit.cost)
         units.append(UnitForecast(id=unit.id, answers_needed=int(needed[items].max()), budget_needed=money))
     total = round(sum(unit.budget_needed for unit in units), 6)
-    shortfall = round(max(total - from_millionths(head.budget - head.spent), 0), 6) if total else 0
+    shortfall = round(max(total - from_millionths(study_row.budget - study_row.spent), 0), 6) if total else 0
     return Forecast(margin=margin, budget_needed=total, shortfall=shortfall, units=units)

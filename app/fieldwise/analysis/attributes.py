@@ -6,7 +6,7 @@ import numpy as np
 
 from fieldwise.errors import Invalid, quoted
 from fieldwise.records.snapshot import Attribute, Snapshot
-from fieldwise.records.store import View
+from fieldwise.records.store import StudyReader
 from fieldwise.stats.arrays import Array
 from fieldwise.values import as_number
 
@@ -17,19 +17,19 @@ MOST_GROUPS = 200
 class Attributes:
     """Arrays are indexed by person. A value that fewer than `least` respondents have is rare, and is never named."""
 
-    view: View
+    reader: StudyReader
     snapshot: Snapshot
     least: int
 
     def named(self, name: str, field: str) -> Attribute:
-        if name not in self.view.study.definition.attributes:
-            known = ", ".join(self.view.study.definition.attributes) or "none"
+        if name not in self.reader.study.definition.attributes:
+            known = ", ".join(self.reader.study.definition.attributes) or "none"
             raise Invalid(f"{field}: the study has no attribute {quoted(name)}; it has {quoted(known)}")
-        return self.snapshot.attribute(self.view, name)
+        return self.snapshot.attribute(self.reader, name)
 
     def split(self, text: str, field: str) -> tuple[str, str]:
         """Either side may hold a colon, so the declared names decide where it splits."""
-        names = [name for name in self.view.study.definition.attributes if text.startswith(f"{name}:")]
+        names = [name for name in self.reader.study.definition.attributes if text.startswith(f"{name}:")]
         name = max(names, key=len, default=text.partition(":")[0])
         self.named(name, field)
         if not text[len(name) + 1 :].strip():

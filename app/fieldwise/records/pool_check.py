@@ -1,4 +1,4 @@
-"""The guard against an uploaded pool that differs from the respondents, which would move every estimate."""
+"""Check an uploaded pool against the respondents. One that differed would move every estimate."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ class PoolVerdict:
     reason: str | None = None
 
 
-def judge_upload(study: Study, tallies: Tallies, predicted: Sample, uploaded: Sample) -> PoolVerdict:
+def check_upload(study: Study, tallies: Tallies, predicted: Sample, uploaded: Sample) -> PoolVerdict:
     """`predicted` and `uploaded` are the predictions for respondents and for uploaded people."""
     live, upload = tallies["people:respondent"], tallies["people:upload"]
     everywhere = np.ones(len(study.units), bool)

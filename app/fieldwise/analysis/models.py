@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import special
 
+from fieldwise.analysis.disclosure import TOO_FEW, too_few
+from fieldwise.analysis.people import People
+from fieldwise.analysis.rows import Item, items_of
+from fieldwise.analysis.schemas import Coefficient, Conjoints, FittedModel, Interval, ModelRequest, RegressionRequest
 from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, quoted
-from fieldwise.estimates.disclosure import TOO_FEW, too_few
-from fieldwise.estimates.people import People
-from fieldwise.estimates.rows import Item, items_of
-from fieldwise.estimates.schemas import Coefficient, Conjoints, Interval, Model, ModelRequest, RegressionRequest
 from fieldwise.records import snapshot
 from fieldwise.records.store import Store
 from fieldwise.stats import models
@@ -41,10 +41,10 @@ class Terms:
     withheld: set[int] = field(default_factory=set)  # terms that rest on too few people; with the intercept, all are
 
 
-def regression(store: Store, study_id: str, request: RegressionRequest, viewer: Key | None) -> Model:
-    with snapshot.reading(store, study_id, request.kind == "logistic" or bool(request.option)) as (view, rows):
-        number = view.study.question_number(request.question, "question")
-        people, item = People(view, rows, request, viewer), outcome(number, view.study.questions[number], request)
+def regression(store: Store, study_id: str, request: RegressionRequest, viewer: Key | None) -> FittedModel:
+    with snapshot.reading(store, study_id, request.kind == "logistic" or bool(request.option)) as (reader, rows):
+        number = reader.study.question_number(request.question, "question")
+        people, item = People(reader, rows, request, viewer), outcome(number, reader.study.questions[number], request)
         return _report(request.question, regression_terms(people, item, request), people, request)
 
 
@@ -104,18 +104,18 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
 
 
 def conjoints(store: Store, study_id: str, request: ModelRequest, viewer: Key | None) -> Conjoints:
-    with snapshot.reading(store, study_id) as (view, rows):
-        people = People(view, rows, request, viewer)
+    with snapshot.reading(store, study_id) as (reader, rows):
+        people = People(reader, rows, request, viewer)
         keep = people.matching(request.where)
         return Conjoints(
             conjoints=[
-                _report(name, _conjoint_terms(people, name, keep), people, request) for name in view.study.conjoints
+                _report(name, _conjoint_terms(people, name, keep), people, request) for name in reader.study.conjoints
             ]
         )
 
 
 def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
-    study = people.view.study
+    study = people.reader.study
     names, tasks = study.tasks(name)
     most = max(len(task.features) for task in tasks)
     x = np.array([np.pad(task.features, ((0, most - len(task.features)), (0, 0))) for task in tasks])
@@ -131,10 +131,10 @@ def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
     return Terms(models.Data("conjoint", x, offered, *map(np.concatenate, zip(*parts, strict=True))), names)
 
 
-def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> Model:
+def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> FittedModel:
     data = terms.data
     answered, predicted = ~np.isnan(data.y[:, 0]), ~np.isnan(data.f[:, 0])
-    model = Model(
+    model = FittedModel(
         name=name,
         kind=data.family,
         estimator=request.estimator,

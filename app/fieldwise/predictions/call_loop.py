@@ -1,4 +1,4 @@
-"""A lane keeps a share of one model's concurrency busy, for whichever studies have predictions due."""
+"""A call loop keeps a share of one model's concurrency busy, for whichever studies have predictions due."""
 
 import asyncio
 import time
@@ -18,29 +18,29 @@ from fieldwise.predictions.replies import Result
 from fieldwise.records.store import Store
 
 WIDTH = 16  # calls at once
-LIFE_SECONDS = 120  # then it makes way for other models' lanes
+LIFE_SECONDS = 120  # then it makes way for other models' loops
 LOOK_SECONDS = 0.25
 GIVE_WAY_SECONDS = 0.01  # for each study that is waiting
 GATHER_SECONDS = 0.025  # replies this close together are stored in one transaction
 
 
 def widths(concurrency: int) -> list[int]:
-    lanes = -(-concurrency // WIDTH)
-    return [len(range(lane, concurrency, lanes)) for lane in range(lanes)]
+    loops = -(-concurrency // WIDTH)
+    return [len(range(number, concurrency, loops)) for number in range(loops)]
 
 
 @dataclass
-class Shared:
-    """What one model's lanes in a worker share, and what outlives them."""
+class ModelShare:
+    """What one model's loops in a worker share, and what outlives them."""
 
     name: str
     gate: Gate
     last_turns: dict[str, float] = field(default_factory=dict)  # by study
 
 
-class Lane:
+class CallLoop:
     def __init__(
-        self, store: Store, shared: Shared, width: int, stopping: asyncio.Event, crowd: Callable[[], int]
+        self, store: Store, shared: ModelShare, width: int, stopping: asyncio.Event, crowd: Callable[[], int]
     ) -> None:
         self._store, self._width, self._stopping, self._crowd = store, width, stopping, crowd
         self._name, self._gate, self._last_turns = shared.name, shared.gate, shared.last_turns

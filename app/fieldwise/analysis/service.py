@@ -5,22 +5,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from fieldwise.auth.service import Key
-from fieldwise.errors import Invalid, TooLarge, quoted
-from fieldwise.estimates.disclosure import TOO_FEW, min_base, too_few
-from fieldwise.estimates.people import People
-from fieldwise.estimates.rows import Item, design_of, items_for, rows_of
-from fieldwise.estimates.schemas import (
+from fieldwise.analysis.disclosure import TOO_FEW, min_base, too_few
+from fieldwise.analysis.people import People
+from fieldwise.analysis.rows import Item, design_of, items_for, rows_of
+from fieldwise.analysis.schemas import (
     Difference,
     DifferenceRequest,
     Differences,
+    EstimateRow,
     Estimates,
+    EstimatesRequest,
     MeansRequest,
-    Request,
-    Row,
 )
+from fieldwise.auth.service import Key
+from fieldwise.errors import Invalid, TooLarge, quoted
 from fieldwise.records import snapshot
-from fieldwise.records.store import Store, View
+from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.stats import cases
 from fieldwise.stats.arrays import Array, ratio
@@ -30,12 +30,12 @@ from fieldwise.studies.study import Study
 MOST_ROWS = 100_000
 
 
-def estimates(store: Store, study_id: str, request: Request, viewer: Key | None) -> Estimates:
+def estimates(store: Store, study_id: str, request: EstimatesRequest, viewer: Key | None) -> Estimates:
     reply = Estimates(estimates=[], **request.model_dump(include={"estimator", "confidence", "anytime"}))
     boxed = _wants_shares(request)
     if boxed or request.where or request.by or request.weights or request.margin or request.trim:
-        with snapshot.reading(store, study_id, boxed) as (view, rows):
-            people = People(view, rows, request, viewer)
+        with snapshot.reading(store, study_id, boxed) as (reader, rows):
+            people = People(reader, rows, request, viewer)
             keep = people.matching(request.where)
             names, group = (
                 people.attributes.groups(request.by, keep, "by", people.least) if request.by else ([None], keep - 1)
@@ -45,9 +45,9 @@ def estimates(store: Store, study_id: str, request: Request, viewer: Key | None)
                 people.weighting,
             )
     else:
-        with store.read(study_id) as view:
-            reply.estimates = from_tallies(view, request, viewer)
-    wanted = _wanted(view.study, request)
+        with store.read(study_id) as reader:
+            reply.estimates = from_tallies(reader, request, viewer)
+    wanted = _wanted(reader.study, request)
     reply.estimates = [row for row in reply.estimates if row.question_id in wanted]
     return reply
 
@@ -61,10 +61,10 @@ def _wanted(study: Study, request: MeansRequest) -> set[str]:
     return {study.questions[number].id for number in numbers}
 
 
-def from_tallies(view: View, request: Request, viewer: Key | None) -> list[Row]:
+def from_tallies(reader: StudyReader, request: EstimatesRequest, viewer: Key | None) -> list[EstimateRow]:
     """These never scan the answers."""
-    study = view.study
-    moments, _ = Summary(study, view.tallies).moments()
+    study = reader.study
+    moments, _ = Summary(study, reader.tallies).moments()
     result, human = (
         estimate(moments, study.design, name, request.confidence, request.anytime)
         for name in (request.estimator, "human")
@@ -78,7 +78,7 @@ class _Table:
 
     def __init__(self, people: People, request: MeansRequest, names: list[str | None], group: Array) -> None:
         self._people, self._request, self._names, self._group = people, request, names, group
-        self._keep, self.items = group >= 0, items_for(people.view.study, request)
+        self._keep, self.items = group >= 0, items_for(people.reader.study, request)
         if len(names) * len(self.items) > MOST_ROWS:
             raise TooLarge(f"by: the table would have over {MOST_ROWS:,} rows; narrow it with where")
         self._moments, self.counts = cases.moments_of(map(self.cases, self.items), max(len(names), 1))
@@ -114,14 +114,14 @@ class _Table:
         variances = [np.diag(self.covariance(self.influence(place, result))) for place in range(len(self.items))]
         return cases.with_variance(result, self._moments, self._design, np.column_stack(variances))
 
-    def rows(self, grouped: bool) -> list[Row]:
+    def rows(self, grouped: bool) -> list[EstimateRow]:
         results, rows = (self.estimate(), self.estimate(human=True)), []
         for place, name in enumerate(self._names):
             ours, human = (Estimate(*(values[place] for values in vars(each).values())) for each in results)
             base = self._moments.answers.n[place] if self._people.weighting else None
             least = np.inf if grouped and name is None else self._people.least  # the people with rare values
             rows += rows_of(self.items, self.counts[:, place], ours, human, least, name, base)
-        order = self._people.view.study.question_numbers
+        order = self._people.reader.study.question_numbers
         return sorted(rows, key=lambda row: order[row.question_id])
 
 
@@ -161,8 +161,8 @@ def differences(store: Store, study_id: str, request: DifferenceRequest, viewer:
         )
     if request.versus_question and not request.question:
         raise Invalid("question: name the question from which to take versus_question")
-    with snapshot.reading(store, study_id, _wants_shares(request)) as (view, rows):
-        people, wanted = People(view, rows, request, viewer), _wanted(view.study, request)
+    with snapshot.reading(store, study_id, _wants_shares(request)) as (reader, rows):
+        people, wanted = People(reader, rows, request, viewer), _wanted(reader.study, request)
         other_filters = request.versus or (request.where if request.versus_question else [])
         one, other = (
             _Side(table := _Table(people, request, [None], people.matching(filters, field) - 1), table.estimate())
@@ -170,7 +170,7 @@ def differences(store: Store, study_id: str, request: DifferenceRequest, viewer:
         )
         found = [
             _difference(
-                replace(one, place=place), replace(other, place=_partner(view.study, one.table.items, place, request))
+                replace(one, place=place), replace(other, place=_partner(reader.study, one.table.items, place, request))
             )
             for place, item in enumerate(one.table.items)
             if item.question.id in wanted

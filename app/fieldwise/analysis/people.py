@@ -2,14 +2,14 @@
 
 from functools import cached_property
 
+from fieldwise.analysis.attributes import Attributes
+from fieldwise.analysis.disclosure import min_base
+from fieldwise.analysis.rows import Item
+from fieldwise.analysis.schemas import Selection
+from fieldwise.analysis.weights import weights_for
 from fieldwise.auth.service import Key
-from fieldwise.estimates.attributes import Attributes
-from fieldwise.estimates.disclosure import min_base
-from fieldwise.estimates.rows import Item
-from fieldwise.estimates.schemas import Selection
-from fieldwise.estimates.weights import weights_for
 from fieldwise.records.snapshot import Column, Snapshot
-from fieldwise.records.store import View
+from fieldwise.records.store import StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.stats.arrays import Array
 from fieldwise.stats.cases import Cases
@@ -18,9 +18,9 @@ from fieldwise.stats.cases import Cases
 class People:
     """Arrays are indexed by person. Someone with a weight of 0 is left out."""
 
-    def __init__(self, view: View, snapshot: Snapshot, request: Selection, viewer: Key | None = None) -> None:
-        self.view, self.snapshot, self.least = view, snapshot, min_base(view.study, viewer)
-        self.attributes = Attributes(view, snapshot, self.least)
+    def __init__(self, reader: StudyReader, snapshot: Snapshot, request: Selection, viewer: Key | None = None) -> None:
+        self.reader, self.snapshot, self.least = reader, snapshot, min_base(reader.study, viewer)
+        self.attributes = Attributes(reader, snapshot, self.least)
         weights = weights_for(self.attributes, request)
         self.weight, self.weighting, self.calibration = weights.weight, weights.report, weights.calibration
 
@@ -29,12 +29,12 @@ class People:
 
     @cached_property
     def _uploads_usable(self) -> Array:
-        return Summary(self.view.study, self.view.tallies).moments()[1].usable
+        return Summary(self.reader.study, self.reader.tallies).moments()[1].usable
 
     def column(self, question: int, keep: Array) -> Column:
         column = self.snapshot.columns[question]
         rows = keep[column.person]
-        if self.view.tallies["people:upload"]["n"] and not self._uploads_usable[self.view.study.unit_of[question]]:
+        if self.reader.tallies["people:upload"]["n"] and not self._uploads_usable[self.reader.study.unit_of[question]]:
             rows &= ~self.snapshot.uploaded[column.person]
         return column if rows.all() else column.where(rows)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fieldwise.analysis.disclosure import TOO_FEW, too_few
+from fieldwise.analysis.schemas import EstimateRow, MeansRequest
 from fieldwise.errors import Invalid
-from fieldwise.estimates.disclosure import TOO_FEW, too_few
-from fieldwise.estimates.schemas import MeansRequest, Row
 from fieldwise.stats.arrays import Array
 from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import Estimate
@@ -79,12 +79,14 @@ def rows_of(
     least: float,
     group: str | None = None,
     base: Array | None = None,
-) -> list[Row]:
+) -> list[EstimateRow]:
     """`counts` has the answers, the pairs and the pool, for each item. Under `least` answers give no figures."""
     rows = []
     for place, item in enumerate(items):
         n, n_paired, n_pool = map(int, counts[:, place])
-        row = Row(question_id=item.question.id, group=group, option=item.option, n=n, n_paired=n_paired, n_pool=n_pool)
+        row = EstimateRow(
+            question_id=item.question.id, group=group, option=item.option, n=n, n_paired=n_paired, n_pool=n_pool
+        )
         rows.append(row)
         if not row.n:
             row.reason = "no_answers"
