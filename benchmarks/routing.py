@@ -14,7 +14,7 @@ from fieldwise.predictions import planner
 from fieldwise.records.store import Store
 from fieldwise.routing import evaluation, serving, supervision, training
 from fieldwise.settings import Model, Settings
-from fieldwise.studies.schemas import Definition
+from fieldwise.studies.definitions import Definition
 
 PEOPLE = 100
 data, made_up = Dataset(Path(sys.argv[1])), evaluation.generated()

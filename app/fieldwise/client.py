@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Self, TypedDict
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import httpx
 
-from fieldwise.errors import FieldwiseError
+from fieldwise.errors import FIELD_HEADER, FieldwiseError
 
 Json = dict[str, Any]
 
@@ -42,9 +42,9 @@ class Estimate(TypedDict):
 
 
 class ApiError(FieldwiseError):
-    def __init__(self, status: int, code: str, detail: str) -> None:
+    def __init__(self, status: int, code: str, detail: str, field: str | None = None) -> None:
         super().__init__(detail)
-        self.status, self.code = status, code
+        self.status, self.code, self.field = status, code, field
 
 
 class Client:
@@ -71,9 +71,8 @@ class Client:
             return response
         response.read()
         body = response.json() if "json" in response.headers.get("content-type", "") else {}
-        raise ApiError(
-            response.status_code, body.get("error", "error"), body.get("detail", f"HTTP {response.status_code}")
-        )
+        status, field = response.status_code, unquote(response.headers.get(FIELD_HEADER, "")) or None
+        raise ApiError(status, body.get("error", "error"), body.get("detail", f"HTTP {status}"), field)
 
     def studies(self) -> list[Json]:
         return list(self.send("GET", "/v1/studies").json()["studies"])

@@ -8,16 +8,29 @@ from pydantic import BaseModel, ValidationError
 M = TypeVar("M", bound=BaseModel)
 
 UNKNOWN_FIELD = "unknown field; remove it or check its spelling"
+FIELD_HEADER = "x-error-field"
+TAG = "kind="  # marks the step of a path that only says which variant pydantic tried
 
 
 class FieldwiseError(Exception):
+    """`field` is the path of what is at fault, such as questions.3.options, where one thing is."""
+
     status = 400
     code = "bad_request"
     retry_after: int | None = None
 
-    def __init__(self, detail: str) -> None:
-        super().__init__(detail)
-        self.detail = detail
+    def __init__(self, message: str, field: str | None = None) -> None:
+        self.message, self.field = message, field
+        self.detail = f"{field}: {message}" if field else message
+        super().__init__(self.detail)
+
+
+class FieldError(ValueError):
+    """For a model's validator, to name the field at fault within the model."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
 
 
 class Unauthorized(FieldwiseError):
@@ -62,19 +75,24 @@ def quoted(value: object) -> str:
     return text if len(text) <= 80 else text[:77] + "..."
 
 
-def describe(problems: Iterable[Mapping[str, Any]]) -> str:
-    """Pydantic's first few complaints, each after the name of its field."""
-    lines = []
-    for problem in list(problems)[:5]:
-        field = ".".join(quoted(part).strip("'") for part in problem["loc"] if part not in ("body", "query"))
-        unknown = problem["type"] == "extra_forbidden"
-        message = UNKNOWN_FIELD if unknown else problem["msg"]
-        lines.append(f"{field or 'body'}: {message.removeprefix('Value error, ')}")
-    return "; ".join(lines)
+def _field_and_message(problem: Mapping[str, Any]) -> tuple[str, str]:
+    steps = [str(step) for step in problem["loc"]]
+    steps = [quoted(step).strip("'") for step in steps if step not in ("body", "query") and not step.startswith(TAG)]
+    if isinstance(cause := problem.get("ctx", {}).get("error"), FieldError):
+        steps.append(cause.field)
+    message = UNKNOWN_FIELD if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
+    return ".".join(steps), message
+
+
+def invalid(problems: Iterable[Mapping[str, Any]], where: str = "") -> Invalid:
+    """Pydantic's first few complaints. `where` goes before the first one's field."""
+    (field, message), *others = map(_field_and_message, list(problems)[:5])
+    message = "; ".join([message, *(f"{name or 'body'}: {text}" for name, text in others)])
+    return Invalid(message, (where + field).rstrip(".: ") or "body")
 
 
 def validated(model: type[M], data: object, where: str = "") -> M:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise Invalid(where + describe(error.errors())) from None
+        raise invalid(error.errors(), where) from None

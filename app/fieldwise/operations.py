@@ -1,14 +1,18 @@
 """Health checks and metrics."""
 
+from typing import Literal
+
 import redis
 import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
+from pydantic import BaseModel
 
 from fieldwise.auth.access import PROBLEMS, TheStore, guarded
 from fieldwise.db.tables import definitions, predictions, prompts, studies
 from fieldwise.http.replies import JsonReply
 from fieldwise.predictions import sharing
+from fieldwise.predictions.holds import Holds
 from fieldwise.predictions.personal import PENDING
 from fieldwise.predictions.usage import Usage
 from fieldwise.values import MILLIONTHS
@@ -17,13 +21,22 @@ health = APIRouter(tags=["operations"], responses=PROBLEMS)
 router = guarded("operations")
 
 
-@health.get("/healthz")
+class Alive(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class Ready(Alive):
+    database: Literal["ok"] = "ok"
+    queue: str
+
+
+@health.get("/healthz", response_model=Alive)
 async def alive() -> Response:
     return JsonReply({"status": "ok"})
 
 
 @health.get("/readyz")
-def ready(store: TheStore) -> dict[str, str]:
+def ready(store: TheStore) -> Ready:
     """Ready means that the database answers. Fielding does not need Redis, so its state is only reported."""
     with store.database.read() as connection:
         connection.execute(sa.select(studies.c.pk).limit(1))
@@ -36,7 +49,7 @@ def ready(store: TheStore) -> dict[str, str]:
                 queue = "ok" if client.ping() else "down"
         except redis.RedisError:
             queue = "down"
-    return {"status": "ok", "database": "ok", "queue": queue}
+    return Ready(queue=queue)
 
 
 @router.get("/metrics", response_class=Response)
@@ -55,7 +68,7 @@ def metrics(request: Request, store: TheStore) -> Response:
             usage = Usage.model_validate(row.usage)
             money = (amount / MILLIONTHS for amount in (row.budget, row.spent, row.reserved))
             for gauge, value in zip(
-                gauges, (*money, row.pending, usage.calls, usage.money, len(usage.held())), strict=True
+                gauges, (*money, row.pending, usage.calls, usage.money, len(Holds.of(row.holds).held())), strict=True
             ):
                 gauge.labels(row.id).set(value)
     return Response(

@@ -16,12 +16,13 @@ from starlette.exceptions import HTTPException
 
 from fieldwise import operations
 from fieldwise.admin import routes as admin
-from fieldwise.analysis import routes as estimates
+from fieldwise.analysis import routes as analysis
 from fieldwise.auth import routes as auth
-from fieldwise.errors import FieldwiseError, Invalid, describe
+from fieldwise.errors import FieldwiseError, Invalid, invalid
 from fieldwise.fielding import routes as fielding
 from fieldwise.fielding.batcher import Batcher
 from fieldwise.files import routes as files
+from fieldwise.http import bodies
 from fieldwise.http.observing import Observer
 from fieldwise.http.replies import JsonReply, problem
 from fieldwise.panels import routes as panels
@@ -32,7 +33,7 @@ from fieldwise.worker import Worker
 ROUTERS = (
     operations.health,
     fielding.field,
-    estimates.router,
+    analysis.router,
     admin.readers,
     admin.router,
     auth.router,
@@ -52,6 +53,7 @@ ROUTERS = (
 class Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
         description = super().openapi()
+        description["components"]["schemas"] = bodies.SCHEMAS | description["components"]["schemas"]
         description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         for path, methods in description["paths"].items():
             for operation in methods.values():
@@ -95,8 +97,8 @@ async def _explain(request: Request, error: Exception) -> Response:
         )
     if isinstance(error, RequestValidationError):
         unlabelled = isinstance(error.body, bytes)
-        error = Invalid(
-            "body: send JSON, with Content-Type: application/json" if unlabelled else describe(error.errors())
+        error = (
+            Invalid("send JSON, with Content-Type: application/json", "body") if unlabelled else invalid(error.errors())
         )
     assert isinstance(error, FieldwiseError)
     return problem(error)

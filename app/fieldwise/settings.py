@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from fieldwise.errors import Invalid, describe
+from fieldwise.errors import Invalid, invalid
 from fieldwise.values import Schema, Url
 
 Provider = Literal["compatible", "openai", "azure", "gemini", "openrouter", "vllm", "ollama", "llama.cpp", "anthropic"]
@@ -96,12 +96,14 @@ class Settings(BaseSettings):
         try:
             return cls(**(tomllib.loads(path.read_text("utf-8-sig")) if named or path.exists() else {}))
         except ValidationError as error:
-            raise Invalid(f"settings: {describe(error.errors())}") from None
+            raise invalid(error.errors(), "settings: ") from None
         except (OSError, ValueError) as error:
             raise Invalid(f"cannot read the settings in {path}: {error}") from None
 
     def model(self, name: str) -> Model:
         if name not in self.models:
             known = ", ".join(self.models) or "none"
-            raise Invalid(f"model: {name!r} is not in the operator's settings (they have: {known}); see docs/models.md")
+            raise Invalid(
+                f"{name!r} is not in the operator's settings (they have: {known}); see docs/models.md", "model"
+            )
         return self.models[name]

@@ -2,12 +2,16 @@
 
 import math
 import re
+from collections import Counter
+from collections.abc import Hashable, Iterable
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+
+from fieldwise.errors import FieldError, quoted
 
 MILLIONTHS = 10**6  # money is held as whole millionths, so that ten answers at 0.1 spend exactly 1
 EXACT_WHOLE = 2**53  # up to here, a float holds every whole number
@@ -17,6 +21,12 @@ CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def require_unique(field: str, what: str, values: Iterable[Hashable]) -> None:
+    for value, count in Counter(values).items():
+        if count > 1:
+            raise FieldError(field, f"{what} {quoted(value)} appears {count} times; each must be different")
 
 
 def to_millionths(amount: float) -> int:

@@ -20,12 +20,12 @@ from fieldwise.fielding import leases
 from fieldwise.files import imports
 from fieldwise.logs import log
 from fieldwise.panels import rounds, training
-from fieldwise.predictions import call_loop, calling, outbox, planner, rates
+from fieldwise.predictions import call_loop, calling, planner, rates, waiting
 from fieldwise.predictions.jobs import CLAIM_SECONDS
 from fieldwise.records import purging, removal
 from fieldwise.records.store import Store
 from fieldwise.routing import serving
-from fieldwise.studies.study import PREPARE
+from fieldwise.studies.predictors import PREPARE
 
 SWEEP_SECONDS = 0.25
 LOOPS_AT_ONCE = 32
@@ -100,7 +100,7 @@ class Worker:
 
     async def _dispatch(self, docket: Docket) -> None:
         """A call loop's key is unique in the queue, so all workers together keep to a model's concurrency."""
-        self._waiting, wanted = await asyncio.to_thread(outbox.waiting, self._store, time.time()), set()
+        self._waiting, wanted = await asyncio.to_thread(waiting.waiting, self._store, time.time()), set()
         for name in {name for name, _ in self._waiting} - {PREPARE}:
             model = self._settings.models.get(name)
             for number, width in enumerate(call_loop.widths(model.concurrency if model else 1)):
@@ -128,8 +128,8 @@ class Worker:
         self._each([study_id for study_id in self._due(_TO_PLAN) if study_id not in self._plan_after], plan)
 
     def _route(self) -> None:
-        waiting = [study_id for queue, study_id in self._waiting if queue == PREPARE]
-        self._each(waiting, partial(serving.prepare, self._store), rest=0)
+        to_prepare = [study_id for queue, study_id in self._waiting if queue == PREPARE]
+        self._each(to_prepare, partial(serving.prepare, self._store), rest=0)
 
     def _expire_leases(self) -> None:
         self._each(self._due(_TO_EXPIRE), partial(leases.expire_all, self._store), rest=0)

@@ -84,4 +84,4 @@ def test_another_process_forgets_a_study_that_was_restored(service, tmp_path):
     for n in range(5):
         study.next_assignment(str(n))
     with other.write(study.id) as tx:
-        assert (tx.study.pk, tx.tallies["answers:0"]["y.n"]) == (tx.row.pk, 0)
+        assert (tx.study.pk, tx.tallies.answers(0).y.n) == (tx.row.pk, 0)

@@ -6,14 +6,14 @@ import pytest
 
 from fieldwise.panels.elicitation import Elicitor, trainable
 from fieldwise.panels.interface import UNKNOWN, Members, ResponseModel
+from fieldwise.questionnaire.kinds import read_question
 from fieldwise.stats.personas import Personas
-from fieldwise.studies.questions import Question
 from tests.conftest import needs
 from tests.support.datasets import write_dataset
 from tests.support.panels import QUESTIONS, camps
 from tests.support.servers import run_command
 
-PARSED = [Question(**each) for each in QUESTIONS]
+PARSED = [read_question(each) for each in QUESTIONS]
 
 
 def members(size, seed=0):

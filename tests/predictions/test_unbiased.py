@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fieldwise.files.datasets import Dataset
+from fieldwise.records.contributions import add_person
 from fieldwise.records.pool_check import check_upload
 from fieldwise.records.rows import Person
 from fieldwise.records.tallies import Tallies
@@ -158,8 +159,10 @@ def test_the_guard_rarely_fires_on_a_matching_pool(local):
 
     def arrive(tallies, origin, count):
         for values in rng.geometric(0.4, (count, len(names))):
-            tallies.add_person(
-                Person(0, 0, "", "", origin, dict(zip(names, map(str, values), strict=True)), None, None, None), 1
+            add_person(
+                tallies,
+                Person(0, 0, "", "", origin, dict(zip(names, map(str, values), strict=True)), None, None, None),
+                1,
             )
 
     for _ in range(100):

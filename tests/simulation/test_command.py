@@ -76,4 +76,4 @@ def test_a_difference_within_its_error_is_called_noise(tmp_path):
     write_dataset(tmp_path, [scale(name) for name in "abcd"], answers)
     lines = run_command("simulate", tmp_path, "--budget", 100, "--reps", 50).stdout.splitlines()
     (line,) = (each for each in lines if "uniform allocation" in each)
-    assert ("noise" in line, "±" in line, "would need" in line) == (True, True, False)
+    assert ("which is noise" in line, "±" in line) == (True, True)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from ppi_py import ppi_mean_pointestimate
 
 from fieldwise.stats.design import Design
-from fieldwise.stats.estimators import Estimator, estimate, with_lambda
+from fieldwise.stats.estimators import EstimatorName, estimate
+from fieldwise.stats.intervals import with_lambda
 from fieldwise.stats.moments import Moments
 
 
@@ -34,7 +35,7 @@ values = st.sampled_from([0.0, 0.5, 1.0, np.nan])
 def test_intervals_are_finite_inside_the_scale_and_grow_with_confidence(pairs, pool, options):
     y, f = np.array([(1, 1), *pairs]).T
     data = moments(np.ceil(y) if options == 2 else y, f, pool)
-    for estimator in get_args(Estimator):
+    for estimator in get_args(EstimatorName):
         narrow, wide = (estimate(data, Design.of([options]), estimator, level) for level in (0.9, 0.99))
         assert 0 <= wide.low <= narrow.low <= narrow.value <= narrow.high <= wide.high <= 1
         assert narrow.low < narrow.high

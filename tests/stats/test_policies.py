@@ -10,7 +10,7 @@ from fieldwise.simulation.engine import Conditions, Field
 from fieldwise.simulation.measures import Plan, PolicyName
 from fieldwise.simulation.populations import Recorded
 from fieldwise.stats.design import Design
-from fieldwise.stats.estimators import Estimator
+from fieldwise.stats.estimators import EstimatorName
 from fieldwise.stats.moments import Moments
 from fieldwise.stats.policies import PaperUcb
 
@@ -72,4 +72,4 @@ def test_algorithm_1_has_its_printed_bound():
 
 
 def test_the_command_offers_every_policy_and_estimator():
-    assert (get_args(PolicyName), get_args(Estimator)) == (simulating.POLICIES, simulating.ESTIMATORS)
+    assert (get_args(PolicyName), get_args(EstimatorName)) == (simulating.POLICIES, simulating.ESTIMATORS)

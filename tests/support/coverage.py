@@ -1,18 +1,18 @@
-"""Coverage of every kind of estimate, on made-up people whose truth is known, through the code behind the routes."""
+"""Coverage of every kind of estimate, on made-up people whose truth is known, fielded by the service's sampler."""
 
 from collections import defaultdict
-from contextlib import contextmanager
-from types import SimpleNamespace
-from unittest import mock
+from itertools import zip_longest
 
 import numpy as np
 import statsmodels.api as sm
 
-from fieldwise.analysis import models, schemas, service
-from fieldwise.records import snapshot
-from fieldwise.records.tallies import Tallies
-from fieldwise.studies.schemas import Definition
-from fieldwise.studies.study import Predictors, Study
+from fieldwise.analysis import models, schemas
+from fieldwise.analysis.differences import differences as compare
+from fieldwise.analysis.means import estimates
+from fieldwise.simulation.crowds import Crowd
+from fieldwise.simulation.interviews import Interviews
+from fieldwise.studies.definitions import Definition
+from fieldwise.studies.study import Study
 from tests.support.studies import numeric, scale
 
 REGIONS = ("North", "South", "West")
@@ -31,8 +31,7 @@ def task(name, features, **more):
 
 QUESTIONS = [scale("a"), scale("b"), scale("yes", 2), numeric("x")]
 QUESTIONS += [task(f"t{n}", each, conjoint="c") for n, each in enumerate(FEATURES)]
-DEFINITION = Definition(id="s", budget=0, attributes=["region", "age"], questions=QUESTIONS)
-STUDY = Study(0, "", 0, 0, DEFINITION, Predictors(), frozenset())
+STUDY = Study(Definition(id="s", budget=10**9, per_respondent=2, attributes=["region", "age"], questions=QUESTIONS))
 
 
 def people(rng, size, shares=SAMPLED):
@@ -51,28 +50,14 @@ def people(rng, size, shares=SAMPLED):
     return region, age, answers(seen, taste, 0.7), guess
 
 
-@contextmanager
-def fielded(rng, n, pool=400):
-    region, age, y, f = people(rng, n + pool)
-    rows, size = snapshot.Snapshot(), n + pool
-    rows.counted, rows.uploaded = np.arange(size + 1) > 0, np.zeros(size + 1, bool)
-    rows.weight = np.append(np.nan, (TRUE / SAMPLED)[region] * rng.lognormal(0, 0.4, size))
-    for number in range(len(QUESTIONS)):
-        asked = np.arange(size) < n
-        answer = np.where(asked & (rng.random(size) < 0.95), y[:, number], np.nan)
-        predicted = np.where(rng.random(size) < 0.9, f[:, number], np.nan)
-        rows.columns[number] = snapshot.Column(np.arange(size) + 1, asked, answer, predicted, np.zeros((size, 0)))
-    rows._attributes = {
-        "region": snapshot.Attribute({name: code for code, name in enumerate(REGIONS)}, np.append(-1, region)),
-        "age": snapshot.Attribute({str(years): years for years in range(80)}, np.append(-1, age)),
-    }
-
-    @contextmanager
-    def reading(*_):
-        yield SimpleNamespace(study=STUDY, tallies=Tallies()), rows
-
-    with mock.patch.object(snapshot, "reading", reading):
-        yield
+def fielded(rng, n):
+    """About n are asked each question. Some skip, and some have no prediction."""
+    size = n * len(QUESTIONS) // STUDY.definition.per_respondent
+    region, age, y, f = people(rng, size)
+    y[rng.random(y.shape) < 0.05], f[rng.random(f.shape) < 0.1] = np.nan, np.nan
+    weight = (TRUE / SAMPLED)[region] * rng.lognormal(0, 0.4, size)
+    crowd = Crowd(y, np.ones(y.shape, bool), f, {"region": np.array(REGIONS)[region], "age": age}, weight)
+    return Interviews(STUDY, crowd, rng).run()
 
 
 def coverage(n, reps, seed=0):
@@ -86,36 +71,32 @@ def coverage(n, reps, seed=0):
     margins = [f"region:{name}={share}" for name, share in zip(REGIONS, TRUE, strict=True)]
 
     def score(kind, rows, truths):
-        held[kind] += [row.ci_low <= truth <= row.ci_high for row, truth in zip(rows, truths, strict=False)]
+        """A fit that fails has not held."""
+        held[kind] += [
+            row is not None and row.ci_low is not None and row.ci_low <= truth <= row.ci_high
+            for row, truth in zip_longest(rows[: len(truths)], truths)
+        ]
 
     def means(**request):
-        return service.estimates(None, "s", schemas.EstimatesRequest(**request), None).estimates
+        return estimates(frame, schemas.EstimatesRequest(**request)).estimates
 
     def differences(**request):
-        return service.differences(None, "s", schemas.DifferenceRequest(**request), None).differences
+        return compare(frame, schemas.DifferenceRequest(**request)).differences
 
+    four = ["a", "b", "yes", "x"]
     for _ in range(reps):
-        with fielded(rng, n):
-            score("subgroups", means(by="region"), by_region.T.ravel())
-            score("shares", means(shares=True), [(y[:, 0] == value).mean() for value in range(1, 6)])
-            score("top boxes", means(top=2), (y[:, :2] >= 4).mean(axis=0))
-            score("given weights", means(weights="given"), weighted)
-            score("raked", means(margin=margins), weighted)
-            score(
-                "two groups",
-                differences(where=["region:North"], versus=["region:South"], question=["a", "b", "yes", "x"]),
-                by_region[0] - by_region[1],
-            )
-            score(
-                "a group and everyone",
-                differences(where=["region:North"], question=["a", "b", "yes", "x"]),
-                by_region[0] - y[:, :4].mean(axis=0),
-            )
-            score("two questions", differences(question=["a"], versus_question="b"), [(y[:, 0] - y[:, 1]).mean()])
-            for kind, question, truth in (("linear", "x", linear), ("logistic", "yes", logistic)):
-                request = schemas.RegressionRequest(question=question, kind=kind, on=["age", "region"])
-                score(kind, models.regression(None, "s", request, None).coefficients, truth)
-            score(
-                "partworths", models.conjoints(None, "s", schemas.ModelRequest(), None).conjoints[0].coefficients, WORTH
-            )
+        frame = fielded(rng, n)
+        score("subgroups", means(by="region"), by_region.T.ravel())
+        score("shares", means(shares=True), [(y[:, 0] == value).mean() for value in range(1, 6)])
+        score("top boxes", means(top=2), (y[:, :2] >= 4).mean(axis=0))
+        score("given weights", means(weights="given"), weighted)
+        score("raked", means(margin=margins), weighted)
+        north = {"where": ["region:North"], "question": four}
+        score("two groups", differences(**north, versus=["region:South"]), by_region[0] - by_region[1])
+        score("a group and everyone", differences(**north), by_region[0] - y[:, :4].mean(axis=0))
+        score("two questions", differences(question=["a"], versus_question="b"), [(y[:, 0] - y[:, 1]).mean()])
+        for kind, question, truth in (("linear", "x", linear), ("logistic", "yes", logistic)):
+            request = schemas.RegressionRequest(question=question, kind=kind, on=["age", "region"])
+            score(kind, models.regression(frame, request).coefficients, truth)
+        score("partworths", models.conjoints(frame, schemas.ModelRequest()).conjoints[0].coefficients, WORTH)
     return {kind: float(np.mean(each)) for kind, each in held.items()}

@@ -6,7 +6,7 @@ from fieldwise.db import tables
 from fieldwise.db.bulk import upsert
 from fieldwise.errors import NotFound, quoted
 from fieldwise.files import staging
-from fieldwise.records import purging
+from fieldwise.records import contributions, frames, purging
 from fieldwise.records.rows import Record
 from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
@@ -23,7 +23,7 @@ def erase(store: Store, study_id: str, person_id: str, actor: str) -> bool:
         if not tx.is_erased(person_id):
             _erase(tx, person_id, naming | (staging.chunk_keys(tx.connection, tx.row.pk) - searched))
             tx.audit(actor, "erase", respondents=1)
-    store.snapshots.pop(study_id, None)
+    frames.forget(store, study_id)
     return purging.finish(store.database, PURGE_TRIES)
 
 
@@ -44,7 +44,7 @@ def _erase(tx: StudyTransaction, person_id: str, chunks: set[staging.ChunkKey]) 
 
 
 def _remove(tx: StudyTransaction, record: Record) -> None:
-    tx.tallies.add_record(tx.study, record, -1)
+    contributions.add_record(tx.tallies, tx.study, record, -1)
     tx.row.reserved -= sum(each.price for each in record.assignments.values() if each.state == "open")
     for table in (tables.predictions, tables.answers, tables.assignments, tables.people, tables.ledger):
         theirs = (table.c.study == tx.row.pk) & (table.c.person == record.person.person)

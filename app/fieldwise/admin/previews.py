@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import BaseModel
+
 from fieldwise.errors import Invalid, NotFound
 from fieldwise.fielding import profiles
 from fieldwise.fielding.schemas import Profile
@@ -12,6 +14,7 @@ from fieldwise.records import queries
 from fieldwise.records.rows import Person
 from fieldwise.records.store import Store
 from fieldwise.routing import serving
+from fieldwise.studies.definitions import LlmBudget
 from fieldwise.studies.study import Study
 from fieldwise.values import Name
 
@@ -24,9 +27,30 @@ class Preview(Profile):
     person_id: Name | None = None
 
 
+class PromptPreview(BaseModel):
+    model: str
+    system: str
+    user: str
+    request: dict[str, Any]
+
+
+class CostForecast(BaseModel):
+    paired_calls: int
+    most_calls: int
+    input_tokens_per_call: int
+    output_tokens_per_call: int
+    prices: dict[str, list[float | None]]
+    paired_money: float | None
+    most_money: float | None
+    budget: LlmBudget
+    budget_covers_paired: bool
+
+
 def _request(store: Store, study: Study, person: Person, question: int) -> tuple[str, Request]:
     if not study.predictor or study.queue is None:
-        raise Invalid("model: this study calls no model; set its model first")
+        raise Invalid("this study calls no model; set its model first", "model")
+    if question not in study.predicted:
+        raise Invalid("its kind is not predicted", "question_id")
     name, route = serving.route(store.settings, study, person, question)
     model, pinned = store.settings.model(name), study.predictor.pinned.get(name)
     features = pinned.features if pinned else providers.FEATURES[model.provider]
@@ -37,46 +61,44 @@ def _imagined(profile: profiles.Checked) -> Person:
     return Person(0, 0, "", "", "upload", profile.attributes, profile.history, None, None)
 
 
-def preview(store: Store, study_id: str, wanted: Preview) -> dict[str, Any]:
+def preview(store: Store, study_id: str, wanted: Preview) -> PromptPreview:
     with store.read(study_id) as reader:
         study, person = reader.study, _imagined(profiles.check(reader.study, wanted))
         if wanted.person_id:
             found = queries.people_by_id(reader.connection, study, [wanted.person_id])
             if not found:
-                raise NotFound("person_id: the study has no such person; leave it out and send attributes instead")
+                raise NotFound("the study has no such person; leave it out and send attributes instead", "person_id")
             person = Person(*found[0])
     name, request = _request(store, study, person, study.question_number(wanted.question_id, "question_id"))
-    return {"model": name, "system": request.prompt.system, "user": request.prompt.user, "request": request.body}
+    return PromptPreview(model=name, system=request.prompt.system, user=request.prompt.user, request=request.body)
 
 
-def forecast(store: Store, study_id: str) -> dict[str, Any]:
+def forecast(store: Store, study_id: str) -> CostForecast:
     """For the whole study: the paired predictions that its budget will bring, and at most its full pools."""
     with store.read(study_id) as reader:
         study, study_row = reader.study, reader.row
         people = [Person(*row) for row in queries.people_by_rank(reader.connection, study, "", SAMPLED)]
-        asked = sum(reader.tallies[f"unit:{unit}"]["assigned"] for unit in study.unit_of.values())
+        asked = sum(reader.tallies.unit(study.unit_of[number]).assigned for number in study.predicted)
     people = people or [_imagined(profiles.Checked(dict.fromkeys(study.definition.attributes, "a typical value")))]
-    questions = list(study.items)[:: len(study.items) // SAMPLED + 1]
+    questions = list(study.predicted)[:: len(study.predicted) // SAMPLED + 1]
     requests = [_request(store, study, person, question)[1] for person in people for question in questions]
     usage = Usage.model_validate(study_row.usage)
     output = usage.output_tokens / usage.calls if usage.output_tokens else USUAL_OUTPUT_TOKENS
     price = sum(request.model.price(request.prompt.tokens, output) for request in requests) / len(requests)
     priced = all(request.model.input_price is not None for request in requests)
     draws = max(study_row.free, 0) * len(study.units) // sum(unit.cost for unit in study.units)
-    paired = asked + draws * len(study.items) // len(study.units)
-    everyone = (study_row.people + draws) * len(study.items)
-    most = min(paired + study.definition.pool_size * len(study.items), max(everyone, paired))
+    paired = asked + draws * len(study.predicted) // len(study.units)
+    everyone = (study_row.people + draws) * len(study.predicted)
+    most = min(paired + study.definition.pool_size * len(study.predicted), max(everyone, paired))
     budget = study.definition.llm_budget
-    return {
-        "paired_calls": paired,
-        "most_calls": most,
-        "input_tokens_per_call": round(sum(request.prompt.tokens for request in requests) / len(requests)),
-        "output_tokens_per_call": round(output),
-        "prices": {
-            request.model.model: [request.model.input_price, request.model.output_price] for request in requests
-        },
-        "paired_money": paired * price if priced else None,
-        "most_money": most * price if priced else None,
-        "budget": budget.model_dump(),
-        "budget_covers_paired": paired <= budget.calls and paired * price <= budget.money,
-    }
+    return CostForecast(
+        paired_calls=paired,
+        most_calls=most,
+        input_tokens_per_call=round(sum(request.prompt.tokens for request in requests) / len(requests)),
+        output_tokens_per_call=round(output),
+        prices={request.model.model: [request.model.input_price, request.model.output_price] for request in requests},
+        paired_money=paired * price if priced else None,
+        most_money=most * price if priced else None,
+        budget=budget,
+        budget_covers_paired=paired <= budget.calls and paired * price <= budget.money,
+    )

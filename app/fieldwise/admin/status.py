@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from typing import Any
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
@@ -12,11 +11,13 @@ from fieldwise.analysis.schemas import Savings
 from fieldwise.db import tables
 from fieldwise.fielding import lateness, leases
 from fieldwise.predictions import planner, sharing
-from fieldwise.predictions.usage import Usage
+from fieldwise.predictions.holds import Holds
+from fieldwise.predictions.usage import LlmStatus, Usage
 from fieldwise.records import purging
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
-from fieldwise.studies.schemas import State
+from fieldwise.sampling import samplers
+from fieldwise.studies.definitions import State
 from fieldwise.values import from_millionths
 
 UNANSWERED_AFTER = 10  # ended assignments
@@ -59,7 +60,7 @@ class Status(BaseModel):
     predictions_done: int
     predictions_failed: int
     predictor_version: int
-    llm: dict[str, Any]
+    llm: LlmStatus
     refused_calls: int
     unread_fields: list[str] = Field(description="Fields that calls have sent, and that were not read.")
     attention: list[Notice]
@@ -79,11 +80,11 @@ def status_of(reader: StudyReader) -> Status:
     study_row, study, tallies = reader.row, reader.study, reader.tallies
     jobs: Counter[str] = Counter()
     for question in study.items:
-        jobs.update(tallies[f"jobs:{question}:{study.version}"])
+        jobs.update(tallies.jobs(question, study.version).states)
     if study.definition.panel:
         jobs.update(sharing.counts(reader))
     units = [_unit(reader, number) for number in range(len(study.units))]
-    usage = Usage.model_validate(study_row.usage)
+    usage, holds = Usage.model_validate(study_row.usage), Holds.of(study_row.holds)
     refused = reader.connection.scalar(sa.select(sa.func.count()).where(tables.refusals.c.study == study_row.pk)) or 0
     pending = jobs["pending"] + planner.unplanned(reader)
     flagged = ", ".join(unit.id for unit in units if unit.flagged)
@@ -101,18 +102,16 @@ def status_of(reader: StudyReader) -> Status:
         "are kept with the refused calls.",
         "erasing": purging.waiting_for(reader.connection, study_row.id)
         and "An erased person's rows are still in SQLite's log. They go when a long download or backup ends.",
-        "model_held": " ".join(f"Calls to {name} are held: {each.cause}." for name, each in usage.held().items()),
+        "model_held": " ".join(f"Calls to {name} are held: {each.cause}." for name, each in holds.held().items()),
         "llm_budget": pending
         and _lacks_llm_budget(reader, usage)
         and "The LLM budget is used up or kept for paired predictions.",
         "backlog": pending >= BACKLOG and f"{pending:,} predictions are waiting. Estimates are valid meanwhile.",
         "failed_predictions": jobs["failed"] and f"{jobs['failed']:,} predictions failed. Their answers still count.",
         "predictor_change": switching and f"{switching} questions still use an earlier predictor version.",
-        "router": usage.router_notice,
+        "router": study_row.router_notice,
         "unanswered_unit": flagged and f"Few of the people given {flagged} answer. Check that it is shown.",
-        "pool_left_out": study.predictor
-        and tallies["people:upload"]["n"]
-        and Summary(study, tallies).moments()[1].reason,
+        "pool_left_out": study.predictor and tallies.people("upload").n and Summary(study, tallies).moments()[1].reason,
         "refused_calls": refused and f"{refused:,} field calls were refused, which the platform shows to nobody.",
     }
     return Status(
@@ -124,14 +123,14 @@ def status_of(reader: StudyReader) -> Status:
         awaited=from_millionths(awaited),
         remaining=from_millionths(max(study_row.free - awaited, 0)),
         savings=outlook.savings(reader),
-        respondents=tallies["people:respondent"]["n"],
-        uploaded=tallies["people:upload"]["n"],
-        excluded=tallies["people:excluded"]["n"],
+        respondents=tallies.people("respondent").n,
+        uploaded=tallies.people("upload").n,
+        excluded=tallies.people("excluded").n,
         predictions_pending=pending,
         predictions_done=jobs["done"],
         predictions_failed=jobs["failed"],
         predictor_version=study.version + 1,
-        llm=usage.report(study.definition),
+        llm=usage.report(study.definition, holds),
         refused_calls=refused,
         unread_fields=list(study_row.unread or ()),
         attention=[Notice(kind=kind, detail=str(detail)) for kind, detail in notices.items() if detail],
@@ -162,13 +161,19 @@ def _lacks_llm_budget(reader: StudyReader, usage: Usage) -> bool:
 
 
 def _unit(reader: StudyReader, number: int) -> UnitStatus:
-    unit, sums = reader.study.units[number], reader.tallies[f"unit:{number}"]
-    ended = sums["answered"] + sums["skipped"] + sums["expired"]
+    unit, sums = reader.study.units[number], reader.tallies.unit(number)
+    ended = sums.answered + sums.skipped + sums.expired
     return UnitStatus(
         id=unit.id,
         weight=unit.weight,
         cost=from_millionths(unit.cost),
-        screened_out=0 if reader.study.definition.panel else sums["drawn"] - sums["assigned"],
-        flagged=ended >= UNANSWERED_AFTER and sums["answered"] < ended / 4,
-        **{name: sums[name] for name in ("assigned", "open", "answered", "skipped", "expired", "late", "excluded")},
+        assigned=sums.assigned,
+        open=sums.open,
+        answered=sums.answered,
+        skipped=sums.skipped,
+        expired=sums.expired,
+        late=sums.late,
+        excluded=sums.excluded,
+        screened_out=0 if samplers.kind_of(reader.study).by_invitation else sums.drawn - sums.assigned,
+        flagged=ended >= UNANSWERED_AFTER and sums.answered < ended / 4,
     )

@@ -7,15 +7,16 @@ from scipy import special
 
 from fieldwise.analysis.disclosure import TOO_FEW, too_few
 from fieldwise.analysis.people import People
-from fieldwise.analysis.rows import Item, items_of
 from fieldwise.analysis.schemas import Coefficient, Conjoints, FittedModel, Interval, ModelRequest, RegressionRequest
 from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, quoted
-from fieldwise.records import snapshot
-from fieldwise.records.store import Store
+from fieldwise.questionnaire.kinds.single import SingleQuestion
+from fieldwise.questionnaire.measures import Measure
+from fieldwise.questionnaire.question import Question
+from fieldwise.records.frame import Frame
 from fieldwise.stats import models
 from fieldwise.stats.arrays import Array, ratio
-from fieldwise.studies.questions import Question
+from fieldwise.studies.layout import Item
 from fieldwise.values import as_number
 
 RARE = "(too few)"
@@ -41,28 +42,29 @@ class Terms:
     withheld: set[int] = field(default_factory=set)  # terms that rest on too few people; with the intercept, all are
 
 
-def regression(store: Store, study_id: str, request: RegressionRequest, viewer: Key | None) -> FittedModel:
-    with snapshot.reading(store, study_id, request.kind == "logistic" or bool(request.option)) as (reader, rows):
-        number = reader.study.question_number(request.question, "question")
-        people, item = People(reader, rows, request, viewer), outcome(number, reader.study.questions[number], request)
-        return _report(request.question, regression_terms(people, item, request), people, request)
+def regression(frame: Frame, request: RegressionRequest, viewer: Key | None = None) -> FittedModel:
+    number, people = frame.study.question_number(request.question, "question"), People(frame, request, viewer)
+    item = Item(number, outcome(frame.study.questions[number], request))
+    return _report(request.question, regression_terms(people, item, request), people, request)
 
 
-def outcome(number: int, question: Question, request: RegressionRequest) -> Item:
+def outcome(question: Question, request: RegressionRequest) -> Measure:
     values = set(request.option)
     if not values and request.kind == "logistic" and len(question.scored) == 2:
         values = {max(question.places)}
-    if not values and request.kind == "linear" and not question.nominal:
-        return Item(number, question)
-    if not values or not values < question.places.keys():
-        raise Invalid(f"option: give the values of the options of {quoted(question.id)} that count as yes, and not all")
-    return Item(number, question, None, tuple(values), box=True)
+    if not values and request.kind == "linear" and len(question.measures) == 1:
+        return question.measures[0]
+    if not values or not values < question.places.keys() or not isinstance(question, SingleQuestion):
+        raise Invalid(
+            f"give the values of the options of {quoted(question.id)} that count as yes, and not all", "option"
+        )
+    return question.share([option for option in question.scored if option.value in values])
 
 
 def regression_terms(people: People, item: Item, request: RegressionRequest) -> Terms:
     """People who lack an attribute, or have a level that nobody who answered has, are left out on every side."""
     keep = people.matching(request.where)
-    attributes = {name: people.attributes.named(name, "on") for name in request.on}
+    attributes = {name: people.variables.named(name, "on") for name in request.on}
     for attribute in attributes.values():
         keep &= attribute.codes >= 0
     rows = people.cases(item, keep - 1, keep)
@@ -72,7 +74,7 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
     names, columns, reference = ["intercept"], [np.ones(len(rows.y))], dict[str, str]()
     withheld: set[int] = set()
     for name, attribute in attributes.items():
-        holders = people.attributes.holders(name, answerers, "on")
+        holders = people.variables.holders(name, answerers, "on")
         numbers = np.array([as_number(level) for level in attribute.levels], float)[attribute.codes[rows.person]]
         numbers[np.abs(numbers) > 1e15] = np.nan
         if name not in request.categorical and not np.isnan(numbers[answered]).any():
@@ -81,13 +83,13 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
                 withheld.add(0)
             names, columns, usable = [*names, name], [*columns, np.nan_to_num(numbers)], usable & ~np.isnan(numbers)
             continue
-        found, place = people.attributes.groups(name, answerers, "on", least=1)
+        found, place = people.variables.groups(name, answerers, "on", least=1)
         rare = {level for level in found if level and holders[attribute.levels[level]] < people.least}
         levels = sorted(filter(None, found), key=rare.__contains__)
         if rare and levels[0] in rare:
             withheld.add(0)
         if len(names) + len(levels) - 1 > MOST_TERMS or (len(names) + len(levels)) * len(rows.y) > MOST_CELLS:
-            raise Invalid(f"on: {quoted(name)} gives the model too many terms; use attributes with fewer values")
+            raise Invalid(f"{quoted(name)} gives the model too many terms; use attributes with fewer values", "on")
         codes = attribute.codes[rows.person]
         usable &= np.isin(codes, attribute.codes[place >= 0])
         withheld |= {len(names) + offset for offset, level in enumerate(levels[1:]) if level in rare}
@@ -100,28 +102,23 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
     data = models.Data(
         request.kind, x, offered, np.arange(len(x)), person, block, weight, asked, y[:, None], f[:, None]
     )
-    return Terms(data, names, reference, item.scale, withheld)
+    return Terms(data, names, reference, (item.measure.low, item.measure.span), withheld)
 
 
-def conjoints(store: Store, study_id: str, request: ModelRequest, viewer: Key | None) -> Conjoints:
-    with snapshot.reading(store, study_id) as (reader, rows):
-        people = People(reader, rows, request, viewer)
-        keep = people.matching(request.where)
-        return Conjoints(
-            conjoints=[
-                _report(name, _conjoint_terms(people, name, keep), people, request) for name in reader.study.conjoints
-            ]
-        )
+def conjoints(frame: Frame, request: ModelRequest, viewer: Key | None = None) -> Conjoints:
+    people = People(frame, request, viewer)
+    keep, names = people.matching(request.where), frame.study.conjoints
+    return Conjoints(conjoints=[_report(name, _conjoint_terms(people, name, keep), people, request) for name in names])
 
 
 def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
-    study = people.reader.study
+    study = people.study
     names, tasks = study.tasks(name)
     most = max(len(task.features) for task in tasks)
     x = np.array([np.pad(task.features, ((0, most - len(task.features)), (0, 0))) for task in tasks])
     offered, parts = np.array([np.arange(most) < len(task.features) for task in tasks]), []
     for place, number in enumerate(study.conjoints[name]):
-        shares = [people.cases(item, keep - 1, keep) for item in items_of(number, study.questions[number])]
+        shares = [people.cases(Item(number, each), keep - 1, keep) for each in study.questions[number].measures]
         y, f = (
             np.pad(np.column_stack(columns), ((0, 0), (0, most - len(shares))))
             for columns in ([each.y for each in shares], [each.f for each in shares])

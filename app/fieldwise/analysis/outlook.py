@@ -92,7 +92,7 @@ def savings(reader: StudyReader) -> Savings | None:
     if not found or found[0].answers.n[found[1].weight > 0].mean() < LEAST_FOR_SAVINGS:
         return None
     moments, design = found
-    spent = np.array([reader.tallies[f"unit:{unit}"]["spent"] for unit in range(len(design.cost))]) / MILLIONTHS
+    spent = np.array([reader.tallies.unit(unit).spent for unit in range(len(design.cost))]) / MILLIONTHS
     # What a usable answer has cost, which allows for skips and for changes of price.
     prices = ratio(spent, outlook.answers_by_unit(moments, design))
     adapting, predicting = (
@@ -106,14 +106,14 @@ def savings(reader: StudyReader) -> Savings | None:
 def forecast(reader: StudyReader, margin: float | None) -> Forecast:
     study, study_row = reader.study, reader.row
     if not (margin := margin or study.definition.target_margin):
-        raise Invalid("margin: give one as a share of the range, such as 0.05, or set the study's target_margin")
+        raise Invalid("give one as a share of the range, such as 0.05, or set the study's target_margin", "margin")
     moments, design = Summary(study, reader.tallies).moments()[0], study.design
     needed = outlook.answers_needed(moments, design, margin, study.definition.pool_size if study.queue else 0)
     units = []
     for number, unit in enumerate(study.units):
-        items, sums = design.unit == number, reader.tallies[f"unit:{number}"]
+        items, sums = design.unit == number, reader.tallies.unit(number)
         # Skips are paid for too.
-        paid = (sums["answered"] + sums["skipped"] + sums["excluded"] + 1) / (moments.answers.n[items] + 1)
+        paid = (sums.answered + sums.skipped + sums.excluded + 1) / (moments.answers.n[items] + 1)
         money = from_millionths(int(np.ceil(needed[items] * paid - 1e-9).max()) * unit.cost)
         units.append(UnitForecast(id=unit.id, answers_needed=int(needed[items].max()), budget_needed=money))
     total = round(sum(unit.budget_needed for unit in units), 6)

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from fastapi import Query
 
-from fieldwise.analysis import models, outlook, schemas, service
+from fieldwise.analysis import differences, means, models, outlook, schemas
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
+from fieldwise.records import frames
 
 router = guarded("estimates", "analyst")
 
@@ -14,7 +15,8 @@ router = guarded("estimates", "analyst")
 def read_estimates(
     study_id: str, request: Annotated[schemas.EstimatesRequest, Query()], store: TheStore, caller: Caller
 ) -> schemas.Estimates:
-    return service.estimates(store, study_id, request, caller)
+    with frames.reading(store, study_id, request.needs_distributions) as frame:
+        return means.estimates(frame, request, caller)
 
 
 @router.get(STUDY + "/differences")
@@ -22,21 +24,24 @@ def read_differences(
     study_id: str, request: Annotated[schemas.DifferenceRequest, Query()], store: TheStore, caller: Caller
 ) -> schemas.Differences:
     """Between two groups (`where`, `versus`) or two questions (`question`, `versus_question`)."""
-    return service.differences(store, study_id, request, caller)
+    with frames.reading(store, study_id, request.needs_distributions) as frame:
+        return differences.differences(frame, request, caller)
 
 
 @router.get(STUDY + "/regression")
 def read_regression(
     study_id: str, request: Annotated[schemas.RegressionRequest, Query()], store: TheStore, caller: Caller
 ) -> schemas.FittedModel:
-    return models.regression(store, study_id, request, caller)
+    with frames.reading(store, study_id, request.kind == "logistic" or bool(request.option)) as frame:
+        return models.regression(frame, request, caller)
 
 
 @router.get(STUDY + "/conjoint")
 def read_partworths(
     study_id: str, request: Annotated[schemas.ModelRequest, Query()], store: TheStore, caller: Caller
 ) -> schemas.Conjoints:
-    return models.conjoints(store, study_id, request, caller)
+    with frames.reading(store, study_id) as frame:
+        return models.conjoints(frame, request, caller)
 
 
 @router.get(STUDY + "/forecast")

@@ -4,7 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from fieldwise.stats.estimators import Estimator
+from fieldwise.errors import Invalid
+from fieldwise.questionnaire.measures import Figure
+from fieldwise.stats.estimators import EstimatorName
 from fieldwise.values import Name, Schema, Text
 
 Pluses = BeforeValidator(lambda name: "ppi++" if name == "ppi  " else name)  # in a URL, + is read as a space
@@ -21,12 +23,24 @@ class Selection(Schema):
 
 
 class MeansRequest(Selection):
-    estimator: Annotated[Estimator, Pluses] = "stable"
+    estimator: Annotated[EstimatorName, Pluses] = "stable"
     anytime: bool = Field(False, description="Wider intervals that hold however often they are looked at.")
     question: list[Name] = Field([], max_length=2000, description="By default, all.")
     shares: bool = Field(False, description="The share choosing each option, in place of the mean.")
     top: int | None = Field(None, ge=1, le=300, description="The share choosing one of this many highest values.")
     bottom: int | None = Field(None, ge=1, le=300)
+
+    @property
+    def figure(self) -> Figure:
+        if sum(map(bool, (self.shares, self.top, self.bottom))) > 1:
+            raise Invalid("ask for one of shares, top and bottom at a time", "shares")
+        if self.top or self.bottom:
+            return Figure("top", self.top) if self.top else Figure("bottom", self.bottom or 0)
+        return Figure("shares" if self.shares else "usual")
+
+    @property
+    def needs_distributions(self) -> bool:
+        return self.figure != Figure()
 
 
 class EstimatesRequest(MeansRequest):
@@ -104,7 +118,7 @@ class Weighting(BaseModel):
 
 
 class AnalysisReply(BaseModel):
-    estimator: Estimator
+    estimator: EstimatorName
     confidence: float
     weighting: Weighting | None = None
 

@@ -9,12 +9,13 @@ from fieldwise.analysis.models import outcome, regression_terms
 from fieldwise.analysis.people import People
 from fieldwise.analysis.schemas import RegressionRequest
 from fieldwise.errors import Invalid
-from fieldwise.records import snapshot
+from fieldwise.records import frames
 from fieldwise.records.store import Store
 from fieldwise.stats import models
 from fieldwise.stats.arrays import ratio
 from fieldwise.stats.difficulty import log_pooled, optimistic
-from fieldwise.studies.schemas import Target
+from fieldwise.studies.definitions import Target
+from fieldwise.studies.layout import Item
 
 ANSWERS_PER_TERM = 5  # before a question's own fit is believed at all
 CAUTION = 10  # answers
@@ -25,8 +26,8 @@ def refresh(store: Store, study_id: str) -> None:
     target = store.study(study_id).definition.target
     if target is None or target.kind == "conjoint":
         return
-    with snapshot.reading(store, study_id) as (reader, rows):
-        people, study = People(reader, rows, RegressionRequest(question="any")), reader.study
+    with frames.reading(store, study_id) as frame:
+        people, study = People(frame, RegressionRequest(question="any")), frame.study
         difficulty, n = np.array([_difficulty(people, number, target) for number in study.items]).T
     if difficulty.any():
         each = optimistic(*log_pooled(difficulty * (n - 1), n, n > 0, CAUTION))
@@ -38,10 +39,10 @@ def refresh(store: Store, study_id: str) -> None:
 
 def _difficulty(people: People, number: int, target: Target) -> tuple[float, float]:
     """n times the criterion, for coefficients per standard deviation; and how many answers that is worth."""
-    question = people.reader.study.questions[number]
+    question = people.study.questions[number]
     request = RegressionRequest.model_validate({"question": question.id, "kind": target.kind, "on": target.attributes})
     with suppress(Invalid, models.Unfit):
-        data = regression_terms(people, outcome(number, question, request), request).data
+        data = regression_terms(people, Item(number, outcome(question, request)), request).data
         n, terms = int((~np.isnan(data.y)).sum()), data.x.shape[2]
         if n >= ANSWERS_PER_TERM * terms:
             x = ratio(data.x - data.x.mean(axis=0), data.x.std(axis=0), otherwise=1)

@@ -44,7 +44,7 @@ def guarded(tag: str, *roles: str, limit: int = JSON_BYTES) -> APIRouter:
                 parameters.check(request)
                 request = limited(request, limit)
                 if not takes_body and (await request.body()).strip() not in (b"", b"{}"):
-                    raise Invalid("body: this route takes none; leave it out")
+                    raise Invalid("this route takes none; leave it out", "body")
                 return await with_checked_body(handler, request, self.body_field is not None)
 
             return checked

@@ -1,9 +1,10 @@
 """Making, listing and revoking a study's keys."""
 
-from typing import Any
+from pydantic import BaseModel
 
 from fieldwise.auth import service
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
+from fieldwise.http.replies import Outcome
 from fieldwise.values import Name, Schema
 
 router = guarded("keys")
@@ -14,18 +15,22 @@ class NewKey(Schema):
     label: Name | None = None
 
 
+class KeyList(BaseModel):
+    keys: list[service.ListedKey]
+
+
 @router.post(STUDY + "/keys", status_code=201)
-def create_key(study_id: str, body: NewKey, store: TheStore, caller: Caller) -> dict[str, Any]:
+def create_key(study_id: str, body: NewKey, store: TheStore, caller: Caller) -> service.CreatedKey:
     """The key is shown in this reply only."""
     return service.create(store, study_id, body.role, body.label or "", caller.id)
 
 
 @router.get(STUDY + "/keys")
-def list_keys(study_id: str, store: TheStore) -> dict[str, Any]:
-    return {"keys": service.listing(store, study_id)}
+def list_keys(study_id: str, store: TheStore) -> KeyList:
+    return KeyList(keys=service.listing(store, study_id))
 
 
 @router.delete(STUDY + "/keys/{key_id}")
-def revoke_key(study_id: str, key_id: str, store: TheStore, caller: Caller) -> dict[str, str]:
+def revoke_key(study_id: str, key_id: str, store: TheStore, caller: Caller) -> Outcome:
     service.revoke(store, study_id, key_id, caller.id)
-    return {"status": "revoked"}
+    return Outcome(status="revoked")

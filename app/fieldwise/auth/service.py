@@ -5,9 +5,10 @@ import hmac
 import secrets
 import time
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import sqlalchemy as sa
+from pydantic import BaseModel
 
 from fieldwise.db.tables import keys, studies
 from fieldwise.errors import Forbidden, NotFound, Unauthorized, quoted
@@ -74,11 +75,26 @@ def stored_key(store: Store, condition: sa.ColumnElement[bool], revoked_in: str 
     return Key(*row[:3]), row.digest
 
 
-def _insert(connection: sa.Connection, role: str, study: int | None, label: str = "") -> dict[str, Any]:
+class KeyDescription(BaseModel):
+    id: str
+    role: str
+    label: str
+
+
+class CreatedKey(KeyDescription):
+    key: str
+
+
+class ListedKey(KeyDescription):
+    created_at: str
+    revoked: bool
+
+
+def _insert(connection: sa.Connection, role: str, study: int | None, label: str = "") -> CreatedKey:
     key_id, secret = secrets.token_hex(6), f"fw_{role}_{secrets.token_urlsafe(24)}"
     row = {"id": key_id, "study": study, "role": role, "label": label, "digest": digest(secret)}
     connection.execute(sa.insert(keys).values(**row, created_at=time.time()))
-    return {"id": key_id, "role": role, "label": label, "key": secret}
+    return CreatedKey(id=key_id, role=role, label=label, key=secret)
 
 
 def generate_admin_key(store: Store, replace: bool = False) -> str | None:
@@ -91,30 +107,26 @@ def generate_admin_key(store: Store, replace: bool = False) -> str | None:
             connection.execute(sa.update(keys).where(live).values(revoked_at=time.time()))
         elif connection.scalar(sa.select(keys.c.id).where(live)):
             return None
-        return str(_insert(connection, "admin", None)["key"])
+        return _insert(connection, "admin", None).key
 
 
-def create(store: Store, study_id: str, role: StudyRole, label: str, actor: str) -> dict[str, Any]:
+def create(store: Store, study_id: str, role: StudyRole, label: str, actor: str) -> CreatedKey:
     with store.write(study_id) as tx:
         made = _insert(tx.connection, role, tx.row.pk, label)
-        tx.audit(actor, "create key", id=made["id"], role=role)
+        tx.audit(actor, "create key", id=made.id, role=role)
         tx.revise()
     return made
 
 
-def listing(store: Store, study_id: str) -> list[dict[str, Any]]:
+def listing(store: Store, study_id: str) -> list[ListedKey]:
     with store.read(study_id) as reader:
         rows = reader.connection.execute(
             sa.select(keys).where(keys.c.study == reader.row.pk).order_by(keys.c.created_at)
         )
         return [
-            {
-                "id": r.id,
-                "role": r.role,
-                "label": r.label,
-                "created_at": timestamp(r.created_at),
-                "revoked": bool(r.revoked_at),
-            }
+            ListedKey(
+                id=r.id, role=r.role, label=r.label, created_at=timestamp(r.created_at), revoked=bool(r.revoked_at)
+            )
             for r in rows
         ]
 

@@ -107,7 +107,8 @@ def evaluate(
 
     def build(name: str) -> ResponseModel:
         if name.startswith("llm:"):
-            return LanguageModel(experiment.questions, Asker(Settings.load(), name.removeprefix("llm:")).ask)
+            settings, name = Settings.load(), name.removeprefix("llm:")
+            return LanguageModel(experiment.questions, Asker(name, settings.model(name), settings.redis_url).ask)
         kind = trainable(name)
         return kind(experiment.questions, kind.train(experiment.questions, experiment.known, seed))
 

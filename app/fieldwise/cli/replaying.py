@@ -55,15 +55,17 @@ def _fielded(
 
 
 def _report(study: Study, recording: "Recording") -> None:
-    from fieldwise.analysis.rows import items_of
+    import numpy as np
 
     status, estimates, rows, held = study.status(), study.estimates(), [], 0
-    items = [item for number, question in enumerate(recording.questions) for item in items_of(number, question)]
-    for item, row in zip(items, estimates, strict=True):
-        values = [value for value in recording.answers[:, item.number] if value == value]
-        truth = (
-            sum(value in item.values if item.values else value for value in values) / len(values) if values else None
-        )
+    truths: list[float | None] = []
+    for question, column in zip(recording.questions, recording.answers.T, strict=True):
+        values = column[~np.isnan(column)]
+        truths += [
+            float(each.low + each.span * each.on_unit_scale(values).mean()) if len(values) else None
+            for each in question.measures
+        ]
+    for truth, row in zip(truths, estimates, strict=True):
         low, high = row["ci_low"], row["ci_high"]
         held += low is not None and high is not None and low <= (truth or 0) <= high
         name = row["question_id"] + (f": {row['option']}" if row["option"] else "")

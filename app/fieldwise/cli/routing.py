@@ -99,7 +99,7 @@ def evaluate(
     if plot:
         plots.check(plot)
     settings = Settings.load()
-    asker = Asker(settings, selector) if selector else None
+    asker = Asker(selector, settings.model(selector), settings.redis_url) if selector else None
     data = (
         evaluation.generated()
         if source == "generated"

@@ -148,12 +148,8 @@ def _compare(scored: dict[tuple[float, str, str], "Outcome"]) -> None:
         if (ours := scored.get((budget, "ucb", "stable"))) and (words := rivals.get((policy, estimator))):
             times, error = theirs.error_ratio(ours)  # error falls as 1 / budget
             more = f"{budget * (times - 1):+,.0f} ±{budget * error:,.0f}"
-            if abs(times - 1) > 2 * error:
-                say(f"To match ucb at {budget:g}, {words} would need about {budget * times:,.0f} ({more}).")
-            else:
-                say(
-                    f"At {budget:g}, {words} cannot be told from ucb: the budget to match it is {more}, which is noise."
-                )
+            more += "" if abs(times - 1) > 2 * error else ", which is noise"
+            say(f"To match ucb at {budget:g}, {words} would need about {budget * times:,.0f} ({more}).")
 
 
 @app.command(rich_help_panel=PANEL)

@@ -47,18 +47,22 @@ def _upsert(table: sa.Table, names: tuple[str, ...], size: int) -> str:
 
 
 def among(
-    connection: sa.Connection, column: sa.Column[Any], values: Sequence[Any], study: int | None = None, width: int = 0
+    connection: sa.Connection,
+    column: sa.Column[Any],
+    values: Sequence[Any],
+    study: int | None = None,
+    through: str = "",
 ) -> Sequence[Any]:
-    """Rows whose indexed `column` has one of the values; only their first `width` columns, if that is given."""
+    """Rows whose indexed `column` has one of the values; only their columns up to `through`, if it is given."""
     if not values:
         return []
-    statement = _among(column.table, column.name, study is not None, width, connection.dialect.name)
+    statement = _among(column.table, column.name, study is not None, through, connection.dialect.name)
     return connection.execute(statement, {"study": study, "values": to_json(values)}).all()
 
 
 @cache
-def _among(table: sa.Table, column: str, by_study: bool, width: int, dialect: str) -> sa.TextualSelect:
-    selected = list(table.c)[: width or None]
+def _among(table: sa.Table, column: str, by_study: bool, through: str, dialect: str) -> sa.TextualSelect:
+    selected = list(table.c)[: table.c.keys().index(through) + 1 if through else None]
     columns = ", ".join(f't."{each.name}"' for each in selected)
     where = f"WHERE {'study = :study AND ' * by_study}{column} ="
     match = f"FROM json_each(:values) v CROSS JOIN {table.name} t {where} v.value"

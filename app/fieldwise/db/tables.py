@@ -58,6 +58,9 @@ studies = sa.Table(
     Column("targets", JsonColumn),
     Column("lateness", JsonColumn),
     Column("unread", JsonColumn),  # the names of fields that calls have sent in vain
+    Column("holds", JsonColumn),
+    Column("backfilled", Integer),  # while a new predictor version catches up, the last person seen to
+    Column("router_notice", Text),
     sqlite_autoincrement=True,
 )
 
@@ -139,6 +142,7 @@ answers = _keyed(
     Column("skip", Text),
     _required("source", Text),
     _required("at", Double),
+    Column("compound", JsonColumn),
 )
 
 predictions = _keyed(

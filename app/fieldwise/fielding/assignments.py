@@ -1,7 +1,7 @@
 """Decide what a respondent is asked next."""
 
 from fieldwise.fielding import leases
-from fieldwise.fielding.allocator import Allocator
+from fieldwise.fielding.live_sampler import sampler_of
 from fieldwise.fielding.profiles import Checked, enrol
 from fieldwise.fielding.schemas import AssignmentStatus
 from fieldwise.records.rows import Assignment, Record
@@ -28,18 +28,15 @@ def assign(tx: StudyTransaction, person_id: str, profile: Checked) -> Decision:
         return "screened_out"
     if record and (waiting := _waiting(tx, record)):
         return _lease(tx, record, waiting)
-    return _ended(record) if tx.study.definition.panel else _draw(tx, person_id, record, profile)
+    return _draw(tx, person_id, record, profile)
 
 
 def _waiting(tx: StudyTransaction, record: Record) -> Assignment | None:
-    """A panel's invitation, or a lease that ran out on a unit that is still wanted."""
+    """An invitation, or a lease that ran out, on a unit that is still wanted. One that was withdrawn has closed_at."""
     for each in record.assignments.values():
-        if each.state in ("invited", "expired") and record.person.eligible(each.unit):
-            if each.source == "round":
-                if each.closed_at is None and tx.study.units[each.unit].weight:  # closing a round sets closed_at
-                    return each
-            elif Allocator.of(tx).wants(each.unit):
-                return each
+        waits = each.state in ("invited", "expired") and each.closed_at is None
+        if waits and record.person.eligible(each.unit) and sampler_of(tx).wanted()[each.unit]:
+            return each
     return None
 
 
@@ -52,13 +49,11 @@ def _lease(tx: StudyTransaction, record: Record, assignment: Assignment) -> Deci
 
 
 def _draw(tx: StudyTransaction, person_id: str, record: Record | None, profile: Checked) -> Decision:
-    """A draw that falls on an ineligible unit is used up. Passing on to the next unit would bias that unit's sample."""
-    while record is None or len(record.assignments) < tx.study.definition.per_respondent:
-        allocator, drawn = Allocator.of(tx), record.assignments if record else {}
-        unit = allocator.draw(drawn, leases.spendable(tx))
-        if unit is None:
-            return _ended(record) if drawn and not allocator.wants_any(drawn) else "full"
-        record = enrol(tx, person_id, profile, "respondent")
+    while (sampler := sampler_of(tx)).owed(drawn := record.assignments if record else {}):
+        draws = sampler.draw(profile.ineligible or (), drawn)
+        if not draws:
+            return _ended(record) if drawn and set(sampler.wanted().nonzero()[0]) <= set(drawn) else "full"
+        record, unit = enrol(tx, person_id, profile, "respondent"), draws[0].unit
         with tx.changing(record, unit):
             draw = tx.add_draw(record, unit, "screened", "field")
             if record.person.eligible(unit):

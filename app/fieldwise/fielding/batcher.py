@@ -61,7 +61,7 @@ class Batcher:
         try:
             return service.handle(self._store, study_id, tickets)
         except FieldwiseError as error:
-            return [type(error)(error.detail) for _ in tickets]
+            return [type(error)(error.message, error.field) for _ in tickets]
         except Exception as error:
             # A fault that one call brings out must not fail the others.
             return [error] if len(tickets) == 1 else [self._run(study_id, [ticket])[0] for ticket in tickets]

@@ -43,13 +43,13 @@ async def read_fields(request: Request) -> dict[str, Any]:
             async with request.form(max_files=0, max_fields=5000) as form:
                 return gathered(pairs + list(form.multi_items()))
         except HTTPException as error:
-            raise Invalid(f"body: not a valid form ({error.detail})") from None
+            raise Invalid(f"not a valid form ({error.detail})", "body") from None
     body = (await request.body()).strip()
     # Some platforms label JSON as a form or as plain text.
     if body and ("json" in kind or body.startswith(b"{")):
         sent = parse_json(body)
         if not isinstance(sent, dict):
-            raise Invalid("body: send a JSON object with a respondent_id")
+            raise Invalid("send a JSON object with a respondent_id", "body")
         return gathered(pairs + list(sent.items())) if pairs else sent
     return gathered(pairs + _decoded(body))
 
@@ -58,7 +58,7 @@ def _decoded(encoded: bytes) -> list[tuple[str, Any]]:
     try:
         return list(parse_qsl(encoded.decode(), keep_blank_values=True, errors="strict")) if encoded else []
     except UnicodeDecodeError:
-        raise Invalid("body: a form or query string must be in UTF-8") from None
+        raise Invalid("a form or query string must be in UTF-8", "body") from None
 
 
 def gathered(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

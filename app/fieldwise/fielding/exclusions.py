@@ -1,7 +1,7 @@
 """Leave respondents out of the estimates, or bring them back."""
 
 from fieldwise.errors import NotFound, quoted
-from fieldwise.fielding.schemas import Exclusion
+from fieldwise.fielding.schemas import Excluded, Exclusion
 from fieldwise.records.rows import Record
 from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
@@ -22,7 +22,7 @@ def _known(tx: StudyTransaction, person_id: str) -> Record:
     return record
 
 
-def exclude_many(store: Store, study_id: str, request: Exclusion, actor: str) -> dict[str, object]:
+def exclude_many(store: Store, study_id: str, request: Exclusion, actor: str) -> Excluded:
     """A panel's list of rejections may name people who never reached the study, so those are reported, not refused."""
     with store.write(study_id) as tx:
         ids = list(dict.fromkeys(request.respondent_ids))
@@ -30,11 +30,11 @@ def exclude_many(store: Store, study_id: str, request: Exclusion, actor: str) ->
         unknown = [each for each in ids if tx.is_erased(each) or not tx.find(each)]
         known = set(ids).difference(unknown)
         if not known:
-            raise NotFound("respondent_ids: the study has none of these respondents; check the ids")
+            raise NotFound("the study has none of these respondents; check the ids", "respondent_ids")
         for person_id in known:
             exclude(tx, _known(tx, person_id), request.reason, request.refund)
         tx.audit(actor, "exclude", respondents=len(known), refund=request.refund)
-    return {"excluded": len(known), "unknown": unknown}
+    return Excluded(excluded=len(known), unknown=unknown)
 
 
 def restore(store: Store, study_id: str, person_id: str, actor: str) -> None:

@@ -1,6 +1,7 @@
 """An assignment is a lease: it holds its cost until it is answered or runs out."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
@@ -14,9 +15,16 @@ EXPIRED_AT_ONCE = 500
 LEASES_AT_ONCE = 1000  # more than one transaction makes
 
 
+@dataclass
+class Awaited:
+    """The money held for late answers, as it stands in this transaction."""
+
+    money: int = 0
+
+
 def spendable(tx: StudyTransaction, returning: Assignment | None = None) -> int:
     """What can be leased. Someone who returns can have the money that was held for their own late answer."""
-    return tx.row.free - max(tx.awaited - (_awaited_for(tx, returning) if returning else 0), 0)
+    return tx.row.free - max(tx.features.get(Awaited).money - (_awaited_for(tx, returning) if returning else 0), 0)
 
 
 def _awaited_for(tx: StudyTransaction, assignment: Assignment) -> int:
@@ -26,7 +34,7 @@ def _awaited_for(tx: StudyTransaction, assignment: Assignment) -> int:
 def lease(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
     """Call this inside `tx.changing`, as also `close`."""
     study_row = tx.row
-    tx.awaited -= _awaited_for(tx, assignment)
+    tx.features.get(Awaited).money -= _awaited_for(tx, assignment)
     assignment.state, assignment.price = "open", tx.study.units[assignment.unit].cost
     assignment.expires_at = tx.now + tx.study.definition.lease_seconds
     study_row.reserved += assignment.price
@@ -50,7 +58,7 @@ def ask(tx: StudyTransaction, record: Record, assignment: Assignment, answered: 
 
 def close(tx: StudyTransaction, assignment: Assignment) -> None:
     """Charge it once, in full, at the price when it was leased."""
-    tx.awaited -= _awaited_for(tx, assignment)
+    tx.features.get(Awaited).money -= _awaited_for(tx, assignment)
     overdue = assignment.state == "open" and assignment.expires_at <= tx.now
     if assignment.state == "open":
         tx.row.reserved -= assignment.price
@@ -69,7 +77,7 @@ def release(tx: StudyTransaction, record: Record, assignment: Assignment) -> Non
         tx.row.reserved -= assignment.price
         tx.save(assignment)
     lateness.count_expiry(tx.row)
-    tx.awaited += _awaited_for(tx, assignment)
+    tx.features.get(Awaited).money += _awaited_for(tx, assignment)
 
 
 def any_due(study_row: StudyRow, now: float) -> bool:
@@ -79,10 +87,9 @@ def any_due(study_row: StudyRow, now: float) -> bool:
 def expire(tx: StudyTransaction) -> None:
     """Return the money of leases that have run out. Call it first in a transaction."""
     study_row, study = tx.row, tx.study
-    if (
-        study_row.lateness and study_row.free < (study_row.lateness["expired"] + LEASES_AT_ONCE) * study.dearest
-    ):  # else none can matter
-        tx.awaited = lateness.awaited(tx.connection, study_row, study, tx.now)
+    may_matter = study_row.free < (lateness.Lateness.of(study_row).expired + LEASES_AT_ONCE) * study.dearest
+    if study_row.lateness and may_matter:
+        tx.features.get(Awaited).money = lateness.awaited(tx.connection, study_row, study, tx.now)
     if not any_due(study_row, tx.now):
         return
     columns = assignments.c

@@ -28,7 +28,8 @@ def check(study: Study, profile: Profile) -> Checked:
         value = as_text(profile.attributes.get(name))
         if value is not None and (not isinstance(value, str) or "\x00" in value or len(value) > MAX_ATTRIBUTE):
             raise Invalid(
-                f"attributes.{name}: send a finite number, or text of at most {MAX_ATTRIBUTE} characters, without NUL"
+                f"send a finite number, or text of at most {MAX_ATTRIBUTE} characters, without NUL",
+                f"attributes.{name}",
             )
         if value:
             attributes[name] = value

@@ -6,8 +6,8 @@ to be old still fills in what is missing, and replaces nothing.
 
 from dataclasses import dataclass, replace
 
-from fieldwise.fielding.parsing import BLANK, Given
 from fieldwise.fielding.profiles import Checked
+from fieldwise.questionnaire.answers import BLANK, Given
 from fieldwise.records.rows import Record
 from fieldwise.records.transaction import StudyTransaction
 
@@ -35,11 +35,11 @@ def _attribute(name: str) -> str:
 
 def answers_to_store(record: Record, stamp: Stamp, given: dict[int, Given]) -> dict[int, Given]:
     kept = {
-        question: Given(stored.value, stored.skip)
+        question: stored.given
         for question, answer in given.items()
         if answer != BLANK
         and (stored := record.answers.get(question))
-        and stored.value is not None
+        and stored.given.value is not None
         and stamp.is_old(record, str(question))
     }
     return given | kept

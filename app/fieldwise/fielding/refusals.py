@@ -3,6 +3,7 @@
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import BaseModel
 
 from fieldwise.db.tables import refusals
 from fieldwise.fielding import unread
@@ -12,6 +13,17 @@ from fieldwise.values import as_text, timestamp
 
 KEPT = 10_000  # for each study; the oldest go first
 TRIM_EVERY = 100  # writes
+
+
+class Refusal(BaseModel):
+    at: str
+    route: str
+    detail: str
+    call: dict[str, Any]
+
+
+class Refusals(BaseModel):
+    refusals: list[Refusal]
 
 
 def _short(value: Any) -> str:
@@ -38,11 +50,11 @@ def keep(tx: StudyTransaction, route: str, fields: dict[str, Any], detail: str) 
         tx.connection.execute(sa.delete(refusals).where(ours, refusals.c.pk <= oldest.scalar_subquery()))
 
 
-def listing(store: Store, study_id: str, limit: int) -> list[dict[str, Any]]:
+def listing(store: Store, study_id: str, limit: int) -> list[Refusal]:
     with store.read(study_id) as reader:
         query = sa.select(refusals).where(refusals.c.study == reader.row.pk).order_by(refusals.c.pk.desc()).limit(limit)
         return [
-            {"at": timestamp(row.at), "route": row.route, "detail": row.detail, "call": row.call}
+            Refusal(at=timestamp(row.at), route=row.route, detail=row.detail, call=row.call)
             for row in reader.connection.execute(query)
         ]
 

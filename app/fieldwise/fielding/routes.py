@@ -1,7 +1,7 @@
 """The two routes that platforms call, and the admin's routes for respondents."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.routing import APIRoute
@@ -13,10 +13,10 @@ from fieldwise.auth.access import PROBLEMS, STUDY, Caller, TheStore, bearer, gua
 from fieldwise.errors import FieldwiseError, Forbidden, Unauthorized
 from fieldwise.fielding import exclusions, refusals
 from fieldwise.fielding.calls import read_ticket
-from fieldwise.fielding.schemas import AssignmentReply, Call, Exclusion, ResponseReply
+from fieldwise.fielding.schemas import AssignmentReply, Call, Excluded, Exclusion, ResponseReply
 from fieldwise.fielding.service import FIELD_ROLES, Route
 from fieldwise.http.bodies import documented
-from fieldwise.http.replies import JsonReply, problem
+from fieldwise.http.replies import JsonReply, Outcome, problem
 
 PREFLIGHT = {
     "access-control-allow-methods": "POST",
@@ -69,7 +69,7 @@ async def responses(request: Request, study_id: str) -> Response:
 async def preflight(request: Request, study_id: str) -> Response:
     allowed = await _cors(request, study_id)
     if not allowed:
-        raise Forbidden("origin: add this page's origin to the study's cors_origins")
+        raise Forbidden("add this page's origin to the study's cors_origins", "origin")
     return Response(status_code=204, headers=allowed | PREFLIGHT)
 
 
@@ -106,24 +106,24 @@ async def _serve(request: Request, study_id: str, route: Route) -> Response:
 
 
 @router.post(STUDY + "/exclusions")
-def exclude_respondents(study_id: str, body: Exclusion, store: TheStore, caller: Caller) -> dict[str, Any]:
+def exclude_respondents(study_id: str, body: Exclusion, store: TheStore, caller: Caller) -> Excluded:
     return exclusions.exclude_many(store, study_id, body, caller.id)
 
 
 @router.delete(STUDY + "/exclusions/{respondent_id:path}")
-def undo_exclusion(study_id: str, respondent_id: str, store: TheStore, caller: Caller) -> dict[str, str]:
+def undo_exclusion(study_id: str, respondent_id: str, store: TheStore, caller: Caller) -> Outcome:
     exclusions.restore(store, study_id, respondent_id, caller.id)
-    return {"status": "restored"}
+    return Outcome(status="restored")
 
 
 @router.get(STUDY + "/refusals")
 def list_refused_calls(
     study_id: str, store: TheStore, limit: Annotated[int, Query(ge=1, le=10_000)] = 200
-) -> dict[str, Any]:
-    return {"refusals": refusals.listing(store, study_id, limit)}
+) -> refusals.Refusals:
+    return refusals.Refusals(refusals=refusals.listing(store, study_id, limit))
 
 
 @router.delete(STUDY + "/refusals")
-def clear_refused_calls(study_id: str, store: TheStore, caller: Caller) -> dict[str, str]:
+def clear_refused_calls(study_id: str, store: TheStore, caller: Caller) -> Outcome:
     refusals.clear(store, study_id, caller.id)
-    return {"status": "cleared"}
+    return Outcome(status="cleared")

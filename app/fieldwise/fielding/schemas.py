@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from fieldwise.errors import Invalid, quoted
-from fieldwise.studies.questions import AnswerFormat
-from fieldwise.studies.schemas import MAX_QUESTIONS
+from fieldwise.questionnaire.answers import AnswerFormat
+from fieldwise.studies.definitions import MAX_QUESTIONS
 from fieldwise.values import Name, Schema, Text, as_text
 
 MAX_HISTORY = 1000
@@ -82,6 +82,11 @@ class Exclusion(Schema):
     respondent_ids: list[Name] = Field(min_length=1, max_length=10_000)
     reason: Name = "excluded"
     refund: bool = Field(False, description="Return what their answers cost to the budget.")
+
+
+class Excluded(BaseModel):
+    excluded: int
+    unknown: list[str]
 
 
 def nested(fields: dict[str, Any]) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from fieldwise.auth.service import BAD_KEY, Key, digest, key_ids
 from fieldwise.db.engine import to_json
 from fieldwise.errors import FieldwiseError, Forbidden, Invalid, RateLimited, Unauthorized
 from fieldwise.fielding import answers, assignments, leases, profiles, receipts, refusals, throttle, unread
-from fieldwise.fielding.parsing import BLANK, Given
 from fieldwise.fielding.schemas import Call, ResponseStatus
+from fieldwise.questionnaire.answers import BLANK, Given
 from fieldwise.records.rows import Assignment, Record
 from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
@@ -164,11 +164,11 @@ def _token(record: Record | None, call: Call) -> str:
     """A browser may bring its own token to the first call, which makes that call safe to repeat."""
     if record and record.person.token:
         if not hmac.compare_digest(record.person.token, digest(call.token or "")):
-            raise Forbidden("token: send the token that this respondent got at their first call")
+            raise Forbidden("send the token that this respondent got at their first call", "token")
     elif record and any(each.state != "invited" for each in record.assignments.values()):
-        raise Forbidden("token: this respondent came through a field key, so a public key cannot act for them")
+        raise Forbidden("this respondent came through a field key, so a public key cannot act for them", "token")
     elif call.token and len(call.token) < SHORTEST_TOKEN:
-        raise Invalid(f"token: leave it out of the first call, or make it {SHORTEST_TOKEN} or more random characters")
+        raise Invalid(f"leave it out of the first call, or make it {SHORTEST_TOKEN} or more random characters", "token")
     return call.token or secrets.token_urlsafe(24)
 
 

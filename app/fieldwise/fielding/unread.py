@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from fieldwise.fielding.schemas import FLAT, Call
+from fieldwise.questionnaire.question import Scalar
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.study import Study
 from fieldwise.values import as_number, as_text
@@ -24,6 +26,27 @@ class Unread:
     attributes: list[str] = field(default_factory=list)  # those named like an attribute
 
 
+class _Vocabulary:
+    """What a study's questions and answers might look like in a call."""
+
+    def __init__(self, study: Study) -> None:
+        names = {name for question in study.questions for name in (question.id, question.import_id) if name}
+        self.names = names | {name.casefold() for name in names}
+        options = [option for question in study.questions for option in question.options]
+        self._texts = {text.casefold() for each in options for text in (*each.written("label"), *each.written("code"))}
+        ranges = [(each.low, each.high) for each in study.questions if isinstance(each, Scalar)]
+        numbers = [*(option.value for option in options), *(end for ends in ranges for end in ends)]
+        self._low, self._high = min(numbers, default=0), max(numbers, default=0)
+
+    def could_be_answer(self, text: str) -> bool:
+        number = as_number(text)
+        in_range = number is not None and self._low <= number <= self._high
+        return in_range or text.casefold() in self._texts or text in self.names
+
+
+_vocabulary = lru_cache(maxsize=32)(_Vocabulary)
+
+
 def find(study: Study, fields: dict[str, Any]) -> Unread:
     found, declared = Unread(), study.definition.attributes
     for name, value in _unread(study, fields):
@@ -34,9 +57,9 @@ def find(study: Study, fields: dict[str, Any]) -> Unread:
         if name.startswith("attributes.") or last in declared:
             found.attributes.append(name)
             continue
-        if {name, last.casefold(), name.partition(".")[2]} & study.question_names:
+        if {name, last.casefold(), name.partition(".")[2]} & _vocabulary(study).names:
             found.questions.append(name)
-        elif not _could_be_answer(study, value):
+        elif not _vocabulary(study).could_be_answer(value):
             continue
         found.answers[name] = value
     return found
@@ -60,12 +83,6 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, str]]:
             yield from _flattened(f"{name}.{key}"[:LONGEST_NAME], each)
     elif value is not None and (text := str(as_text(value))):
         yield name[:LONGEST_NAME].replace("\x00", "\\0"), text
-
-
-def _could_be_answer(study: Study, text: str) -> bool:
-    number = as_number(text)
-    in_range = number is not None and study.answer_range[0] <= number <= study.answer_range[1]
-    return in_range or text.casefold() in study.answer_texts or text in study.question_names
 
 
 def remember(tx: StudyTransaction, names: list[str], suspect: list[str]) -> None:

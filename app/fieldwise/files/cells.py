@@ -5,13 +5,13 @@ from contextlib import suppress
 from typing import Literal
 
 from fieldwise.errors import Invalid
-from fieldwise.fielding.parsing import BLANK, Given, ambiguous, read_answer
 from fieldwise.files import tables
 from fieldwise.files.attributes import is_unanswered, unclear_minus_99
 from fieldwise.files.numbers import NumberColumn, Unclear
 from fieldwise.files.options import AnswerOptions
 from fieldwise.files.tables import Table
-from fieldwise.studies.questions import AnswerFormat, Question, Reading
+from fieldwise.questionnaire.answers import BLANK, AnswerFormat, Given, NotAnAnswer, Reading
+from fieldwise.questionnaire.question import Question, Scalar
 from fieldwise.studies.study import Study
 from fieldwise.values import as_number
 
@@ -36,8 +36,8 @@ class _Column:
     def allows_minus_99(self) -> bool:
         question = self.question
         if question.options:
-            return any(-99 in numbers for numbers in question.numbered.values())
-        return question.low <= -99 <= question.low + question.span
+            return question.finder.knows(-99)
+        return isinstance(question, Scalar) and question.low <= -99 <= question.high
 
     def fitting(self) -> dict[Reading, Meanings]:
         """The readings under which every cell is an option."""
@@ -61,7 +61,7 @@ class _Column:
         first, *others = fitting.values()
         for cell, row in self._rows.items():
             if any(other[cell] != first[cell] for other in others):
-                raise self._table.error(row, ambiguous(self.question, cell), self._place)
+                raise self._table.error(row, self.question.finder.ambiguous(cell), self._place)
         return first
 
     def as_numbers(self, minus_99: str | None) -> Meanings:
@@ -83,15 +83,13 @@ class _Column:
         meanings = {}
         for cell, row in self._rows.items():
             try:
-                meanings[cell] = read_answer(
-                    self.question, self._raw(cell, exact and answer_format == "value"), answer_format
-                )
+                raw = self._raw(cell, exact and answer_format == "value")
+                meanings[cell] = self.question.read_answer(raw, answer_format)
             except Unclear as unclear:
                 raise self._table.error(row, str(unclear), self._place) from None
-            except Invalid as error:
+            except NotAnAnswer as error:
                 if cell.casefold() not in tables.NO_VALUE and cell not in self.unanswered:
-                    cause = error.detail.removeprefix(f"answers.{self.question.id}: ")
-                    raise self._table.error(row, cause, self._place) from None
+                    raise self._table.error(row, str(error), self._place) from None
                 meanings[cell] = BLANK
         return meanings
 
@@ -102,7 +100,7 @@ class _Column:
             return cell
         if not question.options:
             return cell if (number := self._numbers.parse(cell)) is None else number
-        if any(cell in option.labels for option in question.options) and as_number(cell) is None:
+        if any(cell in option.written("label") for option in question.options) and as_number(cell) is None:
             return cell
         number = self._numbers.parse(cell)
         return cell if number is None else number if as_value else repr(number).removesuffix(".0")

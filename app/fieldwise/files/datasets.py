@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from fieldwise.errors import Invalid, quoted, validated
-from fieldwise.fielding.parsing import read_answer
 from fieldwise.files import attributes, tables
 from fieldwise.files.numbers import NumberColumn
 from fieldwise.http.bodies import parse_json
+from fieldwise.questionnaire.answers import NotAnAnswer
+from fieldwise.questionnaire.question import Scalar
 from fieldwise.stats.arrays import Array
-from fieldwise.studies.questions import Question
-from fieldwise.studies.schemas import Definition
+from fieldwise.studies.definitions import Definition
+from fieldwise.studies.layout import Layout
 
 
 @dataclass
@@ -44,9 +45,9 @@ class Dataset:
         return table, by_id
 
     @cached_property
-    def questions(self) -> list[Question]:
+    def questions(self) -> list[Scalar]:
         definition = {"id": "dataset", "budget": 0, "questions": self.json("questions.json")}
-        return [each for each in validated(Definition, definition, "questions.json: ").questions if not each.expected]
+        return list(Layout(validated(Definition, definition, "questions.json: ")).predicted.values())
 
     @cached_property
     def _answer_table(self) -> tuple[tables.Table, dict[str, tables.TableRow]]:
@@ -94,7 +95,7 @@ class Dataset:
             raise Invalid(f"predictions/{name}.csv: there is no such file; the folder has: {known}")
         values = self.numbers(f"predictions/{name}.csv")
         for column, question in zip(values.T, self.questions, strict=True):
-            column[(column < question.low) | (column > question.low + question.span)] = np.nan
+            column[(column < question.low) | (column > question.high)] = np.nan
             if question.nominal:
                 column[~np.isin(column, list(question.places))] = np.nan
         return values
@@ -126,18 +127,14 @@ class Dataset:
 
     def on_unit_scale(self, values: Array) -> Array:
         """One column for each item: a question, or each option of a nominal one."""
-        columns = []
-        for column, question in zip(values.T, self.questions, strict=True):
-            if question.nominal:
-                columns += [np.where(np.isnan(column), np.nan, column == value) for value in question.places]
-            else:
-                columns.append((column - question.low) / question.span)
-        return np.column_stack(columns)
+        return np.hstack(
+            [question.on_unit_scales(column) for column, question in zip(values.T, self.questions, strict=True)]
+        )
 
 
-def _checked(table: tables.Table, row: int, column: int, question: Question, number: float | None) -> float | None:
+def _checked(table: tables.Table, row: int, column: int, question: Scalar, number: float | None) -> float | None:
     try:
-        given = read_answer(question, number, "value")
-    except Invalid as error:
-        raise table.error(row, error.detail.removeprefix(f"answers.{question.id}: "), column) from None
+        given = question.read_answer(number, "value")
+    except NotAnAnswer as error:
+        raise table.error(row, str(error), column) from None
     return None if given.skip else given.value

@@ -9,14 +9,15 @@ from pathlib import Path
 from starlette.background import BackgroundTask
 from starlette.responses import StreamingResponse
 
+from fieldwise.analysis.means import estimates
 from fieldwise.analysis.schemas import EstimatesRequest
-from fieldwise.analysis.service import estimates
 from fieldwise.auth.service import Key
 from fieldwise.db.engine import to_json
 from fieldwise.errors import Invalid, NotFound
 from fieldwise.files import exports, writers
+from fieldwise.questionnaire.question import ExportColumn
+from fieldwise.records import frames
 from fieldwise.records.store import Store, StudyReader
-from fieldwise.studies.questions import Question
 
 MEDIA = {
     "csv": "text/csv; charset=utf-8",
@@ -29,10 +30,11 @@ DATASET = "dataset.zip"
 def download(store: Store, study_id: str, name: str, caller: Key, request: EstimatesRequest) -> StreamingResponse:
     table, _, kind = name.rpartition(".")
     if name != DATASET and not (table in exports.NAMES and kind in MEDIA):
-        raise NotFound(f"name: choose {DATASET}, or one of {', '.join(exports.NAMES)} with .csv, .xlsx or .sav")
+        raise NotFound(f"choose {DATASET}, or one of {', '.join(exports.NAMES)} with .csv, .xlsx or .sav", "name")
     caller.require(("analyst",) if table in exports.AGGREGATES else (), study_id)
     if table == "estimates":
-        chunks = _written(exports.estimates(estimates(store, study_id, request, caller).estimates), kind)
+        with frames.reading(store, study_id, request.needs_distributions) as frame:
+            chunks = _written(exports.estimates(estimates(frame, request, caller).estimates), kind)
     elif unused := request.model_dump(exclude_defaults=True):
         raise Invalid(f"{next(iter(unused))}: only the estimates take it, so {name} would not follow it; leave it out")
     else:
@@ -55,7 +57,11 @@ def _chunks(store: Store, study_id: str, table: str, kind: str) -> Generator[byt
             if kind == "zip":
                 _write_dataset(path, reader)
             else:
-                _write(path, exports.TABLES[table](reader), reader.study.questions if table == "answers-wide" else [])
+                _write(
+                    path,
+                    exports.TABLES[table](reader),
+                    exports.answer_columns(reader.study) if table == "answers-wide" else [],
+                )
 
     yield from _through_file(write, kind)
 
@@ -71,17 +77,15 @@ def _through_file(write: Callable[[Path], None], kind: str) -> Generator[bytes]:
             yield from iter(lambda: file.read(2**16), b"")
 
 
-def _write(path: Path, rows: exports.Rows, questions: list[Question]) -> None:
+def _write(path: Path, rows: exports.Rows, described: list[ExportColumn]) -> None:
     if path.suffix == ".xlsx":
         writers.write_xlsx(path, rows)
     else:
-        writers.write_sav(path, rows, questions)
+        writers.write_sav(path, rows, described)
 
 
 def _write_dataset(path: Path, reader: StudyReader) -> None:
-    questions = [
-        reader.study.questions[number].model_dump(mode="json", exclude_defaults=True) for number in reader.study.items
-    ]
+    questions = [reader.study.questions[number].written for number in reader.study.predicted]
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("questions.json", to_json(questions))
         for name, rows in exports.dataset(reader).items():

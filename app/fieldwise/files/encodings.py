@@ -19,7 +19,7 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> tuple[str, st
     try:
         return data.decode(encoding).removeprefix("\ufeff"), encoding
     except LookupError:
-        raise Invalid(f"encoding: there is no {quoted(encoding)}; use a name such as utf-8 or cp1250") from None
+        raise Invalid(f"there is no {quoted(encoding)}; use a name such as utf-8 or cp1250", "encoding") from None
     except ValueError:
         raise Invalid(
             f"{name}: it is not {encoding} text; save it as CSV UTF-8 or xlsx, or name its encoding"

@@ -7,9 +7,11 @@ from fieldwise.analysis.schemas import EstimateRow
 from fieldwise.db.bulk import among
 from fieldwise.db.engine import to_json
 from fieldwise.db.tables import answers
+from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.records import queries
 from fieldwise.records.rows import Record
 from fieldwise.records.store import StudyReader
+from fieldwise.studies.study import Study
 from fieldwise.values import as_text, from_millionths, timestamp
 
 Rows = Iterator[Sequence[Any]]
@@ -22,27 +24,41 @@ def respondents(reader: StudyReader) -> Iterator[Record]:
             yield record
 
 
+def answer_columns(study: Study) -> list[ExportColumn]:
+    return [column for question in study.questions for column in question.export_columns]
+
+
 def answers_wide(reader: StudyReader) -> Rows:
     study, names = reader.study, reader.study.definition.attributes
     taken = {name.casefold() for name in (*study.question_numbers, "respondent_id", "respondent_weight")}
     columns = [f"attributes.{name}" if name.casefold() in taken else name for name in names]
-    yield ["respondent_id", "respondent_weight", *columns, *study.question_numbers]
+    yield ["respondent_id", "respondent_weight", *columns, *(column.name for column in answer_columns(study))]
+    blanks = [[None] * len(question.export_columns) for question in study.questions]
     for record in respondents(reader):
-        values = (record.answers[n].value if n in record.answers else None for n in range(len(study.questions)))
-        yield [record.person.id, record.person.weight, *map(record.person.latest_attributes.get, names), *values]
+        row: list[Any] = [record.person.id, record.person.weight, *map(record.person.latest_attributes.get, names)]
+        for number, question in enumerate(study.questions):
+            value = record.answers[number].given.value if number in record.answers else None
+            row += blanks[number] if value is None else question.export_cells(value)
+        yield row
 
 
 def answers_long(reader: StudyReader) -> Rows:
     """The whole log, with revised answers and excluded people marked."""
     yield ["respondent_id", "question_id", "value", "label", "skip", "source", "at", "revision", "current", "exclusion"]
     questions, after = reader.study.questions, 0
-    labels = [{option.value: option.label for option in question.options} for question in questions]
     while page := queries.people_after(reader.connection, reader.row.pk, after):
         after, people = page[-1].person, {person.person: person for person in page}
         log = sorted(among(reader.connection, answers.c.person, list(people), reader.row.pk), key=lambda row: row[1:4])
         latest = {row[1:3]: row[3] for row in log}
-        for _, person, question, revision, value, skip, source, at in log:
-            said = [people[person].id, questions[question].id, value, labels[question].get(value), skip]
+        for _, person, question, revision, value, skip, source, at, compound in log:
+            label = questions[question].label_of(value if compound is None else compound)
+            said = [
+                people[person].id,
+                questions[question].id,
+                value if compound is None else to_json(compound),
+                label,
+                skip,
+            ]
             yield [
                 *said,
                 source,
@@ -103,7 +119,9 @@ def codebook(reader: StudyReader) -> Rows:
     yield ["id", "text", "module", "weight", "cost", "nominal", "min", "max", "expected", *option_columns]
     for q in reader.study.questions:
         expected = "|".join(map(as_text, q.expected or ()))
-        about = [q.id, q.text, q.module, q.weight, q.cost, "yes" if q.nominal else "no", q.min, q.max, expected]
+        own = q.written
+        nominal = "yes" if own.get("nominal") else "no"
+        about = [q.id, q.text, q.module, q.weight, q.cost, nominal, own.get("min"), own.get("max"), expected]
         options: list[list[Any]] = [
             [option.value, option.label, "yes" if option.missing else "no", option.code] for option in q.options
         ]
@@ -124,17 +142,20 @@ AGGREGATES = ("estimates", "codebook")
 def dataset(reader: StudyReader) -> dict[str, Rows]:
     """The tables of a dataset folder, by file name."""
     study = reader.study
-    names, ids = study.definition.attributes, [study.questions[number].id for number in study.items]
+    names, ids = study.definition.attributes, [study.questions[number].id for number in study.predicted]
 
     def table(header: Sequence[str], cells: Callable[[Record], Sequence[Any]]) -> Rows:
         yield ["respondent_id", *header]
         yield from ([record.person.id, *cells(record)] for record in respondents(reader))
 
+    def answered(record: Record) -> list[float | None]:
+        return [each.value if each and not each.skip else None for each in map(record.answers.get, study.predicted)]
+
     def predicted(record: Record) -> list[float | None]:
-        return [(row := record.prediction(n, study.active_version(n))) and row.value for n in study.items]  # type: ignore[misc]
+        return [(row := record.prediction(n, study.active_version(n))) and row.value for n in study.predicted]  # type: ignore[misc]
 
     files = {
-        "answers.csv": table(ids, lambda r: [r.answers[n].usable if n in r.answers else None for n in study.items]),
+        "answers.csv": table(ids, answered),
         "respondents.csv": table(names, lambda r: [r.person.latest_attributes.get(name) for name in names]),
     }
     return files | ({"predictions/model.csv": table(ids, predicted)} if study.predictor else {})

@@ -2,9 +2,9 @@
 
 import re
 
-from fieldwise.fielding.parsing import without_html
 from fieldwise.files import tables
 from fieldwise.files.tables import Table, TableRow
+from fieldwise.questionnaire.answers import without_html
 from fieldwise.studies.study import Study
 
 ImportIds = list[str | None]

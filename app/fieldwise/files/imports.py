@@ -18,14 +18,15 @@ from pydantic import BaseModel
 from fieldwise.db.tables import imports, studies
 from fieldwise.errors import FieldwiseError, Unavailable
 from fieldwise.fielding import answers, profiles, receipts
-from fieldwise.fielding.parsing import Given
 from fieldwise.files import encodings, staging
 from fieldwise.files.options import ImportOptions
 from fieldwise.files.staging import Entry
+from fieldwise.questionnaire.answers import Given
 from fieldwise.records.rows import PAIRED, Prediction, Record
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.transaction import StudyTransaction
-from fieldwise.studies.schemas import SUPPLIED
+from fieldwise.sampling import samplers
+from fieldwise.studies.definitions import SUPPLIED
 
 Kind = Literal["pool", "predictions", "answers"]
 
@@ -115,7 +116,7 @@ def _add_predictions(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -
 def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> str | None:
     study, known = tx.study, tx.find(entry["id"])
     sent = {question: Given(value, skip) for question, value, skip in entry["values"]}
-    if study.definition.panel:  # it takes answers only to its invitations
+    if by_invitation := samplers.kind_of(study).by_invitation:
         invited = {q: each for q, each in sent.items() if known and study.unit_of.get(q) in known.assignments}
         counts["not invited"] += len(sent) - len(invited)
         sent = invited
@@ -125,7 +126,7 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     counts["updated"] += updated
     if not units and not (sent and known and known.assignments):
         has_profile = known and (profile.attributes or profile.weight is not None)
-        return None if has_profile or (entry["values"] and study.definition.panel) else "it has no answers"
+        return None if has_profile or (entry["values"] and by_invitation) else "it has no answers"
     if not known or not known.assignments:
         # A blank may be a question that did not apply, so someone known only from a file is in no question's pool.
         profile.ineligible = sorted(set(range(len(study.units))).difference(units))
@@ -133,9 +134,9 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     given = receipts.answers_to_store(record, stamp, sent) if (stamp := _repeat(record, entry)) else sent
     for question, answer in sent.items():
         earlier = record.answers.get(question)
-        if earlier is None or earlier.value is None:
+        if earlier is None or earlier.given.value is None:
             counts["recorded"] += 1
-        elif earlier.value == answer.value:
+        elif earlier.given.value == answer.value:
             counts["duplicate"] += 1
         else:
             counts["revised" if given[question] == answer else SUPERSEDED] += 1
@@ -196,7 +197,9 @@ def run(
         with store.read(study_id) as reader:
             plan = read(reader)
         report = Report(dry_run=options.dry_run, **{name: getattr(plan, name) for name in _REPORTED})
-        chunks = _chunks([entry | {"overwrite": True} for entry in plan.entries] if options.overwrite else plan.entries)
+        for entry in plan.entries if options.overwrite else ():
+            entry["overwrite"] = True
+        chunks = _chunks(plan.entries)
         if options.dry_run:
             _rehearse(store, study_id, plan.kind, chunks, report)
         else:

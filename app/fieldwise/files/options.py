@@ -6,7 +6,7 @@ from pydantic import Field
 
 from fieldwise.errors import Invalid
 from fieldwise.files.attributes import Minus99
-from fieldwise.studies.questions import AnswerFormat
+from fieldwise.questionnaire.answers import AnswerFormat
 from fieldwise.values import Name, Schema
 
 Encoding = Annotated[Name | None, Field(description="Such as cp1250. By default it is detected.")]

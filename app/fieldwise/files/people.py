@@ -18,7 +18,7 @@ from fieldwise.files.staging import Entry
 from fieldwise.files.tables import File, Table
 from fieldwise.records import queries
 from fieldwise.records.store import StudyReader
-from fieldwise.studies.schemas import SUPPLIED
+from fieldwise.studies.definitions import SUPPLIED
 from fieldwise.studies.study import Study
 from fieldwise.values import Name, Number, Schema, as_text
 
@@ -65,7 +65,7 @@ def pool(study: Study, people: Iterable[Located]) -> Import:
     for where, row, item in people:
         person = validated(PoolPerson, item, where)
         undeclared |= person.attributes.keys() - study.definition.attributes
-        entry = {"id": person.id, "row": row, "profile": checked_profile(study, person, where)}
+        entry: Entry = {"id": person.id, "row": row, "profile": checked_profile(study, person, where)}
         if entries.setdefault(person.id, entry)["profile"] != entry["profile"]:
             raise Invalid(f"{where}id: {quoted(person.id)} appears twice with different profiles; keep one")
     return Import("pool", list(entries.values()), ignored_columns=[f"attributes.{n}" for n in sorted(undeclared)])
@@ -158,19 +158,16 @@ def pool_from_table(reader: StudyReader, file: File, options: PeopleOptions) -> 
 def predictions(reader: StudyReader, items: Iterable[Located]) -> Import:
     study = reader.study
     if study.definition.model != SUPPLIED:
-        raise Conflict('model: only a study whose model is "supplied" takes predictions; change its model first')
+        raise Conflict('only a study whose model is "supplied" takes predictions; change its model first', "model")
     values: dict[str, dict[int, float]] = {}
     first: dict[str, tuple[str, int]] = {}
     for where, row, item in items:
         each = validated(Supplied, item, where)
         number = study.question_number(each.question_id, where + "question_id")
-        question = study.questions[number]
-        low, high = question.low, max(question.places) if question.max is None else question.max
-        if not low <= each.value <= high or (question.nominal and each.value not in question.places):
-            wanted = "the value of an option" if question.nominal else f"from {as_text(low)} to {as_text(high)}"
-            raise Invalid(
-                f"{where}value: {as_text(each.value)} does not fit {quoted(question.id)}; it must be {wanted}"
-            )
+        question = study.predicted.get(number)
+        if question is None or not question.allows_prediction(each.value):
+            wanted = f"it must be {question.allowed_predictions}" if question else "its kind is not predicted"
+            raise Invalid(f"{as_text(each.value)} does not fit {quoted(each.question_id)}; {wanted}", where + "value")
         first.setdefault(each.person_id, (where, row))
         if values.setdefault(each.person_id, {}).setdefault(number, each.value) != each.value:
             raise Invalid(f"{where}value: this person and question already have another value above; keep one")
@@ -178,7 +175,7 @@ def predictions(reader: StudyReader, items: Iterable[Located]) -> Import:
         raise Invalid(
             f"{first[person][0]}person_id: {quoted(person)} is not in the study; upload them to the pool first"
         )
-    entries = [
+    entries: list[Entry] = [
         {"id": p, "row": first[p][1], "version": study.version, "values": list(v.items())} for p, v in values.items()
     ]
     return Import("predictions", entries)

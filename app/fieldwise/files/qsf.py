@@ -5,10 +5,10 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
-from fieldwise.fielding.parsing import without_html
 from fieldwise.files import scales
 from fieldwise.files.numbers import Unclear
 from fieldwise.files.questionnaires import Fields, Questionnaire
+from fieldwise.questionnaire.answers import without_html
 from fieldwise.values import as_number
 
 SINGLE_CHOICE = ("SAVR", "SAHR", "SACOL", "DL", "SB", "NPS")

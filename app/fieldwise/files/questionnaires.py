@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from fieldwise.errors import Invalid, TooLarge, validated
+from fieldwise.errors import Invalid, TooLarge
 from fieldwise.files import encodings, scales
-from fieldwise.studies.questions import Question
-from fieldwise.studies.schemas import MAX_QUESTIONS
+from fieldwise.questionnaire.kinds import read_question
+from fieldwise.studies.definitions import MAX_QUESTIONS
 from fieldwise.values import as_text
 
 Fields = dict[str, Any]
@@ -36,20 +36,18 @@ class Questionnaire:
         Unless the file has stated which options are missing, those outside the scale are marked so.
         """
         if len(self.questions) == MAX_QUESTIONS:
-            raise TooLarge(f"file: a study has at most {MAX_QUESTIONS:,} questions; split the questionnaire")
+            raise TooLarge(f"a study has at most {MAX_QUESTIONS:,} questions; split the questionnaire", "file")
         unmarked = [option for option in question.get("options", []) if not option.get("missing")]
         assumed = [] if missing_stated else scales.outside(unmarked)
         for option in assumed:
             option["missing"] = True
         try:
-            checked = validated(
-                Question, {name: value for name, value in question.items() if value is not None}, where or ""
-            )
+            checked = read_question({name: value for name, value in question.items() if value is not None}, where or "")
         except Invalid as error:
             if where:
                 raise
             return self.skip(str(question["id"]), error.detail.removeprefix("body: "))
-        self.questions.append(checked.model_dump(mode="json", exclude_defaults=True))
+        self.questions.append(checked.written)
         if assumed:
             labels = "; ".join(option["label"] for option in assumed)
             self.note(checked.id, f"marked as missing, so left out of the mean: {labels}")

@@ -1,13 +1,13 @@
 """Read answers from a platform's export or a plain table."""
 
 from fieldwise.errors import Invalid, quoted, validated
-from fieldwise.fielding.parsing import BLANK
 from fieldwise.fielding.schemas import is_test
 from fieldwise.files import cells, headers, people, tables
 from fieldwise.files.imports import Import, LeftOut
 from fieldwise.files.options import AnswerOptions
 from fieldwise.files.staging import Entry
 from fieldwise.files.tables import File, Table
+from fieldwise.questionnaire.answers import BLANK
 from fieldwise.records import queries
 from fieldwise.records.store import StudyReader
 from fieldwise.studies.study import Study
@@ -44,7 +44,12 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
         values = [[number, *answer] for number, answer in given if answer != BLANK]
         where = f"{file.name}, row {row}: "
         person = validated(people.PoolPerson, {"id": texts[ids], **profiles.read(row, texts)}, where)
-        entry = {"id": person.id, "row": row, "values": values, "profile": people.checked_profile(study, person, where)}
+        entry: Entry = {
+            "id": person.id,
+            "row": row,
+            "values": values,
+            "profile": people.checked_profile(study, person, where),
+        }
         if maker == "qualtrics":  # each row is one submission, which every later export has again
             entry["receipt"] = people.receipt([texts], options)
         earlier = entries.setdefault(person.id, entry)
@@ -58,7 +63,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
 
 def _with_ids(study: Study, file: File, options: AnswerOptions) -> tuple[Table, int]:
     if options.id_prefix and options.id_column:
-        raise Invalid("id_prefix: this is for a file with no ids; leave out either it or id_column")
+        raise Invalid("this is for a file with no ids; leave out either it or id_column", "id_prefix")
     if not options.id_prefix:
         try:
             return people.with_ids(file, options.id_column)

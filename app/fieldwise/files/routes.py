@@ -13,6 +13,7 @@ from fieldwise.errors import Invalid, quoted
 from fieldwise.files import formats, imports, people, responses
 from fieldwise.files.downloads import download
 from fieldwise.files.options import AnswerImport, Encoding, ImportOptions, PoolImport
+from fieldwise.files.questionnaires import Questionnaire
 from fieldwise.files.tables import File
 from fieldwise.http.bodies import UPLOAD_BYTES, documented, parse_json
 from fieldwise.records.store import StudyReader
@@ -39,7 +40,7 @@ async def uploaded(request: Request, encoding: str | None) -> File:
     async with request.form(max_files=1, max_fields=10) as form:
         file = form.get("file")
         if not isinstance(file, UploadFile):
-            raise Invalid("file: attach the file as a multipart field named file")
+            raise Invalid("attach the file as a multipart field named file", "file")
         for name in form.keys() - {"file"}:
             raise Invalid(f"{quoted(name)}: the form takes only the file; put options in the query string")
         return File(await file.read(), repr(file.filename or "file")[1:-1][:100], encoding)
@@ -85,10 +86,10 @@ async def import_answers(
 
 
 @router.post("/v1/questionnaires", openapi_extra=with_file())
-async def read_questionnaire(request: Request, encoding: Annotated[Encoding, Query()] = None) -> dict[str, Any]:
+async def read_questionnaire(request: Request, encoding: Annotated[Encoding, Query()] = None) -> Questionnaire:
     """Turn a QSF, SurveyJS, CSV or xlsx file into questions for a definition. Nothing is stored."""
     file = await uploaded(request, encoding)
-    return vars(await run_in_threadpool(formats.read_questionnaire, file.data, file.name, encoding))
+    return await run_in_threadpool(formats.read_questionnaire, file.data, file.name, encoding)
 
 
 @readers.get(STUDY + "/exports/{name}", response_class=Response)

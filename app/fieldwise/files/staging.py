@@ -1,7 +1,7 @@
 """The waiting table, where an import's rows stay from when they are checked until they are applied."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Required, TypedDict
 
 import sqlalchemy as sa
 
@@ -10,10 +10,21 @@ from fieldwise.db.engine import to_json
 from fieldwise.db.tables import imports
 from fieldwise.records.transaction import StudyTransaction
 
-Entry = dict[str, Any]  # one person: `id`, `row`, and what the kind needs. Of someone erased, only `row` is left
 ChunkKey = tuple[str, int]
 
 READING = -1  # the number of an empty chunk which says that the file is still being read
+
+
+class Entry(TypedDict, total=False):
+    """One person, as stored. Of someone erased, only `row` is left."""
+
+    row: Required[int]
+    id: str
+    profile: dict[str, Any]  # the fields of a profiles.Checked
+    values: list[Any]  # a question's number, and then its answer and skip, or its prediction
+    version: int  # of the predictor
+    receipt: str
+    overwrite: bool
 
 
 def of_batch(tx: StudyTransaction, batch: str) -> sa.ColumnElement[bool]:
@@ -23,7 +34,7 @@ def of_batch(tx: StudyTransaction, batch: str) -> sa.ColumnElement[bool]:
 def put(tx: StudyTransaction, batch: str, number: int, kind: str, entries: list[Entry]) -> None:
     if tx.row.erased:
         tx.load(entry["id"] for entry in entries)
-        entries = [{"row": entry["row"]} if tx.is_erased(entry["id"]) else entry for entry in entries]
+        entries = [Entry(row=entry["row"]) if tx.is_erased(entry["id"]) else entry for entry in entries]
     row = {"batch": batch, "chunk": number, "kind": kind, "rows": entries, "accepted": False}
     upsert(tx.connection, imports, [{"study": tx.row.pk, "at": tx.now, **row}])
 
@@ -46,7 +57,7 @@ def remove_person(tx: StudyTransaction, person_id: str, keys: Collection[ChunkKe
     for batch, number in keys:
         ours = of_batch(tx, batch) & (imports.c.chunk == number)
         entries: list[Entry] = tx.connection.scalar(sa.select(imports.c.rows).where(ours)) or []
-        left = [{"row": entry["row"]} if entry.get("id") == person_id else entry for entry in entries]
+        left = [Entry(row=entry["row"]) if entry.get("id") == person_id else entry for entry in entries]
         if left != entries:
             tx.connection.execute(sa.update(imports).where(ours).values(rows=left))
             found = True

@@ -6,11 +6,11 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from fieldwise.errors import TooLarge
-from fieldwise.fielding.parsing import without_html
 from fieldwise.files import scales
 from fieldwise.files.numbers import Unclear
 from fieldwise.files.questionnaires import Fields, Questionnaire
-from fieldwise.studies.questions import MAX_OPTIONS
+from fieldwise.questionnaire.answers import without_html
+from fieldwise.questionnaire.options import MAX_OPTIONS
 from fieldwise.values import as_number, as_text
 
 SINGLE_CHOICE = ("radiogroup", "dropdown", "buttongroup", "imagepicker")
@@ -124,7 +124,7 @@ def _choices(element: Fields, name: str) -> list[Fields]:
         listed = {item.value for item in items}
         items += [item for item in _items(more) if item.value not in listed]
     if len(items) > MAX_OPTIONS:
-        raise TooLarge(f"file: {name} has over {MAX_OPTIONS} options")
+        raise TooLarge(f"{name} has over {MAX_OPTIONS} options", "file")
     options = _options(items)
     for code, switches, field, default in SPECIAL if options else ():
         if any(element.get(switch) for switch in switches):

@@ -141,7 +141,7 @@ def read(file: File, is_header: IsHeader, expected: str, heading: Heading = _one
         text, encoding = decode(file.data, name, file.encoding)
         sheets = _texts(text, name, is_header)
     elif file.encoding:
-        raise Invalid("encoding: a workbook has its own; leave it out")
+        raise Invalid("a workbook has its own; leave it out", "encoding")
     else:
         sheets = _sheets(file.data, name)
     try:

@@ -13,7 +13,7 @@ import xlsxwriter
 
 from fieldwise.errors import Invalid, TooLarge
 from fieldwise.files.tables import FORMULA_STARTS
-from fieldwise.studies.questions import Question
+from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.values import as_number, plain
 
 EXCEL_ROWS = 1_048_576
@@ -52,8 +52,8 @@ def write_xlsx(path: Path, rows: Iterable[Sequence[Any]]) -> None:
                     (sheet.write_string if isinstance(cell, str) else sheet.write_number)(number, place, cell)
 
 
-def write_sav(path: Path, rows: Iterable[Sequence[Any]], questions: Sequence[Question]) -> None:
-    """`questions` are the table's last columns, if it has one for each."""
+def write_sav(path: Path, rows: Iterable[Sequence[Any]], described: Sequence[ExportColumn]) -> None:
+    """`described` are the table's last columns."""
     try:
         import pandas
         import pyreadstat
@@ -62,25 +62,24 @@ def write_sav(path: Path, rows: Iterable[Sequence[Any]], questions: Sequence[Que
     header, *data = rows
     names = _spss_names(header)
     frame = pandas.DataFrame(data, columns=names)
-    by_name = dict(zip(names[len(names) - len(questions) :], questions, strict=True))
+    by_name = dict(zip(names[len(names) - len(described) :], described, strict=True))
     for name in names:
         is_text = any(isinstance(cell, str) for cell in frame[name])
         frame[name] = frame[name].fillna("") if is_text else frame[name].astype(float)
-    missing = {name: [option.value for option in q.options if option.missing] for name, q in by_name.items()}
     pyreadstat.write_sav(
         frame,
         path,
         column_labels=[
-            _cut(by_name[name].text if name in by_name else title, 255)
+            _cut(by_name[name].title if name in by_name else title, 255)
             for name, title in zip(names, header, strict=True)
         ],
         variable_value_labels={
-            name: {o.value: _cut(o.shown, 120) for o in q.options} for name, q in by_name.items() if q.options
+            name: {value: _cut(label, 120) for value, label in column.labels.items()}
+            for name, column in by_name.items()
+            if column.labels
         },
-        missing_ranges={name: _spss_missing(values, by_name[name]) for name, values in missing.items() if values},
-        variable_measure={
-            name: "nominal" if q.nominal else "ordinal" if q.options else "scale" for name, q in by_name.items()
-        },
+        missing_ranges={name: _spss_missing(column) for name, column in by_name.items() if column.missing},
+        variable_measure={name: column.level for name, column in by_name.items()},
     )
 
 
@@ -88,12 +87,13 @@ def _cut(text: str, size: int) -> str:
     return text.encode()[:size].decode(errors="ignore")
 
 
-def _spss_missing(values: list[float], question: Question) -> list[Any]:
+def _spss_missing(column: ExportColumn) -> list[Any]:
+    values = column.missing
     if len(values) <= 3:
         return values
-    if any(min(values) < value < max(values) for value in question.places):
+    if any(min(values) < value < max(values) for value in column.labels.keys() - values):
         raise Invalid(
-            f"{question.id}: SPSS allows three missing values or one range, and these fit neither; export CSV"
+            f"{column.name}: SPSS allows three missing values or one range, and these fit neither; export CSV"
         )
     return [{"lo": min(values), "hi": max(values)}]
 

@@ -12,13 +12,15 @@ from fieldwise.errors import Invalid, TooLarge
 FIELD_CALL_BYTES = 256 * 2**10
 JSON_BYTES = 4 * 2**20
 UPLOAD_BYTES = 64 * 2**20
+COMPONENT = "#/components/schemas/{model}"
+SCHEMAS: dict[str, Any] = {}  # those that `documented` has named, which FastAPI does not know of
 
 
 def limited(request: Request, limit: int) -> Request:
     """The same request, with a body that is refused as soon as it is known to be too large."""
 
     def refuse() -> TooLarge:
-        return TooLarge(f"body: this route takes at most {limit // 1024:,} KiB; send less at a time")
+        return TooLarge(f"this route takes at most {limit // 1024:,} KiB; send less at a time", "body")
 
     if int(request.headers.get("content-length", 0)) > limit:
         raise refuse()
@@ -46,14 +48,9 @@ def parse_json(body: bytes, what: str = "body") -> Any:
 
 def documented(model: type[BaseModel], *media: str) -> dict[str, Any]:
     """The OpenAPI request body of a route that reads the body itself."""
-    schema = model.model_json_schema()
-    parts = schema.pop("$defs", {})
-
-    def inline(node: Any) -> Any:
-        if isinstance(node, dict):
-            node = parts[node["$ref"].rpartition("/")[2]] if "$ref" in node else node
-            return {key: inline(value) for key, value in node.items()}
-        return [inline(each) for each in node] if isinstance(node, list) else node
-
-    content = {kind: {"schema": inline(schema)} for kind in ("application/json", *media)}
+    schema = model.model_json_schema(ref_template=COMPONENT)
+    SCHEMAS.update(schema.pop("$defs", {}) | {model.__name__: schema})
+    content = {
+        kind: {"schema": {"$ref": COMPONENT.format(model=model.__name__)}} for kind in ("application/json", *media)
+    }
     return {"requestBody": {"required": True, "content": content}}

@@ -16,12 +16,13 @@ from fieldwise.panels.interface import UNKNOWN, ResponseModel
 from fieldwise.panels.language import LanguageModel
 from fieldwise.panels.training import kinds, panel_of
 from fieldwise.predictions import sharing
+from fieldwise.predictions.holds import Holds
 from fieldwise.predictions.prompts import Prompt
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import Usage
+from fieldwise.questionnaire.question import Question
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.stats.arrays import Array
-from fieldwise.studies.questions import Question
 
 T = TypeVar("T")
 
@@ -117,10 +118,10 @@ def _wait(store: Store, study_id: str, digests: list[str], patience: float) -> N
             usage, name = Usage.model_validate(reader.row.usage), panel_of(reader.study).language_model or ""
             if not sharing.affordable(reader, usage):
                 raise Conflict(
-                    f"llm_budget: this needs {sharing.unclaimed(reader):,} calls, and has too few left; raise it"
+                    f"this needs {sharing.unclaimed(reader):,} calls, and has too few left; raise it", "llm_budget"
                 )
         since = time.monotonic() if finished else since
-        trouble = usage.troubles.get(name)
+        trouble = Holds.of(reader.row.holds).troubles.get(name)
         if trouble and trouble.until > time.time() and not trouble.rate_limited:
             raise Unavailable(
                 f"the model {name} cannot be used: {trouble.cause}. Its calls are queued; try again later"

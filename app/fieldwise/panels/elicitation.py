@@ -24,7 +24,7 @@ def trainable(name: str) -> type[Trained]:
     if name == "latent-class":
         return LatentClasses
     if name != "graph":
-        raise Invalid(f"model: there is no {name!r}; choose latent-class, graph or llm:NAME")
+        raise Invalid(f"there is no {name!r}; choose latent-class, graph or llm:NAME", "model")
     if not importlib.util.find_spec("torch"):
         raise Invalid('the graph model needs torch; in the checkout, run: pip install ".[graph]"')
     from fieldwise.panels.graph import GraphNetwork

@@ -12,8 +12,7 @@ from fieldwise.files.datasets import Dataset
 from fieldwise.panels.elicitation import Elicitor
 from fieldwise.panels.interface import UNKNOWN, Members, ResponseModel
 from fieldwise.stats.arrays import Array, ratio
-from fieldwise.studies.questions import require_unique
-from fieldwise.values import Name
+from fieldwise.values import Name, require_unique
 
 TIERS = (0.5, 0.3, 0.1, 0.05)
 MEASURES = ("accuracy", "brier", "perplexity")
@@ -63,9 +62,9 @@ class Experiment:
         numbers = {question.id: number for number, question in enumerate(data.questions) if question.options}
         for names in (trial.candidates + trial.targets for trial in protocol.trials):
             try:
-                require_unique("protocol.json: among a trial's candidates and targets, the question", names)
+                require_unique("trials", "among a trial's candidates and targets, the question", names)
             except ValueError as error:
-                raise Invalid(str(error)) from None
+                raise Invalid(str(error), "protocol.json") from None
             for name in set(names) - numbers.keys():
                 raise Invalid(f"protocol.json: questions.json has no {quoted(name)} with options")
         self.trials = [

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse, special
 
+from fieldwise.questionnaire.question import Question
 from fieldwise.stats.arrays import Array
 from fieldwise.stats.personas import Personas
-from fieldwise.studies.questions import Question
 
 UNKNOWN = -1
 

@@ -9,8 +9,8 @@ from fieldwise.errors import Invalid, Unavailable
 from fieldwise.panels.interface import UNKNOWN, Members, ResponseModel
 from fieldwise.predictions import prompts
 from fieldwise.predictions.replies import Result
+from fieldwise.questionnaire.question import Question, Scalar
 from fieldwise.stats.arrays import Array
-from fieldwise.studies.questions import Question
 
 SMOOTHING = 0.001  # an option outside the endpoint's top few is unlikely, not impossible
 LONGEST_SEQUENCE = 10  # answers from one respondent
@@ -24,12 +24,14 @@ class ModelFailed(Unavailable):
 
 
 def _prompt(questions: Sequence[Question], answers: Sequence[int], target: int) -> prompts.Prompt:
+    question = questions[target]
+    assert isinstance(question, Scalar)  # a panel's questions are single choices
     history = [
         {"question": question.text_or_id, "answer": question.scored[option].shown}
         for question, option in zip(questions, answers, strict=True)
         if option != UNKNOWN
     ]
-    return prompts.build(questions[target], {}, history)
+    return prompts.build(question, {}, history)
 
 
 class LanguageModel(ResponseModel):
@@ -70,7 +72,7 @@ class LanguageModel(ResponseModel):
                 )
             if not result.distribution:
                 raise Invalid(
-                    "panel.model: it gives no option probabilities; that needs logprobs and at most ten options"
+                    "it gives no option probabilities; that needs logprobs and at most ten options", "panel.model"
                 )
 
 

@@ -13,9 +13,9 @@ from fieldwise.errors import Forbidden
 from fieldwise.panels import beliefs, queries, schemas
 from fieldwise.panels.beliefs import Beliefs
 from fieldwise.panels.training import kinds, panel_of
+from fieldwise.questionnaire.question import Question
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.stats.arrays import Array
-from fieldwise.studies.questions import Question
 from fieldwise.values import timestamp
 
 READ_SECONDS = 10  # that a read waits for the workers
@@ -32,14 +32,14 @@ def status(reader: StudyReader, viewer: Key | None) -> schemas.PanelStatus:
             state="closed" if each.closed_at else "open",
             expected_gain=each.gain,
             invited=each.invited,
-            answered=reader.tallies[f"unit:{study.unit_of[each.question]}"]["answered"],
+            answered=reader.tallies.unit(study.unit_of[each.question]).answered,
             opened_at=timestamp(each.opened_at),
             closed_at=each.closed_at and timestamp(each.closed_at),
             shares=each.shares and _disclosed(schemas.Shares(**each.shares), min_base(study, viewer)),
         )
         for each in queries.rounds(reader.connection, study.pk)
     ]
-    members = reader.tallies["people:upload"]["n"] + reader.tallies["people:respondent"]["n"]
+    members = reader.tallies.people("upload").n + reader.tallies.people("respondent").n
     return schemas.PanelStatus(state=state, detail=detail, members=members, rounds=rounds)
 
 

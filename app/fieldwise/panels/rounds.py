@@ -19,7 +19,7 @@ from fieldwise.predictions import planner, sharing
 from fieldwise.records.store import Store
 from fieldwise.settings import Settings
 from fieldwise.stats.arrays import Array
-from fieldwise.studies.schemas import Definition
+from fieldwise.studies.definitions import Definition
 
 OPEN_SECONDS = 90  # with no prediction made, before opening a round gives up; a call may take 60
 
@@ -45,7 +45,7 @@ def open_round(store: Store, study_id: str, actor: str) -> schemas.Invitations:
     panel = panel_of(study)
     count = round(panel.share * len(roll.members))
     if not count:
-        raise Invalid(f"panel.share: {panel.share:g} of {len(roll.members):,} members is nobody; add members")
+        raise Invalid(f"{panel.share:g} of {len(roll.members):,} members is nobody; add members", "panel.share")
     numbers = [study.question_numbers[name] for name in panel.candidates]
     available = {
         q: ~roll.barred[:, study.unit_of[q]] for q in numbers if q not in state.asked and study.questions[q].weight
@@ -55,7 +55,7 @@ def open_round(store: Store, study_id: str, actor: str) -> schemas.Invitations:
     if not (
         available := {q: who for q, who in available.items() if study.units[study.unit_of[q]].cost <= study_row.free}
     ):
-        raise Conflict("budget: what is left buys no answer; raise it")
+        raise Conflict("what is left buys no answer; raise it", "budget")
     count = min(count, study_row.free // max(study.units[study.unit_of[question]].cost for question in available))
     seed = np.random.SeedSequence()  # the same at each pass, so that it needs the same predictions
 
@@ -139,5 +139,5 @@ def invitations(store: Store, study_id: str, number: int) -> schemas.Invitations
         found, study, c = _round(results.status(reader, None).rounds, number), reader.study, tables.assignments.c
         drawn = (c.study == study.pk) & (c.unit == study.unit_numbers[found.question_id]) & (c.source == "round")
         people = reader.connection.scalars(sa.select(c.person).where(drawn).order_by(c.person)).all()
-        rows = among(reader.connection, tables.people.c.person, people, study.pk, 3)
+        rows = among(reader.connection, tables.people.c.person, people, study.pk, through="id")
     return schemas.Invitations(**vars(found), invitations=[row.id for row in rows])

@@ -22,7 +22,7 @@ from fieldwise.logs import log
 from fieldwise.panels.elicitation import trainable
 from fieldwise.panels.interface import UNKNOWN, Members
 from fieldwise.records.store import Store, StudyReader
-from fieldwise.studies.schemas import Panel
+from fieldwise.studies.definitions import Panel
 from fieldwise.studies.study import Study
 from fieldwise.values import Name, Schema
 
@@ -83,10 +83,10 @@ def submit(store: Store, study: Study, respondents: list[Respondent], actor: str
             if value is not None and not skip:
                 row[number] = study.questions[number].places.get(value, UNKNOWN)
     if len(table) < FEWEST:
-        raise Invalid(f"respondents: a panel needs at least {FEWEST} earlier respondents to learn from")
+        raise Invalid(f"a panel needs at least {FEWEST} earlier respondents to learn from", "respondents")
     for name in panel.candidates + panel.targets:
         if (table[:, study.question_numbers[name]] == UNKNOWN).all():
-            raise Invalid(f"respondents: none has answered {name}; every candidate and target needs earlier answers")
+            raise Invalid(f"none has answered {name}; every candidate and target needs earlier answers", "respondents")
     training = {"attributes": [attributes for attributes, _ in respondents], "answers": table.tolist()}
     with store.write(study.id) as tx:
         fresh = {"state": "training", "upload": secrets.token_hex(8), "claimed_until": 0, "detail": None, "model": None}

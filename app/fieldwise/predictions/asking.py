@@ -4,47 +4,52 @@ import asyncio
 from collections.abc import Sequence
 
 from fieldwise.errors import Unavailable
-from fieldwise.predictions import calling, providers, rates
+from fieldwise.predictions import providers, rates
+from fieldwise.predictions.caller import Caller
 from fieldwise.predictions.prompts import Prompt
 from fieldwise.predictions.replies import Result
-from fieldwise.settings import Settings
+from fieldwise.settings import Model
 
 ATTEMPTS = 4
+LONGEST_WAIT = 30  # seconds
 
 
 class Asker:
-    def __init__(self, settings: Settings, name: str) -> None:
-        self.name, self.model = name, settings.model(name)
-        self._features, self._limiter = list(providers.FEATURES[self.model.provider]), rates.limiter(settings.redis_url)
+    def __init__(self, name: str, model: Model, redis_url: str | None = None, attempts: int = ATTEMPTS) -> None:
+        self.name, self.model, self._attempts = name, model, attempts
+        self.features, self._limiter = list(providers.FEATURES[model.provider]), rates.limiter(redis_url)
 
     def ask(self, prompts: Sequence[Prompt]) -> list[Result]:
         """Each result is done or failed. An endpoint that stays down, or needs its operator, raises Unavailable."""
-        results = asyncio.run(self._ask(prompts))
+        results = asyncio.run(self.results(prompts))
         for result in results:
             if result.action not in ("done", "failed"):
                 raise Unavailable(f"the model {self.name} cannot be used: {result.cause}")
         return results
 
-    async def _ask(self, prompts: Sequence[Prompt]) -> list[Result]:
-        gate, waiting = rates.Gate(self.name, self._limiter), list(enumerate(prompts))
-        results: dict[int, Result] = {}
+    async def results(self, prompts: Sequence[Prompt]) -> list[Result]:
+        """It stops early if the endpoint cannot be used."""
+        waiting, results = list(enumerate(prompts)), dict[int, Result]()
 
-        async def work() -> None:
-            async with calling.new_client() as client:
-                while waiting:
-                    place, prompt = waiting.pop()
-                    for attempt in range(ATTEMPTS + len(self._features)):
-                        request = providers.Request(self.model, prompt, list(self._features))
-                        await gate.wait(request)
-                        result = results[place] = await calling.call(client, request)
-                        if result.action == "unsupported":
-                            self._features = [each for each in self._features if each != result.outcome]
-                        elif result.action == "retry" and attempt < ATTEMPTS - 1:
-                            await asyncio.sleep(min(result.wait or 0.25 * 2**attempt, 30))
-                        else:
-                            break
-                    if result.action not in ("done", "failed"):
-                        waiting.clear()
+        async def work(caller: Caller) -> None:
+            while waiting:
+                place, prompt = waiting.pop()
+                result = results[place] = await self._result(caller, prompt)
+                if result.action not in ("done", "failed"):
+                    waiting.clear()
 
-        await asyncio.gather(*(work() for _ in range(min(self.model.concurrency, len(prompts)))))
+        async with Caller(self.name, rates.Gate(self.name, self._limiter)) as caller:
+            await asyncio.gather(*(work(caller) for _ in range(min(self.model.concurrency, len(prompts)))))
         return [results[place] for place in sorted(results)]
+
+    async def _result(self, caller: Caller, prompt: Prompt) -> Result:
+        failures = 0
+        while True:
+            result = await caller.call(providers.Request(self.model, prompt, list(self.features)))
+            if result.action == "unsupported":
+                self.features = [each for each in self.features if each != result.outcome]
+                continue
+            failures += 1
+            if result.action != "retry" or failures == self._attempts:
+                return result
+            await asyncio.sleep(min(result.wait or 2**failures / 8, LONGEST_WAIT))

@@ -3,15 +3,12 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
-import httpx
-
 from fieldwise.errors import NotFound, Unavailable
-from fieldwise.logs import log
-from fieldwise.predictions import calling, outbox
+from fieldwise.predictions import outbox
+from fieldwise.predictions.caller import Caller
 from fieldwise.predictions.jobs import CLAIM_SECONDS, Job
 from fieldwise.predictions.rates import Gate
 from fieldwise.predictions.replies import Result
@@ -43,17 +40,16 @@ class CallLoop:
         self, store: Store, shared: ModelShare, width: int, stopping: asyncio.Event, crowd: Callable[[], int]
     ) -> None:
         self._store, self._width, self._stopping, self._crowd = store, width, stopping, crowd
-        self._name, self._gate, self._last_turns = shared.name, shared.gate, shared.last_turns
+        self._name, self._last_turns = shared.name, shared.last_turns
         self._calls: dict[asyncio.Task[Result], Job] = {}
         self._at_gate: set[Job] = set()
         self._studies: set[str] = set()
-        self._idle: list[httpx.AsyncClient] = []
-        self._cleanup = AsyncExitStack()
+        self._caller = Caller(shared.name, shared.gate)
 
     async def run(self, studies_waiting: Callable[[], list[str]]) -> None:
         began = renewed = time.monotonic()
         looked = -LOOK_SECONDS
-        async with self._cleanup:
+        async with self._caller:
             while True:
                 now = time.monotonic()
                 if self._stopping.is_set():
@@ -101,17 +97,8 @@ class CallLoop:
 
     async def _call(self, job: Job) -> Result:
         # Calls that all start at once would hold up the field calls that share this event loop.
-        await self._gate.wait(job.request, GIVE_WAY_SECONDS * bool(self._crowd()))
-        self._at_gate.discard(job)
-        # A client for each call at once: a shared pool looks at all its connections several times in every call.
-        client = self._idle.pop() if self._idle else await self._cleanup.enter_async_context(calling.new_client())
-        try:
-            return await calling.call(client, job.request)
-        except Exception:
-            log.exception("a model's reply could not be read", model=self._name)
-            return Result("retry", "bad_reply", "its reply could not be read", billed=True)
-        finally:
-            self._idle.append(client)
+        gap = GIVE_WAY_SECONDS if self._crowd() else 0
+        return await self._caller.call(job.request, gap, lambda: self._at_gate.discard(job))
 
     def _abandon_unsent(self) -> None:
         for task, job in self._calls.items():

@@ -2,11 +2,13 @@
 
 import time
 
-from fieldwise.predictions import calling, prompts, providers
+from fieldwise.predictions import prompts
+from fieldwise.predictions.asking import Asker
+from fieldwise.questionnaire.kinds.single import SingleQuestion
+from fieldwise.questionnaire.options import Option
 from fieldwise.settings import Model
-from fieldwise.studies.questions import Option, Question
 
-QUESTION = Question(
+QUESTION = SingleQuestion(
     id="check", text="Do you drink tea?", options=[Option(value=0, label="No"), Option(value=1, label="Yes")]
 )
 
@@ -14,21 +16,14 @@ QUESTION = Question(
 async def check(model: Model) -> tuple[bool, str]:
     if model.api_key_env and not model.key:
         return False, f"the variable {model.api_key_env} is not set"
-    features = list(providers.FEATURES[model.provider])
-    prompt = prompts.build(QUESTION, {"habits": "drinks tea every morning"}, [])
-    async with calling.new_client() as client:
-        while True:
-            began = time.monotonic()
-            result = await calling.call(client, providers.Request(model, prompt, features))
-            if result.action != "unsupported":
-                break
-            features.remove(result.outcome)
+    asker, began = Asker(model.model, model, attempts=1), time.monotonic()
+    (result,) = await asker.results([prompts.build(QUESTION, {"habits": "drinks tea every morning"}, [])])
     if result.action != "done":
         advice = "; raise max_output_tokens" * (result.outcome == "cut_off")
         return False, result.cause or f"it replied, but the outcome was {result.outcome}{advice}"
     supports = {
-        "a schema": "schema" in features,
-        "temperature 0": "temperature" in features,
+        "a schema": "schema" in asker.features,
+        "temperature 0": "temperature" in asker.features,
         "logprobs": result.distribution,
     }
     listed = ", ".join(f"{name}: {'yes' if present else 'no'}" for name, present in supports.items())

@@ -10,7 +10,7 @@ from fieldwise.predictions.usage import Usage
 from fieldwise.records.rows import Prediction, SharedPrompt
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Model
-from fieldwise.studies.study import PinnedModel
+from fieldwise.studies.predictors import PinnedModel
 
 CLAIM_SECONDS = 10  # a live worker keeps renewing; a dead one's rows fall due after this
 

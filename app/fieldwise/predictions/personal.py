@@ -14,7 +14,8 @@ from fieldwise.predictions.usage import Usage
 from fieldwise.records.rows import PAIRED, POOL, Person, Prediction, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Model
-from fieldwise.studies.study import PinnedModel, Study
+from fieldwise.studies.predictors import PinnedModel
+from fieldwise.studies.study import Study
 
 TWIN_SECONDS = 0.5  # between looks at whether an identical request has its answer
 
@@ -58,29 +59,29 @@ def prompt_for(study: Study, person: Person, question: int, route: dict[str, Any
     history = [] if study.definition.history_size == 0 else person.history or []
     if route:
         history = [history[place] for place in route["history"]]
-    return prompts.build(study.questions[question], person.attributes, history, study.definition.instructions)
+    return prompts.build(study.predicted[question], person.attributes, history, study.definition.instructions)
 
 
 class PersonalPredictions:
-    """A `Outbox`."""
+    """An `Outbox`."""
 
     def __init__(self, tx: StudyTransaction, name: str) -> None:
-        self._book, self._name = tx, name
+        self._tx, self._name = tx, name
 
     @property
     def pinned(self) -> PinnedModel:
-        assert self._book.study.predictor
-        return self._book.study.predictor.pinned[self._name]
+        assert self._tx.study.predictor
+        return self._tx.study.predictor.pinned[self._name]
 
     def repin(self, pinned: PinnedModel) -> None:
-        versions.repin(self._book, self._name, pinned)
+        versions.repin(self._tx, self._name, pinned)
 
     def pin(self, fresh: PinnedModel) -> bool:
-        return self._book.study.queue is not None and versions.pin(self._book, self._name, fresh) is not None
+        return self._tx.study.queue is not None and versions.pin(self._tx, self._name, fresh) is not None
 
     def claim(self, model: Model, usage: Usage, limit: int) -> tuple[list[Job], int]:
         """Paired rows go first. A request that has been made before is not paid for again."""
-        tx, study = self._book, self._book.study
+        tx, study = self._tx, self._tx.study
         found = due(tx, self._name, PAIRED, min(limit, usage.room(tx, pool=False)))
         found += due(tx, self._name, POOL, min(limit, usage.room(tx, pool=True)) - len(found))
         requests = [
@@ -108,28 +109,28 @@ class PersonalPredictions:
         if not digests:
             return {}
         query = sa.select(rows.request, rows.state, rows.due, rows.value, rows.distribution)
-        found = self._book.connection.execute(query.where(rows.request.is_not(None), rows.request.in_(digests)))
-        return {row.request: row for row in found if row.state == "done" or row.due > self._book.now}
+        found = self._tx.connection.execute(query.where(rows.request.is_not(None), rows.request.in_(digests)))
+        return {row.request: row for row in found if row.state == "done" or row.due > self._tx.now}
 
     def renew(self, keys: Sequence[RowKey]) -> None:
-        common = {"its_study": self._book.row.pk, "until": self._book.now + CLAIM_SECONDS}
+        common = {"its_study": self._tx.row.pk, "until": self._tx.now + CLAIM_SECONDS}
         each = [{f"its_{name}": value for name, value in key._asdict().items()} | common for key in keys]
-        self._book.connection.execute(_RENEW, each)
+        self._tx.connection.execute(_RENEW, each)
 
     def still_wanted(self, keys: Sequence[RowKey]) -> list[Prediction | None]:
-        records = self._book.by_number(key.person for key in keys)
+        records = self._tx.by_number(key.person for key in keys)
         found = (records[p].prediction(question, version) if p in records else None for p, question, version in keys)
         return [row if row and row.state == "pending" else None for row in found]
 
     def release(self, row: Prediction, due: float) -> None:
         row.request, row.due = None, due
-        self._book.save(row)
+        self._tx.save(row)
 
     def record_of(self, row: Prediction) -> Record:
-        return self._book.by_number([row.person])[row.person]
+        return self._tx.by_number([row.person])[row.person]
 
     def finish(self, row: Prediction, result: Result) -> None:
-        tx, done = self._book, result.action == "done"
+        tx, done = self._tx, result.action == "done"
         with tx.changing(self.record_of(row), tx.study.unit_of[row.question]):
             row.state, row.outcome, row.due = "done" if done else "failed", result.outcome, 0
             row.request = row.request if done else None
@@ -138,6 +139,6 @@ class PersonalPredictions:
             tx.save(row)
 
     def has_logprobs(self) -> bool:
-        study, most = self._book.study, providers.MOST_OPTIONS_WITH_LOGPROBS
-        sending = (number for number in study.items if 0 < len(study.questions[number].scored) <= most)
-        return any(self._book.tallies[f"jobs:{number}:{study.version}"]["done"] for number in sending)
+        study, most = self._tx.study, providers.MOST_OPTIONS_WITH_LOGPROBS
+        sending = (number for number in study.predicted if 0 < len(study.questions[number].scored) <= most)
+        return any(self._tx.tallies.jobs(number, study.version).count("done") for number in sending)

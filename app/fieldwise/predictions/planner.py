@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fieldwise.db import tables
 from fieldwise.db.bulk import among
 from fieldwise.records import queries
-from fieldwise.records.rows import POOL, Record
+from fieldwise.records.rows import POOL, Origin, Record
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.records.transaction import StudyTransaction
@@ -32,27 +32,24 @@ def shortfalls(reader: StudyReader) -> dict[int, Shortfall]:
         return {}
     moments, verdict = Summary(study, tallies, study.version).moments()
     sizes = pool_sizes(moments, study.design, definition.pool_size)
-    uploaded, respondents = tallies["people:upload"], tallies["people:respondent"]
+    uploaded, respondents = tallies.people("upload"), tallies.people("respondent")
     # Respondents join the pool in step with the field, or it would be filled by the first to arrive.
     fielding = study_row.state == "open" and study_row.free >= min(unit.cost for unit in study.units)
     pace = max(1 - study_row.free / study_row.budget, LEAST_PACE) if fielding else 1
     short = {}
-    for place, (question, unit) in enumerate(study.unit_of.items()):
-        jobs, uploads = tallies[f"jobs:{question}:{study.version}"], bool(verdict.usable[unit] and uploaded["n"])
-        origins = ("respondent", "upload")[: 1 + uploads]
-        have = sum(jobs[f"{origin}.{state}"] for origin in origins for state in ("pending", "done", "failed"))
-        paced = int(definition.pool_size * pace) + uploads * uploaded["n"]
+    for place, question in enumerate(study.items):
+        unit, jobs = study.unit_of[question], tallies.jobs(question, study.version)
+        uploads = bool(verdict.usable[unit] and uploaded.n)
+        origins: list[Origin] = ["respondent", "upload"] if uploads else ["respondent"]
+        have = sum(sum(jobs.pool(origin).values()) for origin in origins)
+        paced = int(definition.pool_size * pace) + (uploaded.n if uploads else 0)
         wanted = min(sizes[place] if definition.adaptive_pool else definition.pool_size, paced)
-        eligible = sum(people["n"] - people[f"ineligible:{unit}"] for people in (respondents, uploaded)[: 1 + uploads])
-        count = int(min(wanted, eligible) - have)
-        unpredicted = respondents["n"] + uploaded["n"] + tallies["people:excluded"]["n"] - _rows(jobs)
-        if min(count, unpredicted) > 0 and study.questions[question].weight:
-            short[question] = Shortfall(min(count, unpredicted), uploads)
+        eligible = sum(people.n - people.ineligible.get(unit, 0) for people in map(tallies.people, origins))
+        unpredicted = respondents.n + uploaded.n + tallies.people("excluded").n - jobs.total
+        count = int(min(min(wanted, eligible) - have, unpredicted))
+        if count > 0 and question in study.predicted and study.questions[question].weight:
+            short[question] = Shortfall(count, uploads)
     return short
-
-
-def _rows(jobs: dict[str, int]) -> int:
-    return jobs["pending"] + jobs["done"] + jobs["failed"]
 
 
 def unplanned(reader: StudyReader) -> int:
@@ -63,9 +60,9 @@ def unplanned(reader: StudyReader) -> int:
     if study.queue is None:
         return int(bool(study.definition.panel and study.definition.panel.language_model))
     behind = 0
-    if reader.row.usage.get("backfilled") is not None or study.predictors.active:
-        asked = sum(reader.tallies[f"unit:{unit}"]["assigned"] for unit in study.unit_of.values())
-        behind = max(asked - sum(_rows(reader.tallies[f"jobs:{q}:{study.version}"]) for q in study.items), 1)
+    if reader.row.backfilled is not None or study.predictors.active:
+        asked = sum(reader.tallies.unit(study.unit_of[number]).assigned for number in study.predicted)
+        behind = max(asked - sum(reader.tallies.jobs(q, study.version).total for q in study.items), 1)
     return behind + sum(each.count for each in shortfalls(reader).values())
 
 
@@ -73,8 +70,8 @@ def plan(store: Store, study_id: str) -> float:
     """One step, and the seconds until the next is worth taking. A study is planned once there is nothing to do."""
     with store.read(study_id) as reader:
         study, tick = reader.study, reader.row.tick
-        queued = sum(reader.tallies[f"jobs:{q}:{study.version}"]["pending"] for q in study.items) if study.queue else 0
-        backfilling = reader.row.usage.get("backfilled") is not None
+        queued = sum(reader.tallies.jobs(q, study.version).count("pending") for q in study.items) if study.queue else 0
+        backfilling = reader.row.backfilled is not None
         short = {} if backfilling else shortfalls(reader)
         picks = _pick(reader, short) if short and queued < QUEUED_AT_MOST else {}
     if short and queued >= QUEUED_AT_MOST:
@@ -105,7 +102,13 @@ def _pick(reader: StudyReader, short: dict[int, Shortfall]) -> dict[int, list[in
     picks: dict[int, list[int]] = {}
     while left and total < ROWS_AT_ONCE and (page := queries.people_by_rank(reader.connection, study, after, 200)):
         after = page[-1].rank
-        rows = among(reader.connection, tables.predictions.c.person, [person.person for person in page], study.pk, 4)
+        rows = among(
+            reader.connection,
+            tables.predictions.c.person,
+            [person.person for person in page],
+            study.pk,
+            through="version",
+        )
         taken = {(person, question) for _, person, question, version in rows if version == study.version}
         for person in page:
             if person.exclusion is not None or total >= ROWS_AT_ONCE:
@@ -129,23 +132,23 @@ def _want(tx: StudyTransaction, record: Record, questions: list[int]) -> None:
 
 def _backfill(tx: StudyTransaction) -> None:
     """Predict again, under the new version, for a page of the people already asked."""
-    study, after = tx.study, tx.row.usage["backfilled"]
+    study, after = tx.study, tx.row.backfilled or 0
     page = queries.people_after(tx.connection, study.pk, after, 200) if study.queue else []
     for record in tx.by_number(person.person for person in page).values():
         for assignment in record.assignments.values():
             with tx.changing(record, assignment.unit):
                 for question in assignment.questions(study):
                     tx.want(record, question)
-    tx.row.usage = tx.row.usage | {"backfilled": page[-1].person if page else None}
+    tx.row.backfilled = page[-1].person if page else None
 
 
 def _switch(tx: StudyTransaction, revision: int) -> bool:
     """Move each question whose new predictions have caught up. Supplied ones have when they match the old in number."""
     study, staying = tx.study, {}
     for question, version in study.predictors.active.items():
-        old, new = (tx.tallies[f"jobs:{question}:{each}"] for each in (version, study.version))
-        wanted = new["done"] + new["pending"] if study.queue else old["done"]
-        if not new["done"] or new["done"] < CAUGHT_UP * wanted:
+        old, new = (tx.tallies.jobs(question, each) for each in (version, study.version))
+        wanted = new.count("done") + new.count("pending") if study.queue else old.count("done")
+        if not new.count("done") or new.count("done") < CAUGHT_UP * wanted:
             staying[question] = version
     if staying == study.predictors.active or study.revision != revision:
         return False

@@ -4,8 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from fieldwise.studies.questions import Question
-from fieldwise.values import as_text
+from fieldwise.questionnaire.question import Scalar
 
 TEMPLATE = 1
 
@@ -20,16 +19,13 @@ TASK = (
 class Prompt:
     system: str
     user: str
-    question: Question
+    question: Scalar
 
     @property
     def schema(self) -> dict[str, Any]:
-        # No numeric bounds, since some providers reject them. The reply is checked here in any case.
-        options = list(range(len(self.question.scored)))
-        answer = {"type": "integer", "enum": options} if options else {"type": "number"}
         return {
             "type": "object",
-            "properties": {"answer": answer},
+            "properties": {"answer": self.question.prompt.schema},
             "required": ["answer"],
             "additionalProperties": False,
         }
@@ -47,7 +43,7 @@ def _quoted(text: str) -> str:
 
 
 def build(
-    question: Question, attributes: dict[str, str], history: list[dict[str, str]], instructions: str = ""
+    question: Scalar, attributes: dict[str, str], history: list[dict[str, str]], instructions: str = ""
 ) -> Prompt:
     lines = ["About the person:", *(f"- {name}: {_quoted(value)}" for name, value in sorted(attributes.items()))]
     if not attributes:
@@ -55,10 +51,6 @@ def build(
     if history:
         lines += ["", "What they said in earlier surveys:"]
         lines += [f"- Asked {_quoted(each['question'])}, they said {_quoted(each['answer'])}" for each in history]
-    lines += ["", f"Question: {question.text_or_id}"]
-    for number, option in enumerate(question.scored):
-        features = ", ".join(f"{name} {as_text(value)}" for name, value in (option.features or {}).items())
-        lines.append(f"{number}. {option.shown}" + (f" ({features})" if features else ""))
-    wanted = "option number" if question.options else f"number from {as_text(question.min)} to {as_text(question.max)}"
-    lines += ["", f'Reply with JSON only: {{"answer": <{wanted}>}}']
+    lines += ["", f"Question: {question.text_or_id}", *question.prompt.lines]
+    lines += ["", f'Reply with JSON only: {{"answer": <{question.prompt.wanted}>}}']
     return Prompt(f"{TASK}\n\n{instructions}".strip(), "\n".join(lines), question)

@@ -96,16 +96,11 @@ def _interpret(request: Request, text: str, stop: str, tokens: Any) -> tuple[str
     question = request.prompt.question
     if isinstance(answer, bool) or not isinstance(answer, int | float):
         return "not_an_option", None, None
-    if not question.options:
-        in_range = question.low <= answer <= (question.max or 0)
-        return ("ok", float(answer), None) if in_range else ("not_an_option", None, None)
-    if answer not in range(len(question.scored)):
-        return "not_an_option", None, None
-    distribution = _distribution(tokens, int(answer), len(question.scored)) if request.wants_logprobs else None
-    if distribution is None or question.nominal:
-        return "ok", question.scored[int(answer)].value, distribution
-    expected = sum(p * option.value for p, option in zip(distribution, question.scored, strict=True))
-    return "ok", min(max(expected, question.low), question.low + question.span), distribution
+    options = len(question.scored)
+    has_chances = request.wants_logprobs and answer in range(options)
+    distribution = _distribution(tokens, int(answer), options) if has_chances else None
+    value = question.predicted(answer, distribution)
+    return ("not_an_option", None, None) if value is None else ("ok", value, distribution)
 
 
 def _distribution(tokens: Any, answer: int, options: int) -> list[float] | None:

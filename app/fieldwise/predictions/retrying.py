@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from fieldwise.predictions import sharing
+from fieldwise.predictions import holds, sharing
 from fieldwise.predictions.personal import rows
 from fieldwise.records.store import Store
 
@@ -26,7 +26,7 @@ def retry_failed(store: Store, study_id: str, actor: str) -> int:
                             total += 1
             if not people:
                 total += sharing.retry_failed(tx)
-                tx.row.usage = tx.row.usage | {"troubles": {}}
+                holds.lift_all(tx)
                 tx.audit(actor, "retry predictions", predictions=total)
                 return total
         after = people[-1]

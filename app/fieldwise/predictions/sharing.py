@@ -19,7 +19,7 @@ from fieldwise.records.rows import SharedPrompt
 from fieldwise.records.store import StudyReader
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Model
-from fieldwise.studies.study import PinnedModel
+from fieldwise.studies.predictors import PinnedModel
 
 NO_PROBABILITIES = "no_probabilities"
 
@@ -65,56 +65,56 @@ def affordable(source: StudyReader | StudyTransaction, usage: Usage) -> bool:
 
 
 class SharedPrompts:
-    """A `Outbox`."""
+    """An `Outbox`."""
 
     def __init__(self, tx: StudyTransaction, name: str) -> None:
-        self._book, self._name, self._ours = tx, name, rows.study == tx.row.pk
+        self._tx, self._name, self._ours = tx, name, rows.study == tx.row.pk
 
     @property
     def pinned(self) -> PinnedModel:
-        assert self._book.study.predictors.panel
-        return self._book.study.predictors.panel
+        assert self._tx.study.predictors.panel
+        return self._tx.study.predictors.panel
 
     def repin(self, pinned: PinnedModel) -> None:
-        self._book.revise(predictors=self._book.study.predictors.model_copy(update={"panel": pinned}))
+        self._tx.revise(predictors=self._tx.study.predictors.model_copy(update={"panel": pinned}))
 
     def pin(self, fresh: PinnedModel) -> bool:
         """Two models' answers are never mixed."""
-        pinned = self._book.study.predictors.panel
+        pinned = self._tx.study.predictors.panel
         if pinned is None or pinned.fingerprint != fresh.fingerprint:
-            self._book.connection.execute(sa.delete(prompts).where(self._ours, rows.state != "pending"))
+            self._tx.connection.execute(sa.delete(prompts).where(self._ours, rows.state != "pending"))
             self.repin(fresh)
         return True
 
     def claim(self, model: Model, usage: Usage, limit: int) -> tuple[list[Job], int]:
-        tx, study, jobs = self._book, self._book.study, []
+        tx, study, jobs = self._tx, self._tx.study, []
         query = sa.select(prompts).where(PENDING, self._ours, rows.due <= tx.now).order_by(rows.due).limit(limit)
         for columns in tx.connection.execute(query).all() if affordable(tx, usage) else ():
             row = SharedPrompt(*columns)
             self.release(row, tx.now + CLAIM_SECONDS)
-            prompt = Prompt(row.text["system"], row.text["user"], study.questions[row.question])
+            prompt = Prompt(row.text["system"], row.text["user"], study.predicted[row.question])
             jobs.append(Job(study.id, study.pk, row.digest, Request(model, prompt, self.pinned.features)))
         return jobs, len(jobs)
 
     def renew(self, keys: Sequence[str]) -> None:
         claimed = sa.update(prompts).where(PENDING, self._ours, rows.digest.in_(keys))
-        self._book.connection.execute(claimed.values(due=self._book.now + CLAIM_SECONDS))
+        self._tx.connection.execute(claimed.values(due=self._tx.now + CLAIM_SECONDS))
 
     def still_wanted(self, keys: Sequence[str]) -> list[SharedPrompt | None]:
-        found = stored(self._book, keys)
+        found = stored(self._tx, keys)
         return [found[key] if key in found and found[key].state == "pending" else None for key in keys]
 
     def release(self, row: SharedPrompt, due: float) -> None:
         row.due = due
-        self._book.save(row)
+        self._tx.save(row)
 
     def finish(self, row: SharedPrompt, result: Result) -> None:
         row.state, row.distribution = "done" if result.distribution else "failed", result.distribution
         row.outcome = NO_PROBABILITIES if result.action == "done" and not result.distribution else result.outcome
-        self._book.save(row)
+        self._tx.save(row)
 
     def has_logprobs(self) -> bool:
         return (
-            self._book.connection.scalar(sa.select(rows.digest).where(self._ours, rows.state == "done").limit(1))
+            self._tx.connection.scalar(sa.select(rows.digest).where(self._ours, rows.state == "done").limit(1))
             is not None
         )

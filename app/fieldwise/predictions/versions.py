@@ -3,11 +3,12 @@
 import sqlalchemy as sa
 
 from fieldwise.db.tables import predictions
-from fieldwise.predictions.usage import Usage
+from fieldwise.predictions import holds
+from fieldwise.records import contributions
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Settings
-from fieldwise.studies.schemas import ROUTER, SUPPLIED, Definition
-from fieldwise.studies.study import PinnedModel, Predictor, Predictors
+from fieldwise.studies.definitions import ROUTER, SUPPLIED, Definition
+from fieldwise.studies.predictors import PinnedModel, Predictor, Predictors
 
 
 def named_by(definition: Definition, settings: Settings) -> Predictor | None:
@@ -33,17 +34,17 @@ def revise(tx: StudyTransaction, definition: Definition, settings: Settings) -> 
 
 def start(tx: StudyTransaction, definition: Definition, predictor: Predictor | None) -> None:
     """Each question keeps its present version until the planner finds that the new one has caught up."""
-    study, usage = tx.study, Usage.model_validate(tx.row.usage)
+    study = tx.study
     in_use = {question: study.active_version(question) for question in study.items}
-    active = {q: version for q, version in in_use.items() if predictor and tx.tallies[f"jobs:{q}:{version}"]["done"]}
+    active = {q: version for q, version in in_use.items() if predictor and tx.tallies.jobs(q, version).count("done")}
     tx.flush()
     tx.connection.execute(
         sa.delete(predictions).where(predictions.c.study == study.pk, predictions.c.state == "pending")
     )
     for question in study.items:
-        tx.tallies.drop_pending(question, study.version)
-    usage.backfilled, usage.troubles, usage.router_notice = 0, {}, None
-    tx.row.usage = usage.model_dump()
+        contributions.drop_pending(tx.tallies, question, study.version)
+    tx.row.backfilled, tx.row.router_notice = 0, None
+    holds.lift_all(tx)
     tx.revise(definition, Predictors(versions=[*study.predictors.versions, predictor], active=active))
 
 

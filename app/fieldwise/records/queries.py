@@ -10,8 +10,9 @@ from fieldwise.db import tables
 from fieldwise.db.bulk import among
 from fieldwise.errors import NotFound, quoted
 from fieldwise.records.rows import Answer, Assignment, Person, Prediction, Record, StudyRow
-from fieldwise.studies.schemas import STUDY_ID, Definition
-from fieldwise.studies.study import Predictors, Study
+from fieldwise.studies.definitions import STUDY_ID, Definition
+from fieldwise.studies.predictors import Predictors
+from fieldwise.studies.study import Study
 
 PAGE = 500  # people
 
@@ -44,7 +45,7 @@ def study(connection: sa.Connection, study_row: StudyRow, earlier: Study | None)
     if earlier and earlier.is_of(study_row.pk, study_row.secret) and earlier.edition == edition:
         return earlier.at(study_row.revision, predictors, keys)
     definition = Definition.model_validate(connection.scalar(_DEFINITION, ours))
-    return Study(study_row.pk, study_row.secret, study_row.revision, edition, definition, predictors, keys)
+    return Study(definition, study_row.pk, study_row.secret, study_row.revision, edition, predictors, keys)
 
 
 def tallies(connection: sa.Connection, study: int, since: int = -1) -> Sequence[Any]:
@@ -91,7 +92,7 @@ def all_records(connection: sa.Connection, study: int) -> Iterator[Record]:
 def strangers(connection: sa.Connection, study: Study, ids: Iterable[str]) -> list[str]:
     """Those of the ids that the study has never had."""
     ranks = {study.rank(each): each for each in ids}
-    for table, width in ((tables.people, 4), (tables.erased, 2)):
-        for row in among(connection, table.c.rank, list(ranks), width=width):
+    for table in (tables.people, tables.erased):
+        for row in among(connection, table.c.rank, list(ranks), through="rank"):
             del ranks[row.rank]
     return list(ranks.values())

@@ -1,14 +1,15 @@
 """Rows as objects. Their fields are their tables' columns, in order."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from fieldwise.studies.schemas import State
+from fieldwise.questionnaire.answers import Given, Skip
+from fieldwise.records import membership
+from fieldwise.studies.definitions import State
 from fieldwise.studies.study import Study
 
 Origin = Literal["respondent", "upload"]
 Source = Literal["field", "import", "round"]
-Skip = Literal["blank", "omitted", "missing"]
 
 PAIRED, POOL = 0, 1  # a prediction's priority
 
@@ -31,10 +32,14 @@ class StudyRow:
     people: int = 0
     erased: int = 0
     next_expiry: float | None = None
-    usage: dict[str, Any] = field(default_factory=dict)
-    targets: dict[str, Any] | None = None
-    lateness: dict[str, Any] | None = None
-    unread: dict[str, bool] | None = None  # and whether each needs attention
+    # Each of the rest belongs to one feature, whose module says what it holds.
+    usage: dict[str, Any] = field(default_factory=dict)  # predictions.usage
+    targets: dict[str, Any] | None = None  # analysis.targets
+    lateness: dict[str, Any] | None = None  # fielding.lateness
+    unread: dict[str, bool] | None = None  # fielding.unread
+    holds: dict[str, Any] | None = None  # predictions.holds
+    backfilled: int | None = None  # predictions.versions
+    router_notice: str | None = None  # routing.serving
 
     @property
     def free(self) -> int:
@@ -94,7 +99,7 @@ class Assignment:
 
     @property
     def asked(self) -> bool:
-        return self.state in ("open", "expired", "closed")
+        return self.state in membership.ASKED
 
 
 @dataclass
@@ -107,10 +112,16 @@ class Answer:
     skip: Skip | None
     source: Source
     at: float
+    compound: Any = None  # in place of `value`, for an answer that is not one number
+
+    @classmethod
+    def of(cls, person: Person, question: int, revision: int, given: Given, source: Source, at: float) -> Self:
+        value, compound = (given.value, None) if isinstance(given.value, float | int) else (None, given.value)
+        return cls(person.study, person.person, question, revision, value, given.skip, source, at, compound)
 
     @property
-    def usable(self) -> float | None:
-        return None if self.skip else self.value
+    def given(self) -> Given:
+        return Given(self.value if self.compound is None else self.compound, self.skip)
 
 
 @dataclass

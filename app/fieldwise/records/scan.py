@@ -1,7 +1,7 @@
-"""Whole columns of a study's rows, as arrays, for threads that share one view."""
+"""Whole columns of a study's rows, as arrays, for threads that share one reader."""
 
 import threading
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pydantic_core
@@ -9,14 +9,28 @@ import sqlalchemy as sa
 
 from fieldwise.db import tables
 from fieldwise.db.bulk import among
+from fieldwise.records import membership
+from fieldwise.records.frame import ByPerson, width_of
 from fieldwise.records.store import StudyReader
 from fieldwise.stats.arrays import Array
 
+NO_VALUE = 1e13  # beyond any answer or weight, since a null would be left out of its column
+NOBODY = np.zeros(0, int)
+
+
+class PeopleColumns(NamedTuple):
+    person: Array
+    excluded: Array
+    uploaded: Array
+    weight: Array
+
 
 class Scan:
+    """The methods that take `people` want their numbers in order, and give an entry for every estimated question."""
+
     def __init__(self, reader: StudyReader) -> None:
-        self.reader, self._lock = reader, threading.Lock()  # for the connection, and `_barred`
-        self._barred: dict[int, Any] = {}
+        self.reader, self._lock = reader, threading.Lock()  # for the connection, and `_ineligible`
+        self._ineligible: dict[int, Any] = {}
 
     def columns(self, table: sa.Table, condition: sa.ColumnElement[bool], *columns: Any) -> list[Any]:
         """An array for each column of numbers, and a list for each of JSON. None may be null.
@@ -29,34 +43,111 @@ class Scan:
             texts = self.reader.connection.execute(query).one()
         return [_split(text or "", column.type) for text, column in zip(texts, columns, strict=True)]
 
-    def by(
-        self, table: sa.Table, condition: sa.ColumnElement[bool], key: Any, count: Any, *values: Any
-    ) -> dict[int, tuple[Array, ...]]:
-        """For each unit or question: its people in order, a small count of theirs, and any values.
+    def people(self, people: Array) -> PeopleColumns:
+        c = tables.people.c
+        flags = (sa.cast(each, sa.Integer) for each in (c.exclusion.is_not(None), c.origin == "upload"))
+        person, excluded, uploaded, weight = self.columns(
+            tables.people, _of(tables.people, people), c.person, *flags, sa.func.coalesce(c.weight, NO_VALUE)
+        )
+        return PeopleColumns(person, excluded > 0, uploaded > 0, _with_nan(weight))
 
-        The three whole numbers travel as one, since turning numbers into text is most of the work.
-        """
-        packed = (sa.cast(key, sa.BigInteger) * 2**20 + count) * 2**31 + table.c.person
-        numbers, *columns = self.columns(table, condition, packed, *values)
-        order = np.argsort(numbers)
-        numbers = numbers[order]
-        parts = numbers % 2**31, (numbers >> 31) % 2**20, *(column[order] for column in columns)
-        keys, starts = np.unique(numbers >> 51, return_index=True)
-        stops = [*starts[1:], None]
-        return {int(k): tuple(p[a:b] for p in parts) for k, a, b in zip(keys, starts, stops, strict=False)}
+    def attributes(self, condition: sa.ColumnElement[bool]) -> list[Any]:
+        """People's numbers, and their latest attributes."""
+        c = tables.people.c
+        return self.columns(tables.people, condition, c.person, sa.func.coalesce(c.later_attributes, c.attributes))
 
-    def ineligible(self, people: Array, unit: int) -> Array:
+    def asked(self, people: Array) -> dict[int, Array]:
+        table, c = tables.assignments, tables.assignments.c
+        given = _of(table, people) & c.state.in_(membership.ASKED)
+        by_unit = _grouped(*self.columns(table, given, c.unit, c.person, c.size))
+        stopped: dict[int, list[int]] = {}
+        for person, numbers in zip(
+            *self.columns(table, given & c.stopped.is_not(None), c.person, c.stopped), strict=True
+        ):
+            for number in numbers:
+                stopped.setdefault(number, []).append(person)
+        found = {}
+        for unit, each in enumerate(self.reader.study.units):
+            person, size = by_unit.get(unit, (NOBODY, NOBODY))
+            for place, number in enumerate(each.questions):
+                found[number] = person[size > place]
+                if number in stopped:
+                    found[number] = np.setdiff1d(found[number], stopped[number])
+        return found
+
+    def answers(self, people: Array) -> dict[int, ByPerson]:
+        """The latest of each person's. A skip is NaN."""
+        study, table, c = self.reader.study, tables.answers, tables.answers.c
+        sampled = _of(table, people) & c.source.in_(membership.SAMPLED)
+        whole = sa.cast(c.value, sa.BigInteger)  # which SQLite turns into text in half the time
+        value = sa.case((c.skip.is_not(None) | c.value.is_(None), NO_VALUE), (c.value == whole, whole), else_=c.value)
+        rows = _grouped(
+            *self.columns(table, sampled, c.question, c.person, c.revision, sa.type_coerce(value, sa.Double))
+        )
+        compounds = {}
+        if len(study.predicted) < len(study.items):
+            usable = sampled & c.compound.is_not(None) & c.skip.is_(None)
+            keys = self.columns(table, usable, c.question, c.person, c.revision, c.compound)
+            compounds = {
+                (question, person, revision): each for question, person, revision, each in zip(*keys, strict=True)
+            }
+        found = {}
+        for number in study.items:
+            question, (person, revision, values) = study.questions[number], rows.get(number, (NOBODY,) * 3)
+            latest = np.diff(person, append=-1) != 0
+            person, revision, numbers = person[latest], revision[latest], _with_nan(values[latest])[:, None]
+            if number not in study.predicted:
+                numbers = np.full((len(person), width_of(question)), np.nan)
+                for place, key in enumerate(zip(person, revision, strict=True)):
+                    if (number, *key) in compounds:
+                        numbers[place] = question.numbers(compounds[number, *key])
+            found[number] = ByPerson(person, numbers)
+        return found
+
+    def predictions(self, people: Array) -> dict[int, ByPerson]:
+        c = tables.predictions.c
+        rows = _grouped(*self.columns(tables.predictions, self._in_use(people), c.question, c.person, c.value))
+        return {number: ByPerson(*rows.get(number, (NOBODY, NOBODY))) for number in self.reader.study.items}
+
+    def distributions(self, people: Array, wanted: bool) -> dict[int, ByPerson]:
+        """With no columns, unless they are `wanted`."""
+        study, c = self.reader.study, tables.predictions.c
+        rows: dict[int, dict[int, list[float]]] = {number: {} for number in study.items}
+        if wanted:
+            known = self._in_use(people) & c.distribution.is_not(None)
+            columns = self.columns(tables.predictions, known, c.question, c.person, c.distribution)
+            for number, person, chances in zip(*columns, strict=True):
+                rows[number][person] = chances
+        found = {}
+        for number, by_person in rows.items():
+            shape = len(by_person), len(study.questions[number].scored) if wanted and number in study.predicted else 0
+            found[number] = ByPerson(np.array(list(by_person), int), np.reshape(list(by_person.values()), shape))
+        return found
+
+    def _in_use(self, people: Array) -> sa.ColumnElement[bool]:
+        study, c = self.reader.study, tables.predictions.c
+        older = study.predictors.active
+        version = sa.case(older, value=c.question, else_=study.version) if older else study.version
+        return _of(tables.predictions, people) & c.value.is_not(None) & (c.version == version)
+
+    def eligible(self, people: Array, unit: int) -> Array:
         """Only the people in a pool, who are few, are looked up."""
         reader, numbers = self.reader, people.tolist()
-        if not numbers:
-            return np.zeros(0, bool)
         with self._lock:
-            if not any(reader.tallies[f"people:{origin}"][f"ineligible:{unit}"] for origin in ("respondent", "upload")):
-                return np.zeros(len(numbers), bool)
-            new = list(set(numbers) - self._barred.keys())
-            rows = among(reader.connection, tables.people.c.person, new, reader.row.pk, 8)
-            self._barred |= {row.person: row.ineligible or () for row in rows}
-            return np.array([unit in self._barred[number] for number in numbers], bool)
+            if not numbers or not any(
+                unit in reader.tallies.people(each).ineligible for each in ("respondent", "upload")
+            ):
+                return np.ones(len(numbers), bool)
+            new = list(set(numbers) - self._ineligible.keys())
+            rows = among(reader.connection, tables.people.c.person, new, reader.row.pk, through="ineligible")
+            self._ineligible |= {row.person: row.ineligible or () for row in rows}
+            return np.array([unit not in self._ineligible[number] for number in numbers], bool)
+
+
+def _of(table: sa.Table, people: Array) -> sa.ColumnElement[bool]:
+    if len(people) and people[-1] - people[0] == len(people) - 1:
+        return table.c.person.between(int(people[0]), int(people[-1]))
+    return table.c.person.in_(people.tolist())
 
 
 def _split(text: str, kind: Any) -> Any:
@@ -64,3 +155,15 @@ def _split(text: str, kind: Any) -> Any:
         return np.fromstring(text, np.int64, sep=",")
     values = pydantic_core.from_json(f"[{text}]")
     return values if isinstance(kind, sa.JSON) else np.fromiter(values, float, len(values))
+
+
+def _with_nan(values: Array) -> Array:
+    return np.where(values == NO_VALUE, np.nan, values)
+
+
+def _grouped(key: Array, person: Array, *others: Array) -> dict[int, tuple[Array, ...]]:
+    """For each key, its rows in order of person and then of the next column."""
+    order = np.lexsort((others[0], person, key))
+    keys, starts = np.unique(key[order], return_index=True)
+    pieces = [np.split(column[order], starts[1:]) for column in (person, *others)]
+    return {int(each): tuple(column[place] for column in pieces) for place, each in enumerate(keys)}

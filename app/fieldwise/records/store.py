@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
@@ -13,6 +12,7 @@ import sqlalchemy as sa
 from fieldwise.db.engine import Database
 from fieldwise.records import queries
 from fieldwise.records.rows import StudyRow
+from fieldwise.records.slots import Slots
 from fieldwise.records.tallies import Tallies
 from fieldwise.records.transaction import StudyCache, StudyTransaction
 from fieldwise.settings import Settings
@@ -38,7 +38,7 @@ class Store:
         self.database = Database(settings.database_url)
         self._studies: dict[str, Study] = {}
         self._caches: dict[str, StudyCache] = {}
-        self.snapshots: dict[str, Any] = {}  # belongs to `snapshot`
+        self._features: dict[str, Slots] = {}
         self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._naming_locks = threading.Lock()
 
@@ -76,10 +76,14 @@ class Store:
                 tx.flush()
             self._caches[study_id], self._studies[study_id] = cache, tx.study
 
+    def features(self, study_id: str) -> Slots:
+        """What this process keeps for readers of a study that exists. Each feature does its own locking."""
+        return self._features.get(study_id) or self._features.setdefault(self.study(study_id).id, Slots())
+
     def forget(self, study_id: str) -> None:
         self._caches.pop(study_id, None)
         self._studies.pop(study_id, None)
-        self.snapshots.pop(study_id, None)
+        self._features.pop(study_id, None)
 
     def _study(self, connection: sa.Connection, study_row: StudyRow) -> Study:
         study = self._studies.get(study_row.id)

@@ -1,4 +1,4 @@
-"""Turn stored tallies into the moments that the statistics take."""
+"""The tallies as the moments that the statistics take."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from fieldwise.records.pool_check import PoolVerdict, check_upload
-from fieldwise.records.tallies import ONE, Tallies, centred
-from fieldwise.stats.moments import Moments, Sample
+from fieldwise.records.tallies import ONE, Tallies
+from fieldwise.stats.moments import Moments, Sample, Sums
 from fieldwise.studies.study import Study
 
-PARTS = ("paired_y", "paired_f", "asked", "respondent", "upload")
+PARTS = 6  # answers, paired answers, paired predictions, those asked, and the two pools
 
 
 class Summary:
@@ -18,31 +18,35 @@ class Summary:
 
     def __init__(self, study: Study, tallies: Tallies, version: int | None = None) -> None:
         self._study, self._tallies, self._version = study, tallies, version
-        self._table = np.zeros((len(study.design.options), 5 + 3 * len(PARTS)))
+        items = len(study.design.options)
+        self._sums, self._cubes, self._products = np.zeros((items, PARTS, 3)), np.zeros(items), np.zeros(items)
         self.update(study.items)
 
     def update(self, questions: Iterable[int]) -> None:
-        for number in questions:
+        for number in self._study.items.keys() & questions:
             version = self._study.active_version(number) if self._version is None else self._version
-            answers, predicted = self._tallies[f"answers:{number}"], self._tallies[f"predicted:{number}:{version}"]
-            n, total, pairs = answers["y.n"], answers["y.sum0"], predicted["paired_y.n"]
-            cubes = n * n * answers["cubes"] - 3 * n * total * answers["y.squares0"] + 2 * total**3
+            answers, predicted = self._tallies.answers(number), self._tallies.predicted(number, version)
+            parts = (
+                answers.y,
+                predicted.paired_y,
+                predicted.paired_f,
+                predicted.asked,
+                predicted.respondent,
+                predicted.upload,
+            )
             items = self._study.items[number]
-            for place in range(items.stop - items.start):
-                both = predicted[f"paired_y.sum{place}"] * predicted[f"paired_f.sum{place}"]
-                self._table[items.start + place] = (
-                    cubes / (n * n * ONE**3) if n else 0,
-                    (pairs * predicted[f"products{place}"] - both) / (pairs * ONE**2) if pairs else 0,
-                    *centred(answers, "y", place),
-                    *(figure for part in PARTS for figure in centred(predicted, part, place)),
-                )
+            for place, item in enumerate(range(items.start, items.stop)):
+                self._sums[item] = [part.at(place) for part in parts]
+                self._cubes[item] = answers.cubes.get(place, 0) / ONE**3
+                self._products[item] = predicted.products.get(place, 0) / ONE**2
 
     def moments(self) -> tuple[Moments, PoolVerdict]:
         """The pool is the respondents' own, and the uploaded people wherever they may be used."""
-        columns = self._table.T.copy()
         answers, paired_y, paired_f, asked, respondents, upload = (
-            Sample(*columns[start : start + 3]) for start in range(2, len(columns), 3)
+            Sums(*each) for each in self._sums.transpose(1, 2, 0).copy()
         )
-        moments = Moments(answers, columns[0], paired_y, paired_f, columns[1], asked, respondents)
-        verdict = check_upload(self._study, self._tallies, asked.merged(respondents), upload)
-        return replace(moments, pool=respondents.merged(upload.only(verdict.usable[self._study.design.unit]))), verdict
+        moments = Moments.from_sums(answers, self._cubes, paired_y, paired_f, self._products, asked, respondents)
+        uploaded = Sample.from_sums(upload)
+        verdict = check_upload(self._study, self._tallies, moments.predictions, uploaded)
+        pool = moments.pool.merged(uploaded.only(verdict.usable[self._study.design.unit]))
+        return replace(moments, pool=pool), verdict

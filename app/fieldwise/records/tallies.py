@@ -1,154 +1,203 @@
-"""Stored statistics: each is a sum, over people, of what their record contributes.
+"""Stored statistics, for the draw and for status. Each is a sum, over people, of what their record contributes.
 
-A change subtracts a record's contribution, edits the record and adds it again, so revising, excluding and erasing
-need no code of their own. The sums are whole numbers, in steps of 2⁻⁶², which makes them exact: they do not
-depend on the order of events, and removing an outlier leaves no rounding error behind.
+The sums are whole numbers, which makes them exact: they do not depend on the order of events, and taking a person out
+leaves no rounding error behind.
 """
 
-import zlib
-from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from fieldwise.records.rows import Assignment, Person, Record
-from fieldwise.studies.study import Study
-from fieldwise.values import as_number
+from pydantic import TypeAdapter
 
-ONE = 2**62
-BUCKETS = 61  # attribute values are counted by hash, so that free text cannot grow the row without limit
+from fieldwise.records.rows import Origin
 
-Sums = defaultdict[str, int]
+ONE = 2**62  # on the unit scale
+
+K = TypeVar("K")
+
+
+def bump(counts: dict[K, int], key: K, amount: int) -> None:
+    """Zeros are not kept, so that equal sums are equal dictionaries."""
+    if total := counts.get(key, 0) + amount:
+        counts[key] = total
+    else:
+        counts.pop(key, None)
+
+
+@dataclass(slots=True)
+class ExactSums:
+    """Of values and their squares, by each measure's place."""
+
+    n: int = 0
+    totals: dict[int, int] = field(default_factory=dict)
+    squares: dict[int, int] = field(default_factory=dict)
+
+    def add(self, values: list[int], sign: int) -> None:
+        self.n += sign
+        for place, value in enumerate(values):
+            if value:
+                bump(self.totals, place, sign * value)
+                bump(self.squares, place, sign * value * value)
+
+    def at(self, place: int, one: int = ONE) -> tuple[float, float, float]:
+        return self.n, self.totals.get(place, 0) / one, self.squares.get(place, 0) / one**2
+
+
+@dataclass(slots=True)
+class AttributeTally:
+    buckets: dict[int, int] = field(default_factory=dict)  # by a hash, so that free text cannot grow it without limit
+    numbers: ExactSums = field(default_factory=ExactSums)
+
+    @property
+    def n(self) -> int:
+        return sum(self.buckets.values())
+
+
+@dataclass(slots=True)
+class PeopleTally:
+    n: int = 0
+    stated: int = 0  # of whom it is known what they are eligible for
+    history: int = 0
+    ineligible: dict[int, int] = field(default_factory=dict)  # by unit
+    attributes: dict[str, AttributeTally] = field(default_factory=dict)
+
+    def attribute(self, name: str) -> AttributeTally:
+        return self.attributes.get(name) or AttributeTally()
+
+
+@dataclass(slots=True)
+class UnitTally:
+    drawn: int = 0
+    assigned: int = 0
+    open: int = 0
+    expired: int = 0
+    answered: int = 0
+    skipped: int = 0
+    excluded: int = 0
+    late: int = 0
+    spent: int = 0
+
+
+@dataclass(slots=True)
+class AnswerTally:
+    skipped: int = 0
+    y: ExactSums = field(default_factory=ExactSums)
+    cubes: dict[int, int] = field(default_factory=dict)  # for the measures that are any number, whose skew matters
+
+
+@dataclass(slots=True)
+class PredictedTally:
+    asked: ExactSums = field(default_factory=ExactSums)
+    paired_y: ExactSums = field(default_factory=ExactSums)
+    paired_f: ExactSums = field(default_factory=ExactSums)
+    products: dict[int, int] = field(default_factory=dict)
+    respondent: ExactSums = field(default_factory=ExactSums)  # in the pool, as is the next
+    upload: ExactSums = field(default_factory=ExactSums)
+
+    def pool(self, origin: Origin) -> ExactSums:
+        return self.upload if origin == "upload" else self.respondent
+
+
+JobState = Literal["pending", "done", "failed"]
+
+
+@dataclass(slots=True)
+class JobTally:
+    """Prediction rows by state: all of them, and those in each origin's pool."""
+
+    states: dict[JobState, int] = field(default_factory=dict)
+    respondent: dict[JobState, int] = field(default_factory=dict)
+    upload: dict[JobState, int] = field(default_factory=dict)
+
+    def count(self, state: JobState) -> int:
+        return self.states.get(state, 0)
+
+    @property
+    def total(self) -> int:
+        return sum(self.states.values())
+
+    def pool(self, origin: Origin) -> dict[JobState, int]:
+        return self.upload if origin == "upload" else self.respondent
+
+
+Tally = TypeVar("Tally")
+TallyKey = tuple[Any, ...]  # its class, and then what it is of
+
+_NAMES = {
+    PeopleTally: "people",
+    UnitTally: "unit",
+    AnswerTally: "answers",
+    PredictedTally: "predicted",
+    JobTally: "jobs",
+}
+_STORED = {name: (kind, TypeAdapter[Any](kind)) for kind, name in _NAMES.items()}
+
+
+def name_of(key: TallyKey) -> str:
+    """As it is stored, such as predicted:3:0."""
+    return ":".join([_NAMES[key[0]], *map(str, key[1:])])
+
+
+def stored_form(tally: Any) -> Any:
+    return _STORED[_NAMES[type(tally)]][1].dump_python(tally)
+
+
+class Changes(NamedTuple):
+    units: list[int]
+    answered: list[int]  # questions
+    predicted: list[int]
 
 
 class Tallies:
-    """Named rows of sums.
-
-    people:ORIGIN        people, and their attributes, histories and eligibility
-    unit:U               draws by outcome
-    answers:Q            answers
-    predicted:Q:VERSION  predictions: paired, asked, and in each origin's pool
-    jobs:Q:VERSION       prediction rows by state, and those in each origin's pool
-    """
-
     def __init__(self) -> None:
-        self.rows: dict[str, Sums] = {}
-        self.unsaved: set[str] = set()
-        self.changed: set[str] = set()  # since the allocator last looked
+        self.rows: dict[TallyKey, Any] = {}
+        self.unsaved: set[TallyKey] = set()
+        self._changed: set[TallyKey] = set()
 
-    def __getitem__(self, name: str) -> Sums:
-        return self.rows.get(name) or defaultdict(int)
+    def people(self, origin: Origin | Literal["excluded"]) -> PeopleTally:
+        return self.get(PeopleTally, origin)
 
-    def load(self, rows: Iterable[tuple[str, dict[str, int]]]) -> None:
+    def unit(self, unit: int) -> UnitTally:
+        return self.get(UnitTally, unit)
+
+    def answers(self, question: int) -> AnswerTally:
+        return self.get(AnswerTally, question)
+
+    def predicted(self, question: int, version: int) -> PredictedTally:
+        return self.get(PredictedTally, question, version)
+
+    def jobs(self, question: int, version: int) -> JobTally:
+        return self.get(JobTally, question, version)
+
+    def get(self, kind: type[Tally], *of: str | int) -> Tally:
+        found: Tally | None = self.rows.get((kind, *of))
+        return kind() if found is None else found
+
+    def edit(self, kind: type[Tally], *of: str | int) -> Tally:
+        key = (kind, *of)
+        self.unsaved.add(key)
+        self._changed.add(key)
+        found: Tally | None = self.rows.get(key)
+        if found is None:
+            found = self.rows[key] = kind()
+        return found
+
+    def replace(self, key: TallyKey, tally: Any) -> None:
+        self.edit(*key)
+        self.rows[key] = tally
+
+    def load(self, rows: Iterable[tuple[str, dict[str, Any]]]) -> None:
         for name, sums in rows:
-            self.rows[name] = defaultdict(int, sums)
-            self.changed.add(name)
+            stored, *of = name.split(":")
+            kind, adapter = _STORED[stored]
+            key = (kind, *(int(part) if part.isdigit() else part for part in of))
+            self.rows[key] = adapter.validate_python(sums)
+            self._changed.add(key)
 
-    def stored_form(self, name: str) -> dict[str, int]:
-        return {key: value for key, value in self[name].items() if value}
-
-    def _edit(self, name: str) -> Sums:
-        self.unsaved.add(name)
-        self.changed.add(name)
-        return self.rows.get(name) or self.rows.setdefault(name, defaultdict(int))
-
-    def add_record(self, study: Study, record: Record, sign: int = 1) -> None:
-        self.add_person(record.person, sign)
-        predicted = (study.unit_of[question] for question in record.predictions)
-        for unit in {*record.assignments, *predicted}:
-            self.add_unit(study, record, unit, sign)
-
-    def add_person(self, person: Person, sign: int) -> None:
-        if person.exclusion is not None:
-            self._edit("people:excluded")["n"] += sign
-            return
-        sums = self._edit(f"people:{person.origin}")
-        sums["n"] += sign
-        sums["stated"] += sign * (person.ineligible is not None)
-        sums["weighted"] += sign * (person.weight is not None)
-        for unit in person.ineligible or ():
-            sums[f"ineligible:{unit}"] += sign
-        if person.history:
-            sums["history"] += sign
-        for name, value in person.attributes.items():
-            sums[f"has:{name}"] += sign
-            sums[f"{zlib.crc32(value.encode()) % BUCKETS}:{name}"] += sign
-            number = as_number(value) if value[0] in "0123456789-." else None
-            if number is not None and abs(number) < 1e15:
-                _add(sums, f"number:{name}", [round(number * 1000)], sign)
-
-    def add_unit(self, study: Study, record: Record, unit: int, sign: int) -> None:
-        """What one unit's assignment, answers and predictions contribute."""
-        person, assignment = record.person, record.assignments.get(unit)
-        counted, answered = person.exclusion is None, False
-        given = set(assignment.questions(study)) if assignment and assignment.asked else set()
-        for number in study.units[unit].questions:
-            answer, question = record.answers.get(number), study.questions[number]
-            y = None
-            if answer and counted:
-                answered |= not answer.skip
-                if answer.usable is None:
-                    self._edit(f"answers:{number}")["skipped"] += sign
-                elif answer.source != "round":  # a panel's hand-picked members are not a random sample
-                    y = _whole(question.on_unit_scale(answer.usable))
-                    sums = self._edit(f"answers:{number}")
-                    _add(sums, "y", y, sign)
-                    sums["cubes"] += sign * y[0] ** 3
-            asked = number in given
-            for version, prediction in record.predictions.get(number, {}).items():
-                jobs = self._edit(f"jobs:{number}:{version}")
-                jobs[prediction.state] += sign
-                part = None if not counted else "asked" if asked else person.origin if person.eligible(unit) else None
-                if part and part != "asked":
-                    jobs[f"{part}.{prediction.state}"] += sign
-                if part and prediction.value is not None:
-                    f = _whole(question.on_unit_scale(prediction.value, prediction.distribution))
-                    _add_predicted(self._edit(f"predicted:{number}:{version}"), part, f, y, sign)
-        if assignment:
-            self._add_assignment(assignment, counted, answered, sign)
-
-    def drop_pending(self, question: int, version: int) -> None:
-        """For when a version's pending rows are deleted all at once."""
-        for name in ("pending", "respondent.pending", "upload.pending"):
-            if self[f"jobs:{question}:{version}"][name]:
-                self._edit(f"jobs:{question}:{version}")[name] = 0
-
-    def _add_assignment(self, assignment: Assignment, counted: bool, answered: bool, sign: int) -> None:
-        sums = self._edit(f"unit:{assignment.unit}")
-        sums["drawn"] += sign
-        if assignment.asked:
-            sums["assigned"] += sign
-        if assignment.state in ("open", "expired"):
-            sums[assignment.state] += sign
-        elif assignment.state == "closed":
-            sums["excluded" if not counted else "answered" if answered else "skipped"] += sign
-            sums["late"] += sign * assignment.late
-            sums["spent"] += sign * assignment.price * (not assignment.refunded)
-
-
-def _whole(values: list[float]) -> list[int]:
-    return [round(value * ONE) for value in values]
-
-
-def _add(sums: Sums, part: str, values: list[int], sign: int) -> None:
-    sums[f"{part}.n"] += sign
-    for place, value in enumerate(values):
-        if value:
-            sums[f"{part}.sum{place}"] += sign * value
-            sums[f"{part}.squares{place}"] += sign * value * value
-
-
-def _add_predicted(sums: Sums, part: str, f: list[int], y: list[int] | None, sign: int) -> None:
-    _add(sums, part, f, sign)
-    if y is not None:
-        _add(sums, "paired_y", y, sign)
-        _add(sums, "paired_f", f, sign)
-        for place, (one, other) in enumerate(zip(y, f, strict=True)):
-            sums[f"products{place}"] += sign * one * other
-
-
-def centred(sums: Sums, part: str, place: int = 0, one: int = ONE) -> tuple[float, float, float]:
-    """The count, mean and sum of squares about the mean. The subtraction is exact, so nothing cancels."""
-    n = sums.get(f"{part}.n", 0)
-    if not n:
-        return 0, 0, 0
-    total = sums.get(f"{part}.sum{place}", 0)
-    return n, total / (n * one), (n * sums.get(f"{part}.squares{place}", 0) - total**2) / (n * one**2)
+    def take_changes(self) -> Changes:
+        """Since this was last called."""
+        changed, self._changed = self._changed, set()
+        return Changes(
+            *([key[1] for key in changed if key[0] is kind] for kind in (UnitTally, AnswerTally, PredictedTally))
+        )

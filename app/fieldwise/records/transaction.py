@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from fieldwise.db import tables
 from fieldwise.db.bulk import among, upsert
 from fieldwise.errors import Erased
-from fieldwise.records import queries
+from fieldwise.records import contributions, queries
 from fieldwise.records.rows import (
     PAIRED,
     Answer,
@@ -26,9 +26,11 @@ from fieldwise.records.rows import (
     Source,
     StudyRow,
 )
-from fieldwise.records.tallies import Tallies
-from fieldwise.studies.schemas import Definition
-from fieldwise.studies.study import Predictors, Study
+from fieldwise.records.slots import Slots
+from fieldwise.records.tallies import Tallies, name_of, stored_form
+from fieldwise.studies.definitions import Definition
+from fieldwise.studies.predictors import Predictors
+from fieldwise.studies.study import Study
 
 TABLES = {
     Person: tables.people,
@@ -48,7 +50,7 @@ class StudyCache:
     study: Study
     tick: int = -1
     tallies: Tallies = field(default_factory=Tallies)
-    allocator: Any = None  # belongs to `fielding`
+    features: Slots = field(default_factory=Slots)
 
 
 class StudyTransaction:
@@ -56,7 +58,7 @@ class StudyTransaction:
         self.connection, self.row, self.cache = connection, study_row, cache
         self.study, self.tallies = cache.study, cache.tallies
         self.now = time.time()
-        self.awaited = 0  # money held for late answers; `leases.expire` works it out
+        self.features = Slots()  # for this transaction only; those in `cache` outlast it
         self._row_before = replace(study_row)
         self._records: dict[int, Record] = {}
         self._by_id: dict[str, Record | None] = {}
@@ -91,7 +93,9 @@ class StudyTransaction:
 
     def find(self, person_id: str) -> Record | None:
         if self.is_erased(person_id):
-            raise Erased("respondent_id: this person was erased from the study, so nothing more can be stored for them")
+            raise Erased(
+                "this person was erased from the study, so nothing more can be stored for them", "respondent_id"
+            )
         return self._by_id[person_id]
 
     # Changing people
@@ -110,7 +114,7 @@ class StudyTransaction:
         person = Person(self.row.pk, number, person_id, rank, origin, attributes, history or None, ineligible, weight)
         person.created_at = self.now
         record = self._records[number] = self._by_id[person_id] = Record(person)
-        self.tallies.add_person(person, 1)
+        contributions.add_person(self.tallies, person, 1)
         self.save(person)
         return record
 
@@ -124,9 +128,9 @@ class StudyTransaction:
 
     def _count(self, record: Record, unit: int | None, sign: int) -> None:
         if unit is None:
-            self.tallies.add_record(self.study, record, sign)
+            contributions.add_record(self.tallies, self.study, record, sign)
         else:
-            self.tallies.add_unit(self.study, record, unit, sign)
+            contributions.add_unit(self.tallies, self.study, record, unit, sign)
 
     def save(self, row: Person | Assignment | Answer | Prediction | SharedPrompt) -> None:
         if isinstance(row, Person):
@@ -146,7 +150,7 @@ class StudyTransaction:
     def want(self, record: Record, question: int, priority: int = PAIRED) -> None:
         """Put a prediction in the outbox, unless it is there already or the workers make none for this study."""
         study = self.study
-        if study.queue is None:
+        if study.queue is None or question not in study.predicted:
             return
         prediction = record.prediction(question, study.version)
         if prediction is None:
@@ -189,10 +193,8 @@ class StudyTransaction:
         study_row.tick += 1
         for table, rows in self._rows.items():
             upsert(self.connection, table, list(rows.values()))
-        sums = [
-            {"study": study_row.pk, "name": n, "sums": tallies.stored_form(n), "tick": study_row.tick}
-            for n in tallies.unsaved
-        ]
+        common = {"study": study_row.pk, "tick": study_row.tick}
+        sums = [common | {"name": name_of(key), "sums": stored_form(tallies.rows[key])} for key in tallies.unsaved]
         upsert(self.connection, tables.tallies, sums)
         self.connection.execute(
             _SAVE_ROW, {"study": study_row.pk} | {name: getattr(study_row, name) for name in _ROW_FIELDS}

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from fieldwise.errors import Invalid
+from fieldwise.questionnaire.kinds.single import SingleQuestion
+from fieldwise.questionnaire.options import Option
+from fieldwise.questionnaire.question import Scalar
 from fieldwise.routing import scorer, training
 from fieldwise.routing.router import Action, Router
 from fieldwise.routing.supervision import Supervision
 from fieldwise.routing.training import Recipe, choices_of, outcome
 from fieldwise.stats.arrays import Array, ratio
-from fieldwise.studies.questions import Option, Question
 
 ALPHAS = (0, 0.02, 0.05, 0.1, 0.3, 1)
 SEEDS = 3  # for each ablation
@@ -123,7 +125,7 @@ def generated(people: int = 1000, seed: int = 0) -> Supervision:
     one group better, and an earlier answer helps only if its question is close to the target."""
     rng, sizes = np.random.default_rng(seed), (0, 1, 3, 5)
     options = [Option(value=value) for value in (0, 1)]
-    questions = [Question(id=f"q{number}", options=options) for number in range(20)]
+    questions: list[Scalar] = [SingleQuestion(id=f"q{number}", options=options) for number in range(20)]
     actions = [Action(name=f"{m}.k{k}", model=m, history_size=k) for m in ("small", "large") for k in sizes]
     person, question = np.divmod(np.arange(people * len(questions)), len(questions))
     group, y = rng.integers(3, size=people), rng.integers(2, size=len(person)) * 1.0

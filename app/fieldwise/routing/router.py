@@ -14,12 +14,12 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from fieldwise.errors import Invalid, quoted
+from fieldwise.questionnaire.question import Question
 from fieldwise.routing import embeddings, scorer
 from fieldwise.settings import Endpoint
 from fieldwise.stats.arrays import Array
 from fieldwise.stats.personas import Personas
-from fieldwise.studies.questions import Question
-from fieldwise.studies.schemas import STUDY_ID
+from fieldwise.studies.definitions import STUDY_ID
 
 Objective = Literal["accuracy", "variance"]
 
@@ -109,7 +109,7 @@ class Router:
 
 def path_of(folder: Path, name: str) -> Path:
     if not re.fullmatch(STUDY_ID, name):
-        raise Invalid(f"model: {quoted(name)} cannot name a router; use letters, digits, dots and hyphens")
+        raise Invalid(f"{quoted(name)} cannot name a router; use letters, digits, dots and hyphens", "model")
     return folder / f"{name}.npz"
 
 
@@ -118,7 +118,9 @@ def load(folder: Path, name: str) -> Router:
     try:
         found = path.stat()
     except OSError:
-        raise Invalid(f"model: the routers folder has no {path.name}; make it with `fieldwise router train`") from None
+        raise Invalid(
+            f"the routers folder has no {path.name}; make it with `fieldwise router train`", "model"
+        ) from None
     return _load(path, found.st_mtime_ns, found.st_size)
 
 
@@ -138,6 +140,6 @@ def _load(path: Path, *version: int) -> Router:
             raise ValueError
     except Exception:  # numpy, zipfile and zlib each have their own ways of failing on a damaged file
         raise Invalid(
-            f"model: the router file {path.name} is damaged or from a newer Fieldwise; train it again"
+            f"the router file {path.name} is damaged or from a newer Fieldwise; train it again", "model"
         ) from None
     return Router(card, arrays, trained_on, hashlib.sha256(data).hexdigest())

@@ -6,9 +6,10 @@ import numpy as np
 
 from fieldwise.predictions import prompts
 from fieldwise.predictions.asking import Asker
+from fieldwise.questionnaire.kinds.single import SingleQuestion
+from fieldwise.questionnaire.options import Option
 from fieldwise.routing.supervision import Supervision
 from fieldwise.routing.training import outcome
-from fieldwise.studies.questions import Option, Question
 
 TASK = (
     "Another model will predict this person's answer to a survey question. Pick the set-up that is most likely to "
@@ -24,7 +25,7 @@ def evaluate(asker: Asker, test: Supervision, alpha: float, requests: int, seed:
 
     def prompt(person: int, number: int) -> prompts.Prompt:
         text = f"Which set-up should predict their answer to this? {test.questions[number].text}"
-        choice = Question(id="selector", text=text, options=options, nominal=True)
+        choice = SingleQuestion(id="selector", text=text, options=options, nominal=True)
         return replace(prompts.build(choice, test.attributes[person], []), system=TASK)
 
     results = asker.ask([prompt(*pair) for pair in zip(sample.person, sample.question, strict=True)])

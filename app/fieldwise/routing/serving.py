@@ -4,16 +4,18 @@ from typing import Any
 
 from fieldwise.errors import Invalid, Unavailable
 from fieldwise.predictions import personal, versions
+from fieldwise.predictions.holds import Holds, changing_holds
 from fieldwise.predictions.jobs import CLAIM_SECONDS
 from fieldwise.predictions.replies import Result
-from fieldwise.predictions.usage import Usage, changing_usage
+from fieldwise.predictions.usage import changing_usage
 from fieldwise.records.rows import PAIRED, POOL, Person
 from fieldwise.records.store import Store
 from fieldwise.routing import embeddings, router
 from fieldwise.routing.router import Router
 from fieldwise.settings import Settings
-from fieldwise.studies.schemas import ROUTER, SUPPLIED, Definition
-from fieldwise.studies.study import PREPARE, PinnedModel, Study
+from fieldwise.studies.definitions import ROUTER, SUPPLIED, Definition
+from fieldwise.studies.predictors import PREPARE, PinnedModel
+from fieldwise.studies.study import Study
 
 AT_ONCE = 200
 
@@ -26,7 +28,7 @@ def router_of(settings: Settings, definition: Definition) -> Router | None:
         return None
     found = router.load(settings.routers, name.removeprefix(ROUTER))
     if found.card.embeddings not in (None, settings.embeddings.model):
-        raise Invalid(f"model: the router needs the embedding model {found.card.embeddings}; name it in the settings")
+        raise Invalid(f"the router needs the embedding model {found.card.embeddings}; name it in the settings", "model")
     return found
 
 
@@ -34,7 +36,7 @@ def check(settings: Settings, definition: Definition) -> None:
     """Refuse a predictor that the workers could not serve."""
     found = router_of(settings, definition)
     if found and definition.history_size is not None:
-        raise Invalid("history_size: a router chooses it for each prediction; remove it")
+        raise Invalid("a router chooses it for each prediction; remove it", "history_size")
     for action in found.card.actions if found else ():
         settings.model(action.model)
     ranks = definition.history_size and definition.model not in (None, SUPPLIED)
@@ -73,14 +75,14 @@ def prepare(store: Store, study_id: str) -> None:
     try:
         _prepare(store, study_id)
     except (Invalid, Unavailable) as error:
-        with store.write(study_id) as tx, changing_usage(tx) as usage:
-            usage.hold(PREPARE, error.detail.removeprefix("model: "), CLAIM_SECONDS)
+        with store.write(study_id) as tx, changing_holds(tx) as holds:
+            holds.hold(PREPARE, error.detail.removeprefix("model: "), CLAIM_SECONDS)
 
 
 def _prepare(store: Store, study_id: str) -> None:
     settings = store.settings
     with store.write(study_id) as tx:
-        if tx.study.queue != PREPARE or Usage.model_validate(tx.row.usage).is_held(PREPARE, tx.now):
+        if tx.study.queue != PREPARE or Holds.of(tx.row.holds).is_held(PREPARE, tx.now):
             return
         found = router_of(settings, tx.study.definition)
         # Another router file or embedding model is another predictor.
@@ -95,10 +97,10 @@ def _prepare(store: Store, study_id: str) -> None:
     if not due:
         return
     routes = [_route(settings, study, found, record.person, row.question) for record, row in due]
-    with store.write(study_id) as tx:
+    with store.write(study_id) as tx, changing_usage(tx) as usage, changing_holds(tx) as holds:
         if tx.row.pk != study.pk:
             return
-        usage, source = Usage.model_validate(tx.row.usage), personal.PersonalPredictions(tx, PREPARE)
+        source = personal.PersonalPredictions(tx, PREPARE)
         wanted = source.still_wanted([personal.key_of(row) for _, row in due])
         for row, (model, chosen) in zip(wanted, routes, strict=True):
             if not row or row.queue != PREPARE:
@@ -111,6 +113,5 @@ def _prepare(store: Store, study_id: str) -> None:
                 row.queue, row.route, row.due = model, chosen, 0
                 tx.save(row)
         if tx.study.version == study.version:
-            usage.troubles.pop(PREPARE, None)
-            usage.router_notice = _notice(study, found)
-            tx.row.usage = usage.model_dump()
+            holds.troubles.pop(PREPARE, None)
+            tx.row.router_notice = _notice(study, found)

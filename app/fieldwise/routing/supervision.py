@@ -8,11 +8,11 @@ from pydantic import RootModel
 
 from fieldwise.errors import Invalid, validated
 from fieldwise.files.datasets import Dataset
+from fieldwise.questionnaire.question import Scalar
 from fieldwise.routing import embeddings
 from fieldwise.routing.router import Action, Objective, answer_code
 from fieldwise.settings import Endpoint
 from fieldwise.stats.arrays import Array, ratio
-from fieldwise.studies.questions import Question
 from fieldwise.values import as_text
 
 NEAR = 0.05  # of its range, within which the prediction of a number counts as right
@@ -21,7 +21,7 @@ NEAR = 0.05  # of its range, within which the prediction of a number counts as r
 @dataclass(frozen=True)
 class Supervision:
     actions: list[Action]
-    questions: list[Question]
+    questions: list[Scalar]
     ids: list[str]
     attributes: list[dict[str, str]]
     embedded: Array  # a row for each question, empty if no action ranks a history
@@ -62,14 +62,12 @@ class Supervision:
         return ratio(removed * len(f), total)
 
 
-def _centred(question: Question, values: Array) -> Array:
-    known, table = ~np.isnan(values), (values[:, None] - question.low) / question.span
-    if question.nominal:
-        table = values[:, None] == np.array(list(question.places))
+def _centred(question: Scalar, values: Array) -> Array:
+    known, table = ~np.isnan(values), question.on_unit_scales(values)
     return np.where(known[:, None], table - ratio(table[known].sum(axis=0), known.sum()), 0)
 
 
-def said(question: Question, value: float) -> dict[str, str]:
+def said(question: Scalar, value: float) -> dict[str, str]:
     """An answer, as it appears in a history."""
     answer = question.scored[question.places[value]].shown if question.options else as_text(float(value))
     return {"question": question.text_or_id, "answer": answer}

@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from fieldwise.questionnaire.kinds.number import NumberQuestion
+from fieldwise.questionnaire.kinds.single import SingleQuestion
+from fieldwise.questionnaire.options import Option
+from fieldwise.questionnaire.question import Scalar
 from fieldwise.simulation.replay import Recording
 from fieldwise.stats.arrays import Array
-from fieldwise.studies.questions import Option, Question
 
 AGREE = ("Strongly disagree", "Disagree", "Neither", "Agree", "Strongly agree")
 YES_NO = ("No", "Yes")
@@ -26,11 +29,13 @@ QUESTIONS = (
 def recording() -> Recording:
     rng = np.random.default_rng(0)
     region, age = rng.integers(3, size=PEOPLE), rng.integers(3, size=PEOPLE)
-    questions, answers, predictions = [], list[Array](), list[Array]()
+    questions, answers, predictions = list[Scalar](), list[Array](), list[Array]()
     for name, text, labels, centre, spread, skill in QUESTIONS:
         options = [Option(value=value, label=label) for value, label in enumerate(labels, 1)]
         question = (
-            Question(id=name, text=text, options=options) if labels else Question(id=name, text=text, min=0, max=20)
+            SingleQuestion(id=name, text=text, options=options)
+            if labels
+            else NumberQuestion(id=name, text=text, min=0, max=20)
         )
         view = 0.4 * rng.normal(size=3)[region] + 0.4 * rng.normal(size=3)[age] + rng.normal(size=PEOPLE)
         guess = skill * view + np.sqrt(1 - skill**2) * rng.normal(size=PEOPLE) + 0.3  # the model is biased, too

@@ -1,14 +1,14 @@
 """Field many replications of a study at once, with the service's own policy and estimator code."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fieldwise.simulation.populations import Population
-from fieldwise.stats.arrays import Array, ratio
+from fieldwise.stats.arrays import Array
 from fieldwise.stats.design import Design
-from fieldwise.stats.moments import Moments, Sample
+from fieldwise.stats.moments import Moments, Sample, Sums
 from fieldwise.stats.policies import Policy
 from fieldwise.stats.pools import pool_sizes
 
@@ -69,15 +69,14 @@ class Field:
     def moments(self) -> Moments:
         n, y, yy, yyy = self._answers
         m, paired_y, paired_yy, f, ff, yf = self._pairs
-        answers, predicted = Sample.from_sums(n, y, yy), Sample.from_sums(m, f, ff)
-        if self.conditions.pool is None:
-            size = np.full(n.shape, ENDLESS_POOL)
-            pool = Sample(size, self.population.predicted_mean + 0 * n, self.population.predicted_variance * size)
-        else:
-            pool = Sample.from_sums(*self._pool)
-        cubes = yyy - answers.mean * (3 * yy - 2 * answers.mean * y)
-        paired = Sample.from_sums(m, paired_y, paired_yy)
-        return Moments(answers, cubes, paired, predicted, yf - ratio(paired_y * f, m), predicted, pool)
+        predicted = Sums(m, f, ff)
+        moments = Moments.from_sums(
+            Sums(n, y, yy), yyy, Sums(m, paired_y, paired_yy), predicted, yf, predicted, Sums(*self._pool)
+        )
+        if self.conditions.pool is not None:
+            return moments
+        size, truth = np.full(n.shape, ENDLESS_POOL), self.population
+        return replace(moments, pool=Sample(size, truth.predicted_mean + 0 * n, truth.predicted_variance * size))
 
     def _deliver(self, stay_open: int, stay_unpredicted: int) -> None:
         while len(self._open) > stay_open:

@@ -11,7 +11,7 @@ from fieldwise.simulation.populations import Gaussian, Population, Synthetic
 from fieldwise.stats import policies
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
-from fieldwise.stats.estimators import Estimator, estimate
+from fieldwise.stats.estimators import EstimatorName, estimate
 
 PolicyName = Literal["ucb", "uniform", "paper-ppi", "paper-ppi++", "epsilon-greedy", "explore-then-commit", "oracle"]
 
@@ -80,14 +80,14 @@ def simulate(
     source: Population | Synthetic,
     design: Design,
     plan: Plan,
-    estimators: Sequence[Estimator] = ("stable",),
+    estimators: Sequence[EstimatorName] = ("stable",),
     reps: int = 500,
     seed: int = 0,
     advance: Callable[[int], None] = lambda reps: None,
-) -> dict[Estimator, Outcome]:
+) -> dict[EstimatorName, Outcome]:
     """Every estimator is scored on the same simulated answers."""
     block = max(CELLS_AT_ONCE // len(design.options), 1)
-    parts: dict[Estimator, list[tuple[Array, ...]]] = {estimator: [] for estimator in estimators}
+    parts: dict[EstimatorName, list[tuple[Array, ...]]] = {estimator: [] for estimator in estimators}
     for start in range(0, reps, block):
         size = min(block, reps - start)
         # Questions have their own stream, so that every policy meets the same ones.
@@ -101,7 +101,7 @@ def simulate(
     return {name: Outcome(*map(np.concatenate, zip(*rows, strict=True))) for name, rows in parts.items()}
 
 
-def _score(field: Field, budget: float, estimator: Estimator) -> tuple[Array, ...]:
+def _score(field: Field, budget: float, estimator: EstimatorName) -> tuple[Array, ...]:
     design, truth, moments = field.design, field.population, field.moments()
     result, counted = estimate(moments, design, estimator), design.weight > 0
     need = np.broadcast_to(design.weight * truth.difficulty, moments.answers.n.shape)

@@ -11,8 +11,8 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from fieldwise.predictions import prompts
+from fieldwise.questionnaire.question import Scalar
 from fieldwise.stats.arrays import Array
-from fieldwise.studies.questions import Question
 
 RECORD = "record"  # an attribute that tells the endpoint whose recording to play; respondent ids never reach a model
 _RECORD = re.compile(rf'^- {RECORD}: "(\d+)"$', re.MULTILINE)
@@ -22,7 +22,7 @@ def _asked(prompt: str) -> str:
     return prompt.partition("\n\nQuestion: ")[2]
 
 
-def endpoint(questions: list[Question], predictions: Array) -> Starlette:
+def endpoint(questions: list[Scalar], predictions: Array) -> Starlette:
     by_wording: dict[str, list[int]] = {}
     for number, question in enumerate(questions):
         by_wording.setdefault(_asked(prompts.build(question, {}, []).user), []).append(number)
@@ -38,7 +38,7 @@ def endpoint(questions: list[Question], predictions: Array) -> Starlette:
     return Starlette(routes=[Route("/v1/chat/completions", complete, methods=["POST"])])
 
 
-def _choice(question: Question | None, value: float) -> dict[str, Any]:
+def _choice(question: Scalar | None, value: float) -> dict[str, Any]:
     """A recording between two options is played as the logprobs whose expected value it is."""
     answer: float | None = value if question else None
     logprobs = None

@@ -17,19 +17,19 @@ from pydantic import SecretStr
 from fieldwise.client import Client, Study
 from fieldwise.db.migrate import migrate
 from fieldwise.errors import Invalid, Unavailable
+from fieldwise.questionnaire.question import Scalar
 from fieldwise.records.store import Store
 from fieldwise.server import Server
 from fieldwise.settings import Model, Settings
 from fieldwise.simulation import recorded_model
 from fieldwise.stats.arrays import Array
-from fieldwise.studies.questions import Question
 
 STALL_SECONDS = 120
 
 
 @dataclass
 class Recording:
-    questions: list[Question]
+    questions: list[Scalar]
     attributes: list[dict[str, str]]
     answers: Array
     predictions: Array | None

@@ -11,8 +11,8 @@ from fieldwise.errors import Invalid, quoted, validated
 from fieldwise.files.datasets import Dataset
 from fieldwise.simulation.populations import Population, Recorded, Synthetic
 from fieldwise.stats.design import Design
-from fieldwise.studies.schemas import Definition
-from fieldwise.studies.study import Predictors, Study
+from fieldwise.studies.definitions import Definition
+from fieldwise.studies.study import Study
 
 SYNTHETIC = "synthetic"
 
@@ -92,4 +92,4 @@ def _design(
     definition = validated(
         Definition, {"id": "simulated", "budget": 0, "unit": unit, "questions": questions, "modules": priced}
     )
-    return Study(0, "", 0, 0, definition, Predictors(), frozenset()).design
+    return Study(definition).design

@@ -15,21 +15,31 @@ def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = 0.0) -> Array:
 
 
 class Groups:
-    """A partition of the last axis. Groups are numbered in the order of their labels."""
+    """A partition of the last axis. Groups are numbered in the order of their labels.
 
-    def __init__(self, labels: Array) -> None:
-        self._group = np.unique(labels, return_inverse=True)[1]
+    Given `count`, the labels are the groups' own numbers, and some groups may be empty.
+    """
+
+    def __init__(self, labels: Array, count: int | None = None) -> None:
+        self._used, self._group = np.unique(labels, return_inverse=True)
+        self._count = None if count == len(self._used) else count
         self._order = np.argsort(self._group, kind="stable")
         self._starts = np.flatnonzero(np.diff(self._group[self._order], prepend=-1))
         self._singletons = np.array_equal(self._group, np.arange(len(labels)))
 
     def sum(self, values: Array) -> Array:
-        if self._singletons:
-            return values
-        return np.add.reduceat(np.asarray(values, float)[..., self._order], self._starts, axis=-1)
+        sums = values
+        if not self._singletons:
+            sums = np.add.reduceat(np.asarray(values, float)[..., self._order], self._starts, axis=-1)
+        if self._count is None:
+            return sums
+        with_empty = np.zeros((*sums.shape[:-1], self._count))
+        with_empty[..., self._used] = sums
+        return with_empty
 
     def spread(self, values: Array) -> Array:
         """Give each member its group's value."""
+        values = values if self._count is None else values[..., self._used]
         return values if self._singletons else values[..., self._group]
 
     def total(self, values: Array) -> Array:

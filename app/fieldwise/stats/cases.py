@@ -1,16 +1,15 @@
-"""Estimates from people's own rows: by group, with survey weights, and with each person's influence on the result."""
+"""People's own rows: by group, with weights, and with each person's influence on a mean."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
-from fieldwise.stats.estimators import Estimate
-from fieldwise.stats.moments import Moments, Sample
-
-TRUST_IN_KISH = 15  # answers; a few people's weights say little about how weights and answers go together
+from fieldwise.stats.moments import Moments, Sums
+from fieldwise.stats.weighting import Calibration
 
 
 @dataclass(frozen=True)
@@ -31,40 +30,77 @@ class Cases:
         return ~np.isnan(self.y), predicted & self.asked, predicted & ~self.asked
 
 
-def moments_of(items: Iterable[Cases], groups: int) -> tuple[Moments, Array]:
-    """Moments by group and item, with Kish's effective base for n; and the plain counts of answers, pairs and pool."""
-    table = np.stack([_figures(cases, groups) for cases in items], axis=-1)
-    answers, paired_y, paired_f, asked, pool = (Sample(*table[start : start + 3]) for start in range(0, 15, 3))
-    return Moments(answers, table[15], paired_y, paired_f, table[16], asked, pool), table[17:]
+class Sampled:
+    """Every item's rows. They are fetched an item at a time, since all of them together could fill the memory."""
+
+    def __init__(
+        self,
+        cases: Callable[[int], Cases],
+        design: Design,
+        groups: int,
+        weighted: bool,
+        calibration: Calibration | None = None,
+    ) -> None:
+        self.cases, self.design, self.groups = cases, design, groups
+        self.weighted, self._calibration = weighted, calibration
+        by_item = [_sums(cases(item), groups) for item in range(len(design.options))]
+        stacked = {name: np.stack([each[name] for each in by_item], axis=-1) for name in by_item[0]}
+        self.answers, self.pairs, self.pooled = stacked.pop("counts").astype(int)
+        origins, cubes, products = tuple(stacked.pop("origins")), stacked.pop("cubes"), stacked.pop("products")
+        parts = {name: Sums(*values) for name, values in stacked.items()}
+        self.moments = Moments.from_sums(**parts, cubes=cubes, products=products, origins=origins)  # n is Kish's
+
+    def by_person(self, cases: Cases, influences: Array, people: int) -> sparse.csr_array:
+        """With a row for each person and a column for each group."""
+        return sparse.csr_array((influences, (cases.person, cases.group)), (people, self.groups))
+
+    def covariance(self, influences: sparse.csr_array) -> Array:
+        explained = self._calibration.explained(influences) if self._calibration else 0
+        return np.asarray((influences.T @ influences).toarray() - explained)
+
+    def variance(self, cases: Cases, influences: Array) -> Array:
+        """For each group."""
+        if self._calibration is None:
+            return np.bincount(cases.group, influences**2, self.groups)
+        return np.diag(self.covariance(self.by_person(cases, influences, len(self._calibration.weight))))
 
 
-def _figures(cases: Cases, groups: int) -> Array:
+class _Part:
+    """Some of an item's rows, with weights that add up to Kish's effective base in each group."""
+
+    def __init__(self, cases: Cases, rows: Array, groups: int) -> None:
+        self._rows, self._group, self._groups, weight = rows, cases.group[rows], groups, cases.weight[rows]
+        total = np.bincount(self._group, weight, groups)
+        self.count = np.bincount(self._group, minlength=groups)
+        self.base = ratio(total**2, np.bincount(self._group, weight**2, groups))
+        self._weight = weight * ratio(self.base, total)[self._group]
+
+    def total(self, values: Array) -> Array:
+        return np.bincount(self._group, self._weight * values[self._rows], self._groups)
+
+    def sums(self, values: Array) -> Array:
+        return np.array([self.base, self.total(values), self.total(values * values)])
+
+
+def _sums(cases: Cases, groups: int) -> dict[str, Array]:
+    """Taken from each group's own means, so that a far-off group costs no precision."""
     answered, asked, pooled = cases.parts
-    paired = answered & asked
-
-    def sample(values: Array, rows: Array) -> tuple[list[Array], Array, Array]:
-        group, weight, values = cases.group[rows], cases.weight[rows], values[rows]
-        total = np.bincount(group, weight, groups)
-        base, mean = ratio(total**2, np.bincount(group, weight**2, groups)), np.bincount(group, weight * values, groups)
-        mean = ratio(mean, total)
-        centred, scaled = values - mean[group], weight * ratio(base, total)[group]
-        centred[np.abs(centred) < 1e-12] = 0  # equal values must give exactly 0, not rounding error to divide by
-        return [base, mean, np.bincount(group, scaled * centred**2, groups)], centred, scaled
-
-    (answers, y, scaled), (paired_y, y_paired, scaled_paired) = sample(cases.y, answered), sample(cases.y, paired)
-    paired_f, f_paired, _ = sample(cases.f, paired)
-    return np.array(
-        [
-            *answers,
-            *paired_y,
-            *paired_f,
-            *sample(cases.f, asked)[0],
-            *sample(cases.f, pooled)[0],
-            np.bincount(cases.group[answered], scaled * y * y * y, groups),
-            np.bincount(cases.group[paired], scaled_paired * y_paired * f_paired, groups),
-            *(np.bincount(cases.group[rows], minlength=groups) for rows in (answered, paired, pooled)),
-        ]
+    answers, pairs, predicted, pool = (
+        _Part(cases, rows, groups) for rows in (answered, answered & asked, asked, pooled)
     )
+    origins = np.array([ratio(answers.total(cases.y), answers.base), ratio(predicted.total(cases.f), predicted.base)])
+    y, f = cases.y - origins[0, cases.group], cases.f - origins[1, cases.group]
+    return {
+        "answers": answers.sums(y),
+        "cubes": answers.total(y * y * y),
+        "paired_y": pairs.sums(y),
+        "paired_f": pairs.sums(f),
+        "products": pairs.total(y * f),
+        "asked": predicted.sums(f),
+        "pool": pool.sums(f),
+        "origins": origins,
+        "counts": np.array([answers.count, pairs.count, pool.count]),
+    }
 
 
 def influence(cases: Cases, slope: Array) -> Array:
@@ -79,31 +115,3 @@ def influence(cases: Cases, slope: Array) -> Array:
         # People pull the mean towards themselves, and heavy ones most, which hides part of their own deviation.
         result[rows] += factor[group] * share * ratio(centred, np.sqrt(np.maximum(1 - share, 0)))
     return result
-
-
-def with_variance(result: Estimate, moments: Moments, design: Design, variance: Array) -> Estimate:
-    """Rescale intervals made at Kish's base to the true variance, which allows for weights that go with the answers."""
-    n, lam = moments.answers.n, np.nan_to_num(result.lam)
-    kish = ratio(moments.rss(lam), n * (n - 1)) + moments.pool_variance(lam)
-    effect = ratio(variance, kish, otherwise=1)
-    effect = np.maximum(effect, (n * effect + TRUST_IN_KISH) / (n + TRUST_IN_KISH))
-    low, high = (result.value + (end - result.value) * np.sqrt(effect) for end in (result.low, result.high))
-    return replace(
-        result,
-        std_error=result.std_error * np.sqrt(effect),
-        low=np.clip(low, 0, 1) if design.bounded else low,
-        high=np.clip(high, 0, 1) if design.bounded else high,
-        effective_n=result.effective_n / effect,
-    )
-
-
-def difference(
-    one: tuple[float, float, float], other: tuple[float, float, float], correlation: float
-) -> tuple[float, float, float]:
-    """From two estimates, each with its interval's ends: Zou and Donner's interval, which keeps their lopsidedness."""
-
-    def reach(a: float, b: float) -> float:
-        return float(np.sqrt(max(a**2 + b**2 - 2 * correlation * a * b, 0)))
-
-    (a, a_low, a_high), (b, b_low, b_high) = one, other
-    return a - b, a - b - reach(a - a_low, b_high - b), a - b + reach(a_high - a, b - b_low)

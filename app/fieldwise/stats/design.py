@@ -53,7 +53,7 @@ class Design:
 
     @cached_property
     def units(self) -> Groups:
-        return Groups(self.unit)
+        return Groups(self.unit, len(self.cost))
 
     @cached_property
     def peers(self) -> Groups:

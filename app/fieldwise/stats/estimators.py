@@ -1,142 +1,126 @@
-"""Point estimates and intervals for means, on the unit scale."""
+"""Estimators of means. Each gives an estimate with its interval, and every person's influence on it."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from scipy import special
 
-from fieldwise.stats.arrays import Array, Groups, ratio
+from fieldwise.stats.arrays import Array, ratio
+from fieldwise.stats.cases import Cases, Sampled, influence
 from fieldwise.stats.design import Design
-from fieldwise.stats.difficulty import peer_prior, plug_in_slope, pooled, shrunk_slope
+from fieldwise.stats.difficulty import plug_in_slope, shrunk_slope
+from fieldwise.stats.intervals import Estimate, on_scale, sequence_tail, with_lambda
 from fieldwise.stats.moments import Moments
 
-Estimator = Literal["stable", "ppi++", "ppi", "human", "shrunk"]
+EstimatorName = Literal["stable", "ppi++", "ppi", "human", "shrunk"]
 
-SEQUENCE_TIGHTEST_AT = 100  # answers
 LEAST_TO_SHRINK = 5  # questions
+TRUST_IN_KISH = 15  # answers; a few people's weights say little about how weights and answers go together
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """Arrays over items. An item with no answers has NaN for its estimate and interval."""
+class Fit:
+    """An estimator's result for a sample, with a row for each group and a column for each item."""
 
-    value: Array
-    std_error: Array
-    low: Array
-    high: Array
-    lam: Array
-    difficulty: Array
-    effective_n: Array
+    estimate: Estimate
+    sample: Sampled
+
+    def influence(self, item: int) -> tuple[Cases, Array]:
+        """The item's rows, and each one's share of its group's error. Their squares add up to the variance."""
+        moments, cases = self.sample.moments, self.sample.cases(item)
+        paired = ratio(moments.paired_y.n[:, item], moments.answers.n[:, item])
+        return cases, influence(cases, np.nan_to_num(self.estimate.lam[:, item]) * paired)
+
+
+class Estimator(ABC):
+    """A new one needs `slope`, or its own `estimate` or `fit`; a name in EstimatorName; and an entry in ESTIMATORS."""
+
+    @abstractmethod
+    def slope(self, moments: Moments, design: Design) -> Array:
+        """How far to trust each item's predictions, where it has any."""
+
+    def lam(self, moments: Moments, design: Design) -> Array:
+        usable = (moments.pool.n > 0) & (moments.paired_y.n > 0)
+        return np.asarray(usable * self.slope(moments, design))
+
+    def estimate(self, moments: Moments, design: Design, confidence: float = 0.95, anytime: bool = False) -> Estimate:
+        """From moments alone, which is enough where nobody is weighted."""
+        tail = sequence_tail(moments.answers.n, confidence) if anytime else np.asarray((1 - confidence) / 2)
+        return with_lambda(moments, design, self.lam(moments, design), tail)
+
+    def fit(self, sample: Sampled, confidence: float = 0.95, anytime: bool = False) -> Fit:
+        fit = Fit(self.estimate(sample.moments, sample.design, confidence, anytime), sample)
+        if not sample.weighted:
+            return fit
+        variances = [sample.variance(*fit.influence(item)) for item in range(len(sample.design.options))]
+        return Fit(with_variance(fit.estimate, sample.moments, sample.design, np.column_stack(variances)), sample)
+
+
+class Human(Estimator):
+    def slope(self, moments: Moments, design: Design) -> Array:
+        return np.zeros(moments.answers.n.shape)
+
+
+class Stable(Estimator):
+    def slope(self, moments: Moments, design: Design) -> Array:
+        return np.asarray(shrunk_slope(moments, design) * moments.pool_factor)
+
+
+class Shrunk(Stable):
+    def estimate(self, moments: Moments, design: Design, confidence: float = 0.95, anytime: bool = False) -> Estimate:
+        return _fay_herriot(super().estimate(moments, design, confidence, anytime), moments, design)
+
+
+class TunedPpi(Estimator):
+    """PPI++, with its textbook interval."""
+
+    def slope(self, moments: Moments, design: Design) -> Array:
+        return np.asarray(plug_in_slope(moments, design) * moments.pool_factor)
+
+    def estimate(self, moments: Moments, design: Design, confidence: float = 0.95, anytime: bool = False) -> Estimate:
+        result = super().estimate(moments, design, confidence, anytime)
+        return result if anytime else _textbook(result, moments, design, np.asarray((1 - confidence) / 2))
+
+
+class Ppi(TunedPpi):
+    def slope(self, moments: Moments, design: Design) -> Array:
+        return np.ones(moments.answers.n.shape)
+
+
+ESTIMATORS: dict[EstimatorName, Estimator] = {
+    "stable": Stable(),
+    "ppi++": TunedPpi(),
+    "ppi": Ppi(),
+    "human": Human(),
+    "shrunk": Shrunk(),
+}
 
 
 def estimate(
-    moments: Moments, design: Design, estimator: Estimator = "stable", confidence: float = 0.95, anytime: bool = False
+    moments: Moments,
+    design: Design,
+    estimator: EstimatorName = "stable",
+    confidence: float = 0.95,
+    anytime: bool = False,
 ) -> Estimate:
-    n = moments.answers.n
-    tail = sequence_tail(n, confidence) if anytime else np.asarray((1 - confidence) / 2)
-    result = with_lambda(moments, design, choose_lambda(moments, design, estimator), tail)
-    if estimator in ("ppi", "ppi++") and not anytime:
-        result = _textbook(result, moments, design, tail)
-    return _fay_herriot(result, moments, design) if estimator == "shrunk" else result
+    return ESTIMATORS[estimator].estimate(moments, design, confidence, anytime)
 
 
-def choose_lambda(moments: Moments, design: Design, estimator: Estimator) -> Array:
-    usable = (moments.pool.n > 0) & (moments.paired_y.n > 0)
-    if estimator == "human":
-        return np.zeros(usable.shape)
-    if estimator == "ppi":
-        return np.asarray(usable, float)
-    slope = plug_in_slope(moments, design) if estimator == "ppi++" else shrunk_slope(moments, design)
-    return np.asarray(usable * slope * moments.pool_factor)
-
-
-def sequence_tail(n: Array, confidence: float) -> Array:
-    """The tail area at n answers that keeps all the intervals right at once.
-
-    It is the normal-mixture boundary of an asymptotic confidence sequence, turned into a tail area so that the
-    small-sample intervals below can use it.
-    """
-    alpha = 1 - confidence
-    scale = np.maximum(n, 1) * (-2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha))) / SEQUENCE_TIGHTEST_AT
-    return np.asarray(special.ndtr(-np.sqrt(2 * (1 + 1 / scale) * np.log(np.sqrt(scale + 1) / alpha))))
-
-
-def with_lambda(moments: Moments, design: Design, lam: Array, tail: Array) -> Estimate:
-    """The estimate at a given λ, with an interval that holds for few answers."""
-    answers = moments.answers
-    n = np.maximum(answers.n, 1)
-    value = _on_scale(answers.mean + moments.correction(lam), design)
-    rss, from_pool = moments.rss(lam), moments.pool_variance(lam)
-    # The share of the human-only variance that is left; the 1s keep a lucky fit to few answers from counting.
-    left = (rss + n * (n - 1) * from_pool + 1) / (answers.ss + 1)
-    intervals = (
-        _yes_no(value, n / np.minimum(left, np.where(lam == 1, np.inf, 1)), tail),
-        _numeric(value, moments, design, lam, tail),
-        _scale(value, rss, from_pool, answers.n, design, tail),
-    )
-    error, low, high = (
-        np.where(design.binary, a, np.where(design.numeric, b, c)) for a, b, c in zip(*intervals, strict=True)
-    )
-    blank = np.where(answers.n > 0, 0, np.nan)
-    variance = ratio(rss, n * (n - 1)) + from_pool
-    return Estimate(
-        value=value + blank,
-        std_error=error + blank,
-        low=_on_scale(low, design) + blank,
-        high=_on_scale(high, design) + blank,
-        lam=lam + blank,
-        difficulty=ratio(rss, answers.n - 1, otherwise=np.nan),
-        effective_n=np.where((variance > 0) & (answers.ss > 0), ratio(answers.variance, variance), answers.n),
-    )
-
-
-def _on_scale(values: Array, design: Design) -> Array:
-    return np.clip(values, 0, 1) if design.bounded else values
-
-
-def _yes_no(value: Array, size: Array, tail: Array) -> tuple[Array, Array, Array]:
-    """Agresti–Coull at an effective sample size."""
-    z = -special.ndtri(tail)
-    centre = (np.clip(value, 0, 1) * size + z**2 / 2) / (size + z**2)
-    half = z * np.sqrt(centre * (1 - centre) / (size + z**2))
-    # The standard error takes a lighter prior, and one that does not depend on the confidence asked for.
-    share = (np.clip(value, 0, 1) * size + 0.5) / (size + 1)
-    return np.sqrt(share * (1 - share) / size), centre - half, centre + half
-
-
-def _scale(
-    value: Array, rss: Array, from_pool: Array, n: Array, design: Design, tail: Array
-) -> tuple[Array, Array, Array]:
-    """A t interval on the largest of the item's difficulties: its own, and pooled with two sets of peers."""
-    typical, worth = peer_prior(rss, n, design, design.peers)
-    overall, _ = peer_prior(rss, n, design, Groups(design.binary | design.numeric))
-    difficulty = np.maximum(pooled(rss, n, np.maximum(typical, overall), worth), ratio(rss, n - 1))
-    error = np.sqrt(difficulty / np.maximum(n, 1) + from_pool)
-    half = -special.stdtrit(n + 2, tail) * error
-    return error, value - half, value + half
-
-
-def _numeric(value: Array, moments: Moments, design: Design, lam: Array, tail: Array) -> tuple[Array, Array, Array]:
-    """A t interval on the answers' own spread, stretched on the side to which they are skewed."""
-    answers = moments.answers
-    n = np.maximum(answers.n, 1)
-    dof = np.maximum(n - 1 - (lam > 0), 1)
-    # A prediction that fits a few answers exactly has not shown that it fits everyone.
-    rss = np.maximum(moments.rss(lam), answers.ss / n)
-    error = np.sqrt(rss / dof / n + moments.pool_variance(lam))
-    t = -special.stdtrit(dof, tail)
-    # A multiple of Johnson's shift, since a small sample understates its own skew. Where the answers lie in their
-    # declared range plays no part, so adding a constant to them all leaves the width as it is.
-    stretch = moments.skew * (1 + 25 / (n + 10)) * (2 * t**2 + 1) / (3 * np.sqrt(n))
-    stretch = np.clip(stretch, -0.55 * t, 0.55 * t)
-    low, high = value - (t - np.minimum(stretch, 0)) * error, value + (t + np.maximum(stretch, 0)) * error
-    # Equal answers show no spread: allow for the share of people who could differ and not yet have been met.
-    unseen, equal = 1 - tail ** (1 / n), answers.ss == 0
-    return (
-        np.where(equal, np.maximum(value, 1 - value) / (n + 1), error),
-        np.where(equal, value * (1 - unseen), low),
-        np.where(equal, value + (1 - value) * unseen, high),
+def with_variance(result: Estimate, moments: Moments, design: Design, variance: Array) -> Estimate:
+    """Rescale intervals made at Kish's base to the true variance, which allows for weights that go with the answers."""
+    n, lam = moments.answers.n, np.nan_to_num(result.lam)
+    kish = ratio(moments.rss(lam), n * (n - 1)) + moments.pool_variance(lam)
+    effect = ratio(variance, kish, otherwise=1)
+    effect = np.maximum(effect, (n * effect + TRUST_IN_KISH) / (n + TRUST_IN_KISH))
+    low, high = (result.value + (end - result.value) * np.sqrt(effect) for end in (result.low, result.high))
+    return replace(
+        result,
+        std_error=result.std_error * np.sqrt(effect),
+        low=np.clip(low, 0, 1) if design.bounded else low,
+        high=np.clip(high, 0, 1) if design.bounded else high,
+        effective_n=result.effective_n / effect,
     )
 
 
@@ -148,8 +132,8 @@ def _textbook(stable: Estimate, moments: Moments, design: Design, tail: Array) -
     return replace(
         stable,
         std_error=np.where(flat, stable.std_error, error),
-        low=np.where(flat, stable.low, _on_scale(stable.value - half, design)),
-        high=np.where(flat, stable.high, _on_scale(stable.value + half, design)),
+        low=np.where(flat, stable.low, on_scale(stable.value - half, design)),
+        high=np.where(flat, stable.high, on_scale(stable.value + half, design)),
     )
 
 
@@ -175,7 +159,7 @@ def _fay_herriot(direct: Estimate, moments: Moments, design: Design) -> Estimate
     scatter = mean((value - line(used)) ** 2, used) * ratio(count, count - 2)
     between = np.maximum(scatter - mean(variance, used), scatter / np.maximum(count, 1))
     pull = variance / (variance + between) * ratio(count - 4, count - 2) * used * (count >= LEAST_TO_SHRINK)
-    shrunk = _on_scale(direct.value + pull * (line(used / (variance + between)) - value), design)
+    shrunk = on_scale(direct.value + pull * (line(used / (variance + between)) - value), design)
     return replace(
         direct,
         value=shrunk,

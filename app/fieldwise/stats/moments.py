@@ -1,11 +1,24 @@
 """Centred moments of answers (y) and predictions (f), for each item."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fieldwise.stats.arrays import Array, ratio
+
+
+class Sums(NamedTuple):
+    """Of values taken from some origin. With weights, they are scaled so that `n` is the effective number."""
+
+    n: Array
+    total: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, values: Array) -> Self:
+        """From values with people on the first axis, and NaN for those who have none."""
+        return cls(np.sum(~np.isnan(values), axis=0) * 1.0, np.nansum(values, axis=0), np.nansum(values**2, axis=0))
 
 
 @dataclass(frozen=True)
@@ -16,17 +29,14 @@ class Sample:
 
     @classmethod
     def of(cls, values: Array) -> Self:
-        """From values with people on the first axis, and NaN for those who have none."""
-        n = np.sum(~np.isnan(values), axis=0).astype(float)
-        mean = ratio(np.nansum(values, axis=0), n)
-        return cls(n, mean, np.nansum((values - mean) ** 2, axis=0))
+        return cls.from_sums(Sums.of(values))
 
     @classmethod
-    def from_sums(cls, n: Array, total: Array, squares: Array) -> Self:
-        mean = ratio(total, n)
-        ss = squares - total * mean
+    def from_sums(cls, sums: Sums, origin: Array | float = 0) -> Self:
+        mean = ratio(sums.total, sums.n)
+        ss = sums.squares - sums.total * mean
         # Equal values must give exactly 0, not rounding error to divide by.
-        return cls(n, mean, np.where(ss > 1e-12 * squares, ss, 0.0))
+        return cls(sums.n, mean + origin * (sums.n > 0), np.where(ss > 1e-12 * sums.squares, ss, 0.0))
 
     @property
     def variance(self) -> Array:
@@ -52,14 +62,37 @@ class Moments:
     pool: Sample  # predictions for eligible people who were not asked
 
     @classmethod
+    def from_sums(
+        cls,
+        answers: Sums,
+        cubes: Array,
+        paired_y: Sums,
+        paired_f: Sums,
+        products: Array,
+        asked: Sums,
+        pool: Sums,
+        origins: tuple[Array | float, Array | float] = (0, 0),
+    ) -> Self:
+        """`origins` are those of the answers and of the predictions."""
+        (y, f), mean = origins, ratio(answers.total, answers.n)
+        return cls(
+            answers=Sample.from_sums(answers, y),
+            cubes=cubes - mean * (3 * answers.squares - 2 * mean * answers.total),
+            paired_y=Sample.from_sums(paired_y, y),
+            paired_f=Sample.from_sums(paired_f, f),
+            cross=products - ratio(paired_y.total * paired_f.total, paired_y.n),
+            asked=Sample.from_sums(asked, f),
+            pool=Sample.from_sums(pool, f),
+        )
+
+    @classmethod
     def of(cls, y: Array, f: Array, pool: Array) -> Self:
         """From the people asked (first axis): y is NaN for a skip, and f for a missing prediction."""
-        both = ~np.isnan(y + f)
-        answers = Sample.of(y)
-        paired_y, paired_f = Sample.of(np.where(both, y, np.nan)), Sample.of(np.where(both, f, np.nan))
-        cross = np.nansum((y - paired_y.mean) * (f - paired_f.mean), axis=0)
-        cubes = np.nansum((y - answers.mean) ** 3, axis=0)
-        return cls(answers, cubes, paired_y, paired_f, cross, Sample.of(f), Sample.of(pool))
+        origin = Sample.of(y).mean
+        y = y - origin
+        paired_y, paired_f = (Sums.of(np.where(np.isnan(y + f), np.nan, each)) for each in (y, f))
+        cubes, products = np.nansum(y**3, axis=0), np.nansum(y * f, axis=0)
+        return cls.from_sums(Sums.of(y), cubes, paired_y, paired_f, products, Sums.of(f), Sums.of(pool), (origin, 0))
 
     def rss(self, lam: Array) -> Array:
         """The sum of squared residuals, over everyone asked, of the estimate that uses this λ.

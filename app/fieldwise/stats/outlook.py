@@ -6,7 +6,8 @@ from scipy import special
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
 from fieldwise.stats.difficulty import log_pooled, peer_prior, pooled
-from fieldwise.stats.estimators import Estimate, choose_lambda, estimate
+from fieldwise.stats.estimators import ESTIMATORS, estimate
+from fieldwise.stats.intervals import Estimate
 from fieldwise.stats.moments import Moments
 
 LEAST_FOR_MARGIN = 30  # answers before a unit may stop at its target margin
@@ -24,7 +25,7 @@ def savings(moments: Moments, design: Design) -> tuple[Array, Array]:
     The allocation followed each question's luck, so its own variance would flatter it. A pooled one does not.
     """
     n = np.maximum(moments.answers.n, 1)
-    lam = choose_lambda(moments, design, "stable")
+    lam = ESTIMATORS["stable"].lam(moments, design)
     rss = moments.rss(lam) + n * (n - 1) * moments.pool_variance(lam)
     # Fitting λ explains some variance by chance: about one answer's worth, times how far it was trusted.
     rss = np.minimum(rss * (1 + (lam > 0) / (n + 20)), np.maximum(rss, moments.answers.ss))

@@ -164,6 +164,6 @@ def live_policy(name: LivePolicy, budget: float, radius: float | None = None) ->
     return Uniform() if name == "uniform" else PaperUcb(budget, tuned=name == "paper-ppi++", radius=radius)
 
 
-def effective_count(answered: int, open_leases: int, assigned: int, drawn: int) -> float:
+def effective_count(answered: Array, open_leases: Array, assigned: Array, drawn: Array) -> Array:
     """The n in the index. Its second and third terms keep a unit that nobody answers from taking the traffic."""
-    return max(answered + open_leases, assigned / 2, drawn / 10)
+    return np.asarray(np.maximum(np.maximum(answered + open_leases, assigned / 2), drawn / 10))

@@ -18,7 +18,8 @@ from fieldwise.files.downloads import download
 from fieldwise.files.tables import File
 from fieldwise.predictions import retrying
 from fieldwise.records.store import Store
-from fieldwise.studies.schemas import BudgetChange, Definition, State, WeightsChange
+from fieldwise.studies.commands import SetBudget, SetWeights
+from fieldwise.studies.definitions import Definition, State
 from fieldwise.values import Schema, as_number
 from fieldwise.web import pages
 from fieldwise.web.signin import HOME, TheForm, TheUser, User, explain
@@ -38,7 +39,11 @@ def home(store: TheStore, user: TheUser) -> Response:
 
 
 def _home(store: Store, user: User, problem: str = "", form: FormData | None = None) -> Response:
-    context = {"studies": admin.listing(store, None), "models": list(store.settings.models), "sent": form or {}}
+    context: dict[str, Any] = {
+        "studies": admin.listing(store, None),
+        "models": list(store.settings.models),
+        "sent": form or {},
+    }
     return user.page("studies.html", 422 if problem else 200, problem=problem, **context)
 
 
@@ -48,7 +53,7 @@ def create(request: Request, store: TheStore, user: TheUser, form: TheForm) -> R
     try:
         file = form.get("file")
         if not isinstance(file, UploadFile) or not file.filename:
-            raise Invalid("file: choose a questionnaire or a definition")
+            raise Invalid("choose a questionnaire or a definition", "file")
         data, notes = file.file.read(), []
         if (fields := formats.own_definition(File(data, file.filename))) is None:
             found = formats.read_questionnaire(data, file.filename)
@@ -65,7 +70,7 @@ def create(request: Request, store: TheStore, user: TheUser, form: TheForm) -> R
             fields["attributes"] = [name for name in typed["attributes"].split(",") if name.strip()]
         if form.get("hosted"):
             fields.setdefault("link", {})
-        study_id = admin.create(store, validated(Definition, fields), user.key.id)["id"]
+        study_id = admin.create(store, validated(Definition, fields), user.key.id).id
     except (Invalid, Conflict) as error:
         return _home(store, user, error.detail, form)
     return (
@@ -132,7 +137,7 @@ def _settings(request: Request, store: Store, user: User, study_id: str, status:
         status,
         **{"problem": "", "new_key": None, "notes": [], "saved": False} | news,
         study=store.study(study_id),
-        state=admin.read(store, study_id)["state"],
+        state=admin.read(store, study_id).state,
         keys=auth.listing(store, study_id),
         refusals=refusals.listing(store, study_id, 20),
         tables=exports.NAMES,
@@ -146,8 +151,7 @@ def change(study_id: str, action: str, request: Request, store: TheStore, user: 
     actor = user.key.id
     try:
         if action == "budget":
-            budget = validated(BudgetChange, {"budget": _number(form.get("budget"))}).budget
-            admin.set_budget(store, study_id, budget, actor)
+            admin.run(store, study_id, validated(SetBudget, {"budget": _number(form.get("budget"))}), actor)
         elif action == "weights":
             # Only those that were edited, so that a page left open does not undo someone else's change.
             edited = {
@@ -155,7 +159,7 @@ def change(study_id: str, action: str, request: Request, store: TheStore, user: 
                 for name, value in form.items()
                 if name.startswith("weight.") and value != form.get(f"was.{name}")
             }
-            admin.set_weights(store, study_id, validated(WeightsChange, {"weights": edited}).weights, actor)
+            admin.run(store, study_id, validated(SetWeights, {"weights": edited}), actor)
         elif action in STATES:
             admin.set_state(store, study_id, STATES[action], actor)
         elif action == "keys":

@@ -11,13 +11,14 @@ from markupsafe import Markup
 from fieldwise.admin.status import Status, status_of
 from fieldwise.analysis import outlook
 from fieldwise.analysis.disclosure import min_base
+from fieldwise.analysis.means import estimates
 from fieldwise.analysis.schemas import EstimateRow, EstimatesRequest
-from fieldwise.analysis.service import estimates, from_tallies
 from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, TooLarge
 from fieldwise.panels import results as panels
+from fieldwise.questionnaire.question import Question
+from fieldwise.records import frames
 from fieldwise.records.store import Store, StudyReader
-from fieldwise.studies.questions import Question
 from fieldwise.values import as_text, from_millionths
 from fieldwise.web import pages
 from fieldwise.web.charts import Axis, Chart
@@ -29,16 +30,18 @@ WATCHED_SECONDS = 30
 
 
 def render(store: Store, study_id: str, request: EstimatesRequest, viewer: Key) -> Markup:
+    problem = ""
+    with frames.reading(store, study_id, request.needs_distributions) as frame:
+        plain = estimates(frame, EstimatesRequest(), viewer).estimates
+        try:
+            rows = plain if request == EstimatesRequest() else estimates(frame, request, viewer).estimates
+        except (Invalid, TooLarge) as error:
+            rows, problem = [], error.detail
     with store.read(study_id) as reader:
-        study, status, plain = reader.study, status_of(reader), from_tallies(reader, EstimatesRequest(), viewer)
+        study, status = reader.study, status_of(reader)
         context = _charts(reader, plain) | {"spending": _spending(status)}
         context["forecast"] = study.definition.target_margin and outlook.forecast(reader, None)
         context["panel"] = study.definition.panel and panels.status(reader, viewer)
-    problem = ""
-    try:
-        rows = plain if request == EstimatesRequest() else estimates(store, study_id, request, viewer).estimates
-    except (Invalid, TooLarge) as error:
-        rows, problem = [], error.detail
     questions = [
         _question(study.questions[study.question_numbers[name]], list(theirs))
         for name, theirs in groupby(rows[:MOST_ROWS], lambda row: row.question_id)
@@ -49,9 +52,10 @@ def render(store: Store, study_id: str, request: EstimatesRequest, viewer: Key) 
 
 
 def _question(question: Question, rows: list[EstimateRow]) -> dict[str, Any]:
-    axis, ends = Axis(0, 1), ["0%", "100%"]
+    axis, ends, measure = Axis(0, 1), ["0%", "100%"], question.measures[0]
     if rows[0].option is None:
-        axis, ends = Axis(question.low, question.low + question.span), [as_text(question.min), as_text(question.max)]
+        axis = Axis(measure.low, measure.low + measure.span)
+        ends = [as_text(axis.low), as_text(axis.high)]
         if ordered := sorted(question.scored, key=lambda option: option.value):
             ends = [f"{as_text(each.value)} {each.label}" for each in (ordered[0], ordered[-1])]
     return {"id": question.id, "text": question.text, "rows": rows, "axis": axis, "ends": ends}
@@ -78,9 +82,7 @@ def _charts(reader: StudyReader, rows: list[EstimateRow]) -> dict[str, Any]:
     difficulties: dict[str, list[tuple[float, float]]] = {}
     for row in rows:
         if row.lam is not None and row.difficulty is not None:
-            earlier = difficulties.get(row.question_id, [(0, 0)])[0][
-                1
-            ]  # a nominal question's is the sum of its shares'
+            ((_, earlier),) = difficulties.get(row.question_id, [(0, 0)])  # a nominal question's is its shares' sum
             difficulties[row.question_id] = [(row.lam, earlier + row.difficulty)]
     return {
         "time_unit": unit,

@@ -3,9 +3,10 @@
 from typing import Any
 
 from fastapi import Request
+from pydantic import BaseModel
 
 from fieldwise.auth.access import STUDY, TheStore, guarded
-from fieldwise.studies.questions import Question
+from fieldwise.questionnaire.question import Question
 from fieldwise.studies.study import Study
 from fieldwise.web import pages
 
@@ -15,10 +16,26 @@ router = guarded("platforms")
 def _piped(question: Question) -> str:
     """Qualtrics' piped text for a question's answer: its recode, or the number entered."""
     name, _, row = (question.import_id or f"QID-of-{question.id}_").partition("_")
-    name, row = name.replace("#", "%23"), row if question.import_id else ""
-    if question.options:
-        return f"${{q://{name}/{f'SelectedAnswerRecode/{row}' if row else 'SelectedChoicesRecode'}}}"
-    return f"${{q://{name}/{f'ChoiceNumericEntryValue/{row}' if row.isdigit() else 'ChoiceTextEntryValue'}}}"
+    return question.piped_from_qualtrics(name.replace("#", "%23"), row if question.import_id else "")
+
+
+class WebService(BaseModel):
+    url: str
+    method: str
+    headers: dict[str, str]
+    body: dict[str, str]
+    set_embedded_data: dict[str, str]
+
+
+class QualtricsSettings(BaseModel):
+    embedded_data: list[str]
+    assign: WebService
+    branches: dict[str, list[str]]
+    checks: list[str]
+    record: WebService
+    record_and_assign: WebService
+    repeats: int
+    text: str
 
 
 def qualtrics_settings(study: Study, base_url: str) -> dict[str, Any]:
@@ -49,6 +66,6 @@ def qualtrics_settings(study: Study, base_url: str) -> dict[str, Any]:
 
 
 @router.get(STUDY + "/platforms/qualtrics")
-def read_qualtrics_settings(study_id: str, request: Request, store: TheStore) -> dict[str, Any]:
+def read_qualtrics_settings(study_id: str, request: Request, store: TheStore) -> QualtricsSettings:
     """What to enter in the Survey Flow. `text` has the same as steps to follow."""
-    return qualtrics_settings(store.study(study_id), pages.base_url(request))
+    return QualtricsSettings(**qualtrics_settings(store.study(study_id), pages.base_url(request)))

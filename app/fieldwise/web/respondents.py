@@ -10,14 +10,13 @@ from starlette.concurrency import run_in_threadpool
 
 from fieldwise import errors
 from fieldwise.fielding.calls import read_fields, ticket_for
-from fieldwise.fielding.parsing import read_answer
 from fieldwise.fielding.schemas import is_test
 from fieldwise.fielding.service import LINK, Reply, Route
+from fieldwise.questionnaire.answers import NotAnAnswer
 from fieldwise.records import queries
 from fieldwise.records.store import Store
-from fieldwise.studies.schemas import Link
+from fieldwise.studies.definitions import Link
 from fieldwise.studies.study import Study
-from fieldwise.values import as_number
 from fieldwise.web import pages
 
 ID_PARAMETERS = ("respondent_id", "PROLIFIC_PID", "workerId")
@@ -171,19 +170,13 @@ async def submit(request: Request, study_id: str) -> Response:
     return visit.again() if reply["status"] == "assigned" else await _next(visit, reply)
 
 
-def _as_value(sent: Any) -> Any:
-    """The page posts options' values. As numbers, they cannot be taken for codes."""
-    number = as_number(str(sent).strip())
-    return sent if number is None else number
-
-
 async def _answer(visit: Visit) -> Response:
     asked = [question for question in visit.study.questions if f"answers.{question.id}" in visit.sent]
-    answers, problems = {question.id: _as_value(visit.sent[f"answers.{question.id}"]) for question in asked}, {}
+    answers, problems = {each.id: each.read_form(visit.sent, f"answers.{each.id}") for each in asked}, {}
     for question in asked:
         try:
-            read_answer(question, answers[question.id], "value")
-        except errors.Invalid:
+            question.read_answer(answers[question.id], "value")
+        except NotAnAnswer:
             problems[question.id] = True
     if problems:
         shown = {"assignment_id": visit.sent["assignment_id"], "questions": [question.shown for question in asked]}

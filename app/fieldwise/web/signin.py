@@ -16,7 +16,7 @@ from fieldwise.auth.service import Key
 from fieldwise.errors import FieldwiseError, Forbidden, Unauthorized
 from fieldwise.files.formats import MAX_BYTES
 from fieldwise.http.bodies import FIELD_CALL_BYTES, limited
-from fieldwise.studies.schemas import MAX_QUESTIONS, STUDY_ID
+from fieldwise.studies.definitions import MAX_QUESTIONS, STUDY_ID
 from fieldwise.web import pages
 
 HOME = "/dashboard"

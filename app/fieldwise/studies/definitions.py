@@ -1,13 +1,16 @@
-"""A study's definition, and the changes that an admin can make to it."""
+"""A study's definition, as it is created."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import Field, model_validator
 
-from fieldwise.errors import quoted
+from fieldwise.errors import FieldError, quoted
+from fieldwise.questionnaire.answers import AnswerFormat
+from fieldwise.questionnaire.kinds import AnyQuestion
+from fieldwise.questionnaire.kinds.single import SingleQuestion
+from fieldwise.questionnaire.question import Limits, Question
 from fieldwise.stats.policies import LivePolicy
-from fieldwise.studies.questions import AnswerFormat, Limits, Module, Question, require_unique
-from fieldwise.values import Cost, Count, Money, Name, Number, Schema, Text, Url, Weight
+from fieldwise.values import Cost, Count, Money, Name, Number, Schema, Text, Url, require_unique
 
 STUDY_ID = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 MAX_QUESTIONS = 2000
@@ -16,8 +19,13 @@ ROUTER = "router:"
 
 State = Literal["open", "paused", "closed"]
 WebOrigin = Annotated[str, Field(max_length=300, pattern=r"^https?://[a-z0-9.\[\]:-]+$")]
-Questions = Annotated[list[Question], Field(min_length=1, max_length=MAX_QUESTIONS)]
+Questions = Annotated[list[AnyQuestion], Field(min_length=1, max_length=MAX_QUESTIONS)]
 Margin = Annotated[dict[Name, Annotated[Number, Field(gt=0)]], Field(min_length=1, max_length=200)]
+
+
+class Module(Limits):
+    id: Name
+    cost: Cost | None = None
 
 
 class LlmBudget(Schema):
@@ -109,24 +117,28 @@ class Definition(Adjustable):
     modules: list[Module] = Field(default_factory=list, max_length=MAX_QUESTIONS)
     panel: Panel | None = None
 
+    def in_module_unit(self, question: Question) -> bool:
+        return self.unit == "module" and question.module is not None
+
     def unit_of(self, question: Question) -> str:
-        return question.module if self.unit == "module" and question.module else question.id
+        return str(question.module) if self.in_module_unit(question) else question.id
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        require_unique("questions: the id", (question.id for question in self.questions))
-        require_unique("modules: the id", (module.id for module in self.modules))
-        require_unique("attributes: the name", self.attributes)
+        require_unique("questions", "the id", (question.id for question in self.questions))
+        require_unique("modules", "the id", (module.id for module in self.modules))
+        require_unique("attributes", "the name", self.attributes)
         asked = [question for question in self.questions if not question.expected]
-        if not asked:
-            raise ValueError("questions: add one that is not an attention check")
+        if not any(question.measures for question in asked):
+            raise FieldError("questions", "add one that is estimated, and is not an attention check")
+        choices = [question for question in asked if isinstance(question, SingleQuestion)]
         modules = {question.module for question in asked if question.module}
         _require_known("modules", [module.id for module in self.modules], modules)
         if self.unit == "module":
-            require_unique("questions: the unit", [*modules, *(q.id for q in asked if not q.module)])
+            require_unique("questions", "the unit", [*modules, *(q.id for q in asked if not q.module)])
         for limits in list[Limits]((self, *self.questions, *self.modules)):
             if limits.max_answers is not None and (limits.min_answers or 0) > limits.max_answers:
-                raise ValueError("min_answers: lower it to max_answers or less")
+                raise FieldError("min_answers", "lower it to max_answers or less")
         if self.link:
             _require_known("link.attributes", [each.name for each in self.link.attributes], set(self.attributes))
             ruled_out = [unit for each in self.link.attributes for units in each.excludes.values() for unit in units]
@@ -135,65 +147,25 @@ class Definition(Adjustable):
                 _require_known("link.attributes.excludes", list(each.excludes), set(each.options))
         if self.target:
             if self.policy != "ucb":
-                raise ValueError("target: only the policy ucb can follow a target; remove one or the other")
+                raise FieldError("target", "only the policy ucb can follow a target; remove one or the other")
             _require_known("target.attributes", self.target.attributes, set(self.attributes))
-            if self.target.kind == "conjoint" and not any(question.conjoint for question in asked):
-                raise ValueError("target: the study has no conjoint tasks; give some options features")
+            if self.target.kind == "conjoint" and not any(question.conjoint for question in choices):
+                raise FieldError("target", "the study has no conjoint tasks; give some options features")
         _require_known("population", list(self.population), set(self.attributes))
         if self.panel:
-            self._check_panel(self.panel, {question.id for question in asked if question.options})
+            self._check_panel(self.panel, {question.id for question in choices})
         return self
 
-    def _check_panel(self, panel: Panel, with_options: set[str]) -> None:
-        _require_known("panel (questions with options only)", panel.candidates + panel.targets, with_options)
-        require_unique("panel: among the candidates and targets, the question", panel.candidates + panel.targets)
+    def _check_panel(self, panel: Panel, choices: set[str]) -> None:
+        _require_known("panel", panel.candidates + panel.targets, choices, "single-choice question ")
+        require_unique("panel", "among the candidates and targets, the question", panel.candidates + panel.targets)
         if self.unit != "question" or self.model or self.target:
-            raise ValueError(
-                "panel: a panel asks single questions and has its own model; remove unit, model and target"
+            raise FieldError(
+                "panel", "a panel asks single questions and has its own model; remove unit, model and target"
             )
 
 
-def _require_known(field: str, names: list[str], known: set[str]) -> None:
+def _require_known(field: str, names: list[str], known: set[str], what: str = "") -> None:
     for name in names:
         if name not in known:
-            raise ValueError(f"{field}: the study has no {quoted(name)}; declare it or remove it here")
-
-
-class BudgetChange(Schema):
-    budget: Money
-
-
-class WeightsChange(Schema):
-    weights: dict[Name, Weight] = Field(max_length=MAX_QUESTIONS)
-
-
-class CostsChange(Schema):
-    costs: dict[Name, Cost] = Field(max_length=MAX_QUESTIONS)
-
-
-class NewQuestions(Schema):
-    questions: Questions
-    modules: list[Module] = Field(default_factory=list, max_length=MAX_QUESTIONS)
-
-
-class StudySummary(BaseModel):
-    id: str
-    title: str
-    state: State
-    budget: float
-    spent: float
-
-
-class StudyList(BaseModel):
-    studies: list[StudySummary]
-
-
-class AuditEntry(BaseModel):
-    at: str
-    actor: str
-    action: str
-    detail: dict[str, Any]
-
-
-class AuditLog(BaseModel):
-    entries: list[AuditEntry]
+            raise FieldError(field, f"the study has no {what}{quoted(name)}; declare it or remove it here")

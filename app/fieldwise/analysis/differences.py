@@ -1,0 +1,112 @@
+"""The difference between two groups, or two questions, allowing for the people whom they share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from fieldwise.analysis.disclosure import TOO_FEW, too_few
+from fieldwise.analysis.means import items_for, wanted
+from fieldwise.analysis.people import People
+from fieldwise.analysis.schemas import Difference, DifferenceRequest, Differences
+from fieldwise.auth.service import Key
+from fieldwise.errors import Invalid, quoted
+from fieldwise.questionnaire.measures import Measure, Share
+from fieldwise.records.frame import Frame
+from fieldwise.stats import intervals
+from fieldwise.stats.arrays import Array, ratio
+from fieldwise.stats.estimators import ESTIMATORS, Fit
+from fieldwise.studies.layout import Item, Layout
+
+
+@dataclass
+class _Side:
+    question_id: str
+    answerers: Array
+    too_few: bool
+    interval: tuple[float, float, float]
+    error: float
+    influence: sparse.csr_array
+
+
+def _side(people: People, fit: Fit, items: list[Item], place: int) -> _Side:
+    (number, measure), result, sample = items[place], fit.estimate.of_group(0), fit.sample
+    cases, influences = fit.influence(place)
+    value, low, high = (
+        measure.low + measure.span * float(each[place]) for each in (result.value, result.low, result.high)
+    )
+    return _Side(
+        question_id=people.study.questions[number].id,
+        answerers=cases.person[~np.isnan(cases.y)],
+        too_few=too_few(sample.answers[0, place], people.least, sample.moments.answers.n[0, place]),
+        interval=(value, low, high),
+        error=float(measure.span * result.std_error[place]),
+        influence=sample.by_person(cases, influences, len(people.weight)),
+    )
+
+
+def differences(frame: Frame, request: DifferenceRequest, viewer: Key | None = None) -> Differences:
+    """`where` less `versus`, which is everyone if it is left out; or `question` less `versus_question`."""
+    if not (request.where or request.versus or request.versus_question):
+        raise Invalid(
+            "name two groups with where and versus, or two questions with question and versus_question", "versus"
+        )
+    if request.versus_question and not request.question:
+        raise Invalid("name the question from which to take versus_question", "question")
+    people, study = People(frame, request, viewer), frame.study
+    items, questions = items_for(study, request), wanted(study, request)
+    other_filters = request.versus or (request.where if request.versus_question else [])
+    samples = (
+        people.sample(items, people.matching(filters, field) - 1)
+        for filters, field in ((request.where, "where"), (other_filters, "versus"))
+    )
+    ours, theirs = (ESTIMATORS[request.estimator].fit(each, request.confidence, request.anytime) for each in samples)
+    found = []
+    for place, item in enumerate(items):
+        if item.number in questions:
+            partner = _partner(study, items, item, request.versus_question) if request.versus_question else place
+            one, other = _side(people, ours, items, place), _side(people, theirs, items, partner)
+            found.append(_difference(one, other, item.measure.option, ours))
+    settings = request.model_dump(include={"estimator", "confidence", "anytime"})
+    return Differences(differences=found, weighting=people.weighting, **settings)
+
+
+def _partner(study: Layout, items: list[Item], item: Item, name: str) -> int:
+    number = study.question_number(name, "versus_question")
+    for place, each in enumerate(items):
+        if each.number == number and _meaning(each.measure) == _meaning(item.measure):
+            return place
+    cause = f"its options are not those of {quoted(study.questions[item.number].id)}, so they cannot be compared"
+    raise Invalid(cause, "versus_question")
+
+
+def _meaning(measure: Measure) -> object:
+    """Any two top boxes can be compared, but the share of one option only with that of the same value."""
+    if isinstance(measure, Share):
+        return measure.chosen if measure.one_of_set else "box"
+    return measure.option
+
+
+def _difference(one: _Side, other: _Side, option: str | None, fit: Fit) -> Difference:
+    row = Difference(
+        question_id=one.question_id,
+        option=option,
+        versus_question_id=other.question_id,
+        n=len(one.answerers),
+        versus_n=len(other.answerers),
+        n_shared=len(np.intersect1d(one.answerers, other.answerers)),
+    )
+    if not row.n or not row.versus_n:
+        row.reason = "no_answers"
+        return row
+    if one.too_few or other.too_few:
+        row.reason = TOO_FEW
+        return row
+    (a, between), (_, b) = fit.sample.covariance(sparse.hstack([one.influence, other.influence], format="csr"))
+    correlation = float(np.clip(ratio(between, np.sqrt(max(a * b, 0))), -1, 1))
+    # A few people who happen to give both the same answer have not shown that everyone would.
+    fewest = min(row.n, row.versus_n)
+    correlation = min(correlation, correlation * fewest / (fewest + 3 * correlation**2))
+    row.estimate, row.ci_low, row.ci_high = intervals.difference(one.interval, other.interval, correlation)
+    row.std_error = float(np.sqrt(one.error**2 + other.error**2 - 2 * correlation * one.error * other.error))
+    return row

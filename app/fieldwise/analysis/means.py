@@ -1,0 +1,80 @@
+"""Means and shares: overall, in subgroups and weighted."""
+
+import math
+
+import numpy as np
+
+from fieldwise.analysis.disclosure import TOO_FEW, too_few
+from fieldwise.analysis.people import People
+from fieldwise.analysis.schemas import EstimateRow, Estimates, EstimatesRequest, MeansRequest
+from fieldwise.auth.service import Key
+from fieldwise.errors import TooLarge
+from fieldwise.records.frame import Frame
+from fieldwise.stats.estimators import ESTIMATORS
+from fieldwise.stats.intervals import Estimate
+from fieldwise.studies.layout import Item, Layout
+
+MOST_ROWS = 100_000
+
+
+def items_for(study: Layout, request: MeansRequest) -> list[Item]:
+    """For every question, since each borrows strength from the rest."""
+    figure = request.figure
+    return [Item(number, measure) for number in study.items for measure in study.questions[number].measures_for(figure)]
+
+
+def wanted(study: Layout, request: MeansRequest) -> set[int]:
+    return {study.question_number(name, "question") for name in request.question} or set(study.items)
+
+
+def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None) -> Estimates:
+    people, study = People(frame, request, viewer), frame.study
+    keep, items, questions = people.matching(request.where), items_for(study, request), wanted(study, request)
+    names, group = people.variables.groups(request.by, keep, "by", people.least) if request.by else ([None], keep - 1)
+    if len(names) * len(items) > MOST_ROWS:
+        raise TooLarge(f"the table would have over {MOST_ROWS:,} rows; narrow it with where", "by")
+    sample = people.sample(items, group, max(len(names), 1))
+    ours, human = (
+        ESTIMATORS[name].fit(sample, request.confidence, request.anytime).estimate
+        for name in (request.estimator, "human")
+    )
+    rows = []
+    for place, name in enumerate(names):
+        least = np.inf if request.by and name is None else people.least  # the people with rare values
+        results = ours.of_group(place), human.of_group(place)
+        for column, item in enumerate(items):
+            if item.number not in questions:
+                continue
+            cell = place, column
+            row = EstimateRow(question_id=study.questions[item.number].id, group=name, option=item.measure.option)
+            row.n, row.n_paired, row.n_pool = (
+                int(each[cell]) for each in (sample.answers, sample.pairs, sample.pooled)
+            )
+            base = float(sample.moments.answers.n[cell]) if sample.weighted else None
+            if not row.n:
+                row.reason = "no_answers"
+            elif too_few(row.n, least, base):
+                row.reason = TOO_FEW
+            else:
+                row.effective_base = base
+                _fill(row, item, column, *results)
+            rows.append(row)
+    rows.sort(key=lambda row: study.question_numbers[row.question_id])
+    settings = request.model_dump(include={"estimator", "confidence", "anytime"})
+    return Estimates(estimates=rows, weighting=people.weighting, **settings)
+
+
+def _fill(row: EstimateRow, item: Item, place: int, result: Estimate, human: Estimate) -> None:
+    """On the question's own scale."""
+    low, span = item.measure.low, item.measure.span
+    row.estimate, row.ci_low, row.ci_high, row.human_mean, row.human_ci_low, row.human_ci_high = (
+        float(f"{low + span * figure[place]:.15g}")
+        for each in (result, human)
+        for figure in (each.value, each.low, each.high)
+    )
+    row.std_error, row.lam = float(span * result.std_error[place]), float(result.lam[place])
+    row.effective_n = float(result.effective_n[place])
+    if math.isnan(result.difficulty[place]):
+        row.reason = "one_answer"
+    else:
+        row.difficulty = float(result.difficulty[place])

@@ -1,0 +1,58 @@
+"""Which of a study's models are failing, and until when they are left alone. It is kept in the study's row."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from fieldwise.records.transaction import StudyTransaction
+from fieldwise.values import timestamp
+
+
+class Trouble(BaseModel):
+    cause: str = ""
+    streak: int = 0  # failures since the last success
+    until: float = 0  # no calls before this
+    rate_limited: bool = False  # which passes by itself
+
+
+class ModelError(BaseModel):
+    at: str
+    model: str
+    cause: str
+
+
+class Holds(BaseModel):
+    troubles: dict[str, Trouble] = {}
+    last_error: ModelError | None = None
+
+    @classmethod
+    def of(cls, stored: dict[str, Any] | None) -> Self:
+        return cls.model_validate(stored or {})
+
+    def hold(self, model: str, cause: str, seconds: float, rate_limited: bool = False) -> None:
+        now, trouble = time.time(), self.troubles.setdefault(model, Trouble())
+        trouble.cause, trouble.until = cause, max(trouble.until, now + seconds)
+        trouble.rate_limited = rate_limited
+        self.last_error = ModelError(at=timestamp(now), model=model, cause=cause)
+
+    def held(self) -> dict[str, Trouble]:
+        """Models that were held and have not answered since."""
+        return {name: trouble for name, trouble in self.troubles.items() if trouble.until}
+
+    def is_held(self, model: str, now: float) -> bool:
+        return model in self.troubles and self.troubles[model].until > now
+
+
+@contextmanager
+def changing_holds(tx: StudyTransaction) -> Iterator[Holds]:
+    holds = Holds.of(tx.row.holds)
+    yield holds
+    tx.row.holds = holds.model_dump()
+
+
+def lift_all(tx: StudyTransaction) -> None:
+    with changing_holds(tx) as holds:
+        holds.troubles = {}

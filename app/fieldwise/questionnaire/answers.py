@@ -1,0 +1,33 @@
+"""An answer, once it has been read."""
+
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+from bs4 import BeautifulSoup
+
+Skip = Literal["blank", "omitted", "missing"]
+Reading = Literal["value", "code", "label"]
+AnswerFormat = Literal["auto", Reading]
+
+
+class Given(NamedTuple):
+    value: Any  # a float, or whatever JSON the question's kind keeps; None if there is no answer
+    skip: Skip | None = None
+
+
+BLANK = Given(None, "blank")
+OMITTED = Given(None, "omitted")
+
+
+class NotAnAnswer(ValueError):
+    """Why what was sent does not answer the question, and how to put it right."""
+
+
+@lru_cache(maxsize=2048)
+def without_html(text: str) -> str:
+    if "<" in text or "&" in text:
+        page = BeautifulSoup(f"<div>{text.replace('<![', '&lt;![')}</div>", "html.parser")
+        for block in page.select("br, p, div, li, td"):
+            block.insert(0, " ")
+        text = page.get_text()
+    return " ".join(text.split())

@@ -1,0 +1,71 @@
+"""A number within a range."""
+
+from functools import cached_property
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from fieldwise.errors import quoted
+from fieldwise.questionnaire.answers import AnswerFormat, Given, NotAnAnswer
+from fieldwise.questionnaire.measures import Figure, Measure
+from fieldwise.questionnaire.options import one_text
+from fieldwise.questionnaire.question import ExportColumn, PromptPart, Scalar
+from fieldwise.values import Number, as_number, as_text, plain
+
+
+class NumberQuestion(Scalar):
+    kind: Literal["number"] = "number"
+    min: Number
+    max: Number
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_range(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and None in (fields.get("min"), fields.get("max")):
+            raise ValueError(f"{quoted(fields.get('id'))} needs options, or a min below a max")
+        return fields
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min >= self.max or self.nominal or self.options:
+            raise ValueError(f"{quoted(self.id)} is a number, so it needs a min below a max, and no options")
+        return self
+
+    @property
+    def low(self) -> float:
+        return self.min
+
+    @property
+    def high(self) -> float:
+        return self.max
+
+    def parse(self, raw: Any, answer_format: AnswerFormat) -> Given:
+        number = as_number(one_text(raw))
+        if number is None or not self.min <= number <= self.max:
+            raise NotAnAnswer(f"{quoted(raw)} is not a {self._wanted}; use a point for decimals and no other marks")
+        return Given(number)
+
+    @property
+    def _wanted(self) -> str:
+        return f"number from {as_text(self.min)} to {as_text(self.max)}"
+
+    def measures_for(self, figure: Figure) -> list[Measure]:
+        return [Measure(low=self.min, span=self.span)]
+
+    @property
+    def prompt(self) -> PromptPart:
+        return PromptPart([], self._wanted, {"type": "number"})  # some providers reject a schema with bounds
+
+    def predicted(self, reply: float, distribution: list[float] | None) -> float | None:
+        return float(reply) if self.allows_prediction(reply) else None
+
+    @cached_property
+    def shown(self) -> dict[str, Any]:
+        return super().shown | {"min": plain(self.min), "max": plain(self.max)}
+
+    def piped_from_qualtrics(self, question: str, row: str) -> str:
+        return f"${{q://{question}/{f'ChoiceNumericEntryValue/{row}' if row.isdigit() else 'ChoiceTextEntryValue'}}}"
+
+    @property
+    def export_columns(self) -> list[ExportColumn]:
+        return [ExportColumn(self.id, self.text, "scale")]

@@ -1,0 +1,46 @@
+"""What can be estimated about a question: the mean of one of its numbers, or a share."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from fieldwise.stats.arrays import Array
+
+
+class Figure(NamedTuple):
+    """What an analyst asks for. A kind to which it does not apply gives its usual measures."""
+
+    kind: Literal["usual", "shares", "top", "bottom"] = "usual"
+    size: int = 0  # of a box
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measure:
+    option: str | None = None  # its name in an estimate's row
+    place: int = 0  # among the numbers of an answer
+    low: float = 0
+    span: float = 1
+    levels: int = 0  # how many options lie behind it; 0 for any number
+    one_of_set: bool = False  # whether it and the question's other measures add up to 1
+
+    def on_unit_scale(self, values: Any, distribution: Array | None = None) -> Any:
+        """For one number, or an array of them."""
+        return (values - self.low) / self.span
+
+
+@dataclass(frozen=True, kw_only=True)
+class Share(Measure):
+    """Of those who chose one of the options in `chosen`."""
+
+    chosen: tuple[float, ...]
+    scale: tuple[float, ...]  # the values of all the scored options, in the order of a distribution
+
+    def on_unit_scale(self, values: Any, distribution: Array | None = None) -> Any:
+        """A prediction between two options counts in part for each, unless its distribution is known."""
+        ordered = np.sort(self.scale)
+        shares = np.round(np.interp(values, ordered, np.isin(ordered, self.chosen)), 12)
+        if distribution is None or not distribution.size:
+            return shares
+        known = distribution[:, np.isin(self.scale, self.chosen)].sum(axis=1)
+        return np.where(np.isnan(known), shares, known)

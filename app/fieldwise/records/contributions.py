@@ -1,0 +1,141 @@
+"""What a person's record adds to the tallies.
+
+A change takes a record's contribution out, edits the record and adds it again, so revising, excluding and erasing need
+no code of their own.
+"""
+
+import zlib
+
+from fieldwise.questionnaire.question import Question
+from fieldwise.records import membership
+from fieldwise.records.rows import Assignment, Person, Record
+from fieldwise.records.tallies import (
+    ONE,
+    AnswerTally,
+    AttributeTally,
+    JobTally,
+    PeopleTally,
+    PredictedTally,
+    Tallies,
+    UnitTally,
+    bump,
+)
+from fieldwise.studies.study import Study
+from fieldwise.values import as_number
+
+BUCKETS = 61  # for an attribute's values
+THOUSANDTHS = 1000  # the step of an attribute's numbers
+LARGEST_NUMBER = 1e15  # beyond this it is an id
+
+
+def add_record(tallies: Tallies, study: Study, record: Record, sign: int = 1) -> None:
+    add_person(tallies, record.person, sign)
+    for unit in {*record.assignments, *(study.unit_of[question] for question in record.predictions)}:
+        add_unit(tallies, study, record, unit, sign)
+
+
+def add_person(tallies: Tallies, person: Person, sign: int) -> None:
+    if person.exclusion is not None:
+        tallies.edit(PeopleTally, "excluded").n += sign
+        return
+    people = tallies.edit(PeopleTally, person.origin)
+    people.n += sign
+    people.stated += sign * (person.ineligible is not None)
+    people.history += sign * bool(person.history)
+    for unit in person.ineligible or ():
+        bump(people.ineligible, unit, sign)
+    for name, value in person.attributes.items():
+        attribute = people.attributes.get(name) or people.attributes.setdefault(name, AttributeTally())
+        bump(attribute.buckets, zlib.crc32(value.encode()) % BUCKETS, sign)
+        number = as_number(value) if value[0] in "0123456789-." else None
+        if number is not None and abs(number) < LARGEST_NUMBER:
+            attribute.numbers.add([round(number * THOUSANDTHS)], sign)
+        if not attribute.buckets:
+            del people.attributes[name]
+
+
+def add_unit(tallies: Tallies, study: Study, record: Record, unit: int, sign: int) -> None:
+    """What one unit's assignment, answers and predictions contribute."""
+    person, assignment = record.person, record.assignments.get(unit)
+    counted, answered = membership.counted(person.exclusion is not None), False
+    given = set(assignment.questions(study)) if assignment and assignment.asked else set()
+    for number in study.units[unit].questions:
+        answer, y = record.answers.get(number), None
+        if answer and counted:
+            answered |= not answer.skip
+            if answer.skip:
+                tallies.edit(AnswerTally, number).skipped += sign
+            elif answer.source in membership.SAMPLED:
+                y = _add_answer(tallies.edit(AnswerTally, number), study.questions[number], answer.given.value, sign)
+        if number in record.predictions:
+            pooled = membership.in_pool(counted, person.eligible(unit), number in given)
+            _add_predictions(tallies, study, record, number, y, counted and number in given, pooled, sign)
+    if assignment:
+        _add_assignment(tallies.edit(UnitTally, unit), assignment, counted, answered, sign)
+
+
+def _add_answer(sums: AnswerTally, question: Question, value: object, sign: int) -> list[int]:
+    y = _whole(question.on_unit_scale(value))
+    sums.y.add(y, sign)
+    for place, measure in enumerate(question.measures):
+        if not measure.levels:
+            bump(sums.cubes, place, sign * y[place] ** 3)
+    return y
+
+
+def _add_predictions(
+    tallies: Tallies,
+    study: Study,
+    record: Record,
+    number: int,
+    y: list[int] | None,
+    asked: bool,
+    pooled: bool,
+    sign: int,
+) -> None:
+    origin = record.person.origin
+    for version, prediction in record.predictions[number].items():
+        jobs = tallies.edit(JobTally, number, version)
+        bump(jobs.states, prediction.state, sign)
+        if pooled:
+            bump(jobs.pool(origin), prediction.state, sign)
+        if prediction.value is None or not (asked or pooled):
+            continue
+        f = _whole(study.questions[number].on_unit_scale(prediction.value, prediction.distribution))
+        sums = tallies.edit(PredictedTally, number, version)
+        (sums.asked if asked else sums.pool(origin)).add(f, sign)
+        if y is not None:
+            sums.paired_y.add(y, sign)
+            sums.paired_f.add(f, sign)
+            for place, (one, other) in enumerate(zip(y, f, strict=True)):
+                bump(sums.products, place, sign * one * other)
+
+
+def _add_assignment(sums: UnitTally, assignment: Assignment, counted: bool, answered: bool, sign: int) -> None:
+    sums.drawn += sign
+    sums.assigned += sign * assignment.asked
+    if assignment.state == "open":
+        sums.open += sign
+    elif assignment.state == "expired":
+        sums.expired += sign
+    elif assignment.state == "closed":
+        if not counted:
+            sums.excluded += sign
+        elif answered:
+            sums.answered += sign
+        else:
+            sums.skipped += sign
+        sums.late += sign * assignment.late
+        sums.spent += 0 if assignment.refunded else sign * assignment.price
+
+
+def drop_pending(tallies: Tallies, question: int, version: int) -> None:
+    """For when a version's pending rows are deleted all at once."""
+    if tallies.jobs(question, version).count("pending"):
+        jobs = tallies.edit(JobTally, question, version)
+        for states in (jobs.states, jobs.respondent, jobs.upload):
+            states.pop("pending", None)
+
+
+def _whole(values: list[float]) -> list[int]:
+    return [round(value * ONE) for value in values]

@@ -1,0 +1,130 @@
+"""Load a study's frame from the database, and keep it. It is read once, and then only where it has changed."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+
+from fieldwise.db import tables
+from fieldwise.records import membership
+from fieldwise.records.frame import Column, Frame, Values
+from fieldwise.records.scan import Scan
+from fieldwise.records.store import Store, StudyReader
+from fieldwise.records.summary import Summary
+from fieldwise.stats.arrays import Array
+
+PEOPLE_AT_ONCE = 10_000
+KEPT_SECONDS = 300  # after its last use; this also bounds how long another process remembers an erased person
+
+
+class FrameCache:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.timer: threading.Timer | None = None
+        self._start(None, False)
+
+    def _start(self, basis: object, distributions: bool) -> None:
+        self._basis, self._distributions, self._tick = basis, distributions, -1
+        self._columns: dict[int, Column] = {}
+        self._attributes: dict[str, Values] = {}
+        self._counted, self._uploaded, self._weight = np.zeros(1, bool), np.zeros(1, bool), np.full(1, np.nan)
+
+    def frame(self, reader: StudyReader, distributions: bool) -> Frame:
+        row, study = reader.row, reader.study
+        distributions |= any(question.nominal for question in study.predicted.values())
+        basis = (row.pk, row.secret, row.erased, [study.active_version(number) for number in study.items])
+        if basis != self._basis or row.tick < self._tick or distributions > self._distributions:
+            self._start(basis, distributions)
+        if row.tick != self._tick:
+            self._basis = None  # until it is whole again
+            self._refresh(Scan(reader))
+            self._basis, self._tick = basis, row.tick
+        usable = np.ones(len(study.units), bool)
+        if self._uploaded.any():
+            usable = Summary(study, reader.tallies).moments()[1].usable
+        attribute = partial(self._attribute, Scan(reader))
+        return Frame(study, self._counted, self._uploaded, self._weight, self._columns, attribute, usable)
+
+    def _refresh(self, scan: Scan) -> None:
+        size, people = scan.reader.row.people + 1, tables.people.c
+        changed = np.arange(1, size)
+        if self._tick >= 0:
+            changed = np.sort(scan.columns(tables.people, people.tick > self._tick, people.person)[0])
+            if not len(changed):
+                return
+        self._counted, self._uploaded, self._weight = (
+            np.pad(each, (0, size - len(each))) for each in (self._counted, self._uploaded, self._weight)
+        )
+        self._correct_attributes(scan)
+        stale = np.zeros(size, bool)
+        stale[changed] = True
+        parts = {number: [column.where(~stale[column.person])] for number, column in self._columns.items()}
+        chunks = [changed[start : start + PEOPLE_AT_ONCE] for start in range(0, max(len(changed), 1), PEOPLE_AT_ONCE)]
+        with ThreadPoolExecutor(2) as threads:  # one builds its arrays while the other waits for the database
+            for found in threads.map(partial(self._read, scan), chunks):
+                for number, column in found.items():
+                    parts.setdefault(number, []).append(column)
+        self._columns = {}
+        while parts:  # a question at a time, so that the frame is never in memory twice
+            number, pieces = parts.popitem()
+            self._columns[number] = Column.joined(pieces)
+
+    def _read(self, scan: Scan, people: Array) -> dict[int, Column]:
+        study, found = scan.reader.study, scan.people(people)
+        self._counted[found.person] = membership.counted(found.excluded)
+        self._uploaded[found.person], self._weight[found.person] = found.uploaded, found.weight
+        asked, answers = scan.asked(people), scan.answers(people)
+        predictions, distributions = scan.predictions(people), scan.distributions(people, self._distributions)
+        return {
+            number: Column.of(
+                asked[number],
+                answers[number],
+                predictions[number],
+                distributions[number],
+                self._counted,
+                partial(scan.eligible, unit=study.unit_of[number]),
+            )
+            for number in study.items
+        }
+
+    def _attribute(self, scan: Scan, name: str) -> Values:
+        """Only new people are read, since corrections are followed as they come."""
+        found, size = self._attributes.setdefault(name, Values()), len(self._counted)
+        for start in range(len(found.codes), size, PEOPLE_AT_ONCE):
+            stop = min(start + PEOPLE_AT_ONCE, size)
+            numbers, profiles = scan.attributes(tables.people.c.person.between(start, stop - 1))
+            codes = np.full(stop - start, -1, np.int32)
+            codes[numbers - start] = [found.code(profile.get(name)) for profile in profiles]
+            found.codes = np.concatenate([found.codes, codes])
+        return found
+
+    def _correct_attributes(self, scan: Scan) -> None:
+        if not self._attributes:
+            return
+        people = tables.people.c
+        numbers, profiles = scan.attributes((people.tick > self._tick) & people.later_attributes.is_not(None))
+        for name, attribute in self._attributes.items():
+            for number, profile in zip(numbers, profiles, strict=True):
+                if number < len(attribute.codes):
+                    attribute.codes[number] = attribute.code(profile.get(name))
+
+
+@contextmanager
+def reading(store: Store, study_id: str, distributions: bool = False) -> Iterator[Frame]:
+    """The study's frame as it is now. `distributions` adds those of the predictions, which shares need."""
+    features = store.features(study_id)
+    cache = features.get(FrameCache)
+    with cache.lock, store.read(study_id) as reader:
+        if cache.timer:
+            cache.timer.cancel()
+        cache.timer = threading.Timer(KEPT_SECONDS, features.drop, (FrameCache,))
+        cache.timer.daemon = True
+        cache.timer.start()
+        yield cache.frame(reader, distributions)
+
+
+def forget(store: Store, study_id: str) -> None:
+    store.features(study_id).drop(FrameCache)

@@ -1,0 +1,23 @@
+"""Who counts in a question's figures. The tallies ask of one person, and the frame of an array of them."""
+
+from typing import TypeVar
+
+from fieldwise.stats.arrays import Array
+
+Flag = TypeVar("Flag", bool, Array)
+
+ASKED = ("open", "expired", "closed")  # the states of an assignment that the person has been given
+SAMPLED = ("field", "import")  # the sources of answers that are estimated from; a panel's round is not a sample
+
+
+def counted(excluded: Flag) -> Flag:
+    return _not(excluded)
+
+
+def in_pool(counted: Flag, eligible: Flag, asked: Flag) -> Flag:
+    """Whether the person's prediction stands for those who could have been asked and were not."""
+    return counted & eligible & _not(asked)
+
+
+def _not(flag: Flag) -> Flag:
+    return flag ^ True  # `not` fails on an array, and ~ on a bool

@@ -1,0 +1,22 @@
+"""A place where features can keep their own state, without `records` knowing what it is."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Slots:
+    """One object of each class."""
+
+    def __init__(self) -> None:
+        self._kept: dict[type, Any] = {}
+
+    def get(self, kind: type[T], make: Callable[[], T] | None = None) -> T:
+        found: T | None = self._kept.get(kind)
+        if found is None:
+            found = self._kept.setdefault(kind, (make or kind)())
+        return found
+
+    def drop(self, kind: type) -> None:
+        self._kept.pop(kind, None)

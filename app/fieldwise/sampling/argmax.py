@@ -1,0 +1,27 @@
+"""The allocation paper's rule: each draw goes to the unit with the highest index."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from fieldwise.sampling.interface import Draw, Sampler
+from fieldwise.stats import policies
+
+
+class ArgMax(Sampler):
+    """It is right only if people arrive in random order."""
+
+    def owed(self, drawn: Collection[int]) -> bool:
+        return len(drawn) < self.study.definition.per_respondent
+
+    def draw(self, ineligible: Collection[int], drawn: Collection[int]) -> list[Draw]:
+        """Blind to eligibility, since passing on to the next unit would bias that unit's sample."""
+        progress, available = self.progress, self.wanted()
+        if progress.money < self.study.dearest:
+            available &= self.cost <= progress.money
+        if drawn:
+            available[list(drawn)] = False
+        n = policies.effective_count(progress.answered, progress.open, progress.assigned, progress.drawn)
+        least = np.maximum(self.least, policies.WARM_UP)
+        unit = int(self.policy.choose(self.need, n, available, self.study.design, self.rng, least))
+        return [Draw(unit)] if unit >= 0 else []

@@ -1,0 +1,46 @@
+"""Whole people, in their order of arrival."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from fieldwise.stats.arrays import Array
+
+
+@dataclass(frozen=True)
+class Crowd:
+    """Tables have a row for each person and a column for each question."""
+
+    answers: Array  # NaN where they would skip it
+    eligible: Array
+    predictions: Array  # NaN where there is none
+    attributes: dict[str, Array] = field(default_factory=dict)
+    weight: Array | None = None
+
+    @classmethod
+    def recorded(cls, answers: Array, predictions: Array | None = None, **attributes: Array) -> Self:
+        """From a finished survey, in which a blank means not eligible."""
+        return cls(answers, ~np.isnan(answers), answers * np.nan if predictions is None else predictions, attributes)
+
+    def __len__(self) -> int:
+        return len(self.answers)
+
+    def __getitem__(self, people: Array) -> Self:
+        attributes = {name: values[people] for name, values in self.attributes.items()}
+        weight = None if self.weight is None else self.weight[people]
+        return type(self)(self.answers[people], self.eligible[people], self.predictions[people], attributes, weight)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Self:
+        """With replacement, so that the crowd's own figures are the truth."""
+        return self[rng.integers(len(self), size=size)]
+
+    def drifting(self, lateness: Array, rng: np.random.Generator, noise: float = 1) -> Self:
+        """People tend to arrive in order of `lateness`. `noise` is in its standard deviations."""
+        return self[np.argsort(lateness + noise * np.std(lateness) * rng.normal(size=len(self)))]
+
+    def in_runs(self, kind: Array, length: int, rng: np.random.Generator) -> Self:
+        """People of one kind arrive together, as when sample sources deliver in batches."""
+        order = np.argsort(kind, kind="stable")
+        runs = np.array_split(order, max(len(self) // length, 1))
+        return self[np.concatenate([runs[place] for place in rng.permutation(len(runs))])]

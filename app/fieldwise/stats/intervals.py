@@ -1,0 +1,131 @@
+"""The estimate at a given λ, with an interval that holds for few answers. All is on the unit scale."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from fieldwise.stats.arrays import Array, Groups, ratio
+from fieldwise.stats.design import Design
+from fieldwise.stats.difficulty import peer_prior, pooled
+from fieldwise.stats.moments import Moments
+
+SEQUENCE_TIGHTEST_AT = 100  # answers
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Arrays over items. An item with no answers has NaN for its estimate and interval."""
+
+    value: Array
+    std_error: Array
+    low: Array
+    high: Array
+    lam: Array
+    difficulty: Array
+    effective_n: Array
+
+    def of_group(self, group: int) -> Self:
+        return type(self)(*(values[group] for values in vars(self).values()))
+
+
+def sequence_tail(n: Array, confidence: float) -> Array:
+    """The tail area at n answers that keeps all the intervals right at once.
+
+    It is the normal-mixture boundary of an asymptotic confidence sequence, turned into a tail area so that the
+    small-sample intervals below can use it.
+    """
+    alpha = 1 - confidence
+    scale = np.maximum(n, 1) * (-2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha))) / SEQUENCE_TIGHTEST_AT
+    return np.asarray(special.ndtr(-np.sqrt(2 * (1 + 1 / scale) * np.log(np.sqrt(scale + 1) / alpha))))
+
+
+def with_lambda(moments: Moments, design: Design, lam: Array, tail: Array) -> Estimate:
+    """The estimate at a given λ, with an interval that holds for few answers."""
+    answers = moments.answers
+    n = np.maximum(answers.n, 1)
+    value = on_scale(answers.mean + moments.correction(lam), design)
+    rss, from_pool = moments.rss(lam), moments.pool_variance(lam)
+    # The share of the human-only variance that is left; the 1s keep a lucky fit to few answers from counting.
+    left = (rss + n * (n - 1) * from_pool + 1) / (answers.ss + 1)
+    intervals = (
+        _yes_no(value, n / np.minimum(left, np.where(lam == 1, np.inf, 1)), tail),
+        _numeric(value, moments, design, lam, tail),
+        _scale(value, rss, from_pool, answers.n, design, tail),
+    )
+    error, low, high = (
+        np.where(design.binary, a, np.where(design.numeric, b, c)) for a, b, c in zip(*intervals, strict=True)
+    )
+    blank = np.where(answers.n > 0, 0, np.nan)
+    variance = ratio(rss, n * (n - 1)) + from_pool
+    return Estimate(
+        value=value + blank,
+        std_error=error + blank,
+        low=on_scale(low, design) + blank,
+        high=on_scale(high, design) + blank,
+        lam=lam + blank,
+        difficulty=ratio(rss, answers.n - 1, otherwise=np.nan),
+        effective_n=np.where((variance > 0) & (answers.ss > 0), ratio(answers.variance, variance), answers.n),
+    )
+
+
+def on_scale(values: Array, design: Design) -> Array:
+    return np.clip(values, 0, 1) if design.bounded else values
+
+
+def _yes_no(value: Array, size: Array, tail: Array) -> tuple[Array, Array, Array]:
+    """Agresti–Coull at an effective sample size."""
+    z = -special.ndtri(tail)
+    centre = (np.clip(value, 0, 1) * size + z**2 / 2) / (size + z**2)
+    half = z * np.sqrt(centre * (1 - centre) / (size + z**2))
+    # The standard error takes a lighter prior, and one that does not depend on the confidence asked for.
+    share = (np.clip(value, 0, 1) * size + 0.5) / (size + 1)
+    return np.sqrt(share * (1 - share) / size), centre - half, centre + half
+
+
+def _scale(
+    value: Array, rss: Array, from_pool: Array, n: Array, design: Design, tail: Array
+) -> tuple[Array, Array, Array]:
+    """A t interval on the largest of the item's difficulties: its own, and pooled with two sets of peers."""
+    typical, worth = peer_prior(rss, n, design, design.peers)
+    overall, _ = peer_prior(rss, n, design, Groups(design.binary | design.numeric))
+    difficulty = np.maximum(pooled(rss, n, np.maximum(typical, overall), worth), ratio(rss, n - 1))
+    error = np.sqrt(difficulty / np.maximum(n, 1) + from_pool)
+    half = -special.stdtrit(n + 2, tail) * error
+    return error, value - half, value + half
+
+
+def _numeric(value: Array, moments: Moments, design: Design, lam: Array, tail: Array) -> tuple[Array, Array, Array]:
+    """A t interval on the answers' own spread, stretched on the side to which they are skewed."""
+    answers = moments.answers
+    n = np.maximum(answers.n, 1)
+    dof = np.maximum(n - 1 - (lam > 0), 1)
+    # A prediction that fits a few answers exactly has not shown that it fits everyone.
+    rss = np.maximum(moments.rss(lam), answers.ss / n)
+    error = np.sqrt(rss / dof / n + moments.pool_variance(lam))
+    t = -special.stdtrit(dof, tail)
+    # A multiple of Johnson's shift, since a small sample understates its own skew. Where the answers lie in their
+    # declared range plays no part, so adding a constant to them all leaves the width as it is.
+    stretch = moments.skew * (1 + 25 / (n + 10)) * (2 * t**2 + 1) / (3 * np.sqrt(n))
+    stretch = np.clip(stretch, -0.55 * t, 0.55 * t)
+    low, high = value - (t - np.minimum(stretch, 0)) * error, value + (t + np.maximum(stretch, 0)) * error
+    # Equal answers show no spread: allow for the share of people who could differ and not yet have been met.
+    unseen, equal = 1 - tail ** (1 / n), answers.ss == 0
+    return (
+        np.where(equal, np.maximum(value, 1 - value) / (n + 1), error),
+        np.where(equal, value * (1 - unseen), low),
+        np.where(equal, value + (1 - value) * unseen, high),
+    )
+
+
+def difference(
+    one: tuple[float, float, float], other: tuple[float, float, float], correlation: float
+) -> tuple[float, float, float]:
+    """From two estimates, each with its interval's ends: Zou and Donner's interval, which keeps their lopsidedness."""
+
+    def reach(a: float, b: float) -> float:
+        return float(np.sqrt(max(a**2 + b**2 - 2 * correlation * a * b, 0)))
+
+    (a, a_low, a_high), (b, b_low, b_high) = one, other
+    return a - b, a - b - reach(a - a_low, b_high - b), a - b + reach(a_high - a, b - b_low)

@@ -1,0 +1,76 @@
+"""Fields in which people do not arrive in random order, with the bias and coverage of the question at risk."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fieldwise.analysis.means import estimates
+from fieldwise.analysis.schemas import EstimatesRequest
+from fieldwise.simulation.crowds import Crowd
+from fieldwise.simulation.interviews import Interviews
+from fieldwise.studies.commands import SetWeights
+from fieldwise.studies.definitions import Definition
+from fieldwise.studies.study import Study
+from tests.support.studies import scale
+
+PEOPLE = 900
+
+
+class Score(NamedTuple):
+    estimate: float
+    truth: float
+    bias: float  # in standard deviations of the estimate
+    coverage: float
+
+
+def score(study, arrive, truth, reps, changes=None, seed=0):
+    """Of the first question."""
+    rng = np.random.default_rng(seed)
+    rows = [
+        estimates(Interviews(study, arrive(rng), rng).run(changes), EstimatesRequest()).estimates[0]
+        for _ in range(reps)
+    ]
+    values = np.array([row.estimate for row in rows])
+    held = np.mean([row.ci_low <= truth <= row.ci_high for row in rows])
+    return Score(values.mean(), truth, abs(values.mean() - truth) / values.std(), held)
+
+
+def owners_in_runs(policy, reps):
+    """Half own a car. They alone are asked about it, and they answer the other question far higher."""
+
+    def arrive(rng):
+        owner = rng.random(PEOPLE) < 0.5
+        answers = np.column_stack([np.where(owner, 4, 1) + rng.integers(0, 2, PEOPLE), rng.integers(1, 6, PEOPLE)])
+        return Crowd.recorded(np.where(owner[:, None] | [True, False], answers, np.nan)).in_runs(owner, 30, rng)
+
+    questions = [scale("everybody"), scale("car")]
+    return score(Study(Definition(id="s", budget=PEOPLE, policy=policy, questions=questions)), arrive, 3, reps)
+
+
+def partisans():
+    """Six yes-or-no questions, which follow party."""
+    rng = np.random.default_rng(0)
+    party = rng.random(20_000) < 0.5
+    yes = np.where(party[:, None], [0.7, 0.6, 0.3, 0.5, 0.8, 0.4], [0.1, 0.4, 0.6, 0.2, 0.5, 0.7])
+    return [scale(f"q{n}", 2) for n in range(6)], Crowd.recorded(1.0 + (rng.random(yes.shape) < yes), party=party * 1)
+
+
+# What is done to the first question, to the study, and in mid-field.
+LIMITS = {
+    "min_answers": ({"min_answers": 250}, {}, None),
+    "max_answers": ({"max_answers": 80}, {}, None),
+    "a weight raised": ({}, {}, {600: 6}),
+    "target_margin": ({}, {"target_margin": 0.09}, None),
+}
+
+
+def one_party_first(case, policy, reps, questions, crowd):
+    def arrive(rng):
+        people = crowd.sample(PEOPLE, rng)
+        return people.drifting(people.attributes["party"], rng)
+
+    first, settings, weights = LIMITS[case]
+    questions = [questions[0] | first, *questions[1:]]
+    study = Study(Definition(id="s", budget=PEOPLE, policy=policy, questions=questions, **settings))
+    changes = {after: SetWeights(weights={questions[0]["id"]: each}) for after, each in (weights or {}).items()}
+    return score(study, arrive, np.nanmean(crowd.answers[:, 0]), reps, changes)
