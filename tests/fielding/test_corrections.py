@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from tests.support.model import attribute
@@ -116,3 +118,28 @@ def test_a_pool_file_again_does_not_undo_a_corrected_weight(local):
     for weight in (1, 2, 1):
         send(study, f"id,weight\nr,{weight}", "/pool")
     assert exported(study, "answers-wide")[0]["respondent_weight"] == "2"
+
+
+@pytest.mark.parametrize("placeholder", ["NA", "-99", "${e://Field/age}"])
+def test_a_placeholder_is_no_age(local, placeholder):
+    study = local.create(scale("a"), attributes=["age"])
+    for n, age in enumerate([placeholder, *range(20, 32)]):
+        ask(study, n, 1 + n // 3, {"age": age})
+    study.next_assignment("1", {"age": placeholder})
+    assert exported(study, "answers-wide")[1]["age"] == "20"
+    model = study.get("/regression", question="a", on="age")
+    assert (model["n"], round(model["coefficients"][1]["estimate"], 3)) == (12, 0.343)
+
+
+def test_a_time_far_ahead_does_not_outrank_a_correction(local):
+    study = local.create(scale("a"))
+    study.next_assignment("1")
+    study.post("/responses", respondent_id="1", answers={"a": 3}, answered_at="2999-01-01")
+    assert study.post("/responses", respondent_id="1", answers={"a": 4}, answered_at=time.time())["status"] == "revised"
+
+
+def test_north_america_survives_a_file_of_its_own(service):
+    study = service.create(scale("a"), attributes=["region"])
+    send(study, b"id,a,region\n1,1,EU\n2,2,NA")
+    send(study, b"id,a,region\n3,1,NA")
+    assert [row["region"] for row in exported(study, "answers-wide")] == ["EU", "NA", "NA"]

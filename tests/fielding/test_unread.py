@@ -81,3 +81,14 @@ def test_someone_whom_the_rate_limit_turns_away_is_not_stored(service):
         for word in ("turned-away", "astronaut", service.store.study(study.id).rank("turned-away"))
         if word in str(tuple(row))
     ] == []
+
+
+def test_json_inside_a_string_is_kept_and_personal_keys_are_not(local):
+    study = local.create(scale("a"))
+    study.next_assignment("1")
+    study.post("/responses", respondent_id="1", payload='{"a": 2}', contacts={"jane@example.org": "y"})
+    assert study.get("/refusals")["refusals"][0]["call"]["unread"] == {"payload.a": "2"}
+    assert sorted(study.status()["unread_fields"]) == ["contacts.*", "payload.a"]
+    refused(422, study.post, "/responses", respondentId="1", answers={"a": 2})
+    study.erase("1")
+    assert study.get("/refusals")["refusals"] == []

@@ -193,3 +193,33 @@ def test_a_file_with_no_ids(local):
     assert "id_prefix" in refused(422, send, study, file)
     assert [send(study, file, id_prefix="forms-")["counts"] for _ in range(2)] == [{"recorded": 2}, {"duplicate": 2}]
     assert estimate_of(study, "a")["estimate"] == 1.5
+
+
+@pytest.mark.parametrize(
+    ("options", "missing"),
+    [
+        ("Bad|Ok|Good|Don't know|Other", ["Don't know", "Other"]),
+        ("Bad|Ok|Good|Don't know|Haven't used it", ["Don't know", "Haven't used it"]),
+        ("Yes|No|Don't know|Refused|Not asked", ["Don't know", "Refused", "Not asked"]),
+        ("Bad|Ok|Good|Don't know|zz", ["Don't know"]),
+        ("Bad|Ok|Good|I'd rather not say", ["I'd rather not say"]),
+        ("10|20|30|Other", ["Other"]),
+        ("Tea|Coffee|Other", []),
+        ("No|Not sure|Yes|Other", []),
+    ],
+)
+def test_a_later_label_does_not_keep_a_missing_option_on_the_scale(options, missing):
+    (question,) = read_questionnaire(f"id,text,options\na,t,{options}".encode(), "q.csv").questions
+    assert [option["label"] for option in question["options"] if option.get("missing")] == missing
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,text,options\na,t,0%|25%|50%",
+        "id,text,options\na,t,$5|$10|$20",
+        '{"elements": [{"type": "radiogroup", "name": "a", "choices": ["5", "10", "20", "More"]}]}',
+    ],
+)
+def test_amounts_that_become_positions_are_noted(content):
+    assert "these are the values" in read_questionnaire(content.encode(), "q").notes[0]["note"]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from fieldwise.errors import Invalid
 from fieldwise.fielding.schemas import Profile
+from fieldwise.questionnaire import placeholders
 from fieldwise.records.rows import Origin, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.study import Study
@@ -31,7 +32,7 @@ def check(study: Study, profile: Profile) -> Checked:
                 f"send a finite number, or text of at most {MAX_ATTRIBUTE} characters, without NUL",
                 f"attributes.{name}",
             )
-        if value:
+        if value and not placeholders.is_unresolved(value):
             attributes[name] = value
     ineligible = None if profile.exclude is None else _units(study, profile.exclude)
     return Checked(attributes, [vars(each) for each in profile.history or ()] or None, ineligible, profile.weight)
@@ -63,7 +64,12 @@ def enrol(tx: StudyTransaction, person_id: str, profile: Checked, origin: Origin
 def update(tx: StudyTransaction, record: Record, profile: Checked) -> bool:
     """Whether anything changed. People can only become ineligible for more."""
     person = record.person
-    attributes = person.latest_attributes | profile.attributes
+    attributes = person.latest_attributes | {
+        name: value
+        for name, value in profile.attributes.items()
+        if name not in person.latest_attributes
+        or value not in placeholders.among([person.latest_attributes[name], value])
+    }
     weight = person.weight if profile.weight is None else profile.weight
     ineligible = set(profile.ineligible or ()) - set(person.ineligible or ())
     if attributes == person.latest_attributes and weight == person.weight and not ineligible:

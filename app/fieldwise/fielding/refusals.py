@@ -32,13 +32,16 @@ def _short(value: Any) -> str:
 
 def keep(tx: StudyTransaction, route: str, fields: dict[str, Any], detail: str) -> None:
     """Only the ids, the weight, the attributes and answers that the study declares, and what could be an answer."""
-    study, person_id = tx.study, _short(fields.get("respondent_id"))
+    ids = (value for name, value in fields.items() if name.casefold().replace("_", "") == "respondentid")
+    study, person_id = tx.study, _short(fields.get("respondent_id") or next(ids, None))
     if tx.is_erased(person_id):
         return
     call: dict[str, Any] = {"respondent_id": person_id, "assignment_id": _short(fields.get("assignment_id"))}
     for part, declared in (("attributes", study.definition.attributes), ("answers", study.question_numbers)):
         sent = fields[part] if isinstance(fields.get(part), dict) else {}
         call[part] = {name: _short(value) for name, value in sent.items() if name in declared}
+    if not person_id:  # erasure could never find them
+        call["attributes"] = {}
     if weight := _short(fields.get("weight")):
         call["weight"] = weight
     if answers := unread.find(study, fields).answers:

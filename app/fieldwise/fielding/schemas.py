@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from fieldwise.errors import Invalid, quoted
 from fieldwise.questionnaire.answers import AnswerFormat
+from fieldwise.questionnaire.placeholders import is_unresolved
 from fieldwise.studies.definitions import MAX_QUESTIONS
 from fieldwise.values import Name, Schema, Text, as_text
 
@@ -105,8 +106,7 @@ def is_test(fields: dict[str, Any]) -> bool:
     """A preview, or a test button that has sent its piped text unresolved."""
     respondent = str(fields.get("respondent_id"))
     return (
-        "${" in respondent
-        or "{{%" in respondent
+        is_unresolved(respondent)
         or NOT_A_PERSON in (respondent, fields.get("assignmentId"), fields.get("assignment_id"))
         or str(fields.get("Q_CHL")).lower() in ("preview", "test")
         or _is_true(fields.get("test"))

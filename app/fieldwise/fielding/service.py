@@ -23,6 +23,7 @@ Reply = dict[str, Any]
 
 FIELD_ROLES = ("field", "public")
 SHORTEST_TOKEN = 16
+DAY = 86400
 LINK = Key("link", "public", None)  # the hosted pages act as a public key that nobody holds
 
 
@@ -73,7 +74,7 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
     record = tx.find(call.respondent_id)
     token = _token(record, call) if key.role == "public" else ""
     sent, profile = answers.read_all(study, call), _profile(tx, ticket, call)
-    stamp = _stamp(call, sent, profile)
+    stamp = _stamp(call, sent, profile, tx.now)
     given, new_profile = sent, profile
     if record and stamp:
         given = receipts.answers_to_store(record, stamp, sent)
@@ -108,12 +109,14 @@ def _profile(tx: StudyTransaction, ticket: Ticket, call: Call) -> profiles.Check
         return profiles.Checked({})
 
 
-def _stamp(call: Call, given: dict[int, Given], profile: profiles.Checked) -> receipts.Stamp | None:
+def _stamp(call: Call, given: dict[int, Given], profile: profiles.Checked, now: float) -> receipts.Stamp | None:
     if not call.idempotency_key and not call.answered_at:
         return None
     at = call.answered_at.replace(tzinfo=call.answered_at.tzinfo or UTC).timestamp() if call.answered_at else None
     change = [sorted(given.items()), sorted(profile.attributes.items()), profile.weight]
-    return receipts.Stamp(digest(to_json([call.idempotency_key or at, change])), at)
+    key = digest(to_json([call.idempotency_key or at, change]))
+    # A time that no zone can explain would outrank every later correction.
+    return receipts.Stamp(key, now if at and at > now + DAY else at)
 
 
 def _post_before_assigning(

@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+import pydantic_core
+
 from fieldwise.fielding.schemas import FLAT, Call
+from fieldwise.questionnaire.placeholders import is_unresolved
 from fieldwise.questionnaire.question import Scalar
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.study import Study
@@ -16,6 +20,7 @@ READ = {*Call.model_fields, "Q_CHL", "assignmentId"}
 MOST_FIELDS = 2000  # looked at, in one call
 MOST_NAMES = 50  # kept for a study's status
 LONGEST_NAME = 100
+_PERSONAL = re.compile(r"[^.]*(@.*|\d{6}.*)")  # an address or a long number, used as a key
 
 
 @dataclass
@@ -69,15 +74,19 @@ def _unread(study: Study, fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for name, value in fields.items():
         if name in FLAT:
             known = study.definition.attributes if name == "attributes" else study.question_numbers
-            others = (
-                {key: each for key, each in value.items() if key not in known} if isinstance(value, dict) else value
-            )
+            others = value
+            if isinstance(value, dict):
+                unfilled = name == "attributes"
+                others = {k: v for k, v in value.items() if k not in known or (unfilled and is_unresolved(str(v)))}
             yield from _flattened(name, others)
         elif name not in READ and name.partition(".")[0] not in FLAT:
             yield from _flattened(name, value)
 
 
 def _flattened(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str) and value.startswith("{"):  # JSON inside a string
+        with suppress(ValueError):
+            value = pydantic_core.from_json(value)
     if isinstance(value, dict | list):
         for key, each in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _flattened(f"{name}.{key}"[:LONGEST_NAME], each)
@@ -88,6 +97,7 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, str]]:
 def remember(tx: StudyTransaction, names: list[str], suspect: list[str]) -> None:
     """For status. The suspect ones need attention, and come first when there is no room for all."""
     before = tx.row.unread or {}
+    names, suspect = ([_PERSONAL.sub("*", name) for name in each] for each in (names, suspect))
     marks = dict.fromkeys(names, False) | before | dict.fromkeys(suspect, True)
     if marks != before:
         tx.row.unread = dict(sorted(marks.items(), key=lambda mark: (not mark[1], mark[0] not in before))[:MOST_NAMES])

@@ -5,19 +5,18 @@ from typing import Literal
 
 from fieldwise.errors import Invalid
 from fieldwise.files.numbers import NumberColumn, Unclear
-from fieldwise.files.tables import NO_VALUE, Table
+from fieldwise.files.tables import Table
+from fieldwise.questionnaire.placeholders import MISSING_CODES, NO_VALUE, UNANSWERED
 from fieldwise.values import as_number, as_text
 
 Minus99 = Literal["blank", "number"]
 
-UNANSWERED = "-99"  # what Qualtrics, among others, can write for a question that was seen and not answered
 _LIST = re.compile(r"\d{1,2}(,\d{1,2})+")  # the choices of a multi-select
 _CODE = re.compile(r"[A-Z]{2,5}")  # such as EU and APAC, beside which NA is a place
-_MISSING_CODES = (-1, -7, -8, -9, -66, -77, -88, -97, -98, -99, -999)
 
 
 def is_unanswered(cell: str) -> bool:
-    return as_number(cell.replace("−", "-").replace(",", ".")) == -99
+    return as_number(cell.replace("−", "-").replace(",", ".")) == UNANSWERED
 
 
 def unclear_minus_99(table: Table, row: int, column: int) -> Invalid:
@@ -26,15 +25,15 @@ def unclear_minus_99(table: Table, row: int, column: int) -> Invalid:
     )
 
 
-def read_column(table: Table, column: int, minus_99: Minus99 | None = None) -> dict[str, str]:
+def read_column(table: Table, column: int, minus_99: Minus99 | None = None, keep_na: bool = False) -> dict[str, str]:
     """What each distinct cell stands for; "" is no value. Whatever is taken as blank goes in the table's notes."""
     rows = table.first_rows(column)
     blank = {cell for cell in rows if cell.casefold() in NO_VALUE}
-    if any(_CODE.fullmatch(cell) for cell in rows.keys() - blank):
+    if keep_na or any(_CODE.fullmatch(cell) for cell in rows.keys() - blank):
         blank.discard("NA")
     numbers = _numbers(table, column, {cell: row for cell, row in rows.items() if cell not in blank})
     unanswered = {cell for cell in rows if is_unanswered(cell)} if minus_99 != "number" else set()
-    if unanswered and not minus_99 and any(n < 0 and n not in _MISSING_CODES for n in numbers.values()):
+    if unanswered and not minus_99 and any(n < 0 and n not in MISSING_CODES for n in numbers.values()):
         raise unclear_minus_99(table, min(rows[cell] for cell in unanswered), column)
     blank |= unanswered
     table.note_blanks(column, blank)

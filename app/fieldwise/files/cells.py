@@ -5,12 +5,12 @@ from contextlib import suppress
 from typing import Literal
 
 from fieldwise.errors import Invalid
-from fieldwise.files import tables
 from fieldwise.files.attributes import is_unanswered, unclear_minus_99
 from fieldwise.files.numbers import NumberColumn, Unclear
 from fieldwise.files.options import AnswerOptions
 from fieldwise.files.tables import Table
 from fieldwise.questionnaire.answers import BLANK, AnswerFormat, Given, NotAnAnswer, Reading
+from fieldwise.questionnaire.placeholders import NO_VALUE
 from fieldwise.questionnaire.question import Question, Scalar
 from fieldwise.studies.study import Study
 from fieldwise.values import as_number
@@ -88,7 +88,7 @@ class _Column:
             except Unclear as unclear:
                 raise self._table.error(row, str(unclear), self._place) from None
             except NotAnAnswer as error:
-                if cell.casefold() not in tables.NO_VALUE and cell not in self.unanswered:
+                if cell.casefold() not in NO_VALUE and cell not in self.unanswered:
                     raise self._table.error(row, str(error), self._place) from None
                 meanings[cell] = BLANK
         return meanings

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from fieldwise.errors import quoted
-from fieldwise.files.tables import NO_VALUE, Table
+from fieldwise.files.tables import Table
+from fieldwise.questionnaire.placeholders import NO_VALUE
 from fieldwise.values import as_number
 
 _TYPED = str.maketrans("−–－\xa0\u202f\u2009’．，０１２３４５６７８９", "---   '.,0123456789")

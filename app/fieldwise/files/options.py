@@ -24,6 +24,7 @@ class TableOptions(Schema):
 
 class PeopleOptions(TableOptions):
     minus_99: Minus99 | None = Field(None, description="What -99 is, where it could be a number.")
+    keep_na: bool = Field(False, description="In attributes NA is a value, such as North America.")
 
 
 class AnswerOptions(PeopleOptions):

@@ -81,13 +81,18 @@ def checked_profile(study: Study, profile: Profile, where: str) -> dict[str, Any
 class ProfileColumns:
     """The columns of a table that describe its people."""
 
-    def __init__(self, study: Study, table: Table, minus_99: attributes.Minus99 | None, is_pool: bool) -> None:
+    def __init__(self, reader: StudyReader, table: Table, options: PeopleOptions, is_pool: bool) -> None:
+        study = reader.study
         names = study.definition.attributes
         self._attributes = table.columns(names) | {
             name.removeprefix("attributes."): place
             for name, place in table.columns([f"attributes.{n}" for n in names]).items()
         }
-        self._meanings = {place: attributes.read_column(table, place, minus_99) for place in self._attributes.values()}
+        self._meanings = {}
+        for name, place in self._attributes.items():
+            only_na = table.first_rows(place).keys() - {""} == {"NA"}
+            keep_na = options.keep_na or (only_na and queries.anyone_has(reader.connection, study.pk, name, "NA"))
+            self._meanings[place] = attributes.read_column(table, place, options.minus_99, keep_na)
         self._history = {
             name[len(HISTORY) :]: place for place, name in enumerate(table.header) if name.lower().startswith(HISTORY)
         }
@@ -125,7 +130,7 @@ def with_ids(file: File, id_column: str | None) -> tuple[Table, int]:
 
 def receipt(rows: Iterable[list[str]], options: TableOptions) -> str:
     """The same for the same cells read in the same way, however the file was saved."""
-    digest = hashlib.sha256(options.model_dump_json(include={"answer_format", "minus_99"}).encode())
+    digest = hashlib.sha256(options.model_dump_json(include={"answer_format", "minus_99", "keep_na"}).encode())
     for cells in rows:
         digest.update(to_json(cells).encode())
     return digest.hexdigest()
@@ -143,7 +148,7 @@ def from_table(plan: Import, table: Table, used: Iterable[int | None], options: 
 def pool_from_table(reader: StudyReader, file: File, options: PeopleOptions) -> Import:
     study, (table, ids) = reader.study, with_ids(file, options.id_column)
     table.require_whole_ids(ids)
-    columns = ProfileColumns(study, table, options.minus_99, is_pool=True)
+    columns = ProfileColumns(reader, table, options, is_pool=True)
     lacking = [name for name in study.definition.attributes if name not in columns.found]
     # Known people's first profiles are stored already, so a file can add to them or correct them a column at a time.
     if lacking and queries.strangers(reader.connection, study, table.first_rows(ids)):

@@ -105,11 +105,14 @@ def _options(payload: Fields, labels: dict[str, str]) -> list[Fields]:
         if recode is None:
             raise Unusable(f"the recode of {label!r} is not a number")
         by_recode.setdefault(recode, []).append(key)  # choices that share one cannot be told apart in an export
-    options = []
+    options: list[Fields] = []
+    analysed = _keyed(payload.get("AnalyzeChoices"))
     for recode, keys in by_recode.items():
         label = " / ".join(labels[key] for key in keys)
         exported = dict.fromkeys(text for key in keys for text in (labels[key], _text(names.get(key))))
         options.append({"value": recode, "label": label, "aliases": [t for t in exported if t and t != label] or None})
+        if all(analysed.get(key) == "No" for key in keys):  # "exclude from analysis"
+            options[-1]["missing"] = True
     return options if any(str(recodes.get(key, "")).strip() for key in labels) else _as_displayed(options)
 
 

@@ -112,7 +112,7 @@ class _Sheet:
             for value, label in zip(values or range(1, len(labels) + 1), labels, strict=True)
         ]
         is_number = [Numbers(written, self.table.delimiter).parse(each) is not None for each in written]
-        if not all(is_number) and any(is_number):
+        if (not all(is_number) and any(is_number)) or (not valued and values is None and scales.hides_numbers(options)):
             self._result.note_values(question_id, "some of its labels are numbers, and these are the values", options)
         for option in self._named(row, "missing", options):
             option["missing"] = True

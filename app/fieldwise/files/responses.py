@@ -33,7 +33,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
         _check_id_column(reader, table, ids, set(columns.values()))
     left_out = _leave_out_rows(table, ids, maker == "qualtrics", set(columns.values()))
     table.require_whole_ids(ids)
-    profiles = people.ProfileColumns(study, table, options.minus_99, is_pool=False)
+    profiles = people.ProfileColumns(reader, table, options, is_pool=False)
     if not columns and not profiles.used:
         example = quoted(study.questions[0].id)
         raise Invalid(f"{file.name}: no column has the id or the text of a question of the study, such as {example}")

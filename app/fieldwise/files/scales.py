@@ -10,15 +10,19 @@ from fieldwise.files.numbers import Numbers, Unclear
 OptionFields = dict[str, Any]
 
 _NO_ANSWER = re.compile(
-    r"(i )?(do ?n[o']?t (know|remember|recall)|not sure|unsure|can ?n?[o']?t (say|choose|remember|recall)"
+    r"(i |i'd |i've )?(do ?n[o']?t (know|remember|recall)|not sure|unsure|can ?n?[o']?t (say|choose|remember|recall)"
     r"|no (opinion|answer|basis.*)|(would )?(prefer|rather) not (to )?\w+|not applicable|does ?n[o']?t apply"
-    r"|n ?a|dk|dontknow|refused?( to answer)?|decline to \w+)"
+    r"|n ?a|dk|dontknow|refused?( to answer)?|decline to \w+|not asked|skipped|no response"
+    r"|(have ?n[o']?t|never) (used|tried|heard of)( it| this)?)"
     r"|(ich )?weiss (es )?(ich )?nicht|keine (angabe|antwort|meinung)"
     r"|(je )?ne sai[st] pas|nsp|sans (opinion|réponse)|ne se prononce pas"
     r"|no (lo )?sé|no sabe|no (contesta|responde|aplica)|prefiero no \w+|ns|nc"
     r"|non so|non sa|non risponde|não sei|não sabe|não respondeu?|weet (ik )?niet|geen (mening|antwoord)"
     r"|vet (ej|inte|ikke)|ved ikke|en osaa sanoa|nie wiem|trudno powiedzieć|nevím|bilmiyorum"
     r"|не знаю|затрудняюсь ответить|わからない|分からない|不知道|모름"
+)
+_OTHER = re.compile(
+    r"(other|something else|sonstige[s]?|andere[s]?|autre|otr[oa]|altro)( ?[(,:].*| please.*)?", re.IGNORECASE
 )
 # The codes that survey archives keep for "don't know", "refused" and the like.
 _MISSING_CODE = re.compile(r"[789]|66|77+|88+|9+[6-9]|-([1-9]|66|77+|88+|9+[6-9])")
@@ -43,7 +47,7 @@ def values_in(labels: Sequence[str], delimiter: str | None = ",") -> list[float]
     stated = [
         _number_in(label, reader) if number is None else number for label, number in zip(labels, bare, strict=True)
     ]
-    places = [place for place, label in enumerate(labels) if not says_no_answer(label)]
+    places = [place for place, label in enumerate(labels) if not says_no_answer(label) and not _OTHER.fullmatch(label)]
     scale = _scale([stated[place] for place in places], [bare[place] for place in places])
     if scale is None:
         return None
@@ -88,16 +92,25 @@ def _is_even(values: Sequence[float]) -> bool:
 def outside(options: list[OptionFields]) -> list[OptionFields]:
     """The options that would otherwise count as the far end of the scale, such as "don't know"."""
     found = [option for option in options if says_no_answer(option["label"]) and not _is_midpoint(option, options)]
+    others = [option for option in options if _OTHER.fullmatch(option["label"])]
+    rest = [option for option in options if option not in found + others]
+    follows_one = found and others and options.index(found[0]) < options.index(others[0])
+    if follows_one or all(_NUMBER.fullmatch(option["label"]) for option in rest):
+        found += others
     for rule in (_trailing_negatives, _standing_apart):
         found += rule([option for option in options if option not in found])
     return [option for option in options if option in found] if len(options) - len(found) >= 2 else []
 
 
 def _is_midpoint(option: OptionFields, options: list[OptionFields]) -> bool:
-    """A "not sure" is on the scale if it is shown between two answers, and has a value between theirs."""
-    shown = [each for each in options if each is option or not says_no_answer(each["label"])]
+    """A "not sure" is on the scale if it is shown in the middle, and has a value between its neighbours'."""
+    shown = [
+        each
+        for each in options
+        if each is option or not (says_no_answer(each["label"]) or _OTHER.fullmatch(each["label"]))
+    ]
     place = shown.index(option)
-    if not 0 < place < len(shown) - 1:
+    if not place or 2 * place != len(shown) - 1:
         return False
     low, high = sorted((shown[place - 1]["value"], shown[place + 1]["value"]))
     return bool(low < option["value"] < high)
@@ -136,3 +149,9 @@ def _may_be_code(option: OptionFields) -> bool:
     value, label = f"{option['value']:g}", option["label"].replace("−", "-")
     is_amount = value in _NUMBER.findall(label) and (label != value or len(value.lstrip("-")) == 1)
     return bool(_MISSING_CODE.fullmatch(value)) and not is_amount
+
+
+def hides_numbers(options: list[OptionFields]) -> bool:
+    """Whether some label is an amount, such as 25% or $5, that is not its option's value."""
+    amounts = ((re.fullmatch(r"\W{0,3}(\d+)\W{0,2}", option["label"]), option["value"]) for option in options)
+    return any(found and int(found[1]) != abs(value) for found, value in amounts)

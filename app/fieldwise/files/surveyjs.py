@@ -44,6 +44,11 @@ def read(survey: Fields) -> Questionnaire:
                     continue
                 taken.add(question["id"])
                 result.add(question | {"module": page.get("name")})
+            coded = [option for option in found[0].get("options", ()) if "code" in option] if found else []
+            if scales.hides_numbers(coded):
+                result.note_values(
+                    name, "some of its labels are numbers, and these are the values", found[0]["options"]
+                )
             if found and _has_other_count(element, found[0]):
                 result.note_values(name, "SurveyJS does not follow its rateCount, and shows", found[0]["options"])
     return result

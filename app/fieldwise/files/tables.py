@@ -21,7 +21,6 @@ MAX_CELLS = 10_000_000
 MAX_UNZIPPED = 256 * 2**20
 HEADER_WITHIN = 30  # rows
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", ".")  # how R, SPSS and spreadsheets write a blank
 TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average")
 _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+|\d{16,}\.0")
 
@@ -83,7 +82,9 @@ class Table:
 
     def note_blanks(self, column: int, cells: Iterable[str]) -> None:
         if written := sorted(filter(None, cells)):
-            self.notes.append(f"In {quoted(self.header[column])}, {' and '.join(written)} was read as blank.")
+            self.notes.append(
+                f"In {quoted(self.header[column])}, {' and '.join(written)} was read as blank, which replaces nothing."
+            )
 
     def unused(self, used: Iterable[int | None]) -> list[str]:
         skip = set(used)

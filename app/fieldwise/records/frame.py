@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fieldwise.questionnaire import placeholders
 from fieldwise.questionnaire.question import Question
 from fieldwise.questionnaire.variables import Variable
 from fieldwise.records import membership
@@ -105,7 +106,14 @@ class Frame:
     uploads_usable: Array  # for each unit: whether uploaded people may be in its pools
 
     def values(self, variable: Variable) -> Values:
-        return self.attribute(variable.name)
+        """Among numbers, a placeholder is no value. Only the whole column can tell, and a call shows one cell of it."""
+        values = self.attribute(variable.name)
+        if blank := placeholders.among(values.levels):
+            return Values(
+                values.levels,
+                np.where(np.isin(values.codes, [values.levels[each] for each in blank]), -1, values.codes),
+            )
+        return values
 
     def column(self, question: int, keep: Array) -> Column:
         column = self.columns[question]

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from fieldwise.db import tables
 from fieldwise.db.bulk import among
+from fieldwise.db.engine import to_json
 from fieldwise.errors import NotFound, quoted
 from fieldwise.records.rows import Answer, Assignment, Person, Prediction, Record, StudyRow
 from fieldwise.studies.definitions import STUDY_ID, Definition
@@ -96,3 +97,11 @@ def strangers(connection: sa.Connection, study: Study, ids: Iterable[str]) -> li
         for row in among(connection, table.c.rank, list(ranks), through="rank"):
             del ranks[row.rank]
     return list(ranks.values())
+
+
+def anyone_has(connection: sa.Connection, study: int, attribute: str, value: str) -> bool:
+    c = tables.people.c
+    holds = sa.cast(sa.func.coalesce(c.later_attributes, c.attributes), sa.Text).contains(
+        to_json({attribute: value})[1:-1], autoescape=True
+    )
+    return connection.scalar(sa.select(c.person).where(c.study == study, holds).limit(1)) is not None
