@@ -1,15 +1,13 @@
-"""Coverage of the analysts' estimates, and the paper's conjoint experiment: python -m benchmarks.analysis"""
+"""Coverage and bias of everything that analysts read: python -m benchmarks.analysis [PEOPLE_ASKED...]"""
 
-from fieldwise.simulation import conjoint
+import sys
+
+import numpy as np
+
 from tests.support.coverage import coverage
 
-for n in (130, 600):  # at 130, the smallest subgroups have about 30 answers
-    print(
-        f"{n} asked:", ", ".join(f"{kind} {100 * share:.1f}" for kind, share in coverage(n, 1000).items()), flush=True
-    )
-for policy, equal_lengths in (("ucb", True), ("uniform", True), ("ucb", False)):
-    gaps = conjoint.gaps(policy, 20, 50, equal_lengths)
-    print(
-        f"Conjoint, {policy}, equal lengths {equal_lengths}: gap {gaps.mean():.2f} ({gaps.min():.2f} to "
-        f"{gaps.max():.2f})"
-    )
+for n in map(int, sys.argv[1:] or (130, 600)):
+    errors = {}
+    for kind, share in coverage(n, 1000, errors=errors).items():
+        bias = np.abs(np.nanmean(errors[kind], axis=0) / np.nanstd(errors[kind], axis=0)).max()
+        print(f"{n} asked, {kind}: coverage {100 * share:.1f}, largest bias {bias:.2f}", flush=True)

@@ -16,11 +16,15 @@ for database in DATABASES:
             print(f"  {questions} questions, {connections} at once: {load}; {load.rate / health.rate:.2f} of /healthz")
             study.delete("")
         print(f"  1,000 questions run at {rates[1000] / rates[68]:.2f} of the rate of 68")
+        study = service.create(per_respondent=15)
+        load = assignment_load(api, study.create_key("field"), study.id)
+        print(f"  15 units from 68: {load}; {load.rate / health.rate:.2f} of /healthz")
+        study.delete("")
 
         studies = [service.create() for _ in range(200)]
         assignment_load(api, ADMIN_KEY, *(study.id for study in studies), seconds=3)  # each study's first call loads it
         load = assignment_load(api, ADMIN_KEY, *(study.id for study in studies))
         statuses = [study.status() for study in studies]
-        served, predicted = ([status[name] for status in statuses] for name in ("respondents", "predictions_done"))
+        served, predicted = ([status[name] for status in statuses] for name in ("counted", "predictions_done"))
         print(f"  200 studies: {load}; each got {min(served)} to {max(served)} assignments")
         print(f"    and {min(predicted)} to {max(predicted)} predictions")

@@ -8,16 +8,17 @@ import resource
 import signal
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 import httpx
 import pytest
 import redis
 
-from tests.support import servers
+from tests.support import interviews, servers
 from tests.support.model import attribute, failure
 from tests.support.servers import ADMIN_KEY, Fieldwise, eventually, run_command
-from tests.support.studies import at_once, scale, settled
+from tests.support.studies import at_once, exported, scale, settled
 
 DEFINITION = {
     "id": "s",
@@ -161,3 +162,58 @@ def test_a_graceful_stop_stores_the_calls_in_flight(model, tmp_path):
         server.stop()
         server.start()
         assert (study.status()["predictions_done"], [attribute(call, "guess") for call in model.calls]) == (1, ["3"])
+
+
+def test_completes_quotas_and_money_are_exact_with_200_at_once_and_kills(postgres, tmp_path):
+    url, finished, seen = postgres.new_database(), set(), []
+    cells = [
+        {"id": f"{sex}{old}", "when": f"{{sex}} = '{sex}' and {{age}} {old} 50", "max": 32}
+        for sex in "mf"
+        for old in "<>"
+    ]
+    definition = interviews.SETTINGS | {"id": "s", "completes": 120, "budget": 480, "quotas": cells}
+    with ExitStack() as stack:
+        apis = [stack.enter_context(Fieldwise(tmp_path, "serve", "--no-worker", database_url=url)) for _ in range(2)]
+        study = apis[1].client.create_study(definition | {"questions": interviews.QUESTIONS})
+        http = stack.enter_context(
+            httpx.Client(
+                headers={"authorization": f"Bearer {ADMIN_KEY}"},
+                limits=httpx.Limits(max_keepalive_connections=0),
+                timeout=60,
+            )
+        )
+
+        def call(**body):
+            while True:
+                with suppress(httpx.TransportError):
+                    reply = http.post(f"{random.choice(apis).url}/v1/studies/s/next-assignment", json=body)
+                    if reply.status_code != 503:
+                        return reply.raise_for_status().json()
+                time.sleep(0.2)
+
+        def person(n):
+            reply = call(respondent_id=n, attributes={"sex": "mf"[n % 2]})
+            while reply["status"] == "assigned":
+                answers = {q["id"]: 1 if q["options"] else (12, 30, 30, 70, 70)[n % 5] for q in reply["questions"]}
+                reply = call(respondent_id=n, assignment_id=reply["assignment_id"], answers=answers)
+            if reply["status"] == "finished":
+                finished.add(str(n))
+
+        def watch(enough):
+            seen.append(study.status())
+            return enough(seen[-1]["respondents"])
+
+        fielding = threading.Thread(target=at_once, args=(person, range(260), 200))
+        fielding.start()
+        for victim, enough in zip(apis, (lambda n: n["screened_out"] > 5, lambda n: n["complete"] > 5), strict=True):
+            eventually(partial(watch, enough), 90)
+            victim.kill()
+            victim.start()
+        fielding.join(120)
+        status = study.status()
+        assert {row["respondent_id"] for row in exported(study, "answers-wide")} == finished
+    assert (len(finished), status["respondents"]["complete"], status["spent"], status["reserved"]) == (120, 120, 480, 0)
+    assert sum(quota["complete"] for quota in status["quotas"]) == 120
+    assert max(each["spent"] + each["reserved"] for each in [*seen, status]) == 480
+    assert max(quota["complete"] + quota["held"] for each in [*seen, status] for quota in each["quotas"]) <= 32
+    assert run_command("check", database_url=url).stdout == "s: ok\n"

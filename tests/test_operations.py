@@ -24,7 +24,7 @@ def test_check_finds_and_mends_statistics_that_differ_from_the_rows(service):
         connection.execute(sa.update(tables.tallies).where(tables.tallies.c.name == "answers:0").values(sums={}))
         connection.execute(sa.update(tables.studies).values(spent=1))
     found = run_command("check", database_url=url)
-    assert (found.returncode, "answers:0, spent" in found.stdout, study.estimates() == right) == (1, True, False)
+    assert (found.returncode, "answers:0, spent" in found.stdout, study.estimates() == right) == (1, True, True)
     assert run_command("check", "--rebuild", database_url=url).returncode == 0
     assert (study.estimates(), study.status()["spent"]) == (right, 6)
 
@@ -42,7 +42,7 @@ def test_overload_is_refused_at_once(service, monkeypatch):
         eventually(lambda: len(replies) >= 20)
         assert {(reply.status_code, reply.headers["retry-after"]) for reply in replies} == {(503, "1")}
     calling.join()
-    assert 5 <= sum(reply.is_success for reply in replies) == study.status()["respondents"] <= 10
+    assert 5 <= sum(reply.is_success for reply in replies) == study.status()["counted"] <= 10
 
 
 def test_logs_and_metrics_hold_no_secret_id_or_answer(tmp_path):

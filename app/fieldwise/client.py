@@ -17,6 +17,7 @@ class Assignment(TypedDict):
     status: str
     assignment_id: str
     unit: str
+    units: list[str]
     expires_at: str
     questions: list[Json]
     token: str

@@ -81,6 +81,7 @@ Number = Annotated[float, Field(strict=True, ge=-1e12, le=1e12, allow_inf_nan=Fa
 Weight = Annotated[Number, Field(ge=0, le=1e6)]
 Money = Annotated[Number, Field(ge=0, le=1e9), AfterValidator(_exact)]
 Cost = Annotated[Number, Field(gt=0, le=1e9), AfterValidator(_exact)]
+Seconds = Annotated[Number, Field(gt=0, le=86400)]
 Count = Annotated[int, Field(strict=True, ge=0, le=10**9)]
 Url = Annotated[str, Field(max_length=2000, pattern=r"^https?://[^\s/?#{}\x00-\x1f]+([/?#][^\s\x00-\x1f]*)?$")]
 

@@ -16,7 +16,7 @@ from docket import Worker as DocketWorker
 from fieldwise.analysis import outlook, targets
 from fieldwise.db.tables import studies
 from fieldwise.errors import NotFound, Unavailable
-from fieldwise.fielding import leases
+from fieldwise.fielding import expiry
 from fieldwise.files import imports
 from fieldwise.logs import log
 from fieldwise.panels import rounds, training
@@ -132,7 +132,7 @@ class Worker:
         self._each(to_prepare, partial(serving.prepare, self._store), rest=0)
 
     def _expire_leases(self) -> None:
-        self._each(self._due(_TO_EXPIRE), partial(leases.expire_all, self._store), rest=0)
+        self._each(self._due(_TO_EXPIRE), partial(expiry.expire_all, self._store), rest=0)
 
     def _follow(self) -> None:
         def follow(study_id: str) -> None:

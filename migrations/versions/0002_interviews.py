@@ -22,11 +22,26 @@ def upgrade() -> None:
         ("answers", "compound"),
         ("people", "later_attributes"),
         ("people", "receipts"),
+        ("people", "offer"),
+        ("people", "quotas"),
         ("assignments", "stopped"),
     ):
         op.add_column(table, sa.Column(column, sa.JSON(none_as_null=True)))
-    op.add_column("studies", sa.Column("backfilled", sa.Integer()))
-    op.add_column("studies", sa.Column("router_notice", sa.Text()))
+    for table, added in (
+        ("studies", sa.Column("backfilled", sa.Integer())),
+        ("studies", sa.Column("router_notice", sa.Text())),
+        ("studies", sa.Column("turned_away", sa.BigInteger(), nullable=False, server_default="0")),
+        ("people", sa.Column("disposition", sa.Text())),
+        ("people", sa.Column("qualified", sa.Boolean(), nullable=False, server_default=sa.true())),
+        ("people", sa.Column("price", sa.BigInteger())),
+        ("people", sa.Column("planned", sa.Double())),
+        ("people", sa.Column("seconds", sa.Double())),
+        ("people", sa.Column("left_at", sa.Integer())),
+        ("assignments", sa.Column("probability", sa.Double())),
+        ("assignments", sa.Column("position", sa.Integer())),
+        ("assignments", sa.Column("shown", sa.Boolean(), nullable=False, server_default=sa.true())),
+    ):
+        op.add_column(table, added)
     _partial_index("ix_assignments_expired", "assignments", "state = 'expired'", "study", "expires_at")
     op.create_index("ix_ledger_study_person", "ledger", ["study", "person"])
     op.create_table(
@@ -49,6 +64,7 @@ def upgrade() -> None:
     _rename_pinned_models()
     _split_usage()
     _nest_tallies()
+    _give_dispositions()
     # People whom the rate limit turned away were never to be stored. That they were turned away is kept.
     refusals = sa.table("refusals", sa.column("rank"), sa.column("detail", sa.Text()), sa.column("call", sa.JSON()))
     nobody = {"respondent_id": "", "assignment_id": "", "attributes": {}, "answers": {}}
@@ -117,6 +133,32 @@ def _nest_tallies() -> None:
                     for step in path[:-1]:
                         parent = parent.setdefault(step, {})
                     parent[path[-1]] = amount
+            if kind == "unit":  # every answer so far has a weight of 1, in steps of a thousandth
+                nested |= {
+                    "weights": 1000 * sums.get("answered", 0),
+                    "squared_weights": 1000**2 * sums.get("answered", 0),
+                }
             if kind == "answers" and definition["questions"][int(of)]["options"]:
                 nested.pop("cubes", None)
             connection.execute(tallies.update().where(ours, tallies.c.name == name).values(sums=nested))
+
+
+def _give_dispositions() -> None:
+    """To everyone who has arrived, by the first of these states that any of their assignments has."""
+    states = {"open": "in_progress", "expired": "broke_off", "closed": "complete", "screened": "screened_out"}
+    for state, disposition in states.items():
+        update = """UPDATE people SET disposition = :disposition WHERE disposition IS NULL AND EXISTS (
+            SELECT 1 FROM assignments a WHERE a.study = people.study AND a.person = people.person AND a.state = :state
+        )"""
+        op.execute(sa.text(update).bindparams(state=state, disposition=disposition))
+    counts = """SELECT study, disposition, count(*) FROM people
+        WHERE disposition IS NOT NULL AND exclusion IS NULL GROUP BY study, disposition"""
+    by_study: dict[int, dict[str, int]] = {}
+    for study, disposition, count in op.get_bind().execute(sa.text(counts)):
+        by_study.setdefault(study, {})[disposition] = count
+    tallies = sa.table(
+        "tallies", sa.column("study"), sa.column("name"), sa.column("sums", sa.JSON()), sa.column("tick")
+    )
+    for study, found in by_study.items():
+        sums = {"dispositions": found, "qualified": sum(found.values()) - found.get("screened_out", 0)}
+        op.execute(tallies.insert().values(study=study, name="interviews", sums=sums, tick=0))

@@ -49,7 +49,7 @@ def test_the_estimates_export_follows_its_parameters_and_other_exports_refuse_th
 @pytest.mark.parametrize(
     ("route", "params", "named"),
     [
-        ("/forecast", {"margin": 0.1, "where": "region:North"}, "where"),
+        ("/forecast", {"margin": 0.1, "by": "region"}, "by"),
         ("/regression", {"question": "a", "categorical": "region"}, "categorical"),
         ("/regression", {"question": "a", "estimator": "human", "lambda": 1}, "lambda"),
         ("/estimates", {"margin": ["region:North=1", "region:North=2", "region:South=1"]}, "two shares"),
@@ -67,7 +67,7 @@ def test_an_imports_options_are_never_passed_over(local):
     )
     assert "id_column" in refused(422, post, "POST", f"{study.path}/pool?id_column=pid", json={"people": []})
     assert study.post("/pool", people=[{"id": 1, "attributes": {"age": 3}}])["ignored_columns"] == ["attributes.age"]
-    assert study.status()["respondents"] == 0
+    assert study.status()["counted"] == 0
 
 
 def test_patch_is_a_json_merge_patch(service):

@@ -94,7 +94,7 @@ def test_questions_can_join_in_mid_field(service):
     study.post("/questions", questions=[scale("b", module="m"), scale("c")])
     assert [question["id"] for question in study.next_assignment("holding")["questions"]] == ["a"]
     study.respond("holding", {"a": 3})
-    assert study.next_assignment("new")["unit"] == "c"
+    assert study.next_assignment("new", exclude=["m"])["unit"] == "c"
     assert study.respond("done", {"b": 5}) == "recorded"
     assert [row["estimate"] for row in study.estimates()] == [2, 5, None]
     assert "appears 2 times" in refused(422, study.post, "/questions", questions=[scale("a")])

@@ -21,8 +21,8 @@ def values(model, name="estimate"):
 
 def test_coefficients_agree_with_ppi_python_and_statsmodels(service):
     rng = np.random.default_rng(0)
-    age, south, view = rng.integers(18, 80, 900), rng.random(900) < 0.4, rng.normal(size=900)
-    latent = (age - 50) / 30 + 0.5 * south + view
+    age, south, reader = rng.integers(18, 80, 900), rng.random(900) < 0.4, rng.normal(size=900)
+    latent = (age - 50) / 30 + 0.5 * south + reader
     y, f = (
         np.column_stack([50 + 8 * (latent + rng.normal(bias, 0.5, 900)), 1 + (latent + rng.normal(bias, 0.7, 900) > 0)])
         for bias in (0, 0.4)
@@ -94,6 +94,7 @@ def test_a_conjoint_study_runs_end_to_end(service, model):
         model=service.add_model(model),
         pool_size=100,
         target={"kind": "conjoint", "criterion": "D"},
+        policy="ucb-argmax",  # since the reference takes no weights
     )
     asked = at_once(lambda n: ask(study, n, lambda q: int(choices[int(q[1]), n]) + 1, {"n": n})["unit"], range(240), 4)
     settled(study)
@@ -147,8 +148,8 @@ def test_a_regression_target_spends_on_what_the_attributes_do_not_explain(local)
     assert units(study)["explained"]["answered"] > 0
 
     def fitted():
-        with local.store.read(study.id) as view:
-            return view.head.targets and np.diff(view.head.targets["difficulty"]) > 0
+        with local.store.read(study.id) as reader:
+            return reader.row.targets and np.diff(reader.row.targets["difficulty"]) > 0
 
     eventually(fitted)
     field(range(160, 300))
@@ -163,7 +164,9 @@ def test_intervals_hold_with_a_thin_pool(family, pool, levels):
         x = np.eye(levels)[rng.integers(levels, size=size)][:, None, :]
         f, rows, ones = rng.integers(2, size=(size, 1)) * 1.0, np.arange(size), np.ones(size)
         y = np.where(rows[:, None] < 200, np.where(rng.random(f.shape) < 0.9, f, 1 - f), np.nan)
-        found = models.fit(models.Data(family, x, ones[:, None] > 0, rows, rows, 0 * rows, ones, rows < 200, y, f))
+        found = models.fit(
+            models.Data(family, x, ones[:, None] > 0, rows, rows, 0 * rows, ones, rows < 200, y, f, ones)
+        )
         half = special.stdtrit(found.dof, 0.975) * np.sqrt(np.diag(found.covariance))
         held.append(np.abs(found.coefficients - 0.5 * (family == "linear")) <= half)
     assert np.mean(held) >= 0.92

@@ -60,7 +60,11 @@ def test_savings_are_the_money_that_a_direct_calculation_gives(local):
         {"cheap": 0.05, "dear": 5, "dull": 1},
         {"cheap": 30, "dear": 20, "dull": 4},
     )
-    study = local.create(*({"id": q, "min": -200, "max": 200, "cost": cost} for q, cost in costs.items()), budget=330)
+    study = local.create(
+        *({"id": q, "min": -200, "max": 200, "cost": cost} for q, cost in costs.items()),
+        budget=330,
+        policy="ucb-argmax",
+    )
     assert study.status()["savings"] is None
     answers = {name: [] for name in costs}
 

@@ -54,7 +54,7 @@ def test_previews_get_a_full_reply_and_cost_nothing(service):
     ]
     assert all(reply["status"] == "test" and all(reply.values()) for reply in replies)
     assert study.respond("${e://Field/ResponseID}", piped["answers"]) == "test"
-    assert [study.status()[name] for name in ("spent", "reserved", "respondents", "refused_calls")] == [0] * 4
+    assert [study.status()[name] for name in ("spent", "reserved", "counted", "refused_calls")] == [0] * 4
 
 
 def test_refused_calls_are_kept_without_undeclared_fields(service):

@@ -41,7 +41,7 @@ def test_a_multi_select_cell_is_never_a_number_and_nothing_is_half_imported(loca
     assert "wave.csv, row 5, column 'Q1'" in refused(
         422, send, study, export([("Q1", "QID1")], [[0, "R_1", 2], [0, "R_2", "1,3"]], delimiter)
     )
-    assert study.status()["respondents"] == 0
+    assert study.status()["counted"] == 0
 
 
 def test_the_import_id_decides_which_row_a_column_is(local):
@@ -66,7 +66,7 @@ def test_the_wrong_id_column_cannot_count_people_twice(local):
     file = export([("Q1", "QID1"), ("PROLIFIC_PID", "PROLIFIC_PID")], [[0, "R_1", 2, "5f8a9c0d1e2f"]])
     assert "'PROLIFIC_PID'" in refused(422, send, study, file)
     send(study, file, id_column="PROLIFIC_PID")
-    assert (study.status()["respondents"], study.status()["reserved"]) == (1, 0)
+    assert (study.status()["counted"], study.status()["reserved"]) == (1, 0)
 
 
 def test_a_blank_in_a_finished_survey_does_not_put_someone_in_that_pool(local, model):

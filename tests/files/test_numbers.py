@@ -142,7 +142,7 @@ def test_minus_99_is_blank_where_the_file_shows_it_and_is_otherwise_asked_about(
 
     assert "row 5, column 'x': -99 could be" in refused(422, send, study, file(3))
     assert "minus_99" in refused(422, send, study, "id,longitude,a\nr,-99,1\ns,-73.5,1")
-    assert "In 'x', -99 was read as blank." in send(study, file(-99))["notes"]
+    assert "In 'x', -99 was read as blank, which replaces nothing." in send(study, file(-99))["notes"]
     assert (estimate_of(study, "x")["n"], estimate_of(study, "x")["estimate"]) == (2, 15)
     send(study, file(3), minus_99="number")
     assert estimate_of(study, "x")["estimate"] == pytest.approx(-23)

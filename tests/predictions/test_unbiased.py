@@ -72,7 +72,7 @@ def test_a_prediction_sees_only_the_first_profile(local, model):
 
 def test_a_pool_is_the_eligible_people_who_were_not_asked(service, model):
     people = even(12, exclude=["a"]) + even(12, exclude=[])
-    study = study_with_pool(service, model, people, scale("a"), scale("b", weight=0))
+    study = study_with_pool(service, model, people, scale("a"), scale("b", weight=0), policy="ucb-argmax")
     for n in range(8, 16):  # four who are screened out of a, and four who answer it
         ask(study, f"p{n}", 1)
     study.set_weights({"b": 1})

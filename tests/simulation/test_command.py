@@ -77,3 +77,19 @@ def test_a_difference_within_its_error_is_called_noise(tmp_path):
     lines = run_command("simulate", tmp_path, "--budget", 100, "--reps", 50).stdout.splitlines()
     (line,) = (each for each in lines if "uniform allocation" in each)
     assert ("which is noise" in line, "±" in line) == (True, True)
+
+
+def test_whole_interviews_are_scored_against_a_plain_split(tmp_path):
+    rng = np.random.default_rng(0)
+    answers = np.clip(np.round(3 + np.array([0.3, 0.3, 0.3, 3]) * rng.normal(size=(500, 4))), 1, 5)
+    answers[::2, 0] = np.nan
+    write_dataset(tmp_path, [scale(name) for name in "abcd"], answers)
+    result = json.loads(run_command("simulate", tmp_path, "--people", 300, "--per-respondent", 1, "--json").stdout)
+    assert (result["error_ratio"] < 0.9, result["error_ratio_se"] < 0.15, result["coverage"] > 0.92) == (
+        True,
+        True,
+        True,
+    )
+    table = run_command("simulate", tmp_path, "--people", 100, "--minutes", 0.2, "--margin", 0.05, "--reps", 3).stdout
+    assert "±0.05" in table
+    assert "does not go with --people" in run_command("simulate", tmp_path, "--people", 9, "--pool", 5).stderr

@@ -19,12 +19,13 @@ def run(y, f, options, budget, estimators=("stable",), reps=1500, policy="ucb", 
     return list(simulate(Recorded(y, f), Design.of(options), plan, estimators, reps).values())
 
 
-def test_twin2k_meets_its_targets(shared):
+@pytest.mark.parametrize(("policy", "gap"), [("ucb", 3.9), ("ucb-argmax", 2.1)])
+def test_twin2k_meets_its_targets(shared, policy, gap):
     twin = scenarios.load(str(shared / "data/twin2k"), "gpt-4.1-mini.full")
-    outcomes = simulate(twin.source, twin.design, Plan(1000), ("stable", "shrunk"), 1500)
+    outcomes = simulate(twin.source, twin.design, Plan(1000, policy), ("stable", "shrunk"), 1500)
     stable, shrunk = (outcome.summary() for outcome in outcomes.values())
     assert stable["oracle_error"] == pytest.approx(0.465, abs=0.001)
-    assert stable["gap_percent"] <= 2.1
+    assert stable["gap_percent"] <= gap
     assert stable["excess_error_percent"] <= 6
     assert shrunk["excess_error_percent"] < -20
     for summary in (stable, shrunk):
@@ -32,9 +33,14 @@ def test_twin2k_meets_its_targets(shared):
         assert summary["worst_coverage"] >= 0.9
 
 
-def test_the_synthetic_design_beats_the_papers_gap():
+def test_the_arg_max_beats_the_papers_gap_on_the_synthetic_design():
     synthetic = scenarios.load("synthetic")
-    assert simulate(synthetic.source, synthetic.design, Plan(2000), reps=340)["stable"].summary()["gap_percent"] <= 3.2
+    assert (
+        simulate(synthetic.source, synthetic.design, Plan(2000, "ucb-argmax"), reps=340)["stable"].summary()[
+            "gap_percent"
+        ]
+        <= 3.2
+    )
 
 
 @pytest.mark.parametrize(

@@ -17,5 +17,6 @@ def test_the_demo_says_that_it_is_simulated_and_leaves_no_files(tmp_path):
     result = run_command("demo", "--exit", "--port", 0, cwd=tmp_path)
     assert (result.returncode, result.stderr) == (0, "")
     assert "simulated" in result.stdout
-    assert "600 answers, 600 of them paired" in result.stdout
+    assert "Spent 600 of 600" in result.stdout
+    assert "240 completes" in result.stdout
     assert list(tmp_path.iterdir()) == []

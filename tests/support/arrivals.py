@@ -22,6 +22,9 @@ class Score(NamedTuple):
     bias: float  # in standard deviations of the estimate
     coverage: float
 
+    def __str__(self):
+        return f"{self.estimate:.3f} for {self.truth:.3f}, bias {self.bias:.2f}, coverage {self.coverage:.1%}"
+
 
 def score(study, arrive, truth, reps, changes=None, seed=0):
     """Of the first question."""
@@ -60,7 +63,8 @@ LIMITS = {
     "min_answers": ({"min_answers": 250}, {}, None),
     "max_answers": ({"max_answers": 80}, {}, None),
     "a weight raised": ({}, {}, {600: 6}),
-    "target_margin": ({}, {"target_margin": 0.09}, None),
+    # A field that stops before one party has come cannot speak for it, so this margin takes all who come.
+    "target_margin": ({}, {"target_margin": 0.06}, None),
 }
 
 
@@ -74,3 +78,23 @@ def one_party_first(case, policy, reps, questions, crowd):
     study = Study(Definition(id="s", budget=PEOPLE, policy=policy, questions=questions, **settings))
     changes = {after: SetWeights(weights={questions[0]["id"]: each}) for after, each in (weights or {}).items()}
     return score(study, arrive, np.nanmean(crowd.answers[:, 0]), reps, changes)
+
+
+def lengths(seconds, people):
+    """The mean length of a tracker's interviews, and the share that are within its longest unit of the set length."""
+    rng = np.random.default_rng(0)
+    own = np.append([45, 30], np.round(rng.lognormal(3.3, 0.7, 24).clip(5, 120)))
+    questions = [scale(f"q{n}", module=f"m{n}", seconds=each, weight=rng.uniform(0.3, 3)) for n, each in enumerate(own)]
+    modules = [{"id": "m0", "core": True}, {"id": "m1", "core": True}]
+    study = Study(Definition(id="s", completes=people, interview_seconds=seconds, questions=questions, modules=modules))
+    eligible = rng.random((people, len(own))) < np.where(np.arange(len(own)) % 4 == 1, 0.3, 1)
+    field = Interviews(study, Crowd.recorded(np.where(eligible, rng.integers(1, 6, eligible.shape), np.nan)), rng)
+    field.run()
+    taken = field.asked @ own
+    return taken.mean(), np.mean(np.abs(taken - seconds) <= own.max())
+
+
+def stopped_by_margin(policy, reps, questions, crowd):
+    """People come in random order, until every interval is within the margin."""
+    study = Study(Definition(id="s", budget=5000, policy=policy, questions=questions, target_margin=0.1))
+    return score(study, lambda rng: crowd.sample(2000, rng), np.nanmean(crowd.answers[:, 0]), reps)

@@ -11,6 +11,7 @@ from fieldwise.analysis.differences import differences as compare
 from fieldwise.analysis.means import estimates
 from fieldwise.simulation.crowds import Crowd
 from fieldwise.simulation.interviews import Interviews
+from fieldwise.studies.commands import SetWeights
 from fieldwise.studies.definitions import Definition
 from fieldwise.studies.study import Study
 from tests.support.studies import numeric, scale
@@ -51,17 +52,22 @@ def people(rng, size, shares=SAMPLED):
 
 
 def fielded(rng, n):
-    """About n are asked each question. Some skip, and some have no prediction."""
+    """About n are asked each question. Some skip, and some have no prediction.
+
+    The young come first, people in the South are not eligible for the tasks, and a weight is raised in mid-field.
+    So probabilities differ by person and over time, and go with the answers.
+    """
     size = n * len(QUESTIONS) // STUDY.definition.per_respondent
     region, age, y, f = people(rng, size)
     y[rng.random(y.shape) < 0.05], f[rng.random(f.shape) < 0.1] = np.nan, np.nan
-    weight = (TRUE / SAMPLED)[region] * rng.lognormal(0, 0.4, size)
-    crowd = Crowd(y, np.ones(y.shape, bool), f, {"region": np.array(REGIONS)[region], "age": age}, weight)
-    return Interviews(STUDY, crowd, rng).run()
+    weight, eligible = (TRUE / SAMPLED)[region] * rng.lognormal(0, 0.4, size), np.ones(y.shape, bool)
+    eligible[region == 1, 4:] = False
+    crowd = Crowd(y, eligible, f, {"region": np.array(REGIONS)[region], "age": age}, weight)
+    return Interviews(STUDY, crowd.drifting(age, rng), rng).run({2 * size // 3: SetWeights(weights={"a": 6, "x": 6})})
 
 
-def coverage(n, reps, seed=0):
-    """By kind of estimate: the share of 95% intervals that held."""
+def coverage(n, reps, seed=0, errors=None):
+    """By kind of estimate: the share of 95% intervals that held. `errors` is filled with a row for each survey."""
     rng, held = np.random.default_rng(seed), defaultdict(list)
     region, age, y, _ = people(rng, 400_000)
     weighted = np.average(y[:, :4], axis=0, weights=(TRUE / SAMPLED)[region])
@@ -76,6 +82,10 @@ def coverage(n, reps, seed=0):
             row is not None and row.ci_low is not None and row.ci_low <= truth <= row.ci_high
             for row, truth in zip_longest(rows[: len(truths)], truths)
         ]
+
+        if errors is not None and len(rows) >= len(truths):
+            values = np.array([row.estimate for row in rows[: len(truths)]], float)
+            errors.setdefault(kind, []).append(values - truths)
 
     def means(**request):
         return estimates(frame, schemas.EstimatesRequest(**request)).estimates

@@ -60,7 +60,7 @@ def test_each_ending_has_its_url(local):
     study = local.create(scale("a"), budget=1, attributes=["region"], link={"attributes": [REGION], **EXITS})
     assert visit(local, study, "shy")[1].status_code == 422
     assert "screen_out?id=no" in visit(local, study, "no", consent="no")[1].headers["location"]
-    assert study.status()["respondents"] == 0
+    assert study.status()["counted"] == 0
     assert "screen_out?id=far" in visit(local, study, "far", **{"attributes.region": "Abroad"})[1].headers["location"]
     visit(local, study, "in", **{"attributes.region": "North"})
     assert "quota_full?id=late" in visit(local, study, "late", **{"attributes.region": "North"})[1].headers["location"]
@@ -89,7 +89,7 @@ def test_a_link_is_off_by_default_and_previews_cost_nothing(local):
             "End of the preview"
             in browser.post(f"/s/{study.id}", data={"assignment_id": "test", "answers.a": "1"}).text
         )
-    assert study.status()["respondents"] == 0
+    assert study.status()["counted"] == 0
 
 
 def test_the_entry_link_assigns_and_redirects(local):
@@ -118,7 +118,9 @@ def test_an_entry_link_first_asks_what_the_admin_has_set(local):
 
 
 def test_the_surveyjs_example(local, browser, npm_file):
-    study = local.create(scale("a", module="m"), numeric("b", module="m"), unit="module")
+    questions = scale("first", module="opening"), scale("a", module="m"), numeric("b", module="m")
+    modules = [{"id": "opening", "core": True}, {"id": "m", "ask_if": "{first} = 2"}]
+    study = local.create(*questions, unit="module", modules=modules, completes=1)
     html = (Path(__file__).parents[2] / "examples/surveyjs.html").read_text()
     html = html.replace("http://127.0.0.1:8000/v1/studies/transit", local.url + study.path).replace(
         "PASTE_THE_PUBLIC_KEY_HERE", study.create_key("public")
@@ -137,12 +139,15 @@ def test_the_surveyjs_example(local, browser, npm_file):
         )
         page.goto(f"{origin}/?respondent_id=r1", timeout=120_000)
         page.reload()
+        page.get_by_text("Level 2").click()
+        page.get_by_role("button", name="Continue").click()
+        expect(page.get_by_text("How about a?")).to_be_visible()
         page.get_by_text("Level 4").click()
         page.get_by_role("spinbutton").fill("12")
         page.get_by_role("button", name="Continue").click()
         expect(page.locator("#message")).to_contain_text("Your answers are saved")
         page.close()
-    assert [row["estimate"] for row in study.estimates()] == [4, 12]
+    assert [row["estimate"] for row in study.estimates()] == [2, 4, 12]
 
 
 texts = st.sampled_from(["0", "1", "2", "3", "1.0", "3+", "Yes", "yes", "<b>1</b>"])

@@ -11,6 +11,7 @@ from fieldwise.predictions import personal, providers
 from fieldwise.predictions.providers import Request
 from fieldwise.predictions.usage import Usage
 from fieldwise.records import queries
+from fieldwise.records.extent import answers_left
 from fieldwise.records.rows import Person
 from fieldwise.records.store import Store
 from fieldwise.routing import serving
@@ -78,7 +79,8 @@ def forecast(store: Store, study_id: str) -> CostForecast:
     with store.read(study_id) as reader:
         study, study_row = reader.study, reader.row
         people = [Person(*row) for row in queries.people_by_rank(reader.connection, study, "", SAMPLED)]
-        asked = sum(reader.tallies.unit(study.unit_of[number]).assigned for number in study.predicted)
+        draws, rotating = int(answers_left(reader)), [n for n in study.predicted if study.rotating[study.unit_of[n]]]
+        asked = sum(reader.tallies.unit(study.unit_of[number]).assigned for number in rotating)
     people = people or [_imagined(profiles.Checked(dict.fromkeys(study.definition.attributes, "a typical value")))]
     questions = list(study.predicted)[:: len(study.predicted) // SAMPLED + 1]
     requests = [_request(store, study, person, question)[1] for person in people for question in questions]
@@ -86,10 +88,9 @@ def forecast(store: Store, study_id: str) -> CostForecast:
     output = usage.output_tokens / usage.calls if usage.output_tokens else USUAL_OUTPUT_TOKENS
     price = sum(request.model.price(request.prompt.tokens, output) for request in requests) / len(requests)
     priced = all(request.model.input_price is not None for request in requests)
-    draws = max(study_row.free, 0) * len(study.units) // sum(unit.cost for unit in study.units)
-    paired = asked + draws * len(study.predicted) // len(study.units)
-    everyone = (study_row.people + draws) * len(study.predicted)
-    most = min(paired + study.definition.pool_size * len(study.predicted), max(everyone, paired))
+    paired = asked + draws
+    everyone = (study_row.people + draws) * len(rotating)
+    most = min(paired + study.definition.pool_size * len(rotating), max(everyone, paired))
     budget = study.definition.llm_budget
     return CostForecast(
         paired_calls=paired,

@@ -3,9 +3,10 @@
 from fastapi import Response
 from pydantic import BaseModel
 
-from fieldwise.admin import erasure, previews, service
+from fieldwise.admin import erasure, previews, quality, service
 from fieldwise.admin.status import Status, status
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
+from fieldwise.fielding.schemas import Excluded
 from fieldwise.http.bodies import documented
 from fieldwise.http.replies import Outcome
 from fieldwise.predictions import retrying
@@ -93,6 +94,28 @@ def set_costs(study_id: str, command: commands.SetCosts, store: TheStore, caller
 @router.post(STUDY + "/questions")
 def add_questions(study_id: str, command: commands.AddQuestions, store: TheStore, caller: Caller) -> Status:
     return _changed(store, study_id, command, caller.id)
+
+
+@router.post(STUDY + "/quotas")
+def set_quotas(study_id: str, command: commands.SetQuotas, store: TheStore, caller: Caller) -> Status:
+    return _changed(store, study_id, command, caller.id)
+
+
+@router.post(STUDY + "/quotas/from-population")
+def make_quotas(study_id: str, command: commands.QuotasFromPopulation, store: TheStore, caller: Caller) -> Status:
+    return _changed(store, study_id, command, caller.id)
+
+
+@router.get(STUDY + "/quality")
+def list_suspects(study_id: str, store: TheStore) -> quality.Suspects:
+    """Completes that were too fast, or gave the same answer throughout."""
+    with store.read(study_id) as reader:
+        return quality.suspects(reader)
+
+
+@router.post(STUDY + "/quality/exclude")
+def exclude_suspects(study_id: str, body: quality.ExcludeSuspects, store: TheStore, caller: Caller) -> Excluded:
+    return quality.exclude(store, study_id, body, caller.id)
 
 
 def _state_route(action: str, state: State) -> None:

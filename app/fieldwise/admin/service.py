@@ -7,25 +7,28 @@ import sqlalchemy as sa
 
 from fieldwise.db import tables
 from fieldwise.errors import Conflict, quoted
+from fieldwise.fielding import places
 from fieldwise.panels import rounds
 from fieldwise.predictions import versions
+from fieldwise.records import check
 from fieldwise.records.rows import StudyRow
 from fieldwise.records.store import Store
 from fieldwise.routing import serving
+from fieldwise.studies import logic
 from fieldwise.studies.commands import Command
 from fieldwise.studies.definitions import Definition, State
+from fieldwise.studies.layout import Layout
 from fieldwise.studies.predictors import Predictors
 from fieldwise.studies.replies import AuditEntry, StudyReply, StudySummary
 from fieldwise.values import from_millionths, timestamp, to_millionths
 
 
 def create(store: Store, definition: Definition, actor: str) -> StudyReply:
+    logic.check(Layout(definition))
     serving.check(store.settings, definition)
     rounds.check(store.settings, definition)
     predictors = Predictors(versions=[versions.named_by(definition, store.settings)])
-    study_row = vars(
-        StudyRow(0, definition.id, secrets.token_hex(16), time.time(), budget=to_millionths(definition.budget))
-    )
+    study_row = vars(StudyRow(0, definition.id, secrets.token_hex(16), time.time(), budget=_budget(definition)))
     del study_row["pk"]
     try:
         with store.database.write() as connection:
@@ -61,12 +64,28 @@ def listing(store: Store, only: str | None) -> list[StudySummary]:
 def run(store: Store, study_id: str, command: Command, actor: str) -> None:
     with store.write(study_id) as tx:
         change, before = command.applied_to(tx.study), tx.study.definition
-        definition = change.definition
+        definition, reported = change.definition, tx.study.reported
+        logic.check(Layout(definition))
         if definition.model != before.model or definition.history_size != before.history_size:
             serving.check(store.settings, definition)
         tx.audit(actor, change.action, **change.detail)
         versions.revise(tx, definition, store.settings)
-        tx.row.budget = to_millionths(definition.budget)
+        tx.row.budget = _budget(definition)
+        if any(tx.study.reported[number] != measures for number, measures in reported.items()):
+            check.rebuild(tx)
+        if definition.groups != before.groups or _cells(definition) != _cells(before):
+            places.recount(tx)
+
+
+def _cells(definition: Definition) -> dict[str, str]:
+    return {quota.id: quota.when for quota in definition.quotas}
+
+
+def _budget(definition: Definition) -> int:
+    """With none given, it is what the completes will cost, and it limits nothing."""
+    if definition.budget is None:
+        return min((definition.completes or 0) * to_millionths(definition.cost_per_complete), to_millionths(1e9))
+    return to_millionths(definition.budget)
 
 
 def set_state(store: Store, study_id: str, state: State, actor: str) -> None:

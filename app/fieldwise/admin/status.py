@@ -6,10 +6,11 @@ from collections import Counter
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
+from fieldwise.admin import fieldwork
 from fieldwise.analysis import outlook
 from fieldwise.analysis.schemas import Savings
 from fieldwise.db import tables
-from fieldwise.fielding import lateness, leases
+from fieldwise.fielding import expiry, lateness
 from fieldwise.predictions import planner, sharing
 from fieldwise.predictions.holds import Holds
 from fieldwise.predictions.usage import LlmStatus, Usage
@@ -35,7 +36,10 @@ class UnitStatus(BaseModel):
     expired: int
     late: int
     excluded: int
-    screened_out: int
+    screened_out: int = Field(description="People who were not eligible for it.")
+    core: bool
+    seconds: float = Field(description="Planned.")
+    broke_off: int = Field(description="People who left at it.")
     flagged: bool = Field(description="Fewer than a quarter of the people given it have answered.")
 
 
@@ -53,7 +57,10 @@ class Status(BaseModel):
     awaited: float = Field(description="Held for leases that have run out, while such leases are often answered.")
     remaining: float
     savings: Savings | None
-    respondents: int
+    respondents: fieldwork.Dispositions
+    counted: int = Field(description="The respondents who count in the estimates.")
+    quotas: list[fieldwork.QuotaStatus]
+    interviews: fieldwork.InterviewStatus
     uploaded: int
     excluded: int
     predictions_pending: int
@@ -69,9 +76,9 @@ class Status(BaseModel):
 
 def status(store: Store, study_id: str) -> Status:
     with store.read(study_id) as reader:
-        if not leases.any_due(reader.row, time.time()):
+        if not expiry.any_due(reader.row, time.time()):
             return status_of(reader)
-    leases.expire_all(store, study_id)
+    expiry.expire_all(store, study_id)
     with store.read(study_id) as reader:
         return status_of(reader)
 
@@ -91,9 +98,12 @@ def status_of(reader: StudyReader) -> Status:
     switching = len(study.predictors.active)
     awaited = lateness.awaited(reader.connection, study_row, study, time.time())
     suspect = ", ".join(name for name, needs_attention in (study_row.unread or {}).items() if needs_attention)
+    has_budget = study.definition.budget is not None
     notices = {
-        "overspent": _overspend(reader),
-        "late_answers": awaited
+        "overspent": has_budget and _overspend(reader),
+        **fieldwork.notices(reader),
+        "late_answers": has_budget
+        and awaited
         and f"Leases often run out and are then answered, so {_money(awaited)} is held for those that have run out. "
         "Raise lease_seconds to cover the wait.",
         "unread_fields": suspect
@@ -117,13 +127,18 @@ def status_of(reader: StudyReader) -> Status:
     return Status(
         id=study_row.id,
         state=study_row.state,
-        budget=from_millionths(study_row.budget),
+        budget=from_millionths(
+            study_row.budget if has_budget else max(study_row.budget, study_row.spent + study_row.reserved)
+        ),
         spent=from_millionths(study_row.spent),
         reserved=from_millionths(study_row.reserved),
         awaited=from_millionths(awaited),
         remaining=from_millionths(max(study_row.free - awaited, 0)),
         savings=outlook.savings(reader),
-        respondents=tallies.people("respondent").n,
+        respondents=fieldwork.Dispositions.of(reader),
+        counted=tallies.people("respondent").n,
+        quotas=fieldwork.quotas(reader),
+        interviews=fieldwork.InterviewStatus.of(reader),
         uploaded=tallies.people("upload").n,
         excluded=tallies.people("excluded").n,
         predictions_pending=pending,
@@ -162,7 +177,9 @@ def _lacks_llm_budget(reader: StudyReader, usage: Usage) -> bool:
 
 def _unit(reader: StudyReader, number: int) -> UnitStatus:
     unit, sums = reader.study.units[number], reader.tallies.unit(number)
-    ended = sums.answered + sums.skipped + sums.expired
+    people, sampler = reader.tallies.interviews, samplers.kind_of(reader.study)
+    answered = sums.answered + sums.waiting
+    ended = answered + sums.skipped + sums.expired
     return UnitStatus(
         id=unit.id,
         weight=unit.weight,
@@ -174,6 +191,13 @@ def _unit(reader: StudyReader, number: int) -> UnitStatus:
         expired=sums.expired,
         late=sums.late,
         excluded=sums.excluded,
-        screened_out=0 if samplers.kind_of(reader.study).by_invitation else sums.drawn - sums.assigned,
-        flagged=ended >= UNANSWERED_AFTER and sums.answered < ended / 4,
+        screened_out=people.ineligible.get(number, 0)
+        if sampler.at_once
+        else 0
+        if sampler.by_invitation
+        else sums.drawn - sums.assigned,
+        core=unit.core,
+        seconds=round(unit.seconds, 1),
+        broke_off=people.left_at.get(number, 0),
+        flagged=ended >= UNANSWERED_AFTER and answered < ended / 4,
     )

@@ -20,12 +20,23 @@ class Variables:
     least: int
 
     def named(self, name: str, field: str) -> Values:
-        attributes = self.frame.study.definition.attributes
-        if name not in attributes:
+        study = self.frame.study
+        variable = study.variables.get(name)
+        if variable is None:
+            known = ", ".join([*study.definition.attributes, *study.definition.groups]) or "none"
             raise Invalid(
-                f"the study has no attribute {quoted(name)}; it has {quoted(', '.join(attributes) or 'none')}", field
+                f"the study has no attribute {quoted(name)}, nor a question or group; it has {quoted(known)}", field
             )
-        return self.frame.values(self.frame.study.variables[name])
+        for number in variable.questions:
+            if number not in study.predicted:
+                raise Invalid(
+                    f"{quoted(study.questions[number].id)} is an attention check, or has no single value", field
+                )
+            probability = self.frame.columns[number].probability
+            if ((probability > 0) & (probability < 1)).any():
+                cause = f"{quoted(study.questions[number].id)} rotates, so it is known only for a part of the sample"
+                raise Invalid(f"{cause}; use an attribute or a core question", field)
+        return self.frame.values(variable)
 
     def split(self, text: str, field: str) -> tuple[str, str]:
         """Either side may hold a colon, so the declared names decide where it splits."""
@@ -34,7 +45,7 @@ class Variables:
         self.named(name, field)
         if not text[len(name) + 1 :].strip():
             raise Invalid("write it as ATTRIBUTE:VALUE, such as region:South", field)
-        return name, text[len(name) + 1 :].strip()
+        return name, self.frame.study.value_of(name, text[len(name) + 1 :].strip())
 
     def matching(self, filters: list[str], field: str) -> Array:
         """Any of the values given for one attribute, and all of the attributes."""
@@ -79,6 +90,8 @@ class Variables:
         if np.count_nonzero(holders >= least) > MOST_GROUPS:
             raise Invalid(f"{quoted(name)} has over {MOST_GROUPS} values; use ranges, as in where=age:18..34", field)
         names = sorted((level for level, code in variable.levels.items() if holders[code] >= least), key=_in_order)
+        if order := list(self.frame.study.variables[name].values):
+            names.sort(key=order.index)
         places = np.append(np.where(holders > 0, len(names), -1), -1)
         places[[variable.levels[level] for level in names]] = range(len(names))
         rare = [None] if (places == len(names)).any() else []

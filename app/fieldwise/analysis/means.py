@@ -1,6 +1,7 @@
 """Means and shares: overall, in subgroups and weighted."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -34,11 +35,12 @@ def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None
     if len(names) * len(items) > MOST_ROWS:
         raise TooLarge(f"the table would have over {MOST_ROWS:,} rows; narrow it with where", "by")
     sample = people.sample(items, group, max(len(names), 1))
+    sample.credit = partial(people.evenness_credit, items, group, sample.groups)
     ours, human = (
         ESTIMATORS[name].fit(sample, request.confidence, request.anytime).estimate
         for name in (request.estimator, "human")
     )
-    rows = []
+    rows, shares = [], {number: people.field_shares(number, group, sample.groups) for number in sorted(questions)}
     for place, name in enumerate(names):
         least = np.inf if request.by and name is None else people.least  # the people with rare values
         results = ours.of_group(place), human.of_group(place)
@@ -50,13 +52,13 @@ def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None
             row.n, row.n_paired, row.n_pool = (
                 int(each[cell]) for each in (sample.answers, sample.pairs, sample.pooled)
             )
-            base = float(sample.moments.answers.n[cell]) if sample.weighted else None
+            base = float(sample.moments.answers.n[cell]) if sample.weighted[column] else None
             if not row.n:
                 row.reason = "no_answers"
             elif too_few(row.n, least, base):
                 row.reason = TOO_FEW
             else:
-                row.effective_base = base
+                row.effective_base, row.field_share = base, float(shares[item.number][place])
                 _fill(row, item, column, *results)
             rows.append(row)
     rows.sort(key=lambda row: study.question_numbers[row.question_id])

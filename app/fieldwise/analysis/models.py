@@ -77,7 +77,10 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
         holders = people.variables.holders(name, answerers, "on")
         numbers = np.array([as_number(level) for level in attribute.levels], float)[attribute.codes[rows.person]]
         numbers[np.abs(numbers) > 1e15] = np.nan
-        if name not in request.categorical and not np.isnan(numbers[answered]).any():
+        variable = people.study.variables[name]
+        question = people.study.questions[variable.questions[0]] if variable.source == "answer" else None
+        is_codes = name in request.categorical or variable.source == "group" or bool(question and question.options)
+        if not is_codes and not np.isnan(numbers[answered]).any():
             # The slope of a number that nearly everyone shares gives away the answers of the rest.
             if 0 < holders.sum() - holders.max(initial=0) < people.least:
                 withheld.add(0)
@@ -100,7 +103,17 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
     person, weight, asked, y, f = (each[usable] for each in (rows.person, rows.weight, rows.asked, rows.y, rows.f))
     offered, block = np.ones((len(x), 1), bool), np.zeros(len(x), int)
     data = models.Data(
-        request.kind, x, offered, np.arange(len(x)), person, block, weight, asked, y[:, None], f[:, None]
+        request.kind,
+        x,
+        offered,
+        np.arange(len(x)),
+        person,
+        block,
+        weight,
+        asked,
+        y[:, None],
+        f[:, None],
+        rows.f_weight[usable],
     )
     return Terms(data, names, reference, (item.measure.low, item.measure.span), withheld)
 
@@ -124,7 +137,7 @@ def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
             for columns in ([each.y for each in shares], [each.f for each in shares])
         )
         task = np.full(len(y), place)
-        parts.append((task, shares[0].person, task, shares[0].weight, shares[0].asked, y, f))
+        parts.append((task, shares[0].person, task, shares[0].weight, shares[0].asked, y, f, shares[0].f_weight))
     return Terms(models.Data("conjoint", x, offered, *map(np.concatenate, zip(*parts, strict=True))), names)
 
 

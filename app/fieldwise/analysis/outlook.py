@@ -1,4 +1,4 @@
-"""The field as a whole: its precision so far, what has been saved, and what a margin would still cost."""
+"""The field as a whole: its precision so far, and what has been saved."""
 
 import time
 from dataclasses import dataclass, replace
@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import sqlalchemy as sa
 
-from fieldwise.analysis.schemas import Forecast, Savings, UnitForecast
+from fieldwise.analysis.schemas import Savings
 from fieldwise.db.tables import progress, studies
-from fieldwise.errors import Invalid
+from fieldwise.fielding.live_sampler import progress_of
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.stats import outlook
@@ -16,7 +16,7 @@ from fieldwise.stats.arrays import ratio
 from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import estimate
 from fieldwise.stats.moments import Moments
-from fieldwise.values import MILLIONTHS, from_millionths
+from fieldwise.values import MILLIONTHS
 
 STEP = 25  # a point of progress each time that the spend has grown by one part in this many
 SLOW_SECONDS = 60  # a slow field gets a point this often, as long as something was spent
@@ -48,8 +48,9 @@ def now(reader: StudyReader) -> Point:
     if not (found := _answered(reader)):
         return Point(time.time(), reader.row.spent, None, None)
     (moments, design), counted = found, found[1].weight > 0
+    widening = np.sqrt(progress_of(reader).design_effect[design.unit])
     ours, human = (
-        float(np.mean((each.high - each.low)[counted]) / 2)
+        float(np.mean(((each.high - each.low) * widening)[counted]) / 2)
         for each in (estimate(moments, design), estimate(moments, design, "human"))
     )
     return Point(time.time(), reader.row.spent, ours, human)
@@ -91,31 +92,19 @@ def savings(reader: StudyReader) -> Savings | None:
     found = _answered(reader)
     if not found or found[0].answers.n[found[1].weight > 0].mean() < LEAST_FOR_SAVINGS:
         return None
-    moments, design = found
-    spent = np.array([reader.tallies.unit(unit).spent for unit in range(len(design.cost))]) / MILLIONTHS
+    (moments, design), study = found, reader.study
+    design = replace(design, weight=design.weight * study.rotating[design.unit])  # the core is asked either way
+    spent = (
+        np.array([reader.tallies.unit(unit).spent for unit in range(len(design.cost))]) / MILLIONTHS * study.rotating
+    )
     # What a usable answer has cost, which allows for skips and for changes of price.
-    prices = ratio(spent, outlook.answers_by_unit(moments, design))
+    prices, total = ratio(spent, outlook.answers_by_unit(moments, design)), spent.sum()
+    if study.definition.completes is not None:
+        prices, total = design.cost * study.rotating, reader.row.spent / MILLIONTHS
+    effect = progress_of(reader).design_effect[design.unit]
     adapting, predicting = (
-        float(share * spent[prices > 0].sum()) for share in outlook.savings(moments, replace(design, cost=prices))
+        float(share * total) for share in outlook.savings(moments, replace(design, cost=prices), effect)
     )
     return Savings(
         adapting=None if reader.study.definition.target else round(adapting, 6), predictions=round(predicting, 6)
     )
-
-
-def forecast(reader: StudyReader, margin: float | None) -> Forecast:
-    study, study_row = reader.study, reader.row
-    if not (margin := margin or study.definition.target_margin):
-        raise Invalid("give one as a share of the range, such as 0.05, or set the study's target_margin", "margin")
-    moments, design = Summary(study, reader.tallies).moments()[0], study.design
-    needed = outlook.answers_needed(moments, design, margin, study.definition.pool_size if study.queue else 0)
-    units = []
-    for number, unit in enumerate(study.units):
-        items, sums = design.unit == number, reader.tallies.unit(number)
-        # Skips are paid for too.
-        paid = (sums.answered + sums.skipped + sums.excluded + 1) / (moments.answers.n[items] + 1)
-        money = from_millionths(int(np.ceil(needed[items] * paid - 1e-9).max()) * unit.cost)
-        units.append(UnitForecast(id=unit.id, answers_needed=int(needed[items].max()), budget_needed=money))
-    total = round(sum(unit.budget_needed for unit in units), 6)
-    shortfall = round(max(total - from_millionths(study_row.budget - study_row.spent), 0), 6) if total else 0
-    return Forecast(margin=margin, budget_needed=total, shortfall=shortfall, units=units)

@@ -1,12 +1,16 @@
 """The people behind an estimate, with their weights and their rows."""
 
+import numpy as np
+
 from fieldwise.analysis.disclosure import min_base
 from fieldwise.analysis.filters import Variables
 from fieldwise.analysis.schemas import Selection
 from fieldwise.analysis.weights import weights_for
 from fieldwise.auth.service import Key
+from fieldwise.records.design_weights import Reach
 from fieldwise.records.frame import Frame
-from fieldwise.stats.arrays import Array
+from fieldwise.stats import evenness
+from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.cases import Cases, Sampled
 from fieldwise.studies.layout import Item
 
@@ -24,9 +28,27 @@ class People:
         return self.variables.matching(filters, field) & (self.weight > 0)
 
     def cases(self, item: Item, group: Array, keep: Array) -> Cases:
-        column, measure = self.frame.column(item.number, keep), item.measure
+        (column, weights), measure = self.frame.column(item.number), item.measure
+        rows = keep[column.person] & (column.asked | (weights.predictions > 0))
+        column = column.where(rows)
         y, f = measure.on_unit_scale(column.y[:, measure.place]), measure.on_unit_scale(column.f, column.distribution)
-        return Cases(column.person, group[column.person], self.weight[column.person], column.asked, y, f)
+        weight, f_weight = (self.weight[column.person] * each[rows] for each in (weights.answers, weights.predictions))
+        return Cases(column.person, group[column.person], weight, column.asked, y, f, f_weight)
+
+    def field_shares(self, question: int, group: Array, groups: int) -> Array:
+        """For each group, the share of its eligible respondents who had a chance of being asked."""
+        frame = self.frame
+        reach = frame.reach[:, question]
+        if not ((reach == Reach.NO_CHANCE).any() or ((reach == Reach.UNDRAWN).any() and (reach == Reach.CHANCE).any())):
+            return np.ones(groups)
+        eligible = (group >= 0) & ~frame.uploaded & (frame.reach_of(question) != Reach.INELIGIBLE)
+        parts = eligible & frame.column(question)[1].represented, eligible
+        part, whole = (np.bincount(group[each], minlength=groups) for each in parts)
+        return ratio(part, whole, otherwise=1)
+
+    def evenness_credit(self, items: list[Item], group: Array, groups: int, item: int, cases: Cases, u: Array) -> Array:
+        represented = self.frame.column(items[item].number)[1].represented & (group >= 0)
+        return evenness.credit(cases, u, self.weight * represented, group, groups)
 
     def sample(self, items: list[Item], group: Array, groups: int = 1) -> Sampled:
         """`group` is each person's, or -1. Each group's pool is its own members."""

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Query
 
-from fieldwise.analysis import differences, means, models, outlook, schemas
+from fieldwise.analysis import differences, forecasts, means, models, schemas
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
 from fieldwise.records import frames
 
@@ -46,8 +46,8 @@ def read_partworths(
 
 @router.get(STUDY + "/forecast")
 def forecast_budget(
-    study_id: str, store: TheStore, margin: Annotated[float | None, Query(ge=0.0001, lt=1)] = None
+    study_id: str, request: Annotated[schemas.ForecastRequest, Query()], store: TheStore, caller: Caller
 ) -> schemas.Forecast:
-    """What it will cost to bring every 95% interval within a margin, given as a share of its question's range."""
-    with store.read(study_id) as reader:
-        return outlook.forecast(reader, margin)
+    """What it will take to bring every 95% interval within a margin."""
+    with frames.with_reader(store, study_id) as (frame, reader):
+        return forecasts.forecast(reader, frame, request, caller)

@@ -102,6 +102,7 @@ class EstimateRow(Interval, Subject):
     effective_n: float | None = None
     effective_base: float | None = Field(None, description="Kish's, if weighted.")
     reason: str | None = None
+    field_share: float | None = Field(None, description="Of the eligible respondents, those who had a chance of it.")
 
 
 class Difference(Interval, Subject):
@@ -163,10 +164,25 @@ class UnitForecast(BaseModel):
     budget_needed: float
 
 
+class ForecastRequest(Schema):
+    margin: float | None = Field(None, ge=0.0001, lt=1, description="As a share of each question's range.")
+    where: Filters = Field([])
+    share: float | None = Field(None, gt=0, le=1, description="Of that subgroup among completes, if not yet known.")
+
+
+class Length(BaseModel):
+    minutes: float
+    completes_needed: int
+
+
 class Forecast(BaseModel):
     margin: float
     budget_needed: float = Field(description="Beyond what is spent.")
     shortfall: float = Field(description="Beyond the present budget.")
+    completes_needed: int = Field(description="Beyond those made, at the present length and rates.")
+    minutes: float
+    lengths: list[Length] = Field(description="The same for other lengths of interview.")
+    share: float
     units: list[UnitForecast]
 
 

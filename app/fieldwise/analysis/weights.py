@@ -68,7 +68,12 @@ def _margins(variables: Variables, given: list[str]) -> Margins:
             raise Invalid(f"under {variables.least} respondents have {quoted(value)} for {name}", "margin")
         if margins.setdefault(name, {}).setdefault(value, share) != share:
             raise Invalid(f"{quoted(level)} is given two shares; keep one", "margin")
-    if not (margins := margins or variables.frame.study.definition.population):
+    study = variables.frame.study
+    margins = margins or {
+        name: {study.value_of(name, value): share for value, share in shares.items()}
+        for name, shares in study.definition.population.items()
+    }
+    if not margins:
         raise Invalid("there are no margins; set the study's population, or add margin=region:South=0.4", "weights")
     return margins
 

@@ -26,7 +26,7 @@ app = typer.Typer()
 command = partial(app.command, rich_help_panel="Run a study")
 
 
-By = Annotated[list[str] | None, typer.Option(help="An attribute.")]  # a list, so that a second is refused, not dropped
+By = Annotated[list[str] | None, typer.Option(help="An attribute, a group or a core question.")]  # a second is refused
 Where = Annotated[list[str] | None, typer.Option(help="ATTRIBUTE:VALUE; repeat it.")]
 
 
@@ -36,7 +36,7 @@ def _questionnaire(file: Path, encoding: str | None) -> Json:
     found = read_questionnaire(file.read_bytes(), file.name, encoding)
     for remark in found.remarks():
         say(remark, stderr=True)
-    return {"questions": found.questions}
+    return found.definition
 
 
 def _definition(file: Path, encoding: str | None) -> Json:
@@ -74,18 +74,19 @@ def create(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A definition or a questionnaire.")],
     study_id: Annotated[str | None, typer.Option("--id")] = None,
     budget: float | None = None,
+    completes: int | None = None,
+    cost_per_complete: float | None = None,
+    minutes: Annotated[float | None, typer.Option(help="The length of an interview.")] = None,
     attribute: Annotated[list[str] | None, typer.Option(help="Declare an attribute; repeat it.")] = None,
     hosted: Annotated[bool, typer.Option("--hosted", help="Turn on the study's public link.")] = False,
     setting: Annotated[list[str] | None, typer.Option("--set", help="NAME=VALUE, for any other field.")] = None,
     encoding: EncodingOption = None,
 ) -> None:
     """Create a study from a file."""
-    given = {
-        name: value
-        for name, value in (("id", study_id), ("budget", budget), ("attributes", attribute))
-        if value is not None
-    }
-    definition: Json = _definition(file, encoding) | given | _settings(setting)
+    given = {"id": study_id, "budget": budget, "completes": completes, "cost_per_complete": cost_per_complete}
+    given |= {"interview_seconds": None if minutes is None else 60 * minutes}
+    settings = {name: value for name, value in (*given.items(), ("attributes", attribute)) if value is not None}
+    definition: Json = _definition(file, encoding) | settings | _settings(setting)
     if hosted:
         definition.setdefault("link", {})
     study = connect().create_study(definition)
@@ -107,9 +108,24 @@ def status(study: StudyId, as_json: AsJson = False) -> None:
     found = connect().study(study).status()
     if as_json:
         return output.print_json(found)
-    counts = ("assigned", "open", "answered", "skipped", "screened_out")
+    counts = ("assigned", "open", "answered", "skipped", "screened_out", "broke_off")
     rows = ((u["id"], f"{u['weight']:g}", f"{u['cost']:g}", *(u[name] for name in counts)) for u in found["units"])
     output.table(("unit", "weight", "cost", *counts), rows)
+    if found["quotas"]:
+        output.table(
+            ("quota", "complete", "held", "max"),
+            ([q[n] for n in ("id", "complete", "held", "max")] for q in found["quotas"]),
+        )
+    say(
+        "Respondents: "
+        + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in found["respondents"].items())
+        + "."
+    )
+    times = found["interviews"]
+    if times["incidence"] is not None and times["incidence"] < 1:
+        say(f"Incidence: {times['incidence']:.0%}.")
+    if times["median_seconds"] is not None and times["planned_seconds"]:
+        say("Median interview: {median_seconds:g} seconds, against {planned_seconds:g} planned.".format(**times))
     _summarise(found)
     if found["llm"]["model"]:
         predictions = ", ".join(f"{found[f'predictions_{state}']} {state}" for state in ("done", "pending", "failed"))
@@ -125,6 +141,8 @@ def status(study: StudyId, as_json: AsJson = False) -> None:
 
 def _summarise(found: Json) -> None:
     say("{id} is {state}: {spent:.10g} of {budget:.10g} spent, {reserved:.10g} reserved.".format(**found))
+    if found["interviews"]["completes"] is not None:
+        say(f"It has {found['respondents']['complete']} of {found['interviews']['completes']} completes.")
 
 
 @command()
@@ -261,6 +279,7 @@ def load(
     answer_format: Literal["value", "code", "label"] | None = None,
     encoding: EncodingOption = None,
     minus_99: Minus99Option = None,
+    keep_na: Annotated[bool, typer.Option("--keep-na", help="In attributes, NA is a value.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Let a repeated file undo later corrections.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and store nothing.")] = False,
 ) -> None:
@@ -268,7 +287,11 @@ def load(
     route = "/responses/import" if kind == "answers" else f"/{kind}"
     reading = {"id_column": id_column, "id_prefix": id_prefix, "answer_format": answer_format, "encoding": encoding}
     report = (
-        connect().study(study).upload(route, file, **reading, minus_99=minus_99, overwrite=overwrite, dry_run=dry_run)
+        connect()
+        .study(study)
+        .upload(
+            route, file, **reading, minus_99=minus_99, keep_na=keep_na or None, overwrite=overwrite, dry_run=dry_run
+        )
     )
     counts = ", ".join(f"{count} {name}" for name, count in report["counts"].items()) or "nothing"
     say(f"{'Dry run, with nothing stored. ' * dry_run}{report['people']} people; {kind}: {counts}.")
@@ -291,9 +314,9 @@ def export(
     where: Where = None,
     weights: Literal["raked", "given"] | None = None,
 ) -> None:
-    """Download answers-wide, answers-long, predictions, assignments, estimates or codebook, as .csv, .xlsx or .sav.
+    """Download answers-wide, answers-long, predictions, assignments, respondents, estimates or codebook.
 
-    --by, --where and --weights are for the estimates.
+    Each is .csv, .xlsx or .sav. --by, --where and --weights are for the estimates.
     """
     out = out or Path(f"{study}-{name}")
     connect().study(study).export(name, out, by=by, where=where, weights=weights)

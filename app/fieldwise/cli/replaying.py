@@ -26,7 +26,7 @@ USUAL_PORT = 8000
 
 @contextmanager
 def _fielded(
-    recording: "Recording", budget: float, seed: int, port: int, own_database: bool, **definition: Any
+    recording: "Recording", budget: float | None, seed: int, port: int, own_database: bool, **definition: Any
 ) -> Iterator[tuple[Study, str]]:
     from fieldwise import logs
     from fieldwise.settings import Settings
@@ -45,7 +45,10 @@ def _fielded(
         ):
             study = replay.create(client, recording, budget, model, **definition)
             with output.progress() as bars:
-                fielding, predicting = bars.add_task("Fielding", total=budget), bars.add_task("Predicting", total=None)
+                fielding, predicting = (
+                    bars.add_task("Fielding", total=definition.get("completes", budget)),
+                    bars.add_task("Predicting", total=None),
+                )
                 replay.field(study, recording, seed, lambda cost: bars.advance(fielding, cost))
                 replay.wait_for_predictions(
                     study, lambda done, total: bars.update(predicting, completed=done, total=total)
@@ -58,8 +61,9 @@ def _report(study: Study, recording: "Recording") -> None:
     import numpy as np
 
     status, estimates, rows, held = study.status(), study.estimates(), [], 0
+    answers = recording.answers if recording.qualifies is None else recording.answers[recording.qualifies]
     truths: list[float | None] = []
-    for question, column in zip(recording.questions, recording.answers.T, strict=True):
+    for question, column in zip(recording.questions, answers.T, strict=True):
         values = column[~np.isnan(column)]
         truths += [
             float(each.low + each.span * each.on_unit_scale(values).mean()) if len(values) else None
@@ -72,9 +76,15 @@ def _report(study: Study, recording: "Recording") -> None:
         counts = (row["n"], row["n_paired"], row["n_pool"])
         rows.append((name, *counts, row["human_mean"], row["estimate"], output.interval(low, high), truth))
     output.table(("question", "n", "paired", "pool", "human", "estimate", "95% interval", "truth"), rows)
-    answers, paired = (sum({row["question_id"]: row[name] for row in estimates}.values()) for name in ("n", "n_paired"))
-    say(f"\nSpent {status['spent']:g} of {status['budget']:g} on {answers} answers, {paired} of them paired.")
-    say(f"{held} of {len(rows)} intervals hold the truth, which is the mean over everyone in the data.")
+    total, paired = (sum({row["question_id"]: row[name] for row in estimates}.values()) for name in ("n", "n_paired"))
+    say(f"\nSpent {status['spent']:g} of {status['budget']:g} on {total} answers, {paired} of them paired.")
+    if recording.qualifies is not None:
+        say(
+            "{complete} completes; {screened_out} screened out, and {over_quota} over quota.".format(
+                **status["respondents"]
+            )
+        )
+    say(f"{held} of {len(rows)} intervals hold the truth, which is the mean over all who are eligible in the data.")
     if status["remaining"] >= min(question.cost for question in recording.questions):
         say("The recorded respondents ran out before the budget did.")
 
@@ -107,7 +117,7 @@ def demo(
     stay: Annotated[bool, typer.Option("--stay/--exit", help="Leave the service running.")] = True,
 ) -> None:
     """Field a small simulated survey, and leave the service running. Nothing is kept afterwards."""
-    from fieldwise.simulation.demo import recording
+    from fieldwise.simulation.demo import SETTINGS, recording
 
     if port is None:
         port = 0
@@ -115,8 +125,10 @@ def demo(
             port = USUAL_PORT
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     say("Fielding a transit survey. Its respondents and its model are simulated.\n")
-    study = {"id": "demo", "title": "Transit attitudes (simulated data)", "per_respondent": 1, "pool_size": 200}
-    with suppress(KeyboardInterrupt), _fielded(recording(), 600, 0, port, own_database=True, **study) as (live, key):
+    with (
+        suppress(KeyboardInterrupt),
+        _fielded(recording(), None, 0, port, own_database=True, **SETTINGS) as (live, key),
+    ):
         say(f"\nThe service is at {live.client.url}, and its admin key is {key}")
         if stay:
             say("Press Ctrl-C to stop.")

@@ -120,6 +120,7 @@ def check(
         if wrong and rebuild:
             with store.write(study_id) as tx:
                 checking.rebuild(tx)
+                tx.audit("operator", "rebuild")
         advice = "rebuilt from the rows" if rebuild else "run this again with --rebuild"
         say(
             f"{study_id}: {len(wrong)} figures differ ({', '.join(wrong[:5])}); {advice}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from fieldwise import plots
-from fieldwise.cli import output
+from fieldwise.cli import output, waves
 from fieldwise.cli.arguments import AsJson, Seed, amounts
 from fieldwise.cli.output import say
 from fieldwise.errors import Invalid
@@ -19,8 +19,37 @@ app = typer.Typer()
 PANEL = "Plan and evaluate"
 
 # Written out here, since importing them would load numpy for every command; a test keeps them in step.
-POLICIES = ("ucb", "uniform", "paper-ppi", "paper-ppi++", "epsilon-greedy", "explore-then-commit", "oracle")
+POLICIES = (
+    "ucb",
+    "ucb-argmax",
+    "uniform",
+    "paper-ppi",
+    "paper-ppi++",
+    "epsilon-greedy",
+    "explore-then-commit",
+    "oracle",
+)
 ESTIMATORS = ("stable", "ppi++", "ppi", "human", "shrunk")
+
+
+FOR_BOTH = ("source", "predictions", "reps", "unit", "seed", "weight", "cost", "as_json")
+FOR_PEOPLE = ("people", "per_respondent", "minutes", "core", "where", "margin", "report")
+
+
+def _whole(text: str, **limits: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel="Whole interviews", **limits)
+
+
+def _refuse_unused(context: typer.Context, whole: bool) -> None:
+    for parameter in context.command.params:
+        source = context.get_parameter_source(parameter.name or "")
+        if (
+            source
+            and source.name != "DEFAULT"
+            and parameter.name not in FOR_BOTH
+            and (parameter.name in FOR_PEOPLE) != whole
+        ):
+            raise Invalid(f"it {'does not go' if whole else 'goes only'} with --people", parameter.opts[0])
 
 
 def _choices(option: str, given: list[str], allowed: tuple[str, ...]) -> list[Any]:
@@ -32,10 +61,18 @@ def _choices(option: str, given: list[str], allowed: tuple[str, ...]) -> list[An
 
 @app.command(rich_help_panel=PANEL)
 def simulate(
+    context: typer.Context,
     source: Annotated[str, typer.Argument(help="A dataset folder, or `synthetic` for the paper's design.")],
-    budget: Annotated[list[float], typer.Option(help="Repeat it to compare budgets.")],
+    budget: Annotated[list[float] | None, typer.Option(help="Answers, one each. Repeat it to compare.")] = None,
+    people: Annotated[list[int] | None, _whole("Completes, in place of a budget.", min=2, max=100_000)] = None,
+    per_respondent: Annotated[list[int] | None, _whole("Rotating units each; repeat it.", min=1)] = None,
+    minutes: Annotated[list[float] | None, _whole("Or the length of an interview; repeat it.")] = None,
+    core: Annotated[list[str] | None, _whole("A module that everyone is asked; repeat it.")] = None,
+    where: Annotated[list[str] | None, _whole("ATTRIBUTE:VALUE, to score a subgroup.")] = None,
+    margin: Annotated[float | None, _whole("Show the completes needed for this.", min=0.0001, max=1)] = None,
+    report: Annotated[Literal["mean", "shares", "top2"], _whole("The figure to score.")] = "mean",
     predictions: Annotated[str | None, typer.Option(help="A file in the folder's predictions/, without .csv.")] = None,
-    reps: Annotated[int, typer.Option(min=2, max=100_000)] = 500,
+    reps: Annotated[int | None, typer.Option(min=2, max=100_000, help="500, or 100 with --people.")] = None,
     policy: Annotated[list[str] | None, typer.Option(help=f"One or more of {', '.join(POLICIES)}; or all.")] = None,
     estimator: Annotated[
         list[str] | None, typer.Option(help=f"One or more of {', '.join(ESTIMATORS)}; or all.")
@@ -65,6 +102,15 @@ def simulate(
 
     With no --policy, the table compares the default with uniform allocation.
     """
+    _refuse_unused(context, bool(people))
+    if people:
+        wanted = waves.Plan(people, per_respondent or [], minutes or [], core or [], where or [], margin, report)
+        return waves.simulate(
+            source, predictions, wanted, (unit, amounts(weight), amounts(cost)), reps or 100, seed, as_json
+        )
+    if not budget:
+        raise Invalid("give a number of answers, or --people for whole interviews", "--budget")
+    reps = reps or 500
     from fieldwise.simulation import measures, scenarios
     from fieldwise.simulation.engine import Conditions
     from fieldwise.simulation.populations import Synthetic
@@ -104,6 +150,7 @@ def simulate(
         _compare(scored)
         if scenario.note:
             say(scenario.note)
+    return None
 
 
 def _plot(path: Path, results: list[dict[str, Any]]) -> None:

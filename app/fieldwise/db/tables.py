@@ -61,6 +61,7 @@ studies = sa.Table(
     Column("holds", JsonColumn),
     Column("backfilled", Integer),  # while a new predictor version catches up, the last person seen to
     Column("router_notice", Text),
+    Column("turned_away", BigInteger, nullable=False, server_default="0"),
     sqlite_autoincrement=True,
 )
 
@@ -111,6 +112,14 @@ people = _keyed(
     _required("tick", BigInteger),
     Column("later_attributes", JsonColumn),
     Column("receipts", JsonColumn),
+    Column("disposition", Text),
+    Column("qualified", Boolean, nullable=False, server_default=sa.true()),
+    Column("offer", JsonColumn),
+    Column("quotas", JsonColumn),
+    Column("price", BigInteger),
+    Column("planned", Double),
+    Column("seconds", Double),
+    Column("left_at", Integer),
     # Without `study`, here and for `request`: given both, a planner with stale statistics scans the primary key.
     sa.Index(None, "rank", unique=True),
 )
@@ -131,6 +140,9 @@ assignments = _keyed(
     _required("late", Boolean),
     _required("refunded", Boolean),
     Column("stopped", JsonColumn),  # those of the questions that had no weight, and were left out
+    Column("probability", Double),
+    Column("position", Integer),
+    Column("shown", Boolean, nullable=False, server_default=sa.true()),
     _partial("ix_assignments_open", "state = 'open'", "study", "expires_at"),
     _partial("ix_assignments_expired", "state = 'expired'", "study", "expires_at"),
 )

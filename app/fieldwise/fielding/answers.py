@@ -1,7 +1,7 @@
 """Record answers. Any post may arrive twice, late or out of order."""
 
 from fieldwise.errors import Conflict, Invalid, quoted
-from fieldwise.fielding import exclusions, leases
+from fieldwise.fielding import exclusions, leases, places, profiles
 from fieldwise.fielding.schemas import Call, ResponseStatus
 from fieldwise.questionnaire.answers import BLANK, OMITTED, Given, NotAnAnswer
 from fieldwise.records import membership
@@ -25,32 +25,61 @@ def read_all(study: Study, call: Call) -> dict[int, Given]:
     return given
 
 
-def named_assignments(study: Study, record: Record | None, call: Call, given: dict[int, Given]) -> list[Assignment]:
-    """The assignments that a post is about. This raises before anything is changed."""
+def named_units(study: Study, record: Record | None, call: Call, given: dict[int, Given]) -> list[int]:
+    """The units that a post is about. This raises before anything is changed."""
     held = {unit: each for unit, each in record.assignments.items() if each.asked} if record else {}
-    named = {unit: each for unit, each in held.items() if each.id == call.assignment_id}
-    if call.assignment_id and not named:
-        raise Conflict(
-            "this respondent has no such assignment; send the one from next-assignment, or none", "assignment_id"
-        )
-    for number, answer in given.items():
-        unit = study.unit_of.get(number)
-        if answer != BLANK and not (held if unit is None else unit in held):
+    named = {unit for unit, each in held.items() if each.id == call.assignment_id}
+    withdrawn = record and any(each.id == call.assignment_id for each in record.assignments.values())
+    if call.assignment_id and not named and not withdrawn:
+        cause = "this respondent has no such assignment; send the one from next-assignment, or none"
+        raise Conflict(cause, "assignment_id")
+    said = {number: study.unit_of.get(number) for number, answer in given.items() if answer != BLANK}
+    answered = {unit for unit in said.values() if unit is not None}
+    known = (
+        {*held, *study.core, *(unit for unit, each in record.assignments.items() if each.probability)}
+        if record
+        else {*study.core}
+    )
+    for number, unit in said.items():
+        if not (held or answered if unit is None else unit in known):
             name = quoted(study.questions[number].id)
-            raise Conflict(
-                f"{name} was never assigned to this respondent; call next-assignment first, or import it", "answers"
-            )
-        # Platforms send a blank for every question not shown, so a blank counts only for an assignment that is live.
-        if unit in held and (answer != BLANK or (not call.assignment_id and held[unit].state != "expired")):
-            named[unit] = held[unit]
-    return list(named.values())
+            cause = f"{name} was never assigned to this respondent; call next-assignment first, or import it"
+            raise Conflict(cause, "answers")
+    # Platforms send a blank for every question not shown, so a blank counts only for a unit that surely was.
+    blank = {study.unit_of[number] for number in given if number in study.unit_of} - answered
+    if call.finished:
+        named |= held.keys()
+    if not call.assignment_id and not answered:
+        named |= {unit for unit, each in held.items() if unit in blank and each.shown and each.state != "expired"}
+    if not call.assignment_id and answered & set(study.opening):
+        named |= blank & set(study.opening)
+    return sorted(named | answered)
 
 
 def record_all(
-    tx: StudyTransaction, record: Record, named: list[Assignment], given: dict[int, Given], source: Source = "field"
+    tx: StudyTransaction, record: Record, units: list[int], given: dict[int, Given], source: Source = "field"
 ) -> ResponseStatus:
+    """In authored order, since an earlier unit's answers can rule out a later one."""
     statuses: list[ResponseStatus] = ["ignored"]
-    for assignment in named:
+    facts = places.facts_of(tx.study, record)
+    for unit in units:
+        assignment = record.assignments.get(unit)
+        said = {n: given[n] for n in tx.study.units[unit].questions if given.get(n, BLANK) != BLANK}
+        if not (assignment and assignment.state == "closed") and facts.rules_out(unit):
+            profiles.update(tx, record, profiles.Checked({}, ineligible=[unit]))
+            if assignment and assignment.asked:
+                leases.withdraw(tx, record, assignment)
+            with tx.changing(record, unit):  # kept and exported, but not estimated from
+                statuses += [_append(tx, record, number, answer, "off_route") for number, answer in said.items()]
+            continue
+        if not said and not record.person.eligible(unit) and not (assignment and assignment.asked):
+            continue
+        if assignment is None:
+            position = 1 + max((each.position or 0 for each in record.assignments.values()), default=0)
+            with tx.changing(record, unit):
+                assignment = tx.add_draw(record, unit, "screened", source)
+                if source == "field":
+                    assignment.probability, assignment.position = 1, position
         is_sample = assignment.source in membership.SAMPLED
         statuses.append(_record(tx, record, assignment, given, source if is_sample else assignment.source))
     for number in tx.study.checks:
@@ -81,7 +110,8 @@ def _record(
 
 def _append(tx: StudyTransaction, record: Record, question: int, given: Given, source: Source) -> ResponseStatus:
     earlier = record.answers.get(question)
-    if earlier and given.value in (None, earlier.given.value):
+    rerouted = earlier is not None and earlier.source == "off_route" and source != "off_route"
+    if earlier and given.value in (None, earlier.given.value) and not rerouted:
         return "duplicate"
     revision = earlier.revision + 1 if earlier else 0
     answer = Answer.of(record.person, question, revision, given, source, tx.now)

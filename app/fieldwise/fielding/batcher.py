@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from fieldwise.errors import FieldwiseError, Unavailable
 from fieldwise.fielding import service
-from fieldwise.fielding.service import Reply, Ticket
+from fieldwise.fielding.replies import Reply
+from fieldwise.fielding.service import Ticket
 from fieldwise.records.store import Store
 
 BATCH = 256

@@ -1,18 +1,29 @@
 """Leave respondents out of the estimates, or bring them back."""
 
-from fieldwise.errors import NotFound, quoted
+from fieldwise.errors import Conflict, NotFound, quoted
+from fieldwise.fielding import leases, places
 from fieldwise.fielding.schemas import Excluded, Exclusion
+from fieldwise.records import extent
 from fieldwise.records.rows import Record
 from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
 
 
 def exclude(tx: StudyTransaction, record: Record, reason: str, refund: bool) -> None:
+    """Their places come back. They can still answer what is on their screen."""
+    person = record.person
+    for assignment in record.open:
+        if not assignment.shown:
+            leases.release(tx, record, assignment)
+    places.give_up(tx, record, None)
     with tx.changing(record):
-        record.person.exclusion = reason
+        person.exclusion = reason
         for assignment in record.assignments.values():
             if refund and assignment.state == "closed" and not assignment.refunded:
                 tx.charge(assignment, refund=True)
+        if refund and person.price:
+            tx.charge_complete(person, -person.price)
+            person.price = None
 
 
 def _known(tx: StudyTransaction, person_id: str) -> Record:
@@ -42,8 +53,16 @@ def restore(store: Store, study_id: str, person_id: str, actor: str) -> None:
         record = _known(tx, person_id)
         if record.person.exclusion is None:
             return
+        person = record.person
+        owed = places.price(tx) if person.disposition == "complete" and not person.price else 0
+        if person.disposition == "complete":
+            if quota := places.full_quota(tx, person.quotas or ()):
+                raise Conflict(f"their place in the quota {quoted(quota)} has been taken; raise it first")
+            if extent.free_places(tx) < 1 or (owed and owed > leases.spendable(tx)):
+                raise Conflict("their place among the completes has been taken; raise completes or the budget first")
         with tx.changing(record):
-            record.person.exclusion = None
+            person.exclusion, person.price = None, person.price or owed or None
+            tx.charge_complete(person, owed)
             for assignment in record.assignments.values():
                 if assignment.refunded:
                     tx.charge(assignment)

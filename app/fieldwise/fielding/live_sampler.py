@@ -3,7 +3,9 @@
 import numpy as np
 
 from fieldwise.fielding import leases
+from fieldwise.records import extent
 from fieldwise.records.summary import Summary
+from fieldwise.records.tallies import WEIGHT_STEPS, Tallies
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling import samplers
 from fieldwise.sampling.interface import Progress, Sampler
@@ -13,34 +15,63 @@ from fieldwise.studies.study import Study
 STALE_SECONDS = 1.0  # a slow study still sees its latest answers
 
 
+def count_unit(progress: Progress, tallies: Tallies, unit: int) -> None:
+    sums = tallies.unit(unit)
+    progress.answered[unit], progress.open[unit] = sums.answered, sums.open + sums.waiting
+    progress.assigned[unit], progress.drawn[unit] = sums.assigned, sums.drawn
+    progress.weights[unit] = sums.weights / WEIGHT_STEPS
+    progress.squared_weights[unit] = sums.squared_weights / WEIGHT_STEPS**2
+
+
+def _count_people(progress: Progress, tallies: Tallies) -> None:
+    sums = tallies.interviews
+    progress.people = sum(sums.offered.values())
+    progress.ineligible[:] = 0
+    progress.ineligible[list(sums.ineligible)] = list(sums.ineligible.values())
+
+
+def progress_of(source: extent.Source) -> Progress:
+    progress = Progress.empty(len(source.study.units))
+    for unit in range(len(source.study.units)):
+        count_unit(progress, source.tallies, unit)
+    _count_people(progress, source.tallies)
+    progress.money, progress.places = extent.free_money(source), extent.free_places(source)
+    return progress
+
+
 class _Following:
     def __init__(self, tx: StudyTransaction) -> None:
         study = self.study = tx.study
-        self.sampler = samplers.kind_of(study)(study, Progress.empty(len(study.units)), np.random.default_rng())
-        self._summary = Summary(study, tx.tallies)
+        self.sampler = samplers.kind_of(study)(study, progress_of(tx), np.random.default_rng())
+        self.sampler.before_planning = self._bring_up_to_date
+        self._summary, self._tallies = Summary(study, tx.tallies), tx.tallies
+        self._uncounted: set[int] = set()
         tx.tallies.take_changes()
-        for unit in range(len(study.units)):
-            self._count(tx, unit)
         self._learn(tx)
 
     def catch_up(self, tx: StudyTransaction) -> None:
-        changes = tx.tallies.take_changes()
-        for unit in changes.units:
-            self._count(tx, unit)
+        changes, progress = tx.tallies.take_changes(), self.sampler.progress
+        self._uncounted.update(changes.units)
+        if self.sampler.counts_each_draw:
+            self._count_units()
         self._stale.update(changes.answered, changes.predicted)
         self._news += len(changes.answered)
         overdue = tx.now - self._learnt > STALE_SECONDS and (self._stale or tx.row.targets)
         if self._news >= self.sampler.refresh or overdue:
             self._summary.update(self._stale)
             self._learn(tx)
-        self.study, self.sampler.progress.money = tx.study, leases.spendable(tx)
+        self.study, progress.money, progress.places = tx.study, leases.spendable(tx), extent.free_places(tx)
 
-    def _count(self, tx: StudyTransaction, unit: int) -> None:
-        sums, progress = tx.tallies.unit(unit), self.sampler.progress
-        progress.answered[unit], progress.open[unit] = sums.answered, sums.open
-        progress.assigned[unit], progress.drawn[unit] = sums.assigned, sums.drawn
+    def _count_units(self) -> None:
+        while self._uncounted:
+            count_unit(self.sampler.progress, self._tallies, self._uncounted.pop())
+
+    def _bring_up_to_date(self) -> None:
+        self._count_units()
+        _count_people(self.sampler.progress, self._tallies)
 
     def _learn(self, tx: StudyTransaction) -> None:
+        self._count_units()
         self.sampler.learn(self._summary.moments()[0], _fitted_difficulty(tx))
         self._stale: set[int] = set()
         self._news, self._learnt = 0, tx.now
@@ -63,12 +94,13 @@ def _basis(study: Study) -> tuple[object, ...]:
     return study.edition, study.version, study.predictors.active
 
 
-def sampler_of(tx: StudyTransaction) -> Sampler:
-    """As of now. Ask again after any change."""
+def sampler_of(tx: StudyTransaction, less: int = 0) -> Sampler:
+    """As of now, with `less` money to spend. Ask again after any change."""
     features = tx.cache.features
     following = features.get(_Following, lambda: _Following(tx))
     if following.study is not tx.study and _basis(following.study) != _basis(tx.study):
         features.drop(_Following)
-        return sampler_of(tx)
+        return sampler_of(tx, less)
     following.catch_up(tx)
+    following.sampler.progress.money -= less
     return following.sampler

@@ -15,7 +15,9 @@ MAX_HISTORY = 1000
 NOT_A_PERSON = "ASSIGNMENT_ID_NOT_AVAILABLE"  # what MTurk sends in a preview
 FLAT = ("attributes", "answers")
 
-AssignmentStatus = Literal["assigned", "test", "closed", "paused", "finished", "screened_out", "full"]
+AssignmentStatus = Literal[
+    "assigned", "test", "closed", "paused", "finished", "screened_out", "over_quota", "full", "declined"
+]
 ResponseStatus = Literal["recorded", "duplicate", "revised", "ignored", "test"]
 
 
@@ -61,6 +63,8 @@ class Call(Profile):
     token: Annotated[Name | None, Blankable] = Field(None, description="With a public key: the respondent's token.")
     idempotency_key: Annotated[Name | None, Blankable] = Field(None, description="The same in each repeat of a call.")
     answered_at: Annotated[datetime | None, Blankable] = Field(None, description="ISO 8601, or seconds since 1970.")
+    finished: Annotated[bool, BeforeValidator(_is_true)] = Field(False, description="They were shown all their units.")
+    declined: Annotated[bool, BeforeValidator(_is_true)] = Field(False, description="They would not consent.")
     test: Annotated[bool, BeforeValidator(_is_true)] = False
 
 
@@ -68,6 +72,8 @@ class AssignmentReply(BaseModel):
     status: AssignmentStatus
     assignment_id: str
     unit: str
+    units: list[str] = Field(description="All those still to come, this one first, once the draw is made.")
+    units_text: str = Field(description="The same as |a|b|, for platforms that can only search a text.")
     expires_at: str
     questions: list[dict[str, Any]]
     token: str = Field(description="With a public key: send it back in this respondent's later calls.")

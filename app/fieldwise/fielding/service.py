@@ -5,21 +5,31 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from fieldwise.auth.service import BAD_KEY, Key, digest, key_ids
 from fieldwise.db.engine import to_json
-from fieldwise.errors import FieldwiseError, Forbidden, Invalid, RateLimited, Unauthorized
-from fieldwise.fielding import answers, assignments, leases, profiles, receipts, refusals, throttle, unread
+from fieldwise.errors import Conflict, FieldwiseError, Forbidden, Invalid, RateLimited, Unauthorized
+from fieldwise.fielding import (
+    answers,
+    arrivals,
+    expiry,
+    interviews,
+    profiles,
+    receipts,
+    refusals,
+    replies,
+    throttle,
+    unread,
+)
+from fieldwise.fielding.replies import Reply
 from fieldwise.fielding.schemas import Call, ResponseStatus
 from fieldwise.questionnaire.answers import BLANK, Given
-from fieldwise.records.rows import Assignment, Record
+from fieldwise.records.rows import Record
 from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
-from fieldwise.values import timestamp
 
 Route = Literal["next-assignment", "responses"]
-Reply = dict[str, Any]
 
 FIELD_ROLES = ("field", "public")
 SHORTEST_TOKEN = 16
@@ -36,11 +46,21 @@ class Ticket:
     address: str = ""
 
 
+class _Post(NamedTuple):
+    """A call, once it has been read."""
+
+    call: Call
+    units: list[int]  # that its answers are about
+    sent: dict[int, Given]
+    given: dict[int, Given]  # the same, unless the call is a repeat and would undo a correction
+    profile: profiles.Checked
+
+
 def handle(store: Store, study_id: str, tickets: Sequence[Ticket]) -> list[Reply | Exception]:
     """A refused call has changed nothing, so it cannot spoil its batch."""
     results: list[Reply | Exception] = []
     with store.write(study_id) as tx:
-        leases.expire(tx)
+        expiry.expire(tx)
         tx.load(ticket.call.respondent_id for ticket in tickets if isinstance(ticket.call, Call))
         for ticket in tickets:
             try:
@@ -70,7 +90,7 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
     if isinstance(call, FieldwiseError):
         raise call
     if call.test:
-        return _sample(tx) if ticket.route == "next-assignment" else {"status": "test", "late": False}
+        return replies.sample(study, tx.now) if ticket.route == "next-assignment" else {"status": "test", "late": False}
     record = tx.find(call.respondent_id)
     token = _token(record, call) if key.role == "public" else ""
     sent, profile = answers.read_all(study, call), _profile(tx, ticket, call)
@@ -79,24 +99,60 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
     if record and stamp:
         given = receipts.answers_to_store(record, stamp, sent)
         new_profile = receipts.profile_to_store(record, stamp, profile)
-    named = answers.named_assignments(study, record, call, given)
-    if ticket.route == "responses":
-        status = answers.record_all(tx, record, named, given) if record else "ignored"
-        reply: Reply = {"status": status, "late": any(each.late for each in named)}
-    else:
-        if key.role == "public" and not (record and record.assignments):
+    units = answers.named_units(study, record, call, given)
+    post = _Post(call, units, sent, given, new_profile)
+    if key.role == "public" and not arrivals.has_arrived(record):
+        if ticket.route == "next-assignment":
             throttle.admit(study, ticket.address)
-        posted = _post_before_assigning(tx, record, call, named, sent, given)
-        outcome = assignments.assign(tx, call.respondent_id, new_profile)
-        record = tx.find(call.respondent_id)
-        reply = _reply(tx, outcome, record) | {"token": _bind(tx, record, token), "response_status": posted}
+        elif units or call.declined:
+            raise Forbidden("a public key starts each respondent at next-assignment, which gives their token", "token")
+    if call.declined:
+        return _decline(tx, ticket.route, record, post)
+    reply = _assign(tx, record, post, token) if ticket.route == "next-assignment" else _respond(tx, record, post)
+    record = tx.find(call.respondent_id)
     # Anyone can hold a public key, so it changes only the people who are bound to its token.
     if record and (key.role != "public" or record.person.token):
-        profiles.update(tx, record, new_profile)
+        if not arrivals.has_arrived(record):
+            profiles.update(tx, record, new_profile)
         if stamp:
             receipts.keep(tx, record, stamp, sent, profile)
     _note_unread(tx, ticket, call, sent, bool(record and profiles.has_new_history(record, profile)))
     return reply
+
+
+def _decline(tx: StudyTransaction, route: Route, record: Record | None, post: _Post) -> Reply:
+    if arrivals.has_arrived(record) or post.units:
+        raise Conflict("this respondent has started; erase them if they withdraw their consent", "declined")
+    arrivals.decline(tx, post.call.respondent_id)
+    return (
+        replies.assignment(tx.study, "declined") if route == "next-assignment" else {"status": "ignored", "late": False}
+    )
+
+
+def _assign(tx: StudyTransaction, record: Record | None, post: _Post, token: str) -> Reply:
+    if not arrivals.has_arrived(record):
+        if refusal := arrivals.turned_away(tx, record):
+            return replies.assignment(tx.study, refusal, posted="ignored" if post.given else "")
+        arrivals.forget_declining(tx, post.call.respondent_id)
+    record = profiles.enrol(tx, post.call.respondent_id, post.profile, "respondent")
+    posted = _post_before_assigning(tx, record, post)
+    expiry.expire_person(tx, record)
+    return replies.assignment(tx.study, arrivals.next_for(tx, record), record, _bind(tx, record, token), posted)
+
+
+def _respond(tx: StudyTransaction, record: Record | None, post: _Post) -> Reply:
+    is_new = not arrivals.has_arrived(record)
+    if is_new and not post.units:
+        return {"status": "ignored", "late": False}
+    if record is None or is_new:  # with answers to the core, which need no assignment
+        record = profiles.enrol(tx, post.call.respondent_id, post.profile, "respondent")
+    profiles.update(tx, record, post.profile)
+    status = answers.record_all(tx, record, post.units, post.given)
+    if post.units:
+        interviews.advance(tx, record, asking=is_new)
+        if record.person.disposition is None:  # the study is not open
+            interviews.settle_imported(tx, record, finished=False, seconds=None)
+    return {"status": status, "late": any(each.late for each in record.assignments.values() if each.unit in post.units)}
 
 
 def _profile(tx: StudyTransaction, ticket: Ticket, call: Call) -> profiles.Checked:
@@ -119,23 +175,18 @@ def _stamp(call: Call, given: dict[int, Given], profile: profiles.Checked, now: 
     return receipts.Stamp(key, now if at and at > now + DAY else at)
 
 
-def _post_before_assigning(
-    tx: StudyTransaction,
-    record: Record | None,
-    call: Call,
-    named: list[Assignment],
-    sent: dict[int, Given],
-    given: dict[int, Given],
-) -> ResponseStatus | Literal[""]:
-    if not record or not (named or given):
-        return "ignored" if given else ""
+def _post_before_assigning(tx: StudyTransaction, record: Record, post: _Post) -> ResponseStatus | Literal[""]:
+    call, units, sent, given, _ = post
+    if not (units or given):
+        return ""
     # Repeating this call must not let its blanks close the assignment that it has just been given.
-    post = digest(to_json([call.assignment_id, sorted(sent.items())]))
-    if post == record.person.last_post:
-        named = [each for each in named if each.state == "closed" or each.id == call.assignment_id]
-    record.person.last_post = post
+    fingerprint = digest(to_json([call.assignment_id, sorted(sent.items())]))
+    if fingerprint == record.person.last_post and not call.finished:
+        fresh = {each.unit for each in record.open if each.id != call.assignment_id}
+        units = [unit for unit in units if unit not in fresh]
+    record.person.last_post = fingerprint
     tx.save(record.person)
-    return answers.record_all(tx, record, named, given)
+    return answers.record_all(tx, record, units, given)
 
 
 def _note_unread(tx: StudyTransaction, ticket: Ticket, call: Call, given: dict[int, Given], new_history: bool) -> None:
@@ -153,10 +204,8 @@ def _note_unread(tx: StudyTransaction, ticket: Ticket, call: Call, given: dict[i
     unread.remember(tx, found.names, [*misnamed, *found.attributes, *history])
 
 
-def _bind(tx: StudyTransaction, record: Record | None, token: str) -> str:
-    """A person is bound to the token of the call at which they first draw."""
-    if not record or not record.assignments:
-        return ""
+def _bind(tx: StudyTransaction, record: Record, token: str) -> str:
+    """A person is bound to the token of the call at which they arrive."""
     if token and record.person.token is None:
         record.person.token = digest(token)
         tx.save(record.person)
@@ -168,34 +217,8 @@ def _token(record: Record | None, call: Call) -> str:
     if record and record.person.token:
         if not hmac.compare_digest(record.person.token, digest(call.token or "")):
             raise Forbidden("send the token that this respondent got at their first call", "token")
-    elif record and any(each.state != "invited" for each in record.assignments.values()):
+    elif record and (record.person.disposition or any(each.state != "invited" for each in record.assignments.values())):
         raise Forbidden("this respondent came through a field key, so a public key cannot act for them", "token")
     elif call.token and len(call.token) < SHORTEST_TOKEN:
         raise Invalid(f"leave it out of the first call, or make it {SHORTEST_TOKEN} or more random characters", "token")
     return call.token or secrets.token_urlsafe(24)
-
-
-def _reply(tx: StudyTransaction, outcome: assignments.Decision, record: Record | None) -> Reply:
-    if not isinstance(outcome, Assignment):
-        return {"status": outcome, "assignment_id": "", "unit": "", "expires_at": "", "questions": []}
-    study = tx.study
-    unit = study.units[outcome.unit]
-    checks = [number for number in study.checks if not record or number not in record.answers]
-    return {
-        "status": "assigned",
-        "assignment_id": outcome.id,
-        "unit": unit.id,
-        "expires_at": timestamp(outcome.expires_at),
-        "questions": [study.questions[number].shown for number in outcome.questions(study) + checks],
-    }
-
-
-def _sample(tx: StudyTransaction) -> Reply:
-    """A reply with every field filled in, since it is what a survey programmer maps."""
-    study = tx.study
-    unit = next((number for number, each in enumerate(study.units) if each.weight), 0)
-    questions, expires = study.units[unit].questions, tx.now + study.definition.lease_seconds
-    sample = Assignment(0, 0, unit, "test", "open", "field", len(questions), 0, tx.now, expires)
-    if study.units[unit].weight:
-        sample.stopped = [number for number in questions if not study.questions[number].weight]
-    return _reply(tx, sample, None) | {"status": "test", "token": "test", "response_status": "test"}

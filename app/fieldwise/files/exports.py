@@ -9,7 +9,7 @@ from fieldwise.db.engine import to_json
 from fieldwise.db.tables import answers
 from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.records import queries
-from fieldwise.records.rows import Record
+from fieldwise.records.rows import REPORTED_AS, Person, Record
 from fieldwise.records.store import StudyReader
 from fieldwise.studies.study import Study
 from fieldwise.values import as_text, from_millionths, timestamp
@@ -18,9 +18,9 @@ Rows = Iterator[Sequence[Any]]
 
 
 def respondents(reader: StudyReader) -> Iterator[Record]:
-    """Those who count: asked something, and not excluded."""
+    """Those who count: asked something, qualified, and not excluded."""
     for record in queries.all_records(reader.connection, reader.row.pk):
-        if record.person.exclusion is None and any(each.asked for each in record.assignments.values()):
+        if record.person.counts(reader.study) and any(each.asked for each in record.assignments.values()):
             yield record
 
 
@@ -37,7 +37,8 @@ def answers_wide(reader: StudyReader) -> Rows:
     for record in respondents(reader):
         row: list[Any] = [record.person.id, record.person.weight, *map(record.person.latest_attributes.get, names)]
         for number, question in enumerate(study.questions):
-            value = record.answers[number].given.value if number in record.answers else None
+            answer = record.answers.get(number)
+            value = answer.given.value if answer and answer.source != "off_route" else None
             row += blanks[number] if value is None else question.export_cells(value)
         yield row
 
@@ -99,12 +100,51 @@ def assignments(reader: StudyReader) -> Rows:
         "assigned_at",
         "expires_at",
         "closed_at",
+        "probability",
+        "position",
     ]
     for record in queries.all_records(reader.connection, reader.row.pk):
-        for each in sorted(record.assignments.values(), key=lambda each: each.assigned_at):
+        for each in sorted(record.assignments.values(), key=lambda each: (each.assigned_at, each.position or 0)):
             money = [from_millionths(each.price) if each.asked else None, int(each.late), int(each.refunded)]
             times = [at and timestamp(at) for at in (each.assigned_at, each.expires_at, each.closed_at)]
-            yield [record.person.id, each.id, reader.study.units[each.unit].id, each.state, each.source, *money, *times]
+            yield [
+                record.person.id,
+                each.id,
+                reader.study.units[each.unit].id,
+                each.state,
+                each.source,
+                *money,
+                *times,
+                each.probability,
+                each.position,
+            ]
+
+
+def arrivals(reader: StudyReader) -> Rows:
+    """Everyone who has arrived, whether or not they count."""
+    yield [
+        "respondent_id",
+        "disposition",
+        "counts",
+        "quotas",
+        "planned_seconds",
+        "seconds",
+        "left_at",
+        "arrived_at",
+        "exclusion",
+    ]
+    study, after = reader.study, 0
+    while page := queries.people_after(reader.connection, reader.row.pk, after):
+        after = page[-1].person
+        for person in (Person(*row) for row in page if row.disposition not in (None, "declined")):
+            outcome = [
+                REPORTED_AS.get(person.disposition, person.disposition),
+                int(person.counts(study)),
+                "|".join(person.quotas or ()),
+            ]
+            times = [each and round(each, 1) for each in (person.planned, person.seconds)]
+            left_at = None if person.left_at is None else study.units[person.left_at].id
+            yield [person.id, *outcome, *times, left_at, timestamp(person.created_at), person.exclusion]
 
 
 def estimates(rows: list[EstimateRow]) -> Rows:
@@ -133,6 +173,7 @@ TABLES: dict[str, Callable[[StudyReader], Rows]] = {
     "answers-long": answers_long,
     "predictions": predictions,
     "assignments": assignments,
+    "respondents": arrivals,
     "codebook": codebook,
 }
 NAMES = (*TABLES, "estimates")
@@ -149,7 +190,10 @@ def dataset(reader: StudyReader) -> dict[str, Rows]:
         yield from ([record.person.id, *cells(record)] for record in respondents(reader))
 
     def answered(record: Record) -> list[float | None]:
-        return [each.value if each and not each.skip else None for each in map(record.answers.get, study.predicted)]
+        return [
+            each.value if each and not each.skip and each.source != "off_route" else None
+            for each in map(record.answers.get, study.predicted)
+        ]
 
     def predicted(record: Record) -> list[float | None]:
         return [(row := record.prediction(n, study.active_version(n))) and row.value for n in study.predicted]  # type: ignore[misc]

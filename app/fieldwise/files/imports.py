@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from fieldwise.db.tables import imports, studies
 from fieldwise.errors import FieldwiseError, Unavailable
-from fieldwise.fielding import answers, profiles, receipts
+from fieldwise.fielding import answers, arrivals, interviews, profiles, receipts
 from fieldwise.files import encodings, staging
 from fieldwise.files.options import ImportOptions
 from fieldwise.files.staging import Entry
@@ -32,6 +32,8 @@ Kind = Literal["pool", "predictions", "answers"]
 
 SUPERSEDED, LATE_HISTORY = "superseded", "late history"
 EXPLAINED = {
+    "off route": "{:,} answers are to modules that an ask_if rules out. They are kept, but do not count.",
+    "people full": "{:,} people found no place among the completes. To count them, raise it and import again.",
     SUPERSEDED: "This was imported before, so {:,} corrections made since were kept; set overwrite to undo them.",
     LATE_HISTORY: "{:,} histories came after first contact, and were left out: models get the profile as it was then.",
 }
@@ -127,7 +129,8 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     if not units and not (sent and known and known.assignments):
         has_profile = known and (profile.attributes or profile.weight is not None)
         return None if has_profile or (entry["values"] and by_invitation) else "it has no answers"
-    if not known or not known.assignments:
+    past_opening = bool(set(units).difference(study.opening)) or len(study.opening) == len(study.units)
+    if not arrivals.has_arrived(known) and (past_opening or entry.get("finished")):
         # A blank may be a question that did not apply, so someone known only from a file is in no question's pool.
         profile.ineligible = sorted(set(range(len(study.units))).difference(units))
     record = profiles.enrol(tx, entry["id"], profile, "respondent")
@@ -140,11 +143,16 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
             counts["duplicate"] += 1
         else:
             counts["revised" if given[question] == answer else SUPERSEDED] += 1
-    for unit in units:
-        if unit not in record.assignments:
-            with tx.changing(record, unit):
-                tx.add_draw(record, unit, "screened", "import")
-    answers.record_all(tx, record, [record.assignments[unit] for unit in units], given, "import")
+    # In an interview, or for someone who was not fielded here, a row is the whole of what they did.
+    is_whole = study.is_interview or not arrivals.has_arrived(record)
+    finished, before = entry.get("finished", past_opening) and is_whole, record.person.disposition
+    unanswered = [each.unit for each in record.assignments.values() if finished and each.state in ("open", "expired")]
+    answers.record_all(tx, record, sorted({*units, *unanswered}), given, "import")
+    if not by_invitation or before:
+        interviews.settle_imported(tx, record, finished, entry.get("seconds"))
+    counts["off route"] += sum(record.answers[n].source == "off_route" for n in sent if n in record.answers)
+    if study.is_interview and record.person.disposition != before:
+        counts[f"people {record.person.disposition}".replace("_", " ")] += 1
     return None
 
 

@@ -6,6 +6,7 @@ from fieldwise.errors import quoted
 from fieldwise.files import scales, tables
 from fieldwise.files.numbers import NumberColumn, Numbers, Unclear
 from fieldwise.files.questionnaires import Fields, Questionnaire
+from fieldwise.questionnaire.conditions import Condition, parse
 from fieldwise.values import as_number
 
 NAMES = {
@@ -16,8 +17,10 @@ NAMES = {
     "min": ("min", "minimum"),
     "max": ("max", "maximum"),
     **{name: (name,) for name in ("weight", "cost", "nominal", "missing", "expected", "value", "label", "code")},
+    **{name: (name,) for name in ("core", "ask_if", "screen_out_if", "seconds", "report")},
 }
 YES, NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0", "")
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")  # a word processor curls them
 _VALUED = re.compile(r"([+−-]?\d+(?:[.,]\d+)?)\s*(?:=|:\s)\s*(.*)", re.DOTALL)
 
 
@@ -41,10 +44,14 @@ def read(file: tables.File) -> Questionnaire:
     for question_id, rows in by_id.items():
         question = sheet.question(question_id, rows)
         if question["options"] or question["min"] is not None or question["max"] is not None:
+            sheet.add_logic(question, rows[0])
             stated = any(sheet.cell(row, "missing") for row in rows)
             result.add(question, f"{file.name}, row {rows[0][0]}: ", missing_stated=stated)
         else:
             result.skip(question_id, "it has neither options nor a min and a max")
+            if logic := [name for name in ("ask_if", "screen_out_if") if sheet.cell(rows[0], name)]:
+                result.note(question_id, f"its {logic[0]} was skipped with it")
+    sheet.finish_logic()
     for name in sheet.unread:
         result.note(name, "this column was not read; docs/files.md lists those that are")
     return result
@@ -59,6 +66,8 @@ class _Sheet:
             place for place, name in enumerate(table.header) if re.fullmatch(r"(option|choice)\d+", tables.key(name))
         ]
         self._numbers = {name: NumberColumn(table, place) for name, place in self.columns.items() if place is not None}
+        self._modules: dict[str, Fields] = {}
+        self._conditions: list[Condition] = []
         self.unread = table.unused([*self.columns.values(), *self._spread])
 
     def cell(self, row: tables.TableRow, field: str) -> str:
@@ -76,12 +85,13 @@ class _Sheet:
 
     def question(self, question_id: str, rows: list[tables.TableRow]) -> Fields:
         first = rows[0]
-        question: Fields = {field: self._number(first, field) for field in ("min", "max", "weight", "cost")}
+        question: Fields = {field: self._number(first, field) for field in ("min", "max", "weight", "cost", "seconds")}
         question |= {
             "id": question_id,
             "text": self.cell(first, "text"),
             "module": self.cell(first, "module") or None,
             "nominal": self._flag(first, "nominal"),
+            "report": self.cell(first, "report").casefold() or None,
         }
         try:
             options = self._rows_as_options(rows) if self.by_option else self._listed_options(question_id, first)
@@ -89,6 +99,36 @@ class _Sheet:
             raise self.table.error(first[0], str(unclear)) from None
         expected = [option["value"] for option in self._named(first, "expected", options)]
         return question | {"options": options, "expected": expected or None}
+
+    def add_logic(self, question: Fields, row: tables.TableRow) -> None:
+        """A module's settings may be on any of its rows. A question that has some, and no module, becomes one."""
+        if text := self._condition(row, "screen_out_if"):
+            self._result.screen_out_if.append(text)
+        stated: Fields = {"core": self._flag(row, "core")} if self.cell(row, "core") else {}
+        stated |= {"ask_if": text} if (text := self._condition(row, "ask_if")) else {}
+        if not question["module"] and any(stated.values()):
+            question["module"] = question["id"]
+        for name, value in stated.items() if question["module"] else ():
+            if self._modules.setdefault(question["module"], {}).setdefault(name, value) != value:
+                cause = f"it differs from an earlier row of the module {quoted(question['module'])}; split the module"
+                raise self.table.error(row[0], cause, self.columns[name])
+
+    def _condition(self, row: tables.TableRow, field: str) -> str:
+        text = self.cell(row, field).translate(_STRAIGHT_QUOTES)
+        try:
+            self._conditions += [parse(text)] if text else []
+        except ValueError as error:
+            raise self.table.error(row[0], str(error), self.columns[field]) from None
+        return text
+
+    def finish_logic(self) -> None:
+        result, ids = self._result, {question["id"] for question in self._result.questions}
+        result.modules = [{"id": name} | fields for name, fields in self._modules.items() if any(fields.values())]
+        result.unit = "module" if result.modules else "question"
+        for name in dict.fromkeys(name for each in self._conditions for name in each.reads if name not in ids):
+            result.note(
+                name, "a condition reads it, and it is not a question, so declare it as an attribute or a group"
+            )
 
     def _rows_as_options(self, rows: list[tables.TableRow]) -> list[Fields]:
         options: list[Fields] = []

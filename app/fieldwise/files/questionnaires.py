@@ -1,7 +1,7 @@
 """What the questionnaire readers share: collecting questions, and saying what was skipped or assumed."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from fieldwise.errors import Invalid, TooLarge
 from fieldwise.files import encodings, scales
@@ -15,9 +15,18 @@ Fields = dict[str, Any]
 @dataclass
 class Questionnaire:
     questions: list[Fields] = field(default_factory=list)
+    modules: list[Fields] = field(default_factory=list)
+    screen_out_if: list[str] = field(default_factory=list)
+    unit: Literal["question", "module"] = "question"
     skipped: list[dict[str, str]] = field(default_factory=list)
     notes: list[dict[str, str]] = field(default_factory=list)
     encoding: str | None = None
+
+    @property
+    def definition(self) -> Fields:
+        """The fields of a study's definition that the file settles."""
+        more = {name: getattr(self, name) for name in ("modules", "screen_out_if") if getattr(self, name)}
+        return {"questions": self.questions} | more | ({"unit": self.unit} if self.unit == "module" else {})
 
     def skip(self, name: str, reason: str) -> None:
         self.skipped.append({"id": name, "reason": reason})

@@ -3,6 +3,7 @@
 from fieldwise.errors import Invalid, quoted, validated
 from fieldwise.fielding.schemas import is_test
 from fieldwise.files import cells, headers, people, tables
+from fieldwise.files.endings import Endings
 from fieldwise.files.imports import Import, LeftOut
 from fieldwise.files.options import AnswerOptions
 from fieldwise.files.staging import Entry
@@ -38,6 +39,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
         example = quoted(study.questions[0].id)
         raise Invalid(f"{file.name}: no column has the id or the text of a question of the study, such as {example}")
     meanings = cells.read(study, table, columns, options, maker)
+    endings = Endings(table, {*columns.values(), *profiles.used})
     entries: dict[str, Entry] = {}
     for row, texts in table.rows:
         given = ((number, meanings[number][texts[place]]) for number, place in columns.items())
@@ -50,6 +52,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
             "values": values,
             "profile": people.checked_profile(study, person, where),
         }
+        endings.add_to(entry, row, texts)
         if maker == "qualtrics":  # each row is one submission, which every later export has again
             entry["receipt"] = people.receipt([texts], options)
         earlier = entries.setdefault(person.id, entry)
@@ -58,7 +61,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
             entries[person.id] = kept
             left_out.append(LeftOut(row=other["row"], reason=f"its id is also on row {kept['row']}, which was kept"))
     plan = Import("answers", list(entries.values()), left_out)
-    return people.from_table(plan, table, [ids, *columns.values(), *profiles.used], options)
+    return people.from_table(plan, table, [ids, *columns.values(), *profiles.used, *endings.used], options)
 
 
 def _with_ids(study: Study, file: File, options: AnswerOptions) -> tuple[Table, int]:

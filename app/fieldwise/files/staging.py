@@ -23,6 +23,8 @@ class Entry(TypedDict, total=False):
     profile: dict[str, Any]  # the fields of a profiles.Checked
     values: list[Any]  # a question's number, and then its answer and skip, or its prediction
     version: int  # of the predictor
+    finished: bool  # if the file says
+    seconds: float
     receipt: str
     overwrite: bool
 

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 from fieldwise.db import tables
 from fieldwise.db.bulk import among
 from fieldwise.records import queries
-from fieldwise.records.rows import POOL, Origin, Record
+from fieldwise.records.extent import share_done
+from fieldwise.records.rows import POOL, Origin, Person, Record
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.records.transaction import StudyTransaction
@@ -34,8 +35,7 @@ def shortfalls(reader: StudyReader) -> dict[int, Shortfall]:
     sizes = pool_sizes(moments, study.design, definition.pool_size)
     uploaded, respondents = tallies.people("upload"), tallies.people("respondent")
     # Respondents join the pool in step with the field, or it would be filled by the first to arrive.
-    fielding = study_row.state == "open" and study_row.free >= min(unit.cost for unit in study.units)
-    pace = max(1 - study_row.free / study_row.budget, LEAST_PACE) if fielding else 1
+    pace = max(share_done(reader), LEAST_PACE) if study_row.state == "open" else 1
     short = {}
     for place, question in enumerate(study.items):
         unit, jobs = study.unit_of[question], tallies.jobs(question, study.version)
@@ -45,9 +45,11 @@ def shortfalls(reader: StudyReader) -> dict[int, Shortfall]:
         paced = int(definition.pool_size * pace) + (uploaded.n if uploads else 0)
         wanted = min(sizes[place] if definition.adaptive_pool else definition.pool_size, paced)
         eligible = sum(people.n - people.ineligible.get(unit, 0) for people in map(tallies.people, origins))
-        unpredicted = respondents.n + uploaded.n + tallies.people("excluded").n - jobs.total
+        unpredicted = (
+            respondents.n + uploaded.n + tallies.people("excluded").n + tallies.people("uncounted").n - jobs.total
+        )
         count = int(min(min(wanted, eligible) - have, unpredicted))
-        if count > 0 and question in study.predicted and study.questions[question].weight:
+        if count > 0 and question in study.predicted and study.rotating[unit] and study.questions[question].weight:
             short[question] = Shortfall(count, uploads)
     return short
 
@@ -61,7 +63,11 @@ def unplanned(reader: StudyReader) -> int:
         return int(bool(study.definition.panel and study.definition.panel.language_model))
     behind = 0
     if reader.row.backfilled is not None or study.predictors.active:
-        asked = sum(reader.tallies.unit(study.unit_of[number]).assigned for number in study.predicted)
+        asked = sum(
+            reader.tallies.unit(study.unit_of[number]).assigned
+            for number in study.predicted
+            if study.rotating[study.unit_of[number]]
+        )
         behind = max(asked - sum(reader.tallies.jobs(q, study.version).total for q in study.items), 1)
     return behind + sum(each.count for each in shortfalls(reader).values())
 
@@ -111,7 +117,7 @@ def _pick(reader: StudyReader, short: dict[int, Shortfall]) -> dict[int, list[in
         )
         taken = {(person, question) for _, person, question, version in rows if version == study.version}
         for person in page:
-            if person.exclusion is not None or total >= ROWS_AT_ONCE:
+            if not Person(*person).counts(study) or total >= ROWS_AT_ONCE:
                 continue
             number, upload, ineligible = person.person, person.origin == "upload", set(person.ineligible or ())
             for question in list(left):

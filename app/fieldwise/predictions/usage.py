@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from fieldwise.predictions.holds import Holds, ModelError
 from fieldwise.predictions.replies import Result
+from fieldwise.records.extent import answers_left
 from fieldwise.records.store import StudyReader
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Model
@@ -47,7 +48,7 @@ class Usage(BaseModel):
         study_row, study = source.row, source.study
         budget, kept = study.definition.llm_budget, 0.0
         if pool and study_row.state != "closed":
-            kept = max(study_row.free, 0) * len(study.unit_of) / sum(unit.cost for unit in study.units)
+            kept = answers_left(source)
         price = self.money / self.calls if self.calls else 0
         if self.money + min(kept * price, budget.money / 2) >= budget.money:
             return 0

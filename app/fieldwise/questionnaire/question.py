@@ -13,11 +13,27 @@ from fieldwise.questionnaire.answers import BLANK, AnswerFormat, Given
 from fieldwise.questionnaire.measures import Figure, Measure
 from fieldwise.questionnaire.options import MAX_OPTIONS, Option, OptionFinder
 from fieldwise.stats.arrays import Array
-from fieldwise.values import Cost, Count, Name, Number, Schema, Text, Weight, as_number, as_text, require_unique
+from fieldwise.values import (
+    Count,
+    Money,
+    Name,
+    Number,
+    Schema,
+    Seconds,
+    Text,
+    Weight,
+    as_number,
+    as_text,
+    require_unique,
+)
+
+Report = Literal["mean", "shares", "top2"]
+SECONDS_TO_ANSWER = 3  # a rule of thumb, as is the next; status shows real times beside the planned ones
+WORDS_A_SECOND = 4
 
 
 class Limits(Schema):
-    min_answers: Count | None = Field(None, description="Units below this are served first.")
+    min_answers: Count | None = Field(None, description="Usable answers to reach by the end of the field.")
     max_answers: Count | None = Field(None, description="A unit stops here.")
 
 
@@ -36,7 +52,9 @@ class Question(Limits):
     text: Text = ""
     module: Name | None = None
     weight: Weight = 1
-    cost: Cost = 1
+    cost: Money = 1
+    seconds: Seconds | None = Field(None, description="Otherwise it is worked out from its words and kind.")
+    report: Report | None = None
     options: list[Option] = Field(default_factory=list, max_length=MAX_OPTIONS)
     answer_format: AnswerFormat | None = None
     expected: list[Number] | None = Field(None, min_length=1, description="Makes this an attention check.")
@@ -85,6 +103,12 @@ class Question(Limits):
         """From a call or a table's cell. Raises NotAnAnswer."""
         return BLANK if raw is None or as_text(raw) == "" else self.parse(raw, answer_format)
 
+    def check_constant(self, constant: Any) -> None:
+        """Raises ValueError if a condition compares the question with something that no answer can be."""
+        if self.options and constant not in (option.value for option in self.options):
+            values = ", ".join(f"{as_text(option.value)} ({option.shown})" for option in self.options[:8])
+            raise ValueError(f"it stands for its option's value: {values}")
+
     @abstractmethod
     def parse(self, raw: Any, answer_format: AnswerFormat) -> Given:
         """`raw` is not blank."""
@@ -109,6 +133,12 @@ class Question(Limits):
         return [float(measure.on_unit_scale(numbers[measure.place])) for measure in self.measures]
 
     # Pages and platforms
+
+    @property
+    def usual_seconds(self) -> float:
+        """Options are skimmed, and a long list is searched rather than read."""
+        labels = min(sum(len(option.shown.split()) for option in self.options), 60)
+        return SECONDS_TO_ANSWER + (len(self.text.split()) + labels / 2) / WORDS_A_SECOND
 
     @cached_property
     def shown(self) -> dict[str, Any]:

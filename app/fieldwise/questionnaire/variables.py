@@ -1,19 +1,35 @@
 """A variable is one thing known about a person, wherever it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from fieldwise.questionnaire.conditions import Condition, Lookup, parse
 from fieldwise.questionnaire.question import Question
 
 
 @dataclass(frozen=True)
 class Variable:
     name: str
-    source: Literal["attribute", "answer"]
-    number: int | None = None  # of its question
+    source: Literal["attribute", "answer", "group"]
+    questions: tuple[int, ...] = ()  # its own, or those that a group rests on
+    values: dict[str, Condition] = field(default_factory=dict)  # of a group
+
+    @property
+    def reads(self) -> list[str]:
+        return list(dict.fromkeys(name for condition in self.values.values() for name in condition.reads))
+
+    def group_of(self, lookup: Lookup) -> str | None:
+        return next((value for value, condition in self.values.items() if condition.holds(lookup)), None)
 
 
-def variables_of(attributes: list[str], questions: list[Question]) -> dict[str, Variable]:
-    """Where an attribute and a question share a name, it means the attribute."""
-    answers = {question.id: Variable(question.id, "answer", number) for number, question in enumerate(questions)}
-    return answers | {name: Variable(name, "attribute") for name in attributes}
+def variables_of(
+    attributes: list[str], questions: list[Question], groups: dict[str, dict[str, str]]
+) -> dict[str, Variable]:
+    """Where an attribute and a question share a name, it means the attribute. A group reads only what is above it."""
+    found = {question.id: Variable(question.id, "answer", (number,)) for number, question in enumerate(questions)}
+    found |= {name: Variable(name, "attribute") for name in attributes}
+    for name, values in groups.items():
+        conditions = {value: parse(text) for value, text in values.items()}
+        read = (found[each] for condition in conditions.values() for each in condition.reads if each in found)
+        found[name] = Variable(name, "group", tuple({number for each in read for number in each.questions}), conditions)
+    return found

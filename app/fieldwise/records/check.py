@@ -13,7 +13,7 @@ def _from_rows(source: StudyReader | StudyTransaction) -> tuple[Tallies, int, in
     tallies, reserved, ledger = Tallies(), 0, tables.ledger.c
     for record in queries.all_records(source.connection, source.row.pk):
         contributions.add_record(tallies, source.study, record)
-        reserved += sum(each.price for each in record.assignments.values() if each.state == "open")
+        reserved += record.reserved
     spent = source.connection.scalar(sa.select(sa.func.sum(ledger.amount)).where(ledger.study == source.row.pk))
     return tallies, int(spent or 0), reserved
 
@@ -32,4 +32,3 @@ def rebuild(tx: StudyTransaction) -> None:
     for key in {*tallies.rows, *tx.tallies.rows}:
         tx.tallies.replace(key, tallies.get(*key))
     tx.row.next_expiry = tx.now
-    tx.audit("operator", "rebuild")

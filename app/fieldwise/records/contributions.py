@@ -6,13 +6,14 @@ no code of their own.
 
 import zlib
 
-from fieldwise.questionnaire.question import Question
 from fieldwise.records import membership
-from fieldwise.records.rows import Assignment, Person, Record
+from fieldwise.records.rows import ACTIVE, Assignment, Person, Record
 from fieldwise.records.tallies import (
     ONE,
+    WEIGHT_STEPS,
     AnswerTally,
     AttributeTally,
+    InterviewTally,
     JobTally,
     PeopleTally,
     PredictedTally,
@@ -29,14 +30,15 @@ LARGEST_NUMBER = 1e15  # beyond this it is an id
 
 
 def add_record(tallies: Tallies, study: Study, record: Record, sign: int = 1) -> None:
-    add_person(tallies, record.person, sign)
+    add_person(tallies, record.person, sign, record.person.counts(study))
+    add_interview(tallies, record.person, sign)
     for unit in {*record.assignments, *(study.unit_of[question] for question in record.predictions)}:
         add_unit(tallies, study, record, unit, sign)
 
 
-def add_person(tallies: Tallies, person: Person, sign: int) -> None:
-    if person.exclusion is not None:
-        tallies.edit(PeopleTally, "excluded").n += sign
+def add_person(tallies: Tallies, person: Person, sign: int, counted: bool = True) -> None:
+    if not counted:
+        tallies.edit(PeopleTally, "uncounted" if person.exclusion is None else "excluded").n += sign
         return
     people = tallies.edit(PeopleTally, person.origin)
     people.n += sign
@@ -54,30 +56,50 @@ def add_person(tallies: Tallies, person: Person, sign: int) -> None:
             del people.attributes[name]
 
 
+def add_interview(tallies: Tallies, person: Person, sign: int) -> None:
+    if person.disposition is None or person.exclusion is not None:
+        return
+    sums, complete = tallies.edit(InterviewTally), person.disposition == "complete"
+    bump(sums.dispositions, person.disposition, sign)
+    sums.qualified += sign * (person.qualified and person.disposition != "screened_out")
+    for quota in person.quotas or ():
+        bump(sums.complete_in if complete else sums.held_in, quota, sign)
+    if person.left_at is not None:
+        bump(sums.left_at, person.left_at, sign)
+    if person.offer and person.has_drawn:
+        bump(sums.offered, person.offer["questions"], sign)
+        for counts, numbers in ((sums.stopped, person.offer["stopped"]), (sums.ineligible, person.ineligible or [])):
+            for number in numbers:
+                bump(counts, number, sign)
+    for counts, seconds in ((sums.planned, person.planned), (sums.seconds, person.seconds)):
+        if complete and seconds is not None:
+            bump(counts, round(float(f"{seconds:.3g}")), sign)
+
+
 def add_unit(tallies: Tallies, study: Study, record: Record, unit: int, sign: int) -> None:
     """What one unit's assignment, answers and predictions contribute."""
     person, assignment = record.person, record.assignments.get(unit)
-    counted, answered = membership.counted(person.exclusion is not None), False
+    counted, answered = person.counts(study), False
     given = set(assignment.questions(study)) if assignment and assignment.asked else set()
     for number in study.units[unit].questions:
         answer, y = record.answers.get(number), None
-        if answer and counted:
-            answered |= not answer.skip
+        answered |= bool(answer and not answer.skip)
+        if answer and counted and answer.source != "off_route":
             if answer.skip:
                 tallies.edit(AnswerTally, number).skipped += sign
             elif answer.source in membership.SAMPLED:
-                y = _add_answer(tallies.edit(AnswerTally, number), study.questions[number], answer.given.value, sign)
+                y = _add_answer(tallies.edit(AnswerTally, number), study, number, answer.given.value, sign)
         if number in record.predictions:
             pooled = membership.in_pool(counted, person.eligible(unit), number in given)
             _add_predictions(tallies, study, record, number, y, counted and number in given, pooled, sign)
     if assignment:
-        _add_assignment(tallies.edit(UnitTally, unit), assignment, counted, answered, sign)
+        _add_assignment(tallies.edit(UnitTally, unit), assignment, person, counted, answered, sign)
 
 
-def _add_answer(sums: AnswerTally, question: Question, value: object, sign: int) -> list[int]:
-    y = _whole(question.on_unit_scale(value))
+def _add_answer(sums: AnswerTally, study: Study, number: int, value: object, sign: int) -> list[int]:
+    y = _whole(study.on_unit_scale(number, value))
     sums.y.add(y, sign)
-    for place, measure in enumerate(question.measures):
+    for place, measure in enumerate(study.reported.get(number, ())):
         if not measure.levels:
             bump(sums.cubes, place, sign * y[place] ** 3)
     return y
@@ -101,7 +123,7 @@ def _add_predictions(
             bump(jobs.pool(origin), prediction.state, sign)
         if prediction.value is None or not (asked or pooled):
             continue
-        f = _whole(study.questions[number].on_unit_scale(prediction.value, prediction.distribution))
+        f = _whole(study.on_unit_scale(number, prediction.value, prediction.distribution))
         sums = tallies.edit(PredictedTally, number, version)
         (sums.asked if asked else sums.pool(origin)).add(f, sign)
         if y is not None:
@@ -111,7 +133,9 @@ def _add_predictions(
                 bump(sums.products, place, sign * one * other)
 
 
-def _add_assignment(sums: UnitTally, assignment: Assignment, counted: bool, answered: bool, sign: int) -> None:
+def _add_assignment(
+    sums: UnitTally, assignment: Assignment, person: Person, counted: bool, answered: bool, sign: int
+) -> None:
     sums.drawn += sign
     sums.assigned += sign * assignment.asked
     if assignment.state == "open":
@@ -119,10 +143,17 @@ def _add_assignment(sums: UnitTally, assignment: Assignment, counted: bool, answ
     elif assignment.state == "expired":
         sums.expired += sign
     elif assignment.state == "closed":
-        if not counted:
+        if person.exclusion is not None:
             sums.excluded += sign
+        elif not counted and answered and person.disposition in ACTIVE:
+            sums.waiting += sign
+        elif not counted:
+            sums.uncounted += sign
         elif answered:
+            weight = round(WEIGHT_STEPS / (assignment.probability or 1))
             sums.answered += sign
+            sums.weights += sign * weight
+            sums.squared_weights += sign * weight**2
         else:
             sums.skipped += sign
         sums.late += sign * assignment.late

@@ -10,8 +10,10 @@ from fieldwise.questionnaire import placeholders
 from fieldwise.questionnaire.question import Question
 from fieldwise.questionnaire.variables import Variable
 from fieldwise.records import membership
+from fieldwise.records.design_weights import Reach, Weights, weigh
 from fieldwise.stats.arrays import Array
 from fieldwise.studies.study import Study
+from fieldwise.values import as_text
 
 
 class ByPerson(NamedTuple):
@@ -25,6 +27,7 @@ class Column:
 
     person: Array
     asked: Array
+    probability: Array  # with which they drew it
     y: Array  # a column for each of an answer's numbers
     f: Array
     distribution: Array  # a column for each option, if distributions were read
@@ -32,22 +35,21 @@ class Column:
     @classmethod
     def of(
         cls,
-        asked: Array,
+        asked: ByPerson,
         answers: ByPerson,
         predictions: ByPerson,
         distributions: ByPerson,
         counted: Array,
-        eligible: Callable[[Array], Array],
+        reach: Callable[[Array], Array],
     ) -> Self:
-        """`asked` lists people, and `counted` is indexed by them. `eligible` is called only for those not asked."""
-        person = _union(asked, predictions.people)
-        was_asked, is_eligible = np.zeros(len(person), bool), np.ones(len(person), bool)
-        was_asked[np.searchsorted(person, asked)] = True
-        is_eligible[~was_asked] = eligible(person[~was_asked])
-        y, f, distribution = (_spread(each, person) for each in (answers, predictions, distributions))
+        """`asked` has probabilities. `counted` is indexed by person, and `reach` gives theirs for this question."""
+        person = _union(asked.people, predictions.people)
+        was_asked = np.zeros(len(person), bool)
+        was_asked[np.searchsorted(person, asked.people)] = True
+        values = (_spread(each, person) for each in (asked, answers, predictions, distributions))
         counts = counted[person]
-        keep = (counts & was_asked) | membership.in_pool(counts, is_eligible, was_asked)
-        return cls(person.astype(np.int32), was_asked, y, f, distribution).where(keep)
+        keep = (counts & was_asked) | membership.in_pool(counts, reach(person) >= Reach.CHANCE, was_asked)
+        return cls(person.astype(np.int32), was_asked, *values).where(keep)
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -89,6 +91,13 @@ class Values:
     levels: dict[str, int] = field(default_factory=dict)
     codes: Array = field(default_factory=lambda: np.full(1, -1, np.int32))  # by person; -1 if they have none
 
+    @classmethod
+    def of(cls, known: ByPerson, size: int) -> Self:
+        levels, which = np.unique(known.values, return_inverse=True)
+        codes = np.full(size, -1, np.int32)
+        codes[known.people] = which
+        return cls({as_text(level): code for code, level in enumerate(levels.tolist())}, codes)
+
     def code(self, value: str | None) -> int:
         return -1 if value is None else self.levels.setdefault(value, len(self.levels))
 
@@ -102,22 +111,52 @@ class Frame:
     uploaded: Array
     weight: Array  # their own; NaN if they have none
     columns: dict[int, Column]  # by question
-    attribute: Callable[[str], Values]
+    stored: Callable[[Variable], Values]  # of an attribute or a question
     uploads_usable: Array  # for each unit: whether uploaded people may be in its pools
+    kind: Array  # each person's row in `reach`, which those who stood alike share
+    reach: Array  # with a column for each question
+    _values: dict[str, Values] = field(default_factory=dict)
+    _weighed: dict[int, tuple[Column, Weights]] = field(default_factory=dict)
 
     def values(self, variable: Variable) -> Values:
-        """Among numbers, a placeholder is no value. Only the whole column can tell, and a call shows one cell of it."""
-        values = self.attribute(variable.name)
-        if blank := placeholders.among(values.levels):
-            return Values(
-                values.levels,
-                np.where(np.isin(values.codes, [values.levels[each] for each in blank]), -1, values.codes),
-            )
-        return values
+        if variable.name not in self._values:
+            values = self._grouped(variable) if variable.source == "group" else self.stored(variable)
+            # Among numbers, a placeholder is no value. Only the whole column can tell, and a call shows one cell.
+            if variable.source == "attribute" and (blank := placeholders.among(values.levels)):
+                is_blank = np.isin(values.codes, [values.levels[each] for each in blank])
+                values = Values(values.levels, np.where(is_blank, -1, values.codes))
+            self._values[variable.name] = values
+        return self._values[variable.name]
 
-    def column(self, question: int, keep: Array) -> Column:
-        column = self.columns[question]
-        rows = keep[column.person]
-        if not self.uploads_usable[self.study.unit_of[question]]:
-            rows &= ~self.uploaded[column.person]
-        return column.where(rows)
+    def _grouped(self, group: Variable) -> Values:
+        """Its conditions are tried once for each combination of what they read."""
+        read = [self.values(self.study.variables[name]) for name in group.reads]
+        codes = np.column_stack([np.zeros(len(self.counted), int), *(each.codes for each in read)])
+        combinations, which = np.unique(codes, axis=0, return_inverse=True)
+        texts, result = (
+            [[*each.levels, None] for each in read],
+            Values({value: n for n, value in enumerate(group.values)}),
+        )
+        known = (
+            {name: text[code] for name, text, code in zip(group.reads, texts, row[1:], strict=True)}
+            for row in combinations
+        )
+        result.codes = np.array([result.code(group.group_of(each.get)) for each in known])[which.ravel()]
+        return result
+
+    def reach_of(self, question: int) -> Array:
+        return np.asarray(self.reach[:, question][self.kind])
+
+    def column(self, question: int) -> tuple[Column, Weights]:
+        """The last is kept, since a question's items are read one after another."""
+        if question not in self._weighed:
+            column = self.columns[question]
+            if not self.uploads_usable[self.study.unit_of[question]]:
+                column = column.where(~self.uploaded[column.person])
+            respondent = self.counted & ~self.uploaded
+            self._weighed.clear()
+            self._weighed[question] = (
+                column,
+                weigh(column.person, column.asked, column.probability, self.reach_of(question), respondent),
+            )
+        return self._weighed[question]

@@ -7,14 +7,19 @@ from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
+import pydantic_core
 
 from fieldwise.db import tables
+from fieldwise.questionnaire.variables import Variable
 from fieldwise.records import membership
+from fieldwise.records.design_weights import Reach
 from fieldwise.records.frame import Column, Frame, Values
+from fieldwise.records.rows import Offer
 from fieldwise.records.scan import Scan
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.stats.arrays import Array
+from fieldwise.studies.study import Study
 
 PEOPLE_AT_ONCE = 10_000
 KEPT_SECONDS = 300  # after its last use; this also bounds how long another process remembers an erased person
@@ -30,12 +35,21 @@ class FrameCache:
         self._basis, self._distributions, self._tick = basis, distributions, -1
         self._columns: dict[int, Column] = {}
         self._attributes: dict[str, Values] = {}
+        self._answers: dict[int, Values] = {}
+        self._kinds: dict[str, int] = {}
+        self._kind, self._reach = np.zeros(1, np.int32), np.zeros((0, 0), np.int8)
         self._counted, self._uploaded, self._weight = np.zeros(1, bool), np.zeros(1, bool), np.full(1, np.nan)
 
     def frame(self, reader: StudyReader, distributions: bool) -> Frame:
         row, study = reader.row, reader.study
         distributions |= any(question.nominal for question in study.predicted.values())
-        basis = (row.pk, row.secret, row.erased, [study.active_version(number) for number in study.items])
+        basis = (
+            row.pk,
+            row.secret,
+            row.erased,
+            len(study.questions),
+            [study.active_version(number) for number in study.items],
+        )
         if basis != self._basis or row.tick < self._tick or distributions > self._distributions:
             self._start(basis, distributions)
         if row.tick != self._tick:
@@ -45,8 +59,8 @@ class FrameCache:
         usable = np.ones(len(study.units), bool)
         if self._uploaded.any():
             usable = Summary(study, reader.tallies).moments()[1].usable
-        attribute = partial(self._attribute, Scan(reader))
-        return Frame(study, self._counted, self._uploaded, self._weight, self._columns, attribute, usable)
+        people, stored = (self._counted, self._uploaded, self._weight), partial(self._stored, Scan(reader))
+        return Frame(study, *people, self._columns, stored, usable, self._kind, self._reach)
 
     def _refresh(self, scan: Scan) -> None:
         size, people = scan.reader.row.people + 1, tables.people.c
@@ -55,14 +69,17 @@ class FrameCache:
             changed = np.sort(scan.columns(tables.people, people.tick > self._tick, people.person)[0])
             if not len(changed):
                 return
-        self._counted, self._uploaded, self._weight = (
-            np.pad(each, (0, size - len(each))) for each in (self._counted, self._uploaded, self._weight)
+        self._counted, self._uploaded, self._weight, self._kind = (
+            np.pad(each, (0, size - len(each))) for each in (self._counted, self._uploaded, self._weight, self._kind)
         )
+        self._answers = {}
         self._correct_attributes(scan)
         stale = np.zeros(size, bool)
         stale[changed] = True
         parts = {number: [column.where(~stale[column.person])] for number, column in self._columns.items()}
         chunks = [changed[start : start + PEOPLE_AT_ONCE] for start in range(0, max(len(changed), 1), PEOPLE_AT_ONCE)]
+        for chunk in chunks:
+            self._read_people(scan, chunk)
         with ThreadPoolExecutor(2) as threads:  # one builds its arrays while the other waits for the database
             for found in threads.map(partial(self._read, scan), chunks):
                 for number, column in found.items():
@@ -72,10 +89,22 @@ class FrameCache:
             number, pieces = parts.popitem()
             self._columns[number] = Column.joined(pieces)
 
-    def _read(self, scan: Scan, people: Array) -> dict[int, Column]:
+    def _read_people(self, scan: Scan, people: Array) -> None:
         study, found = scan.reader.study, scan.people(people)
-        self._counted[found.person] = membership.counted(found.excluded)
+        self._counted[found.person] = membership.counted(study, found.excluded, found.qualified, found.unfinished)
         self._uploaded[found.person], self._weight[found.person] = found.uploaded, found.weight
+        new = list(set(found.standing or ["[null,null]"]) - self._kinds.keys())
+        self._kinds |= {text: len(self._kinds) + place for place, text in enumerate(new)}
+        if new:
+            rows = [_reach(study, *pydantic_core.from_json(text)) for text in new]
+            self._reach = np.vstack([self._reach.reshape(-1, len(study.questions)), rows])
+        self._kind[found.person] = [self._kinds[text] for text in found.standing]
+
+    def _reach_of(self, question: int, people: Array) -> Array:
+        return np.asarray(self._reach[self._kind[people], question])
+
+    def _read(self, scan: Scan, people: Array) -> dict[int, Column]:
+        study = scan.reader.study
         asked, answers = scan.asked(people), scan.answers(people)
         predictions, distributions = scan.predictions(people), scan.distributions(people, self._distributions)
         return {
@@ -85,10 +114,18 @@ class FrameCache:
                 predictions[number],
                 distributions[number],
                 self._counted,
-                partial(scan.eligible, unit=study.unit_of[number]),
+                partial(self._reach_of, number),
             )
             for number in study.items
         }
+
+    def _stored(self, scan: Scan, variable: Variable) -> Values:
+        if variable.source == "attribute":
+            return self._attribute(scan, variable.name)
+        (question,) = variable.questions
+        if question not in self._answers:
+            self._answers[question] = Values.of(scan.chosen(question), len(self._counted))
+        return self._answers[question]
 
     def _attribute(self, scan: Scan, name: str) -> Values:
         """Only new people are read, since corrections are followed as they come."""
@@ -112,9 +149,25 @@ class FrameCache:
                     attribute.codes[number] = attribute.code(profile.get(name))
 
 
+def _reach(study: Study, ineligible: list[int] | None, offer: Offer | None) -> Array:
+    reach = np.full(len(study.questions), Reach.UNDRAWN if offer is None else Reach.INELIGIBLE, np.int8)
+    if offer and offer["questions"]:
+        reach[:] = Reach.CHANCE
+        reach[offer["questions"] :] = reach[offer["stopped"]] = Reach.NO_CHANCE
+    reach[[number for unit in ineligible or () for number in study.units[unit].questions]] = Reach.INELIGIBLE
+    return reach
+
+
 @contextmanager
 def reading(store: Store, study_id: str, distributions: bool = False) -> Iterator[Frame]:
     """The study's frame as it is now. `distributions` adds those of the predictions, which shares need."""
+    with with_reader(store, study_id, distributions) as (frame, _):
+        yield frame
+
+
+@contextmanager
+def with_reader(store: Store, study_id: str, distributions: bool = False) -> Iterator[tuple[Frame, StudyReader]]:
+    """Both as of the same moment."""
     features = store.features(study_id)
     cache = features.get(FrameCache)
     with cache.lock, store.read(study_id) as reader:
@@ -123,7 +176,7 @@ def reading(store: Store, study_id: str, distributions: bool = False) -> Iterato
         cache.timer = threading.Timer(KEPT_SECONDS, features.drop, (FrameCache,))
         cache.timer.daemon = True
         cache.timer.start()
-        yield cache.frame(reader, distributions)
+        yield cache.frame(reader, distributions), reader
 
 
 def forget(store: Store, study_id: str) -> None:

@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 from fieldwise.stats.arrays import Array
+from fieldwise.studies.layout import Layout
 
 Flag = TypeVar("Flag", bool, Array)
 
@@ -10,8 +11,10 @@ ASKED = ("open", "expired", "closed")  # the states of an assignment that the pe
 SAMPLED = ("field", "import")  # the sources of answers that are estimated from; a panel's round is not a sample
 
 
-def counted(excluded: Flag) -> Flag:
-    return _not(excluded)
+def counted(study: Layout, excluded: Flag, qualified: Flag, unfinished: Flag) -> Flag:
+    """In a study that buys completes, only completes count."""
+    counts = _not(excluded) & qualified
+    return counts if study.definition.completes is None else counts & _not(unfinished)
 
 
 def in_pool(counted: Flag, eligible: Flag, asked: Flag) -> Flag:

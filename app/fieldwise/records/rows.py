@@ -1,7 +1,7 @@
 """Rows as objects. Their fields are their tables' columns, in order."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypedDict
 
 from fieldwise.questionnaire.answers import Given, Skip
 from fieldwise.records import membership
@@ -9,7 +9,22 @@ from fieldwise.studies.definitions import State
 from fieldwise.studies.study import Study
 
 Origin = Literal["respondent", "upload"]
-Source = Literal["field", "import", "round"]
+Source = Literal["field", "import", "round", "off_route"]
+# Someone `screening` has no place among the completes yet. `full` is someone who passed, and found none.
+Disposition = Literal[
+    "screening", "in_progress", "complete", "screened_out", "over_quota", "full", "declined", "broke_off"
+]
+ACTIVE = ("screening", "in_progress")
+REPORTED_AS: dict[Disposition | None, str] = {"screening": "in_progress", "full": "over_quota"}
+COMPLETE = -1  # in the ledger, in place of a unit
+
+
+class Offer(TypedDict):
+    """What a person had a chance of at their draw."""
+
+    questions: int  # the first so many; 0 until they draw
+    stopped: list[int]  # but not these
+
 
 PAIRED, POOL = 0, 1  # a prediction's priority
 
@@ -40,6 +55,7 @@ class StudyRow:
     holds: dict[str, Any] | None = None  # predictions.holds
     backfilled: int | None = None  # predictions.versions
     router_notice: str | None = None  # routing.serving
+    turned_away: int = 0  # fielding.assignments
 
     @property
     def free(self) -> int:
@@ -64,10 +80,31 @@ class Person:
     tick: int = 0
     later_attributes: dict[str, str] | None = None  # all of them, once any has been added or corrected
     receipts: dict[str, Any] | None = None
+    disposition: Disposition | None = None  # None until they arrive
+    qualified: bool = True  # false while they are being screened, and if they fail
+    offer: Offer | None = None  # None unless they were fielded at random
+    quotas: list[str] | None = None  # in which they hold or fill a place
+    price: int | None = None  # held, and then charged, for their complete
+    planned: float | None = None  # seconds for the units that they were given
+    seconds: float | None = None  # that they took
+    left_at: int | None = None  # the unit at which they broke off
 
     @property
     def latest_attributes(self) -> dict[str, str]:
         return self.later_attributes or self.attributes
+
+    @property
+    def has_drawn(self) -> bool:
+        """A whole set."""
+        return bool(self.offer and self.offer["questions"])
+
+    def counts(self, study: Study) -> bool:
+        unfinished = self.disposition not in (None, "complete")
+        return membership.counted(study, self.exclusion is not None, self.qualified, unfinished)
+
+    @property
+    def reserved(self) -> int:
+        return (self.price or 0) if self.disposition == "in_progress" else 0
 
     def eligible(self, unit: int) -> bool:
         return not self.ineligible or unit not in self.ineligible
@@ -91,6 +128,9 @@ class Assignment:
     late: bool = False
     refunded: bool = False
     stopped: list[int] | None = None
+    probability: float | None = None
+    position: int | None = None  # in the interview, from 1
+    shown: bool = False  # whether a reply has carried its questions
 
     def questions(self, study: Study) -> list[int]:
         """Those of its unit that the person was given."""
@@ -166,6 +206,16 @@ class Record:
     assignments: dict[int, Assignment] = field(default_factory=dict)
     answers: dict[int, Answer] = field(default_factory=dict)  # the latest for each question
     predictions: dict[int, dict[int, Prediction]] = field(default_factory=dict)  # by question, then version
+
+    @property
+    def open(self) -> list[Assignment]:
+        """In the order in which they are shown."""
+        found = [each for each in self.assignments.values() if each.state == "open"]
+        return sorted(found, key=lambda each: each.position or 0) if len(found) > 1 else found
+
+    @property
+    def reserved(self) -> int:
+        return self.person.reserved + sum(each.price for each in self.open)
 
     def prediction(self, question: int, version: int) -> Prediction | None:
         return self.predictions.get(question, {}).get(version)

@@ -8,8 +8,8 @@ import pydantic_core
 import sqlalchemy as sa
 
 from fieldwise.db import tables
-from fieldwise.db.bulk import among
 from fieldwise.records import membership
+from fieldwise.records.design_weights import IMPORTED
 from fieldwise.records.frame import ByPerson, width_of
 from fieldwise.records.store import StudyReader
 from fieldwise.stats.arrays import Array
@@ -22,22 +22,26 @@ class PeopleColumns(NamedTuple):
     person: Array
     excluded: Array
     uploaded: Array
+    qualified: Array
+    unfinished: Array
     weight: Array
+    standing: list[str]  # `ineligible` and `offer`, as a JSON pair
 
 
 class Scan:
     """The methods that take `people` want their numbers in order, and give an entry for every estimated question."""
 
     def __init__(self, reader: StudyReader) -> None:
-        self.reader, self._lock = reader, threading.Lock()  # for the connection, and `_ineligible`
-        self._ineligible: dict[int, Any] = {}
+        self.reader, self._lock = reader, threading.Lock()  # for the connection
 
     def columns(self, table: sa.Table, condition: sa.ColumnElement[bool], *columns: Any) -> list[Any]:
-        """An array for each column of numbers, and a list for each of JSON. None may be null.
+        """An array for each column of numbers, and a list for each of JSON or of text without bars. None may be null.
 
         The database joins each into one text, since a row at a time is far slower.
         """
-        joined = (sa.func.aggregate_strings(sa.cast(column, sa.Text), ",") for column in columns)
+        joined = (
+            sa.func.aggregate_strings(sa.cast(each, sa.Text), "|" if _is_text(each.type) else ",") for each in columns
+        )
         query = sa.select(*joined).where(table.c.study == self.reader.row.pk, condition)
         with self._lock:
             texts = self.reader.connection.execute(query).one()
@@ -45,21 +49,47 @@ class Scan:
 
     def people(self, people: Array) -> PeopleColumns:
         c = tables.people.c
-        flags = (sa.cast(each, sa.Integer) for each in (c.exclusion.is_not(None), c.origin == "upload"))
-        person, excluded, uploaded, weight = self.columns(
-            tables.people, _of(tables.people, people), c.person, *flags, sa.func.coalesce(c.weight, NO_VALUE)
+        unfinished = sa.func.coalesce(c.disposition, "complete") != "complete"
+        flags = (
+            sa.cast(each, sa.Integer)
+            for each in (c.exclusion.is_not(None), c.origin == "upload", c.qualified, unfinished)
         )
-        return PeopleColumns(person, excluded > 0, uploaded > 0, _with_nan(weight))
+        ineligible, offer = (sa.func.coalesce(sa.cast(each, sa.Text), "null") for each in (c.ineligible, c.offer))
+        others = sa.func.coalesce(c.weight, NO_VALUE), "[" + ineligible + "," + offer + "]"
+        person, weight, standing, *found = self.columns(
+            tables.people, _of(tables.people, people), c.person, *others, *flags
+        )
+        excluded, uploaded, qualified, unfinished = (each > 0 for each in found)
+        return PeopleColumns(person, excluded, uploaded, qualified, unfinished, _with_nan(weight), standing)
+
+    def chosen(self, question: int) -> ByPerson:
+        """Everyone's latest answer, even one that is off the scale, as conditions read it."""
+        c = tables.answers.c
+        given = (c.question == question) & c.value.is_not(None) & (c.source != "off_route")
+        person, revision, value = self.columns(tables.answers, given, c.person, c.revision, c.value)
+        order = np.lexsort((revision, person))
+        latest = order[np.diff(person[order], append=-1) != 0]
+        return ByPerson(person[latest], value[latest])
 
     def attributes(self, condition: sa.ColumnElement[bool]) -> list[Any]:
         """People's numbers, and their latest attributes."""
         c = tables.people.c
         return self.columns(tables.people, condition, c.person, sa.func.coalesce(c.later_attributes, c.attributes))
 
-    def asked(self, people: Array) -> dict[int, Array]:
+    def asked(self, people: Array) -> dict[int, ByPerson]:
+        """With their probabilities."""
         table, c = tables.assignments, tables.assignments.c
         given = _of(table, people) & c.state.in_(membership.ASKED)
-        by_unit = _grouped(*self.columns(table, given, c.unit, c.person, c.size))
+        by_unit = _grouped(
+            *self.columns(
+                table,
+                given,
+                c.unit,
+                c.person,
+                c.size,
+                sa.func.coalesce(c.probability, sa.case((c.source == "import", IMPORTED), else_=NO_VALUE)),
+            )
+        )
         stopped: dict[int, list[int]] = {}
         for person, numbers in zip(
             *self.columns(table, given & c.stopped.is_not(None), c.person, c.stopped), strict=True
@@ -68,11 +98,10 @@ class Scan:
                 stopped.setdefault(number, []).append(person)
         found = {}
         for unit, each in enumerate(self.reader.study.units):
-            person, size = by_unit.get(unit, (NOBODY, NOBODY))
+            person, size, probability = by_unit.get(unit, (NOBODY,) * 3)
             for place, number in enumerate(each.questions):
-                found[number] = person[size > place]
-                if number in stopped:
-                    found[number] = np.setdiff1d(found[number], stopped[number])
+                rows = (size > place) & ~np.isin(person, stopped.get(number, []))
+                found[number] = ByPerson(person[rows], _with_nan(probability[rows]))
         return found
 
     def answers(self, people: Array) -> dict[int, ByPerson]:
@@ -130,19 +159,6 @@ class Scan:
         version = sa.case(older, value=c.question, else_=study.version) if older else study.version
         return _of(tables.predictions, people) & c.value.is_not(None) & (c.version == version)
 
-    def eligible(self, people: Array, unit: int) -> Array:
-        """Only the people in a pool, who are few, are looked up."""
-        reader, numbers = self.reader, people.tolist()
-        with self._lock:
-            if not numbers or not any(
-                unit in reader.tallies.people(each).ineligible for each in ("respondent", "upload")
-            ):
-                return np.ones(len(numbers), bool)
-            new = list(set(numbers) - self._ineligible.keys())
-            rows = among(reader.connection, tables.people.c.person, new, reader.row.pk, through="ineligible")
-            self._ineligible |= {row.person: row.ineligible or () for row in rows}
-            return np.array([unit not in self._ineligible[number] for number in numbers], bool)
-
 
 def _of(table: sa.Table, people: Array) -> sa.ColumnElement[bool]:
     if len(people) and people[-1] - people[0] == len(people) - 1:
@@ -150,7 +166,13 @@ def _of(table: sa.Table, people: Array) -> sa.ColumnElement[bool]:
     return table.c.person.in_(people.tolist())
 
 
+def _is_text(kind: Any) -> bool:
+    return isinstance(kind, sa.String)
+
+
 def _split(text: str, kind: Any) -> Any:
+    if _is_text(kind):
+        return text.split("|") if text else []
     if isinstance(kind, sa.Integer):
         return np.fromstring(text, np.int64, sep=",")
     values = pydantic_core.from_json(f"[{text}]")

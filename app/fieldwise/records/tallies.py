@@ -10,9 +10,10 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter
 
-from fieldwise.records.rows import Origin
+from fieldwise.records.rows import Disposition, Origin
 
 ONE = 2**62  # on the unit scale
+WEIGHT_STEPS = 1000
 
 K = TypeVar("K")
 
@@ -77,6 +78,29 @@ class UnitTally:
     excluded: int = 0
     late: int = 0
     spent: int = 0
+    waiting: int = 0  # answered by people who will count if they finish
+    uncounted: int = 0  # closed by people who did not qualify, or did not finish
+    weights: int = 0  # over the answers, in steps of 1 / WEIGHT_STEPS
+    squared_weights: int = 0
+
+
+@dataclass(slots=True)
+class InterviewTally:
+    """Of respondents who are not excluded."""
+
+    dispositions: dict[str, int] = field(default_factory=dict)
+    complete_in: dict[str, int] = field(default_factory=dict)  # by quota, as is the next
+    held_in: dict[str, int] = field(default_factory=dict)
+    qualified: int = 0
+    left_at: dict[int, int] = field(default_factory=dict)  # by unit
+    offered: dict[int, int] = field(default_factory=dict)  # people, by how many questions there were at their draw
+    stopped: dict[int, int] = field(default_factory=dict)  # of those, by the question that they had no chance of
+    ineligible: dict[int, int] = field(default_factory=dict)  # and by unit
+    planned: dict[int, int] = field(default_factory=dict)  # completes, by their seconds, as is the next
+    seconds: dict[int, int] = field(default_factory=dict)
+
+    def count(self, *dispositions: Disposition) -> int:
+        return sum(self.dispositions.get(each, 0) for each in dispositions)
 
 
 @dataclass(slots=True)
@@ -126,6 +150,7 @@ TallyKey = tuple[Any, ...]  # its class, and then what it is of
 
 _NAMES = {
     PeopleTally: "people",
+    InterviewTally: "interviews",
     UnitTally: "unit",
     AnswerTally: "answers",
     PredictedTally: "predicted",
@@ -155,8 +180,12 @@ class Tallies:
         self.unsaved: set[TallyKey] = set()
         self._changed: set[TallyKey] = set()
 
-    def people(self, origin: Origin | Literal["excluded"]) -> PeopleTally:
+    def people(self, origin: Origin | Literal["excluded", "uncounted"]) -> PeopleTally:
         return self.get(PeopleTally, origin)
+
+    @property
+    def interviews(self) -> InterviewTally:
+        return self.get(InterviewTally)
 
     def unit(self, unit: int) -> UnitTally:
         return self.get(UnitTally, unit)

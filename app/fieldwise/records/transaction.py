@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +16,8 @@ from fieldwise.db.bulk import among, upsert
 from fieldwise.errors import Erased
 from fieldwise.records import contributions, queries
 from fieldwise.records.rows import (
+    ACTIVE,
+    COMPLETE,
     PAIRED,
     Answer,
     Assignment,
@@ -126,6 +129,26 @@ class StudyTransaction:
         self._count(record, unit, 1)
         self.save(record.person)
 
+    def progress(self, record: Record, **fields: Any) -> None:
+        """Set fields of a person's interview. It costs less than `changing`, unless it alters whether they count."""
+        person = record.person
+        if all(getattr(person, name) == value for name, value in fields.items()):
+            return
+        after = copy(person)
+        vars(after).update(fields)
+        self.row.reserved += after.reserved - person.reserved
+        counts = person.counts(self.study)
+        if counts != after.counts(self.study) or (
+            not counts and (person.disposition in ACTIVE) != (after.disposition in ACTIVE)
+        ):
+            with self.changing(record):
+                vars(person).update(fields)
+            return
+        contributions.add_interview(self.tallies, person, -1)
+        vars(person).update(fields)
+        contributions.add_interview(self.tallies, person, 1)
+        self.save(person)
+
     def _count(self, record: Record, unit: int | None, sign: int) -> None:
         if unit is None:
             contributions.add_record(self.tallies, self.study, record, sign)
@@ -148,9 +171,9 @@ class StudyTransaction:
         return draw
 
     def want(self, record: Record, question: int, priority: int = PAIRED) -> None:
-        """Put a prediction in the outbox, unless it is there already or the workers make none for this study."""
+        """Put a prediction in the outbox, unless it is there already or none is made: a core question has no pool."""
         study = self.study
-        if study.queue is None or question not in study.predicted:
+        if study.queue is None or question not in study.predicted or not study.rotating[study.unit_of[question]]:
             return
         prediction = record.prediction(question, study.version)
         if prediction is None:
@@ -166,6 +189,18 @@ class StudyTransaction:
         self.row.spent += amount
         self.save(assignment)
         self.log(tables.ledger, person=assignment.person, unit=assignment.unit, kind=kind, amount=amount)
+
+    def charge_complete(self, person: Person, amount: int) -> None:
+        """A refund if it is below 0."""
+        if amount:
+            self.row.spent += amount
+            self.log(
+                tables.ledger,
+                person=person.person,
+                unit=COMPLETE,
+                kind="charge" if amount > 0 else "refund",
+                amount=amount,
+            )
 
     # Changing the study
 

@@ -4,17 +4,19 @@ from collections.abc import Collection
 
 import numpy as np
 
-from fieldwise.sampling.interface import Draw, Sampler
+from fieldwise.sampling.interface import Draw, Drawn, Sampler
 from fieldwise.stats import policies
+from fieldwise.studies.layout import Layout
 
 
 class ArgMax(Sampler):
     """It is right only if people arrive in random order."""
 
-    def owed(self, drawn: Collection[int]) -> bool:
-        return len(drawn) < self.study.definition.per_respondent
+    @staticmethod
+    def owed(study: Layout, drawn: Collection[int]) -> bool:
+        return len(drawn) < study.definition.per_respondent
 
-    def draw(self, ineligible: Collection[int], drawn: Collection[int]) -> list[Draw]:
+    def draw(self, ineligible: Collection[int], drawn: Collection[int]) -> Drawn:
         """Blind to eligibility, since passing on to the next unit would bias that unit's sample."""
         progress, available = self.progress, self.wanted()
         if progress.money < self.study.dearest:
@@ -24,4 +26,4 @@ class ArgMax(Sampler):
         n = policies.effective_count(progress.answered, progress.open, progress.assigned, progress.drawn)
         least = np.maximum(self.least, policies.WARM_UP)
         unit = int(self.policy.choose(self.need, n, available, self.study.design, self.rng, least))
-        return [Draw(unit)] if unit >= 0 else []
+        return Drawn([Draw(unit)] if unit >= 0 else [])

@@ -1,14 +1,15 @@
 """What a sampler must do, and what it may know."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fieldwise.stats import outlook, policies
-from fieldwise.stats.arrays import Array
+from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.conjoint import ConjointUcb
 from fieldwise.stats.estimators import estimate
 from fieldwise.stats.moments import Moments
@@ -19,20 +20,45 @@ from fieldwise.studies.layout import Layout
 class Progress:
     """The field so far. Its arrays are by unit, and whoever runs the field keeps them up to date."""
 
-    answered: Array
-    open: Array
+    answered: Array  # usably, by people who count
+    open: Array  # or answered by people who will count if they finish
     assigned: Array
     drawn: Array
-    money: int = 0  # that can be spent
+    ineligible: Array  # among `people`
+    weights: Array  # the sum of 1/probability over the answers, and then of its square
+    squared_weights: Array
+    people: int = 0  # who have had a whole set drawn
+    money: float = 0  # that can be spent
+    places: float = math.inf  # completes still to be started
 
     @classmethod
     def empty(cls, units: int) -> Self:
-        return cls(*np.zeros((4, units)))
+        return cls(*(np.zeros(units) for _ in range(7)))  # type: ignore[arg-type]
+
+    @property
+    def incidence(self) -> Array:
+        """The share who are eligible. The 2s here and below are a hopeful start."""
+        return np.asarray((self.people - self.ineligible + 2) / (self.people + 2))
+
+    @property
+    def yields(self) -> Array:
+        """Usable answers for each assignment."""
+        return np.asarray((self.answered + 2) / (self.assigned - self.open + 2))
+
+    @property
+    def design_effect(self) -> Array:
+        """Kish's: what unequal probabilities add to the variance."""
+        return np.maximum(ratio(self.answered * self.squared_weights, self.weights**2), 1)
 
 
 class Draw(NamedTuple):
     unit: int
     probability: float | None = None  # None if it was not drawn at random, so that no weight can be given
+
+
+class Drawn(NamedTuple):
+    draws: list[Draw]
+    no_chance: Sequence[int] = ()  # units that the person was eligible for, and could not have drawn
 
 
 class Sampler(ABC):
@@ -41,15 +67,19 @@ class Sampler(ABC):
     Then, for a person who is `owed` a draw, `draw` gives their units.
     """
 
+    at_once = False  # if so, a person has one draw, which gives their whole set
     by_invitation = False  # if so, something else makes the draws, and nothing uninvited is taken
 
     def __init__(self, study: Layout, progress: Progress, rng: np.random.Generator) -> None:
         self.study, self.progress, self.rng = study, progress, rng
         definition, units = study.definition, study.units
-        self.policy = policies.live_policy(definition.policy, definition.budget)
+        self.policy = policies.live_policy(definition.policy, definition.budget or 0)
         if definition.target and definition.target.kind == "conjoint":
             self.policy = ConjointUcb([study.tasks(name)[1] for name in study.conjoints], definition.target.criterion)
-        self.refresh = self.policy.refresh
+        self.refresh = (
+            min(self.policy.refresh, policies.PooledUcb.refresh) if definition.target_margin else self.policy.refresh
+        )
+        self.before_planning: Callable[[], None] = lambda: None  # for bringing `progress` up to date
         self.cost = np.array([unit.cost for unit in units])
         self.least = np.array([unit.min_answers for unit in units])
         self.most = np.array([np.inf if unit.max_answers is None else unit.max_answers for unit in units])
@@ -62,18 +92,32 @@ class Sampler(ABC):
             self.policy.need(moments, design) if difficulty is None else design.units.sum(design.weight * difficulty)
         )
         if margin:
-            reached = outlook.reached(estimate(moments, design), moments.answers.n, margin)
+            reached = outlook.reached(estimate(moments, design), moments.answers.n, self.margins(margin))
             self.imprecise = design.units.sum(~reached & (design.weight > 0)) > 0
+
+    @property
+    def counts_each_draw(self) -> bool:
+        """If not, `progress` need be up to date only when the sampler learns or plans, apart from money and places."""
+        return True
+
+    def margins(self, margin: float) -> Array:
+        """For each item, what its unweighted interval must reach for the weighted one to be within `margin`."""
+        return outlook.unweighted_margin(margin, self.progress.design_effect[self.study.design.unit])
+
+    def accepting(self) -> bool:
+        """Whether someone new could draw anything."""
+        return bool((self.wanted() & (self.cost <= self.progress.money)).any())
 
     def wanted(self) -> Array:
         """The units that should have more answers."""
         bought = self.progress.answered + self.progress.open
         return np.asarray(self.weighted & (self.imprecise | (bought < self.least)) & (bought < self.most))
 
+    @staticmethod
     @abstractmethod
-    def owed(self, drawn: Collection[int]) -> bool:
+    def owed(study: Layout, drawn: Collection[int]) -> bool:
         """Whether someone who has drawn these units draws again."""
 
     @abstractmethod
-    def draw(self, ineligible: Collection[int], drawn: Collection[int]) -> list[Draw]:
+    def draw(self, ineligible: Collection[int], drawn: Collection[int]) -> Drawn:
         """Nothing, if no unit is wanted or can be afforded. A draw on an ineligible unit is used up."""

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection
 
-from fieldwise.sampling.interface import Draw, Sampler
+from fieldwise.sampling.interface import Drawn, Sampler
 from fieldwise.stats.arrays import Array
+from fieldwise.studies.layout import Layout
 
 
 class Invitations(Sampler):
@@ -12,8 +13,12 @@ class Invitations(Sampler):
     def wanted(self) -> Array:
         return self.weighted
 
-    def owed(self, drawn: Collection[int]) -> bool:
+    def accepting(self) -> bool:
         return False
 
-    def draw(self, ineligible: Collection[int], drawn: Collection[int]) -> list[Draw]:
-        return []
+    @staticmethod
+    def owed(study: Layout, drawn: Collection[int]) -> bool:
+        return False
+
+    def draw(self, ineligible: Collection[int], drawn: Collection[int]) -> Drawn:
+        return Drawn([])

@@ -1,10 +1,14 @@
 """Which sampler a study has."""
 
 from fieldwise.sampling.argmax import ArgMax
+from fieldwise.sampling.blocks import Blocks
 from fieldwise.sampling.interface import Sampler
 from fieldwise.sampling.invitations import Invitations
+from fieldwise.stats.policies import AT_RANDOM
 from fieldwise.studies.layout import Layout
 
 
 def kind_of(study: Layout) -> type[Sampler]:
-    return Invitations if study.definition.panel else ArgMax
+    if study.definition.panel:
+        return Invitations
+    return Blocks if study.definition.policy in AT_RANDOM else ArgMax

@@ -1,4 +1,6 @@
-"""A small generated survey, on which the model is good at some questions and useless at others."""
+"""A generated interview about buses. The model is good at some of its questions and useless at others."""
+
+from typing import Any
 
 import numpy as np
 
@@ -11,39 +13,58 @@ from fieldwise.stats.arrays import Array
 
 AGREE = ("Strongly disagree", "Disagree", "Neither", "Agree", "Strongly agree")
 YES_NO = ("No", "Yes")
+OFTEN = ("Never", "Less than weekly", "Weekly", "Most days")
 PEOPLE = 3000
+AGES = ("18-34", "35-54", "55+")
 
-# id, text, labels, centre, spread, and the correlation between the model and the person
+# module, id, text, labels, centre, spread, and the correlation between the model and the person
 QUESTIONS = (
-    ("fares", "Bus fares are too high.", AGREE, 0.6, 0.30, 0.9),
-    ("safety", "I feel safe at stops after dark.", AGREE, 0.45, 0.35, 0.8),
-    ("clean", "The buses are clean.", AGREE, 0.7, 0.12, 0.3),
-    ("on_time", "Buses come when the timetable says.", AGREE, 0.4, 0.25, 0.0),
-    ("drivers", "Drivers are helpful.", AGREE, 0.85, 0.12, 0.1),
-    ("car", "Does your household have a car?", YES_NO, 0.65, 0.4, 0.95),
-    ("tram", "Would you vote for a new tram line?", YES_NO, 0.52, 0.4, 0.5),
-    ("trips", "How many bus trips did you take last week?", (), 0.3, 0.16, 0.85),
+    ("screener", "rides", "How often do you take the bus?", OFTEN, 0.5, 0.35, 0.5),
+    ("screener", "car", "Does your household have a car?", YES_NO, 0.6, 0.4, 0.9),
+    ("fares", "fares", "Bus fares are too high.", AGREE, 0.6, 0.30, 0.9),
+    ("fares", "pass", "Would you buy a monthly pass at £45?", YES_NO, 0.45, 0.4, 0.7),
+    ("comfort", "clean", "The buses are clean.", AGREE, 0.7, 0.12, 0.3),
+    ("comfort", "drivers", "Drivers are helpful.", AGREE, 0.85, 0.12, 0.1),
+    ("safety", "safety", "I feel safe at stops after dark.", AGREE, 0.45, 0.35, 0.8),
+    ("timing", "on_time", "Buses come when the timetable says.", AGREE, 0.4, 0.25, 0.0),
+    ("timing", "wait", "How many minutes did you wait for your last bus?", (), 0.3, 0.16, 0.85),
+    ("driving", "parking", "Dearer parking would make me take the bus more.", AGREE, 0.4, 0.3, 0.6),
+    ("plans", "tram", "Would you vote for a new tram line?", YES_NO, 0.52, 0.4, 0.5),
+    ("closing", "overall", "Overall, the buses serve me well.", AGREE, 0.6, 0.25, 0.5),
 )
+SETTINGS: dict[str, Any] = {
+    "id": "demo",
+    "title": "Transit attitudes (simulated data)",
+    "completes": 240,
+    "cost_per_complete": 2.5,
+    "interview_seconds": 40,
+    "unit": "module",
+    "modules": [
+        {"id": "screener", "core": True},
+        {"id": "driving", "ask_if": "{car} = 2"},
+        {"id": "closing", "core": True},
+    ],
+    "screen_out_if": ["{rides} = 1"],
+    "quotas": [{"id": f"age {age}", "when": f"{{age}} = '{age}'", "max": 80} for age in AGES],
+    "pool_size": 100,
+}
 
 
 def recording() -> Recording:
     rng = np.random.default_rng(0)
     region, age = rng.integers(3, size=PEOPLE), rng.integers(3, size=PEOPLE)
-    questions, answers, predictions = list[Scalar](), list[Array](), list[Array]()
-    for name, text, labels, centre, spread, skill in QUESTIONS:
+    questions, answers, predictions = list[Scalar](), dict[str, Array](), dict[str, Array]()
+    for module, name, text, labels, centre, spread, skill in QUESTIONS:
         options = [Option(value=value, label=label) for value, label in enumerate(labels, 1)]
-        question = (
-            SingleQuestion(id=name, text=text, options=options)
-            if labels
-            else NumberQuestion(id=name, text=text, min=0, max=20)
-        )
-        view = 0.4 * rng.normal(size=3)[region] + 0.4 * rng.normal(size=3)[age] + rng.normal(size=PEOPLE)
+        question: Scalar = NumberQuestion(id=name, text=text, module=module, min=0, max=30)
+        if labels:
+            question = SingleQuestion(id=name, text=text, module=module, options=options)
+        view = 0.4 * rng.normal(size=3)[region] + 0.2 * rng.normal(size=3)[age] + rng.normal(size=PEOPLE)
         guess = skill * view + np.sqrt(1 - skill**2) * rng.normal(size=PEOPLE) + 0.3  # the model is biased, too
         for table, latent in ((answers, view), (predictions, guess)):
-            table.append(question.low + np.round(np.clip(centre + spread * latent, 0, 1) * question.span))
+            table[name] = question.low + np.round(np.clip(centre + spread * latent, 0, 1) * question.span)
         questions.append(question)
-    attributes = [
-        {"region": ("North", "Centre", "South")[r], "age": ("18-34", "35-54", "55+")[a]}
-        for r, a in zip(region, age, strict=True)
-    ]
-    return Recording(questions, attributes, np.column_stack(answers), np.column_stack(predictions))
+    answers["parking"][answers["car"] != 2] = np.nan
+    attributes = [{"region": ("North", "Centre", "South")[r], "age": AGES[a]} for r, a in zip(region, age, strict=True)]
+    said, predicted = (np.column_stack(list(table.values())) for table in (answers, predictions))
+    return Recording(questions, attributes, said, predicted, qualifies=answers["rides"] != 1)

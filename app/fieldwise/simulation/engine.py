@@ -1,13 +1,22 @@
-"""Field many replications of a study at once, with the service's own policy and estimator code."""
+"""Field many replications of a study at once, one unit for each person, for the paper's experiments.
+
+It shares the service's policies, rates and estimators. `interviews.py` fields whole people.
+"""
 
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from fieldwise.simulation.populations import Population
-from fieldwise.stats.arrays import Array
+from fieldwise.stats import draws
+from fieldwise.stats.arrays import Array, ratio
+from fieldwise.stats.cases import Cases, Sampled
 from fieldwise.stats.design import Design
+from fieldwise.stats.estimators import Estimator
+from fieldwise.stats.intervals import Estimate
 from fieldwise.stats.moments import Moments, Sample, Sums
 from fieldwise.stats.policies import Policy
 from fieldwise.stats.pools import pool_sizes
@@ -38,33 +47,78 @@ class Field:
         self.assigned = np.zeros((reps, len(design.cost)))
         self._answers, self._pairs, self._pool = np.zeros((4, *shape)), np.zeros((6, *shape)), np.zeros((3, *shape))
         self._members = design.unit == np.arange(len(design.cost))[:, None]
+        self._drawn: list[tuple[Array, ...]] = []
         self._open: deque[Pairs] = deque()
         self._unpredicted: deque[Pairs] = deque()
         if conditions.pool is not None and not conditions.adaptive_pool:
             self._grow_pool(np.full(shape, conditions.pool))
 
-    def run(self, policy: Policy, budget: float) -> None:
+    def run(self, policy: Policy, budget: float, at_random: bool = False) -> None:
         """Assign until no replication can afford a unit, then wait for what is still out."""
         design = self.design
         wanted = design.units.sum(design.weight) > 0
         left = np.full(len(self.assigned), budget * (1 + 1e-12))
-        step = 0
-        while True:
-            if step % policy.refresh == 0:
-                self._adapt_pool()
-                need = policy.need(self.moments(), design)
-            unit = policy.choose(need, self.assigned, wanted & (design.cost <= left[:, None]), design, self.rng)
+        steps = self._blocks(policy, wanted, left) if at_random else self._highest(policy, wanted, left)
+        for unit, probability in steps:
             going = np.flatnonzero(unit >= 0)
             if not len(going):
                 break
             self.assigned[going, unit[going]] += 1
             left[going] -= design.cost[unit[going]]
             place, item = np.nonzero(self._members[unit[going]])
-            self._open.append((going[place], item, *self.population.draw(going[place], item, self.rng)))
+            pairs = (going[place], item, *self.population.draw(going[place], item, self.rng))
+            self._open.append(pairs)
+            if at_random:
+                self._drawn.append((*pairs, probability[going[place]]))
             self._deliver(self.conditions.open_at_once - 1, self.conditions.prediction_delay)
-            step += 1
         self._deliver(0, 0)
         self._adapt_pool()
+
+    def _need(self, policy: Policy) -> Array:
+        self._adapt_pool()
+        return policy.need(self.moments(), self.design)
+
+    def _highest(self, policy: Policy, wanted: Array, left: Array) -> Iterator[tuple[Array, Array]]:
+        while True:
+            need = self._need(policy)
+            for _ in range(policy.refresh):
+                available = wanted & (self.design.cost <= left[:, None])
+                yield policy.choose(need, self.assigned, available, self.design, self.rng), np.ones(len(left))
+
+    def _blocks(self, policy: Policy, wanted: Array, left: Array) -> Iterator[tuple[Array, Array]]:
+        reps = np.arange(len(left))
+        while True:
+            order = self.rng.permuted(np.tile(np.arange(len(wanted)), (len(left), 1)), axis=-1)
+            rates = np.take_along_axis(
+                draws.floored(policy.rates(self._need(policy), self.design.cost), wanted), order, -1
+            )
+            cost = self.design.cost[order]
+            for step, start in enumerate(draws.starts(draws.round_length(wanted.sum(), 1), self.rng, len(left)).T):
+                if not step or left.min() < cost.max():
+                    rates = rates * (cost <= left[:, None])
+                    chances = ratio(rates, rates.sum(axis=-1, keepdims=True))
+                    ends = chances.cumsum(axis=-1)
+                place = (ends > start[:, None]).argmax(axis=-1)
+                yield np.where(ends[:, -1] > 0, order[reps, place], -1), chances[reps, place]
+
+    def estimate(self, estimator: Estimator) -> Estimate:
+        """With a row for each replication. Answers drawn at random are weighted, as the service weights them."""
+        if not self._drawn:
+            return estimator.estimate(self.moments(), self.design)
+        return estimator.fit(self._sample).estimate
+
+    @cached_property
+    def _sample(self) -> Sampled:
+        rep, item, y, f, probability = map(np.concatenate, zip(*self._drawn, strict=True))
+        order = np.argsort(item, kind="stable")
+        by_item = np.split(order, np.searchsorted(item[order], np.arange(1, len(self.design.options))))
+
+        def cases(number: int) -> Cases:
+            rows = by_item[number]
+            weight = 1 / probability[rows]
+            return Cases(rows, rep[rows], weight, np.ones(len(rows), bool), y[rows], f[rows], weight)
+
+        return Sampled(cases, self.design, len(self.assigned), weighted=True, pool=self.moments().pool)
 
     def moments(self) -> Moments:
         n, y, yy, yyy = self._answers
@@ -85,7 +139,8 @@ class Field:
             self._unpredicted.append(pairs)
         while len(self._unpredicted) > stay_unpredicted:
             pairs = self._unpredicted.popleft()
-            arrived = ~np.isnan(pairs[3]) & (self.rng.random(len(pairs[3])) >= self.conditions.missing)
+            pairs[3][self.rng.random(len(pairs[3])) < self.conditions.missing] = np.nan
+            arrived = ~np.isnan(pairs[3])
             rep, item, y, f = (column[arrived] for column in pairs)
             self._pairs[:, rep, item] += [np.ones(len(y)), y, y**2, f, f**2, y * f]
 

@@ -1,19 +1,21 @@
 """Field a crowd, a whole person at a time, through the service's own sampler. The result is a frame to analyse."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 
+from fieldwise.questionnaire.variables import Variable
+from fieldwise.records.design_weights import Reach
 from fieldwise.records.frame import ByPerson, Column, Frame, Values
 from fieldwise.sampling import samplers
-from fieldwise.sampling.interface import Progress
+from fieldwise.sampling.interface import Draw, Progress
 from fieldwise.simulation.crowds import Crowd
-from fieldwise.stats.arrays import Array
 from fieldwise.stats.moments import Moments, Sums
 from fieldwise.studies.commands import Command
 from fieldwise.studies.study import Study
-from fieldwise.values import as_text, to_millionths
+from fieldwise.values import to_millionths
 
 
 class Interviews:
@@ -22,14 +24,17 @@ class Interviews:
     def __init__(self, study: Study, crowd: Crowd, rng: np.random.Generator) -> None:
         self.crowd, self._rng, self.arrived = crowd, rng, 0
         self._unit_of = np.array([study.unit_of[number] for number in range(len(study.questions))])
-        self._eligible = np.column_stack([crowd.eligible[:, unit.questions].any(axis=1) for unit in study.units])
+        self.eligible = np.column_stack([crowd.eligible[:, unit.questions].any(axis=1) for unit in study.units])
         said = ~np.isnan(crowd.answers) & crowd.eligible
         self._answers = np.where(said, crowd.answers, np.nan)
         self._would_answer = np.column_stack([said[:, unit.questions].any(axis=1) for unit in study.units])
         self._y, self._f = (study.on_unit_scales(table) for table in (self._answers, crowd.predictions))
-        self.asked = np.zeros(self._eligible.shape, bool)  # people by units
-        self._progress = Progress.empty(len(study.units))
-        self._progress.money = to_millionths(study.definition.budget)
+        self.asked = np.zeros(self.eligible.shape, bool)  # people by units, as are the next two
+        self._probability = np.full(self.asked.shape, np.nan)
+        self._reach = np.where(self.eligible, Reach.UNDRAWN, Reach.INELIGIBLE)
+        self._progress, definition = Progress.empty(len(study.units)), study.definition
+        self._progress.money = math.inf if definition.budget is None else to_millionths(definition.budget)
+        self._progress.places = math.inf if definition.completes is None else definition.completes
         self._sums, self._summed, self._news = np.zeros((17, len(study.design.unit))), 0, 0
         self._adopt(study)
 
@@ -51,23 +56,44 @@ class Interviews:
 
     def _interview(self, person: int) -> bool:
         """False if the study is full."""
-        sampler, progress, drawn = self._sampler, self._progress, list[int]()
-        ineligible = set(np.flatnonzero(~self._eligible[person]).tolist())
-        while sampler.owed(drawn) and (draws := sampler.draw(ineligible, drawn)):
-            for unit, _ in draws:
-                drawn.append(unit)
-                progress.drawn[unit] += 1
-                if unit not in ineligible:
-                    self.asked[person, unit] = True
-                    progress.assigned[unit] += 1
-                    progress.answered[unit] += self._would_answer[person, unit]
-                    progress.money -= self.study.units[unit].cost
-                    self._news += 1
-        return bool(drawn)
+        study, sampler, progress, eligible = self.study, self._sampler, self._progress, self.eligible[person]
+        if progress.places < 1 or not sampler.accepting():
+            return False
+        ineligible, drawn = np.flatnonzero(~eligible).tolist(), list[int]()
+        self._give(person, [Draw(unit, 1) for unit in study.core if eligible[unit]])
+        if sampler.at_once:
+            draws, no_chance = sampler.draw(ineligible, drawn)
+            self._give(person, draws)
+            self._reach[person, eligible] = Reach.CHANCE
+            self._reach[person, list(no_chance)] = Reach.NO_CHANCE
+            progress.people += 1
+            progress.ineligible += ~eligible
+        while not sampler.at_once and sampler.owed(study, drawn) and (draws := sampler.draw(ineligible, drawn).draws):
+            drawn += [each.unit for each in draws]
+            self._give(person, draws)
+        if self.asked[person].any():
+            progress.places -= 1
+            progress.money -= to_millionths(study.definition.cost_per_complete)
+        return True
+
+    def _give(self, person: int, draws: list[Draw]) -> None:
+        progress = self._progress
+        for unit, probability in draws:
+            progress.drawn[unit] += 1
+            if not self.eligible[person, unit]:
+                continue
+            self.asked[person, unit], self._probability[person, unit] = True, probability
+            progress.assigned[unit] += 1
+            progress.money -= self.study.units[unit].cost
+            if self._would_answer[person, unit]:
+                progress.answered[unit] += 1
+                progress.weights[unit] += 1 / (probability or 1)
+                progress.squared_weights[unit] += 1 / (probability or 1) ** 2
+        self._news += bool(draws)
 
     def _moments(self) -> Moments:
         people, unit = slice(self._summed, self.arrived), self.study.design.unit
-        asked, eligible = self.asked[people][:, unit], self._eligible[people][:, unit]
+        asked, eligible = self.asked[people][:, unit], self.eligible[people][:, unit]
         y, f = np.where(asked, self._y[people], np.nan), np.where(asked, self._f[people], np.nan)
         parts = y, y + 0 * f, f + 0 * y, f, np.where(eligible & ~asked, self._f[people], np.nan)
         self._sums += [*(each for part in parts for each in Sums.of(part)), np.nansum(y**3, 0), np.nansum(y * f, 0)]
@@ -82,23 +108,28 @@ class Interviews:
         """People are numbered from 1."""
         size, crowd = self.arrived + 1, self.crowd
         counted, columns = np.arange(size) > 0, {}
+        reach = (self._reach[:, self._unit_of] * crowd.eligible)[: self.arrived]
+        reach = np.vstack([np.zeros(len(self._unit_of), int), reach])
         for number, unit in enumerate(self._unit_of):
             asked = np.flatnonzero(self.asked[:, unit] & crowd.eligible[:, number])
             predicted = np.flatnonzero(~np.isnan(crowd.predictions[: self.arrived, number]))
             columns[number] = Column.of(
-                asked + 1,
+                ByPerson(asked + 1, self._probability[asked, unit]),
                 ByPerson(asked + 1, self._answers[asked, number, None]),
                 ByPerson(predicted + 1, crowd.predictions[predicted, number]),
                 ByPerson(predicted[:0], np.zeros((0, 0))),
                 counted,
-                partial(np.take, np.append(False, crowd.eligible[:, number])),
+                partial(np.take, reach[:, number]),
             )
         weight = np.full(size, np.nan) if crowd.weight is None else np.append(np.nan, crowd.weight[: self.arrived])
-        values = {name: _as_values(each[: self.arrived]) for name, each in crowd.attributes.items()}
-        everywhere = np.ones(len(self.study.units), bool)
-        return Frame(self.study, counted, np.zeros(size, bool), weight, columns, values.__getitem__, everywhere)
 
+        def stored(variable: Variable) -> Values:
+            if variable.source == "attribute":
+                values = crowd.attributes[variable.name][: self.arrived]
+                known = np.flatnonzero(values != "")
+                return Values.of(ByPerson(known + 1, values[known]), size)
+            column = columns[variable.questions[0]]
+            return Values.of(ByPerson(column.person[column.answered], column.y[column.answered, 0]), size)
 
-def _as_values(values: Array) -> Values:
-    levels, codes = np.unique(values, return_inverse=True)
-    return Values({as_text(level): code for code, level in enumerate(levels.tolist())}, np.append(-1, codes))
+        uploaded, everywhere = np.zeros(size, bool), np.ones(len(self.study.units), bool)
+        return Frame(self.study, counted, uploaded, weight, columns, stored, everywhere, np.arange(size), reach)

@@ -11,9 +11,11 @@ from fieldwise.simulation.populations import Gaussian, Population, Synthetic
 from fieldwise.stats import policies
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
-from fieldwise.stats.estimators import EstimatorName, estimate
+from fieldwise.stats.estimators import ESTIMATORS, EstimatorName
 
-PolicyName = Literal["ucb", "uniform", "paper-ppi", "paper-ppi++", "epsilon-greedy", "explore-then-commit", "oracle"]
+PolicyName = Literal[
+    "ucb", "ucb-argmax", "uniform", "paper-ppi", "paper-ppi++", "epsilon-greedy", "explore-then-commit", "oracle"
+]
 
 CELLS_AT_ONCE = 17_000  # replications × items; small enough to stay in the processor's cache
 
@@ -94,7 +96,7 @@ def simulate(
         questions, rng = np.random.default_rng([seed, start]).spawn(2)
         population = Gaussian.drawn(source, size, questions) if isinstance(source, Synthetic) else source
         field = Field(population, design, plan.conditions, size, rng)
-        field.run(plan.build_policy(population.difficulty), plan.budget)
+        field.run(plan.build_policy(population.difficulty), plan.budget, at_random=plan.policy == "ucb")
         for estimator in estimators:
             parts[estimator].append(_score(field, plan.budget, estimator))
         advance(size)
@@ -103,11 +105,12 @@ def simulate(
 
 def _score(field: Field, budget: float, estimator: EstimatorName) -> tuple[Array, ...]:
     design, truth, moments = field.design, field.population, field.moments()
-    result, counted = estimate(moments, design, estimator), design.weight > 0
+    result, counted = field.estimate(ESTIMATORS[estimator]), design.weight > 0
     need = np.broadcast_to(design.weight * truth.difficulty, moments.answers.n.shape)
     oracle = np.sqrt(design.units.sum(need) * design.cost).sum(axis=1) ** 2 / budget
-    error = (result.value - truth.mean)[:, counted]
+    # A question that got no answer is scored as a guess at the middle, on half an answer.
+    error = (np.nan_to_num(result.value, nan=0.5 if design.bounded else 0) - truth.mean)[:, counted]
     covered = (result.low <= truth.mean + 1e-12) & (truth.mean - 1e-12 <= result.high)
-    by_item = (covered, result.high - result.low, moments.answers.n, moments.pool.n)
-    expected, actual = ratio(need, moments.answers.n).sum(axis=1), error**2 @ design.weight[counted]
+    by_item = (covered, np.nan_to_num(result.high - result.low, nan=1), moments.answers.n, moments.pool.n)
+    expected, actual = (need / np.maximum(moments.answers.n, 0.5)).sum(axis=1), error**2 @ design.weight[counted]
     return oracle, expected, actual, error, *(values[:, counted] for values in by_item)

@@ -33,6 +33,7 @@ class Recording:
     attributes: list[dict[str, str]]
     answers: Array
     predictions: Array | None
+    qualifies: Array | None = None  # if the study has a screener, who passes it
 
 
 @contextmanager
@@ -85,40 +86,43 @@ def with_recorded_model(settings: Settings, recording: Recording) -> Iterator[tu
         yield settings.model_copy(update={"models": settings.models | {name: model}}), name
 
 
-def create(client: Client, recording: Recording, budget: float, model: str | None, **settings: Any) -> Study:
+def create(client: Client, recording: Recording, budget: float | None, model: str | None, **settings: Any) -> Study:
     answered = ~np.isnan(recording.answers)
     if not answered.any():
         raise Invalid("answers.csv: it has no answers")
-    # Draws are used up where a person has no recorded answer. Allow for the rarest question, with room to spare.
-    rarest = answered.mean(axis=0)[answered.any(axis=0)].min()
-    needed = 1.5 * budget / min(question.cost for question in recording.questions) / rarest / len(answered)
+    needed = (
+        1.5 * (budget or 0) / min(question.cost for question in recording.questions) / len(answered)
+    )  # with room to spare
     definition = {
         "budget": budget,
         "model": model,
-        "per_respondent": min(max(math.ceil(needed), 3), len(recording.questions)),
+        "per_respondent": min(max(math.ceil(needed), 3), len(recording.questions)) if budget else 1,
         "attributes": [
             *dict.fromkeys(name for person in recording.attributes for name in person),
             recorded_model.RECORD,
         ],
         "answer_format": "value",
         "llm_budget": {"calls": 10**9},
-        "questions": [question.model_dump(exclude={"answer_format"}) for question in recording.questions],
+        "questions": [question.written | {"answer_format": None} for question in recording.questions],
     }
     return client.create_study(definition | settings)
 
 
-def field(study: Study, recording: Recording, seed: int, spent: Callable[[float], None]) -> None:
-    """People arrive in a random order, and answer until they have no draws left or the budget is gone."""
+def field(study: Study, recording: Recording, seed: int, advance: Callable[[float], None]) -> None:
+    """People arrive in a random order until the study is full. `advance` is told of the money, or the completes."""
+    is_interview, costs = (
+        recording.qualifies is not None,
+        {question.id: question.cost for question in recording.questions},
+    )
     for person in np.random.default_rng(seed).permutation(len(recording.answers)):
         given = {q.id: value for q, value in zip(recording.questions, recording.answers[person], strict=True)}
         name, attributes = f"r{person}", recording.attributes[person] | {recorded_model.RECORD: str(person)}
-        reply = study.next_assignment(
-            name, attributes, exclude=[each for each, value in given.items() if math.isnan(value)]
-        )
+        exclude = [] if is_interview else [each for each, value in given.items() if math.isnan(value)]
+        reply = study.next_assignment(name, attributes, exclude=exclude)
         while reply["status"] == "assigned":
-            spent(next(question.cost for question in recording.questions if question.id == reply["unit"]))
-            answers = {reply["unit"]: given[reply["unit"]]}
+            answers = {question["id"]: given[question["id"]] for question in reply["questions"]}
             reply = study.next_assignment(name, answers=answers, assignment_id=reply["assignment_id"])
+            advance(reply["status"] == "finished" if is_interview else sum(map(costs.__getitem__, answers)))
         if reply["status"] in ("full", "paused", "closed"):
             return
 

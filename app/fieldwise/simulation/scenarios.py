@@ -9,8 +9,10 @@ import numpy as np
 
 from fieldwise.errors import Invalid, quoted, validated
 from fieldwise.files.datasets import Dataset
+from fieldwise.simulation.crowds import Crowd
 from fieldwise.simulation.populations import Population, Recorded, Synthetic
 from fieldwise.stats.design import Design
+from fieldwise.studies import logic
 from fieldwise.studies.definitions import Definition
 from fieldwise.studies.study import Study
 
@@ -50,14 +52,16 @@ def load(
                 "the synthetic design has no modules and makes its own predictions; drop --unit and --predictions"
             )
         questions = [{"id": f"q{number + 1}", "min": 0, "max": 1} for number in range(source.questions)]
-        return Scenario(source, replace(_design(questions, unit, weights or {}, costs or {}), bounded=False))
+        return Scenario(source, replace(_study(questions, unit, weights or {}, costs or {}).design, bounded=False))
 
     data = Dataset(Path(where))
     answers, predicted = data.answers, data.predictions(predictions)
     for question, count in zip(data.questions, np.sum(~np.isnan(answers), axis=0), strict=True):
         if count < 2:
             raise Invalid(f"answers.csv: {quoted(question.id)} has under two answers; remove it from questions.json")
-    design = _design([question.model_dump() for question in data.questions], unit, weights or {}, costs or {})
+    design = _study(
+        [question.model_dump(exclude={"report"}) for question in data.questions], unit, weights or {}, costs or {}
+    ).design
     population = Recorded(data.on_unit_scale(answers), data.on_unit_scale(predicted))
     if not (design.weight * population.difficulty).sum() > 1e-12 and design.weight.any():
         raise Invalid("answers.csv: no answer is left to learn, since each question is constant or perfectly predicted")
@@ -71,9 +75,30 @@ def load(
     return Scenario(population, design, note)
 
 
-def _design(
+def wave(where: str, predictions: str | None) -> tuple[Dataset, Crowd]:
+    if where == SYNTHETIC:
+        raise Invalid("the synthetic design has no whole people; give a dataset folder", "--people")
+    data = Dataset(Path(where))
+    attributes = {name: np.array([person.get(name, "") for person in data.attributes]) for name in data.attribute_names}
+    crowd = Crowd.recorded(data.answers, data.predictions(predictions))
+    return data, replace(crowd, attributes=attributes)
+
+
+def interview(
+    data: Dataset, unit: str, weights: Mapping[str, float], costs: Mapping[str, float], core: list[str], **settings: Any
+) -> Study:
+    study = _study([question.model_dump() for question in data.questions], unit, weights, costs)
+    modules = {module.id: module.model_dump() for module in study.definition.modules}
+    modules |= {name: {"id": name, "core": True} for name in core}
+    settings |= {"budget": None, "attributes": data.attribute_names, "modules": list(modules.values())}
+    study = Study(validated(Definition, dict(study.definition) | settings))
+    logic.check(study)
+    return study
+
+
+def _study(
     questions: list[dict[str, Any]], unit: str, weights: Mapping[str, float], costs: Mapping[str, float]
-) -> Design:
+) -> Study:
     """As a live study would have it, except that a module costs 1 unless told otherwise, as in the paper."""
     modules = {question.get("module") for question in questions if unit == "module"} - {None}
     for option, given, known in (
@@ -92,4 +117,4 @@ def _design(
     definition = validated(
         Definition, {"id": "simulated", "budget": 0, "unit": unit, "questions": questions, "modules": priced}
     )
-    return Study(definition).design
+    return Study(definition)

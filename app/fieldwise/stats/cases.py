@@ -1,14 +1,14 @@
 """People's own rows: by group, with weights, and with each person's influence on a mean."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
-from fieldwise.stats.moments import Moments, Sums
+from fieldwise.stats.moments import Moments, Sample, Sums
 from fieldwise.stats.weighting import Calibration
 
 
@@ -22,6 +22,12 @@ class Cases:
     asked: Array
     y: Array
     f: Array
+    f_weight: Array  # in comparing the predictions of the people asked with the pool's
+
+    @property
+    def has_unequal_weights(self) -> bool:
+        sides = self.weight[self.asked], self.f_weight[~self.asked]
+        return any(len(side) and np.ptp(side) > 1e-9 for side in sides)
 
     @property
     def parts(self) -> tuple[Array, Array, Array]:
@@ -40,15 +46,26 @@ class Sampled:
         groups: int,
         weighted: bool,
         calibration: Calibration | None = None,
+        pool: Sample | None = None,
     ) -> None:
+        """`pool` is for a simulator that keeps no rows for its pools."""
         self.cases, self.design, self.groups = cases, design, groups
-        self.weighted, self._calibration = weighted, calibration
-        by_item = [_sums(cases(item), groups) for item in range(len(design.options))]
+        self._calibration, by_item, unequal = calibration, [], []
+        for rows in map(cases, range(len(design.options))):
+            by_item.append(_sums(rows, groups))
+            unequal.append(weighted or rows.has_unequal_weights)
+        self.weighted = np.array(unequal)  # for each item
         stacked = {name: np.stack([each[name] for each in by_item], axis=-1) for name in by_item[0]}
         self.answers, self.pairs, self.pooled = stacked.pop("counts").astype(int)
         origins, cubes, products = tuple(stacked.pop("origins")), stacked.pop("cubes"), stacked.pop("products")
+        unasked = stacked.pop("unasked")
         parts = {name: Sums(*values) for name, values in stacked.items()}
-        self.moments = Moments.from_sums(**parts, cubes=cubes, products=products, origins=origins)  # n is Kish's
+        moments = Moments.from_sums(**parts, cubes=cubes, products=products, origins=origins)  # n is Kish's
+        self.moments = replace(moments, unasked=unasked)
+        self.credit: Callable[[int, Cases, Array], Array | float] = lambda *_: 0  # variance that the design removes
+        self.pool_has_rows = pool is None
+        if pool is not None:
+            self.moments = replace(self.moments, pool=pool)
 
     def by_person(self, cases: Cases, influences: Array, people: int) -> sparse.csr_array:
         """With a row for each person and a column for each group."""
@@ -58,22 +75,22 @@ class Sampled:
         explained = self._calibration.explained(influences) if self._calibration else 0
         return np.asarray((influences.T @ influences).toarray() - explained)
 
-    def variance(self, cases: Cases, influences: Array) -> Array:
+    def variance(self, item: int, cases: Cases, influences: Array) -> Array:
         """For each group."""
         if self._calibration is None:
-            return np.bincount(cases.group, influences**2, self.groups)
+            return np.bincount(cases.group, influences**2, self.groups) - self.credit(item, cases, influences)
         return np.diag(self.covariance(self.by_person(cases, influences, len(self._calibration.weight))))
 
 
 class _Part:
     """Some of an item's rows, with weights that add up to Kish's effective base in each group."""
 
-    def __init__(self, cases: Cases, rows: Array, groups: int) -> None:
-        self._rows, self._group, self._groups, weight = rows, cases.group[rows], groups, cases.weight[rows]
-        total = np.bincount(self._group, weight, groups)
+    def __init__(self, cases: Cases, rows: Array, weights: Array, groups: int, base: Array | None = None) -> None:
+        self._rows, self._group, self._groups, weight = rows, cases.group[rows], groups, weights[rows]
+        self.mass = np.bincount(self._group, weight, groups)
         self.count = np.bincount(self._group, minlength=groups)
-        self.base = ratio(total**2, np.bincount(self._group, weight**2, groups))
-        self._weight = weight * ratio(self.base, total)[self._group]
+        self.base = ratio(self.mass**2, np.bincount(self._group, weight**2, groups)) if base is None else base
+        self._weight = weight * ratio(self.base, self.mass)[self._group]
 
     def total(self, values: Array) -> Array:
         return np.bincount(self._group, self._weight * values[self._rows], self._groups)
@@ -85,9 +102,9 @@ class _Part:
 def _sums(cases: Cases, groups: int) -> dict[str, Array]:
     """Taken from each group's own means, so that a far-off group costs no precision."""
     answered, asked, pooled = cases.parts
-    answers, pairs, predicted, pool = (
-        _Part(cases, rows, groups) for rows in (answered, answered & asked, asked, pooled)
-    )
+    answers, pairs = (_Part(cases, rows, cases.weight, groups) for rows in (answered, answered & asked))
+    pool, everyone = _Part(cases, pooled, cases.f_weight, groups), _Part(cases, asked, cases.weight, groups)
+    predicted = _Part(cases, asked, cases.f_weight, groups, everyone.base)  # on the base of the answers beside them
     origins = np.array([ratio(answers.total(cases.y), answers.base), ratio(predicted.total(cases.f), predicted.base)])
     y, f = cases.y - origins[0, cases.group], cases.f - origins[1, cases.group]
     return {
@@ -99,6 +116,7 @@ def _sums(cases: Cases, groups: int) -> dict[str, Array]:
         "asked": predicted.sums(f),
         "pool": pool.sums(f),
         "origins": origins,
+        "unasked": ratio(predicted.mass, everyone.mass),
         "counts": np.array([answers.count, pairs.count, pool.count]),
     }
 
@@ -106,11 +124,10 @@ def _sums(cases: Cases, groups: int) -> dict[str, Array]:
 def influence(cases: Cases, slope: Array) -> Array:
     """Each row's share of its group's error, where `slope` is the group's λ·m/n. Their squares sum to the variance."""
     result, groups = np.zeros(len(cases.y)), len(slope)
-    for rows, values, factor in zip(
-        cases.parts, (cases.y, cases.f, cases.f), (np.ones(groups), -slope, slope), strict=True
-    ):
-        group, weight = cases.group[rows], cases.weight[rows]
-        share = weight / np.bincount(group, weight, groups)[group]
+    weights, factors = (cases.weight, cases.f_weight, cases.f_weight), (np.ones(groups), -slope, slope)
+    for rows, values, each, factor in zip(cases.parts, (cases.y, cases.f, cases.f), weights, factors, strict=True):
+        group, weight = cases.group[rows], each[rows]
+        share = ratio(weight, np.bincount(group, weight, groups)[group])
         centred = values[rows] - np.bincount(group, share * values[rows], groups)[group]
         # People pull the mean towards themselves, and heavy ones most, which hides part of their own deviation.
         result[rows] += factor[group] * share * ratio(centred, np.sqrt(np.maximum(1 - share, 0)))

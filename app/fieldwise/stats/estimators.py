@@ -42,7 +42,7 @@ class Estimator(ABC):
         """How far to trust each item's predictions, where it has any."""
 
     def lam(self, moments: Moments, design: Design) -> Array:
-        usable = (moments.pool.n > 0) & (moments.paired_y.n > 0)
+        usable = (moments.pool.n > 0) & (moments.paired_y.n > 0) & (moments.unasked > 0)
         return np.asarray(usable * self.slope(moments, design))
 
     def estimate(self, moments: Moments, design: Design, confidence: float = 0.95, anytime: bool = False) -> Estimate:
@@ -52,10 +52,14 @@ class Estimator(ABC):
 
     def fit(self, sample: Sampled, confidence: float = 0.95, anytime: bool = False) -> Fit:
         fit = Fit(self.estimate(sample.moments, sample.design, confidence, anytime), sample)
-        if not sample.weighted:
+        if not sample.weighted.any():
             return fit
-        variances = [sample.variance(*fit.influence(item)) for item in range(len(sample.design.options))]
-        return Fit(with_variance(fit.estimate, sample.moments, sample.design, np.column_stack(variances)), sample)
+        variance = np.full(fit.estimate.value.shape, np.nan)
+        for item in np.flatnonzero(sample.weighted).tolist():
+            variance[:, item] = sample.variance(item, *fit.influence(item))
+        if not sample.pool_has_rows:
+            variance += sample.moments.pool_variance(np.nan_to_num(fit.estimate.lam))
+        return Fit(with_variance(fit.estimate, sample.moments, sample.design, variance), sample)
 
 
 class Human(Estimator):
@@ -112,7 +116,7 @@ def with_variance(result: Estimate, moments: Moments, design: Design, variance: 
     """Rescale intervals made at Kish's base to the true variance, which allows for weights that go with the answers."""
     n, lam = moments.answers.n, np.nan_to_num(result.lam)
     kish = ratio(moments.rss(lam), n * (n - 1)) + moments.pool_variance(lam)
-    effect = ratio(variance, kish, otherwise=1)
+    effect = np.where(np.isnan(variance), 1, ratio(variance, kish, otherwise=1))
     effect = np.maximum(effect, (n * effect + TRUST_IN_KISH) / (n + TRUST_IN_KISH))
     low, high = (result.value + (end - result.value) * np.sqrt(effect) for end in (result.low, result.high))
     return replace(

@@ -44,6 +44,7 @@ class Data:
     asked: Array
     y: Array
     f: Array
+    f_weight: Array  # in comparing the predictions of the people asked with the pool's
 
 
 @dataclass(frozen=True)
@@ -77,15 +78,16 @@ class _Problem:
         if answered.sum() < data.x.shape[2] + SPARE_ANSWERS:
             raise Unfit("too_few_answers" if answered.any() else "no_answers")
 
-        def total(rows: Array) -> Array:
-            return np.bincount(data.block, data.weight * rows)[data.block]
+        def total(rows: Array, weight: Array = data.f_weight) -> Array:
+            return np.bincount(data.block, weight * rows)[data.block]
 
         self.on_y = data.weight * answered / data.weight[answered].sum()
         asked, pooled = predicted & data.asked, predicted & ~data.asked
         pool, others = (np.bincount(data.block, rows)[data.block] for rows in (pooled, asked))
-        paired = total(answered & predicted) / data.weight[answered].sum() * (pool >= FEWEST_IN_POOL)
+        paired = total(answered & predicted, data.weight) / data.weight[answered].sum()
+        paired *= (pool >= FEWEST_IN_POOL) & (total(asked) > 0)
         self.pool_factor = float(ratio(paired @ ratio(pool, pool + others), paired.sum()))
-        self.on_f = paired * data.weight * (ratio(pooled, total(pooled)) - ratio(asked, total(asked)))
+        self.on_f = paired * data.f_weight * (ratio(pooled, total(pooled)) - ratio(asked, total(asked)))
         self.x = data.x
         curvature = self.hessian(np.zeros(data.x.shape[2]), self.on_y)
         self._size = np.sqrt(np.maximum(np.diag(curvature), 1e-300))

@@ -1,7 +1,7 @@
 """Centred moments of answers (y) and predictions (f), for each item."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -60,6 +60,7 @@ class Moments:
     cross: Array  # their centred sum of products
     asked: Sample  # predictions for everyone asked, whether or not they answered
     pool: Sample  # predictions for eligible people who were not asked
+    unasked: Array | float = 1  # the share of the population that the pool stands for
 
     @classmethod
     def from_sums(
@@ -94,6 +95,14 @@ class Moments:
         cubes, products = np.nansum(y**3, axis=0), np.nansum(y * f, axis=0)
         return cls.from_sums(Sums.of(y), cubes, paired_y, paired_f, products, Sums.of(f), Sums.of(pool), (origin, 0))
 
+    def of_group(self, group: int) -> Self:
+        """From moments that have a row for each group."""
+
+        def row(part: Any) -> Any:
+            return Sample(*map(row, vars(part).values())) if isinstance(part, Sample) else part[group]
+
+        return type(self)(*map(row, vars(self).values()))
+
     def rss(self, lam: Array) -> Array:
         """The sum of squared residuals, over everyone asked, of the estimate that uses this λ.
 
@@ -126,4 +135,4 @@ class Moments:
     @property
     def pool_factor(self) -> Array:
         """M / (M + K): a small pool is itself noisy, so it is trusted less."""
-        return ratio(self.pool.n, self.pool.n + self.asked.n)
+        return np.minimum(ratio(self.pool.n, self.pool.n + self.asked.n), self.unasked)

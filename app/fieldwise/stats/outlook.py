@@ -19,7 +19,7 @@ def answers_by_unit(moments: Moments, design: Design) -> Array:
     return ratio(design.units.sum(moments.answers.n * counted), design.units.sum(counted * 1.0))
 
 
-def savings(moments: Moments, design: Design) -> tuple[Array, Array]:
+def savings(moments: Moments, design: Design, design_effect: Array | float = 1) -> tuple[Array, Array]:
     """The further budget, as a share of that spent, that equal numbers of answers or no predictions would need.
 
     The allocation followed each question's luck, so its own variance would flatter it. A pooled one does not.
@@ -38,16 +38,21 @@ def savings(moments: Moments, design: Design) -> tuple[Array, Array]:
     ours = difficulty(rss)
     cost = design.cost * (design.units.sum(design.weight) > 0)
     equal = ratio((cost * answers_by_unit(moments, design)).sum(axis=-1), cost.sum())
-    error = (ours / n).sum(axis=-1)
-    with_human = (difficulty(moments.answers.ss) / n).sum(axis=-1)
+    error = (ours * design_effect / n).sum(axis=-1)
+    with_human = (difficulty(moments.answers.ss) * design_effect / n).sum(axis=-1)
     return ratio(ours.sum(axis=-1), equal * error, otherwise=1) - 1, ratio(with_human, error, otherwise=1) - 1
 
 
-def reached(result: Estimate, n: Array, margin: float) -> Array:
+def unweighted_margin(margin: float, design_effect: Array) -> Array:
+    """Kish's effect is only near the true one, so part of it is allowed for twice."""
+    return np.asarray(margin / np.sqrt(design_effect + np.minimum(design_effect - 1, 0.05)))
+
+
+def reached(result: Estimate, n: Array, margin: Array | float) -> Array:
     return np.asarray((result.high - result.low <= 2 * margin) & (n >= LEAST_FOR_MARGIN))
 
 
-def answers_needed(moments: Moments, design: Design, margin: float, largest_pool: int) -> Array:
+def answers_needed(moments: Moments, design: Design, margin: Array | float, largest_pool: int) -> Array:
     """For each item, the further answers after which its 95% interval should reach the margin.
 
     A pool grows with the answers up to `largest_pool`. Past that the predictions are worth less and less.

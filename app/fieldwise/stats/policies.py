@@ -10,8 +10,9 @@ from fieldwise.stats.design import Design
 from fieldwise.stats.difficulty import plug_in_slope, upper_bound
 from fieldwise.stats.moments import Moments
 
-LivePolicy = Literal["ucb", "uniform", "paper-ppi", "paper-ppi++"]
+LivePolicy = Literal["ucb", "ucb-argmax", "uniform", "paper-ppi", "paper-ppi++"]
 
+AT_RANDOM = ("ucb", "uniform")  # the rest take the unit with the highest index
 WARM_UP = 3  # answers for every unit before any index is trusted
 
 
@@ -30,6 +31,10 @@ class Policy:
     def need(self, moments: Moments, design: Design) -> Array:
         """Σ w·A for each unit."""
         return design.units.sum(design.weight * self.difficulty(moments, design))
+
+    def rates(self, need: Array, cost: Array) -> Array:
+        """The numbers of answers at which all the indices are equal, in proportion."""
+        return np.asarray(np.sqrt(need / cost))
 
     def choose(
         self,
@@ -78,6 +83,9 @@ class Uniform(Policy):
 
     def index(self, need: Array, n: Array, design: Design, rng: np.random.Generator) -> Array:
         return np.asarray(1 / n)
+
+    def rates(self, need: Array, cost: Array) -> Array:
+        return np.ones(need.shape)
 
 
 @dataclass
@@ -159,7 +167,7 @@ class ExploreThenCommit(Policy):
 
 
 def live_policy(name: LivePolicy, budget: float, radius: float | None = None) -> Policy:
-    if name == "ucb":
+    if name in ("ucb", "ucb-argmax"):
         return PooledUcb()
     return Uniform() if name == "uniform" else PaperUcb(budget, tuned=name == "paper-ppi++", radius=radius)
 

@@ -2,15 +2,16 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
-from fieldwise.errors import FieldError, Invalid, validated
-from fieldwise.studies.definitions import MAX_QUESTIONS, Adjustable, Definition, Module, Questions
+from fieldwise.errors import FieldError, Invalid, quoted, validated
+from fieldwise.studies import quotas
+from fieldwise.studies.definitions import MAX_QUESTIONS, MAX_QUOTAS, Adjustable, Definition, Module, Questions
 from fieldwise.studies.layout import Layout
 from fieldwise.studies.patches import merged, patch_model
-from fieldwise.values import Cost, Money, Name, Schema, Weight, from_millionths
+from fieldwise.values import Cost, Count, Money, Name, Number, Schema, Weight, from_millionths
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,10 @@ class AddQuestions(Command):
     def applied_to(self, study: Layout) -> Change:
         if study.definition.panel:
             raise Invalid("a panel's model is trained on its questions; start a new panel to add any", "questions")
+        fielded = {question.module for question in study.questions}
+        for place, module in enumerate(self.modules):
+            if module.id in fielded and (module.core or module.ask_if):
+                raise Invalid("a module that is in the field cannot become core, or gain an ask_if", f"modules.{place}")
         definition = _with(
             study, questions=study.questions + self.questions, modules=study.definition.modules + self.modules
         )
@@ -93,8 +98,52 @@ class ChangeSettings(Command, patch_model(Adjustable)):  # type: ignore[misc]
 
     def applied_to(self, study: Layout) -> Change:
         patch = self.model_dump(mode="json", exclude_unset=True)
+        if "completes" in patch and (patch["completes"] is None) != (study.definition.completes is None):
+            raise Invalid(
+                "it decides who counts, so its number can change but it cannot be added or removed", "completes"
+            )
         before = study.definition.model_dump(mode="json", include=set(patch))
         others = {name: value for name, value in study.definition if name not in patch}
         return Change(
             validated(Definition, others | merged(before, patch)), "settings", {"before": before, "after": patch}
         )
+
+
+class QuotasFromPopulation(Command):
+    """Share the completes out by the study's population margins. It replaces quotas of the same ids."""
+
+    variables: list[Name] = Field(default_factory=list, max_length=10, description="By default, all the margins.")
+    interlock: bool = Field(False, description="A quota for each combination, taking the margins as independent.")
+    slack: Annotated[Number, Field(ge=0, le=1)] = Field(0, description="The share by which a cell may run over.")
+
+    def applied_to(self, study: Layout) -> Change:
+        population, completes = study.definition.population, study.definition.completes
+        if completes is None or not population:
+            raise Invalid("quotas are made from the study's completes and population; set both first", "population")
+        names = list(dict.fromkeys(self.variables or population))
+        for name in set(names) - population.keys():
+            raise Invalid(f"the population has no margin for {quoted(name)}", "variables")
+        made = [
+            quota
+            for together in ([names] if self.interlock else [[name] for name in names])
+            for quota in quotas.from_margins(
+                study, {name: population[name] for name in together}, completes, self.slack
+            )
+        ]
+        kept = [quota for quota in study.definition.quotas if quota.id not in {each.id for each in made}]
+        return Change(_with(study, quotas=kept + made), "quotas", {"after": {quota.id: quota.max for quota in made}})
+
+
+class SetQuotas(Command):
+    """The sizes of some quotas. PATCH replaces the whole list."""
+
+    quotas: dict[Name, Count] = Field(max_length=MAX_QUOTAS)
+
+    def applied_to(self, study: Layout) -> Change:
+        for name in self.quotas.keys() - study.quota_sizes.keys():
+            raise Invalid(f"the study has no quota {quoted(name)}", "quotas")
+        changed = [
+            each.model_copy(update={"max": self.quotas.get(each.id, each.max)}) for each in study.definition.quotas
+        ]
+        detail = {"before": {name: study.quota_sizes[name] for name in self.quotas}, "after": self.quotas}
+        return Change(_with(study, quotas=changed), "quotas", detail)

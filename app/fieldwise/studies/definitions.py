@@ -1,31 +1,45 @@
 """A study's definition, as it is created."""
 
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.answers import AnswerFormat
+from fieldwise.questionnaire.conditions import parse
 from fieldwise.questionnaire.kinds import AnyQuestion
 from fieldwise.questionnaire.kinds.single import SingleQuestion
-from fieldwise.questionnaire.question import Limits, Question
-from fieldwise.stats.policies import LivePolicy
-from fieldwise.values import Cost, Count, Money, Name, Number, Schema, Text, Url, require_unique
+from fieldwise.questionnaire.question import Limits, Question, Report
+from fieldwise.stats.policies import AT_RANDOM, LivePolicy
+from fieldwise.values import Cost, Count, Money, Name, Number, Schema, Seconds, Text, Url, require_unique
 
 STUDY_ID = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 MAX_QUESTIONS = 2000
+MAX_QUOTAS = 500
 SUPPLIED = "supplied"
 ROUTER = "router:"
 
 State = Literal["open", "paused", "closed"]
 WebOrigin = Annotated[str, Field(max_length=300, pattern=r"^https?://[a-z0-9.\[\]:-]+$")]
 Questions = Annotated[list[AnyQuestion], Field(min_length=1, max_length=MAX_QUESTIONS)]
+ConditionText = Annotated[Text, AfterValidator(lambda text: parse(text).text)]
+Group = Annotated[dict[Name, ConditionText], Field(min_length=1, max_length=200)]
 Margin = Annotated[dict[Name, Annotated[Number, Field(gt=0)]], Field(min_length=1, max_length=200)]
 
 
 class Module(Limits):
     id: Name
     cost: Cost | None = None
+    core: bool = Field(False, description="Everyone eligible is asked it, in its authored place.")
+    ask_if: ConditionText | None = None
+    seconds: Seconds | None = None
+
+
+class Quota(Schema):
+    id: Name
+    when: ConditionText
+    max: Count
 
 
 class LlmBudget(Schema):
@@ -87,6 +101,14 @@ class Adjustable(Limits):
 
     title: Text = ""
     per_respondent: Annotated[Count, Field(ge=1, le=MAX_QUESTIONS)] = 1
+    interview_seconds: Seconds | None = Field(None, description="In place of per_respondent; the core is included.")
+    order: Literal["authored", "shuffled"] = "authored"
+    completes: Count | None = None
+    cost_per_complete: Money = 0
+    screen_out_if: list[ConditionText] = Field(default_factory=list, max_length=100)
+    quotas: list[Quota] = Field(default_factory=list, max_length=MAX_QUOTAS)
+    groups: dict[Name, Group] = Field(default_factory=dict, max_length=100)
+    report: Report = "mean"
     lease_seconds: Annotated[Number, Field(gt=0, le=90 * 86400)] = 1800
     policy: LivePolicy = "ucb"
     answer_format: AnswerFormat = "auto"
@@ -110,15 +132,29 @@ class Adjustable(Limits):
 
 class Definition(Adjustable):
     id: str = Field(pattern=STUDY_ID)
-    budget: Money
+    budget: Money | None = Field(None, description="Needed unless there is `completes`.")
     unit: Literal["question", "module"] = "question"
     attributes: list[Name] = Field(default_factory=list, max_length=100)
     questions: Questions
     modules: list[Module] = Field(default_factory=list, max_length=MAX_QUESTIONS)
     panel: Panel | None = None
 
+    @cached_property
+    def _core(self) -> set[str]:
+        return {module.id for module in self.modules if module.core}
+
+    @property
+    def interview_settings(self) -> list[str]:
+        """Those in use that only a whole set, drawn at once, can follow."""
+        used = {
+            name: getattr(self, name) for name in ("interview_seconds", "screen_out_if", "quotas", "cost_per_complete")
+        }
+        used |= {"completes": self.completes is not None, "order": self.order != "authored"}
+        used |= {"modules": any(module.core or module.ask_if for module in self.modules)}
+        return [name for name, value in used.items() if value]
+
     def in_module_unit(self, question: Question) -> bool:
-        return self.unit == "module" and question.module is not None
+        return question.module is not None and (self.unit == "module" or question.module in self._core)
 
     def unit_of(self, question: Question) -> str:
         return str(question.module) if self.in_module_unit(question) else question.id
@@ -134,8 +170,10 @@ class Definition(Adjustable):
         choices = [question for question in asked if isinstance(question, SingleQuestion)]
         modules = {question.module for question in asked if question.module}
         _require_known("modules", [module.id for module in self.modules], modules)
-        if self.unit == "module":
-            require_unique("questions", "the unit", [*modules, *(q.id for q in asked if not q.module)])
+        in_modules = {question.module for question in asked if self.in_module_unit(question)}
+        require_unique("questions", "the unit", [*in_modules, *(q.id for q in asked if not self.in_module_unit(q))])
+        self._check_money()
+        self._check_interview()
         for limits in list[Limits]((self, *self.questions, *self.modules)):
             if limits.max_answers is not None and (limits.min_answers or 0) > limits.max_answers:
                 raise FieldError("min_answers", "lower it to max_answers or less")
@@ -146,15 +184,38 @@ class Definition(Adjustable):
             for each in self.link.attributes:
                 _require_known("link.attributes.excludes", list(each.excludes), set(each.options))
         if self.target:
-            if self.policy != "ucb":
+            if self.policy not in ("ucb", "ucb-argmax"):
                 raise FieldError("target", "only the policy ucb can follow a target; remove one or the other")
             _require_known("target.attributes", self.target.attributes, set(self.attributes))
             if self.target.kind == "conjoint" and not any(question.conjoint for question in choices):
                 raise FieldError("target", "the study has no conjoint tasks; give some options features")
-        _require_known("population", list(self.population), set(self.attributes))
+        _require_known("population", list(self.population), {*self.attributes, *self.groups, *(q.id for q in asked)})
         if self.panel:
             self._check_panel(self.panel, {question.id for question in choices})
         return self
+
+    def _check_money(self) -> None:
+        if self.completes is None and self.budget is None:
+            raise FieldError("budget", "give a budget, or a number of completes")
+        for place, question in enumerate(self.questions):
+            if self.completes is not None and "cost" not in question.model_fields_set:
+                self.questions[place] = question.model_copy(update={"cost": 0})
+            elif self.completes is None and not question.cost and not self.cost_per_complete:
+                raise FieldError(f"questions.{place}.cost", "it must be greater than 0, unless completes are paid for")
+
+    def _check_interview(self) -> None:
+        require_unique("quotas", "the id", (quota.id for quota in self.quotas))
+        if self.interview_seconds and self.per_respondent != 1:
+            raise FieldError("interview_seconds", "it stands in place of per_respondent; remove one of them")
+        if (self.panel or self.policy not in AT_RANDOM) and (settings := self.interview_settings):
+            cause = "a panel" if self.panel else f"the policy {self.policy}"
+            raise FieldError(settings[0], f"{cause} draws one unit at a time, and cannot field an interview")
+        in_core = (question for question in self.questions if question.module in self._core)
+        for each in list[Module | Question]((*(module for module in self.modules if module.core), *in_core)):
+            if each.min_answers is not None or each.max_answers is not None:
+                raise FieldError(
+                    "modules", f"{quoted(each.id)} is core, so it has no min_answers or max_answers; use a quota"
+                )
 
     def _check_panel(self, panel: Panel, choices: set[str]) -> None:
         _require_known("panel", panel.candidates + panel.targets, choices, "single-choice question ")

@@ -2,20 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fieldwise.errors import Invalid, quoted
+from fieldwise.questionnaire.conditions import Condition, parse
 from fieldwise.questionnaire.kinds.single import SingleQuestion
-from fieldwise.questionnaire.measures import Measure
+from fieldwise.questionnaire.measures import Figure, Measure
 from fieldwise.questionnaire.question import Limits, Question, Scalar
 from fieldwise.questionnaire.variables import Variable, variables_of
 from fieldwise.stats.arrays import Array
 from fieldwise.stats.conjoint import Task
 from fieldwise.stats.design import Design
-from fieldwise.studies.definitions import Definition
-from fieldwise.values import MILLIONTHS, to_millionths
+from fieldwise.studies.definitions import Definition, Module
+from fieldwise.values import MILLIONTHS, as_number, as_text, to_millionths
+
+FIGURES = {"mean": Figure(), "shares": Figure("shares"), "top2": Figure("top", 2)}
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,9 @@ class Unit:
     weight: float
     min_answers: int
     max_answers: int | None
+    seconds: float
+    core: bool
+    ask_if: Condition | None
 
 
 class Item(NamedTuple):
@@ -49,7 +55,15 @@ class Layout:
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
-        return variables_of(self.definition.attributes, self.questions)
+        return variables_of(self.definition.attributes, self.questions, self.definition.groups)
+
+    def value_of(self, name: str, text: str) -> str:
+        """A variable's value as text. A question's may be named by its option's label."""
+        variable = self.variables.get(name)
+        options = self.questions[variable.questions[0]].options if variable and variable.source == "answer" else []
+        if any(option.value == as_number(text) for option in options):
+            return str(as_text(as_number(text)))
+        return next((as_text(option.value) for option in options if option.label.casefold() == text.casefold()), text)
 
     @cached_property
     def checks(self) -> list[int]:
@@ -63,17 +77,92 @@ class Layout:
         for number, question in enumerate(self.questions):
             if not question.expected:
                 members.setdefault(definition.unit_of(question), []).append(number)
-        modules = {module.id: module for module in definition.modules if definition.unit == "module"}
-        units = []
-        for name, numbers in members.items():
-            questions, module = [self.questions[number] for number in numbers], modules.get(name)
-            shown = [question for question in questions if question.weight] or questions
-            cost = to_millionths(module.cost) if module and module.cost else sum(to_millionths(q.cost) for q in shown)
-            own: list[Limits] = [module, *questions] if module else [*questions]
-            least = next((each.min_answers for each in (*own, definition) if each.min_answers is not None), 0)
-            most = next((each.max_answers for each in (*own, definition) if each.max_answers is not None), None)
-            units.append(Unit(name, numbers, cost, sum(question.weight for question in questions), least, most))
-        return units
+        return [self._unit(name, numbers) for name, numbers in members.items()]
+
+    def _unit(self, name: str, numbers: list[int]) -> Unit:
+        definition, questions = self.definition, [self.questions[number] for number in numbers]
+        module = self._modules.get(questions[0].module)
+        whole = module if module and definition.in_module_unit(questions[0]) else None
+        shown = [number for number in numbers if number not in self.stopped] or numbers
+        cost = (
+            to_millionths(whole.cost)
+            if whole and whole.cost
+            else sum(to_millionths(self.questions[n].cost) for n in shown)
+        )
+        core = bool(module and module.core)
+        limits: list[Limits] = [] if core else [*([whole] if whole else []), *questions, definition]
+        return Unit(
+            id=name,
+            questions=numbers,
+            cost=cost,
+            weight=sum(question.weight for question in questions),
+            min_answers=next((each.min_answers for each in limits if each.min_answers is not None), 0),
+            max_answers=next((each.max_answers for each in limits if each.max_answers is not None), None),
+            seconds=sum(self.seconds[number] for number in shown),
+            core=core,
+            ask_if=parse(module.ask_if) if module and module.ask_if else None,
+        )
+
+    @cached_property
+    def _modules(self) -> dict[str | None, Module]:
+        return {module.id: module for module in self.definition.modules}
+
+    @cached_property
+    def seconds(self) -> list[float]:
+        """Each question's. A module's own are shared among its questions in proportion."""
+        own = [question.seconds or question.usual_seconds for question in self.questions]
+        totals: dict[str | None, float] = {}
+        for question, seconds in zip(self.questions, own, strict=True):
+            totals[question.module] = totals.get(question.module, 0) + (0 if question.expected else seconds)
+        scales = {name: module.seconds / totals[name] for name, module in self._modules.items() if module.seconds}
+        return [seconds * scales.get(question.module, 1) for question, seconds in zip(self.questions, own, strict=True)]
+
+    @cached_property
+    def stopped(self) -> set[int]:
+        """The questions that are not asked. They have no weight, and no rule of the field reads them."""
+        definition = self.definition
+        texts = [*definition.screen_out_if, *(quota.when for quota in definition.quotas)]
+        texts += [module.ask_if for module in definition.modules if module.ask_if]
+        read = {number for text in texts for number in self.questions_read(parse(text))}
+        return {number for number, question in enumerate(self.questions) if not question.weight} - read
+
+    def is_asked(self, unit: int) -> bool:
+        return not self.stopped.issuperset(self.units[unit].questions)
+
+    def questions_read(self, condition: Condition) -> set[int]:
+        return {
+            number for name in condition.reads if name in self.variables for number in self.variables[name].questions
+        }
+
+    @cached_property
+    def rotating(self) -> Array:
+        """For each unit."""
+        return np.array([not unit.core for unit in self.units])
+
+    @cached_property
+    def core(self) -> list[int]:
+        return [number for number, unit in enumerate(self.units) if unit.core]
+
+    @cached_property
+    def opening(self) -> list[int]:
+        """The core units that come before every rotating one."""
+        return [number for place, number in enumerate(self.core) if place == number]
+
+    @cached_property
+    def conditional(self) -> dict[int, Condition]:
+        return {number: unit.ask_if for number, unit in enumerate(self.units) if unit.ask_if}
+
+    @cached_property
+    def quota_sizes(self) -> dict[str, int]:
+        return {quota.id: quota.max for quota in self.definition.quotas}
+
+    @cached_property
+    def check_seconds(self) -> float:
+        return sum(self.seconds[number] for number in self.checks)
+
+    @cached_property
+    def is_interview(self) -> bool:
+        return bool(self.definition.interview_settings)
 
     @cached_property
     def unit_of(self) -> dict[int, int]:
@@ -87,6 +176,10 @@ class Layout:
     @cached_property
     def dearest(self) -> int:
         return max(unit.cost for unit in self.units)
+
+    @cached_property
+    def total_cost(self) -> int:
+        return sum(unit.cost for unit in self.units)
 
     @cached_property
     def unit_numbers(self) -> dict[str, int]:
@@ -111,14 +204,32 @@ class Layout:
         return self.unit_numbers[name]
 
     @cached_property
+    def reported(self) -> dict[int, list[Measure]]:
+        """For each estimated question, the measures whose error the draw cuts. The tallies are of these."""
+        found = {}
+        for number in self.unit_of:
+            question = self.questions[number]
+            measures = question.measures_for(FIGURES[question.report or self.definition.report])
+            if measures:
+                found[number] = question.measures if measures == question.measures else measures
+        return found
+
+    @cached_property
     def items(self) -> dict[int, slice]:
         """Each estimated question's place among the design's items."""
         places, start = {}, 0
-        for number in self.unit_of:
-            if measures := self.questions[number].measures:
-                places[number] = slice(start, start + len(measures))
-                start += len(measures)
+        for number, measures in self.reported.items():
+            places[number] = slice(start, start + len(measures))
+            start += len(measures)
         return places
+
+    def on_unit_scale(self, number: int, value: Any, distribution: list[float] | None = None) -> list[float]:
+        """An answer or a prediction, as each of the question's items takes it."""
+        question, measures = self.questions[number], self.reported.get(number, [])
+        if measures is question.measures:
+            return question.on_unit_scale(value, distribution)
+        numbers, chances = np.array(question.numbers(value)), np.array([distribution or []])
+        return [float(measure.on_unit_scale(numbers[[measure.place]], chances)[0]) for measure in measures]
 
     @cached_property
     def predicted(self) -> dict[int, Scalar]:
@@ -127,8 +238,9 @@ class Layout:
 
     def on_unit_scales(self, table: Array) -> Array:
         """From a column for each predicted question to one for each item."""
-        return np.hstack(
-            [each.on_unit_scales(column) for each, column in zip(self.predicted.values(), table.T, strict=True)]
+        columns = zip(self.predicted, table.T, strict=True)
+        return np.column_stack(
+            [each.on_unit_scale(column) for number, column in columns for each in self.reported[number]]
         )
 
     @cached_property
@@ -151,7 +263,15 @@ class Layout:
 
     @cached_property
     def design(self) -> Design:
-        return self.design_of([Item(number, each) for number in self.items for each in self.questions[number].measures])
+        return self.design_of([Item(number, each) for number, measures in self.reported.items() for each in measures])
+
+    @cached_property
+    def _effort(self) -> Array:
+        """What a unit uses up: time in an interview of a set length, and otherwise money, if it costs any."""
+        if self.definition.interview_seconds:
+            return np.array([unit.seconds for unit in self.units])
+        cost = np.array([unit.cost / MILLIONTHS for unit in self.units])
+        return np.where(cost > 0, cost, cost[cost > 0].min(initial=max(cost.max(), 1)))
 
     def design_of(self, items: list[Item]) -> Design:
         return Design(
@@ -160,5 +280,5 @@ class Layout:
             question=np.array([item.number for item in items], int),
             unit=np.array([self.unit_of[item.number] for item in items], int),
             weight=np.array([self.questions[item.number].weight for item in items], float),
-            cost=np.array([unit.cost / MILLIONTHS for unit in self.units]),
+            cost=self._effort,
         )

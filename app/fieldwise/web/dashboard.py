@@ -6,6 +6,7 @@ from fastapi import Query, Request, Response
 from starlette.datastructures import FormData, UploadFile
 from starlette.responses import HTMLResponse
 
+from fieldwise.admin import quality
 from fieldwise.admin import service as admin
 from fieldwise.analysis import schemas
 from fieldwise.auth import service as auth
@@ -18,9 +19,9 @@ from fieldwise.files.downloads import download
 from fieldwise.files.tables import File
 from fieldwise.predictions import retrying
 from fieldwise.records.store import Store
-from fieldwise.studies.commands import SetBudget, SetWeights
+from fieldwise.studies.commands import ChangeSettings, SetBudget, SetQuotas, SetWeights
 from fieldwise.studies.definitions import Definition, State
-from fieldwise.values import Schema, as_number
+from fieldwise.values import Schema, as_number, plain
 from fieldwise.web import pages
 from fieldwise.web.signin import HOME, TheForm, TheUser, User, explain
 
@@ -57,15 +58,17 @@ def create(request: Request, store: TheStore, user: TheUser, form: TheForm) -> R
         data, notes = file.file.read(), []
         if (fields := formats.own_definition(File(data, file.filename))) is None:
             found = formats.read_questionnaire(data, file.filename)
-            fields, notes = {"questions": found.questions}, found.remarks()
+            fields, notes = found.definition, found.remarks()
         typed = {
             name: text
-            for name in ("id", "title", "budget", "model", "attributes")
+            for name in ("id", "title", "budget", "completes", "cost_per_complete", "minutes", "model", "attributes")
             if (text := str(form.get(name, "")).strip())
         }
         fields |= typed
-        if "budget" in typed:
-            fields["budget"] = _number(typed["budget"])
+        fields |= {name: _number(typed[name]) for name in ("budget", "completes", "cost_per_complete") if name in typed}
+        if "minutes" in typed:
+            minutes = _number(fields.pop("minutes"))
+            fields["interview_seconds"] = 60 * minutes if isinstance(minutes, int | float) else minutes
         if "attributes" in typed:
             fields["attributes"] = [name for name in typed["attributes"].split(",") if name.strip()]
         if form.get("hosted"):
@@ -82,7 +85,15 @@ def create(request: Request, store: TheStore, user: TheUser, form: TheForm) -> R
 
 def _number(text: object) -> object:
     number = as_number(str(text).strip())
-    return text if number is None else number
+    return text if number is None else plain(number)
+
+
+def _edited(form: FormData, prefix: str) -> dict[str, object]:
+    """Only those, so that a page left open does not undo someone else's change."""
+    changed = {
+        name: value for name, value in form.items() if name.startswith(prefix) and value != form.get(f"was.{name}")
+    }
+    return {name.removeprefix(prefix): _number(value) for name, value in changed.items()}
 
 
 class FilterForm(Schema):
@@ -132,6 +143,8 @@ def settings(study_id: str, request: Request, store: TheStore, user: TheUser, sa
 
 
 def _settings(request: Request, store: Store, user: User, study_id: str, status: int = 200, **news: Any) -> Response:
+    with store.read(study_id) as reader:
+        suspects = quality.suspects(reader).suspects if reader.study.is_interview else []
     return user.page(
         "settings.html",
         status,
@@ -140,6 +153,7 @@ def _settings(request: Request, store: Store, user: User, study_id: str, status:
         state=admin.read(store, study_id).state,
         keys=auth.listing(store, study_id),
         refusals=refusals.listing(store, study_id, 20),
+        suspects=suspects,
         tables=exports.NAMES,
         link=f"{pages.base_url(request)}/s/{study_id}",
     )
@@ -153,13 +167,13 @@ def change(study_id: str, action: str, request: Request, store: TheStore, user: 
         if action == "budget":
             admin.run(store, study_id, validated(SetBudget, {"budget": _number(form.get("budget"))}), actor)
         elif action == "weights":
-            # Only those that were edited, so that a page left open does not undo someone else's change.
-            edited = {
-                name.removeprefix("weight."): _number(value)
-                for name, value in form.items()
-                if name.startswith("weight.") and value != form.get(f"was.{name}")
-            }
-            admin.run(store, study_id, validated(SetWeights, {"weights": edited}), actor)
+            admin.run(store, study_id, validated(SetWeights, {"weights": _edited(form, "weight.")}), actor)
+        elif action == "quotas":
+            admin.run(store, study_id, validated(SetQuotas, {"quotas": _edited(form, "quota.")}), actor)
+        elif action == "completes":
+            admin.run(store, study_id, validated(ChangeSettings, {"completes": _number(form.get("completes"))}), actor)
+        elif action == "suspects":
+            quality.exclude(store, study_id, quality.ExcludeSuspects(refund="refund" in form), actor)
         elif action in STATES:
             admin.set_state(store, study_id, STATES[action], actor)
         elif action == "keys":

@@ -9,10 +9,10 @@ from typing import Any
 from markupsafe import Markup
 
 from fieldwise.admin.status import Status, status_of
-from fieldwise.analysis import outlook
+from fieldwise.analysis import forecasts, outlook
 from fieldwise.analysis.disclosure import min_base
 from fieldwise.analysis.means import estimates
-from fieldwise.analysis.schemas import EstimateRow, EstimatesRequest
+from fieldwise.analysis.schemas import EstimateRow, EstimatesRequest, ForecastRequest
 from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, TooLarge
 from fieldwise.panels import results as panels
@@ -31,16 +31,15 @@ WATCHED_SECONDS = 30
 
 def render(store: Store, study_id: str, request: EstimatesRequest, viewer: Key) -> Markup:
     problem = ""
-    with frames.reading(store, study_id, request.needs_distributions) as frame:
+    with frames.with_reader(store, study_id, request.needs_distributions) as (frame, reader):
         plain = estimates(frame, EstimatesRequest(), viewer).estimates
         try:
             rows = plain if request == EstimatesRequest() else estimates(frame, request, viewer).estimates
         except (Invalid, TooLarge) as error:
             rows, problem = [], error.detail
-    with store.read(study_id) as reader:
         study, status = reader.study, status_of(reader)
         context = _charts(reader, plain) | {"spending": _spending(status)}
-        context["forecast"] = study.definition.target_margin and outlook.forecast(reader, None)
+        context["forecast"] = study.definition.target_margin and forecasts.forecast(reader, frame, ForecastRequest())
         context["panel"] = study.definition.panel and panels.status(reader, viewer)
     questions = [
         _question(study.questions[study.question_numbers[name]], list(theirs))
@@ -63,9 +62,10 @@ def _question(question: Question, rows: list[EstimateRow]) -> dict[str, Any]:
 
 def _spending(status: Status) -> dict[str, Any]:
     """Uniform allocation buys each unit the same number of answers, with the same money."""
-    bought = [unit.answered + unit.skipped + unit.excluded for unit in status.units]
-    wanted = [(unit, count) for unit, count in zip(status.units, bought, strict=True) if unit.weight or count]
-    uniform = sum(unit.cost * count for unit, count in wanted) / (sum(unit.cost for unit, _ in wanted) or 1)
+    bought = [0 if unit.core else unit.answered + unit.skipped + unit.excluded for unit in status.units]
+    wanted = [(unit, n) for unit, n in zip(status.units, bought, strict=True) if not unit.core and (unit.weight or n)]
+    costs = [unit.cost or unit.seconds for unit, _ in wanted]
+    uniform = sum(cost * count for cost, (_, count) in zip(costs, wanted, strict=True)) / (sum(costs) or 1)
     return {"units": sorted(wanted, key=lambda each: -each[1]), "uniform": uniform, "axis": Axis(0, max(*bought, 1))}
 
 

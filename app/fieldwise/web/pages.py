@@ -31,6 +31,7 @@ templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 templates.filters["plain"] = as_text
+templates.filters["minutes"] = lambda seconds: f"{round(seconds) // 60}:{round(seconds) % 60:02} min"
 templates.filters["amount"] = lambda number: f"{number:,.6f}".rstrip("0").rstrip(".")
 
 

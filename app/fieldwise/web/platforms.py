@@ -7,6 +7,8 @@ from pydantic import BaseModel
 
 from fieldwise.auth.access import STUDY, TheStore, guarded
 from fieldwise.questionnaire.question import Question
+from fieldwise.sampling import samplers
+from fieldwise.studies.layout import Unit
 from fieldwise.studies.study import Study
 from fieldwise.web import pages
 
@@ -35,6 +37,8 @@ class QualtricsSettings(BaseModel):
     record: WebService
     record_and_assign: WebService
     repeats: int
+    opening: dict[str, list[str]]  # shown before the first call
+    conditions: dict[str, str]  # on core modules, to be set up in Qualtrics too
     text: str
 
 
@@ -45,24 +49,41 @@ def qualtrics_settings(study: Study, base_url: str) -> dict[str, Any]:
         return {"url": url, "method": "POST", "headers": headers, "body": common | body, "set_embedded_data": sets}
 
     attributes = {f"attributes.{name}": f"${{e://Field/{name}}}" for name in study.definition.attributes}
-    # A unit with no weight is never assigned, so an answer to it would have the whole post refused.
-    units = [unit for unit in study.units if unit.weight]
-    posted_questions = [
-        study.questions[n] for n in sorted([*study.checks, *(n for unit in units for n in unit.questions)])
-    ]
-    answers = {f"answers.{question.id}": _piped(question) for question in posted_questions}
-    posted = {"assignment_id": "${e://Field/fw_assignment}", "answer_format": "value"} | answers
+    # A stopped unit is never assigned, so an answer to it would have the whole post refused.
+    units = {number: unit for number, unit in enumerate(study.units) if study.is_asked(number)}
+    opening = [unit for number, unit in units.items() if number in study.opening]
+    later = [unit for number, unit in units.items() if number not in study.opening]
+
+    def answers(of: list[Unit], *more: int) -> dict[str, str]:
+        numbers = sorted([*more, *(number for unit in of for number in unit.questions)])
+        return {"answer_format": "value"} | {
+            f"answers.{study.questions[n].id}": _piped(study.questions[n]) for n in numbers
+        }
+
+    def shown(of: list[Unit]) -> dict[str, list[str]]:
+        return {unit.id: [study.questions[n].id for n in unit.questions if n not in study.stopped] for unit in of}
+
+    at_once = samplers.kind_of(study).at_once and (study.is_interview or study.definition.per_respondent > 1)
+    posted = {"assignment_id": "${e://Field/fw_assignment}"} | answers(later, *study.checks)
     sets = {"fw_status": "status", "fw_unit": "unit", "fw_assignment": "assignment_id"}
+    first = attributes | {"exclude": "${e://Field/fw_exclude}"} | (answers(opening) if opening else {})
     settings = {
         "embedded_data": ["Q_CHL", "fw_exclude", *study.definition.attributes],
-        "assign": element("next-assignment", attributes | {"exclude": "${e://Field/fw_exclude}"}, sets),
-        "branches": {u.id: [study.questions[n].id for n in u.questions if study.questions[n].weight] for u in units},
+        "opening": shown(opening),
+        "conditions": {unit.id: unit.ask_if.text for unit in units.values() if unit.core and unit.ask_if},
+        "assign": element("next-assignment", first, sets | ({"fw_units": "units_text"} if at_once else {})),
+        "branches": shown(later),
         "checks": [study.questions[number].id for number in study.checks],
-        "record": element("responses", posted, {}),
+        "record": element("responses", posted | ({"finished": "1"} if at_once else {}), {}),
         "record_and_assign": element("next-assignment", posted, sets),
         "repeats": study.definition.per_respondent - 1,
     }
-    return settings | {"text": pages.templates.overlay(autoescape=False).get_template("qualtrics.txt").render(settings)}
+    if at_once and study.is_interview:  # the last answers can still screen someone out
+        settings["record"] = element("next-assignment", posted | {"finished": "1"}, {"fw_status": "status"})
+    template = pages.templates.overlay(autoescape=False).get_template("qualtrics.txt")
+    return settings | {
+        "text": template.render(settings, at_once=at_once, shuffled=study.definition.order == "shuffled")
+    }
 
 
 @router.get(STUDY + "/platforms/qualtrics")

@@ -1,6 +1,7 @@
 """A study's public link: the hosted pages, or an assignment and a redirect to the admin's own survey."""
 
 import secrets
+import time
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -9,14 +10,18 @@ from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from fieldwise import errors
+from fieldwise.fielding import replies
 from fieldwise.fielding.calls import read_fields, ticket_for
+from fieldwise.fielding.replies import Reply
 from fieldwise.fielding.schemas import is_test
-from fieldwise.fielding.service import LINK, Reply, Route
+from fieldwise.fielding.service import LINK, Route
 from fieldwise.questionnaire.answers import NotAnAnswer
 from fieldwise.records import queries
+from fieldwise.records.rows import Record
 from fieldwise.records.store import Store
 from fieldwise.studies.definitions import Link
 from fieldwise.studies.study import Study
+from fieldwise.values import as_number
 from fieldwise.web import pages
 
 ID_PARAMETERS = ("respondent_id", "PROLIFIC_PID", "workerId")
@@ -26,8 +31,9 @@ COOKIE_SECONDS = 90 * 86400
 MESSAGES = {
     "finished": ("Thank you", "Your answers are saved. You can close this page."),
     "screened_out": ("Thank you", "We have no questions for you in this survey."),
-    "declined": ("Thank you", "You chose not to take part, and nothing was stored."),
+    "declined": ("Thank you", "You chose not to take part. Nothing about you was kept."),
     "full": ("This survey is full", "We have all the answers that we need. Thank you for your interest."),
+    "over_quota": ("Thank you", "We already have enough answers from people like you."),
     "closed": ("This survey has closed", "Thank you for your interest."),
     "paused": ("This survey is paused", "Please open your link again later."),
     "test": ("End of the preview", "Nothing was stored or spent."),
@@ -97,7 +103,7 @@ class Visit:
     def end(self, status: str) -> Response:
         link = self.link
         exits = {"finished": link.complete_url, "screened_out": link.screen_out_url, "declined": link.screen_out_url}
-        url = (exits | dict.fromkeys(("full", "closed"), link.quota_full_url)).get(status)
+        url = (exits | dict.fromkeys(("full", "over_quota", "closed"), link.quota_full_url)).get(status)
         if url and not self.preview:
             return pages.redirect(url.replace("{respondent_id}", quote(self.person_id, safe="")))
         return _message(status)
@@ -110,23 +116,47 @@ async def _visit(request: Request, study_id: str) -> Visit:
     return Visit(request, study, study.definition.link, await read_fields(request), request.cookies.get(COOKIE, ""))
 
 
-def _progress(store: Store, visit: Visit) -> tuple[bool, bool]:
-    """Whether the person has started, and whether they have answered anything."""
-    with store.read(visit.study.id) as reader:
-        found = queries.people_by_id(reader.connection, reader.study, [visit.person_id])
-        records = queries.records(reader.connection, reader.row.pk, found)
-    return any(r.person.token for r in records), any(r.answers and r.person.exclusion is None for r in records)
+async def _record(visit: Visit) -> Record | None:
+    def read(store: Store) -> Record | None:
+        with store.read(visit.study.id) as reader:
+            found = queries.people_by_id(reader.connection, reader.study, [visit.person_id])
+            return next(iter(queries.records(reader.connection, reader.row.pk, found)), None)
+
+    return await run_in_threadpool(read, visit.request.app.state.store)
+
+
+def _has_earned_completion(study: Study, record: Record | None) -> bool:
+    """Outside an interview any answer earns it, even if the budget ran out before their last draw."""
+    if record is None or record.person.exclusion is not None:
+        return False
+    return record.person.disposition == "complete" if study.is_interview else bool(record.answers)
+
+
+def _preview(visit: Visit, place: int) -> Response:
+    """The page's assignment id says how far it has got."""
+    units = replies.previewed(visit.study)
+    if place >= len(units):
+        return visit.end("test")
+    shown = replies.sample(visit.study, time.time(), units[place]) | {"assignment_id": place}
+    return visit.page("questions.html", assignment=shown, problems={})
 
 
 async def _next(visit: Visit, reply: Reply) -> Response:
-    if reply["status"] not in ("assigned", "test"):
-        _, answered = await run_in_threadpool(_progress, visit.request.app.state.store, visit)
-        # Someone who has answered has earned their completion, even if the budget ran out before their last draw.
-        return visit.end("finished" if answered and reply["status"] in ("full", "closed") else reply["status"])
-    if not visit.link.survey_url:
+    study, status = visit.study, reply["status"]
+    if status not in ("assigned", "test"):
+        earned = status in ("full", "closed") and _has_earned_completion(study, await _record(visit))
+        return visit.end("finished" if earned else status)
+    if status == "test" and not visit.link.survey_url:
+        return _preview(visit, 0)
+    if not visit.link.survey_url or not reply["units"]:  # the opening is asked here, since the draw rests on it
         return visit.page("questions.html", assignment=reply, problems={})
+    numbers = [number for name in reply["units"] for number in study.units[study.unit_numbers[name]].questions]
+    questions = [study.questions[number].id for number in numbers if number not in study.stopped]
+    questions += [each["id"] for each in reply["questions"] if study.question_numbers[each["id"]] in study.checks]
     passed = {"respondent_id": visit.person_id, "assignment_id": reply["assignment_id"], "unit": reply["unit"]}
-    passed |= {"questions": ",".join(q["id"] for q in reply["questions"])} | ({"test": "1"} if visit.preview else {})
+    passed |= {"units": ",".join(reply["units"]), "questions": ",".join(questions)} | (
+        {"test": "1"} if visit.preview else {}
+    )
     address, _, fragment = visit.link.survey_url.partition("#")
     return pages.redirect(
         f"{address}{'&' if '?' in address else '?'}{urlencode(passed)}{'#' * bool(fragment)}{fragment}"
@@ -141,8 +171,10 @@ async def show(request: Request, study_id: str) -> Response:
         return _message("no_id", 400)
     if request.method == "HEAD":  # a mail scanner looking at the link
         return Response()
-    started, _ = await run_in_threadpool(_progress, request.app.state.store, visit)
-    if started and visit.link.asks_first:  # the link's attributes must not undo what the first page corrected
+    record = await _record(visit)
+    if (
+        record and record.person.token and visit.link.asks_first
+    ):  # the link's attributes must not undo what the first page corrected
         response = await _next(visit, await visit.call("next-assignment"))
     elif not visit.link.asks_first:
         response = await _next(visit, await visit.start())
@@ -160,6 +192,7 @@ async def submit(request: Request, study_id: str) -> Response:
     if "assignment_id" in visit.sent:
         return await _answer(visit)
     if visit.sent.get("consent") != "yes":
+        await visit.call("next-assignment", declined=True)
         return visit.end("declined")
     given = {each.name: str(visit.sent.get(f"attributes.{each.name}", "")).strip() for each in visit.link.attributes}
     unanswered = [each.name for each in visit.link.attributes if not given[each.name]]
@@ -181,5 +214,7 @@ async def _answer(visit: Visit) -> Response:
     if problems:
         shown = {"assignment_id": visit.sent["assignment_id"], "questions": [question.shown for question in asked]}
         return visit.page("questions.html", 422, assignment=shown, problems=problems)
+    if visit.preview:
+        return _preview(visit, int(as_number(str(visit.sent["assignment_id"])) or 0) + 1)
     await visit.call("responses", assignment_id=visit.sent["assignment_id"], answers=answers)
-    return visit.end("test") if visit.preview else visit.again()
+    return visit.again()

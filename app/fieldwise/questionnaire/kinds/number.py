@@ -9,7 +9,7 @@ from fieldwise.errors import quoted
 from fieldwise.questionnaire.answers import AnswerFormat, Given, NotAnAnswer
 from fieldwise.questionnaire.measures import Figure, Measure
 from fieldwise.questionnaire.options import one_text
-from fieldwise.questionnaire.question import ExportColumn, PromptPart, Scalar
+from fieldwise.questionnaire.question import SECONDS_TO_ANSWER, ExportColumn, PromptPart, Scalar
 from fieldwise.values import Number, as_number, as_text, plain
 
 
@@ -44,6 +44,14 @@ class NumberQuestion(Scalar):
         if number is None or not self.min <= number <= self.max:
             raise NotAnAnswer(f"{quoted(raw)} is not a {self._wanted}; use a point for decimals and no other marks")
         return Given(number)
+
+    def check_constant(self, constant: Any) -> None:
+        if isinstance(constant, str) or not self.min <= constant <= self.max:
+            raise ValueError(f"it is a {self._wanted}")
+
+    @property
+    def usual_seconds(self) -> float:
+        return super().usual_seconds + SECONDS_TO_ANSWER  # typing takes as long again
 
     @property
     def _wanted(self) -> str:

@@ -1,0 +1,124 @@
+"""The part of status that is about interviews: dispositions, quotas, times, and limits that will not be met."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from fieldwise.fielding.live_sampler import progress_of
+from fieldwise.records.store import StudyReader
+from fieldwise.records.summary import Summary
+from fieldwise.sampling import samplers
+from fieldwise.sampling.blocks import Blocks
+
+LEAST_FIELD_SHARE = 0.9
+NAMED = 10  # in one notice
+
+
+class Dispositions(BaseModel):
+    in_progress: int
+    complete: int
+    screened_out: int
+    over_quota: int
+    declined: int
+    broke_off: int
+    excluded: int
+
+    @classmethod
+    def of(cls, reader: StudyReader) -> Self:
+        count = reader.tallies.interviews.count
+        return cls(
+            in_progress=count("screening", "in_progress"),
+            complete=count("complete"),
+            screened_out=count("screened_out"),
+            over_quota=count("over_quota", "full"),
+            declined=count("declined"),
+            broke_off=count("broke_off"),
+            excluded=reader.tallies.people("excluded").n,
+        )
+
+
+class QuotaStatus(BaseModel):
+    id: str
+    max: int
+    complete: int
+    held: int
+
+
+class InterviewStatus(BaseModel):
+    completes: int | None = Field(description="The number wanted.")
+    incidence: float | None = Field(description="Of those whose screening is over, the share who passed it.")
+    planned_seconds: float | None = Field(description="The median over completes, as is the next.")
+    median_seconds: float | None
+    turned_away: int = Field(description="Calls for new people while the study was full. Nothing else is kept of them.")
+
+    @classmethod
+    def of(cls, reader: StudyReader) -> Self:
+        sums = reader.tallies.interviews
+        passed = sums.qualified + sums.count("over_quota", "full")
+        return cls(
+            completes=reader.study.definition.completes,
+            incidence=passed / screened if (screened := passed + sums.count("screened_out")) else None,
+            planned_seconds=_median(sums.planned),
+            median_seconds=_median(sums.seconds),
+            turned_away=reader.row.turned_away,
+        )
+
+
+def _median(counts: dict[int, int]) -> float | None:
+    return float(np.median(np.repeat(list(counts), list(counts.values())))) if counts else None
+
+
+def quotas(reader: StudyReader) -> list[QuotaStatus]:
+    sums = reader.tallies.interviews
+    return [
+        QuotaStatus(id=name, max=most, complete=sums.complete_in.get(name, 0), held=sums.held_in.get(name, 0))
+        for name, most in reader.study.quota_sizes.items()
+    ]
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if len(names) > NAMED else "")
+
+
+def notices(reader: StudyReader) -> dict[str, str]:
+    """By kind. An empty one does not apply."""
+    over = _listed([each.id for each in quotas(reader) if each.complete + each.held > each.max])
+    partial, (short, early) = _listed(_partly_fielded(reader)), map(_listed, _limits_at_risk(reader))
+    return {
+        "over_quota": over and f"The quotas {over} were set below what they had already. They take nobody new.",
+        "field_share": partial
+        and f"{partial} could be drawn in only a part of the field, and describe only that part.",
+        "min_answers": short
+        and f"{short} will miss min_answers at this pace. Buy more, lengthen the interview, or lower the limit.",
+        "max_answers": early
+        and f"{early} will reach max_answers long before the field ends, and later people will have no chance of them. "
+        "Raise the limit, or lower the budget or the completes.",
+    }
+
+
+def _partly_fielded(reader: StudyReader) -> list[str]:
+    study, sums, found = reader.study, reader.tallies.interviews, []
+    people = sum(sums.offered.values())
+    for number in study.items if people else ():
+        eligible = people - sums.ineligible.get(study.unit_of[number], 0)
+        before = sum(count for questions, count in sums.offered.items() if questions <= number)
+        if eligible and reader.tallies.answers(number).y.n:
+            share = max(1 - sums.stopped.get(number, 0) / eligible - before / people, 0)
+            if share < LEAST_FIELD_SHARE:
+                found.append(f"{study.questions[number].id} ({share:.0%})")
+    return found
+
+
+def _limits_at_risk(reader: StudyReader) -> tuple[list[str], list[str]]:
+    study = reader.study
+    has_limits = any(unit.min_answers or unit.max_answers is not None for unit in study.units)
+    if not has_limits or samplers.kind_of(study) is not Blocks or reader.row.state == "closed":
+        return [], []
+    sampler = Blocks(study, progress_of(reader), np.random.default_rng(0))
+    if not sampler.wanted().any():
+        return [], []
+    sampler.learn(Summary(study, reader.tallies).moments()[0])
+    pace = sampler.pace()
+    short, early = ([study.units[unit].id for unit in np.flatnonzero(each)] for each in (pace.short, pace.early))
+    return short, early

@@ -1,0 +1,80 @@
+"""Commands for the fieldwork of interviews: quotas, quality and precision."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from fieldwise.cli import output
+from fieldwise.cli.arguments import AsJson, StudyId, amounts, connect
+from fieldwise.cli.fieldwork import Where
+from fieldwise.cli.output import say
+from fieldwise.errors import Invalid
+
+app = typer.Typer()
+command = partial(app.command, rich_help_panel="Run a study")
+
+
+@command()
+def quotas(
+    study: StudyId,
+    pairs: Annotated[list[str] | None, typer.Argument(metavar="[QUOTA=MAX]...", help="New sizes.")] = None,
+    from_population: Annotated[
+        bool, typer.Option("--from-population", help="Share out the completes by its margins.")
+    ] = False,
+    variable: Annotated[list[str] | None, typer.Option(help="Only this margin; repeat it.")] = None,
+    interlock: Annotated[bool, typer.Option("--interlock", help="A quota for each combination.")] = False,
+    slack: Annotated[float, typer.Option(help="The share by which a cell may run over.")] = 0,
+) -> None:
+    """Show a study's quotas, change their sizes, or make them from its population."""
+    found = connect().study(study)
+    if from_population:
+        found.post("/quotas/from-population", variables=variable or [], interlock=interlock, slack=slack)
+    elif variable or interlock or slack:
+        raise Invalid("--variable, --interlock and --slack go with --from-population")
+    if pairs:
+        found.post(
+            "/quotas", quotas={name: int(size) if size.is_integer() else size for name, size in amounts(pairs).items()}
+        )
+    columns = ("id", "complete", "held", "max")
+    output.table(("quota", *columns[1:]), ([quota[name] for name in columns] for quota in found.status()["quotas"]))
+
+
+@command()
+def quality(
+    study: StudyId,
+    exclude: Annotated[bool, typer.Option("--exclude", help="Leave them all out of the estimates.")] = False,
+    refund: Annotated[bool, typer.Option("--refund", help="And return their cost to the budget.")] = False,
+) -> None:
+    """List speeders and straight-liners."""
+    if refund and not exclude:
+        raise Invalid("--refund goes with --exclude")
+    found = connect().study(study)
+    rows = [
+        (each["respondent_id"], ", ".join(each["flags"]), each["seconds"]) for each in found.get("/quality")["suspects"]
+    ]
+    output.table(("respondent", "flags", "seconds"), rows)
+    if exclude:
+        say(f"Excluded {found.post('/quality/exclude', refund=refund)['excluded']}.")
+
+
+@command()
+def precision(
+    study: StudyId,
+    margin: Annotated[float | None, typer.Option(help="As a share of the range: 0.05 is ±5 points.")] = None,
+    where: Where = None,
+    share: Annotated[float | None, typer.Option(help="Of that subgroup among completes, if not yet known.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how many more completes, of what length, bring every interval within a margin."""
+    found = connect().study(study).get("/forecast", margin=margin, where=where, share=share)
+    if as_json:
+        return output.print_json(found)
+    say(
+        "At {minutes:g} minutes it needs {completes_needed:,} more completes, costing {budget_needed:,.10g}.".format(
+            **found
+        )
+    )
+    return output.table(
+        ("minutes", "more completes"), ((f"{each['minutes']:g}", each["completes_needed"]) for each in found["lengths"])
+    )

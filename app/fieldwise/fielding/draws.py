@@ -1,0 +1,74 @@
+"""Turn what a sampler draws into a person's assignments."""
+
+from fieldwise.fielding import leases
+from fieldwise.fielding.live_sampler import sampler_of
+from fieldwise.records.rows import Assignment, Offer, Record
+from fieldwise.records.transaction import StudyTransaction
+from fieldwise.sampling import order
+from fieldwise.sampling.interface import Draw
+
+
+def give(tx: StudyTransaction, record: Record, draw: Draw) -> Assignment:
+    """As the next in their interview, unless they are not eligible for it."""
+    position = 1 + max((each.position or 0 for each in record.assignments.values()), default=0)
+    with tx.changing(record, draw.unit):
+        assignment = tx.add_draw(record, draw.unit, "screened", "field")
+        if record.person.eligible(draw.unit):
+            assignment.probability, assignment.position = draw.probability, position
+            leases.lease(tx, record, assignment)
+    return assignment
+
+
+def whole_set(tx: StudyTransaction, record: Record) -> bool:
+    """Lease all the units that are still to come. False, with nothing changed, if the study has no room for them."""
+    study, person = tx.study, record.person
+    core = [
+        unit for unit in study.core if unit not in record.assignments and person.eligible(unit) and study.is_asked(unit)
+    ]
+    sampler = sampler_of(tx, less=sum(study.units[unit].cost for unit in core))
+    if core and sampler.progress.money < 0:
+        return False
+    draws, no_chance = sampler.draw(person.ineligible or (), ())
+    if not draws and not study.core and any(study.units[unit].weight for unit in no_chance):
+        return False
+    chosen = {each.unit: each for each in draws} | {unit: Draw(unit, 1) for unit in core}
+    for unit in order.shown(study, chosen):
+        give(tx, record, chosen[unit])
+    stopped = study.stopped.union(*(study.units[unit].questions for unit in no_chance))
+    offer = Offer(
+        questions=len(study.questions),
+        stopped=sorted(n for n in stopped if n in study.unit_of and person.eligible(study.unit_of[n])),
+    )
+    tx.progress(record, offer=offer)
+    return True
+
+
+def one_at_a_time(tx: StudyTransaction, record: Record) -> bool:
+    """Draw until a unit is leased, or their draws are used up. False if the study has no room."""
+    while not record.open and (sampler := sampler_of(tx)).owed(tx.study, record.assignments):
+        draws = sampler.draw(record.person.ineligible or (), record.assignments).draws
+        if not draws:
+            return bool(record.assignments) and set(sampler.wanted().nonzero()[0]) <= record.assignments.keys()
+        give(tx, record, draws[0])
+    return True
+
+
+def waiting(tx: StudyTransaction, record: Record) -> list[Assignment]:
+    """Invitations, and leases that ran out, on units that are still wanted. One that was called off has closed_at."""
+    found = [
+        each for each in record.assignments.values() if each.state in ("invited", "expired") and each.closed_at is None
+    ]
+    if not found:
+        return []
+    wanted = sampler_of(tx).wanted() | ~tx.study.rotating
+    return [each for each in found if wanted[each.unit] and record.person.eligible(each.unit)]
+
+
+def resume(tx: StudyTransaction, record: Record, assignments: list[Assignment]) -> bool:
+    """False, with nothing changed, if they cannot be paid for."""
+    if sum(tx.study.units[each.unit].cost for each in assignments) > leases.spendable(tx, assignments):
+        return False
+    for each in assignments:
+        with tx.changing(record, each.unit):
+            leases.lease(tx, record, each)
+    return True

@@ -1,0 +1,59 @@
+"""Give back the money and the places of people who have gone quiet."""
+
+import sqlalchemy as sa
+
+from fieldwise.db.tables import assignments
+from fieldwise.fielding import lateness, leases, places
+from fieldwise.records.rows import Record, StudyRow
+from fieldwise.records.store import Store
+from fieldwise.records.transaction import StudyTransaction
+
+EXPIRED_AT_ONCE = 500
+PEOPLE_AT_ONCE = 1000  # more than one transaction serves
+
+
+def any_due(study_row: StudyRow, now: float) -> bool:
+    return study_row.next_expiry is not None and study_row.next_expiry <= now
+
+
+def expire(tx: StudyTransaction) -> None:
+    """Call it first in a transaction."""
+    study_row, study = tx.row, tx.study
+    if study_row.lateness:
+        at_stake = lateness.Lateness.of(study_row).expired * study.dearest + PEOPLE_AT_ONCE * study.total_cost
+        if study_row.free < at_stake:
+            tx.features.get(leases.Awaited).money = lateness.awaited(tx.connection, study_row, study, tx.now)
+    if not any_due(study_row, tx.now):
+        return
+    columns = assignments.c
+    is_open = (columns.study == tx.row.pk) & sa.text("state = 'open'")  # as a literal, to match the partial index
+    query = sa.select(columns.person, columns.expires_at).where(is_open).order_by(columns.expires_at)
+    due = tx.connection.execute(query.where(columns.expires_at <= tx.now).limit(EXPIRED_AT_ONCE)).all()
+    if len(due) < EXPIRED_AT_ONCE:
+        following = tx.connection.execute(query.where(columns.expires_at > tx.now).limit(1)).first()
+        tx.row.next_expiry = following.expires_at if following else None
+    for record in tx.by_number(row.person for row in due).values():
+        expire_person(tx, record)
+
+
+def expire_person(tx: StudyTransaction, record: Record) -> None:
+    """A person's leases last as long as the latest of them. Only then are the others renewed, which saves writes."""
+    held = record.open
+    if not held or min(each.expires_at for each in held) > tx.now:
+        return
+    until = max(each.expires_at for each in held)
+    for each in held:
+        if until > tx.now:
+            leases.extend(tx, each, until)
+        else:
+            leases.release(tx, record, each)
+    if until <= tx.now:
+        places.give_up(tx, record, held[0].unit)
+
+
+def expire_all(store: Store, study_id: str) -> None:
+    more = True
+    while more:
+        with store.write(study_id) as tx:
+            expire(tx)
+            more = any_due(tx.row, tx.now)

@@ -1,0 +1,137 @@
+"""The default: a person's whole set is drawn at once, each unit with a known probability. See docs/method.md."""
+
+import math
+from collections.abc import Collection
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from fieldwise.sampling import pacing
+from fieldwise.sampling.interface import Draw, Drawn, Sampler
+from fieldwise.stats import draws, outlook
+from fieldwise.stats.arrays import Array
+from fieldwise.stats.difficulty import upper_bound
+from fieldwise.stats.moments import Moments
+from fieldwise.studies.layout import Layout
+
+LENGTH_NOISE = 0.25  # on the log scale; like lengths lie together, and yet every pair of units can meet
+LINES_KEPT = 100
+
+
+class _Line(NamedTuple):
+    """One kind of person's probabilities, laid end to end in the block's order."""
+
+    chances: Array
+    ends: Array
+    no_chance: list[int]
+
+
+class Blocks(Sampler):
+    """A block's people share the rates and one order of the units, and their starts are evenly spaced."""
+
+    at_once = True
+    _starts: list[float] | None = None
+    _needed: Array | None = None
+
+    def learn(self, moments: Moments, difficulty: Array | None = None) -> None:
+        super().learn(moments, difficulty)
+        if margin := self.study.definition.target_margin:
+            design = self.study.design
+            each = (
+                (special.ndtri(0.975) / self.margins(margin)) ** 2 * upper_bound(moments, design) * (design.weight > 0)
+            )
+            self._needed = np.full(len(self.cost), float(outlook.LEAST_FOR_MARGIN))
+            np.maximum.at(self._needed, design.unit, each)
+
+    @cached_property
+    def _rotating(self) -> Array:
+        return np.asarray(self.weighted & self.study.rotating)
+
+    @cached_property
+    def _any_rotating(self) -> bool:
+        return bool(self._rotating.any())
+
+    @cached_property
+    def _has_limits(self) -> bool:
+        return bool(np.isfinite(self.most).any())
+
+    @property
+    def counts_each_draw(self) -> bool:
+        return self._has_limits or self.study.definition.target_margin is not None
+
+    def wanted(self) -> Array:
+        """A unit at its margin goes on until all are, so that everyone in the field has had a chance of it."""
+        if not self._has_limits:
+            return self._rotating
+        return np.asarray(self._rotating & (self.progress.answered + self.progress.open < self.most))
+
+    def accepting(self) -> bool:
+        study, progress = self.study, self.progress
+        if study.definition.target_margin and not super().wanted().any():
+            return False
+        if progress.money >= self.study.total_cost and not self._has_limits:
+            return bool(study.core) or self._any_rotating
+        left = progress.money - self.cost[study.core].sum()
+        if study.core and not self._any_rotating:
+            return bool(left >= 0)
+        return bool((self.wanted() & (self.cost <= left)).any())
+
+    @staticmethod
+    def owed(study: Layout, drawn: Collection[int]) -> bool:
+        return not any(study.rotating[unit] for unit in drawn)
+
+    def pace(self) -> pacing.Pace:
+        self.before_planning()
+        ideal = self.policy.rates(self.need, self.study.design.cost)
+        return pacing.pace(self.study, self.progress, self.wanted(), ideal, self._needed)
+
+    def _start_block(self) -> list[float]:
+        pace, sizes = self.pace(), pacing.sizes_of(self.study)
+        self._rates = draws.floored(pace.rates, self._rotating)  # a unit that is full may have room again
+        self._order = np.argsort(np.log(sizes) + LENGTH_NOISE * self.rng.normal(size=len(sizes)))
+        self._lines: dict[tuple[object, ...], _Line] = {}
+        length = draws.round_length(int(self.wanted().sum()), pace.each)
+        starts: list[float] = draws.starts(length, self.rng)[0].tolist()
+        if self._has_limits or self.least.any():  # the last rounds are paced one at a time
+            starts = starts[: length * max(min(int(pace.people / length / 2), draws.ROUNDS), 1)]
+        return starts[::-1]
+
+    def draw(self, ineligible: Collection[int], drawn: Collection[int]) -> Drawn:
+        if not self.wanted().any():
+            return Drawn([], [unit for unit in np.flatnonzero(self.study.rotating).tolist() if unit not in ineligible])
+        if not self._starts:
+            self._starts = self._start_block()
+        money = min(max(self.progress.money, 0), self.study.total_cost)
+        key = (tuple(ineligible), money, self.wanted().tobytes() if self._has_limits else None)
+        line = self._lines.get(key)
+        if line is None:
+            if len(self._lines) == LINES_KEPT:
+                self._lines.clear()
+            line = self._lines[key] = self._line(ineligible, money)
+        places = draws.systematic(line.ends, self._starts.pop())
+        found = zip(self._order[places].tolist(), line.chances[places].tolist(), strict=True)
+        return Drawn([Draw(*each) for each in found], line.no_chance)
+
+    def _line(self, ineligible: Collection[int], money: float) -> _Line:
+        study, eligible = self.study, np.ones(len(self.cost), bool)
+        eligible[list(ineligible)] = False
+        # Whether a later core module applies may not be known yet.
+        asked = eligible * 1.0
+        for unit in study.conditional.keys() - study.opening:
+            if any(study.unit_of[n] not in study.opening for n in study.questions_read(study.conditional[unit])):
+                asked[unit] *= self.progress.incidence[unit]
+        rates = self._rates * (eligible & self.wanted() & (self.cost <= money))
+        chances, ones = (
+            draws.probabilities(rates, pacing.sizes_of(study), pacing.allowance(study, asked)),
+            np.ones(len(rates)),
+        )
+        if chances.sum() < 1 and not study.core:  # nobody who is eligible leaves with nothing
+            chances = draws.probabilities(rates, ones, 1)
+        # The set is cut down before it is drawn, since dropping a unit afterwards would change its probability.
+        affordable = int((np.sort(self.cost[rates > 0])[::-1].cumsum() <= money).sum())
+        if math.ceil(chances.sum() - 1e-9) > affordable:
+            chances = draws.probabilities(chances, ones, affordable)
+        no_chance = np.flatnonzero(eligible & study.rotating & (chances == 0)).tolist()
+        return _Line(chances[self._order], chances[self._order].cumsum(), no_chance)

@@ -1,0 +1,87 @@
+"""The rates at which units are handed out. Limits change the rates, so as to be met near the end of the field."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from fieldwise.sampling.interface import Progress
+from fieldwise.stats import draws
+from fieldwise.stats.arrays import Array, ratio
+from fieldwise.studies.layout import Layout
+from fieldwise.values import to_millionths
+
+LEAST_INCIDENCE, LEAST_YIELD = 0.1, 0.25  # so that a unit which few can or do answer does not take the traffic
+EARLY = 0.9  # the share of the remaining field in which to meet a minimum
+LEAST_ROTATING = 0.1  # of an interview's length, however long a person's own core is
+
+
+@dataclass(frozen=True)
+class Pace:
+    rates: Array
+    each: float  # units for each person
+    people: float  # still to come
+    short: Array  # units that will miss their min_answers
+    early: Array  # units that will reach their max_answers long before the end
+
+
+def sizes_of(study: Layout) -> Array:
+    """What each unit takes up of a person's allowance."""
+    return study.design.cost if study.definition.interview_seconds else np.ones(len(study.units))
+
+
+def allowance(study: Layout, asked: Array) -> float:
+    """For rotating units: their number, or their seconds. `asked` is the chance of being asked each core unit."""
+    seconds = study.definition.interview_seconds
+    if not seconds:
+        return study.definition.per_respondent
+    core = float((sizes_of(study) * asked) @ ~study.rotating) + study.check_seconds
+    return max(seconds - core, LEAST_ROTATING * seconds)
+
+
+def pace(study: Layout, progress: Progress, wanted: Array, ideal: Array, needed: Array | None = None) -> Pace:
+    """`ideal` is in proportion to the answers that cut most error. `needed` is the answers for a target margin."""
+    incidence, yields = progress.incidence, np.maximum(progress.yields, LEAST_YIELD)
+    equal_counts = needed is not None or study.definition.policy == "uniform"
+    per_answer = np.maximum(incidence, LEAST_INCIDENCE) * (yields if equal_counts else np.sqrt(yields))
+    rates = draws.floored((ideal if needed is None else needed) / per_answer, wanted)
+    sizes, total = sizes_of(study) * incidence, allowance(study, incidence)
+    chances = draws.probabilities(rates, sizes, total)
+    least = np.array([unit.min_answers for unit in study.units]) * wanted
+    most = np.array([math.inf if unit.max_answers is None else unit.max_answers for unit in study.units])
+    have, answering = progress.answered + progress.open * yields, incidence * progress.yields
+    ends = np.minimum(most, math.inf if needed is None else np.maximum(needed, least))
+    people = _people_left(
+        study, progress, chances * incidence, np.maximum(ends - have, 0)[wanted] / yields[wanted], wanted
+    )
+    low = np.minimum(ratio(np.maximum(least - have, 0), answering * max(EARLY * people - 1, 0.1)), 1)
+    high = np.minimum(np.maximum(most - have, 0.5) / (answering * max(people, 1)), 1) * wanted
+    if (chances < low).any() or (chances > high).any():
+        rates = draws.floored(_within(rates, np.minimum(low, high), high, sizes, total), wanted)
+        chances = draws.probabilities(rates, sizes, total)
+    coming = chances * answering * people
+    short, early = have + coming < EARLY * least, wanted & (most - have < EARLY * coming - 1)
+    return Pace(rates, max(float(chances @ incidence), 1), people, short, early)
+
+
+def _people_left(study: Layout, progress: Progress, given: Array, room: Array, wanted: Array) -> float:
+    """Until the completes, the money or the units' room run out. `given` is each unit's share of people."""
+    cost = np.array([unit.cost for unit in study.units])
+    each = cost @ np.where(study.rotating, given, progress.incidence) + to_millionths(
+        study.definition.cost_per_complete
+    )
+    sizes = sizes_of(study)
+    by_room = ratio(room @ sizes[wanted], given @ sizes, otherwise=0).item()
+    return max(min(progress.places, progress.money / each if each else math.inf, by_room, 1e9), 0)
+
+
+def _within(rates: Array, low: Array, high: Array, sizes: Array, total: float) -> Array:
+    """k·rates, held between the bounds, with the k that fills an interview."""
+
+    def excess(k: float) -> float:
+        return float(np.clip(k * rates, low, high) @ sizes - total)
+
+    largest = 1 / rates[rates > 0].min()
+    k = 0 if excess(0) >= 0 else largest if excess(largest) <= 0 else optimize.brentq(excess, 0, largest)
+    return np.asarray(np.clip(k * rates, low, high))

@@ -1,0 +1,98 @@
+from pathlib import Path
+
+import httpx
+from playwright.sync_api import expect
+
+from tests.support.interviews import dispositions, interview, quotas, tracker
+from tests.support.servers import ADMIN_KEY
+from tests.support.studies import command, estimate_of, send
+
+EXAMPLE = Path(__file__).parents[2] / "examples/interview.csv"
+
+
+def test_a_spreadsheet_is_fielded_on_the_hosted_pages_and_run_from_the_dashboard(local, browser):
+    page = browser.new_page()
+    page.goto(f"{local.url}/dashboard/signin#{ADMIN_KEY}")
+    page.get_by_label("Questionnaire or definition").set_input_files(EXAMPLE)
+    for label, text in (("Id", "buses"), ("Or completes", "2"), ("Cost per complete", "3"), ("Minutes", "1")):
+        page.get_by_label(label, exact=True).fill(text)
+    page.get_by_label("Host a public link").check()
+    page.get_by_role("button", name="Create").click()
+    expect(page.get_by_text("marked as missing")).to_be_visible()
+    study = local.client.study("buses")
+    study.adjust(quotas=[{"id": "all", "when": "{age} > 0", "max": 1}])
+
+    def take(person, age):
+        phone = browser.new_context(java_script_enabled=False).new_page()
+        phone.goto(f"{local.url}/s/buses?respondent_id={person}")
+        phone.get_by_role("button", name="I agree").click()
+        while phone.get_by_role("button", name="Continue").count():
+            for question in phone.locator("fieldset").all():
+                boxes = question.get_by_role("spinbutton")
+                boxes.fill(str(age)) if boxes.count() else question.get_by_role("radio").nth(1).check()
+            with phone.expect_navigation():
+                phone.get_by_role("button", name="Continue").click()
+        return phone.locator("main").inner_text()
+
+    assert "no questions for you" in take("child", 12)
+    assert "answers are saved" in take("first", 40)
+    assert "enough answers from people like you" in take("second", 40)
+    page.goto(f"{local.url}/dashboard/studies/buses")
+    expect(page.get_by_role("row", name="Screened out")).to_contain_text("1")
+    page.goto(f"{local.url}/dashboard/studies/buses/settings")
+    page.get_by_label("all {age} > 0").fill("2")
+    page.get_by_role("button", name="Set quotas").click()
+    assert "answers are saved" in take("third", 60)
+    assert (estimate_of(study, "age")["estimate"], study.status()["spent"]) == (50, 6)
+    page.close()
+
+
+def test_the_entry_link_asks_the_opening_and_hands_over_every_unit(local):
+    study = tracker(local, link={"survey_url": "https://survey.example/7"})
+    with httpx.Client(base_url=local.url, params={"respondent_id": "r"}) as browser:
+        assert "How many age?" in browser.get(f"/s/{study.id}").text
+        form = {"assignment_id": study.next_assignment("r")["assignment_id"], "answers.age": 30, "answers.owns_car": 2}
+        browser.post(f"/s/{study.id}", data=form)
+        passed = httpx.URL(browser.get(f"/s/{study.id}").headers["location"]).params
+    questions = passed["questions"].split(",")
+    assert (len(passed["units"].split(",")), len(questions), questions[-1]) == (3, 5, "overall")
+    send(study, f"respondent_id,{questions[0]},overall\nr,2,3".encode())
+    assert dispositions(study) == {"complete": 1}
+
+
+def test_a_preview_walks_the_whole_interview(local):
+    study = tracker(local, link={})
+    with httpx.Client(base_url=local.url, params={"test": 1}) as browser:
+        browser.get(f"/s/{study.id}")
+        pages = [browser.post(f"/s/{study.id}", data={"assignment_id": place}).text for place in range(6)]
+    assert ("How about overall?" in pages[4], "End of the preview" in pages[5], dispositions(study)) == (True, True, {})
+
+
+def test_the_printed_qualtrics_flow_fields_an_interview_in_two_calls(local):
+    study = tracker(local)
+    settings, key = study.get("/platforms/qualtrics"), study.create_key("field")
+    assert "if fw_units Contains |cars|: show cars1, cars2" in settings["text"]
+    known = {"${e://Field/ResponseID}": "R_1"}
+
+    def run(element, shown):
+        known.update({element["body"][f"answers.{name}"]: "30" if name == "age" else "2" for name in shown})
+        body = {
+            name: known.get(value, "") if value.startswith("$") else value for name, value in element["body"].items()
+        }
+        reply = httpx.post(element["url"], data=body, headers={"authorization": f"Bearer {key}"}).json()
+        known.update({f"${{e://Field/{field}}}": reply[name] for field, name in element["set_embedded_data"].items()})
+
+    run(settings["assign"], settings["opening"]["screener"])
+    chosen = [names for unit, names in settings["branches"].items() if f"|{unit}|" in known["${e://Field/fw_units}"]]
+    run(settings["record"], [name for names in chosen[1:] for name in names])  # they skip the first unit
+    assert (len(chosen), known["${e://Field/fw_status}"], study.status()["refused_calls"]) == (3, "finished", 0)
+
+
+def test_the_fieldwork_commands(local):
+    study = tracker(local, population={"sex": {"m": 1, "f": 1}})
+    interview(study, 1, {"sex": "m"})
+    assert "sex:f" in command(local, f"quotas {study.id} --from-population sex:m=1")
+    assert (interview(study, 2, {"sex": "m"})[1]["status"], quotas(study)["sex:m"]) == ("over_quota", (1, 0))
+    assert "1 of 100 completes" in command(local, f"status {study.id}")
+    assert "more completes" in command(local, f"precision {study.id} --margin 0.05 --where age:65.. --share 0.2")
+    assert "Excluded 1" in command(local, f"quality {study.id} --exclude")
