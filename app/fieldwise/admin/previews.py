@@ -79,7 +79,7 @@ def forecast(store: Store, study_id: str) -> CostForecast:
     with store.read(study_id) as reader:
         study, study_row = reader.study, reader.row
         people = [Person(*row) for row in queries.people_by_rank(reader.connection, study, "", SAMPLED)]
-        draws, rotating = int(answers_left(reader)), [n for n in study.predicted if study.rotating[study.unit_of[n]]]
+        draws, rotating = int(answers_left(reader)), study.pooled
         asked = sum(reader.tallies.unit(study.unit_of[number]).assigned for number in rotating)
     people = people or [_imagined(profiles.Checked(dict.fromkeys(study.definition.attributes, "a typical value")))]
     questions = list(study.predicted)[:: len(study.predicted) // SAMPLED + 1]

@@ -2,15 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
+import psycopg
 import sqlalchemy as sa
 
 from fieldwise.db.engine import to_json
 
+COPY_FROM = 20  # rows; for fewer, its extra round trip costs more than it saves
+
 
 def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Insert rows, or overwrite those that have the same primary key. All rows have the same fields."""
+    """Insert rows, or overwrite those that have the same primary key. All have the same two or more fields."""
     if not rows:
         return
     names = tuple(rows[0])
@@ -19,16 +24,44 @@ def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[st
         return
     # SQLite's executemany gives up the interpreter at every row. Sizes are powers of two, so that few are prepared.
     as_json = [place for place, name in enumerate(names) if isinstance(table.c[name].type, sa.JSON)]
-    start = 0
+    start, fields = 0, itemgetter(*names)
     while start < len(rows):
         size = min(1 << (len(rows) - start).bit_length() - 1, 256)
-        values = [row[name] for row in rows[start : start + size] for name in names]
+        values = list(chain.from_iterable(map(fields, rows[start : start + size])))
         for place in as_json:
             values[place :: len(names)] = [
                 None if each is None else to_json(each) for each in values[place :: len(names)]
             ]
         connection.exec_driver_sql(_upsert(table, names, size), tuple(values))
         start += size
+
+
+def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Rows that are known to be new, with their fields in the same order. PostgreSQL takes many faster by COPY."""
+    if connection.dialect.name != "postgresql" or len(rows) < COPY_FROM:
+        return upsert(connection, table, rows)
+    kinds = [_copy_type(table.c[name].type) for name in rows[0]]
+    columns = ", ".join(f'"{name}"' for name in rows[0])
+    with connection.connection.cursor() as cursor:  # type: ignore[attr-defined]
+        try:
+            with cursor.copy(f"COPY {table.name} ({columns}) FROM STDIN (FORMAT BINARY)") as copy:
+                copy.set_types(kinds)
+                for row in rows:
+                    copy.write_row(tuple(row.values()))
+        except psycopg.OperationalError as error:
+            raise sa.exc.OperationalError(None, None, error) from error
+    return None
+
+
+def _copy_type(kind: Any) -> str:
+    names = (
+        (sa.BigInteger, "int8"),
+        (sa.Integer, "int4"),
+        (sa.Double, "float8"),
+        (sa.Boolean, "bool"),
+        (sa.JSON, "json"),
+    )
+    return next((name for each, name in names if isinstance(kind, each)), "text")
 
 
 @cache

@@ -27,6 +27,8 @@ def read_all(study: Study, call: Call) -> dict[int, Given]:
 
 def named_units(study: Study, record: Record | None, call: Call, given: dict[int, Given]) -> list[int]:
     """The units that a post is about. This raises before anything is changed."""
+    if not (given or call.assignment_id or call.finished):
+        return []
     held = {unit: each for unit, each in record.assignments.items() if each.asked} if record else {}
     named = {unit for unit, each in held.items() if each.id == call.assignment_id}
     withdrawn = record and any(each.id == call.assignment_id for each in record.assignments.values())
@@ -102,7 +104,7 @@ def _record(
         if not assignment.size or not answered.issubset(assignment.questions(study)):
             leases.ask(tx, record, assignment, answered)
         if assignment.state != "closed":
-            leases.close(tx, assignment)
+            leases.close(tx, record, assignment)
         for number in assignment.questions(study):
             statuses.append(_append(tx, record, number, given.get(number, OMITTED), source))
     return max(statuses, key=BY_WEIGHT.index)

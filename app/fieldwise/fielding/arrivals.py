@@ -1,6 +1,6 @@
 """Let people in. Someone new is stored only if the study has room, so a full one collects nothing about them."""
 
-from fieldwise.fielding import interviews, places
+from fieldwise.fielding import interviews, leases, places
 from fieldwise.fielding.interviews import Decision
 from fieldwise.fielding.live_sampler import sampler_of
 from fieldwise.fielding.profiles import Checked, enrol
@@ -34,8 +34,7 @@ def next_for(tx: StudyTransaction, record: Record) -> Decision:
     if state == "closed":
         return "closed"
     if not isinstance(decision, str):
-        decision.shown = True
-        tx.save(decision)
+        leases.show(tx, record, decision)
         return decision
     # An interview that ends during a pause has to tell its respondent how it ended.
     return "paused" if state == "paused" and not tx.study.is_interview else decision

@@ -2,21 +2,19 @@
 
 from fieldwise.fielding import leases
 from fieldwise.fielding.live_sampler import sampler_of
-from fieldwise.records.rows import Assignment, Offer, Record
+from fieldwise.records.rows import Assignment, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling import order
 from fieldwise.sampling.interface import Draw
 
 
-def give(tx: StudyTransaction, record: Record, draw: Draw) -> Assignment:
-    """As the next in their interview, unless they are not eligible for it."""
-    position = 1 + max((each.position or 0 for each in record.assignments.values()), default=0)
+def give(tx: StudyTransaction, record: Record, draw: Draw) -> None:
+    """A draw on a unit that they are not eligible for is used up."""
+    if record.person.eligible(draw.unit):
+        leases.lease_drawn(tx, record, [draw])
+        return
     with tx.changing(record, draw.unit):
-        assignment = tx.add_draw(record, draw.unit, "screened", "field")
-        if record.person.eligible(draw.unit):
-            assignment.probability, assignment.position = draw.probability, position
-            leases.lease(tx, record, assignment)
-    return assignment
+        tx.add_draw(record, draw.unit, "screened", "field")
 
 
 def whole_set(tx: StudyTransaction, record: Record) -> bool:
@@ -31,15 +29,10 @@ def whole_set(tx: StudyTransaction, record: Record) -> bool:
     draws, no_chance = sampler.draw(person.ineligible or (), ())
     if not draws and not study.core and any(study.units[unit].weight for unit in no_chance):
         return False
-    chosen = {each.unit: each for each in draws} | {unit: Draw(unit, 1) for unit in core}
-    for unit in order.shown(study, chosen):
-        give(tx, record, chosen[unit])
+    leases.lease_drawn(tx, record, order.shown(study, [*draws, *(Draw(unit, 1) for unit in core)]))
     stopped = study.stopped.union(*(study.units[unit].questions for unit in no_chance))
-    offer = Offer(
-        questions=len(study.questions),
-        stopped=sorted(n for n in stopped if n in study.unit_of and person.eligible(study.unit_of[n])),
-    )
-    tx.progress(record, offer=offer)
+    missed = [number for number in stopped if number in study.unit_of and person.eligible(study.unit_of[number])]
+    tx.progress(record, offer={"questions": len(study.questions), "stopped": sorted(missed)})
     return True
 
 

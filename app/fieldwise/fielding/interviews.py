@@ -136,7 +136,7 @@ def _lease_next(
 
 def _current(tx: StudyTransaction, assignment: Assignment) -> Assignment:
     """Its lease runs from when its turn comes."""
-    if not assignment.shown:
+    if not assignment.shown and assignment.assigned_at != tx.now:
         leases.extend(tx, assignment, tx.now + tx.study.definition.lease_seconds)
     return assignment
 

@@ -1,12 +1,13 @@
 """An assignment is a lease: it holds its cost until it is answered or runs out."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from fieldwise.fielding import lateness
-from fieldwise.records import extent
+from fieldwise.records import contributions, extent
 from fieldwise.records.rows import Assignment, Record
 from fieldwise.records.transaction import StudyTransaction
+from fieldwise.sampling.interface import Draw
 
 
 @dataclass
@@ -18,8 +19,10 @@ class Awaited:
 
 def spendable(tx: StudyTransaction, returning: Collection[Assignment] = ()) -> float:
     """What can be leased. Someone who returns can have the money that was held for their own late answers."""
-    own = sum(_awaited_for(tx, each) for each in returning)
-    return extent.free_money(tx) - max(tx.features.get(Awaited).money - own, 0)
+    awaited = tx.features.get(Awaited).money
+    if awaited and returning:
+        awaited -= sum(_awaited_for(tx, each) for each in returning)
+    return extent.free_money(tx) - max(awaited, 0)
 
 
 def _awaited_for(tx: StudyTransaction, assignment: Assignment) -> int:
@@ -36,6 +39,43 @@ def lease(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
     ask(tx, record, assignment)
 
 
+def lease_drawn(tx: StudyTransaction, record: Record, draws: Iterable[Draw]) -> None:
+    """New leases, as the next in their interview. This runs for every unit of every set, so it does all in one go."""
+    study, until = tx.study, tx.now + tx.study.definition.lease_seconds
+    position = max((each.position or 0 for each in record.assignments.values()), default=0)
+    touched = {*record.assignments, *map(study.unit_of.get, (*record.predictions, *record.answers))}
+    for unit, probability in draws:
+        if unit in touched:
+            contributions.add_unit(tx.tallies, study, record, unit, -1)
+        each, questions = tx.add_draw(record, unit, "open", "field"), study.units[unit].questions
+        position += 1
+        each.probability, each.position, each.expires_at, each.size = probability, position, until, len(questions)
+        if study.stopped:
+            each.stopped = [number for number in questions if number in study.stopped] or None
+        tx.row.reserved += each.price
+        if unit in touched:
+            contributions.add_unit(tx.tallies, study, record, unit, 1)
+        else:
+            contributions.add_assignment(tx.tallies, each, record.person, 1)
+    tx.row.next_expiry = min(tx.row.next_expiry or until, until)
+
+
+def predict(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
+    """Everyone asked is predicted, whether or not they answer. It waits until the unit is shown, or has ended."""
+    for question in assignment.questions(tx.study):
+        tx.want(record, question)
+
+
+def show(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
+    if not assignment.shown:
+        assignment.shown = True
+        for question in assignment.questions(tx.study):
+            # Being wanted is all that changes, since the person is counted as asked already.
+            if tx.want(record, question):
+                contributions.add_pending(tx.tallies, question, tx.study.version)
+        tx.save(assignment)
+
+
 def extend(tx: StudyTransaction, assignment: Assignment, until: float) -> None:
     assignment.expires_at = until
     tx.row.next_expiry = min(tx.row.next_expiry or until, until)
@@ -43,20 +83,16 @@ def extend(tx: StudyTransaction, assignment: Assignment, until: float) -> None:
 
 
 def ask(tx: StudyTransaction, record: Record, assignment: Assignment, answered: Collection[int] = ()) -> None:
-    """A stopped question is left out, unless it has been answered all the same.
-
-    Everyone asked is predicted, whether or not they go on to answer.
-    """
+    """A stopped question is left out, unless it has been answered all the same."""
     study, questions = tx.study, tx.study.units[assignment.unit].questions
     kept = {*answered, *(assignment.questions(study) if answered else ())}
     assignment.size = len(questions)
     assignment.stopped = [number for number in questions if number in study.stopped and number not in kept] or None
-    for question in assignment.questions(study):
-        tx.want(record, question)
+    predict(tx, record, assignment)
     tx.save(assignment)
 
 
-def close(tx: StudyTransaction, assignment: Assignment) -> None:
+def close(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
     """Charge it once, in full, at the price when it was leased."""
     tx.features.get(Awaited).money -= _awaited_for(tx, assignment)
     overdue = assignment.state == "open" and assignment.expires_at <= tx.now
@@ -69,6 +105,8 @@ def close(tx: StudyTransaction, assignment: Assignment) -> None:
         lateness.count_late(tx.row, tx.now - assignment.expires_at)
     assignment.state, assignment.closed_at = "closed", tx.now
     tx.charge(assignment)
+    if not assignment.shown:
+        predict(tx, record, assignment)
 
 
 def release(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
@@ -77,6 +115,8 @@ def release(tx: StudyTransaction, record: Record, assignment: Assignment) -> Non
         assignment.state = "expired"
         tx.row.reserved -= assignment.price
         tx.save(assignment)
+        if not assignment.shown:
+            predict(tx, record, assignment)
     lateness.count_expiry(tx.row)
     tx.features.get(Awaited).money += _awaited_for(tx, assignment)
 

@@ -46,11 +46,16 @@ class _Following:
         self.sampler.before_planning = self._bring_up_to_date
         self._summary, self._tallies = Summary(study, tx.tallies), tx.tallies
         self._uncounted: set[int] = set()
+        self._seen = 0.0
         tx.tallies.take_changes()
         self._learn(tx)
 
     def catch_up(self, tx: StudyTransaction) -> None:
-        changes, progress = tx.tallies.take_changes(), self.sampler.progress
+        progress = self.sampler.progress
+        self.study, progress.money, progress.places = tx.study, leases.spendable(tx), extent.free_places(tx)
+        if self._seen == tx.now and not self.sampler.counts_each_draw:  # once in a transaction is enough
+            return
+        self._seen, changes = tx.now, tx.tallies.take_changes()
         self._uncounted.update(changes.units)
         if self.sampler.counts_each_draw:
             self._count_units()
@@ -60,7 +65,6 @@ class _Following:
         if self._news >= self.sampler.refresh or overdue:
             self._summary.update(self._stale)
             self._learn(tx)
-        self.study, progress.money, progress.places = tx.study, leases.spendable(tx), extent.free_places(tx)
 
     def _count_units(self) -> None:
         while self._uncounted:

@@ -77,8 +77,13 @@ def _unread(study: Study, fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
             others = value
             if isinstance(value, dict):
                 unfilled = name == "attributes"
-                others = {k: v for k, v in value.items() if k not in known or (unfilled and is_unresolved(str(v)))}
-            yield from _flattened(name, others)
+                others = {
+                    k: v
+                    for k, v in value.items()
+                    if k not in known or (unfilled and isinstance(v, str) and is_unresolved(v))
+                }
+            if others:
+                yield from _flattened(name, others)
         elif name not in READ and name.partition(".")[0] not in FLAT:
             yield from _flattened(name, value)
 

@@ -4,6 +4,7 @@ import itertools
 import re
 import secrets
 import time
+from functools import lru_cache
 
 from prometheus_client import CollectorRegistry, Histogram
 from starlette.requests import ClientDisconnect
@@ -23,9 +24,8 @@ class Observer:
     def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
         self._app, self._prefix, self._serial, self._busy = app, secrets.token_hex(4), itertools.count(1), 0
         labels = ("method", "route", "status")
-        self._seconds = Histogram(
-            "fieldwise_request_seconds", "Time to reply", labels, buckets=SECONDS, registry=registry
-        )
+        seconds = Histogram("fieldwise_request_seconds", "Time to reply", labels, buckets=SECONDS, registry=registry)
+        self._seconds = lru_cache(maxsize=1024)(seconds.labels)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -57,7 +57,7 @@ class Observer:
         finally:
             self._busy -= counted
         seconds, route = time.perf_counter() - began, getattr(scope.get("route"), "path", "unknown")
-        self._seconds.labels(scope["method"], route, status).observe(seconds)
+        self._seconds(scope["method"], route, status).observe(seconds)
         # Field calls and reads that succeed are too many to log by default; the metrics count them.
         write = log.info if status >= 400 or (counted and scope["method"] != "GET") else log.debug
         write(

@@ -49,7 +49,7 @@ def shortfalls(reader: StudyReader) -> dict[int, Shortfall]:
             respondents.n + uploaded.n + tallies.people("excluded").n + tallies.people("uncounted").n - jobs.total
         )
         count = int(min(min(wanted, eligible) - have, unpredicted))
-        if count > 0 and question in study.predicted and study.rotating[unit] and study.questions[question].weight:
+        if count > 0 and question in study.pooled and study.questions[question].weight:
             short[question] = Shortfall(count, uploads)
     return short
 
@@ -63,11 +63,7 @@ def unplanned(reader: StudyReader) -> int:
         return int(bool(study.definition.panel and study.definition.panel.language_model))
     behind = 0
     if reader.row.backfilled is not None or study.predictors.active:
-        asked = sum(
-            reader.tallies.unit(study.unit_of[number]).assigned
-            for number in study.predicted
-            if study.rotating[study.unit_of[number]]
-        )
+        asked = sum(reader.tallies.unit(study.unit_of[number]).assigned for number in study.pooled)
         behind = max(asked - sum(reader.tallies.jobs(q, study.version).total for q in study.items), 1)
     return behind + sum(each.count for each in shortfalls(reader).values())
 

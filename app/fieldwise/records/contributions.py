@@ -71,8 +71,8 @@ def add_interview(tallies: Tallies, person: Person, sign: int) -> None:
         for counts, numbers in ((sums.stopped, person.offer["stopped"]), (sums.ineligible, person.ineligible or [])):
             for number in numbers:
                 bump(counts, number, sign)
-    for counts, seconds in ((sums.planned, person.planned), (sums.seconds, person.seconds)):
-        if complete and seconds is not None:
+    for counts, seconds in ((sums.planned, person.planned), (sums.seconds, person.seconds)) if complete else ():
+        if seconds is not None:
             bump(counts, round(float(f"{seconds:.3g}")), sign)
 
 
@@ -93,7 +93,7 @@ def add_unit(tallies: Tallies, study: Study, record: Record, unit: int, sign: in
             pooled = membership.in_pool(counted, person.eligible(unit), number in given)
             _add_predictions(tallies, study, record, number, y, counted and number in given, pooled, sign)
     if assignment:
-        _add_assignment(tallies.edit(UnitTally, unit), assignment, person, counted, answered, sign)
+        add_assignment(tallies, assignment, person, sign, counted, answered)
 
 
 def _add_answer(sums: AnswerTally, study: Study, number: int, value: object, sign: int) -> list[int]:
@@ -133,9 +133,11 @@ def _add_predictions(
                 bump(sums.products, place, sign * one * other)
 
 
-def _add_assignment(
-    sums: UnitTally, assignment: Assignment, person: Person, counted: bool, answered: bool, sign: int
+def add_assignment(
+    tallies: Tallies, assignment: Assignment, person: Person, sign: int, counted: bool = True, answered: bool = False
 ) -> None:
+    """The last two matter only once it is closed."""
+    sums = tallies.edit(UnitTally, assignment.unit)
     sums.drawn += sign
     sums.assigned += sign * assignment.asked
     if assignment.state == "open":
@@ -158,6 +160,11 @@ def _add_assignment(
             sums.skipped += sign
         sums.late += sign * assignment.late
         sums.spent += 0 if assignment.refunded else sign * assignment.price
+
+
+def add_pending(tallies: Tallies, question: int, version: int) -> None:
+    """A new prediction for someone who was asked."""
+    bump(tallies.edit(JobTally, question, version).states, "pending", 1)
 
 
 def drop_pending(tallies: Tallies, question: int, version: int) -> None:

@@ -6,6 +6,7 @@ leaves no rounding error behind.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter
@@ -159,13 +160,10 @@ _NAMES = {
 _STORED = {name: (kind, TypeAdapter[Any](kind)) for kind, name in _NAMES.items()}
 
 
+@lru_cache(maxsize=20_000)
 def name_of(key: TallyKey) -> str:
     """As it is stored, such as predicted:3:0."""
     return ":".join([_NAMES[key[0]], *map(str, key[1:])])
-
-
-def stored_form(tally: Any) -> Any:
-    return _STORED[_NAMES[type(tally)]][1].dump_python(tally)
 
 
 class Changes(NamedTuple):

@@ -5,14 +5,13 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import sqlalchemy as sa
 
 from fieldwise.db import tables
-from fieldwise.db.bulk import among, upsert
+from fieldwise.db.bulk import among, insert, upsert
 from fieldwise.errors import Erased
 from fieldwise.records import contributions, queries
 from fieldwise.records.rows import (
@@ -30,7 +29,7 @@ from fieldwise.records.rows import (
     StudyRow,
 )
 from fieldwise.records.slots import Slots
-from fieldwise.records.tallies import Tallies, name_of, stored_form
+from fieldwise.records.tallies import Tallies, name_of
 from fieldwise.studies.definitions import Definition
 from fieldwise.studies.predictors import Predictors
 from fieldwise.studies.study import Study
@@ -67,6 +66,7 @@ class StudyTransaction:
         self._by_id: dict[str, Record | None] = {}
         self._erased: set[str] = set()
         self._rows: dict[sa.Table, dict[int, dict[str, Any]]] = defaultdict(dict)
+        self._drawn: dict[int, dict[str, Any]] = {}  # new assignments, which are the most numerous rows
 
     # Reading
 
@@ -131,23 +131,26 @@ class StudyTransaction:
 
     def progress(self, record: Record, **fields: Any) -> None:
         """Set fields of a person's interview. It costs less than `changing`, unless it alters whether they count."""
-        person = record.person
-        if all(getattr(person, name) == value for name, value in fields.items()):
+        person, values = record.person, vars(record.person)
+        before = {name: values[name] for name in fields}
+        if before == fields:
             return
-        after = copy(person)
-        vars(after).update(fields)
-        self.row.reserved += after.reserved - person.reserved
-        counts = person.counts(self.study)
-        if counts != after.counts(self.study) or (
-            not counts and (person.disposition in ACTIVE) != (after.disposition in ACTIVE)
-        ):
-            with self.changing(record):
-                vars(person).update(fields)
-            return
+        reserved, standing = person.reserved, self._standing(person)
         contributions.add_interview(self.tallies, person, -1)
-        vars(person).update(fields)
+        values.update(fields)
+        self.row.reserved += person.reserved - reserved
+        if self._standing(person) == standing:
+            contributions.add_interview(self.tallies, person, 1)
+            self.save(person)
+            return
+        values.update(before)
         contributions.add_interview(self.tallies, person, 1)
-        self.save(person)
+        with self.changing(record):
+            values.update(fields)
+
+    def _standing(self, person: Person) -> str:
+        """All that the tallies of their answers take from their interview."""
+        return "counts" if person.counts(self.study) else "waiting" if person.disposition in ACTIVE else "out"
 
     def _count(self, record: Record, unit: int | None, sign: int) -> None:
         if unit is None:
@@ -156,32 +159,42 @@ class StudyTransaction:
             contributions.add_unit(self.tallies, self.study, record, unit, sign)
 
     def save(self, row: Person | Assignment | Answer | Prediction | SharedPrompt) -> None:
-        if isinstance(row, Person):
+        fields = row.__dict__
+        if type(row) is Person:
             row.tick = self.row.tick + 1
-        self._rows[TABLES[type(row)]][id(vars(row))] = vars(row)
+        self._rows[TABLES[type(row)]][id(fields)] = fields
 
     def add_draw(self, record: Record, unit: int, state: Any, source: Source) -> Assignment:
         """A draw that holds no money yet."""
-        chosen, person = self.study.units[unit], record.person.person
         name = f"a{random.getrandbits(60):015x}"  # not a secret; the letter keeps spreadsheets from reading a number
+        person, price = record.person.person, self.study.units[unit].cost
+        earlier = record.assignments.get(unit)  # one that was withdrawn
         draw = record.assignments[unit] = Assignment(
-            self.row.pk, person, unit, name, state, source, 0, chosen.cost, self.now, self.now
+            self.row.pk, person, unit, name, state, source, 0, price, self.now, self.now
         )
-        self.save(draw)
+        if earlier:
+            earlier.__dict__.update(draw.__dict__)
+            draw = record.assignments[unit] = earlier
+            self.save(draw)
+        else:
+            self._drawn[id(draw.__dict__)] = draw.__dict__
         return draw
 
-    def want(self, record: Record, question: int, priority: int = PAIRED) -> None:
-        """Put a prediction in the outbox, unless it is there already or none is made: a core question has no pool."""
+    def want(self, record: Record, question: int, priority: int = PAIRED) -> bool:
+        """Put a prediction in the outbox, if the workers make any for this question. True if it was not there."""
         study = self.study
-        if study.queue is None or question not in study.predicted or not study.rotating[study.unit_of[question]]:
-            return
-        prediction = record.prediction(question, study.version)
-        if prediction is None:
-            prediction = record.predictions.setdefault(question, {})[study.version] = Prediction(
+        if study.queue is None or question not in study.pooled:
+            return False
+        versions = record.predictions.setdefault(question, {})
+        is_new = study.version not in versions
+        if is_new:
+            versions[study.version] = Prediction(
                 study.pk, record.person.person, question, study.version, "pending", study.queue, priority
             )
+        prediction = versions[study.version]
         prediction.priority = min(prediction.priority, priority)
         self.save(prediction)
+        return is_new
 
     def charge(self, assignment: Assignment, refund: bool = False) -> None:
         amount, kind = (-assignment.price, "refund") if refund else (assignment.price, "charge")
@@ -222,18 +235,20 @@ class StudyTransaction:
         self.study = self.cache.study = queries.study(self.connection, self.row, self.study)
 
     def flush(self) -> None:
-        if not self._rows and not self.tallies.unsaved and self.row == self._row_before:
+        if not self._rows and not self._drawn and not self.tallies.unsaved and self.row == self._row_before:
             return
         study_row, tallies = self.row, self.tallies
         study_row.tick += 1
         for table, rows in self._rows.items():
-            upsert(self.connection, table, list(rows.values()))
+            upsert(self.connection, table, [row for key, row in rows.items() if key not in self._drawn])
+        insert(self.connection, tables.assignments, list(self._drawn.values()))
         common = {"study": study_row.pk, "tick": study_row.tick}
-        sums = [common | {"name": name_of(key), "sums": stored_form(tallies.rows[key])} for key in tallies.unsaved]
+        sums = [common | {"name": name_of(key), "sums": tallies.rows[key]} for key in tallies.unsaved]
         upsert(self.connection, tables.tallies, sums)
         self.connection.execute(
             _SAVE_ROW, {"study": study_row.pk} | {name: getattr(study_row, name) for name in _ROW_FIELDS}
         )
         self._rows.clear()
+        self._drawn.clear()
         tallies.unsaved.clear()
         self._row_before, self.cache.tick = replace(study_row), study_row.tick

@@ -18,13 +18,15 @@ from fieldwise.studies.layout import Layout
 
 LENGTH_NOISE = 0.25  # on the log scale; like lengths lie together, and yet every pair of units can meet
 LINES_KEPT = 100
+PACE_EVERY = 200  # people, unless there are limits or new answers
 
 
 class _Line(NamedTuple):
     """One kind of person's probabilities, laid end to end in the block's order."""
 
-    chances: Array
-    ends: Array
+    units: list[int]
+    chances: list[float]
+    ends: list[float]
     no_chance: list[int]
 
 
@@ -34,9 +36,11 @@ class Blocks(Sampler):
     at_once = True
     _starts: list[float] | None = None
     _needed: Array | None = None
+    _since_pacing = PACE_EVERY
 
     def learn(self, moments: Moments, difficulty: Array | None = None) -> None:
         super().learn(moments, difficulty)
+        self._since_pacing = PACE_EVERY
         if margin := self.study.definition.target_margin:
             design = self.study.design
             each = (
@@ -88,18 +92,23 @@ class Blocks(Sampler):
         return pacing.pace(self.study, self.progress, self.wanted(), ideal, self._needed)
 
     def _start_block(self) -> list[float]:
-        pace, sizes = self.pace(), pacing.sizes_of(self.study)
-        self._rates = draws.floored(pace.rates, self._rotating)  # a unit that is full may have room again
+        is_paced = self._has_limits or self.least.any()
+        if is_paced or self._since_pacing >= PACE_EVERY:
+            self._pace, self._since_pacing = self.pace(), 0
+            self._rates = draws.floored(self._pace.rates, self._rotating)  # a unit that is full may have room again
+            self._chances: dict[tuple[object, ...], tuple[Array, list[int]]] = {}
+        pace, sizes = self._pace, pacing.sizes_of(self.study)
         self._order = np.argsort(np.log(sizes) + LENGTH_NOISE * self.rng.normal(size=len(sizes)))
         self._lines: dict[tuple[object, ...], _Line] = {}
         length = draws.round_length(int(self.wanted().sum()), pace.each)
         starts: list[float] = draws.starts(length, self.rng)[0].tolist()
-        if self._has_limits or self.least.any():  # the last rounds are paced one at a time
+        self._since_pacing += len(starts)
+        if is_paced:  # the last rounds are paced one at a time
             starts = starts[: length * max(min(int(pace.people / length / 2), draws.ROUNDS), 1)]
         return starts[::-1]
 
     def draw(self, ineligible: Collection[int], drawn: Collection[int]) -> Drawn:
-        if not self.wanted().any():
+        if not (self.wanted().any() if self._has_limits else self._any_rotating):
             return Drawn([], [unit for unit in np.flatnonzero(self.study.rotating).tolist() if unit not in ineligible])
         if not self._starts:
             self._starts = self._start_block()
@@ -107,14 +116,20 @@ class Blocks(Sampler):
         key = (tuple(ineligible), money, self.wanted().tobytes() if self._has_limits else None)
         line = self._lines.get(key)
         if line is None:
-            if len(self._lines) == LINES_KEPT:
-                self._lines.clear()
-            line = self._lines[key] = self._line(ineligible, money)
+            if len(self._chances) >= LINES_KEPT:
+                self._lines, self._chances = {}, {}
+            if key not in self._chances:
+                self._chances[key] = self._probabilities(ineligible, money)
+            chances, no_chance = self._chances[key]
+            order = self._order[chances[self._order] > 0]
+            line = self._lines[key] = _Line(
+                order.tolist(), chances[order].tolist(), chances[order].cumsum().tolist() or [0], no_chance
+            )
         places = draws.systematic(line.ends, self._starts.pop())
-        found = zip(self._order[places].tolist(), line.chances[places].tolist(), strict=True)
-        return Drawn([Draw(*each) for each in found], line.no_chance)
+        return Drawn([Draw(line.units[place], line.chances[place]) for place in places], line.no_chance)
 
-    def _line(self, ineligible: Collection[int], money: float) -> _Line:
+    def _probabilities(self, ineligible: Collection[int], money: float) -> tuple[Array, list[int]]:
+        """And the units for which they are eligible, and have none."""
         study, eligible = self.study, np.ones(len(self.cost), bool)
         eligible[list(ineligible)] = False
         # Whether a later core module applies may not be known yet.
@@ -133,5 +148,4 @@ class Blocks(Sampler):
         affordable = int((np.sort(self.cost[rates > 0])[::-1].cumsum() <= money).sum())
         if math.ceil(chances.sum() - 1e-9) > affordable:
             chances = draws.probabilities(chances, ones, affordable)
-        no_chance = np.flatnonzero(eligible & study.rotating & (chances == 0)).tolist()
-        return _Line(chances[self._order], chances[self._order].cumsum(), no_chance)
+        return chances, np.flatnonzero(eligible & study.rotating & (chances == 0)).tolist()

@@ -32,6 +32,8 @@ class Facts:
     def screening(self) -> tuple[bool, list[str], bool]:
         """Whether they are screened out; the quotas that they are known to match; and whether that is all decided."""
         definition = self.study.definition
+        if not definition.screen_out_if and not definition.quotas:
+            return False, [], True
         out = [self.verdict(parse(text)) for text in definition.screen_out_if]
         cells = {quota.id: self.verdict(parse(quota.when)) for quota in definition.quotas}
         return any(out), [name for name, matches in cells.items() if matches], None not in (*out, *cells.values())

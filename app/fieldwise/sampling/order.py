@@ -3,14 +3,15 @@
 import random
 from collections.abc import Iterable
 
+from fieldwise.sampling.interface import Draw
 from fieldwise.studies.layout import Layout
 
 
-def shown(study: Layout, units: Iterable[int]) -> list[int]:
+def shown(study: Layout, draws: Iterable[Draw]) -> list[Draw]:
     """Core units keep their places, even when the rest are shuffled."""
-    authored = sorted(units)
+    authored = sorted(draws)
     if study.definition.order == "authored":
         return authored
-    rotating = [unit for unit in authored if study.rotating[unit]]
+    rotating = [each for each in authored if study.rotating[each.unit]]
     random.shuffle(rotating)
-    return [rotating.pop() if study.rotating[unit] else unit for unit in authored]
+    return [rotating.pop() if study.rotating[each.unit] else each for each in authored]

@@ -90,5 +90,5 @@ def _split(study: Study, eligible: Array, rng: np.random.Generator) -> Array:
     for person, theirs in enumerate(eligible):
         order = rng.permutation(len(sizes))
         chances = draws.probabilities((theirs & wanted) * 1.0, sizes, pacing.allowance(study, theirs))
-        asked[person, order[draws.systematic(chances[order].cumsum(), rng.random())]] = True
+        asked[person, order[draws.systematic(chances[order].cumsum().tolist(), rng.random())]] = True
     return np.asarray(asked)

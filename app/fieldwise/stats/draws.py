@@ -1,6 +1,8 @@
 """Draw sets of units with known probabilities. Units are on the last axis. See docs/method.md."""
 
 import math
+from bisect import bisect_right
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -45,6 +47,6 @@ def starts(length: int, rng: np.random.Generator, blocks: int = 1) -> Array:
     return np.asarray((j + rng.random((blocks, 1))) / (ROUNDS * length))
 
 
-def systematic(ends: Array, start: float) -> Array:
+def systematic(ends: Sequence[float], start: float) -> list[int]:
     """The places hit by start, start + 1, start + 2…, where `ends` are probabilities laid end to end."""
-    return np.searchsorted(ends, np.arange(start, ends[-1], 1), side="right")
+    return [bisect_right(ends, start + step) for step in range(math.ceil(ends[-1] - start)) if start + step < ends[-1]]

@@ -236,6 +236,11 @@ class Layout:
         """The questions that a model can predict."""
         return {number: question for number in self.items if isinstance(question := self.questions[number], Scalar)}
 
+    @cached_property
+    def pooled(self) -> set[int]:
+        """Those of them that are worth predicting, since some people are not asked."""
+        return {number for number in self.predicted if not self.units[self.unit_of[number]].core}
+
     def on_unit_scales(self, table: Array) -> Array:
         """From a column for each predicted question to one for each item."""
         columns = zip(self.predicted, table.T, strict=True)

@@ -19,7 +19,7 @@ class Study(Layout):
     predictors: Predictors = field(default_factory=Predictors)
     keys: frozenset[str] = frozenset()  # the ids of those not revoked
 
-    @property
+    @cached_property
     def version(self) -> int:
         """The predictor version under which new predictions are made."""
         return len(self.predictors.versions) - 1
@@ -28,7 +28,7 @@ class Study(Layout):
     def predictor(self) -> Predictor | None:
         return self.predictors.versions[-1]
 
-    @property
+    @cached_property
     def queue(self) -> str | None:
         """Where new predictions wait; None if the workers make none for this study."""
         return self.predictor.queue if self.predictor and self.predictor.model != SUPPLIED else None
@@ -37,6 +37,8 @@ class Study(Layout):
         """A later revision of the same definition, which keeps all that has been worked out from it."""
         later = copy.copy(self)
         vars(later).update(revision=revision, predictors=predictors, keys=keys)
+        for name in ("version", "queue"):
+            vars(later).pop(name, None)
         return later
 
     def is_of(self, pk: int, secret: str) -> bool:
