@@ -1,10 +1,11 @@
+import shutil
 import time
 
 import pytest
 
 from tests.support.interviews import QUESTIONS, SETTINGS, dispositions, interview, quotas, tracker
 from tests.support.servers import eventually
-from tests.support.studies import at_once, estimate_of, exported, notices, refused, scale, send, units
+from tests.support.studies import at_once, command, estimate_of, exported, notices, refused, scale, send, units
 
 MEN = [{"id": "men", "when": "{sex} = 'm'", "max": 1}]
 
@@ -100,7 +101,7 @@ def test_late_answers_are_kept_but_cannot_pass_a_limit(service):
     interview(study, "prompt")
     assert study.respond("late", {"overall": 2}) == "recorded"
     assert (study.next_assignment("new")["status"], study.status()["interviews"]["turned_away"]) == ("full", 1)
-    assert (dispositions(study), study.status()["spent"]) == ({"complete": 1, "broke_off": 1}, 4)
+    assert (dispositions(study), study.status()["spent"]) == ({"complete": 1, "over_quota": 1}, 4)
     study.adjust(completes=2)
     assert (study.next_assignment("late")["status"], estimate_of(study, "overall")["n"]) == ("finished", 2)
 
@@ -235,3 +236,38 @@ def test_a_forecast_speaks_in_completes_and_minutes(local):
         True,
     )
     assert "give its share" in refused(422, study.get, "/forecast", margin=0.05, where="age:65..")
+
+
+def test_imported_rows_beyond_the_completes_do_not_count_until_there_is_room(service):
+    study = tracker(service, completes=2)
+    file = b"id,Finished,age,owns_car,bus1,overall\na,1,30,1,1,1\nb,1,30,1,1,1\nc,1,30,1,5,5\nd,0,30,1,5,5"
+    for _ in range(2):
+        assert "1 people found no place" in send(study, file)["notes"][0]
+        assert (dispositions(study), estimate_of(study, "overall")["n"]) == (
+            {"complete": 2, "over_quota": 1, "broke_off": 1},
+            2,
+        )
+    study.adjust(completes=9)
+    send(study, file)
+    study.next_assignment("d")
+    assert dispositions(study) == {"complete": 3, "broke_off": 1}
+    assert sum(float(row["charged"]) for row in exported(study, "respondents")) == study.status()["spent"] == 12
+    assert "would be screened out" in send(study, b"id,age\na,15")["notes"][0]
+
+
+def test_status_says_when_the_completes_cannot_be_reached(local):
+    assert "at most 2 of the 100" in notices(tracker(local, budget=9))["completes"]
+    study = tracker(local, quotas=[{"id": sex, "when": f"{{sex}} = '{sex}'", "max": 30} for sex in "mf"])
+    send(study, "\n".join(["id,sex,age,overall", *(f"{n},{'mf'[n % 2]},30,1" for n in range(10))]).encode())
+    assert "allow only 60 of the 100" in notices(study)["completes"]
+
+
+def test_an_interviews_dataset_can_be_simulated(local, tmp_path):
+    study = tracker(local, per_respondent=4, groups={"band": {"old": "{age} > 50"}})
+    for n in range(6):
+        interview(study, n, age=20 + 10 * n, overall=1 + n % 5)
+    study.export("dataset.zip", tmp_path / "wave.zip")
+    shutil.unpack_archive(tmp_path / "wave.zip", tmp_path)
+    assert "error ratio" in command(
+        local, f"simulate {tmp_path} --people 30 --minutes 0.7 --core screener --where band:old --reps 2"
+    )

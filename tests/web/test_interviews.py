@@ -34,7 +34,7 @@ def test_a_spreadsheet_is_fielded_on_the_hosted_pages_and_run_from_the_dashboard
                 phone.get_by_role("button", name="Continue").click()
         return phone.locator("main").inner_text()
 
-    assert "no questions for you" in take("child", 12)
+    assert "no further questions for you" in take("child", 12)
     assert "answers are saved" in take("first", 40)
     assert "enough answers from people like you" in take("second", 40)
     page.goto(f"{local.url}/dashboard/studies/buses")

@@ -112,7 +112,7 @@ def test_an_entry_link_first_asks_what_the_admin_has_set(local):
     study = local.create(
         scale("a"), attributes=["region"], link={"survey_url": "https://survey.example/7", "attributes": [REGION]}
     )
-    assert "no questions for you" in visit(local, study, "far", **{"attributes.region": "Abroad"})[1].text
+    assert "no further questions for you" in visit(local, study, "far", **{"attributes.region": "Abroad"})[1].text
     browser, _ = visit(local, study, "near", **{"attributes.region": "North"})
     assert browser.get(f"/s/{study.id}").headers["location"].startswith("https://survey.example/7?")
 

@@ -6,12 +6,15 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from fieldwise.fielding.live_sampler import progress_of
+from fieldwise.questionnaire.conditions import parse
 from fieldwise.records.store import StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.sampling import samplers
 from fieldwise.sampling.blocks import Blocks
+from fieldwise.values import to_millionths
 
 LEAST_FIELD_SHARE = 0.9
+LEAST_TO_JUDGE = 10  # completes
 NAMED = 10  # in one notice
 
 
@@ -86,6 +89,7 @@ def notices(reader: StudyReader) -> dict[str, str]:
     over = _listed([each.id for each in quotas(reader) if each.complete + each.held > each.max])
     partial, (short, early) = _listed(_partly_fielded(reader)), map(_listed, _limits_at_risk(reader))
     return {
+        "completes": _completes_at_risk(reader),
         "over_quota": over and f"The quotas {over} were set below what they had already. They take nobody new.",
         "field_share": partial
         and f"{partial} could be drawn in only a part of the field, and describe only that part.",
@@ -95,6 +99,31 @@ def notices(reader: StudyReader) -> dict[str, str]:
         and f"{early} will reach max_answers long before the field ends, and later people will have no chance of them. "
         "Raise the limit, or lower the budget or the completes.",
     }
+
+
+def _completes_at_risk(reader: StudyReader) -> str:
+    definition, sums = reader.study.definition, reader.tallies.interviews
+    wanted, made = definition.completes, sums.count("complete")
+    if wanted is None:
+        return ""
+    if made > wanted:
+        return f"completes was set to {wanted:,} when there were {made:,} already. They all count."
+    if definition.budget is not None and definition.cost_per_complete:
+        most = made + (reader.row.budget - reader.row.spent) // to_millionths(definition.cost_per_complete)
+        if most < wanted:
+            return (
+                f"The budget pays for at most {max(most, made):,} of the {wanted:,} completes. Raise it, or lower them."
+            )
+    # Quotas on the same variables may take in everyone. Only the completes so far can show that they do.
+    families: dict[frozenset[str], list[QuotaStatus]] = {}
+    for quota, status in zip(definition.quotas, quotas(reader), strict=True):
+        families.setdefault(frozenset(parse(quota.when).reads), []).append(status)
+    for cells in families.values() if made >= LEAST_TO_JUDGE else ():
+        most = sum(max(each.max, each.complete) for each in cells)
+        if sum(each.complete for each in cells) == made and most < wanted:
+            names = _listed([each.id for each in cells])
+            return f"Every complete so far is in one of {names}, which allow only {most:,} of the {wanted:,} wanted."
+    return ""
 
 
 def _partly_fielded(reader: StudyReader) -> list[str]:

@@ -11,6 +11,7 @@ from fieldwise.fielding.schemas import Excluded, Exclusion
 from fieldwise.records import queries
 from fieldwise.records.rows import Record
 from fieldwise.records.store import Store, StudyReader
+from fieldwise.studies.study import Study
 from fieldwise.values import Schema
 
 SPEEDING = 1 / 3  # of the median time, which is the usual rule in the trade
@@ -46,7 +47,7 @@ def suspects(reader: StudyReader) -> Suspects:
         if person.disposition == "complete" and person.exclusion is None:
             planned = person.planned or sum(study.seconds[number] for number in record.answers)
             pace = person.seconds / planned if person.seconds is not None and planned else None
-            people.append((person, pace, _straight_lines(scales, record)))
+            people.append((person, pace, _straight_lines(study, scales, record)))
     paces = [pace for _, pace, _ in people if pace is not None]
     fastest = SPEEDING * median(paces) if len(paces) >= LEAST_TIMED else 0
     found = []
@@ -59,11 +60,11 @@ def suspects(reader: StudyReader) -> Suspects:
     return Suspects(suspects=found)
 
 
-def _straight_lines(scales: dict[int, tuple[str, ...]], record: Record) -> bool:
+def _straight_lines(study: Study, scales: dict[int, tuple[str, ...]], record: Record) -> bool:
     """Whether they met a battery, and gave one answer throughout each that they met."""
     answered = [number for number in sorted(record.answers) if record.answers[number].value is not None]
     batteries = []
-    for scale, numbers in groupby(answered, scales.get):
+    for (_, scale), numbers in groupby(answered, lambda number: (study.questions[number].module, scales.get(number))):
         values = [record.answers[number].value for number in numbers]
         if scale and len(scale) >= LEAST_POINTS and len(values) >= BATTERY:
             batteries.append(values)

@@ -10,6 +10,7 @@ from fieldwise.errors import Conflict, quoted
 from fieldwise.fielding import places
 from fieldwise.panels import rounds
 from fieldwise.predictions import versions
+from fieldwise.questionnaire.conditions import parse
 from fieldwise.records import check
 from fieldwise.records.rows import StudyRow
 from fieldwise.records.store import Store
@@ -64,7 +65,7 @@ def listing(store: Store, only: str | None) -> list[StudySummary]:
 def run(store: Store, study_id: str, command: Command, actor: str) -> None:
     with store.write(study_id) as tx:
         change, before = command.applied_to(tx.study), tx.study.definition
-        definition, reported = change.definition, tx.study.reported
+        definition, reported, cells = change.definition, tx.study.reported, _meanings(tx.study)
         logic.check(Layout(definition))
         if definition.model != before.model or definition.history_size != before.history_size:
             serving.check(store.settings, definition)
@@ -73,12 +74,18 @@ def run(store: Store, study_id: str, command: Command, actor: str) -> None:
         tx.row.budget = _budget(definition)
         if any(tx.study.reported[number] != measures for number, measures in reported.items()):
             check.rebuild(tx)
-        if definition.groups != before.groups or _cells(definition) != _cells(before):
-            places.recount(tx)
+        now = _meanings(tx.study)
+        if now != cells:
+            places.recount(tx, {name for name in {*now, *cells} if now.get(name) != cells.get(name)})
 
 
-def _cells(definition: Definition) -> dict[str, str]:
-    return {quota.id: quota.when for quota in definition.quotas}
+def _meanings(study: Layout) -> dict[str, object]:
+    """Each quota's condition, with those of the groups that it rests on."""
+    groups: dict[str, object] = {}
+    for name, values in study.definition.groups.items():
+        groups[name] = list(values.items()), [groups.get(each) for each in study.variables[name].reads]
+    quotas = study.definition.quotas
+    return {quota.id: (quota.when, [groups.get(each) for each in parse(quota.when).reads]) for quota in quotas}
 
 
 def _budget(definition: Definition) -> int:

@@ -110,7 +110,7 @@ def status(study: StudyId, as_json: AsJson = False) -> None:
         return output.print_json(found)
     counts = ("assigned", "open", "answered", "skipped", "screened_out", "broke_off")
     rows = ((u["id"], f"{u['weight']:g}", f"{u['cost']:g}", *(u[name] for name in counts)) for u in found["units"])
-    output.table(("unit", "weight", "cost", *counts), rows)
+    output.table(("unit", "weight", "cost", *counts[:4], "not eligible", "broke off"), rows)
     if found["quotas"]:
         output.table(
             ("quota", "complete", "held", "max"),

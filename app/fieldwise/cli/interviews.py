@@ -71,7 +71,7 @@ def precision(
     if as_json:
         return output.print_json(found)
     say(
-        "At {minutes:g} minutes it needs {completes_needed:,} more completes, costing {budget_needed:,.10g}.".format(
+        "At {minutes:.1f} minutes it needs {completes_needed:,} more completes, costing {budget_needed:,.2f}.".format(
             **found
         )
     )

@@ -56,4 +56,7 @@ def simulate(
         for each in results
     )
     output.table([*header, f"for ±{plan.margin:g}"] if plan.margin else header, rows)
-    return say("\nThe error ratio is against a plain split questionnaire. Margins are shares of the range.")
+    return say(
+        "\nThe error ratio is against a plain split questionnaire. Margins are shares of the range."
+        "\nMinutes are the mean taken, which is less than was set if people are eligible for less."
+    )

@@ -1,7 +1,7 @@
 """Leave respondents out of the estimates, or bring them back."""
 
 from fieldwise.errors import Conflict, NotFound, quoted
-from fieldwise.fielding import leases, places
+from fieldwise.fielding import interviews, leases, places
 from fieldwise.fielding.schemas import Excluded, Exclusion
 from fieldwise.records import extent
 from fieldwise.records.rows import Record
@@ -66,4 +66,6 @@ def restore(store: Store, study_id: str, person_id: str, actor: str) -> None:
             for assignment in record.assignments.values():
                 if assignment.refunded:
                     tx.charge(assignment)
+        if person.disposition == "broke_off":  # they may have finished meanwhile
+            interviews.advance(tx, record, asking=False)
         tx.audit(actor, "undo exclusion", respondents=1)

@@ -36,6 +36,8 @@ def advance(tx: StudyTransaction, record: Record, asking: bool) -> Decision:
         return "paused"
     if not unfinished and person.disposition == "complete":
         return "finished"
+    if not unfinished and not active and _ended_elsewhere(record):
+        return "full" if person.disposition == "full" else "finished"
     if refusal := admit(tx, record, facts, past_opening=opening is None):
         return refusal
     if may_lease and not record.open and not _lease_next(tx, record, waiting, opening, owed):
@@ -54,6 +56,11 @@ def advance(tx: StudyTransaction, record: Record, asking: bool) -> Decision:
         return "full" if study.is_interview else "finished"
     places.complete(tx, record)
     return "finished"
+
+
+def _ended_elsewhere(record: Record) -> bool:
+    """A file has said how their interview ended, and only another can say otherwise."""
+    return record.person.offer is None and any(each.source == "import" for each in record.assignments.values())
 
 
 def rule_out(tx: StudyTransaction, record: Record, facts: Facts) -> None:
@@ -110,10 +117,14 @@ def admit(tx: StudyTransaction, record: Record, facts: Facts, past_opening: bool
 def no_room(tx: StudyTransaction, record: Record) -> AssignmentStatus:
     """They may try again, since places and money come back."""
     person = record.person
-    if person.has_drawn or any(each.asked and tx.study.rotating[each.unit] for each in record.assignments.values()):
-        places.give_up(tx, record, None)
-    else:
+    past_opening = person.has_drawn or any(
+        each.asked and tx.study.rotating[each.unit] for each in record.assignments.values()
+    )
+    has_finished = not any(each.state in ("open", "expired") for each in record.assignments.values())
+    if not past_opening or person.disposition is None or (has_finished and tx.study.is_interview):
         places.end(tx, record, "full")
+    else:
+        places.give_up(tx, record, None)
     return "full"
 
 
@@ -141,19 +152,25 @@ def _current(tx: StudyTransaction, assignment: Assignment) -> Assignment:
     return assignment
 
 
-def settle_imported(tx: StudyTransaction, record: Record, finished: bool, seconds: float | None) -> None:
-    """A file's row says how the interview ended, on a platform that did the asking."""
+def settle_imported(tx: StudyTransaction, record: Record, finished: bool | None, seconds: float | None) -> None:
+    """A file's row says how the interview ended, on a platform that did the asking. None if it does not say."""
     person = record.person
     if person.disposition not in ENDED and person.exclusion is None:
-        facts = places.facts_of(tx.study, record, finished)
+        facts = places.facts_of(tx.study, record, bool(finished))
+        screened_out, _, decided = facts.screening()
         if finished:
             if not admit(tx, record, facts, past_opening=True):
                 places.complete(tx, record)
-        elif person.disposition is not None:
-            advance(tx, record, asking=False)
-        elif (screening := facts.screening())[0]:
+        elif screened_out:
             places.end(tx, record, "screened_out")
+        elif person.disposition is None:
+            tx.progress(record, disposition="broke_off", qualified=decided)
+        elif finished is None:
+            advance(tx, record, asking=False)
         else:
-            tx.progress(record, disposition="broke_off", qualified=screening[2])
+            held = record.open
+            for each in held:
+                leases.release(tx, record, each)
+            places.give_up(tx, record, held[0].unit if held else None)
     if person.disposition == "complete" and seconds is not None:
         tx.progress(record, seconds=seconds)

@@ -68,11 +68,12 @@ def complete(tx: StudyTransaction, record: Record) -> None:
     tx.charge_complete(record.person, record.person.price or 0)
 
 
-def recount(tx: StudyTransaction) -> None:
-    """After the quotas have changed: put everyone who holds or fills a place into the cells that they now match."""
+def recount(tx: StudyTransaction, changed: set[str]) -> None:
+    """Put everyone who holds or fills a place into those of the `changed` quotas that they now match."""
     after = 0
     while page := queries.people_after(tx.connection, tx.row.pk, after):
         after = page[-1].person
         for record in tx.by_number(each.person for each in page if each.disposition in (*ACTIVE, "complete")).values():
             _, cells, _ = facts_of(tx.study, record, record.person.disposition == "complete").screening()
-            tx.progress(record, quotas=cells or None)
+            kept = [each for each in record.person.quotas or () if each not in changed]
+            tx.progress(record, quotas=kept + [each for each in cells if each in changed] or None)

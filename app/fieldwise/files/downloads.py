@@ -85,7 +85,10 @@ def _write(path: Path, rows: exports.Rows, described: list[ExportColumn]) -> Non
 
 
 def _write_dataset(path: Path, reader: StudyReader) -> None:
-    questions = [reader.study.questions[number].written for number in reader.study.predicted]
+    study, questions = reader.study, []
+    for number, question in study.predicted.items():
+        fields = question.written | ({"seconds": round(study.seconds[number], 2)} if study.is_interview else {})
+        questions.append({name: value for name, value in fields.items() if name != "cost" or value})
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("questions.json", to_json(questions))
         for name, rows in exports.dataset(reader).items():

@@ -23,4 +23,8 @@ class Endings:
                 raise self._table.error(row, f"write 1 or 0, or true or false, not {quoted(cell)}", self._finished)
             entry["finished"] = FINISHED[cell.casefold()]
         if self._seconds is not None and (seconds := self._numbers.read(row, cells[self._seconds])) is not None:
-            entry["seconds"] = max(seconds, 0)
+            if seconds < 0:
+                raise self._table.error(
+                    row, "a duration cannot be below 0; correct it, or leave it blank", self._seconds
+                )
+            entry["seconds"] = seconds

@@ -7,6 +7,7 @@ from fieldwise.analysis.schemas import EstimateRow
 from fieldwise.db.bulk import among
 from fieldwise.db.engine import to_json
 from fieldwise.db.tables import answers
+from fieldwise.fielding.places import facts_of
 from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.records import queries
 from fieldwise.records.rows import REPORTED_AS, Person, Record
@@ -127,6 +128,7 @@ def arrivals(reader: StudyReader) -> Rows:
         "disposition",
         "counts",
         "quotas",
+        "charged",
         "planned_seconds",
         "seconds",
         "left_at",
@@ -137,11 +139,9 @@ def arrivals(reader: StudyReader) -> Rows:
     while page := queries.people_after(reader.connection, reader.row.pk, after):
         after = page[-1].person
         for person in (Person(*row) for row in page if row.disposition not in (None, "declined")):
-            outcome = [
-                REPORTED_AS.get(person.disposition, person.disposition),
-                int(person.counts(study)),
-                "|".join(person.quotas or ()),
-            ]
+            disposition = "excluded" if person.exclusion else REPORTED_AS.get(person.disposition, person.disposition)
+            charged = from_millionths(person.price or 0) if person.disposition == "complete" else 0
+            outcome = [disposition, int(person.counts(study)), "|".join(person.quotas or ()), charged]
             times = [each and round(each, 1) for each in (person.planned, person.seconds)]
             left_at = None if person.left_at is None else study.units[person.left_at].id
             yield [person.id, *outcome, *times, left_at, timestamp(person.created_at), person.exclusion]
@@ -183,7 +183,10 @@ AGGREGATES = ("estimates", "codebook")
 def dataset(reader: StudyReader) -> dict[str, Rows]:
     """The tables of a dataset folder, by file name."""
     study = reader.study
-    names, ids = study.definition.attributes, [study.questions[number].id for number in study.predicted]
+    names, ids = (
+        [*study.definition.attributes, *study.definition.groups],
+        [study.questions[number].id for number in study.predicted],
+    )
 
     def table(header: Sequence[str], cells: Callable[[Record], Sequence[Any]]) -> Rows:
         yield ["respondent_id", *header]
@@ -200,6 +203,6 @@ def dataset(reader: StudyReader) -> dict[str, Rows]:
 
     files = {
         "answers.csv": table(ids, answered),
-        "respondents.csv": table(names, lambda r: [r.person.latest_attributes.get(name) for name in names]),
+        "respondents.csv": table(names, lambda record: list(map(facts_of(study, record).value, names))),
     }
     return files | ({"predictions/model.csv": table(ids, predicted)} if study.predictor else {})

@@ -17,12 +17,12 @@ from pydantic import BaseModel
 
 from fieldwise.db.tables import imports, studies
 from fieldwise.errors import FieldwiseError, Unavailable
-from fieldwise.fielding import answers, arrivals, interviews, profiles, receipts
+from fieldwise.fielding import answers, arrivals, interviews, places, profiles, receipts
 from fieldwise.files import encodings, staging
 from fieldwise.files.options import ImportOptions
 from fieldwise.files.staging import Entry
 from fieldwise.questionnaire.answers import Given
-from fieldwise.records.rows import PAIRED, Prediction, Record
+from fieldwise.records.rows import PAIRED, REPORTED_AS, Prediction, Record
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling import samplers
@@ -31,9 +31,11 @@ from fieldwise.studies.definitions import SUPPLIED
 Kind = Literal["pool", "predictions", "answers"]
 
 SUPERSEDED, LATE_HISTORY = "superseded", "late history"
+NO_PLACE, FAILS_SCREENER = "people with no place", "completes who fail the screener"
 EXPLAINED = {
     "off route": "{:,} answers are to modules that an ask_if rules out. They are kept, but do not count.",
-    "people full": "{:,} people found no place among the completes. To count them, raise it and import again.",
+    NO_PLACE: "{:,} people found no place, and do not count. To count them, raise completes and import again.",
+    FAILS_SCREENER: "{:,} completes would be screened out by their present answers. They count until excluded.",
     SUPERSEDED: "This was imported before, so {:,} corrections made since were kept; set overwrite to undo them.",
     LATE_HISTORY: "{:,} histories came after first contact, and were left out: models get the profile as it was then.",
 }
@@ -145,14 +147,17 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
             counts["revised" if given[question] == answer else SUPERSEDED] += 1
     # In an interview, or for someone who was not fielded here, a row is the whole of what they did.
     is_whole = study.is_interview or not arrivals.has_arrived(record)
-    finished, before = entry.get("finished", past_opening) and is_whole, record.person.disposition
+    finished, before = entry.get("finished", past_opening or None) if is_whole else None, record.person.disposition
     unanswered = [each.unit for each in record.assignments.values() if finished and each.state in ("open", "expired")]
     answers.record_all(tx, record, sorted({*units, *unanswered}), given, "import")
     if not by_invitation or before:
         interviews.settle_imported(tx, record, finished, entry.get("seconds"))
     counts["off route"] += sum(record.answers[n].source == "off_route" for n in sent if n in record.answers)
-    if study.is_interview and record.person.disposition != before:
-        counts[f"people {record.person.disposition}".replace("_", " ")] += 1
+    after = record.person.disposition
+    if study.is_interview and (after != before or after == "full"):
+        counts[NO_PLACE if after == "full" else f"people {REPORTED_AS.get(after, after)}".replace("_", " ")] += 1
+    if before == "complete" and places.facts_of(study, record, finished=True).screening()[0]:
+        counts[FAILS_SCREENER] += 1
     return None
 
 

@@ -66,7 +66,7 @@ class StudyTransaction:
         self._by_id: dict[str, Record | None] = {}
         self._erased: set[str] = set()
         self._rows: dict[sa.Table, dict[int, dict[str, Any]]] = defaultdict(dict)
-        self._drawn: dict[int, dict[str, Any]] = {}  # new assignments, which are the most numerous rows
+        self._new: dict[sa.Table, dict[int, dict[str, Any]]] = defaultdict(dict)  # which are quicker to write
 
     # Reading
 
@@ -118,6 +118,7 @@ class StudyTransaction:
         person.created_at = self.now
         record = self._records[number] = self._by_id[person_id] = Record(person)
         contributions.add_person(self.tallies, person, 1)
+        self._new[tables.people][id(person.__dict__)] = person.__dict__
         self.save(person)
         return record
 
@@ -177,7 +178,7 @@ class StudyTransaction:
             draw = record.assignments[unit] = earlier
             self.save(draw)
         else:
-            self._drawn[id(draw.__dict__)] = draw.__dict__
+            self._new[tables.assignments][id(draw.__dict__)] = draw.__dict__
         return draw
 
     def want(self, record: Record, question: int, priority: int = PAIRED) -> bool:
@@ -192,6 +193,8 @@ class StudyTransaction:
                 study.pk, record.person.person, question, study.version, "pending", study.queue, priority
             )
         prediction = versions[study.version]
+        if is_new:
+            self._new[tables.predictions][id(prediction.__dict__)] = prediction.__dict__
         prediction.priority = min(prediction.priority, priority)
         self.save(prediction)
         return is_new
@@ -235,13 +238,15 @@ class StudyTransaction:
         self.study = self.cache.study = queries.study(self.connection, self.row, self.study)
 
     def flush(self) -> None:
-        if not self._rows and not self._drawn and not self.tallies.unsaved and self.row == self._row_before:
+        if not self._rows and not self._new and not self.tallies.unsaved and self.row == self._row_before:
             return
         study_row, tallies = self.row, self.tallies
         study_row.tick += 1
+        for table, rows in self._new.items():
+            insert(self.connection, table, list(rows.values()))
         for table, rows in self._rows.items():
-            upsert(self.connection, table, [row for key, row in rows.items() if key not in self._drawn])
-        insert(self.connection, tables.assignments, list(self._drawn.values()))
+            new = self._new[table]
+            upsert(self.connection, table, [row for key, row in rows.items() if key not in new])
         common = {"study": study_row.pk, "tick": study_row.tick}
         sums = [common | {"name": name_of(key), "sums": tallies.rows[key]} for key in tallies.unsaved]
         upsert(self.connection, tables.tallies, sums)
@@ -249,6 +254,6 @@ class StudyTransaction:
             _SAVE_ROW, {"study": study_row.pk} | {name: getattr(study_row, name) for name in _ROW_FIELDS}
         )
         self._rows.clear()
-        self._drawn.clear()
+        self._new.clear()
         tallies.unsaved.clear()
         self._row_before, self.cache.tick = replace(study_row), study_row.tick

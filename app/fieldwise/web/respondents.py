@@ -30,7 +30,7 @@ COOKIE_SECONDS = 90 * 86400
 
 MESSAGES = {
     "finished": ("Thank you", "Your answers are saved. You can close this page."),
-    "screened_out": ("Thank you", "We have no questions for you in this survey."),
+    "screened_out": ("Thank you", "This survey has no further questions for you."),
     "declined": ("Thank you", "You chose not to take part. Nothing about you was kept."),
     "full": ("This survey is full", "We have all the answers that we need. Thank you for your interest."),
     "over_quota": ("Thank you", "We already have enough answers from people like you."),
