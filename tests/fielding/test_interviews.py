@@ -271,3 +271,40 @@ def test_an_interviews_dataset_can_be_simulated(local, tmp_path):
     assert "error ratio" in command(
         local, f"simulate {tmp_path} --people 30 --minutes 0.7 --core screener --where band:old --reps 2"
     )
+
+
+@pytest.mark.parametrize("route", ["/next-assignment", "/responses"])
+def test_repeating_a_finished_opening_does_not_close_what_it_drew(local, route):
+    study = tracker(local)
+    study.next_assignment("1")
+    for _ in range(2):
+        study.post(route, respondent_id="1", answers={"age": 40}, finished=True)
+    assert dispositions(study) == {"in_progress": 1}
+
+
+def test_a_full_study_takes_no_opening_from_someone_new(local):
+    study = tracker(local, completes=1)
+    interview(study, "first")
+    assert "full or closed" in refused(409, study.respond, "second", {"age": 40})
+    assert study.next_assignment("second", answers={"age": 40})["response_status"] == "ignored"
+
+
+def test_nobody_completes_on_the_opening_alone_because_the_units_filled_meanwhile(local):
+    study = tracker(local, per_respondent=1, max_answers=1)
+    for n in range(6):
+        study.next_assignment(str(n))
+    assert [interview(study, n)[1]["status"] for n in range(6)] == ["finished"] * 4 + ["full"] * 2
+
+
+def test_restoring_someone_skips_no_screening_and_charges_what_was_refunded(local):
+    study = local.create(*QUESTIONS, scale("check", expected=[1]), **SETTINGS | {"budget": 4})
+    study.next_assignment("kid", answers={"age": 12, "owns_car": 1, "check": 5})
+    study.restore("kid")
+    interview(study, "a")
+    study.exclude(["a"], "test", refund=True)
+    interview(study, "b")
+    assert "refund has been spent" in refused(409, study.restore, "a")
+    study.set_budget(20)
+    study.adjust(cost_per_complete=9)
+    study.restore("a")
+    assert (study.status()["spent"], study.status()["counted"]) == (8, 2)

@@ -95,4 +95,4 @@ def test_the_fieldwork_commands(local):
     assert (interview(study, 2, {"sex": "m"})[1]["status"], quotas(study)["sex:m"]) == ("over_quota", (1, 0))
     assert "1 of 100 completes" in command(local, f"status {study.id}")
     assert "more completes" in command(local, f"precision {study.id} --margin 0.05 --where age:65.. --share 0.2")
-    assert "Excluded 1" in command(local, f"quality {study.id} --exclude")
+    assert "Excluded 0" in command(local, f"quality {study.id} --exclude")

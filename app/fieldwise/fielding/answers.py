@@ -49,8 +49,10 @@ def named_units(study: Study, record: Record | None, call: Call, given: dict[int
             raise Conflict(cause, "answers")
     # Platforms send a blank for every question not shown, so a blank counts only for a unit that surely was.
     blank = {study.unit_of[number] for number in given if number in study.unit_of} - answered
-    if call.finished:
-        named |= held.keys()
+    if call.finished and any(each.shown and unit not in study.opening for unit, each in held.items()):
+        named |= held.keys()  # the platform has been told of them all
+    elif call.finished:
+        named |= {unit for unit, each in held.items() if each.shown}
     if not call.assignment_id and not answered:
         named |= {unit for unit, each in held.items() if unit in blank and each.shown and each.state != "expired"}
     if not call.assignment_id and answered & set(study.opening):

@@ -16,13 +16,17 @@ def has_arrived(record: Record | None) -> bool:
     return bool(record and (record.person.disposition or record.assignments))
 
 
+def has_room(tx: StudyTransaction) -> bool:
+    return places.has_place(tx) and sampler_of(tx, less=places.price(tx)).accepting()
+
+
 def turned_away(tx: StudyTransaction, record: Record | None) -> AssignmentStatus | None:
     """Why someone who has not arrived before cannot start."""
     if tx.row.state != "open":
         return tx.row.state
     if (record and record.person.exclusion is not None) or samplers.kind_of(tx.study).by_invitation:
         return "screened_out"
-    if places.has_place(tx) and sampler_of(tx, less=places.price(tx)).accepting():
+    if has_room(tx):
         return None
     tx.row.turned_away += 1
     return "full"

@@ -27,8 +27,11 @@ def whole_set(tx: StudyTransaction, record: Record) -> bool:
     if core and sampler.progress.money < 0:
         return False
     draws, no_chance = sampler.draw(person.ineligible or (), ())
-    if not draws and not study.core and any(study.units[unit].weight for unit in no_chance):
-        return False
+    if not draws and any(study.units[unit].weight for unit in no_chance):
+        # With a core they go on while anyone could draw, since turning away one kind of person would bias it.
+        anything_left = (sampler.wanted() & (sampler.cost <= max(sampler.progress.money, 0))).any()
+        if not study.core or not anything_left:
+            return False
     leases.lease_drawn(tx, record, order.shown(study, [*draws, *(Draw(unit, 1) for unit in core)]))
     stopped = study.stopped.union(*(study.units[unit].questions for unit in no_chance))
     missed = [number for number in stopped if number in study.unit_of and person.eligible(study.unit_of[number])]

@@ -16,14 +16,16 @@ def exclude(tx: StudyTransaction, record: Record, reason: str, refund: bool) -> 
         if not assignment.shown:
             leases.release(tx, record, assignment)
     places.give_up(tx, record, None)
+    if person.disposition is None and person.origin == "respondent":  # on arrival, so they have not been screened
+        tx.progress(record, disposition="broke_off", qualified=not tx.study.is_interview)
     with tx.changing(record):
         person.exclusion = reason
         for assignment in record.assignments.values():
             if refund and assignment.state == "closed" and not assignment.refunded:
                 tx.charge(assignment, refund=True)
-        if refund and person.price:
-            tx.charge_complete(person, -person.price)
-            person.price = None
+        if refund and person.price and person.price > 0:
+            person.price = -person.price
+            tx.charge_complete(person, person.price)
 
 
 def _known(tx: StudyTransaction, person_id: str) -> Record:
@@ -54,14 +56,17 @@ def restore(store: Store, study_id: str, person_id: str, actor: str) -> None:
         if record.person.exclusion is None:
             return
         person = record.person
-        owed = places.price(tx) if person.disposition == "complete" and not person.price else 0
+        owed = max(-(person.price or 0), 0)
         if person.disposition == "complete":
             if quota := places.full_quota(tx, person.quotas or ()):
                 raise Conflict(f"their place in the quota {quoted(quota)} has been taken; raise it first")
-            if extent.free_places(tx) < 1 or (owed and owed > leases.spendable(tx)):
-                raise Conflict("their place among the completes has been taken; raise completes or the budget first")
+            if extent.free_places(tx) < 1:
+                raise Conflict("their place among the completes has been taken; raise completes first")
+        refunded = owed + sum(each.price for each in record.assignments.values() if each.refunded)
+        if tx.study.is_interview and refunded and refunded > leases.spendable(tx):
+            raise Conflict("their refund has been spent; raise the budget first")
         with tx.changing(record):
-            person.exclusion, person.price = None, person.price or owed or None
+            person.exclusion, person.price = None, owed or person.price
             tx.charge_complete(person, owed)
             for assignment in record.assignments.values():
                 if assignment.refunded:

@@ -60,7 +60,7 @@ def advance(tx: StudyTransaction, record: Record, asking: bool) -> Decision:
 
 def _ended_elsewhere(record: Record) -> bool:
     """A file has said how their interview ended, and only another can say otherwise."""
-    return record.person.offer is None and any(each.source == "import" for each in record.assignments.values())
+    return not record.person.has_drawn and any(each.source == "import" for each in record.assignments.values())
 
 
 def rule_out(tx: StudyTransaction, record: Record, facts: Facts) -> None:

@@ -23,7 +23,7 @@ from fieldwise.fielding import (
     unread,
 )
 from fieldwise.fielding.replies import Reply
-from fieldwise.fielding.schemas import Call, ResponseStatus
+from fieldwise.fielding.schemas import Call
 from fieldwise.questionnaire.answers import BLANK, Given
 from fieldwise.records.rows import Record
 from fieldwise.records.store import Store
@@ -135,7 +135,9 @@ def _assign(tx: StudyTransaction, record: Record | None, post: _Post, token: str
             return replies.assignment(tx.study, refusal, posted="ignored" if post.given else "")
         arrivals.forget_declining(tx, post.call.respondent_id)
     record = profiles.enrol(tx, post.call.respondent_id, post.profile, "respondent")
-    posted = _post_before_assigning(tx, record, post)
+    posted = ""
+    if post.units or post.given:
+        posted = answers.record_all(tx, record, _unless_repeated(tx, record, post), post.given)
     expiry.expire_person(tx, record)
     return replies.assignment(tx.study, arrivals.next_for(tx, record), record, _bind(tx, record, token), posted)
 
@@ -145,13 +147,17 @@ def _respond(tx: StudyTransaction, record: Record | None, post: _Post) -> Reply:
     if is_new and not post.units:
         return {"status": "ignored", "late": False}
     if record is None or is_new:  # with answers to the core, which need no assignment
+        if tx.row.state == "closed" or not arrivals.has_room(tx):
+            raise Conflict("this respondent is new, and the study is full or closed", "respondent_id")
+        arrivals.forget_declining(tx, post.call.respondent_id)
         record = profiles.enrol(tx, post.call.respondent_id, post.profile, "respondent")
     profiles.update(tx, record, post.profile)
-    status = answers.record_all(tx, record, post.units, post.given)
+    units = _unless_repeated(tx, record, post) if post.call.finished else post.units
+    status = answers.record_all(tx, record, units, post.given)
     if post.units:
         interviews.advance(tx, record, asking=is_new)
         if record.person.disposition is None:  # the study is not open
-            interviews.settle_imported(tx, record, finished=False, seconds=None)
+            interviews.settle_imported(tx, record, finished=None, seconds=None)
     return {"status": status, "late": any(each.late for each in record.assignments.values() if each.unit in post.units)}
 
 
@@ -175,18 +181,16 @@ def _stamp(call: Call, given: dict[int, Given], profile: profiles.Checked, now: 
     return receipts.Stamp(key, now if at and at > now + DAY else at)
 
 
-def _post_before_assigning(tx: StudyTransaction, record: Record, post: _Post) -> ResponseStatus | Literal[""]:
-    call, units, sent, given, _ = post
-    if not (units or given):
-        return ""
-    # Repeating this call must not let its blanks close the assignment that it has just been given.
-    fingerprint = digest(to_json([call.assignment_id, sorted(sent.items())]))
-    if fingerprint == record.person.last_post and not call.finished:
+def _unless_repeated(tx: StudyTransaction, record: Record, post: _Post) -> list[int]:
+    """Repeating a call must not let its blanks, or its `finished`, close the units that it has just been given."""
+    call, units = post.call, post.units
+    fingerprint = digest(to_json([call.assignment_id, sorted(post.sent.items()), *["finished"] * call.finished]))
+    if fingerprint == record.person.last_post:
         fresh = {each.unit for each in record.open if each.id != call.assignment_id}
         units = [unit for unit in units if unit not in fresh]
     record.person.last_post = fingerprint
     tx.save(record.person)
-    return answers.record_all(tx, record, units, given)
+    return units
 
 
 def _note_unread(tx: StudyTransaction, ticket: Ticket, call: Call, given: dict[int, Given], new_history: bool) -> None:

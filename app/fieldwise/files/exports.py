@@ -140,7 +140,7 @@ def arrivals(reader: StudyReader) -> Rows:
         after = page[-1].person
         for person in (Person(*row) for row in page if row.disposition not in (None, "declined")):
             disposition = "excluded" if person.exclusion else REPORTED_AS.get(person.disposition, person.disposition)
-            charged = from_millionths(person.price or 0) if person.disposition == "complete" else 0
+            charged = from_millionths(max(person.price or 0, 0)) if person.disposition == "complete" else 0
             outcome = [disposition, int(person.counts(study)), "|".join(person.quotas or ()), charged]
             times = [each and round(each, 1) for each in (person.planned, person.seconds)]
             left_at = None if person.left_at is None else study.units[person.left_at].id

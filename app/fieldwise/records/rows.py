@@ -84,7 +84,7 @@ class Person:
     qualified: bool = True  # false while they are being screened, and if they fail
     offer: Offer | None = None  # None unless they were fielded at random
     quotas: list[str] | None = None  # in which they hold or fill a place
-    price: int | None = None  # held, and then charged, for their complete
+    price: int | None = None  # held, and then charged, for their complete; below 0 once it is refunded
     planned: float | None = None  # seconds for the units that they were given
     seconds: float | None = None  # that they took
     left_at: int | None = None  # the unit at which they broke off

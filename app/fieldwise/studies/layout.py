@@ -57,6 +57,13 @@ class Layout:
     def variables(self) -> dict[str, Variable]:
         return variables_of(self.definition.attributes, self.questions, self.definition.groups)
 
+    @property
+    def known_for_everyone(self) -> list[str]:
+        """The variables that rest on no rotating question."""
+        core = {number for unit in self.core for number in self.units[unit].questions}
+        found = [each for each in self.variables.values() if core.issuperset(each.questions)]
+        return [each.name for each in sorted(found, key=lambda each: each.source == "answer")]
+
     def value_of(self, name: str, text: str) -> str:
         """A variable's value as text. A question's may be named by its option's label."""
         variable = self.variables.get(name)
