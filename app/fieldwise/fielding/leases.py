@@ -58,6 +58,7 @@ def lease_drawn(tx: StudyTransaction, record: Record, draws: Iterable[Draw]) -> 
         else:
             contributions.add_assignment(tx.tallies, each, record.person, 1)
     tx.row.next_expiry = min(tx.row.next_expiry or until, until)
+    tx.save(record.person)  # which tells the frame to read them again
 
 
 def predict(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:

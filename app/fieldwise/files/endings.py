@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from fieldwise.errors import quoted
+from fieldwise.errors import Invalid, quoted
 from fieldwise.files.numbers import NumberColumn
 from fieldwise.files.staging import Entry
 from fieldwise.files.tables import Table
@@ -11,11 +11,22 @@ FINISHED = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0"
 
 
 class Endings:
-    def __init__(self, table: Table, taken: Collection[int | None]) -> None:
+    def __init__(self, table: Table, taken: Collection[int | None], is_interview: bool) -> None:
         """`taken` are the columns of questions and attributes, which may have these names too."""
         found = table.column("Finished"), table.column("Duration (in seconds)", "Q_TotalDuration", "Duration")
-        self._finished, self._seconds = self.used = [None if place in taken else place for place in found]
+        self._finished, self._seconds = (None if place in taken else place for place in found)
         self._table, self._numbers = table, NumberColumn(table, self._seconds or 0)
+        try:
+            for row, cells in table.rows:
+                self.add_to({"row": row}, row, cells)
+        except Invalid:
+            if is_interview:
+                raise
+            self._finished = self._seconds = None  # nothing rests on them, so they are listed as not read
+
+    @property
+    def used(self) -> list[int | None]:
+        return [self._finished, self._seconds]
 
     def add_to(self, entry: Entry, row: int, cells: list[str]) -> None:
         if self._finished is not None and (cell := cells[self._finished]):

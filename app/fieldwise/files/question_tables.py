@@ -1,8 +1,9 @@
 """Read a spreadsheet of questions. docs/files.md shows the layouts."""
 
 import re
+import unicodedata
 
-from fieldwise.errors import quoted
+from fieldwise.errors import Invalid, quoted
 from fieldwise.files import scales, tables
 from fieldwise.files.numbers import NumberColumn, Numbers, Unclear
 from fieldwise.files.questionnaires import Fields, Questionnaire
@@ -124,6 +125,12 @@ class _Sheet:
     def finish_logic(self) -> None:
         result, ids = self._result, {question["id"] for question in self._result.questions}
         result.modules = [{"id": name} | fields for name, fields in self._modules.items() if any(fields.values())]
+        spellings: dict[str, str] = {}
+        for name in (each["module"] for each in result.questions if "module" in each and result.modules):
+            if (first := spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().strip("."), name)) != name:
+                raise Invalid(
+                    f"the modules {quoted(first)} and {quoted(name)} look like one; spell them alike", self.table.name
+                )
         result.unit = "module" if result.modules else "question"
         for name in dict.fromkeys(name for each in self._conditions for name in each.reads if name not in ids):
             result.note(

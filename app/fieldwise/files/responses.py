@@ -39,7 +39,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
         example = quoted(study.questions[0].id)
         raise Invalid(f"{file.name}: no column has the id or the text of a question of the study, such as {example}")
     meanings = cells.read(study, table, columns, options, maker)
-    endings = Endings(table, {*columns.values(), *profiles.used})
+    endings = Endings(table, {*columns.values(), *profiles.used}, study.is_interview)
     entries: dict[str, Entry] = {}
     for row, texts in table.rows:
         given = ((number, meanings[number][texts[place]]) for number, place in columns.items())
