@@ -4,6 +4,7 @@ import resource
 import sys
 import time
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -43,10 +44,12 @@ for name, scenario, budget in (
     ("Modules", modules, 200),
 ):
     row(name, scenario, budget, estimators=("stable", "human", "shrunk"), reps=8000)
+    row(name, scenario, budget, "ucb-argmax", reps=4000)
     row(name, scenario, budget, "uniform", ("ppi++",))
     for hardship in ({"pool": 50}, {"missing": 0.5}, {"open_at_once": 200}):
         row(f"{name} {hardship}", scenario, budget, **hardship)
-row("Synthetic", scenarios.load("synthetic"), 2000)
+for policy, (budget, reps) in product(("ucb", "ucb-argmax"), ((2000, 2000), (10_000, 340))):
+    row("Synthetic", scenarios.load("synthetic"), budget, policy, reps=reps)
 
 fixed, adaptive = (
     row(f"Adaptive pool {on}", twin, 2000, reps=8000, pool=1000, adaptive_pool=on)["stable"] for on in (False, True)
