@@ -117,6 +117,7 @@ class Server(uvicorn.Server):
                 server_header=False,
                 ws="none",
                 timeout_graceful_shutdown=20,
+                timeout_keep_alive=75,  # longer than clients and proxies wait, so that none reuses one as it closes
             )
         )
 
