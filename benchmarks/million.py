@@ -30,8 +30,9 @@ def measure(service):
     print(f"  loaded in {timed(lambda: fill(full)):.0f} s", flush=True)
     api.stop()  # so that nothing is in memory
     api.start()
+    print(f"  the first estimates since the start: {timed(full.estimates):.2f} s")
     print(f"  plain estimates: {1000 * timed(full.estimates, 21):.0f} ms")
-    print(f"  subgroup table, the first since the start: {timed(lambda: full.estimates(by='region')):.2f} s")
+    full.estimates(by="region")  # which loads the attribute
     full.next_assignment("one more")
     print(
         f"  subgroup table, after a change: {timed(lambda: full.estimates(by='region')):.2f} s; {megabytes(api):.0f} MB"
