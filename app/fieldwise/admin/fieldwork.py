@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from fieldwise.fielding.live_sampler import progress_of
 from fieldwise.questionnaire.conditions import parse
+from fieldwise.records.rows import ACTIVE
 from fieldwise.records.store import StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.sampling import samplers
@@ -31,7 +32,7 @@ class Dispositions(BaseModel):
     def of(cls, reader: StudyReader) -> Self:
         count = reader.tallies.interviews.count
         return cls(
-            in_progress=count("screening", "in_progress"),
+            in_progress=count(*ACTIVE),
             complete=count("complete"),
             screened_out=count("screened_out"),
             over_quota=count("over_quota", "full"),

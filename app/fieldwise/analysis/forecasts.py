@@ -17,7 +17,7 @@ from fieldwise.sampling.blocks import Blocks
 from fieldwise.stats import draws, outlook
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.moments import Moments
-from fieldwise.studies.layout import Item, Layout
+from fieldwise.studies.layout import Layout
 from fieldwise.values import from_millionths
 
 LENGTHS = (0.25, 0.5, 0.75, 1)  # shares of the rotating part
@@ -97,7 +97,7 @@ def _margin(study: Layout, name: str) -> dict[str, float]:
 def _answers_needed(people: People, keep: Array, margin: float) -> Array:
     """For each reported item. Weights are taken to go on costing what they have cost so far."""
     study = people.study
-    items = [Item(number, each) for number, measures in study.reported.items() for each in measures]
+    items = study.reported_items
     sample = people.sample(items, keep - 1)
     if sample.answers.max() < people.least:  # they would show what a few people said
         sample = people.sample(items, np.full(len(keep), -1))

@@ -112,10 +112,7 @@ def status(study: StudyId, as_json: AsJson = False) -> None:
     rows = ((u["id"], f"{u['weight']:g}", f"{u['cost']:g}", *(u[name] for name in counts)) for u in found["units"])
     output.table(("unit", "weight", "cost", *counts[:4], "not eligible", "broke off"), rows)
     if found["quotas"]:
-        output.table(
-            ("quota", "complete", "held", "max"),
-            ([q[n] for n in ("id", "complete", "held", "max")] for q in found["quotas"]),
-        )
+        show_quotas(found)
     say(
         "Respondents: "
         + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in found["respondents"].items())
@@ -137,6 +134,11 @@ def status(study: StudyId, as_json: AsJson = False) -> None:
     for notice in found["attention"]:
         say(f"Attention: {notice['detail']}")
     return None
+
+
+def show_quotas(status: Json) -> None:
+    columns = ("id", "complete", "held", "max")
+    output.table(("quota", *columns[1:]), ([quota[name] for name in columns] for quota in status["quotas"]))
 
 
 def _summarise(found: Json) -> None:

@@ -7,7 +7,7 @@ import typer
 
 from fieldwise.cli import output
 from fieldwise.cli.arguments import AsJson, StudyId, amounts, connect
-from fieldwise.cli.fieldwork import Where
+from fieldwise.cli.fieldwork import Where, show_quotas
 from fieldwise.cli.output import say
 from fieldwise.errors import Invalid
 
@@ -36,8 +36,7 @@ def quotas(
         found.post(
             "/quotas", quotas={name: int(size) if size.is_integer() else size for name, size in amounts(pairs).items()}
         )
-    columns = ("id", "complete", "held", "max")
-    output.table(("quota", *columns[1:]), ([quota[name] for name in columns] for quota in found.status()["quotas"]))
+    show_quotas(found.status())
 
 
 @command()

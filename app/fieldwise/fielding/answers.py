@@ -79,7 +79,7 @@ def record_all(
         if not said and not record.person.eligible(unit) and not (assignment and assignment.asked):
             continue
         if assignment is None:
-            position = 1 + max((each.position or 0 for each in record.assignments.values()), default=0)
+            position = 1 + record.last_position
             with tx.changing(record, unit):
                 assignment = tx.add_draw(record, unit, "screened", source)
                 if source == "field":

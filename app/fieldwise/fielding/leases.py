@@ -31,8 +31,7 @@ def _awaited_for(tx: StudyTransaction, assignment: Assignment) -> int:
 
 def lease(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
     """Call this inside `tx.changing`, as also `close`."""
-    if assignment.state == "expired":
-        tx.features.get(Awaited).money -= _awaited_for(tx, assignment)
+    tx.features.get(Awaited).money -= _awaited_for(tx, assignment)
     assignment.state, assignment.price = "open", tx.study.units[assignment.unit].cost
     tx.row.reserved += assignment.price
     extend(tx, assignment, tx.now + tx.study.definition.lease_seconds)
@@ -42,7 +41,7 @@ def lease(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
 def lease_drawn(tx: StudyTransaction, record: Record, draws: Iterable[Draw]) -> None:
     """New leases, as the next in their interview. This runs for every unit of every set, so it does all in one go."""
     study, until = tx.study, tx.now + tx.study.definition.lease_seconds
-    position = max((each.position or 0 for each in record.assignments.values()), default=0)
+    position = record.last_position
     touched = {*record.assignments, *map(study.unit_of.get, (*record.predictions, *record.answers))}
     for unit, probability in draws:
         if unit in touched:

@@ -14,7 +14,7 @@ Source = Literal["field", "import", "round", "off_route"]
 Disposition = Literal[
     "screening", "in_progress", "complete", "screened_out", "over_quota", "full", "declined", "broke_off"
 ]
-ACTIVE = ("screening", "in_progress")
+ACTIVE: tuple[Disposition, ...] = ("screening", "in_progress")
 REPORTED_AS: dict[Disposition | None, str] = {"screening": "in_progress", "full": "over_quota"}
 COMPLETE = -1  # in the ledger, in place of a unit
 
@@ -216,6 +216,10 @@ class Record:
     @property
     def reserved(self) -> int:
         return self.person.reserved + sum(each.price for each in self.open)
+
+    @property
+    def last_position(self) -> int:
+        return max((each.position or 0 for each in self.assignments.values()), default=0)
 
     def prediction(self, question: int, version: int) -> Prediction | None:
         return self.predictions.get(question, {}).get(version)

@@ -14,7 +14,6 @@ from fieldwise.simulation.interviews import Interviews
 from fieldwise.stats import draws
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.estimators import ESTIMATORS
-from fieldwise.studies.layout import Item
 from fieldwise.studies.study import Study
 
 
@@ -39,7 +38,7 @@ def score(study: Study, crowd: Crowd, where: list[str], reps: int, seed: int, ad
     if not weight.any():
         raise Invalid("nobody in the dataset matches it", "--where")
     truth, counted = ratio(np.nansum(y, axis=0), (~np.isnan(y)).sum(axis=0)), weight > 0
-    items = [Item(number, each) for number, measures in study.reported.items() for each in measures]
+    items = study.reported_items
     seconds, runs = np.array([unit.seconds for unit in study.units]), []
     for _ in range(reps):
         chosen = rng.integers(len(crowd), size=size)

@@ -60,8 +60,7 @@ class Layout:
     @property
     def known_for_everyone(self) -> list[str]:
         """The variables that rest on no rotating question."""
-        core = {number for unit in self.core for number in self.units[unit].questions}
-        found = [each for each in self.variables.values() if core.issuperset(each.questions)]
+        found = [each for each in self.variables.values() if self.core_questions.issuperset(each.questions)]
         return [each.name for each in sorted(found, key=lambda each: each.source == "answer")]
 
     def value_of(self, name: str, text: str) -> str:
@@ -149,6 +148,10 @@ class Layout:
     @cached_property
     def core(self) -> list[int]:
         return [number for number, unit in enumerate(self.units) if unit.core]
+
+    @cached_property
+    def core_questions(self) -> set[int]:
+        return {number for unit in self.core for number in self.units[unit].questions}
 
     @cached_property
     def opening(self) -> list[int]:
@@ -275,7 +278,11 @@ class Layout:
 
     @cached_property
     def design(self) -> Design:
-        return self.design_of([Item(number, each) for number, measures in self.reported.items() for each in measures])
+        return self.design_of(self.reported_items)
+
+    @cached_property
+    def reported_items(self) -> list[Item]:
+        return [Item(number, each) for number, measures in self.reported.items() for each in measures]
 
     @cached_property
     def _effort(self) -> Array:

@@ -14,7 +14,7 @@ _ORDERING = ("<", "<=", ">", ">=")
 
 def check(study: Layout) -> None:
     definition = study.definition
-    core = {number for unit in study.core for number in study.units[unit].questions}
+    core = study.core_questions
     opening = {number for unit in study.opening for number in study.units[unit].questions}
     names = {*definition.attributes, *study.question_numbers}
     for name, values in definition.groups.items():
