@@ -12,7 +12,7 @@ from fieldwise.predictions.providers import Request
 from fieldwise.predictions.usage import Usage
 from fieldwise.records import queries
 from fieldwise.records.extent import answers_left
-from fieldwise.records.rows import Person
+from fieldwise.records.rows import Person, Record
 from fieldwise.records.store import Store
 from fieldwise.routing import serving
 from fieldwise.studies.definitions import LlmBudget
@@ -47,19 +47,19 @@ class CostForecast(BaseModel):
     budget_covers_paired: bool
 
 
-def _request(store: Store, study: Study, person: Person, question: int) -> tuple[str, Request]:
+def _request(store: Store, study: Study, record: Record, question: int) -> tuple[str, Request]:
     if not study.predictor or study.queue is None:
         raise Invalid("this study calls no model; set its model first", "model")
     if question not in study.predicted:
         raise Invalid("its kind is not predicted", "question_id")
-    name, route = serving.route(store.settings, study, person, question)
+    name, route = serving.route(store.settings, study, record, question)
     model, pinned = store.settings.model(name), study.predictor.pinned.get(name)
     features = pinned.features if pinned else providers.FEATURES[model.provider]
-    return name, Request(model, personal.prompt_for(study, person, question, route), features)
+    return name, Request(model, personal.prompt_for(study, record, question, route), features)
 
 
-def _imagined(profile: profiles.Checked) -> Person:
-    return Person(0, 0, "", "", "upload", profile.attributes, profile.history, None, None)
+def _imagined(profile: profiles.Checked) -> Record:
+    return Record(Person(0, 0, "", "", "upload", profile.attributes, profile.history, None, None))
 
 
 def preview(store: Store, study_id: str, wanted: Preview) -> PromptPreview:
@@ -69,7 +69,7 @@ def preview(store: Store, study_id: str, wanted: Preview) -> PromptPreview:
             found = queries.people_by_id(reader.connection, study, [wanted.person_id])
             if not found:
                 raise NotFound("the study has no such person; leave it out and send attributes instead", "person_id")
-            person = Person(*found[0])
+            (person,) = queries.records(reader.connection, study.pk, found)
     name, request = _request(store, study, person, study.question_number(wanted.question_id, "question_id"))
     return PromptPreview(model=name, system=request.prompt.system, user=request.prompt.user, request=request.body)
 
@@ -78,7 +78,9 @@ def forecast(store: Store, study_id: str) -> CostForecast:
     """For the whole study: the paired predictions that its budget will bring, and at most its full pools."""
     with store.read(study_id) as reader:
         study, study_row = reader.study, reader.row
-        people = [Person(*row) for row in queries.people_by_rank(reader.connection, study, "", SAMPLED)]
+        people = queries.records(
+            reader.connection, study.pk, queries.people_by_rank(reader.connection, study, "", SAMPLED)
+        )
         draws, rotating = int(answers_left(reader)), study.pooled
         asked = sum(reader.tallies.unit(study.unit_of[number]).assigned for number in rotating)
     people = people or [_imagined(profiles.Checked(dict.fromkeys(study.definition.attributes, "a typical value")))]

@@ -11,11 +11,12 @@ from fieldwise.predictions.jobs import CLAIM_SECONDS, Job
 from fieldwise.predictions.providers import Request
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import Usage
-from fieldwise.records.rows import PAIRED, POOL, Person, Prediction, Record
+from fieldwise.records.rows import PAIRED, POOL, Prediction, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Model
 from fieldwise.studies.predictors import PinnedModel
 from fieldwise.studies.study import Study
+from fieldwise.values import as_text
 
 TWIN_SECONDS = 0.5  # between looks at whether an identical request has its answer
 
@@ -54,12 +55,21 @@ def due(tx: StudyTransaction, queue: str, priority: int, limit: int) -> list[tup
     return [(records[person], records[person].predictions[question][version]) for person, question, version in keys]
 
 
-def prompt_for(study: Study, person: Person, question: int, route: dict[str, Any] | None) -> prompts.Prompt:
-    """From the profile fixed at first contact, and nothing said in this study."""
-    history = [] if study.definition.history_size == 0 else person.history or []
-    if route:
-        history = [history[place] for place in route["history"]]
-    return prompts.build(study.predicted[question], person.attributes, history, study.definition.instructions)
+def history_of(study: Study, record: Record) -> list[dict[str, str]]:
+    """The history given at first contact; and of what was said in this study, only the opening in `model_sees`."""
+    history = list(record.person.history or [])
+    for number in sorted({study.question_numbers[name] for name in study.definition.model_sees}):
+        question, answer = study.questions[number], record.answers.get(number)
+        if answer and answer.source != "off_route" and (value := answer.given.value) is not None:
+            history.append({"question": question.text_or_id, "answer": question.label_of(value) or as_text(value)})
+    return history
+
+
+def prompt_for(study: Study, record: Record, question: int, route: dict[str, Any] | None) -> prompts.Prompt:
+    history = [] if study.definition.history_size == 0 else history_of(study, record)
+    if route:  # an opening answer may have been taken back since it was chosen
+        history = [history[place] for place in route["history"] if place < len(history)]
+    return prompts.build(study.predicted[question], record.person.attributes, history, study.definition.instructions)
 
 
 class PersonalPredictions:
@@ -85,7 +95,7 @@ class PersonalPredictions:
         found = due(tx, self._name, PAIRED, min(limit, usage.room(tx, pool=False)))
         found += due(tx, self._name, POOL, min(limit, usage.room(tx, pool=True)) - len(found))
         requests = [
-            Request(model, prompt_for(study, record.person, row.question, row.route), self.pinned.features)
+            Request(model, prompt_for(study, record, row.question, row.route), self.pinned.features)
             for record, row in found
         ]
         digests = [study.keyed_hash(request.digest) for request in requests]

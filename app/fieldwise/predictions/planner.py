@@ -13,6 +13,7 @@ from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.stats.pools import pool_sizes
+from fieldwise.studies.study import Study
 
 ROWS_AT_ONCE = 2000  # in one transaction, so that the field is not kept waiting
 QUEUED_AT_MOST = 20_000  # pool rows; the rest are written as these are done
@@ -113,7 +114,7 @@ def _pick(reader: StudyReader, short: dict[int, Shortfall]) -> dict[int, list[in
         )
         taken = {(person, question) for _, person, question, version in rows if version == study.version}
         for person in page:
-            if not Person(*person).counts(study) or total >= ROWS_AT_ONCE:
+            if not _may_join(study, Person(*person)) or total >= ROWS_AT_ONCE:
                 continue
             number, upload, ineligible = person.person, person.origin == "upload", set(person.ineligible or ())
             for question in list(left):
@@ -124,6 +125,12 @@ def _pick(reader: StudyReader, short: dict[int, Shortfall]) -> dict[int, list[in
                     if not left[question]:
                         del left[question]
     return picks
+
+
+def _may_join(study: Study, person: Person) -> bool:
+    """A model that sees the opening must see it on both sides, so it waits until they are past it."""
+    is_past_opening = person.has_drawn or (person.offer is None and person.disposition == "complete")
+    return person.counts(study) and (is_past_opening or not study.definition.model_sees)
 
 
 def _want(tx: StudyTransaction, record: Record, questions: list[int]) -> None:

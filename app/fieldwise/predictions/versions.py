@@ -10,6 +10,8 @@ from fieldwise.settings import Settings
 from fieldwise.studies.definitions import ROUTER, SUPPLIED, Definition
 from fieldwise.studies.predictors import PinnedModel, Predictor, Predictors
 
+FIELDS = {"model", "instructions", "history_size", "model_sees"}  # of a definition, that make its predictor
+
 
 def named_by(definition: Definition, settings: Settings) -> Predictor | None:
     """The predictor that a definition asks for, if the operator's settings can provide it."""
@@ -17,14 +19,13 @@ def named_by(definition: Definition, settings: Settings) -> Predictor | None:
         return None
     if definition.model != SUPPLIED and not definition.model.startswith(ROUTER):
         settings.model(definition.model)
-    return Predictor(model=definition.model, instructions=definition.instructions, history_size=definition.history_size)
+    return Predictor(**definition.model_dump(include=FIELDS))
 
 
 def revise(tx: StudyTransaction, definition: Definition, settings: Settings) -> None:
     """Store a changed definition, with a new version if it names another predictor."""
-    fields = {"model", "instructions", "history_size"}
     before = tx.study.definition
-    if definition.model_dump(include=fields) == before.model_dump(include=fields) or not (
+    if definition.model_dump(include=FIELDS) == before.model_dump(include=FIELDS) or not (
         definition.model or before.model
     ):
         tx.revise(definition)

@@ -25,6 +25,8 @@ def check_upload(study: Study, tallies: Tallies, predicted: Sample, uploaded: Sa
     """`predicted` and `uploaded` are the predictions for respondents and for uploaded people."""
     live, upload = tallies.people("respondent"), tallies.people("upload")
     everywhere = np.ones(len(study.units), bool)
+    if upload.n and study.queue and study.definition.model_sees:
+        return PoolVerdict(~everywhere, "The uploaded pool is left out: it has no opening answers for model_sees.")
     if not live.n or not upload.n:
         return PoolVerdict(everywhere)
     difference = _profile_difference(study, live, upload) or _attribute_difference(study, live, upload)

@@ -8,7 +8,7 @@ from fieldwise.predictions.holds import Holds, changing_holds
 from fieldwise.predictions.jobs import CLAIM_SECONDS
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import changing_usage
-from fieldwise.records.rows import PAIRED, POOL, Person
+from fieldwise.records.rows import PAIRED, POOL, Record
 from fieldwise.records.store import Store
 from fieldwise.routing import embeddings, router
 from fieldwise.routing.router import Router
@@ -44,16 +44,16 @@ def check(settings: Settings, definition: Definition) -> None:
         embeddings.require(settings.embeddings)
 
 
-def route(settings: Settings, study: Study, person: Person, question: int) -> ModelAndHistory:
-    return _route(settings, study, router_of(settings, study.definition), person, question)
+def route(settings: Settings, study: Study, record: Record, question: int) -> ModelAndHistory:
+    return _route(settings, study, router_of(settings, study.definition), record, question)
 
 
-def _route(settings: Settings, study: Study, found: Router | None, person: Person, number: int) -> ModelAndHistory:
+def _route(settings: Settings, study: Study, found: Router | None, record: Record, number: int) -> ModelAndHistory:
     """It sees the profile and the question, and never whether the person was asked."""
-    question, history = study.questions[number], person.history or []
+    question, history = study.questions[number], personal.history_of(study, record)
     model, size = str(study.definition.model), study.definition.history_size
     if found:
-        action = found.choose(settings.embeddings, question, person.attributes, history)
+        action = found.choose(settings.embeddings, question, record.person.attributes, history)
         model, size = action.model, action.history_size
     if size is None:
         return model, None
@@ -96,7 +96,7 @@ def _prepare(store: Store, study_id: str) -> None:
             tx.save(claimed)
     if not due:
         return
-    routes = [_route(settings, study, found, record.person, row.question) for record, row in due]
+    routes = [_route(settings, study, found, record, row.question) for record, row in due]
     with store.write(study_id) as tx, changing_usage(tx) as usage, changing_holds(tx) as holds:
         if tx.row.pk != study.pk:
             return

@@ -115,6 +115,7 @@ class Adjustable(Limits):
     model: Name | None = Field(None, description="A name from the operator's settings, router:NAME, or supplied.")
     instructions: Text = ""
     history_size: Annotated[Count, Field(le=100)] | None = Field(None, description="Send only the k most relevant.")
+    model_sees: list[Name] = Field(default_factory=list, max_length=100, description="Opening questions, as history.")
     pool_size: Annotated[Count, Field(le=1_000_000)] = 1000
     adaptive_pool: bool = True
     llm_budget: LlmBudget = LlmBudget()

@@ -37,6 +37,11 @@ def check(study: Layout) -> None:
             rule = "a core module reads only attributes and the core modules before it"
         if module.ask_if:
             _check(study, module.ask_if, f"modules.{place}.ask_if", names, known, rule)
+    for name in definition.model_sees:
+        if study.question_number(name, "model_sees", estimated=False) not in opening:
+            raise Invalid(f"{quoted(name)} is not in the opening, so not everyone has it before the draw", "model_sees")
+        if definition.history_size == 0:
+            raise Invalid("with a history_size of 0 the model would see none of them; remove one", "model_sees")
     always = sum(study.units[unit].seconds for unit in study.core if not study.units[unit].ask_if)
     if definition.interview_seconds and study.rotating.any() and always >= definition.interview_seconds:
         raise Invalid(f"the core alone takes {always:.0f} seconds; allow more, or shorten it", "interview_seconds")

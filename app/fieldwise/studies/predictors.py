@@ -20,6 +20,7 @@ class Predictor(BaseModel):
     model: str
     instructions: str = ""
     history_size: int | None = None
+    model_sees: list[str] = []
     pinned: dict[str, PinnedModel] = {}
 
     @property
