@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from docket import Docket
 from docket import Worker as DocketWorker
 
-from fieldwise.analysis import outlook, targets
+from fieldwise.analysis import outlook, refits, targets
 from fieldwise.db.tables import studies
 from fieldwise.errors import NotFound, Unavailable
 from fieldwise.fielding import expiry
@@ -48,6 +48,7 @@ class Worker:
         self._limiter = rates.limiter(self._settings.redis_url)
         calling.new_client()  # the first is slow to make, so it is made before any respondent is waiting
         self._shared: dict[str, call_loop.ModelShare] = {}
+        self._refits = refits.Refits(store, self.stopping.is_set)
 
     async def run(self) -> None:
         """Until `stopping` is set; calls in flight are then finished and stored."""
@@ -56,6 +57,7 @@ class Worker:
             self._route: SWEEP_SECONDS,
             self._expire_leases: 1,
             self._follow: 1,
+            self._refit: 1,
             self._train: 2,
             self._recover: 5,
             self._purge: 2,
@@ -140,6 +142,9 @@ class Worker:
             targets.refresh(self._store, study_id)
 
         self._each(self._due(_TO_FOLLOW), follow)
+
+    def _refit(self) -> None:
+        self._each(self._refits.due(), self._refits.run, rest=0)
 
     def _train(self) -> None:
         self._each(self._due(_TO_TRAIN), partial(training.run, self._store), rest=0)

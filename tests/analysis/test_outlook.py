@@ -38,7 +38,7 @@ def test_the_savings_shown_are_those_really_made(skill, spreads):
     truth, design = recorded(skill, rng, np.array(spreads)), Design.of([5] * 20)
     field = Field(truth, design, Conditions(), 200, rng)
     field.run(PooledUcb(), 600)
-    adapting, predicting = (each.mean() for each in outlook.savings(field.moments(), design))
+    adapting, _, predicting = (each.mean() for each in outlook.savings(field.moments(), design))
     error = (truth.difficulty / field.assigned).sum(axis=1).mean()
     assert adapting == pytest.approx((truth.difficulty / 30).sum() / error - 1, abs=0.03)
     ours, human = (np.mean((estimate(field.moments(), design, e).value - truth.mean) ** 2) for e in ("stable", "human"))

@@ -77,6 +77,7 @@ def test_savings_are_the_money_that_a_direct_calculation_gives(local):
     variances = {name: np.var(values, ddof=1) for name, values in answers.items()}
     equal_numbers = sum(variances.values()) / sum(variances[name] / len(answers[name]) for name in costs)
     expected = equal_numbers * sum(costs.values()) - study.status()["spent"]
-    assert study.status()["savings"] == {"adapting": pytest.approx(expected, rel=1e-4), "predictions": 0}
+    savings = study.status()["savings"]
+    assert (savings["adapting"], savings["borrowing"], savings["predictions"]) == (pytest.approx(expected, 1e-4), 0, 0)
     assert expected > 100
     assert units(study)["cheap"]["answered"] > 300

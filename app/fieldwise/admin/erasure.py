@@ -39,6 +39,7 @@ def _erase(tx: StudyTransaction, person_id: str, chunks: set[staging.ChunkKey]) 
     elif not (refused.rowcount or staged or arriving):
         raise NotFound(f"the study has no respondent {quoted(person_id)}; check the id")
     upsert(connection, tables.erased, [{"study": study_row.pk, "rank": rank}])
+    connection.execute(sa.delete(tables.fits).where(tables.fits.c.study == study_row.pk))  # it has learnt from them
     study_row.erased += 1
     purging.require(connection, study_row.id)
 

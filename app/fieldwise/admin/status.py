@@ -14,7 +14,7 @@ from fieldwise.fielding import expiry, lateness
 from fieldwise.predictions import planner, sharing
 from fieldwise.predictions.holds import Holds
 from fieldwise.predictions.usage import LlmStatus, Usage
-from fieldwise.records import purging
+from fieldwise.records import fits, purging
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.sampling import samplers
@@ -57,6 +57,7 @@ class Status(BaseModel):
     awaited: float = Field(description="Held for leases that have run out, while such leases are often answered.")
     remaining: float
     savings: Savings | None
+    borrowing: fits.BorrowingStatus
     respondents: fieldwork.Dispositions
     counted: int = Field(description="The respondents who count in the estimates.")
     quotas: list[fieldwork.QuotaStatus]
@@ -99,6 +100,8 @@ def status_of(reader: StudyReader) -> Status:
     awaited = lateness.awaited(reader.connection, study_row, study, time.time())
     suspect = ", ".join(name for name, needs_attention in (study_row.unread or {}).items() if needs_attention)
     has_budget = study.definition.budget is not None
+    llm, fit = usage.report(study.definition, holds), fits.summary(reader)
+    savings = outlook.savings(reader, llm.money)
     notices = {
         "overspent": has_budget and _overspend(reader),
         **fieldwork.notices(reader),
@@ -118,6 +121,11 @@ def status_of(reader: StudyReader) -> Status:
         and "The LLM budget is used up or kept for paired predictions.",
         "backlog": pending >= BACKLOG and f"{pending:,} predictions are waiting. Estimates are valid meanwhile.",
         "failed_predictions": jobs["failed"] and f"{jobs['failed']:,} predictions failed. Their answers still count.",
+        "llm_not_paying": study.queue and savings and study_row.spent and _not_paying(savings),
+        "fit_failed": fit
+        and fit.failure
+        and f"The last fit for borrowing failed ({fit.failure}); the service's log says more. Estimates are valid, "
+        "and borrow nothing until a fit succeeds. It is tried again each minute.",
         "predictor_change": switching and f"{switching} questions still use an earlier predictor version.",
         "router": study_row.router_notice,
         "unanswered_unit": flagged and f"Few of the people given {flagged} answer. Check that it is shown.",
@@ -134,7 +142,8 @@ def status_of(reader: StudyReader) -> Status:
         reserved=from_millionths(study_row.reserved),
         awaited=from_millionths(awaited),
         remaining=from_millionths(max(study_row.free - awaited, 0)),
-        savings=outlook.savings(reader),
+        savings=savings,
+        borrowing=fits.status(reader),
         respondents=fieldwork.Dispositions.of(reader),
         counted=tallies.people("respondent").n,
         quotas=fieldwork.quotas(reader),
@@ -145,7 +154,7 @@ def status_of(reader: StudyReader) -> Status:
         predictions_done=jobs["done"],
         predictions_failed=jobs["failed"],
         predictor_version=study.version + 1,
-        llm=usage.report(study.definition, holds),
+        llm=llm,
         refused_calls=refused,
         unread_fields=list(study_row.unread or ()),
         attention=[Notice(kind=kind, detail=str(detail)) for kind, detail in notices.items() if detail],
@@ -155,6 +164,16 @@ def status_of(reader: StudyReader) -> Status:
 
 def _money(amount: int) -> str:
     return f"{from_millionths(amount):,}"
+
+
+def _not_paying(savings: Savings) -> str | None:
+    cost, saved = savings.predictions_cost, max(savings.predictions, 0)
+    if cost < 0.01 or cost <= saved:
+        return None
+    return (
+        f"The LLM has cost {cost:,.2f} and saved about {saved:,.2f}, so it costs more than it saves. "
+        "Set model to null, or choose a cheaper one. Borrowing goes on without it."
+    )
 
 
 def _overspend(reader: StudyReader) -> str | None:

@@ -15,7 +15,7 @@ from fieldwise.questionnaire.measures import Measure, Share
 from fieldwise.records.frame import Frame
 from fieldwise.stats import intervals
 from fieldwise.stats.arrays import Array, ratio
-from fieldwise.stats.estimators import ESTIMATORS, Fit
+from fieldwise.stats.estimators import Fit
 from fieldwise.studies.layout import Item, Layout
 
 
@@ -31,17 +31,17 @@ class _Side:
 
 def _side(people: People, fit: Fit, items: list[Item], place: int) -> _Side:
     (number, measure), result, sample = items[place], fit.estimate.of_group(0), fit.sample
-    cases, influences = fit.influence(place)
+    influence = fit.influence(place)
     value, low, high = (
         measure.low + measure.span * float(each[place]) for each in (result.value, result.low, result.high)
     )
     return _Side(
         question_id=people.study.questions[number].id,
-        answerers=cases.person[~np.isnan(cases.y)],
+        answerers=influence.cases.person[~np.isnan(influence.cases.y)],
         too_few=too_few(sample.answers[0, place], people.least, sample.moments.answers.n[0, place]),
         interval=(value, low, high),
         error=float(measure.span * result.std_error[place]),
-        influence=sample.by_person(cases, influences, len(people.weight)),
+        influence=sample.by_person(influence, len(people.weight)),
     )
 
 
@@ -56,11 +56,10 @@ def differences(frame: Frame, request: DifferenceRequest, viewer: Key | None = N
     people, study = People(frame, request, viewer), frame.study
     items, questions = items_for(study, request), wanted(study, request)
     other_filters = request.versus or (request.where if request.versus_question else [])
-    samples = (
-        people.sample(items, people.matching(filters, field) - 1)
+    ours, theirs = (
+        people.fit(items, people.matching(filters, field) - 1, request)
         for filters, field in ((request.where, "where"), (other_filters, "versus"))
     )
-    ours, theirs = (ESTIMATORS[request.estimator].fit(each, request.confidence, request.anytime) for each in samples)
     found = []
     for place, item in enumerate(items):
         if item.number in questions:

@@ -31,8 +31,11 @@ def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, viewer
     people = People(frame, Selection(), viewer)
     keep = people.matching(request.where)
     share = _share(people, keep, request)
-    answers = _answers_needed(people, keep, margin)
     progress, summary = progress_of(reader), Summary(reader.study, reader.tallies).moments()[0]
+    # Borrowing is worth less in a subgroup, whose people are more alike, so none is counted on there.
+    answers = _answers_needed(
+        people, keep, margin / progress.gains.margin if progress.gains and not request.where else margin
+    )
     units, given = [], np.zeros(len(study.units))
     for number, unit in enumerate(study.units):
         items, sums = study.design.unit == number, reader.tallies.unit(number)
@@ -94,7 +97,7 @@ def _margin(study: Layout, name: str) -> dict[str, float]:
     return {study.value_of(name, value): share for value, share in study.definition.population.get(name, {}).items()}
 
 
-def _answers_needed(people: People, keep: Array, margin: float) -> Array:
+def _answers_needed(people: People, keep: Array, margin: Array | float) -> Array:
     """For each reported item. Weights are taken to go on costing what they have cost so far."""
     study = people.study
     items = study.reported_items

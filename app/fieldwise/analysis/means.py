@@ -30,16 +30,13 @@ def wanted(study: Layout, request: MeansRequest) -> set[int]:
 
 def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None) -> Estimates:
     people, study = People(frame, request, viewer), frame.study
-    keep, items, questions = people.matching(request.where), items_for(study, request), wanted(study, request)
-    names, group = people.variables.groups(request.by, keep, "by", people.least) if request.by else ([None], keep - 1)
+    (names, group), items, questions = people.groups(request), items_for(study, request), wanted(study, request)
     if len(names) * len(items) > MOST_ROWS:
         raise TooLarge(f"the table would have over {MOST_ROWS:,} rows; narrow it with where", "by")
     sample = people.sample(items, group, max(len(names), 1))
     sample.credit = partial(people.evenness_credit, items, group, sample.groups)
-    ours, human = (
-        ESTIMATORS[name].fit(sample, request.confidence, request.anytime).estimate
-        for name in (request.estimator, "human")
-    )
+    ours = people.fit(items, group, request, sample).estimate
+    human = ESTIMATORS["human"].fit(sample, request.confidence, request.anytime).estimate
     rows, shares = [], {number: people.field_shares(number, group, sample.groups) for number in sorted(questions)}
     for place, name in enumerate(names):
         least = np.inf if request.by and name is None else people.least  # the people with rare values
@@ -75,7 +72,7 @@ def _fill(row: EstimateRow, item: Item, place: int, result: Estimate, human: Est
         for figure in (each.value, each.low, each.high)
     )
     row.std_error, row.lam = float(span * result.std_error[place]), float(result.lam[place])
-    row.effective_n = float(result.effective_n[place])
+    row.effective_n, row.beta = float(result.effective_n[place]), float(result.beta[place])
     if math.isnan(result.difficulty[place]):
         row.reason = "one_answer"
     else:

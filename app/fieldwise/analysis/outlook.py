@@ -2,11 +2,12 @@
 
 import time
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
-from fieldwise.analysis.schemas import Savings
+from fieldwise.analysis.schemas import SavedBySource, Savings
 from fieldwise.db.tables import progress, studies
 from fieldwise.fielding.live_sampler import progress_of
 from fieldwise.records.store import Store, StudyReader
@@ -48,10 +49,14 @@ def now(reader: StudyReader) -> Point:
     if not (found := _answered(reader)):
         return Point(time.time(), reader.row.spent, None, None)
     (moments, design), counted = found, found[1].weight > 0
-    widening = np.sqrt(progress_of(reader).design_effect[design.unit])
+    so_far = progress_of(reader)
+    widening, kept = so_far.design_effect[design.unit], so_far.gains.variance if so_far.gains else 1
     ours, human = (
-        float(np.mean(((each.high - each.low) * widening)[counted]) / 2)
-        for each in (estimate(moments, design), estimate(moments, design, "human"))
+        float(np.mean(((each.high - each.low) * np.sqrt(factor))[counted]) / 2)
+        for each, factor in (
+            (estimate(moments, design), widening * kept),
+            (estimate(moments, design, "human"), widening),
+        )
     )
     return Point(time.time(), reader.row.spent, ours, human)
 
@@ -87,7 +92,7 @@ def record(store: Store, study_id: str) -> None:
         tx.log(progress, **vars(point))
 
 
-def savings(reader: StudyReader) -> Savings | None:
+def savings(reader: StudyReader, llm_money: float) -> Savings | None:
     """None while it is too early to tell."""
     found = _answered(reader)
     if not found or found[0].answers.n[found[1].weight > 0].mean() < LEAST_FOR_SAVINGS:
@@ -101,10 +106,12 @@ def savings(reader: StudyReader) -> Savings | None:
     prices, total = ratio(spent, outlook.answers_by_unit(moments, design)), spent.sum()
     if study.definition.completes is not None:
         prices, total = design.cost * study.rotating, reader.row.spent / MILLIONTHS
-    effect = progress_of(reader).design_effect[design.unit]
-    adapting, predicting = (
-        float(share * total) for share in outlook.savings(moments, replace(design, cost=prices), effect)
-    )
-    return Savings(
-        adapting=None if reader.study.definition.target else round(adapting, 6), predictions=round(predicting, 6)
-    )
+    so_far, has_target = progress_of(reader), study.definition.target is not None
+    saved = outlook.savings(moments, replace(design, cost=prices), so_far.design_effect[design.unit], so_far.gains)
+
+    def times(amount: float, digits: int) -> dict[str, Any]:
+        found = {name: round(float(share * amount), digits) + 0 for name, share in saved._asdict().items()}
+        return found | ({"adapting": None} if has_target else {})
+
+    completes = SavedBySource(**times(reader.tallies.interviews.count("complete"), 1))
+    return Savings(**times(total, 6), completes=completes, predictions_cost=llm_money)

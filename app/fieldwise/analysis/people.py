@@ -4,14 +4,17 @@ import numpy as np
 
 from fieldwise.analysis.disclosure import min_base
 from fieldwise.analysis.filters import Variables
-from fieldwise.analysis.schemas import Selection
+from fieldwise.analysis.schemas import EstimatesRequest, MeansRequest, Selection
 from fieldwise.analysis.weights import weights_for
 from fieldwise.auth.service import Key
+from fieldwise.borrowing.predictions import predictions_of
 from fieldwise.records.design_weights import Reach
 from fieldwise.records.frame import Frame
 from fieldwise.stats import evenness
 from fieldwise.stats.arrays import Array, ratio
+from fieldwise.stats.borrowing import Borrowed, Borrowing
 from fieldwise.stats.cases import Cases, Sampled
+from fieldwise.stats.estimators import ESTIMATORS, Fit
 from fieldwise.studies.layout import Item
 
 
@@ -27,6 +30,11 @@ class People:
     def matching(self, filters: list[str], field: str = "where") -> Array:
         return self.variables.matching(filters, field) & (self.weight > 0)
 
+    def groups(self, request: EstimatesRequest) -> tuple[list[str | None], Array]:
+        """Their names, and each person's place among them or else -1."""
+        keep = self.matching(request.where)
+        return self.variables.groups(request.by, keep, "by", self.least) if request.by else ([None], keep - 1)
+
     def cases(self, item: Item, group: Array, keep: Array) -> Cases:
         (column, weights), measure = self.frame.column(item.number), item.measure
         rows = keep[column.person] & (column.asked | (weights.predictions > 0))
@@ -34,6 +42,22 @@ class People:
         y, f = measure.on_unit_scale(column.y[:, measure.place]), measure.on_unit_scale(column.f, column.distribution)
         weight, f_weight = (self.weight[column.person] * each[rows] for each in (weights.answers, weights.predictions))
         return Cases(column.person, group[column.person], weight, column.asked, y, f, f_weight)
+
+    def borrowed(self, item: Item, group: Array) -> Borrowed | None:
+        predictions = predictions_of(self.frame)
+        if not predictions or not (predicted := predictions.of(*item)):
+            return None
+        people, probability, g = (each[group[predicted.people] >= 0] for each in predicted)
+        return Borrowed(people, group[people], self.weight[people], ratio(self.weight[people], probability), g)
+
+    def borrowing(self, sample: Sampled, items: list[Item], group: Array) -> Borrowing | None:
+        return Borrowing(sample, lambda place: self.borrowed(items[place], group)) if self.frame.model else None
+
+    def fit(self, items: list[Item], group: Array, request: MeansRequest, sample: Sampled | None = None) -> Fit:
+        """By the request's estimator. Without a `sample`, there is one group."""
+        sample = sample or self.sample(items, group)
+        borrowing = self.borrowing(sample, items, group) if request.borrows else None
+        return ESTIMATORS[request.estimator].fit(sample, request.confidence, request.anytime, borrowing)
 
     def field_shares(self, question: int, group: Array, groups: int) -> Array:
         """For each group, the share of its eligible respondents who had a chance of being asked."""

@@ -1,22 +1,37 @@
 """Routes for analysts."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, TypeVar
 
 from fastapi import Query
 
 from fieldwise.analysis import differences, forecasts, means, models, schemas
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
-from fieldwise.records import frames
+from fieldwise.auth.service import Key
+from fieldwise.records import fits, frames
+from fieldwise.records.frame import Frame
+from fieldwise.records.store import Store
 
 router = guarded("estimates", "analyst")
+
+Request = TypeVar("Request", bound=schemas.MeansRequest)
+Reply = TypeVar("Reply", bound=schemas.MeansReply)
+
+
+def _means(
+    analyse: Callable[[Frame, Request, Key], Reply], store: Store, study_id: str, request: Request, caller: Key
+) -> Reply:
+    with frames.with_reader(store, study_id, request.needs_distributions) as (frame, reader):
+        reply = analyse(frame, request, caller)
+        reply.borrowing = fits.status(reader) if request.borrows else None
+    return reply
 
 
 @router.get(STUDY + "/estimates")
 def read_estimates(
     study_id: str, request: Annotated[schemas.EstimatesRequest, Query()], store: TheStore, caller: Caller
 ) -> schemas.Estimates:
-    with frames.reading(store, study_id, request.needs_distributions) as frame:
-        return means.estimates(frame, request, caller)
+    return _means(means.estimates, store, study_id, request, caller)
 
 
 @router.get(STUDY + "/differences")
@@ -24,8 +39,7 @@ def read_differences(
     study_id: str, request: Annotated[schemas.DifferenceRequest, Query()], store: TheStore, caller: Caller
 ) -> schemas.Differences:
     """Between two groups (`where`, `versus`) or two questions (`question`, `versus_question`)."""
-    with frames.reading(store, study_id, request.needs_distributions) as frame:
-        return differences.differences(frame, request, caller)
+    return _means(differences.differences, store, study_id, request, caller)
 
 
 @router.get(STUDY + "/regression")

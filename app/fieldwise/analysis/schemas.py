@@ -6,7 +6,8 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from fieldwise.errors import Invalid
 from fieldwise.questionnaire.measures import Figure
-from fieldwise.stats.estimators import EstimatorName
+from fieldwise.records.fits import BorrowingStatus
+from fieldwise.stats.estimators import ESTIMATORS, EstimatorName
 from fieldwise.values import Name, Schema, Text
 
 Pluses = BeforeValidator(lambda name: "ppi++" if name == "ppi  " else name)  # in a URL, + is read as a space
@@ -24,6 +25,9 @@ class Selection(Schema):
 
 class MeansRequest(Selection):
     estimator: Annotated[EstimatorName, Pluses] = "stable"
+    borrow: bool | None = Field(
+        None, description="From the rest of each interview. `stable` and `shrunk` do by default."
+    )
     anytime: bool = Field(False, description="Wider intervals that hold however often they are looked at.")
     question: list[Name] = Field([], max_length=2000, description="By default, all.")
     shares: bool = Field(False, description="The share choosing each option, in place of the mean.")
@@ -37,6 +41,13 @@ class MeansRequest(Selection):
         if self.top or self.bottom:
             return Figure("top", self.top) if self.top else Figure("bottom", self.bottom or 0)
         return Figure("shares" if self.shares else "usual")
+
+    @property
+    def borrows(self) -> bool:
+        able = ESTIMATORS[self.estimator].borrows
+        if self.borrow and not able:
+            raise Invalid(f"the estimator {self.estimator} does not borrow; use stable, or leave this out", "borrow")
+        return able and self.borrow is not False
 
     @property
     def needs_distributions(self) -> bool:
@@ -103,6 +114,7 @@ class EstimateRow(Interval, Subject):
     effective_base: float | None = Field(None, description="Kish's, if weighted.")
     reason: str | None = None
     field_share: float | None = Field(None, description="Of the eligible respondents, those who had a chance of it.")
+    beta: float | None = Field(None, description="The slope on the borrowed predictions; 0 if none were used.")
 
 
 class Difference(Interval, Subject):
@@ -124,13 +136,16 @@ class AnalysisReply(BaseModel):
     weighting: Weighting | None = None
 
 
-class Estimates(AnalysisReply):
+class MeansReply(AnalysisReply):
     anytime: bool
+    borrowing: BorrowingStatus | None = Field(None, description="Null unless the estimator borrows.")
+
+
+class Estimates(MeansReply):
     estimates: list[EstimateRow]
 
 
-class Differences(AnalysisReply):
-    anytime: bool
+class Differences(MeansReply):
     differences: list[Difference]
 
 
@@ -186,8 +201,16 @@ class Forecast(BaseModel):
     units: list[UnitForecast]
 
 
-class Savings(BaseModel):
-    """The further money needed for the same total error. Below 0, the other way would have done better."""
+class SavedBySource(BaseModel):
+    """How much more the same total error would have needed. Below 0, the other way would have done better."""
 
     adapting: float | None = Field(description="With equal numbers of answers. Null in a study with a `target`.")
-    predictions: float = Field(description="With human answers alone, before what the predictions cost.")
+    borrowing: float = Field(description="From attributes and other answers.")
+    predictions: float = Field(description="From the LLM, beyond borrowing and before its cost.")
+
+
+class Savings(SavedBySource):
+    """In money."""
+
+    completes: SavedBySource
+    predictions_cost: float = Field(description="At the operator's prices.")

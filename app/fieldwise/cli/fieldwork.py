@@ -25,8 +25,13 @@ from fieldwise.errors import Invalid
 app = typer.Typer()
 command = partial(app.command, rich_help_panel="Run a study")
 
+_SOURCES = {"adapting": "adapting", "borrowing": "attributes and other answers", "predictions": "the LLM"}
+_FIT_DUE = "; a newer fit is due, and will move the figures a little"
 
 By = Annotated[list[str] | None, typer.Option(help="An attribute, a group or a core question.")]  # a second is refused
+Borrow = Annotated[bool | None, typer.Option(help="From attributes and other answers.", show_default="borrow")]
+Shares = Annotated[bool, typer.Option("--shares", help="The share choosing each option.")]
+Top = Annotated[int | None, typer.Option(help="The share choosing one of this many highest values.")]
 Where = Annotated[list[str] | None, typer.Option(help="ATTRIBUTE:VALUE; repeat it.")]
 
 
@@ -127,13 +132,23 @@ def status(study: StudyId, as_json: AsJson = False) -> None:
     if found["llm"]["model"]:
         predictions = ", ".join(f"{found[f'predictions_{state}']} {state}" for state in ("done", "pending", "failed"))
         say(f"Predictions: {predictions}; {found['llm']['calls']} calls, costing {found['llm']['money']:.2f}.")
-    if (savings := found["savings"]) and savings["adapting"] is not None:
-        say("Budget saved: about {adapting:,.2f} by adapting, and {predictions:,.2f} by predictions.".format(**savings))
+    _show_savings(found)
     if found["unread_fields"]:
         say(f"Fields sent and not read: {', '.join(found['unread_fields'])}")
     for notice in found["attention"]:
         say(f"Attention: {notice['detail']}")
     return None
+
+
+def _show_savings(status: Json) -> None:
+    borrowing, savings = status["borrowing"], status["savings"]
+    if borrowing["used"]:
+        say(f"Borrowing is fitted to {borrowing['people']:,} people{'' if borrowing['current'] else _FIT_DUE}.")
+    for source, name in _SOURCES.items() if savings else ():
+        completes, money = savings["completes"][source], savings[source]
+        if money is not None and (source != "predictions" or status["llm"]["model"]):
+            cost = f", at a cost of {savings['predictions_cost']:,.2f}" * (source == "predictions")
+            say(f"Saved by {name}: about {round(completes):,} completes, or {money:,.2f}{cost}.")
 
 
 def show_quotas(status: Json) -> None:
@@ -154,27 +169,23 @@ def estimates(
     confidence: float = 0.95,
     by: By = None,
     where: Where = None,
-    shares: Annotated[bool, typer.Option("--shares", help="The share choosing each option.")] = False,
-    top: Annotated[int | None, typer.Option(help="The share choosing one of this many highest values.")] = None,
+    shares: Shares = False,
+    top: Top = None,
     weights: Literal["raked", "given"] | None = None,
     anytime: Annotated[bool, typer.Option("--anytime", help="Intervals that hold however often you look.")] = False,
+    borrow: Borrow = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a study's estimates."""
-    found = (
+    selection = {"by": by, "where": where, "shares": shares, "top": top, "weights": weights, "borrow": borrow}
+    reply = (
         connect()
         .study(study)
-        .estimates(
-            estimator=estimator,
-            confidence=confidence,
-            by=by,
-            where=where,
-            shares=shares,
-            top=top,
-            weights=weights,
-            anytime=anytime,
-        )
+        .get("/estimates", estimator=estimator, confidence=confidence, anytime=anytime, **selection)
     )
+    found = reply["estimates"]
+    if reply["borrowing"] and not reply["borrowing"]["current"]:
+        say(f"Borrowing is behind the field{_FIT_DUE}.", stderr=True)
     if as_json:
         return output.print_json({"estimates": found})
     rows = (
@@ -314,14 +325,17 @@ def export(
     out: Annotated[Path | None, typer.Option(help="By default, STUDY-NAME in this folder.")] = None,
     by: By = None,
     where: Where = None,
+    shares: Shares = False,
+    top: Top = None,
     weights: Literal["raked", "given"] | None = None,
+    borrow: Borrow = None,
 ) -> None:
-    """Download answers-wide, answers-long, predictions, assignments, respondents, estimates or codebook.
+    """Download answers-wide, answers-long, predictions, assignments, respondents, estimates, borrowed or codebook.
 
-    Each is .csv, .xlsx or .sav. --by, --where and --weights are for the estimates.
+    Each is .csv, .xlsx or .sav. The options that choose a figure are for estimates and borrowed.
     """
     out = out or Path(f"{study}-{name}")
-    connect().study(study).export(name, out, by=by, where=where, weights=weights)
+    connect().study(study).export(name, out, by=by, where=where, shares=shares, top=top, weights=weights, borrow=borrow)
     say(f"Wrote {out}")
 
 

@@ -238,6 +238,20 @@ rounds = _keyed(
     Column("shares", JsonColumn),  # the targets' predicted shares when it closed
 )
 
+# The last fit for borrowing. It has no bearing on `studies.tick`, since the rows can always give it again.
+fits = _keyed(
+    "fits",
+    {},
+    _required("tick", BigInteger),  # of the rows that were fitted
+    _required("people", Integer),
+    _required("claimed_until", Double),
+    _required("rests_until", Double),
+    _required("other_answers", Boolean),
+    Column("failure", Text),
+    Column("gains", JsonColumn),
+    Column("model", Text),
+)
+
 # Deletions whose rows may still be in SQLite's log.
 purges = sa.Table("purges", metadata, Column("id", Text, primary_key=True), Column("study_id", Text))
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fieldwise.fielding import leases
-from fieldwise.records import extent
+from fieldwise.records import extent, fits
 from fieldwise.records.summary import Summary
 from fieldwise.records.tallies import WEIGHT_STEPS, Tallies
 from fieldwise.records.transaction import StudyTransaction
@@ -13,6 +13,7 @@ from fieldwise.stats.arrays import Array
 from fieldwise.studies.study import Study
 
 STALE_SECONDS = 1.0  # a slow study still sees its latest answers
+FIT_SECONDS = 2.0  # between looks for a new fit
 
 
 def count_unit(progress: Progress, tallies: Tallies, unit: int) -> None:
@@ -36,6 +37,7 @@ def progress_of(source: extent.Source) -> Progress:
         count_unit(progress, source.tallies, unit)
     _count_people(progress, source.tallies)
     progress.money, progress.places = extent.free_money(source), extent.free_places(source)
+    progress.gains = fits.gains(source)
     return progress
 
 
@@ -46,7 +48,7 @@ class _Following:
         self.sampler.before_planning = self._bring_up_to_date
         self._summary, self._tallies = Summary(study, tx.tallies), tx.tallies
         self._uncounted: set[int] = set()
-        self._seen = 0.0
+        self._seen, self._looked = 0.0, tx.now
         tx.tallies.take_changes()
         self._learn(tx)
 
@@ -76,6 +78,8 @@ class _Following:
 
     def _learn(self, tx: StudyTransaction) -> None:
         self._count_units()
+        if tx.now - self._looked > FIT_SECONDS:
+            self.sampler.progress.gains, self._looked = fits.gains(tx), tx.now
         self.sampler.learn(self._summary.moments()[0], _fitted_difficulty(tx))
         self._stale: set[int] = set()
         self._news, self._learnt = 0, tx.now

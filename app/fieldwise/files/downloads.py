@@ -35,8 +35,12 @@ def download(store: Store, study_id: str, name: str, caller: Key, request: Estim
     if table == "estimates":
         with frames.reading(store, study_id, request.needs_distributions) as frame:
             chunks = _written(exports.estimates(estimates(frame, request, caller).estimates), kind)
+    elif table == "borrowed":
+        chunks = _written(exports.borrowed(store, study_id, request), kind)
     elif unused := request.model_dump(exclude_defaults=True):
-        raise Invalid(f"{next(iter(unused))}: only the estimates take it, so {name} would not follow it; leave it out")
+        raise Invalid(
+            f"{next(iter(unused))}: only estimates and borrowed take it, so {name} would not follow it; leave it out"
+        )
     else:
         chunks = _chunks(store, study_id, table, kind)
     first = next(chunks)  # so that a failure is still an error reply, and not a file cut short

@@ -3,15 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from fieldwise.analysis.schemas import EstimateRow
+import sqlalchemy as sa
+
+from fieldwise.analysis.schemas import EstimateRow, EstimatesRequest
+from fieldwise.analysis.workings import Workings
 from fieldwise.db.bulk import among
 from fieldwise.db.engine import to_json
-from fieldwise.db.tables import answers
+from fieldwise.db.tables import answers, people
 from fieldwise.fielding.places import facts_of
 from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.records import queries
+from fieldwise.records.frames import FrameCache
 from fieldwise.records.rows import REPORTED_AS, Person, Record
-from fieldwise.records.store import StudyReader
+from fieldwise.records.store import Store, StudyReader
 from fieldwise.studies.study import Study
 from fieldwise.values import as_text, from_millionths, timestamp
 
@@ -49,13 +53,13 @@ def answers_long(reader: StudyReader) -> Rows:
     yield ["respondent_id", "question_id", "value", "label", "skip", "source", "at", "revision", "current", "exclusion"]
     questions, after = reader.study.questions, 0
     while page := queries.people_after(reader.connection, reader.row.pk, after):
-        after, people = page[-1].person, {person.person: person for person in page}
-        log = sorted(among(reader.connection, answers.c.person, list(people), reader.row.pk), key=lambda row: row[1:4])
+        after, found = page[-1].person, {person.person: person for person in page}
+        log = sorted(among(reader.connection, answers.c.person, list(found), reader.row.pk), key=lambda row: row[1:4])
         latest = {row[1:3]: row[3] for row in log}
         for _, person, question, revision, value, skip, source, at, compound in log:
             label = questions[question].label_of(value if compound is None else compound)
             said = [
-                people[person].id,
+                found[person].id,
                 questions[question].id,
                 value if compound is None else to_json(compound),
                 label,
@@ -67,7 +71,7 @@ def answers_long(reader: StudyReader) -> Rows:
                 timestamp(at),
                 revision,
                 int(revision == latest[person, question]),
-                people[person].exclusion,
+                found[person].exclusion,
             ]
 
 
@@ -152,6 +156,15 @@ def estimates(rows: list[EstimateRow]) -> Rows:
     yield from (list(row.model_dump().values()) for row in rows)
 
 
+def borrowed(store: Store, study_id: str, request: EstimatesRequest) -> Rows:
+    """From a frame of its own, so that a slow download keeps nobody waiting."""
+    with store.read(study_id) as reader:
+        workings = Workings(FrameCache().frame(reader, request.needs_distributions), request)
+        everyone = sa.select(people.c.person, people.c.id).where(people.c.study == reader.row.pk)
+        ids = dict(reader.connection.execute(everyone).all())
+    return workings.rows(ids)
+
+
 def codebook(reader: StudyReader) -> Rows:
     """In a layout that reads back as a questionnaire."""
     coded = any(option.code for question in reader.study.questions for option in question.options)
@@ -176,7 +189,7 @@ TABLES: dict[str, Callable[[StudyReader], Rows]] = {
     "respondents": arrivals,
     "codebook": codebook,
 }
-NAMES = (*TABLES, "estimates")
+NAMES = (*TABLES, "estimates", "borrowed")
 AGGREGATES = ("estimates", "codebook")
 
 

@@ -11,6 +11,7 @@ from fieldwise.questionnaire.question import Question
 from fieldwise.questionnaire.variables import Variable
 from fieldwise.records import membership
 from fieldwise.records.design_weights import Reach, Weights, weigh
+from fieldwise.records.slots import Slots
 from fieldwise.stats.arrays import Array
 from fieldwise.studies.study import Study
 from fieldwise.values import as_text
@@ -101,6 +102,11 @@ class Values:
     def code(self, value: str | None) -> int:
         return -1 if value is None else self.levels.setdefault(value, len(self.levels))
 
+    def without_placeholders(self) -> "Values":
+        """Among numbers, a placeholder is no value. Only the whole column can tell, and a call shows one cell."""
+        blank = [self.levels[each] for each in placeholders.among(self.levels)]
+        return Values(self.levels, np.where(np.isin(self.codes, blank), -1, self.codes)) if blank else self
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -115,18 +121,24 @@ class Frame:
     uploads_usable: Array  # for each unit: whether uploaded people may be in its pools
     kind: Array  # each person's row in `reach`, which those who stood alike share
     reach: Array  # with a column for each question
+    unfinished: Array
+    first: Callable[[str], Values]  # an attribute as it was at first contact
+    model: str | None = None  # the last fit for borrowing, as JSON
+    derived: Slots = field(default_factory=Slots)  # what has been worked out from this state of the study
     _values: dict[str, Values] = field(default_factory=dict)
+    _first: dict[str, Values] = field(default_factory=dict)
     _weighed: dict[int, tuple[Column, Weights]] = field(default_factory=dict)
 
     def values(self, variable: Variable) -> Values:
         if variable.name not in self._values:
             values = self._grouped(variable) if variable.source == "group" else self.stored(variable)
-            # Among numbers, a placeholder is no value. Only the whole column can tell, and a call shows one cell.
-            if variable.source == "attribute" and (blank := placeholders.among(values.levels)):
-                is_blank = np.isin(values.codes, [values.levels[each] for each in blank])
-                values = Values(values.levels, np.where(is_blank, -1, values.codes))
-            self._values[variable.name] = values
+            self._values[variable.name] = values.without_placeholders() if variable.source == "attribute" else values
         return self._values[variable.name]
+
+    def first_values(self, attribute: str) -> Values:
+        if attribute not in self._first:
+            self._first[attribute] = self.first(attribute).without_placeholders()
+        return self._first[attribute]
 
     def _grouped(self, group: Variable) -> Values:
         """Its conditions are tried once for each combination of what they read."""

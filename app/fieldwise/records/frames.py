@@ -11,11 +11,12 @@ import pydantic_core
 
 from fieldwise.db import tables
 from fieldwise.questionnaire.variables import Variable
-from fieldwise.records import membership
+from fieldwise.records import fits, membership
 from fieldwise.records.design_weights import Reach
 from fieldwise.records.frame import Column, Frame, Values
 from fieldwise.records.rows import Offer
 from fieldwise.records.scan import Scan
+from fieldwise.records.slots import Slots
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.stats.arrays import Array
@@ -35,7 +36,11 @@ class FrameCache:
         self._basis, self._distributions, self._tick = basis, distributions, -1
         self._columns: dict[int, Column] = {}
         self._attributes: dict[str, Values] = {}
+        self._first: dict[str, Values] = {}
         self._answers: dict[int, Values] = {}
+        self._unfinished, self._derived = np.zeros(1, bool), Slots()
+        self._fitted: int | None = None
+        self._model: str | None = None
         self._kinds: dict[str, int] = {}
         self._kind, self._reach = np.zeros(1, np.int32), np.zeros((0, 0), np.int8)
         self._counted, self._uploaded, self._weight = np.zeros(1, bool), np.zeros(1, bool), np.full(1, np.nan)
@@ -56,11 +61,26 @@ class FrameCache:
             self._basis = None  # until it is whole again
             self._refresh(Scan(reader))
             self._basis, self._tick = basis, row.tick
-        usable = np.ones(len(study.units), bool)
+        if (fitted := (fit := fits.summary(reader)) and fit.tick) != self._fitted:
+            self._fitted, self._model, self._derived = fitted, fits.model(reader), Slots()
+        usable, scan = np.ones(len(study.units), bool), Scan(reader)
         if self._uploaded.any():
             usable = Summary(study, reader.tallies).moments()[1].usable
-        people, stored = (self._counted, self._uploaded, self._weight), partial(self._stored, Scan(reader))
-        return Frame(study, *people, self._columns, stored, usable, self._kind, self._reach)
+        return Frame(
+            study,
+            counted=self._counted,
+            uploaded=self._uploaded,
+            weight=self._weight,
+            columns=self._columns,
+            stored=partial(self._stored, scan),
+            uploads_usable=usable,
+            kind=self._kind,
+            reach=self._reach,
+            unfinished=self._unfinished,
+            first=partial(self._attribute, scan, first=True),
+            model=self._model,
+            derived=self._derived,
+        )
 
     def _refresh(self, scan: Scan) -> None:
         size, people = scan.reader.row.people + 1, tables.people.c
@@ -69,10 +89,11 @@ class FrameCache:
             changed = np.sort(scan.columns(tables.people, people.tick > self._tick, people.person)[0])
             if not len(changed):
                 return
-        self._counted, self._uploaded, self._weight, self._kind = (
-            np.pad(each, (0, size - len(each))) for each in (self._counted, self._uploaded, self._weight, self._kind)
+        by_person = self._counted, self._uploaded, self._weight, self._kind, self._unfinished
+        self._counted, self._uploaded, self._weight, self._kind, self._unfinished = (
+            np.pad(each, (0, size - len(each))) for each in by_person
         )
-        self._answers = {}
+        self._answers, self._derived = {}, Slots()
         self._correct_attributes(scan)
         stale = np.zeros(size, bool)
         stale[changed] = True
@@ -93,6 +114,7 @@ class FrameCache:
         study, found = scan.reader.study, scan.people(people)
         self._counted[found.person] = membership.counted(study, found.excluded, found.qualified, found.unfinished)
         self._uploaded[found.person], self._weight[found.person] = found.uploaded, found.weight
+        self._unfinished[found.person] = found.unfinished
         new = list(set(found.standing or ["[null,null]"]) - self._kinds.keys())
         self._kinds |= {text: len(self._kinds) + place for place, text in enumerate(new)}
         if new:
@@ -127,12 +149,12 @@ class FrameCache:
             self._answers[question] = Values.of(scan.chosen(question), len(self._counted))
         return self._answers[question]
 
-    def _attribute(self, scan: Scan, name: str) -> Values:
+    def _attribute(self, scan: Scan, name: str, first: bool = False) -> Values:
         """Only new people are read, since corrections are followed as they come."""
-        found, size = self._attributes.setdefault(name, Values()), len(self._counted)
+        found, size = (self._first if first else self._attributes).setdefault(name, Values()), len(self._counted)
         for start in range(len(found.codes), size, PEOPLE_AT_ONCE):
             stop = min(start + PEOPLE_AT_ONCE, size)
-            numbers, profiles = scan.attributes(tables.people.c.person.between(start, stop - 1))
+            numbers, profiles = scan.attributes(tables.people.c.person.between(start, stop - 1), first)
             codes = np.full(stop - start, -1, np.int32)
             codes[numbers - start] = [found.code(profile.get(name)) for profile in profiles]
             found.codes = np.concatenate([found.codes, codes])

@@ -71,10 +71,11 @@ class Scan:
         latest = order[np.diff(person[order], append=-1) != 0]
         return ByPerson(person[latest], value[latest])
 
-    def attributes(self, condition: sa.ColumnElement[bool]) -> list[Any]:
-        """People's numbers, and their latest attributes."""
+    def attributes(self, condition: sa.ColumnElement[bool], first: bool = False) -> list[Any]:
+        """People's numbers, and their latest attributes or else their `first`."""
         c = tables.people.c
-        return self.columns(tables.people, condition, c.person, sa.func.coalesce(c.later_attributes, c.attributes))
+        profile = c.attributes if first else sa.func.coalesce(c.later_attributes, c.attributes)
+        return self.columns(tables.people, condition, c.person, profile)
 
     def asked(self, people: Array) -> dict[int, ByPerson]:
         """With their probabilities."""

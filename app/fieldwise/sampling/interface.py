@@ -12,6 +12,7 @@ from fieldwise.stats import outlook, policies
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.conjoint import ConjointUcb
 from fieldwise.stats.estimators import estimate
+from fieldwise.stats.gains import Gains
 from fieldwise.stats.moments import Moments
 from fieldwise.studies.layout import Layout
 
@@ -30,6 +31,7 @@ class Progress:
     people: int = 0  # who have had a whole set drawn
     money: float = 0  # that can be spent
     places: float = math.inf  # completes still to be started
+    gains: Gains | None = None  # from borrowing
 
     @classmethod
     def empty(cls, units: int) -> Self:
@@ -88,6 +90,8 @@ class Sampler(ABC):
     def learn(self, moments: Moments, difficulty: Array | None = None) -> None:
         """`difficulty` is each item's, if something better than the policy's own is known."""
         design, margin = self.study.design, self.study.definition.target_margin
+        if difficulty is None and self.progress.gains and not self.study.definition.target:
+            difficulty = self.policy.difficulty(moments, design) * self.progress.gains.difficulty
         self.need = (
             self.policy.need(moments, design) if difficulty is None else design.units.sum(design.weight * difficulty)
         )
@@ -101,8 +105,9 @@ class Sampler(ABC):
         return True
 
     def margins(self, margin: float) -> Array:
-        """For each item, what its unweighted interval must reach for the weighted one to be within `margin`."""
-        return outlook.unweighted_margin(margin, self.progress.design_effect[self.study.design.unit])
+        """For each item, what the tallies' interval must reach for the reported one to be within `margin`."""
+        unweighted = outlook.unweighted_margin(margin, self.progress.design_effect[self.study.design.unit])
+        return np.asarray(unweighted / self.progress.gains.margin) if self.progress.gains else unweighted
 
     def accepting(self) -> bool:
         """Whether someone new could draw anything."""

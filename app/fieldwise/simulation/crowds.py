@@ -17,6 +17,7 @@ class Crowd:
     predictions: Array  # NaN where there is none
     attributes: dict[str, Array] = field(default_factory=dict)
     weight: Array | None = None
+    strain: Array | None = None  # they break off once that of the questions which they have answered adds up to 1
 
     @classmethod
     def recorded(cls, answers: Array, predictions: Array | None = None, **attributes: Array) -> Self:
@@ -28,8 +29,9 @@ class Crowd:
 
     def __getitem__(self, people: Array) -> Self:
         attributes = {name: values[people] for name, values in self.attributes.items()}
-        weight = None if self.weight is None else self.weight[people]
-        return type(self)(self.answers[people], self.eligible[people], self.predictions[people], attributes, weight)
+        weight, strain = (None if each is None else each[people] for each in (self.weight, self.strain))
+        tables = self.answers[people], self.eligible[people], self.predictions[people]
+        return type(self)(*tables, attributes, weight, strain)
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         """With replacement, so that the crowd's own figures are the truth."""

@@ -6,10 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from fieldwise.analysis import gains
 from fieldwise.questionnaire.variables import Variable
+from fieldwise.records import membership
 from fieldwise.records.design_weights import Reach
 from fieldwise.records.frame import ByPerson, Column, Frame, Values
-from fieldwise.sampling import samplers
+from fieldwise.sampling import order, samplers
 from fieldwise.sampling.interface import Draw, Progress
 from fieldwise.simulation.crowds import Crowd
 from fieldwise.stats.moments import Moments, Sums
@@ -17,12 +19,17 @@ from fieldwise.studies.commands import Command
 from fieldwise.studies.study import Study
 from fieldwise.values import to_millionths
 
+FIRST_FIT = 100  # people
+
 
 class Interviews:
     """Everyone answers at once, and everyone eligible has their prediction."""
 
-    def __init__(self, study: Study, crowd: Crowd, rng: np.random.Generator) -> None:
+    def __init__(self, study: Study, crowd: Crowd, rng: np.random.Generator, borrow: bool = False) -> None:
+        """With `borrow`, a model is fitted each time that the field has grown fourfold, and at the end."""
         self.crowd, self._rng, self.arrived = crowd, rng, 0
+        self._next_fit = FIRST_FIT if borrow else math.inf
+        self.unfinished = np.zeros(len(crowd), bool)
         self._unit_of = np.array([study.unit_of[number] for number in range(len(study.questions))])
         self.eligible = np.column_stack([crowd.eligible[:, unit.questions].any(axis=1) for unit in study.units])
         said = ~np.isnan(crowd.answers) & crowd.eligible
@@ -47,12 +54,14 @@ class Interviews:
         for person in range(len(self.crowd)):
             if changes and person in changes:
                 self._adopt(Study(changes[person].applied_to(self.study).definition))
+            if person >= self._next_fit and self._progress.places > person / 4:  # or it would steer too few
+                self._progress.gains, self._next_fit = gains.fit(self._frame()).gains, 4 * person
             if self._news >= self._sampler.refresh:
                 self._sampler.learn(self._moments())
             if not self._interview(person):
                 break
             self.arrived += 1
-        return self._frame()
+        return self._frame() if math.isinf(self._next_fit) else gains.with_model(self._frame())
 
     def _interview(self, person: int) -> bool:
         """False if the study is full."""
@@ -60,9 +69,12 @@ class Interviews:
         if progress.places < 1 or not sampler.accepting():
             return False
         ineligible, drawn = np.flatnonzero(~eligible).tolist(), list[int]()
-        self._give(person, [Draw(unit, 1) for unit in study.core if eligible[unit]])
         if sampler.at_once:
+            progress.money -= (core := sum(study.units[unit].cost for unit in study.core if eligible[unit]))
             draws, no_chance = sampler.draw(ineligible, drawn)
+            progress.money += core
+            draws += [Draw(unit, 1) for unit in study.core if eligible[unit]]
+            self._break_off(person, draws)
             self._give(person, draws)
             self._reach[person, eligible] = Reach.CHANCE
             self._reach[person, list(no_chance)] = Reach.NO_CHANCE
@@ -71,10 +83,25 @@ class Interviews:
         while not sampler.at_once and sampler.owed(study, drawn) and (draws := sampler.draw(ineligible, drawn).draws):
             drawn += [each.unit for each in draws]
             self._give(person, draws)
-        if self.asked[person].any():
+        if self.asked[person].any() and self._counts(person):
             progress.places -= 1
             progress.money -= to_millionths(study.definition.cost_per_complete)
         return True
+
+    def _counts(self, person: int) -> bool:
+        return membership.counted(self.study, False, True, bool(self.unfinished[person]))
+
+    def _break_off(self, person: int, draws: list[Draw]) -> None:
+        """They would have answered nothing more."""
+        strain = 0.0
+        for unit, _ in () if self.crowd.strain is None else order.shown(self.study, draws):
+            questions = self.study.units[unit].questions
+            if strain >= 1:
+                self.unfinished[person], self._would_answer[person, unit] = True, False
+                self._answers[person, questions] = self._y[person, self.study.design.unit == unit] = np.nan
+            strain += self.crowd.strain[person, questions].sum()  # type: ignore[index]
+        if not self._counts(person):
+            self._would_answer[person], self._y[person], self._f[person] = False, np.nan, np.nan
 
     def _give(self, person: int, draws: list[Draw]) -> None:
         progress = self._progress
@@ -107,7 +134,7 @@ class Interviews:
     def _frame(self) -> Frame:
         """People are numbered from 1."""
         size, crowd = self.arrived + 1, self.crowd
-        counted, columns = np.arange(size) > 0, {}
+        counted, columns = np.array([False, *map(self._counts, range(self.arrived))]), {}
         reach = (self._reach[:, self._unit_of] * crowd.eligible)[: self.arrived]
         reach = np.vstack([np.zeros(len(self._unit_of), int), reach])
         for number, unit in enumerate(self._unit_of):
@@ -123,13 +150,17 @@ class Interviews:
             )
         weight = np.full(size, np.nan) if crowd.weight is None else np.append(np.nan, crowd.weight[: self.arrived])
 
+        def attribute(name: str) -> Values:
+            values = crowd.attributes[name][: self.arrived]
+            known = np.flatnonzero(values != "")
+            return Values.of(ByPerson(known + 1, values[known]), size)
+
         def stored(variable: Variable) -> Values:
             if variable.source == "attribute":
-                values = crowd.attributes[variable.name][: self.arrived]
-                known = np.flatnonzero(values != "")
-                return Values.of(ByPerson(known + 1, values[known]), size)
+                return attribute(variable.name)
             column = columns[variable.questions[0]]
             return Values.of(ByPerson(column.person[column.answered], column.y[column.answered, 0]), size)
 
-        uploaded, everywhere = np.zeros(size, bool), np.ones(len(self.study.units), bool)
-        return Frame(self.study, counted, uploaded, weight, columns, stored, everywhere, np.arange(size), reach)
+        people, everywhere = (counted, np.zeros(size, bool), weight), np.ones(len(self.study.units), bool)
+        unfinished = np.append(False, self.unfinished[: self.arrived])
+        return Frame(self.study, *people, columns, stored, everywhere, np.arange(size), reach, unfinished, attribute)

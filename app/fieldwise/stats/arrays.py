@@ -10,8 +10,9 @@ Array = NDArray[Any]
 
 def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = 0.0) -> Array:
     """top / bottom, and `otherwise` where the bottom is not positive."""
-    top, bottom = np.broadcast_arrays(np.asarray(top, float), np.asarray(bottom, float))
-    return np.asarray(np.divide(top, bottom, out=np.full(top.shape, otherwise, float), where=bottom > 0))
+    top, bottom = np.asarray(top, float), np.asarray(bottom, float)
+    result = np.full(np.broadcast(top, bottom).shape, otherwise, float)
+    return np.asarray(np.divide(top, bottom, out=result, where=bottom > 0))
 
 
 class Groups:

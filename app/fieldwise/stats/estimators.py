@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from fieldwise.stats.arrays import Array, ratio
-from fieldwise.stats.cases import Cases, Sampled, influence
+from fieldwise.stats.borrowing import Borrowing
+from fieldwise.stats.cases import Influence, Sampled, influence
 from fieldwise.stats.design import Design
 from fieldwise.stats.difficulty import plug_in_slope, shrunk_slope
 from fieldwise.stats.intervals import Estimate, on_scale, sequence_tail, with_lambda
@@ -26,16 +27,23 @@ class Fit:
 
     estimate: Estimate
     sample: Sampled
+    borrowing: Borrowing | None = None
 
-    def influence(self, item: int) -> tuple[Cases, Array]:
-        """The item's rows, and each one's share of its group's error. Their squares add up to the variance."""
-        moments, cases = self.sample.moments, self.sample.cases(item)
+    def influence(self, item: int) -> Influence:
+        moments, term = self.sample.moments, self.borrowing and self.borrowing.term(item)
         paired = ratio(moments.paired_y.n[:, item], moments.answers.n[:, item])
-        return cases, influence(cases, np.nan_to_num(self.estimate.lam[:, item]) * paired)
+        slope = np.nan_to_num(self.estimate.lam[:, item]) * paired
+        if term:
+            return term.influence(self.estimate.beta[:, item], slope)
+        cases = self.sample.cases(item)
+        own = influence(cases, slope)
+        return Influence(cases, own, cases.person, cases.group, own)
 
 
 class Estimator(ABC):
     """A new one needs `slope`, or its own `estimate` or `fit`; a name in EstimatorName; and an entry in ESTIMATORS."""
+
+    borrows = False
 
     @abstractmethod
     def slope(self, moments: Moments, design: Design) -> Array:
@@ -45,21 +53,41 @@ class Estimator(ABC):
         usable = (moments.pool.n > 0) & (moments.paired_y.n > 0) & (moments.unasked > 0)
         return np.asarray(usable * self.slope(moments, design))
 
-    def estimate(self, moments: Moments, design: Design, confidence: float = 0.95, anytime: bool = False) -> Estimate:
-        """From moments alone, which is enough where nobody is weighted."""
+    def estimate(
+        self,
+        moments: Moments,
+        design: Design,
+        confidence: float = 0.95,
+        anytime: bool = False,
+        shift: Array | float = 0,
+    ) -> Estimate:
+        """From moments alone, which is enough where nobody is weighted. `shift` is added to the value."""
         tail = sequence_tail(moments.answers.n, confidence) if anytime else np.asarray((1 - confidence) / 2)
-        return with_lambda(moments, design, self.lam(moments, design), tail)
+        return with_lambda(moments, design, self.lam(moments, design), tail, shift)
 
-    def fit(self, sample: Sampled, confidence: float = 0.95, anytime: bool = False) -> Fit:
-        fit = Fit(self.estimate(sample.moments, sample.design, confidence, anytime), sample)
-        if not sample.weighted.any():
+    def fit(
+        self, sample: Sampled, confidence: float = 0.95, anytime: bool = False, borrowing: Borrowing | None = None
+    ) -> Fit:
+        """With `borrowing`, the interval keeps the shape that it would have had, at the new value and variance."""
+        moments, design, exact = sample.moments, sample.design, sample.weighted
+        changes, shift = {}, np.zeros(1)
+        if borrowing:
+            lam = np.where(borrowing.used, self.lam(borrowing.moments, design), self.lam(moments, design))
+            beta, exact = borrowing.beta(lam), exact | borrowing.used
+            shift = beta * borrowing.gap + borrowing.moments.correction(lam)
+            shift -= moments.correction(self.lam(moments, design))
+            changes = {"lam": np.where(moments.answers.n > 0, lam, np.nan), "beta": beta}
+            changes["difficulty"] = borrowing.difficulty(lam)
+        result = self.estimate(moments, design, confidence, anytime, shift)
+        fit = Fit(replace(result, **changes), sample, borrowing)
+        if not exact.any():
             return fit
-        variance = np.full(fit.estimate.value.shape, np.nan)
-        for item in np.flatnonzero(sample.weighted).tolist():
-            variance[:, item] = sample.variance(item, *fit.influence(item))
+        variance = np.full(result.value.shape, np.nan)
+        for item in np.flatnonzero(exact).tolist():
+            variance[:, item] = sample.variance(item, fit.influence(item))
         if not sample.pool_has_rows:
-            variance += sample.moments.pool_variance(np.nan_to_num(fit.estimate.lam))
-        return Fit(with_variance(fit.estimate, sample.moments, sample.design, variance), sample)
+            variance += moments.pool_variance(np.nan_to_num(result.lam))
+        return replace(fit, estimate=replace(with_variance(result, moments, design, variance), **changes))
 
 
 class Human(Estimator):
@@ -68,13 +96,22 @@ class Human(Estimator):
 
 
 class Stable(Estimator):
+    borrows = True
+
     def slope(self, moments: Moments, design: Design) -> Array:
         return np.asarray(shrunk_slope(moments, design) * moments.pool_factor)
 
 
 class Shrunk(Stable):
-    def estimate(self, moments: Moments, design: Design, confidence: float = 0.95, anytime: bool = False) -> Estimate:
-        return _fay_herriot(super().estimate(moments, design, confidence, anytime), moments, design)
+    def estimate(
+        self,
+        moments: Moments,
+        design: Design,
+        confidence: float = 0.95,
+        anytime: bool = False,
+        shift: Array | float = 0,
+    ) -> Estimate:
+        return _fay_herriot(super().estimate(moments, design, confidence, anytime, shift), moments, design)
 
 
 class TunedPpi(Estimator):
@@ -83,8 +120,15 @@ class TunedPpi(Estimator):
     def slope(self, moments: Moments, design: Design) -> Array:
         return np.asarray(plug_in_slope(moments, design) * moments.pool_factor)
 
-    def estimate(self, moments: Moments, design: Design, confidence: float = 0.95, anytime: bool = False) -> Estimate:
-        result = super().estimate(moments, design, confidence, anytime)
+    def estimate(
+        self,
+        moments: Moments,
+        design: Design,
+        confidence: float = 0.95,
+        anytime: bool = False,
+        shift: Array | float = 0,
+    ) -> Estimate:
+        result = super().estimate(moments, design, confidence, anytime, shift)
         return result if anytime else _textbook(result, moments, design, np.asarray((1 - confidence) / 2))
 
 

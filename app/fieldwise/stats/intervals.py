@@ -23,6 +23,7 @@ class Estimate:
     low: Array
     high: Array
     lam: Array
+    beta: Array  # the slope on borrowed predictions
     difficulty: Array
     effective_n: Array
 
@@ -41,11 +42,11 @@ def sequence_tail(n: Array, confidence: float) -> Array:
     return np.asarray(special.ndtr(-np.sqrt(2 * (1 + 1 / scale) * np.log(np.sqrt(scale + 1) / alpha))))
 
 
-def with_lambda(moments: Moments, design: Design, lam: Array, tail: Array) -> Estimate:
+def with_lambda(moments: Moments, design: Design, lam: Array, tail: Array, shift: Array | float = 0) -> Estimate:
     """The estimate at a given λ, with an interval that holds for few answers."""
     answers = moments.answers
     n = np.maximum(answers.n, 1)
-    value = on_scale(answers.mean + moments.correction(lam), design)
+    value = on_scale(answers.mean + moments.correction(lam) + shift, design)
     rss, from_pool = moments.rss(lam), moments.pool_variance(lam)
     # The share of the human-only variance that is left; the 1s keep a lucky fit to few answers from counting.
     left = (rss + n * (n - 1) * from_pool + 1) / (answers.ss + 1)
@@ -65,6 +66,7 @@ def with_lambda(moments: Moments, design: Design, lam: Array, tail: Array) -> Es
         low=on_scale(low, design) + blank,
         high=on_scale(high, design) + blank,
         lam=lam + blank,
+        beta=blank,
         difficulty=ratio(rss, answers.n - 1, otherwise=np.nan),
         effective_n=np.where((variance > 0) & (answers.ss > 0), ratio(answers.variance, variance), answers.n),
     )

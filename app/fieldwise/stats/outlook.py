@@ -1,5 +1,7 @@
 """What adapting and the predictions have saved so far, and how many more answers a margin needs."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
@@ -7,6 +9,7 @@ from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
 from fieldwise.stats.difficulty import log_pooled, peer_prior, pooled
 from fieldwise.stats.estimators import ESTIMATORS, estimate
+from fieldwise.stats.gains import Gains
 from fieldwise.stats.intervals import Estimate
 from fieldwise.stats.moments import Moments
 
@@ -19,11 +22,17 @@ def answers_by_unit(moments: Moments, design: Design) -> Array:
     return ratio(design.units.sum(moments.answers.n * counted), design.units.sum(counted * 1.0))
 
 
-def savings(moments: Moments, design: Design, design_effect: Array | float = 1) -> tuple[Array, Array]:
-    """The further budget, as a share of that spent, that equal numbers of answers or no predictions would need.
+class Saved(NamedTuple):
+    """The further budget, as a share of that spent, that the same error would need."""
 
-    The allocation followed each question's luck, so its own variance would flatter it. A pooled one does not.
-    """
+    adapting: Array  # with equal numbers of answers
+    borrowing: Array  # with neither it nor the LLM, beyond the LLM's own
+    predictions: Array  # without the LLM
+
+
+def savings(moments: Moments, design: Design, design_effect: Array | float = 1, gains: Gains | None = None) -> Saved:
+    """The allocation followed each question's luck, so its own variance would flatter it. A pooled one does not."""
+    gains = gains or Gains.none(len(design.unit))
     n = np.maximum(moments.answers.n, 1)
     lam = ESTIMATORS["stable"].lam(moments, design)
     rss = moments.rss(lam) + n * (n - 1) * moments.pool_variance(lam)
@@ -38,9 +47,16 @@ def savings(moments: Moments, design: Design, design_effect: Array | float = 1) 
     ours = difficulty(rss)
     cost = design.cost * (design.units.sum(design.weight) > 0)
     equal = ratio((cost * answers_by_unit(moments, design)).sum(axis=-1), cost.sum())
-    error = (ours * design_effect / n).sum(axis=-1)
-    with_human = (difficulty(moments.answers.ss) * design_effect / n).sum(axis=-1)
-    return ratio(ours.sum(axis=-1), equal * error, otherwise=1) - 1, ratio(with_human, error, otherwise=1) - 1
+    human = difficulty(moments.answers.ss)
+    error, without_llm, with_neither = (
+        (each * design_effect / n).sum(axis=-1) for each in (ours * gains.variance, human * gains.human_variance, human)
+    )
+    # What is borrowed rests on the number of people, and not on how the answers are shared out.
+    borrowed = (ours * (gains.variance - gains.difficulty) / n).sum(axis=-1)
+    with_equal = ratio((ours * gains.difficulty).sum(axis=-1), equal) + borrowed
+    return Saved(
+        *(ratio(each, error) for each in (with_equal - error, with_neither - without_llm, without_llm - error))
+    )
 
 
 def unweighted_margin(margin: float, design_effect: Array) -> Array:

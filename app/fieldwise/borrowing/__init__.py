@@ -1,0 +1,1 @@
+"""Predict what each person would have said to the units that they did not draw. See docs/borrowing.md."""

@@ -1,0 +1,96 @@
+"""What is known of everyone, whatever they drew: their attributes and core answers, as columns of numbers."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+from scipy import sparse
+
+from fieldwise.records.frame import ByPerson, Frame, Values
+from fieldwise.stats.arrays import Array
+from fieldwise.values import as_number
+
+LEAST_HOLDERS = 5  # of a value, for it to have a column
+MOST_VALUES = 60
+MOST_STEPS = 12  # a number with more values than this is cut into bands
+BANDS = 5
+QUANTILES = 25
+RANK_SPAN = 1.7  # which gives a rank the variance of an even yes or no
+
+
+class Source(NamedTuple):
+    name: str
+    values: Values
+    ordered: bool  # if its values are numbers
+    late: bool  # asked after the draw
+
+
+class Input(BaseModel):
+    """A column for each of some values; and for a number, one for its rank and perhaps one for each band."""
+
+    name: str
+    values: list[str] = []
+    quantiles: list[float] = []
+
+    @property
+    def width(self) -> int:
+        return (len(self.values) or BANDS) + bool(self.quantiles)
+
+    def table(self, levels: dict[str, int]) -> sparse.csr_array:
+        """With a row for each level, and a last one for having none."""
+        table = np.zeros((len(levels) + 1, self.width), np.float32)
+        for column, value in enumerate(self.values):
+            if value in levels:
+                table[levels[value], column] = 1
+        if self.quantiles:
+            numbers = _numbers(levels)
+            known = np.flatnonzero(~np.isnan(numbers))
+            below, up_to = (np.searchsorted(self.quantiles, numbers[known], side) for side in ("left", "right"))
+            rank = (below + up_to) / (2 * QUANTILES)
+            table[known, -1] = (rank - 0.5) * RANK_SPAN
+            if not self.values:
+                table[known, np.minimum(rank * BANDS, BANDS - 1).astype(int)] = 1
+        return sparse.csr_array(table)
+
+
+def _numbers(levels: dict[str, int]) -> Array:
+    return np.array([as_number(level) for level in levels], float)
+
+
+def sources(frame: Frame) -> Iterator[Source]:
+    """Attributes are as at first contact, since a later one may have been sent because of what was drawn."""
+    study = frame.study
+    for name in study.definition.attributes:
+        yield Source(f"attribute {name}", frame.first_values(name), True, False)
+    for number in sorted(study.core_questions & frame.columns.keys()):
+        column, question = frame.columns[number], study.questions[number]
+        late, ordered = study.unit_of[number] not in study.opening, not question.measures[0].one_of_set
+        for place, numbers in enumerate(column.y[column.answered].T):
+            values = Values.of(ByPerson(column.person[column.answered], numbers), len(frame.counted))
+            yield Source(f"answer {number}.{place}", values, ordered, late)
+
+
+def learn(source: Source, people: Array) -> Input | None:
+    """From the people who are fitted. It does not depend on the order in which values were first met."""
+    levels, codes = source.values.levels, source.values.codes[people]
+    holders = np.bincount(codes[codes >= 0], minlength=len(levels))
+    held = sorted((level for level in levels if holders[levels[level]]), key=lambda x: (-holders[levels[x]], x))
+    found = Input(name=source.name, values=[x for x in held[:MOST_VALUES] if holders[levels[x]] >= LEAST_HOLDERS])
+    numbers = np.append(_numbers(levels), np.nan)[codes]
+    numbers = numbers[~np.isnan(numbers)]
+    if source.ordered and len(held) > 2 and len(numbers) > max(0.8 * holders.sum(), LEAST_HOLDERS * BANDS):
+        inner = (np.arange(QUANTILES) + 0.5) / QUANTILES
+        found.quantiles = np.quantile(numbers, inner, method="inverted_cdf").tolist()
+        found.values = found.values if len(held) <= MOST_STEPS else []
+    return found if found.quantiles or (found.values and holders.max() < len(codes)) else None
+
+
+def matrix(frame: Frame, inputs: list[Input]) -> sparse.csr_array:
+    """With a row for each person. Someone who has not finished is taken as having given no late answers."""
+    known, parts = {source.name: source for source in sources(frame)}, [sparse.csr_array((len(frame.counted), 0))]
+    for each in inputs:
+        source = known[each.name]
+        codes = np.where(frame.unfinished, -1, source.values.codes) if source.late else source.values.codes
+        parts.append(each.table(source.values.levels)[codes])
+    return sparse.hstack(parts, format="csr", dtype=np.float32)

@@ -1,0 +1,183 @@
+"""A linear model of answers, from what is known of everyone (x) and from a few factors that each person has.
+
+    factors = x·Γ + noise        answer = intercept + factors·loadings + x·direct + noise
+
+It is fitted by variational EM. Every prior variance is learnt by MacKay's update, so what is useless switches off.
+Routing x through the factors lets all the answers teach what an attribute means, not only one question's.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from fieldwise.stats.arrays import Array, ratio
+
+MOST_FACTORS = 8
+MOST_INPUTS = 150  # columns of x; the cost grows with their square
+STEPS, DIRECT_EVERY = 12, 4  # twice as many of either, or more factors, gained nothing on four surveys
+FEW, RIDGE = 5, 0.25  # people, and the variance of an input; they steady the start
+LEAST_NOISE = 0.05
+LEAST_USE = 0.005  # of a factor's variance that people's answers reveal; below it, the factor is dropped
+PEERS = 2  # coefficients' worth of weight on the prior variance of an input's variable
+
+
+class Block(NamedTuple):
+    """A unit's answers, as uncorrelated columns of about unit variance."""
+
+    people: Array
+    values: Array
+
+    def of(self, kept: Array) -> "Block":
+        """For the people `kept`, who are numbered afresh."""
+        rows = kept[self.people]
+        return Block(np.cumsum(kept)[self.people[rows]] - 1, self.values[rows])
+
+
+@dataclass(frozen=True)
+class Factors:
+    """Arrays have a row for each column of the blocks."""
+
+    inputs: Array  # the columns of x that are used, as are those of `slopes`
+    intercept: Array
+    slopes: Array  # directly, and through the factors
+    loadings: Array
+    noise: Array
+    information: Array  # for each block, what its answers add to the precision of a person's factors
+
+
+def inverses(matrices: Array) -> Array:
+    """Of many small positive definite matrices. Sweeping them all together is five times as quick as LAPACK."""
+    swept = np.array(matrices.transpose(1, 2, 0), np.float32, order="C")
+    for k in range(len(swept)):
+        pivot, column = 1 / swept[k, k], swept[:, k].copy()
+        row = swept[k] * pivot
+        swept -= column[:, None] * row
+        swept[k], swept[:, k] = row, -column * pivot
+        swept[k, k] = pivot
+    return swept.transpose(2, 0, 1)
+
+
+def edges(blocks: list[Block]) -> Array:
+    """Where each block's columns start, and where the last end."""
+    return np.cumsum([0, *(block.values.shape[1] for block in blocks)])
+
+
+def _matrix(rows: list[Array], values: list[Array], people: int) -> sparse.csr_array:
+    ends = np.cumsum([0, *map(len, rows)])
+    return sparse.csr_array((np.concatenate(values, dtype=np.float32), np.concatenate(rows), ends), (len(rows), people))
+
+
+class _Fitting:
+    def __init__(self, blocks: list[Block], x: sparse.csr_array, centre: Array, variable: Array) -> None:
+        self.blocks, self.edges, people = blocks, edges(blocks), x.shape[0]
+        self.block = np.repeat(np.arange(len(blocks)), np.diff(self.edges))
+        self.seen = _matrix([each.people for each in blocks], [np.ones(len(each.people)) for each in blocks], people)
+        columns = [column for each in blocks for column in each.values.T]
+        self.y = _matrix([blocks[each].people for each in self.block], columns, people)  # less the direct effects
+        self.n = np.diff(self.y.indptr)
+        self.inputs = self._most_telling(x, centre)
+        self.x = (x[:, self.inputs].toarray() - centre[self.inputs]).astype(np.float32)
+        self.gram = (self.x.T @ self.x).astype(float)
+        self.variable = np.unique(variable[self.inputs], return_inverse=True)[1]
+        self.loadings = self._principal_axes()
+        (width, factors), inputs = self.loadings.shape, len(self.inputs)
+        self.squares = self.loadings[:, :, None] * self.loadings[:, None]  # their expectation, so with their own error
+        self.intercept, self.noise = np.zeros(width), np.full(width, 0.7)
+        self.direct, self.gamma = np.zeros((width, inputs)), np.zeros((factors, inputs))
+        self.loading_prior = (self.loadings**2).mean(axis=0)
+        self.direct_prior, self.gamma_prior = np.full(inputs, 0.01), np.full((factors, inputs), 0.03)
+
+    def _most_telling(self, x: sparse.csr_array, centre: Array) -> Array:
+        if x.shape[1] <= MOST_INPUTS:
+            return np.arange(x.shape[1])
+        spread = (x * x).mean(axis=0) - centre**2
+        covariances = (self.y @ x).toarray() - np.outer(self.y.sum(axis=1), centre)
+        return np.sort(np.argsort(-ratio(ratio(1, self.n) @ covariances**2, spread), kind="stable")[:MOST_INPUTS])
+
+    def _principal_axes(self) -> Array:
+        """The start, which leaves nothing to chance. Where few answered both of two units, x tells what they share."""
+        width, pairs = len(self.n), (self.seen @ self.seen.T).toarray()[np.ix_(self.block, self.block)]
+        most, with_x = max(min(MOST_FACTORS, width // 2), 1), ratio(self.y @ self.x, self.n[:, None] + FEW)
+        through_x = with_x @ np.linalg.solve(self.gram / len(self.x) + RIDGE * np.eye(len(self.gram)), with_x.T)
+        np.fill_diagonal(through_x, 1)
+        covariance = ((self.y @ self.y.T).toarray() + FEW * through_x) / (pairs + FEW)
+        sizes, axes = linalg.eigh(covariance, subset_by_index=(width - most, width - 1))
+        return np.asarray(0.8 * axes * np.sqrt(np.maximum(sizes - 0.7, 0.02)), float)
+
+    @property
+    def information(self) -> Array:
+        each = np.zeros((len(self.blocks), *self.squares.shape[1:]), np.float32)
+        np.add.at(each, self.block, self.squares / self.noise[:, None, None])
+        return each
+
+    def step(self, direct: bool) -> None:
+        factors = len(self.gamma)
+        residuals = self.y.copy()
+        residuals.data -= np.repeat(self.intercept, self.n)
+        precision = (self.seen.T @ self.information.reshape(len(self.blocks), -1)).reshape(-1, factors, factors)
+        covariance = inverses(precision + np.eye(factors, dtype=np.float32))
+        evidence = residuals.T @ (self.loadings / self.noise[:, None]).astype(np.float32)
+
+        def infer() -> tuple[Array, Array]:
+            expected = self.x @ self.gamma.T.astype(np.float32)
+            return np.einsum("nij,nj->ni", covariance, evidence + expected), expected
+
+        self.revealed = np.eye(factors) - covariance.mean(axis=0)
+        self._update_gamma(np.subtract(*infer()))
+        z = infer()[0]
+        self._update_loadings(residuals, z, covariance)
+        if direct and len(self.inputs):
+            self._update_direct(z)
+        self.intercept = ratio(self.y.sum(axis=1) - (self.loadings * (self.seen @ z)[self.block]).sum(axis=1), self.n)
+
+    def _update_gamma(self, surprise: Array) -> None:
+        """A Newton step with the factors integrated out. EM's own would take what it had inferred for data."""
+        weight, prior = np.abs(self.revealed).sum(axis=1)[:, None, None], self.gamma_prior
+        covariance = np.linalg.inv(weight * self.gram + np.eye(len(self.gram)) / prior[:, None])
+        self.gamma += np.einsum("kij,kj->ki", covariance, surprise.T @ self.x - self.gamma / prior)
+        self.gamma_prior = self._learnt(self.gamma**2, 1 - np.einsum("kii->ki", covariance) / prior)
+
+    def _update_loadings(self, residuals: sparse.csr_array, z: Array, covariance: Array) -> None:
+        factors, noise = len(self.gamma), self.noise[:, None]
+        squares = self.seen @ (z[:, :, None] * z[:, None] + covariance).reshape(len(z), -1)
+        squares, cross = squares.reshape(-1, factors, factors)[self.block], residuals @ z
+        error = np.linalg.inv(squares / noise[..., None] + np.diag(1 / self.loading_prior))
+        self.loadings = np.einsum("qij,qj->qi", error, cross) / noise
+        self.squares = self.loadings[:, :, None] * self.loadings[:, None] + error
+        determined = (1 - np.einsum("qii->qi", error) / self.loading_prior).sum(axis=0)
+        self.loading_prior = ((self.loadings**2).sum(axis=0) + 1e-7) / (np.maximum(determined, 0) + 1e-3)
+        left = residuals.power(2).sum(axis=1) - 2 * (self.loadings * cross).sum(axis=1)
+        self.noise = np.maximum((left + (self.squares * squares).sum(axis=(1, 2)) + 3) / (self.n + 3), LEAST_NOISE)
+
+    def _update_direct(self, z: Array) -> None:
+        determined = np.zeros(len(self.inputs))
+        for block, start, stop in zip(self.blocks, self.edges, self.edges[1:], strict=False):
+            if start == stop or not len(block.people):
+                continue
+            x, noise = self.x[block.people], self.noise[start:stop].mean()
+            left, centred = block.values - z[block.people] @ self.loadings[start:stop].T, x - x.mean(axis=0)
+            covariance = np.linalg.inv(centred.T @ centred / noise + np.diag(1 / self.direct_prior))
+            self.direct[start:stop] = left.T @ centred @ covariance / noise
+            determined += (stop - start) * (1 - np.diag(covariance) / self.direct_prior)
+            net = block.values - x @ self.direct[start:stop].T
+            self.y.data[self.y.indptr[start] : self.y.indptr[stop]] = net.T.ravel()
+        self.direct_prior = self._learnt((self.direct**2).sum(axis=0), determined)
+
+    def _learnt(self, squares: Array, determined: Array) -> Array:
+        """MacKay's prior variance for each input, drawn towards that of its variable's other inputs."""
+        same = self.variable[:, None] == self.variable
+        typical = (squares @ same + 1e-4) / (np.maximum(determined, 0) @ same + 0.5)
+        return np.asarray((squares + PEERS * typical) / (np.maximum(determined, 0) + PEERS))
+
+
+def fit(blocks: list[Block], x: sparse.csr_array, centre: Array, variable: Array) -> Factors:
+    """x has a row for each person. `centre` is its mean, and `variable` numbers what each column comes from."""
+    fitting = _Fitting(blocks, x, centre, variable)
+    for step in range(1, STEPS + 1):
+        fitting.step(direct=step % DIRECT_EVERY == 0)
+    used = np.diag(fitting.revealed) >= min(LEAST_USE, np.diag(fitting.revealed).max())
+    slopes = fitting.direct + fitting.loadings @ fitting.gamma
+    information = fitting.information[:, used][:, :, used]
+    return Factors(fitting.inputs, fitting.intercept, slopes, fitting.loadings[:, used], fitting.noise, information)
