@@ -84,12 +84,20 @@ def test_whole_interviews_are_scored_against_a_plain_split(tmp_path):
     answers = np.clip(np.round(3 + np.array([0.3, 0.3, 0.3, 3]) * rng.normal(size=(500, 4))), 1, 5)
     answers[::2, 0] = np.nan
     write_dataset(tmp_path, [scale(name) for name in "abcd"], answers)
-    result = json.loads(run_command("simulate", tmp_path, "--people", 300, "--per-respondent", 1, "--json").stdout)
+    result = json.loads(
+        run_command("simulate", tmp_path, "--people", 300, "--per-respondent", 1, "--reps", 20, "--json").stdout
+    )
     assert (result["error_ratio"] < 0.9, result["error_ratio_se"] < 0.15, result["coverage"] > 0.92) == (
         True,
         True,
         True,
     )
-    table = run_command("simulate", tmp_path, "--people", 100, "--minutes", 0.2, "--margin", 0.05, "--reps", 3).stdout
-    assert "±0.05" in table
+    assert result["completes_to_match"] == pytest.approx(
+        300 * result["error_ratio"] / result["full_error_ratio"], abs=1
+    )
+    table = run_command(
+        "simulate", tmp_path, "--people", 100, "--margin", 0.05, "--reps", 3, "--plot", tmp_path / "a.svg"
+    )
+    assert ("±0.05" in table.stdout, table.stdout.count("minutes become")) == (True, 3)
+    assert "Asking everything" in (tmp_path / "a.svg").read_text()
     assert "does not go with --people" in run_command("simulate", tmp_path, "--people", 9, "--pool", 5).stderr

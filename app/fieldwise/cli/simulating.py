@@ -32,8 +32,8 @@ POLICIES = (
 ESTIMATORS = ("stable", "ppi++", "ppi", "human", "shrunk")
 
 
-FOR_BOTH = ("source", "predictions", "reps", "unit", "seed", "weight", "cost", "as_json")
-FOR_PEOPLE = ("people", "per_respondent", "minutes", "core", "where", "margin", "report")
+FOR_BOTH = ("source", "predictions", "reps", "unit", "seed", "weight", "cost", "plot", "as_json")
+FOR_PEOPLE = ("people", "per_respondent", "minutes", "core", "where", "margin", "report", "borrow")
 
 
 def _whole(text: str, **limits: Any) -> Any:
@@ -71,6 +71,7 @@ def simulate(
     where: Annotated[list[str] | None, _whole("ATTRIBUTE:VALUE, to score a subgroup.")] = None,
     margin: Annotated[float | None, _whole("Show the completes needed for this.", min=0.0001, max=1)] = None,
     report: Annotated[Literal["mean", "shares", "top2"], _whole("The figure to score.")] = "mean",
+    borrow: Annotated[bool, _whole("From attributes and other answers, as the service does.")] = True,
     predictions: Annotated[str | None, typer.Option(help="A file in the folder's predictions/, without .csv.")] = None,
     reps: Annotated[int | None, typer.Option(min=2, max=100_000, help="500, or 100 with --people.")] = None,
     policy: Annotated[list[str] | None, typer.Option(help=f"One or more of {', '.join(POLICIES)}; or all.")] = None,
@@ -95,7 +96,9 @@ def simulate(
     questions: Annotated[int, typer.Option(min=1, max=2000, help="Synthetic only.")] = 100,
     quality: Annotated[float, typer.Option(min=0, max=1, help="Synthetic only: ρ.")] = 0.7,
     heterogeneity: Annotated[float, typer.Option(min=0, max=10, help="Synthetic only: h.")] = 2,
-    plot: Annotated[Path | None, typer.Option(help="Save error against budget as a .png, .svg or .pdf.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Save error against budget or length, as a .png, .svg or .pdf.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Simulate a study many times with the service's own code, and score it against the truth.
@@ -104,7 +107,9 @@ def simulate(
     """
     _refuse_unused(context, bool(people))
     if people:
-        wanted = waves.Plan(people, per_respondent or [], minutes or [], core or [], where or [], margin, report)
+        wanted = waves.Plan(
+            people, per_respondent or [], minutes or [], core or [], where or [], margin, report, borrow, plot
+        )
         return waves.simulate(
             source, predictions, wanted, (unit, amounts(weight), amounts(cost)), reps or 100, seed, as_json
         )
