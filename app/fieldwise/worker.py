@@ -154,7 +154,7 @@ class Worker:
         removal.recover(self._store)
 
     def _purge(self) -> None:
-        purging.finish(self._store.database, tries=2)
+        purging.finish(self._store.database)
 
     def _due(self, query: sa.Select[str]) -> list[str]:
         with self._store.database.read() as connection:

@@ -24,7 +24,7 @@ def erase(store: Store, study_id: str, person_id: str, actor: str) -> bool:
             _erase(tx, person_id, naming | (staging.chunk_keys(tx.connection, tx.row.pk) - searched))
             tx.audit(actor, "erase", respondents=1)
     frames.forget(store, study_id)
-    return purging.finish(store.database, PURGE_TRIES)
+    return purging.clear_log(store.database, PURGE_TRIES)
 
 
 def _erase(tx: StudyTransaction, person_id: str, chunks: set[staging.ChunkKey]) -> None:

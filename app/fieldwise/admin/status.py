@@ -114,7 +114,8 @@ def status_of(reader: StudyReader) -> Status:
         "declared attributes under attributes.NAME; a history counts only at first contact. Any answers among them "
         "are kept with the refused calls.",
         "erasing": purging.waiting_for(reader.connection, study_row.id)
-        and "An erased person's rows are still in SQLite's log. They go when a long download or backup ends.",
+        and "SQLite may still hold copies of an erased person's rows. They go once long downloads have ended and, "
+        "in a large file, nobody is answering.",
         "model_held": " ".join(f"Calls to {name} are held: {each.cause}." for name, each in holds.held().items()),
         "llm_budget": pending
         and _lacks_llm_budget(reader, usage)

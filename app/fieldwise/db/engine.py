@@ -1,5 +1,6 @@
 """Connections and transactions, on SQLite or PostgreSQL."""
 
+import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -59,6 +60,14 @@ class Database:
                 return not cursor.fetchall()[0][0]
             finally:
                 cursor.execute(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")
+
+    def rewrite(self) -> None:
+        """Copy SQLite's file afresh, which cannot be done inside a transaction."""
+        with _reporting_outages(), self._one_writer, self.writer.connect() as connection:
+            try:
+                connection.connection.cursor().execute("VACUUM")
+            except sqlite3.OperationalError as error:
+                raise sa.exc.OperationalError("VACUUM", None, error) from error
 
     def close(self) -> None:
         self.reader.dispose()

@@ -1,4 +1,5 @@
-"""SQLite's log keeps deleted rows until it is emptied, which has to wait for every read that began before.
+"""SQLite's log keeps deleted rows until it is emptied, which has to wait for every read that began before. And when
+it moves rows between pages it can leave old copies in their unused parts, which only rewriting the file removes.
 
 A deletion leaves a row in `purges` in its own transaction, so the job is finished whatever happens next.
 """
@@ -9,9 +10,10 @@ import time
 import sqlalchemy as sa
 
 from fieldwise.db.engine import Database
-from fieldwise.db.tables import purges
+from fieldwise.db.tables import assignments, purges
 
 PAUSE_SECONDS = 0.03  # between tries, in which the field has the database to itself
+QUICK_BYTES = 30_000_000
 
 
 def require(connection: sa.Connection, study_id: str | None = None) -> None:
@@ -19,17 +21,30 @@ def require(connection: sa.Connection, study_id: str | None = None) -> None:
         connection.execute(sa.insert(purges).values(id=secrets.token_hex(8), study_id=study_id))
 
 
-def finish(database: Database, tries: int = 1) -> bool:
+def clear_log(database: Database, tries: int = 1) -> bool:
     """Whether nothing deleted is left in the log."""
-    with database.read() as connection:
-        waiting = connection.scalars(sa.select(purges.c.id)).all()
-    for attempt in range(tries if waiting else 0):
+    for attempt in range(tries):
         time.sleep(PAUSE_SECONDS if attempt else 0)
         if database.empty_log():
-            with database.write() as connection:
-                connection.execute(sa.delete(purges).where(purges.c.id.in_(waiting[:1000])))
             return True
-    return not waiting
+    return False
+
+
+def finish(database: Database) -> None:
+    """A worker's job. Writers wait while the file is rewritten, so a large one waits until nobody is answering."""
+    with database.read() as connection:
+        waiting = connection.scalars(sa.select(purges.c.id).limit(1000)).all()
+        if not waiting:
+            return
+        pages, size = (
+            connection.exec_driver_sql(f"PRAGMA {name}").scalar_one() for name in ("page_count", "page_size")
+        )
+        is_busy = connection.scalar(sa.select(sa.exists().where(assignments.c.state == sa.literal_column("'open'"))))
+    if clear_log(database, 2) and not (is_busy and pages * size > QUICK_BYTES):
+        database.rewrite()
+        if clear_log(database, 2):
+            with database.write() as connection:
+                connection.execute(sa.delete(purges).where(purges.c.id.in_(waiting)))
 
 
 def waiting_for(connection: sa.Connection, study_id: str) -> int:

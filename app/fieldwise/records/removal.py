@@ -58,4 +58,4 @@ def _sweep(store: Store, pk: int, people: int) -> None:
         for statement in (*rest, sa.delete(tables.studies).where(tables.studies.c.pk == pk)):
             connection.execute(statement)
         purging.require(connection)
-    purging.finish(store.database)
+    purging.clear_log(store.database)
