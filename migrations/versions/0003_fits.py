@@ -1,4 +1,4 @@
-"""Fits for borrowing."""
+"""Fits for borrowing, and experiments' arms."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,8 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    op.add_column("people", sa.Column("arms", sa.JSON(none_as_null=True)))
+    op.add_column("people", sa.Column("moved_at", sa.Double()))
     op.create_table(
         "fits",
         sa.Column("study", sa.Integer(), sa.ForeignKey("studies.pk"), primary_key=True),

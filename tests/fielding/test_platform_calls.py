@@ -25,7 +25,7 @@ def test_json_forms_and_query_strings_are_alike(local, how):
 def test_two_answers_to_one_question_are_refused(local):
     study = local.create(scale("a"))
     study.next_assignment("r")
-    assert "twice" in refused(
+    assert "send one option" in refused(
         422, local.client.send, "POST", f"{study.path}/responses", content="respondent_id=r&answers.a=1&answers.a=3"
     )
 
@@ -52,7 +52,8 @@ def test_previews_get_a_full_reply_and_cost_nothing(service):
         study.next_assignment("${e://Field/ResponseID}", **piped),
         study.next_assignment("", assignmentId="ASSIGNMENT_ID_NOT_AVAILABLE"),
     ]
-    assert all(reply["status"] == "test" and all(reply.values()) for reply in replies)
+    assert {reply["status"] for reply in replies} == {"test"}
+    assert {name for reply in replies for name, value in reply.items() if not value} == {"variables", "progress"}
     assert study.respond("${e://Field/ResponseID}", piped["answers"]) == "test"
     assert [study.status()[name] for name in ("spent", "reserved", "counted", "refused_calls")] == [0] * 4
 

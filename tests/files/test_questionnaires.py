@@ -63,13 +63,11 @@ def test_a_qsf_gives_export_names_recodes_and_what_was_skipped():
         ("Q13_1", "QID20_2", "Rate Trams"),
         ("Q13_2", "QID20_7", "Rate Buses"),
         ("Q1_QID2", "QID2", "Fares are fair"),
+        ("Q3", "QID3", "Fares are fair"),
     ]
     assert options(found.questions[0]) == [(1, "No"), (2, "Yes"), (-1, "Never tried", "missing")]
     assert options(found.questions[3]) == [(n, str(n)) for n in range(11)]
-    assert found.skipped == [
-        {"id": "Q3", "reason": "it allows several answers"},
-        {"id": "Q9", "reason": "it is in the trash"},
-    ]
+    assert found.skipped == [{"id": "Q9", "reason": "it is in the trash"}]
 
 
 @pytest.mark.parametrize(
@@ -91,10 +89,9 @@ def test_only_options_outside_the_scale_are_marked_missing(listed, missing):
 
 def test_surveyjs_answers_are_taken_as_surveyjs_sends_them(local):
     found = read(SURVEY_JS)
-    assert found.skipped == [{"id": "many", "reason": "it allows several answers"}]
     study = local.create(*found.questions, unit="module")
-    ask(study, "r", {"mode": "item2", "nps": 0, "car": True, "rate.clean": 3, "trips": 7}.get)
-    assert [row["estimate"] for row in study.estimates()] == [2, 0, 1, 3, 7]
+    ask(study, "r", {"mode": "item2", "nps": 0, "car": True, "rate.clean": 3, "trips": 7, "many": [2]}.get)
+    assert [row["estimate"] for row in study.estimates()] == [2, 0, 1, 3, 7, 0, 1]
 
 
 @pytest.mark.parametrize(

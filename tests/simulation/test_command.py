@@ -85,7 +85,7 @@ def test_whole_interviews_are_scored_against_a_plain_split(tmp_path):
     answers[::2, 0] = np.nan
     write_dataset(tmp_path, [scale(name) for name in "abcd"], answers)
     result = json.loads(
-        run_command("simulate", tmp_path, "--people", 300, "--per-respondent", 1, "--reps", 20, "--json").stdout
+        run_command("simulate", tmp_path, "--people", 300, "--per-respondent", 1, "--reps", 40, "--json").stdout
     )
     assert (result["error_ratio"] < 0.9, result["error_ratio_se"] < 0.15, result["coverage"] > 0.92) == (
         True,

@@ -132,7 +132,7 @@ class Score(NamedTuple):
 
 def fielded(case, questions, crowd, people, rng):
     """The crowd has been arranged."""
-    questions = [each | {"nominal": case.nominal} for each in questions]
+    questions = [each | ({"nominal": True} if case.nominal else {}) for each in questions]
     for question, seconds in zip(questions, (case.seconds or []) + [5] * len(questions), strict=False):
         question["seconds"] = seconds
     settings = {"per_respondent": 4, "budget": 10**9} | case.settings

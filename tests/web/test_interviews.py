@@ -3,6 +3,7 @@ from pathlib import Path
 import httpx
 from playwright.sync_api import expect
 
+from tests.support.browsing import Browser
 from tests.support.interviews import dispositions, interview, quotas, tracker
 from tests.support.servers import ADMIN_KEY
 from tests.support.studies import command, estimate_of, send
@@ -28,7 +29,7 @@ def test_a_spreadsheet_is_fielded_on_the_hosted_pages_and_run_from_the_dashboard
         phone.get_by_role("button", name="I agree").click()
         while phone.get_by_role("button", name="Continue").count():
             for question in phone.locator("fieldset").all():
-                boxes = question.get_by_role("spinbutton")
+                boxes = question.get_by_role("textbox")
                 boxes.fill(str(age)) if boxes.count() else question.get_by_role("radio").nth(1).check()
             with phone.expect_navigation():
                 phone.get_by_role("button", name="Continue").click()
@@ -49,11 +50,9 @@ def test_a_spreadsheet_is_fielded_on_the_hosted_pages_and_run_from_the_dashboard
 
 def test_the_entry_link_asks_the_opening_and_hands_over_every_unit(local):
     study = tracker(local, link={"survey_url": "https://survey.example/7"})
-    with httpx.Client(base_url=local.url, params={"respondent_id": "r"}) as browser:
-        assert "How many age?" in browser.get(f"/s/{study.id}").text
-        form = {"assignment_id": study.next_assignment("r")["assignment_id"], "answers.age": 30, "answers.owns_car": 2}
-        browser.post(f"/s/{study.id}", data=form)
-        passed = httpx.URL(browser.get(f"/s/{study.id}").headers["location"]).params
+    browser = Browser(local, study).start()
+    assert "How many age?" in browser.text
+    passed = httpx.URL(browser.answer(age=30, owns_car=2).exit).params
     questions = passed["questions"].split(",")
     assert (len(passed["units"].split(",")), len(questions), questions[-1]) == (3, 5, "overall")
     send(study, f"respondent_id,{questions[0]},overall\nr,2,3".encode())
@@ -62,10 +61,11 @@ def test_the_entry_link_asks_the_opening_and_hands_over_every_unit(local):
 
 def test_a_preview_walks_the_whole_interview(local):
     study = tracker(local, link={})
-    with httpx.Client(base_url=local.url, params={"test": 1}) as browser:
-        browser.get(f"/s/{study.id}")
-        pages = [browser.post(f"/s/{study.id}", data={"assignment_id": place}).text for place in range(6)]
-    assert ("How about overall?" in pages[4], "End of the preview" in pages[5], dispositions(study)) == (True, True, {})
+    browser = Browser(local, study, test=1).start().answer(age=30, owns_car=1)
+    for module in ("cars", "bus", "rail", "air"):
+        browser.answer(**{f"{module}1": 1, f"{module}2": 1})
+    assert "How about overall?" in browser.text
+    assert ("End of the preview" in browser.answer(overall=1).text, dispositions(study)) == (True, {})
 
 
 def test_the_printed_qualtrics_flow_fields_an_interview_in_two_calls(local):

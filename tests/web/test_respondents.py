@@ -1,3 +1,4 @@
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -9,12 +10,14 @@ from playwright.sync_api import expect
 from starlette.responses import HTMLResponse
 
 from fieldwise.simulation.replay import in_background
+from tests.support.brands import brands
+from tests.support.browsing import Browser
 from tests.support.studies import estimate_of, exported, numeric, scale
 
 REGION = {"name": "region", "text": "Where do you live?", "options": ["North", "Abroad"], "excludes": {"Abroad": ["a"]}}
 EXITS = {
     f"{name}_url": f"https://panel.example/{name}?id={{respondent_id}}"
-    for name in ("complete", "screen_out", "quota_full")
+    for name in ("complete", "screen_out", "quota_full", "declined")
 }
 
 
@@ -59,7 +62,7 @@ def visit(local, study, person, **form):
 def test_each_ending_has_its_url(local):
     study = local.create(scale("a"), budget=1, attributes=["region"], link={"attributes": [REGION], **EXITS})
     assert visit(local, study, "shy")[1].status_code == 422
-    assert "screen_out?id=no" in visit(local, study, "no", consent="no")[1].headers["location"]
+    assert "declined?id=no" in visit(local, study, "no", consent="no")[1].headers["location"]
     assert study.status()["counted"] == 0
     assert "screen_out?id=far" in visit(local, study, "far", **{"attributes.region": "Abroad"})[1].headers["location"]
     visit(local, study, "in", **{"attributes.region": "North"})
@@ -71,7 +74,7 @@ def test_one_respondent_cannot_read_or_change_anothers_answers(local):
     visit(local, study, "victim")
     form = {"assignment_id": study.next_assignment("victim")["assignment_id"], "answers.a": "5"}
     thief, _ = visit(local, study, "thief")
-    assert thief.get(f"/s/{study.id}", params={"workerId": "victim"}).status_code == 403
+    assert "How about a?" not in thief.get(f"/s/{study.id}", params={"workerId": "victim"}).text
     assert thief.post(f"/s/{study.id}", params={"workerId": "victim"}, data=form).status_code == 403
     assert httpx.post(f"{local.url}/s/{study.id}?workerId=victim", data=form).status_code == 403
     assert estimate_of(study, "a")["n"] == 0
@@ -82,13 +85,9 @@ def test_a_link_is_off_by_default_and_previews_cost_nothing(local):
     assert httpx.get(f"{local.url}/s/{local.create().id}?respondent_id=r").status_code == 404
     study = local.create(link={})
     assert httpx.get(f"{local.url}/s/{study.id}").status_code == 400
-    with httpx.Client(base_url=local.url, params={"assignmentId": "ASSIGNMENT_ID_NOT_AVAILABLE"}) as browser:
-        browser.get(f"/s/{study.id}")
-        assert "How about a?" in browser.post(f"/s/{study.id}", data={"consent": "yes"}).text
-        assert (
-            "End of the preview"
-            in browser.post(f"/s/{study.id}", data={"assignment_id": "test", "answers.a": "1"}).text
-        )
+    browser = Browser(local, study, "", assignmentId="ASSIGNMENT_ID_NOT_AVAILABLE").start()
+    assert "How about a?" in browser.text
+    assert "End of the preview" in browser.answer(a=1).answer(b=1).text
     assert study.status()["counted"] == 0
 
 
@@ -96,8 +95,8 @@ def test_the_entry_link_assigns_and_redirects(local):
     study = local.create(
         scale("a"), attributes=["age"], link={"survey_url": "https://survey.example/7?lang=en", "id_parameter": "pid"}
     )
-    with httpx.Client(base_url=local.url) as browser:
-        first, again = (httpx.URL(browser.get(f"/s/{study.id}?pid=r%261&age=34").headers["location"]) for _ in range(2))
+    browser = Browser(local, study, "", pid="r&1", age=34).start()
+    first, again = httpx.URL(browser.exit), httpx.URL(browser.open().exit)
     assert first == again
     assert (first.host, first.params["lang"], first.params["respondent_id"], first.params["unit"]) == (
         "survey.example",
@@ -117,10 +116,8 @@ def test_an_entry_link_first_asks_what_the_admin_has_set(local):
     assert browser.get(f"/s/{study.id}").headers["location"].startswith("https://survey.example/7?")
 
 
-def test_the_surveyjs_example(local, browser, npm_file):
-    questions = scale("first", module="opening"), scale("a", module="m"), numeric("b", module="m")
-    modules = [{"id": "opening", "core": True}, {"id": "m", "ask_if": "{first} = 2"}]
-    study = local.create(*questions, unit="module", modules=modules, completes=1)
+@contextmanager
+def surveyjs_page(local, study, browser, npm_file, query):
     html = (Path(__file__).parents[2] / "examples/surveyjs.html").read_text()
     html = html.replace("http://127.0.0.1:8000/v1/studies/transit", local.url + study.path).replace(
         "PASTE_THE_PUBLIC_KEY_HERE", study.create_key("public")
@@ -129,7 +126,7 @@ def test_the_surveyjs_example(local, browser, npm_file):
         uvicorn.Server(uvicorn.Config(HTMLResponse(html), port=0, log_config=None, lifespan="off"))
     ) as origin:
         study.adjust(cors_origins=[origin])
-        page = browser.new_page()
+        page = browser.new_page(viewport={"width": 700, "height": 500})
         page.route(
             lambda url: url.startswith("https:"),
             lambda route: route.fulfill(
@@ -137,17 +134,52 @@ def test_the_surveyjs_example(local, browser, npm_file):
                 content_type="text/css" if route.request.url.endswith("css") else "text/javascript; charset=utf-8",
             ),
         )
-        page.goto(f"{origin}/?respondent_id=r1", timeout=120_000)
-        page.reload()
-        page.get_by_text("Level 2").click()
-        page.get_by_role("button", name="Continue").click()
-        expect(page.get_by_text("How about a?")).to_be_visible()
-        page.get_by_text("Level 4").click()
-        page.get_by_role("spinbutton").fill("12")
-        page.get_by_role("button", name="Continue").click()
-        expect(page.locator("#message")).to_contain_text("Your answers are saved")
+        page.goto(f"{origin}/?{query}", timeout=120_000)
+        yield page
         page.close()
-    assert [row["estimate"] for row in study.estimates()] == [2, 4, 12]
+
+
+def test_the_surveyjs_example(local, browser, npm_file):
+    study = brands(local)
+    with surveyjs_page(local, study, browser, npm_file, "respondent_id=r1") as page:
+        go_on = page.get_by_role("button", name="Continue").click
+        page.reload()
+        page.get_by_role("spinbutton").fill("40")
+        page.get_by_text("Another", exact=True).click()
+        page.get_by_role("textbox").fill("Joe's")
+        go_on()
+        expect(page.get_by_text("like best")).to_be_visible()
+        go_on()
+        page.get_by_label("Home").fill("7")
+        go_on()
+        expect(page.locator("#message")).to_contain_text("did not work")
+        expect(page.locator("#message")).to_be_in_viewport()
+        page.get_by_label("Work").fill("3")
+        go_on()
+        expect(page.get_by_text("A new loyalty card")).to_be_visible()
+        page.get_by_text("Very", exact=True).click()
+        go_on()
+        expect(page.get_by_text("anything else")).to_be_visible()
+        go_on()
+        expect(page.locator("#message")).to_contain_text("Your answers are saved")
+    (row,) = exported(study, "answers-wide")
+    assert [row[name] for name in ("age", "heard_4", "heard_4_text", "spend_2", "join")] == [
+        "40",
+        "1",
+        "Joe's",
+        "3",
+        "4",
+    ]
+
+
+def test_the_surveyjs_example_shows_features_and_a_test_stores_nothing(local, browser, npm_file):
+    options = [{"value": n, "label": f"Plan {n}", "features": {"price": 10 * n}} for n in (1, 2)]
+    study = local.create({"id": "plan", "options": options, "conjoint": "plans"})
+    with surveyjs_page(local, study, browser, npm_file, "respondent_id=r1&test=1") as page:
+        page.get_by_text("price: 20").click()
+        page.get_by_role("button", name="Continue").click()
+        expect(page.locator("#message")).to_contain_text("That was a test")
+    assert study.status()["counted"] == 0
 
 
 texts = st.sampled_from(["0", "1", "2", "3", "1.0", "3+", "Yes", "yes", "<b>1</b>"])

@@ -1,7 +1,7 @@
 """Routes for creating, reading and changing studies."""
 
 from fastapi import Response
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from fieldwise.admin import erasure, previews, quality, service
 from fieldwise.admin.status import Status, status
@@ -15,6 +15,7 @@ from fieldwise.records.store import Store
 from fieldwise.studies import commands
 from fieldwise.studies.definitions import Definition, State
 from fieldwise.studies.replies import AuditLog, StudyList, StudyReply
+from fieldwise.studies.words import WORDS
 
 router = guarded("studies")
 readers = guarded("studies", "analyst")
@@ -116,6 +117,16 @@ def list_suspects(study_id: str, store: TheStore) -> quality.Suspects:
 @router.post(STUDY + "/quality/exclude")
 def exclude_suspects(study_id: str, body: quality.ExcludeSuspects, store: TheStore, caller: Caller) -> Excluded:
     return quality.exclude(store, study_id, body, caller.id)
+
+
+class Words(RootModel[dict[str, str]]):
+    """By name."""
+
+
+@router.get("/v1/words")
+def list_words() -> Words:
+    """The built-in words of the respondent's pages, which a study's `link.words` can replace."""
+    return Words(WORDS)
 
 
 def _state_route(action: str, state: State) -> None:

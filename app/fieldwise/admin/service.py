@@ -66,7 +66,7 @@ def run(store: Store, study_id: str, command: Command, actor: str) -> None:
     with store.write(study_id) as tx:
         change, before = command.applied_to(tx.study), tx.study.definition
         definition, reported, cells = change.definition, tx.study.reported, _meanings(tx.study)
-        logic.check(Layout(definition))
+        logic.check(Layout(definition), old=len(before.questions))
         if definition.model != before.model or definition.history_size != before.history_size:
             serving.check(store.settings, definition)
         tx.audit(actor, change.action, **change.detail)

@@ -65,7 +65,7 @@ def differences(frame: Frame, request: DifferenceRequest, viewer: Key | None = N
         if item.number in questions:
             partner = _partner(study, items, item, request.versus_question) if request.versus_question else place
             one, other = _side(people, ours, items, place), _side(people, theirs, items, partner)
-            found.append(_difference(one, other, item.measure.option, ours))
+            found.append(_difference(one, other, item.measure, ours))
     settings = request.model_dump(include={"estimator", "confidence", "anytime"})
     return Differences(differences=found, weighting=people.weighting, **settings)
 
@@ -82,14 +82,15 @@ def _partner(study: Layout, items: list[Item], item: Item, name: str) -> int:
 def _meaning(measure: Measure) -> object:
     """Any two top boxes can be compared, but the share of one option only with that of the same value."""
     if isinstance(measure, Share):
-        return measure.chosen if measure.one_of_set else "box"
-    return measure.option
+        return measure.chosen if measure.one_of_set else measure.option if measure.is_net else "box"
+    return measure.key
 
 
-def _difference(one: _Side, other: _Side, option: str | None, fit: Fit) -> Difference:
+def _difference(one: _Side, other: _Side, measure: Measure, fit: Fit) -> Difference:
     row = Difference(
         question_id=one.question_id,
-        option=option,
+        option=measure.key,
+        label=measure.option,
         versus_question_id=other.question_id,
         n=len(one.answerers),
         versus_n=len(other.answerers),

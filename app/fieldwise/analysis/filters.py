@@ -7,7 +7,7 @@ import numpy as np
 from fieldwise.errors import Invalid, quoted
 from fieldwise.records.frame import Frame, Values
 from fieldwise.stats.arrays import Array
-from fieldwise.values import as_number
+from fieldwise.values import as_number, as_text
 
 MOST_GROUPS = 200
 
@@ -19,16 +19,30 @@ class Variables:
     frame: Frame
     least: int
 
-    def named(self, name: str, field: str) -> Values:
+    def named(self, name: str, field: str, or_list: bool = False) -> Values:
         study = self.frame.study
         variable = study.variables.get(name)
         if variable is None:
-            known = ", ".join([*study.definition.attributes, *study.definition.groups]) or "none"
+            known = (
+                ", ".join(
+                    [
+                        *study.definition.attributes,
+                        *study.definition.groups,
+                        *(each.id for each in study.definition.experiments),
+                    ]
+                )
+                or "none"
+            )
             raise Invalid(
                 f"the study has no attribute {quoted(name)}, nor a question or group; it has {quoted(known)}", field
             )
+        if variable.is_list and not or_list:
+            raise Invalid(
+                f"people can have several values of {quoted(name)}; use where={name}:VALUE, or a group", field
+            )
         for number in variable.questions:
-            if number not in study.predicted:
+            is_usable = number in study.predicted or (number in study.items and (variable.is_list or variable.values))
+            if not is_usable:
                 raise Invalid(
                     f"{quoted(study.questions[number].id)} is an attention check, or has no single value", field
                 )
@@ -42,7 +56,7 @@ class Variables:
         """Either side may hold a colon, so the declared names decide where it splits."""
         names = [name for name in self.frame.study.variables if text.startswith(f"{name}:")]
         name = max(names, key=len, default=text.partition(":")[0])
-        self.named(name, field)
+        self.named(name, field, or_list=True)
         if not text[len(name) + 1 :].strip():
             raise Invalid("write it as ATTRIBUTE:VALUE, such as region:South", field)
         return name, self.frame.study.value_of(name, text[len(name) + 1 :].strip())
@@ -51,9 +65,11 @@ class Variables:
         """Any of the values given for one attribute, and all of the attributes."""
         allowed: dict[str, Array] = {}
         for name, value in (self.split(each, field) for each in filters):
-            levels = self.named(name, field).levels
+            levels, variable = self.named(name, field, or_list=True).levels, self.frame.study.variables[name]
             fits = allowed.setdefault(name, np.zeros(len(levels) + 1, bool))  # the last is for people with none
-            if value in levels:
+            if variable.is_list:
+                fits[:-1] |= np.array([value in map(as_text, each) for each in self.frame.decoded(variable)], bool)
+            elif value in levels:
                 fits[levels[value]] = True
             else:
                 low, dots, high = value.partition("..")
@@ -62,7 +78,7 @@ class Variables:
                 fits[:-1] |= (np.array(ends[0], float) <= numbers) & (numbers <= np.array(ends[1], float))
         keep = self.frame.counted.copy()
         for name, fits in allowed.items():
-            keep &= fits[self.named(name, field).codes]
+            keep &= fits[self.named(name, field, or_list=True).codes]
         return keep
 
     def holders(self, name: str, keep: Array, field: str) -> Array:

@@ -20,8 +20,14 @@ MOST_ROWS = 100_000
 
 def items_for(study: Layout, request: MeansRequest) -> list[Item]:
     """For every question, since each borrows strength from the rest."""
-    figure = request.figure
-    return [Item(number, measure) for number in study.items for measure in study.questions[number].measures_for(figure)]
+    items = []
+    for number in study.items:
+        measures = study.questions[number].measures_for(request.figure)
+        nets = (
+            study.questions[number].net_measures if measures[0].option is not None and request.figure.size == 0 else []
+        )
+        items += [Item(number, measure) for measure in (*measures, *nets)]
+    return items
 
 
 def wanted(study: Layout, request: MeansRequest) -> set[int]:
@@ -45,7 +51,8 @@ def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None
             if item.number not in questions:
                 continue
             cell = place, column
-            row = EstimateRow(question_id=study.questions[item.number].id, group=name, option=item.measure.option)
+            row = EstimateRow(question_id=study.questions[item.number].id, group=name, option=item.measure.key)
+            row.label = item.measure.option
             row.n, row.n_paired, row.n_pool = (
                 int(each[cell]) for each in (sample.answers, sample.pairs, sample.pooled)
             )

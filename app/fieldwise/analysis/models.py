@@ -10,6 +10,7 @@ from fieldwise.analysis.people import People
 from fieldwise.analysis.schemas import Coefficient, Conjoints, FittedModel, Interval, ModelRequest, RegressionRequest
 from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, quoted
+from fieldwise.questionnaire.compound import Compound
 from fieldwise.questionnaire.kinds.single import SingleQuestion
 from fieldwise.questionnaire.measures import Measure
 from fieldwise.questionnaire.question import Question
@@ -50,6 +51,11 @@ def regression(frame: Frame, request: RegressionRequest, viewer: Key | None = No
 
 def outcome(question: Question, request: RegressionRequest) -> Measure:
     values = set(request.option)
+    if isinstance(question, Compound):
+        chosen = [each for each in question.measures if {each.value} == values]
+        if not chosen or (request.kind == "logistic" and chosen[0].levels != 2):
+            raise Invalid(f"give the value of one option of {quoted(question.id)}; only a tick is logistic", "option")
+        return chosen[0]
     if not values and request.kind == "logistic" and len(question.scored) == 2:
         values = {max(question.places)}
     if not values and request.kind == "linear" and len(question.measures) == 1:
@@ -79,7 +85,9 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
         numbers[np.abs(numbers) > 1e15] = np.nan
         variable = people.study.variables[name]
         question = people.study.questions[variable.questions[0]] if variable.source == "answer" else None
-        is_codes = name in request.categorical or variable.source == "group" or bool(question and question.options)
+        is_codes = (
+            name in request.categorical or variable.source in ("group", "arm") or bool(question and question.options)
+        )
         if not is_codes and not np.isnan(numbers[answered]).any():
             # The slope of a number that nearly everyone shares gives away the answers of the rest.
             if 0 < holders.sum() - holders.max(initial=0) < people.least:

@@ -39,7 +39,7 @@ class People:
         (column, weights), measure = self.frame.column(item.number), item.measure
         rows = keep[column.person] & (column.asked | (weights.predictions > 0))
         column = column.where(rows)
-        y, f = measure.on_unit_scale(column.y[:, measure.place]), measure.on_unit_scale(column.f, column.distribution)
+        y, f = measure.of(column.y), measure.on_unit_scale(column.f, column.distribution)
         weight, f_weight = (self.weight[column.person] * each[rows] for each in (weights.answers, weights.predictions))
         return Cases(column.person, group[column.person], weight, column.asked, y, f, f_weight)
 

@@ -98,7 +98,7 @@ class Interval(BaseModel):
 class Subject(BaseModel):
     question_id: str
     group: str | None = None
-    option: str | None = Field(None, description="The label of the option, or options, whose share this is.")
+    option: str | int | float | None = Field(None, description="For a single choice its label, and else its value.")
     n: int = 0
 
 
@@ -115,6 +115,7 @@ class EstimateRow(Interval, Subject):
     reason: str | None = None
     field_share: float | None = Field(None, description="Of the eligible respondents, those who had a chance of it.")
     beta: float | None = Field(None, description="The slope on the borrowed predictions; 0 if none were used.")
+    label: str | None = Field(None, description="Of the option, or the net.")
 
 
 class Difference(Interval, Subject):
@@ -122,6 +123,7 @@ class Difference(Interval, Subject):
     versus_n: int
     n_shared: int
     reason: str | None = None
+    label: str | None = None
 
 
 class Weighting(BaseModel):

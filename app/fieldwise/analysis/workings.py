@@ -9,6 +9,7 @@ import numpy as np
 from fieldwise.analysis.means import items_for, wanted
 from fieldwise.analysis.people import People
 from fieldwise.analysis.schemas import EstimatesRequest
+from fieldwise.borrowing.inputs import read_ahead
 from fieldwise.records.frame import Frame
 from fieldwise.stats.arrays import Array
 from fieldwise.stats.borrowing import Term
@@ -25,13 +26,12 @@ class Workings:
         self._names, self._group = self._people.groups(request)
         questions = wanted(frame.study, request)
         self._items = [item for item in items_for(frame.study, request) if item.number in questions]
-        for name in frame.study.definition.attributes:
-            frame.first_values(name)
+        read_ahead(frame)
 
     def rows(self, ids: Mapping[int, str]) -> Iterator[list[Any]]:
         yield ["respondent_id", "question_id", "option", "group", *NUMBERS]
         for item in self._items:
-            about = self._people.study.questions[item.number].id, item.measure.option
+            about = self._people.study.questions[item.number].id, item.measure.key
             people, table = self._table(item)
             for person, numbers in zip(people.tolist(), table.tolist(), strict=True):
                 cells = (None if math.isnan(number) else number for number in numbers)

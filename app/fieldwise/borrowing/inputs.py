@@ -63,12 +63,21 @@ def sources(frame: Frame) -> Iterator[Source]:
     study = frame.study
     for name in study.definition.attributes:
         yield Source(f"attribute {name}", frame.first_values(name), True, False)
+    for each in study.definition.experiments:
+        if each.pick == 1:
+            yield Source(f"arm {each.id}", frame.values(study.variables[each.id]), False, False)
     for number in sorted(study.core_questions & frame.columns.keys()):
         column, question = frame.columns[number], study.questions[number]
         late, ordered = study.unit_of[number] not in study.opening, not question.measures[0].one_of_set
         for place, numbers in enumerate(column.y[column.answered].T):
             values = Values.of(ByPerson(column.person[column.answered], numbers), len(frame.counted))
             yield Source(f"answer {number}.{place}", values, ordered, late)
+
+
+def read_ahead(frame: Frame) -> None:
+    """So that the frame needs its connection no longer."""
+    for _ in sources(frame):
+        pass
 
 
 def learn(source: Source, people: Array) -> Input | None:

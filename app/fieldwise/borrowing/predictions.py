@@ -142,11 +142,11 @@ class Predictions:
         first = sum(len(frame.study.questions[each].measures) for each in earlier)
         if measure in measures:
             back = axes.back[:, first + measures.index(measure)]
-        else:  # a share of a scale, which follows the scale's mean by its slope on it
-            answers = column.y[column.answered, 0]
-            mean, share = (each.on_unit_scale(answers) for each in (measures[0], measure))
-            centred = mean - mean.sum() / max(len(mean), 1)
-            back = axes.back[:, first] * ratio(centred @ share, centred @ centred - 1e-9)
+        else:  # a box, a net or a share of a scale follows the question's own measures, by its regression on them
+            answers = column.y[column.answered]
+            own = np.column_stack([each.of(answers) for each in measures])
+            slopes = np.linalg.lstsq(own - own.sum(axis=0) / max(len(own), 1), measure.of(answers), rcond=1e-9)[0]
+            back = axes.back[:, first : first + len(measures)] @ slopes
         chance = respondents & (frame.reach_of(axes.questions[0]) == Reach.CHANCE)
         return Predicted(people, probability[people], self._columns(place, chance)[people] @ back * self.model.guard)
 

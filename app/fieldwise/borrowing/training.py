@@ -57,7 +57,7 @@ def _guard(frame: Frame, model: Model) -> float:
             predicted = predictions.of(number, measure)
             assert predicted
             g = predicted.g[np.searchsorted(predicted.people, column.person)]
-            g, y = (each - each.mean() for each in (g, measure.on_unit_scale(column.y[:, measure.place])))
+            g, y = (each - each.mean() for each in (g, measure.of(column.y)))
             sums += g @ y, g @ g, y @ y / len(y)
         totals += ratio(sums[:2], sums[2] - 1e-18)
     cross, squares = totals.tolist()

@@ -41,7 +41,7 @@ def _measured(frame: Frame, questions: list[int]) -> Block:
     for number, column in zip(questions, columns, strict=True):
         measures = frame.study.questions[number].measures
         parts.append(np.full((len(people), len(measures)), np.nan))
-        values = [measure.on_unit_scale(column.y[:, measure.place]) for measure in measures]
+        values = [measure.of(column.y) for measure in measures]
         parts[-1][np.searchsorted(people, column.person)] = np.column_stack(values)
     return Block(people, np.hstack(parts))
 

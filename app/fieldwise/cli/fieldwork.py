@@ -32,23 +32,29 @@ By = Annotated[list[str] | None, typer.Option(help="An attribute, a group or a c
 Borrow = Annotated[bool | None, typer.Option(help="From attributes and other answers.", show_default="borrow")]
 Shares = Annotated[bool, typer.Option("--shares", help="The share choosing each option.")]
 Top = Annotated[int | None, typer.Option(help="The share choosing one of this many highest values.")]
+Rotate = Annotated[
+    list[str] | None, typer.Option(help="none, to run it as authored; or a module to rotate. Repeat it.")
+]
 Where = Annotated[list[str] | None, typer.Option(help="ATTRIBUTE:VALUE; repeat it.")]
 
 
-def _questionnaire(file: Path, encoding: str | None) -> Json:
+def _questionnaire(file: Path, encoding: str | None, rotate: list[str] | None) -> Json:
     from fieldwise.files.formats import read_questionnaire
 
-    found = read_questionnaire(file.read_bytes(), file.name, encoding)
+    found = read_questionnaire(file.read_bytes(), file.name, encoding, rotate or ())
     for remark in found.remarks():
         say(remark, stderr=True)
     return found.definition
 
 
-def _definition(file: Path, encoding: str | None) -> Json:
+def _definition(file: Path, encoding: str | None, rotate: list[str] | None = None) -> Json:
     """A definition as it is, or else the questions of a questionnaire."""
     from fieldwise.files import formats, tables
 
-    return formats.own_definition(tables.File(file.read_bytes(), file.name, encoding)) or _questionnaire(file, encoding)
+    own = formats.own_definition(tables.File(file.read_bytes(), file.name, encoding))
+    if own and rotate:
+        raise Invalid("this file is a definition already; set core on its modules instead", "--rotate")
+    return own or _questionnaire(file, encoding, rotate)
 
 
 def _settings(pairs: list[str] | None) -> Json:
@@ -69,9 +75,9 @@ def _settings(pairs: list[str] | None) -> Json:
 
 
 @command()
-def questions(file: FileArgument, encoding: EncodingOption = None) -> None:
+def questions(file: FileArgument, rotate: Rotate = None, encoding: EncodingOption = None) -> None:
     """Print the questions of a QSF, SurveyJS, CSV or xlsx file as a definition to edit. Needs no service."""
-    output.print_json(_questionnaire(file, encoding))
+    output.print_json(_questionnaire(file, encoding, rotate))
 
 
 @command()
@@ -85,13 +91,16 @@ def create(
     attribute: Annotated[list[str] | None, typer.Option(help="Declare an attribute; repeat it.")] = None,
     hosted: Annotated[bool, typer.Option("--hosted", help="Turn on the study's public link.")] = False,
     setting: Annotated[list[str] | None, typer.Option("--set", help="NAME=VALUE, for any other field.")] = None,
+    rotate: Rotate = None,
     encoding: EncodingOption = None,
 ) -> None:
     """Create a study from a file."""
     given = {"id": study_id, "budget": budget, "completes": completes, "cost_per_complete": cost_per_complete}
     given |= {"interview_seconds": None if minutes is None else 60 * minutes}
-    settings = {name: value for name, value in (*given.items(), ("attributes", attribute)) if value is not None}
-    definition: Json = _definition(file, encoding) | settings | _settings(setting)
+    definition: Json = _definition(file, encoding, rotate) | {name: v for name, v in given.items() if v is not None}
+    if attribute:
+        definition["attributes"] = list(dict.fromkeys([*definition.get("attributes", []), *attribute]))
+    definition |= _settings(setting)
     if hosted:
         definition.setdefault("link", {})
     study = connect().create_study(definition)
@@ -190,7 +199,7 @@ def estimates(
         return output.print_json({"estimates": found})
     rows = (
         (
-            ", ".join(filter(None, (r["question_id"], r["option"], r["group"]))),
+            ", ".join(filter(None, (r["question_id"], r["label"], r["group"]))),
             r["n"],
             r["human_mean"],
             r["estimate"],
@@ -232,8 +241,8 @@ def add_questions(study: StudyId, file: FileArgument, encoding: EncodingOption =
     fields = _definition(file, encoding)
     new = {name: fields.pop(name) for name in ("questions", "modules") if name in fields}
     _summarise(connect().study(study).post("/questions", **new))
-    if fields:
-        say(f"Not read from the file: {', '.join(fields)}")
+    if unread := [name for name in fields if name not in ("skipped", "notes")]:
+        say(f"Not read from the file: {', '.join(unread)}")
 
 
 @command()

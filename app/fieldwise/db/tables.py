@@ -120,6 +120,8 @@ people = _keyed(
     Column("planned", Double),
     Column("seconds", Double),
     Column("left_at", Integer),
+    Column("arms", JsonColumn),
+    Column("moved_at", Double),
     # Without `study`, here and for `request`: given both, a planner with stale statistics scans the primary key.
     sa.Index(None, "rank", unique=True),
 )

@@ -1,11 +1,11 @@
 """Record answers. Any post may arrive twice, late or out of order."""
 
 from fieldwise.errors import Conflict, Invalid, quoted
-from fieldwise.fielding import exclusions, leases, places, profiles
+from fieldwise.fielding import exclusions, leases, paging, places, profiles
 from fieldwise.fielding.schemas import Call, ResponseStatus
-from fieldwise.questionnaire.answers import BLANK, OMITTED, Given, NotAnAnswer
+from fieldwise.questionnaire.answers import BLANK, Given, NotAnAnswer
 from fieldwise.records import membership
-from fieldwise.records.rows import Answer, Assignment, Record, Source
+from fieldwise.records.rows import Assignment, Record, Source
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.study import Study
 
@@ -30,8 +30,9 @@ def named_units(study: Study, record: Record | None, call: Call, given: dict[int
     if not (given or call.assignment_id or call.finished):
         return []
     held = {unit: each for unit, each in record.assignments.items() if each.asked} if record else {}
-    named = {unit for unit, each in held.items() if each.id == call.assignment_id}
-    withdrawn = record and any(each.id == call.assignment_id for each in record.assignments.values())
+    assignment_id = paging.read_id(call.assignment_id)[0]
+    named = {unit for unit, each in held.items() if each.id == assignment_id}
+    withdrawn = record and any(each.id == assignment_id for each in record.assignments.values())
     if call.assignment_id and not named and not withdrawn:
         cause = "this respondent has no such assignment; send the one from next-assignment, or none"
         raise Conflict(cause, "assignment_id")
@@ -61,9 +62,15 @@ def named_units(study: Study, record: Record | None, call: Call, given: dict[int
 
 
 def record_all(
-    tx: StudyTransaction, record: Record, units: list[int], given: dict[int, Given], source: Source = "field"
+    tx: StudyTransaction,
+    record: Record,
+    units: list[int],
+    given: dict[int, Given],
+    source: Source = "field",
+    call: Call | None = None,
 ) -> ResponseStatus:
-    """In authored order, since an earlier unit's answers can rule out a later one."""
+    """In authored order, since an earlier unit's answers can rule out a later one. With no call, units are whole."""
+    named, page = paging.read_id(call.assignment_id if call else None)
     statuses: list[ResponseStatus] = ["ignored"]
     facts = places.facts_of(tx.study, record)
     for unit in units:
@@ -74,7 +81,7 @@ def record_all(
             if assignment and assignment.asked:
                 leases.withdraw(tx, record, assignment)
             with tx.changing(record, unit):  # kept and exported, but not estimated from
-                statuses += [_append(tx, record, number, answer, "off_route") for number, answer in said.items()]
+                statuses += [paging.append(tx, record, number, answer, "off_route") for number, answer in said.items()]
             continue
         if not said and not record.person.eligible(unit) and not (assignment and assignment.asked):
             continue
@@ -85,10 +92,13 @@ def record_all(
                 if source == "field":
                     assignment.probability, assignment.position = 1, position
         is_sample = assignment.source in membership.SAMPLED
-        statuses.append(_record(tx, record, assignment, given, source if is_sample else assignment.source))
+        last = paging.ALL if call is None or call.finished else page if assignment.id == named else -1
+        statuses.append(_record(tx, record, assignment, given, source if is_sample else assignment.source, last))
     for number in tx.study.checks:
-        if given.get(number, BLANK) != BLANK:
-            statuses.append(_append(tx, record, number, given[number], source))
+        if given.get(number) == BLANK and units:  # it is asked again, and fails if it is still blank at the end
+            paging.append(tx, record, number, BLANK, source)
+        elif given.get(number, BLANK) != BLANK:
+            statuses.append(paging.append(tx, record, number, given[number], source))
             question = tx.study.questions[number]
             if statuses[-1] != "duplicate" and given[number].value not in (question.expected or ()):
                 exclusions.exclude(tx, record, f"failed the attention check {question.id}", refund=False)
@@ -96,7 +106,7 @@ def record_all(
 
 
 def _record(
-    tx: StudyTransaction, record: Record, assignment: Assignment, given: dict[int, Given], source: Source
+    tx: StudyTransaction, record: Record, assignment: Assignment, given: dict[int, Given], source: Source, page: float
 ) -> ResponseStatus:
     study = tx.study
     answered = {number for number in study.units[assignment.unit].questions if given.get(number, BLANK) != BLANK}
@@ -105,20 +115,5 @@ def _record(
         # It was never leased (an import), or it has an answer to a question that was stopped or has joined since.
         if not assignment.size or not answered.issubset(assignment.questions(study)):
             leases.ask(tx, record, assignment, answered)
-        if assignment.state != "closed":
-            leases.close(tx, record, assignment)
-        for number in assignment.questions(study):
-            statuses.append(_append(tx, record, number, given.get(number, OMITTED), source))
+        statuses += paging.store(tx, record, assignment, given, source, page)
     return max(statuses, key=BY_WEIGHT.index)
-
-
-def _append(tx: StudyTransaction, record: Record, question: int, given: Given, source: Source) -> ResponseStatus:
-    earlier = record.answers.get(question)
-    rerouted = earlier is not None and earlier.source == "off_route" and source != "off_route"
-    if earlier and given.value in (None, earlier.given.value) and not rerouted:
-        return "duplicate"
-    revision = earlier.revision + 1 if earlier else 0
-    answer = Answer.of(record.person, question, revision, given, source, tx.now)
-    record.answers[question] = answer
-    tx.save(answer)
-    return "revised" if earlier and earlier.given.value is not None else "recorded"

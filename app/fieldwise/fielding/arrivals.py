@@ -1,13 +1,18 @@
 """Let people in. Someone new is stored only if the study has room, so a full one collects nothing about them."""
 
+import numpy as np
+
 from fieldwise.fielding import interviews, leases, places
 from fieldwise.fielding.interviews import Decision
-from fieldwise.fielding.live_sampler import sampler_of
+from fieldwise.fielding.live_sampler import progress_of, sampler_of
 from fieldwise.fielding.profiles import Checked, enrol
 from fieldwise.fielding.schemas import AssignmentStatus
 from fieldwise.records.rows import Record
+from fieldwise.records.store import StudyReader
+from fieldwise.records.summary import Summary
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling import samplers
+from fieldwise.values import to_millionths
 
 DECLINED = "declined "  # and then a keyed hash, in place of their id
 
@@ -20,16 +25,37 @@ def has_room(tx: StudyTransaction) -> bool:
     return places.has_place(tx) and sampler_of(tx, less=places.price(tx)).accepting()
 
 
+def can_start(tx: StudyTransaction, record: Record | None) -> bool:
+    return _barred(tx, record) is None and has_room(tx)
+
+
 def turned_away(tx: StudyTransaction, record: Record | None) -> AssignmentStatus | None:
     """Why someone who has not arrived before cannot start."""
-    if tx.row.state != "open":
-        return tx.row.state
-    if (record and record.person.exclusion is not None) or samplers.kind_of(tx.study).by_invitation:
-        return "screened_out"
+    if barred := _barred(tx, record):
+        return barred
     if has_room(tx):
         return None
     tx.row.turned_away += 1
     return "full"
+
+
+def _barred(tx: StudyTransaction, record: Record | None) -> AssignmentStatus | None:
+    if tx.row.state != "open":
+        return tx.row.state
+    is_excluded = record is not None and record.person.exclusion is not None
+    return "screened_out" if is_excluded or samplers.kind_of(tx.study).by_invitation else None
+
+
+def looks_full(reader: StudyReader) -> bool:
+    """From a read alone, and so without the money that is held for late answers."""
+    study, progress = reader.study, progress_of(reader)
+    progress.money -= to_millionths(study.definition.cost_per_complete)
+    if progress.places < 1 or progress.money < 0:
+        return True
+    sampler = samplers.kind_of(study)(study, progress, np.random.default_rng())
+    if study.definition.target_margin:
+        sampler.learn(Summary(study, reader.tallies).moments()[0])
+    return not sampler.accepting()
 
 
 def next_for(tx: StudyTransaction, record: Record) -> Decision:

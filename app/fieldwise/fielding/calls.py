@@ -62,7 +62,7 @@ def _decoded(encoded: bytes) -> list[tuple[str, Any]]:
 
 
 def gathered(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """One value for each name. Two different answers to one question are a multi-select, not a choice."""
+    """One value for each name. Several answers to one question become a list, as a form's tick boxes send them."""
     fields: dict[str, Any] = {}
     for name, value in pairs:
         earlier = fields.get(name, "")
@@ -70,6 +70,8 @@ def gathered(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
             fields[name] = value
         elif name == "exclude" and isinstance(value, str) and isinstance(earlier, str):
             fields[name] = f"{earlier},{value}"
+        elif name.startswith("answers.") and isinstance(value, str) and isinstance(earlier, str | list):
+            fields[name] = [*(earlier if isinstance(earlier, list) else [earlier]), value] if value else earlier
         elif value != "" and name.partition(".")[0] in Call.model_fields:
             raise Invalid(f"{quoted(name)}: it is given twice with different values; send it once")
     return fields

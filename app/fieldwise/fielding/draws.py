@@ -32,7 +32,9 @@ def whole_set(tx: StudyTransaction, record: Record) -> bool:
         anything_left = (sampler.wanted() & (sampler.cost <= max(sampler.progress.money, 0))).any()
         if not study.core or not anything_left:
             return False
-    leases.lease_drawn(tx, record, order.shown(study, [*draws, *(Draw(unit, 1) for unit in core)]))
+    leases.lease_drawn(
+        tx, record, order.shown(study, [*draws, *(Draw(unit, 1) for unit in core)], person.arms, person.rank)
+    )
     stopped = study.stopped.union(*(study.units[unit].questions for unit in no_chance))
     missed = [number for number in stopped if number in study.unit_of and person.eligible(study.unit_of[number])]
     tx.progress(record, offer={"questions": len(study.questions), "stopped": sorted(missed)})

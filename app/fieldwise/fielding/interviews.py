@@ -1,10 +1,11 @@
 """Take a person's interview as far as it can go: screening, quotas, the opening, the draw, and the end."""
 
-from fieldwise.fielding import draws, leases, places, profiles
+from fieldwise.fielding import draws, experiments, leases, paging, places, profiles
 from fieldwise.fielding.schemas import AssignmentStatus
+from fieldwise.questionnaire.answers import BLANK
 from fieldwise.records.rows import ACTIVE, Assignment, Disposition, Offer, Record
 from fieldwise.records.transaction import StudyTransaction
-from fieldwise.sampling import samplers
+from fieldwise.sampling import order, samplers
 from fieldwise.sampling.facts import Facts
 from fieldwise.sampling.interface import Draw
 
@@ -18,12 +19,26 @@ ENDED: dict[Disposition | None, AssignmentStatus] = {
 
 def advance(tx: StudyTransaction, record: Record, asking: bool) -> Decision:
     """Call it after any change to their answers. Only someone who is `asking` for questions starts, or comes back."""
+    while True:
+        decision = _step(tx, record, asking)
+        if (
+            isinstance(decision, str)
+            or tx.study.routing.plain[decision.unit]
+            or paging.current(tx.study, record, decision)[1]
+        ):
+            return decision
+        paging.pass_over(tx, record, decision)
+
+
+def _step(tx: StudyTransaction, record: Record, asking: bool) -> Decision:
     study, person = tx.study, record.person
     at_once = samplers.kind_of(study).at_once
     if person.exclusion is not None:
         return next(iter(record.open), "screened_out")
     if at_once and person.disposition in ENDED:
         return ENDED[person.disposition]
+    if study.definition.experiments and asking and tx.row.state == "open":
+        experiments.give_arms(tx, record)
     facts = places.facts_of(study, record)
     rule_out(tx, record, facts)
     opening, waiting = _next_in_opening(tx, record), draws.waiting(tx, record)
@@ -54,6 +69,21 @@ def advance(tx: StudyTransaction, record: Record, asking: bool) -> Decision:
     if not any(each.state == "closed" for each in record.assignments.values()):
         places.give_up(tx, record, None)
         return "full" if study.is_interview else "finished"
+    return _finish(tx, record)
+
+
+def _finish(tx: StudyTransaction, record: Record) -> AssignmentStatus:
+    """A blank interview is left as broken off, so that answers which were lost on the way can still complete it."""
+    study = tx.study
+    if paging.is_blank(study, record):
+        places.give_up(tx, record, None)
+        return "screened_out" if study.is_interview else "finished"
+    for number in study.checks:
+        if number in record.answers and record.answers[number].given == BLANK:
+            places.give_up(tx, record, None)
+            with tx.changing(record):
+                record.person.exclusion = f"left the attention check {study.questions[number].id} blank"
+            return "screened_out"
     places.complete(tx, record)
     return "finished"
 
@@ -77,7 +107,8 @@ def rule_out(tx: StudyTransaction, record: Record, facts: Facts) -> None:
 
 
 def _next_in_opening(tx: StudyTransaction, record: Record) -> int | None:
-    for unit in () if record.person.has_drawn else tx.study.opening:
+    person = record.person
+    for unit in () if person.has_drawn else order.opening(tx.study, person.arms or {}, person.rank):
         assignment = record.assignments.get(unit)
         if (
             record.person.eligible(unit)

@@ -122,7 +122,12 @@ def release(tx: StudyTransaction, record: Record, assignment: Assignment) -> Non
 
 
 def withdraw(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
-    """It will not be asked after all."""
+    """It will not be asked after all. If some of its pages were answered, they are kept and charged."""
+    answers = (record.answers.get(number) for number in assignment.questions(tx.study))
+    if any(each and each.source != "off_route" for each in answers):
+        with tx.changing(record, assignment.unit):
+            close(tx, record, assignment)
+        return
     tx.features.get(Awaited).money -= _awaited_for(tx, assignment)
     with tx.changing(record, assignment.unit):
         tx.row.reserved -= assignment.price if assignment.state == "open" else 0

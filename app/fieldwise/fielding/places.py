@@ -18,11 +18,13 @@ def facts_of(study: Study, record: Record, finished: bool = False) -> Facts:
         found = record.answers.get(question)
         return found.given.value if found and found.source != "off_route" else None
 
-    def settled(unit: int) -> bool:
+    def settled(question: int) -> bool:
+        unit = study.unit_of[question]
         found = record.assignments.get(unit)
-        return finished or (found is not None and found.state == "closed") or not record.person.eligible(unit)
+        is_closed = found is not None and found.state == "closed"
+        return finished or is_closed or question in record.answers or not record.person.eligible(unit)
 
-    return Facts(study, record.person.latest_attributes, answer, settled)
+    return Facts(study, record.person.latest_attributes, answer, settled, record.person.arms or {})
 
 
 def price(tx: StudyTransaction) -> int:

@@ -7,8 +7,11 @@ from pydantic import BaseModel
 
 from fieldwise.db.tables import refusals
 from fieldwise.fielding import unread
+from fieldwise.questionnaire.kinds.text import LONGEST
+from fieldwise.questionnaire.question import Scalar
 from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
+from fieldwise.studies.study import Study
 from fieldwise.values import as_text, timestamp
 
 KEPT = 10_000  # for each study; the oldest go first
@@ -26,8 +29,15 @@ class Refusals(BaseModel):
     refusals: list[Refusal]
 
 
-def _short(value: Any) -> str:
-    return str(as_text(value) if value is not None else "").replace("\x00", "\\0")[:200]
+def _short(value: Any, size: int = 200) -> str:
+    return str(as_text(value) if value is not None else "").replace("\x00", "\\0")[:size]
+
+
+def _size(study: Study, part: str, name: str) -> int:
+    """Open text, and a list of options, are kept whole."""
+    return (
+        LONGEST if part == "answers" and not isinstance(study.questions[study.question_numbers[name]], Scalar) else 200
+    )
 
 
 def keep(tx: StudyTransaction, route: str, fields: dict[str, Any], detail: str) -> None:
@@ -39,7 +49,7 @@ def keep(tx: StudyTransaction, route: str, fields: dict[str, Any], detail: str) 
     call: dict[str, Any] = {"respondent_id": person_id, "assignment_id": _short(fields.get("assignment_id"))}
     for part, declared in (("attributes", study.definition.attributes), ("answers", study.question_numbers)):
         sent = fields[part] if isinstance(fields.get(part), dict) else {}
-        call[part] = {name: _short(value) for name, value in sent.items() if name in declared}
+        call[part] = {name: _short(value, _size(study, part, name)) for name, value in sent.items() if name in declared}
     if not person_id:  # erasure could never find them
         call["attributes"] = {}
     if weight := _short(fields.get("weight")):

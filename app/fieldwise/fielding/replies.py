@@ -2,9 +2,13 @@
 
 from typing import Any
 
+from fieldwise.fielding import paging, places
 from fieldwise.fielding.interviews import Decision
-from fieldwise.records.rows import Assignment, Record
+from fieldwise.questionnaire.experiments import Arms
+from fieldwise.records.rows import Assignment, Person, Record
+from fieldwise.sampling.presenting import Presenter
 from fieldwise.studies.study import Study
+from fieldwise.studies.words import WORDS
 from fieldwise.values import timestamp
 
 Reply = dict[str, Any]
@@ -13,19 +17,50 @@ Reply = dict[str, Any]
 def assignment(
     study: Study, decision: Decision, record: Record | None = None, token: str = "", posted: str = ""
 ) -> Reply:
-    if not isinstance(decision, Assignment):
-        return _reply(decision, token, posted)
-    checks = [number for number in study.checks if not record or number not in record.answers]
-    coming = record.open if record and (record.person.has_drawn or decision.unit not in study.opening) else []
-    return _reply("assigned", token, posted, [study.units[each.unit].id for each in coming]) | {
-        "assignment_id": decision.id,
+    variables = _variables(study, record.person.arms) if record and record.person.arms else {}
+    if not isinstance(decision, Assignment) or record is None:
+        return _reply(str(decision), token, posted, variables) | {"progress": float(decision == "finished")}
+    page, numbers = paging.current(study, record, decision)
+    coming = record.open if record.person.has_drawn or decision.unit not in study.opening else []
+    return _reply("assigned", token, posted, variables, [study.units[each.unit].id for each in coming]) | {
+        "assignment_id": paging.page_id(decision, page),
         "unit": study.units[decision.unit].id,
         "expires_at": timestamp(decision.expires_at),
-        "questions": [study.questions[number].shown for number in decision.questions(study) + checks],
+        "questions": shown(study, record, numbers),
+        "progress": progress(study, record),
     }
 
 
-def _reply(status: str, token: str, posted: str, units: list[str] | None = None) -> Reply:
+def shown(study: Study, record: Record, numbers: list[int]) -> list[dict[str, Any]]:
+    """With any attention check that is still to be answered, unless the page is only a screen."""
+    answers, person, questions = record.answers, record.person, study.questions
+    if study.checks and not all(questions[number].is_screen for number in numbers):
+        numbers = numbers + [n for n in study.checks if n not in answers or answers[n].given.value is None]
+    if study.routing.personal.isdisjoint(numbers) and not any(questions[n].shuffle_with for n in numbers):
+        return [questions[number].shown for number in numbers]
+    link = study.definition.link
+    elsewhere = set(filter(record.answered_elsewhere, answers))
+    stand_in = (WORDS | (link.words if link else {}))["earlier_answer"]
+    return Presenter(places.facts_of(study, record), person.rank, elsewhere, stand_in).page(numbers)
+
+
+def _variables(study: Study, arms: Arms) -> dict[str, Any]:
+    return {name: each.value(name, arms) or "" for each in study.definition.experiments for name in each.names}
+
+
+def progress(study: Study, record: Record) -> float:
+    """By planned seconds. Until the draw, the rotating part is taken to be of its usual length."""
+    if not record.answers:
+        return 0
+    units = {unit for unit, each in record.assignments.items() if each.asked}
+    units |= {unit for unit in study.core if record.person.eligible(unit)}
+    total = sum(study.units[unit].seconds for unit in units) + study.check_seconds
+    total += 0 if record.person.has_drawn else study.usual_rotating_seconds
+    done = sum(study.seconds[number] for number in record.answers if study.unit_of.get(number) in units)
+    return round(min(done / total, 0.99), 2)
+
+
+def _reply(status: str, token: str, posted: str, variables: dict[str, Any], units: list[str] | None = None) -> Reply:
     return {
         "status": status,
         "assignment_id": "",
@@ -34,25 +69,29 @@ def _reply(status: str, token: str, posted: str, units: list[str] | None = None)
         "units_text": f"|{'|'.join(units)}|" if units else "",
         "expires_at": "",
         "questions": [],
+        "variables": variables,
+        "progress": 0,
         "token": token,
         "response_status": posted,
     }
 
 
 def previewed(study: Study) -> list[int]:
-    """The units that a preview shows: every one of an interview, and otherwise as many as a person gets."""
+    """The units that a sample reply lists: every one of an interview, and otherwise as many as a person gets."""
     units = [unit for unit in range(len(study.units)) if study.is_asked(unit)] or [0]
     return units if study.is_interview else units[: study.definition.per_respondent]
 
 
-def sample(study: Study, now: float, unit: int | None = None) -> Reply:
+def sample(study: Study, now: float, arms: dict[str, list[str]] | None = None) -> Reply:
     """With every field filled in, since it is what a survey programmer maps."""
     units = previewed(study)
-    unit = units[0] if unit is None else unit
-    questions = study.units[unit].questions
-    draw = Assignment(0, 0, unit, "test", "open", "field", len(questions), 0, now, now + study.definition.lease_seconds)
-    if study.is_asked(unit):
+    questions = study.units[units[0]].questions
+    arms = arms or {each.id: [arm.id for arm in each.arms[: each.pick]] for each in study.definition.experiments}
+    record = Record(Person(0, 0, "test", "", "respondent", {}, None, None, None, arms=arms))
+    until = now + study.definition.lease_seconds
+    draw = Assignment(0, 0, units[0], "test", "open", "field", len(questions), 0, now, until)
+    if study.is_asked(draw.unit):
         draw.stopped = [number for number in questions if number in study.stopped]
     coming = [study.units[each].id for each in [each for each in units if each not in study.opening] or units]
-    filled = {name: value for name, value in assignment(study, draw).items() if value}
-    return _reply("test", "test", "test", coming) | filled | {"status": "test"}
+    filled = {name: value for name, value in assignment(study, draw, record).items() if value}
+    return _reply("test", "test", "test", {}, coming) | filled | {"status": "test"}

@@ -13,7 +13,7 @@ from fieldwise.values import Name, Schema, Text, as_text
 
 MAX_HISTORY = 1000
 NOT_A_PERSON = "ASSIGNMENT_ID_NOT_AVAILABLE"  # what MTurk sends in a preview
-FLAT = ("attributes", "answers")
+FLAT = ("attributes", "answers", "variables")
 
 AssignmentStatus = Literal[
     "assigned", "test", "closed", "paused", "finished", "screened_out", "over_quota", "full", "declined"
@@ -59,6 +59,7 @@ class Call(Profile):
     respondent_id: Name
     assignment_id: Annotated[Name | None, Blankable] = None
     answers: dict[str, Any] = Field(default_factory=dict, max_length=MAX_QUESTIONS)
+    variables: dict[str, Any] = Field(default_factory=dict, description="Arms, if the platform has drawn them itself.")
     answer_format: Annotated[AnswerFormat | None, Blankable] = Field(None, description="For this call's answers.")
     token: Annotated[Name | None, Blankable] = Field(None, description="With a public key: the respondent's token.")
     idempotency_key: Annotated[Name | None, Blankable] = Field(None, description="The same in each repeat of a call.")
@@ -76,6 +77,8 @@ class AssignmentReply(BaseModel):
     units_text: str = Field(description="The same as |a|b|, for platforms that can only search a text.")
     expires_at: str
     questions: list[dict[str, Any]]
+    variables: dict[str, Any] = Field(description="The person's arms, and what they set.")
+    progress: float = Field(description="The share of the interview that is done, roughly.")
     token: str = Field(description="With a public key: send it back in this respondent's later calls.")
     response_status: ResponseStatus | Literal[""] = Field(description="What became of answers sent with this call.")
 

@@ -1,6 +1,7 @@
 """Handle a batch of field calls in one transaction."""
 
 import hmac
+import math
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,8 +14,10 @@ from fieldwise.errors import Conflict, FieldwiseError, Forbidden, Invalid, RateL
 from fieldwise.fielding import (
     answers,
     arrivals,
+    experiments,
     expiry,
     interviews,
+    paging,
     profiles,
     receipts,
     refusals,
@@ -28,6 +31,7 @@ from fieldwise.questionnaire.answers import BLANK, Given
 from fieldwise.records.rows import Record
 from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
+from fieldwise.studies.study import Study
 
 Route = Literal["next-assignment", "responses"]
 
@@ -54,6 +58,7 @@ class _Post(NamedTuple):
     sent: dict[int, Given]
     given: dict[int, Given]  # the same, unless the call is a repeat and would undo a correction
     profile: profiles.Checked
+    arms: dict[str, list[str]]
 
 
 def handle(store: Store, study_id: str, tickets: Sequence[Ticket]) -> list[Reply | Exception]:
@@ -92,7 +97,10 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
     if call.test:
         return replies.sample(study, tx.now) if ticket.route == "next-assignment" else {"status": "test", "late": False}
     record = tx.find(call.respondent_id)
-    token = _token(record, call) if key.role == "public" else ""
+    token = _token(study, record, call, key) if key.role == "public" else ""
+    arms = experiments.read(study, call.variables)
+    if arms and key.role == "public":
+        raise Forbidden("a public key cannot choose a respondent's arms", "variables")
     sent, profile = answers.read_all(study, call), _profile(tx, ticket, call)
     stamp = _stamp(call, sent, profile, tx.now)
     given, new_profile = sent, profile
@@ -100,12 +108,14 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
         given = receipts.answers_to_store(record, stamp, sent)
         new_profile = receipts.profile_to_store(record, stamp, profile)
     units = answers.named_units(study, record, call, given)
-    post = _Post(call, units, sent, given, new_profile)
     if key.role == "public" and not arrivals.has_arrived(record):
-        if ticket.route == "next-assignment":
-            throttle.admit(study, ticket.address)
-        elif units or call.declined:
+        if ticket.route != "next-assignment" and (units or call.declined):
             raise Forbidden("a public key starts each respondent at next-assignment, which gives their token", "token")
+        if ticket.route == "next-assignment" and (call.declined or arrivals.can_start(tx, record)):
+            throttle.admit(study, ticket.address, call.declined)
+    if key is LINK and record and not call.declined:
+        given = _move(tx, record, token, given)
+    post = _Post(call, units, sent, given, new_profile, arms)
     if call.declined:
         return _decline(tx, ticket.route, record, post)
     reply = _assign(tx, record, post, token) if ticket.route == "next-assignment" else _respond(tx, record, post)
@@ -136,8 +146,10 @@ def _assign(tx: StudyTransaction, record: Record | None, post: _Post, token: str
         arrivals.forget_declining(tx, post.call.respondent_id)
     record = profiles.enrol(tx, post.call.respondent_id, post.profile, "respondent")
     posted = ""
+    if tx.study.definition.experiments:
+        experiments.accept(tx, record, post.arms, post.given)
     if post.units or post.given:
-        posted = answers.record_all(tx, record, _unless_repeated(tx, record, post), post.given)
+        posted = answers.record_all(tx, record, _unless_repeated(tx, record, post), post.given, call=post.call)
     expiry.expire_person(tx, record)
     return replies.assignment(tx.study, arrivals.next_for(tx, record), record, _bind(tx, record, token), posted)
 
@@ -153,7 +165,9 @@ def _respond(tx: StudyTransaction, record: Record | None, post: _Post) -> Reply:
         record = profiles.enrol(tx, post.call.respondent_id, post.profile, "respondent")
     profiles.update(tx, record, post.profile)
     units = _unless_repeated(tx, record, post) if post.call.finished else post.units
-    status = answers.record_all(tx, record, units, post.given)
+    if tx.study.definition.experiments:
+        experiments.accept(tx, record, post.arms, post.given)
+    status = answers.record_all(tx, record, units, post.given, call=post.call)
     if post.units:
         interviews.advance(tx, record, asking=is_new)
         if record.person.disposition is None:  # the study is not open
@@ -186,7 +200,7 @@ def _unless_repeated(tx: StudyTransaction, record: Record, post: _Post) -> list[
     call, units = post.call, post.units
     fingerprint = digest(to_json([call.assignment_id, sorted(post.sent.items()), *["finished"] * call.finished]))
     if fingerprint == record.person.last_post:
-        fresh = {each.unit for each in record.open if each.id != call.assignment_id}
+        fresh = {each.unit for each in record.open if each.id != paging.read_id(call.assignment_id)[0]}
         units = [unit for unit in units if unit not in fresh]
     record.person.last_post = fingerprint
     tx.save(record.person)
@@ -216,13 +230,33 @@ def _bind(tx: StudyTransaction, record: Record, token: str) -> str:
     return token
 
 
-def _token(record: Record | None, call: Call) -> str:
+def _move(tx: StudyTransaction, record: Record, token: str, given: dict[int, Given]) -> dict[int, Given]:
+    """Whoever has a person's link can go on in another browser. What was answered before then stays as it is."""
+    person = record.person
+    if person.token != digest(token) and (person.token or record.answers):
+        # Just after the present, which earlier calls in this batch share.
+        person.token, person.moved_at = digest(token), math.nextafter(tx.now, math.inf)
+        tx.save(person)
+        tx.now = person.moved_at
+    return {n: each for n, each in given.items() if not record.answered_elsewhere(n) or _is_open_check(tx, record, n)}
+
+
+def _is_open_check(tx: StudyTransaction, record: Record, number: int) -> bool:
+    return number in tx.study.checks and record.answers[number].given == BLANK
+
+
+def _token(study: Study, record: Record | None, call: Call, key: Key) -> str:
     """A browser may bring its own token to the first call, which makes that call safe to repeat."""
     if record and record.person.token:
-        if not hmac.compare_digest(record.person.token, digest(call.token or "")):
+        if key is not LINK and not hmac.compare_digest(record.person.token, digest(call.token or "")):
             raise Forbidden("send the token that this respondent got at their first call", "token")
-    elif record and (record.person.disposition or any(each.state != "invited" for each in record.assignments.values())):
+    elif record and came_by_field_key(record) and not (key is LINK and study.definition.panel):
         raise Forbidden("this respondent came through a field key, so a public key cannot act for them", "token")
     elif call.token and len(call.token) < SHORTEST_TOKEN:
         raise Invalid(f"leave it out of the first call, or make it {SHORTEST_TOKEN} or more random characters", "token")
     return call.token or secrets.token_urlsafe(24)
+
+
+def came_by_field_key(record: Record) -> bool:
+    has_started = record.person.disposition or any(each.state != "invited" for each in record.assignments.values())
+    return not record.person.token and bool(has_started)

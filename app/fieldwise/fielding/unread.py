@@ -1,7 +1,7 @@
 """Fields of a call that were not read. A webhook adds its own, but so does a programmer who gets a name wrong."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -73,7 +73,9 @@ def find(study: Study, fields: dict[str, Any]) -> Unread:
 def _unread(study: Study, fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for name, value in fields.items():
         if name in FLAT:
-            known = study.definition.attributes if name == "attributes" else study.question_numbers
+            known: Collection[str] = study.definition.attributes if name == "attributes" else study.question_numbers
+            if name == "variables":
+                known = [each for experiment in study.definition.experiments for each in experiment.names]
             others = value
             if isinstance(value, dict):
                 unfilled = name == "attributes"

@@ -1,5 +1,6 @@
 """What the cells of a table of answers mean. A column is read as a whole, and a doubtful one is refused."""
 
+import json
 import re
 from contextlib import suppress
 from typing import Literal
@@ -31,6 +32,11 @@ class _Column:
         self.question, self._table, self._place, self._maker = question, table, place, maker
         self._rows, self._numbers = table.first_rows(place), NumberColumn(table, place)
         self.unanswered = [cell for cell in self._rows if is_unanswered(cell)]
+
+    @property
+    def _is_marked(self) -> bool:
+        """In open text, -99 is a mark of no answer only where a platform writes it."""
+        return bool(self.question.options) or self._maker != "other"
 
     @property
     def allows_minus_99(self) -> bool:
@@ -95,6 +101,8 @@ class _Column:
 
     def _raw(self, cell: str, as_value: bool) -> str | float:
         question, delimiter = self.question, self._table.delimiter
+        if not isinstance(question, Scalar):
+            return "" if cell in self.unanswered and not self.allows_minus_99 and self._is_marked else cell
         # Between commas, or in an export, "1,3" is two choices. Elsewhere it can be a decimal.
         if _CHOICES.fullmatch(cell) and (delimiter == "," or (self._maker == "qualtrics" and delimiter != ";")):
             return cell
@@ -126,6 +134,11 @@ def read(
             meanings[number] = column.as_numbers(minus_99)
         column.note_blanks(meanings[number])
     return meanings
+
+
+def gathered(question: Question, table: Table, place: int) -> Meanings:
+    """Of a column that holds answers as they are stored."""
+    return {cell: question.read_stored(json.loads(cell)) if cell else BLANK for cell in table.first_rows(place)}
 
 
 def _shows_minus_99_as_blank(table: Table, columns: list[_Column], places: set[int], maker: Maker) -> bool:

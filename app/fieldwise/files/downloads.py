@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Callable, Generator
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from starlette.background import BackgroundTask
 from starlette.responses import StreamingResponse
@@ -64,7 +65,7 @@ def _chunks(store: Store, study_id: str, table: str, kind: str) -> Generator[byt
                 _write(
                     path,
                     exports.TABLES[table](reader),
-                    exports.answer_columns(reader.study) if table == "answers-wide" else [],
+                    exports.answer_columns(reader.study) if table in ("answers-wide", "answers-marked") else [],
                 )
 
     yield from _through_file(write, kind)
@@ -91,10 +92,20 @@ def _write(path: Path, rows: exports.Rows, described: list[ExportColumn]) -> Non
 def _write_dataset(path: Path, reader: StudyReader) -> None:
     study, questions = reader.study, []
     for number, question in study.predicted.items():
-        fields = question.written | ({"seconds": round(study.seconds[number], 2)} if study.is_interview else {})
-        questions.append({name: value for name, value in fields.items() if name != "cost" or value})
+        fields: dict[str, Any] = question.written | (
+            {"seconds": round(study.seconds[number], 2)} if study.is_interview else {}
+        )
+        # A blank in the dataset says who was not eligible, so its questions need no logic.
+        fields["options"] = [_without(each, "ask_if", "specify") for each in fields.get("options", [])]
+        questions.append(
+            _without(fields, "ask_if", "fills", *(name for name in ("cost", "options") if not fields.get(name)))
+        )
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("questions.json", to_json(questions))
         for name, rows in exports.dataset(reader).items():
             with archive.open(name, "w", force_zip64=True) as file:
                 file.writelines(writers.csv_chunks(rows))
+
+
+def _without(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name not in names}

@@ -1,6 +1,7 @@
 """A study's data as tables. Each gives its header and then its rows, a page of people in memory at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,13 +12,15 @@ from fieldwise.db.bulk import among
 from fieldwise.db.engine import to_json
 from fieldwise.db.tables import answers, people
 from fieldwise.fielding.places import facts_of
+from fieldwise.files import codebook
+from fieldwise.questionnaire.placeholders import UNANSWERED
 from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.records import queries
 from fieldwise.records.frames import FrameCache
 from fieldwise.records.rows import REPORTED_AS, Person, Record
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.studies.study import Study
-from fieldwise.values import as_text, from_millionths, timestamp
+from fieldwise.values import from_millionths, timestamp
 
 Rows = Iterator[Sequence[Any]]
 
@@ -33,18 +36,25 @@ def answer_columns(study: Study) -> list[ExportColumn]:
     return [column for question in study.questions for column in question.export_columns]
 
 
-def answers_wide(reader: StudyReader) -> Rows:
+def answers_wide(reader: StudyReader, skipped: int | None = None) -> Rows:
+    """`skipped` stands for a question that was shown and not answered."""
     study, names = reader.study, reader.study.definition.attributes
     taken = {name.casefold() for name in (*study.question_numbers, "respondent_id", "respondent_weight")}
     columns = [f"attributes.{name}" if name.casefold() in taken else name for name in names]
+    experiments = study.definition.experiments
+    columns += [each.id for each in experiments]
     yield ["respondent_id", "respondent_weight", *columns, *(column.name for column in answer_columns(study))]
     blanks = [[None] * len(question.export_columns) for question in study.questions]
     for record in respondents(reader):
         row: list[Any] = [record.person.id, record.person.weight, *map(record.person.latest_attributes.get, names)]
+        row += ["|".join((record.person.arms or {}).get(each.id, ())) or None for each in experiments]
         for number, question in enumerate(study.questions):
             answer = record.answers.get(number)
-            value = answer.given.value if answer and answer.source != "off_route" else None
-            row += blanks[number] if value is None else question.export_cells(value)
+            if answer is None or answer.source == "off_route":
+                row += blanks[number]
+            else:
+                value = answer.given.value
+                row += [skipped] * len(blanks[number]) if value is None else question.export_cells(value)
         yield row
 
 
@@ -61,7 +71,7 @@ def answers_long(reader: StudyReader) -> Rows:
             said = [
                 found[person].id,
                 questions[question].id,
-                value if compound is None else to_json(compound),
+                value if compound is None else compound if isinstance(compound, str) else to_json(compound),
                 label,
                 skip,
             ]
@@ -165,29 +175,14 @@ def borrowed(store: Store, study_id: str, request: EstimatesRequest) -> Rows:
     return workings.rows(ids)
 
 
-def codebook(reader: StudyReader) -> Rows:
-    """In a layout that reads back as a questionnaire."""
-    coded = any(option.code for question in reader.study.questions for option in question.options)
-    option_columns = ["value", "label", "missing", "code"] if coded else ["value", "label", "missing"]
-    yield ["id", "text", "module", "weight", "cost", "nominal", "min", "max", "expected", *option_columns]
-    for q in reader.study.questions:
-        expected = "|".join(map(as_text, q.expected or ()))
-        own = q.written
-        nominal = "yes" if own.get("nominal") else "no"
-        about = [q.id, q.text, q.module, q.weight, q.cost, nominal, own.get("min"), own.get("max"), expected]
-        options: list[list[Any]] = [
-            [option.value, option.label, "yes" if option.missing else "no", option.code] for option in q.options
-        ]
-        yield from ([*about, *option[: len(option_columns)]] for option in options or [[None] * 4])
-
-
 TABLES: dict[str, Callable[[StudyReader], Rows]] = {
     "answers-wide": answers_wide,
+    "answers-marked": partial(answers_wide, skipped=UNANSWERED),
     "answers-long": answers_long,
     "predictions": predictions,
     "assignments": assignments,
     "respondents": arrivals,
-    "codebook": codebook,
+    "codebook": lambda reader: codebook.rows(reader.study),
 }
 NAMES = (*TABLES, "estimates", "borrowed")
 AGGREGATES = ("estimates", "codebook")
@@ -197,7 +192,11 @@ def dataset(reader: StudyReader) -> dict[str, Rows]:
     """The tables of a dataset folder, by file name."""
     study = reader.study
     names, ids = (
-        [*study.definition.attributes, *study.definition.groups],
+        [
+            *study.definition.attributes,
+            *study.definition.groups,
+            *(e.id for e in study.definition.experiments if e.pick == 1),
+        ],
         [study.questions[number].id for number in study.predicted],
     )
 

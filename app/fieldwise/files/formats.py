@@ -1,10 +1,11 @@
 """Tell a questionnaire's format from its content, since its name may say anything."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from fieldwise.errors import Invalid, TooLarge
-from fieldwise.files import qsf, question_tables, surveyjs
+from fieldwise.files import qsf, question_tables, rotation, surveyjs
 from fieldwise.files.questionnaires import Questionnaire
 from fieldwise.files.tables import File
 from fieldwise.http.bodies import parse_json
@@ -30,8 +31,16 @@ def own_definition(file: File) -> dict[str, Any] | None:
     return found if ours else None
 
 
-def read_questionnaire(data: bytes, name: str, encoding: str | None = None) -> Questionnaire:
-    file = File(data, name, encoding)
+def read_questionnaire(
+    data: bytes, name: str, encoding: str | None = None, rotate: Sequence[str] = ()
+) -> Questionnaire:
+    result = _read(File(data, name, encoding))
+    rotation.settle(result, list(rotate))
+    return result
+
+
+def _read(file: File) -> Questionnaire:
+    name = file.name
     survey = _as_json(file)
     if survey is None:
         return question_tables.read(file)
@@ -40,6 +49,6 @@ def read_questionnaire(data: bytes, name: str, encoding: str | None = None) -> Q
         raise Invalid(f"{name}: this JSON is neither a Qualtrics survey (QSF) nor a SurveyJS one")
     try:
         return qsf.read(survey) if is_qsf else surveyjs.read(survey)
-    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError):
+    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError):
         maker = "Qualtrics" if is_qsf else "SurveyJS"
         raise Invalid(f"{name}: a part of it is missing or has the wrong shape; export it from {maker} again") from None

@@ -10,6 +10,7 @@ from fieldwise.studies.study import Study
 ImportIds = list[str | None]
 
 _IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']\s*:\s*["']([^"']*)["'](.*)""", re.DOTALL)
+_CHOICE_ID = re.compile(r"""choiceId["']\s*:\s*["']?([^"',}]*)""")
 _NUMBERED = re.compile(r"(\S+?)\. (.*)", re.DOTALL)  # LimeSurvey's "code. text", and Formbricks' "1. text"
 _WHOLE_QUESTION = ("response", "openendedresponse")  # in SurveyMonkey's second row
 
@@ -46,7 +47,8 @@ def take_qualtrics_rows(table: Table, ids: int) -> ImportIds | None:
         if any(found):
             del table.rows[: place + 1]
             # A choiceId marks one choice of a multi-select, or a display order.
-            return [each and (each[1] + "/choice" * ("choiceId" in each[2])) for each in found]
+            choices = [each and _CHOICE_ID.search(each[2]) for each in found]
+            return [each and each[1] + (f"/{one[1]}" if one else "") for each, one in zip(found, choices, strict=True)]
     if table.rows and tables.key(table.rows[0][1][ids]) == tables.key(table.header[ids]):
         del table.rows[0]  # a row of question texts, with no ImportIds below it
         return [None] * len(table.header)
@@ -57,13 +59,17 @@ def take_qualtrics_rows(table: Table, ids: int) -> ImportIds | None:
 def question_columns(study: Study, table: Table, import_ids: ImportIds | None = None) -> dict[int, int]:
     """By ImportId where there is one, since names repeat and need not match their rows; then by name; then by text."""
     by_import_id = {
-        each.replace("-", "_").removesuffix("_TEXT"): place
-        for place, each in reversed(list(enumerate(import_ids or ())))
-        if each
+        each.replace("-", "_"): place for place, each in reversed(list(enumerate(import_ids or ()))) if each
     }
     columns, by_name = {}, []
     for number, question in enumerate(study.questions):
-        place = by_import_id.get((question.import_id or question.id).removesuffix("_TEXT"))
+        if question.is_screen:
+            continue
+        # Only a whole question's text goes by either name. A choice's has the same stem as its own column.
+        name = question.import_id or question.id
+        stem = name.removesuffix("_TEXT")
+        spellings = [name] if re.search(r"QID\d+_x?\d+", stem) else [name, stem, f"{stem}_TEXT"]
+        place = next((by_import_id[each] for each in spellings if each in by_import_id), None)
         if place is not None:
             columns[number] = place
         elif not (question.import_id and by_import_id):
@@ -76,7 +82,7 @@ def question_columns(study: Study, table: Table, import_ids: ImportIds | None = 
     return columns | _by_wording(study, table, left, taken)
 
 
-def _words(text: str) -> str:
+def words(text: str) -> str:
     """Platforms differ in their spaces, quotation marks and brackets."""
     return re.sub(r"[\s\[\]\"'“”‘’*?:.–—-]+", " ", without_html(text).casefold()).strip()
 
@@ -85,9 +91,9 @@ def _spellings(name: str) -> list[str]:
     """What a column's name may hold, the surest first: a question's code, its text, or its text after a number."""
     found = _NUMBERED.fullmatch(name)
     if not found:
-        return ["", _words(name), ""]
+        return ["", words(name), ""]
     code = "" if found[1].isdigit() else found[1].replace("[", "_").removesuffix("]").casefold()
-    return [code, _words(name), _words(found[2])]
+    return [code, words(name), words(found[2])]
 
 
 def _by_wording(study: Study, table: Table, questions: list[int], taken: set[int]) -> dict[int, int]:
@@ -101,17 +107,17 @@ def _by_wording(study: Study, table: Table, questions: list[int], taken: set[int
             places.setdefault(spellings[place][kind], []).append(place)
         for number in set(questions) - columns.keys():
             question = study.questions[number]
-            numbers.setdefault(_words(question.text) if kind else question.id.casefold(), []).append(number)
-        for words in places.keys() & numbers.keys() - {""}:
-            if len(places[words]) > 1 or len(numbers[words]) > 1:
+            numbers.setdefault(words(question.text) if kind else question.id.casefold(), []).append(number)
+        for spelt in places.keys() & numbers.keys() - {""}:
+            if len(places[spelt]) > 1 or len(numbers[spelt]) > 1:
                 raise table.column_error(
-                    places[words][0],
+                    places[spelt][0],
                     "its wording fits more than one question or column; name it after the question's id",
                 )
-            columns[numbers[words][0]] = places[words][0]
+            columns[numbers[spelt][0]] = places[spelt][0]
     return columns
 
 
 def names_a_question(study: Study) -> tables.IsHeader:
-    known = {_words(text) for question in study.questions for text in (question.id, question.text)} - {""}
-    return lambda cells: any(_words(each) in known for cell in cells for each in _spellings(cell))
+    known = {words(text) for question in study.questions for text in (question.id, question.text)} - {""}
+    return lambda cells: any(words(each) in known for cell in cells for each in _spellings(cell))

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from fieldwise.db.tables import imports, studies
 from fieldwise.errors import FieldwiseError, Unavailable
-from fieldwise.fielding import answers, arrivals, interviews, places, profiles, receipts
+from fieldwise.fielding import answers, arrivals, experiments, interviews, places, profiles, receipts
 from fieldwise.files import encodings, staging
 from fieldwise.files.options import ImportOptions
 from fieldwise.files.staging import Entry
@@ -33,7 +33,7 @@ Kind = Literal["pool", "predictions", "answers"]
 SUPERSEDED, LATE_HISTORY = "superseded", "late history"
 NO_PLACE, FAILS_SCREENER = "people with no place", "completes who fail the screener"
 EXPLAINED = {
-    "off route": "{:,} answers are to modules that an ask_if rules out. They are kept, but do not count.",
+    "off route": "{:,} answers are to questions that an ask_if rules out. They are kept, but do not count.",
     NO_PLACE: "{:,} people found no place, and do not count. To count them, raise completes and import again.",
     FAILS_SCREENER: "{:,} completes would be screened out by their present answers. They count until excluded.",
     SUPERSEDED: "This was imported before, so {:,} corrections made since were kept; set overwrite to undo them.",
@@ -137,6 +137,8 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
         profile.ineligible = sorted(set(range(len(study.units))).difference(units))
     record = profiles.enrol(tx, entry["id"], profile, "respondent")
     given = receipts.answers_to_store(record, stamp, sent) if (stamp := _repeat(record, entry)) else sent
+    if study.definition.experiments:
+        experiments.accept(tx, record, entry.get("arms", {}), sent)
     for question, answer in sent.items():
         earlier = record.answers.get(question)
         if earlier is None or earlier.given.value is None:

@@ -1,15 +1,22 @@
 """Read a spreadsheet of questions. docs/files.md shows the layouts."""
 
+import html
 import re
 import unicodedata
 
-from fieldwise.errors import Invalid, quoted
-from fieldwise.files import scales, tables
+from fieldwise.errors import Invalid, quoted, validated
+from fieldwise.files import logic, scales, tables
 from fieldwise.files.numbers import NumberColumn, Numbers, Unclear
 from fieldwise.files.questionnaires import Fields, Questionnaire
 from fieldwise.questionnaire.conditions import Condition, parse
-from fieldwise.values import as_number
+from fieldwise.questionnaire.experiments import Experiment
+from fieldwise.values import as_number, as_text, plain
 
+FLAGS = ("required", "shuffle", "new_page", "short")
+OPTION_LISTS = ("fixed", "exclusive", "other")
+COUNTS = ("min_choices", "max_choices", "min_length", "max_length")
+TEXTS = ("grid", "row", "html", "shuffle_with")
+EXPERIMENT = "experiment"
 NAMES = {
     "id": ("id", "question_id", "variable", "name"),
     "text": ("text", "question_text", "question", "wording"),
@@ -19,6 +26,12 @@ NAMES = {
     "max": ("max", "maximum"),
     **{name: (name,) for name in ("weight", "cost", "nominal", "missing", "expected", "value", "label", "code")},
     **{name: (name,) for name in ("core", "ask_if", "screen_out_if", "seconds", "report")},
+    **{
+        name: (name,)
+        for name in (*FLAGS, *OPTION_LISTS, *COUNTS, *TEXTS, "show_if", "total", "nets", "picture", "sets")
+    },
+    "kind": ("kind",),
+    "pick": ("pick",),
 }
 YES, NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0", "")
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")  # a word processor curls them
@@ -43,15 +56,18 @@ def read(file: tables.File) -> Questionnaire:
             )
         by_id.setdefault(question_id, []).append(row)
     for question_id, rows in by_id.items():
+        if sheet.cell(rows[0], "kind").casefold() == EXPERIMENT:
+            result.experiments.append(sheet.experiment(question_id, rows))
+            continue
         question = sheet.question(question_id, rows)
-        if question["options"] or question["min"] is not None or question["max"] is not None:
+        if question["kind"] or question["options"] or question["min"] is not None or question["max"] is not None:
             sheet.add_logic(question, rows[0])
             stated = any(sheet.cell(row, "missing") for row in rows)
             result.add(question, f"{file.name}, row {rows[0][0]}: ", missing_stated=stated)
         else:
-            result.skip(question_id, "it has neither options nor a min and a max")
-            if logic := [name for name in ("ask_if", "screen_out_if") if sheet.cell(rows[0], name)]:
-                result.note(question_id, f"its {logic[0]} was skipped with it")
+            result.skip(question_id, "it has neither options nor a min and a max; for open text, set its kind to text")
+            if lost := [name for name in ("ask_if", "screen_out_if") if sheet.cell(rows[0], name)]:
+                result.note(question_id, f"its {lost[0]} was skipped with it")
     sheet.finish_logic()
     for name in sheet.unread:
         result.note(name, "this column was not read; docs/files.md lists those that are")
@@ -91,7 +107,7 @@ class _Sheet:
             "id": question_id,
             "text": self.cell(first, "text"),
             "module": self.cell(first, "module") or None,
-            "nominal": self._flag(first, "nominal"),
+            "nominal": self._flag(first, "nominal") or None,
             "report": self.cell(first, "report").casefold() or None,
         }
         try:
@@ -99,18 +115,79 @@ class _Sheet:
         except Unclear as unclear:
             raise self.table.error(first[0], str(unclear)) from None
         expected = [option["value"] for option in self._named(first, "expected", options)]
-        return question | {"options": options, "expected": expected or None}
+        for field in OPTION_LISTS:
+            for option in self._marked(rows, field, options):
+                beside = f"{question_id}_{as_text(option['value'])}_text"
+                option |= {"specify": beside} if field == "other" else {field: True}
+        question |= {field: self._flag(first, field) or None for field in FLAGS}
+        question |= {field: self.cell(first, field) or None for field in TEXTS}
+        question |= {field: plain(count) for field in COUNTS if (count := self._number(first, field)) is not None}
+        if address := self.cell(first, "picture"):
+            question["html"] = self._with_picture(first, question, address)
+        more = {"kind": self.cell(first, "kind").casefold() or None, "total": self._number(first, "total")}
+        return question | more | {"options": options, "expected": expected or None, "nets": self._nets(first, options)}
+
+    def _marked(self, rows: list[tables.TableRow], field: str, options: list[Fields]) -> list[Fields]:
+        if not self.by_option:
+            return self._named(rows[0], field, options)
+        values = {self._number(row, "value") for row in rows if self._flag(row, field)}
+        return [option for option in options if option["value"] in values]
+
+    def _with_picture(self, row: tables.TableRow, question: Fields, address: str) -> str:
+        if not re.match(r"https?://|\{", address):
+            raise self.table.error(row[0], "give its web address, starting with https://", self.columns["picture"])
+        words = question["html"] or html.escape(question["text"]).replace("\n", "<br>")
+        return f'<p>{words}</p><img src="{html.escape(address)}">'
+
+    def _lists(self, row: tables.TableRow, field: str, example: str) -> dict[str, list[str]]:
+        """As in Agree: 4|5; Disagree: 1|2. Each may have its own line instead."""
+        cell = self.cell(row, field)
+        entries = [each.partition(":") for each in cell.split("\n" if "\n" in cell else ";") if each.strip()]
+        if not all(name.strip() and colon for name, colon, _ in entries):
+            raise self.table.error(row[0], f"write it like {example}", self.columns[field])
+        return {name.strip(): [part.strip() for part in parts.split("|")] for name, _, parts in entries}
+
+    def _nets(self, row: tables.TableRow, options: list[Fields]) -> dict[str, list[float]]:
+        nets = self._lists(row, "nets", "Agree: 4|5; Disagree: 1|2")
+        return {
+            name: [each["value"] for each in self._named(row, "nets", options, parts)] for name, parts in nets.items()
+        }
+
+    def experiment(self, name: str, rows: list[tables.TableRow]) -> Fields:
+        """Its options are its arms."""
+        first = rows[0]
+        spread = [first[1][place] for place in self._spread if first[1][place]]
+        arms = [self.cell(row, "label") for row in rows] if self.by_option else spread or self._split(first, "options")
+        sets = self._lists(first, "sets", "verb: save|lose")
+        for variable in (variable for variable, values in sets.items() if len(values) != len(arms)):
+            raise self.table.error(first[0], f"give {quoted(variable)} one value for each arm", self.columns["sets"])
+        fields = {
+            "id": name,
+            "arms": [{"id": arm, "sets": {v: sets[v][n] for v in sets}} for n, arm in enumerate(arms)],
+        }
+        pick = {"pick": plain(self._number(first, "pick") or 1)}
+        return validated(Experiment, fields | pick, f"{self.table.name}, row {first[0]}: ").model_dump(
+            exclude_defaults=True
+        )
 
     def add_logic(self, question: Fields, row: tables.TableRow) -> None:
-        """A module's settings may be on any of its rows. A question that has some, and no module, becomes one."""
+        """An ask_if on a module's first row is the module's. A question with settings and no module becomes one."""
         if text := self._condition(row, "screen_out_if"):
             self._result.screen_out_if.append(text)
         stated: Fields = {"core": self._flag(row, "core")} if self.cell(row, "core") else {}
-        stated |= {"ask_if": text} if (text := self._condition(row, "ask_if")) else {}
+        own, text = [self._condition(row, "show_if")], self._condition(row, "ask_if")
+        if not question["module"] or question["module"] not in self._modules:
+            stated |= {"ask_if": text} if text else {}
+        elif text != self._modules[question["module"]].get("ask_if"):
+            own.append(text)
+        question["ask_if"] = logic.text_of(
+            logic.both(*(f"({each})" if all(own) and own[1:] else each for each in own if each))
+        )
         if not question["module"] and any(stated.values()):
             question["module"] = question["id"]
-        for name, value in stated.items() if question["module"] else ():
-            if self._modules.setdefault(question["module"], {}).setdefault(name, value) != value:
+        settings = self._modules.setdefault(question["module"], {}) if question["module"] else {}
+        for name, value in stated.items():
+            if settings.setdefault(name, value) != value:
                 cause = f"it differs from an earlier row of the module {quoted(question['module'])}; split the module"
                 raise self.table.error(row[0], cause, self.columns[name])
 
@@ -131,7 +208,10 @@ class _Sheet:
                 raise Invalid(
                     f"the modules {quoted(first)} and {quoted(name)} look like one; spell them alike", self.table.name
                 )
-        result.unit = "module" if result.modules else "question"
+        ids |= {name for each in result.experiments for name in Experiment.model_validate(each).names}
+        ids |= {
+            option["specify"] for each in result.questions for option in each.get("options", ()) if "specify" in option
+        }
         for name in dict.fromkeys(name for each in self._conditions for name in each.reads if name not in ids):
             result.note(
                 name, "a condition reads it, and it is not a question, so declare it as an attribute or a group"
@@ -177,9 +257,11 @@ class _Sheet:
             )
         return parts
 
-    def _named(self, row: tables.TableRow, field: str, options: list[Fields]) -> list[Fields]:
+    def _named(
+        self, row: tables.TableRow, field: str, options: list[Fields], parts: list[str] | None = None
+    ) -> list[Fields]:
         named = []
-        for part in self._split(row, field):
+        for part in parts or self._split(row, field):
             by_value = [option for option in options if option["value"] == as_number(part)]
             by_label = [option for option in options if option["label"].casefold() == part.casefold()]
             if by_value and by_label and by_value != by_label:

@@ -16,6 +16,8 @@ Fields = dict[str, Any]
 class Questionnaire:
     questions: list[Fields] = field(default_factory=list)
     modules: list[Fields] = field(default_factory=list)
+    experiments: list[Fields] = field(default_factory=list)
+    attributes: list[str] = field(default_factory=list)
     screen_out_if: list[str] = field(default_factory=list)
     unit: Literal["question", "module"] = "question"
     skipped: list[dict[str, str]] = field(default_factory=list)
@@ -25,14 +27,20 @@ class Questionnaire:
     @property
     def definition(self) -> Fields:
         """The fields of a study's definition that the file settles."""
-        more = {name: getattr(self, name) for name in ("modules", "screen_out_if") if getattr(self, name)}
+        more = {
+            name: getattr(self, name)
+            for name in ("modules", "experiments", "attributes", "screen_out_if", "skipped", "notes")
+            if getattr(self, name)
+        }
         return {"questions": self.questions} | more | ({"unit": self.unit} if self.unit == "module" else {})
 
     def skip(self, name: str, reason: str) -> None:
-        self.skipped.append({"id": name, "reason": reason})
+        self.skipped.append({"id": name[:200], "reason": reason[:2000]})
 
     def note(self, name: str, text: str) -> None:
-        self.notes.append({"id": name, "note": text})
+        note = {"id": name[:200], "note": text[:5000]}
+        if note not in self.notes[-20:]:
+            self.notes.append(note)
 
     def remarks(self) -> list[str]:
         skipped = [f"Skipped {each['id']}: {each['reason']}" for each in self.skipped]
@@ -47,7 +55,7 @@ class Questionnaire:
         if len(self.questions) == MAX_QUESTIONS:
             raise TooLarge(f"a study has at most {MAX_QUESTIONS:,} questions; split the questionnaire", "file")
         unmarked = [option for option in question.get("options", []) if not option.get("missing")]
-        assumed = [] if missing_stated else scales.outside(unmarked)
+        assumed = [] if missing_stated or question.get("kind") not in (None, "single") else scales.outside(unmarked)
         for option in assumed:
             option["missing"] = True
         try:

@@ -2,13 +2,15 @@
 
 from fieldwise.errors import Invalid, quoted, validated
 from fieldwise.fielding.schemas import is_test
-from fieldwise.files import cells, headers, people, tables
+from fieldwise.files import cells, headers, people, spread, tables
 from fieldwise.files.endings import Endings
 from fieldwise.files.imports import Import, LeftOut
 from fieldwise.files.options import AnswerOptions
 from fieldwise.files.staging import Entry
 from fieldwise.files.tables import File, Table
 from fieldwise.questionnaire.answers import BLANK
+from fieldwise.questionnaire.experiments import Experiment
+from fieldwise.questionnaire.placeholders import NO_VALUE
 from fieldwise.records import queries
 from fieldwise.records.store import StudyReader
 from fieldwise.studies.study import Study
@@ -35,10 +37,13 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     left_out = _leave_out_rows(table, ids, maker == "qualtrics", set(columns.values()))
     table.require_whole_ids(ids)
     profiles = people.ProfileColumns(reader, table, options, is_pool=False)
+    whole, width = dict(columns), len(table.header)
+    used, arms = spread.gather(study, table, import_ids, columns), _arm_columns(study, table)
     if not columns and not profiles.used:
         example = quoted(study.questions[0].id)
         raise Invalid(f"{file.name}: no column has the id or the text of a question of the study, such as {example}")
-    meanings = cells.read(study, table, columns, options, maker)
+    meanings = cells.read(study, table, whole, options, maker)
+    meanings |= {n: cells.gathered(study.questions[n], table, place) for n, place in columns.items() if place >= width}
     endings = Endings(table, {*columns.values(), *profiles.used}, study.is_interview)
     entries: dict[str, Entry] = {}
     for row, texts in table.rows:
@@ -53,15 +58,38 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
             "profile": people.checked_profile(study, person, where),
         }
         endings.add_to(entry, row, texts)
+        if any(texts[place] for _, place in arms):
+            entry["arms"] = _arms(table, arms, row, texts)
         if maker == "qualtrics":  # each row is one submission, which every later export has again
-            entry["receipt"] = people.receipt([texts], options)
+            entry["receipt"] = people.receipt([texts[:width]], options)
         earlier = entries.setdefault(person.id, entry)
         if earlier is not entry:
             kept, other = (earlier, entry) if earlier["values"] or not values else (entry, earlier)
             entries[person.id] = kept
             left_out.append(LeftOut(row=other["row"], reason=f"its id is also on row {kept['row']}, which was kept"))
     plan = Import("answers", list(entries.values()), left_out)
-    return people.from_table(plan, table, [ids, *columns.values(), *profiles.used, *endings.used], options)
+    return people.from_table(
+        plan,
+        table,
+        [ids, *columns.values(), *profiles.used, *endings.used, *used, *(place for _, place in arms)],
+        options,
+    )
+
+
+def _arm_columns(study: Study, table: Table) -> list[tuple[Experiment, int]]:
+    found = ((each, table.column(each.id, f"variables.{each.id}")) for each in study.definition.experiments)
+    return [(experiment, place) for experiment, place in found if place is not None]
+
+
+def _arms(table: Table, columns: list[tuple[Experiment, int]], row: int, texts: list[str]) -> dict[str, list[str]]:
+    found = {}
+    for experiment, place in columns:
+        try:
+            if texts[place] and texts[place].casefold() not in NO_VALUE:
+                found[experiment.id] = experiment.read(texts[place])
+        except ValueError as error:
+            raise table.error(row, str(error), place) from None
+    return found
 
 
 def _with_ids(study: Study, file: File, options: AnswerOptions) -> tuple[Table, int]:

@@ -86,10 +86,14 @@ async def import_answers(
 
 
 @router.post("/v1/questionnaires", openapi_extra=with_file())
-async def read_questionnaire(request: Request, encoding: Annotated[Encoding, Query()] = None) -> Questionnaire:
+async def read_questionnaire(
+    request: Request,
+    encoding: Annotated[Encoding, Query()] = None,
+    rotate: Annotated[list[str] | None, Query(description="none, or the only modules to rotate; repeat it.")] = None,
+) -> Questionnaire:
     """Turn a QSF, SurveyJS, CSV or xlsx file into questions for a definition. Nothing is stored."""
     file = await uploaded(request, encoding)
-    return await run_in_threadpool(formats.read_questionnaire, file.data, file.name, encoding)
+    return await run_in_threadpool(formats.read_questionnaire, file.data, file.name, encoding, rotate or ())
 
 
 @readers.get(STUDY + "/exports/{name}", response_class=Response)

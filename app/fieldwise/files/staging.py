@@ -25,6 +25,7 @@ class Entry(TypedDict, total=False):
     version: int  # of the predictor
     finished: bool  # if the file says
     seconds: float
+    arms: dict[str, list[str]]
     receipt: str
     overwrite: bool
 

@@ -65,7 +65,7 @@ def write_sav(path: Path, rows: Iterable[Sequence[Any]], described: Sequence[Exp
     by_name = dict(zip(names[len(names) - len(described) :], described, strict=True))
     for name in names:
         is_text = any(isinstance(cell, str) for cell in frame[name])
-        frame[name] = frame[name].fillna("") if is_text else frame[name].astype(float)
+        frame[name] = frame[name].fillna("").astype(str) if is_text else frame[name].astype(float)
     pyreadstat.write_sav(
         frame,
         path,

@@ -1,22 +1,25 @@
 """The outbox's rows for people: one prediction for each person, question and predictor version."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from fieldwise.db.tables import predictions
+from fieldwise.fielding.places import facts_of
 from fieldwise.predictions import prompts, providers, versions
 from fieldwise.predictions.jobs import CLAIM_SECONDS, Job
 from fieldwise.predictions.providers import Request
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import Usage
+from fieldwise.questionnaire.question import Scalar
 from fieldwise.records.rows import PAIRED, POOL, Prediction, Record
 from fieldwise.records.transaction import StudyTransaction
+from fieldwise.sampling.presenting import Presenter
 from fieldwise.settings import Model
 from fieldwise.studies.predictors import PinnedModel
 from fieldwise.studies.study import Study
-from fieldwise.values import as_text
 
 TWIN_SECONDS = 0.5  # between looks at whether an identical request has its answer
 
@@ -61,7 +64,7 @@ def history_of(study: Study, record: Record) -> list[dict[str, str]]:
     for number in sorted({study.question_numbers[name] for name in study.definition.model_sees}):
         question, answer = study.questions[number], record.answers.get(number)
         if answer and answer.source != "off_route" and (value := answer.given.value) is not None:
-            history.append({"question": question.text_or_id, "answer": question.label_of(value) or as_text(value)})
+            history.append({"question": question.text_or_id, "answer": question.in_words(value)})
     return history
 
 
@@ -69,7 +72,23 @@ def prompt_for(study: Study, record: Record, question: int, route: dict[str, Any
     history = [] if study.definition.history_size == 0 else history_of(study, record)
     if route:  # an opening answer may have been taken back since it was chosen
         history = [history[place] for place in route["history"] if place < len(history)]
-    return prompts.build(study.predicted[question], record.person.attributes, history, study.definition.instructions)
+    return prompts.build(
+        _as_asked(study, record, question), record.person.attributes, history, study.definition.instructions
+    )
+
+
+def _as_asked(study: Study, record: Record, number: int) -> Scalar:
+    """Piped, and after the screens of its unit that they would have read."""
+    question, screens = study.predicted[number], study.routing.screens_before(number)
+    if not (screens or question.fills or number in study.routing.pipes):
+        return question
+    facts = replace(facts_of(study, record), attributes=record.person.attributes)
+    presenter = Presenter(facts, "")
+    read = [presenter.filled(each, study.questions[each].text) for each in (*filter(facts.shows, screens), number)]
+    options = [each.model_copy(update={"label": presenter.filled(number, each.label)}) for each in question.options]
+    fields: dict[str, Any] = {name: getattr(question, name) for name in type(question).model_fields}
+    fields |= {"text": "\n".join(read), "options": options}
+    return type(question).model_construct(**fields)
 
 
 class PersonalPredictions:

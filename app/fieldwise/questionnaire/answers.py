@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from bs4 import BeautifulSoup
 
-Skip = Literal["blank", "omitted", "missing"]
+Skip = Literal["blank", "omitted", "missing", "not_shown", "seen"]  # the last is of a screen, which takes no answer
 Reading = Literal["value", "code", "label"]
 AnswerFormat = Literal["auto", Reading]
 
@@ -17,6 +17,8 @@ class Given(NamedTuple):
 
 BLANK = Given(None, "blank")
 OMITTED = Given(None, "omitted")
+NOT_SHOWN = Given(None, "not_shown")
+SEEN = Given(None, "seen")
 
 
 class NotAnAnswer(ValueError):
@@ -27,6 +29,8 @@ class NotAnAnswer(ValueError):
 def without_html(text: str) -> str:
     if "<" in text or "&" in text:
         page = BeautifulSoup(f"<div>{text.replace('<![', '&lt;![')}</div>", "html.parser")
+        for hidden in page.select("script, style"):
+            hidden.decompose()
         for block in page.select("br, p, div, li, td"):
             block.insert(0, " ")
         text = page.get_text()

@@ -1,15 +1,16 @@
 """Conditions: a subset of SurveyJS's expressions. Each is parsed once, and lists the variables that it reads."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import lark
+from pydantic import AfterValidator
 
 from fieldwise.errors import quoted
-from fieldwise.values import as_number, as_text
+from fieldwise.values import Text, as_number, as_text
 
 LONGEST = 2000  # characters
 DEEPEST = 30  # brackets and negations
@@ -82,6 +83,16 @@ def parse(text: str) -> Condition:
         raise ValueError(
             f"{quoted(text)} cannot be read at {place}; write it like {{age}} < 35 and {{region}} = 'North'"
         ) from None
+
+
+ConditionText = Annotated[Text, AfterValidator(lambda text: parse(text).text)]
+
+
+def joined(operator: Literal["all", "any"], conditions: Sequence[Condition]) -> Condition:
+    if len(conditions) == 1:
+        return conditions[0]
+    text = (" and " if operator == "all" else " or ").join(f"({each.text})" for each in conditions)
+    return Condition(text, Combination(operator, [each.root for each in conditions]))
 
 
 def written(value: str) -> str:
@@ -162,7 +173,7 @@ def _contains(whole: Any, part: Any) -> bool:
         return False
     if isinstance(whole, list):
         return all(any(equal(each, wanted) for each in whole) for wanted in _listed(part))
-    return all(str(as_text(each)).casefold() in as_text(whole).casefold() for each in _listed(part))
+    return all(str(as_text(each)).casefold() in str(as_text(whole)).casefold() for each in _listed(part))
 
 
 _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {

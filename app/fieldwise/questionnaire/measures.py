@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from fieldwise.stats.arrays import Array
+from fieldwise.values import plain
 
 
 class Figure(NamedTuple):
@@ -17,12 +18,21 @@ class Figure(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Measure:
-    option: str | None = None  # its name in an estimate's row
+    option: str | None = None  # its label
+    value: float | None = None  # its option's, if it is known by that in an estimate's row
     place: int = 0  # among the numbers of an answer
     low: float = 0
     span: float = 1
     levels: int = 0  # how many options lie behind it; 0 for any number
     one_of_set: bool = False  # whether it and the question's other measures add up to 1
+
+    @property
+    def key(self) -> float | str | None:
+        return self.option if self.value is None else plain(self.value)
+
+    def of(self, numbers: Array) -> Array:
+        """On the unit scale, from a row of numbers for each answer."""
+        return np.asarray(self.on_unit_scale(numbers[:, self.place]))
 
     def on_unit_scale(self, values: Any, distribution: Array | None = None) -> Any:
         """For one number, or an array of them."""
@@ -35,6 +45,7 @@ class Share(Measure):
 
     chosen: tuple[float, ...]
     scale: tuple[float, ...]  # the values of all the scored options, in the order of a distribution
+    is_net: bool = False
 
     def on_unit_scale(self, values: Any, distribution: Array | None = None) -> Any:
         """A prediction between two options counts in part for each, unless its distribution is known."""
@@ -44,3 +55,13 @@ class Share(Measure):
             return shares
         known = distribution[:, np.isin(self.scale, self.chosen)].sum(axis=1)
         return np.where(np.isnan(known), shares, known)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnyOf(Measure):
+    """The share who ticked at least one of some options."""
+
+    places: tuple[int, ...]
+
+    def of(self, numbers: Array) -> Array:
+        return np.asarray(numbers[:, self.places].max(axis=1))

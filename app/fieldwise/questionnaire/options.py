@@ -7,6 +7,8 @@ from pydantic import Field
 
 from fieldwise.errors import quoted
 from fieldwise.questionnaire.answers import AnswerFormat, NotAnAnswer, Reading, without_html
+from fieldwise.questionnaire.conditions import ConditionText
+from fieldwise.questionnaire.formatting import Html
 from fieldwise.values import Name, Number, Schema, Text, as_number, as_text
 
 MAX_OPTIONS = 300
@@ -19,6 +21,11 @@ class Option(Schema):
     code: Name | None = Field(None, description="What the platform sends for it, if neither its value nor its label.")
     aliases: list[Text] | None = Field(None, max_length=MAX_OPTIONS, description="Other labels that it is sent as.")
     features: dict[Name, Number] | None = Field(None, max_length=50, description="In a conjoint task.")
+    html: Html | None = Field(None, description="Shown in place of the label.")
+    fixed: bool = Field(False, description="It keeps its place when the rest are shuffled.")
+    exclusive: bool = Field(False, description="In a multi-select, it cannot be chosen with another.")
+    specify: Name | None = Field(None, description="The id of the text question beside it, as in 'other, please say'.")
+    ask_if: ConditionText | None = None
 
     @property
     def shown(self) -> str:

@@ -1,15 +1,18 @@
 """What every kind of question has, and what each must do. The kinds are in `kinds/`."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
+from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.answers import BLANK, AnswerFormat, Given
+from fieldwise.questionnaire.conditions import ConditionText, parse
+from fieldwise.questionnaire.formatting import Html, names_in
+from fieldwise.questionnaire.forms import Form
 from fieldwise.questionnaire.measures import Figure, Measure
 from fieldwise.questionnaire.options import MAX_OPTIONS, Option, OptionFinder
 from fieldwise.stats.arrays import Array
@@ -22,7 +25,6 @@ from fieldwise.values import (
     Seconds,
     Text,
     Weight,
-    as_number,
     as_text,
     require_unique,
 )
@@ -30,6 +32,9 @@ from fieldwise.values import (
 Report = Literal["mean", "shares", "top2"]
 SECONDS_TO_ANSWER = 3  # a rule of thumb, as is the next; status shows real times beside the planned ones
 WORDS_A_SECOND = 4
+
+Fill = Annotated[dict[Text, ConditionText], Field(min_length=1, max_length=300)]
+Net = Annotated[list[Number], Field(min_length=1, max_length=MAX_OPTIONS)]
 
 
 class Limits(Schema):
@@ -59,6 +64,19 @@ class Question(Limits):
     answer_format: AnswerFormat | None = None
     expected: list[Number] | None = Field(None, min_length=1, description="Makes this an attention check.")
     import_id: Name | None = Field(None, description="The question's ImportId in a Qualtrics export.")
+    html: Html | None = Field(None, description="Shown in place of the text.")
+    required: bool = False
+    ask_if: ConditionText | None = None
+    fills: dict[Name, Fill] = Field(default_factory=dict, max_length=50, description="Wordings to pipe, by condition.")
+    new_page: bool = False
+    shuffle: bool = Field(False, description="Its options.")
+    shuffle_with: Name | None = Field(None, description="Questions on a page that have the same name swap places.")
+    grid: Name | None = Field(None, description="Rows with the same name are shown together.")
+    row: Text | None = Field(None, description="Its label in a grid: the end of its text.")
+    nets: dict[Name, Net] = Field(default_factory=dict, max_length=50)
+
+    is_list: ClassVar[bool] = False  # whether a condition takes its answer as a list of options' values
+    is_screen: ClassVar[bool] = False  # whether it takes no answer
 
     @model_validator(mode="before")
     @classmethod
@@ -71,7 +89,35 @@ class Question(Limits):
     @model_validator(mode="after")
     def _check_options(self) -> Self:
         require_unique("options", "the option value", (option.value for option in self.options))
+        for name, values in self.nets.items():
+            if not self.net_measures or not set(values) <= self.places.keys():
+                raise FieldError(f"nets.{name}", "a net lists values of a single or multi question's scored options")
+        if self.kind != "multi" and any(option.exclusive for option in self.options):
+            raise FieldError("options", f"{quoted(self.id)} is not a multi-select, so no option is exclusive")
+        if self.expected and (not isinstance(self, Scalar) or self.conditions):
+            raise FieldError("expected", "an attention check is a single choice or a number that everyone is asked")
+        if self.shuffle and not self.options:
+            raise FieldError("shuffle", f"{quoted(self.id)} has no options; to shuffle questions, use shuffle_with")
         return self
+
+    @cached_property
+    def conditions(self) -> dict[str, str]:
+        """All of them, by their field."""
+        found = {"ask_if": self.ask_if} | {f"options.{n}.ask_if": each.ask_if for n, each in enumerate(self.options)}
+        for name, fill in self.fills.items():
+            found |= {f"fills.{name}.{place}": text for place, text in enumerate(fill.values())}
+        return {field: text for field, text in found.items() if text}
+
+    @cached_property
+    def pipes(self) -> list[str]:
+        """What stands in braces in its wording, apart from its own fills."""
+        texts = [self.text, self.html, self.row, *(text for each in self.options for text in (each.label, each.html))]
+        names = dict.fromkeys(name for text in texts if text and "{" in text for name in names_in(text))
+        return [name for name in names if name not in self.fills]
+
+    @property
+    def reads(self) -> set[str]:
+        return {*self.pipes, *(name for text in self.conditions.values() for name in parse(text).reads)}
 
     @property
     def text_or_id(self) -> str:
@@ -103,6 +149,10 @@ class Question(Limits):
         """From a call or a table's cell. Raises NotAnAnswer."""
         return BLANK if raw is None or as_text(raw) == "" else self.parse(raw, answer_format)
 
+    def read_stored(self, value: Any) -> Given:
+        """An answer that has been read before, and has been through JSON, in which keys are text."""
+        return self.read_answer({float(k): v for k, v in value.items()} if isinstance(value, dict) else value, "value")
+
     def check_constant(self, constant: Any) -> None:
         """Raises ValueError if a condition compares the question with something that no answer can be."""
         if self.options and constant not in (option.value for option in self.options):
@@ -127,6 +177,11 @@ class Question(Limits):
         """Those that are reported unless others are asked for. There may be none."""
         return self.measures_for(Figure())
 
+    @property
+    def net_measures(self) -> list[Measure]:
+        """They are reported beside its shares."""
+        return []
+
     def on_unit_scale(self, value: Any, distribution: list[float] | None = None) -> list[float]:
         """An answer or a prediction, as each of the measures takes it."""
         numbers = self.numbers(value)
@@ -143,12 +198,24 @@ class Question(Limits):
     @cached_property
     def shown(self) -> dict[str, Any]:
         """What a platform, or the kind's own template, needs in order to show it."""
-        options = [o.model_dump(exclude_none=True, exclude={"aliases"}) | {"label": o.shown} for o in self.options]
-        return {"id": self.id, "kind": self.kind, "text": self.text, "options": options}
+        options = [
+            option.model_dump(exclude_defaults=True, exclude={"aliases", "ask_if"})
+            | {"label": option.shown, "missing": option.missing}
+            for option in self.options
+        ]
+        more = self.model_dump(include={"html", "required", "grid", "row", *self.shown_fields}, exclude_defaults=True)
+        return {"id": self.id, "kind": self.kind, "text": self.text, "options": options} | more
 
-    @abstractmethod
-    def read_form(self, form: Mapping[str, Any], name: str) -> Any:
-        """What its template posted under `name`, in a form that `parse` takes as values."""
+    @property
+    def shown_fields(self) -> tuple[str, ...]:
+        return ()
+
+    def read_form(self, form: Form, name: str) -> Any:
+        """What its template posted under `name`, in a form that `parse` takes as values. Raises Problem."""
+        return form.get(name, "")
+
+    def check_form(self, answer: Any, offered: int) -> None:
+        """Raises Problem if a page should ask again. A platform's answer is kept all the same."""
 
     def piped_from_qualtrics(self, question: str, row: str) -> str:
         """Qualtrics' piped text for the answer."""
@@ -166,6 +233,10 @@ class Question(Limits):
 
     def label_of(self, value: Any) -> str | None:
         return next((option.label for option in self.options if option.value == value), None)
+
+    def in_words(self, value: Any) -> str:
+        """An answer, as it is piped."""
+        return self.label_of(value) or str(as_text(value))
 
 
 @dataclass(frozen=True)
@@ -215,8 +286,3 @@ class Scalar(Question):
     def on_unit_scales(self, values: Array) -> Array:
         """Many answers, with a column for each measure."""
         return np.column_stack([measure.on_unit_scale(values) for measure in self.measures])
-
-    def read_form(self, form: Mapping[str, Any], name: str) -> Any:
-        """As a number, a value cannot be taken for a code."""
-        number = as_number(str(form[name]).strip())
-        return form[name] if number is None else number

@@ -6,6 +6,7 @@ no code of their own.
 
 import zlib
 
+from fieldwise.questionnaire.experiments import arm_key
 from fieldwise.records import membership
 from fieldwise.records.rows import ACTIVE, Assignment, Person, Record
 from fieldwise.records.tallies import (
@@ -24,6 +25,7 @@ from fieldwise.records.tallies import (
 from fieldwise.studies.study import Study
 from fieldwise.values import as_number
 
+TURNED_AWAY = ("screened_out", "over_quota", "full")
 BUCKETS = 61  # for an attribute's values
 THOUSANDTHS = 1000  # the step of an attribute's numbers
 LARGEST_NUMBER = 1e15  # beyond this it is an id
@@ -64,6 +66,10 @@ def add_interview(tallies: Tallies, person: Person, sign: int) -> None:
     sums.qualified += sign * (person.qualified and person.disposition != "screened_out")
     for quota in person.quotas or ():
         bump(sums.complete_in if complete else sums.held_in, quota, sign)
+    for experiment, arms in (person.arms or {}).items():
+        for arm in arms:
+            bump(sums.arms, arm_key(experiment, arm), sign)
+            bump(sums.arms_lost, arm_key(experiment, arm), sign * (person.disposition in TURNED_AWAY))
     if person.left_at is not None:
         bump(sums.left_at, person.left_at, sign)
     if person.offer and person.has_drawn:
@@ -79,11 +85,12 @@ def add_interview(tallies: Tallies, person: Person, sign: int) -> None:
 def add_unit(tallies: Tallies, study: Study, record: Record, unit: int, sign: int) -> None:
     """What one unit's assignment, answers and predictions contribute."""
     person, assignment = record.person, record.assignments.get(unit)
-    counted, answered = person.counts(study), False
+    counted, answered, skipped = person.counts(study), False, False
     given = set(assignment.questions(study)) if assignment and assignment.asked else set()
     for number in study.units[unit].questions:
         answer, y = record.answers.get(number), None
         answered |= bool(answer and not answer.skip)
+        skipped |= answer is None or answer.skip not in ("not_shown", "seen")
         if answer and counted and answer.source != "off_route":
             if answer.skip:
                 tallies.edit(AnswerTally, number).skipped += sign
@@ -93,7 +100,7 @@ def add_unit(tallies: Tallies, study: Study, record: Record, unit: int, sign: in
             pooled = membership.in_pool(counted, person.eligible(unit), number in given)
             _add_predictions(tallies, study, record, number, y, counted and number in given, pooled, sign)
     if assignment:
-        add_assignment(tallies, assignment, person, sign, counted, answered)
+        add_assignment(tallies, assignment, person, sign, counted, answered or not skipped)
 
 
 def _add_answer(sums: AnswerTally, study: Study, number: int, value: object, sign: int) -> list[int]:

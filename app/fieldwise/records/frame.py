@@ -1,13 +1,14 @@
 """The frame: a study's people by its variables. All analysis reads it, in the service and in the simulator."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fieldwise.questionnaire import placeholders
-from fieldwise.questionnaire.question import Question
+from fieldwise.questionnaire.question import Question, Scalar
 from fieldwise.questionnaire.variables import Variable
 from fieldwise.records import membership
 from fieldwise.records.design_weights import Reach, Weights, weigh
@@ -142,11 +143,11 @@ class Frame:
 
     def _grouped(self, group: Variable) -> Values:
         """Its conditions are tried once for each combination of what they read."""
-        read = [self.values(self.study.variables[name]) for name in group.reads]
-        codes = np.column_stack([np.zeros(len(self.counted), int), *(each.codes for each in read)])
+        variables = [self.study.variables[name] for name in group.reads]
+        codes = np.column_stack([np.zeros(len(self.counted), int), *(self.values(each).codes for each in variables)])
         combinations, which = np.unique(codes, axis=0, return_inverse=True)
         texts, result = (
-            [[*each.levels, None] for each in read],
+            [[*self.decoded(each), None] for each in variables],
             Values({value: n for n, value in enumerate(group.values)}),
         )
         known = (
@@ -155,6 +156,14 @@ class Frame:
         )
         result.codes = np.array([result.code(group.group_of(each.get)) for each in known])[which.ravel()]
         return result
+
+    def decoded(self, variable: Variable) -> list[Any]:
+        """Its levels, as conditions read them."""
+        is_compound = variable.source == "answer" and not isinstance(
+            self.study.questions[variable.questions[0]], Scalar
+        )
+        levels = self.values(variable).levels
+        return [json.loads(level) for level in levels] if variable.is_list or is_compound else list(levels)
 
     def reach_of(self, question: int) -> Array:
         return np.asarray(self.reach[:, question][self.kind])

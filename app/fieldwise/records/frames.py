@@ -13,9 +13,9 @@ from fieldwise.db import tables
 from fieldwise.questionnaire.variables import Variable
 from fieldwise.records import fits, membership
 from fieldwise.records.design_weights import Reach
-from fieldwise.records.frame import Column, Frame, Values
+from fieldwise.records.frame import ByPerson, Column, Frame, Values
 from fieldwise.records.rows import Offer
-from fieldwise.records.scan import Scan
+from fieldwise.records.scan import NOBODY, Scan
 from fieldwise.records.slots import Slots
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
@@ -37,7 +37,7 @@ class FrameCache:
         self._columns: dict[int, Column] = {}
         self._attributes: dict[str, Values] = {}
         self._first: dict[str, Values] = {}
-        self._answers: dict[int, Values] = {}
+        self._answers: dict[str, Values] = {}
         self._unfinished, self._derived = np.zeros(1, bool), Slots()
         self._fitted: int | None = None
         self._model: str | None = None
@@ -129,25 +129,30 @@ class FrameCache:
         study = scan.reader.study
         asked, answers = scan.asked(people), scan.answers(people)
         predictions, distributions = scan.predictions(people), scan.distributions(people, self._distributions)
+        nothing = ByPerson(NOBODY, np.zeros((0, 1)))
+        # A unit with nothing to estimate still takes up a person's draw, which borrowing must know.
+        others = [
+            unit.questions[0] for unit in study.units if not unit.core and study.items.keys().isdisjoint(unit.questions)
+        ]
         return {
             number: Column.of(
                 asked[number],
-                answers[number],
-                predictions[number],
-                distributions[number],
+                answers.get(number, nothing),
+                predictions.get(number, ByPerson(NOBODY, NOBODY)),
+                distributions.get(number, nothing),
                 self._counted,
                 partial(self._reach_of, number),
             )
-            for number in study.items
+            for number in (*study.items, *others)
         }
 
     def _stored(self, scan: Scan, variable: Variable) -> Values:
         if variable.source == "attribute":
             return self._attribute(scan, variable.name)
-        (question,) = variable.questions
-        if question not in self._answers:
-            self._answers[question] = Values.of(scan.chosen(question), len(self._counted))
-        return self._answers[question]
+        if variable.name not in self._answers:
+            found = scan.arms(variable) if variable.source == "arm" else scan.chosen(variable.questions[0])
+            self._answers[variable.name] = Values.of(found, len(self._counted))
+        return self._answers[variable.name]
 
     def _attribute(self, scan: Scan, name: str, first: bool = False) -> Values:
         """Only new people are read, since corrections are followed as they come."""

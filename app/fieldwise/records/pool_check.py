@@ -35,6 +35,8 @@ def check_upload(study: Study, tallies: Tallies, predicted: Sample, uploaded: Sa
 
     ours, theirs = (_counts(people.ineligible, len(everywhere)) for people in (live, upload))
     unsaid = (ours > 0) & (theirs == 0) & (upload.stated < upload.n)
+    for number in study.pooled if study.definition.experiments and study.queue else ():  # an upload has no arms
+        unsaid[study.unit_of[number]] |= study.routing.has_arms_in_prompt(number)
     unsaid |= share_differs(ours, np.array(live.n), theirs, np.array(upload.n)) < LEVEL / len(ours)
     compared = ~unsaid[study.design.unit] & (uploaded.n > 0)
     p = np.where(compared, mean_differs(predicted, uploaded), 1)
@@ -45,7 +47,7 @@ def check_upload(study: Study, tallies: Tallies, predicted: Sample, uploaded: Sa
         )
     if unsaid.any():
         names = ", ".join(study.units[unit].id for unit in np.flatnonzero(unsaid)[:10])
-        reason = f"The uploaded pool is left out of {names}, where it does not say who is ineligible."
+        reason = f"The uploaded pool is left out of {names}, where it does not say who is ineligible or in which arm."
         return PoolVerdict(~unsaid, reason)
     return PoolVerdict(everywhere)
 

@@ -88,6 +88,8 @@ class Person:
     planned: float | None = None  # seconds for the units that they were given
     seconds: float | None = None  # that they took
     left_at: int | None = None  # the unit at which they broke off
+    arms: dict[str, list[str]] | None = None  # by experiment
+    moved_at: float | None = None  # when they last went on in another browser
 
     @property
     def latest_attributes(self) -> dict[str, str]:
@@ -220,6 +222,11 @@ class Record:
     @property
     def last_position(self) -> int:
         return max((each.position or 0 for each in self.assignments.values()), default=0)
+
+    def answered_elsewhere(self, question: int) -> bool:
+        """Whether it was before they moved to their present browser."""
+        answer = self.answers.get(question)
+        return answer is not None and answer.at < (self.person.moved_at or 0)
 
     def prediction(self, question: int, version: int) -> Prediction | None:
         return self.predictions.get(question, {}).get(version)

@@ -8,6 +8,9 @@ import pydantic_core
 import sqlalchemy as sa
 
 from fieldwise.db import tables
+from fieldwise.db.engine import to_json
+from fieldwise.questionnaire.question import Scalar
+from fieldwise.questionnaire.variables import Variable
 from fieldwise.records import membership
 from fieldwise.records.design_weights import IMPORTED
 from fieldwise.records.frame import ByPerson, width_of
@@ -63,13 +66,22 @@ class Scan:
         return PeopleColumns(person, excluded, uploaded, qualified, unfinished, _with_nan(weight), standing)
 
     def chosen(self, question: int) -> ByPerson:
-        """Everyone's latest answer, even one that is off the scale, as conditions read it."""
-        c = tables.answers.c
-        given = (c.question == question) & c.value.is_not(None) & (c.source != "off_route")
-        person, revision, value = self.columns(tables.answers, given, c.person, c.revision, c.value)
+        """Everyone's latest answer, even one that is off the scale, as conditions read it. A compound one is JSON."""
+        c, is_scalar = tables.answers.c, isinstance(self.reader.study.questions[question], Scalar)
+        column = c.value if is_scalar else c.compound
+        given = (c.question == question) & column.is_not(None) & (c.source != "off_route")
+        person, revision, value = self.columns(tables.answers, given, c.person, c.revision, column)
         order = np.lexsort((revision, person))
         latest = order[np.diff(person[order], append=-1) != 0]
-        return ByPerson(person[latest], value[latest])
+        return ByPerson(person[latest], (value if is_scalar else np.array(list(map(to_json, value)), object))[latest])
+
+    def arms(self, variable: Variable) -> ByPerson:
+        """A list of them is JSON."""
+        c, (experiment,) = tables.people.c, variable.experiments
+        person, arms = self.columns(tables.people, c.arms.is_not(None), c.person, c.arms)
+        values = [experiment.value(variable.name, each) for each in arms]
+        texts = [to_json(each) if variable.is_list else each for each in values if each is not None]
+        return ByPerson(person[[each is not None for each in values]], np.array(texts, object))
 
     def attributes(self, condition: sa.ColumnElement[bool], first: bool = False) -> list[Any]:
         """People's numbers, and their latest attributes or else their `first`."""
@@ -117,6 +129,7 @@ class Scan:
         compounds = {}
         if len(study.predicted) < len(study.items):
             usable = sampled & c.compound.is_not(None) & c.skip.is_(None)
+            usable &= c.question.in_(study.items.keys() - study.predicted.keys())
             keys = self.columns(table, usable, c.question, c.person, c.revision, c.compound)
             compounds = {
                 (question, person, revision): each for question, person, revision, each in zip(*keys, strict=True)

@@ -99,6 +99,8 @@ class InterviewTally:
     ineligible: dict[int, int] = field(default_factory=dict)  # and by unit
     planned: dict[int, int] = field(default_factory=dict)  # completes, by their seconds, as is the next
     seconds: dict[int, int] = field(default_factory=dict)
+    arms: dict[str, int] = field(default_factory=dict)  # people, by `arm_key`; the next is those who were turned away
+    arms_lost: dict[str, int] = field(default_factory=dict)
 
     def count(self, *dispositions: Disposition) -> int:
         return sum(self.dispositions.get(each, 0) for each in dispositions)

@@ -6,6 +6,7 @@ from typing import Any
 
 from fieldwise.questionnaire import placeholders
 from fieldwise.questionnaire.conditions import Condition, parse
+from fieldwise.questionnaire.experiments import Arms
 from fieldwise.studies.layout import Layout
 
 
@@ -14,20 +15,41 @@ class Facts:
     study: Layout
     attributes: Mapping[str, str]
     answer: Callable[[int], Any]  # to a question; None if there is none
-    settled: Callable[[int], bool]  # whether a unit has been answered, or never will be
+    settled: Callable[[int], bool]  # whether a question has been answered, or never will be
+    arms: Arms
 
     def value(self, name: str) -> Any:
         variable = self.study.variables[name]
         if variable.source == "attribute":
             value = self.attributes.get(name)
             return None if value == str(placeholders.UNANSWERED) else value
+        if variable.source == "arm":
+            return variable.experiments[0].value(name, self.arms)
         return variable.group_of(self.value) if variable.source == "group" else self.answer(variable.questions[0])
 
     def verdict(self, condition: Condition) -> bool | None:
         """None until all that it reads is known."""
-        if all(self.settled(self.study.unit_of[number]) for number in self.study.questions_read(condition)):
+        if self._knows_arms(condition) and all(map(self.settled, self.study.questions_read(condition))):
             return condition.holds(self.value)
         return None
+
+    def _knows_arms(self, condition: Condition) -> bool:
+        """A file may not say which arms its people had."""
+        variables = self.study.variables
+        return all(each.id in self.arms for name in condition.reads for each in variables[name].experiments)
+
+    def allows(self, condition: Condition | None) -> bool:
+        """As things stand, with whatever is not answered taken as empty."""
+        return condition is None or not self._knows_arms(condition) or condition.holds(self.value)
+
+    def shows(self, number: int) -> bool:
+        """Whether a question applies, now that its turn has come. One with no option left to show does not."""
+        study = self.study
+        unit, options = study.units[study.unit_of[number]], study.questions[number].options
+        if unit.core and study.routing.reorders and not self.allows(unit.ask_if):  # it may come before what it reads
+            return False
+        has_option = not options or any(not each.ask_if or self.allows(parse(each.ask_if)) for each in options)
+        return has_option and self.allows(study.routing.conditions.get(number))
 
     def screening(self) -> tuple[bool, list[str], bool]:
         """Whether they are screened out; the quotas that they are known to match; and whether that is all decided."""

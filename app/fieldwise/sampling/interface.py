@@ -85,7 +85,11 @@ class Sampler(ABC):
         self.cost = np.array([unit.cost for unit in units])
         self.least = np.array([unit.min_answers for unit in units])
         self.most = np.array([np.inf if unit.max_answers is None else unit.max_answers for unit in units])
-        self.weighted = self.imprecise = np.array([unit.weight > 0 for unit in units])
+        self._weight, self._estimated = (
+            np.array([unit.weight for unit in units]),
+            np.isin(range(len(units)), study.design.unit),
+        )
+        self.weighted = self.imprecise = self._weight > 0
 
     def learn(self, moments: Moments, difficulty: Array | None = None) -> None:
         """`difficulty` is each item's, if something better than the policy's own is known."""
@@ -95,6 +99,9 @@ class Sampler(ABC):
         self.need = (
             self.policy.need(moments, design) if difficulty is None else design.units.sum(design.weight * difficulty)
         )
+        # A unit with nothing to estimate, such as open text, is taken to be as hard as the typical question.
+        typical = ratio(self.need.sum(), sum(self.study.questions[number].weight for number in self.study.items))
+        self.need = np.where(self._estimated, self.need, typical * self._weight)
         if margin:
             reached = outlook.reached(estimate(moments, design), moments.answers.n, self.margins(margin))
             self.imprecise = design.units.sum(~reached & (design.weight > 0)) > 0

@@ -1,17 +1,71 @@
-"""The order in which a person's units are shown, which has nothing to do with how they were drawn."""
+"""The order in which a person is shown things, which has nothing to do with how they were drawn.
+
+It follows from their `seed`, so a page that is loaded again looks the same.
+"""
 
 import random
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
+from fieldwise.questionnaire.experiments import Arms
 from fieldwise.sampling.interface import Draw
 from fieldwise.studies.layout import Layout
 
+T = TypeVar("T")
 
-def shown(study: Layout, draws: Iterable[Draw]) -> list[Draw]:
+
+def shown(study: Layout, draws: Iterable[Draw], arms: Arms | None = None, seed: str = "") -> list[Draw]:
     """Core units keep their places, even when the rest are shuffled."""
-    authored = sorted(draws)
+    ordered = sorted(draws)
+    if study.routing.reorders:
+        places = {unit: place for place, unit in enumerate(units(study, arms or {}, seed))}
+        ordered.sort(key=lambda each: places[each.unit])
     if study.definition.order == "authored":
-        return authored
-    rotating = [each for each in authored if study.rotating[each.unit]]
+        return ordered
+    rotating = [each for each in ordered if study.rotating[each.unit]]
     random.shuffle(rotating)
-    return [rotating.pop() if study.rotating[each.unit] else each for each in authored]
+    return [rotating.pop() if study.rotating[each.unit] else each for each in ordered]
+
+
+def units(study: Layout, arms: Arms, seed: str) -> list[int]:
+    """All of them: as the person's arms order them, and then with the shuffled ones swapped."""
+    ordered, definition = list(range(len(study.units))), study.definition
+    module_of = [definition.leader_of(study.questions[unit.questions[0]]).module for unit in study.units]
+    for arm in (each.by_id[name] for each in definition.experiments for name in arms.get(each.id, ())):
+        named = [unit for module in arm.order for unit in ordered if module_of[unit] == module]
+        ordered = _replaced(ordered, named)
+    return swapped(ordered, lambda unit: study.units[unit].shuffle_with, module_of.__getitem__, seed)
+
+
+def opening(study: Layout, arms: Arms, seed: str) -> list[int]:
+    if not study.routing.reorders:
+        return study.opening
+    return [unit for unit in units(study, arms, seed) if unit < len(study.opening)]
+
+
+def swapped(
+    items: Sequence[T], name_of: Callable[[T], str | None], own: Callable[[T], object], seed: str, depth: int = 0
+) -> list[T]:
+    """Items with the same name swap places. Those named a/x stay together, and a/x/b swap again among themselves.
+
+    Items that are named no further stay together if `own` is the same for them.
+    """
+    result, groups = list(items), dict[str, dict[object, list[T]]]()
+    for item in items:
+        if parts := (name_of(item) or "").split("/")[2 * depth :] if name_of(item) else []:
+            groups.setdefault(parts[0], {}).setdefault(parts[1] if parts[1:] else (own(item),), []).append(item)
+    for name, members in groups.items():
+        chunks = shuffled(list(members.values()), f"{seed} {depth} {name}")
+        moved = [item for chunk in chunks for item in swapped(chunk, name_of, own, f"{seed} {name}", depth + 1)]
+        result = _replaced(result, moved)
+    return result
+
+
+def shuffled(items: list[T], seed: str) -> list[T]:
+    return random.Random(seed).sample(items, len(items))
+
+
+def _replaced(items: list[T], some: list[T]) -> list[T]:
+    """With `some` of them in this order, in the places that they had."""
+    moving, coming = set(some), iter(some)
+    return [next(coming) if item in moving else item for item in items]

@@ -17,6 +17,7 @@ class Crowd:
     predictions: Array  # NaN where there is none
     attributes: dict[str, Array] = field(default_factory=dict)
     weight: Array | None = None
+    numbers: dict[int, Array] = field(default_factory=dict)  # of the questions whose answers are several
     strain: Array | None = None  # they break off once that of the questions which they have answered adds up to 1
 
     @classmethod
@@ -31,7 +32,7 @@ class Crowd:
         attributes = {name: values[people] for name, values in self.attributes.items()}
         weight, strain = (None if each is None else each[people] for each in (self.weight, self.strain))
         tables = self.answers[people], self.eligible[people], self.predictions[people]
-        return type(self)(*tables, attributes, weight, strain)
+        return type(self)(*tables, attributes, weight, {n: each[people] for n, each in self.numbers.items()}, strain)
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         """With replacement, so that the crowd's own figures are the truth."""

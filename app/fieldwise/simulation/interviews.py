@@ -14,6 +14,7 @@ from fieldwise.records.frame import ByPerson, Column, Frame, Values
 from fieldwise.sampling import order, samplers
 from fieldwise.sampling.interface import Draw, Progress
 from fieldwise.simulation.crowds import Crowd
+from fieldwise.stats.arrays import Array
 from fieldwise.stats.moments import Moments, Sums
 from fieldwise.studies.commands import Command
 from fieldwise.studies.study import Study
@@ -35,7 +36,8 @@ class Interviews:
         said = ~np.isnan(crowd.answers) & crowd.eligible
         self._answers = np.where(said, crowd.answers, np.nan)
         self._would_answer = np.column_stack([said[:, unit.questions].any(axis=1) for unit in study.units])
-        self._y, self._f = (study.on_unit_scales(table) for table in (self._answers, crowd.predictions))
+        self._y = np.column_stack([measure.of(self._numbers(number)) for number, measure in study.reported_items])
+        self._f = np.column_stack([each.on_unit_scale(crowd.predictions[:, n]) for n, each in study.reported_items])
         self.asked = np.zeros(self.eligible.shape, bool)  # people by units, as are the next two
         self._probability = np.full(self.asked.shape, np.nan)
         self._reach = np.where(self.eligible, Reach.UNDRAWN, Reach.INELIGIBLE)
@@ -44,6 +46,10 @@ class Interviews:
         self._progress.places = math.inf if definition.completes is None else definition.completes
         self._sums, self._summed, self._news = np.zeros((17, len(study.design.unit))), 0, 0
         self._adopt(study)
+
+    def _numbers(self, question: int) -> Array:
+        answers = self._answers[:, question, None]
+        return self.crowd.numbers[question] + 0 * answers if question in self.crowd.numbers else answers
 
     def _adopt(self, study: Study) -> None:
         self.study, self._sampler = study, samplers.kind_of(study)(study, self._progress, self._rng)
@@ -142,7 +148,7 @@ class Interviews:
             predicted = np.flatnonzero(~np.isnan(crowd.predictions[: self.arrived, number]))
             columns[number] = Column.of(
                 ByPerson(asked + 1, self._probability[asked, unit]),
-                ByPerson(asked + 1, self._answers[asked, number, None]),
+                ByPerson(asked + 1, self._numbers(number)[asked]),
                 ByPerson(predicted + 1, crowd.predictions[predicted, number]),
                 ByPerson(predicted[:0], np.zeros((0, 0))),
                 counted,

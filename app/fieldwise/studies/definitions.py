@@ -3,15 +3,18 @@
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.answers import AnswerFormat
-from fieldwise.questionnaire.conditions import parse
+from fieldwise.questionnaire.conditions import ConditionText
+from fieldwise.questionnaire.experiments import Experiment
 from fieldwise.questionnaire.kinds import AnyQuestion
 from fieldwise.questionnaire.kinds.single import SingleQuestion
+from fieldwise.questionnaire.kinds.text import TextQuestion
 from fieldwise.questionnaire.question import Limits, Question, Report
 from fieldwise.stats.policies import AT_RANDOM, LivePolicy
+from fieldwise.studies.words import Language, Words
 from fieldwise.values import Cost, Count, Money, Name, Number, Schema, Seconds, Text, Url, require_unique
 
 STUDY_ID = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
@@ -23,7 +26,6 @@ ROUTER = "router:"
 State = Literal["open", "paused", "closed"]
 WebOrigin = Annotated[str, Field(max_length=300, pattern=r"^https?://[a-z0-9.\[\]:-]+$")]
 Questions = Annotated[list[AnyQuestion], Field(min_length=1, max_length=MAX_QUESTIONS)]
-ConditionText = Annotated[Text, AfterValidator(lambda text: parse(text).text)]
 Group = Annotated[dict[Name, ConditionText], Field(min_length=1, max_length=200)]
 Margin = Annotated[dict[Name, Annotated[Number, Field(gt=0)]], Field(min_length=1, max_length=200)]
 
@@ -34,6 +36,17 @@ class Module(Limits):
     core: bool = Field(False, description="Everyone eligible is asked it, in its authored place.")
     ask_if: ConditionText | None = None
     seconds: Seconds | None = None
+    shuffle_with: Name | None = Field(None, description="Modules with the same name swap places.")
+
+
+class Skipped(Schema):
+    id: Text
+    reason: Text
+
+
+class Note(Schema):
+    id: Text
+    note: Text
 
 
 class Quota(Schema):
@@ -64,6 +77,9 @@ class Link(Schema):
     complete_url: Url | None = None
     screen_out_url: Url | None = None
     quota_full_url: Url | None = None
+    declined_url: Url | None = None
+    language: Language = "en"
+    words: Words = Field(default_factory=dict, description="In place of the pages' built-in ones.")
 
     @property
     def asks_first(self) -> bool:
@@ -127,8 +143,8 @@ class Adjustable(Limits):
     min_base: Annotated[Count, Field(ge=1, le=10_000)] = Field(5, description="The fewest people that analysts see.")
     cors_origins: list[WebOrigin] = Field(default_factory=list, max_length=50)
     link: Link | None = None
-    public_starts_per_minute: Annotated[Count, Field(ge=1, le=100_000)] = 120
-    public_starts_per_address_per_hour: Annotated[Count, Field(ge=1, le=100_000)] = 30
+    public_starts_per_minute: Annotated[Count, Field(ge=1, le=100_000)] = 600
+    public_starts_per_address_per_hour: Annotated[Count, Field(ge=1, le=100_000)] = 600
 
 
 class Definition(Adjustable):
@@ -138,30 +154,68 @@ class Definition(Adjustable):
     attributes: list[Name] = Field(default_factory=list, max_length=100)
     questions: Questions
     modules: list[Module] = Field(default_factory=list, max_length=MAX_QUESTIONS)
+    experiments: list[Experiment] = Field(default_factory=list, max_length=200)
     panel: Panel | None = None
+    skipped: list[Skipped] = Field(default_factory=list, max_length=10_000, description="By the file's reader.")
+    notes: list[Note] = Field(default_factory=list, max_length=10_000)
 
     @cached_property
     def _core(self) -> set[str]:
-        return {module.id for module in self.modules if module.core}
+        """A module with nothing to answer is no use to draw."""
+        screens = {question.module for question in self.questions if question.module and question.is_screen}
+        screens -= {question.module for question in self.questions if not (question.is_screen or question.expected)}
+        return {module.id for module in self.modules if module.core} | screens
+
+    @cached_property
+    def _whole(self) -> set[str | None]:
+        """The modules whose questions make no sense apart: one has a screen, or reads another."""
+        module_of = {question.id: question.module for question in self.questions}
+        return {*self._core} | {
+            each.module
+            for each in self.questions
+            if each.is_screen or any(name != each.id and module_of.get(name) == each.module for name in each.reads)
+        }
+
+    @cached_property
+    def _leaders(self) -> dict[str, Question]:
+        """The question with which another is asked: the one that it specifies, or the one after a screen."""
+        found = {option.specify: each for each in self.questions for option in each.options if option.specify}
+        asked = [each for each in self.questions if not (each.is_screen or each.expected or each.id in found)]
+        leader = asked[-1]
+        for each in reversed(self.questions):
+            if each.is_screen and each.module is None:
+                found[each.id] = leader
+            elif not (each.is_screen or each.expected or each.id in found):
+                leader = each
+        return found
+
+    def is_core(self, question: Question) -> bool:
+        return self.leader_of(question).module in self._core
+
+    def leader_of(self, question: Question) -> Question:
+        return self._leaders.get(question.id, question)
 
     @property
     def interview_settings(self) -> list[str]:
         """Those in use that only a whole set, drawn at once, can follow."""
-        used = {
-            name: getattr(self, name) for name in ("interview_seconds", "screen_out_if", "quotas", "cost_per_complete")
-        }
+        names = ("interview_seconds", "screen_out_if", "quotas", "cost_per_complete", "experiments")
+        used = {name: getattr(self, name) for name in names}
         used |= {"completes": self.completes is not None, "order": self.order != "authored"}
-        used |= {"modules": any(module.core or module.ask_if for module in self.modules)}
+        used |= {"modules": self._core or any(module.ask_if or module.shuffle_with for module in self.modules)}
+        used |= {"questions": any(question.ask_if for question in self.questions)}
         return [name for name, value in used.items() if value]
 
     def in_module_unit(self, question: Question) -> bool:
-        return question.module is not None and (self.unit == "module" or question.module in self._core)
+        module = self.leader_of(question).module
+        return module is not None and (self.unit == "module" or module in self._whole)
 
     def unit_of(self, question: Question) -> str:
-        return str(question.module) if self.in_module_unit(question) else question.id
+        leader = self.leader_of(question)
+        return str(leader.module) if self.in_module_unit(question) else leader.id
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        self._add_specifiers()
         require_unique("questions", "the id", (question.id for question in self.questions))
         require_unique("modules", "the id", (module.id for module in self.modules))
         require_unique("attributes", "the name", self.attributes)
@@ -171,8 +225,10 @@ class Definition(Adjustable):
         choices = [question for question in asked if isinstance(question, SingleQuestion)]
         modules = {question.module for question in asked if question.module}
         _require_known("modules", [module.id for module in self.modules], modules)
-        in_modules = {question.module for question in asked if self.in_module_unit(question)}
-        require_unique("questions", "the unit", [*in_modules, *(q.id for q in asked if not self.in_module_unit(q))])
+        leaders = [question for question in asked if self.leader_of(question) is question]
+        in_modules = {question.module for question in leaders if self.in_module_unit(question)}
+        require_unique("questions", "the unit", [*in_modules, *(q.id for q in leaders if not self.in_module_unit(q))])
+        self._check_experiments(modules)
         self._check_money()
         self._check_interview()
         for limits in list[Limits]((self, *self.questions, *self.modules)):
@@ -195,14 +251,41 @@ class Definition(Adjustable):
             self._check_panel(self.panel, {question.id for question in choices})
         return self
 
+    def _add_specifiers(self) -> None:
+        """The text question beside an option need not be written out."""
+        known, questions = {question.id: question for question in self.questions}, []
+        for question in self.questions:
+            questions.append(question)
+            for option in (each for each in question.options if each.specify):
+                if option.specify not in known:
+                    text = f"{question.text} {option.shown}".strip()[:10_000]
+                    questions.append(
+                        TextQuestion(id=option.specify, text=text, module=question.module, cost=0, short=True)
+                    )
+                elif not isinstance(known[option.specify], TextQuestion) or known[option.specify] in questions:
+                    raise FieldError("questions", f"specify names {quoted(option.specify)}, which is not a later text")
+        self.questions = questions
+
+    def _check_experiments(self, modules: set[str]) -> None:
+        names = [name for each in self.experiments for name in each.names]
+        require_unique("experiments", "the variable", names)
+        for name in set(names) & {*self.attributes, *self.groups, *(question.id for question in self.questions)}:
+            raise FieldError("experiments", f"{quoted(name)} is also an attribute, a group or a question; rename one")
+        for arm in (arm for each in self.experiments for arm in each.arms):
+            _require_known("experiments", arm.order, modules, "module ")
+            require_unique("experiments", "in an arm's order, the module", arm.order)
+
     def _check_money(self) -> None:
         if self.completes is None and self.budget is None:
             raise FieldError("budget", "give a budget, or a number of completes")
         for place, question in enumerate(self.questions):
             if self.completes is not None and "cost" not in question.model_fields_set:
                 self.questions[place] = question.model_copy(update={"cost": 0})
-            elif self.completes is None and not question.cost and not self.cost_per_complete:
+            elif self.completes is None and not (question.cost or self.cost_per_complete or self._is_free(question)):
                 raise FieldError(f"questions.{place}.cost", "it must be greater than 0, unless completes are paid for")
+
+    def _is_free(self, question: Question) -> bool:
+        return question.is_screen or question.id in self._leaders
 
     def _check_interview(self) -> None:
         require_unique("quotas", "the id", (quota.id for quota in self.quotas))

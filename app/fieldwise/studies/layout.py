@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fieldwise.errors import Invalid, quoted
-from fieldwise.questionnaire.conditions import Condition, parse
+from fieldwise.questionnaire.conditions import Condition, joined, parse
 from fieldwise.questionnaire.kinds.single import SingleQuestion
 from fieldwise.questionnaire.measures import Figure, Measure
 from fieldwise.questionnaire.question import Limits, Question, Scalar
@@ -16,6 +17,7 @@ from fieldwise.stats.arrays import Array
 from fieldwise.stats.conjoint import Task
 from fieldwise.stats.design import Design
 from fieldwise.studies.definitions import Definition, Module
+from fieldwise.studies.routing import Routing
 from fieldwise.values import MILLIONTHS, as_number, as_text, to_millionths
 
 FIGURES = {"mean": Figure(), "shares": Figure("shares"), "top2": Figure("top", 2)}
@@ -32,6 +34,7 @@ class Unit:
     seconds: float
     core: bool
     ask_if: Condition | None
+    shuffle_with: str | None
 
 
 class Item(NamedTuple):
@@ -55,12 +58,18 @@ class Layout:
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
-        return variables_of(self.definition.attributes, self.questions, self.definition.groups)
+        definition = self.definition
+        return variables_of(definition.attributes, self.questions, definition.experiments, definition.groups)
 
     @property
     def known_for_everyone(self) -> list[str]:
         """The variables that rest on no rotating question."""
         found = [each for each in self.variables.values() if self.core_questions.issuperset(each.questions)]
+        found = [
+            each
+            for each in found
+            if not each.is_list and (each.source != "answer" or each.questions[0] in self.predicted)
+        ]
         return [each.name for each in sorted(found, key=lambda each: each.source == "answer")]
 
     def value_of(self, name: str, text: str) -> str:
@@ -87,7 +96,7 @@ class Layout:
 
     def _unit(self, name: str, numbers: list[int]) -> Unit:
         definition, questions = self.definition, [self.questions[number] for number in numbers]
-        module = self._modules.get(questions[0].module)
+        module = self._modules.get(definition.leader_of(questions[0]).module)
         whole = module if module and definition.in_module_unit(questions[0]) else None
         shown = [number for number in numbers if number not in self.stopped] or numbers
         cost = (
@@ -95,19 +104,44 @@ class Layout:
             if whole and whole.cost
             else sum(to_millionths(self.questions[n].cost) for n in shown)
         )
-        core = bool(module and module.core)
+        core, main = definition.is_core(questions[0]), self._main(numbers)
         limits: list[Limits] = [] if core else [*([whole] if whole else []), *questions, definition]
         return Unit(
             id=name,
             questions=numbers,
             cost=cost,
-            weight=sum(question.weight for question in questions),
+            weight=sum(self.questions[number].weight for number in main),
             min_answers=next((each.min_answers for each in limits if each.min_answers is not None), 0),
             max_answers=next((each.max_answers for each in limits if each.max_answers is not None), None),
             seconds=sum(self.seconds[number] for number in shown),
             core=core,
-            ask_if=parse(module.ask_if) if module and module.ask_if else None,
+            ask_if=self._eligibility(module, numbers, core),
+            shuffle_with=module.shuffle_with if module else None,
         )
+
+    def _main(self, numbers: list[int]) -> list[int]:
+        """Those of a unit's questions that it is there for."""
+        questions, leader_of = self.questions, self.definition.leader_of
+        return [n for n in numbers if not questions[n].is_screen and leader_of(questions[n]) is questions[n]] or numbers
+
+    def _eligibility(self, module: Module | None, numbers: list[int], core: bool) -> Condition | None:
+        """Its module's condition; and, if all its questions have one that is decided beforehand, any of theirs."""
+        conditions = [parse(module.ask_if)] if module and module.ask_if else []
+        main = numbers if core else self._main(numbers)  # a core unit's screens may be all that some people get
+        own = [parse(text) for number in main if (text := self.questions[number].ask_if)]
+        read = {number for each in own for number in self.questions_read(each)}
+        if len(own) == len(main) and read.isdisjoint(numbers) and (core or read <= self._opening_questions):
+            conditions.append(joined("any", list({each.text: each for each in own}.values())))
+        return joined("all", conditions) if conditions else None
+
+    @cached_property
+    def _opening_questions(self) -> set[int]:
+        definition, asked = self.definition, [n for n, each in enumerate(self.questions) if not each.expected]
+        first = {
+            definition.unit_of(self.questions[n])
+            for n in takewhile(lambda n: definition.is_core(self.questions[n]), asked)
+        }
+        return {number for number in asked if definition.unit_of(self.questions[number]) in first}
 
     @cached_property
     def _modules(self) -> dict[str | None, Module]:
@@ -130,15 +164,23 @@ class Layout:
         texts = [*definition.screen_out_if, *(quota.when for quota in definition.quotas)]
         texts += [module.ask_if for module in definition.modules if module.ask_if]
         read = {number for text in texts for number in self.questions_read(parse(text))}
-        return {number for number, question in enumerate(self.questions) if not question.weight} - read
+        read |= {n for each in self.questions if each.weight for name in each.reads for n in self._rests_on(name)}
+        found = {number for number, question in enumerate(self.questions) if not question.weight} - read
+        names = {self.questions[number].id for number in found}
+        return found | {n for n, each in enumerate(self.questions) if names and definition.leader_of(each).id in names}
+
+    def _rests_on(self, name: str) -> tuple[int, ...]:
+        return self.variables[name].questions if name in self.variables else ()
 
     def is_asked(self, unit: int) -> bool:
-        return not self.stopped.issuperset(self.units[unit].questions)
+        return not self.stopped or not self.stopped.issuperset(self._main(self.units[unit].questions))
 
     def questions_read(self, condition: Condition) -> set[int]:
-        return {
-            number for name in condition.reads if name in self.variables for number in self.variables[name].questions
-        }
+        return {number for name in condition.reads for number in self._rests_on(name)}
+
+    @cached_property
+    def routing(self) -> Routing:
+        return Routing(self.definition, self.variables, [unit.questions for unit in self.units], self.opening)
 
     @cached_property
     def rotating(self) -> Array:
@@ -169,6 +211,15 @@ class Layout:
     @cached_property
     def check_seconds(self) -> float:
         return sum(self.seconds[number] for number in self.checks)
+
+    @cached_property
+    def usual_rotating_seconds(self) -> float:
+        seconds, definition = [unit.seconds for unit in self.units if not unit.core], self.definition
+        if definition.interview_seconds:
+            return min(
+                max(definition.interview_seconds - sum(self.units[n].seconds for n in self.core), 0), sum(seconds)
+            )
+        return sum(seconds) * min(definition.per_respondent / max(len(seconds), 1), 1)
 
     @cached_property
     def is_interview(self) -> bool:
@@ -248,8 +299,10 @@ class Layout:
 
     @cached_property
     def pooled(self) -> set[int]:
-        """Those of them that are worth predicting, since some people are not asked."""
-        return {number for number in self.predicted if not self.units[self.unit_of[number]].core}
+        """Those that are worth predicting, since some people are not asked, and that read alike on both sides."""
+        seen = {self.question_numbers.get(name) for name in self.definition.model_sees}
+        rotating = (number for number in self.predicted if not self.units[self.unit_of[number]].core)
+        return {number for number in rotating if self.routing.in_prompt(number) <= seen}
 
     def on_unit_scales(self, table: Array) -> Array:
         """From a column for each predicted question to one for each item."""

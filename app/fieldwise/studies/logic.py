@@ -9,14 +9,17 @@ from fieldwise.studies.layout import Layout
 from fieldwise.values import as_text
 
 _MATCHING = ("=", "!=", "anyof", "allof")
+_ROTATING = "a rotating {} reads only attributes, arms and the opening, which come before the draw"
 _ORDERING = ("<", "<=", ">", ">=")
 
 
-def check(study: Layout) -> None:
+def check(study: Layout, old: int = 0) -> None:
+    """The first `old` questions are in the field already."""
     definition = study.definition
     core = study.core_questions
     opening = {number for unit in study.opening for number in study.units[unit].questions}
-    names = {*definition.attributes, *study.question_numbers}
+    arms = (name for experiment in definition.experiments for name in experiment.names)
+    names = {*definition.attributes, *study.question_numbers, *arms}
     for name, values in definition.groups.items():
         if name in names:
             raise Invalid("an attribute or a question has this name already", f"groups.{name}")
@@ -31,12 +34,15 @@ def check(study: Layout) -> None:
     for place, quota in enumerate(definition.quotas):
         _check(study, quota.when, f"quotas.{place}.when", names, core, everyone)
     for place, module in enumerate(definition.modules):
-        known, rule = opening, "a rotating module reads only attributes and the opening, which come before the draw"
-        if module.core:
+        known, rule = opening, _ROTATING.format("module")
+        if module.id in study.unit_numbers and study.units[study.unit_numbers[module.id]].core:
             known = {number for number in core if study.unit_of[number] < study.unit_numbers[module.id]}
             rule = "a core module reads only attributes and the core modules before it"
         if module.ask_if:
             _check(study, module.ask_if, f"modules.{place}.ask_if", names, known, rule)
+    for number, question in enumerate(study.questions):
+        if question.conditions or question.pipes:
+            _check_question(study, number, names, opening, is_new=number >= old)
     for name in definition.model_sees:
         if study.question_number(name, "model_sees", estimated=False) not in opening:
             raise Invalid(f"{quoted(name)} is not in the opening, so not everyone has it before the draw", "model_sees")
@@ -45,6 +51,19 @@ def check(study: Layout) -> None:
     always = sum(study.units[unit].seconds for unit in study.core if not study.units[unit].ask_if)
     if definition.interview_seconds and study.rotating.any() and always >= definition.interview_seconds:
         raise Invalid(f"the core alone takes {always:.0f} seconds; allow more, or shorten it", "interview_seconds")
+
+
+def _check_question(study: Layout, number: int, names: set[str], opening: set[int], is_new: bool) -> None:
+    question, unit = study.questions[number], study.unit_of.get(number)
+    known = {other for other in study.unit_of if study.routing.may_read(number, other)}
+    rule = "a question reads only attributes, arms, and earlier questions of its own module or of core ones"
+    for field, text in question.conditions.items():
+        if field == "ask_if" and unit is not None and study.units[unit].id == question.id and study.rotating[unit]:
+            _check(study, text, f"questions.{number}.ask_if", names, opening, _ROTATING.format("question"))
+        _check(study, text, f"questions.{number}.{field}", names, known, rule)
+    for name in question.pipes if is_new else ():
+        if name in names and name not in study.routing.pipes.get(number, ()):
+            raise Invalid(f"{quoted(name)} cannot be piped here: {rule}", f"questions.{number}.text")
 
 
 def _check(study: Layout, text: str, field: str, names: set[str], known: Collection[int], rule: str) -> None:
@@ -56,9 +75,17 @@ def _check(study: Layout, text: str, field: str, names: set[str], known: Collect
             raise Invalid(f"{quoted(name)} is both an attribute and a question; rename one", field)
         if not all(number in known for number in study.variables[name].questions):
             raise Invalid(f"{quoted(name)} cannot be known here: {rule}", field)
+        if study.variables[name].source == "answer" and study.questions[study.question_numbers[name]].is_screen:
+            raise Invalid(f"{quoted(name)} is a screen, and has no answer to read", field)
     for comparison in condition.comparisons:
         for one, other in ((comparison.left, comparison.right), (comparison.right, comparison.left)):
             if isinstance(one, Reference) and other is not None and not isinstance(other, Reference):
+                if (
+                    study.variables[one.name].is_list
+                    and comparison.operator in ("=", "!=")
+                    and not isinstance(other, list)
+                ):
+                    raise Invalid(f"{quoted(one.name)} is a list; use contains, notcontains, anyof or allof", field)
                 for constant in other if isinstance(other, list) else [other]:
                     try:
                         _check_constant(study, study.variables[one.name], comparison, constant)
@@ -75,5 +102,13 @@ def _check_constant(study: Layout, variable: Variable, comparison: Comparison, c
         return
     asked = study.definition.link.attributes if study.definition.link else []
     values = list(variable.values) or next((each.options for each in asked if each.name == variable.name), [])
-    if values and comparison.operator in _MATCHING and not any(equal(value, constant) for value in values):
+    if variable.source == "arm":
+        arms = variable.experiments[0].arms
+        is_own = variable.name == variable.experiments[0].id
+        values = [arm.id if is_own else arm.sets[variable.name] for arm in arms if is_own or variable.name in arm.sets]
+    if (
+        values
+        and (comparison.operator in _MATCHING or variable.is_list)
+        and not any(equal(value, constant) for value in values)
+    ):
         raise ValueError(f"its values are {quoted(', '.join(values))}")

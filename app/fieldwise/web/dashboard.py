@@ -64,13 +64,15 @@ def create(request: Request, store: TheStore, user: TheUser, form: TheForm) -> R
             for name in ("id", "title", "budget", "completes", "cost_per_complete", "minutes", "model", "attributes")
             if (text := str(form.get(name, "")).strip())
         }
+        needed = fields.get("attributes", []) if notes else []
         fields |= typed
         fields |= {name: _number(typed[name]) for name in ("budget", "completes", "cost_per_complete") if name in typed}
         if "minutes" in typed:
             minutes = _number(fields.pop("minutes"))
             fields["interview_seconds"] = 60 * minutes if isinstance(minutes, int | float) else minutes
         if "attributes" in typed:
-            fields["attributes"] = [name for name in typed["attributes"].split(",") if name.strip()]
+            named = [name.strip() for name in typed["attributes"].split(",") if name.strip()]
+            fields["attributes"] = list(dict.fromkeys([*needed, *named]))
         if form.get("hosted"):
             fields.setdefault("link", {})
         study_id = admin.create(store, validated(Definition, fields), user.key.id).id

@@ -52,12 +52,13 @@ def render(store: Store, study_id: str, request: EstimatesRequest, viewer: Key) 
 
 def _question(question: Question, rows: list[EstimateRow]) -> dict[str, Any]:
     axis, ends, measure = Axis(0, 1), ["0%", "100%"], question.measures[0]
-    if rows[0].option is None:
+    is_share = rows[0].option is not None and (measure.value is None or question.kind == "multi")
+    if not is_share:
         axis = Axis(measure.low, measure.low + measure.span)
         ends = [as_text(axis.low), as_text(axis.high)]
-        if ordered := sorted(question.scored, key=lambda option: option.value):
+        if measure.value is None and (ordered := sorted(question.scored, key=lambda option: option.value)):
             ends = [f"{as_text(each.value)} {each.label}" for each in (ordered[0], ordered[-1])]
-    return {"id": question.id, "text": question.text, "rows": rows, "axis": axis, "ends": ends}
+    return {"id": question.id, "text": question.text, "rows": rows, "axis": axis, "ends": ends, "is_share": is_share}
 
 
 def _spending(status: Status) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The exact settings to enter in a survey platform, for one study."""
 
+import re
 from typing import Any
 
 from fastapi import Request
@@ -17,8 +18,9 @@ router = guarded("platforms")
 
 def _piped(question: Question) -> str:
     """Qualtrics' piped text for a question's answer: its recode, or the number entered."""
-    name, _, row = (question.import_id or f"QID-of-{question.id}_").partition("_")
-    return question.piped_from_qualtrics(name.replace("#", "%23"), row if question.import_id else "")
+    found = re.fullmatch(r"((?:x?\d+_)?[^_]+)_?(.*)", question.import_id or "")  # in a loop, its turn comes first
+    name, row = found.groups() if found else (f"QID-of-{question.id}".partition("_")[0], "")
+    return question.piped_from_qualtrics(name.replace("#", "%23"), row)
 
 
 class WebService(BaseModel):
@@ -39,6 +41,7 @@ class QualtricsSettings(BaseModel):
     repeats: int
     opening: dict[str, list[str]]  # shown before the first call
     conditions: dict[str, str]  # on core modules, to be set up in Qualtrics too
+    experiments: dict[str, list[str]]  # with their arms, which Qualtrics draws before the first call
     text: str
 
 
@@ -57,7 +60,9 @@ def qualtrics_settings(study: Study, base_url: str) -> dict[str, Any]:
     def answers(of: list[Unit], *more: int) -> dict[str, str]:
         numbers = sorted([*more, *(number for unit in of for number in unit.questions)])
         return {"answer_format": "value"} | {
-            f"answers.{study.questions[n].id}": _piped(study.questions[n]) for n in numbers
+            f"answers.{study.questions[n].id}": _piped(study.questions[n])
+            for n in numbers
+            if not study.questions[n].is_screen
         }
 
     def shown(of: list[Unit]) -> dict[str, list[str]]:
@@ -66,10 +71,13 @@ def qualtrics_settings(study: Study, base_url: str) -> dict[str, Any]:
     at_once = samplers.kind_of(study).at_once and (study.is_interview or study.definition.per_respondent > 1)
     posted = {"assignment_id": "${e://Field/fw_assignment}"} | answers(later, *study.checks)
     sets = {"fw_status": "status", "fw_unit": "unit", "fw_assignment": "assignment_id"}
+    arms = {each.id: [arm.id for arm in each.arms] for each in study.definition.experiments}
+    attributes |= {f"variables.{name}": f"${{e://Field/{name}}}" for name in arms}
     first = attributes | {"exclude": "${e://Field/fw_exclude}"} | (answers(opening) if opening else {})
     settings = {
         "embedded_data": ["Q_CHL", "fw_exclude", *study.definition.attributes],
         "opening": shown(opening),
+        "experiments": arms,
         "conditions": {unit.id: unit.ask_if.text for unit in units.values() if unit.core and unit.ask_if},
         "assign": element("next-assignment", first, sets | ({"fw_units": "units_text"} if at_once else {})),
         "branches": shown(later),

@@ -1,220 +1,159 @@
-"""A study's public link: the hosted pages, or an assignment and a redirect to the admin's own survey."""
+"""A study's public link: the hosted pages, or an assignment and a redirect to the admin's own survey.
 
+A GET only reads, since mail scanners and chat apps open links too.
+"""
+
+import math
 import secrets
-import time
-from dataclasses import dataclass
-from typing import Any
-from urllib.parse import quote, urlencode
+from dataclasses import replace
 
 from fastapi import Request, Response
-from starlette.concurrency import run_in_threadpool
 
-from fieldwise import errors
-from fieldwise.fielding import replies
-from fieldwise.fielding.calls import read_fields, ticket_for
+from fieldwise.errors import FieldwiseError
+from fieldwise.fielding import arrivals, paging, places, replies
 from fieldwise.fielding.replies import Reply
-from fieldwise.fielding.schemas import is_test
-from fieldwise.fielding.service import LINK, Route
-from fieldwise.questionnaire.answers import NotAnAnswer
-from fieldwise.records import queries
+from fieldwise.fielding.service import came_by_field_key
 from fieldwise.records.rows import Record
-from fieldwise.records.store import Store
 from fieldwise.studies.definitions import Link
-from fieldwise.studies.study import Study
-from fieldwise.values import as_number
-from fieldwise.web import pages
+from fieldwise.studies.words import WORDS
+from fieldwise.web import filling, pages, preview
+from fieldwise.web.visits import COOKIE, Visit, Voice, ending_of, visit_to
 
-ID_PARAMETERS = ("respondent_id", "PROLIFIC_PID", "workerId")
-COOKIE = "fieldwise_respondent"
 COOKIE_SECONDS = 90 * 86400
 
-MESSAGES = {
-    "finished": ("Thank you", "Your answers are saved. You can close this page."),
-    "screened_out": ("Thank you", "This survey has no further questions for you."),
-    "declined": ("Thank you", "You chose not to take part. Nothing about you was kept."),
-    "full": ("This survey is full", "We have all the answers that we need. Thank you for your interest."),
-    "over_quota": ("Thank you", "We already have enough answers from people like you."),
-    "closed": ("This survey has closed", "Thank you for your interest."),
-    "paused": ("This survey is paused", "Please open your link again later."),
-    "test": ("End of the preview", "Nothing was stored or spent."),
-    "no_id": ("This link is incomplete", "Please open the survey from your invitation, so that it carries your id."),
-    "no_cookie": (
-        "Cookies are needed",
-        "One cookie keeps your answers private. Please allow it, and open your link again.",
-    ),
-    "forbidden": ("Already started elsewhere", "Please go on in the browser in which you started this survey."),
-    "not_found": ("There is no such survey", "Please check your link."),
-    "erased": ("You have left this survey", "Your data has been erased, and nothing more will be stored."),
-    "rate_limited": ("Please wait a little", "Many people are starting just now. Reload this page in a few minutes."),
-    "unavailable": ("Please try again", "That was not saved. Reload this page in a moment to send it again."),
-}
+
+def _failed(request: Request, error: FieldwiseError) -> Response:
+    voice: Voice = getattr(request.state, "voice", None) or Voice(Link())
+    name = error.code if f"{error.code}_title" in WORDS else "failed"
+    return voice.message(name, error.status, minutes=math.ceil((error.retry_after or 0) / 60))
 
 
-def _message(name: str, status: int = 200) -> Response:
-    heading, text = MESSAGES.get(name, ("That did not work", "Please open your link again."))
-    return pages.page("message.html", status, heading=heading, text=text)
-
-
-router = pages.page_router(lambda request, error: _message(error.code, error.status), any_parameters=True)
-
-
-@dataclass
-class Visit:
-    request: Request
-    study: Study
-    link: Link
-    sent: dict[str, Any]
-    token: str
-
-    @property
-    def person_id(self) -> str:
-        names = (self.link.id_parameter,) if self.link.id_parameter else ID_PARAMETERS
-        return next((str(self.sent[name]).strip() for name in names if self.sent.get(name)), "")
-
-    @property
-    def preview(self) -> bool:
-        return is_test(self.sent | {"respondent_id": self.person_id})
-
-    async def call(self, route: Route, **fields: Any) -> Reply:
-        fields |= {"respondent_id": self.person_id, "token": self.token, "test": self.preview, "answer_format": "value"}
-        reply: Reply = await self.request.app.state.batcher.submit(
-            self.study.id, ticket_for(self.request, route, LINK, fields)
-        )
-        return reply
-
-    async def start(self) -> Reply:
-        """Attributes come from the form or from the link itself."""
-        given = {
-            name: self.sent.get(f"attributes.{name}", self.sent.get(name)) for name in self.study.definition.attributes
-        }
-        exclude = [unit for each in self.link.attributes for unit in each.excludes.get(str(given[each.name]), ())]
-        exclude += [unit for unit in str(self.sent.get("exclude", "")).split(",") if unit.strip()]
-        return await self.call("next-assignment", attributes=given, exclude=exclude)
-
-    def page(self, template: str, status: int = 200, **context: Any) -> Response:
-        return pages.page(
-            template, status, definition=self.study.definition, preview=self.preview, sent=self.sent, **context
-        )
-
-    def again(self) -> Response:
-        """After a post, so that reloading does not post again."""
-        return pages.redirect(f"{self.study.id}?{self.request.url.query}")
-
-    def end(self, status: str) -> Response:
-        link = self.link
-        exits = {"finished": link.complete_url, "screened_out": link.screen_out_url, "declined": link.screen_out_url}
-        url = (exits | dict.fromkeys(("full", "over_quota", "closed"), link.quota_full_url)).get(status)
-        if url and not self.preview:
-            return pages.redirect(url.replace("{respondent_id}", quote(self.person_id, safe="")))
-        return _message(status)
-
-
-async def _visit(request: Request, study_id: str) -> Visit:
-    study = await run_in_threadpool(request.app.state.store.study, study_id)
-    if study.definition.link is None:
-        raise errors.NotFound("the study has no link")
-    return Visit(request, study, study.definition.link, await read_fields(request), request.cookies.get(COOKIE, ""))
-
-
-async def _record(visit: Visit) -> Record | None:
-    def read(store: Store) -> Record | None:
-        with store.read(visit.study.id) as reader:
-            found = queries.people_by_id(reader.connection, reader.study, [visit.person_id])
-            return next(iter(queries.records(reader.connection, reader.row.pk, found)), None)
-
-    return await run_in_threadpool(read, visit.request.app.state.store)
-
-
-def _has_earned_completion(study: Study, record: Record | None) -> bool:
-    """Outside an interview any answer earns it, even if the budget ran out before their last draw."""
-    if record is None or record.person.exclusion is not None:
-        return False
-    return record.person.disposition == "complete" if study.is_interview else bool(record.answers)
-
-
-def _preview(visit: Visit, place: int) -> Response:
-    """The page's assignment id says how far it has got."""
-    units = replies.previewed(visit.study)
-    if place >= len(units):
-        return visit.end("test")
-    shown = replies.sample(visit.study, time.time(), units[place]) | {"assignment_id": place}
-    return visit.page("questions.html", assignment=shown, problems={})
-
-
-async def _next(visit: Visit, reply: Reply) -> Response:
-    study, status = visit.study, reply["status"]
-    if status not in ("assigned", "test"):
-        earned = status in ("full", "closed") and _has_earned_completion(study, await _record(visit))
-        return visit.end("finished" if earned else status)
-    if status == "test" and not visit.link.survey_url:
-        return _preview(visit, 0)
-    if not visit.link.survey_url or not reply["units"]:  # the opening is asked here, since the draw rests on it
-        return visit.page("questions.html", assignment=reply, problems={})
-    numbers = [number for name in reply["units"] for number in study.units[study.unit_numbers[name]].questions]
-    questions = [study.questions[number].id for number in numbers if number not in study.stopped]
-    questions += [each["id"] for each in reply["questions"] if study.question_numbers[each["id"]] in study.checks]
-    passed = {"respondent_id": visit.person_id, "assignment_id": reply["assignment_id"], "unit": reply["unit"]}
-    passed |= {"units": ",".join(reply["units"]), "questions": ",".join(questions)} | (
-        {"test": "1"} if visit.preview else {}
-    )
-    address, _, fragment = visit.link.survey_url.partition("#")
-    return pages.redirect(
-        f"{address}{'&' if '?' in address else '?'}{urlencode(passed)}{'#' * bool(fragment)}{fragment}"
-    )
+router = pages.page_router(_failed, any_parameters=True)
 
 
 @router.get("/s/{study_id}")
 async def show(request: Request, study_id: str) -> Response:
-    visit = await _visit(request, study_id)
+    visit = await visit_to(request, study_id)
     visit.token = visit.token or secrets.token_urlsafe(24)
-    if not visit.person_id and not visit.preview:
-        return _message("no_id", 400)
-    if request.method == "HEAD":  # a mail scanner looking at the link
-        return Response()
-    record = await _record(visit)
-    if (
-        record and record.person.token and visit.link.asks_first
-    ):  # the link's attributes must not undo what the first page corrected
-        response = await _next(visit, await visit.call("next-assignment"))
-    elif not visit.link.asks_first:
-        response = await _next(visit, await visit.start())
-    else:
-        response = visit.page("consent.html", link=visit.link, unanswered=[])
+    if visit.preview:
+        return _first_page(visit)
+    if not visit.person_id:
+        return visit.voice.message("no_id", 400)
+    await visit.read()
+    response = _where_they_stand(visit)
     pages.set_cookie(request, response, COOKIE, visit.token, f"/s/{study_id}", COOKIE_SECONDS)
     return response
 
 
+def _where_they_stand(visit: Visit) -> Response:
+    study, record, state = visit.study, visit.record, visit.state
+    if visit.erased:
+        return visit.voice.message("erased", 410)
+    if record is None or not arrivals.has_arrived(record):
+        barred = study.definition.panel or (record and record.person.exclusion is not None)
+        status = state if state != "open" else "screened_out" if barred else "full" if visit.full else None
+        return visit.end(ending_of(study, record, status)) if status else _first_page(visit)
+    if came_by_field_key(record) and not study.definition.panel:
+        return visit.voice.message("forbidden", 403)
+    if visit.on_screen:
+        return _next(visit, replies.assignment(study, visit.on_screen, record)) if visit.is_theirs else _resume(visit)
+    is_invited = any(
+        each.state in ("invited", "expired") and each.closed_at is None for each in record.assignments.values()
+    )
+    is_over = record.person.exclusion is not None or record.person.disposition in (
+        "complete",
+        "screened_out",
+        "over_quota",
+    )
+    if state != "open" or (not is_invited if study.definition.panel else is_over):
+        return visit.end(ending_of(study, record, "finished" if state == "open" else state))
+    return _resume(visit)
+
+
+def _first_page(visit: Visit, unanswered: list[str] | None = None) -> Response:
+    """Consent; or, for an entry link that asks nothing, only a button."""
+    definition, asked = visit.study.definition, {each.name for each in visit.link.attributes}
+    return visit.voice.page(
+        "consent.html",
+        422 if unanswered else 200,
+        link=visit.link,
+        sent=visit.attributes,
+        query=visit.query,
+        unanswered=unanswered or [],
+        banner=preview.BANNER * visit.preview,
+        experiments=definition.experiments if visit.preview else [],
+        others=[name for name in definition.attributes if name not in asked and visit.preview],
+    )
+
+
+def _resume(visit: Visit, text: str = "resume", carried: list[tuple[str, str]] | None = None) -> Response:
+    if visit.record and not visit.record.person.token:  # a panel's member, who has not agreed here yet
+        return _first_page(visit)
+    return visit.voice.page("resume.html", 403 if carried else 200, text=text, carried=carried or [])
+
+
+def _next(visit: Visit, reply: Reply) -> Response:
+    if visit.link.survey_url and reply["units"]:  # the opening is asked here, since the draw rests on it
+        return visit.to_survey(reply)
+    hidden = {"assignment_id": reply["assignment_id"]}
+    return filling.page(visit, reply["questions"], hidden, progress=reply["progress"])
+
+
 @router.post("/s/{study_id}")
 async def submit(request: Request, study_id: str) -> Response:
-    visit = await _visit(request, study_id)
-    if not visit.token:  # also what a post from another site looks like
-        return _message("no_cookie", 403)
-    if "assignment_id" in visit.sent:
-        return await _answer(visit)
-    if visit.sent.get("consent") != "yes":
-        await visit.call("next-assignment", declined=True)
-        return visit.end("declined")
-    given = {each.name: str(visit.sent.get(f"attributes.{each.name}", "")).strip() for each in visit.link.attributes}
-    unanswered = [each.name for each in visit.link.attributes if not given[each.name]]
-    unanswered += [each.name for each in visit.link.attributes if each.options and given[each.name] not in each.options]
-    if unanswered:
-        return visit.page("consent.html", 422, link=visit.link, unanswered=unanswered)
-    reply = await visit.start()
-    return visit.again() if reply["status"] == "assigned" else await _next(visit, reply)
-
-
-async def _answer(visit: Visit) -> Response:
-    asked = [question for question in visit.study.questions if f"answers.{question.id}" in visit.sent]
-    answers, problems = {each.id: each.read_form(visit.sent, f"answers.{each.id}") for each in asked}, {}
-    for question in asked:
-        try:
-            question.read_answer(answers[question.id], "value")
-        except NotAnAnswer:
-            problems[question.id] = True
-    if problems:
-        shown = {"assignment_id": visit.sent["assignment_id"], "questions": [question.shown for question in asked]}
-        return visit.page("questions.html", 422, assignment=shown, problems=problems)
+    visit = await visit_to(request, study_id)
+    form = visit.form
+    if visit.preview and ("state" in form or form.get("consent") == "no"):
+        return preview.submit(visit) if "state" in form else preview.end(visit, "declined")
+    if not visit.preview:
+        if not visit.token or not visit.person_id:  # also what a post from another site looks like
+            return visit.voice.message("no_cookie", 403) if visit.person_id else visit.voice.message("no_id", 400)
+        await visit.read()
+    record = visit.record
+    if record and record.person.token:
+        if form.get("consent") == "no":
+            return visit.voice.message("started")
+        return await _answer(visit, record) if "assignment_id" in form else await _after(visit, await visit.call())
+    if form.get("consent") == "no":
+        if not arrivals.has_arrived(record):
+            await visit.call(declined=True)
+        return visit.voice.message("started") if record and record.answers else visit.end("declined")
+    given = visit.attributes
+    unanswered = [
+        each.name
+        for each in visit.link.attributes
+        if not given[each.name] or given[each.name] not in (each.options or given.values())
+    ]
+    if unanswered or form.get("consent") != "yes":
+        return _first_page(visit, unanswered)
     if visit.preview:
-        return _preview(visit, int(as_number(str(visit.sent["assignment_id"])) or 0) + 1)
-    await visit.call("responses", assignment_id=visit.sent["assignment_id"], answers=answers)
-    return visit.again()
+        return preview.submit(visit)
+    return await _after(visit, await visit.call(attributes=given, exclude=visit.ruled_out(given)))
+
+
+async def _after(visit: Visit, reply: Reply) -> Response:
+    if reply["status"] == "assigned":
+        return visit.to_survey(reply) if visit.link.survey_url and reply["units"] else visit.again()
+    await visit.read()
+    return visit.end(ending_of(visit.study, visit.record, reply["status"]))
+
+
+async def _answer(visit: Visit, record: Record) -> Response:
+    study, form, page_id = visit.study, visit.form, str(visit.form["assignment_id"])
+    name, place = paging.read_id(page_id)
+    assignment = next((each for each in record.assignments.values() if each.id == name and each.size), None)
+    all_pages = paging.pages_of(study, assignment, set(assignment.questions(study))) if assignment else []
+    if not 0 <= place < len(all_pages):
+        return visit.again()
+    if not visit.is_theirs:
+        record = replace(record, person=replace(record.person, moved_at=math.inf))
+    numbers = paging.on_screen(places.facts_of(study, record), all_pages[place])
+    if any(map(record.answered_elsewhere, numbers)):
+        return _resume(visit, "answered_elsewhere")
+    if not visit.is_theirs and "resume" not in form:  # what they filled in goes with the button
+        return _resume(visit, carried=[(key, str(value)) for key, value in form.multi_items()])
+    shown = replies.shown(study, record, numbers)
+    filled, is_new = filling.read(study, shown, form), not all(number in record.answers for number in numbers)
+    if filled.problems or (filled.blanks and is_new):
+        return filling.page(visit, shown, {"assignment_id": page_id}, filled, progress=replies.progress(study, record))
+    return await _after(visit, await visit.call(assignment_id=page_id, answers=filled.raw))

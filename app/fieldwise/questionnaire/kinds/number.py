@@ -7,6 +7,7 @@ from pydantic import model_validator
 
 from fieldwise.errors import quoted
 from fieldwise.questionnaire.answers import AnswerFormat, Given, NotAnAnswer
+from fieldwise.questionnaire.forms import Form, typed_number
 from fieldwise.questionnaire.measures import Figure, Measure
 from fieldwise.questionnaire.options import one_text
 from fieldwise.questionnaire.question import SECONDS_TO_ANSWER, ExportColumn, PromptPart, Scalar
@@ -70,6 +71,9 @@ class NumberQuestion(Scalar):
     @cached_property
     def shown(self) -> dict[str, Any]:
         return super().shown | {"min": plain(self.min), "max": plain(self.max)}
+
+    def read_form(self, form: Form, name: str) -> Any:
+        return typed_number(form.get(name, ""), self.min, self.max)
 
     def piped_from_qualtrics(self, question: str, row: str) -> str:
         return f"${{q://{question}/{f'ChoiceNumericEntryValue/{row}' if row.isdigit() else 'ChoiceTextEntryValue'}}}"

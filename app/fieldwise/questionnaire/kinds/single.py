@@ -1,5 +1,6 @@
 """One choice among options: a scale, a list with no order, or a conjoint task."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -7,6 +8,7 @@ from pydantic import Field, model_validator
 
 from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.answers import AnswerFormat, Given
+from fieldwise.questionnaire.forms import Form, picked
 from fieldwise.questionnaire.measures import Figure, Measure, Share
 from fieldwise.questionnaire.options import Option
 from fieldwise.questionnaire.question import ExportColumn, PromptPart, Scalar
@@ -56,6 +58,14 @@ class SingleQuestion(Scalar):
             return [Measure(low=self.low, span=self.span, levels=len(self.scored))]
         ordered, size = sorted(self.scored, key=lambda option: option.value), min(figure.size, len(self.scored) - 1)
         return [self.share(ordered[-size:] if figure.kind == "top" else ordered[:size])]
+
+    @property
+    def net_measures(self) -> list[Measure]:
+        boxes = {name: [each for each in self.scored if each.value in values] for name, values in self.nets.items()}
+        return [replace(self.share(options), option=name, is_net=True) for name, options in boxes.items()]
+
+    def read_form(self, form: Form, name: str) -> Any:
+        return picked(form.get(name, ""))
 
     def share(self, options: list[Option], one_of_set: bool = False) -> Share:
         return Share(

@@ -1,0 +1,39 @@
+"""Give people their arms, or take a platform's word for them."""
+
+from typing import Any
+
+from fieldwise.errors import Invalid
+from fieldwise.questionnaire.answers import Given
+from fieldwise.questionnaire.placeholders import is_unresolved
+from fieldwise.records.rows import Record
+from fieldwise.records.transaction import StudyTransaction
+from fieldwise.sampling import arms
+from fieldwise.studies.study import Study
+from fieldwise.values import as_text
+
+
+def read(study: Study, variables: dict[str, Any]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for experiment in study.definition.experiments if variables else ():
+        raw = as_text(variables.get(experiment.id))
+        try:
+            found |= {experiment.id: experiment.read(raw)} if raw and not is_unresolved(str(raw)) else {}
+        except ValueError as error:
+            raise Invalid(str(error), f"variables.{experiment.id}") from None
+    return found
+
+
+def accept(tx: StudyTransaction, record: Record, sent: dict[str, list[str]], given: dict[int, Given]) -> None:
+    """What a platform says that it showed outranks what it was told to show."""
+    known = (record.person.arms or {}) | sent
+    answered = [number for number, answer in given.items() if answer.value is not None]
+    for experiment in tx.study.definition.experiments:
+        if experiment.id not in known and (found := arms.implied(tx.study, experiment, answered)):
+            known[experiment.id] = found
+    tx.progress(record, arms=known or None)
+
+
+def give_arms(tx: StudyTransaction, record: Record) -> None:
+    known, sums = record.person.arms or {}, tx.tallies.interviews
+    lacking = (each for each in tx.study.definition.experiments if each.id not in known)
+    tx.progress(record, arms=known | {each.id: arms.choose(each, sums.arms, sums.arms_lost) for each in lacking})

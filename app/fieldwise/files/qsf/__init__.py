@@ -1,0 +1,41 @@
+"""Read a Qualtrics survey file (QSF), following its flow."""
+
+from typing import Any
+
+from fieldwise.files.assembly import Assembly
+from fieldwise.files.qsf import blocks
+from fieldwise.files.qsf.flow import Flow
+from fieldwise.files.qsf.questions import keyed, tag_of
+from fieldwise.files.qsf.survey import Survey
+from fieldwise.files.questionnaires import Fields, Questionnaire
+
+
+def read(file: Fields) -> Questionnaire:
+    elements: dict[str, list[Any]] = {}
+    for element in file["SurveyElements"]:
+        elements.setdefault(element["Element"], []).append(element["Payload"])
+    payloads = {payload["QuestionID"]: payload for payload in elements.get("SQ", [])}
+    found = {block["ID"]: block for payload in elements.get("BL", []) for block in keyed(payload).values() if block}
+    steps = (
+        elements["FL"][0].get("Flow") or [] if "FL" in elements else [{"Type": "Block", "ID": each} for each in found]
+    )
+    survey = Survey(payloads, found, keyed(file.get("SurveyEntry")).get("SurveyBrandID"))
+    flow, result = Flow(survey, steps), survey.result
+    assembly = Assembly(result, survey.ids)
+    for module in flow.modules():
+        blocks.add(assembly, survey, module)
+    for name, condition in survey.screeners:
+        assembly.add_screener(name, condition)
+    assembly.finish()
+    flow.finish()
+    for block in found.values():
+        for entry in block.get("BlockElements") or []:
+            payload = payloads.pop(entry.get("QuestionID"), None)
+            if payload and block["ID"] not in survey.modules:
+                cause = "it is in the trash" if block.get("Type") == "Trash" else "its block is not in the survey flow"
+                result.skip(tag_of(payload), cause)
+    for payload in payloads.values():
+        result.skip(tag_of(payload), "it is in no block of the survey")
+    for quota in elements.get("QO", []):
+        result.skip(str(keyed(quota).get("Name") or "a quota"), "it is a Qualtrics quota; set it again in quotas")
+    return result

@@ -1,0 +1,80 @@
+"""A constant sum. An answer is an object from each option's value to its amount, without the zeros."""
+
+import math
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fieldwise.errors import FieldError, quoted
+from fieldwise.questionnaire.answers import BLANK, AnswerFormat, Given, NotAnAnswer
+from fieldwise.questionnaire.compound import Compound
+from fieldwise.questionnaire.forms import Form, Problem, typed_number
+from fieldwise.questionnaire.measures import Figure, Measure
+from fieldwise.questionnaire.question import SECONDS_TO_ANSWER, ExportColumn
+from fieldwise.values import Number, as_text, plain
+
+
+class AllocateQuestion(Compound):
+    kind: Literal["allocate"] = "allocate"
+    total: Annotated[Number, Field(gt=0)] = 100
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.scored != self.options:
+            raise FieldError("options", f"{quoted(self.id)} is a constant sum, so no option is missing")
+        return self
+
+    def parse(self, raw: Any, answer_format: AnswerFormat) -> Given:
+        if not isinstance(decoded := self._decoded(raw), dict):
+            raise NotAnAnswer(f'send an amount for each option, as in {{"1": 60, "2": 40}}, not {quoted(raw)}')
+        amounts = self._amounts(decoded, answer_format)
+        if not any(amounts.values()):  # Qualtrics fills an untouched question with zeros
+            return BLANK
+        if min(amounts.values()) < 0 or not self._adds_up(amounts):
+            total = as_text(round(sum(amounts.values()), 9))
+            raise NotAnAnswer(
+                f"the amounts must add up to {as_text(self.total)}, with none below 0; these make {total}"
+            )
+        return Given({as_text(o.value): plain(amounts[o.value]) for o in self.options if amounts.get(o.value)})
+
+    def _adds_up(self, amounts: dict[Any, float]) -> bool:
+        return math.isclose(sum(amounts.values()), self.total, rel_tol=1e-6)
+
+    def from_cells(self, cells: dict[float, str]) -> Any:
+        return {value: cell for value, cell in cells.items() if cell not in ("-99", "NA")}
+
+    def check_constant(self, constant: Any) -> None:
+        raise ValueError("it is a constant sum, so a condition can ask only whether it is empty")
+
+    def numbers(self, value: Any) -> list[float]:
+        return [float(value.get(as_text(option.value), 0)) for option in self.options]
+
+    def measures_for(self, figure: Figure) -> list[Measure]:
+        return [Measure(option=o.shown, value=o.value, place=n, span=self.total) for n, o in enumerate(self.options)]
+
+    @property
+    def usual_seconds(self) -> float:
+        return super().usual_seconds + SECONDS_TO_ANSWER * min(len(self.options), 10)
+
+    @cached_property
+    def shown(self) -> dict[str, Any]:
+        return super().shown | {"total": plain(self.total)}
+
+    def read_form(self, form: Form, name: str) -> Any:
+        typed = {o.value: typed_number(form.get(f"{name}.{as_text(o.value)}", ""), 0, self.total) for o in self.options}
+        amounts = {value: amount for value, amount in typed.items() if amount is not None}
+        if amounts and not self._adds_up(amounts):
+            raise Problem("allocate_total", total=self.total, sum=round(sum(amounts.values()), 9))
+        return amounts or ""
+
+    def label_of(self, value: Any) -> str | None:
+        amounts = zip(self.options, self.numbers(value or {}), strict=True)
+        return ", ".join(f"{option.shown}: {as_text(amount)}" for option, amount in amounts if amount) or None
+
+    def piped_from_qualtrics(self, question: str, row: str) -> str:
+        return self._piped_pairs(question)
+
+    @property
+    def export_columns(self) -> list[ExportColumn]:
+        return self._columns("scale", {})

@@ -1,0 +1,87 @@
+"""The options in order. An answer is the list of their values, best first."""
+
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fieldwise.errors import FieldError, quoted
+from fieldwise.questionnaire.answers import BLANK, AnswerFormat, Given, NotAnAnswer
+from fieldwise.questionnaire.compound import Compound
+from fieldwise.questionnaire.forms import Form, Problem
+from fieldwise.questionnaire.measures import Figure, Measure
+from fieldwise.questionnaire.question import ExportColumn
+from fieldwise.values import Count, as_number, as_text, plain
+
+
+class RankQuestion(Compound):
+    kind: Literal["rank"] = "rank"
+    min_choices: Count | None = Field(None, description="If fewer than all may be ranked.")
+
+    is_list: ClassVar[bool] = True
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.options) < 2 or self.scored != self.options:
+            raise FieldError("options", f"{quoted(self.id)} is a ranking, so it has two or more options, none missing")
+        return self
+
+    def parse(self, raw: Any, answer_format: AnswerFormat) -> Given:
+        raw = self._decoded(raw)
+        if isinstance(raw, dict):
+            values = _in_order(self._amounts(raw, answer_format))
+        else:
+            values = [option.value for option in self._listed(raw, answer_format)]
+        always = sum(not option.ask_if and not option.specify for option in self.options)
+        if values and len(values) < (least := min(always if self.min_choices is None else self.min_choices, always)):
+            raise NotAnAnswer(f"it ranks {len(values)} options and not {least}; to allow that, set min_choices")
+        return Given([plain(each) for each in values]) if values else BLANK
+
+    def from_cells(self, cells: dict[float, str]) -> Any:
+        return _in_order(self._amounts({k: v for k, v in cells.items() if v not in ("-99", "NA")}, "value"))
+
+    def numbers(self, value: Any) -> list[float]:
+        """The options that were not ranked share the ranks that are left."""
+        rest = (len(value) + 1 + len(self.options)) / 2
+        return [value.index(each.value) + 1.0 if each.value in value else rest for each in self.options]
+
+    def measures_for(self, figure: Figure) -> list[Measure]:
+        count = len(self.options)
+        return [
+            Measure(option=each.shown, value=each.value, place=place, low=1, span=count - 1, levels=count)
+            for place, each in enumerate(self.options)
+        ]
+
+    @property
+    def usual_seconds(self) -> float:
+        return super().usual_seconds + 2 * min(self.min_choices or len(self.options), len(self.options))
+
+    @property
+    def shown_fields(self) -> tuple[str, ...]:
+        return ("min_choices",)
+
+    def read_form(self, form: Form, name: str) -> Any:
+        ranks = {each.value: as_number(form.get(f"{name}.{as_text(each.value)}", "")) for each in self.options}
+        try:
+            values = _in_order({value: rank for value, rank in ranks.items() if rank is not None})
+        except NotAnAnswer:
+            raise Problem("rank_order") from None
+        offered = sum(not each.specify and bool(form.getlist(f"{name}.{as_text(each.value)}")) for each in self.options)
+        if values and len(values) < (least := min(offered if self.min_choices is None else self.min_choices, offered)):
+            raise Problem("rank_at_least", count=least)
+        return values or ""
+
+    def piped_from_qualtrics(self, question: str, row: str) -> str:
+        return self._piped_pairs(question)
+
+    @property
+    def export_columns(self) -> list[ExportColumn]:
+        return self._columns("ordinal", {})
+
+    def export_cells(self, value: Any) -> list[Any]:
+        return [value.index(each.value) + 1 if each.value in value else None for each in self.options]
+
+
+def _in_order(ranks: dict[float, float]) -> list[float]:
+    if sorted(ranks.values()) != list(range(1, len(ranks) + 1)):
+        raise NotAnAnswer("the ranks must be 1, 2, 3 and so on, each used once")
+    return sorted(ranks, key=ranks.__getitem__)

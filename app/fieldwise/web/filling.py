@@ -1,0 +1,120 @@
+"""A page of questions: laying it out, and reading what was filled in."""
+
+from dataclasses import dataclass, field
+from itertools import groupby, takewhile
+from typing import Any
+
+from fastapi import Response
+from starlette.datastructures import FormData
+
+from fieldwise.questionnaire.answers import BLANK, Given, NotAnAnswer
+from fieldwise.questionnaire.forms import Problem
+from fieldwise.sampling.presenting import Shown
+from fieldwise.studies.study import Study
+from fieldwise.values import as_text
+from fieldwise.web.visits import Visit
+
+
+@dataclass
+class Filled:
+    """By question id."""
+
+    raw: dict[str, Any] = field(default_factory=dict)
+    given: dict[str, Given] = field(default_factory=dict)
+    problems: dict[str, Problem] = field(default_factory=dict)
+    blanks: list[str] = field(default_factory=list)
+
+
+def read(study: Study, shown: list[Shown], form: FormData) -> Filled:
+    """A blank is a problem if the question is required, and is otherwise asked about once."""
+    filled, beside = (
+        Filled(),
+        {option["specify"] for each in shown for option in each["options"] if "specify" in option},
+    )
+    for each in shown:
+        question = study.questions[study.question_numbers[each["id"]]]
+        if question.is_screen:
+            continue
+        try:
+            raw = question.read_form(_with_implied(each, form), f"answers.{question.id}")
+            given = question.read_answer(raw, "value")
+            if given != BLANK:
+                question.check_form(given.value, len(each["options"]))
+            elif question.required and (question.id not in beside or _is_chosen(shown, filled, question.id)):
+                raise Problem("unanswered")
+        except (Problem, NotAnAnswer) as problem:
+            filled.problems[question.id] = problem if isinstance(problem, Problem) else Problem("invalid")
+            continue
+        filled.raw[question.id], filled.given[question.id] = raw, given
+        if given == BLANK and question.id not in beside and "go_on" not in form:
+            filled.blanks.append(question.id)
+    return filled
+
+
+def _with_implied(shown: Shown, form: FormData) -> FormData:
+    """Someone who types beside an option has chosen it, unless they chose another in its place."""
+    name = f"answers.{shown['id']}"
+    typed = [each for each in shown["options"] if str(form.get(f"answers.{each.get('specify')}", "")).strip()]
+    chosen = [each for each in form.getlist(name) if each]
+    if shown["kind"] not in ("single", "multi") or (shown["kind"] == "single" and chosen):
+        return form
+    more = [(name, value) for each in typed if (value := as_text(each["value"])) not in chosen]
+    return FormData([*form.multi_items(), *more]) if more else form
+
+
+def _is_chosen(shown: list[Shown], filled: Filled, text_id: str) -> bool:
+    for each in shown:
+        value = filled.given.get(each["id"], BLANK).value
+        chosen = value if isinstance(value, list) else [value]
+        if any(option.get("specify") == text_id and option["value"] in chosen for option in each["options"]):
+            return True
+    return False
+
+
+def page(
+    visit: Visit, shown: list[Shown], hidden: dict[str, str], filled: Filled | None = None, **more: Any
+) -> Response:
+    """`hidden` are the fields that say which page this is."""
+    filled, voice = filled or Filled(), visit.voice
+    remarks = {name: voice.say(each.words, **each.values) for name, each in filled.problems.items()}
+    remarks = remarks or dict.fromkeys(filled.blanks, voice.say("blank"))
+    asked_once = bool(filled.blanks and not filled.problems) or ("go_on" in visit.form and bool(remarks))
+    by_id = {each["id"]: each | {"place": place} for place, each in enumerate(shown, 1)}
+    beside = {option["specify"] for each in shown for option in each["options"] if "specify" in option}
+    return voice.page(
+        "questions.html",
+        422 if filled.problems else 200,
+        blocks=_blocks([each for each in by_id.values() if each["id"] not in beside]),
+        questions=by_id,
+        hidden=hidden | ({"go_on": "1"} if asked_once else {}),
+        sent=visit.form if remarks else FormData(),
+        remarks=remarks,
+        refused=bool(filled.problems),
+        **more,
+    )
+
+
+def _blocks(shown: list[Shown]) -> list[dict[str, Any]]:
+    """A question, or a grid's rows under one heading."""
+    blocks: list[dict[str, Any]] = []
+    for (grid, _), group in groupby(shown, lambda each: (each.get("grid"), None if each.get("grid") else each["id"])):
+        rows = list(group)
+        if not grid or (len(rows) == 1 and "row" not in rows[0]):
+            blocks.append({"rows": rows, "heading": None})
+            continue
+        words = zip(*(each["text"].split(" ")[:-1] for each in rows), strict=False)
+        common = " ".join(each[0] for each in takewhile(lambda each: len(set(each)) == 1, words))
+        stem = rows[0]["text"].removesuffix(rows[0]["row"]).strip() if "row" in rows[0] else _sentences(common)
+        rows = [
+            each | {"row": each.get("row") or each["text"].removeprefix(stem).strip() or each["id"]} for each in rows
+        ]
+        labels = [[option["label"] for option in each["options"]] for each in rows]
+        is_table = rows[0]["kind"] in ("single", "multi") and all(each == labels[0] for each in labels)
+        heading = {"text": stem} | ({"html": rows[0]["html"]} if "html" in rows[0] else {})
+        blocks.append({"rows": rows, "heading": heading, "columns": labels[0] if is_table else []})
+    return blocks
+
+
+def _sentences(text: str) -> str:
+    """Rows that only happen to start alike share no heading."""
+    return text[: 1 + max(text.rfind(mark) for mark in ".?:…？")]

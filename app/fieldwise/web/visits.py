@@ -1,0 +1,215 @@
+"""A visit to a study's public link: who it is, where they stand, and how it can end."""
+
+import hmac
+import re
+import time
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Request, Response
+from markupsafe import Markup, escape
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import FormData
+from starlette.exceptions import HTTPException
+
+from fieldwise import errors
+from fieldwise.auth.service import digest
+from fieldwise.fielding import arrivals, paging
+from fieldwise.fielding.calls import ticket_for
+from fieldwise.fielding.replies import Reply
+from fieldwise.fielding.schemas import is_test
+from fieldwise.fielding.service import LINK
+from fieldwise.http.bodies import FIELD_CALL_BYTES, limited
+from fieldwise.questionnaire.formatting import piped
+from fieldwise.records import queries
+from fieldwise.records.rows import Assignment, Record
+from fieldwise.records.store import Store
+from fieldwise.studies.definitions import Link, State
+from fieldwise.studies.study import Study
+from fieldwise.studies.words import RIGHT_TO_LEFT, WORDS
+from fieldwise.values import as_text
+from fieldwise.web import pages
+
+ID_PARAMETERS = ("respondent_id", "PROLIFIC_PID", "workerId")
+COOKIE = "fieldwise_respondent"
+MOST_FIELDS = 10_000
+# A question may show pictures from anywhere. Without no-store, a browser keeps what was typed when it goes Back.
+HEADERS = {
+    "content-security-policy": pages.HEADERS["content-security-policy"].replace(
+        "img-src 'self' data:", "img-src https: http: data:; media-src https: http:"
+    ),
+    "cache-control": "private, no-cache",
+}
+
+
+@dataclass
+class Voice:
+    """A study's words and language, or the built-in ones."""
+
+    link: Link
+    title: str = ""
+
+    def say(self, name: str, /, **values: Any) -> str:
+        return piped(self.link.words.get(name) or WORDS[name], lambda blank: str(as_text(values.get(blank, ""))))
+
+    def formatted(self, html: str) -> Markup:
+        """It has passed the allow-list."""
+        described = f'<img alt="{escape(self.say("picture"))}"'
+        return Markup(re.sub(r'<img(?![^>]* alt=")', lambda _: described, html))
+
+    def page(self, template: str, status: int = 200, **context: Any) -> Response:
+        language = self.link.language
+        direction = "rtl" if language.partition("-")[0].lower() in RIGHT_TO_LEFT else "ltr"
+        common = {"say": self.say, "formatted": self.formatted, "language": language, "direction": direction}
+        common |= {"title": self.title or self.say("survey"), "banner": ""}
+        response = pages.page(f"respondent/{template}", status, **common | context)
+        response.headers.update(HEADERS)
+        return response
+
+    def message(self, name: str, status: int = 200, banner: str = "", **values: Any) -> Response:
+        heading, text = self.say(f"{name}_title"), self.say(name, **values)
+        return self.page("message.html", status, heading=heading, text=text, banner=banner)
+
+
+@dataclass
+class Visit:
+    request: Request
+    study: Study
+    link: Link
+    state: State
+    query: dict[str, str]  # a panel may put anything here, so the page's own fields are kept apart
+    form: FormData
+    token: str
+    record: Record | None = None
+    erased: bool = False
+    full: bool = False  # looked at only for someone new
+
+    @property
+    def voice(self) -> Voice:
+        return Voice(self.link, self.study.definition.title)
+
+    @property
+    def person_id(self) -> str:
+        names = (self.link.id_parameter,) if self.link.id_parameter else ID_PARAMETERS
+        return next((self.query[name].strip() for name in names if self.query.get(name)), "")
+
+    @property
+    def preview(self) -> bool:
+        return is_test(self.query | {"respondent_id": self.person_id})
+
+    @property
+    def is_theirs(self) -> bool:
+        """Whether this is the browser in which they last went on."""
+        bound = self.record.person.token if self.record else None
+        return bool(bound and hmac.compare_digest(bound, digest(self.token)))
+
+    @property
+    def on_screen(self) -> Assignment | None:
+        held = self.record.open if self.record and self.state != "closed" else []
+        return held[0] if held and max(each.expires_at for each in held) > time.time() else None
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        """From the link, unless the first page asks for them."""
+        names, query = self.study.definition.attributes, self.query
+        given = {name: query.get(f"attributes.{name}", query.get(name, "")) for name in names}
+        asked = names if self.preview else [each.name for each in self.link.attributes]
+        return given | {
+            name: str(self.form[f"attributes.{name}"]).strip() for name in asked if f"attributes.{name}" in self.form
+        }
+
+    def ruled_out(self, attributes: dict[str, str]) -> list[str]:
+        units = [unit for each in self.link.attributes for unit in each.excludes.get(attributes[each.name], ())]
+        return units + [unit for unit in self.query.get("exclude", "").split(",") if unit.strip()]
+
+    async def read(self) -> None:
+        """Their record as it is now."""
+
+        def from_store(store: Store) -> None:
+            with store.read(self.study.id) as reader:
+                found = queries.people_by_id(reader.connection, reader.study, [self.person_id])
+                self.record = next(iter(queries.records(reader.connection, reader.row.pk, found)), None)
+                self.study, self.state = reader.study, reader.row.state
+                self.erased = not found and not queries.strangers(reader.connection, reader.study, [self.person_id])
+                is_new = not arrivals.has_arrived(self.record) and self.request.method != "POST"
+                self.full = is_new and not self.study.definition.panel and arrivals.looks_full(reader)
+
+        await run_in_threadpool(from_store, self.request.app.state.store)
+
+    async def call(self, **fields: Any) -> Reply:
+        fields |= {"respondent_id": self.person_id, "token": self.token, "answer_format": "value"}
+        ticket = ticket_for(self.request, "next-assignment", LINK, fields)
+        reply: Reply = await self.request.app.state.batcher.submit(self.study.id, ticket)
+        return reply
+
+    def again(self) -> Response:
+        """After a post, so that reloading does not post again."""
+        return pages.redirect(f"{self.study.id}?{self.request.url.query}")
+
+    def exit_for(self, ending: str) -> str | None:
+        link = self.link
+        exits = {"finished": link.complete_url, "declined": link.declined_url}
+        exits |= dict.fromkeys(("screened_out", "no_answers"), link.screen_out_url)
+        url = (exits | dict.fromkeys(("full", "over_quota", "closed"), link.quota_full_url)).get(ending)
+        return url and url.replace("{respondent_id}", quote(self.person_id, safe=""))
+
+    def end(self, ending: str) -> Response:
+        url = self.exit_for(ending)
+        return pages.redirect(url) if url else self.voice.message(ending)
+
+    def to_survey(self, reply: Reply) -> Response:
+        """An entry link's redirect."""
+        study = self.study
+        numbers = [number for name in reply["units"] for number in study.units[study.unit_numbers[name]].questions]
+        questions = [study.questions[number].id for number in numbers if number not in study.stopped]
+        questions += [each["id"] for each in reply["questions"] if study.question_numbers[each["id"]] in study.checks]
+        passed = {"respondent_id": self.person_id, "assignment_id": reply["assignment_id"], "unit": reply["unit"]}
+        passed |= {"units": ",".join(reply["units"]), "questions": ",".join(questions)}
+        for experiment in study.definition.experiments:
+            arms = reply["variables"][experiment.id]
+            passed[f"variables.{experiment.id}"] = "|".join(arms) if experiment.pick > 1 else arms
+        address, _, fragment = str(self.link.survey_url).partition("#")
+        query = urlencode(passed | ({"test": "1"} if self.preview else {}))
+        return pages.redirect(f"{address}{'&' if '?' in address else '?'}{query}{'#' * bool(fragment)}{fragment}")
+
+
+async def visit_to(request: Request, study_id: str) -> Visit:
+    study = await run_in_threadpool(request.app.state.store.study, study_id)
+    link, form = study.definition.link, FormData()
+    if link is None:
+        raise errors.NotFound("the study has no link")
+    request.state.voice = Voice(link, study.definition.title)
+    try:
+        if request.method == "POST":
+            form = await limited(request, 4 * FIELD_CALL_BYTES).form(max_files=0, max_fields=MOST_FIELDS)
+    except HTTPException:
+        raise errors.Invalid("not a valid form", "body") from None
+    query = {name: value for name, value in reversed(request.query_params.multi_items()) if value}
+    return Visit(request, study, link, "open", query, form, request.cookies.get(COOKIE, ""))
+
+
+def ending_of(study: Study, record: Record | None, status: str) -> str:
+    """What is true of someone who is asked nothing now. Only those who have earned it are `finished`."""
+    if record is None or not arrivals.has_arrived(record):
+        return "no_round" if study.definition.panel and status == "screened_out" else status
+    person = record.person
+    if person.exclusion is not None:
+        return "screened_out"
+    if study.definition.panel:
+        last = max(record.assignments.values(), key=lambda each: each.assigned_at, default=None)
+        said = [record.answers.get(number) for number in last.questions(study)] if last else []
+        if last and last.state == "closed":
+            return "finished" if any(each and each.given.value is not None for each in said) else "no_answers"
+        return status if status in ("closed", "paused", "full") else "no_round"
+    if person.disposition in ("screened_out", "over_quota"):
+        return person.disposition
+    answered = any(each.given.value is not None for each in record.answers.values())
+    # Outside an interview any answer earns it, even if the budget ran out before their last draw.
+    if (person.disposition == "complete" and not paging.is_blank(study, record)) or (
+        answered and not study.is_interview and status != "paused"
+    ):
+        return "finished"
+    if status in ("finished", "screened_out"):
+        return "no_answers" if paging.is_blank(study, record) else "full"
+    return status

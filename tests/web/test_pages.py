@@ -1,0 +1,110 @@
+"""The respondent's pages in real browsers."""
+
+import shutil
+import socket
+import subprocess
+
+import pytest
+from marionette_driver import By, Keys, Wait
+from marionette_driver.marionette import Marionette
+from playwright.sync_api import expect
+
+from tests.conftest import needs
+from tests.support.brands import brands
+from tests.support.browsing import AXE, faults, pages_of, press
+from tests.support.interviews import dispositions
+from tests.support.studies import exported, scale
+
+PHONE = {"width": 360, "height": 700}
+
+
+@pytest.mark.parametrize("viewport", [PHONE, {"width": 1200, "height": 800}])
+def test_every_kind_passes_axe_and_fits_the_window(local, browser, npm_file, viewport):
+    study = brands(local, link={})
+    page, seen = browser.new_page(viewport=viewport), []
+    for fields in pages_of(page, f"{local.url}/s/{study.id}?respondent_id=r", seed=3):
+        seen += fields
+        assert faults(page, npm_file) == []
+    assert {"heard", "taste", "needs.1", "spend.1", "why"} <= set(seen)
+    assert (faults(page, npm_file), dispositions(study)) == ([], {"complete": 1})
+    page.close()
+
+
+def test_a_double_tap_or_a_stray_enter_skips_nothing_and_an_error_is_on_screen(local, browser, npm_file):
+    questions = [scale(f"q{n}", module="m", new_page=n == 1, required=n == 11) for n in range(12)]
+    study = local.create(*questions, unit="module", link={})
+    page = browser.new_page(viewport=PHONE)
+    page.goto(f"{local.url}/s/{study.id}?respondent_id=r")
+    press(page, "start")
+    page.get_by_text("Level 2").click()
+    page.get_by_role("button", name="Continue").dblclick(delay=30)
+    page.locator("[name='answers.q1'][value='3']").check()
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_be_in_viewport()
+    expect(page.locator("[name='answers.q1'][value='3']")).to_be_checked()
+    assert faults(page, npm_file) == []
+    assert [row["question_id"] for row in exported(study, "answers-long")] == ["q0"]
+    page.close()
+
+
+def test_back_after_a_network_cut_keeps_what_was_filled_in(local, browser):
+    study = local.create({"id": "why", "kind": "text", "module": "m"}, scale("a", module="m"), unit="module", link={})
+    page = browser.new_page()
+    page.goto(f"{local.url}/s/{study.id}?respondent_id=r")
+    press(page, "start")
+    page.get_by_role("textbox").fill("A long story")
+    page.get_by_text("Level 2").click()
+    page.context.set_offline(True)
+    with page.expect_event("framenavigated"):
+        page.get_by_role("button", name="Continue").click(no_wait_after=True)
+    page.context.set_offline(False)
+    page.go_back()
+    expect(page.get_by_role("textbox")).to_have_value("A long story")
+    press(page)
+    assert [row["value"] for row in exported(study, "answers-long")] == ["A long story", "2"]
+    page.close()
+
+
+@pytest.fixture
+def firefox(tmp_path):
+    """Playwright drives only its own build, so this uses Mozilla's driver."""
+    program = shutil.which("firefox-esr") or shutil.which("firefox")
+    needs(program, "Firefox")
+    with socket.socket() as spare:
+        spare.bind(("127.0.0.1", 0))
+        port = spare.getsockname()[1]
+    (tmp_path / "user.js").write_text(f'user_pref("marionette.port", {port});')
+    command = [program, "--headless", "--marionette", "--remote-allow-system-access", "--profile", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            driver = Marionette(port=port)
+            driver.raise_for_port(timeout=60)
+            driver.start_session()
+            yield driver
+        finally:
+            process.terminate()
+
+
+def test_firefox_takes_the_survey_by_keyboard_with_and_without_javascript(local, firefox, npm_file):
+    study, tab, space = brands(local, link={}), Keys.TAB, " "
+    # To each page its keys, after which Enter is pressed on the button.
+    pages = [[], [tab, "40", tab, space], [tab, space], [tab, space, tab, space]]
+    pages += [[tab, "1", tab, "2", tab, "3", tab, "4", tab, "6", tab, "4"], [tab, space], [tab, "Fine"]]
+    firefox.set_window_rect(width=500, height=800)
+    for scripts in (True, False):
+        firefox.set_pref("javascript.enabled", scripts)
+        firefox.navigate(f"{local.url}/s/{study.id}?respondent_id={scripts}")
+        for keys in pages:
+            if scripts:
+                firefox.execute_script(npm_file(AXE).decode(), sandbox=None)
+                run = "axe.run().then((result) => arguments[0](result.violations.map((each) => each.id)))"
+                assert firefox.execute_async_script(run, sandbox=None) == []
+            before = firefox.page_source
+            firefox.actions.sequence("key", "keyboard").send_keys("".join(keys)).perform()
+            firefox.find_element(By.TAG_NAME, "button").send_keys(Keys.ENTER)
+            Wait(firefox, 10).until(lambda each, before=before: "</main>" in each.page_source != before)
+        assert "answers are saved" in firefox.page_source
+    assert [(row["age"], row["spend_2"], row["why"]) for row in exported(study, "answers-wide")] == [
+        ("40", "4", "Fine")
+    ] * 2
