@@ -18,7 +18,7 @@ lint: .venv/.dev
 # Needs uv. Run it after changing the dependencies in pyproject.toml.
 lock:
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml \
-		--group dev --extra spss --extra plots -o requirements/dev.txt
+		--group dev --extra plots -o requirements/dev.txt
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml \
 		-c requirements/dev.txt -o requirements/run.txt
 

@@ -1,27 +1,22 @@
 """Borrowing in the service, at scale and on CES: python -m benchmarks.fits CES_FOLDER [sqlite] [postgresql]"""
 
 import os
-import secrets
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
 
 import numpy as np
 import psutil
-import sqlalchemy as sa
 
+from benchmarks.large import PEOPLE, TIMES, fill, multiply
 from benchmarks.support import DATABASES, assignment_load, deployed, timed
-from fieldwise.db import tables
-from fieldwise.db.engine import Database
 from fieldwise.simulation import scenarios
 from tests.support import borrowing
 from tests.support.servers import environment, eventually
-from tests.support.studies import at_once
 
-PEOPLE, QUESTIONS, EACH, TIMES = 10_000, 100, 30, 10
+QUESTIONS, EACH = 100, 30
 
 
 def replay_ces(service):
@@ -38,37 +33,6 @@ def replay_ces(service):
         live, again = np.hstack([borrowing.recomputed(study, folder, **each) for each in requests])
     print(f"  CES: {len(live)} estimates are within {np.abs(live - np.clip(again, 1, 2)).max():.0e} of the script's")
     print(f"  completes saved: {saved}", flush=True)
-
-
-def fill(service):
-    """Eight factors, and ten attributes of six values that bear on them."""
-    rng, names = np.random.default_rng(0), [f"a{n}" for n in range(10)]
-    study = service.create(QUESTIONS, model=None, per_respondent=EACH, attributes=names)
-    levels = rng.integers(6, size=(PEOPLE, len(names)))
-    factors = rng.normal(size=(PEOPLE, 8)) + rng.normal(0, 0.3, (10, 6, 8))[np.arange(10), levels].sum(axis=1)
-    latent = factors @ rng.normal(0, 0.25, (8, QUESTIONS)) + rng.normal(size=(PEOPLE, QUESTIONS))
-    answers = np.clip(np.round(3 + latent), 1, 5)
-
-    def interview(person):
-        units = study.next_assignment(f"p{person}", {n: f"v{v}" for n, v in zip(names, levels[person], strict=True)})
-        study.respond(f"p{person}", {name: answers[person, int(name[1:])] for name in units["units"]})
-
-    at_once(interview, range(PEOPLE))
-    return study
-
-
-def multiply(service, study):
-    """Copy its people, so that a larger study need not be fielded. Its tallies are left behind."""
-    with closing(Database(service.database_url)) as database, database.write() as connection:
-        pk = connection.scalar(sa.select(tables.studies.c.pk).where(tables.studies.c.id == study.id))
-        for copy in range(1, TIMES):
-            for table in (tables.people, tables.assignments, tables.answers):
-                new = {"person": table.c.person + copy * PEOPLE}
-                new |= {"rank": table.c.rank + secrets.token_hex(2)} if table is tables.people else {}
-                rows = sa.select(*(new.get(each.name, each) for each in table.c))
-                rows = rows.where(table.c.study == pk, table.c.person <= PEOPLE)
-                connection.execute(sa.insert(table).from_select(table.c.keys(), rows))
-        connection.execute(sa.update(tables.studies).where(tables.studies.c.pk == pk).values(people=TIMES * PEOPLE))
 
 
 def one_fit(service, study):
@@ -100,7 +64,7 @@ for name in DATABASES:
     with deployed(name) as deployment:
         print(name)
         replay_ces(deployment)
-        large = fill(deployment)
+        large = fill(deployment, QUESTIONS, EACH)
         large.post("/close")
         borrowing.fitted(large, 300)
         print(f"  a fit for {PEOPLE:,} people, {EACH} of {QUESTIONS} each: {one_fit(deployment, large)}")

@@ -11,6 +11,7 @@ from fieldwise.files import logic
 from fieldwise.questionnaire.conditions import parse
 from tests.support.brands import from_file, read, walk
 from tests.support.qualtrics import displays
+from tests.support.studies import exported
 
 
 def choice(number, text="Why?", **more):
@@ -167,3 +168,20 @@ def test_shortening_a_condition_keeps_its_meaning(tree):
         facts = {"a": a, "b": b, "arm": arm}
         found = short if isinstance(short, bool) else parse(logic.text_of(short)).holds(facts.get)
         assert found == bool(holds(tree, facts))
+
+
+def test_a_surveys_own_ending_and_instructions_are_listed(local):
+    ours = {"completedHtml": "Your code is XYZ", "description": "For your household", "elements": ELEMENTS[:2]}
+    theirs = json.loads(survey([block("A")], A=[choice(1)]))
+    options = {"SurveyTermination": "Redirect", "EOSRedirectURL": "https://panel.example/XYZ", "Header": "household"}
+    theirs["SurveyElements"].append({"Element": "SO", "Payload": options})
+    for content in (ours, theirs):
+        notes = str(read(local, json.dumps(content).encode(), "file")["notes"])
+        assert ("XYZ" in notes, "household" in notes) == (True, True)
+
+
+def test_an_option_that_was_hidden_is_blank_in_the_marked_export(local):
+    carried = {"type": "checkbox", "name": "uses", "choicesFromQuestion": "has", "choicesFromQuestionMode": "selected"}
+    study = from_file(local, json.dumps({"elements": [ELEMENTS[0], carried]}).encode(), "a.json")
+    walk(study, "r", lambda _: ["car"])
+    assert [exported(study, "answers-marked")[0][name] for name in ("has_2", "uses_1", "uses_2")] == ["0", "1", ""]

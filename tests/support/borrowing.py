@@ -132,6 +132,12 @@ class Score(NamedTuple):
 
 def fielded(case, questions, crowd, people, rng):
     """The crowd has been arranged."""
+    return in_order(case, questions, case.arrive(crowd.sample(people, rng), rng), rng)
+
+
+def in_order(case, questions, crowd, rng):
+    """All of them, in their order."""
+    people = len(crowd)
     questions = [each | ({"nominal": True} if case.nominal else {}) for each in questions]
     for question, seconds in zip(questions, (case.seconds or []) + [5] * len(questions), strict=False):
         question["seconds"] = seconds
@@ -139,7 +145,7 @@ def fielded(case, questions, crowd, people, rng):
     settings |= {"completes": people} if "completes" in settings else {}
     study = Study(Definition(id="s", questions=questions, attributes=list(crowd.attributes), **settings))
     changes = case.changes and {people // 2: SetWeights(weights={questions[0]["id"]: case.changes["weight"]})}
-    frame = Interviews(study, case.arrive(crowd.sample(people, rng), rng), rng).run(changes)
+    frame = Interviews(study, crowd, rng).run(changes)
     if case.hidden:
         frame = replace(frame, first=lambda name: Values(codes=np.full(len(frame.counted), -1)))
     return gains.with_model(frame)

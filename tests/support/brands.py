@@ -13,7 +13,6 @@ def read(service, content, name, **params):
 
 def from_file(service, content, name, rotate=("none",), **settings):
     found = read(service, content, name, rotate=list(rotate))
-    found.pop("encoding", None)
     return service.create(*found.pop("questions"), **{"budget": None, "completes": 1000} | found | settings)
 
 

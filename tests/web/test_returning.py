@@ -123,3 +123,11 @@ def test_the_preview_walks_any_path_and_stores_nothing(local):
     assert EXITS["complete_url"] in preview("one").answer(a=1).answer(b=1).text
     assert "How about c?" in preview("two").answer(a=1).answer(b=1).text
     assert dispositions(study) == {}
+
+
+def test_what_is_typed_beside_an_option_is_never_dropped_and_is_piped(local):
+    options = [{"value": 1, "label": "North"}, {"value": 2, "label": "Elsewhere", "specify": "place"}]
+    study = survey(local, {"id": "a", "options": options, "module": "m"}, PAGES[1])
+    browser = Browser(local, study).start().answer(a=1, place="Wales")
+    assert "empty the box" in browser.text
+    assert "Why Wales?" in browser.answer(place="Wales").text

@@ -1,12 +1,19 @@
 """Routes for creating, reading and changing studies."""
 
-from fastapi import Response
-from pydantic import BaseModel, RootModel
+from typing import Annotated, Literal
 
-from fieldwise.admin import erasure, previews, quality, service
+from fastapi import Query, Request, Response
+from pydantic import BaseModel, Field, RootModel
+from starlette.concurrency import run_in_threadpool
+
+from fieldwise.admin import erasure, previews, quality, service, waves
 from fieldwise.admin.status import Status, status
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
+from fieldwise.errors import validated
 from fieldwise.fielding.schemas import Excluded
+from fieldwise.files import margins, texts
+from fieldwise.files.options import Encoding
+from fieldwise.files.routes import uploaded, with_file
 from fieldwise.http.bodies import documented
 from fieldwise.http.replies import Outcome
 from fieldwise.predictions import retrying
@@ -16,14 +23,69 @@ from fieldwise.studies import commands
 from fieldwise.studies.definitions import Definition, State
 from fieldwise.studies.replies import AuditLog, StudyList, StudyReply
 from fieldwise.studies.words import WORDS
+from fieldwise.values import Name
 
 router = guarded("studies")
 readers = guarded("studies", "analyst")
 
 
+class NewStudy(Definition):
+    draft: bool = Field(False, description="A draft takes no respondents until it is launched.")
+    encoding: Encoding = Field(None, description="As a reader's reply has it. It says nothing about the study.")
+
+    @property
+    def definition(self) -> Definition:
+        return Definition.model_construct(**{name: value for name, value in self if name in Definition.model_fields})
+
+
 @router.post("/v1/studies", status_code=201, response_model_exclude_none=True)
-def create_study(definition: Definition, store: TheStore, caller: Caller) -> StudyReply:
-    return service.create(store, definition, caller.id)
+def create_study(study: NewStudy, store: TheStore, caller: Caller) -> StudyReply:
+    return service.create(store, study.definition, caller.id, study.draft)
+
+
+class Draft(NewStudy):
+    """As it was read, or as it would be created."""
+
+    draft: Literal[True] = True
+    state: Literal["draft"] = Field("draft", exclude=True)
+
+
+@router.put(STUDY, response_model_exclude_none=True)
+def replace_draft(study_id: str, study: Draft, store: TheStore, caller: Caller) -> StudyReply:
+    return service.replace(store, study_id, study.definition, caller.id)
+
+
+@router.post(STUDY + "/next-wave", status_code=201, response_model_exclude_none=True)
+def copy_study(study_id: str, wave: waves.NextWave, store: TheStore, caller: Caller) -> StudyReply:
+    """A draft with the same definition, which follows this study."""
+    return waves.next_wave(store, study_id, wave, caller.id)
+
+
+class Population(BaseModel):
+    population: dict[str, dict[str, float]]
+    ignored_columns: list[str]
+
+
+@router.post(STUDY + "/population", openapi_extra=with_file())
+async def upload_population(
+    study_id: str, request: Request, store: TheStore, caller: Caller, encoding: Annotated[Encoding, Query()] = None
+) -> Population:
+    """Replace the margins with those of a table."""
+    file = await uploaded(request, encoding)
+
+    def load() -> Population:
+        found, unread = margins.read(store.study(study_id), file)
+        service.run(store, study_id, validated(commands.SetPopulation, {"population": found}), caller.id)
+        return Population(population=found, ignored_columns=unread)
+
+    return await run_in_threadpool(load)
+
+
+@router.get(STUDY + "/texts")
+def read_texts(study_id: str, store: TheStore, question: Annotated[list[Name] | None, Query()] = None) -> texts.Texts:
+    """Open answers can name people, so an analyst's key cannot read them."""
+    with store.read(study_id) as reader:
+        return texts.by_question(reader, question or [])
 
 
 @readers.get("/v1/studies")
@@ -132,10 +194,11 @@ def list_words() -> Words:
 def _state_route(action: str, state: State) -> None:
     @router.post(f"{STUDY}/{action}", name=f"{action}_study")
     def set_state(study_id: str, store: TheStore, caller: Caller) -> Status:
-        service.set_state(store, study_id, state, caller.id)
+        service.set_state(store, study_id, state, caller.id, launch=action == "launch")
         return status(store, study_id)
 
 
+_state_route("launch", "open")
 _state_route("pause", "paused")
 _state_route("resume", "open")
 _state_route("close", "closed")

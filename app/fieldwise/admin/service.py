@@ -6,7 +6,7 @@ import time
 import sqlalchemy as sa
 
 from fieldwise.db import tables
-from fieldwise.errors import Conflict, quoted
+from fieldwise.errors import Conflict, Invalid, NotFound, quoted
 from fieldwise.fielding import places
 from fieldwise.panels import rounds
 from fieldwise.predictions import versions
@@ -24,12 +24,22 @@ from fieldwise.studies.replies import AuditEntry, StudyReply, StudySummary
 from fieldwise.values import from_millionths, timestamp, to_millionths
 
 
-def create(store: Store, definition: Definition, actor: str) -> StudyReply:
+def _checked(store: Store, definition: Definition) -> Predictors:
     logic.check(Layout(definition))
     serving.check(store.settings, definition)
     rounds.check(store.settings, definition)
-    predictors = Predictors(versions=[versions.named_by(definition, store.settings)])
+    if definition.follows:
+        try:
+            store.study(definition.follows)
+        except NotFound:
+            raise Invalid(f"there is no study {quoted(definition.follows)}", "follows") from None
+    return Predictors(versions=[versions.named_by(definition, store.settings)])
+
+
+def create(store: Store, definition: Definition, actor: str, draft: bool = False) -> StudyReply:
+    predictors = _checked(store, definition)
     study_row = vars(StudyRow(0, definition.id, secrets.token_hex(16), time.time(), budget=_budget(definition)))
+    study_row["state"] = "draft" if draft else "open"
     del study_row["pk"]
     try:
         with store.database.write() as connection:
@@ -44,6 +54,23 @@ def create(store: Store, definition: Definition, actor: str) -> StudyReply:
     except sa.exc.IntegrityError:
         raise Conflict(f"there is already a study {quoted(definition.id)}; choose another id", "id") from None
     return read(store, definition.id)
+
+
+def replace(store: Store, study_id: str, definition: Definition, actor: str) -> StudyReply:
+    """A draft's whole definition."""
+    if definition.id != study_id:
+        raise Invalid(f"it must stay {quoted(study_id)}", "id")
+    predictors = _checked(store, definition)
+    with store.write(study_id) as tx:
+        if tx.row.state != "draft" or tx.row.people or tx.row.erased:
+            raise Conflict("only a draft with no people in it can be replaced; use PATCH, or next-wave")
+        tx.audit(actor, "replace")
+        tx.revise(definition, predictors)
+        tx.row.budget = _budget(definition)
+        # With a new secret, every process takes it for a new study, and drops what it kept of the old one.
+        renewed = sa.update(tables.studies).values(secret=secrets.token_hex(16))
+        tx.connection.execute(renewed.where(tables.studies.c.pk == tx.row.pk))
+    return read(store, study_id)
 
 
 def read(store: Store, study_id: str) -> StudyReply:
@@ -95,13 +122,16 @@ def _budget(definition: Definition) -> int:
     return to_millionths(definition.budget)
 
 
-def set_state(store: Store, study_id: str, state: State, actor: str) -> None:
+def set_state(store: Store, study_id: str, state: State, actor: str, launch: bool = False) -> None:
     with store.write(study_id) as tx:
-        if tx.row.state == "closed" and state != "closed":
+        before = tx.row.state
+        if before == "closed" and state != "closed":
             raise Conflict("the study is closed for good; to field more, create a new one")
-        if tx.row.state != state:
-            action = {"open": "resume", "paused": "pause", "closed": "close"}[state]
-            tx.audit(actor, action, before=tx.row.state, after=state)
+        if before != state and state != "closed" and launch != (before == "draft"):
+            raise Conflict("the study is launched already; resume it" if launch else "the study is a draft; launch it")
+        if before != state:
+            action = "launch" if launch else {"open": "resume", "paused": "pause", "closed": "close"}[state]
+            tx.audit(actor, action, before=before, after=state)
             tx.row.state = state
 
 

@@ -54,10 +54,10 @@ def differences(frame: Frame, request: DifferenceRequest, viewer: Key | None = N
     if request.versus_question and not request.question:
         raise Invalid("name the question from which to take versus_question", "question")
     people, study = People(frame, request, viewer), frame.study
-    items, questions = items_for(study, request), wanted(study, request)
+    items, questions = items_for(study, request.figure), wanted(study, request)
     other_filters = request.versus or (request.where if request.versus_question else [])
     ours, theirs = (
-        people.fit(items, people.matching(filters, field) - 1, request)
+        (cut := people.cut_by(filters, field=field)).fit(items, cut.matching(filters, field) - 1, request)
         for filters, field in ((request.where, "where"), (other_filters, "versus"))
     )
     found = []
@@ -103,10 +103,7 @@ def _difference(one: _Side, other: _Side, measure: Measure, fit: Fit) -> Differe
         row.reason = TOO_FEW
         return row
     (a, between), (_, b) = fit.sample.covariance(sparse.hstack([one.influence, other.influence], format="csr"))
-    correlation = float(np.clip(ratio(between, np.sqrt(max(a * b, 0))), -1, 1))
-    # A few people who happen to give both the same answer have not shown that everyone would.
-    fewest = min(row.n, row.versus_n)
-    correlation = min(correlation, correlation * fewest / (fewest + 3 * correlation**2))
-    row.estimate, row.ci_low, row.ci_high = intervals.difference(one.interval, other.interval, correlation)
+    correlation = float(intervals.believed(ratio(between, np.sqrt(max(a * b, 0))), min(row.n, row.versus_n)))
+    row.estimate, row.ci_low, row.ci_high = map(float, intervals.difference(one.interval, other.interval, correlation))
     row.std_error = float(np.sqrt(one.error**2 + other.error**2 - 2 * correlation * one.error * other.error))
     return row

@@ -1,5 +1,6 @@
 """Variables, as an analyst's request names them: in filters and groups."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +20,8 @@ class Variables:
     frame: Frame
     least: int
 
-    def named(self, name: str, field: str, or_list: bool = False) -> Values:
+    def named(self, name: str, field: str, to_cut: bool = False) -> Values:
+        """A variable that only cuts the sample may be a list, or rest on a rotating question."""
         study = self.frame.study
         variable = study.variables.get(name)
         if variable is None:
@@ -36,7 +38,7 @@ class Variables:
             raise Invalid(
                 f"the study has no attribute {quoted(name)}, nor a question or group; it has {quoted(known)}", field
             )
-        if variable.is_list and not or_list:
+        if variable.is_list and not to_cut:
             raise Invalid(
                 f"people can have several values of {quoted(name)}; use where={name}:VALUE, or a group", field
             )
@@ -46,17 +48,38 @@ class Variables:
                 raise Invalid(
                     f"{quoted(study.questions[number].id)} is an attention check, or has no single value", field
                 )
-            probability = self.frame.columns[number].probability
-            if ((probability > 0) & (probability < 1)).any():
-                cause = f"{quoted(study.questions[number].id)} rotates, so it is known only for a part of the sample"
-                raise Invalid(f"{cause}; use an attribute or a core question", field)
+        for number in () if to_cut else self.drawn([name]).values():
+            cause = f"{quoted(study.questions[number].id)} rotates, so it is known only for a part of the sample"
+            raise Invalid(f"{cause}; use an attribute or a core question", field)
         return self.frame.values(variable)
+
+    def drawn(self, names: Iterable[str]) -> dict[int, int]:
+        """The units on whose draw these variables rest, each with one of its questions."""
+        study, columns = self.frame.study, self.frame.columns
+        numbers = (number for name in names for number in study.variables[name].questions)
+        return {
+            study.unit_of[n]: n for n in numbers if ((columns[n].probability > 0) & (columns[n].probability < 1)).any()
+        }
+
+    def members(self, name: str, keep: Array, field: str) -> dict[str | None, Array]:
+        """Who has each value that the respondents kept have. They overlap if people can have several."""
+        values, variable = self.named(name, field, to_cut=True), self.frame.study.variables[name]
+        if not variable.is_list:
+            names, group = self.groups(name, keep, field, self.least)
+            return {each: group == place for place, each in enumerate(names)}
+        lists = [set(map(as_text, each)) for each in self.frame.decoded(variable)]
+        found = {}
+        for value in sorted({str(each) for theirs in lists for each in theirs}, key=_in_order):
+            has = keep & np.array([*(value in each for each in lists), False])[values.codes]
+            if (has & ~self.frame.uploaded).sum() >= self.least:
+                found[value] = has
+        return dict[str | None, Array](found.items())
 
     def split(self, text: str, field: str) -> tuple[str, str]:
         """Either side may hold a colon, so the declared names decide where it splits."""
         names = [name for name in self.frame.study.variables if text.startswith(f"{name}:")]
         name = max(names, key=len, default=text.partition(":")[0])
-        self.named(name, field, or_list=True)
+        self.named(name, field, to_cut=True)
         if not text[len(name) + 1 :].strip():
             raise Invalid("write it as ATTRIBUTE:VALUE, such as region:South", field)
         return name, self.frame.study.value_of(name, text[len(name) + 1 :].strip())
@@ -65,7 +88,7 @@ class Variables:
         """Any of the values given for one attribute, and all of the attributes."""
         allowed: dict[str, Array] = {}
         for name, value in (self.split(each, field) for each in filters):
-            levels, variable = self.named(name, field, or_list=True).levels, self.frame.study.variables[name]
+            levels, variable = self.named(name, field, to_cut=True).levels, self.frame.study.variables[name]
             fits = allowed.setdefault(name, np.zeros(len(levels) + 1, bool))  # the last is for people with none
             if variable.is_list:
                 fits[:-1] |= np.array([value in map(as_text, each) for each in self.frame.decoded(variable)], bool)
@@ -78,12 +101,12 @@ class Variables:
                 fits[:-1] |= (np.array(ends[0], float) <= numbers) & (numbers <= np.array(ends[1], float))
         keep = self.frame.counted.copy()
         for name, fits in allowed.items():
-            keep &= fits[self.named(name, field, or_list=True).codes]
+            keep &= fits[self.named(name, field, to_cut=True).codes]
         return keep
 
     def holders(self, name: str, keep: Array, field: str) -> Array:
         """For each level, how many of the respondents kept have it."""
-        variable = self.named(name, field)
+        variable = self.named(name, field, to_cut=True)
         codes = variable.codes[keep & ~self.frame.uploaded]
         return np.bincount(codes[codes >= 0], minlength=len(variable.levels))
 
@@ -102,7 +125,7 @@ class Variables:
 
         Those that under `least` have make one last group, with no name.
         """
-        variable, holders = self.named(name, field), self.holders(name, keep, field)
+        variable, holders = self.named(name, field, to_cut=True), self.holders(name, keep, field)
         if np.count_nonzero(holders >= least) > MOST_GROUPS:
             raise Invalid(f"{quoted(name)} has over {MOST_GROUPS} values; use ranges, as in where=age:18..34", field)
         names = sorted((level for level, code in variable.levels.items() if holders[code] >= least), key=_in_order)

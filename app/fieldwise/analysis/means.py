@@ -7,10 +7,12 @@ import numpy as np
 
 from fieldwise.analysis.disclosure import TOO_FEW, too_few
 from fieldwise.analysis.people import People
-from fieldwise.analysis.schemas import EstimateRow, Estimates, EstimatesRequest, MeansRequest
+from fieldwise.analysis.schemas import EstimateRow, Estimates, EstimatesRequest, FiguresRequest
 from fieldwise.auth.service import Key
 from fieldwise.errors import TooLarge
+from fieldwise.questionnaire.measures import Figure
 from fieldwise.records.frame import Frame
+from fieldwise.stats.arrays import Array
 from fieldwise.stats.estimators import ESTIMATORS
 from fieldwise.stats.intervals import Estimate
 from fieldwise.studies.layout import Item, Layout
@@ -18,29 +20,39 @@ from fieldwise.studies.layout import Item, Layout
 MOST_ROWS = 100_000
 
 
-def items_for(study: Layout, request: MeansRequest) -> list[Item]:
+def items_for(study: Layout, figure: Figure) -> list[Item]:
     """For every question, since each borrows strength from the rest."""
     items = []
     for number in study.items:
-        measures = study.questions[number].measures_for(request.figure)
-        nets = (
-            study.questions[number].net_measures if measures[0].option is not None and request.figure.size == 0 else []
-        )
+        measures = study.questions[number].measures_for(figure)
+        nets = study.questions[number].net_measures if measures[0].option is not None and figure.size == 0 else []
         items += [Item(number, measure) for measure in (*measures, *nets)]
     return items
 
 
-def wanted(study: Layout, request: MeansRequest) -> set[int]:
+def wanted(study: Layout, request: FiguresRequest) -> set[int]:
     return {study.question_number(name, "question") for name in request.question} or set(study.items)
 
 
 def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None) -> Estimates:
-    people, study = People(frame, request, viewer), frame.study
-    (names, group), items, questions = people.groups(request), items_for(study, request), wanted(study, request)
-    if len(names) * len(items) > MOST_ROWS:
+    people = People(frame, request, viewer).cut_by(request.where, request.by)
+    items = items_for(frame.study, request.figure)
+    groupings = people.groupings(request)
+    if sum(len(names) for names, _ in groupings) * len(items) > MOST_ROWS:
         raise TooLarge(f"the table would have over {MOST_ROWS:,} rows; narrow it with where", "by")
+    rows = [row for names, group in groupings for row in _rows(people, request, items, names, group)]
+    rows.sort(key=lambda row: frame.study.question_numbers[row.question_id])
+    settings = request.model_dump(include={"estimator", "confidence", "anytime"})
+    return Estimates(estimates=rows, weighting=people.weighting, **settings)
+
+
+def _rows(
+    people: People, request: EstimatesRequest, items: list[Item], names: list[str | None], group: Array
+) -> list[EstimateRow]:
+    study, questions = people.study, wanted(people.study, request)
     sample = people.sample(items, group, max(len(names), 1))
-    sample.credit = partial(people.evenness_credit, items, group, sample.groups)
+    if not people.drawn:
+        sample.credit = partial(people.evenness_credit, items, group, sample.groups)
     ours = people.fit(items, group, request, sample).estimate
     human = ESTIMATORS["human"].fit(sample, request.confidence, request.anytime).estimate
     rows, shares = [], {number: people.field_shares(number, group, sample.groups) for number in sorted(questions)}
@@ -65,9 +77,7 @@ def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None
                 row.effective_base, row.field_share = base, float(shares[item.number][place])
                 _fill(row, item, column, *results)
             rows.append(row)
-    rows.sort(key=lambda row: study.question_numbers[row.question_id])
-    settings = request.model_dump(include={"estimator", "confidence", "anytime"})
-    return Estimates(estimates=rows, weighting=people.weighting, **settings)
+    return rows
 
 
 def _fill(row: EstimateRow, item: Item, place: int, result: Estimate, human: Estimate) -> None:

@@ -1,5 +1,9 @@
 """The people behind an estimate, with their weights and their rows."""
 
+import copy
+import math
+from typing import Self
+
 import numpy as np
 
 from fieldwise.analysis.disclosure import min_base
@@ -26,14 +30,38 @@ class People:
         self.variables = Variables(frame, self.least)
         weights = weights_for(self.variables, request)
         self.weight, self.weighting, self.calibration = weights.weight, weights.report, weights.calibration
+        self.drawn: dict[int, Array] = {}
+
+    def cut_by(self, filters: list[str], *names: str | None, field: str = "where") -> Self:
+        """Those who are cut by a rotating question stand for more, by one over their chance of it."""
+        for name in filter(None, names):
+            self.variables.named(name, "by", to_cut=True)
+        used = [*(self.variables.split(each, field)[0] for each in filters), *filter(None, names)]
+        result = copy.copy(self)
+        result.drawn = {}
+        for unit, number in self.variables.drawn(used).items():
+            column, weights = self.frame.column(number)
+            result.drawn[unit] = 1.0 * (self.frame.reach_of(number) == Reach.INELIGIBLE)
+            result.drawn[unit][column.person[column.asked]] = weights.answers[column.asked]
+        return result
+
+    def further_weight(self, question: int) -> Array | float:
+        return math.prod((each for unit, each in self.drawn.items() if unit != self.study.unit_of[question]), start=1.0)
 
     def matching(self, filters: list[str], field: str = "where") -> Array:
-        return self.variables.matching(filters, field) & (self.weight > 0)
+        for name, _ in (self.variables.split(each, field) for each in filters):
+            # Without `cut_by`, nothing weights for a rotating question's draw, so it is refused.
+            self.variables.named(name, field, to_cut=self.variables.drawn([name]).keys() <= self.drawn.keys())
+        return np.asarray(np.all([self.variables.matching(filters, field), self.weight, *self.drawn.values()], axis=0))
 
-    def groups(self, request: EstimatesRequest) -> tuple[list[str | None], Array]:
-        """Their names, and each person's place among them or else -1."""
+    def groupings(self, request: EstimatesRequest) -> list[tuple[list[str | None], Array]]:
+        """Groups' names, and each person's place among them or else -1. Groups that overlap come one at a time."""
         keep = self.matching(request.where)
-        return self.variables.groups(request.by, keep, "by", self.least) if request.by else ([None], keep - 1)
+        if not request.by:
+            return [([None], keep - 1)]
+        if self.study.variables[request.by].is_list:
+            return [([name], each - 1) for name, each in self.variables.members(request.by, keep, "by").items()]
+        return [self.variables.groups(request.by, keep, "by", self.least)]
 
     def cases(self, item: Item, group: Array, keep: Array) -> Cases:
         (column, weights), measure = self.frame.column(item.number), item.measure
@@ -41,11 +69,16 @@ class People:
         column = column.where(rows)
         y, f = measure.of(column.y), measure.on_unit_scale(column.f, column.distribution)
         weight, f_weight = (self.weight[column.person] * each[rows] for each in (weights.answers, weights.predictions))
+        if self.drawn:  # the predictions know the answer that made the cut for some of them, and not for others
+            weight, f = (
+                (self.weight * self.further_weight(item.number))[column.person] * weights.answers[rows],
+                f * np.nan,
+            )
         return Cases(column.person, group[column.person], weight, column.asked, y, f, f_weight)
 
     def borrowed(self, item: Item, group: Array) -> Borrowed | None:
         predictions = predictions_of(self.frame)
-        if not predictions or not (predicted := predictions.of(*item)):
+        if self.drawn or not predictions or not (predicted := predictions.of(*item)):
             return None
         people, probability, g = (each[group[predicted.people] >= 0] for each in predicted)
         return Borrowed(people, group[people], self.weight[people], ratio(self.weight[people], probability), g)
@@ -77,5 +110,5 @@ class People:
     def sample(self, items: list[Item], group: Array, groups: int = 1) -> Sampled:
         """`group` is each person's, or -1. Each group's pool is its own members."""
         keep, design = group >= 0, self.study.design_of(items)
-        weighted = self.weighting is not None
+        weighted = self.weighting is not None or bool(self.drawn)
         return Sampled(lambda place: self.cases(items[place], group, keep), design, groups, weighted, self.calibration)

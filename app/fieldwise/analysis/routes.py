@@ -5,9 +5,12 @@ from typing import Annotated, TypeVar
 
 from fastapi import Query
 
-from fieldwise.analysis import differences, forecasts, means, models, schemas
+from fieldwise.analysis import books, differences, forecasts, means, models, schemas, tables, waves, weights
+from fieldwise.analysis.disclosure import min_base
+from fieldwise.analysis.filters import Variables
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
 from fieldwise.auth.service import Key
+from fieldwise.errors import Invalid
 from fieldwise.records import fits, frames
 from fieldwise.records.frame import Frame
 from fieldwise.records.store import Store
@@ -38,8 +41,36 @@ def read_estimates(
 def read_differences(
     study_id: str, request: Annotated[schemas.DifferenceRequest, Query()], store: TheStore, caller: Caller
 ) -> schemas.Differences:
-    """Between two groups (`where`, `versus`) or two questions (`question`, `versus_question`)."""
+    """Between two groups (`where`, `versus`), two questions (`versus_question`) or two waves (`versus_study`)."""
+    if request.versus_study:
+        return waves.differences(store, study_id, request, caller)
+    if request.reworded:
+        raise Invalid("it is for comparing waves; add versus_study, or leave it out", "reworded")
     return _means(differences.differences, store, study_id, request, caller)
+
+
+@router.get(STUDY + "/trend")
+def read_trend(
+    study_id: str, request: Annotated[schemas.TrendRequest, Query()], store: TheStore, caller: Caller
+) -> books.Trend:
+    """This wave and all those that it follows, with each change tested."""
+    return waves.trend(store, study_id, request, caller)
+
+
+@router.get(STUDY + "/tables")
+def read_tables(
+    study_id: str, request: Annotated[books.TablesRequest, Query()], store: TheStore, caller: Caller
+) -> books.Book:
+    """Every question by a banner. Without one, it is the topline."""
+    return tables.read(store, study_id, request, caller)
+
+
+@router.get(STUDY + "/weighting")
+def read_weighting(
+    study_id: str, request: Annotated[schemas.WeightsRequest, Query()], store: TheStore, caller: Caller
+) -> schemas.WeightsReport:
+    with frames.reading(store, study_id) as frame:
+        return weights.report(Variables(frame, min_base(frame.study, caller)), request)
 
 
 @router.get(STUDY + "/regression")

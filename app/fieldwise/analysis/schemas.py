@@ -15,21 +15,34 @@ Filters = Annotated[list[Text], Field(max_length=100, description="ATTRIBUTE:VAL
 Values = Annotated[list[float], Field(max_length=300, description="Take the share who chose one of these values.")]
 
 
-class Selection(Schema):
-    confidence: float = Field(0.95, ge=0.5, le=0.9999)
-    where: Filters = Field([])
+class WeightsRequest(Schema):
     weights: Literal["raked", "given"] | None = None
     margin: list[Text] = Field([], max_length=500, description="ATTRIBUTE:VALUE=SHARE, in place of the study's own.")
     trim: float | None = Field(None, gt=1, le=1e6, description="The largest weight, as a multiple of the mean.")
 
 
-class MeansRequest(Selection):
+class Selection(WeightsRequest):
+    confidence: float = Field(0.95, ge=0.5, le=0.9999)
+    where: Filters = Field([])
+
+
+class FiguresRequest(Selection):
     estimator: Annotated[EstimatorName, Pluses] = "stable"
     borrow: bool | None = Field(
         None, description="From the rest of each interview. `stable` and `shrunk` do by default."
     )
-    anytime: bool = Field(False, description="Wider intervals that hold however often they are looked at.")
     question: list[Name] = Field([], max_length=2000, description="By default, all.")
+
+    @property
+    def borrows(self) -> bool:
+        able = ESTIMATORS[self.estimator].borrows
+        if self.borrow and not able:
+            raise Invalid(f"the estimator {self.estimator} does not borrow; use stable, or leave this out", "borrow")
+        return able and self.borrow is not False
+
+
+class MeansRequest(FiguresRequest):
+    anytime: bool = Field(False, description="Wider intervals that hold however often they are looked at.")
     shares: bool = Field(False, description="The share choosing each option, in place of the mean.")
     top: int | None = Field(None, ge=1, le=300, description="The share choosing one of this many highest values.")
     bottom: int | None = Field(None, ge=1, le=300)
@@ -43,13 +56,6 @@ class MeansRequest(Selection):
         return Figure("shares" if self.shares else "usual")
 
     @property
-    def borrows(self) -> bool:
-        able = ESTIMATORS[self.estimator].borrows
-        if self.borrow and not able:
-            raise Invalid(f"the estimator {self.estimator} does not borrow; use stable, or leave this out", "borrow")
-        return able and self.borrow is not False
-
-    @property
     def needs_distributions(self) -> bool:
         return self.figure != Figure()
 
@@ -58,9 +64,14 @@ class EstimatesRequest(MeansRequest):
     by: Name | None = None
 
 
-class DifferenceRequest(MeansRequest):
+class TrendRequest(MeansRequest):
+    reworded: bool = Field(False, description="Compare questions whose wording changed between waves, too.")
+
+
+class DifferenceRequest(TrendRequest):
     versus: Filters = Field([])
     versus_question: Name | None = None
+    versus_study: Name | None = Field(None, description="Another wave. Each is weighted by itself.")
 
 
 class ModelRequest(Selection):
@@ -124,12 +135,30 @@ class Difference(Interval, Subject):
     n_shared: int
     reason: str | None = None
     label: str | None = None
+    changed: Literal["wording", "scale"] | None = Field(None, description="Between two waves.")
 
 
 class Weighting(BaseModel):
     effective_base: float
     largest_weight: float
     largest_gap: float | None = Field(None, description="From a margin; above 0 if trimming kept one from being met.")
+
+
+class MarginRow(BaseModel):
+    variable: str
+    value: str | None = Field(description="Null for people who have none, whose share is kept.")
+    n: int
+    target: float
+    unweighted: float
+    achieved: float
+
+
+class WeightsReport(Weighting):
+    respondents: int
+    design_effect: float = Field(description="Kish's.")
+    smallest_weight: float
+    steps: list[str]
+    margins: list[MarginRow]
 
 
 class AnalysisReply(BaseModel):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fieldwise.analysis.filters import Variables
-from fieldwise.analysis.schemas import Selection, Weighting
+from fieldwise.analysis.schemas import MarginRow, Weighting, WeightsReport, WeightsRequest
 from fieldwise.errors import Invalid, quoted
 from fieldwise.stats import weighting
 from fieldwise.stats.arrays import Array
@@ -23,7 +23,7 @@ class Weights:
     calibration: weighting.Calibration | None = None
 
 
-def weights_for(variables: Variables, request: Selection) -> Weights:
+def weights_for(variables: Variables, request: WeightsRequest) -> Weights:
     if request.margin and request.weights == "given":
         raise Invalid("margins are for raking; remove them, or weights=given", "margin")
     if request.weights == "given":
@@ -33,6 +33,36 @@ def weights_for(variables: Variables, request: Selection) -> Weights:
     if request.trim:
         raise Invalid("there are no weights to trim; add weights=raked or weights=given", "trim")
     return Weights(variables.frame.counted * 1.0)
+
+
+def report(variables: Variables, request: WeightsRequest) -> WeightsReport:
+    """Targets against what was achieved. Without raking, the targets are the study's population, if it has one."""
+    weights, frame = weights_for(variables, request), variables.frame
+    side = (weights.weight > 0) & ~frame.uploaded
+    weight, is_raked = weights.weight[side], bool(request.margin) or request.weights == "raked"
+    has_own, rows = not np.isnan(frame.weight[side]).all(), []
+    margins = _margins(variables, request.margin) if is_raked or frame.study.definition.population else {}
+    for name, shares in margins.items() if side.any() else ():
+        variable = variables.named(name, "margin")
+        lacking = variable.codes[side] < 0
+        left = 1 - weight[lacking].sum() / weight.sum()
+        targets = {value: share / sum(shares.values()) * left for value, share in shares.items()}
+        for value, target in [*targets.items(), *[(None, 1 - left)] * bool(lacking.any())]:
+            has = lacking if value is None else variable.codes[side] == variable.levels.get(value, -2)
+            found = {"n": has.sum(), "unweighted": has.mean(), "achieved": weight[has].sum() / weight.sum()}
+            rows.append(MarginRow(variable=name, value=value, target=target, **found))
+    steps = ["each respondent's own weight"] * (has_own and (is_raked or request.weights == "given"))
+    steps += [f"raking to {', '.join(margins)}"] * is_raked
+    steps += [f"trimming at {request.trim:g} times the mean"] if request.trim else []
+    summary = weights.report or _report(weight)
+    return WeightsReport(
+        **dict(summary),
+        respondents=len(weight),
+        design_effect=len(weight) / summary.effective_base if len(weight) else 1,
+        smallest_weight=weight.min(initial=summary.largest_weight),
+        steps=steps,
+        margins=rows,
+    )
 
 
 def _sides(variables: Variables) -> tuple[Array, Array]:

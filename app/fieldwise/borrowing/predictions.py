@@ -131,6 +131,11 @@ class Predictions:
 
     def of(self, number: int, measure: Measure) -> Predicted | None:
         """None if the model has nothing to say of the question."""
+        found = self.of_all(number, [measure])
+        return found and found._replace(g=found.g[:, 0])
+
+    def of_all(self, number: int, wanted: list[Measure]) -> Predicted | None:
+        """With a column for each measure."""
         if number not in self._place:
             return None
         frame, place = self._frame, self._place[number]
@@ -140,15 +145,16 @@ class Predictions:
         people = np.flatnonzero((respondents & (frame.reach_of(number) == Reach.CHANCE)) | (probability > 0))
         earlier = axes.questions[: axes.questions.index(number)]
         first = sum(len(frame.study.questions[each].measures) for each in earlier)
-        if measure in measures:
-            back = axes.back[:, first + measures.index(measure)]
-        else:  # a box, a net or a share of a scale follows the question's own measures, by its regression on them
+        slopes = np.array([[each == own for each in wanted] for own in measures], float)
+        # A box, a net or a share of a scale follows the question's own measures, by its regression on them.
+        if others := [each for each in wanted if each not in measures]:
             answers = column.y[column.answered]
-            own = np.column_stack([each.of(answers) for each in measures])
-            slopes = np.linalg.lstsq(own - own.sum(axis=0) / max(len(own), 1), measure.of(answers), rcond=1e-9)[0]
-            back = axes.back[:, first : first + len(measures)] @ slopes
+            own, theirs = (np.column_stack([each.of(answers) for each in some]) for some in (measures, others))
+            centred = own - own.sum(axis=0) / max(len(own), 1)
+            slopes[:, ~slopes.any(axis=0)] = np.linalg.lstsq(centred, theirs, rcond=1e-9)[0]
+        back = axes.back[:, first : first + len(measures)] @ slopes
         chance = respondents & (frame.reach_of(axes.questions[0]) == Reach.CHANCE)
-        return Predicted(people, probability[people], self._columns(place, chance)[people] @ back * self.model.guard)
+        return Predicted(people, probability[people], (self._columns(place, chance) @ back)[people] * self.model.guard)
 
 
 def _solved(precision: Array, evidence: Array) -> Array:

@@ -26,12 +26,9 @@ app = typer.Typer()
 command = partial(app.command, rich_help_panel="Run a study")
 
 _SOURCES = {"adapting": "adapting", "borrowing": "attributes and other answers", "predictions": "the LLM"}
-_FIT_DUE = "; a newer fit is due, and will move the figures a little"
+_OF_A_FILE = ("questions", "modules", "experiments", "screen_out_if", "skipped", "notes")
+FIT_DUE = "; a newer fit is due, and will move the figures a little"
 
-By = Annotated[list[str] | None, typer.Option(help="An attribute, a group or a core question.")]  # a second is refused
-Borrow = Annotated[bool | None, typer.Option(help="From attributes and other answers.", show_default="borrow")]
-Shares = Annotated[bool, typer.Option("--shares", help="The share choosing each option.")]
-Top = Annotated[int | None, typer.Option(help="The share choosing one of this many highest values.")]
 Rotate = Annotated[
     list[str] | None, typer.Option(help="none, to run it as authored; or a module to rotate. Repeat it.")
 ]
@@ -93,6 +90,8 @@ def create(
     setting: Annotated[list[str] | None, typer.Option("--set", help="NAME=VALUE, for any other field.")] = None,
     rotate: Rotate = None,
     encoding: EncodingOption = None,
+    draft: Annotated[bool, typer.Option("--draft", help="Take no respondents until it is launched.")] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Change the draft that has this id.")] = False,
 ) -> None:
     """Create a study from a file."""
     given = {"id": study_id, "budget": budget, "completes": completes, "cost_per_complete": cost_per_complete}
@@ -103,8 +102,18 @@ def create(
     definition |= _settings(setting)
     if hosted:
         definition.setdefault("link", {})
-    study = connect().create_study(definition)
-    say(f"Created {study.id} with {len(definition['questions'])} questions.")
+    if replace:  # what the file does not settle stays as it is
+        study = connect().study(str(definition.get("id")))
+        kept = {name: value for name, value in study.get().items() if name not in _OF_A_FILE}
+        definition["attributes"] = list(dict.fromkeys([*kept["attributes"], *definition.get("attributes", [])]))
+        study.client.send(
+            "PUT",
+            study.path,
+            json=kept | definition | {"link": definition.get("link") or kept.get("link", definition.get("link"))},
+        )
+    else:
+        study = connect().create_study(definition | ({"draft": True} if draft else {}))
+    say(f"{'Changed' if replace else 'Created'} {study.id} with {len(definition['questions'])} questions.")
     if definition.get("link") is not None:
         say(f"Its link is {study.client.url}/s/{study.id}?respondent_id=ID; to preview it, use ?test=1")
 
@@ -152,12 +161,13 @@ def status(study: StudyId, as_json: AsJson = False) -> None:
 def _show_savings(status: Json) -> None:
     borrowing, savings = status["borrowing"], status["savings"]
     if borrowing["used"]:
-        say(f"Borrowing is fitted to {borrowing['people']:,} people{'' if borrowing['current'] else _FIT_DUE}.")
+        say(f"Borrowing is fitted to {borrowing['people']:,} people{'' if borrowing['current'] else FIT_DUE}.")
     for source, name in _SOURCES.items() if savings else ():
         completes, money = savings["completes"][source], savings[source]
         if money is not None and (source != "predictions" or status["llm"]["model"]):
             cost = f", at a cost of {savings['predictions_cost']:,.2f}" * (source == "predictions")
-            say(f"Saved by {name}: about {round(completes):,} completes, or {money:,.2f}{cost}.")
+            worth = f", or {money:,.2f}" * bool(status["spent"])
+            say(f"Saved by {name}: about {round(completes):,} completes{worth}{cost}.")
 
 
 def show_quotas(status: Json) -> None:
@@ -169,45 +179,6 @@ def _summarise(found: Json) -> None:
     say("{id} is {state}: {spent:.10g} of {budget:.10g} spent, {reserved:.10g} reserved.".format(**found))
     if found["interviews"]["completes"] is not None:
         say(f"It has {found['respondents']['complete']} of {found['interviews']['completes']} completes.")
-
-
-@command()
-def estimates(
-    study: StudyId,
-    estimator: str = "stable",
-    confidence: float = 0.95,
-    by: By = None,
-    where: Where = None,
-    shares: Shares = False,
-    top: Top = None,
-    weights: Literal["raked", "given"] | None = None,
-    anytime: Annotated[bool, typer.Option("--anytime", help="Intervals that hold however often you look.")] = False,
-    borrow: Borrow = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show a study's estimates."""
-    selection = {"by": by, "where": where, "shares": shares, "top": top, "weights": weights, "borrow": borrow}
-    reply = (
-        connect()
-        .study(study)
-        .get("/estimates", estimator=estimator, confidence=confidence, anytime=anytime, **selection)
-    )
-    found = reply["estimates"]
-    if reply["borrowing"] and not reply["borrowing"]["current"]:
-        say(f"Borrowing is behind the field{_FIT_DUE}.", stderr=True)
-    if as_json:
-        return output.print_json({"estimates": found})
-    rows = (
-        (
-            ", ".join(filter(None, (r["question_id"], r["label"], r["group"]))),
-            r["n"],
-            r["human_mean"],
-            r["estimate"],
-            output.interval(r["ci_low"], r["ci_high"]) or r["reason"],
-        )
-        for r in found
-    )
-    return output.table(("question", "n", "human", "estimate", f"{100 * confidence:g}% interval"), rows)
 
 
 @command()
@@ -243,6 +214,21 @@ def add_questions(study: StudyId, file: FileArgument, encoding: EncodingOption =
     _summarise(connect().study(study).post("/questions", **new))
     if unread := [name for name in fields if name not in ("skipped", "notes")]:
         say(f"Not read from the file: {', '.join(unread)}")
+
+
+@command()
+def next_wave(
+    study: StudyId, new_id: Annotated[str, typer.Argument(metavar="NEW_ID")], title: str | None = None
+) -> None:
+    """Copy a study as the draft of its next wave."""
+    connect().study(study).post("/next-wave", id=new_id, title=title)
+    say(f"Created the draft {new_id}. When it is ready: fieldwise launch {new_id}")
+
+
+@command()
+def launch(study: StudyId) -> None:
+    """Open a draft to respondents."""
+    _summarise(connect().study(study).post("/launch"))
 
 
 @command()
@@ -325,27 +311,6 @@ def load(
         say(f"Columns not read: {', '.join(report['ignored_columns'])}")
     for note in report["notes"]:
         say(note)
-
-
-@command()
-def export(
-    study: StudyId,
-    name: Annotated[str, typer.Argument(help="Such as answers-wide.xlsx, estimates.csv or dataset.zip.")],
-    out: Annotated[Path | None, typer.Option(help="By default, STUDY-NAME in this folder.")] = None,
-    by: By = None,
-    where: Where = None,
-    shares: Shares = False,
-    top: Top = None,
-    weights: Literal["raked", "given"] | None = None,
-    borrow: Borrow = None,
-) -> None:
-    """Download answers-wide, answers-long, predictions, assignments, respondents, estimates, borrowed or codebook.
-
-    Each is .csv, .xlsx or .sav. The options that choose a figure are for estimates and borrowed.
-    """
-    out = out or Path(f"{study}-{name}")
-    connect().study(study).export(name, out, by=by, where=where, shares=shares, top=top, weights=weights, borrow=borrow)
-    say(f"Wrote {out}")
 
 
 @command()

@@ -41,7 +41,7 @@ def turned_away(tx: StudyTransaction, record: Record | None) -> AssignmentStatus
 
 def _barred(tx: StudyTransaction, record: Record | None) -> AssignmentStatus | None:
     if tx.row.state != "open":
-        return tx.row.state
+        return "paused" if tx.row.state == "draft" else tx.row.state
     is_excluded = record is not None and record.person.exclusion is not None
     return "screened_out" if is_excluded or samplers.kind_of(tx.study).by_invitation else None
 
@@ -67,7 +67,7 @@ def next_for(tx: StudyTransaction, record: Record) -> Decision:
         leases.show(tx, record, decision)
         return decision
     # An interview that ends during a pause has to tell its respondent how it ended.
-    return "paused" if state == "paused" and not tx.study.is_interview else decision
+    return "paused" if state != "open" and not tx.study.is_interview else decision
 
 
 def decline(tx: StudyTransaction, person_id: str) -> None:

@@ -159,8 +159,8 @@ def _respond(tx: StudyTransaction, record: Record | None, post: _Post) -> Reply:
     if is_new and not post.units:
         return {"status": "ignored", "late": False}
     if record is None or is_new:  # with answers to the core, which need no assignment
-        if tx.row.state == "closed" or not arrivals.has_room(tx):
-            raise Conflict("this respondent is new, and the study is full or closed", "respondent_id")
+        if tx.row.state in ("closed", "draft") or not arrivals.has_room(tx):
+            raise Conflict("this respondent is new, and the study is full, closed or not launched", "respondent_id")
         arrivals.forget_declining(tx, post.call.respondent_id)
         record = profiles.enrol(tx, post.call.respondent_id, post.profile, "respondent")
     profiles.update(tx, record, post.profile)

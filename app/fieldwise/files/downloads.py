@@ -5,13 +5,15 @@ import zipfile
 from collections.abc import Callable, Generator
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from pydantic import BaseModel
 from starlette.background import BackgroundTask
 from starlette.responses import StreamingResponse
 
+from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.means import estimates
-from fieldwise.analysis.schemas import EstimatesRequest
+from fieldwise.analysis.schemas import EstimatesRequest, WeightsRequest
 from fieldwise.auth.service import Key
 from fieldwise.db.engine import to_json
 from fieldwise.errors import Invalid, NotFound
@@ -19,31 +21,45 @@ from fieldwise.files import exports, writers
 from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.records import frames
 from fieldwise.records.store import Store, StudyReader
+from fieldwise.reports import methods, workbook
+from fieldwise.values import Schema
 
 MEDIA = {
     "csv": "text/csv; charset=utf-8",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "md": "text/markdown; charset=utf-8",
     "sav": "application/x-spss-sav",
 }
 DATASET = "dataset.zip"
+REPORTS = ("tables.xlsx", "topline.xlsx", "methods.md")
+
+Request = TypeVar("Request", bound=BaseModel)
 
 
-def download(store: Store, study_id: str, name: str, caller: Key, request: EstimatesRequest) -> StreamingResponse:
+class ExportRequest(EstimatesRequest, TablesRequest):
+    def only(self, kind: type[Request], name: str) -> Request:
+        for field in self.model_dump(exclude_defaults=True).keys() - kind.model_fields.keys():
+            raise Invalid(f"{name} would not follow it; leave it out", field)
+        return kind.model_validate(self.model_dump(include=set(kind.model_fields)))
+
+
+def download(store: Store, study_id: str, name: str, caller: Key, request: ExportRequest) -> StreamingResponse:
     table, _, kind = name.rpartition(".")
-    if name != DATASET and not (table in exports.NAMES and kind in MEDIA):
-        raise NotFound(f"choose {DATASET}, or one of {', '.join(exports.NAMES)} with .csv, .xlsx or .sav", "name")
-    caller.require(("analyst",) if table in exports.AGGREGATES else (), study_id)
-    if table == "estimates":
+    if name not in (DATASET, *REPORTS) and not (table in exports.NAMES and kind in ("csv", "xlsx", "sav")):
+        others = ", ".join((*REPORTS, DATASET))
+        raise NotFound(f"choose {others}, or one of {', '.join(exports.NAMES)} with .csv, .xlsx or .sav", "name")
+    caller.require(("analyst",) if table in exports.AGGREGATES or name in REPORTS else (), study_id)
+    if name in REPORTS:
+        chunks = _report(store, study_id, table, request.only(TablesRequest, name), caller)
+    elif table == "estimates":
         with frames.reading(store, study_id, request.needs_distributions) as frame:
-            chunks = _written(exports.estimates(estimates(frame, request, caller).estimates), kind)
+            rows = estimates(frame, request.only(EstimatesRequest, name), caller).estimates
+        chunks = _written(exports.estimates(rows), kind)
     elif table == "borrowed":
-        chunks = _written(exports.borrowed(store, study_id, request), kind)
-    elif unused := request.model_dump(exclude_defaults=True):
-        raise Invalid(
-            f"{next(iter(unused))}: only estimates and borrowed take it, so {name} would not follow it; leave it out"
-        )
+        chunks = _written(exports.borrowed(store, study_id, request.only(EstimatesRequest, name)), kind)
     else:
-        chunks = _chunks(store, study_id, table, kind)
+        request.only(WeightsRequest if table in exports.WIDE else Schema, name)
+        chunks = _chunks(store, study_id, table, kind, request)
     first = next(chunks)  # so that a failure is still an error reply, and not a file cut short
     headers = {"content-disposition": f'attachment; filename="{study_id}-{name}"', "cache-control": "no-store"}
     return StreamingResponse(
@@ -51,24 +67,31 @@ def download(store: Store, study_id: str, name: str, caller: Key, request: Estim
     )
 
 
-def _chunks(store: Store, study_id: str, table: str, kind: str) -> Generator[bytes]:
-    if kind == "csv":
-        with store.read(study_id) as reader:
-            yield from writers.csv_chunks(exports.TABLES[table](reader))
-        return
+def _report(store: Store, study_id: str, name: str, request: TablesRequest, caller: Key) -> Generator[bytes]:
+    if name == "methods":
+        yield methods.statement(store, study_id, request, caller).encode()
+    else:
+        yield from _through_file(lambda path: workbook.save(path, store, study_id, request, caller, name), "xlsx")
+
+
+def _chunks(store: Store, study_id: str, table: str, kind: str, request: WeightsRequest) -> Generator[bytes]:
+    def rows(reader: StudyReader) -> exports.Rows:
+        if table in exports.WIDE:
+            return exports.answers_wide(reader, exports.WIDE[table], exports.final_weights(reader, request))
+        return exports.TABLES[table](reader)
 
     def write(path: Path) -> None:
         with store.read(study_id) as reader:
             if kind == "zip":
                 _write_dataset(path, reader)
             else:
-                _write(
-                    path,
-                    exports.TABLES[table](reader),
-                    exports.answer_columns(reader.study) if table in ("answers-wide", "answers-marked") else [],
-                )
+                _write(path, rows(reader), exports.wide_columns(reader.study) if table in exports.WIDE else [])
 
-    yield from _through_file(write, kind)
+    if kind == "csv":
+        with store.read(study_id) as reader:
+            yield from writers.csv_chunks(rows(reader))
+    else:
+        yield from _through_file(write, kind)
 
 
 def _written(rows: exports.Rows, kind: str) -> Generator[bytes]:

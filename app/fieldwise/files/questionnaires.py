@@ -35,7 +35,9 @@ class Questionnaire:
         return {"questions": self.questions} | more | ({"unit": self.unit} if self.unit == "module" else {})
 
     def skip(self, name: str, reason: str) -> None:
-        self.skipped.append({"id": name[:200], "reason": reason[:2000]})
+        entry = {"id": name[:200], "reason": reason[:2000]}
+        if entry not in self.skipped[-1:]:
+            self.skipped.append(entry)
 
     def note(self, name: str, text: str) -> None:
         note = {"id": name[:200], "note": text[:5000]}

@@ -7,11 +7,10 @@ from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
-from fieldwise.analysis import schemas as estimates
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
 from fieldwise.errors import Invalid, quoted
 from fieldwise.files import formats, imports, people, responses
-from fieldwise.files.downloads import download
+from fieldwise.files.downloads import ExportRequest, download
 from fieldwise.files.options import AnswerImport, Encoding, ImportOptions, PoolImport
 from fieldwise.files.questionnaires import Questionnaire
 from fieldwise.files.tables import File
@@ -98,10 +97,10 @@ async def read_questionnaire(
 
 @readers.get(STUDY + "/exports/{name}", response_class=Response)
 def export(
-    study_id: str, name: str, store: TheStore, caller: Caller, request: Annotated[estimates.EstimatesRequest, Query()]
+    study_id: str, name: str, store: TheStore, caller: Caller, request: Annotated[ExportRequest, Query()]
 ) -> Response:
-    """A table such as answers-wide.csv, or dataset.zip. An analyst's key can read only estimates and the codebook.
+    """A table such as answers-wide.csv, a report such as tables.xlsx, or dataset.zip.
 
-    The parameters are for the estimates.
+    An analyst's key can read the reports, the estimates and the codebook.
     """
     return download(store, study_id, name, caller, request)

@@ -5,6 +5,7 @@ import io
 import string
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,12 @@ import xlsxwriter
 
 from fieldwise.errors import Invalid, TooLarge
 from fieldwise.files.tables import FORMULA_STARTS
+from fieldwise.questionnaire import placeholders
 from fieldwise.questionnaire.question import ExportColumn
-from fieldwise.values import as_number, plain
+from fieldwise.values import as_number, as_text, plain
 
 EXCEL_ROWS = 1_048_576
+LABEL_BYTES = 120
 SPSS_KEYWORDS = ("all", "and", "by", "eq", "ge", "gt", "le", "lt", "ne", "not", "or", "to", "with")
 
 
@@ -53,17 +56,16 @@ def write_xlsx(path: Path, rows: Iterable[Sequence[Any]]) -> None:
 
 
 def write_sav(path: Path, rows: Iterable[Sequence[Any]], described: Sequence[ExportColumn]) -> None:
-    """`described` are the table's last columns."""
-    try:
-        import pandas
-        import pyreadstat
-    except ImportError:
-        raise Invalid('SPSS files need an extra on the server; in the checkout, run: pip install ".[spss]"') from None
+    import pandas  # these two are slow to load
+    import pyreadstat
+
     header, *data = rows
-    names = _spss_names(header)
-    frame = pandas.DataFrame(data, columns=names)
-    by_name = dict(zip(names[len(names) - len(described) :], described, strict=True))
+    names, known = _spss_names(header), {column.name: column for column in described}
+    frame = pandas.DataFrame(data, columns=names, dtype=object)
+    by_name = {name: known[title] for name, title in zip(names, header, strict=True) if title in known}
     for name in names:
+        if name in by_name and by_name[name].codes is not None:
+            frame[name], by_name[name] = _coded(list(frame[name]), by_name[name])
         is_text = any(isinstance(cell, str) for cell in frame[name])
         frame[name] = frame[name].fillna("").astype(str) if is_text else frame[name].astype(float)
     pyreadstat.write_sav(
@@ -74,13 +76,27 @@ def write_sav(path: Path, rows: Iterable[Sequence[Any]], described: Sequence[Exp
             for name, title in zip(names, header, strict=True)
         ],
         variable_value_labels={
-            name: {value: _cut(label, 120) for value, label in column.labels.items()}
+            name: {value: _cut(label, LABEL_BYTES) for value, label in column.labels.items()}
             for name, column in by_name.items()
             if column.labels
         },
         missing_ranges={name: _spss_missing(column) for name, column in by_name.items() if column.missing},
         variable_measure={name: column.level for name, column in by_name.items()},
     )
+
+
+def _coded(cells: list[Any], column: ExportColumn) -> tuple[list[Any], ExportColumn]:
+    """Numbers stay numbers, unless that would change one, as it would a postal code's leading zero."""
+    texts = set(filter(None, cells))
+    blank = set(placeholders.among(texts))
+    if not column.codes and all(as_text(as_number(each)) == each for each in texts - blank):
+        return [as_number(each) if each and each not in blank else None for each in cells], replace(
+            column, level="scale"
+        )
+    codes = {text: code for code, text in enumerate(dict.fromkeys([*(column.codes or ()), *sorted(texts)]), 1)}
+    if any(len(text.encode()) > LABEL_BYTES for text in codes):
+        return cells, column
+    return list(map(codes.get, cells)), replace(column, labels={code: text for text, code in codes.items()})
 
 
 def _cut(text: str, size: int) -> str:

@@ -40,6 +40,8 @@ def open_round(store: Store, study_id: str, actor: str) -> schemas.Invitations:
     study, roll, study_row = state.reader.study, state.roll, state.reader.row
     if len(state.asked) < len(state.rounds):
         raise Conflict(f"round {len(state.rounds)} is still open; close it first")
+    if study_row.state == "draft":
+        raise Conflict("the study is a draft; launch it first")
     if study_row.state == "closed":
         raise Conflict("the study is closed for good")
     panel = panel_of(study)

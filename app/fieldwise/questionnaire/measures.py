@@ -65,3 +65,11 @@ class AnyOf(Measure):
 
     def of(self, numbers: Array) -> Array:
         return np.asarray(numbers[:, self.places].max(axis=1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unsure(Measure):
+    """The share who chose one missing option, which is 0 among those who answered on the scale."""
+
+    def on_unit_scale(self, values: Any, distribution: Array | None = None) -> Any:
+        return values * 0

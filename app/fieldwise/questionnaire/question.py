@@ -49,6 +49,7 @@ class ExportColumn:
     level: Literal["nominal", "ordinal", "scale"] = "nominal"
     labels: dict[float, str] = field(default_factory=dict)
     missing: list[float] = field(default_factory=list)
+    codes: list[str] | None = None  # if its texts are to be numbered: those that come first
 
 
 class Question(Limits):

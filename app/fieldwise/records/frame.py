@@ -125,6 +125,7 @@ class Frame:
     unfinished: Array
     first: Callable[[str], Values]  # an attribute as it was at first contact
     model: str | None = None  # the last fit for borrowing, as JSON
+    unsure: Callable[[], dict[int, ByPerson]] = dict  # by question, the off-scale options that people have chosen
     derived: Slots = field(default_factory=Slots)  # what has been worked out from this state of the study
     _values: dict[str, Values] = field(default_factory=dict)
     _first: dict[str, Values] = field(default_factory=dict)

@@ -79,6 +79,7 @@ class FrameCache:
             unfinished=self._unfinished,
             first=partial(self._attribute, scan, first=True),
             model=self._model,
+            unsure=scan.unsure,
             derived=self._derived,
         )
 

@@ -75,6 +75,15 @@ class Scan:
         latest = order[np.diff(person[order], append=-1) != 0]
         return ByPerson(person[latest], (value if is_scalar else np.array(list(map(to_json, value)), object))[latest])
 
+    def unsure(self) -> dict[int, ByPerson]:
+        """By question, everyone's choices of a missing option, in the order in which they were made."""
+        c = tables.answers.c
+        said = sa.type_coerce(sa.func.coalesce(*(sa.cast(each, sa.Text) for each in (c.value, c.compound))), sa.JSON)
+        given = (c.skip == "missing") & c.source.in_(membership.SAMPLED)
+        *keys, chosen = self.columns(tables.answers, given, c.question, c.person, c.revision, said)
+        values = np.array([each[0] if isinstance(each, list) else each for each in chosen], float)
+        return {number: ByPerson(rows[0], rows[2]) for number, rows in _grouped(*keys, values).items()}
+
     def arms(self, variable: Variable) -> ByPerson:
         """A list of them is JSON."""
         c, (experiment,) = tables.people.c, variable.experiments

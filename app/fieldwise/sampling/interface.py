@@ -16,6 +16,8 @@ from fieldwise.stats.gains import Gains
 from fieldwise.stats.moments import Moments
 from fieldwise.studies.layout import Layout
 
+EARLIER_WORTH = 50  # answers, for the difficulty that a question had in the last wave
+
 
 @dataclass
 class Progress:
@@ -96,6 +98,10 @@ class Sampler(ABC):
         design, margin = self.study.design, self.study.definition.target_margin
         if difficulty is None and self.progress.gains and not self.study.definition.target:
             difficulty = self.policy.difficulty(moments, design) * self.progress.gains.difficulty
+        if self.study.definition.difficulties and not self.study.definition.target:
+            own = self.policy.difficulty(moments, design) if difficulty is None else difficulty
+            earlier, trust = self.study.earlier_difficulty, EARLIER_WORTH / (EARLIER_WORTH + moments.answers.n)
+            difficulty = np.where(np.isnan(earlier), own, trust * earlier + (1 - trust) * own)
         self.need = (
             self.policy.need(moments, design) if difficulty is None else design.units.sum(design.weight * difficulty)
         )

@@ -70,5 +70,11 @@ class Presenter:
             return ", ".join(value) if variable.is_list else str(as_text(value))
         # A label may itself have had something piped into it.
         (source,) = variable.questions
-        words = study.questions[source].in_words(value)
-        return self.filled(source, words) if study.questions[source].options else words
+        question = study.questions[source]
+        if not question.options or isinstance(value, dict):
+            return question.in_words(value)
+        options = {option.value: option for option in question.options}
+        chosen = (options[each] for each in (value if isinstance(value, list) else [value]))
+        return ", ".join(
+            (each.specify and self.facts.value(each.specify)) or self.filled(source, each.shown) for each in chosen
+        )

@@ -75,8 +75,27 @@ class Term:
         return Influence(cases, own, *(np.concatenate([ours, theirs[~inside]]) for ours, theirs in rows))
 
 
-class Borrowing:
-    """A sample's terms. Arrays have a row for each group and a column for each item."""
+class Terms:
+    """Every item's term. Arrays have a row for each group and a column for each item."""
+
+    def __init__(self, design: Design, by_item: list[dict[str, Array]], used: list[bool]) -> None:
+        """From each item's `Term.sums`."""
+        self._design, self.used, self.moments = design, np.array(used), moments_of(by_item)  # of what is left
+        self.gap, self._share, *self._products = np.stack([each["borrowed"] for each in by_item], axis=-1)
+
+    def beta(self, lam: Array) -> Array:
+        """How far to trust g: each question's own slope in each group, shrunk to 1."""
+        squares, with_y, with_f = self._products
+        slope = _shrunk(self.moments, self._design, lam, squares, with_y - lam * with_f)
+        return np.asarray(slope * self._share)
+
+    def difficulty(self, lam: Array) -> Array:
+        """The variance of the answers that g and the LLM leave."""
+        return ratio(self.moments.rss(lam), self.moments.answers.n - 1, otherwise=np.nan)
+
+
+class Borrowing(Terms):
+    """A sample's terms, with their rows."""
 
     def __init__(self, sample: Sampled, borrowed: Callable[[int], Borrowed | None]) -> None:
         self._sample, self._borrowed, by_item, used = sample, borrowed, [], []
@@ -84,24 +103,13 @@ class Borrowing:
             term, nothing = self.term(item), {"borrowed": np.zeros((5, sample.groups))}
             by_item.append(term.sums() if term else sample.sums[item] | nothing)
             used.append(term is not None)
-        self.used, self.moments = np.array(used), moments_of(by_item)  # of what is left of y and f
-        self.gap, self._share, *self._products = np.stack([each["borrowed"] for each in by_item], axis=-1)
+        super().__init__(sample.design, by_item, used)
 
     def term(self, item: int) -> Term | None:
         borrowed = self._borrowed(item)
         if borrowed is None or not len(borrowed.person):
             return None
         return Term(self._sample.cases(item), borrowed, self._sample.groups)
-
-    def beta(self, lam: Array) -> Array:
-        """How far to trust g: each question's own slope in each group, shrunk to 1."""
-        squares, with_y, with_f = self._products
-        slope = _shrunk(self.moments, self._sample.design, lam, squares, with_y - lam * with_f)
-        return np.asarray(slope * self._share)
-
-    def difficulty(self, lam: Array) -> Array:
-        """The variance of the answers that g and the LLM leave."""
-        return ratio(self.moments.rss(lam), self.moments.answers.n - 1, otherwise=np.nan)
 
 
 def _shrunk(moments: Moments, design: Design, lam: Array, squares: Array, cross: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from fieldwise.stats.arrays import Array, ratio
-from fieldwise.stats.borrowing import Borrowing
+from fieldwise.stats.borrowing import Borrowing, Terms
 from fieldwise.stats.cases import Influence, Sampled, influence
 from fieldwise.stats.design import Design
 from fieldwise.stats.difficulty import plug_in_slope, shrunk_slope
@@ -65,20 +65,26 @@ class Estimator(ABC):
         tail = sequence_tail(moments.answers.n, confidence) if anytime else np.asarray((1 - confidence) / 2)
         return with_lambda(moments, design, self.lam(moments, design), tail, shift)
 
+    def at_kish(
+        self, moments: Moments, design: Design, confidence: float, anytime: bool, terms: Terms | None
+    ) -> tuple[Estimate, dict[str, Array]]:
+        """An estimate for `with_variance`, and the fields that borrowing then changes in it."""
+        if not terms:
+            return self.estimate(moments, design, confidence, anytime), {}
+        lam = np.where(terms.used, self.lam(terms.moments, design), self.lam(moments, design))
+        beta = terms.beta(lam)
+        shift = beta * terms.gap + terms.moments.correction(lam) - moments.correction(self.lam(moments, design))
+        changes = {"lam": np.where(moments.answers.n > 0, lam, np.nan), "beta": beta}
+        result = self.estimate(moments, design, confidence, anytime, shift)
+        return result, changes | {"difficulty": terms.difficulty(lam)}
+
     def fit(
         self, sample: Sampled, confidence: float = 0.95, anytime: bool = False, borrowing: Borrowing | None = None
     ) -> Fit:
         """With `borrowing`, the interval keeps the shape that it would have had, at the new value and variance."""
-        moments, design, exact = sample.moments, sample.design, sample.weighted
-        changes, shift = {}, np.zeros(1)
-        if borrowing:
-            lam = np.where(borrowing.used, self.lam(borrowing.moments, design), self.lam(moments, design))
-            beta, exact = borrowing.beta(lam), exact | borrowing.used
-            shift = beta * borrowing.gap + borrowing.moments.correction(lam)
-            shift -= moments.correction(self.lam(moments, design))
-            changes = {"lam": np.where(moments.answers.n > 0, lam, np.nan), "beta": beta}
-            changes["difficulty"] = borrowing.difficulty(lam)
-        result = self.estimate(moments, design, confidence, anytime, shift)
+        moments, design = sample.moments, sample.design
+        exact = sample.weighted | borrowing.used if borrowing else sample.weighted
+        result, changes = self.at_kish(moments, design, confidence, anytime, borrowing)
         fit = Fit(replace(result, **changes), sample, borrowing)
         if not exact.any():
             return fit

@@ -1,5 +1,6 @@
 """The estimate at a given λ, with an interval that holds for few answers. All is on the unit scale."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,6 +13,8 @@ from fieldwise.stats.difficulty import peer_prior, pooled
 from fieldwise.stats.moments import Moments
 
 SEQUENCE_TIGHTEST_AT = 100  # answers
+
+Ends = Iterable[Array | float]  # an estimate, and its interval's low and high ends
 
 
 @dataclass(frozen=True)
@@ -121,13 +124,17 @@ def _numeric(value: Array, moments: Moments, design: Design, lam: Array, tail: A
     )
 
 
-def difference(
-    one: tuple[float, float, float], other: tuple[float, float, float], correlation: float
-) -> tuple[float, float, float]:
+def difference(one: Ends, other: Ends, correlation: Array | float) -> tuple[Array, Array, Array]:
     """From two estimates, each with its interval's ends: Zou and Donner's interval, which keeps their lopsidedness."""
 
-    def reach(a: float, b: float) -> float:
-        return float(np.sqrt(max(a**2 + b**2 - 2 * correlation * a * b, 0)))
+    def reach(a: Array, b: Array) -> Array:
+        return np.asarray(np.sqrt(np.maximum(a**2 + b**2 - 2 * correlation * a * b, 0)))
 
-    (a, a_low, a_high), (b, b_low, b_high) = one, other
+    (a, a_low, a_high), (b, b_low, b_high) = (map(np.asarray, each) for each in (one, other))
     return a - b, a - b - reach(a - a_low, b_high - b), a - b + reach(a_high - a, b - b_low)
+
+
+def believed(correlation: Array | float, fewest: Array | float) -> Array:
+    """A few people who happen to give both the same answer have not shown that everyone would."""
+    correlation = np.clip(correlation, -1, 1)
+    return np.asarray(np.minimum(correlation, ratio(correlation * fewest, fewest + 3 * correlation**2)))

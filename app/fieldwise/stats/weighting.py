@@ -56,20 +56,36 @@ class Calibration:
         return sparse.hstack([sparse.csr_array((self.weight, (people, each))) for each in self.levels], format="csr")
 
     @cached_property
-    def _squares(self) -> tuple[Array, Array]:
-        weighted = self._dummies
-        plain = sparse.diags_array(ratio(1, self.weight)) @ weighted
-        return np.linalg.pinv((plain.T @ weighted).toarray(), hermitian=True), (weighted.T @ weighted).toarray()
+    def sides(self) -> sparse.csr_array:
+        """A row for each level with people's weights, and then the same without."""
+        return sparse.hstack([self._dummies, sparse.diags_array(ratio(1, self.weight)) @ self._dummies]).T.tocsr()
+
+    @cached_property
+    def _squares(self) -> tuple[Array, Array, float]:
+        squares, plain = np.split((self.sides @ self._dummies).toarray(), 2)
+        # Fitting the margins explains a little by chance, and takes as many degrees of freedom.
+        fitted = np.linalg.matrix_rank(plain, hermitian=True) - 1
+        room = max(self.weight.sum() ** 2 / (self.weight**2).sum() - 1 - fitted, 1)
+        return np.linalg.pinv(plain, hermitian=True), squares, fitted / room
+
+    def left(self, products: Array, by_level: Array) -> Array:
+        """Σ u·uᵀ of Deville and Särndal's residuals, from that of the influences and from `sides` @ them.
+
+        Both may be stacked.
+        """
+        (inverse, squares, chance), (cross, plain) = self._squares, np.split(by_level, 2, axis=-2)
+        slopes = inverse @ plain
+        return np.asarray(
+            (products - slopes.mT @ cross - cross.mT @ slopes + slopes.mT @ squares @ slopes) * (1 + chance)
+        )
 
     def explained(self, influences: sparse.csr_array) -> Array:
-        """What to take off Σ u·uᵀ, for influences with a row for each person. It is Deville and Särndal's residual."""
-        (inverse, squares), influences = self._squares, influences.copy()
+        """What to take off Σ u·uᵀ, for influences with a row for each person."""
+        influences = influences.copy()
         influences.resize(len(self.weight), influences.shape[1])  # its last people may have no row
-        cross = (self._dummies.T @ influences).toarray()
-        slopes = inverse @ (self._dummies.T @ (sparse.diags_array(ratio(1, self.weight)) @ influences)).toarray()
-        explained = slopes.T @ cross + cross.T @ slopes - slopes.T @ squares @ slopes
-        # Fitting the margins explains a little by chance, and takes as many degrees of freedom.
-        fitted = round(float(np.trace(inverse @ np.linalg.pinv(inverse)))) - 1
-        room = max(self.weight.sum() ** 2 / (self.weight**2).sum() - 1 - fitted, 1)
-        left = (influences.T @ influences).toarray() - explained
-        return np.asarray(explained - left * fitted / room)
+        products = (influences.T @ influences).toarray()
+        return np.asarray(products - self.left(products, (self.sides @ influences).toarray()))
+
+    def residuals(self, influences: Array) -> Array:
+        """Of influences with a row for each person."""
+        return np.asarray(influences - self._dummies @ (self._squares[0] @ np.split(self.sides @ influences, 2)[1]))

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from fieldwise.errors import FieldError, Invalid, quoted, validated
 from fieldwise.studies import quotas
-from fieldwise.studies.definitions import MAX_QUESTIONS, MAX_QUOTAS, Adjustable, Definition, Module, Questions
+from fieldwise.studies.definitions import MAX_QUESTIONS, MAX_QUOTAS, Adjustable, Definition, Margin, Module, Questions
 from fieldwise.studies.layout import Layout
 from fieldwise.studies.patches import merged, patch_model
 from fieldwise.values import Cost, Count, Money, Name, Number, Schema, Weight, from_millionths
@@ -107,6 +107,16 @@ class ChangeSettings(Command, patch_model(Adjustable)):  # type: ignore[misc]
         return Change(
             validated(Definition, others | merged(before, patch)), "settings", {"before": before, "after": patch}
         )
+
+
+class SetPopulation(Command):
+    """All the margins. PATCH changes some."""
+
+    population: dict[Name, Margin] = Field(min_length=1, max_length=100)
+
+    def applied_to(self, study: Layout) -> Change:
+        detail = {"before": study.definition.population, "after": self.population}
+        return Change(_with(study, population=self.population), "population", detail)
 
 
 class QuotasFromPopulation(Command):

@@ -23,7 +23,9 @@ MAX_QUOTAS = 500
 SUPPLIED = "supplied"
 ROUTER = "router:"
 
-State = Literal["open", "paused", "closed"]
+NESTED = ">"  # in a banner, between a variable and one within it
+
+State = Literal["draft", "open", "paused", "closed"]
 WebOrigin = Annotated[str, Field(max_length=300, pattern=r"^https?://[a-z0-9.\[\]:-]+$")]
 Questions = Annotated[list[AnyQuestion], Field(min_length=1, max_length=MAX_QUESTIONS)]
 Group = Annotated[dict[Name, ConditionText], Field(min_length=1, max_length=200)]
@@ -53,6 +55,11 @@ class Quota(Schema):
     id: Name
     when: ConditionText
     max: Count
+
+
+class Banner(Schema):
+    banner: list[Text] = Field(default_factory=list, max_length=50)
+    where: list[Text] = Field(default_factory=list, max_length=100)
 
 
 class LlmBudget(Schema):
@@ -140,6 +147,7 @@ class Adjustable(Limits):
     )
     target: Target | None = None
     population: dict[Name, Margin] = Field(default_factory=dict, description="Margins to rake to, by attribute.")
+    banners: dict[Name, Banner] = Field(default_factory=dict, max_length=100, description="Saved columns and filters.")
     min_base: Annotated[Count, Field(ge=1, le=10_000)] = Field(5, description="The fewest people that analysts see.")
     cors_origins: list[WebOrigin] = Field(default_factory=list, max_length=50)
     link: Link | None = None
@@ -156,6 +164,10 @@ class Definition(Adjustable):
     modules: list[Module] = Field(default_factory=list, max_length=MAX_QUESTIONS)
     experiments: list[Experiment] = Field(default_factory=list, max_length=200)
     panel: Panel | None = None
+    follows: str | None = Field(None, pattern=STUDY_ID, description="The wave before.")
+    difficulties: dict[Name, Annotated[Number, Field(gt=0, le=1)]] = Field(
+        default_factory=dict, max_length=MAX_QUESTIONS, description="By question, to start the draw from."
+    )
     skipped: list[Skipped] = Field(default_factory=list, max_length=10_000, description="By the file's reader.")
     notes: list[Note] = Field(default_factory=list, max_length=10_000)
 

@@ -16,7 +16,7 @@ from fieldwise.questionnaire.variables import Variable, variables_of
 from fieldwise.stats.arrays import Array
 from fieldwise.stats.conjoint import Task
 from fieldwise.stats.design import Design
-from fieldwise.studies.definitions import Definition, Module
+from fieldwise.studies.definitions import NESTED, Definition, Module
 from fieldwise.studies.routing import Routing
 from fieldwise.values import MILLIONTHS, as_number, as_text, to_millionths
 
@@ -71,6 +71,16 @@ class Layout:
             if not each.is_list and (each.source != "answer" or each.questions[0] in self.predicted)
         ]
         return [each.name for each in sorted(found, key=lambda each: each.source == "answer")]
+
+    def nested(self, banner: str) -> list[str]:
+        """A banner's variables, the outermost first."""
+        return [banner] if banner in self.variables else [name.strip() for name in banner.split(NESTED)]
+
+    @cached_property
+    def earlier_difficulty(self) -> Array:
+        """For each item; NaN if it is not known."""
+        known = self.definition.difficulties
+        return np.array([known.get(self.questions[number].id, np.nan) for number in self.design.question])
 
     def value_of(self, name: str, text: str) -> str:
         """A variable's value as text. A question's may be named by its option's label."""
@@ -255,8 +265,10 @@ class Layout:
     def question_number(self, name: str, field: str, estimated: bool = True) -> int:
         """Attention checks, for instance, are not estimated."""
         number = self.question_numbers.get(name)
-        if number is None or (estimated and number not in self.items):
+        if number is None:
             raise Invalid(f"the study has no question {quoted(name)}; use an id from its definition", field)
+        if estimated and number not in self.items:
+            raise Invalid(f"{quoted(name)} is a text, a screen or an attention check, so it is not estimated", field)
         return number
 
     def unit_number(self, name: str, field: str) -> int:

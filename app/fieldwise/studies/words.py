@@ -41,6 +41,7 @@ WORDS = {
     "number_range": "Please give a number from {min} to {max}.",
     "number_unclear": "Please write it without marks between the thousands, and with at most two decimals.",
     "exclusive": "“{option}” cannot be chosen with anything else.",
+    "specify_unchosen": "You wrote this beside an answer that is not chosen. Please choose it, or empty the box.",
     "choose_at_least": "Please choose at least {count}.",
     "choose_at_most": "Please choose no more than {count}.",
     "rank_order": "Please use 1, 2, 3 and so on, each once.",

@@ -15,7 +15,7 @@ from fieldwise.auth.routes import NewKey
 from fieldwise.errors import Conflict, Invalid, NotFound, validated
 from fieldwise.fielding import refusals
 from fieldwise.files import exports, formats
-from fieldwise.files.downloads import download
+from fieldwise.files.downloads import ExportRequest, download
 from fieldwise.files.tables import File
 from fieldwise.predictions import retrying
 from fieldwise.records.store import Store
@@ -28,7 +28,7 @@ from fieldwise.web.signin import HOME, TheForm, TheUser, User, explain
 router = pages.page_router(explain)
 
 STUDY = HOME + "/studies/{study_id}"
-STATES: dict[str, State] = {"pause": "paused", "resume": "open"}
+STATES: dict[str, State] = {"launch": "open", "pause": "paused", "resume": "open"}
 SHOWN: dict[str, dict[str, Any]] = {"shares": {"shares": True}, "top": {"top": 2}}
 
 
@@ -133,7 +133,7 @@ def live(study_id: str, request: Request, store: TheStore, user: TheUser, filter
 
 @router.get(STUDY + "/exports/{name}")
 def export(
-    study_id: str, name: str, store: TheStore, user: TheUser, asked: Annotated[schemas.EstimatesRequest, Query()]
+    study_id: str, name: str, store: TheStore, user: TheUser, asked: Annotated[ExportRequest, Query()]
 ) -> Response:
     return download(store, study_id, name, user.key, asked)
 
@@ -177,7 +177,7 @@ def change(study_id: str, action: str, request: Request, store: TheStore, user: 
         elif action == "suspects":
             quality.exclude(store, study_id, quality.ExcludeSuspects(refund="refund" in form), actor)
         elif action in STATES:
-            admin.set_state(store, study_id, STATES[action], actor)
+            admin.set_state(store, study_id, STATES[action], actor, launch=action == "launch")
         elif action == "keys":
             key = validated(NewKey, {"role": form.get("role"), "label": form.get("label") or None})
             return _settings(

@@ -40,6 +40,8 @@ def read(study: Study, shown: list[Shown], form: FormData) -> Filled:
             given = question.read_answer(raw, "value")
             if given != BLANK:
                 question.check_form(given.value, len(each["options"]))
+                if question.id in beside and _is_passed_over(shown, filled, question.id):
+                    raise Problem("specify_unchosen")
             elif question.required and (question.id not in beside or _is_chosen(shown, filled, question.id)):
                 raise Problem("unanswered")
         except (Problem, NotAnAnswer) as problem:
@@ -69,6 +71,12 @@ def _is_chosen(shown: list[Shown], filled: Filled, text_id: str) -> bool:
         if any(option.get("specify") == text_id and option["value"] in chosen for option in each["options"]):
             return True
     return False
+
+
+def _is_passed_over(shown: list[Shown], filled: Filled, text_id: str) -> bool:
+    """Whether they chose another option in place of the one that this text belongs to."""
+    owner = next(each for each in shown if any(option.get("specify") == text_id for option in each["options"]))
+    return owner["kind"] == "single" and owner["id"] in filled.given and not _is_chosen(shown, filled, text_id)
 
 
 def page(

@@ -38,7 +38,9 @@ def render(store: Store, study_id: str, request: EstimatesRequest, viewer: Key) 
         except (Invalid, TooLarge) as error:
             rows, problem = [], error.detail
         study, status = reader.study, status_of(reader)
-        context = _charts(reader, plain) | {"spending": _spending(status)}
+        context = _charts(reader, plain) | {
+            "spending": _spending(status, bool(reader.study.definition.interview_seconds))
+        }
         context["forecast"] = study.definition.target_margin and forecasts.forecast(reader, frame, ForecastRequest())
         context["panel"] = study.definition.panel and panels.status(reader, viewer)
     questions = [
@@ -57,15 +59,18 @@ def _question(question: Question, rows: list[EstimateRow]) -> dict[str, Any]:
         axis = Axis(measure.low, measure.low + measure.span)
         ends = [as_text(axis.low), as_text(axis.high)]
         if measure.value is None and (ordered := sorted(question.scored, key=lambda option: option.value)):
-            ends = [f"{as_text(each.value)} {each.label}" for each in (ordered[0], ordered[-1])]
+            ends = [
+                " ".join(dict.fromkeys(filter(None, (as_text(each.value), each.label))))
+                for each in (ordered[0], ordered[-1])
+            ]
     return {"id": question.id, "text": question.text, "rows": rows, "axis": axis, "ends": ends, "is_share": is_share}
 
 
-def _spending(status: Status) -> dict[str, Any]:
-    """Uniform allocation buys each unit the same number of answers, with the same money."""
+def _spending(status: Status, by_time: bool) -> dict[str, Any]:
+    """Uniform allocation buys each unit the same number of answers, with the same money or time."""
     bought = [0 if unit.core else unit.answered + unit.skipped + unit.excluded for unit in status.units]
     wanted = [(unit, n) for unit, n in zip(status.units, bought, strict=True) if not unit.core and (unit.weight or n)]
-    costs = [unit.cost or unit.seconds for unit, _ in wanted]
+    costs = [unit.seconds if by_time else unit.cost or 1 for unit, _ in wanted]
     uniform = sum(cost * count for cost, (_, count) in zip(costs, wanted, strict=True)) / (sum(costs) or 1)
     return {"units": sorted(wanted, key=lambda each: -each[1]), "uniform": uniform, "axis": Axis(0, max(*bought, 1))}
 

@@ -130,7 +130,7 @@ class Visit:
             with store.read(self.study.id) as reader:
                 found = queries.people_by_id(reader.connection, reader.study, [self.person_id])
                 self.record = next(iter(queries.records(reader.connection, reader.row.pk, found)), None)
-                self.study, self.state = reader.study, reader.row.state
+                self.study, self.state = reader.study, "paused" if reader.row.state == "draft" else reader.row.state
                 self.erased = not found and not queries.strangers(reader.connection, reader.study, [self.person_id])
                 is_new = not arrivals.has_arrived(self.record) and self.request.method != "POST"
                 self.full = is_new and not self.study.definition.panel and arrivals.looks_full(reader)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fieldwise.files import wording
 from fieldwise.files.assembly import Assembly
 from fieldwise.files.qsf import blocks
 from fieldwise.files.qsf.flow import Flow
@@ -38,4 +39,19 @@ def read(file: Fields) -> Questionnaire:
         result.skip(tag_of(payload), "it is in no block of the survey")
     for quota in elements.get("QO", []):
         result.skip(str(keyed(quota).get("Name") or "a quota"), "it is a Qualtrics quota; set it again in quotas")
+    for options in map(keyed, elements.get("SO", [])):
+        _note_options(result, options)
     return result
+
+
+def _note_options(result: Questionnaire, options: Fields) -> None:
+    ending, name = options.get("SurveyTermination"), "survey options"
+    if ending == "Redirect" and options.get("EOSRedirectURL"):
+        result.note(name, f"it ends by redirecting to {options['EOSRedirectURL']}; for that, set link.complete_url")
+    if ending == "DisplayMessage":
+        result.note(name, "it ends with a message from the account's library; put that in link.words.finished")
+    for part in ("Header", "Footer"):
+        if words := wording.plain(str(options.get(part) or "")):
+            result.note(name, f"the {part.lower()} of every page is not shown: {words}")
+    if options.get("BackButton") == "true" or options.get("PasswordProtection") == "true":
+        result.note(name, "the pages have no back button of their own, and no password")

@@ -216,6 +216,7 @@ class Reader:
         for key, choice in self._source.choices.items() if kind != "TE" else ():
             if is_on(choice.get("TextEntry")) and key not in self._source.texts:
                 self._text_entry(key, choice)
+                self._source.notes.append("a row's box to write in comes after the grid")
 
 
 def _range(payload: Fields) -> Fields:

@@ -13,6 +13,10 @@ from fieldwise.questionnaire.conditions import written
 
 NOT_FOLLOWED = ["validators", "enableIf", "requiredIf", "defaultValue", "defaultValueExpression", "setValueIf"]
 NOT_FOLLOWED += ["resetValueIf", "readOnly", "maskType"]
+OF_THE_SURVEY = dict.fromkeys(("navigateToUrl", "navigateToUrlOnCondition"), ", so set link.complete_url")
+OF_THE_SURVEY |= dict.fromkeys(("completedHtml", "completedHtmlOnCondition"), ", so set link.words.finished")
+OF_THE_SURVEY |= {"title": ", so set the study's title", "description": ", so put it in link.consent"}
+OF_THE_SURVEY |= dict.fromkeys(("timeLimit", "timeLimitPerPage", "maxTimeToFinish", "logo"), "")
 HIDING = ("choicesVisibleIf", "rowsVisibleIf", "columnsVisibleIf")
 
 
@@ -41,6 +45,8 @@ def read(survey: Fields) -> Questionnaire:
         name = str(page.get("name") or "").strip()
         names.add(name := name if name and name not in names else f"page{place}")
         assembly.start_module(name, _all(expressions, _conditions(page) if page is not survey else []))
+        for setting in (each for each in ("title", "description") if page is not survey and page.get(each)):
+            result.note(name, f"the page's {setting} is not shown: {page[setting]}")
         for element in elements:
             skips = [each for each in skips if each.get("gotoName") != element.name]
             passed = [each["expression"] for each in skips if _reads_earlier(each["expression"], assembly, everything)]
@@ -49,6 +55,9 @@ def read(survey: Fields) -> Questionnaire:
         if trigger["type"].lower().removesuffix("trigger") == "complete":
             assembly.add_screener("the complete trigger", _all(expressions, [trigger.get("expression") or "?"]))
     assembly.finish()
+    for setting, remedy in OF_THE_SURVEY.items():
+        if survey.get(setting):
+            result.note(setting, f"it is not followed{remedy}: {survey[setting]}")
     return result
 
 

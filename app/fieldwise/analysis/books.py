@@ -1,0 +1,97 @@
+"""What is asked of a table book, and what it holds."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from fieldwise.analysis.schemas import AnalysisReply, FiguresRequest, Interval, MeansReply, WeightsReport
+from fieldwise.records.fits import BorrowingStatus
+from fieldwise.stats.letters import Correction
+from fieldwise.values import Name, Text
+
+
+class TablesRequest(FiguresRequest):
+    banner: list[Text] = Field([], max_length=50, description="A variable, or OUTER>INNER to nest; repeat it.")
+    saved: Name | None = Field(None, description="One of the study's `banners`. Any banner and where are added to it.")
+    dont_know: Literal["out", "in"] = Field("out", description="Of the base of percentages. It is shown either way.")
+    box: int = Field(2, ge=1, le=100, description="The size of the top and bottom boxes.")
+    correction: Correction = Field("none", description="For the comparisons within one row and variable.")
+    small_base: int = Field(30, ge=2, le=10_000, description="An effective base below this is not tested.")
+
+
+class Column(BaseModel):
+    letter: str
+    variable: str | None = None
+    value: str | None = None
+    label: str
+    n: int = Field(description="Respondents.")
+
+
+class Cell(Interval):
+    n: int
+    above: list[str] = Field([], description="The columns of the same variable that it is significantly above.")
+    reason: str | None = None
+
+
+class Row(BaseModel):
+    label: str
+    kind: Literal["option", "dont_know", "net", "top", "bottom", "mean", "quantile"]
+    is_share: bool
+    cells: list[Cell]
+
+
+class Base(BaseModel):
+    n: int
+    effective: float
+    small: bool
+
+
+class Table(BaseModel):
+    question_id: str
+    text: str
+    base: str
+    bases: list[Base]
+    rows: list[Row]
+
+
+class Summary(BaseModel):
+    grid: str
+    text: str
+    rows: list[Row]
+
+
+class Book(AnalysisReply):
+    columns: list[Column]
+    tables: list[Table]
+    summaries: list[Summary]
+    correction: Correction
+    weights: WeightsReport | None
+    notes: list[str]
+    borrowing: BorrowingStatus | None = None
+
+
+class Change(Interval):
+    significant: bool
+    n_shared: int
+
+
+class Point(Interval):
+    study: str
+    n: int = 0
+    reason: str | None = None
+    changed: Literal["wording", "scale"] | None = Field(None, description="Since the wave before.")
+    change: Change | None = Field(None, description="From the wave before.")
+
+
+class Series(BaseModel):
+    question_id: str
+    text: str
+    option: str | int | float | None
+    label: str | None
+    is_share: bool
+    points: list[Point]
+
+
+class Trend(MeansReply):
+    waves: list[str]
+    series: list[Series]

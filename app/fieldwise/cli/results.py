@@ -1,0 +1,242 @@
+"""Commands for an analyst: estimates, tables, weights, trends and downloads."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from fieldwise.cli import output
+from fieldwise.cli.arguments import AsJson, EncodingOption, FileArgument, StudyId, connect
+from fieldwise.cli.fieldwork import FIT_DUE, Where
+from fieldwise.cli.output import say
+from fieldwise.client import Json
+
+app = typer.Typer()
+command = partial(app.command, rich_help_panel="Read the results")
+
+By = Annotated[list[str] | None, typer.Option(help="An attribute, a group or a core question.")]  # a second is refused
+Borrow = Annotated[bool | None, typer.Option(help="From attributes and other answers.", show_default="borrow")]
+Shares = Annotated[bool, typer.Option("--shares", help="The share choosing each option.")]
+Top = Annotated[int | None, typer.Option(help="The share choosing one of this many highest values.")]
+Weights = Annotated[Literal["raked", "given"] | None, typer.Option(help="To the population, or respondents' own.")]
+Trim = Annotated[float | None, typer.Option(help="The largest weight, as a multiple of the mean.")]
+Questions = Annotated[list[str] | None, typer.Option(help="Only this one; repeat it.")]
+Banner = Annotated[list[str] | None, typer.Option(help="A variable, or 'OUTER>INNER' to nest; repeat it.")]
+Saved = Annotated[str | None, typer.Option(help="One of the study's saved banners.")]
+DontKnow = Annotated[Literal["in", "out"] | None, typer.Option(help="Of the base of percentages.", show_default="out")]
+Correction = Annotated[Literal["none", "bonferroni", "fdr"] | None, typer.Option(help="For many comparisons.")]
+Box = Annotated[int | None, typer.Option(help="The size of the top and bottom boxes.", show_default="2")]
+SmallBase = Annotated[int | None, typer.Option(help="An effective base below this is not tested.", show_default="30")]
+
+
+def _query(context: typer.Context) -> Json:
+    """The options that are parameters of the route, under the same names."""
+    own = ("study", "name", "out", "as_json")
+    return {name: value for name, value in context.params.items() if name not in own and value not in (None, (), [])}
+
+
+def _figure(value: float | None, is_share: bool, sign: str = "") -> str:
+    return (
+        "–"
+        if value is None
+        else format(value, f"{sign}.0%" if is_share else f"{sign}.3g" if abs(value) < 100 else f"{sign},.0f")
+    )
+
+
+@command()
+def estimates(
+    study: StudyId,
+    estimator: str = "stable",
+    confidence: float = 0.95,
+    by: By = None,
+    where: Where = None,
+    shares: Shares = False,
+    top: Top = None,
+    weights: Weights = None,
+    trim: Trim = None,
+    anytime: Annotated[bool, typer.Option("--anytime", help="Intervals that hold however often you look.")] = False,
+    borrow: Borrow = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a study's estimates."""
+    selection: Json = {"by": by, "where": where, "shares": shares, "top": top, "borrow": borrow}
+    selection |= {"weights": weights, "trim": trim}
+    reply = (
+        connect()
+        .study(study)
+        .get("/estimates", estimator=estimator, confidence=confidence, anytime=anytime, **selection)
+    )
+    found = reply["estimates"]
+    if reply["borrowing"] and not reply["borrowing"]["current"]:
+        say(f"Borrowing is behind the field{FIT_DUE}.", stderr=True)
+    if as_json:
+        return output.print_json({"estimates": found})
+    rows = (
+        (
+            ", ".join(filter(None, (r["question_id"], r["label"], r["group"]))),
+            r["n"],
+            r["human_mean"],
+            r["estimate"],
+            output.interval(r["ci_low"], r["ci_high"]) or r["reason"],
+        )
+        for r in found
+    )
+    return output.table(("question", "n", "human", "estimate", f"{100 * confidence:g}% interval"), rows)
+
+
+@command()
+def tables(
+    context: typer.Context,
+    study: StudyId,
+    banner: Banner = None,
+    saved: Saved = None,
+    question: Questions = None,
+    where: Where = None,
+    weights: Weights = None,
+    trim: Trim = None,
+    dont_know: DontKnow = None,
+    box: Box = None,
+    correction: Correction = None,
+    small_base: SmallBase = None,
+    confidence: float | None = None,
+    estimator: str | None = None,
+    borrow: Borrow = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show every question by a banner, with significance letters. Without a banner, it is the topline."""
+    book = connect().study(study).get("/tables", **_query(context))
+    if as_json:
+        return output.print_json(book)
+    columns = ["", *(f"{each['label']} ({each['letter']})" for each in book["columns"])]
+    for table in book["tables"] + book["summaries"]:
+        rows = [
+            [row["label"], *(" ".join([_figure(c["estimate"], row["is_share"]), *c["above"]]) for c in row["cells"])]
+            for row in table["rows"]
+        ]
+        title = f"{table.get('question_id') or table['grid']}. {table['text']}"
+        if "bases" in table:
+            title += f"\nBase: {table['base']}"
+            rows.append(["Unweighted base", *(each["n"] for each in table["bases"])])
+            rows.append(
+                ["Effective base", *(f"{each['effective']:.0f}{'*' * each['small']}" for each in table["bases"])]
+            )
+        output.table(columns, rows, title)
+        say("")
+    return say("\n".join(book["notes"]))
+
+
+@command()
+def trend(
+    context: typer.Context,
+    study: StudyId,
+    question: Questions = None,
+    where: Where = None,
+    shares: Shares = False,
+    top: Top = None,
+    weights: Weights = None,
+    trim: Trim = None,
+    reworded: Annotated[bool, typer.Option("--reworded", help="Compare questions whose wording changed.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show this wave and those before it. A star marks a significant change."""
+    found = connect().study(study).get("/trend", **_query(context))
+    if as_json:
+        return output.print_json(found)
+
+    def cell(point: Json, is_share: bool) -> str:
+        change, flag = point["change"], f" ({point['changed']} changed)" * bool(point["changed"])
+        moved = f" ({_figure(change['estimate'], is_share, '+')}{'*' * change['significant']})" if change else ""
+        return _figure(point["estimate"], is_share) + moved + flag
+
+    rows = (
+        [
+            ", ".join(filter(None, (row["question_id"], row["label"]))),
+            *(cell(p, row["is_share"]) for p in row["points"]),
+        ]
+        for row in found["series"]
+    )
+    return output.table(["question", *found["waves"]], rows)
+
+
+@command()
+def population(study: StudyId, file: FileArgument, encoding: EncodingOption = None) -> None:
+    """Set the margins to rake to, from a table with the columns variable, value and share."""
+    found = connect().study(study).upload("/population", file, encoding=encoding)
+    for name, shares in found["population"].items():
+        say(f"{name}: " + ", ".join(f"{value} {share / sum(shares.values()):.1%}" for value, share in shares.items()))
+    if found["ignored_columns"]:
+        say(f"Columns not read: {', '.join(found['ignored_columns'])}")
+
+
+@command()
+def weighting(study: StudyId, weights: Weights = "raked", trim: Trim = None, as_json: AsJson = False) -> None:
+    """Show the weights' targets against what they achieve, their design effect and their range."""
+    found = connect().study(study).get("/weighting", weights=weights, trim=trim)
+    if as_json:
+        return output.print_json(found)
+    shares = ("unweighted", "target", "achieved")
+    rows = (
+        [f"{row['variable']}: {row['value'] or 'no value'}", row["n"], *(f"{row[name]:.1%}" for name in shares)]
+        for row in found["margins"]
+    )
+    output.table(("", "n", *shares), rows)
+    summary = "Weights run from {smallest_weight:.2f} to {largest_weight:.2f}. The design effect is {design_effect:.2f}"
+    return say(f"{summary}, for an effective base of {{effective_base:,.0f}} from {{respondents:,}}.".format(**found))
+
+
+@command()
+def export(
+    context: typer.Context,
+    study: StudyId,
+    name: Annotated[str, typer.Argument(help="Such as tables.xlsx, methods.md or answers-wide.sav.")],
+    out: Annotated[Path | None, typer.Option(help="By default, STUDY-NAME in this folder.")] = None,
+    weights: Weights = None,
+    trim: Trim = None,
+    where: Where = None,
+    question: Questions = None,
+    banner: Banner = None,
+    saved: Saved = None,
+    dont_know: DontKnow = None,
+    box: Box = None,
+    correction: Correction = None,
+    small_base: SmallBase = None,
+    by: By = None,
+    shares: Shares = False,
+    top: Top = None,
+    confidence: float | None = None,
+    estimator: str | None = None,
+    borrow: Borrow = None,
+) -> None:
+    """Download tables.xlsx, topline.xlsx, methods.md or dataset.zip; or a table as .csv, .xlsx or .sav.
+
+    The tables are answers-wide, answers-marked, answers-long, texts, predictions, assignments, respondents, estimates,
+    borrowed and codebook.
+    """
+    out = out or Path(f"{study}-{name}")
+    connect().study(study).export(name, out, **_query(context))
+    say(f"Wrote {out}")
+
+
+@command()
+def deliver(
+    context: typer.Context,
+    study: StudyId,
+    out: Annotated[Path | None, typer.Option(help="A folder; by default, the study's id.")] = None,
+    banner: Banner = None,
+    saved: Saved = None,
+    weights: Weights = None,
+    trim: Trim = None,
+    dont_know: DontKnow = None,
+    box: Box = None,
+    correction: Correction = None,
+    small_base: SmallBase = None,
+    confidence: float | None = None,
+) -> None:
+    """Write the table book, the topline, the methods statement and the data, all with the same weights."""
+    found, out, data = connect().study(study), out or Path(study), {"weights": weights, "trim": trim}
+    out.mkdir(parents=True, exist_ok=True)
+    reports = dict.fromkeys(("tables.xlsx", "topline.xlsx", "methods.md"), _query(context))
+    for name, query in (reports | {"answers-wide.sav": data, "answers-wide.csv": data, "codebook.csv": {}}).items():
+        found.export(name, out / name, **query)
+        say(f"Wrote {out / name}")

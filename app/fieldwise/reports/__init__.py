@@ -1,0 +1,1 @@
+"""What goes to the client: the table book and the methods statement."""

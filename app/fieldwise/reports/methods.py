@@ -1,0 +1,129 @@
+"""A draft methods statement, by the eleven disclosure elements of AAPOR's code (2021)."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import jinja2
+import numpy as np
+import sqlalchemy as sa
+
+from fieldwise.analysis import banners, bases, weights
+from fieldwise.analysis.books import TablesRequest
+from fieldwise.analysis.means import items_for, wanted
+from fieldwise.analysis.people import People
+from fieldwise.auth.service import Key
+from fieldwise.db import tables
+from fieldwise.predictions import prompts
+from fieldwise.predictions.usage import Usage
+from fieldwise.questionnaire.measures import Figure
+from fieldwise.records import frames
+from fieldwise.records.store import Store, StudyReader
+from fieldwise.stats.estimators import ESTIMATORS
+from fieldwise.values import as_text, timestamp
+
+_MARKUP = re.compile(r"([\\`*_\[\]<>|#&~!])")
+
+
+def _as_text(value: Any) -> str:
+    """Whatever is filled in stays text, on one line."""
+    return _MARKUP.sub(r"\\\1", re.sub(r"\s+", " ", value if isinstance(value, str) else str(as_text(value))))
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("fieldwise.reports", ""),
+    finalize=_as_text,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
+
+
+def _fieldwork(reader: StudyReader, viewer: Key) -> dict[str, Any]:
+    answers, people, run = tables.answers.c, tables.people.c, reader.connection.execute
+    spans = sa.select(answers.source, sa.func.min(answers.at), sa.func.max(answers.at)).group_by(answers.source)
+    dates = {
+        source: [timestamp(each)[:10] for each in ends]
+        for source, *ends in run(spans.where(answers.study == reader.row.pk))
+    }
+    excluded = sa.select(people.exclusion).where(people.study == reader.row.pk, people.exclusion.is_not(None))
+    reasons = Counter(run(excluded).scalars())
+    count = reader.tallies.interviews.count
+    dispositions = {
+        "Completed": count("complete"),
+        "Broke off": count("broke_off"),
+        "Screened out": count("screened_out"),
+        "Over quota, or found no place": count("over_quota", "full"),
+        "Declined to consent": count("declined"),
+        "Still answering": count("screening", "in_progress"),
+        "Excluded": reasons.total(),
+        "Erased": reader.row.erased,
+    }
+    # A reason is an admin's own words, and may name someone.
+    return {"dates": dates, "dispositions": dispositions, "reasons": reasons if viewer.role == "admin" else {}}
+
+
+def _precision(people: People, request: TablesRequest) -> dict[str, Any]:
+    """As shares of each question's range."""
+    items, questions = items_for(people.study, Figure()), wanted(people.study, request)
+    group = people.matching(request.where) - 1
+    sample = people.sample(items, group)
+    borrowing = people.borrowing(sample, items, group) if request.borrows else None
+    ours, no_llm, human = (
+        ESTIMATORS[name].fit(sample, request.confidence, False, each).estimate.of_group(0)
+        for name, each in ((request.estimator, borrowing), ("human", borrowing), ("human", None))
+    )
+    kept = (sample.answers[0] >= people.least) & [item.number in questions for item in items]
+
+    def usual_and_most(values: Any) -> list[str]:
+        return [f"{100 * each(np.abs(values[kept])):.1f}" for each in (np.median, np.max)] if kept.any() else []
+
+    return {
+        "answers": {item.number: int(n) for item, n in zip(items, sample.answers[0], strict=True)},
+        "margins": usual_and_most((ours.high - ours.low) / 2),
+        "borrowed": usual_and_most(no_llm.value - human.value) if borrowing else [],
+        "predicted": usual_and_most(ours.value - no_llm.value),
+    }
+
+
+def _models(store: Store, reader: StudyReader) -> list[dict[str, Any]]:
+    """Each predictor, with a prompt as it was sent. The person's own details are stand-ins."""
+    study, found = reader.study, []
+    for predictor in filter(None, study.predictors.versions):
+        attributes = dict.fromkeys(study.definition.attributes, "VALUE")
+        history = [
+            {"question": study.questions[study.question_numbers[name]].text_or_id, "answer": "ANSWER"}
+            for name in predictor.model_sees
+        ]
+        questions = [study.predicted[number] for number in sorted(study.pooled) or study.predicted]
+        prompt = prompts.build(questions[0], attributes, history, predictor.instructions) if questions else None
+        known = store.settings.models
+        names = [f"{name} (now set to {known[name].model})" if name in known else name for name in predictor.pinned]
+        text = f"System: {prompt.system}\n\nUser: {prompt.user}" if prompt else ""
+        found.append({"predictor": predictor, "names": names or [predictor.model], "prompt": text})
+    return found
+
+
+def statement(store: Store, study_id: str, request: TablesRequest, viewer: Key) -> str:
+    with frames.with_reader(store, study_id) as (frame, reader):
+        study, request = frame.study, banners.with_saved(frame.study, request)
+        people = People(frame, request, viewer)
+        columns, cuts, _ = banners.columns(people, request)
+        text = _templates.get_template("methods.md").render(
+            study=study,
+            definition=study.definition,
+            state=reader.row.state,
+            request=request,
+            columns=columns,
+            filters=bases.filters_in_words(study, [people.variables.split(each, "where") for each in request.where]),
+            weights=weights.report(people.variables, request),
+            models=(models := _models(store, reader)),
+            usage=Usage.model_validate(reader.row.usage),
+            in_words=lambda condition: bases.in_words(study, condition),
+            base_of=lambda number: bases.base_of(study, number, [], request.dont_know == "in"),
+            **_fieldwork(reader, viewer),
+            **_precision(cuts[0].people, request),
+        )
+    # An indented block shows a prompt exactly, whatever it holds.
+    blocks = ["".join(f"    {line}\n" for line in each["prompt"].splitlines()) for each in models]
+    return re.sub(r"^<prompt (\d+)>$", lambda found: blocks[int(found[1])], text, flags=re.MULTILINE) + "\n"

@@ -1,0 +1,236 @@
+"""The table book as a workbook. Users' text is always written as text, and figures as numbers."""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import xlsxwriter
+
+from fieldwise.analysis import banners, tables, waves
+from fieldwise.analysis.books import Base, Book, Cell, Row, TablesRequest, Trend
+from fieldwise.analysis.schemas import FiguresRequest, TrendRequest, WeightsReport
+from fieldwise.auth.service import Key
+from fieldwise.errors import Forbidden, Invalid
+from fieldwise.questionnaire.measures import Figure
+from fieldwise.records.store import Store
+
+INK, RULE, SHADE, LINK, FAINT = "#1F3552", "#C9D1DC", "#EEF2F7", "#0B5FB8", "#6B7480"
+LABEL_WIDTH, CELL_WIDTH, LINE_HEIGHT = 58, 13, 15
+HEADER = {"bold": True, "font_color": "white", "bg_color": INK, "text_wrap": True, "valign": "vcenter"}
+CENTRED, TITLE = {"align": "center"}, {"bold": True, "font_size": 14, "font_color": INK}
+NO_FIGURE = {"too_few": "too few", "not_asked": "not asked"}
+
+
+class _Workbook:
+    def __init__(self, file: Any) -> None:
+        self._file, self._formats = file, dict[str, Any]()
+
+    def style(self, **style: Any) -> Any:
+        key = repr(sorted(style.items()))
+        return self._formats.get(key) or self._formats.setdefault(key, self._file.add_format({"valign": "top"} | style))
+
+    def sheet(self, name: str, widths: Sequence[float]) -> "_Sheet":
+        sheet = self._file.add_worksheet(name)
+        for place, width in enumerate(widths):
+            sheet.set_column(place, place, width)
+        sheet.hide_gridlines(2)
+        sheet.set_landscape()
+        sheet.fit_to_pages(math.ceil(len(widths) / 16), 0)
+        return _Sheet(self, sheet, widths)
+
+
+class _Sheet:
+    def __init__(self, workbook: _Workbook, sheet: Any, widths: Sequence[float]) -> None:
+        self.workbook, self.sheet, self._widths, self.row = workbook, sheet, widths, 0
+
+    def put(self, column: int, value: str | float | None, **style: Any) -> None:
+        write = self.sheet.write_number if isinstance(value, int | float) else self.sheet.write_string
+        write(self.row, column, "" if value is None else value, self.workbook.style(**style))
+
+    def line(self, values: Sequence[str | float | None], **style: Any) -> None:
+        for column, value in enumerate(values):
+            self.put(column, value, **style | (CENTRED if column else {}))
+        self.row += 1
+
+    def across(self, text: str, **style: Any) -> None:
+        """Merged cells do not grow to fit, so the height is worked out."""
+        last, style = min(len(self._widths) - 1, 7), style | {"text_wrap": True}
+        if last:
+            self.sheet.merge_range(self.row, 0, self.row, last, "", self.workbook.style(**style))
+        self.put(0, text, **style)
+        lines = sum(math.ceil(max(len(each), 1) / (0.95 * sum(self._widths[: last + 1]))) for each in text.split("\n"))
+        self.sheet.set_row(self.row, min(lines * LINE_HEIGHT * style.get("font_size", 11) / 11 + 2, 409))
+        self.row += 1
+
+    def freeze(self) -> None:
+        self.sheet.freeze_panes(self.row, 1)
+        self.sheet.repeat_rows(0, self.row - 1)
+        self.sheet.repeat_columns(0)
+
+
+def _number_format(is_share: bool, errors: Sequence[float | None]) -> str:
+    """As many decimals as the precision bears."""
+    error = min(filter(None, errors), default=0.05)
+    return "0%" if is_share else f"#,##0.{'0' * min(math.ceil(-math.log10(error)), 8)}".rstrip(".")
+
+
+def _header(sheet: _Sheet, book: Book) -> None:
+    if len(book.columns) == 1:
+        level = f"{100 * book.confidence:g}%"
+        sheet.line(["", "Total", f"{level} from", f"{level} to"], **HEADER)
+        return sheet.freeze()
+    sheet.line([""] * (len(book.columns) + 1), **HEADER)
+    sheet.row, first = 0, 1
+    for variable, own in groupby(book.columns, lambda column: column.variable):
+        last, style = first + len(list(own)) - 1, HEADER | CENTRED | {"left": 1, "left_color": "white"}
+        if last > first:
+            sheet.sheet.merge_range(0, first, 0, last, "", sheet.workbook.style(**style))
+        sheet.put(first, (variable or "").replace(">", " › "), **style)
+        first = last + 1
+    sheet.row, longest = 1, max(len(column.label) for column in book.columns)
+    sheet.sheet.set_row(1, LINE_HEIGHT * min(math.ceil(longest / (CELL_WIDTH - 3)), 6))
+    sheet.line(["", *(column.label for column in book.columns)], **HEADER)
+    sheet.line(["", *(column.letter for column in book.columns)], bg_color=SHADE, bold=True)
+    return sheet.freeze()
+
+
+def _row(sheet: _Sheet, row: Row, bases: list[Base] | None) -> None:
+    style = {"top": 4, "top_color": RULE, "bold": row.kind in ("net", "top", "bottom", "mean")}
+    number = CENTRED | style | {"num_format": _number_format(row.is_share, [row.cells[0].std_error])}
+    sheet.put(0, row.label, text_wrap=True, italic=row.kind == "dont_know", **style)
+    cells: list[Cell] = row.cells
+    figures = [cell.estimate for cell in cells] if cells[1:] else [cells[0].estimate, cells[0].ci_low, cells[0].ci_high]
+    for place, figure in enumerate(figures):
+        own = min(place, len(cells) - 1)
+        faint = {"font_color": FAINT} if (bases and bases[own].small) or place != own else {}
+        sheet.put(
+            place + 1, NO_FIGURE.get(cells[own].reason or "", "–") if figure is None else figure, **number | faint
+        )
+    sheet.row += 1
+    if any(cell.above for cell in cells):
+        sheet.line(
+            ["", *(" ".join(cell.above) for cell in cells)], font_color=LINK, bold=True, font_size=9, text_wrap=True
+        )
+
+
+def _tables(sheet: _Sheet, book: Book) -> list[tuple[str, str, int]]:
+    """Each one's name, text and row."""
+    places, summaries = (
+        [],
+        [
+            (f"{each.grid} (summary)", each.text, "As in each row's own table", None, each.rows)
+            for each in book.summaries
+        ],
+    )
+    _header(sheet, book)
+    for name, text, base, bases, rows in [
+        *((t.question_id, t.text, t.base, t.bases, t.rows) for t in book.tables),
+        *summaries,
+    ]:
+        sheet.row += 1
+        places.append((name, text, sheet.row))
+        sheet.across(f"{name}. {text}" if text else name, bold=True, font_color=INK)
+        sheet.across(f"Base: {base}", italic=True, font_color=FAINT)
+        if bases:
+            sheet.line(["Unweighted base", *(each.n for each in bases)], bg_color=SHADE, num_format="#,##0")
+            sheet.put(0, "Effective base", bg_color=SHADE)
+            for place, each in enumerate(bases, 1):
+                sheet.put(place, each.effective, bg_color=SHADE, num_format="#,##0" + '"*"' * each.small, **CENTRED)
+            sheet.row += 1
+        for row in rows:
+            _row(sheet, row, bases)
+    return places
+
+
+def _trend(sheet: _Sheet, trend: Trend) -> None:
+    sheet.line(["", *trend.waves, *(f"Change to {name}" for name in trend.waves[1:])], **HEADER)
+    sheet.freeze()
+    for name, group in groupby(trend.series, lambda each: each.question_id):
+        rows = list(group)
+        sheet.row += 1
+        sheet.across(f"{name}. {rows[0].text}", bold=True, font_color=INK)
+        sheet.line(["Unweighted base", *(each.n for each in rows[0].points)], bg_color=SHADE, num_format="#,##0")
+        for row in rows:
+            shown = _number_format(row.is_share, [each.std_error for each in row.points])
+            sheet.put(0, row.label or "Mean", text_wrap=True)
+            for place, point in enumerate(row.points, 1):
+                figure = NO_FIGURE.get(point.reason or "", "–") if point.estimate is None else point.estimate
+                sheet.put(place, figure, num_format=shown, **CENTRED)
+            for place, point in enumerate(row.points[1:], len(row.points) + 1):
+                if not point.change:
+                    sheet.put(place, f"{point.changed} changed" if point.changed else "–", font_color=FAINT, **CENTRED)
+                    continue
+                up, down = ('" ▲"', '" ▼"') if point.change.significant else ("", "")
+                signed = f"+{shown}{up};−{shown}{down};{shown}"
+                sheet.put(place, point.change.estimate, num_format=signed, bold=point.change.significant, **CENTRED)
+            sheet.row += 1
+
+
+def _weights(sheet: _Sheet, report: WeightsReport) -> None:
+    sheet.line(["", "Respondents", "Unweighted", "Target", "Achieved"], **HEADER)
+    sheet.freeze()
+    for each in report.margins:
+        sheet.put(0, f"{each.variable}: {'no value' if each.value is None else each.value}")
+        for place, figure in enumerate((each.n, each.unweighted, each.target, each.achieved), 1):
+            sheet.put(place, figure, num_format="0.0%" if place > 1 else "#,##0", **CENTRED)
+        sheet.row += 1
+    sheet.row += 1
+    sheet.line(["Respondents", report.respondents], num_format="#,##0")
+    sheet.line(["Effective base", report.effective_base], num_format="#,##0")
+    for name in ("design_effect", "smallest_weight", "largest_weight"):
+        sheet.line([name.replace("_", " ").capitalize(), getattr(report, name)], num_format="0.00")
+
+
+def write(path: Path, title: str, book: Book, trend: Trend | None) -> None:
+    with xlsxwriter.Workbook(path, {"tmpdir": path.parent}) as file:
+        workbook, name = _Workbook(file), "Tables" if book.columns[1:] else "Topline"
+        contents = workbook.sheet("Contents", [24, 120])
+        places = _tables(
+            workbook.sheet(name, [LABEL_WIDTH] + [CELL_WIDTH] * (len(book.columns) if book.columns[1:] else 3)), book
+        )
+        notes, others = [*book.notes, "A small base has a star, and its figures are grey."], []
+        if trend:
+            _trend(workbook.sheet("Trend", [LABEL_WIDTH] + [CELL_WIDTH + 4] * (2 * len(trend.waves) - 1)), trend)
+            others.append(("Trend", "Every wave, and each change"))
+            notes.append(
+                "In the trend, each wave is weighted by itself, and “don't know” is out of the base. ▲ and ▼ mark "
+                "significant changes, allowing for people who are in both waves. A question that was changed is "
+                "not compared."
+            )
+        if book.weights:
+            _weights(workbook.sheet("Weights", [LABEL_WIDTH] + [CELL_WIDTH] * 4), book.weights)
+            others.append(("Weights", "Targets against what was achieved"))
+        sheet = workbook.sheet("Notes", [130])
+        sheet.across("Notes", **TITLE)
+        for note in notes:
+            sheet.across(note)
+        contents.across(title, **TITLE)
+        contents.row += 1
+        links = [(f"{name}!A{row + 1}", label, text) for label, text, row in places]
+        for target, label, text in links + [
+            (f"{each}!A1", each, text) for each, text in [*others, ("Notes", "How to read it")]
+        ]:
+            contents.sheet.write_url(contents.row, 0, f"internal:{target}")
+            contents.put(0, label, font_color=LINK, underline=1)
+            contents.put(1, text, text_wrap=True)
+            contents.row += 1
+
+
+def save(path: Path, store: Store, study_id: str, request: TablesRequest, viewer: Key, name: str) -> None:
+    """`name` is tables or topline."""
+    study, trend = store.study(study_id), None
+    request = banners.with_saved(study, request)
+    book = tables.read(
+        store, study_id, request.model_copy(update={"banner": []}) if name == "topline" else request, viewer
+    )
+    if name == "topline" and request.banner:
+        book.notes.append("A topline has only the total. The banner's columns are in the table book.")
+    if len(waves.chain(store, study_id)) > 1:
+        same = TrendRequest(**request.model_dump(include=set(FiguresRequest.model_fields)))
+        try:
+            trend = waves.trend(store, study_id, same, viewer, [Figure("shares"), Figure()])
+        except (Forbidden, Invalid) as error:
+            book.notes.append(f"There is no trend: {error.detail}.")
+    write(path, study.definition.title or study_id, book, trend)

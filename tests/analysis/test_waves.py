@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+from tests.support.studies import ask, command, numeric, refused, scale, send
+
+POPULATION = {"age": {"young": 50, "old": 50}}
+
+
+def next_wave(service, study, name=None, change=None):
+    wave = service.client.study(study.post("/next-wave", id=name or f"{study.id}-2")["id"])
+    if change:
+        definition = wave.get()
+        change(definition["questions"])
+        service.client.send("PUT", wave.path, json=definition)
+    wave.post("/launch")
+    return wave
+
+
+def rows(young, old, prefix):
+    people = [("young", 1 + n % 2) for n in range(young)] + [("old", 4 + n % 2) for n in range(old)]
+    return "id,age,a,b,c\n" + "".join(f"{prefix}{n},{age},{y},{y},{y}\n" for n, (age, y) in enumerate(people))
+
+
+def test_a_change_in_make_up_is_no_change_and_a_changed_question_is_flagged(service):
+    first = service.create(scale("a"), scale("b"), scale("c"), attributes=["age"], population=POPULATION)
+    send(first, rows(80, 20, "x"))
+
+    def change(questions):
+        questions[1]["text"], questions[2]["options"][0]["label"] = "And now?", "Never"
+        questions.insert(0, scale("new"))
+
+    second = next_wave(service, first, change=change)
+    send(second, rows(20, 80, "y"))
+
+    def changes(**params):
+        return {
+            row["question_id"]: row
+            for row in second.get("/differences", versus_study=first.id, **params)["differences"]
+        }
+
+    assert changes()["a"]["ci_low"] > 0
+    raked = changes(weights="raked")
+    assert (raked["a"]["estimate"], raked["a"]["n_shared"]) == (pytest.approx(0), 0)
+    assert [raked[name]["reason"] for name in ("b", "c", "new")] == ["wording_changed", "scale_changed", "no_answers"]
+    reworded = changes(weights="raked", reworded=True)
+    assert (reworded["b"]["estimate"], reworded["b"]["changed"], reworded["c"]["estimate"]) == (
+        pytest.approx(0),
+        "wording",
+        None,
+    )
+    third = next_wave(service, second, f"{first.id}-3")
+    trend = third.get("/trend", question="a")
+    assert trend["waves"] == [first.id, second.id, third.id]
+    assert [each["estimate"] for each in trend["series"][0]["points"]] == [pytest.approx(2.1), pytest.approx(3.9), None]
+    assert "3.9 (+1.8*)" in command(service, f"trend {second.id}")
+    refused(403, service.with_key(second, "analyst").get, "/differences", versus_study=first.id)
+
+
+def test_people_in_both_waves_make_a_paired_test(local):
+    rng, first = np.random.default_rng(0), local.create(numeric("n", -100, 200))
+    before = rng.integers(0, 100, 400)
+    after = before + rng.integers(-20, 25, 400)
+    second = next_wave(local, first)
+    for study, values, order in ((first, before, 1), (second, after, -1)):
+        send(
+            study, "id,n\n" + "".join([f"r{n},{value}\n" for n, value in enumerate(values)][::order]), minus_99="number"
+        )
+    (row,) = second.get("/differences", versus_study=first.id)["differences"]
+    assert (row["estimate"], row["n_shared"]) == (pytest.approx((after - before).mean()), 400)
+    assert row["std_error"] == pytest.approx((after - before).std(ddof=1) / 20, rel=0.05)
+
+
+def test_a_wave_starts_from_the_last_ones_difficulties_and_from_none_of_its_answers(local):
+    first = local.create(scale("hard"), scale("easy"))
+    send(first, "id,hard,easy\n" + "".join(f"r{n},{1 + 4 * (n % 2)},{3 + (n % 10 == 0)}\n" for n in range(100)))
+    second = next_wave(local, first)
+    drawn = [second.next_assignment(f"r{n}")["unit"] for n in range(30)]
+    assert drawn.count("hard") >= 20
+    assert {row["n"] for row in second.estimates()} == {0}
+
+
+def test_a_draft_takes_nobody_and_only_a_draft_is_replaced(service):
+    study = service.create(draft=True)
+    assert (study.status()["state"], study.next_assignment("r")["status"], study.estimates()[0]["n"]) == (
+        "draft",
+        "paused",
+        0,
+    )
+    assert "launch" in refused(409, study.post, "/resume")
+    replaced = {"id": study.id, "budget": 5, "questions": [numeric("x"), scale("y", 2, nominal=True)]}
+    service.client.send("PUT", study.path, json=replaced)
+    study.post("/launch")
+    assert ask(study, "r", 1)["unit"] in ("x", "y")
+    assert (len(study.estimates()), study.status()["budget"]) == (3, 5)
+    refused(409, service.client.send, "PUT", study.path, json=replaced)
