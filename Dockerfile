@@ -4,6 +4,7 @@ COPY requirements/run.txt .
 RUN pip install --no-cache-dir -r run.txt
 COPY pyproject.toml README.md LICENSE ./
 COPY app app
+COPY examples examples
 COPY migrations migrations
 RUN pip install --no-cache-dir --no-deps . \
     && useradd --uid 10001 fieldwise \

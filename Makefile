@@ -7,7 +7,7 @@ demo: .venv/.run
 	$(BIN)/fieldwise demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

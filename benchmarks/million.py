@@ -45,7 +45,11 @@ def measure(service):
         return assignment_load(api, study.create_key("field"), study.id).rate
 
     def watched():
-        with meanwhile(lambda _: http.get(f"/dashboard/studies/{full.id}/live").raise_for_status(), 2, threads=10):
+        with meanwhile(
+            lambda _: http.get(f"/dashboard/studies/{full.id}", headers={"x-poll": "1"}).raise_for_status(),
+            2,
+            threads=10,
+        ):
             return rate(full)
 
     runs = [(rate(service.create(model="supplied")), rate(full), watched()) for _ in range(3)]

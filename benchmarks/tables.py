@@ -1,4 +1,4 @@
-"""A raked table book of 200 questions by 31 columns: python -m benchmarks.tables [sqlite] [postgresql] [tenfold]"""
+"""A raked book of 200 questions by 31 columns, and the pages: python -m benchmarks.tables [sqlite] [tenfold]"""
 
 import re
 import sys
@@ -6,8 +6,10 @@ import time
 from pathlib import Path
 
 from benchmarks.large import PEOPLE, TIMES, fill, multiply
-from benchmarks.support import DATABASES, deployed
+from benchmarks.support import DATABASES, deployed, timed
 from tests.support import borrowing
+from tests.support.servers import ADMIN_KEY
+from tests.support.studies import signed_in
 
 REQUEST = {"banner": [f"a{n}" for n in range(5)], "margin": [f"a{n}:v{v}={v + 3}" for n in range(3) for v in range(6)]}
 
@@ -25,6 +27,19 @@ def measure(service, study, people, routes):
         )
 
 
+def dashboard(service, study):
+    """Each page's first visit, and the slowest of five more with a change to the data before each."""
+    http, path = signed_in(service.api, ADMIN_KEY)[0], f"/dashboard/studies/{study.id}"
+    columns = "&".join(f"banner={name}" for name in REQUEST["banner"])
+    pages = "/questions", "/questions?where=a0:v1", f"/question?id=q7&{columns}", f"/tables?{columns}"
+    for page in ("", *pages, "/people", "/data", "/questionnaire", "/settings", "/manage"):
+        times = []
+        for count in range(6):
+            study.respond("p1", {}, attributes={"a9": f"v{count}"})
+            times.append(timed(lambda page=page: http.get(path + page, timeout=60).raise_for_status()))
+        print(f"  page {page[:24] or '/'}: {times[0]:.2f} s at first, then at most {max(times[1:]):.2f} s", flush=True)
+
+
 for name in DATABASES:
     with deployed(name) as deployment:
         print(name)
@@ -32,6 +47,7 @@ for name in DATABASES:
         large.post("/close")
         borrowing.fitted(large, 300)
         measure(deployment, large, PEOPLE, ["/tables", "/tables", "/exports/tables.xlsx"])
+        dashboard(deployment, large)
         if "tenfold" in sys.argv:
             multiply(deployment, large)
             measure(deployment, large, TIMES * PEOPLE, ["/tables"])

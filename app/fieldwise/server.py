@@ -18,7 +18,7 @@ from fieldwise import operations
 from fieldwise.admin import routes as admin
 from fieldwise.analysis import routes as analysis
 from fieldwise.auth import routes as auth
-from fieldwise.errors import FieldwiseError, Invalid, invalid
+from fieldwise.errors import FieldwiseError, Invalid, NotFound, invalid
 from fieldwise.fielding import routes as fielding
 from fieldwise.fielding.batcher import Batcher
 from fieldwise.files import routes as files
@@ -27,7 +27,20 @@ from fieldwise.http.observing import Observer
 from fieldwise.http.replies import JsonReply, problem
 from fieldwise.panels import routes as panels
 from fieldwise.records.store import Store
-from fieldwise.web import dashboard, overview, pages, platforms, respondents, signin
+from fieldwise.web import pages, platforms, respondents
+from fieldwise.web.dashboard import (
+    cache,
+    data,
+    field,
+    manage,
+    people,
+    questionnaire,
+    results,
+    settings,
+    signin,
+    studies,
+)
+from fieldwise.web.dashboard import panels as panel_pages
 from fieldwise.worker import Worker
 
 ROUTERS = (
@@ -42,8 +55,10 @@ ROUTERS = (
     files.readers,
     platforms.router,
     respondents.router,
-    signin.router,
-    dashboard.router,
+    *(
+        each.router
+        for each in (signin, studies, questionnaire, settings, manage, field, results, people, data, panel_pages)
+    ),
     panels.router,
     panels.readers,
     operations.router,
@@ -69,12 +84,13 @@ def create_app(store: Store, with_worker: bool = True) -> FastAPI:
         yield
         worker.stopping.set()
         await asyncio.gather(app.state.batcher.close(), *working)
+        app.state.dashboards.close()
         store.database.close()
 
     # The interactive pages are left out because they load scripts from a CDN.
     app = Api(title="Fieldwise", version=version("fieldwise"), lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.store, app.state.batcher, app.state.field_keys = store, Batcher(store), {}
-    app.state.dashboards = overview.PageCache()
+    app.state.dashboards = cache.Cache(store)
     app.state.registry = CollectorRegistry()
     ProcessCollector(registry=app.state.registry)
     app.add_middleware(fielding.Shortcut)
@@ -89,6 +105,8 @@ def create_app(store: Store, with_worker: bool = True) -> FastAPI:
 
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
+        if "text/html" in request.headers.get("accept", "") and not request.url.path.startswith("/v1/"):
+            return signin.explain(request, NotFound(error.detail))
         code = HTTPStatus(error.status_code).name.lower()
         return JsonReply(
             {"error": code, "detail": f"{error.detail}; /openapi.json describes the routes"},

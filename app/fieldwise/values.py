@@ -89,3 +89,16 @@ Url = Annotated[str, Field(max_length=2000, pattern=r"^https?://[^\s/?#{}\x00-\x
 @lru_cache(maxsize=64)  # every assignment in a batch runs out at the same moment
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def decimals(error: float | None) -> int:
+    """As many as a figure with this standard error bears."""
+    return min(max(math.ceil(-math.log10((error or 0.05) / 3)), 0), 8)
+
+
+def figure(value: float | None, is_share: bool, error: float | None = None, sign: str = "") -> str:
+    """For people to read. A share is a percentage, with a decimal only if its error is under half a point."""
+    if value is None:
+        return "–"
+    shown = f"{value:{sign}z.{decimals(600 * (error or 1))}%}" if is_share else f"{value:{sign}z,.{decimals(error)}f}"
+    return shown.replace("-", "−")

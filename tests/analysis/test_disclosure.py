@@ -87,11 +87,11 @@ def test_no_route_page_export_or_error_names_a_rare_value(local, study, analyst)
     admins, _ = signed_in(local, local.client.http.headers["authorization"].split()[1])
     http, _ = signed_in(local, study.create_key("analyst"))
     page = f"/dashboard/studies/{study.id}"
-    assert "secret" in admins.get(f"{page}/live?by=town").text  # an admin's page is not shared with analysts
-    replies += [
-        http.get(page + end, params=params) for params in asked[:3] for end in ("/live", "", "/exports/estimates.csv")
-    ]
+    assert "secret" in admins.get(f"{page}/tables?banner=town").text  # an admin's page is not shared with analysts
+    replies += [http.get(f"{page}/exports/estimates.csv", params=params) for params in asked[:3]]
+    views = {"banner": "town"}, {"weights": "raked"}, {"where": "flag:1"}
+    replies += [http.get(page + end, params=each) for each in views for end in ("", "/questions", "/tables")]
     assert {reply.status_code for reply in replies} == {200, 422}
     assert [str(reply.url) for reply in replies if "secret" in reply.text] == []
-    assert "Too few people" in http.get(page).text
+    assert "too few" in http.get(f"{page}/questions").text
     assert "under 5" in refused(422, analyst.estimates, margin=["flag:1=1000000", "flag:0=1"])

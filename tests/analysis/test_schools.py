@@ -68,7 +68,13 @@ def test_the_report_has_targets_against_what_was_achieved(schools):
 
 
 @pytest.mark.parametrize(
-    ("rows", "cause"), [("size,E,1", "no attribute"), ("stype,E,1\nstype,E,2", "one row"), ("stype,E,0", "above 0")]
+    ("rows", "cause"),
+    [
+        ("size,E,1", "no attribute"),
+        ("stype,E,1\nstype,E,2", "one row"),
+        ("stype,E,0", "above 0"),
+        ("stype,E,45%\nstype,H,0.55", "add up to 45"),
+    ],
 )
 def test_a_doubtful_margin_is_refused_by_its_row(schools, rows, cause):
     assert cause in refused(422, send, schools, f"variable,value,share\n{rows}", "/population")

@@ -15,7 +15,7 @@ from tests.support import borrowing, letters
 from tests.support.brands import SAID, brands, walk
 from tests.support.studies import command, loaded, refused, scale
 
-ROWS = {"option": {"shares": True}, "mean": {}, "top": {"top": 2}, "bottom": {"bottom": 2}}
+ROWS = {"option": {"shares": True}, "mean": {}}
 
 
 def frame_of(name, people=500):
@@ -40,6 +40,11 @@ def test_cells_and_letters_are_those_of_estimates_and_differences(name, settings
                 for field in fields:
                     expected = [getattr(each, field) for each in theirs]
                     assert [getattr(each, field) for each in ours] == pytest.approx(expected, abs=1e-6)
+    for table in made.tables:
+        shares, (top,) = (
+            [row.cells[0].estimate for row in table.rows if row.kind == kind] for kind in ("option", "top")
+        )
+        assert (sum(shares), sum(shares[3:])) == pytest.approx((1, top))
     pair = DifferenceRequest(where=["party:Democrat"], versus=["party:Independent"], shares=True, **settings)
     expected = [row.ci_low > 0 for row in differences(frame, pair).differences]
     cells = [row.cells[places["Democrat"]] for table in made.tables for row in table.rows if row.kind == "option"]

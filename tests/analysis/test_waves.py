@@ -93,3 +93,24 @@ def test_a_draft_takes_nobody_and_only_a_draft_is_replaced(service):
     assert ask(study, "r", 1)["unit"] in ("x", "y")
     assert (len(study.estimates()), study.status()["budget"]) == (3, 5)
     refused(409, service.client.send, "PUT", study.path, json=replaced)
+
+
+@pytest.mark.parametrize(
+    ("change", "flag"),
+    [
+        ({"experiments": [{"id": "e", "arms": [{"id": "x", "sets": {"verb": "raise"}}]}]}, "wording"),
+        ({"groups": {"band": {"in": "{age} != 'old'"}}}, "base"),
+        ({"screen_out_if": ["{age} = 'old'"]}, "base"),
+        ({"title": "Only this"}, None),
+    ],
+)
+def test_a_change_in_what_is_piped_or_in_who_counts_is_flagged(local, change, flag):
+    settings = {"attributes": ["age"], "groups": {"band": {"in": "{age} notempty"}}}
+    settings["experiments"] = [{"id": "e", "arms": [{"id": "x", "sets": {"verb": "cut"}}]}]
+    question = scale("a", text="Should we {verb} taxes?")
+    first = local.create(question, **settings)
+    second = local.create(question, follows=first.id, **settings | change)
+    send(first, rows(10, 0, "x")), send(second, rows(10, 10, "y"))
+    point = second.get("/trend", where="band:in")["series"][0]["points"][1]
+    assert (point["changed"], point["change"] is None, point["small"]) == (flag, bool(flag), True)
+    assert flag or (point["change"]["ci_low"] > 0, point["change"]["significant"]) == (True, False)

@@ -3,24 +3,22 @@ from pathlib import Path
 import httpx
 from playwright.sync_api import expect
 
-from tests.support.browsing import Browser
+from tests.support.browsing import Browser, press
 from tests.support.interviews import dispositions, interview, quotas, tracker
-from tests.support.servers import ADMIN_KEY
 from tests.support.studies import command, estimate_of, send
 
 EXAMPLE = Path(__file__).parents[2] / "examples/interview.csv"
 
 
-def test_a_spreadsheet_is_fielded_on_the_hosted_pages_and_run_from_the_dashboard(local, browser):
-    page = browser.new_page()
-    page.goto(f"{local.url}/dashboard/signin#{ADMIN_KEY}")
-    page.get_by_label("Questionnaire or definition").set_input_files(EXAMPLE)
-    for label, text in (("Id", "buses"), ("Or completes", "2"), ("Cost per complete", "3"), ("Minutes", "1")):
-        page.get_by_label(label, exact=True).fill(text)
-    page.get_by_label("Host a public link").check()
-    page.get_by_role("button", name="Create").click()
+def test_a_spreadsheet_is_fielded_on_the_hosted_pages_and_run_from_the_dashboard(local, browser, page):
+    page.locator("[type=file]").set_input_files(EXAMPLE)
+    page.get_by_label("Title").fill("Buses")
+    page.get_by_label("How many").fill("2")
+    press(page, "Make a draft")
     expect(page.get_by_text("marked as missing")).to_be_visible()
     study = local.client.study("buses")
+    study.adjust(cost_per_complete=3, interview_seconds=60)
+    study.post("/launch")
     study.adjust(quotas=[{"id": "all", "when": "{age} > 0", "max": 1}])
 
     def take(person, age):
@@ -41,11 +39,10 @@ def test_a_spreadsheet_is_fielded_on_the_hosted_pages_and_run_from_the_dashboard
     page.goto(f"{local.url}/dashboard/studies/buses")
     expect(page.get_by_role("row", name="Screened out")).to_contain_text("1")
     page.goto(f"{local.url}/dashboard/studies/buses/settings")
-    page.get_by_label("all {age} > 0").fill("2")
-    page.get_by_role("button", name="Set quotas").click()
+    page.get_by_label("At most, quota row 1").fill("2")
+    press(page, "Save")
     assert "answers are saved" in take("third", 60)
     assert (estimate_of(study, "age")["estimate"], study.status()["spent"]) == (50, 6)
-    page.close()
 
 
 def test_the_entry_link_asks_the_opening_and_hands_over_every_unit(local):

@@ -1,15 +1,9 @@
 """The respondent's pages in real browsers."""
 
-import shutil
-import socket
-import subprocess
-
 import pytest
 from marionette_driver import By, Keys, Wait
-from marionette_driver.marionette import Marionette
 from playwright.sync_api import expect
 
-from tests.conftest import needs
 from tests.support.brands import brands
 from tests.support.browsing import AXE, faults, pages_of, press
 from tests.support.interviews import dispositions
@@ -64,26 +58,6 @@ def test_back_after_a_network_cut_keeps_what_was_filled_in(local, browser):
     press(page)
     assert [row["value"] for row in exported(study, "answers-long")] == ["A long story", "2"]
     page.close()
-
-
-@pytest.fixture
-def firefox(tmp_path):
-    """Playwright drives only its own build, so this uses Mozilla's driver."""
-    program = shutil.which("firefox-esr") or shutil.which("firefox")
-    needs(program, "Firefox")
-    with socket.socket() as spare:
-        spare.bind(("127.0.0.1", 0))
-        port = spare.getsockname()[1]
-    (tmp_path / "user.js").write_text(f'user_pref("marionette.port", {port});')
-    command = [program, "--headless", "--marionette", "--remote-allow-system-access", "--profile", tmp_path]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            driver = Marionette(port=port)
-            driver.raise_for_port(timeout=60)
-            driver.start_session()
-            yield driver
-        finally:
-            process.terminate()
 
 
 def test_firefox_takes_the_survey_by_keyboard_with_and_without_javascript(local, firefox, npm_file):

@@ -6,7 +6,7 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field, RootModel
 from starlette.concurrency import run_in_threadpool
 
-from fieldwise.admin import erasure, previews, quality, service, waves
+from fieldwise.admin import erasure, previews, quality, rehearsal, service, waves
 from fieldwise.admin.status import Status, status
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
 from fieldwise.errors import validated
@@ -61,6 +61,17 @@ def copy_study(study_id: str, wave: waves.NextWave, store: TheStore, caller: Cal
     return waves.next_wave(store, study_id, wave, caller.id)
 
 
+@router.post(STUDY + "/test-copy", status_code=201, response_model_exclude_none=True)
+def make_test_copy(study_id: str, store: TheStore, caller: Caller) -> StudyReply:
+    """A throw-away copy, filled with made-up respondents who answer at random."""
+    return rehearsal.rehearse(store, study_id, caller.id)
+
+
+@router.post(STUDY + "/wording")
+def correct_wording(study_id: str, command: commands.Reword, store: TheStore, caller: Caller) -> Status:
+    return _changed(store, study_id, command, caller.id)
+
+
 class Population(BaseModel):
     population: dict[str, dict[str, float]]
     ignored_columns: list[str]
@@ -74,8 +85,8 @@ async def upload_population(
     file = await uploaded(request, encoding)
 
     def load() -> Population:
-        found, unread = margins.read(store.study(study_id), file)
-        service.run(store, study_id, validated(commands.SetPopulation, {"population": found}), caller.id)
+        found, unread = margins.read(store.study(study_id).variables, file)
+        service.run(store, study_id, validated(commands.SetVariables, {"population": found}), caller.id)
         return Population(population=found, ignored_columns=unread)
 
     return await run_in_threadpool(load)

@@ -97,7 +97,10 @@ def run(store: Store, study_id: str, command: Command, actor: str) -> None:
         if definition.model != before.model or definition.history_size != before.history_size:
             serving.check(store.settings, definition)
         tx.audit(actor, change.action, **change.detail)
-        versions.revise(tx, definition, store.settings)
+        if change.action == "wording" and tx.study.queue:  # a model would be asked something else from now on
+            versions.start(tx, definition, versions.named_by(definition, store.settings))
+        else:
+            versions.revise(tx, definition, store.settings)
         tx.row.budget = _budget(definition)
         if any(tx.study.reported[number] != measures for number, measures in reported.items()):
             check.rebuild(tx)

@@ -121,7 +121,8 @@ def status_of(reader: StudyReader) -> Status:
         and _lacks_llm_budget(reader, usage)
         and "The LLM budget is used up or kept for paired predictions.",
         "backlog": pending >= BACKLOG and f"{pending:,} predictions are waiting. Estimates are valid meanwhile.",
-        "failed_predictions": jobs["failed"] and f"{jobs['failed']:,} predictions failed. Their answers still count.",
+        "failed_predictions": jobs["failed"]
+        and f"{jobs['failed']:,} predictions failed{_causes(llm)}. Their answers still count.",
         "llm_not_paying": study.queue and savings and study_row.spent and _not_paying(savings),
         "fit_failed": fit
         and fit.failure
@@ -161,6 +162,12 @@ def status_of(reader: StudyReader) -> Status:
         attention=[Notice(kind=kind, detail=str(detail)) for kind, detail in notices.items() if detail],
         units=units,
     )
+
+
+def _causes(llm: LlmStatus) -> str:
+    causes = [f"{name.replace('_', ' ')} {count:,}" for name, count in llm.outcomes.items() if name != "ok"]
+    latest = f"; the latest cause was: {llm.last_error.cause}" if llm.last_error else ""
+    return f" (calls that ended badly: {', '.join(causes)}{latest})" if causes else ""
 
 
 def _money(amount: int) -> str:

@@ -3,7 +3,6 @@
 import itertools
 import string
 
-from fieldwise.analysis import bases
 from fieldwise.analysis.books import Column, TablesRequest
 from fieldwise.analysis.crosstabs import Cut
 from fieldwise.analysis.people import People
@@ -30,6 +29,11 @@ def columns(people: People, request: TablesRequest) -> tuple[list[Column], list[
     study, respondents, everyone = people.study, ~people.frame.uploaded, people.cut_by(request.where)
     total = everyone.matching(request.where)
     found, cuts, notes = [Column(letter="A", label="Total", n=(total & respondents).sum())], [Cut(everyone, total)], []
+    if everyone.drawn:
+        notes.append("The filter rests on a rotating question, so the figures use the answers alone.")
+    for text in request.where:
+        if respondents.any() and people.least == 1 and not people.variables.matching([text], "where").any():
+            notes.append(f"Nobody fits {text}. Check its spelling and its capitals.")
     for banner in dict.fromkeys(request.banner):
         names = study.nested(banner)
         for name in names:
@@ -46,14 +50,18 @@ def columns(people: People, request: TablesRequest) -> tuple[list[Column], list[
             if len(found) + len(members) > MOST_COLUMNS:
                 raise TooLarge(f"a book has at most {MOST_COLUMNS} columns; put {quoted(name)} into a group", "banner")
         for values, member in members.items():
-            label = ", ".join(bases.label_of(study, *each) for each in zip(names, values, strict=True))
+            label = ", ".join(study.label_of(*each) for each in zip(names, values, strict=True))
             place = {"letter": _LETTERS[len(found)], "variable": variable, "value": NESTED.join(values)}
             found.append(Column(**place, label=label, n=(member & respondents).sum()))
             cuts.append(Cut(cut, member, variable))
             unplaced = unplaced & ~member
         if unplaced.any():
-            cause = "no value" + f", or one that under {people.least} people have," * (people.least > 1)
+            cause = (
+                "no value"
+                + ", or none ticked," * any(study.variables[each].is_list for each in names)
+                + f", or one that under {people.least} people have," * (people.least > 1)
+            )
             notes.append(f"Respondents with {cause} for {variable} are in none of its columns: {unplaced.sum():,}.")
-        if cut.drawn:
+        if cut.variables.drawn(names):
             notes.append(f"{variable} rests on a rotating question, so its columns use the answers alone.")
     return found, cuts, notes

@@ -2,10 +2,12 @@
 
 import re
 
+from fieldwise.analysis.people import People
 from fieldwise.questionnaire.conditions import parse
+from fieldwise.stats.arrays import Array
 from fieldwise.studies.layout import Layout
-from fieldwise.values import as_text
 
+LEAST_FIELD_SHARE = 0.9
 LONGEST = 80  # of a question's text; beyond it, its id reads better
 _WORDS = {"=": "is", "==": "is", "!=": "is not", "<>": "is not", "<": "is under", "<=": "is at most", ">": "is over"}
 _WORDS |= {">=": "is at least", "contains": "includes", "notcontains": "does not include", "anyof": "is any of"}
@@ -21,45 +23,43 @@ def name_of(study: Layout, name: str) -> str:
     return f"“{text}”" if 0 < len(text) <= LONGEST else name
 
 
-def label_of(study: Layout, name: str, value: str) -> str:
-    variable = study.variables[name]
-    options = study.questions[variable.questions[0]].options if variable.source == "answer" else []
-    return next((each.shown for each in options if as_text(each.value) == value), value)
-
-
 def in_words(study: Layout, condition: str) -> str:
     def comparison(found: re.Match[str]) -> str:
         name, constant = found[1].strip(), found[3] or ""
         if name not in study.variables:
             return found[0]
         values = [each.strip() for each in constant.strip("[]").split(",") if each.strip()]
-        labels = [value if (label := label_of(study, name, value)) == value else f"“{label}”" for value in values]
+        labels = [value if (label := study.label_of(name, value)) == value else f"“{label}”" for value in values]
         return f"{name_of(study, name)} {_WORDS[found[2].lower()]} {', '.join(labels)}" + " " * (not constant)
 
     return " ".join(_COMPARISON.sub(comparison, parse(condition).text).split())
 
 
+def value_in_words(study: Layout, name: str, value: str) -> str:
+    low, dots, high = value.partition("..")
+    ends = f"{low} to {high}" if low and high else f"{low} or more" if low else f"up to {high}"
+    return ends if dots else study.label_of(name, value)
+
+
 def filters_in_words(study: Layout, filters: list[tuple[str, str]]) -> list[str]:
     by_name: dict[str, list[str]] = {}
     for name, value in filters:
-        low, dots, high = value.partition("..")
-        ends = f"{low} to {high}" if low and high else f"{low} or more" if low else f"up to {high}"
-        by_name.setdefault(name, []).append(ends if dots else label_of(study, name, value))
+        by_name.setdefault(name, []).append(value_in_words(study, name, value))
     verbs = {name: "includes" if study.variables[name].is_list else "is" for name in by_name}
     return [f"{name_of(study, name)} {verbs[name]} {' or '.join(values)}" for name, values in by_name.items()]
 
 
-def base_of(study: Layout, number: int, filters: list[str], with_unsure: bool) -> str:
-    """`filters` are in words already."""
-    question = study.questions[number]
+def base_of(people: People, number: int, filters: list[str], total: Array, with_unsure: bool) -> str:
+    """`filters` are in words already, and `total` is who fits them."""
+    study, question = people.study, people.study.questions[number]
     module = next((each for each in study.definition.modules if each.id == question.module), None)
     conditions = [in_words(study, text) for text in (module and module.ask_if, question.ask_if) if text] + filters
     conditions = [f"({each})" if " or " in each and conditions[1:] else each for each in conditions]
     who = f"Respondents for whom {' and '.join(conditions)}" if conditions else "All respondents"
-    rotates = study.rotating[study.unit_of[number]]
+    rotates = people.frame.columns[number].is_drawn
     words = f"{who}{',' * bool(conditions)} who {'were asked, at random, and ' * bool(rotates)}answered"
     unsure = " and ".join(f"“{each.shown}”" for each in question.options if each.missing)
     words += f", {'including' if with_unsure else 'leaving out'} {unsure}" * bool(unsure)
-    return words + ". An option that someone was not shown counts as not chosen" * any(
-        o.ask_if for o in question.options
-    )
+    words += ". An option that someone was not shown counts as not chosen" * any(o.ask_if for o in question.options)
+    share = people.field_shares(number, total - 1, 1)[0]
+    return words + f". Only {share:.0%} of them had a chance of being asked" * bool(share < LEAST_FIELD_SHARE)

@@ -4,10 +4,12 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from fieldwise.analysis.schemas import AnalysisReply, FiguresRequest, Interval, MeansReply, WeightsReport
+from fieldwise.analysis.schemas import AnalysisReply, Changed, FiguresRequest, Interval, MeansReply, WeightsReport
 from fieldwise.records.fits import BorrowingStatus
 from fieldwise.stats.letters import Correction
 from fieldwise.values import Name, Text
+
+SMALL_BASE = 30
 
 
 class TablesRequest(FiguresRequest):
@@ -16,7 +18,7 @@ class TablesRequest(FiguresRequest):
     dont_know: Literal["out", "in"] = Field("out", description="Of the base of percentages. It is shown either way.")
     box: int = Field(2, ge=1, le=100, description="The size of the top and bottom boxes.")
     correction: Correction = Field("none", description="For the comparisons within one row and variable.")
-    small_base: int = Field(30, ge=2, le=10_000, description="An effective base below this is not tested.")
+    small_base: int = Field(SMALL_BASE, ge=2, le=10_000, description="An effective base below this is not tested.")
 
 
 class Column(BaseModel):
@@ -61,6 +63,8 @@ class Summary(BaseModel):
 
 
 class Book(AnalysisReply):
+    who: str = Field(description="The filter, in words.")
+    effective_base: float = Field(description="Of those respondents.")
     columns: list[Column]
     tables: list[Table]
     summaries: list[Summary]
@@ -79,7 +83,8 @@ class Point(Interval):
     study: str
     n: int = 0
     reason: str | None = None
-    changed: Literal["wording", "scale"] | None = Field(None, description="Since the wave before.")
+    small: bool = Field(False, description="A change to or from a small base is never called significant.")
+    changed: Changed | None = Field(None, description="Since the wave before.")
     change: Change | None = Field(None, description="From the wave before.")
 
 

@@ -33,6 +33,7 @@ class Family(NamedTuple):
 
     items: list[Item]
     with_unsure: bool = False
+    adds_up: bool = False  # if so, it takes the first family's slopes, so that a box is the sum of its options
 
 
 @dataclass
@@ -129,10 +130,14 @@ class Tabulator:
                 measures = places.setdefault(key, {})
                 measures.setdefault(item.measure, len(measures))
         summed = {key: self._summed(key, list(measures)) for key, measures in sorted(places.items())}
-        fits, uses = [], dict[Key, list[tuple[int, int]]]()
+        fits, uses = list[_Fit](), dict[Key, list[tuple[int, int]]]()
         for number, (family, theirs) in enumerate(zip(families, keys, strict=True)):
             parts = [(summed[key], places[key][item.measure]) for key, item in zip(theirs, family.items, strict=True)]
-            fits.append(_Fit(self._people, family.items, parts, self._request, self._anytime))
+            fits.append(
+                _Fit(
+                    self._people, family.items, parts, self._request, self._anytime, fits[0] if family.adds_up else None
+                )
+            )
             for place, (key, item) in enumerate(zip(theirs, family.items, strict=True)):
                 if item in wanted[number]:
                     uses.setdefault(key, []).append((number, place))
@@ -211,13 +216,21 @@ class _Fit:
         parts: list[tuple[_Summed, int]],
         request: FiguresRequest,
         anytime: bool,
+        like: "_Fit | None",
     ) -> None:
         plain = [{name: sums[..., at] for name, sums in each.plain.items()} for each, at in parts]
         left = [{name: sums[..., at] for name, sums in each.borrowed.items()} for each, at in parts]
         self.items, self._design, self._moments = items, people.study.design_of(items), moments_of(plain)
         terms = Terms(self._design, left, [each.borrows for each, _ in parts])
         estimator, answers = ESTIMATORS[request.estimator], self._moments.answers
-        self._result, changes = estimator.at_kish(self._moments, self._design, request.confidence, anytime, terms)
+        given = None
+        if like:
+            first = {item.number: place for place, item in reversed(list(enumerate(like.items)))}
+            given = like.trust[:, :, [first[item.number] for item in items]]
+        self._result, changes = estimator.at_kish(
+            self._moments, self._design, request.confidence, anytime, terms, given
+        )
+        self.trust: Array = np.array([np.nan_to_num(changes["lam"]), changes["beta"]])
         llm = np.nan_to_num(changes["lam"]) * ratio(self._moments.paired_y.n, answers.n)
         others = (np.array([getattr(each, name)[:, at] for each, at in parts]).T for name in ("centre", "overlap"))
         self.slopes, self.variance = np.array([llm, changes["beta"], *others]), np.full(llm.shape, np.nan)

@@ -44,7 +44,7 @@ class Variables:
             )
         for number in variable.questions:
             is_usable = number in study.predicted or (number in study.items and (variable.is_list or variable.values))
-            if not is_usable:
+            if not is_usable or (variable.source == "answer" and study.questions[number].kind == "rank"):
                 raise Invalid(
                     f"{quoted(study.questions[number].id)} is an attention check, or has no single value", field
                 )
@@ -57,9 +57,7 @@ class Variables:
         """The units on whose draw these variables rest, each with one of its questions."""
         study, columns = self.frame.study, self.frame.columns
         numbers = (number for name in names for number in study.variables[name].questions)
-        return {
-            study.unit_of[n]: n for n in numbers if ((columns[n].probability > 0) & (columns[n].probability < 1)).any()
-        }
+        return {study.unit_of[n]: n for n in numbers if columns[n].is_drawn}
 
     def members(self, name: str, keep: Array, field: str) -> dict[str | None, Array]:
         """Who has each value that the respondents kept have. They overlap if people can have several."""
@@ -76,13 +74,11 @@ class Variables:
         return dict[str | None, Array](found.items())
 
     def split(self, text: str, field: str) -> tuple[str, str]:
-        """Either side may hold a colon, so the declared names decide where it splits."""
-        names = [name for name in self.frame.study.variables if text.startswith(f"{name}:")]
-        name = max(names, key=len, default=text.partition(":")[0])
+        name, value = self.frame.study.split(text) or (text.partition(":")[0], "")
         self.named(name, field, to_cut=True)
-        if not text[len(name) + 1 :].strip():
+        if not value:
             raise Invalid("write it as ATTRIBUTE:VALUE, such as region:South", field)
-        return name, self.frame.study.value_of(name, text[len(name) + 1 :].strip())
+        return name, value
 
     def matching(self, filters: list[str], field: str) -> Array:
         """Any of the values given for one attribute, and all of the attributes."""

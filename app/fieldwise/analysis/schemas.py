@@ -11,6 +11,7 @@ from fieldwise.stats.estimators import ESTIMATORS, EstimatorName
 from fieldwise.values import Name, Schema, Text
 
 Pluses = BeforeValidator(lambda name: "ppi++" if name == "ppi  " else name)  # in a URL, + is read as a space
+Changed = Literal["scale", "wording", "base"]
 Filters = Annotated[list[Text], Field(max_length=100, description="ATTRIBUTE:VALUE, or ATTRIBUTE:LOW..HIGH.")]
 Values = Annotated[list[float], Field(max_length=300, description="Take the share who chose one of these values.")]
 
@@ -65,7 +66,7 @@ class EstimatesRequest(MeansRequest):
 
 
 class TrendRequest(MeansRequest):
-    reworded: bool = Field(False, description="Compare questions whose wording changed between waves, too.")
+    reworded: bool = Field(False, description="Compare questions whose wording or base changed between waves, too.")
 
 
 class DifferenceRequest(TrendRequest):
@@ -135,7 +136,7 @@ class Difference(Interval, Subject):
     n_shared: int
     reason: str | None = None
     label: str | None = None
-    changed: Literal["wording", "scale"] | None = Field(None, description="Between two waves.")
+    changed: Changed | None = Field(None, description="Between two waves.")
 
 
 class Weighting(BaseModel):
@@ -147,6 +148,7 @@ class Weighting(BaseModel):
 class MarginRow(BaseModel):
     variable: str
     value: str | None = Field(description="Null for people who have none, whose share is kept.")
+    label: str
     n: int
     target: float
     unweighted: float

@@ -19,11 +19,10 @@ from fieldwise.records import fits, frames
 from fieldwise.records.frame import Frame
 from fieldwise.records.store import Store
 from fieldwise.stats import letters
-from fieldwise.stats.arrays import Array
+from fieldwise.stats.arrays import Array, ratio
 from fieldwise.studies.layout import Item, Layout
 
 MOST_CELLS = 300_000
-LEAST_FIELD_SHARE = 0.9
 QUANTILES = {"Lower quartile": 0.25, "Median": 0.5, "Upper quartile": 0.75}
 CORRECTIONS = {
     "none": "There is no correction for many comparisons, so expect some letters by chance.",
@@ -41,7 +40,7 @@ def _families(study: Layout, request: TablesRequest) -> dict[str, Family]:
         if each.missing and study.questions[number].kind in ("single", "multi")
     ]
     found = {"shares": Family(shares + unsure * is_in, is_in), "mean": Family(items_for(study, Figure()))}
-    found |= {end: Family(items_for(study, Figure(end, request.box)), is_in) for end in ("top", "bottom")}
+    found |= {end: Family(items_for(study, Figure(end, request.box)), is_in, adds_up=True) for end in ("top", "bottom")}
     return found | ({"dont_know": Family(unsure, True)} if unsure and not is_in else {})
 
 
@@ -132,8 +131,7 @@ def book(frame: Frame, request: TablesRequest, viewer: Key | None = None) -> Boo
         for item, (kind, label) in rows.items():
             question, result = study.questions[item.number], results[item]
             if item.number not in tables:
-                base = bases.base_of(study, item.number, filters, request.dont_know == "in")
-                base += _partly(people, item.number, cuts[0].member)
+                base = bases.base_of(people, item.number, filters, cuts[0].member, request.dont_know == "in")
                 heading = {"question_id": question.id, "text": question.text, "base": base}
                 tables[item.number] = Table(**heading, bases=cells.bases(result), rows=[])
             own = tables[item.number].rows
@@ -147,21 +145,19 @@ def book(frame: Frame, request: TablesRequest, viewer: Key | None = None) -> Boo
         table.rows.sort(
             key=lambda row: ("option", "dont_know", "net", "top", "bottom", "mean", "quantile").index(row.kind)
         )
+    weight = people.weight[cuts[0].member & ~frame.uploaded]
     report = weights.report(people.variables, request) if people.weighting else None
     return Book(
         **request.model_dump(include={"estimator", "confidence", "correction"}),
         weighting=people.weighting,
         weights=report,
+        who=f"Respondents for whom {' and '.join(filters)}" if filters else "All respondents",
+        effective_base=float(ratio(weight.sum() ** 2, weight @ weight)),
         columns=columns,
         tables=[tables[number] for number in sorted(tables)],
         summaries=_summaries(study, tables),
         notes=_notes(people, request, filters, report.steps if report else []) + notes,
     )
-
-
-def _partly(people: People, number: int, total: Array) -> str:
-    share = people.field_shares(number, total - 1, 1)[0]
-    return f". Only {share:.0%} of them had a chance of being asked" if share < LEAST_FIELD_SHARE else ""
 
 
 def _summaries(study: Layout, tables: dict[int, Table]) -> list[Summary]:
@@ -190,9 +186,11 @@ def _notes(people: People, request: TablesRequest, filters: list[str], steps: li
     notes = [
         filters and f"Only respondents for whom {' and '.join(filters)}.",
         f"Weighted by {', then '.join(steps)}." if steps else "Not weighted to a population.",
-        frame.study.rotating.any()
+        any(each.is_drawn for each in frame.columns.values())
         and "An answer to a rotating question is weighted by one over its chance of being asked.",
-        uses and f"Estimates {' and '.join(uses)}, so they are not plain counts. Quartiles use the answers alone.",
+        uses
+        and f"Estimates {' and '.join(uses)}, so they are not plain counts, and a mean can differ a little "
+        "from what its percentages imply. Quartiles use the answers alone.",
         "The effective base is Kish's: the number of equally weighted answers that would be as precise.",
         request.banner
         and f"A letter means significantly above that column of the same variable, at {level}, on both sides. "

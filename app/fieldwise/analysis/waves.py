@@ -1,21 +1,22 @@
 """Compare a tracker's waves. Each is estimated and weighted by itself, and people in both are allowed for."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import sqlalchemy as sa
 
-from fieldwise.analysis.books import Change, Point, Series, Trend
+from fieldwise.analysis.books import SMALL_BASE, Change, Point, Series, Trend
 from fieldwise.analysis.crosstabs import Cut, Family, Result, Tabulator
 from fieldwise.analysis.disclosure import TOO_FEW, too_few
 from fieldwise.analysis.means import items_for, wanted
 from fieldwise.analysis.people import People
-from fieldwise.analysis.schemas import Difference, DifferenceRequest, Differences, TrendRequest, Weighting
+from fieldwise.analysis.schemas import Changed, Difference, DifferenceRequest, Differences, TrendRequest, Weighting
 from fieldwise.auth.service import Key
 from fieldwise.db import tables
 from fieldwise.errors import Invalid, NotFound
+from fieldwise.questionnaire.conditions import parse
 from fieldwise.questionnaire.measures import Figure, Measure, Share
 from fieldwise.questionnaire.question import Question
 from fieldwise.records import frames
@@ -40,13 +41,10 @@ class Wave:
     study: Study
     least: int
     weighting: Weighting | None
+    cut_by: list[str]
     figures: dict[Name, _Figure]
 
-    def question(self, name: str) -> Question | None:
-        number = self.study.question_numbers.get(name)
-        return None if number is None else self.study.questions[number]
-
-    def point(self, name: Name) -> Point:
+    def point(self, name: Name, small_base: int = SMALL_BASE) -> Point:
         point, figure = Point(study=self.study.id), self.figures.get(name)
         if figure is None:
             return point.model_copy(update={"reason": "not_asked"})
@@ -54,6 +52,7 @@ class Wave:
         point.reason = (
             "no_answers" if not point.n else TOO_FEW if too_few(point.n, self.least, result.base[0]) else None
         )
+        point.small = bool(result.base[0] < small_base - 1e-6)
         if not point.reason:
             (point.estimate, point.ci_low, point.ci_high), point.std_error = result.ends[:, 0], result.error[0]
         return point
@@ -94,7 +93,13 @@ def wave_of(
     member, families = people.matching(request.where), [Family(items_for(study, figure)) for figure in figures]
     kept = [{item for item in each.items if study.questions[item.number].id in names} for each in families]
     wave, tabulator = (
-        Wave(study, people.least, people.weighting, {}),
+        Wave(
+            study,
+            people.least,
+            people.weighting,
+            [people.variables.split(each, "where")[0] for each in request.where],
+            {},
+        ),
         Tabulator(people, [Cut(people, member)], request, request.anytime),
     )
     for results in tabulator.results(families, kept, followed):
@@ -122,57 +127,79 @@ def _read(store: Store, ids: list[str], request: TrendRequest, figures: list[Fig
     return waves
 
 
-def _changed(one: Question | None, other: Question | None) -> Literal["wording", "scale"] | None:
-    """The options' labels are part of the scale."""
-    if one is None or other is None:
+def _scale(question: Question) -> object:
+    options = sorted((each.value, each.shown.split(), each.missing) for each in question.options)
+    return question.model_dump(include={"kind", "min", "max", "total", "nominal"}), options
+
+
+def _meanings(study: Study, names: Iterable[str]) -> dict[str, object]:
+    """What each variable's values stand for."""
+    found: dict[str, object] = {}
+    for variable in (study.variables[name] for name in names if name in study.variables):
+        if variable.source == "group":
+            found[variable.name] = study.definition.groups[variable.name], _meanings(study, variable.reads)
+        elif variable.source == "answer":
+            found[variable.name] = _scale(study.questions[variable.questions[0]])
+        elif variable.source == "arm":
+            found[variable.name] = {arm.id: arm.sets.get(variable.name) for arm in variable.experiments[0].arms}
+    return found
+
+
+def _aspects(wave: Wave, name: str) -> dict[Changed, object] | None:
+    """What must be the same for a question to be compared, the gravest first."""
+    study, definition = wave.study, wave.study.definition
+    if name not in study.question_numbers:
         return None
-
-    def scale(question: Question) -> object:
-        options = sorted((each.value, each.shown.split(), each.missing) for each in question.options)
-        return question.model_dump(include={"kind", "min", "max", "total", "nominal"}), options
-
-    def wording(question: Question) -> object:
-        return question.text.split(), question.html, question.fills
-
-    return "scale" if scale(one) != scale(other) else "wording" if wording(one) != wording(other) else None
-
-
-def _base(wave: Wave, name: str) -> object:
-    question = wave.question(name)
-    modules = {each.id: each.ask_if for each in wave.study.definition.modules}
-    return question and (question.ask_if, modules.get(question.module or ""))
+    question = study.questions[study.question_numbers[name]]
+    module = next((each.ask_if for each in definition.modules if each.id == question.module), None)
+    conditions = sorted(filter(None, (module, *question.conditions.values(), *definition.screen_out_if)))
+    read = [*wave.cut_by, *(each for text in conditions for each in parse(text).reads)]
+    return {
+        "scale": _scale(question),
+        "wording": (question.text.split(), question.html, question.fills, _meanings(study, question.pipes)),
+        "base": (conditions, _meanings(study, read)),
+    }
 
 
-def point_of(wave: Wave, before: Wave | None, name: Name, reworded: bool) -> Point:
-    point = wave.point(name)
+def point_of(wave: Wave, before: Wave | None, name: Name, reworded: bool, small_base: int = SMALL_BASE) -> Point:
+    point = wave.point(name, small_base)
     if before is None:
         return point
-    one, other = wave.figures.get(name), before.figures.get(name)
-    point.changed = _changed(wave.question(name[0]), before.question(name[0]))
+    one, other, earlier = wave.figures.get(name), before.figures.get(name), before.point(name, small_base)
+    ours, theirs = _aspects(wave, name[0]), _aspects(before, name[0])
+    point.changed = next((each for each in ours if ours[each] != theirs[each]), None) if ours and theirs else None
     if one and other and getattr(one.measure, "chosen", None) != getattr(other.measure, "chosen", None):
         point.changed = "scale"  # a net has other options in it
-    if one and other and _base(wave, name[0]) != _base(before, name[0]):
-        point.changed = point.changed or "wording"  # it is asked of other people
-    comparable = point.changed is None or (point.changed == "wording" and reworded)
-    if one and other and comparable and not point.reason and not before.point(name).reason:
+    comparable = point.changed is None or (point.changed != "scale" and reworded)
+    if one and other and comparable and not point.reason and not earlier.reason:
         a, b = one.result, other.result
         correlation = float(intervals.believed(float(a.influence @ b.influence), min(a.n[0], b.n[0])))
         value, low, high = map(float, intervals.difference(a.ends[:, 0], b.ends[:, 0], correlation))
         error = np.sqrt(a.error[0] ** 2 + b.error[0] ** 2 - 2 * correlation * a.error[0] * b.error[0])
-        tested = {"significant": not low <= 0 <= high, "n_shared": (one.answered & other.answered).sum()}
+        tested = {
+            "significant": not (low <= 0 <= high or point.small or earlier.small),
+            "n_shared": (one.answered & other.answered).sum(),
+        }
         point.change = Change(estimate=value, std_error=error, ci_low=low, ci_high=high, **tested)
     return point
 
 
 def trend(
-    store: Store, study_id: str, request: TrendRequest, viewer: Key, figures: list[Figure] | None = None
+    store: Store,
+    study_id: str,
+    request: TrendRequest,
+    viewer: Key,
+    figures: list[Figure] | None = None,
+    small_base: int = SMALL_BASE,
 ) -> Trend:
     """Of the latest wave's questions."""
     waves, series = _read(store, chain(store, study_id), request, figures or [request.figure], viewer), []
     last = waves[-1]
     for name in sorted(last.figures, key=lambda name: last.study.question_numbers[name[0]]):
         question, measure = last.study.questions[last.study.question_numbers[name[0]]], last.figures[name].measure
-        points = [point_of(*pair, name, request.reworded) for pair in zip(waves, [None, *waves[:-1]], strict=True)]
+        points = [
+            point_of(*pair, name, request.reworded, small_base) for pair in zip(waves, [None, *waves[:-1]], strict=True)
+        ]
         about = {"question_id": question.id, "text": question.text, "option": name[1], "label": measure.option}
         series.append(Series(**about, is_share=isinstance(measure, Share) or question.kind == "multi", points=points))
     settings = request.model_dump(include={"estimator", "confidence", "anytime"})

@@ -50,7 +50,15 @@ def report(variables: Variables, request: WeightsRequest) -> WeightsReport:
         for value, target in [*targets.items(), *[(None, 1 - left)] * bool(lacking.any())]:
             has = lacking if value is None else variable.codes[side] == variable.levels.get(value, -2)
             found = {"n": has.sum(), "unweighted": has.mean(), "achieved": weight[has].sum() / weight.sum()}
-            rows.append(MarginRow(variable=name, value=value, target=target, **found))
+            rows.append(
+                MarginRow(
+                    variable=name,
+                    value=value,
+                    label="no value" if value is None else frame.study.label_of(name, value),
+                    target=target,
+                    **found,
+                )
+            )
     steps = ["each respondent's own weight"] * (has_own and (is_raked or request.weights == "given"))
     steps += [f"raking to {', '.join(margins)}"] * is_raked
     steps += [f"trimming at {request.trim:g} times the mean"] if request.trim else []

@@ -11,6 +11,7 @@ from fieldwise.cli.arguments import AsJson, EncodingOption, FileArgument, StudyI
 from fieldwise.cli.fieldwork import FIT_DUE, Where
 from fieldwise.cli.output import say
 from fieldwise.client import Json
+from fieldwise.values import figure
 
 app = typer.Typer()
 command = partial(app.command, rich_help_panel="Read the results")
@@ -36,12 +37,8 @@ def _query(context: typer.Context) -> Json:
     return {name: value for name, value in context.params.items() if name not in own and value not in (None, (), [])}
 
 
-def _figure(value: float | None, is_share: bool, sign: str = "") -> str:
-    return (
-        "–"
-        if value is None
-        else format(value, f"{sign}.0%" if is_share else f"{sign}.3g" if abs(value) < 100 else f"{sign},.0f")
-    )
+def _figure(cell: Json, is_share: bool, sign: str = "") -> str:
+    return figure(cell["estimate"], is_share, None if is_share else cell["std_error"], sign)
 
 
 @command()
@@ -111,7 +108,7 @@ def tables(
     columns = ["", *(f"{each['label']} ({each['letter']})" for each in book["columns"])]
     for table in book["tables"] + book["summaries"]:
         rows = [
-            [row["label"], *(" ".join([_figure(c["estimate"], row["is_share"]), *c["above"]]) for c in row["cells"])]
+            [row["label"], *(" ".join([_figure(c, row["is_share"]), *c["above"]]) for c in row["cells"])]
             for row in table["rows"]
         ]
         title = f"{table.get('question_id') or table['grid']}. {table['text']}"
@@ -136,7 +133,9 @@ def trend(
     top: Top = None,
     weights: Weights = None,
     trim: Trim = None,
-    reworded: Annotated[bool, typer.Option("--reworded", help="Compare questions whose wording changed.")] = False,
+    reworded: Annotated[
+        bool, typer.Option("--reworded", help="Compare questions whose wording or base changed.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show this wave and those before it. A star marks a significant change."""
@@ -146,8 +145,8 @@ def trend(
 
     def cell(point: Json, is_share: bool) -> str:
         change, flag = point["change"], f" ({point['changed']} changed)" * bool(point["changed"])
-        moved = f" ({_figure(change['estimate'], is_share, '+')}{'*' * change['significant']})" if change else ""
-        return _figure(point["estimate"], is_share) + moved + flag
+        moved = f" ({_figure(change, is_share, '+')}{'*' * change['significant']})" if change else ""
+        return _figure(point, is_share) + moved + flag
 
     rows = (
         [
@@ -177,7 +176,7 @@ def weighting(study: StudyId, weights: Weights = "raked", trim: Trim = None, as_
         return output.print_json(found)
     shares = ("unweighted", "target", "achieved")
     rows = (
-        [f"{row['variable']}: {row['value'] or 'no value'}", row["n"], *(f"{row[name]:.1%}" for name in shares)]
+        [f"{row['variable']}: {row['label']}", row["n"], *(f"{row[name]:.1%}" for name in shares)]
         for row in found["margins"]
     )
     output.table(("", "n", *shares), rows)

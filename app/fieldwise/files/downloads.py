@@ -60,18 +60,21 @@ def download(store: Store, study_id: str, name: str, caller: Key, request: Expor
     else:
         request.only(WeightsRequest if table in exports.WIDE else Schema, name)
         chunks = _chunks(store, study_id, table, kind, request)
+    return attachment(chunks, f"{study_id}-{name}")
+
+
+def attachment(chunks: Generator[bytes], name: str) -> StreamingResponse:
     first = next(chunks)  # so that a failure is still an error reply, and not a file cut short
-    headers = {"content-disposition": f'attachment; filename="{study_id}-{name}"', "cache-control": "no-store"}
-    return StreamingResponse(
-        chain([first], chunks), 200, headers, MEDIA.get(kind, "application/zip"), BackgroundTask(chunks.close)
-    )
+    headers = {"content-disposition": f'attachment; filename="{name}"', "cache-control": "no-store"}
+    media = MEDIA.get(name.rpartition(".")[2], "application/zip")
+    return StreamingResponse(chain([first], chunks), 200, headers, media, BackgroundTask(chunks.close))
 
 
 def _report(store: Store, study_id: str, name: str, request: TablesRequest, caller: Key) -> Generator[bytes]:
     if name == "methods":
         yield methods.statement(store, study_id, request, caller).encode()
     else:
-        yield from _through_file(lambda path: workbook.save(path, store, study_id, request, caller, name), "xlsx")
+        yield from through_file(lambda path: workbook.save(path, store, study_id, request, caller, name), "xlsx")
 
 
 def _chunks(store: Store, study_id: str, table: str, kind: str, request: WeightsRequest) -> Generator[bytes]:
@@ -91,14 +94,14 @@ def _chunks(store: Store, study_id: str, table: str, kind: str, request: Weights
         with store.read(study_id) as reader:
             yield from writers.csv_chunks(rows(reader))
     else:
-        yield from _through_file(write, kind)
+        yield from through_file(write, kind)
 
 
 def _written(rows: exports.Rows, kind: str) -> Generator[bytes]:
-    yield from writers.csv_chunks(rows) if kind == "csv" else _through_file(lambda path: _write(path, rows, []), kind)
+    yield from writers.csv_chunks(rows) if kind == "csv" else through_file(lambda path: _write(path, rows, []), kind)
 
 
-def _through_file(write: Callable[[Path], None], kind: str) -> Generator[bytes]:
+def through_file(write: Callable[[Path], None], kind: str) -> Generator[bytes]:
     with tempfile.TemporaryDirectory() as folder:
         write(path := Path(folder) / f"export.{kind}")
         with path.open("rb") as file:

@@ -28,7 +28,7 @@ def own_definition(file: File) -> dict[str, Any] | None:
     found = {"questions": found} if isinstance(found, list) else found or {}
     questions = found.get("questions")
     ours = isinstance(questions, list) and any(isinstance(each, dict) and "id" in each for each in questions)
-    return found if ours else None
+    return {name: value for name, value in found.items() if name != "state"} if ours else None  # a saved reply has one
 
 
 def read_questionnaire(

@@ -4,7 +4,7 @@ import csv
 import io
 import string
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -29,7 +29,7 @@ def _for_csv(cell: Any) -> Any:
     return plain(cell) if isinstance(cell, float) else cell
 
 
-def csv_chunks(rows: Iterable[Sequence[Any]]) -> Iterator[bytes]:
+def csv_chunks(rows: Iterable[Sequence[Any]]) -> Generator[bytes]:
     yield b"\xef\xbb\xbf"  # without it, Excel reads UTF-8 as the local code page
     rows = iter(rows)
     while some := list(islice(rows, 1000)):

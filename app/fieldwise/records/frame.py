@@ -65,6 +65,11 @@ class Column:
         return type(self)(*(values[rows] for values in vars(self).values()))
 
     @property
+    def is_drawn(self) -> bool:
+        """Whether anyone was asked it by chance."""
+        return bool(((self.probability > 0) & (self.probability < 1)).any())
+
+    @property
     def answered(self) -> Array:
         return np.asarray(~np.isnan(self.y[:, 0]))
 

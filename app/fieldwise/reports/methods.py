@@ -19,7 +19,7 @@ from fieldwise.predictions.usage import Usage
 from fieldwise.questionnaire.measures import Figure
 from fieldwise.records import frames
 from fieldwise.records.store import Store, StudyReader
-from fieldwise.stats.estimators import ESTIMATORS
+from fieldwise.stats.estimators import ESTIMATORS, Human
 from fieldwise.values import as_text, timestamp
 
 _MARKUP = re.compile(r"([\\`*_\[\]<>|#&~!])")
@@ -59,31 +59,40 @@ def _fieldwork(reader: StudyReader, viewer: Key) -> dict[str, Any]:
         "Excluded": reasons.total(),
         "Erased": reader.row.erased,
     }
+    log = sa.select(tables.audit.c.at, tables.audit.c.detail).where(tables.audit.c.study == reader.row.pk)
+    reworded = [
+        (timestamp(at)[:10], detail)
+        for at, detail in run(log.where(tables.audit.c.action == "wording").order_by(tables.audit.c.pk))
+    ]
     # A reason is an admin's own words, and may name someone.
-    return {"dates": dates, "dispositions": dispositions, "reasons": reasons if viewer.role == "admin" else {}}
+    return {
+        "dates": dates,
+        "reworded": reworded,
+        "dispositions": dispositions,
+        "reasons": reasons if viewer.role == "admin" else {},
+    }
 
 
 def _precision(people: People, request: TablesRequest) -> dict[str, Any]:
-    """As shares of each question's range."""
-    items, questions = items_for(people.study, Figure()), wanted(people.study, request)
-    group = people.matching(request.where) - 1
-    sample = people.sample(items, group)
-    borrowing = people.borrowing(sample, items, group) if request.borrows else None
-    ours, no_llm, human = (
-        ESTIMATORS[name].fit(sample, request.confidence, False, each).estimate.of_group(0)
-        for name, each in ((request.estimator, borrowing), ("human", borrowing), ("human", None))
+    """Over the means and the percentages, as shares of each one's range."""
+    questions, group, found = wanted(people.study, request), people.matching(request.where) - 1, []
+    for figure in (Figure("shares"), Figure()):
+        items = items_for(people.study, figure)
+        sample = people.sample(items, group)
+        borrowing = people.borrowing(sample, items, group) if request.borrows else None
+        ours, no_llm, human = (
+            estimator.fit(sample, request.confidence, False, each).estimate.of_group(0)
+            for estimator, each in ((ESTIMATORS[request.estimator], borrowing), (Human(), borrowing), (Human(), None))
+        )
+        kept = (sample.answers[0] >= people.least) & [item.number in questions for item in items]
+        found.append(
+            np.array([(ours.high - ours.low) / 2, no_llm.value - human.value, ours.value - no_llm.value])[:, kept]
+        )
+    margins, borrowed, predicted = (
+        [f"{100 * each(sizes):.1f}" for each in (np.median, np.max) if len(sizes)] for sizes in np.abs(np.hstack(found))
     )
-    kept = (sample.answers[0] >= people.least) & [item.number in questions for item in items]
-
-    def usual_and_most(values: Any) -> list[str]:
-        return [f"{100 * each(np.abs(values[kept])):.1f}" for each in (np.median, np.max)] if kept.any() else []
-
-    return {
-        "answers": {item.number: int(n) for item, n in zip(items, sample.answers[0], strict=True)},
-        "margins": usual_and_most((ours.high - ours.low) / 2),
-        "borrowed": usual_and_most(no_llm.value - human.value) if borrowing else [],
-        "predicted": usual_and_most(ours.value - no_llm.value),
-    }
+    answers = {item.number: int(n) for item, n in zip(items, sample.answers[0], strict=True)}
+    return {"answers": answers, "margins": margins, "borrowed": borrowed * bool(borrowing), "predicted": predicted}
 
 
 def _models(store: Store, reader: StudyReader) -> list[dict[str, Any]]:
@@ -105,22 +114,25 @@ def _models(store: Store, reader: StudyReader) -> list[dict[str, Any]]:
 
 
 def statement(store: Store, study_id: str, request: TablesRequest, viewer: Key) -> str:
-    with frames.with_reader(store, study_id) as (frame, reader):
+    with frames.with_reader(store, study_id, distributions=True) as (frame, reader):
         study, request = frame.study, banners.with_saved(frame.study, request)
         people = People(frame, request, viewer)
         columns, cuts, _ = banners.columns(people, request)
+        filters = bases.filters_in_words(study, [people.variables.split(each, "where") for each in request.where])
         text = _templates.get_template("methods.md").render(
             study=study,
             definition=study.definition,
             state=reader.row.state,
             request=request,
             columns=columns,
-            filters=bases.filters_in_words(study, [people.variables.split(each, "where") for each in request.where]),
+            filters=filters,
+            is_split=any(each.is_drawn for each in frame.columns.values()),
+            unweighed=int((frame.counted & ~frame.uploaded & (people.weight == 0)).sum()),
             weights=weights.report(people.variables, request),
             models=(models := _models(store, reader)),
             usage=Usage.model_validate(reader.row.usage),
             in_words=lambda condition: bases.in_words(study, condition),
-            base_of=lambda number: bases.base_of(study, number, [], request.dont_know == "in"),
+            base_of=lambda number: bases.base_of(people, number, filters, cuts[0].member, request.dont_know == "in"),
             **_fieldwork(reader, viewer),
             **_precision(cuts[0].people, request),
         )

@@ -15,6 +15,7 @@ from fieldwise.auth.service import Key
 from fieldwise.errors import Forbidden, Invalid
 from fieldwise.questionnaire.measures import Figure
 from fieldwise.records.store import Store
+from fieldwise.values import decimals
 
 INK, RULE, SHADE, LINK, FAINT = "#1F3552", "#C9D1DC", "#EEF2F7", "#0B5FB8", "#6B7480"
 LABEL_WIDTH, CELL_WIDTH, LINE_HEIGHT = 58, 13, 15
@@ -71,9 +72,7 @@ class _Sheet:
 
 
 def _number_format(is_share: bool, errors: Sequence[float | None]) -> str:
-    """As many decimals as the precision bears."""
-    error = min(filter(None, errors), default=0.05)
-    return "0%" if is_share else f"#,##0.{'0' * min(math.ceil(-math.log10(error)), 8)}".rstrip(".")
+    return "0%" if is_share else f"#,##0.{'0' * decimals(min(filter(None, errors), default=None))}".rstrip(".")
 
 
 def _header(sheet: _Sheet, book: Book) -> None:
@@ -151,7 +150,10 @@ def _trend(sheet: _Sheet, trend: Trend) -> None:
         rows = list(group)
         sheet.row += 1
         sheet.across(f"{name}. {rows[0].text}", bold=True, font_color=INK)
-        sheet.line(["Unweighted base", *(each.n for each in rows[0].points)], bg_color=SHADE, num_format="#,##0")
+        sheet.put(0, "Unweighted base", bg_color=SHADE)
+        for place, point in enumerate(rows[0].points, 1):
+            sheet.put(place, point.n, bg_color=SHADE, num_format="#,##0" + '"*"' * point.small, **CENTRED)
+        sheet.row += 1
         for row in rows:
             shown = _number_format(row.is_share, [each.std_error for each in row.points])
             sheet.put(0, row.label or "Mean", text_wrap=True)
@@ -172,7 +174,7 @@ def _weights(sheet: _Sheet, report: WeightsReport) -> None:
     sheet.line(["", "Respondents", "Unweighted", "Target", "Achieved"], **HEADER)
     sheet.freeze()
     for each in report.margins:
-        sheet.put(0, f"{each.variable}: {'no value' if each.value is None else each.value}")
+        sheet.put(0, f"{each.variable}: {each.label}")
         for place, figure in enumerate((each.n, each.unweighted, each.target, each.achieved), 1):
             sheet.put(place, figure, num_format="0.0%" if place > 1 else "#,##0", **CENTRED)
         sheet.row += 1
@@ -230,7 +232,7 @@ def save(path: Path, store: Store, study_id: str, request: TablesRequest, viewer
     if len(waves.chain(store, study_id)) > 1:
         same = TrendRequest(**request.model_dump(include=set(FiguresRequest.model_fields)))
         try:
-            trend = waves.trend(store, study_id, same, viewer, [Figure("shares"), Figure()])
+            trend = waves.trend(store, study_id, same, viewer, [Figure("shares"), Figure()], request.small_base)
         except (Forbidden, Invalid) as error:
             book.notes.append(f"There is no trend: {error.detail}.")
     write(path, study.definition.title or study_id, book, trend)

@@ -66,13 +66,19 @@ class Estimator(ABC):
         return with_lambda(moments, design, self.lam(moments, design), tail, shift)
 
     def at_kish(
-        self, moments: Moments, design: Design, confidence: float, anytime: bool, terms: Terms | None
+        self,
+        moments: Moments,
+        design: Design,
+        confidence: float,
+        anytime: bool,
+        terms: Terms | None,
+        given: Array | None = None,
     ) -> tuple[Estimate, dict[str, Array]]:
-        """An estimate for `with_variance`, and the fields that borrowing then changes in it."""
+        """An estimate for `with_variance`, and the fields that borrowing then changes in it. `given` fixes λ and β."""
         if not terms:
             return self.estimate(moments, design, confidence, anytime), {}
         lam = np.where(terms.used, self.lam(terms.moments, design), self.lam(moments, design))
-        beta = terms.beta(lam)
+        lam, beta = (lam, terms.beta(lam)) if given is None else given
         shift = beta * terms.gap + terms.moments.correction(lam) - moments.correction(self.lam(moments, design))
         changes = {"lam": np.where(moments.answers.n > 0, lam, np.nan), "beta": beta}
         result = self.estimate(moments, design, confidence, anytime, shift)

@@ -7,11 +7,23 @@ from typing import Annotated, Any
 from pydantic import Field, model_validator
 
 from fieldwise.errors import FieldError, Invalid, quoted, validated
+from fieldwise.questionnaire.formatting import Html
+from fieldwise.questionnaire.kinds import read_question
+from fieldwise.questionnaire.question import Question
 from fieldwise.studies import quotas
-from fieldwise.studies.definitions import MAX_QUESTIONS, MAX_QUOTAS, Adjustable, Definition, Margin, Module, Questions
+from fieldwise.studies.definitions import (
+    MAX_QUESTIONS,
+    MAX_QUOTAS,
+    Adjustable,
+    Definition,
+    Group,
+    Margin,
+    Module,
+    Questions,
+)
 from fieldwise.studies.layout import Layout
 from fieldwise.studies.patches import merged, patch_model
-from fieldwise.values import Cost, Count, Money, Name, Number, Schema, Weight, from_millionths
+from fieldwise.values import Cost, Count, Money, Name, Number, Schema, Text, Weight, as_text, from_millionths
 
 
 @dataclass(frozen=True)
@@ -109,14 +121,72 @@ class ChangeSettings(Command, patch_model(Adjustable)):  # type: ignore[misc]
         )
 
 
-class SetPopulation(Command):
-    """All the margins. PATCH changes some."""
+class SetVariables(Command):
+    """Each that is given is replaced whole, where PATCH would merge. Only a draft's attributes may change."""
 
-    population: dict[Name, Margin] = Field(min_length=1, max_length=100)
+    attributes: list[Name] = Field(default_factory=list, max_length=100)
+    groups: dict[Name, Group] = Field(default_factory=dict, max_length=100)
+    population: dict[Name, Margin] = Field(default_factory=dict, max_length=100)
 
     def applied_to(self, study: Layout) -> Change:
-        detail = {"before": study.definition.population, "after": self.population}
-        return Change(_with(study, population=self.population), "population", detail)
+        after = self.model_dump(exclude_unset=True)
+        detail = {"before": study.definition.model_dump(include=set(after)), "after": after}
+        return Change(_with(study, **after), "settings", detail)
+
+
+class Reword(Command):
+    """Correct a question's words. Its answers so far still count, and the audit log keeps both wordings."""
+
+    question: Name
+    text: Text
+    html: Html | None = Field(None, description="Without it, the text is shown plain.")
+    labels: dict[Name, Text] = Field(default_factory=dict, max_length=300, description="By option value.")
+
+    def of(self, question: Question) -> dict[str, Any]:
+        """The fields that say the question itself."""
+        if self.html and self.html == question.html and self.text != question.text.strip():
+            raise Invalid("respondents see the formatted wording, so correct that too, or remove it", "html")
+        return {
+            "text": self.text,
+            "html": self.html,
+            "row": question.row if self.text.endswith(question.row or "") else None,
+        }
+
+    def applied_to(self, study: Layout) -> Change:
+        number = study.question_number(self.question, "question", estimated=False)
+        before, labels, options = study.questions[number], dict(self.labels), []
+        for option in before.options:
+            label = labels.pop(str(as_text(option.value)), option.label)
+            # Files and pages that have the old label must still be read.
+            changes = {"label": label, "html": None, "aliases": [*(option.aliases or ()), option.shown]}
+            options.append(option.model_dump() | (changes if label != option.label else {}))
+        for value in labels:
+            raise Invalid(f"{quoted(self.question)} has no option with the value {quoted(value)}", "labels")
+        after = read_question(before.model_dump() | self.of(before) | {"options": options})
+        if after.reads != before.reads:
+            raise Invalid("what a question pipes decides its pages, so the parts in braces must stay", "text")
+        taken = {text: each.value for each in before.options for text in each.written("label")}
+        for each in (each for each in after.options if taken.get(each.shown, each.value) != each.value):
+            raise Invalid(f"{quoted(each.shown)} has stood for another option, so answers would be mixed up", "labels")
+        words = ([each.text, *(option.shown for option in each.options)] for each in (before, after))
+        detail = {"question": self.question} | dict(zip(("before", "after"), words, strict=True))
+        return Change(
+            _with(study, questions=[after if each is before else each for each in study.questions]), "wording", detail
+        )
+
+
+class Together(Command):
+    """All of them, or none."""
+
+    steps: list[Command]
+
+    def applied_to(self, study: Layout) -> Change:
+        changes = []
+        for step in self.steps:
+            changes.append(step.applied_to(study))
+            study = Layout(changes[-1].definition)
+        detail = {"changes": [{"action": each.action} | each.detail for each in changes]}
+        return changes[0] if len(changes) == 1 else Change(study.definition, "settings", detail)
 
 
 class QuotasFromPopulation(Command):

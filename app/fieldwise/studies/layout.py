@@ -72,6 +72,11 @@ class Layout:
         ]
         return [each.name for each in sorted(found, key=lambda each: each.source == "answer")]
 
+    def split(self, text: str) -> tuple[str, str] | None:
+        """A filter's variable and value. Either may hold a colon, so the declared names decide where it splits."""
+        name = max((name for name in self.variables if text.startswith(f"{name}:")), key=len, default=None)
+        return None if name is None else (name, self.value_of(name, text[len(name) + 1 :].strip()))
+
     def nested(self, banner: str) -> list[str]:
         """A banner's variables, the outermost first."""
         return [banner] if banner in self.variables else [name.strip() for name in banner.split(NESTED)]
@@ -81,6 +86,11 @@ class Layout:
         """For each item; NaN if it is not known."""
         known = self.definition.difficulties
         return np.array([known.get(self.questions[number].id, np.nan) for number in self.design.question])
+
+    def label_of(self, name: str, value: str) -> str:
+        variable = self.variables[name]
+        options = self.questions[variable.questions[0]].options if variable.source == "answer" else []
+        return next((each.shown for each in options if as_text(each.value) == value), value)
 
     def value_of(self, name: str, text: str) -> str:
         """A variable's value as text. A question's may be named by its option's label."""

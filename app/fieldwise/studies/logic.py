@@ -28,10 +28,13 @@ def check(study: Layout, old: int = 0) -> None:
                 study, text, f"groups.{name}.{value}", names, study.unit_of, "a group cannot read an attention check"
             )
         names.add(name)
+    for name, shares in definition.population.items():
+        if len({study.value_of(name, value) for value in shares}) < len(shares):
+            raise Invalid("it names one option twice, by its value and by its label; keep one", f"population.{name}")
     for name, saved in definition.banners.items():
         for variable in {each for banner in saved.banner for each in study.nested(banner)} - names:
             raise Invalid(f"there is no attribute, question or group {quoted(variable)}", f"banners.{name}.banner")
-        for text in (text for text in saved.where if not any(text.startswith(f"{each}:") for each in names)):
+        for text in (text for text in saved.where if not study.split(text)):
             raise Invalid(f"write {quoted(text)} as VARIABLE:VALUE, of a variable here", f"banners.{name}.where")
     everyone = "only attributes and core questions are known for everyone"
     for place, text in enumerate(definition.screen_out_if):

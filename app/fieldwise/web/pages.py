@@ -6,13 +6,14 @@ from typing import Any
 
 import jinja2
 from fastapi import APIRouter, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.responses import HTMLResponse, RedirectResponse
 from starlette.staticfiles import StaticFiles
 
-from fieldwise.errors import FieldwiseError
+from fieldwise.errors import FieldwiseError, invalid
 from fieldwise.http.parameters import Parameters
-from fieldwise.values import as_text
+from fieldwise.values import as_text, figure, timestamp
 
 HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
@@ -33,6 +34,9 @@ templates = jinja2.Environment(
 templates.filters["plain"] = as_text
 templates.filters["minutes"] = lambda seconds: f"{round(seconds) // 60}:{round(seconds) % 60:02} min"
 templates.filters["amount"] = lambda number: f"{number:,.6f}".rstrip("0").rstrip(".")
+templates.globals["zip"] = zip
+templates.filters["timestamp"] = timestamp
+templates.filters["figure"] = figure
 
 
 def page(template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
@@ -55,6 +59,8 @@ def page_router(on_error: Callable[[Request, FieldwiseError], Response], any_par
                     if not any_parameters:
                         parameters.check(request)
                     return await handler(request)
+                except RequestValidationError as error:
+                    return on_error(request, invalid(error.errors()))
                 except FieldwiseError as error:
                     response = on_error(request, error)
                     if error.retry_after:

@@ -73,4 +73,6 @@ class MultiQuestion(Compound):
         return self._columns("nominal", {0: "Not chosen", 1: "Chosen"})
 
     def export_cells(self, value: Any) -> list[Any]:
-        return [int(option.value in value) for option in self.options]
+        """Someone who does not know has said nothing of the other options."""
+        is_unsure = not self.places.keys() >= set(value)
+        return [None if is_unsure and not each.missing else int(each.value in value) for each in self.options]

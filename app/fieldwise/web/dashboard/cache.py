@@ -1,0 +1,82 @@
+"""Figures that pages share. Costly ones are served, with their time, while newer ones are made."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import sqlalchemy as sa
+from cachetools import TTLCache
+
+from fieldwise.analysis.books import Book
+from fieldwise.analysis.disclosure import min_base
+from fieldwise.auth.service import Key
+from fieldwise.db.tables import audit
+from fieldwise.records import fits
+from fieldwise.records.store import Store
+
+T = TypeVar("T")
+
+QUICK_SECONDS = 0.2  # what takes less is made afresh whenever it is asked for
+REST = 10  # times as long as something took to make, before it is made again
+KEPT_SECONDS = 900
+MOST_CELLS, USUAL_CELLS = 150_000, 1000
+
+
+@dataclass
+class Kept(Generic[T]):
+    value: T
+    version: object
+    at: float
+    took: float
+    is_due: bool = False
+
+
+def _size(kept: Kept[object]) -> int:
+    book = kept.value
+    cells = sum(len(table.rows) for table in book.tables) * len(book.columns) if isinstance(book, Book) else 0
+    return min(max(cells, USUAL_CELLS), MOST_CELLS)
+
+
+class Cache:
+    def __init__(self, store: Store) -> None:
+        self._store, self._lock, self._thread = store, threading.Lock(), ThreadPoolExecutor(1)
+        self._kept: TTLCache[object, Kept[Any]] = TTLCache(MOST_CELLS, KEPT_SECONDS, getsizeof=_size)
+
+    def get(self, study_id: str, name: str, viewer: Key, make: Callable[[], T], is_poll: bool = False) -> Kept[T]:
+        """Shared only by those who may see the same, and never across anything that an admin has done."""
+        with self._store.read(study_id) as reader:
+            acted = reader.connection.scalar(sa.select(sa.func.max(audit.c.pk)).where(audit.c.study == reader.row.pk))
+            key = reader.row.secret, acted, viewer.role, min_base(reader.study, viewer), name
+            version = reader.row.tick, (fit := fits.summary(reader)) and fit.tick
+
+        def made() -> Kept[T]:
+            at, began = time.time(), time.perf_counter()
+            found = Kept(make(), version, at, time.perf_counter() - began)
+            with self._lock:
+                self._kept[key] = found
+            return found
+
+        def renew() -> None:
+            try:
+                made()
+            except Exception:  # the next request then makes it, and says what is wrong
+                with self._lock:
+                    self._kept.pop(key, None)
+
+        with self._lock:
+            kept: Kept[T] | None = self._kept.get(key)
+            if kept and kept.version == version:
+                return Kept(kept.value, version, time.time(), kept.took)
+            is_resting = kept and time.time() < kept.at + (1 + REST) * kept.took
+            if kept and kept.took > QUICK_SECONDS and not (is_resting or kept.is_due):
+                kept.is_due = True
+                self._thread.submit(renew)
+            if kept and (kept.took > QUICK_SECONDS or (is_poll and is_resting)):
+                return kept
+        return made()
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)

@@ -1,0 +1,126 @@
+"""The field as it stands: completes, quotas, money, margins, and what needs attention."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+from fastapi import Response
+
+from fieldwise.admin.status import Notice, Status, status
+from fieldwise.analysis import forecasts, outlook
+from fieldwise.analysis.people import People
+from fieldwise.analysis.schemas import ForecastRequest, MeansRequest, Selection
+from fieldwise.db.tables import audit
+from fieldwise.panels import results as panels
+from fieldwise.predictions import retrying
+from fieldwise.records import frames
+from fieldwise.records.store import StudyReader
+from fieldwise.values import from_millionths
+from fieldwise.web import pages
+from fieldwise.web.dashboard import forms
+from fieldwise.web.dashboard.charts import Axis, Chart
+from fieldwise.web.dashboard.signin import STUDY, TheAdmin, TheForm, TheUser, User, explain
+
+router = pages.page_router(explain)
+
+USUAL_MARGIN = 0.05
+CLEARED = "clear notice"
+_BUDGET, _MODEL, _CALLS = (
+    ("Change the size", "/settings#size"),
+    ("Change the model", "/settings#model"),
+    ("See the calls", "/people#refused"),
+)
+REMEDIES = {
+    **dict.fromkeys(("overspent", "completes", "min_answers", "max_answers", "late_answers"), _BUDGET),
+    **dict.fromkeys(("model_held", "llm_budget", "backlog", "llm_not_paying", "router", "predictor_change"), _MODEL),
+    **dict.fromkeys(("refused_calls", "unread_fields"), _CALLS),
+    "over_quota": ("Change the quotas", "/settings#quotas"),
+    "field_share": ("See the weights", "/settings#weights"),
+    "unanswered_unit": ("Preview it", "/manage"),
+    "pool_left_out": ("Upload another pool", "/data"),
+}
+
+
+class Margin(NamedTuple):
+    question_id: str
+    text: str
+    n: int
+    margin: float | None
+    needed: int
+
+
+def _margins(user: User) -> dict[str, Any]:
+    """Each question's widest interval, as a share of its range."""
+    with frames.with_reader(user.store, user.study_id) as (frame, reader):
+        study, people = frame.study, People(frame, Selection(), user.key)
+        target = study.definition.target_margin or USUAL_MARGIN
+        fit = people.fit(study.reported_items, frame.counted - 1, MeansRequest())
+        forecast = forecasts.forecast(reader, frame, ForecastRequest(margin=target), user.key)
+    halves, rows = (fit.estimate.high - fit.estimate.low)[0] / 2, []
+    for number, items in study.items.items():
+        question, n = study.questions[number], int(fit.sample.answers[0, items.start])
+        if number not in study.stopped:
+            margin = float(np.max(halves[items])) if n >= max(people.least, 2) else None
+            needed = 0 if margin and margin <= target else max(forecast.units[study.unit_of[number]].answers_needed, 1)
+            rows.append(Margin(question.id, question.text, n, margin, needed))
+    return {"target": target, "forecast": forecast, "rows": sorted(rows, key=lambda row: -(row.margin or 1))}
+
+
+def _money(reader: StudyReader, found: Status) -> list[tuple[str, float, int]]:
+    """By unit, with its answers. What completes cost is shared out by the time that each unit took up."""
+    own = np.array([from_millionths(reader.tallies.unit(number).spent) for number in range(len(found.units))])
+    time = np.array([unit.seconds * (unit.answered + unit.skipped) for unit in found.units])
+    spent = own + max(found.spent - own.sum(), 0) * time / (time.sum() or 1)
+    rows = [(unit.id, round(float(each), 2), unit.answered) for unit, each in zip(found.units, spent, strict=True)]
+    return sorted(rows, key=lambda row: (-row[1], -row[2]))
+
+
+def _charts(reader: StudyReader) -> dict[str, Any]:
+    history = outlook.history(reader)
+    began, lasted = history[0].at, history[-1].at - history[0].at
+    spans = (("days", 86400), ("hours", 3600), ("minutes", 60))
+    unit, seconds = next((each for each in spans if lasted > 3 * each[1]), ("seconds", 1))
+    points = [((point.at - began) / seconds, point) for point in history if lasted]
+    margins = {
+        "human": [(at, 100 * point.human_margin) for at, point in points if point.human_margin],
+        "ours": [(at, 100 * point.margin) for at, point in points if point.margin],
+    }
+    return {
+        "time_unit": unit,
+        "spend": Chart.of({"ours": [(at, from_millionths(point.spent)) for at, point in points]}),
+        "precision": Chart.of(margins, Axis.up_to(at for at, _ in points)),
+    }
+
+
+def _uncleared(reader: StudyReader, notices: list[Notice]) -> list[Notice]:
+    """One that was cleared comes back when it has something else to say."""
+    query = sa.select(audit.c.detail).where(audit.c.study == reader.row.pk, audit.c.action == CLEARED)
+    cleared = list(reader.connection.scalars(query)) if notices else []
+    return [each for each in notices if each.model_dump() not in cleared]
+
+
+def _field(user: User) -> dict[str, Any]:
+    found = status(user.store, user.study_id)
+    with user.store.read(user.study_id) as reader:
+        panel = reader.study.definition.panel and panels.status(reader, user.key)
+        shown = {"status": found, "notices": _uncleared(reader, found.attention), "money": _money(reader, found)}
+        return shown | _charts(reader) | {"panel": panel}
+
+
+@router.get(STUDY)
+def show(user: TheUser, done: str = "") -> Response:
+    field = user.kept("field", lambda: _field(user))
+    margins = None if field.value["panel"] else user.kept("margins", lambda: _margins(user))
+    at = min(field.at, margins.at) if margins else field.at
+    return user.page("field", **field.value, margins=margins and margins.value, updated=at, remedies=REMEDIES)
+
+
+@router.post(STUDY)
+def act(user: TheAdmin, form: TheForm, done: str = "") -> Response:
+    sent = forms.typed(form)
+    if sent.get("action") == "retry":
+        retrying.retry_failed(user.store, user.study_id, user.key.id)
+        return user.go("?done=retry")
+    with user.store.write(user.study_id) as tx:
+        tx.audit(user.key.id, CLEARED, kind=sent.get("kind", "")[:100], detail=sent.get("detail", "")[:10_000])
+    return user.go()

@@ -1,0 +1,183 @@
+"""Read a study: the list of questions, a page for each, and banner tables. All three are cut from one table book."""
+
+from typing import Annotated, Any
+
+from fastapi import Query, Response
+
+from fieldwise.admin import service as admin
+from fieldwise.analysis import banners, bases, tables, waves
+from fieldwise.analysis.books import Book, Row, Table, Trend
+from fieldwise.analysis.schemas import FiguresRequest, TrendRequest
+from fieldwise.errors import Forbidden, Invalid, NotFound, validated
+from fieldwise.files import downloads, texts
+from fieldwise.questionnaire.measures import Figure
+from fieldwise.records import frames
+from fieldwise.reports import workbook
+from fieldwise.studies.commands import ChangeSettings
+from fieldwise.web import pages
+from fieldwise.web.dashboard import forms, views
+from fieldwise.web.dashboard.cache import Kept
+from fieldwise.web.dashboard.signin import STUDY, TheAdmin, TheForm, TheUser, User, explain
+from fieldwise.web.dashboard.views import View
+
+router = pages.page_router(explain)
+
+TheView = Annotated[View, Query()]
+CELLS_ON_A_PAGE = 4000
+TEXTS_ON_A_PAGE = 200
+
+
+def _book(user: User, view: View, with_banner: bool = True) -> Kept[Book]:
+    request = banners.with_saved(user.store.study(user.study_id), view.request(with_banner))
+    request = request if with_banner else request.model_copy(update={"banner": []})
+    store, study_id, viewer = user.store, user.study_id, user.key
+    return user.kept(request.model_dump_json(), lambda: tables.read(store, study_id, request, viewer))
+
+
+def _trend(user: User, view: View) -> Trend | None:
+    store, study_id = user.store, user.study_id
+    if not user.admin or len(waves.chain(store, study_id)) < 2:
+        return None
+    asked = banners.with_saved(store.study(study_id), view.request())
+    request = TrendRequest(**asked.model_dump(include=set(FiguresRequest.model_fields)))
+    figures = [Figure("shares"), Figure()]
+    return user.kept(
+        f"trend {request.model_dump_json()}", lambda: waves.trend(store, study_id, request, user.key, figures)
+    ).value
+
+
+def _choices(user: User) -> dict[str, Any]:
+    with frames.reading(user.store, user.study_id) as frame:
+        return views.choices(frame, user.key)
+
+
+def _page(user: User, name: str, view: View, with_banner: bool, shown: Any, **more: Any) -> Response:
+    """`shown` gives the page's own part, from the book. A view that cannot be made keeps its form."""
+    study = user.store.study(user.study_id)
+    common = {"view": view, "view_query": view.query(), "choices": user.kept("choices", lambda: _choices(user)).value}
+    pairs = (study.split(each) for each in view.where)
+    common["filters"] = [
+        bases.filters_in_words(study, [pair])[0] if pair else text for text, pair in zip(view.where, pairs, strict=True)
+    ]
+    try:
+        book = _book(user, view, with_banner)
+        return user.page(name, 200, **common | more, book=book.value, updated=book.at, **shown(book.value))
+    except (*forms.MENDABLE, Forbidden) as error:
+        return user.page(name, 422, **common | more, book=None, problem=error.detail)
+
+
+def _found(book: Book, view: View) -> list[Table]:
+    words = view.search.casefold().split()
+    return [each for each in book.tables if all(word in f"{each.question_id} {each.text}".casefold() for word in words)]
+
+
+def _headline(table: Table) -> Row:
+    """A scale's top box, a number's mean, or else the option that leads."""
+    tops, options, means = ([row for row in table.rows if row.kind == kind] for kind in ("top", "option", "mean"))
+    best = min if table.rows[0].label.endswith("(mean rank)") else max
+    return best(tops or options or means, key=lambda row: row.cells[0].estimate or 0)
+
+
+@router.get(STUDY + "/questions")
+def list_questions(user: TheUser, view: TheView) -> Response:
+    def shown(book: Book) -> dict[str, Any]:
+        rows = [(table, _headline(table)) for table in _found(book, view)]
+        study = user.store.study(user.study_id)
+
+        def margin(table: Table, row: Row) -> float:
+            cell, span = row.cells[0], study.questions[study.question_numbers[table.question_id]].measures[0].span
+            return (
+                1
+                if cell.ci_low is None or cell.ci_high is None
+                else (cell.ci_high - cell.ci_low) / (1 if row.is_share else span)
+            )
+
+        keys: dict[str, Any] = {"text": lambda each: each[0].text.casefold(), "base": lambda each: each[0].bases[0].n}
+        keys |= {"margin": lambda each: -margin(*each), "": lambda _: 0}
+        words = view.search.casefold().split()
+        open_ones = [
+            q for q in study.questions if q.kind == "text" and all(w in f"{q.id} {q.text}".casefold() for w in words)
+        ]
+        return {"rows": sorted(rows, key=keys[view.sort]), "open_ones": open_ones * user.admin}
+
+    return _page(user, "questions", view, False, shown)
+
+
+@router.get(STUDY + "/question")
+def show_question(user: TheUser, view: TheView) -> Response:
+    study = user.store.study(user.study_id)
+    number = study.question_numbers.get(view.id, -1)
+    if number not in study.items and not (user.admin and number >= 0 and study.questions[number].kind == "text"):
+        raise NotFound("no such question")
+    question = study.questions[number]
+    if question.kind == "text":
+
+        def read() -> list[texts.Said]:
+            with user.store.read(study.id) as reader:
+                return texts.by_question(reader, [view.id]).questions[0].answers
+
+        said, start = user.kept(f"texts {view.id}", read), (view.page - 1) * TEXTS_ON_A_PAGE
+        paging = {"view": view, "pages": -(-len(said.value) // TEXTS_ON_A_PAGE), "count": len(said.value)}
+        answers = said.value[start : start + TEXTS_ON_A_PAGE]
+        return user.page("texts", tab="questions", question=question, answers=answers, updated=said.at, **paging)
+
+    def shown(book: Book) -> dict[str, Any]:
+        ids = [each.question_id for each in book.tables]
+        place, trend, problem = ids.index(view.id), None, ""
+        try:
+            trend = _trend(user, view)
+        except Invalid as error:
+            problem = error.detail
+        series = [each for each in trend.series if each.question_id == view.id] if trend else []
+        beside = {"before": ids[place - 1] if place else None, "after": next(iter(ids[place + 1 :]), None)}
+        return {"table": book.tables[place], "trend": trend, "series": series, "no_trend": problem} | beside
+
+    return _page(user, "question", view, True, shown, tab="questions", question=question)
+
+
+def _tables(user: User, view: View, **more: Any) -> Response:
+    def shown(book: Book) -> dict[str, Any]:
+        paged, cells = [list[Any]()], 0
+        for table in _found(book, view) + (book.summaries if not view.search else []):
+            if (cells := cells + (size := len(table.rows) * max(len(book.columns), 10))) > CELLS_ON_A_PAGE and paged[
+                -1
+            ]:
+                paged, cells = [*paged, []], size
+            paged[-1].append(table)
+        return {"tables": paged[min(view.page, len(paged)) - 1], "pages": len(paged)}
+
+    return _page(user, "tables", view, True, shown, **more)
+
+
+@router.get(STUDY + "/tables")
+def show_tables(user: TheUser, view: TheView) -> Response:
+    return _tables(user, view)
+
+
+@router.post(STUDY + "/tables")
+def save_banner(user: TheAdmin, form: TheForm, view: TheView) -> Response:
+    name, request = (
+        forms.typed(form).get("name", ""),
+        banners.with_saved(user.store.study(user.study_id), view.request()),
+    )
+    patch = {"banners": {name: {"banner": request.banner, "where": request.where}}}
+    admin.run(user.store, user.study_id, validated(ChangeSettings, patch), user.key.id)
+    return user.go(f"/tables?{view.query(saved=name, banner=[], where=[], done='saved')}")
+
+
+@router.get(STUDY + "/tables.xlsx")
+def download_view(user: TheUser, view: TheView) -> Response:
+    """The figures that are on screen, from the same book."""
+    book, trend, study = _book(user, view).value, None, user.store.study(user.study_id)
+    found = [each for each in book.tables if each.question_id == view.id] if view.id else _found(book, view)
+    book = book.model_copy(update={"tables": found, "summaries": [] if view.id or view.search else book.summaries})
+    try:
+        trend = _trend(user, view)
+    except Invalid as error:
+        book.notes = [*book.notes, f"There is no trend: {error.detail}."]
+    ids = {each.question_id for each in found}
+    trend = trend and trend.model_copy(update={"series": [each for each in trend.series if each.question_id in ids]})
+    chunks = downloads.through_file(
+        lambda path: workbook.write(path, study.definition.title or study.id, book, trend), "xlsx"
+    )
+    return downloads.attachment(chunks, f"{study.id}-tables.xlsx")

@@ -1,0 +1,162 @@
+"""One form for all of a study's settings. Only what was edited is sent on, and either all of it is saved or none."""
+
+import csv
+import io
+import json
+from typing import Any
+
+from fastapi import Response
+
+from fieldwise.admin import service as admin
+from fieldwise.errors import Invalid, validated
+from fieldwise.files import margins
+from fieldwise.files.tables import File
+from fieldwise.studies import commands
+from fieldwise.studies.definitions import SUPPLIED, Link
+from fieldwise.studies.study import Study
+from fieldwise.values import as_text
+from fieldwise.web import pages
+from fieldwise.web.dashboard import forms
+from fieldwise.web.dashboard.forms import Typed
+from fieldwise.web.dashboard.signin import STUDY, TheAdmin, TheForm, User, explain
+
+router = pages.page_router(explain)
+
+TEXTS = ("title", "order", "model", "instructions")
+NUMBERS = ("completes", "cost_per_complete", "per_respondent")
+OF_LINK = ("consent", "complete_url", "screen_out_url", "quota_full_url", "declined_url", "survey_url", "language")
+SPARE_ROWS = 2
+
+
+def _as_typed(study: Study) -> Typed:
+    definition, link, population = study.definition, study.definition.link, io.StringIO()
+    found: dict[str, Any] = {name: getattr(definition, name) for name in (*TEXTS, *NUMBERS, "budget")}
+    found["minutes"] = definition.interview_seconds and round(definition.interview_seconds / 60, 6)
+    found["margin"] = definition.target_margin and round(100 * definition.target_margin, 6)
+    found["llm_money"], found["hosted"] = definition.llm_budget.money, "on" if link else ""
+    found |= {f"link.{name}": getattr(link or Link(), name) for name in OF_LINK}
+    found |= {"attributes": ", ".join(definition.attributes), "screen_out_if": "\n".join(definition.screen_out_if)}
+    shares = ((name, *pair) for name, own in definition.population.items() for pair in own.items())
+    csv.writer(population, lineterminator="\n").writerows(
+        (name, value, as_text(share)) for name, value, share in shares
+    )
+    found |= {"population": population.getvalue(), "make_quotas": ""}
+    found |= {
+        f"weight.{number}": each.weight
+        for number, each in enumerate(study.questions)
+        if number in study.unit_of and not each.is_screen
+    }
+    groups = [
+        {"name": name, "value": value, "when": when}
+        for name, own in definition.groups.items()
+        for value, when in own.items()
+    ]
+    quotas = [{"id": each.id, "when": each.when, "max": str(each.max)} for each in definition.quotas]
+    found |= forms.as_rows("group", groups + [{"name": "", "value": "", "when": ""}] * 2 * SPARE_ROWS)
+    found |= forms.as_rows("quota", quotas + [{"id": "", "when": "", "max": ""}] * SPARE_ROWS)
+    return {name: (as_text(value) or "").replace("\r\n", "\n").strip() for name, value in found.items()}
+
+
+def _page(user: User, sent: Typed, was: str, status: int = 200, **context: Any) -> Response:
+    counts = {table: sum(name.startswith(f"{table}.") for name in sent) // 3 for table in ("group", "quota")}
+    models = [*user.store.settings.models, SUPPLIED]
+    return user.page("settings", status, sent=sent, was=was, counts=counts, models=models, **{"warnings": []} | context)
+
+
+def _warnings(user: User) -> list[str]:
+    with user.store.read(user.study_id) as reader:
+        study, row = reader.study, reader.row
+        found = {
+            "The study is closed, so this changes only its analysis.": row.state == "closed",
+            "Every weight is 0, so nothing is asked.": not any(each.weight for each in study.units),
+            "The budget is below what is spent, so nobody new is let in.": row.spent > row.budget
+            and study.definition.budget is not None,
+        }
+    return [text for text, applies in found.items() if applies]
+
+
+@router.get(STUDY + "/settings")
+def show(user: TheAdmin, done: str = "") -> Response:
+    sent = _as_typed(user.store.study(user.study_id))
+    return _page(user, sent, json.dumps(sent), warnings=_warnings(user))
+
+
+def _scaled(text: str, factor: float) -> Any:
+    found = forms.number(text)
+    return round(found * factor, 9) if isinstance(found, int | float) else found
+
+
+def _patch(sent: Typed, edited: set[str]) -> dict[str, Any]:
+    patch: dict[str, Any] = {name: sent[name] or None for name in edited.intersection(TEXTS)}
+    patch |= {name: forms.number(sent[name]) for name in edited.intersection(NUMBERS)}
+    others = {
+        "minutes": {"interview_seconds": _scaled(sent["minutes"], 60)}
+        | ({"per_respondent": None} if sent["minutes"] and "per_respondent" not in edited else {}),
+        "margin": {"target_margin": _scaled(sent["margin"], 0.01)},
+        "llm_money": {"llm_budget": {"money": forms.number(sent["llm_money"])}},
+        "screen_out_if": {"screen_out_if": [each for each in sent["screen_out_if"].splitlines() if each.strip()]},
+    }
+    if "per_respondent" in edited and "minutes" not in edited:
+        patch["interview_seconds"] = None
+    for name in edited & others.keys():
+        patch |= others[name]
+    link = {name: sent[f"link.{name}"] or None for name in OF_LINK if f"link.{name}" in edited}
+    if link and not sent["hosted"]:
+        raise Invalid("Tick “Give the study a public link” too, or its settings would not be kept.")
+    if link or "hosted" in edited:
+        patch["link"] = link if sent["hosted"] else None
+    if any(name.startswith("quota.") for name in edited):
+        patch["quotas"] = [row | {"max": forms.number(row.get("max", ""))} for row in forms.rows(sent, "quota")]
+    return patch
+
+
+def _commands(study: Study, sent: Typed, edited: set[str], is_draft: bool) -> list[commands.Command]:
+    whole: dict[str, Any] = {}
+    if "attributes" in edited:
+        if not is_draft:
+            raise Invalid("The study has been launched, so its attributes can no longer change.")
+        whole["attributes"] = forms.names(sent["attributes"])
+    if any(name.startswith("group.") for name in edited):
+        whole["groups"], name = {}, ""
+        for row in forms.rows(sent, "group"):
+            name = row.get("name") or name
+            if row.get("value") in whole["groups"].setdefault(name, {}):
+                raise Invalid(f"The group {name} has the value {row['value']} twice. Join its conditions with or.")
+            whole["groups"][name][row.get("value")] = row.get("when")
+    if "population" in edited:
+        text = sent["population"]
+        header = (
+            ""
+            if text.casefold().startswith("variable")
+            else ("\t" if "\t" in text else ",").join(margins.COLUMNS) + "\n"
+        )
+        names = [*study.variables, *whole.get("attributes", ()), *whole.get("groups", ())]
+        whole["population"] = margins.read(names, File((header + text).encode(), "Population"))[0] if text else {}
+    found: list[commands.Command] = [validated(commands.SetVariables, whole)] if whole else []
+    if patch := _patch(sent, edited):
+        found.append(validated(commands.ChangeSettings, patch))
+    if "budget" in edited:
+        found.append(validated(commands.SetBudget, {"budget": forms.number(sent["budget"])}))
+    numbers = [int(name[7:]) for name in edited if name.startswith("weight.")]
+    if weights := {study.questions[n].id: forms.number(sent[f"weight.{n}"]) for n in numbers}:
+        found.append(validated(commands.SetWeights, {"weights": weights}))
+    return found + [commands.QuotasFromPopulation(slack=0.1)] * bool(sent["make_quotas"])
+
+
+@router.post(STUDY + "/settings")
+def save(user: TheAdmin, form: TheForm, done: str = "") -> Response:
+    with user.store.read(user.study_id) as reader:
+        study, is_draft = reader.study, reader.row.state == "draft" and not reader.row.people
+    now, typed = _as_typed(study), forms.typed(form)
+    # Against the page as it was opened, so that one left open does not undo someone else's change.
+    was = forms.as_opened(typed)
+    sent = now | was | dict.fromkeys(("hosted", "make_quotas"), "") | typed
+    edited = {
+        name for name in was if sent[name] != was[name] and (name in now or name.startswith(("group.", "quota.")))
+    }
+    try:
+        if steps := _commands(study, sent, edited, is_draft):
+            admin.run(user.store, study.id, commands.Together.model_construct(steps=steps), user.key.id)
+    except forms.MENDABLE as error:
+        return _page(user, sent, json.dumps(was), 422, problem=f"Nothing was saved. {error.detail}")
+    return user.go(f"/settings?done={'saved' if steps else 'unchanged'}")

@@ -1,0 +1,66 @@
+"""The list of studies, and making a draft from a file or an example."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from fastapi import Response
+
+from fieldwise.admin import service as admin
+from fieldwise.errors import Invalid, validated
+from fieldwise.files import formats
+from fieldwise.files.tables import File
+from fieldwise.studies.definitions import Definition
+from fieldwise.web import pages
+from fieldwise.web.dashboard import forms
+from fieldwise.web.dashboard.signin import HOME, TheAdmin, TheForm, TheUser, User, explain
+
+router = pages.page_router(explain)
+
+EXAMPLES = {
+    "brands": "Coffee shops: every kind of question, with logic and an experiment",
+    "tracker": "Public opinion: a tracker with four rotating modules",
+    "interview": "Buses: an interview with a screener",
+}
+
+
+def _example(name: str) -> File:
+    package = Path(__file__).parents[2]
+    folder = package / "_examples" if (package / "_examples").is_dir() else package.parents[1] / "examples"
+    return File((folder / f"{name}.csv").read_bytes(), f"{name}.csv")
+
+
+def _home(user: User, status: int = 200, **context: Any) -> Response:
+    return user.page("studies", status, studies=admin.listing(user.store, None), examples=EXAMPLES, **context)
+
+
+@router.get(HOME)
+def home(user: TheUser, done: str = "") -> Response:
+    return user.go(study_id=user.key.study) if user.key.study else _home(user, sent={})
+
+
+def _free_id(user: User, words: str) -> str:
+    stem, taken = re.sub(r"[^a-z0-9]+", "-", words.lower()).strip("-")[:50] or "study", admin.listing(user.store, None)
+    ids = (stem if count == 1 else f"{stem}-{count}" for count in range(1, len(taken) + 2))
+    return next(each for each in ids if all(study.id != each for study in taken))
+
+
+@router.post(HOME)
+def create(user: TheAdmin, form: TheForm, done: str = "") -> Response:
+    sent = forms.typed(form)
+    try:
+        if sent.get("example") and getattr(form.get("file"), "filename", ""):
+            raise Invalid("Choose a file or an example, and not both.")
+        file = _example(sent["example"]) if sent.get("example") in EXAMPLES else forms.file_in(form)
+        if (fields := formats.own_definition(file)) is None:
+            fields = formats.read_questionnaire(file.data, file.name, file.encoding).definition | {"link": {}}
+        fields |= {name: sent[name] for name in ("id", "title") if sent.get(name)}
+        fields.setdefault("id", _free_id(user, sent.get("title") or file.name.rpartition(".")[0]))
+        if size := forms.number(sent.get("size", "")):
+            fields["budget" if sent.get("buys") == "budget" else "completes"] = size
+        elif fields.get("completes") is None and fields.get("budget") is None:
+            raise Invalid("Say how many completes to buy, or what the budget is. You can change the number later.")
+        study_id = admin.create(user.store, validated(Definition, fields), user.key.id, draft=True).id
+    except forms.MENDABLE as error:
+        return _home(user, 422, problem=error.detail, sent=sent)
+    return user.go("/questionnaire", study_id)

@@ -1,0 +1,110 @@
+"""What a results page shows, which is all in its address; and the choices that its form can offer."""
+
+from typing import Annotated, Any, Literal
+from urllib.parse import urlencode
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from fieldwise.analysis import bases
+from fieldwise.analysis.books import TablesRequest
+from fieldwise.analysis.disclosure import min_base
+from fieldwise.analysis.filters import MOST_GROUPS, Variables
+from fieldwise.auth.service import Key
+from fieldwise.errors import Invalid, validated
+from fieldwise.records.frame import Frame
+from fieldwise.stats.letters import Correction
+from fieldwise.studies.definitions import NESTED
+from fieldwise.values import Schema, Text, as_number, as_text
+
+MOST_VALUES = 30  # of a number, beyond which ranges are offered
+MOST_NUMBERS = 10  # questions that are read in order to offer their ranges
+
+Chosen = Annotated[
+    list[Text], Field(max_length=50), AfterValidator(lambda texts: list(dict.fromkeys(filter(None, texts))))
+]
+
+
+class View(Schema):
+    """A blank is no choice."""
+
+    where: Chosen = Field([])
+    banner: Chosen = Field([])
+    split: Text = ""  # these two add to the banner
+    within: Text = ""
+    saved: Text = ""
+    weights: Literal["", "raked", "given"] = ""
+    trim: Text = ""
+    estimator: Literal["", "human"] = ""
+    dont_know: Literal["out", "in"] = "out"
+    correction: Correction = "none"
+    search: Text = ""
+    sort: Literal["", "text", "base", "margin"] = ""
+    page: int = Field(1, ge=1, le=10_000)
+    id: Text = ""
+    done: Text = ""
+
+    @property
+    def columns(self) -> list[str]:
+        added = NESTED.join(filter(None, (self.within, self.split)))
+        return list(dict.fromkeys(filter(None, [*self.banner, added])))
+
+    def request(self, with_banner: bool = True) -> TablesRequest:
+        fields = self.model_dump(include=set(TablesRequest.model_fields) - {"banner"}, exclude_defaults=True)
+        return validated(TablesRequest, fields | {"banner": self.columns if with_banner else []})
+
+    def query(self, **changes: Any) -> str:
+        """Of the same figures on another page."""
+        own = {"split", "within", "page", "id", "done"}
+        fields = self.model_dump(exclude=own, exclude_defaults=True) | {"banner": self.columns} | changes
+        return urlencode({name: value for name, value in fields.items() if value}, doseq=True)
+
+
+def _values(variables: Variables, name: str) -> list[str]:
+    keep, levels = variables.frame.counted, variables.named(name, name, to_cut=True)
+    numbers = np.array([*map(as_number, levels.levels), None], float)
+    if len(levels.levels) > MOST_VALUES and not np.isnan(numbers[:-1]).all():
+        known = np.sort(numbers[levels.codes[keep]])
+        parts = [np.unique(each) for each in np.array_split(known[~np.isnan(known)], 4) if len(each) >= variables.least]
+        # Ends that rest on one person, the least and the greatest, are left open.
+        ends = [as_text(float(each[-1])) for each in parts[:-1]]
+        return [f"..{end}" for end in dict.fromkeys(ends)] + [f"{end}.." for end in dict.fromkeys(ends)]
+    return [value for value in variables.members(name, keep, name) if value is not None]
+
+
+def choices(frame: Frame, viewer: Key) -> dict[str, Any]:
+    """`filters` has each variable's values and their labels. `splits` are the variables that can make columns."""
+    study, variables = frame.study, Variables(frame, min_base(frame.study, viewer))
+    filters, splits, numbers = dict[str, list[tuple[str, str]]](), list[str](), 0
+    for variable in sorted(study.variables.values(), key=lambda each: each.source == "answer"):
+        name, values = variable.name, list[str]()
+        if variable.source == "answer":
+            (number,) = variable.questions
+            question, numbers = study.questions[number], numbers + (study.questions[number].kind == "number")
+            if number not in study.items or question.kind not in ("single", "multi", "number"):
+                continue
+            if question.options:
+                said = frame.columns[number].y[frame.columns[number].answered]
+                counts = (
+                    said.sum(axis=0) if question.is_list else [(said == each.value).sum() for each in question.scored]
+                )
+                values = [
+                    str(as_text(o.value)) for o, n in zip(question.scored, counts, strict=True) if n >= variables.least
+                ]
+                splits.append(name)
+            if question.options or numbers > MOST_NUMBERS:
+                filters[name] = [(value, study.label_of(name, value)) for value in values]
+                continue
+        try:
+            values = _values(variables, name)
+        except Invalid:  # it has too many values, or rests on a question that has none
+            continue
+        filters[name] = [(value, bases.value_in_words(study, name, value)) for value in values[:MOST_GROUPS]]
+        splits += [name] * (not any(".." in value for value in values))
+    answered = frame.counted & ~frame.uploaded
+    has_own = bool(answered.any() and not np.isnan(frame.weight[answered]).any())
+    return {
+        "filters": {name: values for name, values in filters.items() if values},
+        "splits": splits,
+        "has_own": has_own,
+    }
