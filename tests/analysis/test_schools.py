@@ -71,6 +71,7 @@ def test_the_report_has_targets_against_what_was_achieved(schools):
     ("rows", "cause"),
     [
         ("size,E,1", "no attribute"),
+        ("", "no margins"),
         ("stype,E,1\nstype,E,2", "one row"),
         ("stype,E,0", "above 0"),
         ("stype,E,45%\nstype,H,0.55", "add up to 45"),

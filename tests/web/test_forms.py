@@ -111,9 +111,10 @@ def test_a_notice_gives_its_cause_and_can_be_cleared(local, model):
 def test_imports_are_checked_first_and_people_excluded_and_restored(local):
     study = tracker(local)
     pages, file = Pages(local, study), {"file": ("w.csv", b"id,age,overall,extra\nr,30,4,x\n")}
-    assert "Nothing is stored yet 1 people" in pages.post("/data", file, action="check")
+    assert "Nothing is stored yet People in the file: 1" in pages.post("/data", file, action="check")
     assert dispositions(study) == {}
     assert "Columns not read: extra" in pages.post("/data", file, action="import")
+    assert (pages.post("/people", ids="nobody") and pages.status, pages.fields()["ids"]) == (422, "nobody")
     assert "not in the study" in pages.post("/people", ids="r\nnobody", reason="fraud")
     assert dispositions(study) == {"excluded": 1}
     pages.post("/people", restore="r")
@@ -157,7 +158,7 @@ def test_a_panel_is_run_from_members_to_results(local):
         f"e{n},s{n % 2},{1 + n % 2},{1 + n % 3 % 2},{1 + n % 2}\n" for n in range(120)
     )
     members = "id,side\n" + "".join(f"m{n},s{n % 2}\n" for n in range(20))
-    assert "20 added" in pages.post("/panel", {"file": ("m.csv", members)}, action="members")
+    assert "Added: 20" in pages.post("/panel", {"file": ("m.csv", members)}, action="members")
     pages.post("/panel", {"file": ("e.csv", earlier)}, action="train")
     pages.post("/manage", action="launch")
     eventually(lambda: "model ready" in pages.read("/panel"))
@@ -219,3 +220,30 @@ def test_an_analyst_sees_their_own_studys_aggregates_until_their_key_is_revoked(
     assert {http.post(ours + path, data=token).status_code for path in (*barred, "", "/data", "/tables")} == {403}
     study.delete(f"/keys/{key['id']}")
     assert http.get(ours).status_code == 401
+
+
+def test_a_saved_banner_is_not_replaced_in_silence_and_can_be_deleted(local):
+    study = local.create(attributes=["age", "sex"])
+    send(study, "id,age,a\n" + "".join(f"r{n},{n},1\n" for n in range(20, 60)))
+    pages = Pages(local, study)
+    assert "Saved" in pages.post("/tables?banner=sex", name="main")
+    assert [each["value"][4:] for each in pages.page.select("[label=age] option")] == [
+        "..29",
+        "30..39",
+        "40..49",
+        "50..",
+    ]
+    assert "already" in pages.post("/tables?where=age:..29", name="main")
+    assert study.get()["banners"] == {"main": {"banner": ["sex"], "where": []}}
+    pages.post("/tables?saved=main", action="forget")
+    assert study.get()["banners"] == {}
+    assert "must start with https" in pages.save("/settings", {"hosted": "on", "link.complete_url": "www.example.com"})
+
+
+def test_a_corrected_label_keeps_the_weights(local):
+    study = local.create(
+        scale("a", 2, module="m"), modules=[{"id": "m", "core": True}], population={"a": {"Level 1": 1, "Level 2": 3}}
+    )
+    send(study, "id,a\nr,1\ns,2")
+    study.post("/wording", question="a", text="Which?", labels={"2": "High"})
+    assert study.estimates(weights="raked")[0]["estimate"] == pytest.approx(1.75)

@@ -12,7 +12,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/interview.csv"
 
 def test_a_spreadsheet_is_fielded_on_the_hosted_pages_and_run_from_the_dashboard(local, browser, page):
     page.locator("[type=file]").set_input_files(EXAMPLE)
-    page.get_by_label("Title").fill("Buses")
+    page.get_by_label("Title").first.fill("Buses")
     page.get_by_label("How many").fill("2")
     press(page, "Make a draft")
     expect(page.get_by_text("marked as missing")).to_be_visible()

@@ -149,7 +149,10 @@ def _rake(variables: Variables, side: Array, margins: Margins, trim: float | Non
         place = np.array([*(wanted.get(level, -1) for level in variable.levels), len(shares)])[variable.codes]
         if (place[side] < 0).any():
             stray = variables.describe(name, variable.codes[side & (place < 0)][0])
-            raise Invalid(f"some respondents have {stray} for {name}; give it a share too", "margin")
+            raise Invalid(
+                f"some respondents have {stray} for {name}; give it a share too in the population, or correct or exclude them",
+                "margin",
+            )
         totals = np.bincount(place[side], start, len(shares) + 1)
         if not totals[:-1].all():
             empty = list(shares)[totals[:-1].argmin()]

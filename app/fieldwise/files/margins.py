@@ -1,8 +1,9 @@
 """Read population margins from a table with a row for each value."""
 
+import unicodedata
 from collections.abc import Collection
 
-from fieldwise.errors import quoted
+from fieldwise.errors import Invalid, quoted
 from fieldwise.files import tables
 from fieldwise.files.numbers import NumberColumn
 
@@ -14,13 +15,19 @@ COLUMNS = {
 }
 
 
+def _alike(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 def read(variables: Collection[str], file: tables.File) -> tuple[dict[str, dict[str, float]], list[str]]:
     """And the columns that were not read. A variable's name may stand on its first row only."""
     table = tables.read(file, tables.has_column(*COLUMNS["variable"]), "the columns variable, value and share")
+    if not table.rows:
+        raise Invalid("it has no margins under its header", file.name)
     places = []
     for name, names in COLUMNS.items():
         if (place := table.column(*names)) is None:
-            raise table.error(table.rows[0][0] - 1 if table.rows else 1, f"add a column named {name}")
+            raise table.error(table.rows[0][0] - 1, f"add a column named {name}")
         places.append(place)
     in_percent = {row for row, cells in table.rows if cells[places[2]].endswith("%")}
     for _, cells in table.rows:
@@ -32,7 +39,7 @@ def read(variables: Collection[str], file: tables.File) -> tuple[dict[str, dict[
     for row, cells in table.rows:
         name, value, share = cells[places[0]] or name, cells[places[1]], numbers.read(row, cells[places[2]])
         name = next(
-            (each for each in variables if name not in variables and each.casefold() == name.casefold()),
+            (each for each in variables if name not in variables and _alike(each) == _alike(name)),
             name,
         )
         if name not in variables:

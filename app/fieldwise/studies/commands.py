@@ -144,6 +144,8 @@ class Reword(Command):
 
     def of(self, question: Question) -> dict[str, Any]:
         """The fields that say the question itself."""
+        if question.text and not self.text:
+            raise Invalid("give the question its wording", "text")
         if self.html and self.html == question.html and self.text != question.text.strip():
             raise Invalid("respondents see the formatted wording, so correct that too, or remove it", "html")
         return {
@@ -157,6 +159,10 @@ class Reword(Command):
         before, labels, options = study.questions[number], dict(self.labels), []
         for option in before.options:
             label = labels.pop(str(as_text(option.value)), option.label)
+            if option.label and not label:
+                raise Invalid(
+                    f"give {quoted(option.label)} a label; an option cannot be removed after launch", "labels"
+                )
             # Files and pages that have the old label must still be read.
             changes = {"label": label, "html": None, "aliases": [*(option.aliases or ()), option.shown]}
             options.append(option.model_dump() | (changes if label != option.label else {}))

@@ -98,7 +98,8 @@ class Layout:
         options = self.questions[variable.questions[0]].options if variable and variable.source == "answer" else []
         if any(option.value == as_number(text) for option in options):
             return str(as_text(as_number(text)))
-        return next((as_text(option.value) for option in options if option.label.casefold() == text.casefold()), text)
+        labels = [(each.label, each) for each in options] + [(x, each) for each in options for x in each.aliases or ()]
+        return next((as_text(option.value) for label, option in labels if label.casefold() == text.casefold()), text)
 
     @cached_property
     def checks(self) -> list[int]:

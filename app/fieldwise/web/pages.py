@@ -1,6 +1,8 @@
 """Rendering pages. Templates escape everything, and the content policy would stop any script that slipped through."""
 
+import re
 from collections.abc import Callable, Coroutine
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,14 @@ HEADERS = {
     "x-content-type-options": "nosniff",
 }
 
+# The API's words for the commonest slips, and a form's.
+_FOR_A_FORM = [
+    (r"link\.(\w+)_url: String should match pattern '\^https[^;]*", r"The address for \1 must start with https://"),
+    (r"id: String should match pattern [^;]*", "An id has only letters, digits, dots, hyphens and underscores"),
+    (r"questions\.\d+\.options\.\d+\.value: [^;]*", "Give every option a number as its value"),
+    (r"banners\.(.+?)\.(banner|where): ", r"The saved banner \1, which you can delete under Tables, needs it: "),
+]
+
 static = StaticFiles(directory=Path(__file__).with_name("static"))
 templates = jinja2.Environment(
     loader=jinja2.PackageLoader("fieldwise.web"),
@@ -37,6 +47,7 @@ templates.filters["amount"] = lambda number: f"{number:,.6f}".rstrip("0").rstrip
 templates.globals["zip"] = zip
 templates.filters["timestamp"] = timestamp
 templates.filters["figure"] = figure
+templates.filters["for_a_form"] = lambda text: reduce(lambda so_far, pair: re.sub(*pair, so_far), _FOR_A_FORM, text)
 
 
 def page(template: str, status: int = 200, /, **context: Any) -> HTMLResponse:

@@ -96,7 +96,9 @@ class Visit:
 
     @property
     def preview(self) -> bool:
-        return is_test(self.query | {"respondent_id": self.person_id})
+        return self.person_id == "ID" or is_test(
+            self.query | {"respondent_id": self.person_id}
+        )  # ID: opened as printed
 
     @property
     def is_theirs(self) -> bool:

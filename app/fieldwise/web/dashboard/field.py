@@ -1,5 +1,6 @@
 """The field as it stands: completes, quotas, money, margins, and what needs attention."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +62,9 @@ def _margins(user: User) -> dict[str, Any]:
         question, n = study.questions[number], int(fit.sample.answers[0, items.start])
         if number not in study.stopped:
             margin = float(np.max(halves[items])) if n >= max(people.least, 2) else None
-            needed = 0 if margin and margin <= target else max(forecast.units[study.unit_of[number]].answers_needed, 1)
+            needed = max(forecast.units[study.unit_of[number]].answers_needed, 1)
+            if margin:  # it falls as the root of the answers
+                needed = max(math.ceil(n * ((margin / target) ** 2 - 1)), 0)
             rows.append(Margin(question.id, question.text, n, margin, needed))
     return {"target": target, "forecast": forecast, "rows": sorted(rows, key=lambda row: -(row.margin or 1))}
 

@@ -10,8 +10,9 @@ from fieldwise.admin import service as admin
 from fieldwise.auth import service as auth
 from fieldwise.auth.routes import NewKey
 from fieldwise.errors import Invalid, validated
+from fieldwise.questionnaire.conditions import parse
 from fieldwise.records import removal
-from fieldwise.studies.definitions import State
+from fieldwise.studies.definitions import Quota, State
 from fieldwise.studies.study import Study
 from fieldwise.values import from_millionths
 from fieldwise.web import pages, platforms
@@ -40,11 +41,24 @@ def _plan(study: Study) -> dict[str, float]:
     return found | {f"{name}_margin": min(98 / math.sqrt(max(found[name], 1)), 50) for name in ("people", "answers")}
 
 
+def _tight_quotas(study: Study) -> list[tuple[list[str], int]]:
+    """Quotas on the same variables that together allow fewer than the completes."""
+    families: dict[frozenset[str], list[Quota]] = {}
+    for quota in study.definition.quotas:
+        families.setdefault(frozenset(parse(quota.when).reads), []).append(quota)
+    found = [([each.id for each in own], sum(each.max for each in own)) for own in families.values() if own[1:]]
+    return [(names, most) for names, most in found if most < (study.definition.completes or 0)]
+
+
 def _page(user: User, status: int = 200, **context: Any) -> Response:
     study, base = user.store.study(user.study_id), pages.base_url(user.request)
     shown = {"plan": _plan(study), "keys": auth.listing(user.store, study.id), "link": f"{base}/s/{study.id}"}
     qualtrics = platforms.qualtrics_settings(study, base)["text"]
-    return user.page("manage", status, **shown | {"qualtrics": qualtrics, "new_key": "", "sent": {}} | context)
+    return user.page(
+        "manage",
+        status,
+        **shown | {"qualtrics": qualtrics, "tight": _tight_quotas(study), "new_key": "", "sent": {}} | context,
+    )
 
 
 @router.get(STUDY + "/manage")

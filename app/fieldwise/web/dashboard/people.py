@@ -7,7 +7,7 @@ from fastapi import Response
 
 from fieldwise.admin import quality
 from fieldwise.db.tables import people
-from fieldwise.errors import Invalid, validated
+from fieldwise.errors import Invalid, NotFound, validated
 from fieldwise.fielding import exclusions, refusals
 from fieldwise.fielding.schemas import Exclusion
 from fieldwise.web import pages
@@ -68,6 +68,6 @@ def act(user: TheAdmin, form: TheForm, done: str = "") -> Response:
         if report.unknown:
             sent["ids"] = "\n".join(report.unknown)
             raise Invalid(f"Excluded {report.excluded:,}. The ids left in the box are not in the study.")
-    except forms.MENDABLE as error:
+    except (*forms.MENDABLE, NotFound) as error:
         return _page(user, 422, problem=error.detail, sent=sent)
     return user.go("/people?done=exclude")

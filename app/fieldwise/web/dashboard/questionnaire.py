@@ -1,12 +1,13 @@
 """See a questionnaire as it was read, and correct it. After launch only its wording can change."""
 
+import re
 from itertools import groupby
 from typing import Any
 
 from fastapi import Response
 
 from fieldwise.admin import service as admin
-from fieldwise.errors import NotFound, validated
+from fieldwise.errors import Invalid, NotFound, validated
 from fieldwise.questionnaire.question import Question
 from fieldwise.studies.commands import Reword
 from fieldwise.studies.definitions import Definition
@@ -86,7 +87,12 @@ def edit(user: TheAdmin, id: str) -> Response:
     fields = {name: as_text(getattr(question, name, None)) or "" for name in ("text", "html", "ask_if", "min", "max")}
     fields |= {name: "on" for name in SWITCHES if getattr(question, name, False)}
     options = [
-        {"value": str(as_text(each.value)), "label": each.label, "missing": "on" * each.missing}
+        {
+            "value": str(as_text(each.value)),
+            "label": each.label,
+            "missing": "on" * each.missing,
+            "exclusive": "on" * each.exclusive,
+        }
         for each in question.options
     ]
     return _editor(user, question, fields | forms.as_rows("option", options))
@@ -96,15 +102,19 @@ def _redrafted(question: Question, sent: forms.Typed) -> dict[str, Any]:
     fields: dict[str, Any] = question.model_dump() | {"ask_if": sent.get("ask_if") or None}
     fields |= {name: name in sent for name in SWITCHES if name in fields}
     fields |= {name: forms.number(sent.get(name, "")) for name in ("min", "max") if name in fields}
-    options = []
+    options, labels = [], [row.get("label") for row in forms.rows(sent, "option")]
     for place in range(len(question.options) + SPARE_ROWS):
         value, label = (sent.get(f"option.{place}.{column}", "") for column in ("value", "label"))
         if value or label:
             earlier = fields["options"][place] if place < len(question.options) else {}
             now = {"value": forms.number(value), "label": label, "missing": f"option.{place}.missing" in sent}
-            if (
-                earlier and question.import_id and now["value"] != earlier["value"]
-            ):  # the platform still sends the old one
+            now["exclusive"] = f"option.{place}.exclusive" in sent
+            if earlier.get("label") and not label:
+                raise Invalid(f"Give option {value} a label, or empty its value too to remove it.")
+            if label and label != earlier.get("label") and labels.count(label) > 1:
+                raise Invalid(f"Two options are called {label}. Give each its own label.")
+            if earlier and question.import_id and now["value"] != earlier["value"]:
+                # The platform still sends the old one.
                 now["code"] = earlier["code"] or as_text(earlier["value"])
             options.append(earlier | now | ({"html": None} if earlier.get("label") != label else {}))
     return fields | {"options": options}
@@ -118,7 +128,12 @@ def save(user: TheAdmin, form: TheForm, id: str) -> Response:
     try:
         if "redraft" in sent:
             fields = _redrafted(question, sent) | validated(Reword, wording).of(question)
-            _replace(user, study, questions=[fields if each is question else each for each in study.questions])
+            # A guess about its options has been settled now.
+            notes = [
+                each for each in study.definition.notes if each.id != id or not re.search("missing|values", each.note)
+            ]
+            questions = [fields if each is question else each for each in study.questions]
+            _replace(user, study, questions=questions, notes=notes)
         else:
             labels = {row["value"]: row.get("label", "") for row in forms.rows(sent, "option")}
             admin.run(user.store, study.id, validated(Reword, wording | {"labels": labels}), user.key.id)

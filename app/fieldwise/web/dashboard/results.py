@@ -63,7 +63,7 @@ def _page(user: User, name: str, view: View, with_banner: bool, shown: Any, **mo
         book = _book(user, view, with_banner)
         return user.page(name, 200, **common | more, book=book.value, updated=book.at, **shown(book.value))
     except (*forms.MENDABLE, Forbidden) as error:
-        return user.page(name, 422, **common | more, book=None, problem=error.detail)
+        return user.page(name, 422, **common | more | {"problem": error.detail}, book=None)
 
 
 def _found(book: Book, view: View) -> list[Table]:
@@ -156,13 +156,20 @@ def show_tables(user: TheUser, view: TheView) -> Response:
 
 @router.post(STUDY + "/tables")
 def save_banner(user: TheAdmin, form: TheForm, view: TheView) -> Response:
-    name, request = (
-        forms.typed(form).get("name", ""),
-        banners.with_saved(user.store.study(user.study_id), view.request()),
+    sent, study = forms.typed(form), user.store.study(user.study_id)
+    request, name, forget = (
+        banners.with_saved(study, view.request()),
+        sent.get("name", ""),
+        sent.get("action") == "forget",
     )
-    patch = {"banners": {name: {"banner": request.banner, "where": request.where}}}
-    admin.run(user.store, user.study_id, validated(ChangeSettings, patch), user.key.id)
-    return user.go(f"/tables?{view.query(saved=name, banner=[], where=[], done='saved')}")
+    patch = {view.saved: None} if forget else {name: {"banner": request.banner, "where": request.where}}
+    try:
+        if name in study.definition.banners and name != view.saved:
+            raise Invalid(f"There is a banner {name} already. Choose another name, or delete that one first.")
+        admin.run(user.store, study.id, validated(ChangeSettings, {"banners": patch}), user.key.id)
+    except forms.MENDABLE as error:
+        return _tables(user, view, problem=error.detail)
+    return user.go(f"/tables?{view.query(saved=name, banner=[], where=[], done='forget' if forget else 'saved')}")
 
 
 @router.get(STUDY + "/tables.xlsx")

@@ -32,6 +32,7 @@ def _as_typed(study: Study) -> Typed:
     definition, link, population = study.definition, study.definition.link, io.StringIO()
     found: dict[str, Any] = {name: getattr(definition, name) for name in (*TEXTS, *NUMBERS, "budget")}
     found["minutes"] = definition.interview_seconds and round(definition.interview_seconds / 60, 6)
+    found["per_respondent"] = None if definition.interview_seconds else definition.per_respondent
     found["margin"] = definition.target_margin and round(100 * definition.target_margin, 6)
     found["llm_money"], found["hosted"] = definition.llm_budget.money, "on" if link else ""
     found |= {f"link.{name}": getattr(link or Link(), name) for name in OF_LINK}
@@ -89,6 +90,8 @@ def _scaled(text: str, factor: float) -> Any:
 def _patch(sent: Typed, edited: set[str]) -> dict[str, Any]:
     patch: dict[str, Any] = {name: sent[name] or None for name in edited.intersection(TEXTS)}
     patch |= {name: forms.number(sent[name]) for name in edited.intersection(NUMBERS)}
+    if sent["minutes"] and sent["per_respondent"] and {"minutes", "per_respondent"} <= edited:
+        raise Invalid("Give either the minutes or the number of rotating units, and empty the other.")
     others = {
         "minutes": {"interview_seconds": _scaled(sent["minutes"], 60)}
         | ({"per_respondent": None} if sent["minutes"] and "per_respondent" not in edited else {}),

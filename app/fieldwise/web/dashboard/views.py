@@ -64,11 +64,15 @@ def _values(variables: Variables, name: str) -> list[str]:
     keep, levels = variables.frame.counted, variables.named(name, name, to_cut=True)
     numbers = np.array([*map(as_number, levels.levels), None], float)
     if len(levels.levels) > MOST_VALUES and not np.isnan(numbers[:-1]).all():
-        known = np.sort(numbers[levels.codes[keep]])
-        parts = [np.unique(each) for each in np.array_split(known[~np.isnan(known)], 4) if len(each) >= variables.least]
-        # Ends that rest on one person, the least and the greatest, are left open.
-        ends = [as_text(float(each[-1])) for each in parts[:-1]]
-        return [f"..{end}" for end in dict.fromkeys(ends)] + [f"{end}.." for end in dict.fromkeys(ends)]
+        known = numbers[levels.codes[keep]]
+        if len(known := known[~np.isnan(known)]) < 4 * variables.least:
+            return []
+        # The outer ends are left open, since each rests on one person.
+        highs = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="lower"))
+        highs = highs[highs < known.max()].tolist()
+        lows = [float(known[known > high].min()) for high in highs]
+        pairs = zip(["", *map(as_text, lows)], [*map(as_text, highs), ""], strict=True)
+        return [f"{low}..{high}" for low, high in pairs if highs]
     return [value for value in variables.members(name, keep, name) if value is not None]
 
 
