@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, ValidationError, model_validator
+from pydantic import AfterValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from fieldwise.errors import Invalid, invalid
@@ -60,7 +60,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="FIELDWISE_", env_ignore_empty=True, extra="forbid")
 
     database_url: str = "sqlite:///fieldwise.db"
-    redis_url: str | None = None
+    redis_url: Annotated[str, AfterValidator(lambda url: url.replace("redis+unix:", "unix:", 1))] | None = None
     admin_key: SecretStr | None = None
     llm_base_url: Url | None = None
     llm_model: str | None = None

@@ -14,7 +14,7 @@ from fieldwise.questionnaire.kinds import read_question
 from fieldwise.settings import Model
 from tests.support.model import ScriptedModel, completion, failure
 from tests.support.servers import free_port, run_command
-from tests.support.studies import numeric, scale
+from tests.support.studies import ask, numeric, scale, settled
 
 
 @pytest.fixture(scope="module")
@@ -115,8 +115,10 @@ def anthropic_error(status, kind, text=""):
             "openrouter",
             failure(404, "No endpoints found that can handle the requested parameters."),
             "unsupported",
-            "logprobs",
+            "some_parameter",
         ),
+        ("openrouter", failure(403, "Key limit exceeded", code=403), "hold", "no_money"),
+        ("gemini", failure(400, "Invalid value at 'generation_config.response_schema'"), "unsupported", "schema"),
         ("llama.cpp", failure(503, "Loading model", code=503, type="unavailable_error"), "retry", "server_error"),
         ("llama.cpp", failure(400, "the request exceeds the available context size", code=400), "failed", "too_long"),
         ("ollama", JSONResponse({"error": "model 'm' not found"}, 404), "hold", "unknown_model"),
@@ -160,6 +162,33 @@ def test_every_reply_has_its_action(endpoint, provider, reply, action, outcome):
 def test_retry_after(endpoint, headers, seconds):
     headers = headers or {"retry-after": formatdate(time() + 100, usegmt=True)}
     assert call(endpoint, failure(429, headers=headers)).wait == (seconds and pytest.approx(seconds, rel=0.2))
+
+
+def test_geminis_delay_is_in_its_body(endpoint):
+    details = [{"@type": "type.googleapis.com/google.rpc.Help"}, {"retryDelay": "45s"}]
+    assert call(endpoint, JSONResponse([{"error": {"code": 429, "details": details}}], 429), "gemini").wait == 45
+
+
+def test_azures_cut_off_is_an_outcome_and_is_counted(endpoint):
+    reply = failure(400, "Could not finish the message because max_tokens or model output limit was reached.")
+    result = call(endpoint, reply, "azure", max_output_tokens=500)
+    assert (result.action, result.outcome, result.billed, result.output_tokens) == ("failed", "cut_off", True, 500)
+
+
+@pytest.mark.parametrize("lacks", [{"response_format"}, {"max_tokens"}, {"logprobs", "temperature"}])
+def test_only_what_an_openrouter_model_lacks_is_left_out(local, model, lacks):
+    model.script = lambda body: failure(404, "No endpoints found that can handle it") if lacks & body.keys() else 1
+    study = local.create(model=local.add_model(model, provider="openrouter"), pool_size=0)
+    ask(study, "r", 1)
+    assert settled(study)["predictions_done"] == 1
+    assert {"response_format", "max_tokens", "logprobs", "temperature"} - model.calls[-1].keys() == lacks
+
+
+def test_an_endpoint_that_allows_five_logprobs_keeps_them(local, model):
+    model.script = lambda body: failure(400, "top_logprobs must be at most 5") if body["top_logprobs"] > 5 else 1
+    study = local.create(model=local.add_model(model), pool_size=0)
+    ask(study, "r", 1)
+    assert (settled(study)["predictions_done"], model.calls[-1]["top_logprobs"]) == (1, 5)
 
 
 def test_time_outs_and_dropped_connections_are_retried(endpoint, monkeypatch):

@@ -201,3 +201,11 @@ def test_a_real_model_gives_paired_estimates(shared, local):
     row = estimate_of(study, "fares", estimator="ppi")
     assert (row["n_paired"], row["n_pool"]) == (12, 10)
     assert row["estimate"] != row["human_mean"]  # only logprobs make this small model's predictions vary
+
+
+def test_redis_can_be_reached_by_its_socket(redis_server, model, tmp_path):
+    settings = {"llm_base_url": model.url, "llm_model": "m", "redis_url": f"redis+unix://{redis_server.socket}"}
+    with Fieldwise(tmp_path, "serve", **settings) as server:
+        study = server.client.create_study({"id": "s", "budget": 9, "model": "default", "questions": [scale("a")]})
+        ask(study, "r", 1)
+        assert (settled(study)["predictions_done"], server.client.send("GET", "/readyz").json()["queue"]) == (1, "ok")

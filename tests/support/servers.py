@@ -118,10 +118,11 @@ class Postgres(Process):
 class Redis(Process):
     def __init__(self):
         self.port = free_port()
-        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.url, self.socket = f"redis://127.0.0.1:{self.port}/0", f"{tempfile.gettempdir()}/redis-{self.port}.sock"
 
     def start(self):
         command = ["redis-server", "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+        command += ["--unixsocket", self.socket]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         eventually(lambda: listening(self.port))
 

@@ -14,6 +14,7 @@ from fieldwise.logs import log
 
 WAIT_SECONDS = 10  # for a lock or a connection, before giving up with a 503
 CHECKPOINT_WAIT_MS = 20
+OLDEST_SQLITE = (3, 35)  # for RETURNING
 
 
 def to_json(value: Any) -> str:
@@ -29,6 +30,10 @@ class Database:
         self.sqlite = parsed.get_backend_name() == "sqlite"
         self._one_writer: AbstractContextManager[Any] = nullcontext()
         if self.sqlite and parsed.database not in (None, "", ":memory:"):
+            if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+                raise Invalid(
+                    f"this Python has SQLite {sqlite3.sqlite_version}; use one with 3.35 or later, or PostgreSQL"
+                )
             self.reader, self.writer = _sqlite(parsed, "BEGIN", 8), _sqlite(parsed, "BEGIN IMMEDIATE", 1)
             self._one_writer = threading.Lock()
         elif parsed.get_backend_name() in ("postgres", "postgresql"):

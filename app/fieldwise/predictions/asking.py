@@ -45,9 +45,10 @@ class Asker:
     async def _result(self, caller: Caller, prompt: Prompt) -> Result:
         failures = 0
         while True:
-            result = await caller.call(providers.Request(self.model, prompt, list(self.features)))
+            result = await caller.call(request := providers.Request(self.model, prompt, list(self.features)))
             if result.action == "unsupported":
-                self.features = [each for each in self.features if each != result.outcome]
+                if request.features == self.features:  # or another call has changed them already
+                    self.features = providers.after_refusal(self.features, result.outcome)
                 continue
             failures += 1
             if result.action != "retry" or failures == self._attempts:

@@ -12,12 +12,14 @@ import httpx
 import pydantic_core
 
 from fieldwise.predictions import replies
-from fieldwise.predictions.providers import Request
+from fieldwise.predictions.providers import FEW_LOGPROBS, UNNAMED, Request, after_refusal
 from fieldwise.predictions.replies import Result, dig
 
 LONGEST_WAIT = 3600
 
-NO_MONEY = re.compile(r"insufficient_quota|billing_error|billing_hard_limit|credit balance|spend limit|usage limits")
+NO_MONEY = re.compile(
+    r"insufficient_quota|billing_error|billing_hard_limit|credit balance|spend limit|usage limits|key limit exceeded"
+)
 BAD_KEY = re.compile(r"api[ _-]key")
 NO_MODEL = re.compile(r"model_not_found|deploymentnotfound|not a valid model|invalid model|unknown model")
 FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt|moderation")
@@ -28,7 +30,7 @@ PARAMETERS = {
     "reasoning_effort": r"reasoning_effort|reasoning effort|think value",
     "chat_template_kwargs": "chat_template_kwargs",
     "max_tokens": "max_completion_tokens",
-    "schema": r"response_format|json_schema|output_config|structured output|output format",
+    "schema": r"response_format|response_schema|json_schema|output_config|structured output|output format",
 }
 
 
@@ -72,7 +74,7 @@ def interpret(request: Request, response: httpx.Response) -> Result:
         return Result("retry", "bad_reply", "the reply is not a completion; check base_url and provider")
     if response.is_success:
         status = code if isinstance(code := dig(error, "code"), int) else 502
-    return _failure(request, status, str(error or response.text[:2000]).lower(), _retry_after(response.headers))
+    return _failure(request, status, str(error or response.text[:2000]).lower(), _retry_after(response.headers, error))
 
 
 def _failure(request: Request, status: int, text: str, wait: float | None) -> Result:
@@ -88,9 +90,15 @@ def _failure(request: Request, status: int, text: str, wait: float | None) -> Re
         return Result("hold", "unauthorized", f"the endpoint refuses the API key (HTTP {status})")
     if status == 413 or TOO_LONG.search(text):
         return Result("failed", "too_long")
+    if "model output limit was reached" in text:  # Azure's word for a reasoning model's cut-off, which it has run
+        tokens = request.prompt.tokens, request.model.max_output_tokens
+        return Result("failed", "cut_off", billed=True, input_tokens=tokens[0], output_tokens=tokens[1])
+    # OpenRouter does not say which parameter it cannot serve.
+    if "no endpoints found that" in text and after_refusal(request.features, UNNAMED) != list(request.features):
+        return Result("unsupported", UNNAMED, f"the endpoint refuses one of the parameters (HTTP {status})")
+    if "top_logprobs" in text and request.wants_logprobs and FEW_LOGPROBS not in request.features:
+        return Result("unsupported", "top_logprobs", f"the endpoint refuses so many logprobs (HTTP {status})")
     named = [feature for feature, words in PARAMETERS.items() if re.search(words, text)]
-    if "no endpoints found that" in text:  # OpenRouter does not say which parameter it cannot serve
-        named = ["logprobs", "temperature", "schema"]
     for feature in named:
         if feature in request.features:
             return Result("unsupported", feature, f"the endpoint refuses the parameter for {feature} (HTTP {status})")
@@ -101,16 +109,17 @@ def _failure(request: Request, status: int, text: str, wait: float | None) -> Re
     return Result("rejected", "rejected", f"the endpoint rejects the request (HTTP {status})")
 
 
-def _retry_after(headers: httpx.Headers) -> float | None:
+def _retry_after(headers: httpx.Headers, error: Any) -> float | None:
     readers = (
         lambda: float(headers["retry-after-ms"]) / 1000,
         lambda: float(headers["retry-after"]),
         lambda: email.utils.parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
+        lambda: max(float(each["retryDelay"].removesuffix("s")) for each in error["details"] if "retryDelay" in each),
     )
     for reader in readers:
         try:
             seconds: float = reader()  # type: ignore[no-untyped-call]
-        except (KeyError, ValueError, OverflowError):
+        except (KeyError, ValueError, OverflowError, TypeError, AttributeError):
             continue
         if seconds >= 0:
             return min(seconds, LONGEST_WAIT)

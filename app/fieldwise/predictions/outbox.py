@@ -84,10 +84,10 @@ def _settle(
         source.finish(row, result)
         return None
     # A question without options sends no logprobs, so its answer cannot vouch for them.
-    if result.action == "unsupported" and (
-        not pinned.settled or (result.outcome == "logprobs" and not source.has_logprobs())
-    ):
-        features = [feature for feature in pinned.features if feature != result.outcome]
+    refused = "logprobs" if pinned.settled and result.outcome == providers.UNNAMED else result.outcome
+    may_change = not pinned.settled or (refused.endswith("logprobs") and not source.has_logprobs())
+    features = providers.after_refusal(pinned.features, refused)
+    if result.action == "unsupported" and may_change and features != pinned.features:
         source.repin(pinned.model_copy(update={"features": features}))
         return 0
     if result.action in ("hold", "unsupported"):

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 from fieldwise.db.engine import to_json
@@ -24,6 +25,20 @@ FEATURES: dict[Provider, list[str]] = {
     "llama.cpp": [*_COMMON, "logprobs", "max_tokens"],
     "anthropic": _COMMON,
 }
+UNNAMED, FEW_LOGPROBS = "some_parameter", "few_logprobs"
+# What to try leaving out when an endpoint does not say what it refuses: each alone, then each pair, and so on.
+_SUSPECTS = ("logprobs", "schema", "temperature", "max_tokens")
+_TRIES = [set(each) for size in range(len(_SUSPECTS) + 1) for each in combinations(_SUSPECTS, size)]
+
+
+def after_refusal(features: Collection[str], refused: str) -> list[str]:
+    """Those to try next, which are the same if nothing is left to try."""
+    if refused == "top_logprobs":
+        return [*features, FEW_LOGPROBS]
+    if refused != UNNAMED:
+        return [each for each in features if each != refused]
+    left_out = _TRIES[min(_TRIES.index(set(_SUSPECTS).difference(features)) + 1, len(_TRIES) - 1)]
+    return [each for each in dict.fromkeys([*features, *_SUSPECTS]) if each not in left_out]
 
 
 @dataclass(frozen=True)
@@ -65,9 +80,10 @@ class Request:
                 limit: self.model.max_output_tokens,
             }
             schema = {"name": "prediction", "strict": True, "schema": prompt.schema}
+            alternatives = 5 if FEW_LOGPROBS in self.features else 20
             optional |= {
                 "schema": {"response_format": {"type": "json_schema", "json_schema": schema}},
-                "logprobs": {"logprobs": True, "top_logprobs": 20} if self.wants_logprobs else {},
+                "logprobs": {"logprobs": True, "top_logprobs": alternatives} if self.wants_logprobs else {},
                 "chat_template_kwargs": {"chat_template_kwargs": {"enable_thinking": False}},
                 "reasoning_effort": {"reasoning_effort": "none"},
             }

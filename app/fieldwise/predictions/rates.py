@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 import time
 
 import limits
@@ -14,7 +15,7 @@ TOKEN_STEPS = 2000  # a moving window stores an entry for each unit, so tokens a
 
 def limiter(redis_url: str | None) -> limits.strategies.MovingWindowRateLimiter:
     options = {"socket_timeout": 1.0, "socket_connect_timeout": 1.0} if redis_url else {}
-    storage = limits.storage.storage_from_string(redis_url or "memory://", **options)
+    storage = limits.storage.storage_from_string(re.sub("^unix:", "redis+unix:", redis_url or "memory://"), **options)
     assert isinstance(storage, limits.storage.Storage)
     return limits.strategies.MovingWindowRateLimiter(storage)
 

@@ -14,7 +14,7 @@ from fieldwise.errors import Invalid, Unavailable
 from fieldwise.settings import SMALL_EMBEDDER, Endpoint
 from fieldwise.stats.arrays import Array, ratio
 
-BATCH = 64
+BATCH = 32  # the most that text-embeddings-inference takes by default
 
 _known: LRUCache[tuple[str | None, str, str], Array] = LRUCache(20_000)
 _turn = threading.Lock()
