@@ -28,7 +28,7 @@ def test_an_estimate_can_be_recomputed_from_the_exports(service):
     assert sum(value * each["estimate"] for value, each in enumerate(shares, 1)) == pytest.approx(row["estimate"])
     intercept = study.get("/regression", question="all")["coefficients"][0]["estimate"]
     assert intercept == pytest.approx(row["estimate"])
-    assert "rotates" in refused(422, study.estimates, by="car")
+    assert "rotates" in refused(422, study.estimates, margin="car:1=1")
 
 
 def test_a_question_added_late_or_stopped_early_says_whom_it_describes(service):

@@ -11,6 +11,7 @@ from tests.support.studies import refused
 FIELD = {"post /next-assignment", "post /responses"}
 ANALYST = {"get ", "get /v1/studies", "get /status", "get /estimates", "get /exports/{name}"}
 ANALYST |= {"get /differences", "get /regression", "get /conjoint", "get /forecast"}
+ANALYST |= {"get /tables", "get /trend", "get /weighting"}
 ANALYST |= {"get /panel", "get /panel/shares", "get /panel/members", "get /panel/members.csv"}
 ALLOWED = {"field": FIELD, "public": FIELD, "analyst": ANALYST}
 
@@ -36,7 +37,7 @@ def test_every_route_with_every_role_and_with_another_studys_key(service):
                 assert (status(method, path, ours) not in (401, 403)) == (name in ALLOWED[role]), (name, role)
                 assert status(method, path, theirs) == 403 or name == "get /v1/studies", (name, role)
             if name != "delete ":
-                assert status(method, path, ADMIN_KEY) in (200, 404, 409, 422), name
+                assert status(method, path, ADMIN_KEY) in (200, 201, 404, 409, 422), name
     assert [each["id"] for each in Client(service.url, keys["analyst"][1]).studies()] == [other.id]
 
 

@@ -127,7 +127,7 @@ def test_ces_as_interviews_equals_a_recomputation_from_the_raw_exports(local, sh
     for row in exported(study, "assignments"):
         weights[row["unit"]][row["respondent_id"]] = 1 / float(row["probability"])
     for row in exported(study, "borrowed"):
-        g[row["question_id"]][row["respondent_id"]] = float(row["borrowed"])
+        g[row["question_id"]][row["respondent_id"]] = float(row["borrowed"] or 0)  # none, if all answered alike
     for row in study.estimates():
         name, beta = row["question_id"], row["beta"]
         left = [float(answers[person][name]) - beta * g[name][person] for person in weights[name]]

@@ -285,7 +285,7 @@ def test_repeating_a_finished_opening_does_not_close_what_it_drew(local, route):
 def test_a_full_study_takes_no_opening_from_someone_new(local):
     study = tracker(local, completes=1)
     interview(study, "first")
-    assert "full or closed" in refused(409, study.respond, "second", {"age": 40})
+    assert "full, closed" in refused(409, study.respond, "second", {"age": 40})
     assert study.next_assignment("second", answers={"age": 40})["response_status"] == "ignored"
 
 

@@ -98,7 +98,7 @@ def test_an_experiments_effect_is_a_difference_by_arm(local):
     study, scores = brands(local), {"gain": [], "loss": []}
     for number in range(40):
         arm = study.next_assignment(str(number))["variables"]["frame"]
-        scores[arm].append(1 + number % 3 + (arm == "loss"))
+        scores[arm].append(1 + len(scores[arm]) % 3 + (arm == "loss"))
         walk(study, number, (SAID | {"join": scores[arm][-1]}).get)
     (row,) = study.get("/differences", where="frame:loss", versus="frame:gain", question="join")["differences"]
     assert (len(scores["gain"]), len(scores["loss"])) == (20, 20)

@@ -46,4 +46,4 @@ def test_spss_names_keep_their_script(local):
     frame, _ = pyreadstat.read_sav(
         io.BytesIO(local.client.send("GET", f"{study.path}/exports/answers-wide.sav").content)
     )
-    assert (list(frame)[2:5], list(frame.iloc[0])[2:]) == (["возраст", "आयु", "年" * 18], [1, 2, 3, 4])
+    assert (list(frame)[2:5], list(frame.iloc[0])[2:6]) == (["возраст", "आयु", "年" * 18], [1, 2, 3, 4])

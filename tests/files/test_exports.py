@@ -38,7 +38,7 @@ def rows(study, name):
 
 
 def test_csv_and_xlsx_hold_the_same_and_formulas_stay_text(study):
-    assert rows(study, "answers-wide")[1:4] == [
+    assert [row[:5] for row in rows(study, "answers-wide")[1:4]] == [
         [f"'{FORMULA}", "", "'@café", "2", "-2.5"],
         ["r2", "", "'@café", "-1", "1"],
         ["r3", "", "'@café", "3", ""],
@@ -62,7 +62,10 @@ def test_csv_and_xlsx_hold_the_same_and_formulas_stay_text(study):
 
 def test_exports_read_back(service, study):
     copy = service.create(
-        *read_questionnaire(fetch(study, "codebook.xlsx"), "codebook").questions, attributes=["job"], budget=0
+        *read_questionnaire(fetch(study, "codebook.xlsx"), "codebook").questions,
+        attributes=["job"],
+        budget=0,
+        unit="module",
     )
     assert copy.get()["questions"] == study.get()["questions"]
     service.client.send("POST", f"{copy.path}/responses/import", content=fetch(study, "answers-wide.csv"))

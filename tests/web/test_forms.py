@@ -67,7 +67,9 @@ def test_a_drafts_scale_can_be_corrected_and_later_only_its_words_with_a_record(
     assert "Until then it read: How about a?" in study.client.send("GET", f"{study.path}/exports/methods.md").text
     assert "another option" in refused(422, study.post, "/wording", question="a", text="x", labels={"2": "Level 1"})
     assert "braces" in refused(422, study.post, "/wording", question="b", text="Why {a}?")
-    assert "only a draft" in pages.post("/edit?id=a", redraft=1, text="x", **{"option.0.value": 1, "option.1.value": 2})
+    assert "only a draft" in pages.post(
+        "/edit?id=a", redraft=1, text="x", **{f"option.{n}.{part}": n for n in (0, 1) for part in ("value", "label")}
+    )
 
 
 def test_a_test_copy_is_filled_and_leaves_the_study_alone(local):

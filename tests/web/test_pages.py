@@ -1,7 +1,8 @@
 """The respondent's pages in real browsers."""
 
 import pytest
-from marionette_driver import By, Keys, Wait
+from marionette_driver import By, Wait
+from marionette_driver.keys import Keys
 from playwright.sync_api import expect
 
 from tests.support.brands import brands
@@ -71,9 +72,8 @@ def test_firefox_takes_the_survey_by_keyboard_with_and_without_javascript(local,
         firefox.navigate(f"{local.url}/s/{study.id}?respondent_id={scripts}")
         for keys in pages:
             if scripts:
-                firefox.execute_script(npm_file(AXE).decode(), sandbox=None)
-                run = "axe.run().then((result) => arguments[0](result.violations.map((each) => each.id)))"
-                assert firefox.execute_async_script(run, sandbox=None) == []
+                run = "; window.axe.run().then((found) => arguments[0](found.violations.map((each) => each.id)))"
+                assert firefox.execute_async_script(npm_file(AXE).decode() + run, sandbox=None) == []
             before = firefox.page_source
             firefox.actions.sequence("key", "keyboard").send_keys("".join(keys)).perform()
             firefox.find_element(By.TAG_NAME, "button").send_keys(Keys.ENTER)

@@ -150,7 +150,7 @@ def _rake(variables: Variables, side: Array, margins: Margins, trim: float | Non
         if (place[side] < 0).any():
             stray = variables.describe(name, variable.codes[side & (place < 0)][0])
             raise Invalid(
-                f"some respondents have {stray} for {name}; give it a share too in the population, or correct or exclude them",
+                f"some respondents have {stray} for {name}; give it a share too, or correct or exclude them",
                 "margin",
             )
         totals = np.bincount(place[side], start, len(shares) + 1)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Coroutine
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +46,15 @@ templates.filters["amount"] = lambda number: f"{number:,.6f}".rstrip("0").rstrip
 templates.globals["zip"] = zip
 templates.filters["timestamp"] = timestamp
 templates.filters["figure"] = figure
-templates.filters["for_a_form"] = lambda text: reduce(lambda so_far, pair: re.sub(*pair, so_far), _FOR_A_FORM, text)
+
+
+def _for_a_form(text: str) -> str:
+    for pattern, words in _FOR_A_FORM:
+        text = re.sub(pattern, words, text)
+    return text
+
+
+templates.filters["for_a_form"] = _for_a_form
 
 
 def page(template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
