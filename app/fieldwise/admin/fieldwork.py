@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, Field
 
+from fieldwise.analysis.bases import LEAST_FIELD_SHARE
 from fieldwise.fielding.live_sampler import progress_of
-from fieldwise.questionnaire.conditions import parse
 from fieldwise.records.rows import ACTIVE
 from fieldwise.records.store import StudyReader
 from fieldwise.records.summary import Summary
@@ -14,7 +14,6 @@ from fieldwise.sampling import samplers
 from fieldwise.sampling.blocks import Blocks
 from fieldwise.values import to_millionths
 
-LEAST_FIELD_SHARE = 0.9
 LEAST_TO_JUDGE = 10  # completes
 NAMED = 10  # in one notice
 
@@ -116,13 +115,12 @@ def _completes_at_risk(reader: StudyReader) -> str:
                 f"The budget pays for at most {max(most, made):,} of the {wanted:,} completes. Raise it, or lower them."
             )
     # Quotas on the same variables may take in everyone. Only the completes so far can show that they do.
-    families: dict[frozenset[str], list[QuotaStatus]] = {}
-    for quota, status in zip(definition.quotas, quotas(reader), strict=True):
-        families.setdefault(frozenset(parse(quota.when).reads), []).append(status)
-    for cells in families.values() if made >= LEAST_TO_JUDGE else ():
+    by_id = {each.id: each for each in quotas(reader)}
+    for family in reader.study.quota_families if made >= LEAST_TO_JUDGE else ():
+        cells = [by_id[name] for name in family]
         most = sum(max(each.max, each.complete) for each in cells)
         if sum(each.complete for each in cells) == made and most < wanted:
-            names = _listed([each.id for each in cells])
+            names = _listed(family)
             return f"Every complete so far is in one of {names}, which allow only {most:,} of the {wanted:,} wanted."
     return ""
 

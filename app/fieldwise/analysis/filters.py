@@ -25,16 +25,9 @@ class Variables:
         study = self.frame.study
         variable = study.variables.get(name)
         if variable is None:
-            known = (
-                ", ".join(
-                    [
-                        *study.definition.attributes,
-                        *study.definition.groups,
-                        *(each.id for each in study.definition.experiments),
-                    ]
-                )
-                or "none"
-            )
+            definition = study.definition
+            names = [*definition.attributes, *definition.groups, *(each.id for each in definition.experiments)]
+            known = ", ".join(names) or "none"
             raise Invalid(
                 f"the study has no attribute {quoted(name)}, nor a question or group; it has {quoted(known)}", field
             )

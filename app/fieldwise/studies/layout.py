@@ -61,17 +61,6 @@ class Layout:
         definition = self.definition
         return variables_of(definition.attributes, self.questions, definition.experiments, definition.groups)
 
-    @property
-    def known_for_everyone(self) -> list[str]:
-        """The variables that rest on no rotating question."""
-        found = [each for each in self.variables.values() if self.core_questions.issuperset(each.questions)]
-        found = [
-            each
-            for each in found
-            if not each.is_list and (each.source != "answer" or each.questions[0] in self.predicted)
-        ]
-        return [each.name for each in sorted(found, key=lambda each: each.source == "answer")]
-
     def split(self, text: str) -> tuple[str, str] | None:
         """A filter's variable and value. Either may hold a colon, so the declared names decide where it splits."""
         name = max((name for name in self.variables if text.startswith(f"{name}:")), key=len, default=None)
@@ -228,6 +217,14 @@ class Layout:
     @cached_property
     def quota_sizes(self) -> dict[str, int]:
         return {quota.id: quota.max for quota in self.definition.quotas}
+
+    @cached_property
+    def quota_families(self) -> list[list[str]]:
+        """The ids of the quotas that are on the same variables."""
+        found: dict[frozenset[str], list[str]] = {}
+        for quota in self.definition.quotas:
+            found.setdefault(frozenset(parse(quota.when).reads), []).append(quota.id)
+        return list(found.values())
 
     @cached_property
     def check_seconds(self) -> float:

@@ -10,9 +10,8 @@ from fieldwise.admin import service as admin
 from fieldwise.auth import service as auth
 from fieldwise.auth.routes import NewKey
 from fieldwise.errors import Invalid, validated
-from fieldwise.questionnaire.conditions import parse
 from fieldwise.records import removal
-from fieldwise.studies.definitions import Quota, State
+from fieldwise.studies.definitions import State
 from fieldwise.studies.study import Study
 from fieldwise.values import from_millionths
 from fieldwise.web import pages, platforms
@@ -43,10 +42,7 @@ def _plan(study: Study) -> dict[str, float]:
 
 def _tight_quotas(study: Study) -> list[tuple[list[str], int]]:
     """Quotas on the same variables that together allow fewer than the completes."""
-    families: dict[frozenset[str], list[Quota]] = {}
-    for quota in study.definition.quotas:
-        families.setdefault(frozenset(parse(quota.when).reads), []).append(quota)
-    found = [([each.id for each in own], sum(each.max for each in own)) for own in families.values() if own[1:]]
+    found = [(own, sum(study.quota_sizes[name] for name in own)) for own in study.quota_families if own[1:]]
     return [(names, most) for names, most in found if most < (study.definition.completes or 0)]
 
 
