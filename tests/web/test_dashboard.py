@@ -5,6 +5,7 @@ import json
 import openpyxl
 import pytest
 from marionette_driver import By, Wait
+from marionette_driver.errors import JavascriptException, NoSuchElementException, StaleElementException
 from playwright.sync_api import expect
 
 from tests.support.brands import EXAMPLE, SAID, walk
@@ -62,10 +63,9 @@ def test_chromium_takes_a_study_from_a_file_to_its_table_book(local, page, tmp_p
 
 
 def test_firefox_does_too(local, firefox, tmp_path):
-    firefox.timeout.implicit = 15
-
     def find(path):
-        return firefox.find_element(By.XPATH, path)
+        leaving = (JavascriptException, NoSuchElementException, StaleElementException)
+        return Wait(firefox, 20, ignored_exceptions=leaving).until(lambda each: each.find_element(By.XPATH, path))
 
     firefox.navigate(f"{local.url}/dashboard/signin#{ADMIN_KEY}")
     find("//input[@name='file']").send_keys(str(EXAMPLE))

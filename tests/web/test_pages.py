@@ -2,6 +2,7 @@
 
 import pytest
 from marionette_driver import By, Wait
+from marionette_driver.errors import JavascriptException
 from marionette_driver.keys import Keys
 from playwright.sync_api import expect
 
@@ -11,6 +12,7 @@ from tests.support.interviews import dispositions
 from tests.support.studies import exported, scale
 
 PHONE = {"width": 360, "height": 700}
+LOADED_AT = "return document.readyState === 'complete' ? window.performance.timeOrigin : null"
 
 
 @pytest.mark.parametrize("viewport", [PHONE, {"width": 1200, "height": 800}])
@@ -74,10 +76,12 @@ def test_firefox_takes_the_survey_by_keyboard_with_and_without_javascript(local,
             if scripts:
                 run = "; window.axe.run().then((found) => arguments[0](found.violations.map((each) => each.id)))"
                 assert firefox.execute_async_script(npm_file(AXE).decode() + run, sandbox=None) == []
-            before = firefox.page_source
+            before = firefox.execute_script(LOADED_AT)
             firefox.actions.sequence("key", "keyboard").send_keys("".join(keys)).perform()
             firefox.find_element(By.TAG_NAME, "button").send_keys(Keys.ENTER)
-            Wait(firefox, 10).until(lambda each, before=before: "</main>" in each.page_source != before)
+            # A script fails if the page that it runs in is replaced meanwhile.
+            waiting = Wait(firefox, 20, ignored_exceptions=JavascriptException)
+            waiting.until(lambda each, before=before: each.execute_script(LOADED_AT) not in (None, before))
         assert "answers are saved" in firefox.page_source
     assert [(row["age"], row["spend_2"], row["why"]) for row in exported(study, "answers-wide")] == [
         ("40", "4", "Fine")
