@@ -1,7 +1,6 @@
 """next-assignment against /healthz, with workers running: python -m benchmarks.assignments [sqlite|postgresql]"""
 
 from benchmarks.support import DATABASES, assignment_load, deployed, health_load
-from tests.support.servers import ADMIN_KEY
 
 for database in DATABASES:
     with deployed(database) as service:
@@ -20,11 +19,3 @@ for database in DATABASES:
         load = assignment_load(api, study.create_key("field"), study.id)
         print(f"  15 units from 68: {load}; {load.rate / health.rate:.2f} of /healthz")
         study.delete("")
-
-        studies = [service.create() for _ in range(200)]
-        assignment_load(api, ADMIN_KEY, *(study.id for study in studies), seconds=3)  # each study's first call loads it
-        load = assignment_load(api, ADMIN_KEY, *(study.id for study in studies))
-        statuses = [study.status() for study in studies]
-        served, predicted = ([status[name] for status in statuses] for name in ("counted", "predictions_done"))
-        print(f"  200 studies: {load}; each got {min(served)} to {max(served)} assignments")
-        print(f"    and {min(predicted)} to {max(predicted)} predictions")

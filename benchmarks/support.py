@@ -89,8 +89,8 @@ def _wrk(*arguments, connections, seconds):
     return Load(float(re.search(r"Requests/sec:\s+([\d.]+)", report)[1]), milliseconds(50), milliseconds(99), errors)
 
 
-def health_load(api):
-    return _wrk(f"{api.url}/healthz", connections=64, seconds=SECONDS)
+def health_load(api, seconds=SECONDS):
+    return _wrk(f"{api.url}/healthz", connections=64, seconds=seconds)
 
 
 def assignment_load(api, key, *study_ids, connections=64, seconds=SECONDS):

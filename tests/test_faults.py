@@ -6,19 +6,25 @@ import itertools
 import random
 import resource
 import signal
+import sqlite3
 import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
 import httpx
+import psutil
 import pytest
 import redis
 
-from tests.support import interviews, servers
+from fieldwise.db import copying, engine, watchdog
+from fieldwise.fielding import batcher
+from fieldwise.records import store
+from tests.conftest import Service
+from tests.support import borrowing, interviews, servers
 from tests.support.model import attribute, failure
 from tests.support.servers import ADMIN_KEY, Fieldwise, eventually, run_command
-from tests.support.studies import at_once, exported, scale, settled
+from tests.support.studies import at_once, exported, refused, scale, settled
 
 DEFINITION = {
     "id": "s",
@@ -149,6 +155,10 @@ def test_nothing_acknowledged_is_lost_on_sqlite_through_a_kill_and_a_full_disk(m
             resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, before[1]))
             eventually(lambda: 503 in platform.statuses)
             assert server.client.study("s").estimates()
+            resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (100, before[1]))
+            for name in ("answers-wide.xlsx", "answers-wide.sav", "tables.xlsx", "dataset.zip"):
+                assert "disk" in refused(503, server.client.study("s").export, name, tmp_path / name)
+            assert exported(server.client.study("s"), "answers-wide")
             resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, before)
             platform.carries_on()
         platform.verify(server, url)
@@ -162,6 +172,75 @@ def test_a_graceful_stop_stores_the_calls_in_flight(model, tmp_path):
         server.stop()
         server.start()
         assert (study.status()["predictions_done"], [attribute(call, "guess") for call in model.calls]) == (1, ["3"])
+
+
+def timed_statuses(service, studies):
+    """A field call for each study and two reads, all at once, with the longest wait."""
+    calls = [partial(service.client.http.post, f"{s.path}/next-assignment", json={"respondent_id": 1}) for s in studies]
+    calls += [partial(service.client.http.get, path) for path in ("/readyz", f"{studies[0].path}/estimates")]
+    began = time.monotonic()
+    return [reply.status_code for reply in at_once(lambda call: call(), calls)], time.monotonic() - began
+
+
+def test_a_frozen_postgresql_gives_503_and_a_slow_one_does_not(postgres, tmp_path, monkeypatch):
+    monkeypatch.setattr(watchdog, "SLOW_SECONDS", 0.1)
+    monkeypatch.setattr(watchdog, "SILENT_SECONDS", 1.5)
+    with ExitStack() as stack:
+        url = (database := stack.enter_context(servers.Postgres())).new_database()
+        service = Service(stack, tmp_path, database_url=url)
+        studies = [service.create() for _ in range(4)]
+        with service.store.database.read() as connection:
+            connection.exec_driver_sql("SELECT pg_sleep(2.2)")
+        processes = [(server := psutil.Process(database.process.pid)), *server.children()]
+        try:
+            for each in processes:
+                each.suspend()
+            assert timed_statuses(service, studies)[0] == [503] * 6
+        finally:
+            for each in processes:
+                each.resume()
+        eventually(lambda: timed_statuses(service, studies)[0] == [200] * 6)
+
+
+def test_with_sqlite_locked_all_studies_wait_together(tmp_path, monkeypatch):
+    for module in (engine, store, batcher):
+        monkeypatch.setattr(module, "WAIT_SECONDS", 1)
+    with ExitStack() as stack:
+        service = Service(stack, tmp_path, database_url=f"sqlite:///{tmp_path}/fieldwise.db")
+        studies = [service.create() for _ in range(12)]
+        with closing(sqlite3.connect(tmp_path / "fieldwise.db")) as other:
+            other.execute("BEGIN IMMEDIATE")
+            statuses, seconds = timed_statuses(service, studies)
+        assert (statuses, seconds < 8) == ([503] * 12 + [200] * 2, True)  # and not one after another
+        eventually(lambda: timed_statuses(service, studies)[0] == [200] * 14)
+
+
+def test_a_fit_that_was_killed_is_made_again_and_a_backup_keeps_it(tmp_path):
+    (questions, crowd), url = borrowing.partisans(size=150), f"sqlite:///{tmp_path}/fieldwise.db"
+    definition = {"id": "s", "completes": 140, "per_respondent": 4, "attributes": ["party"], "questions": questions}
+    definition["quotas"] = [{"id": "left", "when": "{party} = 'Democrat'", "max": 30}]
+    with Fieldwise(tmp_path, "serve", "--no-worker") as api, Fieldwise(tmp_path, "worker") as worker:
+        study = api.client.create_study(definition)
+        borrowing.interviewed(study, questions, crowd, range(140))
+        worker.kill()
+        holding = study.next_assignment("halfway", {"party": "Republican"})
+        with closing(sqlite3.connect(tmp_path / "fieldwise.db")) as database, database:
+            # As the kill leaves it when it comes in mid-fit, whenever this one came.
+            database.execute("UPDATE fits SET claimed_until = ?, rests_until = 0", [time.time() + 1])
+        assert not study.status()["borrowing"]["current"]
+        worker.start()
+        status, rows = borrowing.fitted(study), study.estimates(by="party")
+        assert (status["borrowing"]["used"], status["quotas"][0]["complete"]) == (True, 30)
+        assert run_command("backup", tmp_path / "backup.db", database_url=url).returncode == 0
+        worker.kill()
+        api.kill()
+    with ExitStack() as stack:
+        restored = Service(stack, tmp_path, database_url=f"sqlite:///{tmp_path}/restored.db")
+        copying.restore(tmp_path / "backup.db", restored.store.database, ())
+        study = restored.client.study("s")
+        assert (study.status(), study.estimates(by="party")) == (status, rows)
+        assert study.next_assignment("halfway")["assignment_id"] == holding["assignment_id"]
+        assert study.next_assignment("one more", {"party": "Democrat"})["status"] == "over_quota"
 
 
 def test_completes_quotas_and_money_are_exact_with_200_at_once_and_kills(postgres, tmp_path):

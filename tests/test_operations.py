@@ -53,6 +53,8 @@ def test_logs_and_metrics_hold_no_secret_id_or_answer(tmp_path):
         for route, query in (("next-assignment", "attributes.job=spy"), ("responses", "answers.a=whisper")):
             reply = httpx.post(f"{server.url}{study.path}/{route}?respondent_id=alice&{query}", headers=headers)
         assert reply.headers["x-request-id"] == "trace-7"
+        for name, place in (("key", "params"), ("api_token", "json")):
+            httpx.post(f"{server.url}{study.path}/webhooks/limesurvey", **{place: {name: key, "response": "whisper"}})
         metrics = server.client.send("GET", "/metrics").text
         study.erase("alice")
     log = server.log.read_text()

@@ -69,6 +69,10 @@ class Unavailable(FieldwiseError):
     status, code, retry_after = 503, "unavailable", 1
 
 
+class Busy(Unavailable):
+    retry_after = 10
+
+
 def quoted(value: object) -> str:
     """A user's value, short enough for a message and with control characters escaped."""
     text = repr(value)

@@ -3,6 +3,7 @@
 import logging
 import sys
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
@@ -14,7 +15,7 @@ log = structlog.stdlib.get_logger("fieldwise")
 def _without_messages(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
     """Keep an exception's type and place. Its message can quote an answer, a persona or a key."""
     info = event.pop("exc_info", None)
-    error = info[1] if isinstance(info, tuple) else sys.exception() if info else None
+    error = info[1] if isinstance(info, tuple) else sys.exception() if info is True else info
     if error:
         frames = traceback.extract_tb(error.__traceback__)[-8:]
         event["exception"] = type(error).__name__
@@ -22,11 +23,19 @@ def _without_messages(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
     return event
 
 
+class _Printer(structlog.PrintLogger):
+    def msg(self, message: str) -> None:
+        with suppress(OSError):  # a log on a full disk must fail no call
+            super().msg(message)
+
+    debug = info = warning = error = exception = msg
+
+
 def configure(level: str) -> None:
     steps = [structlog.stdlib.add_log_level, structlog.processors.TimeStamper("iso"), _without_messages]
     structlog.configure(
         processors=[*steps, structlog.processors.JSONRenderer()],  # type: ignore[list-item]
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Printer(sys.stderr),
         wrapper_class=structlog.make_filtering_bound_logger(level),
         cache_logger_on_first_use=True,
     )

@@ -38,7 +38,7 @@ async def alive() -> Response:
 @health.get("/readyz")
 def ready(store: TheStore) -> Ready:
     """Ready means that the database answers. Fielding does not need Redis, so its state is only reported."""
-    with store.database.read() as connection:
+    with store.database.read(field=True) as connection:
         connection.execute(sa.select(studies.c.pk).limit(1))
     queue = "in process"
     if store.settings.redis_url:

@@ -2,12 +2,14 @@
 
 import asyncio
 import gc
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any
 
+import anyio.to_thread
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -23,7 +25,7 @@ from fieldwise.fielding import routes as fielding
 from fieldwise.fielding.batcher import Batcher
 from fieldwise.files import routes as files
 from fieldwise.http import bodies
-from fieldwise.http.observing import Observer
+from fieldwise.http.observing import REQUESTS_AT_ONCE, Observer
 from fieldwise.http.replies import JsonReply, problem
 from fieldwise.panels import routes as panels
 from fieldwise.records.store import Store
@@ -42,6 +44,11 @@ from fieldwise.web.dashboard import (
 )
 from fieldwise.web.dashboard import panels as panel_pages
 from fieldwise.worker import Worker
+
+# Longer than proxies keep a connection, so that none uses one as it closes: Caddy 2 minutes, Google's balancers 10.
+KEEP_ALIVE_SECONDS = 620
+STOP_SECONDS = 20
+SWITCH_SECONDS = 0.0005  # how long a thread that computes can keep the interpreter from one that serves the field
 
 ROUTERS = (
     operations.health,
@@ -79,7 +86,9 @@ class Api(FastAPI):
 def create_app(store: Store, with_worker: bool = True) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        worker = Worker(store, app.state.batcher.studies_waiting)
+        # A request that waits for its turn does so in its thread, and must leave one for every other.
+        anyio.to_thread.current_default_thread_limiter().total_tokens = REQUESTS_AT_ONCE + 20
+        worker = Worker(store, app.state.batcher.is_busy)
         working = [asyncio.create_task(worker.run())] if with_worker else []
         yield
         worker.stopping.set()
@@ -124,7 +133,7 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 class Server(uvicorn.Server):
     def __init__(self, store: Store, host: str, port: int, with_worker: bool) -> None:
-        app = create_app(store, with_worker)
+        self._store, app = store, create_app(store, with_worker)
         super().__init__(
             uvicorn.Config(
                 app,
@@ -134,8 +143,8 @@ class Server(uvicorn.Server):
                 access_log=False,
                 server_header=False,
                 ws="none",
-                timeout_graceful_shutdown=20,
-                timeout_keep_alive=75,  # longer than clients and proxies wait, so that none reuses one as it closes
+                timeout_graceful_shutdown=STOP_SECONDS,
+                timeout_keep_alive=KEEP_ALIVE_SECONDS,
             )
         )
 
@@ -143,3 +152,9 @@ class Server(uvicorn.Server):
         await super().startup(sockets)
         gc.freeze()  # or each full collection walks every imported module, and stalls a batch
         gc.set_threshold(20_000, 20, 50)  # a batch makes thousands of objects, and few cycles
+        sys.setswitchinterval(SWITCH_SECONDS)
+
+    async def shutdown(self, sockets: Any = None) -> None:
+        for turns in (self._store.analysis, self._store.files, self._store.statuses):
+            turns.close()
+        await super().shutdown(sockets)

@@ -30,6 +30,7 @@ from fieldwise.studies.predictors import PREPARE
 SWEEP_SECONDS = 0.25
 LOOPS_AT_ONCE = 32
 REST = 9  # times as long as a study's chore took
+BUSY_REST = 5  # times that, while respondents are waiting in this process
 
 _TO_PLAN = sa.select(studies.c.id).where(studies.c.planned != studies.c.tick)
 _TO_EXPIRE = sa.select(studies.c.id).where(studies.c.next_expiry <= sa.bindparam("now"))
@@ -38,9 +39,9 @@ _TO_TRAIN = sa.select(studies.c.id).where(training.IS_DUE)
 
 
 class Worker:
-    def __init__(self, store: Store, crowd: Callable[[], int] = lambda: 0) -> None:
-        """`crowd` counts the studies that have field calls waiting in this process."""
-        self._store, self._settings, self._crowd = store, store.settings, crowd
+    def __init__(self, store: Store, is_busy: Callable[[], bool] = lambda: False) -> None:
+        """`is_busy` says whether field calls are waiting in this process."""
+        self._store, self._settings, self._is_busy = store, store.settings, is_busy
         self.stopping = asyncio.Event()
         self._waiting: list[tuple[str, str]] = []
         self._loops: set[str] = set()  # those running here
@@ -48,7 +49,7 @@ class Worker:
         self._limiter = rates.limiter(self._settings.redis_url)
         calling.new_client()  # the first is slow to make, so it is made before any respondent is waiting
         self._shared: dict[str, call_loop.ModelShare] = {}
-        self._refits = refits.Refits(store, self.stopping.is_set)
+        self._refits = refits.Refits(store, self.stopping.is_set, self._rest)
 
     async def run(self) -> None:
         """Until `stopping` is set; calls in flight are then finished and stored."""
@@ -114,7 +115,7 @@ class Worker:
 
     async def predict(self, key: str, name: str, width: int) -> None:
         shared = self._shared.setdefault(name, call_loop.ModelShare(name, rates.Gate(name, self._limiter)))
-        one = call_loop.CallLoop(self._store, shared, width, self.stopping, self._crowd)
+        one = call_loop.CallLoop(self._store, shared, width, self.stopping, self._is_busy)
         self._loops.add(key)
         try:
             await one.run(lambda: [study_id for queue, study_id in self._waiting if queue == name])
@@ -131,10 +132,10 @@ class Worker:
 
     def _route(self) -> None:
         to_prepare = [study_id for queue, study_id in self._waiting if queue == PREPARE]
-        self._each(to_prepare, partial(serving.prepare, self._store), rest=0)
+        self._each(to_prepare, partial(serving.prepare, self._store), rests=False)
 
     def _expire_leases(self) -> None:
-        self._each(self._due(_TO_EXPIRE), partial(expiry.expire_all, self._store), rest=0)
+        self._each(self._due(_TO_EXPIRE), partial(expiry.expire_all, self._store), rests=False)
 
     def _follow(self) -> None:
         def follow(study_id: str) -> None:
@@ -144,10 +145,10 @@ class Worker:
         self._each(self._due(_TO_FOLLOW), follow)
 
     def _refit(self) -> None:
-        self._each(self._refits.due(), self._refits.run, rest=0)
+        self._each(self._refits.due(), self._refits.run, rests=False)
 
     def _train(self) -> None:
-        self._each(self._due(_TO_TRAIN), partial(training.run, self._store), rest=0)
+        self._each(self._due(_TO_TRAIN), partial(training.run, self._store), rests=False)
 
     def _recover(self) -> None:
         imports.recover(self._store)
@@ -160,7 +161,7 @@ class Worker:
         with self._store.database.read() as connection:
             return list(connection.scalars(query, {"now": time.time()}))
 
-    def _each(self, study_ids: list[str], chore: Callable[[str], None], rest: float = REST) -> None:
+    def _each(self, study_ids: list[str], chore: Callable[[str], None], rests: bool = True) -> None:
         """Studies take turns, and resting leaves most of the time to the field."""
         for study_id in study_ids:
             began = time.monotonic()
@@ -172,8 +173,12 @@ class Worker:
                 raise
             except Exception:  # one study's fault must not stop the others' work
                 log.exception("background work on a study failed", study=study_id)
-            rested = time.monotonic() + (time.monotonic() - began) * rest
-            while (left := rested - time.monotonic()) > 0 and not self.stopping.is_set():
-                time.sleep(min(left, 0.2))
+            if rests:
+                self._rest(time.monotonic() - began)
             if self.stopping.is_set():
                 return
+
+    def _rest(self, worked: float) -> None:
+        rested = time.monotonic() + worked * REST * (BUSY_REST if self._is_busy() else 1)
+        while (left := rested - time.monotonic()) > 0 and not self.stopping.is_set():
+            time.sleep(min(left, 0.2))

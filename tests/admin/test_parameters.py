@@ -7,7 +7,8 @@ import pytest
 from tests.support.servers import ADMIN_KEY
 from tests.support.studies import exported, loaded, refused, scale, signed_in
 
-FIELD_ROUTES = ("next-assignment", "responses", "healthz", "readyz")  # the first two name the rest in status
+# The first two name the rest in status, and the third takes a platform's own body.
+FIELD_ROUTES = ("next-assignment", "responses", "{platform}", "healthz", "readyz")
 
 
 def test_every_route_refuses_a_parameter_that_it_does_not_have_or_gets_twice(local):

@@ -9,11 +9,12 @@ from tests.support.servers import ADMIN_KEY, Fieldwise, run_command
 from tests.support.studies import refused
 
 FIELD = {"post /next-assignment", "post /responses"}
+WEBHOOK = "post /webhooks/{platform}"
 ANALYST = {"get ", "get /v1/studies", "get /status", "get /estimates", "get /exports/{name}"}
 ANALYST |= {"get /differences", "get /regression", "get /conjoint", "get /forecast"}
 ANALYST |= {"get /tables", "get /trend", "get /weighting"}
 ANALYST |= {"get /panel", "get /panel/shares", "get /panel/members", "get /panel/members.csv"}
-ALLOWED = {"field": FIELD, "public": FIELD, "analyst": ANALYST}
+ALLOWED = {"field": FIELD | {WEBHOOK}, "public": FIELD, "analyst": ANALYST}
 
 
 def test_every_route_with_every_role_and_with_another_studys_key(service):
@@ -27,7 +28,7 @@ def test_every_route_with_every_role_and_with_another_studys_key(service):
     with httpx.Client(base_url=service.url) as http:
 
         def status(method, path, key):
-            url = re.sub(r"\{.*?\}", "1", path.replace("{study_id}", study.id))
+            url = re.sub(r"\{.*?\}", "1", path.replace("{study_id}", study.id).replace("{platform}", "formbricks"))
             return http.request(method, url, headers={"authorization": f"Bearer {key}"} if key else {}).status_code
 
         for method, path in routes:
@@ -36,7 +37,7 @@ def test_every_route_with_every_role_and_with_another_studys_key(service):
             for role, (ours, theirs) in keys.items():
                 assert (status(method, path, ours) not in (401, 403)) == (name in ALLOWED[role]), (name, role)
                 assert status(method, path, theirs) == 403 or name == "get /v1/studies", (name, role)
-            if name != "delete ":
+            if name not in ("delete ", WEBHOOK):
                 assert status(method, path, ADMIN_KEY) in (200, 201, 404, 409, 422), name
     assert [each["id"] for each in Client(service.url, keys["analyst"][1]).studies()] == [other.id]
 

@@ -111,9 +111,11 @@ def test_cors_is_set_for_each_study(local):
             assert reply.headers.get("access-control-allow-origin") == (origin if allowed else None)
 
 
-def test_qualtrics_settings_work_when_followed(local):
+@pytest.mark.parametrize("place", ["json", "params"])  # Qualtrics sends a form's fields in the query string
+def test_qualtrics_settings_work_when_followed(local, place):
     study = local.create(scale("a", import_id="QID3"), scale("b", import_id="QID20_7"), attributes=["age"])
     settings = study.get("/platforms/qualtrics")
+    assert "application/json" in settings["text"]
     assert "answers.b = ${q://QID20/SelectedAnswerRecode/7}" in settings["text"]
     known, key = {"${e://Field/ResponseID}": "R_1", "${e://Field/age}": "34"}, study.create_key("field")
 
@@ -121,7 +123,7 @@ def test_qualtrics_settings_work_when_followed(local):
         body = {
             name: known.get(value, "") if value.startswith("$") else value for name, value in element["body"].items()
         }
-        reply = httpx.post(element["url"], data=body, headers={"authorization": f"Bearer {key}"}).json()
+        reply = httpx.post(element["url"], **{place: body}, headers={"authorization": f"Bearer {key}"}).json()
         known.update({f"${{e://Field/{field}}}": reply[name] for field, name in element["set_embedded_data"].items()})
 
     run(settings["assign"])

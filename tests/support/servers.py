@@ -127,6 +127,52 @@ class Redis(Process):
         eventually(lambda: listening(self.port))
 
 
+class PgBouncer(Process):
+    """In transaction mode, with fewer sessions than the service has connections."""
+
+    def __init__(self, postgres, folder):
+        self.port, self.postgres, self.file = free_port(), postgres, Path(folder) / "pgbouncer.ini"
+        self.file.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=postgres\n"
+            "[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {self.port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
+            "default_pool_size = 6\nserver_round_robin = 1\n"
+        )
+
+    def start(self):
+        command = [pgbouncer(), "-q", *["-u", "nobody"] * (os.geteuid() == 0), self.file]
+        self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+        eventually(lambda: listening(self.port))
+
+    def in_front_of(self, url):
+        return url.replace(f":{self.postgres.port}/", f":{self.port}/")
+
+    stop_signal = signal.SIGKILL
+
+
+def pgbouncer():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+class Caddy(Process):
+    """With the documented settings, on plain HTTP and with no admin port."""
+
+    def __init__(self, upstream_port, folder):
+        self.port, self.folder = free_port(), Path(folder)
+        self.url = f"http://127.0.0.1:{self.port}"
+        site = f"{self.url} {{\n bind 127.0.0.1\n reverse_proxy 127.0.0.1:{upstream_port}\n}}\n"
+        (self.folder / "Caddyfile").write_text("{\n admin off\n}\n" + site)
+
+    def start(self):
+        own = dict.fromkeys(("XDG_CONFIG_HOME", "XDG_DATA_HOME"), str(self.folder))
+        self.process = subprocess.Popen(
+            ["caddy", "run"], cwd=self.folder, env=os.environ | own, stderr=subprocess.DEVNULL
+        )
+        eventually(lambda: listening(self.port))
+
+    stop_signal = signal.SIGKILL
+
+
 def environment(**settings):
     clean = {name: value for name, value in os.environ.items() if not name.startswith("FIELDWISE_")}
     return clean | {f"FIELDWISE_{name.upper()}": str(value) for name, value in settings.items() if value}

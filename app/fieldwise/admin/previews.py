@@ -69,7 +69,7 @@ def preview(store: Store, study_id: str, wanted: Preview) -> PromptPreview:
             found = queries.people_by_id(reader.connection, study, [wanted.person_id])
             if not found:
                 raise NotFound("the study has no such person; leave it out and send attributes instead", "person_id")
-            (person,) = queries.records(reader.connection, study.pk, found)
+            (person,) = queries.records(reader.connection, found)
     name, request = _request(store, study, person, study.question_number(wanted.question_id, "question_id"))
     return PromptPreview(model=name, system=request.prompt.system, user=request.prompt.user, request=request.body)
 
@@ -78,9 +78,7 @@ def forecast(store: Store, study_id: str) -> CostForecast:
     """For the whole study: the paired predictions that its budget will bring, and at most its full pools."""
     with store.read(study_id) as reader:
         study, study_row = reader.study, reader.row
-        people = queries.records(
-            reader.connection, study.pk, queries.people_by_rank(reader.connection, study, "", SAMPLED)
-        )
+        people = queries.records(reader.connection, queries.people_by_rank(reader.connection, study, "", SAMPLED))
         draws, rotating = int(answers_left(reader)), study.pooled
         asked = sum(reader.tallies.unit(study.unit_of[number]).assigned for number in rotating)
     people = people or [_imagined(profiles.Checked(dict.fromkeys(study.definition.attributes, "a typical value")))]

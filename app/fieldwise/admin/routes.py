@@ -95,7 +95,7 @@ async def upload_population(
 @router.get(STUDY + "/texts")
 def read_texts(study_id: str, store: TheStore, question: Annotated[list[Name] | None, Query()] = None) -> texts.Texts:
     """Open answers can name people, so an analyst's key cannot read them."""
-    with store.read(study_id) as reader:
+    with store.files.take(study_id), store.read(study_id) as reader:
         return texts.by_question(reader, question or [])
 
 
@@ -183,7 +183,7 @@ def make_quotas(study_id: str, command: commands.QuotasFromPopulation, store: Th
 @router.get(STUDY + "/quality")
 def list_suspects(study_id: str, store: TheStore) -> quality.Suspects:
     """Completes that were too fast, or gave the same answer throughout."""
-    with store.read(study_id) as reader:
+    with store.files.take(study_id), store.read(study_id) as reader:
         return quality.suspects(reader)
 
 

@@ -14,6 +14,7 @@ from fieldwise.questionnaire.conditions import parse
 from fieldwise.records import check
 from fieldwise.records.rows import StudyRow
 from fieldwise.records.store import Store
+from fieldwise.records.transaction import Edition
 from fieldwise.routing import serving
 from fieldwise.studies import logic
 from fieldwise.studies.commands import Command
@@ -21,14 +22,15 @@ from fieldwise.studies.definitions import Definition, State
 from fieldwise.studies.layout import Layout
 from fieldwise.studies.predictors import Predictors
 from fieldwise.studies.replies import AuditEntry, StudyReply, StudySummary
+from fieldwise.studies.study import Study
 from fieldwise.values import from_millionths, timestamp, to_millionths
 
 
-def _checked(store: Store, definition: Definition) -> Predictors:
+def _checked(store: Store, definition: Definition, before: Definition | None = None) -> Predictors:
     logic.check(Layout(definition))
     serving.check(store.settings, definition)
     rounds.check(store.settings, definition)
-    if definition.follows:
+    if definition.follows and not (before and before.follows == definition.follows):  # it may be deleted since
         try:
             store.study(definition.follows)
         except NotFound:
@@ -60,12 +62,15 @@ def replace(store: Store, study_id: str, definition: Definition, actor: str) -> 
     """A draft's whole definition."""
     if definition.id != study_id:
         raise Invalid(f"it must stay {quoted(study_id)}", "id")
-    predictors = _checked(store, definition)
+    before = store.study(study_id)
+    predictors, edition = _checked(store, definition, before.definition), Edition.of(definition, before)
     with store.write(study_id) as tx:
+        if not tx.study.is_of(before.pk, before.secret):
+            raise Conflict("someone else has just replaced this draft; look at it, and try again")
         if tx.row.state != "draft" or tx.row.people or tx.row.erased:
             raise Conflict("only a draft with no people in it can be replaced; use PATCH, or next-wave")
         tx.audit(actor, "replace")
-        tx.revise(definition, predictors)
+        tx.revise(edition, predictors)
         tx.row.budget = _budget(definition)
         # With a new secret, every process takes it for a new study, and drops what it kept of the old one.
         renewed = sa.update(tables.studies).values(secret=secrets.token_hex(16))
@@ -90,23 +95,33 @@ def listing(store: Store, only: str | None) -> list[StudySummary]:
 
 
 def run(store: Store, study_id: str, command: Command, actor: str) -> None:
-    with store.write(study_id) as tx:
-        change, before = command.applied_to(tx.study), tx.study.definition
-        definition, reported, cells = change.definition, tx.study.reported, _meanings(tx.study)
-        logic.check(Layout(definition), old=len(before.questions))
-        if definition.model != before.model or definition.history_size != before.history_size:
-            serving.check(store.settings, definition)
+    """It is checked before the study is locked, and again if another change got in first."""
+    while not _tried(store, store.study(study_id), command, actor):
+        pass
+
+
+def _tried(store: Store, study: Study, command: Command, actor: str) -> bool:
+    change, before = command.applied_to(study), study.definition
+    definition, edition = change.definition, Edition.of(change.definition, study)
+    logic.check(edition.study, before)
+    if definition.model != before.model or definition.history_size != before.history_size:
+        serving.check(store.settings, definition)
+    reports_anew = any(edition.study.reported[number] != measures for number, measures in study.reported.items())
+    cells, now = _meanings(study), _meanings(edition.study)
+    with store.write(study.id) as tx:
+        if not tx.study.is_of(study.pk, study.secret) or tx.study.edition != study.edition:
+            return False
         tx.audit(actor, change.action, **change.detail)
         if change.action == "wording" and tx.study.queue:  # a model would be asked something else from now on
-            versions.start(tx, definition, versions.named_by(definition, store.settings))
+            versions.start(tx, versions.named_by(definition, store.settings), edition)
         else:
-            versions.revise(tx, definition, store.settings)
+            versions.revise(tx, edition, store.settings)
         tx.row.budget = _budget(definition)
-        if any(tx.study.reported[number] != measures for number, measures in reported.items()):
+        if reports_anew:
             check.rebuild(tx)
-        now = _meanings(tx.study)
         if now != cells:
             places.recount(tx, {name for name in {*now, *cells} if now.get(name) != cells.get(name)})
+    return True
 
 
 def _meanings(study: Layout) -> dict[str, object]:

@@ -11,6 +11,7 @@ from fieldwise.analysis import outlook
 from fieldwise.analysis.schemas import Savings
 from fieldwise.db import tables
 from fieldwise.fielding import expiry, lateness
+from fieldwise.files import staging
 from fieldwise.predictions import planner, sharing
 from fieldwise.predictions.holds import Holds
 from fieldwise.predictions.usage import LlmStatus, Usage
@@ -69,6 +70,7 @@ class Status(BaseModel):
     predictions_failed: int
     predictor_version: int
     llm: LlmStatus
+    imports_under_way: int = Field(description="Until they end, figures may hold part of a file.")
     refused_calls: int
     unread_fields: list[str] = Field(description="Fields that calls have sent, and that were not read.")
     attention: list[Notice]
@@ -76,11 +78,11 @@ class Status(BaseModel):
 
 
 def status(store: Store, study_id: str) -> Status:
-    with store.read(study_id) as reader:
+    with store.statuses.take(study_id), store.read(study_id) as reader:
         if not expiry.any_due(reader.row, time.time()):
             return status_of(reader)
     expiry.expire_all(store, study_id)
-    with store.read(study_id) as reader:
+    with store.statuses.take(study_id), store.read(study_id) as reader:
         return status_of(reader)
 
 
@@ -99,6 +101,7 @@ def status_of(reader: StudyReader) -> Status:
     switching = len(study.predictors.active)
     awaited = lateness.awaited(reader.connection, study_row, study, time.time())
     suspect = ", ".join(name for name, needs_attention in (study_row.unread or {}).items() if needs_attention)
+    importing = len({batch for batch, _ in staging.chunk_keys(reader.connection, study_row.pk)})
     has_budget = study.definition.budget is not None
     llm, fit = usage.report(study.definition, holds), fits.summary(reader)
     savings = outlook.savings(reader, llm.money)
@@ -113,6 +116,7 @@ def status_of(reader: StudyReader) -> Status:
         and f"Calls have sent fields that were not read: {suspect}. Answers go under answers.QUESTION_ID, and "
         "declared attributes under attributes.NAME; a history counts only at first contact. Any answers among them "
         "are kept with the refused calls.",
+        "importing": importing and "An import is under way, so figures may hold only part of its file.",
         "erasing": purging.waiting_for(reader.connection, study_row.id)
         and "SQLite may still hold copies of an erased person's rows. They go once long downloads have ended and, "
         "in a large file, nobody is answering.",
@@ -157,6 +161,7 @@ def status_of(reader: StudyReader) -> Status:
         predictions_failed=jobs["failed"],
         predictor_version=study.version + 1,
         llm=llm,
+        imports_under_way=importing,
         refused_calls=refused,
         unread_fields=list(study_row.unread or ()),
         attention=[Notice(kind=kind, detail=str(detail)) for kind, detail in notices.items() if detail],

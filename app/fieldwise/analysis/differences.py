@@ -54,7 +54,9 @@ def differences(frame: Frame, request: DifferenceRequest, viewer: Key | None = N
     if request.versus_question and not request.question:
         raise Invalid("name the question from which to take versus_question", "question")
     people, study = People(frame, request, viewer), frame.study
-    items, questions = items_for(study, request.figure), wanted(study, request)
+    questions = wanted(study, request)
+    versus = {study.question_number(request.versus_question, "versus_question")} if request.versus_question else set()
+    items = items_for(study, request.figure, questions | versus)
     other_filters = request.versus or (request.where if request.versus_question else [])
     ours, theirs = (
         (cut := people.cut_by(filters, field=field)).fit(items, cut.matching(filters, field) - 1, request)

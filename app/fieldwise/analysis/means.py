@@ -1,6 +1,7 @@
 """Means and shares: overall, in subgroups and weighted."""
 
 import math
+from collections.abc import Collection
 from functools import partial
 
 import numpy as np
@@ -18,12 +19,13 @@ from fieldwise.stats.intervals import Estimate
 from fieldwise.studies.layout import Item, Layout
 
 MOST_ROWS = 100_000
+MOST_WORKED_OUT = 500_000  # with the peers; one section by the most groups is within it
 
 
-def items_for(study: Layout, figure: Figure) -> list[Item]:
-    """For every question, since each borrows strength from the rest."""
+def items_for(study: Layout, figure: Figure, questions: Collection[int]) -> list[Item]:
+    """And their peers', so that a question's figures are the same whatever is asked for with it."""
     items = []
-    for number in study.items:
+    for number in study.with_peers(questions):
         measures = study.questions[number].measures_for(figure)
         nets = study.questions[number].net_measures if measures[0].option is not None and figure.size == 0 else []
         items += [Item(number, measure) for measure in (*measures, *nets)]
@@ -36,10 +38,11 @@ def wanted(study: Layout, request: FiguresRequest) -> set[int]:
 
 def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None) -> Estimates:
     people = People(frame, request, viewer).cut_by(request.where, request.by)
-    items = items_for(frame.study, request.figure)
-    groupings = people.groupings(request)
-    if sum(len(names) for names, _ in groupings) * len(items) > MOST_ROWS:
-        raise TooLarge(f"the table would have over {MOST_ROWS:,} rows; narrow it with where", "by")
+    questions, groupings = wanted(frame.study, request), people.groupings(request)
+    items = items_for(frame.study, request.figure, questions)
+    shown, groups = sum(item.number in questions for item in items), sum(len(names) for names, _ in groupings)
+    if groups * shown > MOST_ROWS or groups * len(items) > MOST_WORKED_OUT:
+        raise TooLarge(f"the table would have over {MOST_ROWS:,} rows; narrow it with question or where", "by")
     rows = [row for names, group in groupings for row in _rows(people, request, items, names, group)]
     rows.sort(key=lambda row: frame.study.question_numbers[row.question_id])
     settings = request.model_dump(include={"estimator", "confidence", "anytime"})
@@ -51,6 +54,7 @@ def _rows(
 ) -> list[EstimateRow]:
     study, questions = people.study, wanted(people.study, request)
     sample = people.sample(items, group, max(len(names), 1))
+    sample.wanted = np.array([item.number in questions for item in items])
     if not people.drawn:
         sample.credit = partial(people.evenness_credit, items, group, sample.groups)
     ours = people.fit(items, group, request, sample).estimate

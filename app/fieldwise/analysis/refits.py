@@ -71,8 +71,9 @@ def compute(store: Store, study_id: str) -> Result:
 
 
 class Refits:
-    def __init__(self, store: Store, stopping: Callable[[], bool]) -> None:
-        self._store, self._stopping = store, stopping
+    def __init__(self, store: Store, stopping: Callable[[], bool], rest: Callable[[float], None]) -> None:
+        """`rest` is given the seconds for which a fit has had this process."""
+        self._store, self._stopping, self._rest = store, stopping, rest
         self._current: dict[int, int] = {}  # the tick at which each study was found to need none
 
     def due(self) -> list[str]:
@@ -100,9 +101,8 @@ class Refits:
             # The one before it may hold people who have since been excluded.
             saved = _NONE_YET | {"failure": cause, "claimed_until": time.time() + RETRY_SECONDS}
         self._update(reader, saved)
-        rested = time.time() + is_small * REST * (time.time() - began)
-        while time.time() < rested and not self._stopping():
-            time.sleep(0.05)
+        if is_small:
+            self._rest(time.time() - began)
 
     def _claim(self, study_id: str, reader: StudyReader) -> bool:
         with self._store.write(study_id) as tx:

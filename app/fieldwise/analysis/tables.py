@@ -9,7 +9,7 @@ from fieldwise.analysis import banners, bases, weights
 from fieldwise.analysis.books import Base, Book, Cell, Column, Row, Summary, Table, TablesRequest
 from fieldwise.analysis.crosstabs import Family, Result, Tabulator
 from fieldwise.analysis.disclosure import TOO_FEW, too_few
-from fieldwise.analysis.means import items_for, wanted
+from fieldwise.analysis.means import MOST_WORKED_OUT, items_for, wanted
 from fieldwise.analysis.people import People
 from fieldwise.auth.service import Key
 from fieldwise.errors import TooLarge
@@ -32,15 +32,19 @@ CORRECTIONS = {
 
 
 def _families(study: Layout, request: TablesRequest) -> dict[str, Family]:
-    is_in, shares = request.dont_know == "in", items_for(study, Figure("shares"))
+    questions = study.with_peers(wanted(study, request))
+    is_in, shares = request.dont_know == "in", items_for(study, Figure("shares"), questions)
     unsure = [
         Item(number, Unsure(option=each.shown, value=each.value, **_like(study.questions[number], is_in)))
-        for number in study.items
+        for number in questions
         for each in study.questions[number].options
         if each.missing and study.questions[number].kind in ("single", "multi")
     ]
-    found = {"shares": Family(shares + unsure * is_in, is_in), "mean": Family(items_for(study, Figure()))}
-    found |= {end: Family(items_for(study, Figure(end, request.box)), is_in, adds_up=True) for end in ("top", "bottom")}
+    found = {"shares": Family(shares + unsure * is_in, is_in), "mean": Family(items_for(study, Figure(), questions))}
+    found |= {
+        end: Family(items_for(study, Figure(end, request.box), questions), is_in, adds_up=True)
+        for end in ("top", "bottom")
+    }
     return found | ({"dont_know": Family(unsure, True)} if unsure and not is_in else {})
 
 
@@ -114,8 +118,12 @@ def book(frame: Frame, request: TablesRequest, viewer: Key | None = None) -> Boo
     request = banners.with_saved(study, request)
     people, questions, families = People(frame, request, viewer), wanted(study, request), _families(study, request)
     columns, cuts, notes = banners.columns(people, request)
-    if len(columns) * len(families["shares"].items) > MOST_CELLS:
-        raise TooLarge(f"the study's options by these columns make over {MOST_CELLS:,} cells; use fewer", "banner")
+    items = families["shares"].items
+    asked_for = sum(item.number in questions for item in items)
+    if len(columns) * asked_for > MOST_CELLS or len(columns) * len(items) > MOST_WORKED_OUT:
+        raise TooLarge(
+            f"these options and columns make over {MOST_CELLS:,} cells; use fewer, or name questions", "banner"
+        )
     shown = [
         {
             item: row

@@ -73,7 +73,7 @@ def chain(store: Store, study_id: str) -> list[str]:
 
 
 def _numbers(store: Store, study_id: str) -> dict[str, int]:
-    with store.read(study_id) as reader:
+    with store.analysis.take(study_id), store.read(study_id) as reader:
         people = tables.people.c
         return dict(
             reader.connection.execute(sa.select(people.id, people.person).where(people.study == reader.row.pk)).all()
@@ -90,7 +90,9 @@ def wave_of(
 ) -> Wave:
     """Of the questions in `names`. `followed` has this wave's number, or 0, for each person who is in several."""
     people, study = People(frame, request, viewer).cut_by(request.where), frame.study
-    member, families = people.matching(request.where), [Family(items_for(study, figure)) for figure in figures]
+    # With none in common, one section still says who the wave's people are.
+    questions = [number for number in study.items if study.questions[number].id in names] or [min(study.items)]
+    member, families = people.matching(request.where), [Family(items_for(study, each, questions)) for each in figures]
     kept = [{item for item in each.items if study.questions[item.number].id in names} for each in families]
     wave, tabulator = (
         Wave(

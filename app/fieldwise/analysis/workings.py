@@ -26,7 +26,7 @@ class Workings:
         self._people, self._borrows = People(frame, request).cut_by(request.where, request.by), request.borrows
         self._groupings = self._people.groupings(request)
         questions = wanted(frame.study, request)
-        self._items = [item for item in items_for(frame.study, request.figure) if item.number in questions]
+        self._items = [item for item in items_for(frame.study, request.figure, questions) if item.number in questions]
         read_ahead(frame)
 
     def rows(self, ids: Mapping[int, str]) -> Iterator[list[Any]]:

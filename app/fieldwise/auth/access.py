@@ -1,5 +1,6 @@
 """Who may call a route. The key is checked before any of the body is read."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
@@ -15,6 +16,7 @@ from fieldwise.http.replies import Problem
 from fieldwise.records.store import Store
 
 STUDY = "/v1/studies/{study_id}"
+SLOW_BYTES = 2**15
 PROBLEMS: dict[int | str, dict[str, Any]] = {
     status: {"model": Problem, "description": "What is wrong and how to fix it"} for status in ("4XX", "503")
 }
@@ -54,9 +56,12 @@ def guarded(tag: str, *roles: str, limit: int = JSON_BYTES) -> APIRouter:
 
 async def with_checked_body(handler: Handler, request: Request, declared: bool) -> Response:
     """FastAPI reports any failure to read a body as a bare 400, so this finds the cause."""
-    if declared and "json" in request.headers.get("content-type", ""):
-        parse_json(await request.body())
+    body = await request.body() if declared and "json" in request.headers.get("content-type", "") else None
+    if body is not None:
+        parse_json(body)
     try:
+        if body and len(body) > SLOW_BYTES:  # FastAPI checks a body on the event loop, so this one gets its own
+            return await run_in_threadpool(asyncio.run, handler(request))
         return await handler(request)
     except Exception as error:
         if isinstance(error.__cause__, FieldwiseError):

@@ -65,7 +65,7 @@ def key_ids(tx: StudyTransaction) -> set[str]:
 def stored_key(store: Store, condition: sa.ColumnElement[bool], revoked_in: str | None = None) -> tuple[Key, str]:
     """A key that is still valid, and its digest."""
     query = sa.select(keys.c.id, keys.c.role, studies.c.id, keys.c.digest, keys.c.revoked_at).outerjoin(studies)
-    with store.database.read() as connection:
+    with store.database.read(field=revoked_in is not None) as connection:
         row = connection.execute(query.where(condition)).first()
     if row is None or (row.revoked_at and (revoked_in is None or row[2] != revoked_in)):
         raise Unauthorized(BAD_KEY)

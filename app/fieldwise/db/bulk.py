@@ -1,6 +1,6 @@
 """Many rows in one statement whose text never changes, so that neither SQLAlchemy nor the database plans it twice."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from itertools import chain
 from operator import itemgetter
@@ -16,11 +16,22 @@ COPY_FROM = 20  # rows; for fewer, its extra round trip costs more than it saves
 
 def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Insert rows, or overwrite those that have the same primary key. All have the same two or more fields."""
+    _send(connection, table, rows, _upsert)
+
+
+def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Set some fields of rows, whose first field is the primary key."""
+    _send(connection, table, rows, _update)
+
+
+def _send(
+    connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]], statement: Callable[..., str]
+) -> None:
     if not rows:
         return
     names = tuple(rows[0])
     if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql(_upsert(table, names, 0), (to_json(rows),))
+        connection.exec_driver_sql(statement(table, names, 0), (to_json(rows),))
         return
     # SQLite's executemany gives up the interpreter at every row. Sizes are powers of two, so that few are prepared.
     as_json = [place for place, name in enumerate(names) if isinstance(table.c[name].type, sa.JSON)]
@@ -32,7 +43,7 @@ def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[st
             values[place :: len(names)] = [
                 None if each is None else to_json(each) for each in values[place :: len(names)]
             ]
-        connection.exec_driver_sql(_upsert(table, names, size), tuple(values))
+        connection.exec_driver_sql(statement(table, names, size), tuple(values))
         start += size
 
 
@@ -64,13 +75,26 @@ def _copy_type(kind: Any) -> str:
     return next((name for each, name in names if isinstance(kind, each)), "text")
 
 
+def _source(table: sa.Table, names: tuple[str, ...], size: int) -> tuple[str, str]:
+    """The columns, and `size` rows of parameters or, if it is 0, one parameter that holds them all as JSON."""
+    columns = ", ".join(f'"{name}"' for name in names)
+    if size:
+        return columns, "VALUES " + ", ".join([f"({', '.join('?' * len(names))})"] * size)
+    return columns, f"SELECT {columns} FROM json_populate_recordset(NULL::{table.name}, %s::json)"
+
+
+@cache
+def _update(table: sa.Table, names: tuple[str, ...], size: int) -> str:
+    (columns, source), (key, *others) = _source(table, names, size), names
+    changes = ", ".join(f'"{name}" = v."{name}"' for name in others)
+    return (
+        f"WITH v({columns}) AS ({source}) UPDATE {table.name} SET {changes} FROM v WHERE {table.name}.{key} = v.{key}"
+    )
+
+
 @cache
 def _upsert(table: sa.Table, names: tuple[str, ...], size: int) -> str:
-    """For `size` rows of parameters or, if it is 0, for one parameter that holds them all as JSON."""
-    columns = ", ".join(f'"{name}"' for name in names)
-    source = "VALUES " + ", ".join([f"({', '.join('?' * len(names))})"] * size)
-    if not size:
-        source = f"SELECT {columns} FROM json_populate_recordset(NULL::{table.name}, %s::json)"
+    columns, source = _source(table, names, size)
     statement = f"INSERT INTO {table.name} ({columns}) {source}"
     key = [column.name for column in table.primary_key]
     if not set(key) <= set(names):
@@ -89,19 +113,38 @@ def among(
     """Rows whose indexed `column` has one of the values; only their columns up to `through`, if it is given."""
     if not values:
         return []
-    statement = _among(column.table, column.name, study is not None, through, connection.dialect.name)
+    value = "CAST(v.value AS integer)" if isinstance(column.type, sa.Integer) else "v.value"
+    where = f"{'study = :study AND ' * (study is not None)}t.{column.name} = {value}"
+    statement = _among(column.table, where, through, connection.dialect.name)
     return connection.execute(statement, {"study": study, "values": to_json(values)}).all()
 
 
+def of_people(connection: sa.Connection, table: sa.Table, people: Sequence[tuple[int, int]]) -> Sequence[Any]:
+    """Rows of people in any studies. Each is given as a study and their number in it."""
+    if not people:
+        return []
+    dialect = connection.dialect.name
+    part = (
+        "CAST(CAST(v.value AS json) ->> {} AS integer)" if dialect == "postgresql" else "json_extract(v.value, '$[{}]')"
+    )
+    statement = _among(table, f"study = {part.format(0)} AND person = {part.format(1)}", "", dialect)
+    return connection.execute(statement, {"values": to_json(people)}).all()
+
+
+def lock_free(connection: sa.Connection, column: sa.Column[str], values: Sequence[str]) -> Sequence[Any]:
+    """As `among`, but it locks the rows, and leaves out those that another transaction has locked."""
+    lock = "FOR NO KEY UPDATE SKIP LOCKED"
+    statement = _among(column.table, f"t.{column.name} = v.value", "", connection.dialect.name, lock)
+    return connection.execute(statement, {"values": to_json(values)}).all()
+
+
 @cache
-def _among(table: sa.Table, column: str, by_study: bool, through: str, dialect: str) -> sa.TextualSelect:
+def _among(table: sa.Table, where: str, through: str, dialect: str, lock: str = "") -> sa.TextualSelect:
     selected = list(table.c)[: table.c.keys().index(through) + 1 if through else None]
     columns = ", ".join(f't."{each.name}"' for each in selected)
-    where = f"WHERE {'study = :study AND ' * by_study}{column} ="
-    match = f"FROM json_each(:values) v CROSS JOIN {table.name} t {where} v.value"
+    match = f"FROM json_each(:values) v CROSS JOIN {table.name} t WHERE {where}"
     if dialect == "postgresql":
         # OFFSET 0 makes each value its own index look-up, whatever the planner believes about the table's size.
-        value = "CAST(v AS integer)" if isinstance(table.c[column].type, sa.Integer) else "v"
-        each = f"SELECT * FROM {table.name} {where} {value} OFFSET 0"
-        match = f"FROM json_array_elements_text(CAST(:values AS json)) v, LATERAL ({each}) t"
+        each = f"SELECT * FROM {table.name} t WHERE {where} OFFSET 0 {lock}"
+        match = f"FROM json_array_elements_text(CAST(:values AS json)) v(value), LATERAL ({each}) t"
     return sa.text(f"SELECT {columns} {match}").columns(*selected)

@@ -103,7 +103,7 @@ people = _keyed(
     _required("origin", Text),
     _required("attributes", JsonColumn),
     Column("history", JsonColumn),
-    Column("ineligible", JsonColumn),
+    Column("ineligible", JsonColumn),  # see `records.runs`
     Column("weight", Double),
     Column("exclusion", Text),
     Column("token", Text),

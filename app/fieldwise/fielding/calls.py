@@ -34,8 +34,8 @@ def ticket_for(request: Request, route: Route, key: Key, fields: dict[str, Any])
     return Ticket(route, key, call, fields, (request.scope.get("client") or ("",))[0])
 
 
-async def read_fields(request: Request) -> dict[str, Any]:
-    request = limited(request, FIELD_CALL_BYTES)
+async def read_fields(request: Request, limit: int = FIELD_CALL_BYTES) -> dict[str, Any]:
+    request = limited(request, limit)
     pairs: list[tuple[str, Any]] = _decoded(request.scope["query_string"])
     kind = request.headers.get("content-type", "")
     if kind.startswith("multipart/form-data"):

@@ -5,19 +5,19 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.routing import APIRoute
-from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fieldwise.auth import service as auth
 from fieldwise.auth.access import PROBLEMS, STUDY, Caller, TheStore, bearer, guarded
-from fieldwise.errors import FieldwiseError, Forbidden, Unauthorized
-from fieldwise.fielding import exclusions, refusals
-from fieldwise.fielding.calls import read_ticket
-from fieldwise.fielding.schemas import AssignmentReply, Call, Excluded, Exclusion, ResponseReply
-from fieldwise.fielding.service import FIELD_ROLES, Route
+from fieldwise.errors import FieldwiseError, Forbidden, Invalid, Unauthorized
+from fieldwise.fielding import exclusions, refusals, webhooks
+from fieldwise.fielding.calls import read_fields, read_ticket, ticket_for
+from fieldwise.fielding.schemas import AssignmentReply, Call, Excluded, Exclusion, ResponseReply, Webhook, is_test
+from fieldwise.fielding.service import FIELD_ROLES, Route, Ticket
 from fieldwise.http.bodies import documented
 from fieldwise.http.replies import JsonReply, Outcome, problem
 
+WEBHOOK_BYTES = 2**20  # they repeat the questionnaire's words
 PREFLIGHT = {
     "access-control-allow-methods": "POST",
     "access-control-allow-headers": "authorization, content-type",
@@ -76,33 +76,66 @@ async def preflight(request: Request, study_id: str) -> Response:
 async def _cors(request: Request, study_id: str) -> dict[str, str]:
     origin = request.headers.get("origin", "")
     try:
-        study = await run_in_threadpool(request.app.state.store.study, study_id)
+        study = await request.app.state.batcher.read(request.app.state.store.study, study_id, True)
     except FieldwiseError:
         return {}
     return {"access-control-allow-origin": origin, "vary": "origin"} if origin in study.definition.cors_origins else {}
 
 
 async def _serve(request: Request, study_id: str, route: Route) -> Response:
-    state, secret = request.app.state, ""
-    # A study's keys can be remembered, because each batch checks them again under the study's lock.
-    known: dict[str, auth.Key] = state.field_keys
     try:
         secret = bearer(request)
-        key = known.get(secret) or auth.settings_key(state.store, secret)
-        if key is None:
-            key = await run_in_threadpool(auth.identify_even_if_revoked, state.store, secret, study_id)
-            if key.study:
-                known[secret] = key
-        if key.study != study_id:  # the study's own keys are checked in its batch, which lists the refusal
-            key.require(FIELD_ROLES, study_id)
-        reply = JsonReply(await state.batcher.submit(study_id, await read_ticket(request, route, key)))
+        key = await _key(request, study_id, secret)
+        reply = await _submit(request, study_id, await read_ticket(request, route, key), secret)
     except FieldwiseError as error:
-        if isinstance(error, Unauthorized):
-            known.pop(secret, None)
         reply = problem(error)
     if "origin" in request.headers:
         reply.headers.update(await _cors(request, study_id))
     return reply
+
+
+async def _key(request: Request, study_id: str, secret: str) -> auth.Key:
+    """A study's keys can be remembered, because each batch checks them again under the study's lock."""
+    state = request.app.state
+    key: auth.Key | None = state.field_keys.get(secret) or auth.settings_key(state.store, secret)
+    if key is None:
+        key = await state.batcher.read(auth.identify_even_if_revoked, state.store, secret, study_id)
+        if key.study:
+            state.field_keys[secret] = key
+    if key.study != study_id:  # the study's own keys are checked in its batch, which lists the refusal
+        key.require(FIELD_ROLES, study_id)
+    return key
+
+
+async def _submit(request: Request, study_id: str, ticket: Ticket, secret: str) -> Response:
+    try:
+        return JsonReply(await request.app.state.batcher.submit(study_id, ticket))
+    except Unauthorized:
+        request.app.state.field_keys.pop(secret, None)
+        raise
+
+
+@field.post(STUDY + "/webhooks/{platform}", response_model=ResponseReply, openapi_extra=documented(Webhook))
+async def receive_webhook(request: Request, study_id: str, platform: webhooks.Platform) -> Response:
+    """Record a response as the platform sends it. A field key goes in `?key=`, or in LimeSurvey's `api_token`."""
+    body, state = await read_fields(request, WEBHOOK_BYTES), request.app.state
+    secret = str(body.get("key") or body.get("api_token") or "").strip()
+    try:
+        key = await _key(request, study_id, secret := secret or bearer(request))
+    except Unauthorized:
+        raise Unauthorized("end the webhook's address with ?key=KEY, for a field key of this study") from None
+    if key.role != "field":
+        raise Forbidden("a webhook's address is seen by others, so it takes only a key with the role field")
+    study, fields = await state.batcher.read(state.store.study, study_id, True), {}
+    try:
+        fields = webhooks.call_of(study, platform, body)
+        values = {"answers": webhooks.as_values(study, platform, fields.get("answers", {})), "answer_format": "value"}
+        if not (fields.get("respondent_id") or is_test(fields)):
+            raise Invalid("store the link's respondent_id in a hidden field of that name", "respondent_id")
+        call = ticket_for(request, "responses", key, fields | values).call
+    except Invalid as error:
+        call = Call(respondent_id="test", test=True) if is_test(fields) else error
+    return await _submit(request, study_id, Ticket("responses", key, call, fields, is_webhook=True), secret)
 
 
 @router.post(STUDY + "/exclusions")

@@ -69,6 +69,12 @@ class Call(Profile):
     test: Annotated[bool, BeforeValidator(_is_true)] = False
 
 
+class Webhook(BaseModel):
+    """The platform's own body."""
+
+    model_config = ConfigDict(extra="allow")
+
+
 class AssignmentReply(BaseModel):
     status: AssignmentStatus
     assignment_id: str

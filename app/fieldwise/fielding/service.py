@@ -3,7 +3,7 @@
 import hmac
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC
 from typing import Any, Literal, NamedTuple
@@ -27,13 +27,14 @@ from fieldwise.fielding import (
 )
 from fieldwise.fielding.replies import Reply
 from fieldwise.fielding.schemas import Call
-from fieldwise.questionnaire.answers import BLANK, Given
+from fieldwise.questionnaire.answers import BLANK, OMITTED, Given
 from fieldwise.records.rows import Record
 from fieldwise.records.store import Store
-from fieldwise.records.transaction import StudyTransaction
+from fieldwise.records.transaction import StudyTransaction, load_together
 from fieldwise.studies.study import Study
 
 Route = Literal["next-assignment", "responses"]
+Results = list[Reply | Exception]
 
 FIELD_ROLES = ("field", "public")
 SHORTEST_TOKEN = 16
@@ -48,6 +49,7 @@ class Ticket:
     call: Call | FieldwiseError  # or why it could not be read
     fields: dict[str, Any] = field(default_factory=dict)  # as sent, to keep if the call is refused
     address: str = ""
+    is_webhook: bool = False
 
 
 class _Post(NamedTuple):
@@ -61,19 +63,36 @@ class _Post(NamedTuple):
     arms: dict[str, list[str]]
 
 
-def handle(store: Store, study_id: str, tickets: Sequence[Ticket]) -> list[Reply | Exception]:
-    """A refused call has changed nothing, so it cannot spoil its batch."""
-    results: list[Reply | Exception] = []
+def handle(store: Store, study_id: str, tickets: Sequence[Ticket]) -> Results:
     with store.write(study_id) as tx:
+        return _handle_all({tx: tickets})[study_id]
+
+
+def handle_together(store: Store, tickets: Mapping[str, Sequence[Ticket]]) -> dict[str, Results]:
+    """By study. One that would have kept the others waiting is left out."""
+    with store.write_together(tickets, field=True) as transactions:
+        return _handle_all({tx: tickets[study_id] for study_id, tx in transactions.items()})
+
+
+def _handle_all(tickets: Mapping[StudyTransaction, Sequence[Ticket]]) -> dict[str, Results]:
+    for tx in tickets:
         expiry.expire(tx)
-        tx.load(ticket.call.respondent_id for ticket in tickets if isinstance(ticket.call, Call))
-        for ticket in tickets:
-            try:
-                results.append(_handle(tx, ticket))
-            except FieldwiseError as error:
-                _keep_refusal(tx, ticket, error)
-                results.append(error)
-    return results
+    load_together(
+        {
+            tx: [each.call.respondent_id for each in calls if isinstance(each.call, Call)]
+            for tx, calls in tickets.items()
+        }
+    )
+    return {tx.row.id: [_reply_or_refusal(tx, each) for each in calls] for tx, calls in tickets.items()}
+
+
+def _reply_or_refusal(tx: StudyTransaction, ticket: Ticket) -> Reply | Exception:
+    """A refused call has changed nothing, so it cannot spoil its batch."""
+    try:
+        return _handle(tx, ticket)
+    except FieldwiseError as error:
+        _keep_refusal(tx, ticket, error)
+        return error
 
 
 def _keep_refusal(tx: StudyTransaction, ticket: Ticket, error: FieldwiseError) -> None:
@@ -126,7 +145,7 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
             profiles.update(tx, record, new_profile)
         if stamp:
             receipts.keep(tx, record, stamp, sent, profile)
-    _note_unread(tx, ticket, call, sent, bool(record and profiles.has_new_history(record, profile)))
+    _note_unread(tx, ticket, call, sent, record, profile)
     return reply
 
 
@@ -207,17 +226,34 @@ def _unless_repeated(tx: StudyTransaction, record: Record, post: _Post) -> list[
     return units
 
 
-def _note_unread(tx: StudyTransaction, ticket: Ticket, call: Call, given: dict[int, Given], new_history: bool) -> None:
+def _note_unread(
+    tx: StudyTransaction,
+    ticket: Ticket,
+    call: Call,
+    given: dict[int, Given],
+    record: Record | None,
+    profile: profiles.Checked,
+) -> None:
     """A post whose answers seem to be under the wrong names has had its usual reply, and is kept with the refusals."""
-    found, history = unread.find(tx.study, ticket.fields), ["history"] if new_history else []
+    found, history = (
+        unread.find(tx.study, ticket.fields),
+        ["history"] if record and profiles.has_new_history(record, profile) else [],
+    )
     if not found.names and not history:
         return
     misnamed = found.questions
     if (ticket.route == "responses" or call.assignment_id) and all(answer == BLANK for answer in given.values()):
         others = [name for name in found.names if name not in found.attributes]
         misnamed = list(found.answers) or ([] if given else others)
+    elif ticket.is_webhook and record and any(each.given in (BLANK, OMITTED) for each in record.answers.values()):
+        misnamed = list(found.answers)  # any of them may be what seems to have been skipped
     if misnamed:
-        detail = f"these fields were not read: {', '.join(misnamed[:10])}; send each answer as answers.QUESTION_ID"
+        advice = (
+            "give each question its id in the platform"
+            if ticket.is_webhook
+            else "send each answer as answers.QUESTION_ID"
+        )
+        detail = f"these fields were not read: {', '.join(misnamed[:10])}; {advice}"
         refusals.keep(tx, ticket.route, ticket.fields, detail)
     unread.remember(tx, found.names, [*misnamed, *found.attributes, *history])
 

@@ -1,15 +1,15 @@
-"""Send an export. CSV streams as it is read; the other formats are built in a temporary file first."""
+"""Send an export. It takes a turn while it is made, and none while it is sent."""
 
 import tempfile
 import zipfile
 from collections.abc import Callable, Generator
-from itertools import chain
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
-from starlette.background import BackgroundTask
 from starlette.responses import StreamingResponse
+from xlsxwriter.exceptions import FileCreateError
 
 from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.means import estimates
@@ -18,18 +18,13 @@ from fieldwise.auth.service import Key
 from fieldwise.db.engine import to_json
 from fieldwise.errors import Invalid, NotFound
 from fieldwise.files import exports, writers
+from fieldwise.http.attachments import attachment
 from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.records import frames
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.reports import methods, workbook
 from fieldwise.values import Schema
 
-MEDIA = {
-    "csv": "text/csv; charset=utf-8",
-    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-    "md": "text/markdown; charset=utf-8",
-    "sav": "application/x-spss-sav",
-}
 DATASET = "dataset.zip"
 REPORTS = ("tables.xlsx", "topline.xlsx", "methods.md")
 
@@ -56,18 +51,13 @@ def download(store: Store, study_id: str, name: str, caller: Key, request: Expor
             rows = estimates(frame, request.only(EstimatesRequest, name), caller).estimates
         chunks = _written(exports.estimates(rows), kind)
     elif table == "borrowed":
-        chunks = _written(exports.borrowed(store, study_id, request.only(EstimatesRequest, name)), kind)
+        with store.files.take(study_id):
+            chunks = _written(exports.borrowed(store, study_id, request.only(EstimatesRequest, name)), kind)
     else:
         request.only(WeightsRequest if table in exports.WIDE else Schema, name)
         chunks = _chunks(store, study_id, table, kind, request)
-    return attachment(chunks, f"{study_id}-{name}")
-
-
-def attachment(chunks: Generator[bytes], name: str) -> StreamingResponse:
-    first = next(chunks)  # so that a failure is still an error reply, and not a file cut short
-    headers = {"content-disposition": f'attachment; filename="{name}"', "cache-control": "no-store"}
-    media = MEDIA.get(name.rpartition(".")[2], "application/zip")
-    return StreamingResponse(chain([first], chunks), 200, headers, media, BackgroundTask(chunks.close))
+    with store.files.take(study_id), closing(chunks):
+        return attachment(chunks, f"{study_id}-{name}")
 
 
 def _report(store: Store, study_id: str, name: str, request: TablesRequest, caller: Key) -> Generator[bytes]:
@@ -103,7 +93,10 @@ def _written(rows: exports.Rows, kind: str) -> Generator[bytes]:
 
 def through_file(write: Callable[[Path], None], kind: str) -> Generator[bytes]:
     with tempfile.TemporaryDirectory() as folder:
-        write(path := Path(folder) / f"export.{kind}")
+        try:
+            write(path := Path(folder) / f"export.{kind}")
+        except FileCreateError as error:
+            raise OSError from error
         with path.open("rb") as file:
             yield from iter(lambda: file.read(2**16), b"")
 

@@ -204,7 +204,7 @@ def estimates(rows: list[EstimateRow]) -> Rows:
 
 
 def borrowed(store: Store, study_id: str, request: EstimatesRequest) -> Rows:
-    """From a frame of its own, so that a slow download keeps nobody waiting."""
+    """From a frame of its own, so that no analyst waits while the file is written."""
     with store.read(study_id) as reader:
         workings = Workings(FrameCache().frame(reader, request.needs_distributions), request)
         everyone = sa.select(people.c.person, people.c.id).where(people.c.study == reader.row.pk)

@@ -209,7 +209,7 @@ def run(
         with store.write(study_id) as tx:
             staging.put(tx, batch, staging.READING, "", [])
     try:
-        with store.read(study_id) as reader:
+        with store.files.take(study_id), store.read(study_id) as reader:
             plan = read(reader)
         report = Report(dry_run=options.dry_run, **{name: getattr(plan, name) for name in _REPORTED})
         for entry in plan.entries if options.overwrite else ():

@@ -92,7 +92,12 @@ async def read_questionnaire(
 ) -> Questionnaire:
     """Turn a QSF, SurveyJS, CSV or xlsx file into questions for a definition. Nothing is stored."""
     file = await uploaded(request, encoding)
-    return await run_in_threadpool(formats.read_questionnaire, file.data, file.name, encoding, rotate or ())
+
+    def read() -> Questionnaire:
+        with request.app.state.store.files.take(""):
+            return formats.read_questionnaire(file.data, file.name, encoding, rotate or ())
+
+    return await run_in_threadpool(read)
 
 
 @readers.get(STUDY + "/exports/{name}", response_class=Response)

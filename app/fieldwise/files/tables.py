@@ -7,7 +7,8 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from functools import lru_cache
+from itertools import chain, islice, product
 
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -98,8 +99,8 @@ class Table:
     def column(self, *names: str) -> int | None:
         """The column with the first of these names that the file has."""
         for name in names:
-            for same in (lambda text: text, str.casefold, key):
-                places = [place for place, each in enumerate(self.header) if same(each) == same(name)]
+            for same, by_name in _places(tuple(self.header)):
+                places = by_name.get(same(name), ())
                 if len(places) > 1:
                     raise Invalid(
                         f"{self.name}: {len(places)} columns are named {quoted(name)}; rename or remove all but one"
@@ -110,18 +111,27 @@ class Table:
 
     def columns(self, names: Sequence[str]) -> dict[str, int]:
         """Those of the names that the file has. Q1_1 never borrows the column of Q11, though both read q11."""
-        exact = {name.casefold() for name in names}
+        given, exact = set(names), {name.casefold() for name in names}
         found = {name: place for name in names if (place := self.column(name)) is not None}
         return {
             name: place
             for name, place in found.items()
             if self.header[place] == name
-            or (self.header[place] not in names and self.header[place].casefold() == name.casefold())
+            or (self.header[place] not in given and self.header[place].casefold() == name.casefold())
             or (
                 self.header[place].casefold() not in exact
                 and not re.search(r"\d[\s_-]+\d", name + "|" + self.header[place])
             )
         }
+
+
+@lru_cache(maxsize=2)
+def _places(header: tuple[str, ...]) -> list[tuple[Callable[[str], str], dict[str, list[int]]]]:
+    """For each way of comparing names, the strictest first."""
+    found: list[tuple[Callable[[str], str], dict[str, list[int]]]] = [(str, {}), (str.casefold, {}), (key, {})]
+    for (same, by_name), (place, name) in product(found, enumerate(header)):
+        by_name.setdefault(same(name), []).append(place)
+    return found
 
 
 def has_column(*names: str) -> IsHeader:

@@ -5,6 +5,7 @@ import io
 import string
 import unicodedata
 from collections.abc import Generator, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -83,6 +84,11 @@ def write_sav(path: Path, rows: Iterable[Sequence[Any]], described: Sequence[Exp
         missing_ranges={name: _spss_missing(column) for name, column in by_name.items() if column.missing},
         variable_measure={name: column.level for name, column in by_name.items()},
     )
+    # The library says nothing if the disk fills.
+    with suppress(pyreadstat.ReadstatError, pyreadstat.PyreadstatError):
+        if len(pyreadstat.read_sav(path, usecols=names[-1:])[0]) == len(frame):
+            return
+    raise OSError("the file was cut short")
 
 
 def _coded(cells: list[Any], column: ExportColumn) -> tuple[list[Any], ExportColumn]:

@@ -1,5 +1,6 @@
 """Request ids, metrics and the access log. URLs can hold ids and answers, so only a route's pattern is kept."""
 
+import asyncio
 import itertools
 import re
 import secrets
@@ -15,14 +16,17 @@ from fieldwise.http.replies import JsonReply, problem
 from fieldwise.logs import log
 
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
-REQUESTS_AT_ONCE = 200  # besides field calls, which have their own queue
-UNCOUNTED = ("/next-assignment", "/responses", "/healthz")
+REQUESTS_AT_ONCE = 300  # besides the field's, which have their own queue and count
+PAGES_AT_ONCE = 2000
+STALLED_SECONDS = 300  # after which a download that has taken nothing is cut off, and frees its file
+UNCOUNTED = ("/next-assignment", "/responses", "/formbricks", "/limesurvey", "/healthz", "/readyz")
+RESPONDENTS = ("/s/", "/static/")
 _ID = re.compile(rb"[\w.-]{1,64}")
 
 
 class Observer:
     def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
-        self._app, self._prefix, self._serial, self._busy = app, secrets.token_hex(4), itertools.count(1), 0
+        self._app, self._prefix, self._serial, self._busy = app, secrets.token_hex(4), itertools.count(1), [0, 0]
         labels = ("method", "route", "status")
         seconds = Histogram("fieldwise_request_seconds", "Time to reply", labels, buckets=SECONDS, registry=registry)
         self._seconds = lru_cache(maxsize=1024)(seconds.labels)
@@ -39,12 +43,17 @@ class Observer:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id.encode())]
-            await send(message)
+            if not message.get("more_body"):
+                return await send(message)
+            try:
+                return await asyncio.wait_for(send(message), STALLED_SECONDS)
+            except TimeoutError:
+                raise ClientDisconnect from None
 
-        counted = not scope["path"].endswith(UNCOUNTED)
-        self._busy += counted
+        counted, is_page = not scope["path"].endswith(UNCOUNTED), scope["path"].startswith(RESPONDENTS)
+        self._busy[is_page] += counted
         try:
-            overloaded = counted and self._busy > REQUESTS_AT_ONCE
+            overloaded = counted and self._busy[is_page] > (PAGES_AT_ONCE if is_page else REQUESTS_AT_ONCE)
             app = problem(Unavailable("too many requests at once; try again")) if overloaded else self._app
             await app(scope, receive, stamped)
         except ClientDisconnect:
@@ -55,7 +64,7 @@ class Observer:
                 detail = f"a fault in Fieldwise; its log has the request id {request_id}"
                 await JsonReply({"error": "internal", "detail": detail}, 500)(scope, receive, stamped)
         finally:
-            self._busy -= counted
+            self._busy[is_page] -= counted
         seconds, route = time.perf_counter() - began, getattr(scope.get("route"), "path", "unknown")
         self._seconds(scope["method"], route, status).observe(seconds)
         # Field calls and reads that succeed are too many to log by default; the metrics count them.

@@ -58,7 +58,7 @@ class Beliefs:
 
 
 def of(store: Store, study_id: str) -> Beliefs:
-    with store.read(study_id) as reader:
+    with store.analysis.take(study_id), store.read(study_id) as reader:
         study, panel, c = reader.study, panel_of(reader.study), tables.panels.c
         stored = reader.connection.scalar(sa.select(c.model).where(c.study == study.pk))
         if kinds(panel) and not stored:
@@ -101,7 +101,8 @@ def when_predicted(store: Store, study_id: str, work: Callable[[], T], patience:
     """Wait for the workers, for as long as they finish something every `patience` seconds."""
     while True:
         try:
-            return work()
+            with store.analysis.take(study_id):
+                return work()
         except NotPredicted as missing:
             if may_order:
                 order(store, study_id, missing.prompts)

@@ -82,12 +82,20 @@ def _histories(members: Members) -> tuple[list[History], Array]:
     return list(map(tuple, unique.tolist())), place
 
 
-def sequences(questions: Sequence[Question], answers: Array, seed: int = 0) -> Iterator[str]:
-    """JSON lines for fine-tuning: each answer given those before it, in a random order, in the prompt served."""
+def examples_of(
+    questions: Sequence[Question], answers: Array, rng: np.random.Generator, most: int = LONGEST_SEQUENCE
+) -> Iterator[tuple[prompts.Prompt, int]]:
+    """One respondent's: each answer given those before it, in a random order, in the prompt that is served."""
+    so_far = [UNKNOWN] * len(answers)
+    for target in rng.permutation(np.flatnonzero(answers != UNKNOWN))[:most]:
+        yield _prompt(questions, so_far, target), int(answers[target])
+        so_far[target] = int(answers[target])
+
+
+def sequences(questions: Sequence[Question], answers: Array, seed: int = 0) -> Iterator[bytes]:
+    """JSON lines, for fine-tuning elsewhere."""
     rng = np.random.default_rng(seed)
-    for row in answers:
-        so_far = [UNKNOWN] * len(row)
-        for target in rng.permutation(np.flatnonzero(row != UNKNOWN))[:LONGEST_SEQUENCE]:
-            prompt, so_far[target] = _prompt(questions, so_far, target), int(row[target])
-            turns = {"system": prompt.system, "user": prompt.user, "assistant": json.dumps({"answer": so_far[target]})}
-            yield json.dumps({"messages": [{"role": role, "content": text} for role, text in turns.items()]}) + "\n"
+    for prompt, option in (each for row in answers for each in examples_of(questions, row, rng)):
+        turns = {"system": prompt.system, "user": prompt.user, "assistant": json.dumps({"answer": option})}
+        messages = [{"role": role, "content": text} for role, text in turns.items()]
+        yield json.dumps({"messages": messages}).encode() + b"\n"

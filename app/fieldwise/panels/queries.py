@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from fieldwise.db import tables
 from fieldwise.panels.interface import UNKNOWN, Members
+from fieldwise.records import runs
 from fieldwise.records.scan import Scan
 from fieldwise.records.store import StudyReader
 from fieldwise.stats.arrays import Array
@@ -42,7 +43,7 @@ def roll(reader: StudyReader, leaving_out: int | None = None) -> Roll:
     barred = np.zeros((len(people) + 1, len(study.units)), bool)
     for row, person in enumerate(people):
         if person.ineligible:
-            barred[row, person.ineligible] = True
+            barred[row, runs.unpacked(person.ineligible)] = True
     c = tables.assignments.c
     drawn, units = Scan(reader).columns(tables.assignments, sa.true(), c.person, c.unit)
     barred[place[drawn], units] = True

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
-from starlette.responses import StreamingResponse
 
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
 from fieldwise.files import writers
 from fieldwise.files.options import AnswerOptions
 from fieldwise.files.routes import is_json, uploaded, with_file
+from fieldwise.http.attachments import attachment
 from fieldwise.http.bodies import UPLOAD_BYTES, documented, parse_json
 from fieldwise.panels import language, results, rounds, schemas, training
 
@@ -25,7 +25,7 @@ async def train_panel(
     file = await uploaded(request, options.encoding)
 
     def work() -> schemas.PanelStatus:
-        with store.read(study_id) as reader:
+        with store.files.take(study_id), store.read(study_id) as reader:
             training.panel_of(reader.study)
             if is_json(request):
                 options.require_none_for_json()
@@ -77,12 +77,15 @@ def read_predicted_answers(
 
 @readers.get(STUDY + "/panel/members.csv", response_class=Response)
 def export_predicted_answers(study_id: str, store: TheStore, caller: Caller) -> Response:
-    return StreamingResponse(writers.csv_chunks(results.member_table(store, study_id, caller)), media_type="text/csv")
+    rows = writers.csv_chunks(results.member_table(store, study_id, caller))
+    with store.files.take(study_id):
+        return attachment(rows, f"{study_id}-members.csv")
 
 
 @router.get(STUDY + "/panel/sequences.jsonl", response_class=Response)
 def export_training_sequences(study_id: str, store: TheStore) -> Response:
     """Chat examples on which to fine-tune a language model."""
-    with store.read(study_id) as reader:
-        answers = training.earlier(reader.connection, reader.row.pk).answers
-    return StreamingResponse(language.sequences(reader.study.questions, answers), media_type="application/jsonl")
+    with store.files.take(study_id):
+        with store.read(study_id) as reader:
+            answers = training.earlier(reader.connection, reader.row.pk).answers
+        return attachment(language.sequences(reader.study.questions, answers), f"{study_id}-sequences.jsonl")

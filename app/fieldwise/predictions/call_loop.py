@@ -1,24 +1,32 @@
 """A call loop keeps a share of one model's concurrency busy, for whichever studies have predictions due."""
 
 import asyncio
+import heapq
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import TypeVar
 
 from fieldwise.errors import NotFound, Unavailable
+from fieldwise.logs import log
 from fieldwise.predictions import outbox
 from fieldwise.predictions.caller import Caller
 from fieldwise.predictions.jobs import CLAIM_SECONDS, Job
 from fieldwise.predictions.rates import Gate
 from fieldwise.predictions.replies import Result
 from fieldwise.records.store import Store
+from fieldwise.records.transaction import StudyTransaction
+
+T = TypeVar("T")
 
 WIDTH = 16  # calls at once
+LEAST_CLAIM = 3  # for a study at a time, where there is room; one costs nearly as much
 LIFE_SECONDS = 120  # then it makes way for other models' loops
 LOOK_SECONDS = 0.25
-GIVE_WAY_SECONDS = 0.01  # for each study that is waiting
+GIVE_WAY_SECONDS = 0.025  # between calls, while respondents are waiting in this process
 GATHER_SECONDS = 0.025  # replies this close together are stored in one transaction
+BUSY_GATHER_SECONDS = 1
 
 
 def widths(concurrency: int) -> list[int]:
@@ -37,9 +45,9 @@ class ModelShare:
 
 class CallLoop:
     def __init__(
-        self, store: Store, shared: ModelShare, width: int, stopping: asyncio.Event, crowd: Callable[[], int]
+        self, store: Store, shared: ModelShare, width: int, stopping: asyncio.Event, is_busy: Callable[[], bool]
     ) -> None:
-        self._store, self._width, self._stopping, self._crowd = store, width, stopping, crowd
+        self._store, self._width, self._stopping, self._is_busy = store, width, stopping, is_busy
         self._name, self._last_turns = shared.name, shared.last_turns
         self._calls: dict[asyncio.Task[Result], Job] = {}
         self._at_gate: set[Job] = set()
@@ -66,38 +74,34 @@ class CallLoop:
                 pause = LOOK_SECONDS if len(self._calls) < self._width else 1
                 await asyncio.wait(self._calls, timeout=pause, return_when=asyncio.FIRST_COMPLETED)
                 if any(task.done() for task in self._calls):
-                    await asyncio.wait(self._calls, timeout=GATHER_SECONDS * (10 if self._crowd() else 1))
+                    await asyncio.wait(self._calls, timeout=BUSY_GATHER_SECONDS if self._is_busy() else GATHER_SECONDS)
                     await self._settle()
                 if now - renewed > CLAIM_SECONDS / 3:
                     renewed = now
-                    for study_id in {job.study_id for job in self._calls.values()}:
-                        jobs = [job for job in self._calls.values() if job.study_id == study_id]
-                        await self._in_thread(outbox.renew, study_id, self._name, jobs)
+                    jobs = list(self._calls.values())
+                    await self._in_each(
+                        {job.study_id for job in jobs}, partial(outbox.renew, name=self._name, jobs=jobs)
+                    )
 
     async def _fill(self) -> None:
-        """The study that has waited longest goes next, so that a large backlog does not hold up a small study."""
+        """The studies that have waited longest go next, so that a large backlog does not hold up a small study."""
         for _ in range(len(self._studies)):
             free = self._width - len(self._calls)
-            if not free:
+            chosen = heapq.nsmallest(-(-free // LEAST_CLAIM), self._studies, lambda each: self._last_turns.get(each, 0))
+            if not chosen:
                 return
-            await self._give_way()
-            study_id = min(self._studies, key=lambda each: self._last_turns.get(each, 0))
-            self._last_turns[study_id] = time.monotonic()
-            jobs, seen = await self._in_thread(outbox.claim, study_id, self._name, free) or ([], 0)
-            self._at_gate.update(jobs)
-            self._calls |= {asyncio.create_task(self._call(job)): job for job in jobs}
-            if not seen:
-                self._studies.remove(study_id)
-            if self._calls and self._crowd() > 1:
-                return
-
-    async def _give_way(self) -> None:
-        """Each study needs a transaction of its own, so when many have respondents waiting here, they go first."""
-        await asyncio.sleep(min(GIVE_WAY_SECONDS * max(self._crowd() - 1, 0), 1))
+            self._last_turns.update(dict.fromkeys(chosen, time.monotonic()))
+            claim = partial(outbox.claim, settings=self._store.settings, name=self._name, limit=free // len(chosen))
+            for study_id, claimed in (await self._in_each(chosen, claim)).items():
+                jobs, seen = ([], 0) if isinstance(claimed, Exception) else claimed
+                self._at_gate.update(jobs)
+                self._calls |= {asyncio.create_task(self._call(job)): job for job in jobs}
+                if not seen:
+                    self._studies.remove(study_id)
 
     async def _call(self, job: Job) -> Result:
         # Calls that all start at once would hold up the field calls that share this event loop.
-        gap = GIVE_WAY_SECONDS if self._crowd() else 0
+        gap = GIVE_WAY_SECONDS if self._is_busy() else 0
         return await self._caller.call(job.request, gap, lambda: self._at_gate.discard(job))
 
     def _abandon_unsent(self) -> None:
@@ -107,25 +111,25 @@ class CallLoop:
 
     async def _settle(self) -> None:
         """Results are paid for, so they wait here for as long as the database is down."""
-        done: dict[str, list[asyncio.Task[Result]]] = {}
-        for task, job in self._calls.items():
-            if task.done():
-                done.setdefault(job.study_id, []).append(task)
-        for study_id, tasks in done.items():
-            results = [(self._calls[t], Result("unsent", "unsent") if t.cancelled() else t.result()) for t in tasks]
-            try:
-                await asyncio.to_thread(outbox.settle, self._store, study_id, self._name, results)
-            except NotFound:
-                pass
-            except Unavailable:
-                if not self._stopping.is_set():
-                    await asyncio.sleep(1)
-                    continue
-            for task in tasks:
-                self._at_gate.discard(self._calls.pop(task))
+        done = {task: job for task, job in self._calls.items() if task.done()}
+        results = [
+            (job, Result("unsent", "unsent") if task.cancelled() else task.result()) for task, job in done.items()
+        ]
+        settle = partial(outbox.settle, name=self._name, results=results)
+        outcomes = await self._in_each({job.study_id for job in done.values()}, settle)
+        waiting = {
+            name for name, each in outcomes.items() if isinstance(each, Unavailable) and not self._stopping.is_set()
+        }
+        for task in (task for task, job in done.items() if job.study_id not in waiting):
+            self._at_gate.discard(self._calls.pop(task))
+        if waiting:
+            await asyncio.sleep(1)
 
-    async def _in_thread(self, action: Callable[..., Any], *arguments: Any) -> Any:
-        try:
-            return await asyncio.to_thread(action, self._store, *arguments)
-        except (NotFound, Unavailable):
-            return None
+    async def _in_each(
+        self, study_ids: Collection[str], change: Callable[[StudyTransaction], T]
+    ) -> dict[str, T | Exception]:
+        results = await asyncio.to_thread(self._store.write_each, study_ids, change)
+        for study_id, result in results.items():
+            if isinstance(result, Exception) and not isinstance(result, NotFound | Unavailable):
+                log.error("work on a study's predictions failed", study=study_id, exc_info=result)
+        return results

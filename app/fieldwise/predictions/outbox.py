@@ -11,8 +11,8 @@ from fieldwise.predictions.personal import PersonalPredictions
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import Usage, changing_usage
 from fieldwise.records.rows import Prediction, SharedPrompt
-from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
+from fieldwise.settings import Settings
 from fieldwise.studies.predictors import PinnedModel
 from fieldwise.values import timestamp
 
@@ -25,38 +25,35 @@ def _source(tx: StudyTransaction, name: str) -> Outbox:
     return sharing.SharedPrompts(tx, name) if tx.study.definition.panel else PersonalPredictions(tx, name)
 
 
-def claim(store: Store, study_id: str, name: str, limit: int) -> tuple[list[Job], int]:
+def claim(tx: StudyTransaction, settings: Settings, name: str, limit: int) -> tuple[list[Job], int]:
     """Jobs for up to `limit` due rows, and how many rows were dealt with in all."""
-    with store.write(study_id) as tx:
-        usage, source = Usage.model_validate(tx.row.usage), _source(tx, name)
-        if Holds.of(tx.row.holds).is_held(name, tx.now):
-            return [], 0
-        try:
-            model = store.settings.model(name)
-        except Invalid:
-            with changing_holds(tx) as holds:
-                holds.hold(name, "it is not in this worker's settings", HOLD_SECONDS)
-            return [], 0
-        if not source.pin(
-            PinnedModel(fingerprint=providers.fingerprint(model), features=providers.FEATURES[model.provider])
-        ):
-            return [], 0
-        jobs, seen = source.claim(model, usage, limit)
-        if seen:
-            usage.calls += len(jobs)  # counted now and returned if unbilled, so workers cannot overshoot together
-            tx.row.usage = usage.model_dump()
-        return jobs, seen
+    usage, source = Usage.model_validate(tx.row.usage), _source(tx, name)
+    if Holds.of(tx.row.holds).is_held(name, tx.now):
+        return [], 0
+    try:
+        model = settings.model(name)
+    except Invalid:
+        with changing_holds(tx) as holds:
+            holds.hold(name, "it is not in this worker's settings", HOLD_SECONDS)
+        return [], 0
+    fresh = PinnedModel(fingerprint=providers.fingerprint(model), features=providers.FEATURES[model.provider])
+    if not source.pin(fresh):
+        return [], 0
+    jobs, seen = source.claim(model, usage, limit)
+    if seen:
+        usage.calls += len(jobs)  # counted now and returned if unbilled, so workers cannot overshoot together
+        tx.row.usage = usage.model_dump()
+    return jobs, seen
 
 
-def renew(store: Store, study_id: str, name: str, jobs: Sequence[Job]) -> None:
-    with store.write(study_id) as tx:
-        if keys := [job.key for job in jobs if job.study == tx.row.pk]:
-            _source(tx, name).renew(keys)
+def renew(tx: StudyTransaction, name: str, jobs: Sequence[Job]) -> None:
+    if keys := [job.key for job in jobs if job.study == tx.row.pk]:
+        _source(tx, name).renew(keys)
 
 
-def settle(store: Store, study_id: str, name: str, results: Sequence[tuple[Job, Result]]) -> None:
-    with store.write(study_id) as tx, changing_usage(tx) as usage, changing_holds(tx) as holds:
-        # The study may have been deleted, and its id used again.
+def settle(tx: StudyTransaction, name: str, results: Sequence[tuple[Job, Result]]) -> None:
+    """Those of the results that are this study's. It may have been deleted, and its id used again."""
+    with changing_usage(tx) as usage, changing_holds(tx) as holds:
         ours, source = [(job, result) for job, result in results if job.study == tx.row.pk], _source(tx, name)
         for (job, result), row in zip(ours, source.still_wanted([job.key for job, _ in ours]), strict=True):
             usage.charge(job.request.model, result)

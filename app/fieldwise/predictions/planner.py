@@ -113,8 +113,8 @@ def _pick(reader: StudyReader, short: dict[int, Shortfall]) -> dict[int, list[in
             through="version",
         )
         taken = {(person, question) for _, person, question, version in rows if version == study.version}
-        for person in page:
-            if not _may_join(study, Person(*person)) or total >= ROWS_AT_ONCE:
+        for person in (Person(*each) for each in page):
+            if not _may_join(study, person) or total >= ROWS_AT_ONCE:
                 continue
             number, upload, ineligible = person.person, person.origin == "upload", set(person.ineligible or ())
             for question in list(left):

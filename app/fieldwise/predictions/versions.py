@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from fieldwise.db.tables import predictions
 from fieldwise.predictions import holds
 from fieldwise.records import contributions
-from fieldwise.records.transaction import StudyTransaction
+from fieldwise.records.transaction import Edition, StudyTransaction
 from fieldwise.settings import Settings
 from fieldwise.studies.definitions import ROUTER, SUPPLIED, Definition
 from fieldwise.studies.predictors import PinnedModel, Predictor, Predictors
@@ -22,18 +22,18 @@ def named_by(definition: Definition, settings: Settings) -> Predictor | None:
     return Predictor(**definition.model_dump(include=FIELDS))
 
 
-def revise(tx: StudyTransaction, definition: Definition, settings: Settings) -> None:
+def revise(tx: StudyTransaction, edition: Edition, settings: Settings) -> None:
     """Store a changed definition, with a new version if it names another predictor."""
-    before = tx.study.definition
+    before, definition = tx.study.definition, edition.study.definition
     if definition.model_dump(include=FIELDS) == before.model_dump(include=FIELDS) or not (
         definition.model or before.model
     ):
-        tx.revise(definition)
+        tx.revise(edition)
     else:
-        start(tx, definition, named_by(definition, settings))
+        start(tx, named_by(definition, settings), edition)
 
 
-def start(tx: StudyTransaction, definition: Definition, predictor: Predictor | None) -> None:
+def start(tx: StudyTransaction, predictor: Predictor | None, edition: Edition | None = None) -> None:
     """Each question keeps its present version until the planner finds that the new one has caught up."""
     study = tx.study
     in_use = {question: study.active_version(question) for question in study.items}
@@ -46,7 +46,7 @@ def start(tx: StudyTransaction, definition: Definition, predictor: Predictor | N
         contributions.drop_pending(tx.tallies, question, study.version)
     tx.row.backfilled, tx.row.router_notice = 0, None
     holds.lift_all(tx)
-    tx.revise(definition, Predictors(versions=[*study.predictors.versions, predictor], active=active))
+    tx.revise(edition, Predictors(versions=[*study.predictors.versions, predictor], active=active))
 
 
 def repin(tx: StudyTransaction, name: str, pinned: PinnedModel) -> None:
@@ -69,7 +69,7 @@ def pin(tx: StudyTransaction, name: str, fresh: PinnedModel) -> PinnedModel | No
         return pinned
     if pinned and pinned.settled:
         tx.audit("worker", "new predictor version", cause=f"the operator's settings for {name} have changed")
-        start(tx, tx.study.definition, predictor.model_copy(update={"pinned": {}}))
+        start(tx, predictor.model_copy(update={"pinned": {}}))
         return None
     repin(tx, name, fresh)
     return fresh

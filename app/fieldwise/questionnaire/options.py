@@ -66,6 +66,7 @@ class OptionFinder:
             if answer_format == "value" and self._matching(text, number, "code"):
                 raise NotAnAnswer(f"{quoted(raw)} is a code and not a value; set answer_format to code")
             likeliest = readings[-1] if number is None and answer_format == "auto" else readings[0]
+            likeliest = "code" if answer_format == "code" else likeliest
             listed = ", ".join(option.written(likeliest)[0] for option in self._options)
             raise NotAnAnswer(f"{quoted(raw)} is not an option; send one of {quoted(listed)}")
         # If one number is in doubt, all are: taking the clear ones and refusing the rest would keep a biased part.

@@ -11,7 +11,7 @@ import pydantic_core
 
 from fieldwise.db import tables
 from fieldwise.questionnaire.variables import Variable
-from fieldwise.records import fits, membership
+from fieldwise.records import fits, membership, runs
 from fieldwise.records.design_weights import Reach
 from fieldwise.records.frame import ByPerson, Column, Frame, Values
 from fieldwise.records.rows import Offer
@@ -182,7 +182,7 @@ def _reach(study: Study, ineligible: list[int] | None, offer: Offer | None) -> A
     if offer and offer["questions"]:
         reach[:] = Reach.CHANCE
         reach[offer["questions"] :] = reach[offer["stopped"]] = Reach.NO_CHANCE
-    reach[[number for unit in ineligible or () for number in study.units[unit].questions]] = Reach.INELIGIBLE
+    reach[[number for unit in runs.unpacked(ineligible) for number in study.units[unit].questions]] = Reach.INELIGIBLE
     return reach
 
 
@@ -198,7 +198,7 @@ def with_reader(store: Store, study_id: str, distributions: bool = False) -> Ite
     """Both as of the same moment."""
     features = store.features(study_id)
     cache = features.get(FrameCache)
-    with cache.lock, store.read(study_id) as reader:
+    with store.analysis.take(study_id), cache.lock, store.read(study_id) as reader:
         if cache.timer:
             cache.timer.cancel()
         cache.timer = threading.Timer(KEPT_SECONDS, features.drop, (FrameCache,))

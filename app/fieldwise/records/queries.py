@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fieldwise.db import tables
-from fieldwise.db.bulk import among
+from fieldwise.db.bulk import among, lock_free, of_people
 from fieldwise.db.engine import to_json
 from fieldwise.errors import NotFound, quoted
 from fieldwise.records.rows import Answer, Assignment, Person, Prediction, Record, StudyRow
@@ -39,30 +39,47 @@ def study_row(connection: sa.Connection, study_id: str, lock: bool = False) -> S
     return StudyRow(*row)
 
 
-def study(connection: sa.Connection, study_row: StudyRow, earlier: Study | None) -> Study:
+def free_study_rows(connection: sa.Connection, study_ids: Sequence[str]) -> list[StudyRow]:
+    """Locked. Those that someone else has locked are left out."""
+    return [StudyRow(*row) for row in lock_free(connection, tables.studies.c.id, study_ids)]
+
+
+def revised(connection: sa.Connection, study_row: StudyRow, earlier: Study | None) -> Study | None:
+    """The study as it is now, unless its definition must be read, which is slow."""
+    if earlier is None or not earlier.is_of(study_row.pk, study_row.secret):
+        return None
+    if earlier.revision == study_row.revision:
+        return earlier
+    edition, predictors, keys = _beside_definition(connection, study_row)
+    return earlier.at(study_row.revision, predictors, keys) if earlier.edition == edition else None
+
+
+def study(connection: sa.Connection, study_row: StudyRow) -> Study:
+    definition = Definition.model_validate(connection.scalar(_DEFINITION, {"study": study_row.pk}))
+    rest = _beside_definition(connection, study_row)
+    return Study(definition, study_row.pk, study_row.secret, study_row.revision, *rest)
+
+
+def _beside_definition(connection: sa.Connection, study_row: StudyRow) -> tuple[int, Predictors, frozenset[str]]:
     ours = {"study": study_row.pk}
     edition, stored = connection.execute(_PREDICTORS, ours).one()
-    predictors, keys = Predictors.model_validate(stored), frozenset(connection.scalars(_KEYS, ours))
-    if earlier and earlier.is_of(study_row.pk, study_row.secret) and earlier.edition == edition:
-        return earlier.at(study_row.revision, predictors, keys)
-    definition = Definition.model_validate(connection.scalar(_DEFINITION, ours))
-    return Study(definition, study_row.pk, study_row.secret, study_row.revision, edition, predictors, keys)
+    return edition, Predictors.model_validate(stored), frozenset(connection.scalars(_KEYS, ours))
 
 
 def tallies(connection: sa.Connection, study: int, since: int = -1) -> Sequence[Any]:
     return connection.execute(_TALLIES, {"study": study, "since": since}).all()
 
 
-def records(connection: sa.Connection, study: int, people: Sequence[Any]) -> list[Record]:
-    """The whole records of the people whose rows are given."""
-    found = {row[1]: Record(Person(*row)) for row in people}
-    numbers = list(found)
-    for row in among(connection, tables.assignments.c.person, numbers, study):
-        found[row[1]].assignments[row[2]] = Assignment(*row)
-    for row in sorted(among(connection, tables.answers.c.person, numbers, study), key=lambda row: row[3]):
-        found[row[1]].answers[row[2]] = Answer(*row)
-    for row in among(connection, tables.predictions.c.person, numbers, study):
-        found[row[1]].predictions.setdefault(row[2], {})[row[3]] = Prediction(*row)
+def records(connection: sa.Connection, people: Sequence[Any]) -> list[Record]:
+    """The whole records of the people whose rows are given, in any studies."""
+    found = {row[:2]: Record(Person(*row)) for row in people}
+    keys = list(found)
+    for row in of_people(connection, tables.assignments, keys):
+        found[row[:2]].assignments[row[2]] = Assignment(*row)
+    for row in sorted(of_people(connection, tables.answers, keys), key=lambda row: row[3]):
+        found[row[:2]].answers[row[2]] = Answer(*row)
+    for row in of_people(connection, tables.predictions, keys):
+        found[row[:2]].predictions.setdefault(row[2], {})[row[3]] = Prediction(*row)
     return list(found.values())
 
 
@@ -86,7 +103,7 @@ def all_records(connection: sa.Connection, study: int) -> Iterator[Record]:
     """In order of arrival, a page in memory at a time."""
     after = 0
     while page := people_after(connection, study, after):
-        yield from records(connection, study, page)
+        yield from records(connection, page)
         after = page[-1].person
 
 

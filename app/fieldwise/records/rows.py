@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypedDict
 
 from fieldwise.questionnaire.answers import Given, Skip
-from fieldwise.records import membership
+from fieldwise.records import membership, runs
 from fieldwise.studies.definitions import State
 from fieldwise.studies.study import Study
 
@@ -90,6 +90,10 @@ class Person:
     left_at: int | None = None  # the unit at which they broke off
     arms: dict[str, list[str]] | None = None  # by experiment
     moved_at: float | None = None  # when they last went on in another browser
+
+    def __post_init__(self) -> None:
+        if self.ineligible:
+            self.ineligible = runs.unpacked(self.ineligible)
 
     @property
     def latest_attributes(self) -> dict[str, str]:

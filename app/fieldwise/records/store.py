@@ -1,22 +1,28 @@
 """The way in to a study: a `StudyReader` to read it, or a `StudyTransaction` to change it."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
-from fieldwise.db.engine import Database
+from fieldwise.db.engine import WAIT_SECONDS, Database, holding
+from fieldwise.errors import Unavailable
 from fieldwise.records import queries
 from fieldwise.records.rows import StudyRow
 from fieldwise.records.slots import Slots
 from fieldwise.records.tallies import Tallies
-from fieldwise.records.transaction import StudyCache, StudyTransaction
+from fieldwise.records.transaction import StudyCache, StudyTransaction, flush_together
+from fieldwise.records.turns import Turns
 from fieldwise.settings import Settings
 from fieldwise.studies.study import Study
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -36,45 +42,96 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = Database(settings.database_url)
+        # Apart, so that a long export holds up no figure, and a long table no status.
+        self.analysis, self.files, self.statuses = Turns(2), Turns(2), Turns(1)
         self._studies: dict[str, Study] = {}
         self._caches: dict[str, StudyCache] = {}
         self._features: dict[str, Slots] = {}
-        self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[tuple[str, str], threading.Lock] = WeakValueDictionary()
         self._naming_locks = threading.Lock()
 
     @contextmanager
-    def read(self, study_id: str) -> Iterator[StudyReader]:
-        with self.database.read() as connection:
+    def read(self, study_id: str, field: bool = False) -> Iterator[StudyReader]:
+        """`field` is for a short read that a respondent waits for."""
+        with self.database.read(field) as connection:
             study_row = queries.study_row(connection, study_id)
-            yield StudyReader(connection, study_row, self._study(connection, study_row))
+            study = queries.revised(connection, study_row, self._studies.get(study_id))
+            if study is None:
+                with self._lock("loading", study_id):  # so that a crowd of readers loads it once
+                    study = queries.revised(connection, study_row, self._studies.get(study_id))
+                    study = self._studies[study_id] = study or queries.study(connection, study_row)
+            self._studies[study_id] = study
+            yield StudyReader(connection, study_row, study)
 
-    def study(self, study_id: str) -> Study:
-        with self.read(study_id) as reader:
+    def study(self, study_id: str, field: bool = False) -> Study:
+        with self.read(study_id, field) as reader:
             return reader.study
 
     @contextmanager
     def write(self, study_id: str) -> Iterator[StudyTransaction]:
         """Commits on leaving. After any failure the process forgets what it knew, and reads it afresh next time."""
-        with self._naming_locks:
-            lock = self._locks.setdefault(study_id, threading.Lock())
-        with lock:
+        deadline = time.monotonic() + WAIT_SECONDS
+        with holding(self._lock("writing", study_id), deadline):
             cache = self._caches.pop(study_id, None)
-            with self.database.write() as connection:
-                study_row = queries.study_row(connection, study_id, lock=True)
-                study = self._study(connection, study_row)
-                if (
-                    cache is None
-                    or not cache.study.is_of(study_row.pk, study_row.secret)
-                    or cache.tick > study_row.tick
-                ):
-                    cache = StudyCache(study)
-                if cache.tick != study_row.tick:  # another process has written
-                    cache.tallies.load(queries.tallies(connection, study_row.pk, cache.tick))
-                cache.study, cache.tick = study, study_row.tick
-                tx = StudyTransaction(connection, study_row, cache)
-                yield tx
-                tx.flush()
-            self._caches[study_id], self._studies[study_id] = cache, tx.study
+            known, tx = cache and cache.study, None
+            while tx is None:
+                # A definition is read before the database is locked, since on SQLite every study would wait.
+                known = known or self.study(study_id, field=True).laid_out()
+                with self.database.write(deadline=deadline) as connection:
+                    study_row = queries.study_row(connection, study_id, lock=True)
+                    if known := queries.revised(connection, study_row, known):
+                        tx = _begin(connection, study_row, known, cache)
+                        yield tx
+                        tx.flush()
+            self._keep(tx)
+
+    @contextmanager
+    def write_together(self, study_ids: Iterable[str], field: bool = False) -> Iterator[dict[str, StudyTransaction]]:
+        """One commit for those of the studies that are at hand. Any that would mean a wait is left out, for `write`."""
+        locks = {each: self._lock("writing", each) for each in study_ids if each in self._caches}
+        locks = {each: lock for each, lock in locks.items() if lock.acquire(blocking=False)}
+        transactions: dict[str, StudyTransaction] = {}
+        try:
+            with self.database.write(field) if locks else nullcontext() as connection:
+                for study_row in queries.free_study_rows(connection, list(locks)) if connection else ():
+                    cache = self._caches.get(study_row.id)
+                    if connection and cache and (study := queries.revised(connection, study_row, cache.study)):
+                        self._caches.pop(study_row.id, None)
+                        transactions[study_row.id] = _begin(connection, study_row, study, cache)
+                yield transactions
+                flush_together(transactions.values())
+            for tx in transactions.values():
+                self._keep(tx)
+        finally:
+            for lock in locks.values():
+                lock.release()
+
+    def write_each(
+        self, study_ids: Collection[str], change: Callable[[StudyTransaction], T]
+    ) -> dict[str, T | Exception]:
+        """In one commit, as far as can be. One study's failure leaves the others' changes stored."""
+        results: dict[str, T | Exception]
+        try:
+            with self.write_together(study_ids) as transactions:
+                results = {study_id: change(tx) for study_id, tx in transactions.items()}
+        except Unavailable as error:
+            return dict.fromkeys(study_ids, error)
+        except Exception:
+            results = {}
+        for study_id in [each for each in study_ids if each not in results]:
+            try:
+                with self.write(study_id) as tx:
+                    results[study_id] = change(tx)
+            except Exception as error:
+                results[study_id] = error
+        return results
+
+    def _keep(self, tx: StudyTransaction) -> None:
+        self._caches[tx.row.id], self._studies[tx.row.id] = tx.cache, tx.study
+
+    def _lock(self, purpose: str, study_id: str) -> threading.Lock:
+        with self._naming_locks:
+            return self._locks.setdefault((purpose, study_id), threading.Lock())
 
     def features(self, study_id: str) -> Slots:
         """What this process keeps for readers of a study that exists. Each feature does its own locking."""
@@ -85,8 +142,11 @@ class Store:
         self._studies.pop(study_id, None)
         self._features.pop(study_id, None)
 
-    def _study(self, connection: sa.Connection, study_row: StudyRow) -> Study:
-        study = self._studies.get(study_row.id)
-        if study is None or not study.is_of(study_row.pk, study_row.secret) or study.revision != study_row.revision:
-            study = self._studies[study_row.id] = queries.study(connection, study_row, study)
-        return study
+
+def _begin(connection: sa.Connection, study_row: StudyRow, study: Study, cache: StudyCache | None) -> StudyTransaction:
+    if cache is None or not cache.study.is_of(study_row.pk, study_row.secret) or cache.tick > study_row.tick:
+        cache = StudyCache(study)
+    if cache.tick != study_row.tick:  # another process has written
+        cache.tallies.load(queries.tallies(connection, study_row.pk, cache.tick))
+    cache.study, cache.tick = study, study_row.tick
+    return StudyTransaction(connection, study_row, cache)

@@ -3,17 +3,18 @@
 import random
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
 
 from fieldwise.db import tables
-from fieldwise.db.bulk import among, insert, upsert
+from fieldwise.db.bulk import among, insert, of_people, update, upsert
 from fieldwise.errors import Erased
-from fieldwise.records import contributions, queries
+from fieldwise.records import contributions, queries, runs
 from fieldwise.records.rows import (
     ACTIVE,
     COMPLETE,
@@ -41,8 +42,23 @@ TABLES = {
     Prediction: tables.predictions,
     SharedPrompt: tables.prompts,
 }
-_SAVE_ROW = sa.update(tables.studies).where(tables.studies.c.pk == sa.bindparam("study"))
-_ROW_FIELDS = [name for name in StudyRow.__annotations__ if name not in ("pk", "id", "secret", "created_at")]
+_COUNTERS = ("pk", "tick", "spent", "reserved", "people", "next_expiry")  # all that most field calls change
+_OTHERS = tuple(name for name in StudyRow.__annotations__ if name not in (*_COUNTERS, "id", "secret", "planned"))
+_others = itemgetter(*_OTHERS)
+
+
+@dataclass(frozen=True)
+class Edition:
+    """A changed definition, made ready before the study is locked, since a large one takes seconds."""
+
+    stored: dict[str, Any]
+    study: Study
+
+    @classmethod
+    def of(cls, definition: Definition, before: Study) -> "Edition":
+        stored = definition.model_dump(mode="json")
+        # Read back, so that it is just what other processes will have.
+        return cls(stored, Study(Definition.model_validate(stored), before.pk, before.secret).laid_out())
 
 
 @dataclass
@@ -61,7 +77,7 @@ class StudyTransaction:
         self.study, self.tallies = cache.study, cache.tallies
         self.now = time.time()
         self.features = Slots()  # for this transaction only; those in `cache` outlast it
-        self._row_before = replace(study_row)
+        self._row_before = vars(study_row).copy()
         self._records: dict[int, Record] = {}
         self._by_id: dict[str, Record | None] = {}
         self._erased: set[str] = set()
@@ -72,22 +88,14 @@ class StudyTransaction:
 
     def load(self, person_ids: Iterable[str]) -> None:
         """Fetch people ahead of `find`, with one query for them all."""
-        wanted = {self.study.rank(each): each for each in person_ids if each not in self._by_id}
-        self._by_id.update(dict.fromkeys(wanted.values()))
-        self._keep(among(self.connection, tables.people.c.rank, list(wanted)))
-        if self.row.erased:
-            gone = among(self.connection, tables.erased.c.rank, list(wanted))
-            self._erased.update(wanted[row.rank] for row in gone)
+        load_together({self: person_ids})
 
     def by_number(self, people: Iterable[int]) -> dict[int, Record]:
         """Those of the people who still exist."""
         numbers = set(people)
-        self._keep(among(self.connection, tables.people.c.person, list(numbers - self._records.keys()), self.row.pk))
+        if not numbers <= self._records.keys():
+            load_by_number({self: numbers})
         return {number: self._records[number] for number in numbers if number in self._records}
-
-    def _keep(self, people: Iterable[Any]) -> None:
-        for record in queries.records(self.connection, self.row.pk, list(people)):
-            self._records[record.person.person] = self._by_id[record.person.id] = record
 
     def is_erased(self, person_id: str) -> bool:
         if person_id not in self._by_id:
@@ -228,32 +236,82 @@ class StudyTransaction:
         """Never name a respondent here: the audit log outlives erasure."""
         self.log(tables.audit, actor=actor, action=action, detail=detail)
 
-    def revise(self, definition: Definition | None = None, predictors: Predictors | None = None) -> None:
+    def revise(self, edition: Edition | None = None, predictors: Predictors | None = None) -> None:
         """Store a new revision, which every process reads at its next transaction."""
         self.row.revision += 1
         changes: dict[str, Any] = {"predictors": (predictors or self.study.predictors).model_dump(mode="json")}
-        if definition:
-            changes |= {"edition": self.row.revision, "definition": definition.model_dump(mode="json")}
+        if edition:
+            changes |= {"edition": self.row.revision, "definition": edition.stored}
         self.connection.execute(sa.update(tables.definitions).where(tables.definitions.c.study == self.row.pk), changes)
-        self.study = self.cache.study = queries.study(self.connection, self.row, self.study)
+        earlier = edition.study.as_edition(self.row.revision) if edition else self.study
+        revised = queries.revised(self.connection, self.row, earlier)
+        assert revised
+        self.study = self.cache.study = revised
 
     def flush(self) -> None:
-        if not self._rows and not self._new and not self.tallies.unsaved and self.row == self._row_before:
-            return
-        study_row, tallies = self.row, self.tallies
-        study_row.tick += 1
-        for table, rows in self._new.items():
-            insert(self.connection, table, list(rows.values()))
-        for table, rows in self._rows.items():
-            new = self._new[table]
-            upsert(self.connection, table, [row for key, row in rows.items() if key not in new])
-        common = {"study": study_row.pk, "tick": study_row.tick}
-        sums = [common | {"name": name_of(key), "sums": tallies.rows[key]} for key in tallies.unsaved]
-        upsert(self.connection, tables.tallies, sums)
-        self.connection.execute(
-            _SAVE_ROW, {"study": study_row.pk} | {name: getattr(study_row, name) for name in _ROW_FIELDS}
-        )
-        self._rows.clear()
-        self._new.clear()
+        flush_together([self])
+
+
+# Transactions that share a connection read and write with one statement for each table, however many they are.
+
+
+def load_together(wanted: Mapping[StudyTransaction, Iterable[str]]) -> None:
+    ranks = {tx.study.rank(each): (tx, each) for tx, ids in wanted.items() for each in ids if each not in tx._by_id}
+    if not ranks:
+        return
+    for tx, person_id in ranks.values():
+        tx._by_id[person_id] = None
+    _keep(wanted, among(tx.connection, tables.people.c.rank, list(ranks)))
+    for row in among(tx.connection, tables.erased.c.rank, [rank for rank, (of, _) in ranks.items() if of.row.erased]):
+        tx, person_id = ranks[row.rank]
+        tx._erased.add(person_id)
+
+
+def load_by_number(wanted: Mapping[StudyTransaction, Iterable[int]]) -> None:
+    keys = [(tx.row.pk, number) for tx, numbers in wanted.items() for number in set(numbers) - tx._records.keys()]
+    if keys:
+        _keep(wanted, of_people(next(iter(wanted)).connection, tables.people, keys))
+
+
+def _keep(transactions: Collection[StudyTransaction], people: Sequence[Any]) -> None:
+    by_study = {tx.row.pk: tx for tx in transactions} if people else {}
+    for record in queries.records(next(iter(transactions)).connection, people):
+        tx = by_study[record.person.study]
+        tx._records[record.person.person] = tx._by_id[record.person.id] = record
+
+
+def flush_together(transactions: Iterable[StudyTransaction]) -> None:
+    new, changed = defaultdict[sa.Table, list[dict[str, Any]]](list), defaultdict[sa.Table, list[dict[str, Any]]](list)
+    study_rows, names = [], tuple[str, ...](_COUNTERS)
+    for tx in transactions:
+        row, tallies = vars(tx.row), tx.tallies
+        if not tx._rows and not tx._new and not tallies.unsaved and row == tx._row_before:
+            continue
+        tx.cache.tick = tx.row.tick = tick = tx.row.tick + 1
+        for table, rows in tx._new.items():
+            new[table] += rows.values()
+        for table, rows in tx._rows.items():
+            fresh = tx._new.get(table, ())
+            changed[table] += [each for key, each in rows.items() if key not in fresh]
+        changed[tables.tallies] += [
+            {"study": row["pk"], "tick": tick, "name": name_of(key), "sums": tallies.rows[key]}
+            for key in tallies.unsaved
+        ]
+        study_rows.append(row)
+        if _others(row) != _others(tx._row_before):
+            names = _COUNTERS + _OTHERS
+        tx._rows.clear()
+        tx._new.clear()
         tallies.unsaved.clear()
-        self._row_before, self.cache.tick = replace(study_row), study_row.tick
+        tx._row_before = row.copy()
+    if study_rows:
+        for written in (each for each in (new, changed) if tables.people in each):
+            written[tables.people] = [
+                each | {"ineligible": runs.packed(each["ineligible"])} if each["ineligible"] else each
+                for each in written[tables.people]
+            ]
+        for table, fields in new.items():
+            insert(tx.connection, table, fields)
+        for table, fields in changed.items():
+            upsert(tx.connection, table, fields)
+        update(tx.connection, tables.studies, [{name: row[name] for name in names} for row in study_rows])

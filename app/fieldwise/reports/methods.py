@@ -77,7 +77,7 @@ def _precision(people: People, request: TablesRequest) -> dict[str, Any]:
     """Over the means and the percentages, as shares of each one's range."""
     questions, group, found = wanted(people.study, request), people.matching(request.where) - 1, []
     for figure in (Figure("shares"), Figure()):
-        items = items_for(people.study, figure)
+        items = items_for(people.study, figure, questions)
         sample = people.sample(items, group)
         borrowing = people.borrowing(sample, items, group) if request.borrows else None
         ours, no_llm, human = (

@@ -66,6 +66,7 @@ class Sampled:
             self.sums.append(sums_of(rows, groups))
             unequal.append(weighted or rows.has_unequal_weights)
         self.weighted = np.array(unequal)  # for each item
+        self.wanted = np.ones(len(unequal), bool)  # the others only lend strength, and get no exact variance
         self.answers, self.pairs, self.pooled = np.stack([each["counts"] for each in self.sums], axis=-1).astype(int)
         self.moments = moments_of(self.sums)
         self.credit: Callable[[int, Cases, Array], Array | float] = lambda *_: 0  # variance that the design removes

@@ -21,6 +21,7 @@ class Design:
     weight: Array
     cost: Array  # of each unit
     bounded: bool = True  # values lie in [0, 1]; false only in the paper's synthetic design
+    section: Array | int = 0  # items lend each other strength only within one
 
     @classmethod
     def of(
@@ -58,7 +59,20 @@ class Design:
     @cached_property
     def peers(self) -> Groups:
         """Items whose difficulties are pooled: those with the same number of options."""
-        return Groups(np.where(self.share, -self.options, self.options))
+        return self.within_sections(np.where(self.share, -self.options, self.options))
+
+    @cached_property
+    def sections(self) -> Groups:
+        return self.within_sections(np.zeros_like(self.options))
+
+    @cached_property
+    def question_sections(self) -> Groups:
+        """Of arrays that are by question."""
+        first = np.unique(self.question, return_index=True)[1]
+        return Groups(np.broadcast_to(self.section, self.question.shape)[first])
+
+    def within_sections(self, labels: Array) -> Groups:
+        return Groups(labels + self.section * (np.ptp(labels) + 1))
 
     @cached_property
     def prior(self) -> Array:

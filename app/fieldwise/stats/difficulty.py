@@ -36,12 +36,10 @@ def shrunk_slope(moments: Moments, design: Design) -> Array:
     rss = np.maximum(questions.sum(moments.paired_y.ss) - own * cross, 0)
     precision = ratio(ss_f * (pairs + 6), rss + 8 * variance)
 
-    def over_survey(values: Array) -> Array:
-        return np.asarray(values.sum(axis=-1, keepdims=True))
-
+    over_survey = design.question_sections.total
     total = over_survey(precision)
     centre = ratio(over_survey(precision * own), total)
-    excess = over_survey(precision * (own - centre) ** 2) - (over_survey(precision > 0) - 1)
+    excess = over_survey(precision * (own - centre) ** 2) - (over_survey(1.0 * (precision > 0)) - 1)
     room = total - ratio(over_survey(precision**2), total)
     spread = np.clip(ratio(excess, np.where(room > 1e-9 * total, room, 0)), LEAST_SLOPE_SPREAD, 1)
     trust = precision * spread / (1 + precision * spread)

@@ -89,7 +89,7 @@ class Estimator(ABC):
     ) -> Fit:
         """With `borrowing`, the interval keeps the shape that it would have had, at the new value and variance."""
         moments, design = sample.moments, sample.design
-        exact = sample.weighted | borrowing.used if borrowing else sample.weighted
+        exact = sample.wanted & (sample.weighted | borrowing.used if borrowing else sample.weighted)
         result, changes = self.at_kish(moments, design, confidence, anytime, borrowing)
         fit = Fit(replace(result, **changes), sample, borrowing)
         if not exact.any():
@@ -204,12 +204,12 @@ def _fay_herriot(direct: Estimate, moments: Moments, design: Design) -> Estimate
     need be to hold the new value. An empirical Bayes interval would hold only on average over questions.
     """
     used = (moments.answers.n > 0) & ~design.share
-    count = used.sum(axis=-1, keepdims=True)
+    count = design.sections.total(1.0 * used)
     value, variance = np.where(used, direct.value, 0), np.where(used, direct.std_error**2, 1)
     predicted = moments.predictions
 
     def mean(values: Array, weight: Array) -> Array:
-        return ratio((weight * values).sum(axis=-1, keepdims=True), weight.sum(axis=-1, keepdims=True))
+        return ratio(design.sections.total(weight * values), design.sections.total(1.0 * weight))
 
     def line(weight: Array) -> Array:
         has = predicted.n > 0

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from fieldwise.stats.arrays import Array, Groups, ratio
+from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
 from fieldwise.stats.difficulty import peer_prior, pooled
 from fieldwise.stats.moments import Moments
@@ -94,7 +94,7 @@ def _scale(
 ) -> tuple[Array, Array, Array]:
     """A t interval on the largest of the item's difficulties: its own, and pooled with two sets of peers."""
     typical, worth = peer_prior(rss, n, design, design.peers)
-    overall, _ = peer_prior(rss, n, design, Groups(design.binary | design.numeric))
+    overall, _ = peer_prior(rss, n, design, design.within_sections(1 * (design.binary | design.numeric)))
     difficulty = np.maximum(pooled(rss, n, np.maximum(typical, overall), worth), ratio(rss, n - 1))
     error = np.sqrt(difficulty / np.maximum(n, 1) + from_pool)
     half = -special.stdtrit(n + 2, tail) * error

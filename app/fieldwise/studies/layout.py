@@ -1,5 +1,6 @@
 """A definition, laid out for quick use: its questions, units and items by number."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -20,6 +21,7 @@ from fieldwise.studies.definitions import NESTED, Definition, Module
 from fieldwise.studies.routing import Routing
 from fieldwise.values import MILLIONTHS, as_number, as_text, to_millionths
 
+SECTION_SIZE, LEAST_SIZE = 2000, 8  # options, so a section has up to 250 questions
 FIGURES = {"mean": Figure(), "shares": Figure("shares"), "top2": Figure("top", 2)}
 
 
@@ -373,4 +375,17 @@ class Layout:
             unit=np.array([self.unit_of[item.number] for item in items], int),
             weight=np.array([self.questions[item.number].weight for item in items], float),
             cost=self._effort,
+            section=np.array([self.sections[item.number] for item in items], int),
         )
+
+    @cached_property
+    def sections(self) -> dict[int, int]:
+        """Each estimated question's. A long questionnaire is cut evenly, so that one question costs only its part."""
+        sizes = np.array([max(len(self.questions[number].options), LEAST_SIZE) for number in self.items])
+        count = -(-sizes.sum() // SECTION_SIZE)
+        return dict(zip(self.items, ((sizes.cumsum() - sizes) * count // sizes.sum()).tolist(), strict=True))
+
+    def with_peers(self, questions: Collection[int]) -> list[int]:
+        """And all that lend them strength."""
+        sections = {self.sections[number] for number in questions}
+        return [number for number, section in self.sections.items() if section in sections]

@@ -2,20 +2,27 @@
 
 from collections.abc import Collection
 
-from fieldwise.errors import Invalid, quoted
+from fieldwise.errors import Invalid, TooLarge, quoted
 from fieldwise.questionnaire.conditions import Comparison, Reference, equal, parse
 from fieldwise.questionnaire.variables import Variable
+from fieldwise.studies.definitions import Definition
 from fieldwise.studies.layout import Layout
 from fieldwise.values import as_text
 
+MAX_OPTIONS_IN_ALL = 50_000  # checked here, so that a study stored with more still opens
 _MATCHING = ("=", "!=", "anyof", "allof")
 _ROTATING = "a rotating {} reads only attributes, arms and the opening, which come before the draw"
 _ORDERING = ("<", "<=", ">", ">=")
 
 
-def check(study: Layout, old: int = 0) -> None:
-    """The first `old` questions are in the field already."""
-    definition = study.definition
+def check(study: Layout, before: Definition | None = None) -> None:
+    """`before` is what is in the field already."""
+    definition, old = study.definition, len(before.questions) if before else 0
+    options, had = (sum(len(each.options) for each in some) for some in (study.questions, study.questions[:old]))
+    if options > max(MAX_OPTIONS_IN_ALL, had):
+        raise TooLarge(
+            f"they have {options:,} options, and a study takes {MAX_OPTIONS_IN_ALL:,}; split it", "questions"
+        )
     core = study.core_questions
     opening = {number for unit in study.opening for number in study.units[unit].questions}
     arms = (name for experiment in definition.experiments for name in experiment.names)

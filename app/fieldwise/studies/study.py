@@ -41,6 +41,16 @@ class Study(Layout):
             vars(later).pop(name, None)
         return later
 
+    def as_edition(self, edition: int) -> "Study":
+        later = copy.copy(self)
+        vars(later).update(edition=edition, revision=-1)
+        return later
+
+    def laid_out(self) -> "Study":
+        """With the slow parts worked out, so that no lock is held meanwhile."""
+        _ = self.design, self.routing.plain, self.pooled, self.stopped, self.is_interview
+        return self
+
     def is_of(self, pk: int, secret: str) -> bool:
         """An id can be used again, and a study restored from a backup has its old secret too."""
         return (self.pk, self.secret) == (pk, secret)

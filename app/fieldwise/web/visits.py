@@ -9,7 +9,6 @@ from urllib.parse import quote, urlencode
 
 from fastapi import Request, Response
 from markupsafe import Markup, escape
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 
@@ -129,15 +128,15 @@ class Visit:
         """Their record as it is now."""
 
         def from_store(store: Store) -> None:
-            with store.read(self.study.id) as reader:
+            with store.read(self.study.id, field=True) as reader:
                 found = queries.people_by_id(reader.connection, reader.study, [self.person_id])
-                self.record = next(iter(queries.records(reader.connection, reader.row.pk, found)), None)
+                self.record = next(iter(queries.records(reader.connection, found)), None)
                 self.study, self.state = reader.study, "paused" if reader.row.state == "draft" else reader.row.state
                 self.erased = not found and not queries.strangers(reader.connection, reader.study, [self.person_id])
                 is_new = not arrivals.has_arrived(self.record) and self.request.method != "POST"
                 self.full = is_new and not self.study.definition.panel and arrivals.looks_full(reader)
 
-        await run_in_threadpool(from_store, self.request.app.state.store)
+        await self.request.app.state.batcher.read(from_store, self.request.app.state.store)
 
     async def call(self, **fields: Any) -> Reply:
         fields |= {"respondent_id": self.person_id, "token": self.token, "answer_format": "value"}
@@ -177,7 +176,7 @@ class Visit:
 
 
 async def visit_to(request: Request, study_id: str) -> Visit:
-    study = await run_in_threadpool(request.app.state.store.study, study_id)
+    study = await request.app.state.batcher.read(request.app.state.store.study, study_id, True)
     link, form = study.definition.link, FormData()
     if link is None:
         raise errors.NotFound("the study has no link")

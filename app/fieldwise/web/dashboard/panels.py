@@ -6,8 +6,9 @@ from fastapi import Response
 
 from fieldwise.admin import service as admin
 from fieldwise.errors import Invalid, validated
-from fieldwise.files import downloads, imports, people, writers
+from fieldwise.files import imports, people, writers
 from fieldwise.files.options import AnswerOptions, PoolImport
+from fieldwise.http.attachments import attachment
 from fieldwise.panels import results, rounds, training
 from fieldwise.studies.definitions import Definition
 from fieldwise.web import pages
@@ -65,10 +66,11 @@ def act(user: TheAdmin, form: TheForm, done: str = "") -> Response:
 def invitations(user: TheAdmin, round: int) -> Response:
     invited = rounds.invitations(user.store, user.study_id, round).invitations
     rows = writers.csv_chunks([["respondent_id"], *([each] for each in invited)])
-    return downloads.attachment(rows, f"{user.study_id}-round-{round}.csv")
+    return attachment(rows, f"{user.study_id}-round-{round}.csv")
 
 
 @router.get(STUDY + "/panel/members.csv")
 def members(user: TheUser) -> Response:
     rows = writers.csv_chunks(results.member_table(user.store, user.study_id, user.key))
-    return downloads.attachment(rows, f"{user.study_id}-members.csv")
+    with user.store.files.take(user.study_id):
+        return attachment(rows, f"{user.study_id}-members.csv")

@@ -20,7 +20,7 @@ MOST_SHOWN = 500
 
 
 def _suspects(user: User) -> list[quality.Suspect]:
-    with user.store.read(user.study_id) as reader:
+    with user.store.files.take(user.study_id), user.store.read(user.study_id) as reader:
         return quality.suspects(reader).suspects
 
 

@@ -10,6 +10,7 @@ from fieldwise.analysis.books import Book, Row, Table, Trend
 from fieldwise.analysis.schemas import FiguresRequest, TrendRequest
 from fieldwise.errors import Forbidden, Invalid, NotFound, validated
 from fieldwise.files import downloads, texts
+from fieldwise.http.attachments import attachment
 from fieldwise.questionnaire.measures import Figure
 from fieldwise.records import frames
 from fieldwise.reports import workbook
@@ -187,4 +188,5 @@ def download_view(user: TheUser, view: TheView) -> Response:
     chunks = downloads.through_file(
         lambda path: workbook.write(path, study.definition.title or study.id, book, trend), "xlsx"
     )
-    return downloads.attachment(chunks, f"{study.id}-tables.xlsx")
+    with user.store.files.take(study.id):
+        return attachment(chunks, f"{study.id}-tables.xlsx")

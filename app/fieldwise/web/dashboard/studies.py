@@ -53,7 +53,8 @@ def create(user: TheAdmin, form: TheForm, done: str = "") -> Response:
             raise Invalid("Choose a file or an example, and not both.")
         file = _example(sent["example"]) if sent.get("example") in EXAMPLES else forms.file_in(form)
         if (fields := formats.own_definition(file)) is None:
-            fields = formats.read_questionnaire(file.data, file.name, file.encoding).definition | {"link": {}}
+            with user.store.files.take(""):
+                fields = formats.read_questionnaire(file.data, file.name, file.encoding).definition | {"link": {}}
         fields |= {name: sent[name] for name in ("id", "title") if sent.get(name)}
         fields.setdefault("id", _free_id(user, sent.get("title") or file.name.rpartition(".")[0]))
         if size := forms.number(sent.get("size", "")):
