@@ -104,17 +104,19 @@ def measure(service):
 
     def refit(_):
         fitting.append(bool(worker.children()))
+        if not fitting[-1]:
+            large.exclude([f"p{len(fitting)}"], "to call for another fit")
 
     with ExitStack() as stack:
         for _ in range(12):
             stall(stack, service, large)
+        large.post("/close")  # so that each change calls for a fit at once
         large.exclude(["p0"], "to call for a fit")
-        large.post("/close")
         eventually(worker.children, 200)
         imports = stack.enter_context(meanwhile(load, 0))
-        stack.enter_context(meanwhile(refit, 1))
         stack.enter_context(meanwhile(read, 0.01, threads=50))
-        print(f"  under load: {fielded(service, live, 4 * SECONDS)}")
+        with meanwhile(refit, 1):
+            print(f"  under load: {fielded(service, live, 4 * SECONDS)}")
         print(f"  meanwhile: reads {dict(replies)}, {len(imports)} imports, a fit {np.mean(fitting):.0%} of the time")
         service.api.kill()  # and not wait for all that is queued
 

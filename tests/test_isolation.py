@@ -138,7 +138,7 @@ def test_a_change_is_checked_with_no_lock_held_and_loses_no_other(local):
 
 def test_an_import_shows_in_status_until_it_ends(local):
     study = local.create()
-    with ThreadPoolExecutor(1) as thread, local.store.files.take(study.id):
+    with ThreadPoolExecutor(1) as thread, local.store.imports.take(study.id):
         thread.submit(send, study, "id,a\nr,1")
         eventually(lambda: "importing" in notices(study))
         assert study.status()["imports_under_way"] == 1

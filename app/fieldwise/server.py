@@ -48,7 +48,7 @@ from fieldwise.worker import Worker
 # Longer than proxies keep a connection, so that none uses one as it closes: Caddy 2 minutes, Google's balancers 10.
 KEEP_ALIVE_SECONDS = 620
 STOP_SECONDS = 20
-SWITCH_SECONDS = 0.0005  # how long a thread that computes can keep the interpreter from one that serves the field
+SWITCH_SECONDS = 0.0002  # how long a thread that computes can keep the interpreter from one that serves the field
 
 ROUTERS = (
     operations.health,
@@ -155,6 +155,6 @@ class Server(uvicorn.Server):
         sys.setswitchinterval(SWITCH_SECONDS)
 
     async def shutdown(self, sockets: Any = None) -> None:
-        for turns in (self._store.analysis, self._store.files, self._store.statuses):
+        for turns in self._store.turns:
             turns.close()
         await super().shutdown(sockets)

@@ -22,6 +22,7 @@ from fieldwise.logs import log
 from fieldwise.panels import rounds, training
 from fieldwise.predictions import call_loop, calling, planner, rates, waiting
 from fieldwise.predictions.jobs import CLAIM_SECONDS
+from fieldwise.priority import give_way
 from fieldwise.records import purging, removal
 from fieldwise.records.store import Store
 from fieldwise.routing import serving
@@ -164,6 +165,7 @@ class Worker:
     def _each(self, study_ids: list[str], chore: Callable[[str], None], rests: bool = True) -> None:
         """Studies take turns, and resting leaves most of the time to the field."""
         for study_id in study_ids:
+            give_way()
             began = time.monotonic()
             try:
                 chore(study_id)

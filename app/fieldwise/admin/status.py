@@ -15,6 +15,7 @@ from fieldwise.files import staging
 from fieldwise.predictions import planner, sharing
 from fieldwise.predictions.holds import Holds
 from fieldwise.predictions.usage import LlmStatus, Usage
+from fieldwise.priority import give_way
 from fieldwise.records import fits, purging
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
@@ -104,6 +105,7 @@ def status_of(reader: StudyReader) -> Status:
     importing = len({batch for batch, _ in staging.chunk_keys(reader.connection, study_row.pk)})
     has_budget = study.definition.budget is not None
     llm, fit = usage.report(study.definition, holds), fits.summary(reader)
+    give_way()
     savings = outlook.savings(reader, llm.money)
     notices = {
         "overspent": has_budget and _overspend(reader),

@@ -11,6 +11,7 @@ from fieldwise.analysis.people import People
 from fieldwise.analysis.schemas import Difference, DifferenceRequest, Differences
 from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, quoted
+from fieldwise.priority import giving_way
 from fieldwise.questionnaire.measures import Measure, Share
 from fieldwise.records.frame import Frame
 from fieldwise.stats import intervals
@@ -63,7 +64,7 @@ def differences(frame: Frame, request: DifferenceRequest, viewer: Key | None = N
         for filters, field in ((request.where, "where"), (other_filters, "versus"))
     )
     found = []
-    for place, item in enumerate(items):
+    for place, item in enumerate(giving_way(items)):
         if item.number in questions:
             partner = _partner(study, items, item, request.versus_question) if request.versus_question else place
             one, other = _side(people, ours, items, place), _side(people, theirs, items, partner)

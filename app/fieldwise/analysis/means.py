@@ -11,6 +11,7 @@ from fieldwise.analysis.people import People
 from fieldwise.analysis.schemas import EstimateRow, Estimates, EstimatesRequest, FiguresRequest
 from fieldwise.auth.service import Key
 from fieldwise.errors import TooLarge
+from fieldwise.priority import giving_way
 from fieldwise.questionnaire.measures import Figure
 from fieldwise.records.frame import Frame
 from fieldwise.stats.arrays import Array
@@ -63,7 +64,7 @@ def _rows(
     for place, name in enumerate(names):
         least = np.inf if request.by and name is None else people.least  # the people with rare values
         results = ours.of_group(place), human.of_group(place)
-        for column, item in enumerate(items):
+        for column, item in enumerate(giving_way(items)):
             if item.number not in questions:
                 continue
             cell = place, column

@@ -13,6 +13,7 @@ from fieldwise.analysis.means import MOST_WORKED_OUT, items_for, wanted
 from fieldwise.analysis.people import People
 from fieldwise.auth.service import Key
 from fieldwise.errors import TooLarge
+from fieldwise.priority import giving_way
 from fieldwise.questionnaire.measures import AnyOf, Figure, Share, Unsure
 from fieldwise.questionnaire.question import Question
 from fieldwise.records import fits, frames
@@ -136,7 +137,7 @@ def book(frame: Frame, request: TablesRequest, viewer: Key | None = None) -> Boo
     filters = bases.filters_in_words(study, [people.variables.split(each, "where") for each in request.where])
     tables: dict[int, Table] = {}
     for rows, results in zip(shown, tabulator.results(list(families.values()), list(map(set, shown))), strict=True):
-        for item, (kind, label) in rows.items():
+        for item, (kind, label) in giving_way(rows.items()):
             question, result = study.questions[item.number], results[item]
             if item.number not in tables:
                 base = bases.base_of(people, item.number, filters, cuts[0].member, request.dont_know == "in")

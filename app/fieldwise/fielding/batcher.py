@@ -11,6 +11,7 @@ from fieldwise.errors import FieldwiseError, Unavailable
 from fieldwise.fielding import service
 from fieldwise.fielding.replies import Reply
 from fieldwise.fielding.service import Results, Ticket
+from fieldwise.priority import respondent_waiting
 from fieldwise.records.store import Store
 
 T = TypeVar("T")
@@ -48,7 +49,8 @@ class Batcher:
         return bool(self.waiting)
 
     async def read(self, action: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._readers, action, *arguments)
+        with respondent_waiting():
+            return await asyncio.get_running_loop().run_in_executor(self._readers, action, *arguments)
 
     async def submit(self, study_id: str, ticket: Ticket) -> Reply:
         """Returns only after the transaction has committed."""
@@ -63,7 +65,8 @@ class Batcher:
         if not self._is_watching:
             self._is_watching = True
             loop.call_later(WAIT_SECONDS, self._give_up_on_overdue)
-        return await call.reply
+        with respondent_waiting():
+            return await call.reply
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))

@@ -21,6 +21,7 @@ from fieldwise.fielding import answers, arrivals, experiments, interviews, place
 from fieldwise.files import encodings, staging
 from fieldwise.files.options import ImportOptions
 from fieldwise.files.staging import Entry
+from fieldwise.priority import give_way
 from fieldwise.questionnaire.answers import Given
 from fieldwise.records.rows import PAIRED, REPORTED_AS, Prediction, Record
 from fieldwise.records.store import Store, StudyReader
@@ -40,7 +41,8 @@ EXPLAINED = {
     LATE_HISTORY: "{:,} histories came after first contact, and were left out: models get the profile as it was then.",
 }
 _REPORTED = ("left_out", "ignored_columns", "encoding", "notes")
-CELLS_AT_ONCE = 1000
+CELLS_AT_ONCE, LOADED_AT_ONCE = 1000, 100
+HOLD_SECONDS = 0.02
 STALLED_SECONDS = 10
 ABANDONED_SECONDS = 600
 
@@ -175,10 +177,14 @@ class _Rehearsal(Exception):
     """Rolls back a dry run's transaction."""
 
 
-def _apply(tx: StudyTransaction, kind: str, entries: list[Entry], report: Report) -> None:
-    counts = Counter(report.counts)
-    tx.load(entry["id"] for entry in entries if "id" in entry)
-    for entry in entries:
+def _apply(tx: StudyTransaction, kind: str, entries: list[Entry], report: Report, hurry: bool) -> list[Entry]:
+    """In a `hurry` it keeps the study only for a moment, however busy the process is, and gives what is left."""
+    counts, until = Counter(report.counts), time.monotonic() + HOLD_SECONDS
+    for place, entry in enumerate(entries):
+        if hurry and place and time.monotonic() > until:
+            break
+        if place % LOADED_AT_ONCE == 0:
+            tx.load(each["id"] for each in entries[place : place + LOADED_AT_ONCE] if "id" in each)
         erased = "id" not in entry or tx.is_erased(entry["id"])
         if reason := "this person was erased from the study" if erased else APPLY[kind](tx, entry, counts):
             report.left_out.append(LeftOut(row=entry["row"], reason=reason))
@@ -186,7 +192,10 @@ def _apply(tx: StudyTransaction, kind: str, entries: list[Entry], report: Report
         report.people += 1
         if "receipt" in entry and (record := tx.find(entry["id"])):
             receipts.keep(tx, record, receipts.Stamp(entry["receipt"]), {}, profiles.Checked({}))
+    else:
+        place = len(entries)
     report.counts = dict(+counts)
+    return entries[place:]
 
 
 def _chunks(entries: list[Entry]) -> list[list[Entry]]:
@@ -209,49 +218,56 @@ def run(
         with store.write(study_id) as tx:
             staging.put(tx, batch, staging.READING, "", [])
     try:
-        with store.files.take(study_id), store.read(study_id) as reader:
-            plan = read(reader)
-        report = Report(dry_run=options.dry_run, **{name: getattr(plan, name) for name in _REPORTED})
-        for entry in plan.entries if options.overwrite else ():
-            entry["overwrite"] = True
-        chunks = _chunks(plan.entries)
-        if options.dry_run:
-            _rehearse(store, study_id, plan.kind, chunks, report)
-        else:
-            _accept(store, study_id, batch, plan.kind, chunks, report, actor)
+        with store.imports.take(study_id):
+            report = _run(store, study_id, batch, read, options, actor)
     except Exception:
         with suppress(FieldwiseError):  # a worker will see to it
             _discard(store, study_id, batch)
         raise
-    if not options.dry_run and len(chunks) > 1:
-        _finish(store, study_id, batch, report)
     report.left_out.sort(key=lambda each: each.row)
     report.notes += [text.format(report.counts[name]) for name, text in EXPLAINED.items() if name in report.counts]
     report.notes += encodings.remarks(report.encoding)
     return report
 
 
+def _run(
+    store: Store, study_id: str, batch: str, read: Callable[[StudyReader], Import], options: ImportOptions, actor: str
+) -> Report:
+    with store.read(study_id) as reader:
+        plan = read(reader)
+    report = Report(dry_run=options.dry_run, **{name: getattr(plan, name) for name in _REPORTED})
+    for entry in plan.entries if options.overwrite else ():
+        entry["overwrite"] = True
+    if options.dry_run:
+        _rehearse(store, study_id, plan.kind, _chunks(plan.entries), report)
+    elif _accept(store, study_id, batch, plan.kind, _chunks(plan.entries), report, actor):
+        _finish(store, study_id, batch, report)
+    return report
+
+
 def _rehearse(store: Store, study_id: str, kind: Kind, chunks: list[list[Entry]], report: Report) -> None:
     for chunk in chunks:
         with suppress(_Rehearsal), store.write(study_id) as tx:
-            _apply(tx, kind, chunk, report)
+            _apply(tx, kind, chunk, report, hurry=False)
             raise _Rehearsal
 
 
 def _accept(
     store: Store, study_id: str, batch: str, kind: Kind, chunks: list[list[Entry]], report: Report, actor: str
-) -> None:
-    """The first chunk is applied in the same commit, so a small import is never staged."""
-    for number, chunk in enumerate(chunks[1:]):
+) -> bool:
+    """The first chunk is begun in the same commit, so a small import is never staged. False if nothing is left."""
+    for number, chunk in enumerate(chunks[1:], 1):
         with store.write(study_id) as tx:
             staging.put(tx, batch, number, kind, chunk)
     with store.write(study_id) as tx:
         ours = staging.of_batch(tx, batch)
         if not tx.connection.execute(sa.delete(imports).where(ours, imports.c.chunk == staging.READING)).rowcount:
             raise Unavailable("the import took so long that it was discarded, and nothing is stored; send it again")
-        _apply(tx, kind, chunks[0], report)
+        if left := _apply(tx, kind, chunks[0], report, hurry=True):
+            staging.put(tx, batch, 0, kind, left)
         tx.connection.execute(sa.update(imports).where(ours).values(accepted=True, at=tx.now))
         tx.audit(actor, f"import {kind}", people=sum(map(len, chunks)))
+    return bool(left or chunks[1:])
 
 
 def _discard(store: Store, study_id: str, batch: str) -> None:
@@ -261,14 +277,18 @@ def _discard(store: Store, study_id: str, batch: str) -> None:
 
 def _finish(store: Store, study_id: str, batch: str, report: Report) -> None:
     while True:
+        give_way()
         time.sleep(0.002)  # locks here are not fair, and the field must get its turn
         with store.write(study_id) as tx:
             query = sa.select(imports.c.chunk, imports.c.kind, imports.c.rows).where(staging.of_batch(tx, batch))
             chunk = tx.connection.execute(query.order_by(imports.c.chunk).limit(1)).first()
             if chunk is None:
                 return
-            _apply(tx, chunk.kind, chunk.rows, report)
-            tx.connection.execute(sa.delete(imports).where(staging.of_batch(tx, batch), imports.c.chunk == chunk.chunk))
+            ours = staging.of_batch(tx, batch) & (imports.c.chunk == chunk.chunk)
+            if left := _apply(tx, chunk.kind, chunk.rows, report, hurry=True):
+                tx.connection.execute(sa.update(imports).where(ours).values(rows=left, at=tx.now))
+                continue
+            tx.connection.execute(sa.delete(imports).where(ours))
             following = staging.of_batch(tx, batch) & (imports.c.chunk == chunk.chunk + 1)
             tx.connection.execute(sa.update(imports).where(following).values(at=tx.now))
 

@@ -16,6 +16,7 @@ from fieldwise.files.numbers import NumberColumn
 from fieldwise.files.options import PeopleOptions, TableOptions
 from fieldwise.files.staging import Entry
 from fieldwise.files.tables import File, Table
+from fieldwise.priority import giving_way
 from fieldwise.records import queries
 from fieldwise.records.store import StudyReader
 from fieldwise.studies.definitions import SUPPLIED
@@ -131,7 +132,7 @@ def with_ids(file: File, id_column: str | None) -> tuple[Table, int]:
 def receipt(rows: Iterable[list[str]], options: TableOptions) -> str:
     """The same for the same cells read in the same way, however the file was saved."""
     digest = hashlib.sha256(options.model_dump_json(include={"answer_format", "minus_99", "keep_na"}).encode())
-    for cells in rows:
+    for cells in giving_way(rows):
         digest.update(to_json(cells).encode())
     return digest.hexdigest()
 
@@ -155,7 +156,8 @@ def pool_from_table(reader: StudyReader, file: File, options: PeopleOptions) -> 
         cause = f"it has no column for the study's attribute {quoted(lacking[0])}; add one, even if blank"
         raise Invalid(f"{file.name}: {cause}")
     people = (
-        (f"{file.name}, row {row}: ", row, {"id": cells[ids], **columns.read(row, cells)}) for row, cells in table.rows
+        (f"{file.name}, row {row}: ", row, {"id": cells[ids], **columns.read(row, cells)})
+        for row, cells in giving_way(table.rows)
     )
     return from_table(pool(study, people), table, [ids, *columns.used], options)
 
@@ -199,7 +201,7 @@ def predictions_from_table(reader: StudyReader, file: File, options: TableOption
     readers = {place: NumberColumn(table, place) for place in columns.values()}
 
     def items() -> Iterator[Located]:
-        for row, cells in table.rows:
+        for row, cells in giving_way(table.rows):
             for question_id, place in columns.items():
                 if (number := readers[place].read(row, cells[place])) is not None:
                     item = {

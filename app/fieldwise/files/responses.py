@@ -8,6 +8,7 @@ from fieldwise.files.imports import Import, LeftOut
 from fieldwise.files.options import AnswerOptions
 from fieldwise.files.staging import Entry
 from fieldwise.files.tables import File, Table
+from fieldwise.priority import giving_way
 from fieldwise.questionnaire.answers import BLANK
 from fieldwise.questionnaire.experiments import Experiment
 from fieldwise.questionnaire.placeholders import NO_VALUE
@@ -46,7 +47,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     meanings |= {n: cells.gathered(study.questions[n], table, place) for n, place in columns.items() if place >= width}
     endings = Endings(table, {*columns.values(), *profiles.used}, study.is_interview)
     entries: dict[str, Entry] = {}
-    for row, texts in table.rows:
+    for row, texts in giving_way(table.rows):
         given = ((number, meanings[number][texts[place]]) for number, place in columns.items())
         values = [[number, *answer] for number, answer in given if answer != BLANK]
         where = f"{file.name}, row {row}: "

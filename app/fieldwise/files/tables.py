@@ -14,6 +14,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from fieldwise.errors import Invalid, TooLarge, quoted
 from fieldwise.files.encodings import decode
+from fieldwise.priority import giving_way
 from fieldwise.values import as_text
 
 DELIMITERS = ",;\t|"
@@ -173,7 +174,7 @@ def _header_place(top: list[TableRow], is_header: IsHeader) -> int | None:
 
 
 def _cleaned(rows: Iterable[Iterable[str]]) -> Iterator[TableRow]:
-    for number, cells in enumerate(rows, 1):
+    for number, cells in enumerate(giving_way(rows), 1):
         # Our own exports put an apostrophe before text that a spreadsheet would run.
         row = [cell[1:] if cell[:1] == "'" and cell[1:2] in FORMULA_STARTS else cell for cell in map(str.strip, cells)]
         if any(row) and not (row[0].startswith("```") and not any(row[1:])):  # a table pasted from a chat has fences

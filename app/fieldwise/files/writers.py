@@ -15,6 +15,7 @@ import xlsxwriter
 
 from fieldwise.errors import Invalid, TooLarge
 from fieldwise.files.tables import FORMULA_STARTS
+from fieldwise.priority import giving_way
 from fieldwise.questionnaire import placeholders
 from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.values import as_number, as_text, plain
@@ -32,7 +33,7 @@ def _for_csv(cell: Any) -> Any:
 
 def csv_chunks(rows: Iterable[Sequence[Any]]) -> Generator[bytes]:
     yield b"\xef\xbb\xbf"  # without it, Excel reads UTF-8 as the local code page
-    rows = iter(rows)
+    rows = giving_way(rows)
     while some := list(islice(rows, 1000)):
         text = io.StringIO()
         csv.writer(text).writerows(map(_for_csv, row) for row in some)
@@ -48,7 +49,7 @@ def write_xlsx(path: Path, rows: Iterable[Sequence[Any]]) -> None:
     with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as workbook:
         sheet = workbook.add_worksheet()
         sheet.freeze_panes(1, 0)
-        for number, row in enumerate(rows):
+        for number, row in enumerate(giving_way(rows)):
             if number == EXCEL_ROWS:
                 raise TooLarge(f"a sheet holds at most {EXCEL_ROWS:,} rows; export this table as CSV")
             for place, cell in enumerate(row):
@@ -69,23 +70,25 @@ def write_sav(path: Path, rows: Iterable[Sequence[Any]], described: Sequence[Exp
             frame[name], by_name[name] = _coded(list(frame[name]), by_name[name])
         is_text = any(isinstance(cell, str) for cell in frame[name])
         frame[name] = frame[name].fillna("").astype(str) if is_text else frame[name].astype(float)
-    pyreadstat.write_sav(
-        frame,
-        path,
-        column_labels=[
+    described_as: dict[str, Any] = {
+        "column_labels": [
             _cut(by_name[name].title if name in by_name else title, 255)
             for name, title in zip(names, header, strict=True)
         ],
-        variable_value_labels={
+        "variable_value_labels": {
             name: {value: _cut(label, LABEL_BYTES) for value, label in column.labels.items()}
             for name, column in by_name.items()
             if column.labels
         },
-        missing_ranges={name: _spss_missing(column) for name, column in by_name.items() if column.missing},
-        variable_measure={name: column.level for name, column in by_name.items()},
-    )
-    # The library says nothing if the disk fills.
-    with suppress(pyreadstat.ReadstatError, pyreadstat.PyreadstatError):
+        "missing_ranges": {name: _spss_missing(column) for name, column in by_name.items() if column.missing},
+        "variable_measure": {name: column.level for name, column in by_name.items()},
+    }
+    try:
+        pyreadstat.write_sav(frame, path, **described_as)
+    except pyreadstat.ReadstatError as error:
+        raise OSError(error) if "Unable to" in str(error) else error from None
+    # It does not notice if the disk fills as the file is closed.
+    with suppress(pyreadstat.ReadstatError):
         if len(pyreadstat.read_sav(path, usecols=names[-1:])[0]) == len(frame):
             return
     raise OSError("the file was cut short")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fieldwise.priority import give_way
 from fieldwise.questionnaire import placeholders
 from fieldwise.questionnaire.question import Question, Scalar
 from fieldwise.questionnaire.variables import Variable
@@ -176,6 +177,7 @@ class Frame:
 
     def column(self, question: int) -> tuple[Column, Weights]:
         """The last is kept, since a question's items are read one after another."""
+        give_way()
         if question not in self._weighed:
             column = self.columns[question]
             if not self.uploads_usable[self.study.unit_of[question]]:

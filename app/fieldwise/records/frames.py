@@ -10,6 +10,7 @@ import numpy as np
 import pydantic_core
 
 from fieldwise.db import tables
+from fieldwise.priority import giving_way
 from fieldwise.questionnaire.variables import Variable
 from fieldwise.records import fits, membership, runs
 from fieldwise.records.design_weights import Reach
@@ -144,7 +145,7 @@ class FrameCache:
                 self._counted,
                 partial(self._reach_of, number),
             )
-            for number in (*study.items, *others)
+            for number in giving_way((*study.items, *others))
         }
 
     def _stored(self, scan: Scan, variable: Variable) -> Values:

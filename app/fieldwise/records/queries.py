@@ -15,7 +15,7 @@ from fieldwise.studies.definitions import STUDY_ID, Definition
 from fieldwise.studies.predictors import Predictors
 from fieldwise.studies.study import Study
 
-PAGE = 500  # people
+PAGE = 200  # people
 
 _STUDY_ROW = sa.select(tables.studies).where(tables.studies.c.id == sa.bindparam("id"))
 _LOCKED_STUDY_ROW = _STUDY_ROW.with_for_update(key_share=True)

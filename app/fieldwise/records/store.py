@@ -43,7 +43,8 @@ class Store:
         self.settings = settings
         self.database = Database(settings.database_url)
         # Apart, so that a long export holds up no figure, and a long table no status.
-        self.analysis, self.files, self.statuses = Turns(2), Turns(2), Turns(1)
+        self.turns = Turns(2), Turns(2), Turns(2), Turns(1)
+        self.analysis, self.files, self.imports, self.statuses = self.turns
         self._studies: dict[str, Study] = {}
         self._caches: dict[str, StudyCache] = {}
         self._features: dict[str, Slots] = {}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fieldwise.errors import Busy
+from fieldwise.priority import give_way
 
 MOST_WAITING = 60  # for each kind of work, so that together they leave threads for what is cheap
 WAIT_SECONDS = 120
@@ -32,6 +33,7 @@ class Turns:
             return
         self._wait(study_id)
         self._holder.has_turn = True
+        give_way()
         try:
             yield
         finally:

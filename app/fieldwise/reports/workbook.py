@@ -13,6 +13,7 @@ from fieldwise.analysis.books import Base, Book, Cell, Row, TablesRequest, Trend
 from fieldwise.analysis.schemas import FiguresRequest, TrendRequest, WeightsReport
 from fieldwise.auth.service import Key
 from fieldwise.errors import Forbidden, Invalid
+from fieldwise.priority import giving_way
 from fieldwise.questionnaire.measures import Figure
 from fieldwise.records.store import Store
 from fieldwise.values import decimals
@@ -138,7 +139,7 @@ def _tables(sheet: _Sheet, book: Book) -> list[tuple[str, str, int]]:
             for place, each in enumerate(bases, 1):
                 sheet.put(place, each.effective, bg_color=SHADE, num_format="#,##0" + '"*"' * each.small, **CENTRED)
             sheet.row += 1
-        for row in rows:
+        for row in giving_way(rows):
             _row(sheet, row, bases)
     return places
 
@@ -154,7 +155,7 @@ def _trend(sheet: _Sheet, trend: Trend) -> None:
         for place, point in enumerate(rows[0].points, 1):
             sheet.put(place, point.n, bg_color=SHADE, num_format="#,##0" + '"*"' * point.small, **CENTRED)
         sheet.row += 1
-        for row in rows:
+        for row in giving_way(rows):
             shown = _number_format(row.is_share, [each.std_error for each in row.points])
             sheet.put(0, row.label or "Mean", text_wrap=True)
             for place, point in enumerate(row.points, 1):

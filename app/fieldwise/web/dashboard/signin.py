@@ -15,6 +15,7 @@ from fieldwise.auth.access import TheStore
 from fieldwise.auth.service import Key
 from fieldwise.errors import FieldwiseError, Forbidden, NotFound, Unauthorized
 from fieldwise.http.bodies import FIELD_CALL_BYTES, UPLOAD_BYTES, limited
+from fieldwise.priority import give_way
 from fieldwise.records.store import Store
 from fieldwise.web import pages
 from fieldwise.web.dashboard.cache import Cache, Kept
@@ -77,6 +78,7 @@ class User:
                     "state": reader.row.state,
                     "here": STUDY.format(study_id=self.study_id),
                 }
+        give_way()
         return pages.page(f"dashboard/{name}.html", status, **common | context)
 
     def go(self, page: str = "", study_id: str | None = None) -> Response:
