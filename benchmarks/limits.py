@@ -118,8 +118,8 @@ def bytes_of_other_json(service, size):
 
 @case(64 * MIB)
 def bytes_in_an_upload(service, size):
-    rows = b"".join(b"%07d,%s\n" % (n, b"x" * 9991) for n in range(size // 10_000))
-    return posting(study_of(service, [scale("a")]), "/pool", content=(b"id,g\n" + rows).ljust(size, b"\n"))
+    rows = b"".join(b"%07d,%s,\n" % (n, b"x" * 9990) for n in range(size // 10_000))
+    return posting(study_of(service, [scale("a")]), "/pool", content=(b"id,g,h\n" + rows).ljust(size, b"\n"))
 
 
 @case(16 * MIB)
@@ -221,7 +221,7 @@ def arms(service, size):
 
 @case(1_000_000)
 def rows_in_a_table(service, size):
-    rows = b"id\n" + b"".join(b"%d\n" % n for n in range(size))
+    rows = b"id,g,h\n" + b"".join(b"%d,a,b\n" % n for n in range(size))
     return posting(study_of(service, [scale("a")]), "/pool", content=rows)
 
 
@@ -262,7 +262,7 @@ def columns_in_a_banner(service, size):
     return reading(study, "/exports/tables.xlsx", banner="g")
 
 
-@case(300_000, 500)
+@case(200_000, 500)
 def cells_in_a_book(service, size):
     study = study_of(service, [scale(name) for name in names(size // 500)], people=2000, groups=99)
     return reading(study, "/tables", banner="g")

@@ -5,10 +5,12 @@ import threading
 from pathlib import Path
 
 import httpx
+import pytest
 import sqlalchemy as sa
 
 from fieldwise.db import tables
 from fieldwise.db.engine import Database
+from fieldwise.errors import Invalid
 from fieldwise.records import removal
 from tests.support.coverage import FEATURES, task
 from tests.support.servers import ADMIN_KEY, Fieldwise, eventually, run_command
@@ -27,6 +29,12 @@ def test_check_finds_and_mends_statistics_that_differ_from_the_rows(service):
     assert (found.returncode, "answers:0, spent" in found.stdout, study.estimates() == right) == (1, True, True)
     assert run_command("check", "--rebuild", database_url=url).returncode == 0
     assert (study.estimates(), study.status()["spent"]) == (right, 6)
+
+
+def test_an_old_sqlite_is_refused_by_name(tmp_path, monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))
+    with pytest.raises(Invalid, match=r"3\.35 or later"):
+        Database(f"sqlite:///{tmp_path}/fieldwise.db")
 
 
 def test_overload_is_refused_at_once(service, monkeypatch):

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import sys
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
@@ -48,6 +49,7 @@ from fieldwise.worker import Worker
 # Longer than proxies keep a connection, so that none uses one as it closes: Caddy 2 minutes, Google's balancers 10.
 KEEP_ALIVE_SECONDS = 620
 STOP_SECONDS = 20
+STACK_BYTES = 2 * 2**20  # each waiting request has a thread, whose stack counts against a cap on memory
 SWITCH_SECONDS = 0.0002  # how long a thread that computes can keep the interpreter from one that serves the field
 
 ROUTERS = (
@@ -153,6 +155,7 @@ class Server(uvicorn.Server):
         gc.freeze()  # or each full collection walks every imported module, and stalls a batch
         gc.set_threshold(20_000, 20, 50)  # a batch makes thousands of objects, and few cycles
         sys.setswitchinterval(SWITCH_SECONDS)
+        threading.stack_size(STACK_BYTES)
 
     async def shutdown(self, sockets: Any = None) -> None:
         for turns in self._store.turns:

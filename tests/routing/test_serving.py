@@ -41,6 +41,11 @@ def test_a_study_can_fix_its_history_size(routed, model):
     assert study.post("/predictions/preview", question_id="a", person_id="0")["user"] == longest
 
 
+def test_a_long_history_is_embedded_in_batches_that_servers_take(model):
+    earlier = [f"Question {n}?" for n in range(100)] + ["Like the bus?"]
+    assert embeddings.ranked(Endpoint(model="long", base_url=model.url), "Use the bus?", earlier, 1)[0] == [100]
+
+
 def test_predictions_wait_for_embeddings_that_are_down(local, model, monkeypatch):
     source = Endpoint(model=secrets.token_hex(4), base_url=f"http://127.0.0.1:{free_port()}")
     monkeypatch.setattr(local.store.settings, "embeddings", source)

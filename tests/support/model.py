@@ -74,6 +74,8 @@ class ScriptedModel:
     async def _reply(self, request):
         body = await request.json()
         if request.url.path.endswith("/embeddings"):
+            if len(body["input"]) > 32:  # as text-embeddings-inference does by default
+                return JSONResponse({"message": "batch size > maximum allowed batch size 32", "code": 413}, 413)
             self.embedded += body["input"]
             return JSONResponse(
                 {"data": [{"index": n, "embedding": words(text)} for n, text in enumerate(body["input"])]}

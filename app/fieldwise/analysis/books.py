@@ -1,6 +1,7 @@
 """What is asked of a table book, and what it holds."""
 
-from typing import Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
@@ -29,10 +30,15 @@ class Column(BaseModel):
     n: int = Field(description="Respondents.")
 
 
-class Cell(Interval):
+@dataclass(slots=True)  # a model takes five times the memory, and a book has many
+class Cell:
     n: int
-    above: list[str] = Field([], description="The columns of the same variable that it is significantly above.")
+    above: Annotated[list[str], Field(description="The columns of the same variable that it is significantly above.")]
     reason: str | None = None
+    estimate: float | None = None
+    std_error: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
 
 
 class Row(BaseModel):

@@ -173,7 +173,7 @@ class Tabulator:
                 n, scale = fit.n[own, at], np.sqrt(variance[own])
                 correlation[name] = intervals.believed(
                     ratio(covariances[name][place], np.outer(scale, scale)), np.minimum.outer(n, n)
-                )
+                ).astype(np.float32)  # every row of a book has one
             fit.errors[at] = correlation, kept[:, place]
 
     def quantiles(self, item: Item, shares: Array) -> Array:

@@ -23,7 +23,7 @@ from fieldwise.stats import letters
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.studies.layout import Item, Layout
 
-MOST_CELLS = 300_000
+MOST_CELLS = 200_000
 QUANTILES = {"Lower quartile": 0.25, "Median": 0.5, "Upper quartile": 0.75}
 CORRECTIONS = {
     "none": "There is no correction for many comparisons, so expect some letters by chance.",

@@ -1,10 +1,16 @@
 """Commands that run a panel's rounds, and evaluate the method on recorded answers."""
 
+import hashlib
+import shutil
+import sys
+from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from fieldwise import tuning
 from fieldwise.cli import output
 from fieldwise.cli.arguments import (
     AsJson,
@@ -84,7 +90,9 @@ def evaluate(
     folder: Annotated[Path, typer.Argument(help="A dataset folder.")],
     share: Annotated[float, typer.Option(min=0, max=1, help="Of the members, contacted each round.")] = 0.1,
     rounds: Annotated[int, typer.Option(min=0, max=100)] = 4,
-    model: Annotated[str, typer.Option(help="latent-class, graph, or llm:NAME.")] = "latent-class",
+    model: Annotated[
+        str, typer.Option(help="latent-class, graph, llm:NAME, or local:FOLDER from `tune`.")
+    ] = "latent-class",
     helper: Annotated[str | None, typer.Option(help="The model for k-means and imputing, if another.")] = None,
     trials: Annotated[int | None, typer.Option(min=1, help="Only the first few.")] = None,
     members: Annotated[int | None, typer.Option(min=1, help="Only the first few test people.")] = None,
@@ -109,6 +117,11 @@ def evaluate(
         if name.startswith("llm:"):
             settings, name = Settings.load(), name.removeprefix("llm:")
             return LanguageModel(experiment.questions, Asker(name, settings.model(name), settings.redis_url).ask)
+        if name.startswith("local:"):
+            tuning.require()
+            from fieldwise.panels.adapters import LocalModel
+
+            return LanguageModel(experiment.questions, LocalModel(name.removeprefix("local:")).ask)
         kind = trainable(name)
         return kind(experiment.questions, kind.train(experiment.questions, experiment.known, seed))
 
@@ -135,3 +148,72 @@ def evaluate(
         header = ("accuracy of the most sensitive", *(f"{tier:.0%}" for tier in evaluation.TIERS))
         output.table(header, ((name, *evaluation.tiers(result, *ends)) for name, result in results.items()))
     return None
+
+
+@app.command()
+def tune(
+    folder: Annotated[Path, typer.Argument(help="A dataset folder.")],
+    model: Annotated[str, typer.Option(help="A causal model on Hugging Face, or its folder.")],
+    out: Annotated[Path, typer.Option(help="The folder for the adapter.")],
+    steps: Annotated[int, typer.Option(min=1, max=10**7)] = 10_000,
+    batch: Annotated[int, typer.Option(min=1, max=4096, help="Answers in a step.")] = 16,
+    learning_rate: Annotated[float, typer.Option(min=0, max=1)] = 1e-4,
+    answers: Annotated[int, typer.Option(min=1, max=100, help="The longest sequence from one respondent.")] = 10,
+    probes: Annotated[int, typer.Option(min=1, max=100_000, help="Test answers, before and after.")] = 1000,
+    at_once: Annotated[int, typer.Option(min=1, max=256, help="Prompts in memory at once.")] = 4,
+    merge: Annotated[bool, typer.Option("--merge", help="Also write the whole model, in OUT/merged.")] = False,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Meta-train a LoRA adapter, by default with the paper's settings. Run it again to carry on after a stop."""
+    tuning.require()
+    import numpy as np
+
+    from fieldwise.files.datasets import Dataset
+    from fieldwise.panels import adapters, evaluation
+    from fieldwise.panels.elicitation import trainable
+    from fieldwise.panels.interface import UNKNOWN
+    from fieldwise.panels.language import LanguageModel
+    from fieldwise.panels.probes import Probes
+    from fieldwise.tuning import runs
+
+    if not learning_rate > 0:
+        raise Invalid("--learning-rate: give a number above 0")
+    if out.exists() and (out.is_file() or {each.name for each in out.iterdir()} - {"training"}):
+        raise Invalid(f"--out: {out} is in use; name a new folder")
+    experiment, schedule = (
+        evaluation.Experiment(Dataset(folder), seed=seed),
+        adapters.Schedule(steps, batch, learning_rate, answers, seed),
+    )
+    questions, rows = experiment.questions, experiment.known.answers
+    rows = np.random.default_rng(seed).permutation(rows[(rows != UNKNOWN).any(axis=1)])
+    if len(rows) < 5:
+        raise Invalid("answers.csv: it needs five or more training people who have answered a question with options")
+    adapters.require_few_options(questions)
+    local, test, latent = adapters.LocalModel(model), Probes(experiment.test, probes, seed), trainable("latent-class")
+    runs.claim(
+        out / "training", (model, schedule, [q.written for q in questions], hashlib.sha256(rows.tobytes()).digest())
+    )
+    with redirect_stdout(sys.stderr):  # where the trainer's log belongs
+        local.tune(questions, rows[len(rows) // 5 :], rows[: len(rows) // 5], schedule, out / "training", at_once)
+    with output.progress() as bars:
+        ask = partial(local.ask, advance=partial(bars.advance, bars.add_task("Measuring", total=2 * probes)))
+        with local.model.disable_adapter():
+            results = {"before": test.measure(LanguageModel(questions, ask))}
+        results["after"] = test.measure(LanguageModel(questions, ask))
+    local.save(out, merge)
+    shutil.rmtree(out / "training")
+    classes = latent(questions, latent.train(questions, experiment.known, seed))
+    results |= {"latent-class": test.measure(classes), "latent-class, with no attributes": test.measure(classes, False)}
+    if local.cut:
+        say(
+            f"{local.cut:,} prompts were too long, and lost their start. Lower --answers to keep them whole.",
+            stderr=True,
+        )
+    if as_json:
+        return output.print_json(results)
+    output.table(
+        ("model", *evaluation.MEASURES),
+        ((name, *(f"{v:.4f}" for v in each.values())) for name, each in results.items()),
+    )
+    return say(f"Each is over {probes:,} answers of test people, given four of their others. Wrote {out}.")

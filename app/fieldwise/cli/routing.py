@@ -1,20 +1,32 @@
 """Commands that collect supervision for a router, train it and evaluate it."""
 
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, redirect_stdout
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from fieldwise import plots
+from fieldwise import plots, tuning
 from fieldwise.cli import output
 from fieldwise.cli.arguments import AsJson, Seed, connect
 from fieldwise.cli.output import say
 from fieldwise.errors import Invalid
 
+if TYPE_CHECKING:
+    from fieldwise.routing.contest import Contest
+
 app = typer.Typer(help="Choose each prediction's model and amount of history.", no_args_is_help=True)
 
 Alpha = Annotated[float, typer.Option(min=0, max=1000, help="What the dearest call costs, in right answers.")]
 ObjectiveOption = Annotated[Literal["accuracy", "variance"], typer.Option(help="The paper's, or the variance removed.")]
+EncoderOption = Annotated[str | None, typer.Option(help="Fine-tune this too, such as answerdotai/ModernBERT-base.")]
+Epochs = Annotated[int | None, typer.Option(min=1, max=1000, help="For the encoder; the paper's 20 by default.")]
+Requests = Annotated[int | None, typer.Option(min=12, help="The most for the encoder to learn from.")]
+AtOnce = Annotated[int | None, typer.Option(min=1, max=12, help="Texts in memory at once; 4 by default.")]
 
 
 @app.command()
@@ -58,24 +70,73 @@ def collect(
 def train(
     folder: Annotated[Path, typer.Argument(help="What `collect` wrote.")],
     name: Annotated[str, typer.Option(help="Studies then use the model router:NAME.")],
-    objective: ObjectiveOption = "variance",
+    objective: Annotated[
+        Literal["accuracy", "variance"] | None, typer.Option(help="By default variance or, with --encoder, accuracy.")
+    ] = None,
     alpha: Alpha = 0.05,
     seed: Seed = 0,
+    encoder: EncoderOption = None,
+    epochs: Epochs = None,
+    requests: Requests = None,
+    at_once: AtOnce = None,
 ) -> None:
     """Train a router, and save it in the settings' routers folder."""
     from fieldwise.files.datasets import Dataset
     from fieldwise.routing import router, supervision, training
     from fieldwise.settings import Settings
 
-    settings = Settings.load()
-    path = router.path_of(settings.routers, name)
-    trained = training.train(
-        supervision.read(Dataset(folder), settings.embeddings), training.Recipe(objective, alpha, seed)
-    )
-    trained.save(path)
+    settings, options = Settings.load(), _for_encoder(encoder, epochs=epochs, requests=requests, at_once=at_once)
+    path, data = router.path_of(settings.routers, name), supervision.read(Dataset(folder), settings.embeddings)
+    recipe = training.Recipe(objective or ("accuracy" if encoder else "variance"), alpha, seed)
+    trained, work = training.train(data, recipe), path.with_suffix(".training")
+    found = _contest(*training.held_out(data, recipe), recipe, encoder, work, options) if encoder else None
+    trained.save(path, found.encoder.save if found and found.has_won else None)
     fixed = trained.card.actions[trained.card.fixed].name
     verdict = f"beats {fixed}" if trained.card.beats_fixed else f"does not beat {fixed}, so it will always use that"
-    say(f"Wrote {path}. On held-out people it {verdict}.")
+    if found:
+        shutil.rmtree(work)
+        _show_contest(found.results, found.learnt, found.tested)
+        if found.has_won:
+            return say(f"Wrote {path}, and the encoder's folder beside it. It beats the simpler routers.")
+        say("The encoder does not beat the simpler routers, so the small network is kept in its place.")
+    return say(f"Wrote {path}. On held-out people it {verdict}.")
+
+
+def _for_encoder(encoder: str | None, **options: int | None) -> dict[str, int]:
+    given = {name: value for name, value in options.items() if value is not None}
+    if encoder:
+        tuning.require()
+    elif given:
+        raise Invalid(f"--{next(iter(given)).replace('_', '-')} is for --encoder; add that, or leave it out")
+    return given
+
+
+def _contest(known: Any, unseen: Any, recipe: Any, encoder: str, work: Path, options: dict[str, int]) -> "Contest":
+    from fieldwise.routing import contest
+
+    with ExitStack() as stack:
+
+        def scoring(total: int) -> Callable[[], None]:
+            bars = stack.enter_context(output.progress())
+            return partial(bars.advance, bars.add_task("Scoring", total=total))
+
+        with redirect_stdout(sys.stderr):  # where the trainer's log belongs
+            return contest.run(known, unseen, recipe, contest.Tuning(encoder, work, **options), scoring)
+
+
+def _show_contest(results: dict[str, dict[str, float]], learnt: int, tested: int) -> None:
+    names = {
+        "accuracy": "accuracy",
+        "cost": "cost",
+        "act": "ACT",
+        "act_error": "±",
+        "variance_removed": "variance removed",
+    }
+    keys = [key for key in names if key in results["encoder"]]
+    rows = ((name, *(f"{each[key]:.4f}" for key in keys)) for name, each in results.items())
+    output.table(("router", *map(names.__getitem__, keys)), rows)
+    say(f"The encoder learnt from {learnt:,} requests, and all were tested on {tested:,} of held-out people.")
+    say("± is the standard error of the difference from the encoder's ACT.")
 
 
 @app.command()
@@ -87,6 +148,10 @@ def evaluate(
     selector: Annotated[str | None, typer.Option(help="A model in the settings, for the LLM selector.")] = None,
     selector_requests: Annotated[int, typer.Option(min=1, help="How many calls that makes.")] = 100,
     plot: Annotated[Path | None, typer.Option(help="Save the trade-off over α as a .png, .svg or .pdf.")] = None,
+    encoder: EncoderOption = None,
+    epochs: Epochs = None,
+    requests: Requests = None,
+    at_once: AtOnce = None,
     as_json: AsJson = False,
 ) -> None:
     """Train on four people in five, and compare with the baselines on the rest."""
@@ -98,7 +163,7 @@ def evaluate(
 
     if plot:
         plots.check(plot)
-    settings = Settings.load()
+    settings, options = Settings.load(), _for_encoder(encoder, epochs=epochs, requests=requests, at_once=at_once)
     asker = Asker(selector, settings.model(selector), settings.redis_url) if selector else None
     data = (
         evaluation.generated()
@@ -120,6 +185,10 @@ def evaluate(
             measure = "accuracy" if objective == "accuracy" else "variance_removed"
             points = {name: sorted((r["cost"], r[measure]) for r in each) for name, each in lines.items()}
             plots.save(plot, plots.Plot("Cost", measure.replace("_", " ").capitalize(), points))
+    if encoder:
+        found = _contest(run.known, run.test, run.recipe, encoder, work := settings.routers / ".evaluating", options)
+        shutil.rmtree(work)
+        report["with_encoder"] = {"results": found.results, "learnt": found.learnt, "tested": found.tested}
     output.print_json(report) if as_json else _show(report)
 
 
@@ -138,6 +207,8 @@ def _show(report: dict[str, Any]) -> None:
 
     table("policy", report)
     table("ablation", report["ablations"])
+    if "with_encoder" in report:
+        _show_contest(**report["with_encoder"])
     if "no_augmentation" not in report["ablations"]:
         say("The other two ablations need histories; run `fieldwise router evaluate generated` for them.")
     if report["uses_fixed_action"]:

@@ -58,7 +58,7 @@ class Experiment:
         )
         if not test.any() or not known.any():
             raise Invalid("protocol.json: its splits need a test list and a train list, with ids from answers.csv")
-        self.known, self._test = everyone.only(np.flatnonzero(known)), everyone.only(np.flatnonzero(test)[:members])
+        self.known, self.test = everyone.only(np.flatnonzero(known)), everyone.only(np.flatnonzero(test)[:members])
         numbers = {question.id: number for number, question in enumerate(data.questions) if question.options}
         for names in (trial.candidates + trial.targets for trial in protocol.trials):
             try:
@@ -92,11 +92,11 @@ class Experiment:
         advance: Callable[[], None] = lambda: None,
     ) -> Scores:
         """Each figure is a mean over the targets, and then over the trials."""
-        truth, rng, scores = self._test.answers, np.random.default_rng(self._seed), []
+        truth, rng, scores = self.test.answers, np.random.default_rng(self._seed), []
         count, (right, scored) = round(share * len(truth)), np.zeros((2, len(truth)))
         if share and not count:
             raise Invalid(f"--share: {share:g} of {len(truth):,} members is nobody; raise it")
-        nothing = Members(self._test.attributes, np.full_like(truth, UNKNOWN))
+        nothing = Members(self.test.attributes, np.full_like(truth, UNKNOWN))
         for candidates, targets in self.trials:
             elicitor, members, asked, by_round = Elicitor(*models, targets, **method), nothing, list[int](), []
             for step in range(rounds + 1):
@@ -108,7 +108,7 @@ class Experiment:
                     asked.append(question)
                 pairs = list(zip(elicitor.predict(members, asked), truth[:, targets].T, strict=True))
                 if not (
-                    each_target := [_score(p[y != UNKNOWN], y[y != UNKNOWN]) for p, y in pairs if (y != UNKNOWN).any()]
+                    each_target := [score(p[y != UNKNOWN], y[y != UNKNOWN]) for p, y in pairs if (y != UNKNOWN).any()]
                 ):
                     raise Invalid("answers.csv: no test person has answered a trial's targets")
                 by_round.append(np.mean(each_target, axis=0))
@@ -121,7 +121,7 @@ class Experiment:
         )
 
 
-def _score(chances: Array, truth: Array) -> tuple[float, float, float]:
+def score(chances: Array, truth: Array) -> tuple[float, float, float]:
     hit = truth[:, None] == np.arange(chances.shape[1])
     surprise = -np.log(np.maximum(chances[hit], 1e-12)).mean()
     return (chances.argmax(axis=1) == truth).mean(), ((chances - hit) ** 2).sum(axis=1).mean(), np.exp(surprise)

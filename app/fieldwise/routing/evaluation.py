@@ -57,9 +57,7 @@ class Evaluation:
         best, best_for_variance = (
             int(self.test.scores(o, alpha).mean(axis=0).argmax()) for o in ("accuracy", "variance")
         )
-        learnt = self.known.scores(self.recipe.objective, alpha)
-        table = np.array([np.bincount(self.known.question, each, len(self.test.questions)) for each in learnt.T])
-        lookup = np.where(table.any(axis=0), table.argmax(axis=0), self.router.card.fixed)
+        lookup = training.lookup(self.known, self.recipe)
         routed, fixed = self._outcome(choices_of(self.router, self.test)), self._outcome(best)
         gain, saved = routed["act"] - fixed["act"], fixed["cost"] - routed["cost"]
         supervision = float(self.known.cost.sum())
@@ -147,6 +145,7 @@ def generated(people: int = 1000, seed: int = 0) -> Supervision:
     right, embedded = luck < np.array(chance).T, rng.normal(0, 0.25, (len(questions), 16))
     return Supervision(
         *(actions, questions, [str(n) for n in range(people)], [{"group": str(g)} for g in group], embedded, None),
-        *(person, question, similarity, code, y, np.where(right, y[:, None], 1 - y[:, None]), right),
+        *(y.reshape(people, -1), person, question, code[:, :0], similarity, code, y),  # its histories have no text
+        *(np.where(right, y[:, None], 1 - y[:, None]), right),
         ratio(np.array(cost).T, np.max(cost)),
     )

@@ -1,10 +1,11 @@
-"""A trained router, and its file: arrays and JSON in an .npz, with no pickle."""
+"""A trained router, and its file: arrays and JSON in an .npz, with no pickle. An encoder has a folder beside it."""
 
 import hashlib
 import io
 import re
+import shutil
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
+from fieldwise import tuning
 from fieldwise.errors import Invalid, quoted
 from fieldwise.questionnaire.question import Question
 from fieldwise.routing import embeddings, scorer
@@ -32,7 +34,7 @@ class Action(BaseModel):
 
 
 class Card(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1  # 2 if it has an encoder, which an earlier release would pass over
     actions: list[Action] = Field(min_length=1)
     objective: Objective
     alpha: float
@@ -42,6 +44,7 @@ class Card(BaseModel):
     questions: list[tuple[str, str]]  # each one's id and wording
     fixed: int  # the best single action
     beats_fixed: bool  # on held-out people
+    encoder: str | None = Field(None, pattern="^[0-9a-f]{16}$")  # the digest of its folder
 
 
 def wording(question: Question) -> str:
@@ -58,12 +61,32 @@ def answer_code(question: str, answer: str) -> int:
     return zlib.crc32(f"{question}\0{answer}".encode()) % scorer.ANSWER_BUCKETS
 
 
+def request_text(question: Question, attributes: Mapping[str, str], history: Sequence[Mapping[str, str]]) -> str:
+    """What an encoder reads. A saved one has learnt this wording, so it must stay."""
+    lines = [f"{name}: {value}" for name, value in sorted(attributes.items())]
+    lines += [f"Asked: {each['question']} Said: {each['answer']}" for each in history]
+    return "\n".join([*lines, f"Question: {question.text_or_id}", *(option.shown for option in question.scored)])
+
+
+def digest_of(folder: Path) -> str:
+    whole = hashlib.sha256()
+    for path in sorted(each for each in folder.iterdir() if each.suffix in (".json", ".safetensors")):
+        with path.open("rb") as file:
+            whole.update(hashlib.file_digest(file, "sha256").digest() * (not path.name.startswith(".")))
+    return whole.hexdigest()[:16]
+
+
+def encoder_folder(path: Path, digest: str) -> Path:
+    return path.with_suffix(f".encoder-{digest}")
+
+
 @dataclass(frozen=True)
 class Router:
     card: Card
     weights: scorer.NetworkWeights
     trained_on: Array  # marks, sorted
     fingerprint: str = ""
+    encoder: Path | None = None
 
     @cached_property
     def _places(self) -> dict[object, int]:
@@ -92,19 +115,35 @@ class Router:
         if place is None:
             return card.actions[card.fixed]
         order, near = embeddings.ranked(source, question.text_or_id, [h["question"] for h in history], card.depth)
+        if self.encoder and card.encoder:
+            from fieldwise.routing import encoder
+
+            text = request_text(
+                question, attributes if card.objective == "accuracy" else {}, [history[n] for n in order]
+            )
+            return card.actions[int(encoder.load(self.encoder, card.encoder).scores([text]).argmax())]
         similarity, code = np.zeros((1, card.depth)), np.full((1, card.depth), -1)
         similarity[0, : len(order)] = near
         code[0, : len(order)] = [answer_code(history[each]["question"], history[each]["answer"]) for each in order]
         request = scorer.Requests(card.personas.encode([attributes]), np.array([place]), similarity, code)
         return card.actions[int(self.choose_all(request)[0])]
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, write_encoder: Callable[[Path], None] | None = None) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
+        described, kept = self.card, None
+        if write_encoder:
+            write_encoder(written := encoder_folder(path, "part"))
+            described = described.model_copy(update={"format": 2, "beats_fixed": True, "encoder": digest_of(written)})
+            if not (kept := encoder_folder(path, str(described.encoder))).exists():
+                written.rename(kept)
         partial = path.with_suffix(".part")  # so that a worker never reads half a file
         with partial.open("wb") as file:
-            card = np.frombuffer(self.card.model_dump_json().encode(), np.uint8)
+            card = np.frombuffer(described.model_dump_json().encode(), np.uint8)
             np.savez_compressed(file, allow_pickle=False, card=card, trained_on=self.trained_on, **self.weights)
         partial.replace(path)
+        for earlier in path.parent.glob(encoder_folder(path, "*").name):
+            if earlier != kept and earlier.is_dir():
+                shutil.rmtree(earlier)
 
 
 def path_of(folder: Path, name: str) -> Path:
@@ -121,7 +160,12 @@ def load(folder: Path, name: str) -> Router:
         raise Invalid(
             f"the routers folder has no {path.name}; make it with `fieldwise router train`", "model"
         ) from None
-    return _load(path, found.st_mtime_ns, found.st_size)
+    router = _load(path, found.st_mtime_ns, found.st_size)
+    if router.encoder and not router.encoder.is_dir():
+        raise Invalid(f"the routers folder has {path.name}, but not {router.encoder.name}; copy that too", "model")
+    if router.encoder:
+        tuning.require()
+    return router
 
 
 @lru_cache(maxsize=16)
@@ -142,4 +186,10 @@ def _load(path: Path, *version: int) -> Router:
         raise Invalid(
             f"the router file {path.name} is damaged or from a newer Fieldwise; train it again", "model"
         ) from None
-    return Router(card, arrays, trained_on, hashlib.sha256(data).hexdigest())
+    return Router(
+        card,
+        arrays,
+        trained_on,
+        hashlib.sha256(data).hexdigest(),
+        encoder_folder(path, card.encoder) if card.encoder else None,
+    )

@@ -1,7 +1,6 @@
 """The scorer: a small network that predicts every action's score for a request.
 
-The routing paper fine-tunes ModernBERT. This head on frozen embeddings trains on a CPU in seconds, in numpy, so that
-serving a router needs no extra.
+It works on frozen embeddings and trains on a CPU in seconds, in numpy, so it needs no extra. `encoder` has the paper's.
 """
 
 from dataclasses import dataclass, replace
@@ -72,10 +71,17 @@ def predict(weights: NetworkWeights, requests: Requests) -> Array:
     return _forward(weights, _inputs(requests, weights["embedded"]), requests.question)[1]
 
 
-def admitted(margins: Array, epoch: int) -> Array:
+def admitted(margins: Array, epoch: int, epochs: int = CURRICULUM_EPOCHS) -> Array:
     """The curriculum: requests whose best action is clearest come first."""
-    share = min(FIRST_SHARE + (1 - FIRST_SHARE) * epoch / (CURRICULUM_EPOCHS - 1), 1)
+    share = min(FIRST_SHARE + (1 - FIRST_SHARE) * epoch / max(epochs - 1, 1), 1) if epochs else 1
     return np.argsort(-margins, kind="stable")[: int(np.ceil(share * len(margins) - 1e-9))]
+
+
+def margins_and_targets(scores: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """What all the actions share on a request is noise to the choice between them, so the targets leave it out."""
+    ordered = np.sort(scores, axis=1)
+    margins = ordered[:, -1] - ordered[:, -min(scores.shape[1], 2)] + 1e-9 * rng.random(len(scores))
+    return margins, (scores - scores.mean(axis=1, keepdims=True)).astype(np.float32)
 
 
 def gradients(weights: NetworkWeights, x: Array, question: Array, scores: Array) -> NetworkWeights:
@@ -98,10 +104,8 @@ def train(
     requests: Requests, scores: Array, embedded: Array, seed: int = 0, curriculum: bool = True, augment: bool = True
 ) -> NetworkWeights:
     """`embedded` has a row for each question, which may be empty. The optimiser is AdamW, as in the paper."""
-    rng, ordered, actions = np.random.default_rng(seed), np.sort(scores, axis=1), scores.shape[1]
-    margins = ordered[:, -1] - ordered[:, -min(actions, 2)] + 1e-9 * rng.random(len(scores))
-    # What all the actions share on a request is noise to the choice between them.
-    scores = (scores - scores.mean(axis=1, keepdims=True)).astype(np.float32)
+    rng, actions = np.random.default_rng(seed), scores.shape[1]
+    margins, scores = margins_and_targets(scores, rng)
     width = _inputs(requests[np.arange(1)], embedded).shape[1]
     shapes = {"input": (width, HIDDEN), "question": (len(embedded), HIDDEN), "output": (HIDDEN, actions)}
     weights = {name: rng.normal(0, 0.1, shape).astype(np.float32) for name, shape in shapes.items()}

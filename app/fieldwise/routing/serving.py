@@ -17,7 +17,7 @@ from fieldwise.studies.definitions import ROUTER, SUPPLIED, Definition
 from fieldwise.studies.predictors import PREPARE, PinnedModel
 from fieldwise.studies.study import Study
 
-AT_ONCE = 200
+AT_ONCE, AT_ONCE_BY_ENCODER = 200, 20  # so that they are done before their claim runs out
 
 ModelAndHistory = tuple[str, dict[str, Any] | None]  # the model's name, and the earlier answers to send if not all
 
@@ -89,8 +89,9 @@ def _prepare(store: Store, study_id: str) -> None:
         fingerprint = f"{found and found.fingerprint} {settings.embeddings.model}"
         if not versions.pin(tx, PREPARE, PinnedModel(fingerprint=fingerprint, settled=True)):
             return
-        study, due = tx.study, personal.due(tx, PREPARE, PAIRED, AT_ONCE)
-        due += personal.due(tx, PREPARE, POOL, AT_ONCE - len(due))
+        most = AT_ONCE_BY_ENCODER if found and found.encoder else AT_ONCE
+        study, due = tx.study, personal.due(tx, PREPARE, PAIRED, most)
+        due += personal.due(tx, PREPARE, POOL, most - len(due))
         for _, claimed in due:
             claimed.due = tx.now + CLAIM_SECONDS
             tx.save(claimed)

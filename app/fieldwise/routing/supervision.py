@@ -26,9 +26,11 @@ class Supervision:
     attributes: list[dict[str, str]]
     embedded: Array  # a row for each question, empty if no action ranks a history
     embeddings: str | None
+    answers: Array  # by person and question
     # The rest have a row for each request; the last three, a column for each action.
     person: Array
     question: Array
+    earlier: Array  # the questions of its history, the most like first, and then -1
     similarity: Array
     code: Array
     y: Array
@@ -37,7 +39,7 @@ class Supervision:
     cost: Array  # as a share of the dearest
 
     def only(self, rows: Array) -> Self:
-        names = ("person", "question", "similarity", "code", "y", "f", "right", "cost")
+        names = ("person", "question", "earlier", "similarity", "code", "y", "f", "right", "cost")
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     def scores(self, objective: Objective, alpha: float) -> Array:
@@ -100,23 +102,24 @@ def read(data: Dataset, source: Endpoint) -> Supervision:
     tolerance = np.array([0 if each.options else NEAR * each.span for each in data.questions])[question, None]
 
     depth = max(action.history_size or 0 for action in actions)
-    embedded, (similarity, code) = np.zeros((len(data.questions), 0)), np.zeros((2, len(y), 0), int)
+    embedded, (earlier, similarity, code) = np.zeros((len(data.questions), 0)), np.zeros((3, len(y), 0), int)
     if depth:
         embedded = embeddings.embed(source, [each.text_or_id for each in data.questions])
-        similarity, code = _histories(data, embedded @ embedded.T, person, question, depth)
+        earlier, similarity, code = _histories(data, embedded @ embedded.T, person, question, depth)
     return Supervision(
         *(actions, data.questions, data.ids, data.attributes, embedded, source.model if depth else None),
-        *(person, question, similarity, code, y, f, np.abs(choice - y[:, None]) <= tolerance, ratio(cost, cost.max())),
+        *(data.answers, person, question, earlier, similarity, code, y, f),
+        *(np.abs(choice - y[:, None]) <= tolerance, ratio(cost, cost.max())),
     )
 
 
-def _histories(data: Dataset, likeness: Array, person: Array, question: Array, depth: int) -> tuple[Array, Array]:
+def _histories(data: Dataset, likeness: Array, person: Array, question: Array, depth: int) -> tuple[Array, ...]:
     """A request's history is the person's answers to the other questions."""
-    similarity, code = np.zeros((len(person), depth)), np.full((len(person), depth), -1)
+    similarity, (earlier, code) = np.zeros((len(person), depth)), np.full((2, len(person), depth), -1)
     by_likeness = np.argsort(-likeness.round(5), axis=1, kind="stable")
     for row, (answers, target) in enumerate(zip(data.answers[person], question, strict=True)):
         order = by_likeness[target]
         for rank, other in enumerate(order[(order != target) & ~np.isnan(answers[order])][:depth]):
-            similarity[row, rank] = likeness[target, other]
+            earlier[row, rank], similarity[row, rank] = other, likeness[target, other]
             code[row, rank] = answer_code(**said(data.questions[other], answers[other]))
-    return similarity, code
+    return earlier, similarity, code

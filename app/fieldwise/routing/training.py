@@ -74,27 +74,38 @@ def choices_of(router: Router, data: Supervision) -> Array:
     return router.choose_all(requests_of(data, router.card))
 
 
-def train(data: Supervision, recipe: Recipe, advance: Callable[[], None] = lambda: None) -> Router:
+def lookup(data: Supervision, recipe: Recipe) -> Array:
+    """The best action for each question."""
+    scores = data.scores(recipe.objective, recipe.alpha)
+    table = np.array([np.bincount(data.question, each, len(data.questions)) for each in scores.T])
+    return np.asarray(np.where(table.any(axis=0), table.argmax(axis=0), scores.mean(axis=0).argmax()))
+
+
+def worth(data: Supervision, choices: Array, recipe: Recipe) -> float:
+    found = outcome(data, choices, recipe.alpha)
+    return found["accuracy" if recipe.objective == "accuracy" else "variance_removed"] - recipe.alpha * found["cost"]
+
+
+def held_out(data: Supervision, recipe: Recipe) -> tuple[Supervision, Supervision]:
+    """The people to learn from, and those to check on."""
     people = np.unique(data.person)
     if len(people) < FEWEST_PEOPLE:
         raise Invalid(f"a router needs requests from at least {FEWEST_PEOPLE} people to learn from; collect more")
     held = np.isin(data.person, np.random.default_rng(recipe.seed).permutation(people)[::HELD_OUT])
-    trial, unseen = fit(data.only(~held), recipe), data.only(held)
+    return data.only(~held), data.only(held)
+
+
+def train(data: Supervision, recipe: Recipe, advance: Callable[[], None] = lambda: None) -> Router:
+    known, unseen = held_out(data, recipe)
+    trial = fit(known, recipe)
     advance()
-
-    def worth(choices: Array) -> float:
-        found = outcome(unseen, choices, recipe.alpha)
-        return (
-            found["act"] if recipe.objective == "accuracy" else found["variance_removed"] - recipe.alpha * found["cost"]
-        )
-
     router = fit(data, recipe)
     advance()
-    fixed = max(worth(np.full(held.sum(), each)) for each in {trial.card.fixed, router.card.fixed})
+    fixed = max(worth(unseen, np.full(len(unseen.y), each), recipe) for each in {trial.card.fixed, router.card.fixed})
     used = np.isin(np.arange(len(data.questions)), data.question)
     questions = [pair if known else ("", "") for pair, known in zip(router.card.questions, used, strict=True)]
     card = router.card.model_copy(
-        update={"beats_fixed": worth(choices_of(trial, unseen)) > fixed, "questions": questions}
+        update={"beats_fixed": worth(unseen, choices_of(trial, unseen), recipe) > fixed, "questions": questions}
     )
     marks = [mark(data.ids[who], data.questions[what]) for who, what in zip(data.person, data.question, strict=True)]
     return replace(router, card=card, trained_on=np.sort(np.array(marks, np.int64)))

@@ -1,0 +1,148 @@
+"""A Hugging Face causal model in this process, and the elicitation paper's meta-training of it. It needs the extra."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import peft
+import torch
+import transformers
+from transformers.pytorch_utils import Conv1D
+
+from fieldwise.errors import Invalid
+from fieldwise.panels.language import examples_of
+from fieldwise.predictions.prompts import Prompt
+from fieldwise.predictions.providers import MOST_OPTIONS_WITH_LOGPROBS
+from fieldwise.predictions.replies import Result
+from fieldwise.questionnaire.question import Question
+from fieldwise.stats.arrays import Array
+from fieldwise.tuning import models, runs
+
+# As in the paper.
+LONGEST = 1024
+LORA = {"r": 8, "lora_alpha": 24, "lora_dropout": 0.1}
+OPTIMISER = {"adam_beta2": 0.95, "weight_decay": 0.1, "lr_scheduler_type": "cosine"}
+
+CHECKS, MOST_TO_CHECK_ON = 4, 500  # the best of so many checkpoints is kept, by its loss on so many examples
+# For a model that has no chat template, or none that takes a system message. It is saved with the adapter.
+PLAIN_TEMPLATE = (
+    "{{ bos_token or '' }}{% for each in messages %}{{ each.role }}: {{ each.content }}\n\n{% endfor %}"
+    "{% if add_generation_prompt %}assistant:\n{% endif %}"
+)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int = 10_000
+    batch: int = 16
+    learning_rate: float = 1e-4
+    answers: int = 10  # from one respondent at a time
+    seed: int = 0
+
+
+def require_few_options(questions: Sequence[Question]) -> None:
+    for question in (each for each in questions if len(each.scored) > MOST_OPTIONS_WITH_LOGPROBS):
+        raise Invalid(f"questions.json: {question.id} has over ten options, too many for logprobs; leave it out")
+
+
+class LocalModel:
+    def __init__(self, name: str) -> None:
+        """`name` is a model's on Hugging Face, or a folder that holds a model or an adapter."""
+        models.use_all_cores()
+        adapter = (Path(name) / "adapter_config.json").exists()
+        base = str(peft.PeftConfig.from_pretrained(name).base_model_name_or_path) if adapter else name
+        base = str(Path(base).resolve()) if Path(base).is_dir() else base
+        dtype = torch.bfloat16 if models.HAS_BFLOAT16 and models.DEVICE.type != "cpu" else torch.float32
+        self.model, self.tokenizer = models.load(transformers.AutoModelForCausalLM, base, dtype)
+        self.model = peft.PeftModel.from_pretrained(self.model, name) if adapter else self.model
+        self.cut = 0  # prompts that were too long, and lost their start
+        try:
+            self._rendered("A task", "A question")
+        except (ValueError, jinja2.TemplateError):
+            self.tokenizer.chat_template = PLAIN_TEMPLATE
+
+    def _rendered(self, system: str, user: str) -> str:
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
+        return str(self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True))
+
+    def _tokens(self, text: str) -> list[int]:
+        return list(self.tokenizer(text, add_special_tokens=False)["input_ids"])
+
+    def _reply(self, option: int) -> list[int]:
+        return self._tokens(json.dumps({"answer": option}) + (self.tokenizer.eos_token or ""))
+
+    def _after(self, prompt: Prompt, reply: list[int]) -> list[int]:
+        tokens, most = (
+            self._tokens(self._rendered(prompt.system, prompt.user)) + reply,
+            models.longest(self.model, LONGEST),
+        )
+        self.cut += len(tokens) > most
+        return tokens[-most:]
+
+    def ask(self, prompts: Sequence[Prompt], advance: Callable[[], None] = lambda: None) -> list[Result]:
+        """From the token at which the options' replies part, as a server's logprobs are read."""
+        results = []
+        require_few_options([prompt.question for prompt in prompts])
+        self.model.eval()
+        with torch.inference_mode(), models.mixed_precision(), models.watching_memory():
+            for prompt in prompts:
+                replies = [self._reply(option) for option in range(len(prompt.question.scored))]
+                shared = next(place for place, each in enumerate(zip(*replies, strict=False)) if len(set(each)) > 1)
+                tokens = torch.tensor([self._after(prompt, replies[0][:shared])], device=models.DEVICE)
+                logits = self.model(input_ids=tokens).logits[0, -1, [each[shared] for each in replies]]
+                results.append(Result("done", "ok", distribution=logits.float().softmax(0).tolist()))
+                advance()
+        return results
+
+    def _examples(self, questions: Sequence[Question], answers: Array, count: int, schedule: Schedule) -> runs.Examples:
+        """Each is an answer, given those before it in a random order. The loss is on the reply alone."""
+
+        def example(place: int) -> dict[str, Any]:
+            rng = np.random.default_rng([schedule.seed, place])
+            sequence = list(examples_of(questions, answers[rng.integers(len(answers))], rng, schedule.answers))
+            prompt, option = sequence[rng.integers(len(sequence))]
+            tokens = self._after(prompt, reply := self._reply(option))
+            return {"input_ids": tokens, "labels": [-100] * (len(tokens) - len(reply)) + reply}
+
+        return runs.Examples(count, example)
+
+    def tune(
+        self, questions: Sequence[Question], known: Array, check: Array, schedule: Schedule, folder: Path, at_once: int
+    ) -> list[float]:
+        """`known` and `check` have a row of answers for each respondent. It gives the loss as it went."""
+        transformers.set_seed(schedule.seed)
+        layers = {name: each for name, each in self.model.named_modules() if isinstance(each, torch.nn.Linear | Conv1D)}
+        attention = [name for name in layers if "attn" in name or "attention" in name]
+        is_transposed = any(isinstance(each, Conv1D) for each in layers.values())
+        lora = peft.LoraConfig(
+            task_type="CAUSAL_LM", target_modules=attention or "all-linear", fan_in_fan_out=is_transposed, **LORA
+        )
+        self.model = peft.get_peft_model(self.model, lora)
+        count, every = schedule.steps * schedule.batch, -(-schedule.steps // CHECKS)
+        return runs.train(
+            self.model,
+            self._examples(questions, known, count, schedule),
+            folder,
+            schedule.batch,
+            at_once,
+            data_collator=transformers.DataCollatorForSeq2Seq(self.tokenizer),
+            eval_dataset=self._examples(questions, check, min(count // 20 + 1, MOST_TO_CHECK_ON), schedule),
+            learning_rate=schedule.learning_rate,
+            seed=schedule.seed,
+            load_best_model_at_end=True,
+            **dict.fromkeys(("eval_strategy", "save_strategy"), "steps"),
+            **dict.fromkeys(("eval_steps", "save_steps"), every),
+            **OPTIMISER,
+        )
+
+    def save(self, folder: Path, merged: bool) -> None:
+        """The adapter; and, for servers that take none, the whole model with the adapter in it."""
+        self.model.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+        if merged:
+            self.model.merge_and_unload().save_pretrained(folder / "merged")
+            self.tokenizer.save_pretrained(folder / "merged")

@@ -1,0 +1,33 @@
+"""A quick measure of a response model: held-out people's answers, each predicted from a few of their others."""
+
+import numpy as np
+
+from fieldwise.errors import Invalid
+from fieldwise.panels.evaluation import MEASURES, score
+from fieldwise.panels.interface import UNKNOWN, Members, ResponseModel
+
+GIVEN = 4  # answers, as after the paper's four rounds
+
+
+class Probes:
+    def __init__(self, people: Members, count: int, seed: int) -> None:
+        rng, usable = np.random.default_rng(seed), np.flatnonzero((people.answers != UNKNOWN).any(axis=1))
+        if not len(usable):
+            raise Invalid("answers.csv: no test person has answered a question that has options")
+        chosen = people.only(np.resize(rng.permutation(usable), count))
+        given, targets = np.full_like(chosen.answers, UNKNOWN), []
+        for row, answers in enumerate(chosen.answers):
+            target, *others = rng.permutation(np.flatnonzero(answers != UNKNOWN))[: GIVEN + 1]
+            given[row, others] = answers[others]
+            targets.append(target)
+        self._members, self._targets = Members(chosen.attributes, given), np.array(targets)
+        self._truth = chosen.answers[np.arange(count), self._targets]
+
+    def measure(self, model: ResponseModel, attributes: bool = True) -> dict[str, float]:
+        members = self._members if attributes else Members([{}] * len(self._truth), self._members.answers)
+        by_target = {each: np.flatnonzero(self._targets == each) for each in np.unique(self._targets).tolist()}
+        found = [model.predict(members.only(rows), [target])[0] for target, rows in by_target.items()]
+        widest = max(each.shape[1] for each in found)
+        chances = np.vstack([np.pad(each, ((0, 0), (0, widest - each.shape[1]))) for each in found])
+        truth = self._truth[np.concatenate(list(by_target.values()))]
+        return dict(zip(MEASURES, map(float, score(chances, truth)), strict=True))

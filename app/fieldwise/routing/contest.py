@@ -1,0 +1,97 @@
+"""Fine-tune an encoder, and compare it with the simpler routers on the same held-out requests."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fieldwise.routing import scorer, training
+from fieldwise.routing.encoder import Encoder
+from fieldwise.routing.router import request_text
+from fieldwise.routing.supervision import Supervision, said
+from fieldwise.routing.training import Recipe, choices_of, outcome
+from fieldwise.stats.arrays import Array
+from fieldwise.tuning import runs
+
+ENCODER = "encoder"
+
+
+@dataclass(frozen=True)
+class Tuning:
+    name: str
+    folder: Path  # for its checkpoints
+    epochs: int = scorer.CURRICULUM_EPOCHS + scorer.FULL_EPOCHS
+    requests: int | None = None  # to learn from; a quarter as many are the test
+    at_once: int = 4
+
+
+@dataclass
+class Contest:
+    encoder: Encoder
+    losses: list[float]
+    learnt: int
+    tested: int
+    results: dict[str, dict[str, float]]
+    has_won: bool
+
+
+def text_of(data: Supervision, row: int, recipe: Recipe, rng: np.random.Generator | None = None) -> str:
+    """With `rng`, its history is perturbed."""
+    person, earlier = data.person[row], data.earlier[[row]]
+    if recipe.objective != "accuracy":
+        return request_text(data.questions[data.question[row]], {}, [])
+    if rng and recipe.augment and earlier.size:
+        earlier = scorer.perturbed(scorer.Requests(earlier, earlier, earlier, earlier), rng).code
+    history = [said(data.questions[each], data.answers[person, each]) for each in earlier[0] if each >= 0]
+    return request_text(data.questions[data.question[row]], data.attributes[person], history)
+
+
+def run(
+    known: Supervision,
+    unseen: Supervision,
+    recipe: Recipe,
+    tuning: Tuning,
+    scoring: Callable[[int], Callable[[], None]],
+) -> Contest:
+    """`scoring` is told how many requests are to be scored, and gives what to call after each."""
+    rng, most = np.random.default_rng(recipe.seed), tuning.requests
+    sample = known.only(rng.permutation(len(known.y))[:most])
+    # Routing by question has only a text for each question to score, so its test can be whole.
+    is_sampled = most is not None and recipe.objective == "accuracy"
+    test = unseen.only(rng.permutation(len(unseen.y))[: (most or 0) // 4]) if is_sampled else unseen
+    scores = sample.scores(recipe.objective, recipe.alpha)
+    encoder = Encoder.pretrained(tuning.name, len(known.actions), recipe.seed)
+    data = hashlib.sha256(
+        scores.tobytes() + "".join(text_of(sample, row, recipe) for row in range(len(scores))).encode()
+    )
+    runs.claim(tuning.folder, (tuning.name, tuning.epochs, recipe, data.hexdigest()))
+    losses = encoder.train(
+        lambda row, rng: text_of(sample, row, recipe, rng),
+        scores,
+        tuning.epochs,
+        tuning.folder,
+        tuning.at_once,
+        recipe.seed,
+    )
+    texts, network = [text_of(test, row, recipe) for row in range(len(test.y))], training.fit(known, recipe)
+    choices: dict[str, Array] = {
+        ENCODER: encoder.scores(texts, scoring(len(texts))).argmax(axis=1),
+        "small network": choices_of(network, test),
+        "lookup by question": training.lookup(known, recipe)[test.question],
+        "best fixed action": np.full(len(texts), network.card.fixed),
+    }
+    worth = {name: training.worth(test, each, recipe) for name, each in choices.items()}
+    if len(sample.y) < len(known.y):
+        choices["small network, from the encoder's requests"] = choices_of(training.fit(sample, recipe), test)
+        choices["lookup, from the encoder's requests"] = training.lookup(sample, recipe)[test.question]
+    act, rows = test.scores("accuracy", recipe.alpha), np.arange(len(texts))
+    results = {
+        name: outcome(test, each, recipe.alpha)
+        | {"act_error": float(np.std(act[rows, each] - act[rows, choices[ENCODER]]) / np.sqrt(len(rows)))}
+        for name, each in choices.items()
+    }
+    for each in results.values() if is_sampled else ():
+        del each["variance_removed"]  # a few answers to each question fit any predictions
+    return Contest(encoder, losses, len(scores), len(texts), results, worth.pop(ENCODER) > max(worth.values()))

@@ -1,0 +1,97 @@
+"""A training run that shows its progress, stops at Ctrl-C or SIGTERM, and goes on from where it stopped."""
+
+import hashlib
+import signal
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import transformers
+from transformers.trainer_utils import get_last_checkpoint
+
+from fieldwise.errors import FieldwiseError, Invalid
+from fieldwise.tuning import models
+
+SAVE_SECONDS = 600
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Stopped(FieldwiseError):
+    pass
+
+
+@dataclass
+class Examples:
+    """Each is made when it is needed, and is the same in a run that has been resumed."""
+
+    count: int
+    make: Callable[[int], dict[str, Any]]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, place: int) -> dict[str, Any]:
+        return self.make(place)
+
+
+class _Saving(transformers.TrainerCallback):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self.is_stopping, self._saved = False, time.monotonic()
+
+    def stop(self, *_: object) -> None:
+        if self.is_stopping:  # for someone who will not wait for the step to end
+            raise KeyboardInterrupt
+        self.is_stopping = True
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self.is_stopping or time.monotonic() - self._saved > SAVE_SECONDS or state.global_step == state.max_steps:
+            control.should_save, self._saved = True, time.monotonic()
+        control.should_training_stop |= self.is_stopping
+
+
+def claim(folder: Path, basis: Sequence[object]) -> None:
+    """`basis` is all that decides the run. A folder that holds another run is left as it is."""
+    mark, ours = folder / "run.txt", hashlib.sha256(repr(basis).encode()).hexdigest()
+    if mark.exists() and mark.read_text() != ours and get_last_checkpoint(str(folder)):
+        raise Invalid(f"{folder} holds a run with other data or options; repeat those to go on, or delete it")
+    folder.mkdir(parents=True, exist_ok=True)
+    mark.write_text(ours)
+
+
+def train(model: Any, examples: Examples, folder: Path, batch: int, at_once: int, **settings: Any) -> list[float]:
+    """The examples are taken once, in order. It gives the loss as it went. `settings` are the Trainer's own."""
+    at_once = max(size for size in range(1, at_once + 1) if batch % size == 0)
+    own = {name: settings.pop(name, None) for name in ("data_collator", "compute_loss_func", "eval_dataset")}
+    steps, saving = max(len(examples) // batch, 1), _Saving()
+    arguments = transformers.TrainingArguments(
+        str(folder),
+        max_steps=steps,
+        per_device_train_batch_size=at_once,
+        per_device_eval_batch_size=at_once,
+        gradient_accumulation_steps=batch // at_once,
+        train_sampling_strategy="sequential",
+        use_cpu=models.DEVICE.type == "cpu",
+        bf16=models.HAS_BFLOAT16,
+        logging_steps=max(steps // 20, 1),
+        save_total_limit=1,
+        disable_tqdm=False,
+        report_to="none",
+        remove_unused_columns=False,
+        dataloader_pin_memory=False,
+        prediction_loss_only=True,
+        **{"save_strategy": "no", "warmup_steps": 0.1} | settings,
+    )
+    arguments._n_gpu = min(arguments.n_gpu, 1)  # more would each take a batch of their own
+    trainer = transformers.Trainer(model, arguments, train_dataset=examples, callbacks=[saving], **own)
+    before = [signal.signal(each, saving.stop) for each in STOP_SIGNALS]
+    try:
+        with models.watching_memory():
+            trainer.train(resume_from_checkpoint=get_last_checkpoint(str(folder)))
+    finally:
+        for each, handler in zip(STOP_SIGNALS, before, strict=True):
+            signal.signal(each, handler)
+    if saving.is_stopping:
+        raise Stopped(f"stopped at step {trainer.state.global_step:,} of {steps:,}; run the same command to go on")
+    return [each["loss"] for each in trainer.state.log_history if "loss" in each]
