@@ -6,6 +6,7 @@ import itertools
 import random
 import resource
 import signal
+import socket
 import sqlite3
 import threading
 import time
@@ -200,6 +201,15 @@ def test_a_frozen_postgresql_gives_503_and_a_slow_one_does_not(postgres, tmp_pat
             for each in processes:
                 each.resume()
         eventually(lambda: timed_statuses(service, studies)[0] == [200] * 6)
+
+
+def test_a_second_host_serves_while_the_first_is_silent(postgres, monkeypatch):
+    monkeypatch.setattr(watchdog, "SLOW_SECONDS", 0.1)
+    monkeypatch.setattr(watchdog, "SILENT_SECONDS", 3.5)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        hosts = f"host=127.0.0.1:{silent.getsockname()[1]}&host=127.0.0.1:{postgres.port}"
+        with closing(engine.Database(f"postgresql://postgres@/postgres?{hosts}")) as database, database.read() as ours:
+            assert ours.exec_driver_sql("SELECT 1 FROM pg_sleep(3)").scalar() == 1
 
 
 def test_with_sqlite_locked_all_studies_wait_together(tmp_path, monkeypatch):

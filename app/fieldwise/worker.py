@@ -15,7 +15,7 @@ from docket import Worker as DocketWorker
 
 from fieldwise.analysis import outlook, refits, targets
 from fieldwise.db.tables import studies
-from fieldwise.errors import NotFound, Unavailable
+from fieldwise.errors import Busy, NotFound, Unavailable
 from fieldwise.fielding import expiry
 from fieldwise.files import imports
 from fieldwise.logs import log
@@ -32,6 +32,7 @@ SWEEP_SECONDS = 0.25
 LOOPS_AT_ONCE = 32
 REST = 9  # times as long as a study's chore took
 BUSY_REST = 5  # times that, while respondents are waiting in this process
+LONGEST_REST = 30
 
 _TO_PLAN = sa.select(studies.c.id).where(studies.c.planned != studies.c.tick)
 _TO_EXPIRE = sa.select(studies.c.id).where(studies.c.next_expiry <= sa.bindparam("now"))
@@ -166,21 +167,21 @@ class Worker:
         """Studies take turns, and resting leaves most of the time to the field."""
         for study_id in study_ids:
             give_way()
-            began = time.monotonic()
+            began = time.thread_time()  # and not the clock, since a chore may wait long for its turn
             try:
                 chore(study_id)
-            except NotFound:
+            except (NotFound, Busy):
                 continue
             except Unavailable:
                 raise
             except Exception:  # one study's fault must not stop the others' work
                 log.exception("background work on a study failed", study=study_id)
             if rests:
-                self._rest(time.monotonic() - began)
+                self._rest(time.thread_time() - began)
             if self.stopping.is_set():
                 return
 
     def _rest(self, worked: float) -> None:
-        rested = time.monotonic() + worked * REST * (BUSY_REST if self._is_busy() else 1)
+        rested = time.monotonic() + min(worked * REST * (BUSY_REST if self._is_busy() else 1), LONGEST_REST)
         while (left := rested - time.monotonic()) > 0 and not self.stopping.is_set():
             time.sleep(min(left, 0.2))

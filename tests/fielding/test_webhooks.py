@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from tests.support.servers import ADMIN_KEY
-from tests.support.studies import exported, notices, numeric, scale
+from tests.support.studies import exported, notices, numeric, send
 
 
 def coded(name, *labels, **more):
@@ -24,7 +24,7 @@ QUESTIONS = [
     coded("rate_SQ001", "Bad", "Good", grid="rate", row="Seats", text="Rate Seats"),
     coded("rate_SQ002", "Bad", "Good", grid="rate", row="Fares", text="Rate Fares"),
     numeric("trips"),
-    scale("stars"),
+    {"id": "stars", "options": [{"value": n, "code": str(6 - n)} for n in range(1, 6)]},
     {"id": "why", "kind": "text", "text": "Why?"},
 ]
 STORED = {"respondent_id": "r1", "age": "34", "mode": "3", "modetext": "Ferry", "uses_1": "1", "uses_2": "0"}
@@ -37,7 +37,7 @@ FORMBRICKS |= {"stars": 4, "why": "It is near"}
 LIMESURVEY = {"id": "7", "token": None, "submitdate": "2026-12-04 15:30:00", "lastpage": 2, "startlanguage": "en"}
 LIMESURVEY |= {"seed": "9", "respondentid": "r1", "age": "34", "mode": "-oth-", "mode_other": "Ferry"}
 LIMESURVEY |= {"uses_A1": "Y", "uses_A2": "", "uses_other": "Fun", "needs_1": "A2", "needs_2": "A1", "stops": "A2"}
-LIMESURVEY |= {"rate_SQ001": "A2", "rate_SQ002": None, "trips": "3.0000000000", "stars": "4", "why": "It is near"}
+LIMESURVEY |= {"rate_SQ001": "A2", "rate_SQ002": None, "trips": "3.0000000000", "stars": "2", "why": "It is near"}
 
 
 @pytest.fixture
@@ -106,3 +106,39 @@ def test_what_cannot_be_read_is_kept_without_the_key_or_a_name(study):
     unread, _, _, wrong = kept = study.get("/refusals")["refusals"]
     assert (wrong["call"]["answers"]["stops"], unread["call"]["unread"]) == ("AO02", {"webhook.y4t3q9": "4"})
     assert ("unread_fields" in notices(study), study.key in str(kept), "@" in str(kept)) == (True, False, False)
+
+
+def test_a_tick_box_or_an_open_text_under_a_wrong_id_is_noticed(study):
+    assert "'SQ009'" in limesurvey(study, LIMESURVEY | {"uses_SQ009": "Y"}).json()["detail"]
+    sent = {name.replace("why", "t8k2m1"): value for name, value in FORMBRICKS.items()}
+    assert formbricks(study, sent | {"uses": ["Work", ""]}).is_success
+    assert ("t8k2m1" in notices(study)["unread_fields"], exported(study, "answers-wide")[0]["uses_3"]) == (True, "1")
+
+
+EXPORTS = {
+    "limesurvey's codes": {
+        "respondentid": "r1", "age": 34, "mode": "-oth-", "mode[other]": "Ferry", "uses[A1]": "Y", "uses[A2]": "",
+        "uses[other]": "Fun", "needs[1]": "A2", "needs[2]": "A1", "stops": "A2", "rate[SQ001]": "A2",
+        "rate[SQ002]": "", "trips": "3.0000000000", "stars": 2, "why": "It is near",
+    },
+    "limesurvey's words": {
+        "respondentid": "r1", "age": 34, "About mode": "Other", "About mode [Other]": "Ferry",
+        "About uses [Work]": "Yes", "About uses [School]": "No", "About uses [Other]": "Fun",
+        "About needs [Rank 1]": "Price", "About needs [Rank 2]": "Speed", "About stops": "1", "Rate [Seats]": "Good",
+        "Rate [Fares]": "", "How many trips?": 3, "stars": 4, "Why?": "It is near",
+    },
+    "formbricks": {
+        "Formbricks ID (internal)": "cm1", "respondent_id": "r1", "age": 34, "1. About mode": "Ferry",
+        "2. About uses": "Work; Fun", "3. About needs": "Price; Speed", "4. About stops": "1", "5. Rate - Seats": "Good",
+        "5. Rate - Fares": "", "6. How many trips?": 3, "stars": 4, "8. Why?": "It is near",
+    },
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("kind", EXPORTS)
+def test_the_platforms_export_gives_what_its_webhook_would(study, kind):
+    text = "\n".join(",".join(map(str, row)) for row in (EXPORTS[kind], EXPORTS[kind].values()))
+    report = send(study, text, answer_format="code" if "codes" in kind else "label")
+    (row,) = exported(study, "answers-wide")
+    assert {name: row[name] for name in STORED} == STORED
+    assert set(report["ignored_columns"]) <= {"Formbricks ID (internal)"}

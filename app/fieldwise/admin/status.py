@@ -115,9 +115,9 @@ def status_of(reader: StudyReader) -> Status:
         and f"Leases often run out and are then answered, so {_money(awaited)} is held for those that have run out. "
         "Raise lease_seconds to cover the wait.",
         "unread_fields": suspect
-        and f"Calls have sent fields that were not read: {suspect}. Answers go under answers.QUESTION_ID, and "
-        "declared attributes under attributes.NAME; a history counts only at first contact. Any answers among them "
-        "are kept with the refused calls.",
+        and f"Calls have sent fields that were not read: {suspect}. Answers go under answers.QUESTION_ID (in a "
+        "webhook, the id alone), and declared attributes under attributes.NAME; a history counts only at first "
+        "contact. Any answers among them are kept with the refused calls, except open text.",
         "importing": importing and "An import is under way, so figures may hold only part of its file.",
         "erasing": purging.waiting_for(reader.connection, study_row.id)
         and "SQLite may still hold copies of an erased person's rows. They go once long downloads have ended and, "

@@ -46,6 +46,7 @@ def estimates(
     study: StudyId,
     estimator: str = "stable",
     confidence: float = 0.95,
+    question: Annotated[list[str] | None, typer.Option(help="Only this one; repeat it.")] = None,
     by: By = None,
     where: Where = None,
     shares: Shares = False,
@@ -57,7 +58,7 @@ def estimates(
     as_json: AsJson = False,
 ) -> None:
     """Show a study's estimates."""
-    selection: Json = {"by": by, "where": where, "shares": shares, "top": top, "borrow": borrow}
+    selection: Json = {"question": question, "by": by, "where": where, "shares": shares, "top": top, "borrow": borrow}
     selection |= {"weights": weights, "trim": trim}
     reply = (
         connect()

@@ -53,18 +53,24 @@ class Watchdog:
             is_slow = any(time.monotonic() - began > SLOW_SECONDS for began in list(self._began.values()))
             if not (is_slow or self.is_silent):
                 continue
-            probe = threading.Thread(target=self._ask, daemon=True)
-            probe.start()
-            probe.join(SILENT_SECONDS)
-            self.is_silent = probe.is_alive()
+            answered = threading.Event()
+            threading.Thread(target=self._ask, args=(answered,), daemon=True).start()
+            self.is_silent = not answered.wait(SILENT_SECONDS)
             if self.is_silent:
                 self._hang_up()
 
-    def _ask(self) -> None:
+    def _ask(self, answered: threading.Event) -> None:
         """A refusal is an answer too. A pooler takes a connection by itself, so it needs a query."""
-        patient: dict[str, Any] = self._settings | {"connect_timeout": SILENT_SECONDS + 2, "autocommit": True}
-        with suppress(psycopg.Error), self._followed(psycopg.connect(**patient)) as connection:
-            connection.execute("SELECT 1")
+        until = time.monotonic() + SILENT_SECONDS
+        while time.monotonic() < until and not answered.is_set():
+            try:
+                with self._followed(psycopg.connect(**self._settings)) as connection:
+                    connection.execute("SELECT 1")
+            except psycopg.errors.ConnectionTimeout:
+                continue
+            except psycopg.Error:
+                pass
+            answered.set()
 
     def _hang_up(self) -> None:
         with self._lock:

@@ -46,7 +46,9 @@ def named_units(study: Study, record: Record | None, call: Call, given: dict[int
     for number, unit in said.items():
         if not (held or answered if unit is None else unit in known):
             name = quoted(study.questions[number].id)
-            cause = f"{name} was never assigned to this respondent; call next-assignment first, or import it"
+            cause = (
+                f"{name} was never assigned to this respondent; start them at next-assignment or the link, or import it"
+            )
             raise Conflict(cause, "answers")
     # Platforms send a blank for every question not shown, so a blank counts only for a unit that surely was.
     blank = {study.unit_of[number] for number in given if number in study.unit_of} - answered

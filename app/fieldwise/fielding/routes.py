@@ -123,7 +123,8 @@ async def receive_webhook(request: Request, study_id: str, platform: webhooks.Pl
     try:
         key = await _key(request, study_id, secret := secret or bearer(request))
     except Unauthorized:
-        raise Unauthorized("end the webhook's address with ?key=KEY, for a field key of this study") from None
+        where = "as the plugin's API token" if platform == "limesurvey" else "at the end of the address, as ?key=KEY"
+        raise Unauthorized(f"give a field key of this study {where}") from None
     if key.role != "field":
         raise Forbidden("a webhook's address is seen by others, so it takes only a key with the role field")
     study, fields = await state.batcher.read(state.store.study, study_id, True), {}

@@ -245,8 +245,9 @@ def _note_unread(
     if (ticket.route == "responses" or call.assignment_id) and all(answer == BLANK for answer in given.values()):
         others = [name for name in found.names if name not in found.attributes]
         misnamed = list(found.answers) or ([] if given else others)
-    elif ticket.is_webhook and record and any(each.given in (BLANK, OMITTED) for each in record.answers.values()):
-        misnamed = list(found.answers)  # any of them may be what seems to have been skipped
+    elif ticket.is_webhook and record:  # any of them may be what seems to have been skipped
+        blank = {tx.study.questions[n].kind for n, each in record.answers.items() if each.given in (BLANK, OMITTED)}
+        misnamed = found.names if "text" in blank else list(found.answers) if blank else misnamed
     if misnamed:
         advice = (
             "give each question its id in the platform"

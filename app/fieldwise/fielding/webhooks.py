@@ -30,15 +30,13 @@ def _plain(name: str) -> str:
 class _Response:
     """A platform's fields. Each is taken out as it is read, so what is left was not understood."""
 
-    def __init__(self, fields: Any, where: str, study: Study) -> None:
+    def __init__(self, fields: Any, study: Study) -> None:
         if not isinstance(fields, dict):
-            raise Invalid("this is not the platform's response; check which webhook address you gave it", where)
-        self.left: Fields = {name: value for name, value in fields.items() if name in study.question_numbers}
+            raise Invalid("it holds no response as this platform sends them; check the end of the address", "body")
+        self.left, self.ids = dict[str, Any](fields), study.question_numbers.keys()
         self._spelt: dict[str, list[str]] = {}
-        for name, value in fields.items():
-            if name not in study.question_numbers:
-                self.left[name] = value
-                self._spelt.setdefault(_plain(name), []).append(name)
+        for name in fields.keys() - self.ids:
+            self._spelt.setdefault(_plain(name), []).append(name)
 
     def find(self, name: str) -> str | None:
         """Q1_1 is never taken for Q11."""
@@ -58,12 +56,12 @@ def call_of(study: Study, platform: Platform, body: Fields) -> Fields:
         if body.get("event") == "testEndpoint":
             return {"test": True}
         data = body.get("data")
-        sent = _Response(data.get("data") if isinstance(data, dict) else None, "data.data", study)
+        sent = _Response(data.get("data") if isinstance(data, dict) else None, study)
         finished = body.get("event") == "responseFinished" or body["data"].get("finished") is True
         call = {"finished": finished, "answered_at": body["data"].get("updatedAt")}
     else:
         response = body.get("response")  # the first plugin sends a form, with JSON inside it
-        sent = _Response(parse_json(response.encode()) if isinstance(response, str) else response, "response", study)
+        sent = _Response(parse_json(response.encode()) if isinstance(response, str) else response, study)
         call = {"finished": True, "idempotency_key": f"{body.get('survey')} {body.get('respondId')}"}
     answers: Fields = {}
     for question in (each for each in study.questions if not each.is_screen):
@@ -91,14 +89,16 @@ def _from_formbricks(question: Question, sent: _Response) -> Fields:
         return {question.id: grid.pop(question.row or question.text, None)}
     raw, other = sent.take(question.id), [each for each in question.options if each.specify]
     chosen = [each for each in (raw if isinstance(raw, list) else [raw]) if each not in (None, "")]
-    typed = [each for each in chosen if isinstance(each, str) and len(other) == 1 and not _is_option(question, each)]
+    typed = [each for each in chosen if isinstance(each, str) and len(other) == 1 and not is_label(question, each)]
+    if isinstance(raw, list) and "" in raw and len(other) == 1 and not typed:  # ticked, with nothing typed
+        chosen.append(other[0].shown)
     if len(typed) != 1:
         return {question.id: chosen if isinstance(raw, list) else raw} if raw is not None else {}
     chosen = [other[0].shown if each == typed[0] else each for each in chosen]
     return {question.id: chosen if isinstance(raw, list) else chosen[0], str(other[0].specify): typed[0]}
 
 
-def _is_option(question: Question, text: str) -> bool:
+def is_label(question: Question, text: str) -> bool:
     try:
         return bool(question.finder.find(text, "label"))
     except NotAnAnswer:
@@ -120,6 +120,9 @@ def _from_limesurvey(question: Question, sent: _Response) -> Fields:
         places = (sent.take(f"{question.id}_{place + 1}") for place in range(len(codes)))
         return found | {question.id: [each for each in places if each]}
     cells = {code: cell for code in codes if (cell := sent.take(f"{question.id}_{code}"))}
+    # A box that the study does not know would change the answer unseen, so it is passed on to be refused.
+    strays = [name for name in sent.left if name.startswith(f"{question.id}_") and not name.endswith("comment")]
+    cells |= {name.partition("_")[2]: sent.left[name] for name in strays if sent.left[name] and name not in sent.ids}
     if question.kind == "multi":
         ticked = [code for code, cell in cells.items() if cell != "N"]
         return found | {question.id: ticked + (other.written("code") if other and typed else [])}
@@ -138,7 +141,7 @@ def as_values(study: Study, platform: Platform, answers: Fields) -> Fields:
     for name, raw in answers.items():
         question = study.questions[study.question_numbers[name]]
         is_rating = platform == "formbricks" and isinstance(raw, int | float)
-        answer_format: AnswerFormat = "code" if platform == "limesurvey" or is_rating else "label"
+        answer_format: AnswerFormat = "code" if platform == "limesurvey" else "value" if is_rating else "label"
         try:
             value = question.read_answer(as_text(raw) if question.kind == "text" else raw, answer_format).value
         except NotAnAnswer as error:

@@ -2,7 +2,7 @@
 
 from fieldwise.errors import Invalid, quoted, validated
 from fieldwise.fielding.schemas import is_test
-from fieldwise.files import cells, headers, people, spread, tables
+from fieldwise.files import cells, headers, people, platforms, spread, tables
 from fieldwise.files.endings import Endings
 from fieldwise.files.imports import Import, LeftOut
 from fieldwise.files.options import AnswerOptions
@@ -31,8 +31,10 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     maker: cells.Maker = "qualtrics" if import_ids is not None else "other"
     if table.header[:2] == ["respondent_id", "respondent_weight"]:
         maker = "fieldwise"
+    joined = platforms.read_limesurvey_parts(study, table) if maker == "other" else set()
     columns = headers.question_columns(study, table, import_ids)
     columns = {number: place for number, place in columns.items() if place != ids}
+    platforms.read_formbricks_others(study, table, columns)
     if not options.id_column:
         _check_id_column(reader, table, ids, set(columns.values()))
     left_out = _leave_out_rows(table, ids, maker == "qualtrics", set(columns.values()))
@@ -72,7 +74,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     return people.from_table(
         plan,
         table,
-        [ids, *columns.values(), *profiles.used, *endings.used, *used, *(place for _, place in arms)],
+        [ids, *columns.values(), *profiles.used, *endings.used, *used, *joined, *(place for _, place in arms)],
         options,
     )
 

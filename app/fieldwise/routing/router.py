@@ -134,8 +134,8 @@ class Router:
         if write_encoder:
             write_encoder(written := encoder_folder(path, "part"))
             described = described.model_copy(update={"format": 2, "beats_fixed": True, "encoder": digest_of(written)})
-            if not (kept := encoder_folder(path, str(described.encoder))).exists():
-                written.rename(kept)
+            shutil.rmtree(kept := encoder_folder(path, str(described.encoder)), ignore_errors=True)  # it may be damaged
+            written.rename(kept)
         partial = path.with_suffix(".part")  # so that a worker never reads half a file
         with partial.open("wb") as file:
             card = np.frombuffer(described.model_dump_json().encode(), np.uint8)
