@@ -3,10 +3,10 @@
 import random
 import secrets
 
-from benchmarks.support import DATABASES, assignment_load, deployed, meanwhile, megabytes
+from benchmarks.support import DATABASES, SECONDS, assignment_load, deployed, meanwhile, megabytes
 from tests.support.studies import ask
 
-MINUTES = 10
+MINUTES = SECONDS  # ten by default
 
 
 def soak(service):

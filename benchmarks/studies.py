@@ -9,7 +9,7 @@ for database in DATABASES:
         # With no predictions due, since they would slow /healthz and flatter the ratio.
         health = health_load(service.api, 4).rate
         ids = [study.id for study in studies]
-        assignment_load(service.api, ADMIN_KEY, *ids, seconds=3)  # each study's first call loads it
+        assignment_load(service.api, ADMIN_KEY, *ids, seconds=20)  # until each has been loaded, and predicted for
         before = len(service.model.calls)
         load = assignment_load(service.api, ADMIN_KEY, *ids)
         calls, statuses = len(service.model.calls) - before, [study.status() for study in studies]

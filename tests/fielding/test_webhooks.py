@@ -129,8 +129,8 @@ EXPORTS = {
     },
     "formbricks": {
         "Formbricks ID (internal)": "cm1", "respondent_id": "r1", "age": 34, "1. About mode": "Ferry",
-        "2. About uses": "Work; Fun", "3. About needs": "Price; Speed", "4. About stops": "1", "5. Rate - Seats": "Good",
-        "5. Rate - Fares": "", "6. How many trips?": 3, "stars": 4, "8. Why?": "It is near",
+        "2. About uses": "Work; Fun", "3. About needs": "Price; Speed", "4. About stops": "1",
+        "5. Rate - Seats": "Good", "5. Rate - Fares": "", "6. How many trips?": 3, "stars": 4, "8. Why?": "It is near",
     },
 }  # fmt: skip
 

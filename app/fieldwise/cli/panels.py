@@ -1,7 +1,5 @@
 """Commands that run a panel's rounds, and evaluate the method on recorded answers."""
 
-import hashlib
-import shutil
 import sys
 from contextlib import redirect_stdout
 from functools import partial
@@ -167,53 +165,22 @@ def tune(
 ) -> None:
     """Meta-train a LoRA adapter, by default with the paper's settings. Run it again to carry on after a stop."""
     tuning.require()
-    import numpy as np
-
     from fieldwise.files.datasets import Dataset
-    from fieldwise.panels import adapters, evaluation
-    from fieldwise.panels.elicitation import trainable
-    from fieldwise.panels.interface import UNKNOWN
-    from fieldwise.panels.language import LanguageModel
-    from fieldwise.panels.probes import Probes
-    from fieldwise.tuning import runs
+    from fieldwise.panels.adapters import Schedule
+    from fieldwise.panels.evaluation import MEASURES, Experiment
+    from fieldwise.panels.metatraining import Tuned
 
     if not learning_rate > 0:
         raise Invalid("--learning-rate: give a number above 0")
-    if out.exists() and (out.is_file() or {each.name for each in out.iterdir()} - {"training"}):
-        raise Invalid(f"--out: {out} is in use; name a new folder")
-    experiment, schedule = (
-        evaluation.Experiment(Dataset(folder), seed=seed),
-        adapters.Schedule(steps, batch, learning_rate, answers, seed),
-    )
-    questions, rows = experiment.questions, experiment.known.answers
-    rows = np.random.default_rng(seed).permutation(rows[(rows != UNKNOWN).any(axis=1)])
-    if len(rows) < 5:
-        raise Invalid("answers.csv: it needs five or more training people who have answered a question with options")
-    adapters.require_few_options(questions)
-    local, test, latent = adapters.LocalModel(model), Probes(experiment.test, probes, seed), trainable("latent-class")
-    runs.claim(
-        out / "training", (model, schedule, [q.written for q in questions], hashlib.sha256(rows.tobytes()).digest())
-    )
+    schedule = Schedule(steps, batch, learning_rate, answers, seed)
     with redirect_stdout(sys.stderr):  # where the trainer's log belongs
-        local.tune(questions, rows[len(rows) // 5 :], rows[: len(rows) // 5], schedule, out / "training", at_once)
+        tuned = Tuned.of(Experiment(Dataset(folder), seed=seed), model, schedule, out, at_once)
     with output.progress() as bars:
-        ask = partial(local.ask, advance=partial(bars.advance, bars.add_task("Measuring", total=2 * probes)))
-        with local.model.disable_adapter():
-            results = {"before": test.measure(LanguageModel(questions, ask))}
-        results["after"] = test.measure(LanguageModel(questions, ask))
-    local.save(out, merge)
-    shutil.rmtree(out / "training")
-    classes = latent(questions, latent.train(questions, experiment.known, seed))
-    results |= {"latent-class": test.measure(classes), "latent-class, with no attributes": test.measure(classes, False)}
-    if local.cut:
-        say(
-            f"{local.cut:,} prompts were too long, and lost their start. Lower --answers to keep them whole.",
-            stderr=True,
-        )
+        results = tuned.measure(probes, seed, partial(bars.advance, bars.add_task("Measuring", total=2 * probes)))
+    tuned.save(merge)
+    if cut := tuned.model.cut:
+        say(f"{cut:,} prompts were too long, and lost their start. Lower --answers to keep them whole.", stderr=True)
     if as_json:
         return output.print_json(results)
-    output.table(
-        ("model", *evaluation.MEASURES),
-        ((name, *(f"{v:.4f}" for v in each.values())) for name, each in results.items()),
-    )
+    output.table(("model", *MEASURES), ((name, *(f"{v:.4f}" for v in each.values())) for name, each in results.items()))
     return say(f"Each is over {probes:,} answers of test people, given four of their others. Wrote {out}.")

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fieldwise.errors import Invalid
 from fieldwise.panels.evaluation import MEASURES, score
 from fieldwise.panels.interface import UNKNOWN, Members, ResponseModel
 
@@ -12,8 +11,6 @@ GIVEN = 4  # answers, as after the paper's four rounds
 class Probes:
     def __init__(self, people: Members, count: int, seed: int) -> None:
         rng, usable = np.random.default_rng(seed), np.flatnonzero((people.answers != UNKNOWN).any(axis=1))
-        if not len(usable):
-            raise Invalid("answers.csv: no test person has answered a question that has options")
         chosen = people.only(np.resize(rng.permutation(usable), count))
         given, targets = np.full_like(chosen.answers, UNKNOWN), []
         for row, answers in enumerate(chosen.answers):
