@@ -93,10 +93,22 @@ class LocalModel:
                 replies = [self._reply(option) for option in range(len(prompt.question.scored))]
                 shared = next(place for place, each in enumerate(zip(*replies, strict=False)) if len(set(each)) > 1)
                 tokens = torch.tensor([self._after(prompt, replies[0][:shared])], device=models.DEVICE)
-                logits = self.model(input_ids=tokens).logits[0, -1, [each[shared] for each in replies]]
-                results.append(Result("done", "ok", distribution=logits.float().softmax(0).tolist()))
+                logits = self._logits(tokens, [each[shared] for each in replies])
+                results.append(Result("done", "ok", distribution=logits.softmax(0).tolist()))
                 advance()
         return results
+
+    def _logits(self, tokens: Any, choices: list[int]) -> Any:
+        """Of the next token. The last layer is worked out again, since bfloat16 would round them to quarters."""
+
+        def exactly(layer: Any, inputs: Any, rounded: Any) -> Any:
+            logits, bias = rounded[:, -1:].float(), 0 if layer.bias is None else layer.bias[choices]
+            with torch.autocast(models.DEVICE.type, enabled=False):
+                logits[0, 0, choices] = layer.weight[choices].float() @ inputs[0][0, -1].float() + bias
+            return logits
+
+        with self.model.get_output_embeddings().register_forward_hook(exactly):
+            return self.model(input_ids=tokens).logits[0, -1, choices]
 
     def _examples(self, questions: Sequence[Question], answers: Array, count: int, schedule: Schedule) -> runs.Examples:
         """Each is an answer, given those before it in a random order. The loss is on the reply alone."""
