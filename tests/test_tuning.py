@@ -72,7 +72,7 @@ def test_an_encoder_that_wins_is_saved_without_pickle_and_served(local, model, t
     monkeypatch.setattr("fieldwise.routing.encoder.LEARNING_RATE", 0.003)
     folder = supervised(tmp_path / "data", [local.add_model(model, model=name) for name in ("small", "large")])
     train = ["router", "train", folder, "--name", "read", "--encoder", base, "--epochs", 4, "--at-once", 12]
-    assert "It beats the simpler routers" in run(*train, FIELDWISE_ROUTERS=str(routers))
+    assert "The encoder beats the simpler routers" in run(*train, FIELDWISE_ROUTERS=str(routers))
     saved = router.load(routers, "read")
     assert (saved.card.format, {each.suffix for each in saved.encoder.iterdir()}) == (2, {".json", ".safetensors"})
     study = local.create(*QUESTIONS, attributes=["note"], model="router:read", pool_size=0)
@@ -88,9 +88,7 @@ def test_an_encoder_that_wins_is_saved_without_pickle_and_served(local, model, t
     assert "copy that too" in refused(422, local.create, *QUESTIONS, model="router:read")
     shutil.move(tmp_path / "away", saved.encoder)
     supervised(folder, by_person=False)  # now a lookup by question is as good as can be
-    assert "the small network is kept" in run(
-        *train[:-4], "--epochs", 1, "--requests", 24, FIELDWISE_ROUTERS=str(routers)
-    )
+    assert "without the encoder" in run(*train[:-4], "--epochs", 1, "--requests", 24, FIELDWISE_ROUTERS=str(routers))
     assert ([each.name for each in routers.glob("read.*")], router.load(routers, "read").card.format) == (
         ["read.npz"],
         1,
@@ -120,7 +118,7 @@ def test_an_encoder_learns_the_same_after_a_stop_and_keeps_its_scores(tmp_path, 
     monkeypatch.setattr(encoder.Encoder, "tokens", interrupting)
     with pytest.raises(FieldwiseError, match=r"stopped at step \d of 26"):
         trained("parts")
-    with pytest.raises(Invalid, match="other data or options"):
+    with pytest.raises(Invalid, match=r"other data or options \(epochs 4\)"):
         trained("parts", epochs=5)
     assert trained("parts").encoder.scores(texts) == pytest.approx(whole.encoder.scores(texts), abs=1e-6)
     whole.encoder.save(tmp_path / "saved")
@@ -181,6 +179,13 @@ def test_what_is_missing_is_named(tmp_path, monkeypatch):
     base = tiny(tmp_path / "base", "llama")
     with pytest.raises(Invalid, match="cannot be loaded"):
         run(*tune, "--model", tmp_path / "data")
+    transformers = sys.modules["transformers"]
+    shutil.copytree(base, tmp_path / "bert")
+    transformers.BertModel(transformers.BertConfig(vocab_size=30, initializer_range=0.2, **SIZES)).save_pretrained(
+        tmp_path / "bert"
+    )
+    with pytest.raises(Invalid, match="not a causal model"):
+        run(*tune, "--model", tmp_path / "bert")
     config = json.loads((base / "config.json").read_text())
     (base / "config.json").write_text(json.dumps(config | {"vocab_size": 2**31 - 1, "hidden_size": 4096}))
     with pytest.raises(Invalid, match=r"needs at least [\d.]+ GB"):

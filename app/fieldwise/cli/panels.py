@@ -1,7 +1,5 @@
 """Commands that run a panel's rounds, and evaluate the method on recorded answers."""
 
-import sys
-from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -173,13 +171,14 @@ def tune(
     if not learning_rate > 0:
         raise Invalid("--learning-rate: give a number above 0")
     schedule = Schedule(steps, batch, learning_rate, answers, seed)
-    with redirect_stdout(sys.stderr):  # where the trainer's log belongs
-        tuned = Tuned.of(Experiment(Dataset(folder), seed=seed), model, schedule, out, at_once)
+    tuned = Tuned.of(Experiment(Dataset(folder), seed=seed), model, schedule, out, at_once)
     with output.progress() as bars:
         results = tuned.measure(probes, seed, partial(bars.advance, bars.add_task("Measuring", total=2 * probes)))
     tuned.save(merge)
     if cut := tuned.model.cut:
         say(f"{cut:,} prompts were too long, and lost their start. Lower --answers to keep them whole.", stderr=True)
+    if results["after"]["perplexity"] >= results["before"]["perplexity"]:
+        say("Tuning has not lowered the perplexity. Try more steps, or another learning rate.", stderr=True)
     if as_json:
         return output.print_json(results)
     output.table(("model", *MEASURES), ((name, *(f"{v:.4f}" for v in each.values())) for name, each in results.items()))

@@ -1,9 +1,8 @@
 """Commands that collect supervision for a router, train it and evaluate it."""
 
 import shutil
-import sys
 from collections.abc import Callable
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -95,10 +94,10 @@ def train(
     verdict = f"beats {fixed}" if trained.card.beats_fixed else f"does not beat {fixed}, so it will always use that"
     if found:
         shutil.rmtree(work)
-        _show_contest(found.results, found.learnt, found.tested)
+        _show_contest(found.results, found.learnt, found.tested, found.has_won)
         if found.has_won:
-            return say(f"Wrote {path}, and the encoder's folder beside it. It beats the simpler routers.")
-        say("The encoder does not beat the simpler routers, so the small network is kept in its place.")
+            return say(f"Wrote {path}, and the encoder's folder beside it.")
+        return say(f"Wrote {path}, without the encoder. On held-out people its small network {verdict}.")
     return say(f"Wrote {path}. On held-out people it {verdict}.")
 
 
@@ -120,11 +119,10 @@ def _contest(known: Any, unseen: Any, recipe: Any, encoder: str, work: Path, opt
             bars = stack.enter_context(output.progress())
             return partial(bars.advance, bars.add_task("Scoring", total=total))
 
-        with redirect_stdout(sys.stderr):  # where the trainer's log belongs
-            return contest.run(known, unseen, recipe, contest.Tuning(encoder, work, **options), scoring)
+        return contest.run(known, unseen, recipe, contest.Tuning(encoder, work, **options), scoring)
 
 
-def _show_contest(results: dict[str, dict[str, float]], learnt: int, tested: int) -> None:
+def _show_contest(results: dict[str, dict[str, float]], learnt: int, tested: int, has_won: bool) -> None:
     names = {
         "accuracy": "accuracy",
         "cost": "cost",
@@ -135,8 +133,9 @@ def _show_contest(results: dict[str, dict[str, float]], learnt: int, tested: int
     keys = [key for key in names if key in results["encoder"]]
     rows = ((name, *(f"{each[key]:.4f}" for key in keys)) for name, each in results.items())
     output.table(("router", *map(names.__getitem__, keys)), rows)
-    say(f"The encoder learnt from {learnt:,} requests, and all were tested on {tested:,} of held-out people.")
+    say(f"The encoder learnt from {learnt:,} requests, and all were tested on {tested:,} requests of held-out people.")
     say("± is the standard error of the difference from the encoder's ACT.")
+    say(f"The encoder {'beats' if has_won else 'does not beat'} the simpler routers.")
 
 
 @app.command()
@@ -188,7 +187,7 @@ def evaluate(
     if encoder:
         found = _contest(run.known, run.test, run.recipe, encoder, work := settings.routers / ".evaluating", options)
         shutil.rmtree(work)
-        report["with_encoder"] = {"results": found.results, "learnt": found.learnt, "tested": found.tested}
+        report["with_encoder"] = {name: getattr(found, name) for name in ("results", "learnt", "tested", "has_won")}
     output.print_json(report) if as_json else _show(report)
 
 

@@ -13,7 +13,7 @@ import torch
 import transformers
 from transformers.pytorch_utils import Conv1D
 
-from fieldwise.errors import Invalid
+from fieldwise.errors import Invalid, quoted
 from fieldwise.panels.language import examples_of
 from fieldwise.predictions.prompts import Prompt
 from fieldwise.predictions.providers import MOST_OPTIONS_WITH_LOGPROBS
@@ -58,6 +58,12 @@ class LocalModel:
         base = str(Path(base).resolve()) if Path(base).is_dir() else base
         dtype = torch.bfloat16 if models.HAS_BFLOAT16 and models.DEVICE.type != "cpu" else torch.float32
         self.model, self.tokenizer = models.load(transformers.AutoModelForCausalLM, base, dtype)
+        with (
+            torch.no_grad()
+        ):  # transformers will put a new head on an encoder, which then sees the answer that it predicts
+            one, other = (self.model(torch.tensor([[2, each]], device=models.DEVICE)).logits[0, 0] for each in (3, 4))
+        if not torch.allclose(one, other, atol=1e-4):
+            raise Invalid(f"{quoted(name)} is not a causal model; choose one that writes text")
         self.model = peft.PeftModel.from_pretrained(self.model, name) if adapter else self.model
         self.cut = 0  # prompts that were too long, and lost their start
         try:
@@ -146,6 +152,7 @@ class LocalModel:
             learning_rate=schedule.learning_rate,
             seed=schedule.seed,
             load_best_model_at_end=True,
+            save_total_limit=2,  # the best, and the last
             **dict.fromkeys(("eval_strategy", "save_strategy"), "steps"),
             **dict.fromkeys(("eval_steps", "save_steps"), every),
             **OPTIMISER,
@@ -153,8 +160,6 @@ class LocalModel:
 
     def save(self, folder: Path, merged: bool) -> None:
         """The adapter; and, for servers that take none, the whole model with the adapter in it."""
-        self.model.save_pretrained(folder)
-        self.tokenizer.save_pretrained(folder)
+        models.save(self.model, self.tokenizer, folder)
         if merged:
-            self.model.merge_and_unload().save_pretrained(folder / "merged")
-            self.tokenizer.save_pretrained(folder / "merged")
+            models.save(self.model.merge_and_unload(), self.tokenizer, folder / "merged")

@@ -1,9 +1,8 @@
 """Tune an adapter on a dataset's training people, and measure it on the test people. It needs the tuning extra."""
 
-import hashlib
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
@@ -40,8 +39,8 @@ class Tuned:
             raise Invalid("answers.csv: it needs five training people, and a test person, who have chosen an option")
         adapters.require_few_options(questions)
         model, checked = adapters.LocalModel(name), len(rows) // CHECKED_ON
-        data = [each.written for each in questions], hashlib.sha256(rows.tobytes()).digest()
-        runs.claim(out / WORK, (name, schedule, data))
+        words = repr([each.written for each in questions])
+        runs.claim(out / WORK, asdict(schedule) | {"model": name}, rows.tobytes() + words.encode())
         model.tune(questions, rows[checked:], rows[:checked], schedule, out / WORK, at_once)
         return cls(model, experiment, out)
 

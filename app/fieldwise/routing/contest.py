@@ -1,8 +1,7 @@
 """Fine-tune an encoder, and compare it with the simpler routers on the same held-out requests."""
 
-import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -63,10 +62,9 @@ def run(
     test = unseen.only(rng.permutation(len(unseen.y))[: (most or 0) // 4]) if is_sampled else unseen
     scores = sample.scores(recipe.objective, recipe.alpha)
     encoder = Encoder.pretrained(tuning.name, len(known.actions), recipe.seed)
-    data = hashlib.sha256(
-        scores.tobytes() + "".join(text_of(sample, row, recipe) for row in range(len(scores))).encode()
-    )
-    runs.claim(tuning.folder, (tuning.name, tuning.epochs, recipe, data.hexdigest()))
+    words = "".join(text_of(sample, row, recipe) for row in range(len(scores)))
+    options = asdict(recipe) | {"encoder": tuning.name, "epochs": tuning.epochs, "requests": len(scores)}
+    runs.claim(tuning.folder, options, scores.tobytes() + words.encode())
     losses = encoder.train(
         lambda row, rng: text_of(sample, row, recipe, rng),
         scores,

@@ -75,8 +75,7 @@ class Encoder:
         return runs.train(self.model, runs.Examples(len(order), example), folder, BATCH, at_once, **settings)
 
     def save(self, folder: Path) -> None:
-        self.model.save_pretrained(folder)
-        self.tokenizer.save_pretrained(folder)
+        models.save(self.model, self.tokenizer, folder)
 
 
 @lru_cache(maxsize=2)

@@ -1,7 +1,9 @@
 """Load a pretrained model onto the best device, or say why it cannot be."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -42,10 +44,22 @@ def load(kind: Any, name: str, dtype: Any = torch.float32, copies: int = 1, **se
             model = kind.from_pretrained(name, config=config, dtype=dtype, use_safetensors=True).to(DEVICE)
     except (OSError, ValueError, RuntimeError) as error:
         cause = str(error).strip().partition("\n")[0][:300]
-        raise Invalid(f"{quoted(name)} cannot be loaded from Hugging Face or as a folder: {cause}") from None
+        raise Invalid(
+            f"{quoted(name)} cannot be loaded as a folder or from Hugging Face; check its spelling. {cause}"
+        ) from None
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     model.config.pad_token_id = tokenizer.pad_token_id
     return model, tokenizer
+
+
+def save(model: Any, tokenizer: Any, folder: Path) -> None:
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    (folder / "README.md").unlink(missing_ok=True)  # a blank model card
+    for weights in folder.glob(
+        "*.safetensors"
+    ):  # they are written for their owner alone, and a server may be another user
+        shutil.copymode(folder / "tokenizer_config.json", weights)
 
 
 def longest(model: Any, wanted: int) -> int:

@@ -1,14 +1,16 @@
 """A training run that shows its progress, stops at Ctrl-C or SIGTERM, and goes on from where it stopped."""
 
 import hashlib
+import json
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import transformers
+from tqdm import tqdm
 from transformers.trainer_utils import get_last_checkpoint
 
 from fieldwise.errors import FieldwiseError, Invalid
@@ -51,13 +53,31 @@ class _Saving(transformers.TrainerCallback):  # type: ignore[misc]
         control.should_training_stop |= self.is_stopping
 
 
-def claim(folder: Path, basis: Sequence[object]) -> None:
-    """`basis` is all that decides the run. A folder that holds another run is left as it is."""
-    mark, ours = folder / "run.txt", hashlib.sha256(repr(basis).encode()).hexdigest()
-    if mark.exists() and mark.read_text() != ours and get_last_checkpoint(str(folder)):
-        raise Invalid(f"{folder} holds a run with other data or options; repeat those to go on, or delete it")
+class _Progress(transformers.ProgressCallback):  # type: ignore[misc]
+    """One bar, with the loss beside it."""
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.current_step, verb = state.global_step, "Going on" if state.global_step else "Training"
+        self.training_bar = tqdm(desc=verb, total=state.max_steps, initial=state.global_step, unit="step")
+
+    def on_prediction_step(self, *_: Any, **__: Any) -> None:
+        return None
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+        if "loss" in logs:
+            self.training_bar.set_postfix(loss=logs["loss"], refresh=False)
+
+
+def claim(folder: Path, options: dict[str, object], data: bytes) -> None:
+    """These are all that decides the run. A folder that holds another run is left as it is."""
+    mark = folder / "run.json"
+    ours = options | {"data": hashlib.sha256(data).hexdigest()[:12]}
+    if mark.exists() and get_last_checkpoint(str(folder)):
+        theirs = json.loads(mark.read_text())
+        if changed := ", ".join(f"{name} {value}" for name, value in theirs.items() if ours.get(name) != value):
+            raise Invalid(f"{folder} holds a run with other data or options ({changed}); repeat those, or delete it")
     folder.mkdir(parents=True, exist_ok=True)
-    mark.write_text(ours)
+    mark.write_text(json.dumps(ours))
 
 
 def train(model: Any, examples: Examples, folder: Path, batch: int, at_once: int, **settings: Any) -> list[float]:
@@ -75,16 +95,17 @@ def train(model: Any, examples: Examples, folder: Path, batch: int, at_once: int
         use_cpu=models.DEVICE.type == "cpu",
         bf16=models.HAS_BFLOAT16,
         logging_steps=max(steps // 20, 1),
-        save_total_limit=1,
         disable_tqdm=False,
         report_to="none",
         remove_unused_columns=False,
         dataloader_pin_memory=False,
         prediction_loss_only=True,
-        **{"save_strategy": "no", "warmup_steps": 0.1} | settings,
+        **{"save_strategy": "no", "save_total_limit": 1, "warmup_steps": 0.1} | settings,
     )
     arguments._n_gpu = min(arguments.n_gpu, 1)  # more would each take a batch of their own
     trainer = transformers.Trainer(model, arguments, train_dataset=examples, callbacks=[saving], **own)
+    trainer.remove_callback(transformers.ProgressCallback)
+    trainer.add_callback(_Progress())
     before = [signal.signal(each, saving.stop) for each in STOP_SIGNALS]
     try:
         with models.watching_memory():
