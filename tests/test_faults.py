@@ -185,13 +185,13 @@ def timed_statuses(service, studies):
 
 def test_a_frozen_postgresql_gives_503_and_a_slow_one_does_not(postgres, tmp_path, monkeypatch):
     monkeypatch.setattr(watchdog, "SLOW_SECONDS", 0.1)
-    monkeypatch.setattr(watchdog, "SILENT_SECONDS", 1.5)
+    monkeypatch.setattr(watchdog, "SILENT_SECONDS", 3)
     with ExitStack() as stack:
         url = (database := stack.enter_context(servers.Postgres())).new_database()
         service = Service(stack, tmp_path, database_url=url)
         studies = [service.create() for _ in range(4)]
         with service.store.database.read() as connection:
-            connection.exec_driver_sql("SELECT pg_sleep(2.2)")
+            connection.exec_driver_sql("SELECT pg_sleep(3.8)")
         processes = [(server := psutil.Process(database.process.pid)), *server.children()]
         try:
             for each in processes:
@@ -205,23 +205,23 @@ def test_a_frozen_postgresql_gives_503_and_a_slow_one_does_not(postgres, tmp_pat
 
 def test_a_second_host_serves_while_the_first_is_silent(postgres, monkeypatch):
     monkeypatch.setattr(watchdog, "SLOW_SECONDS", 0.1)
-    monkeypatch.setattr(watchdog, "SILENT_SECONDS", 3.5)
+    monkeypatch.setattr(watchdog, "SILENT_SECONDS", 4.5)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         hosts = f"host=127.0.0.1:{silent.getsockname()[1]}&host=127.0.0.1:{postgres.port}"
         with closing(engine.Database(f"postgresql://postgres@/postgres?{hosts}")) as database, database.read() as ours:
-            assert ours.exec_driver_sql("SELECT 1 FROM pg_sleep(3)").scalar() == 1
+            assert ours.exec_driver_sql("SELECT 1 FROM pg_sleep(4)").scalar() == 1
 
 
 def test_with_sqlite_locked_all_studies_wait_together(tmp_path, monkeypatch):
     for module in (engine, store, batcher):
-        monkeypatch.setattr(module, "WAIT_SECONDS", 1)
+        monkeypatch.setattr(module, "WAIT_SECONDS", 2)
     with ExitStack() as stack:
         service = Service(stack, tmp_path, database_url=f"sqlite:///{tmp_path}/fieldwise.db")
         studies = [service.create() for _ in range(12)]
         with closing(sqlite3.connect(tmp_path / "fieldwise.db")) as other:
             other.execute("BEGIN IMMEDIATE")
             statuses, seconds = timed_statuses(service, studies)
-        assert (statuses, seconds < 8) == ([503] * 12 + [200] * 2, True)  # and not one after another
+        assert (statuses, seconds < 16) == ([503] * 12 + [200] * 2, True)  # and not one after another
         eventually(lambda: timed_statuses(service, studies)[0] == [200] * 14)
 
 

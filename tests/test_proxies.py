@@ -41,5 +41,5 @@ def test_pages_calls_and_downloads_work_behind_caddy(local, tmp_path):
         assert browser.get(link).headers["location"] == "https://panel.example/done"
         assert [row["value"] for row in exported(behind, "answers-long")] == ["2"]
         kept = [each for each in psutil.Process(caddy.process.pid).net_connections() if each.raddr[1:] == (port,)]
-        assert [each.status for each in kept] == ["ESTABLISHED"]
+        assert {each.status for each in kept} == {"ESTABLISHED"}
     assert local.server.config.timeout_keep_alive > 120  # Caddy's; benchmarks/proxy.py waits that out

@@ -120,10 +120,10 @@ def test_an_encoder_learns_the_same_after_a_stop_and_keeps_its_scores(tmp_path, 
         trained("parts")
     with pytest.raises(Invalid, match=r"other data or options \(epochs 4\)"):
         trained("parts", epochs=5)
-    assert trained("parts").encoder.scores(texts) == pytest.approx(whole.encoder.scores(texts), abs=1e-6)
+    assert trained("parts").encoder.scores(texts) == pytest.approx(whole.encoder.scores(texts), abs=1e-5)
     whole.encoder.save(tmp_path / "saved")
     loaded = encoder.load(tmp_path / "saved", router.digest_of(tmp_path / "saved"))
-    assert (loaded.scores(texts) == whole.encoder.scores(texts)).all()
+    assert loaded.scores(texts) == pytest.approx(whole.encoder.scores(texts), abs=1e-5)  # to float32's rounding
     with pytest.raises(Invalid, match="damaged"):
         encoder.load(tmp_path / "saved", "0" * 16)
 

@@ -182,6 +182,9 @@ class Worker:
                 return
 
     def _rest(self, worked: float) -> None:
-        rested = time.monotonic() + min(worked * REST * (BUSY_REST if self._is_busy() else 1), LONGEST_REST)
-        while (left := rested - time.monotonic()) > 0 and not self.stopping.is_set():
+        began, usual = time.monotonic(), min(worked * REST, LONGEST_REST)
+        while not self.stopping.is_set():
+            left = began + min(usual * (BUSY_REST if self._is_busy() else 1), LONGEST_REST) - time.monotonic()
+            if left <= 0:
+                return
             time.sleep(min(left, 0.2))

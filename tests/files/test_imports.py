@@ -100,7 +100,8 @@ def test_an_accepted_import_is_finished_after_a_crash(service, monkeypatch):
     study = service.create()
     with monkeypatch.context() as patch:
         patch.setattr(imports, "_finish", lambda *_: None)  # as if the process died here
+        patch.setattr(imports, "HOLD_SECONDS", 0)  # and in the middle of a chunk
         study.post("/pool", people=[{"id": n} for n in range(2500)])
-        assert study.status()["uploaded"] == 1000
+        assert (study.status()["uploaded"], study.status()["imports_under_way"]) == (1, 1)
     monkeypatch.setattr(imports, "STALLED_SECONDS", 0)
     eventually(lambda: study.status()["uploaded"] == 2500)
