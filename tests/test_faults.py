@@ -175,6 +175,11 @@ def test_a_graceful_stop_stores_the_calls_in_flight(model, tmp_path):
         assert (study.status()["predictions_done"], [attribute(call, "guess") for call in model.calls]) == (1, ["3"])
 
 
+def thaw(process):
+    with suppress(psutil.NoSuchProcess):
+        process.resume()
+
+
 def timed_statuses(service, studies):
     """A field call for each study and two reads, all at once, with the longest wait."""
     calls = [partial(service.client.http.post, f"{s.path}/next-assignment", json={"respondent_id": 1}) for s in studies]
@@ -192,14 +197,12 @@ def test_a_frozen_postgresql_gives_503_and_a_slow_one_does_not(postgres, tmp_pat
         studies = [service.create() for _ in range(4)]
         with service.store.database.read() as connection:
             connection.exec_driver_sql("SELECT pg_sleep(3.8)")
-        processes = [(server := psutil.Process(database.process.pid)), *server.children()]
-        try:
-            for each in processes:
-                each.suspend()
+        with ExitStack() as frozen:
+            for each in [(server := psutil.Process(database.process.pid)), *server.children()]:
+                with suppress(psutil.NoSuchProcess):  # a session may just have ended
+                    each.suspend()
+                    frozen.callback(thaw, each)
             assert timed_statuses(service, studies)[0] == [503] * 6
-        finally:
-            for each in processes:
-                each.resume()
         eventually(lambda: timed_statuses(service, studies)[0] == [200] * 6)
 
 

@@ -112,3 +112,14 @@ def test_no_copy_is_left_in_the_pages_of_a_large_sqlite_file(local):
     eventually(lambda: "erasing" not in notices(study))
     stored = subprocess.run(["cat", *path.parent.glob(f"{path.name}*")], capture_output=True).stdout
     assert [n for n in gone if f"person-{n}-x".encode() in stored or f"job-{n}-x".encode() in stored] == []
+
+
+def test_a_purge_ends_on_either_database(service):
+    with service.store.database.write() as connection:
+        connection.execute(sa.insert(tables.purges).values(id="left", study_id="gone"))
+
+    def waiting():
+        with service.store.database.read() as connection:
+            return connection.scalar(sa.select(sa.func.count()).select_from(tables.purges))
+
+    eventually(lambda: not waiting())

@@ -36,15 +36,20 @@ def finish(database: Database) -> None:
         waiting = connection.scalars(sa.select(purges.c.id).limit(1000)).all()
         if not waiting:
             return
-        pages, size = (
-            connection.exec_driver_sql(f"PRAGMA {name}").scalar_one() for name in ("page_count", "page_size")
-        )
-        is_busy = connection.scalar(sa.select(sa.exists().where(assignments.c.state == sa.literal_column("'open'"))))
-    if clear_log(database, 2) and not (is_busy and pages * size > QUICK_BYTES):
+        is_put_off = database.sqlite and _would_hold_the_field(connection)
+    if database.sqlite:  # PostgreSQL has nothing to do but forget them
+        if not clear_log(database, 2) or is_put_off:
+            return
         database.rewrite()
-        if clear_log(database, 2):
-            with database.write() as connection:
-                connection.execute(sa.delete(purges).where(purges.c.id.in_(waiting)))
+    if clear_log(database, 2):
+        with database.write() as connection:
+            connection.execute(sa.delete(purges).where(purges.c.id.in_(waiting)))
+
+
+def _would_hold_the_field(connection: sa.Connection) -> bool:
+    pages, size = (connection.exec_driver_sql(f"PRAGMA {name}").scalar_one() for name in ("page_count", "page_size"))
+    is_busy = connection.scalar(sa.select(sa.exists().where(assignments.c.state == sa.literal_column("'open'"))))
+    return bool(is_busy and pages * size > QUICK_BYTES)
 
 
 def waiting_for(connection: sa.Connection, study_id: str) -> int:
