@@ -6,33 +6,15 @@ from itertools import pairwise, takewhile
 from typing import Any
 
 from fieldwise.files.numbers import Numbers, Unclear
+from fieldwise.questionnaire.labels import NUMBER, says_no_answer
 
 OptionFields = dict[str, Any]
 
-_NO_ANSWER = re.compile(
-    r"(i |i'd |i've )?(do ?n[o']?t (know|remember|recall)|not sure|unsure|can ?n?[o']?t (say|choose|remember|recall)"
-    r"|no (opinion|answer|basis.*)|(would )?(prefer|rather) not (to )?\w+|not applicable|does ?n[o']?t apply"
-    r"|n ?a|dk|dontknow|refused?( to answer)?|decline to \w+|not asked|skipped|no response"
-    r"|(have ?n[o']?t|never) (used|tried|heard of)( it| this)?)"
-    r"|(ich )?weiss (es )?(ich )?nicht|keine (angabe|antwort|meinung)"
-    r"|(je )?ne sai[st] pas|nsp|sans (opinion|réponse)|ne se prononce pas"
-    r"|no (lo )?sé|no sabe|no (contesta|responde|aplica)|prefiero no \w+|ns|nc"
-    r"|non so|non sa|non risponde|não sei|não sabe|não respondeu?|weet (ik )?niet|geen (mening|antwoord)"
-    r"|vet (ej|inte|ikke)|ved ikke|en osaa sanoa|nie wiem|trudno powiedzieć|nevím|bilmiyorum"
-    r"|не знаю|затрудняюсь ответить|わからない|分からない|不知道|모름"
-)
 _OTHER = re.compile(
     r"(other|something else|sonstige[s]?|andere[s]?|autre|otr[oa]|altro)( ?[(,:].*| please.*)?", re.IGNORECASE
 )
 # The codes that survey archives keep for "don't know", "refused" and the like.
 _MISSING_CODE = re.compile(r"[789]|66|77+|88+|9+[6-9]|-([1-9]|66|77+|88+|9+[6-9])")
-_NUMBER = re.compile(r"(?<![\w.,])[+−-]?\d+(?:[.,]\d+)*")
-
-
-def says_no_answer(label: str) -> bool:
-    text = _NUMBER.sub("", label, count=1).casefold().replace("’", "'").replace("n/a", "na")
-    parts = [part.strip(" .:=–-") for part in re.split(r"[/,()]| or ", text)]
-    return any(parts) and all(_NO_ANSWER.fullmatch(part) for part in parts if part)
 
 
 def values_in(labels: Sequence[str], delimiter: str | None = ",") -> list[float] | None:
@@ -59,7 +41,7 @@ def values_in(labels: Sequence[str], delimiter: str | None = ",") -> list[float]
 
 
 def _number_in(label: str, reader: Numbers) -> float | None:
-    found = _NUMBER.findall(label)
+    found = NUMBER.findall(label)
     try:
         return reader.parse(found[0]) if len(found) == 1 else None
     except Unclear:
@@ -95,7 +77,7 @@ def outside(options: list[OptionFields]) -> list[OptionFields]:
     others = [option for option in options if _OTHER.fullmatch(option["label"])]
     rest = [option for option in options if option not in found + others]
     follows_one = found and others and options.index(found[0]) < options.index(others[0])
-    if follows_one or all(_NUMBER.fullmatch(option["label"]) for option in rest):
+    if follows_one or all(NUMBER.fullmatch(option["label"]) for option in rest):
         found += others
     for rule in (_trailing_negatives, _standing_apart):
         found += rule([option for option in options if option not in found])
@@ -147,7 +129,7 @@ def _standing_apart(options: list[OptionFields]) -> list[OptionFields]:
 def _may_be_code(option: OptionFields) -> bool:
     """Not if the label states the value as an amount, as "9" and "99 or more" do."""
     value, label = f"{option['value']:g}", option["label"].replace("−", "-")
-    is_amount = value in _NUMBER.findall(label) and (label != value or len(value.lstrip("-")) == 1)
+    is_amount = value in NUMBER.findall(label) and (label != value or len(value.lstrip("-")) == 1)
     return bool(_MISSING_CODE.fullmatch(value)) and not is_amount
 
 

@@ -12,6 +12,7 @@ from fieldwise.files.numbers import Unclear
 from fieldwise.files.questionnaires import Fields
 from fieldwise.files.wording import worded
 from fieldwise.questionnaire.answers import without_html
+from fieldwise.questionnaire.labels import says_no_answer
 from fieldwise.questionnaire.options import MAX_OPTIONS
 from fieldwise.values import as_number, as_text
 
@@ -67,7 +68,7 @@ def _options(items: list[Choice]) -> list[Fields]:
     if None in values:
         own_numbers = any(value is not None for value in values)
         # A choice such as {"value": "dk9", "text": "Don't know"} is known by its text.
-        written = [i.value if own_numbers and not scales.says_no_answer(i.text) else i.text for i in items]
+        written = [i.value if own_numbers and not says_no_answer(i.text) else i.text for i in items]
         written = [
             item.value if value is not None else w for item, value, w in zip(items, values, written, strict=True)
         ]
