@@ -87,6 +87,8 @@ class Variables:
                 low, dots, high = value.partition("..")
                 ends = (as_number(low or "-1e300"), as_number(high or "1e300")) if dots else (as_number(value),) * 2
                 numbers = np.array([as_number(level) for level in levels], float)
+                if dots:  # a missing option is in no range
+                    numbers[np.isin(numbers, list(variable.missing))] = np.nan
                 fits[:-1] |= (np.array(ends[0], float) <= numbers) & (numbers <= np.array(ends[1], float))
         keep = self.frame.counted.copy()
         for name, fits in allowed.items():

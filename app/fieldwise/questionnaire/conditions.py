@@ -35,6 +35,11 @@ _GRAMMAR = r"""
 """
 _PARSER = lark.Lark(_GRAMMAR, start="any", parser="lalr")
 _SPELLINGS = {"==": "=", "<>": "!="}
+ORDERING = ("<", "<=", ">", ">=")
+
+
+class OffScale(float):
+    """The value of a missing option. It equals its own number, and is neither less nor more than anything."""
 
 
 class Reference(NamedTuple):
@@ -104,6 +109,26 @@ def written(value: str) -> str:
     )
 
 
+def text_of(node: Comparison | Combination) -> str:
+    """Write a parsed condition out again."""
+    if isinstance(node, Comparison):
+        if node.operator in ("empty", "notempty"):
+            return f"{_operand_text(node.left)} {node.operator}"
+        return f"{_operand_text(node.left)} {node.operator} {_operand_text(node.right)}"
+    if node.operator == "negation":
+        return f"not ({text_of(node.parts[0])})"
+    parts = [text_of(part) if isinstance(part, Comparison) else f"({text_of(part)})" for part in node.parts]
+    return (" and " if node.operator == "all" else " or ").join(parts)
+
+
+def _operand_text(operand: Any) -> str:
+    if isinstance(operand, Reference):
+        return f"{{{operand.name}}}"
+    if isinstance(operand, list):
+        return f"[{', '.join(map(_operand_text, operand))}]"
+    return written("" if operand is None else str(as_text(operand)))
+
+
 def _built(tree: Any, depth: int) -> Comparison | Combination:
     if depth > DEEPEST:
         raise ValueError(f"a condition is nested at most {DEEPEST} deep")
@@ -144,6 +169,8 @@ def _holds(node: Comparison | Combination, lookup: Lookup) -> bool:
     left, right = (
         _value(lookup(side.name) if isinstance(side, Reference) else side) for side in (node.left, node.right)
     )
+    if node.operator in ORDERING and (isinstance(left, OffScale) or isinstance(right, OffScale)):
+        return False
     return _OPERATORS[node.operator](left, right)
 
 

@@ -1,11 +1,12 @@
 """A variable is one thing known about a person, wherever it came from."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from fieldwise.questionnaire.conditions import Condition, Lookup, parse
+from fieldwise.questionnaire.conditions import Condition, Lookup, OffScale, parse
 from fieldwise.questionnaire.experiments import Experiment
 from fieldwise.questionnaire.question import Question
+from fieldwise.values import as_number
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,14 @@ class Variable:
     values: dict[str, Condition] = field(default_factory=dict)  # of a group
     experiments: tuple[Experiment, ...] = ()  # its own, or those that a group rests on
     is_list: bool = False
+    missing: frozenset[float] = frozenset()  # the values of a single choice's options that are off its scale
+
+    def for_conditions(self, value: Any) -> Any:
+        """Mark a missing option's value, so that no condition takes it for a place on the scale."""
+        if not self.missing:
+            return value
+        number = as_number(value) if isinstance(value, str) else value
+        return OffScale(number) if number is not None and number in self.missing else value
 
     @property
     def reads(self) -> list[str]:
@@ -25,11 +34,16 @@ class Variable:
         return next((value for value, condition in self.values.items() if condition.holds(lookup)), None)
 
 
+def _answer_to(question: Question, number: int) -> Variable:
+    missing = frozenset(option.value for option in question.options if option.missing and not question.is_list)
+    return Variable(question.id, "answer", (number,), is_list=question.is_list, missing=missing)
+
+
 def variables_of(
     attributes: list[str], questions: list[Question], experiments: list[Experiment], groups: dict[str, dict[str, str]]
 ) -> dict[str, Variable]:
     """Where an attribute and a question share a name, it means the attribute. A group reads only what is above it."""
-    found = {each.id: Variable(each.id, "answer", (n,), is_list=each.is_list) for n, each in enumerate(questions)}
+    found = {question.id: _answer_to(question, number) for number, question in enumerate(questions)}
     found |= {name: Variable(name, "attribute") for name in attributes}
     for each in experiments:
         for name in each.names:

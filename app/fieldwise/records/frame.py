@@ -170,7 +170,9 @@ class Frame:
             self.study.questions[variable.questions[0]], Scalar
         )
         levels = self.values(variable).levels
-        return [json.loads(level) for level in levels] if variable.is_list or is_compound else list(levels)
+        if variable.is_list or is_compound:
+            return [json.loads(level) for level in levels]
+        return [variable.for_conditions(level) for level in levels]
 
     def reach_of(self, question: int) -> Array:
         return np.asarray(self.reach[:, question][self.kind])

@@ -25,13 +25,16 @@ class Facts:
             return None if value == str(placeholders.UNANSWERED) else value
         if variable.source == "arm":
             return variable.experiments[0].value(name, self.arms)
-        return variable.group_of(self.value) if variable.source == "group" else self.answer(variable.questions[0])
+        if variable.source == "group":
+            return variable.group_of(self.value)
+        return variable.for_conditions(self.answer(variable.questions[0]))
 
     def verdict(self, condition: Condition) -> bool | None:
         """None until all that it reads is known."""
-        if self._knows_arms(condition) and all(map(self.settled, self.study.questions_read(condition))):
-            return condition.holds(self.value)
-        return None
+        return condition.holds(self.value) if self.knows(condition) else None
+
+    def knows(self, condition: Condition) -> bool:
+        return self._knows_arms(condition) and all(map(self.settled, self.study.questions_read(condition)))
 
     def _knows_arms(self, condition: Condition) -> bool:
         """A file may not say which arms its people had."""

@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from fieldwise.files import logic
+from fieldwise.files import logic, scales
 from fieldwise.files.logic import Logic, Lost, both, compared, either, negated
 from fieldwise.files.questionnaires import Fields, Questionnaire
 from fieldwise.questionnaire import formatting
-from fieldwise.questionnaire.conditions import Combination, Comparison, Reference, equal, parse
+from fieldwise.questionnaire.conditions import ORDERING, Combination, Comparison, Reference, equal, parse
 from fieldwise.values import as_text
 
 _WORD = re.compile(r"""\{[^{}]*\}|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?<![\w.])([^\W\d]\w*)(\s*\()?""")
@@ -75,6 +75,8 @@ class Expressions:
             theirs = self._questions.get(right.name.casefold(), {}).get("options", [])
             if any("code" in each for each in (*options, *theirs)) and options != theirs:
                 raise ValueError
+            if operator in ORDERING and (_may_leave_scale(options) or _may_leave_scale(theirs)):
+                return self._option_by_option(left, operator, right)
             return compared(name, operator, Reference(self._named(right.name)))
         if right is None and operator in ("=", "!="):
             return compared(name, "empty" if operator == "=" else "notempty")
@@ -87,6 +89,23 @@ class Expressions:
         if logic.is_true(None, operator, right):
             return negated(_among(name, [value for value in own if value not in fitting]))
         return _among(name, fitting)
+
+    def _option_by_option(self, left: Reference, operator: str, right: Reference) -> Logic:
+        """SurveyJS ranks a don't-know by its code, and our conditions do not, so each case is written out."""
+        options = self._questions.get(left.name.casefold(), {}).get("options")
+        if not options:
+            return self._option_by_option(right, _MIRRORED[operator], left)
+        name = self._named(left.name)
+        cases = [both(compared(name, "empty"), compared(self._named(right.name), "empty"))] if "=" in operator else []
+        for option in options:
+            rest = self._converted(Comparison(option.get("code", option["value"]), operator, right))
+            cases.append(both(compared(name, "=", option["value"]), rest))
+        return either(*cases)
+
+
+def _may_leave_scale(options: list[Fields]) -> bool:
+    """Whether some option is marked as missing, or will be when its question is added."""
+    return any(option.get("missing") for option in options) or bool(scales.outside(options))
 
 
 def _respelled(found: re.Match[str]) -> str:
