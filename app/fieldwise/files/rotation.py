@@ -1,20 +1,44 @@
 """Decide which of a questionnaire's modules rotate. One that others depend on is core."""
 
+import re
 from collections.abc import Iterable
 
 from fieldwise.errors import Invalid, quoted
 from fieldwise.files.questionnaires import Fields, Questionnaire
 from fieldwise.questionnaire.conditions import parse
 from fieldwise.questionnaire.kinds import read_question
+from fieldwise.questionnaire.question import Question
 
 NONE = "none"
 WHOLE = "survey"  # the module of questions that have none, when nothing rotates
+CONSENT, INTRODUCTION, CHECK = "a request for consent", "an introduction", "an attention check"
+FEW_QUESTIONS = 2  # as many as an introduction may ask
+
+_CONSENT_NAME = re.compile(
+    r"\b(consent\w*|irb|gdpr|einwilligung|einverständnis\w*|consenso|toestemming)\b|同意书|同意書|동의서"
+)
+_CONSENT_TEXT = re.compile(
+    r"informed consent|consent form|\b(i|you) (hereby |do not |give (my |your )?)?consent\b"
+    r"|(agree|consent|wish|willing|happy|like) to (participate|take part)"
+    r"(\W*$| in (this|the|our) (\w+ )?(study|survey|research))"
+    r"|participation (in this \w+ )?is (\w+ )?voluntary|einwilligung|teilnahme (\w+ ){0,4}freiwillig"
+    r"|consentement (libre|éclairé)|accepte\S* de participer|consentimi?ento (informado|livre)|acept[oa] participar"
+)
+_INTRODUCTION_NAME = re.compile(r"\b(intro|introduction|welcome|einleitung|begrü\w+|bienvenue|bienvenida)\b")
+_WELCOME = re.compile(r"welcome|thank you for|thanks for|willkommen|bienvenue|bienvenid")
+_CHECK_NAME = re.compile(r"\b(attention ?checks?|attn ?(checks?)?|imc|captcha|bot ?check|trap question)\b")
+_CHECK_TEXT = re.compile(
+    r"attention check|(you are|you're|who is|you have been) (\w+ )?(paying (\w+ )?attention|reading (\w+ )?carefully)"
+    r"|(to show|to prove|to confirm|to ensure|to check|to make sure)\b[^.?]{0,60}\b(attention|reading|have read|robot)"
+    r"|aufmerksamkeits(test|check|frage)"
+)
 
 
 def settle(result: Questionnaire, rotate: list[str]) -> None:
     """`rotate` is empty for every module that can, or NONE, or the names of modules."""
     for question in result.questions if rotate else ():
         question.setdefault("module", WHOLE)
+    loose = _give_modules_to_loose_questions(result)
     names = list(dict.fromkeys(each["module"] for each in result.questions if "module" in each))
     if NONE in rotate and len(rotate) > 1 and NONE not in names:
         raise Invalid("give either none, or the modules to rotate", "rotate")
@@ -23,17 +47,50 @@ def settle(result: Questionnaire, rotate: list[str]) -> None:
     modules = {name: {"id": name} for name in names} | {each["id"]: each for each in result.modules}
     for name in names if rotate else ():
         modules[name]["core"] = name not in rotate
-    needs_modules = _make_core(result, modules, names)
+    needs_modules = _make_core(result, modules, names, guesses=not rotate)
     result.modules = [_stated(modules[name]) for name in names if len(_stated(modules[name])) > 1]
-    result.unit = "module" if result.modules or needs_modules else "question"
+    result.unit = "module" if needs_modules or any(each["id"] not in loose for each in result.modules) else "question"
+
+
+def _give_modules_to_loose_questions(result: Questionnaire) -> set[str]:
+    """Only a module can be core, so a consent or a check that is in none becomes one."""
+    taken = {fields.get("module") for fields in result.questions}
+    made = set()
+    for fields in result.questions:
+        if "module" not in fields and fields["id"] not in taken and fields.get("kind") != "info":
+            question = read_question(fields)
+            if _purpose("", [question]):
+                fields["module"] = question.id
+                made.add(question.id)
+    return made
+
+
+def _purpose(module: str, questions: list[Question], is_first: bool = False) -> str | None:
+    """What the questions seem to be, if everyone should get them. A declared attention check never rotates anyway."""
+    questions = [question for question in questions if not question.expected]
+    names = " | ".join([module, *(question.id for question in questions)])
+    names = re.sub(r"[_\d]+|(?<=[a-z])(?=[A-Z])", " ", names).casefold()
+    texts = [question.text for question in questions]
+    texts += [option.label for question in questions for option in question.options]
+    texts = [text.casefold().replace("’", "'") for text in texts]
+    if not questions:
+        return None
+    if _CONSENT_NAME.search(names) or any(map(_CONSENT_TEXT.search, texts)):
+        return CONSENT
+    asked = sum(not question.is_screen for question in questions)
+    if _INTRODUCTION_NAME.search(names.partition(" | ")[0]):
+        return INTRODUCTION
+    if is_first and questions[0].is_screen and (asked <= FEW_QUESTIONS or _WELCOME.search(texts[0])):
+        return INTRODUCTION
+    return CHECK if _CHECK_NAME.search(names) or any(map(_CHECK_TEXT.search, texts)) else None
 
 
 def _stated(module: Fields) -> Fields:
     return {field: value for field, value in module.items() if value}
 
 
-def _make_core(result: Questionnaire, modules: dict[str, Fields], names: list[str]) -> bool:
-    """True if some module's questions make no sense apart."""
+def _make_core(result: Questionnaire, modules: dict[str, Fields], names: list[str], guesses: bool) -> bool:
+    """True if some module's questions make no sense apart. `guesses` is false if the user has said what rotates."""
     questions = [read_question(each) for each in result.questions]
     module_of = {question.id: question.module for question in questions if question.module}
 
@@ -55,6 +112,9 @@ def _make_core(result: Questionnaire, modules: dict[str, Fields], names: list[st
 
     answered = {question.module for question in questions if not question.is_screen}
     make((name for name in names if name not in answered), "it has nothing to answer")
+    for name in names if guesses else ():
+        if purpose := _purpose(name, [each for each in questions if each.module == name], name == names[0]):
+            make([name], f"it seems to hold {purpose}, which everyone should get")
     for question in questions:
         others = {module_of[name] for name in question.reads if name in module_of} - {question.module}
         make(sorted(filter(None, others)), f"{quoted(question.id)} depends on it")
