@@ -1,3 +1,6 @@
+import io
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -95,3 +98,23 @@ def test_no_route_page_export_or_error_names_a_rare_value(local, study, analyst)
     assert [str(reply.url) for reply in replies if "secret" in reply.text] == []
     assert "too few" in http.get(f"{page}/questions").text
     assert "under 5" in refused(422, analyst.estimates, margin=["flag:1=1000000", "flag:0=1"])
+
+
+def test_a_weighted_book_and_statement_name_no_group_that_the_screen_hides(local):
+    towns = ["A secret hamlet"] * 3 + ["City"] * 37
+    answers = np.random.default_rng(0).integers(1, 4, (40, 1)).astype(float)
+    study = loaded(local, [scale("a")], answers, None, {"town": towns}, completes=40)
+    study.adjust(population={"town": {"A secret hamlet": 1, "City": 9}})
+    study.post("/quotas/from-population")
+
+    def everything(reader):
+        routes = ("/weighting", "/tables", "/exports/methods.md", "/exports/tables.xlsx", "/exports/topline.xlsx")
+        for route in routes:
+            content = reader.client.send("GET", study.path + route, params={"weights": "raked"}).content
+            is_workbook = route.endswith("xlsx")
+            yield zipfile.ZipFile(io.BytesIO(content)).read("xl/sharedStrings.xml") if is_workbook else content
+
+    analyst = local.with_key(study, "analyst")
+    assert [b"secret" in each for each in everything(study)] == [True] * 5
+    assert [b"secret" in each for each in everything(analyst)] == [False] * 5
+    assert sum(row["achieved"] for row in analyst.get("/weighting", weights="raked")["margins"]) == pytest.approx(1)

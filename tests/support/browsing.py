@@ -3,6 +3,8 @@
 import httpx
 from bs4 import BeautifulSoup
 
+from tests.support.servers import ADMIN_KEY
+
 AXE = "/axe-core@4.10.3/axe.min.js"
 # Answers every question on the page at random, with the events that a hand would cause.
 FILL = """(seed) => {
@@ -73,12 +75,29 @@ class Browser:
     def post(self, fields):
         return self._land(self.http.post(self.path, data=fields))
 
+    def signed_in(self, key=ADMIN_KEY):
+        self.http.cookies.update(httpx.post(self.http.base_url.join("/dashboard/signin"), data={"key": key}).cookies)
+        return self
+
     def start(self, **fields):
         return self.open().post({"consent": "yes"} | fields)
 
     @property
     def hidden(self):
         return {each["name"]: each["value"] for each in self.page.select("[type=hidden]")}
+
+    @property
+    def filled(self):
+        """What the page's own fields hold, by question."""
+        boxes = self.page.select("[checked], input:not([type])")
+        found = {each["name"]: each["value"] for each in boxes} | {
+            e["name"]: e.text for e in self.page.select("textarea")
+        }
+        return {name.removeprefix("answers."): value for name, value in found.items() if value}
+
+    def back(self):
+        assert self.page.select("button[name=back]"), "the page has no Back button"
+        return self.post(self.hidden | {"back": "1"})
 
     def answer(self, **said):
         return self.post(self.hidden | {f"answers.{name}": value for name, value in said.items()})

@@ -33,6 +33,11 @@ def ask(study, person, answer, attributes=None, **more):
     return reply
 
 
+def tick_all(name, *labels, **more):
+    options = [{"value": value, "label": label} for value, label in enumerate(labels or ("Boat", "Plane"), 1)]
+    return {"id": name, "text": f"Which {name}?", "kind": "multi", "options": options, **more}
+
+
 def loaded(service, questions, answers, predictions=None, attributes=None, weights=None, **definition):
     """A study that has these answers. Anyone further down `predictions` is in the pool. NaN is a blank."""
     attributes, ids = attributes or {}, [question["id"] for question in questions]

@@ -58,7 +58,7 @@ def test_the_entry_link_asks_the_opening_and_hands_over_every_unit(local):
 
 def test_a_preview_walks_the_whole_interview(local):
     study = tracker(local, link={})
-    browser = Browser(local, study, test=1).start().answer(age=30, owns_car=1)
+    browser = Browser(local, study, test=1).signed_in().start().answer(age=30, owns_car=1)
     for module in ("cars", "bus", "rail", "air"):
         browser.answer(**{f"{module}1": 1, f"{module}2": 1})
     assert "How about overall?" in browser.text

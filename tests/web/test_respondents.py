@@ -85,7 +85,7 @@ def test_a_link_is_off_by_default_and_previews_cost_nothing(local):
     assert httpx.get(f"{local.url}/s/{local.create().id}?respondent_id=r").status_code == 404
     study = local.create(link={})
     assert httpx.get(f"{local.url}/s/{study.id}").status_code == 400
-    browser = Browser(local, study, "", assignmentId="ASSIGNMENT_ID_NOT_AVAILABLE").start()
+    browser = Browser(local, study, "", assignmentId="ASSIGNMENT_ID_NOT_AVAILABLE").signed_in().start()
     assert "How about a?" in browser.text
     assert "End of the preview" in browser.answer(a=1).answer(b=1).text
     assert study.status()["counted"] == 0

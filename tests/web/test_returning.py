@@ -91,7 +91,7 @@ def test_a_class_of_300_passes_and_only_starts_count(local):
     assert "in 60 min" in Browser(local, strict, "next").start().text
 
 
-@pytest.mark.parametrize(("typed", "stored"), [("2,5", "2.5"), (" 2.5", "2.5"), ("1,500", None), ("two", None)])
+@pytest.mark.parametrize(("typed", "stored"), [("2,5", "2.5"), (" 2.5", "2.5"), ("1,500", "1500"), ("two", None)])
 def test_a_number_is_stored_as_it_was_meant_or_asked_again(local, typed, stored):
     study = survey(local, numeric("n", 0, 2000))
     Browser(local, study).start().answer(n=typed)
@@ -117,7 +117,7 @@ def test_the_preview_walks_any_path_and_stores_nothing(local):
     study = survey(local, *questions, experiments=arms, modules=modules, screen_out_if=["{a} = 5"])
 
     def preview(arm):
-        return Browser(local, study, test=1).start(**{"variables.arm": arm})
+        return Browser(local, study, test=1).signed_in().start(**{"variables.arm": arm})
 
     assert EXITS["screen_out_url"] in preview("one").answer(a=5).text
     assert EXITS["complete_url"] in preview("one").answer(a=1).answer(b=1).text

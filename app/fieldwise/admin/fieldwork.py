@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from fieldwise.analysis.bases import LEAST_FIELD_SHARE
+from fieldwise.fielding import elsewhere
 from fieldwise.fielding.live_sampler import progress_of
 from fieldwise.records.rows import ACTIVE
 from fieldwise.records.store import StudyReader
@@ -90,6 +91,7 @@ def notices(reader: StudyReader) -> dict[str, str]:
     partial, (short, early) = _listed(_partly_fielded(reader)), map(_listed, _limits_at_risk(reader))
     return {
         "completes": _completes_at_risk(reader),
+        "endings": _unknown_endings(reader),
         "over_quota": over and f"The quotas {over} were set below what they had already. They take nobody new.",
         "field_share": partial
         and f"{partial} could be drawn in only a part of the field, and describe only that part.",
@@ -99,6 +101,23 @@ def notices(reader: StudyReader) -> dict[str, str]:
         and f"{early} will reach max_answers long before the field ends, and later people will have no chance of them. "
         "Raise the limit, or lower the budget or the completes.",
     }
+
+
+def _unknown_endings(reader: StudyReader) -> str:
+    """A survey whose only ending has made everyone a complete needs no word."""
+    sums = reader.tallies.interviews
+    unknown = [name for name in sums.endings if not elsewhere.named_by(reader.study, name)]
+    if not unknown or (
+        len(unknown) == 1
+        and sums.complete_at.get(unknown[0]) == sums.endings[unknown[0]]
+        and not reader.study.definition.endings
+    ):
+        return ""
+    counts = [f"{name} ({sums.complete_at.get(name, 0):,} of {sums.endings[name]:,} are completes)" for name in unknown]
+    return (
+        f"The platform does not say what these endings mean: {_listed(counts)}. People who reached one after the last "
+        "question are assumed to be completes, and the others to be screened out. Say what each is in `endings`."
+    )
 
 
 def _completes_at_risk(reader: StudyReader) -> str:

@@ -1,5 +1,6 @@
 """Fill a throw-away copy of a study with made-up respondents, to check its logic and tables before launch."""
 
+import math
 import random
 import secrets
 from typing import Any
@@ -48,6 +49,8 @@ def _answer(study: Study, shown: dict[str, Any], rng: random.Random) -> Any:
     values = [each["value"] for each in options]
     if question.expected:
         return question.expected[0]
+    if question.kind == "number" and shown.get("whole"):
+        return rng.randint(math.ceil(shown["min"]), math.floor(shown["max"]))
     if question.kind == "number":
         value = rng.uniform(shown["min"], shown["max"])
         return min(max(round(value, 0 if shown["max"] - shown["min"] >= 5 else 2), shown["min"]), shown["max"])

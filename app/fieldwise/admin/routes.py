@@ -6,7 +6,7 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field, RootModel
 from starlette.concurrency import run_in_threadpool
 
-from fieldwise.admin import erasure, previews, quality, rehearsal, service, waves
+from fieldwise.admin import erasure, previews, quality, rechecks, rehearsal, service, waves
 from fieldwise.admin.status import Status, status
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
 from fieldwise.errors import validated
@@ -19,7 +19,7 @@ from fieldwise.http.replies import Outcome
 from fieldwise.predictions import retrying
 from fieldwise.records import removal
 from fieldwise.records.store import Store
-from fieldwise.studies import commands
+from fieldwise.studies import commands, wording
 from fieldwise.studies.definitions import Definition, State
 from fieldwise.studies.replies import AuditLog, StudyList, StudyReply
 from fieldwise.studies.words import WORDS
@@ -68,8 +68,19 @@ def make_test_copy(study_id: str, store: TheStore, caller: Caller) -> StudyReply
 
 
 @router.post(STUDY + "/wording")
-def correct_wording(study_id: str, command: commands.Reword, store: TheStore, caller: Caller) -> Status:
+def correct_wording(study_id: str, command: wording.Reword, store: TheStore, caller: Caller) -> Status:
     return _changed(store, study_id, command, caller.id)
+
+
+@router.post(STUDY + "/aliases")
+def add_aliases(study_id: str, command: wording.AddAliases, store: TheStore, caller: Caller) -> Status:
+    return _changed(store, study_id, command, caller.id)
+
+
+@router.post(STUDY + "/recheck")
+def recheck_respondents(study_id: str, store: TheStore, caller: Caller) -> rechecks.Rechecked:
+    """Put every stored respondent through the study's logic, screeners and quotas again."""
+    return rechecks.everyone(store, study_id, caller.id)
 
 
 class Population(BaseModel):

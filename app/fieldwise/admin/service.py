@@ -5,19 +5,19 @@ import time
 
 import sqlalchemy as sa
 
+from fieldwise.admin import rechecks
 from fieldwise.db import tables
 from fieldwise.errors import Conflict, Invalid, NotFound, quoted
-from fieldwise.fielding import places
+from fieldwise.fielding import stopping
 from fieldwise.panels import rounds
 from fieldwise.predictions import versions
-from fieldwise.questionnaire.conditions import parse
 from fieldwise.records import check
 from fieldwise.records.rows import StudyRow
 from fieldwise.records.store import Store
 from fieldwise.records.transaction import Edition
 from fieldwise.routing import serving
 from fieldwise.studies import logic
-from fieldwise.studies.commands import Command
+from fieldwise.studies.commands import NOTHING, Change, Command
 from fieldwise.studies.definitions import Definition, State
 from fieldwise.studies.layout import Layout
 from fieldwise.studies.predictors import Predictors
@@ -27,7 +27,9 @@ from fieldwise.values import from_millionths, timestamp, to_millionths
 
 
 def _checked(store: Store, definition: Definition, before: Definition | None = None) -> Predictors:
-    logic.check(Layout(definition))
+    study = Layout(definition)
+    logic.check(study)
+    logic.check_change(Layout(before) if before else None, study)
     serving.check(store.settings, definition)
     rounds.check(store.settings, definition)
     if definition.follows and not (before and before.follows == definition.follows):  # it may be deleted since
@@ -58,15 +60,15 @@ def create(store: Store, definition: Definition, actor: str, draft: bool = False
     return read(store, definition.id)
 
 
-def replace(store: Store, study_id: str, definition: Definition, actor: str) -> StudyReply:
-    """A draft's whole definition."""
+def replace(store: Store, study_id: str, definition: Definition, actor: str, seen: Study | None = None) -> StudyReply:
+    """A draft's whole definition. If it was made from the study as `seen`, any change since then refuses it."""
     if definition.id != study_id:
         raise Invalid(f"it must stay {quoted(study_id)}", "id")
-    before = store.study(study_id)
+    before = seen or store.study(study_id)
     predictors, edition = _checked(store, definition, before.definition), Edition.of(definition, before)
     with store.write(study_id) as tx:
-        if not tx.study.is_of(before.pk, before.secret):
-            raise Conflict("someone else has just replaced this draft; look at it, and try again")
+        if not tx.study.is_of(before.pk, before.secret) or tx.study.edition != before.edition:
+            raise Conflict("someone else has just changed this draft; look at it, and try again")
         if tx.row.state != "draft" or tx.row.people or tx.row.erased:
             raise Conflict("only a draft with no people in it can be replaced; use PATCH, or next-wave")
         tx.audit(actor, "replace")
@@ -94,20 +96,25 @@ def listing(store: Store, only: str | None) -> list[StudySummary]:
     ]
 
 
-def run(store: Store, study_id: str, command: Command, actor: str) -> None:
-    """It is checked before the study is locked, and again if another change got in first."""
-    while not _tried(store, store.study(study_id), command, actor):
-        pass
+def run(store: Store, study_id: str, command: Command, actor: str) -> bool:
+    """False if it had nothing to change. It is checked before the study is locked, and again if another was first."""
+    while True:
+        study = store.study(study_id)
+        change = command.applied_to(study)
+        if change.action == NOTHING:
+            return False
+        if _tried(store, study, change, actor):
+            return True
 
 
-def _tried(store: Store, study: Study, command: Command, actor: str) -> bool:
-    change, before = command.applied_to(study), study.definition
-    definition, edition = change.definition, Edition.of(change.definition, study)
+def _tried(store: Store, study: Study, change: Change, actor: str) -> bool:
+    before, definition = study.definition, change.definition
+    edition = Edition.of(definition, study)
     logic.check(edition.study, before)
+    logic.check_change(study, edition.study)
     if definition.model != before.model or definition.history_size != before.history_size:
         serving.check(store.settings, definition)
     reports_anew = any(edition.study.reported[number] != measures for number, measures in study.reported.items())
-    cells, now = _meanings(study), _meanings(edition.study)
     with store.write(study.id) as tx:
         if not tx.study.is_of(study.pk, study.secret) or tx.study.edition != study.edition:
             return False
@@ -119,18 +126,9 @@ def _tried(store: Store, study: Study, command: Command, actor: str) -> bool:
         tx.row.budget = _budget(definition)
         if reports_anew:
             check.rebuild(tx)
-        if now != cells:
-            places.recount(tx, {name for name in {*now, *cells} if now.get(name) != cells.get(name)})
+        if rescreened := rechecks.after_change(tx, study):
+            tx.audit(actor, "screeners", **rescreened)
     return True
-
-
-def _meanings(study: Layout) -> dict[str, object]:
-    """Each quota's condition, with those of the groups that it rests on."""
-    groups: dict[str, object] = {}
-    for name, values in study.definition.groups.items():
-        groups[name] = list(values.items()), [groups.get(each) for each in study.variables[name].reads]
-    quotas = study.definition.quotas
-    return {quota.id: (quota.when, [groups.get(each) for each in parse(quota.when).reads]) for quota in quotas}
 
 
 def _budget(definition: Definition) -> int:
@@ -149,7 +147,8 @@ def set_state(store: Store, study_id: str, state: State, actor: str, launch: boo
             raise Conflict("the study is launched already; resume it" if launch else "the study is a draft; launch it")
         if before != state:
             action = "launch" if launch else {"open": "resume", "paused": "pause", "closed": "close"}[state]
-            tx.audit(actor, action, before=before, after=state)
+            cause = stopping.cause_of_stop(tx) if state == "closed" else None
+            tx.audit(actor, action, before=before, after=state, **({"early_stop": cause} if cause else {}))
             tx.row.state = state
 
 

@@ -10,7 +10,7 @@ from fieldwise.admin import fieldwork
 from fieldwise.analysis import outlook
 from fieldwise.analysis.schemas import Savings
 from fieldwise.db import tables
-from fieldwise.fielding import expiry, lateness
+from fieldwise.fielding import expiry, lateness, stopping
 from fieldwise.files import staging
 from fieldwise.predictions import planner, sharing
 from fieldwise.predictions.holds import Holds
@@ -21,10 +21,11 @@ from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.sampling import samplers
 from fieldwise.studies.definitions import State
-from fieldwise.values import from_millionths
+from fieldwise.values import from_millionths, timestamp
 
 UNANSWERED_AFTER = 10  # ended assignments
 BACKLOG = 1000  # predictions
+HOLDING = ("unauthorized", "no_money", "unknown_model", "bad_settings")
 
 
 class UnitStatus(BaseModel):
@@ -48,11 +49,13 @@ class UnitStatus(BaseModel):
 class Notice(BaseModel):
     kind: str
     detail: str
+    since: str | None = Field(None, description="When it last began, for the kinds that can pass and come back.")
 
 
 class Status(BaseModel):
     id: str
     state: State
+    stopped_early: str | None = Field(description="Why, if the field has ended short of what was planned.")
     budget: float
     spent: float
     reserved: float
@@ -96,7 +99,10 @@ def status_of(reader: StudyReader) -> Status:
         jobs.update(sharing.counts(reader))
     units = [_unit(reader, number) for number in range(len(study.units))]
     usage, holds = Usage.model_validate(study_row.usage), Holds.of(study_row.holds)
-    refused = reader.connection.scalar(sa.select(sa.func.count()).where(tables.refusals.c.study == study_row.pk)) or 0
+    refusals = sa.select(sa.func.count(), sa.func.max(tables.refusals.c.at)).where(
+        tables.refusals.c.study == study_row.pk
+    )
+    refused, last_refused = reader.connection.execute(refusals).one()
     pending = jobs["pending"] + planner.unplanned(reader)
     flagged = ", ".join(unit.id for unit in units if unit.flagged)
     switching = len(study.predictors.active)
@@ -107,7 +113,16 @@ def status_of(reader: StudyReader) -> Status:
     llm, fit = usage.report(study.definition, holds), fits.summary(reader)
     give_way()
     savings = outlook.savings(reader, llm.money)
+    stopped_early = stopping.early_stop(reader)
+    began = {
+        "model_held": max((trouble.since for trouble in holds.held().values()), default=0),
+        "refused_calls": last_refused,
+    }
+    since = {kind: timestamp(at) for kind, at in began.items() if at}
+    if holds.last_failure:
+        since["failed_predictions"] = holds.last_failure.at
     notices = {
+        "stopped_early": stopped_early,
         "overspent": has_budget and _overspend(reader),
         **fieldwork.notices(reader),
         "late_answers": has_budget
@@ -128,7 +143,7 @@ def status_of(reader: StudyReader) -> Status:
         and "The LLM budget is used up or kept for paired predictions.",
         "backlog": pending >= BACKLOG and f"{pending:,} predictions are waiting. Estimates are valid meanwhile.",
         "failed_predictions": jobs["failed"]
-        and f"{jobs['failed']:,} predictions failed{_causes(llm)}. Their answers still count.",
+        and f"{jobs['failed']:,} predictions failed{_causes(llm, holds)}. Their answers still count.",
         "llm_not_paying": study.queue and savings and study_row.spent and _not_paying(savings),
         "fit_failed": fit
         and fit.failure
@@ -143,6 +158,7 @@ def status_of(reader: StudyReader) -> Status:
     return Status(
         id=study_row.id,
         state=study_row.state,
+        stopped_early=stopped_early,
         budget=from_millionths(
             study_row.budget if has_budget else max(study_row.budget, study_row.spent + study_row.reserved)
         ),
@@ -166,14 +182,18 @@ def status_of(reader: StudyReader) -> Status:
         imports_under_way=importing,
         refused_calls=refused,
         unread_fields=list(study_row.unread or ()),
-        attention=[Notice(kind=kind, detail=str(detail)) for kind, detail in notices.items() if detail],
+        attention=[
+            Notice(kind=kind, detail=str(detail), since=since.get(kind)) for kind, detail in notices.items() if detail
+        ],
         units=units,
     )
 
 
-def _causes(llm: LlmStatus) -> str:
-    causes = [f"{name.replace('_', ' ')} {count:,}" for name, count in llm.outcomes.items() if name != "ok"]
-    latest = f"; the latest cause was: {llm.last_error.cause}" if llm.last_error else ""
+def _causes(llm: LlmStatus, holds: Holds) -> str:
+    """Calls that are held fail no prediction, so they are not among the causes."""
+    outcomes = {name: count for name, count in llm.outcomes.items() if name not in ("ok", *HOLDING)}
+    causes = [f"{name.replace('_', ' ')} {count:,}" for name, count in outcomes.items()]
+    latest = f"; the latest cause was: {holds.last_failure.cause}" if holds.last_failure else ""
     return f" (calls that ended badly: {', '.join(causes)}{latest})" if causes else ""
 
 

@@ -86,7 +86,6 @@ class Tabulator:
         if with_unsure:
             chosen, (people, values) = np.full(size, np.nan), self._unsure[number]
             chosen[people] = values
-            chosen[answered] = np.nan  # they have changed their answer since
             answered |= ~np.isnan(chosen)
             y += [(chosen == each.value) & isinstance(each, Unsure) for each in measures]
         if self._predictions and (found := self._predictions.of_all(number, measures)):

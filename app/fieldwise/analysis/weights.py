@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fieldwise.analysis.disclosure import too_few
 from fieldwise.analysis.filters import Variables
 from fieldwise.analysis.schemas import MarginRow, Weighting, WeightsReport, WeightsRequest
 from fieldwise.errors import Invalid, quoted
@@ -47,18 +48,17 @@ def report(variables: Variables, request: WeightsRequest) -> WeightsReport:
         lacking = variable.codes[side] < 0
         left = 1 - weight[lacking].sum() / weight.sum()
         targets = {value: share / sum(shares.values()) * left for value, share in shares.items()}
-        for value, target in [*targets.items(), *[(None, 1 - left)] * bool(lacking.any())]:
-            has = lacking if value is None else variable.codes[side] == variable.levels.get(value, -2)
-            found = {"n": has.sum(), "unweighted": has.mean(), "achieved": weight[has].sum() / weight.sum()}
+        held = {value: variable.codes[side] == variable.levels.get(value, -2) for value in targets}
+        rare = [value for value in targets if too_few(held[value].sum(), variables.least)]
+        for value in (value for value in targets if value not in rare):
             rows.append(
-                MarginRow(
-                    variable=name,
-                    value=value,
-                    label="no value" if value is None else frame.study.label_of(name, value),
-                    target=target,
-                    **found,
-                )
+                _margin_row(name, value, frame.study.label_of(name, value), targets[value], held[value], weight)
             )
+        if rare:
+            label, has = f"values that under {variables.least} people have", np.any([held[v] for v in rare], axis=0)
+            rows.append(_margin_row(name, None, label, sum(targets[value] for value in rare), has, weight))
+        if lacking.any():
+            rows.append(_margin_row(name, None, "no value", 1 - left, lacking, weight))
     steps = ["each respondent's own weight"] * (has_own and (is_raked or request.weights == "given"))
     steps += [f"raking to {', '.join(margins)}"] * is_raked
     steps += [f"trimming at {request.trim:g} times the mean"] if request.trim else []
@@ -70,6 +70,13 @@ def report(variables: Variables, request: WeightsRequest) -> WeightsReport:
         smallest_weight=weight.min(initial=summary.largest_weight),
         steps=steps,
         margins=rows,
+    )
+
+
+def _margin_row(name: str, value: str | None, label: str, target: float, has: Array, weight: Array) -> MarginRow:
+    achieved = weight[has].sum() / weight.sum()
+    return MarginRow(
+        variable=name, value=value, label=label, target=target, n=has.sum(), unweighted=has.mean(), achieved=achieved
     )
 
 

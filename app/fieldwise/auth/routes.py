@@ -1,9 +1,11 @@
 """Making, listing and revoking a study's keys."""
 
+from fastapi import Request
 from pydantic import BaseModel
 
 from fieldwise.auth import service
 from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
+from fieldwise.http.addresses import base_url
 from fieldwise.http.replies import Outcome
 from fieldwise.values import Name, Schema
 
@@ -19,10 +21,10 @@ class KeyList(BaseModel):
     keys: list[service.ListedKey]
 
 
-@router.post(STUDY + "/keys", status_code=201)
-def create_key(study_id: str, body: NewKey, store: TheStore, caller: Caller) -> service.CreatedKey:
+@router.post(STUDY + "/keys", status_code=201, response_model_exclude_none=True)
+def create_key(study_id: str, body: NewKey, request: Request, store: TheStore, caller: Caller) -> service.CreatedKey:
     """The key is shown in this reply only."""
-    return service.create(store, study_id, body.role, body.label or "", caller.id)
+    return service.create(store, study_id, body.role, body.label or "", caller.id, base_url(request))
 
 
 @router.get(STUDY + "/keys")

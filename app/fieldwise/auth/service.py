@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import sqlalchemy as sa
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fieldwise.db.tables import keys, studies
 from fieldwise.errors import Forbidden, NotFound, Unauthorized, quoted
@@ -16,9 +16,10 @@ from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.values import timestamp
 
-StudyRole = Literal["field", "public", "analyst"]
+StudyRole = Literal["field", "public", "analyst", "preview"]
 
 BAD_KEY = "send a valid key as `Authorization: Bearer KEY`"
+PREVIEW_PARAMETER = "preview_key"
 SETTINGS_KEY = "admin"  # the id of the key given in FIELDWISE_ADMIN_KEY
 
 
@@ -83,6 +84,7 @@ class KeyDescription(BaseModel):
 
 class CreatedKey(KeyDescription):
     key: str
+    link: str | None = Field(None, description="For a preview key: the address that opens the preview.")
 
 
 class ListedKey(KeyDescription):
@@ -110,11 +112,13 @@ def generate_admin_key(store: Store, replace: bool = False) -> str | None:
         return _insert(connection, "admin", None).key
 
 
-def create(store: Store, study_id: str, role: StudyRole, label: str, actor: str) -> CreatedKey:
+def create(store: Store, study_id: str, role: StudyRole, label: str, actor: str, base_url: str = "") -> CreatedKey:
     with store.write(study_id) as tx:
         made = _insert(tx.connection, role, tx.row.pk, label)
         tx.audit(actor, "create key", id=made.id, role=role)
         tx.revise()
+    if role == "preview":
+        made.link = f"{base_url}/s/{study_id}?{PREVIEW_PARAMETER}={made.key}"
     return made
 
 

@@ -12,6 +12,7 @@ from fieldwise.db.tables import keys, sessions
 from fieldwise.errors import Unauthorized
 from fieldwise.records.store import Store
 
+COOKIE = "fieldwise_session"
 SECONDS = 12 * 3600
 
 

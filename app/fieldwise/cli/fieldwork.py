@@ -115,7 +115,8 @@ def create(
         study = connect().create_study(definition | ({"draft": True} if draft else {}))
     say(f"{'Changed' if replace else 'Created'} {study.id} with {len(definition['questions'])} questions.")
     if definition.get("link") is not None:
-        say(f"Its link is {study.client.url}/s/{study.id}?respondent_id=ID; to preview it, use ?test=1")
+        say(f"Its link is {study.client.url}/s/{study.id}?respondent_id=ID")
+        say("To preview it, sign in to the dashboard and put ?test=1 in place of the id.")
 
 
 @command()
@@ -217,6 +218,13 @@ def add_questions(study: StudyId, file: FileArgument, encoding: EncodingOption =
 
 
 @command()
+def recheck(study: StudyId) -> None:
+    """Put every stored respondent through the study's logic, screeners and quotas again."""
+    for name, count in connect().study(study).post("/recheck").items():
+        say(f"{name.replace('_', ' ').capitalize()}: {count}")
+
+
+@command()
 def next_wave(
     study: StudyId, new_id: Annotated[str, typer.Argument(metavar="NEW_ID")], title: str | None = None
 ) -> None:
@@ -264,7 +272,9 @@ def delete(study: StudyId, yes: Yes = False) -> None:
 @command()
 def keys(
     study: StudyId,
-    new: Annotated[Literal["field", "public", "analyst"] | None, typer.Option(help="Make one, and print it.")] = None,
+    new: Annotated[
+        Literal["field", "public", "analyst", "preview"] | None, typer.Option(help="Make one, and print it.")
+    ] = None,
     revoke: Annotated[str | None, typer.Option(help="A key's id.")] = None,
 ) -> None:
     """List, make or revoke a study's keys."""
@@ -272,7 +282,8 @@ def keys(
     if revoke:
         found.delete(f"/keys/{revoke}")
     if new:
-        return say(found.create_key(new))
+        made = found.post("/keys", role=new)
+        return say(made.get("link") or made["key"])
     columns = ("id", "role", "label", "created_at", "revoked")
     return output.table(columns, ([key[name] for name in columns] for key in found.get("/keys")["keys"]))
 
@@ -288,12 +299,15 @@ def load(
     encoding: EncodingOption = None,
     minus_99: Minus99Option = None,
     keep_na: Annotated[bool, typer.Option("--keep-na", help="In attributes, NA is a value.")] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let a repeated file undo later corrections.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let the file undo later corrections.")] = False,
+    unticked: Annotated[Literal["none", "not_shown"] | None, typer.Option(help="What a blank tick-all means.")] = None,
+    clear_blanks: Annotated[bool, typer.Option("--clear-blanks", help="A blank removes the stored answer.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and store nothing.")] = False,
 ) -> None:
     """Load answers, a pool or supplied predictions from CSV or xlsx."""
     route = "/responses/import" if kind == "answers" else f"/{kind}"
     reading = {"id_column": id_column, "id_prefix": id_prefix, "answer_format": answer_format, "encoding": encoding}
+    reading |= {"unticked": unticked, "clear_blanks": "true" if clear_blanks else None}
     report = (
         connect()
         .study(study)

@@ -122,6 +122,9 @@ people = _keyed(
     Column("left_at", Integer),
     Column("arms", JsonColumn),
     Column("moved_at", Double),
+    Column("barred", JsonColumn),
+    Column("former", Text),
+    Column("ending", Text),
     # Without `study`, here and for `request`: given both, a planner with stale statistics scans the primary key.
     sa.Index(None, "rank", unique=True),
 )

@@ -3,7 +3,7 @@
 from fieldwise.errors import Conflict, Invalid, quoted
 from fieldwise.fielding import exclusions, leases, paging, places, profiles
 from fieldwise.fielding.schemas import Call, ResponseStatus
-from fieldwise.questionnaire.answers import BLANK, Given, NotAnAnswer
+from fieldwise.questionnaire.answers import BLANK, CLEARED, Given, NotAnAnswer
 from fieldwise.records import membership
 from fieldwise.records.rows import Assignment, Record, Source
 from fieldwise.records.transaction import StudyTransaction
@@ -22,6 +22,11 @@ def read_all(study: Study, call: Call) -> dict[int, Given]:
             given[number] = question.read_answer(raw, answer_format)
         except NotAnAnswer as error:
             raise Invalid(str(error), f"answers.{name}") from None
+    for name in call.clear or ():
+        number = study.question_number(name, "clear", estimated=False)
+        if given.get(number, BLANK) != BLANK or number in study.checks or study.questions[number].is_screen:
+            raise Invalid(f"{quoted(name)} is answered in this call too, or is an attention check or a screen", "clear")
+        given[number] = CLEARED
     return given
 
 
@@ -36,7 +41,12 @@ def named_units(study: Study, record: Record | None, call: Call, given: dict[int
     if call.assignment_id and not named and not withdrawn:
         cause = "this respondent has no such assignment; send the one from next-assignment, or none"
         raise Conflict(cause, "assignment_id")
-    said = {number: study.unit_of.get(number) for number, answer in given.items() if answer != BLANK}
+    stored = record.answers if record else {}
+    said = {
+        number: study.unit_of.get(number)
+        for number, answer in given.items()
+        if answer.value is not None or (answer == CLEARED and number in stored)
+    }
     answered = {unit for unit in said.values() if unit is not None}
     known = (
         {*held, *study.core, *(unit for unit, each in record.assignments.items() if each.probability)}
@@ -63,6 +73,18 @@ def named_units(study: Study, record: Record | None, call: Call, given: dict[int
     return sorted(named | answered)
 
 
+def with_unticked(study: Study, record: Record | None, call: Call, given: dict[int, Given]) -> dict[int, Given]:
+    """A form leaves out a tick-all with no ticks, so it is taken as blank on any page that the call says was shown."""
+    named, page = paging.read_id(call.assignment_id)
+    shown: set[int] = set(study.core_questions if call.finished else ())
+    for assignment in record.assignments.values() if record else ():
+        if call.finished and assignment.asked:
+            shown.update(assignment.questions(study))
+        elif assignment.id == named:
+            shown.update(*paging.pages_of(study, assignment, set(assignment.questions(study)))[page : page + 1])
+    return dict.fromkeys(sorted(shown & study.tick_alls), BLANK) | given
+
+
 def record_all(
     tx: StudyTransaction,
     record: Record,
@@ -70,6 +92,7 @@ def record_all(
     given: dict[int, Given],
     source: Source = "field",
     call: Call | None = None,
+    is_partial: bool = False,
 ) -> ResponseStatus:
     """In authored order, since an earlier unit's answers can rule out a later one. With no call, units are whole."""
     named, page = paging.read_id(call.assignment_id if call else None)
@@ -78,14 +101,16 @@ def record_all(
     for unit in units:
         assignment = record.assignments.get(unit)
         said = {n: given[n] for n in tx.study.units[unit].questions if given.get(n, BLANK) != BLANK}
-        if not (assignment and assignment.state == "closed") and facts.rules_out(unit):
-            profiles.update(tx, record, profiles.Checked({}, ineligible=[unit]))
-            if assignment and assignment.asked:
+        is_answered = assignment is not None and assignment.state == "closed" and record.person.eligible(unit)
+        if not is_answered and facts.rules_out(unit):
+            profiles.set_eligible(tx, record, unit, False)
+            if assignment and assignment.state in ("open", "expired"):
                 leases.withdraw(tx, record, assignment)
             with tx.changing(record, unit):  # kept and exported, but not estimated from
                 statuses += [paging.append(tx, record, number, answer, "off_route") for number, answer in said.items()]
             continue
-        if not said and not record.person.eligible(unit) and not (assignment and assignment.asked):
+        is_given = assignment is not None and assignment.asked
+        if not said and not record.person.eligible(unit) and not is_given:
             continue
         if assignment is None:
             position = 1 + record.last_position
@@ -95,7 +120,8 @@ def record_all(
                     assignment.probability, assignment.position = 1, position
         is_sample = assignment.source in membership.SAMPLED
         last = paging.ALL if call is None or call.finished else page if assignment.id == named else -1
-        statuses.append(_record(tx, record, assignment, given, source if is_sample else assignment.source, last))
+        post = paging.Post(given, source if is_sample else assignment.source, last, is_partial)
+        statuses.append(_record(tx, record, assignment, post))
     for number in tx.study.checks:
         if given.get(number) == BLANK and units:  # it is asked again, and fails if it is still blank at the end
             paging.append(tx, record, number, BLANK, source)
@@ -107,15 +133,13 @@ def record_all(
     return max(statuses, key=BY_WEIGHT.index)
 
 
-def _record(
-    tx: StudyTransaction, record: Record, assignment: Assignment, given: dict[int, Given], source: Source, page: float
-) -> ResponseStatus:
+def _record(tx: StudyTransaction, record: Record, assignment: Assignment, post: paging.Post) -> ResponseStatus:
     study = tx.study
-    answered = {number for number in study.units[assignment.unit].questions if given.get(number, BLANK) != BLANK}
+    answered = {n for n in study.units[assignment.unit].questions if post.given.get(n, BLANK).value is not None}
     statuses: list[ResponseStatus] = ["duplicate"]
     with tx.changing(record, assignment.unit):
         # It was never leased (an import), or it has an answer to a question that was stopped or has joined since.
         if not assignment.size or not answered.issubset(assignment.questions(study)):
             leases.ask(tx, record, assignment, answered)
-        statuses += paging.store(tx, record, assignment, given, source, page)
+        statuses += paging.store(tx, record, assignment, post)
     return max(statuses, key=BY_WEIGHT.index)

@@ -58,11 +58,14 @@ def looks_full(reader: StudyReader) -> bool:
     return not sampler.accepting()
 
 
-def next_for(tx: StudyTransaction, record: Record) -> Decision:
+def next_for(tx: StudyTransaction, record: Record, has_answered: bool) -> Decision:
+    """`has_answered` says whether the call carried answers."""
     state = tx.row.state
     decision = interviews.advance(tx, record, asking=True)
     if state == "closed":
-        return "closed"
+        # Someone whose last page ends their interview has to be told how it ended, or they would not be paid.
+        has_ended = decision in ("finished", "screened_out", "over_quota")
+        return decision if has_answered and has_ended and tx.study.is_interview else "closed"
     if not isinstance(decision, str):
         leases.show(tx, record, decision)
         return decision

@@ -68,7 +68,7 @@ def gathered(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
         earlier = fields.get(name, "")
         if earlier in ("", value):
             fields[name] = value
-        elif name == "exclude" and isinstance(value, str) and isinstance(earlier, str):
+        elif name in ("exclude", "clear") and isinstance(value, str) and isinstance(earlier, str):
             fields[name] = f"{earlier},{value}"
         elif name.startswith("answers.") and isinstance(value, str) and isinstance(earlier, str | list):
             fields[name] = [*(earlier if isinstance(earlier, list) else [earlier]), value] if value else earlier

@@ -59,12 +59,20 @@ def waiting(tx: StudyTransaction, record: Record) -> list[Assignment]:
     if not found:
         return []
     wanted = sampler_of(tx).wanted() | ~tx.study.rotating
-    return [each for each in found if wanted[each.unit] and record.person.eligible(each.unit)]
+    found = [each for each in found if wanted[each.unit] and record.person.eligible(each.unit)]
+    # What a correction has added is left out if it cannot be paid for, so that the interview can still be finished.
+    if _cost(tx, found) > max(leases.spendable(tx, found), 0):
+        return [each for each in found if not each.is_follow_up]
+    return found
+
+
+def _cost(tx: StudyTransaction, assignments: list[Assignment]) -> int:
+    return sum(tx.study.units[each.unit].cost for each in assignments)
 
 
 def resume(tx: StudyTransaction, record: Record, assignments: list[Assignment]) -> bool:
     """False, with nothing changed, if they cannot be paid for."""
-    if sum(tx.study.units[each.unit].cost for each in assignments) > leases.spendable(tx, assignments):
+    if _cost(tx, assignments) > max(leases.spendable(tx, assignments), 0):
         return False
     for each in assignments:
         with tx.changing(record, each.unit):

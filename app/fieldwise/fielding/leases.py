@@ -109,8 +109,23 @@ def close(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
         predict(tx, record, assignment)
 
 
+def reopen(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
+    """Lease a closed unit again, for the questions that a correction has made due. Its charge is held meanwhile."""
+    with tx.changing(record, assignment.unit):
+        tx.charge(assignment, refund=True)
+        assignment.state, assignment.refunded = "open", False
+        tx.row.reserved += assignment.price
+        extend(tx, assignment, tx.now + tx.study.definition.lease_seconds)
+
+
 def release(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
-    """It has run out, and can still be answered late."""
+    """It has run out, and can still be answered late. One that was reopened is closed as it was before."""
+    if assignment.is_reopened:
+        with tx.changing(record, assignment.unit):
+            assignment.state = "closed"
+            tx.row.reserved -= assignment.price
+            tx.charge(assignment)
+        return
     with tx.changing(record, assignment.unit):
         assignment.state = "expired"
         tx.row.reserved -= assignment.price
@@ -124,7 +139,7 @@ def release(tx: StudyTransaction, record: Record, assignment: Assignment) -> Non
 def withdraw(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
     """It will not be asked after all. If some of its pages were answered, they are kept and charged."""
     answers = (record.answers.get(number) for number in assignment.questions(tx.study))
-    if any(each and each.source != "off_route" for each in answers):
+    if assignment.is_reopened or any(each and each.source != "off_route" for each in answers):
         with tx.changing(record, assignment.unit):
             close(tx, record, assignment)
         return

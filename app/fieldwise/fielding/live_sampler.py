@@ -37,6 +37,7 @@ def progress_of(source: extent.Source) -> Progress:
         count_unit(progress, source.tallies, unit)
     _count_people(progress, source.tallies)
     progress.money, progress.places = extent.free_money(source), extent.free_places(source)
+    progress.quotas_unmet = bool(extent.unmet_quotas(source))
     progress.gains = fits.gains(source)
     return progress
 
@@ -55,6 +56,8 @@ class _Following:
     def catch_up(self, tx: StudyTransaction) -> None:
         progress = self.sampler.progress
         self.study, progress.money, progress.places = tx.study, leases.spendable(tx), extent.free_places(tx)
+        if tx.study.definition.target_margin:
+            progress.quotas_unmet = bool(extent.unmet_quotas(tx))
         if self._seen == tx.now and not self.sampler.counts_each_draw:  # once in a transaction is enough
             return
         self._seen, changes = tx.now, tx.tallies.take_changes()

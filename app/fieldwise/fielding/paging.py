@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Collection
+from typing import NamedTuple
 
 from fieldwise.fielding import leases, places
 from fieldwise.fielding.schemas import ResponseStatus
-from fieldwise.questionnaire.answers import BLANK, NOT_SHOWN, OMITTED, SEEN, Given
+from fieldwise.questionnaire.answers import BLANK, CLEARED, NONE_TICKED, NOT_SHOWN, OMITTED, SEEN, Given
 from fieldwise.records.rows import Answer, Assignment, Record, Source
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling.facts import Facts
@@ -45,42 +46,96 @@ def current(study: Study, record: Record, assignment: Assignment) -> tuple[int, 
     facts = places.facts_of(study, record)
     for place, page in enumerate(pages_of(study, assignment, set(given))):
         shown = on_screen(facts, page)
-        if any(number not in record.answers for number in shown):
+        if any(map(record.awaits, shown)):
             return place, shown
     return 0, []
 
 
-def store(
-    tx: StudyTransaction, record: Record, assignment: Assignment, given: dict[int, Given], source: Source, page: float
-) -> list[ResponseStatus]:
-    """The post is of `page`, or of a later one that it names a question of. Call this inside `tx.changing`."""
-    study, statuses = tx.study, list[ResponseStatus]()
-    if study.routing.plain[assignment.unit]:
-        statuses = [append(tx, record, n, given.get(n, OMITTED), source) for n in assignment.questions(study)]
+class Page(NamedTuple):
+    id: str
+    questions: list[int]
+
+
+def route(study: Study, record: Record) -> list[Page]:
+    """The pages of the units that they have been given, in their order, as their answers now stand."""
+    facts, found = places.facts_of(study, record), []
+    given = [each for each in record.assignments.values() if each.asked]
+    for assignment in sorted(given, key=lambda each: each.position or 0):
+        for place, page in enumerate(pages_of(study, assignment, set(assignment.questions(study)))):
+            if shown := on_screen(facts, page):
+                found.append(Page(page_id(assignment, place), shown))
+    return found
+
+
+class Post(NamedTuple):
+    """What was sent about one unit."""
+
+    given: dict[int, Given]
+    source: Source
+    page: float  # the page that it names, which is -1 for none. It is also of any later page that it has a question of
+    is_partial: bool = False  # if so, the person is still answering, and what is left out has not been skipped
+
+
+def store(tx: StudyTransaction, record: Record, assignment: Assignment, post: Post) -> list[ResponseStatus]:
+    """Call this inside `tx.changing`."""
+    study, given = tx.study, post.given
+    questions = assignment.questions(study)
+    facts = None if study.routing.plain[assignment.unit] else places.facts_of(study, record)
+    statuses: list[ResponseStatus] = []
+    if post.is_partial and assignment.state in ("open", "expired"):
+        statuses = [_routed(tx, record, facts, n, given[n], post.source) for n in questions if n in given]
+        has_more = True
+    elif facts is None:
+        statuses = [_routed(tx, record, None, n, given.get(n, OMITTED), post.source) for n in questions]
+        has_more = False
     else:
-        facts, pages = places.facts_of(study, record), pages_of(study, assignment, set(assignment.questions(study)))
-        last = max([page, *(place for place, numbers in enumerate(pages) if not given.keys().isdisjoint(numbers))])
-        for place, numbers in enumerate(pages):
-            if place > last and any(number not in record.answers for number in on_screen(facts, numbers)):
-                if assignment.state == "open":
-                    leases.extend(tx, assignment, tx.now + study.definition.lease_seconds)
-                if assignment.state != "closed":
-                    return statuses
-            statuses += [_routed(tx, record, facts, n, given.get(n, OMITTED), source) for n in numbers]
-    if assignment.state != "closed":
+        has_more = _store_pages(tx, record, facts, assignment, post, statuses)
+    if has_more and assignment.state == "open":
+        leases.extend(tx, assignment, tx.now + study.definition.lease_seconds)
+    elif not has_more and assignment.state != "closed":
         leases.close(tx, record, assignment)
     return statuses
 
 
+def _store_pages(
+    tx: StudyTransaction,
+    record: Record,
+    facts: Facts,
+    assignment: Assignment,
+    post: Post,
+    statuses: list[ResponseStatus],
+) -> bool:
+    """Whether a page is still to be answered. What became of each answer is added to `statuses`."""
+    given, has_more = post.given, False
+    pages = pages_of(tx.study, assignment, set(assignment.questions(tx.study)))
+    last = max([post.page, *(place for place, page in enumerate(pages) if not given.keys().isdisjoint(page))])
+    is_first_time = assignment.state != "closed" and not assignment.is_reopened
+    for place, page in enumerate(pages):
+        awaited = list(filter(record.awaits, on_screen(facts, page)))
+        if is_first_time and awaited and place > last:
+            return True
+        # A question that is due stays so until its page has been shown. Correcting its neighbour does not show that.
+        is_shown = is_first_time or place == post.page or not given.keys().isdisjoint(awaited)
+        is_shown |= assignment.is_reopened and post.page == ALL
+        numbers = [number for number in page if is_shown or number in given or number not in record.answers]
+        statuses += [_routed(tx, record, facts, n, given.get(n, OMITTED), post.source) for n in numbers]
+        has_more |= any(map(record.awaits, awaited))
+    return has_more
+
+
 def _routed(
-    tx: StudyTransaction, record: Record, facts: Facts, number: int, given: Given, source: Source
+    tx: StudyTransaction, record: Record, facts: Facts | None, number: int, given: Given, source: Source
 ) -> ResponseStatus:
-    """A question that they have answered stays so, whatever they say later."""
-    earlier = record.answers.get(number)
-    was_answered = earlier is not None and earlier.source != "off_route" and earlier.given.value is not None
-    if not was_answered and not facts.shows(number):
-        return append(tx, record, number, NOT_SHOWN if given.value is None else given, "off_route")
-    return append(tx, record, number, SEEN if tx.study.questions[number].is_screen else given, source)
+    """`facts` is None for a unit with no logic."""
+    if facts and not facts.shows(number):
+        return append(
+            tx, record, number, given if given.value is not None or given == CLEARED else NOT_SHOWN, "off_route"
+        )
+    if tx.study.questions[number].is_screen:
+        given = SEEN
+    elif number in tx.study.tick_alls and (given == CLEARED or (given == BLANK and record.value(number) is None)):
+        given = NONE_TICKED
+    return append(tx, record, number, given, source)
 
 
 def pass_over(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
@@ -89,19 +144,30 @@ def pass_over(tx: StudyTransaction, record: Record, assignment: Assignment) -> N
         if record.answers.keys().isdisjoint(assignment.questions(tx.study)):
             tx.row.reserved -= assignment.price
             assignment.price = 0
-        store(tx, record, assignment, {}, assignment.source, ALL)
+        store(tx, record, assignment, Post({}, assignment.source, ALL))
 
 
 def append(tx: StudyTransaction, record: Record, question: int, given: Given, source: Source) -> ResponseStatus:
+    """Store it if it says something new. Only CLEARED puts a blank in the place of an answer."""
     earlier = record.answers.get(question)
-    rerouted = earlier is not None and earlier.source == "off_route" and source != "off_route" and given != OMITTED
-    if earlier and given.value in (None, earlier.given.value) and not rerouted:
-        return "duplicate"
-    revision = earlier.revision + 1 if earlier else 0
-    answer = Answer.of(record.person, question, revision, given, source, tx.now)
-    record.answers[question] = answer
+    earlier_value = earlier.given.value if earlier else None
+    if given == CLEARED and earlier_value is not None:
+        write(tx, record, question, BLANK, source)
+        return "revised"
+    given = BLANK if given == CLEARED else given
+    if earlier and not record.awaits(question):
+        rerouted = earlier.source == "off_route" and source != "off_route" and given != OMITTED
+        if given.value in (None, earlier_value) and not rerouted:
+            return "duplicate"
+    write(tx, record, question, given, source)
+    return "recorded" if earlier_value is None else "revised"
+
+
+def write(tx: StudyTransaction, record: Record, question: int, given: Given, source: Source) -> None:
+    earlier = record.answers.get(question)
+    answer = Answer.of(record.person, question, earlier.revision + 1 if earlier else 0, given, source, tx.now)
+    record.put(answer)
     tx.save(answer)
-    return "revised" if earlier and earlier.given.value is not None else "recorded"
 
 
 def is_blank(study: Layout, record: Record) -> bool:

@@ -1,6 +1,6 @@
 """Places in quotas and among the completes. One is held while its person is active, so no limit can be passed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from fieldwise.fielding import leases
 from fieldwise.records import extent, queries
@@ -14,17 +14,18 @@ from fieldwise.values import to_millionths
 def facts_of(study: Study, record: Record, finished: bool = False) -> Facts:
     """They follow the record as it changes. Of someone who has `finished`, nothing more will be learnt."""
 
-    def answer(question: int) -> object:
-        found = record.answers.get(question)
-        return found.given.value if found and found.source != "off_route" else None
-
     def settled(question: int) -> bool:
+        if finished or question in record.answers:
+            return finished or not record.awaits(question)
         unit = study.unit_of[question]
         found = record.assignments.get(unit)
-        is_closed = found is not None and found.state == "closed"
-        return finished or is_closed or question in record.answers or not record.person.eligible(unit)
+        # A question that joined its module after they had answered it was never put to them.
+        is_past = (
+            found is not None and found.state == "closed" and question in study.units[unit].questions[: found.size]
+        )
+        return is_past or not record.person.eligible(unit)
 
-    return Facts(study, record.person.latest_attributes, answer, settled, record.person.arms or {})
+    return Facts(study, record.person.latest_attributes, record.value, settled, record.person.arms or {})
 
 
 def price(tx: StudyTransaction) -> int:
@@ -44,6 +45,17 @@ def full_quota(tx: StudyTransaction, cells: Iterable[str]) -> str | None:
     )
 
 
+def hold(tx: StudyTransaction, record: Record, quotas: list[str], is_admitted: bool) -> None:
+    """Keep their places in these quotas and, once they are admitted, among the completes."""
+    if record.person.disposition == "in_progress":
+        tx.progress(record, quotas=quotas or None)
+    elif is_admitted:
+        held = {"quotas": quotas or None, "price": price(tx) or None}
+        tx.progress(record, disposition="in_progress", qualified=True, left_at=None, **held)
+    else:
+        tx.progress(record, disposition="screening", qualified=False, quotas=quotas or None, left_at=None)
+
+
 def give_up(tx: StudyTransaction, record: Record, unit: int | None) -> None:
     """They have broken off at this unit. They can go on later, if there is still room."""
     if record.person.disposition in ACTIVE:
@@ -51,11 +63,13 @@ def give_up(tx: StudyTransaction, record: Record, unit: int | None) -> None:
 
 
 def end(tx: StudyTransaction, record: Record, disposition: Disposition) -> None:
-    """They are not wanted, so they are asked nothing more, and do not count."""
+    """They are not wanted, so they are asked nothing more, and do not count. A complete's price stays spent."""
+    person = record.person
+    charged = person.price if "complete" in (person.disposition, person.former) else None
     for assignment in list(record.assignments.values()):
         if assignment.state in ("open", "expired"):
             leases.withdraw(tx, record, assignment)
-    tx.progress(record, disposition=disposition, qualified=False, quotas=None, price=None, left_at=None)
+    tx.progress(record, disposition=disposition, qualified=False, quotas=None, price=charged, left_at=None)
 
 
 def complete(tx: StudyTransaction, record: Record) -> None:
@@ -72,10 +86,17 @@ def complete(tx: StudyTransaction, record: Record) -> None:
 
 def recount(tx: StudyTransaction, changed: set[str]) -> None:
     """Put everyone who holds or fills a place into those of the `changed` quotas that they now match."""
-    after = 0
-    while page := queries.people_after(tx.connection, tx.row.pk, after):
-        after = page[-1].person
-        for record in tx.by_number(each.person for each in page if each.disposition in (*ACTIVE, "complete")).values():
+    for record in respondents(tx):
+        if record.person.disposition in (*ACTIVE, "complete"):
             _, cells, _ = facts_of(tx.study, record, record.person.disposition == "complete").screening()
             kept = [each for each in record.person.quotas or () if each not in changed]
             tx.progress(record, quotas=kept + [each for each in cells if each in changed] or None)
+
+
+def respondents(tx: StudyTransaction) -> Iterator[Record]:
+    """Everyone who has started, in order of arrival."""
+    after = 0
+    while page := queries.people_after(tx.connection, tx.row.pk, after):
+        after = page[-1].person
+        records = tx.by_number(row.person for row in page if row.disposition not in (None, "declined"))
+        yield from (records[number] for number in sorted(records))

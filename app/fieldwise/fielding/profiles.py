@@ -11,6 +11,7 @@ from fieldwise.studies.study import Study
 from fieldwise.values import as_text
 
 MAX_ATTRIBUTE = 10_000  # characters
+REPLACED_KEPT = 50  # earlier values, for each of a person's attributes
 
 
 @dataclass
@@ -49,21 +50,33 @@ def _units(study: Study, names: list[str]) -> list[int]:
     return sorted(units)
 
 
-def enrol(tx: StudyTransaction, person_id: str, profile: Checked, origin: Origin) -> Record:
-    """Store a new person, or update a known one. An uploaded person who arrives becomes a respondent."""
+def enrol(
+    tx: StudyTransaction, person_id: str, profile: Checked, origin: Origin, absent: list[int] | None = None
+) -> Record:
+    """Store a new person, or update a known one. An uploaded person who arrives becomes a respondent.
+
+    `absent` are the units that a file has no answers to, for someone who is known only from that file.
+    """
     record = tx.find(person_id)
+    ineligible = profile.ineligible if absent is None else absent
     if record is None:
-        return tx.add_person(person_id, origin, profile.attributes, profile.history, profile.ineligible, profile.weight)
+        record = tx.add_person(person_id, origin, profile.attributes, profile.history, ineligible, profile.weight)
+        _bar(tx, record, profile)
+        return record
     if origin == "respondent" and record.person.origin == "upload":
         with tx.changing(record):
             record.person.origin = origin
     update(tx, record, profile)
+    if absent:
+        with tx.changing(record):
+            record.person.ineligible = sorted({*absent, *(record.person.ineligible or ())})
     return record
 
 
 def update(tx: StudyTransaction, record: Record, profile: Checked) -> bool:
-    """Whether anything changed. People can only become ineligible for more."""
+    """Whether anything changed. A platform can only exclude them from more."""
     person = record.person
+    _bar(tx, record, profile)
     attributes = person.latest_attributes | {
         name: value
         for name, value in profile.attributes.items()
@@ -74,11 +87,45 @@ def update(tx: StudyTransaction, record: Record, profile: Checked) -> bool:
     ineligible = set(profile.ineligible or ()) - set(person.ineligible or ())
     if attributes == person.latest_attributes and weight == person.weight and not ineligible:
         return False
+    for name, value in person.latest_attributes.items():
+        if attributes[name] != value:
+            remember_replaced(record, f"attributes.{name}", value)
+    if person.weight not in (None, weight):
+        remember_replaced(record, "weight", person.weight)
     with tx.changing(record):
         person.later_attributes, person.weight = None if attributes == person.attributes else attributes, weight
         if ineligible:
             person.ineligible = sorted([*ineligible, *(person.ineligible or ())])
     return True
+
+
+def _bar(tx: StudyTransaction, record: Record, profile: Checked) -> None:
+    """No correction to their answers brings back a unit that the platform has excluded."""
+    person = record.person
+    barred = tx.study.conditional.keys() & profile.ineligible if profile.ineligible else None
+    if barred and not barred.issubset(person.barred or ()):
+        person.barred = sorted(barred.union(person.barred or ()))
+        tx.save(person)
+
+
+def set_eligible(tx: StudyTransaction, record: Record, unit: int, eligible: bool) -> None:
+    """Record what the study's own conditions say about a unit."""
+    person = record.person
+    if person.eligible(unit) != eligible:
+        with tx.changing(record):
+            person.ineligible = sorted({*(person.ineligible or ())} ^ {unit})
+
+
+def remember_replaced(record: Record, part: str, value: object) -> None:
+    """Keep a value that has been corrected, so that a file which repeats it is known. The caller saves the person."""
+    receipts = record.person.receipts or {}
+    replaced = receipts.get("replaced", {})
+    values = [*replaced.get(part, ()), value][-REPLACED_KEPT:]
+    record.person.receipts = receipts | {"replaced": replaced | {part: values}}
+
+
+def was_replaced(record: Record, part: str, value: object) -> bool:
+    return value in (record.person.receipts or {}).get("replaced", {}).get(part, ())
 
 
 def has_new_history(record: Record, profile: Checked) -> bool:

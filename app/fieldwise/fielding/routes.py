@@ -127,16 +127,21 @@ async def receive_webhook(request: Request, study_id: str, platform: webhooks.Pl
         raise Unauthorized(f"give a field key of this study {where}") from None
     if key.role != "field":
         raise Forbidden("a webhook's address is seen by others, so it takes only a key with the role field")
-    study, fields = await state.batcher.read(state.store.study, study_id, True), {}
+    study = await state.batcher.read(state.store.study, study_id, True)
+    fields: webhooks.Fields = {}
+    ending = None
     try:
-        fields = webhooks.call_of(study, platform, body)
+        fields, ending, fault = webhooks.read(study, platform, body)
+        if fault:
+            raise fault
         values = {"answers": webhooks.as_values(study, platform, fields.get("answers", {})), "answer_format": "value"}
         if not (fields.get("respondent_id") or is_test(fields)):
             raise Invalid("store the link's respondent_id in a hidden field of that name", "respondent_id")
         call = ticket_for(request, "responses", key, fields | values).call
     except Invalid as error:
         call = Call(respondent_id="test", test=True) if is_test(fields) else error
-    return await _submit(request, study_id, Ticket("responses", key, call, fields, is_webhook=True), secret)
+    ticket = Ticket("responses", key, call, fields, is_webhook=True, ending=ending)
+    return await _submit(request, study_id, ticket, secret)
 
 
 @router.post(STUDY + "/exclusions")

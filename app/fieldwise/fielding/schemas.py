@@ -13,6 +13,7 @@ from fieldwise.values import Name, Schema, Text, as_text
 
 MAX_HISTORY = 1000
 NOT_A_PERSON = "ASSIGNMENT_ID_NOT_AVAILABLE"  # what MTurk sends in a preview
+NOTICE = "Only if there is something to say: what a correction led to, or why a part of the call had no effect."
 FLAT = ("attributes", "answers", "variables")
 
 AssignmentStatus = Literal[
@@ -59,6 +60,9 @@ class Call(Profile):
     respondent_id: Name
     assignment_id: Annotated[Name | None, Blankable] = None
     answers: dict[str, Any] = Field(default_factory=dict, max_length=MAX_QUESTIONS)
+    clear: Annotated[list[Name] | None, BeforeValidator(_listed)] = Field(
+        None, max_length=MAX_QUESTIONS, description="Questions whose earlier answers are taken back."
+    )
     variables: dict[str, Any] = Field(default_factory=dict, description="Arms, if the platform has drawn them itself.")
     answer_format: Annotated[AnswerFormat | None, Blankable] = Field(None, description="For this call's answers.")
     token: Annotated[Name | None, Blankable] = Field(None, description="With a public key: the respondent's token.")
@@ -87,11 +91,13 @@ class AssignmentReply(BaseModel):
     progress: float = Field(description="The share of the interview that is done, roughly.")
     token: str = Field(description="With a public key: send it back in this respondent's later calls.")
     response_status: ResponseStatus | Literal[""] = Field(description="What became of answers sent with this call.")
+    notice: str = Field("", description=NOTICE)
 
 
 class ResponseReply(BaseModel):
     status: ResponseStatus
     late: bool
+    notice: str = Field("", description=NOTICE)
 
 
 class Exclusion(Schema):

@@ -1,8 +1,5 @@
 """Handle a batch of field calls in one transaction."""
 
-import hmac
-import math
-import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC
@@ -14,9 +11,13 @@ from fieldwise.errors import Conflict, FieldwiseError, Forbidden, Invalid, RateL
 from fieldwise.fielding import (
     answers,
     arrivals,
+    corrections,
+    elsewhere,
     experiments,
     expiry,
+    identity,
     interviews,
+    notices,
     paging,
     profiles,
     receipts,
@@ -25,21 +26,22 @@ from fieldwise.fielding import (
     throttle,
     unread,
 )
+from fieldwise.fielding.corrections import Effects
+from fieldwise.fielding.identity import LINK
 from fieldwise.fielding.replies import Reply
 from fieldwise.fielding.schemas import Call
 from fieldwise.questionnaire.answers import BLANK, OMITTED, Given
 from fieldwise.records.rows import Record
 from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction, load_together
+from fieldwise.studies.definitions import Outcome
 from fieldwise.studies.study import Study
 
 Route = Literal["next-assignment", "responses"]
 Results = list[Reply | Exception]
 
 FIELD_ROLES = ("field", "public")
-SHORTEST_TOKEN = 16
 DAY = 86400
-LINK = Key("link", "public", None)  # the hosted pages act as a public key that nobody holds
 
 
 @dataclass
@@ -50,6 +52,7 @@ class Ticket:
     fields: dict[str, Any] = field(default_factory=dict)  # as sent, to keep if the call is refused
     address: str = ""
     is_webhook: bool = False
+    ending: elsewhere.Ending | None = None  # as a webhook gives it
 
 
 class _Post(NamedTuple):
@@ -61,6 +64,8 @@ class _Post(NamedTuple):
     given: dict[int, Given]  # the same, unless the call is a repeat and would undo a correction
     profile: profiles.Checked
     arms: dict[str, list[str]]
+    ending: elsewhere.Ending | None
+    outcome: Outcome | None  # of that ending
 
 
 def handle(store: Store, study_id: str, tickets: Sequence[Ticket]) -> Results:
@@ -110,31 +115,45 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
     key, call, study = ticket.key, ticket.call, tx.study
     if key.role != "admin" and key is not LINK and key.id not in study.keys:
         raise Unauthorized(BAD_KEY)
-    key.require(FIELD_ROLES, None)
+    is_preview = key.role == "preview" and isinstance(call, Call) and call.test
+    if not is_preview:
+        key.require(FIELD_ROLES, None)
     if isinstance(call, FieldwiseError):
         raise call
     if call.test:
-        return replies.sample(study, tx.now) if ticket.route == "next-assignment" else {"status": "test", "late": False}
+        return _test(tx, ticket)
     record = tx.find(call.respondent_id)
-    token = _token(study, record, call, key) if key.role == "public" else ""
+    token = identity.token_for(study, record, call.token, key) if key.role == "public" else ""
     arms = experiments.read(study, call.variables)
     if arms and key.role == "public":
         raise Forbidden("a public key cannot choose a respondent's arms", "variables")
     sent, profile = answers.read_all(study, call), _profile(tx, ticket, call)
-    stamp = _stamp(call, sent, profile, tx.now)
+    stamp = _stamp(ticket, call, sent, profile, tx.now)
     given, new_profile = sent, profile
     if record and stamp:
         given = receipts.answers_to_store(record, stamp, sent)
         new_profile = receipts.profile_to_store(record, stamp, profile)
-    units = answers.named_units(study, record, call, given)
+    outcome = elsewhere.outcome_of(study, record, ticket.ending) if ticket.ending else None
+    if ticket.ending:
+        call = call.model_copy(update={"finished": outcome == "complete"})
+    units = answers.named_units(study, record, call, sent)
+    if record and (refusal := notices.second_try(study, record, given, new_profile.attributes)):
+        return _refuse_second_try(tx, ticket, record, token, refusal)
+    # A tick-all that seems to be left out may have been sent under a wrong name.
+    if study.tick_alls and units and not unread.find(study, ticket.fields).answers:
+        given = answers.with_unticked(study, record, call, given)
     if key.role == "public" and not arrivals.has_arrived(record):
         if ticket.route != "next-assignment" and (units or call.declined):
             raise Forbidden("a public key starts each respondent at next-assignment, which gives their token", "token")
         if ticket.route == "next-assignment" and (call.declined or arrivals.can_start(tx, record)):
             throttle.admit(study, ticket.address, call.declined)
-    if key is LINK and record and not call.declined:
-        given = _move(tx, record, token, given)
-    post = _Post(call, units, sent, given, new_profile, arms)
+    if token and record and not call.declined:
+        identity.move(tx, record, token)
+    if key is LINK and record:
+        given = {
+            n: each for n, each in given.items() if not record.answered_elsewhere(n) or _is_open_check(tx, record, n)
+        }
+    post = _Post(call, units, sent, given, new_profile, arms, ticket.ending, outcome)
     if call.declined:
         return _decline(tx, ticket.route, record, post)
     reply = _assign(tx, record, post, token) if ticket.route == "next-assignment" else _respond(tx, record, post)
@@ -149,6 +168,28 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
     return reply
 
 
+def _test(tx: StudyTransaction, ticket: Ticket) -> Reply:
+    """Anyone can hold a public key, so its test shows only what a new respondent could see."""
+    if ticket.route != "next-assignment":
+        return {"status": "test", "late": False}
+    if ticket.key.role != "public":
+        return replies.sample(tx.study, tx.now)
+    if tx.row.state != "open" or tx.study.definition.panel:
+        raise Forbidden("a public key gets a test only while anyone can start; use a key with the role preview")
+    reply = replies.sample(tx.study, tx.now)
+    return reply | {"units": [reply["unit"]], "units_text": f"|{reply['unit']}|"}
+
+
+def _refuse_second_try(tx: StudyTransaction, ticket: Ticket, record: Record, token: str, refusal: str) -> Reply:
+    """A platform that asks what to show is told again how the interview ended, so that it takes the right exit."""
+    if ticket.route != "next-assignment":
+        raise Conflict(refusal, "answers")
+    refusals.keep(tx, ticket.route, ticket.fields, refusal)
+    return replies.assignment(tx.study, interviews.status_at_end(record), record, token, "ignored") | {
+        "notice": refusal
+    }
+
+
 def _decline(tx: StudyTransaction, route: Route, record: Record | None, post: _Post) -> Reply:
     if arrivals.has_arrived(record) or post.units:
         raise Conflict("this respondent has started; erase them if they withdraw their consent", "declined")
@@ -159,7 +200,8 @@ def _decline(tx: StudyTransaction, route: Route, record: Record | None, post: _P
 
 
 def _assign(tx: StudyTransaction, record: Record | None, post: _Post, token: str) -> Reply:
-    if not arrivals.has_arrived(record):
+    before = corrections.Before.of(tx.study, record) if record and arrivals.has_arrived(record) else None
+    if before is None:
         if refusal := arrivals.turned_away(tx, record):
             return replies.assignment(tx.study, refusal, posted="ignored" if post.given else "")
         arrivals.forget_declining(tx, post.call.respondent_id)
@@ -169,29 +211,50 @@ def _assign(tx: StudyTransaction, record: Record | None, post: _Post, token: str
         experiments.accept(tx, record, post.arms, post.given)
     if post.units or post.given:
         posted = answers.record_all(tx, record, _unless_repeated(tx, record, post), post.given, call=post.call)
+    effects = corrections.follow(tx, record, before, post.given) if before else None
     expiry.expire_person(tx, record)
-    return replies.assignment(tx.study, arrivals.next_for(tx, record), record, _bind(tx, record, token), posted)
+    decision = arrivals.next_for(tx, record, has_answered=bool(post.units))
+    reply = replies.assignment(tx.study, decision, record, identity.bind(tx, record, token), posted)
+    return _with_notice(tx.study, reply, record, post, effects)
 
 
 def _respond(tx: StudyTransaction, record: Record | None, post: _Post) -> Reply:
-    is_new = not arrivals.has_arrived(record)
-    if is_new and not post.units:
+    study = tx.study
+    before = corrections.Before.of(study, record) if record and arrivals.has_arrived(record) else None
+    if before is None and not post.units:
         return {"status": "ignored", "late": False}
-    if record is None or is_new:  # with answers to the core, which need no assignment
+    if record is None or before is None:  # with answers to the core, which need no assignment
         if tx.row.state in ("closed", "draft") or not arrivals.has_room(tx):
             raise Conflict("this respondent is new, and the study is full, closed or not launched", "respondent_id")
         arrivals.forget_declining(tx, post.call.respondent_id)
         record = profiles.enrol(tx, post.call.respondent_id, post.profile, "respondent")
     profiles.update(tx, record, post.profile)
     units = _unless_repeated(tx, record, post) if post.call.finished else post.units
-    if tx.study.definition.experiments:
+    if study.definition.experiments:
         experiments.accept(tx, record, post.arms, post.given)
-    status = answers.record_all(tx, record, units, post.given, call=post.call)
-    if post.units:
-        interviews.advance(tx, record, asking=is_new)
+    is_partial = post.ending is not None and post.outcome != "complete"
+    status = answers.record_all(tx, record, units, post.given, call=post.call, is_partial=is_partial)
+    effects = corrections.follow(tx, record, before, post.given) if before else None
+    if is_partial:
+        # An ending outranks a complete that only we had decided on, but not one that the platform has confirmed.
+        overrule = record.person.disposition == "complete" and record.person.ending is None
+        if post.outcome or not record.open:
+            elsewhere.settle(tx, record, post.outcome or "broke_off", overrule and post.outcome is not None)
+    elif post.units:
+        interviews.advance(tx, record, asking=before is None)
         if record.person.disposition is None:  # the study is not open
-            interviews.settle_imported(tx, record, finished=None, seconds=None)
-    return {"status": status, "late": any(each.late for each in record.assignments.values() if each.unit in post.units)}
+            elsewhere.settle(tx, record, None)
+    elif effects:
+        corrections.go_on(tx, record)
+    if post.ending and post.ending.finished and record.person.ending is None:
+        tx.progress(record, ending=post.ending.id)
+    late = any(each.late for each in record.assignments.values() if each.unit in post.units)
+    return _with_notice(study, {"status": status, "late": late}, record, post, effects)
+
+
+def _with_notice(study: Study, reply: Reply, record: Record, post: _Post, effects: Effects | None) -> Reply:
+    notice = (effects or BLANK in post.sent.values()) and notices.about_call(study, record, post.sent, effects)
+    return reply | {"notice": notice} if notice else reply
 
 
 def _profile(tx: StudyTransaction, ticket: Ticket, call: Call) -> profiles.Checked:
@@ -204,14 +267,16 @@ def _profile(tx: StudyTransaction, ticket: Ticket, call: Call) -> profiles.Check
         return profiles.Checked({})
 
 
-def _stamp(call: Call, given: dict[int, Given], profile: profiles.Checked, now: float) -> receipts.Stamp | None:
+def _stamp(
+    ticket: Ticket, call: Call, given: dict[int, Given], profile: profiles.Checked, now: float
+) -> receipts.Stamp | None:
     if not call.idempotency_key and not call.answered_at:
         return None
     at = call.answered_at.replace(tzinfo=call.answered_at.tzinfo or UTC).timestamp() if call.answered_at else None
     change = [sorted(given.items()), sorted(profile.attributes.items()), profile.weight]
     key = digest(to_json([call.idempotency_key or at, change]))
     # A time that no zone can explain would outrank every later correction.
-    return receipts.Stamp(key, now if at and at > now + DAY else at)
+    return receipts.Stamp(key, now if at and at > now + DAY else at, from_webhook=ticket.is_webhook)
 
 
 def _unless_repeated(tx: StudyTransaction, record: Record, post: _Post) -> list[int]:
@@ -242,7 +307,7 @@ def _note_unread(
     if not found.names and not history:
         return
     misnamed = found.questions
-    if (ticket.route == "responses" or call.assignment_id) and all(answer == BLANK for answer in given.values()):
+    if (ticket.route == "responses" or call.assignment_id) and all(answer.value is None for answer in given.values()):
         others = [name for name in found.names if name not in found.attributes]
         misnamed = list(found.answers) or ([] if given else others)
     elif ticket.is_webhook and record:  # any of them may be what seems to have been skipped
@@ -259,41 +324,5 @@ def _note_unread(
     unread.remember(tx, found.names, [*misnamed, *found.attributes, *history])
 
 
-def _bind(tx: StudyTransaction, record: Record, token: str) -> str:
-    """A person is bound to the token of the call at which they arrive."""
-    if token and record.person.token is None:
-        record.person.token = digest(token)
-        tx.save(record.person)
-    return token
-
-
-def _move(tx: StudyTransaction, record: Record, token: str, given: dict[int, Given]) -> dict[int, Given]:
-    """Whoever has a person's link can go on in another browser. What was answered before then stays as it is."""
-    person = record.person
-    if person.token != digest(token) and (person.token or record.answers):
-        # Just after the present, which earlier calls in this batch share.
-        person.token, person.moved_at = digest(token), math.nextafter(tx.now, math.inf)
-        tx.save(person)
-        tx.now = person.moved_at
-    return {n: each for n, each in given.items() if not record.answered_elsewhere(n) or _is_open_check(tx, record, n)}
-
-
 def _is_open_check(tx: StudyTransaction, record: Record, number: int) -> bool:
     return number in tx.study.checks and record.answers[number].given == BLANK
-
-
-def _token(study: Study, record: Record | None, call: Call, key: Key) -> str:
-    """A browser may bring its own token to the first call, which makes that call safe to repeat."""
-    if record and record.person.token:
-        if key is not LINK and not hmac.compare_digest(record.person.token, digest(call.token or "")):
-            raise Forbidden("send the token that this respondent got at their first call", "token")
-    elif record and came_by_field_key(record) and not (key is LINK and study.definition.panel):
-        raise Forbidden("this respondent came through a field key, so a public key cannot act for them", "token")
-    elif call.token and len(call.token) < SHORTEST_TOKEN:
-        raise Invalid(f"leave it out of the first call, or make it {SHORTEST_TOKEN} or more random characters", "token")
-    return call.token or secrets.token_urlsafe(24)
-
-
-def came_by_field_key(record: Record) -> bool:
-    has_started = record.person.disposition or any(each.state != "invited" for each in record.assignments.values())
-    return not record.person.token and bool(has_started)

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from fieldwise.errors import Invalid
+from fieldwise.errors import Invalid, quoted
+from fieldwise.fielding.elsewhere import Ending
 from fieldwise.http.bodies import parse_json
 from fieldwise.questionnaire.answers import AnswerFormat, NotAnAnswer
 from fieldwise.questionnaire.compound import Compound
 from fieldwise.questionnaire.question import Question
+from fieldwise.studies.definitions import Link
 from fieldwise.studies.study import Study
-from fieldwise.values import as_text
+from fieldwise.values import CONTROL, as_text
 
 Platform = Literal["formbricks", "limesurvey"]
 Fields = dict[str, Any]
@@ -30,10 +32,13 @@ def _plain(name: str) -> str:
 class _Response:
     """A platform's fields. Each is taken out as it is read, so what is left was not understood."""
 
-    def __init__(self, fields: Any, study: Study) -> None:
+    def __init__(self, fields: Any, study: Study, language: str | None = None) -> None:
+        """`language` is given if it is not the study's own."""
         if not isinstance(fields, dict):
             raise Invalid("it holds no response as this platform sends them; check the end of the address", "body")
         self.left, self.ids = dict[str, Any](fields), study.question_numbers.keys()
+        self.language = language
+        self.fault: Invalid | None = None
         self._spelt: dict[str, list[str]] = {}
         for name in fields.keys() - self.ids:
             self._spelt.setdefault(_plain(name), []).append(name)
@@ -50,23 +55,34 @@ class _Response:
         return self.left.pop(self.find(name) or "", None)
 
 
-def call_of(study: Study, platform: Platform, body: Fields) -> Fields:
-    """As a call to `responses` would have it. Its answers are still in the platform's words."""
+class Delivery(NamedTuple):
+    call: Fields  # as a call to `responses` would have it, though its answers are still in the platform's words
+    ending: Ending | None = None
+    fault: Invalid | None = None  # why it must be refused, once it has been read for keeping
+
+
+def read(study: Study, platform: Platform, body: Fields) -> Delivery:
     if platform == "formbricks":
         if body.get("event") == "testEndpoint":
-            return {"test": True}
-        data = body.get("data")
-        sent = _Response(data.get("data") if isinstance(data, dict) else None, study)
-        finished = body.get("event") == "responseFinished" or body["data"].get("finished") is True
-        call = {"finished": finished, "answered_at": body["data"].get("updatedAt")}
+            return Delivery({"test": True})
+        response: Any = body["data"] if isinstance(body.get("data"), dict) else {}
+        sent = _Response(response.get("data"), study, _other_language(study, response.get("language")))
+        finished = body.get("event") == "responseFinished" or response.get("finished") is True
+        ending = Ending(finished, _ending_id(response.get("endingId")), _reached(study, sent, response.get("ttc")))
+        call = {"finished": finished, "answered_at": response.get("updatedAt")}
     else:
         response = body.get("response")  # the first plugin sends a form, with JSON inside it
         sent = _Response(parse_json(response.encode()) if isinstance(response, str) else response, study)
-        call = {"finished": True, "idempotency_key": f"{body.get('survey')} {body.get('respondId')}"}
+        ending = Ending(finished=bool(sent.left.get("submitdate", True)))
+        call = {"finished": ending.finished, "idempotency_key": f"{body.get('survey')} {body.get('respondId')}"}
     answers: Fields = {}
     for question in (each for each in study.questions if not each.is_screen):
         answers |= READERS[platform](question, sent)
     call["answers"] = {name: value for name, value in answers.items() if value not in (None, "", [], {})}
+    if platform == "formbricks":  # each event has the whole response, so what is empty in it has been taken back
+        emptied = [name for name, value in answers.items() if value in ("", [])]
+        call["clear"] = [name for name in emptied if study.question_numbers[name] not in study.checks]
+        _check_rows(study, sent)
     call["attributes"] = {
         name: sent.take(f"attributes.{name}") or sent.take(name) or call["answers"].get(name)
         for name in study.definition.attributes
@@ -79,17 +95,60 @@ def call_of(study: Study, platform: Platform, body: Fields) -> Fields:
         if not (_FROM_THE_LINK.fullmatch(plain := _plain(name)) or plain in screens)
         and not (platform == "limesurvey" and _LIMESURVEYS_OWN.fullmatch(plain))
     }
-    return call
+    return Delivery(call, ending, sent.fault)
+
+
+def _ending_id(sent: Any) -> str | None:
+    return CONTROL.sub(" ", str(sent))[:200] if sent else None
+
+
+def _other_language(study: Study, language: Any) -> str | None:
+    """The response's language, if the study's labels may be in another. A survey with one language sends none."""
+    own = (study.definition.link or Link()).language
+    is_own = not language or language == "default" or str(language).split("-")[0].lower() == own.split("-")[0].lower()
+    return None if is_own else str(language)
+
+
+def _reached(study: Study, sent: _Response, times: Any) -> frozenset[int]:
+    """Formbricks times each question that it shows, even one that is skipped."""
+    timed = times if isinstance(times, dict) else {}
+    return frozenset(
+        number
+        for number, question in enumerate(study.questions)
+        if any(name and (name in timed or sent.find(name)) for name in (question.id, question.grid))
+    )
+
+
+def _check_rows(study: Study, sent: _Response) -> None:
+    """An answer under a row that the study does not know would leave its own row blank."""
+    for grid in dict.fromkeys(question.grid for question in study.questions if question.grid):
+        rows = sent.left.get(sent.find(grid) or "")
+        for label in (label for label, answer in rows.items() if answer) if isinstance(rows, dict) else ():
+            advice = "if it is one in another language, add it to that question's row_aliases"
+            sent.fault = sent.fault or Invalid(f"{quoted(label)} is no row of {quoted(grid)}; {advice}", "answers")
+
+
+def untranslated(question: Question, text: str) -> str:
+    return (
+        f"{quoted(text)} could be what was typed for “other”, or an option of {quoted(question.id)} in another "
+        "language; give each option its label in that language as an alias"
+    )
 
 
 def _from_formbricks(question: Question, sent: _Response) -> Fields:
-    """It sends labels, a matrix as an object by row, and for "other" only what was typed."""
+    """It sends labels in the respondent's language, a matrix as an object by row, and for "other" what was typed."""
     grid = sent.left.get(sent.find(question.grid or "") or "")
     if isinstance(grid, dict) and sent.find(question.id) is None:
-        return {question.id: grid.pop(question.row or question.text, None)}
+        labels = [question.row or question.text, *(question.row_aliases or ())]
+        said = [grid.pop(label) for label in labels if label in grid]
+        return {question.id: next(filter(None, said), said[0] if said else None)}
     raw, other = sent.take(question.id), [each for each in question.options if each.specify]
     chosen = [each for each in (raw if isinstance(raw, list) else [raw]) if each not in (None, "")]
     typed = [each for each in chosen if isinstance(each, str) and len(other) == 1 and not is_label(question, each)]
+    if typed and sent.language and not all(each.aliases or each.specify for each in question.options):
+        advice = f"or, if the study's own labels are in {quoted(sent.language)}, set link.language"
+        sent.fault = sent.fault or Invalid(f"{untranslated(question, typed[0])}; {advice}", f"answers.{question.id}")
+        return {question.id: raw}
     if isinstance(raw, list) and "" in raw and len(other) == 1 and not typed:  # ticked, with nothing typed
         chosen.append(other[0].shown)
     if len(typed) != 1:

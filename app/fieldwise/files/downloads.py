@@ -38,7 +38,9 @@ class ExportRequest(EstimatesRequest, TablesRequest):
         return kind.model_validate(self.model_dump(include=set(kind.model_fields)))
 
 
-def download(store: Store, study_id: str, name: str, caller: Key, request: ExportRequest) -> StreamingResponse:
+def download(
+    store: Store, study_id: str, name: str, caller: Key, request: ExportRequest, base_url: str
+) -> StreamingResponse:
     table, _, kind = name.rpartition(".")
     if name not in (DATASET, *REPORTS) and not (table in exports.NAMES and kind in ("csv", "xlsx", "sav")):
         others = ", ".join((*REPORTS, DATASET))
@@ -55,7 +57,7 @@ def download(store: Store, study_id: str, name: str, caller: Key, request: Expor
             chunks = _written(exports.borrowed(store, study_id, request.only(EstimatesRequest, name)), kind)
     else:
         request.only(WeightsRequest if table in exports.WIDE else Schema, name)
-        chunks = _chunks(store, study_id, table, kind, request)
+        chunks = _chunks(store, study_id, table, kind, request, base_url)
     with store.files.take(study_id), closing(chunks):
         return attachment(chunks, f"{study_id}-{name}")
 
@@ -67,11 +69,13 @@ def _report(store: Store, study_id: str, name: str, request: TablesRequest, call
         yield from through_file(lambda path: workbook.save(path, store, study_id, request, caller, name), "xlsx")
 
 
-def _chunks(store: Store, study_id: str, table: str, kind: str, request: WeightsRequest) -> Generator[bytes]:
+def _chunks(
+    store: Store, study_id: str, table: str, kind: str, request: WeightsRequest, base_url: str
+) -> Generator[bytes]:
     def rows(reader: StudyReader) -> exports.Rows:
         if table in exports.WIDE:
             return exports.answers_wide(reader, exports.WIDE[table], exports.final_weights(reader, request))
-        return exports.TABLES[table](reader)
+        return exports.links(reader, base_url) if table == "links" else exports.TABLES[table](reader)
 
     def write(path: Path) -> None:
         with store.read(study_id) as reader:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from urllib.parse import urlencode
 
 import numpy as np
 import sqlalchemy as sa
@@ -13,6 +14,8 @@ from fieldwise.analysis.workings import Workings
 from fieldwise.db.bulk import among
 from fieldwise.db.engine import to_json
 from fieldwise.db.tables import answers, people
+from fieldwise.fielding.arrivals import DECLINED
+from fieldwise.fielding.identity import PERSONAL
 from fieldwise.fielding.places import facts_of
 from fieldwise.files import codebook, texts
 from fieldwise.questionnaire.compound import Compound
@@ -73,9 +76,8 @@ def answers_wide(reader: StudyReader, skipped: int | None = None, final: Array |
                 cells = [skipped] * len(blanks[number]) if value is None else question.export_cells(value)
                 row += _where_shown(study, record, number, cells) if skipped else cells
         row += map(facts_of(study, record).value, definition.groups) if definition.groups else ()
-        row += [
-            (each.probability or 1) if each and each.asked else None for each in map(record.assignments.get, rotating)
-        ]
+        for drawn in map(record.assignments.get, rotating):
+            row.append((drawn.probability or 1) if drawn and drawn.asked and drawn.questions(study) else None)
         yield row if final is None else [*row, float(final[person.person])]
 
 
@@ -190,12 +192,32 @@ def arrivals(reader: StudyReader) -> Rows:
     while page := queries.people_after(reader.connection, reader.row.pk, after):
         after = page[-1].person
         for person in (Person(*row) for row in page if row.disposition not in (None, "declined")):
-            disposition = "excluded" if person.exclusion else REPORTED_AS.get(person.disposition, person.disposition)
-            charged = from_millionths(max(person.price or 0, 0)) if person.disposition == "complete" else 0
-            outcome = [disposition, int(person.counts(study)), "|".join(person.quotas or ()), charged]
+            has_completed = "complete" in (person.disposition, person.former)
+            charged = from_millionths(max(person.price or 0, 0)) if has_completed else 0
+            outcome = [_disposition(person), int(person.counts(study)), "|".join(person.quotas or ()), charged]
             times = [each and round(each, 1) for each in (person.planned, person.seconds)]
             left_at = None if person.left_at is None else study.units[person.left_at].id
             yield [person.id, *outcome, *times, left_at, timestamp(person.created_at), person.exclusion]
+
+
+def links(reader: StudyReader, base_url: str) -> Rows:
+    """A personal link for everyone whom the study knows. The token alone serves a page that has a public key."""
+    study, after = reader.study, 0
+    link, attributes = study.definition.link, study.definition.attributes
+    yield ["respondent_id", "link", "token", "disposition", *(f"attributes.{name}" for name in attributes)]
+    while page := queries.people_after(reader.connection, reader.row.pk, after):
+        after = page[-1].person
+        for person in (Person(*row) for row in page):
+            if person.id.startswith(DECLINED):
+                continue
+            token = study.personal_token(person.id)
+            query = urlencode({(link and link.id_parameter) or "respondent_id": person.id, PERSONAL: token})
+            address = f"{base_url}/s/{study.id}?{query}" if link else None
+            yield [person.id, address, token, _disposition(person), *map(person.latest_attributes.get, attributes)]
+
+
+def _disposition(person: Person) -> str | None:
+    return "excluded" if person.exclusion else REPORTED_AS.get(person.disposition, person.disposition)
 
 
 def estimates(rows: list[EstimateRow]) -> Rows:
@@ -221,7 +243,7 @@ TABLES: dict[str, Callable[[StudyReader], Rows]] = {
     "texts": texts.rows,
     "codebook": lambda reader: codebook.rows(reader.study),
 }
-NAMES = (*WIDE, *TABLES, "estimates", "borrowed")
+NAMES = (*WIDE, *TABLES, "links", "estimates", "borrowed")
 AGGREGATES = ("estimates", "codebook")
 
 

@@ -17,27 +17,41 @@ from pydantic import BaseModel
 
 from fieldwise.db.tables import imports, studies
 from fieldwise.errors import FieldwiseError, Unavailable
-from fieldwise.fielding import answers, arrivals, experiments, interviews, places, profiles, receipts
+from fieldwise.fielding import answers, arrivals, corrections, elsewhere, experiments, profiles, receipts
 from fieldwise.files import encodings, staging
 from fieldwise.files.options import ImportOptions
 from fieldwise.files.staging import Entry
 from fieldwise.priority import give_way
-from fieldwise.questionnaire.answers import Given
+from fieldwise.questionnaire.answers import BLANK, CLEARED, Given
 from fieldwise.records.rows import PAIRED, REPORTED_AS, Prediction, Record
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling import samplers
-from fieldwise.studies.definitions import SUPPLIED
+from fieldwise.studies.definitions import SUPPLIED, Outcome
+from fieldwise.studies.study import Study
 
 Kind = Literal["pool", "predictions", "answers"]
 
-SUPERSEDED, LATE_HISTORY = "superseded", "late history"
-NO_PLACE, FAILS_SCREENER = "people with no place", "completes who fail the screener"
+SUPERSEDED, LATE_HISTORY, NO_PLACE = "superseded", "late history", "people with no place"
+SET_ASIDE, DUE, TURNED_DOWN, RETURNED = (
+    "answers set aside",
+    "questions due",
+    "people turned down",
+    "people brought back",
+)
+BLANKS_KEPT, CLEARED_CELLS, STILL_COMPLETE = "blanks passed over", "cleared", "completes kept"
 EXPLAINED = {
     "off route": "{:,} answers are to questions that an ask_if rules out. They are kept, but do not count.",
     NO_PLACE: "{:,} people found no place, and do not count. To count them, raise completes and import again.",
-    FAILS_SCREENER: "{:,} completes would be screened out by their present answers. They count until excluded.",
-    SUPERSEDED: "This was imported before, so {:,} corrections made since were kept; set overwrite to undo them.",
+    SUPERSEDED: "{:,} values had been sent before and corrected since, so the corrections were kept; set overwrite to "
+    "undo them.",
+    TURNED_DOWN: "{:,} people would be screened out or over quota by their corrected answers, so they no longer count.",
+    RETURNED: "{:,} people had been screened out or over quota, and are no longer so.",
+    SET_ASIDE: "{:,} earlier answers no longer count, since a correction has changed what led to their questions.",
+    DUE: "{:,} questions apply because of a correction, and have no answer. Those people are asked if they come back.",
+    BLANKS_KEPT: "{:,} blank cells are of answers that are stored, which were kept; set clear_blanks to remove them.",
+    STILL_COMPLETE: "{:,} completes are unfinished in this file, and still count; set overwrite to make them "
+    "break-offs.",
     LATE_HISTORY: "{:,} histories came after first contact, and were left out: models get the profile as it was then.",
 }
 _REPORTED = ("left_out", "ignored_columns", "encoding", "notes")
@@ -70,12 +84,13 @@ class Import:
     ignored_columns: list[str] = field(default_factory=list)
     encoding: str | None = None
     notes: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # on what was assumed; they follow the notes on what was done
 
 
-def _repeat(record: Record | None, entry: Entry) -> receipts.Stamp | None:
-    """The entry's stamp, if it is from a file that has been applied to this person before."""
-    stamp = receipts.Stamp(entry["receipt"]) if "receipt" in entry and not entry.get("overwrite") else None
-    return stamp if record and stamp and stamp.is_repeat(record) else None
+def _stamp(entry: Entry) -> receipts.Stamp | None:
+    """None if the entry is to replace whatever is stored, as one from a JSON body does."""
+    is_guarded = "receipt" in entry and not entry.get("overwrite")
+    return receipts.Stamp(entry["receipt"], from_file=True) if is_guarded else None
 
 
 def _profile(record: Record | None, entry: Entry, counts: Counter[str]) -> profiles.Checked:
@@ -83,16 +98,38 @@ def _profile(record: Record | None, entry: Entry, counts: Counter[str]) -> profi
     if record is None:
         return sent
     counts[LATE_HISTORY] += profiles.has_new_history(record, sent)
-    profile = receipts.profile_to_store(record, stamp, sent) if (stamp := _repeat(record, entry)) else sent
+    profile = receipts.profile_to_store(record, stamp, sent) if (stamp := _stamp(entry)) else sent
     counts[SUPERSEDED] += profile != sent
     return profile
+
+
+def _follow(
+    tx: StudyTransaction, record: Record, before: corrections.Before, given: dict[int, Given], counts: Counter[str]
+) -> bool:
+    """Whether the entry corrected anything."""
+    effects = corrections.follow(tx, record, before, given, may_return=True)
+    if effects:
+        counts[SET_ASIDE] += len(effects.set_aside)
+        counts[DUE] += len(effects.due)
+        counts[TURNED_DOWN] += effects.turned_down is not None
+        counts[RETURNED] += effects.returned
+    return effects is not None
+
+
+def _correct_profile(tx: StudyTransaction, record: Record, profile: profiles.Checked, counts: Counter[str]) -> bool:
+    """Whether anything changed."""
+    before = corrections.Before.of(tx.study, record)
+    updated = profiles.update(tx, record, profile)
+    if arrivals.has_arrived(record) and _follow(tx, record, before, {}, counts):
+        corrections.go_on(tx, record)
+    return updated
 
 
 def _add_to_pool(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> str | None:
     record = tx.find(entry["id"])
     profile = _profile(record, entry, counts)
     if record:
-        counts["updated" if profiles.update(tx, record, profile) else "known"] += 1
+        counts["updated" if _correct_profile(tx, record, profile, counts) else "known"] += 1
     else:
         counts["added"] += 1
         profiles.enrol(tx, entry["id"], profile, "upload")
@@ -105,9 +142,12 @@ def _add_predictions(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -
         return "the study's model was changed during the import"
     for question, value in entry["values"]:
         earlier = record.prediction(question, study.version)
-        if earlier and earlier.value != value and _repeat(record, entry):
-            counts[SUPERSEDED] += 1
-            continue
+        if earlier and earlier.value != value:
+            part, stamp = f"predictions.{study.version}.{question}", _stamp(entry)
+            if stamp and stamp.is_old(record, part, value, profiles.was_replaced(record, part, value)):
+                counts[SUPERSEDED] += 1
+                continue
+            profiles.remember_replaced(record, part, earlier.value)
         counts["added" if not earlier else "unchanged" if earlier.value == value else "replaced"] += 1
         with tx.changing(record, study.unit_of[question]):
             row = earlier or Prediction(
@@ -122,47 +162,99 @@ def _add_predictions(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -
 def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> str | None:
     study, known = tx.study, tx.find(entry["id"])
     sent = {question: Given(value, skip) for question, value, skip in entry["values"]}
-    if by_invitation := samplers.kind_of(study).by_invitation:
+    by_invitation = samplers.kind_of(study).by_invitation
+    if by_invitation:
         invited = {q: each for q, each in sent.items() if known and study.unit_of.get(q) in known.assignments}
         counts["not invited"] += len(sent) - len(invited)
         sent = invited
-    units = sorted({study.unit_of[question] for question in sent if question in study.unit_of})
-    profile = _profile(known, entry, counts)
-    updated = known is not None and profiles.update(tx, known, profile)
-    counts["updated"] += updated
-    if not units and not (sent and known and known.assignments):
+    blanks = {} if by_invitation else _blanks(study, known, entry, sent, counts)
+    units = sorted({study.unit_of[question] for question in (*sent, *blanks) if question in study.unit_of})
+    profile, is_new = _profile(known, entry, counts), not arrivals.has_arrived(known)
+    if not units and (is_new or not (sent or "ended" in entry)):
+        counts["updated"] += known is not None and _correct_profile(tx, known, profile, counts)
         has_profile = known and (profile.attributes or profile.weight is not None)
         return None if has_profile or (entry["values"] and by_invitation) else "it has no answers"
+
+    before = corrections.Before.of(study, known) if known and not is_new else None
+    counts["updated"] += known is not None and profiles.update(tx, known, profile)
     past_opening = bool(set(units).difference(study.opening)) or len(study.opening) == len(study.units)
-    if not arrivals.has_arrived(known) and (past_opening or entry.get("finished")):
+    absent = None
+    if is_new and (past_opening or entry.get("finished")):
         # A blank may be a question that did not apply, so someone known only from a file is in no question's pool.
-        profile.ineligible = sorted(set(range(len(study.units))).difference(units))
-    record = profiles.enrol(tx, entry["id"], profile, "respondent")
-    given = receipts.answers_to_store(record, stamp, sent) if (stamp := _repeat(record, entry)) else sent
+        absent = sorted(set(range(len(study.units))).difference(units))
+    record = profiles.enrol(tx, entry["id"], profile, "respondent", absent)
+    given = receipts.answers_to_store(record, stamp, sent) if (stamp := _stamp(entry)) else sent
     if study.definition.experiments:
         experiments.accept(tx, record, entry.get("arms", {}), sent)
+    _count_answers(record, sent, given, counts)
+
+    # In an interview, or for someone who was not fielded here, a row is the whole of what they did.
+    outcome = _outcome(entry, past_opening) if study.is_interview or is_new or "ended" in entry else None
+    disposition = record.person.disposition
+    held = [each.unit for each in record.assignments.values() if each.state in ("open", "expired")]
+    unanswered = held if outcome == "complete" and disposition != "complete" else []
+    answers.record_all(tx, record, sorted({*units, *unanswered}), blanks | given, "import")
+    if before:
+        _follow(tx, record, before, blanks | given, counts)
+    if not by_invitation or disposition:
+        _settle(tx, record, entry, outcome, counts)
+    counts["off route"] += sum(record.answers[n].source == "off_route" for n in given if n in record.answers)
+    after = record.person.disposition
+    if study.is_interview and (after != disposition or after == "full"):
+        counts[NO_PLACE if after == "full" else f"people {REPORTED_AS.get(after, after)}".replace("_", " ")] += 1
+    return None
+
+
+def _blanks(
+    study: Study, known: Record | None, entry: Entry, sent: dict[int, Given], counts: Counter[str]
+) -> dict[int, Given]:
+    """The blank cells that say something: a tick-all that was shown, or an answer that is to be taken back."""
+    found = {}
+    answered = {study.unit_of.get(question) for question in sent}
+    was_drawn = known is not None and any(each.source != "import" for each in known.assignments.values())
+    for number in entry.get("unticked", ()):
+        unit = study.unit_of[number]
+        assignment = known.assignments.get(unit) if known else None
+        # We know which units we gave someone, so the file's word counts only for people whom we did not field.
+        is_given = unit in answered or study.units[unit].core or (assignment is not None and assignment.asked)
+        if is_given or (not was_drawn and entry.get("saw_all")):
+            found[number] = BLANK
+    for number in entry.get("blank", ()):
+        if known and known.value(number) not in (None, []):
+            counts[CLEARED_CELLS if entry.get("clear") else BLANKS_KEPT] += 1
+            found |= {number: CLEARED} if entry.get("clear") else {}
+    return found
+
+
+def _count_answers(record: Record, sent: dict[int, Given], given: dict[int, Given], counts: Counter[str]) -> None:
     for question, answer in sent.items():
         earlier = record.answers.get(question)
-        if earlier is None or earlier.given.value is None:
+        if question not in given:
+            counts[SUPERSEDED] += 1
+        elif earlier is None or earlier.given.value is None:
             counts["recorded"] += 1
-        elif earlier.given.value == answer.value:
-            counts["duplicate"] += 1
         else:
-            counts["revised" if given[question] == answer else SUPERSEDED] += 1
-    # In an interview, or for someone who was not fielded here, a row is the whole of what they did.
-    is_whole = study.is_interview or not arrivals.has_arrived(record)
-    finished, before = entry.get("finished", past_opening or None) if is_whole else None, record.person.disposition
-    unanswered = [each.unit for each in record.assignments.values() if finished and each.state in ("open", "expired")]
-    answers.record_all(tx, record, sorted({*units, *unanswered}), given, "import")
-    if not by_invitation or before:
-        interviews.settle_imported(tx, record, finished, entry.get("seconds"))
-    counts["off route"] += sum(record.answers[n].source == "off_route" for n in sent if n in record.answers)
-    after = record.person.disposition
-    if study.is_interview and (after != before or after == "full"):
-        counts[NO_PLACE if after == "full" else f"people {REPORTED_AS.get(after, after)}".replace("_", " ")] += 1
-    if before == "complete" and places.facts_of(study, record, finished=True).screening()[0]:
-        counts[FAILS_SCREENER] += 1
-    return None
+            counts["duplicate" if earlier.given.value == answer.value else "revised"] += 1
+
+
+def _outcome(entry: Entry, past_opening: bool) -> Outcome | None:
+    """If the file does not say, a row with an answer beyond the opening is taken as finished."""
+    if "ended" in entry:
+        return entry["ended"]
+    if "finished" in entry:
+        return "complete" if entry["finished"] else "broke_off"
+    return "complete" if past_opening else None
+
+
+def _settle(tx: StudyTransaction, record: Record, entry: Entry, outcome: Outcome | None, counts: Counter[str]) -> None:
+    """An unfinished row may be from an export that is older than their complete, so it undoes one only if told to."""
+    person = record.person
+    is_contradicted = person.disposition == "complete" and outcome not in (None, "complete")
+    overrule = is_contradicted and (outcome != "broke_off" or entry.get("overwrite", False))
+    counts[STILL_COMPLETE] += is_contradicted and not overrule
+    elsewhere.settle(tx, record, outcome, overrule)
+    if person.disposition == "complete" and "seconds" in entry:
+        tx.progress(record, seconds=entry["seconds"])
 
 
 # Each gives the reason if it leaves the entry out.
@@ -225,8 +317,6 @@ def run(
             _discard(store, study_id, batch)
         raise
     report.left_out.sort(key=lambda each: each.row)
-    report.notes += [text.format(report.counts[name]) for name, text in EXPLAINED.items() if name in report.counts]
-    report.notes += encodings.remarks(report.encoding)
     return report
 
 
@@ -242,6 +332,8 @@ def _run(
         _rehearse(store, study_id, plan.kind, _chunks(plan.entries), report)
     elif _accept(store, study_id, batch, plan.kind, _chunks(plan.entries), report, actor):
         _finish(store, study_id, batch, report)
+    report.notes += [text.format(report.counts[name]) for name, text in EXPLAINED.items() if name in report.counts]
+    report.notes += [*plan.remarks, *encodings.remarks(report.encoding)]
     return report
 
 

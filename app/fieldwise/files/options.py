@@ -1,6 +1,6 @@
 """What a user can say about how an uploaded table is to be read."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -9,6 +9,7 @@ from fieldwise.files.attributes import Minus99
 from fieldwise.questionnaire.answers import AnswerFormat
 from fieldwise.values import Name, Schema
 
+Unticked = Literal["none", "not_shown"]
 Encoding = Annotated[Name | None, Field(description="Such as cp1250. By default it is detected.")]
 
 
@@ -30,11 +31,15 @@ class PeopleOptions(TableOptions):
 class AnswerOptions(PeopleOptions):
     id_prefix: Name | None = Field(None, description="For a file with no ids: each is this and the row's number.")
     answer_format: AnswerFormat | None = None
+    unticked: Unticked | None = Field(
+        None, description="What a blank is in a tick-all question, where that is unclear."
+    )
+    clear_blanks: bool = Field(False, description="A blank cell takes back the answer that is stored.")
 
 
 class ImportOptions(TableOptions):
     dry_run: bool = Field(False, description="Report what would happen, and store nothing.")
-    overwrite: bool = Field(False, description="Let a file that was imported before replace later corrections.")
+    overwrite: bool = Field(False, description="Let values that have been corrected since come back.")
 
 
 class PoolImport(ImportOptions, PeopleOptions):

@@ -2,7 +2,8 @@
 
 import re
 
-from fieldwise.fielding.webhooks import OTHER, is_label
+from fieldwise.errors import quoted
+from fieldwise.fielding.webhooks import OTHER, is_label, untranslated
 from fieldwise.files.headers import words
 from fieldwise.files.tables import Table
 from fieldwise.questionnaire.compound import Compound
@@ -61,10 +62,14 @@ def _read_part(question: Question, part: str, table: Table, place: int) -> None:
             table.header[place] = question.column_name(option)
 
 
-def read_formbricks_others(study: Study, table: Table, columns: dict[int, int]) -> None:
-    """It puts what was typed in place of the option. In any other file, that would be a mistake to point out."""
+def read_formbricks_others(study: Study, table: Table, columns: dict[int, int]) -> set[int]:
+    """It puts what was typed in place of the option. In any other file, that would be a mistake to point out.
+
+    This gives the columns of option ids that it read.
+    """
+    used: set[int] = set()
     if table.column("Formbricks ID (internal)") is None:
-        return
+        return used
     for number, place in list(columns.items()):
         question, texts = study.questions[number], []
         others = [each for each in question.options if each.specify]
@@ -72,11 +77,28 @@ def read_formbricks_others(study: Study, table: Table, columns: dict[int, int]) 
             continue
         if question.is_list and any("; " in each.label for each in question.options):  # its parts cannot be told apart
             continue
-        for _, row in table.rows:
+        ids = table.column(f"{table.header[place]} - Option ID")
+        used |= set() if ids is None else {ids}
+        for line, row in table.rows:
             chosen = row[place].split("; ") if question.is_list else [row[place]]
             typed = [each for each in chosen if each and not is_label(question, each)]
+            if ids is not None and _has_translation(chosen, typed, row[ids]):
+                raise table.error(line, untranslated(question, typed[0]), place)
             if typed:
                 row[place] = "|".join([*(each for each in chosen if each and each not in typed), others[0].shown])
             texts.append("; ".join(typed))
+        if ids is None and any(texts):
+            examples = quoted("; ".join(dict.fromkeys(filter(None, texts))))
+            table.notes.append(
+                f"In {question.id}, text that is no option's label is read as “{others[0].shown}”: {examples}. If any "
+                "is an option in another language, add it as an alias, and import again."
+            )
         _add(table, study.questions[beside].id, texts)
         columns[beside] = len(table.header) - 1
+    return used
+
+
+def _has_translation(chosen: list[str], typed: list[str], option_ids: str) -> bool:
+    """Whether Formbricks has matched more of the texts to its own options than we have."""
+    matched = [each for each in option_ids.split(",") if each.strip() not in ("", "other")]
+    return bool(typed) and len(matched) > len([each for each in chosen if each]) - len(typed)

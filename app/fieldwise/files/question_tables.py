@@ -12,7 +12,7 @@ from fieldwise.questionnaire.conditions import Condition, parse
 from fieldwise.questionnaire.experiments import Experiment
 from fieldwise.values import as_number, as_text, plain
 
-FLAGS = ("required", "shuffle", "new_page", "short")
+FLAGS = ("required", "shuffle", "new_page", "short", "whole")
 OPTION_LISTS = ("fixed", "exclusive", "other")
 COUNTS = ("min_choices", "max_choices", "min_length", "max_length")
 TEXTS = ("grid", "row", "html", "shuffle_with")

@@ -1,5 +1,10 @@
 """Read answers from a platform's export or a plain table."""
 
+from collections.abc import Sequence
+from typing import Any
+
+from fieldwise.db.bulk import among
+from fieldwise.db.tables import assignments
 from fieldwise.errors import Invalid, quoted, validated
 from fieldwise.fielding.schemas import is_test
 from fieldwise.files import cells, headers, people, platforms, spread, tables
@@ -8,6 +13,7 @@ from fieldwise.files.imports import Import, LeftOut
 from fieldwise.files.options import AnswerOptions
 from fieldwise.files.staging import Entry
 from fieldwise.files.tables import File, Table
+from fieldwise.files.unticked import TickAlls
 from fieldwise.priority import giving_way
 from fieldwise.questionnaire.answers import BLANK
 from fieldwise.questionnaire.experiments import Experiment
@@ -34,20 +40,26 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     joined = platforms.read_limesurvey_parts(study, table) if maker == "other" else set()
     columns = headers.question_columns(study, table, import_ids)
     columns = {number: place for number, place in columns.items() if place != ids}
-    platforms.read_formbricks_others(study, table, columns)
+    joined |= platforms.read_formbricks_others(study, table, columns)
     if not options.id_column:
         _check_id_column(reader, table, ids, set(columns.values()))
     left_out = _leave_out_rows(table, ids, maker == "qualtrics", set(columns.values()))
     table.require_whole_ids(ids)
     profiles = people.ProfileColumns(reader, table, options, is_pool=False)
     whole, width = dict(columns), len(table.header)
-    used, arms = spread.gather(study, table, import_ids, columns), _arm_columns(study, table)
+    spread_over, arms = spread.gather(study, table, import_ids, columns), _arm_columns(study, table)
+    sources = {number: [place] for number, place in whole.items()} | spread_over
+    used = [place for places in spread_over.values() for place in places]
     if not columns and not profiles.used:
         example = quoted(study.questions[0].id)
         raise Invalid(f"{file.name}: no column has the id or the text of a question of the study, such as {example}")
     meanings = cells.read(study, table, whole, options, maker)
     meanings |= {n: cells.gathered(study.questions[n], table, place) for n, place in columns.items() if place >= width}
-    endings = Endings(table, {*columns.values(), *profiles.used}, study.is_interview)
+    endings = Endings(study, table, {*columns.values(), *profiles.used})
+    tick_alls = TickAlls(study, table, sources, maker, options.unticked)
+    known = queries.people_by_id(reader.connection, study, table.first_rows(ids)) if reader.row.people else []
+    arrived = {person.id for person in known if person.disposition}
+    drawn = _drawn_units(reader, known) if study.tick_alls else {}
     entries: dict[str, Entry] = {}
     for row, texts in giving_way(table.rows):
         given = ((number, meanings[number][texts[place]]) for number, place in columns.items())
@@ -61,22 +73,41 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
             "profile": people.checked_profile(study, person, where),
         }
         endings.add_to(entry, row, texts)
+        tick_alls.add_to(entry, texts, drawn.get(person.id))
+        if person.id in arrived:
+            entry["blank"] = sorted(columns.keys() - {number for number, *_ in values} - set(study.checks))
+            entry["clear"] = options.clear_blanks
         if any(texts[place] for _, place in arms):
             entry["arms"] = _arms(table, arms, row, texts)
         if maker == "qualtrics":  # each row is one submission, which every later export has again
             entry["receipt"] = people.receipt([texts[:width]], options)
         earlier = entries.setdefault(person.id, entry)
         if earlier is not entry:
-            kept, other = (earlier, entry) if earlier["values"] or not values else (entry, earlier)
+            kept, other = (entry, earlier) if _worth(entry) > _worth(earlier) else (earlier, entry)
             entries[person.id] = kept
             left_out.append(LeftOut(row=other["row"], reason=f"its id is also on row {kept['row']}, which was kept"))
     plan = Import("answers", list(entries.values()), left_out)
+    plan.remarks = tick_alls.settle(plan.entries, drawn.keys()) + endings.assumptions(plan.entries)
     return people.from_table(
         plan,
         table,
         [ids, *columns.values(), *profiles.used, *endings.used, *used, *joined, *(place for _, place in arms)],
         options,
     )
+
+
+def _drawn_units(reader: StudyReader, people: Sequence[Any]) -> dict[str, set[int]]:
+    """By id, for those of the people whose whole set we have drawn."""
+    ids = {person.person: person.id for person in people if person.offer and person.offer["questions"]}
+    found: dict[str, set[int]] = {person_id: set() for person_id in ids.values()}
+    for row in among(reader.connection, assignments.c.person, list(ids), reader.row.pk):
+        found[ids[row.person]].add(row.unit)
+    return found
+
+
+def _worth(entry: Entry) -> tuple[bool, bool]:
+    """Of one person's rows, the first is kept, unless it is empty or a break-off and a later one is not."""
+    return bool(entry["values"]), entry.get("finished", True)
 
 
 def _arm_columns(study: Study, table: Table) -> list[tuple[Experiment, int]]:

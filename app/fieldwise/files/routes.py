@@ -14,6 +14,7 @@ from fieldwise.files.downloads import ExportRequest, download
 from fieldwise.files.options import AnswerImport, Encoding, ImportOptions, PoolImport
 from fieldwise.files.questionnaires import Questionnaire
 from fieldwise.files.tables import File
+from fieldwise.http.addresses import base_url
 from fieldwise.http.bodies import UPLOAD_BYTES, documented, parse_json
 from fieldwise.records.store import StudyReader
 
@@ -102,10 +103,15 @@ async def read_questionnaire(
 
 @readers.get(STUDY + "/exports/{name}", response_class=Response)
 def export(
-    study_id: str, name: str, store: TheStore, caller: Caller, request: Annotated[ExportRequest, Query()]
+    study_id: str,
+    name: str,
+    request: Request,
+    store: TheStore,
+    caller: Caller,
+    asked: Annotated[ExportRequest, Query()],
 ) -> Response:
     """A table such as answers-wide.csv, a report such as tables.xlsx, or dataset.zip.
 
     An analyst's key can read the reports, the estimates and the codebook.
     """
-    return download(store, study_id, name, caller, request)
+    return download(store, study_id, name, caller, asked, base_url(request))

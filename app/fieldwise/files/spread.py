@@ -10,9 +10,9 @@ from fieldwise.studies.study import Study
 from fieldwise.values import as_text
 
 
-def gather(study: Study, table: Table, import_ids: ImportIds | None, found: dict[int, int]) -> set[int]:
-    """Give each such question a new column of JSON, in `found`. It returns the columns that were read."""
-    used: set[int] = set()
+def gather(study: Study, table: Table, import_ids: ImportIds | None, found: dict[int, int]) -> dict[int, list[int]]:
+    """Give each such question a new column of JSON, in `found`. It returns the columns that each was read from."""
+    used: dict[int, list[int]] = {}
     by_id = {each: place for place, each in enumerate(import_ids or ()) if each}
     by_words = {headers.words(name): place for place, name in enumerate(table.header) if place not in found.values()}
     for number, question in enumerate(study.questions):
@@ -34,7 +34,7 @@ def gather(study: Study, table: Table, import_ids: ImportIds | None, found: dict
         if places:
             _add_column(table, question, places)
             found[number] = len(table.header) - 1
-            used.update(places.values())
+            used[number] = list(places.values())
     return used
 
 

@@ -9,6 +9,7 @@ from fieldwise.db.bulk import upsert
 from fieldwise.db.engine import to_json
 from fieldwise.db.tables import imports
 from fieldwise.records.transaction import StudyTransaction
+from fieldwise.studies.definitions import Outcome
 
 ChunkKey = tuple[str, int]
 
@@ -24,6 +25,11 @@ class Entry(TypedDict, total=False):
     values: list[Any]  # a question's number, and then its answer and skip, or its prediction
     version: int  # of the predictor
     finished: bool  # if the file says
+    ended: Outcome  # if it says that they were screened out or over quota
+    unticked: list[int]  # tick-all questions that are blank, and that they had reached if they were given them
+    saw_all: bool  # whether the file is of people who were given every rotating unit
+    blank: list[int]  # for someone who is known already, the questions whose cells are blank
+    clear: bool  # whether those take back their answers
     seconds: float
     arms: dict[str, list[str]]
     receipt: str

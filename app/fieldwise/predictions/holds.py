@@ -16,6 +16,12 @@ class Trouble(BaseModel):
     streak: int = 0  # failures since the last success
     until: float = 0  # no calls before this
     rate_limited: bool = False  # which passes by itself
+    since: float = 0  # when calls were first held for this cause
+
+    def blame(self, cause: str, rate_limited: bool, now: float) -> None:
+        if cause != self.cause or not self.until:
+            self.since = now
+        self.cause, self.rate_limited = cause, rate_limited
 
 
 class ModelError(BaseModel):
@@ -27,6 +33,7 @@ class ModelError(BaseModel):
 class Holds(BaseModel):
     troubles: dict[str, Trouble] = {}
     last_error: ModelError | None = None
+    last_failure: ModelError | None = None  # the last error after which a prediction was given up
 
     @classmethod
     def of(cls, stored: dict[str, Any] | None) -> Self:
@@ -34,9 +41,12 @@ class Holds(BaseModel):
 
     def hold(self, model: str, cause: str, seconds: float, rate_limited: bool = False) -> None:
         now, trouble = time.time(), self.troubles.setdefault(model, Trouble())
-        trouble.cause, trouble.until = cause, max(trouble.until, now + seconds)
-        trouble.rate_limited = rate_limited
+        trouble.blame(cause, rate_limited, now)
+        trouble.until = max(trouble.until, now + seconds)
         self.last_error = ModelError(at=timestamp(now), model=model, cause=cause)
+
+    def give_up(self, model: str, cause: str, now: float) -> None:
+        self.last_error = self.last_failure = ModelError(at=timestamp(now), model=model, cause=cause)
 
     def held(self) -> dict[str, Trouble]:
         """Models that were held and have not answered since."""

@@ -74,10 +74,13 @@ def _settle(
     if result.action == "unsent" or not same:
         return 0
     if result.action in ("done", "failed"):
-        if result.billed:
+        # A prompt that is too long may never have been sent. Any other reply shows that the endpoint takes our calls.
+        if result.billed or result.outcome != "too_long":
             holds.troubles.pop(name, None)
-            if not pinned.settled and result.action == "done":
-                source.repin(pinned.model_copy(update={"settled": True}))
+        if result.action == "failed":
+            holds.give_up(name, result.cause or result.outcome.replace("_", " "), now)
+        elif result.billed and not pinned.settled:
+            source.repin(pinned.model_copy(update={"settled": True}))
         source.finish(row, result)
         return None
     # A question without options sends no logprobs, so its answer cannot vouch for them.
@@ -102,9 +105,12 @@ def _retry(
     outage = trouble.streak >= OUTAGE_STREAK
     row.attempts += not outage and not rate_limited
     holds.last_error = ModelError(at=timestamp(now), model=name, cause=result.cause)
+    if trouble.until:  # it was held for another cause, which must not be blamed for this
+        trouble.blame(result.cause, rate_limited, now)
     if outage or result.wait:
         holds.hold(name, result.cause, result.wait or min(trouble.streak / OUTAGE_STREAK, HOLD_SECONDS), rate_limited)
     if not outage and (row.attempts >= MOST_ATTEMPTS or (result.action == "rejected" and source.pinned.settled)):
+        holds.give_up(name, result.cause, now)
         source.finish(row, Result("failed", result.outcome))
         return None
     return now + (result.wait or 0) + min(0.25 * 1.6**row.attempts, HOLD_SECONDS) * random.uniform(0.5, 1)

@@ -5,7 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from bs4 import BeautifulSoup
 
-Skip = Literal["blank", "omitted", "missing", "not_shown", "seen"]  # the last is of a screen, which takes no answer
+# A screen takes no answer, and is `seen`. A question is `due` when a correction has made it apply after its turn.
+Skip = Literal["blank", "omitted", "missing", "not_shown", "seen", "due", "cleared"]
 Reading = Literal["value", "code", "label"]
 AnswerFormat = Literal["auto", Reading]
 
@@ -19,6 +20,9 @@ BLANK = Given(None, "blank")
 OMITTED = Given(None, "omitted")
 NOT_SHOWN = Given(None, "not_shown")
 SEEN = Given(None, "seen")
+DUE = Given(None, "due")
+CLEARED = Given(None, "cleared")  # a blank that replaces an answer; it is stored as BLANK
+NONE_TICKED = Given([])
 
 
 class NotAnAnswer(ValueError):

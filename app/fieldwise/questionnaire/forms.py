@@ -1,12 +1,11 @@
 """What a respondent's page posts, and what can be wrong with it."""
 
-import re
-import unicodedata
 from typing import Any, Protocol
 
+from fieldwise.questionnaire.numerals import Numerals
 from fieldwise.values import as_number
 
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+FormFields = list[tuple[str, str]]
 
 
 class Form(Protocol):
@@ -29,18 +28,15 @@ def picked(text: str) -> Any:
     return text if number is None else number
 
 
-def typed_number(text: str, low: float, high: float) -> float | None:
-    """With a point or a comma for decimals, in any script's digits. None if the box was left empty."""
-    text = "".join(str(unicodedata.digit(c, c)) for c in unicodedata.normalize("NFKC", text) if not c.isspace())
-    text = text.replace("−", "-").replace("٫", ".")
-    if not text:
+def typed_number(text: str, numerals: Numerals, low: float, high: float, whole: bool) -> float | None:
+    """None if the box was left empty."""
+    if not text.strip():
         return None
-    readings = {as_number(text.replace(",", "."))}
-    if _GROUPED.fullmatch(text):  # 1,250 is a thousand times more in some countries than in others
-        readings.add(float(re.sub(r"[.,]", "", text)))
-    fitting = [each for each in readings if each is not None and low <= each <= high]
-    if len(fitting) > 1 or (None in readings and text.count(",") + text.count(".") > 1):
+    number = numerals.read(text)
+    if number is None:
         raise Problem("number_unclear")
-    if not fitting:
+    if not low <= number <= high:
         raise Problem("number_range", min=low, max=high)
-    return fitting[0]
+    if whole and not number.is_integer():
+        raise Problem("number_whole")
+    return number

@@ -12,8 +12,9 @@ from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.answers import BLANK, AnswerFormat, Given
 from fieldwise.questionnaire.conditions import ConditionText, parse
 from fieldwise.questionnaire.formatting import Html, names_in
-from fieldwise.questionnaire.forms import Form
+from fieldwise.questionnaire.forms import Form, FormFields
 from fieldwise.questionnaire.measures import Figure, Measure
+from fieldwise.questionnaire.numerals import Numerals
 from fieldwise.questionnaire.options import MAX_OPTIONS, Option, OptionFinder
 from fieldwise.stats.arrays import Array
 from fieldwise.values import (
@@ -74,6 +75,7 @@ class Question(Limits):
     shuffle_with: Name | None = Field(None, description="Questions on a page that have the same name swap places.")
     grid: Name | None = Field(None, description="Rows with the same name are shown together.")
     row: Text | None = Field(None, description="Its label in a grid: the end of its text.")
+    row_aliases: list[Text] | None = Field(None, max_length=MAX_OPTIONS, description="Its `row` in other languages.")
     nets: dict[Name, Net] = Field(default_factory=dict, max_length=50)
 
     is_list: ClassVar[bool] = False  # whether a condition takes its answer as a list of options' values
@@ -154,6 +156,11 @@ class Question(Limits):
         """An answer that has been read before, and has been through JSON, in which keys are text."""
         return self.read_answer({float(k): v for k, v in value.items()} if isinstance(value, dict) else value, "value")
 
+    @property
+    def blank_is_none(self) -> bool:
+        """Whether someone who sees it and ticks nothing has answered "none of these"."""
+        return False
+
     def check_constant(self, constant: Any) -> None:
         """Raises ValueError if a condition compares the question with something that no answer can be."""
         if self.options and constant not in (option.value for option in self.options):
@@ -211,9 +218,13 @@ class Question(Limits):
     def shown_fields(self) -> tuple[str, ...]:
         return ()
 
-    def read_form(self, form: Form, name: str) -> Any:
+    def read_form(self, form: Form, name: str, numerals: Numerals) -> Any:
         """What its template posted under `name`, in a form that `parse` takes as values. Raises Problem."""
         return form.get(name, "")
+
+    def as_form(self, value: Any, name: str, numerals: Numerals) -> FormFields:
+        """The reverse of `read_form`: what its template's fields hold when someone goes back to their answer."""
+        return [(name, str(as_text(each))) for each in (value if isinstance(value, list) else [value])]
 
     def check_form(self, answer: Any, offered: int) -> None:
         """Raises Problem if a page should ask again. A platform's answer is kept all the same."""

@@ -70,6 +70,9 @@ def add_interview(tallies: Tallies, person: Person, sign: int) -> None:
         for arm in arms:
             bump(sums.arms, arm_key(experiment, arm), sign)
             bump(sums.arms_lost, arm_key(experiment, arm), sign * (person.disposition in TURNED_AWAY))
+    if person.ending:
+        bump(sums.endings, person.ending, sign)
+        bump(sums.complete_at, person.ending, sign * complete)
     if person.left_at is not None:
         bump(sums.left_at, person.left_at, sign)
     if person.offer and person.has_drawn:
@@ -99,7 +102,9 @@ def add_unit(tallies: Tallies, study: Study, record: Record, unit: int, sign: in
         if number in record.predictions:
             pooled = membership.in_pool(counted, person.eligible(unit), number in given)
             _add_predictions(tallies, study, record, number, y, counted and number in given, pooled, sign)
-    if assignment:
+    if assignment and assignment.state == "closed" and assignment.stopped and not given and not person.eligible(unit):
+        add_assignment(tallies, assignment, person, sign, counted=False)  # a correction has ruled it out
+    elif assignment:
         add_assignment(tallies, assignment, person, sign, counted, answered or not skipped)
 
 

@@ -19,6 +19,11 @@ def free_places(source: Source) -> float:
     return math.inf if completes is None else completes - source.tallies.interviews.count("complete", "in_progress")
 
 
+def unmet_quotas(source: Source) -> list[str]:
+    complete = source.tallies.interviews.complete_in
+    return [name for name, size in source.study.quota_sizes.items() if complete.get(name, 0) < size]
+
+
 def share_done(source: Source) -> float:
     definition, money, places = source.study.definition, free_money(source), free_places(source)
     if places <= 0 or money < min(unit.cost for unit in source.study.units) + to_millionths(

@@ -77,7 +77,7 @@ def records(connection: sa.Connection, people: Sequence[Any]) -> list[Record]:
     for row in of_people(connection, tables.assignments, keys):
         found[row[:2]].assignments[row[2]] = Assignment(*row)
     for row in sorted(of_people(connection, tables.answers, keys), key=lambda row: row[3]):
-        found[row[:2]].answers[row[2]] = Answer(*row)
+        found[row[:2]].put(Answer(*row))
     for row in of_people(connection, tables.predictions, keys):
         found[row[:2]].predictions.setdefault(row[2], {})[row[3]] = Prediction(*row)
     return list(found.values())

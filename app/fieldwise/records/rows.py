@@ -1,7 +1,7 @@
 """Rows as objects. Their fields are their tables' columns, in order."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, TypedDict
+from typing import Any, Literal, NotRequired, Self, TypedDict
 
 from fieldwise.questionnaire.answers import Given, Skip
 from fieldwise.records import membership, runs
@@ -15,6 +15,7 @@ Disposition = Literal[
     "screening", "in_progress", "complete", "screened_out", "over_quota", "full", "declined", "broke_off"
 ]
 ACTIVE: tuple[Disposition, ...] = ("screening", "in_progress")
+TURNED_DOWN: tuple[Disposition, ...] = ("screened_out", "over_quota")
 REPORTED_AS: dict[Disposition | None, str] = {"screening": "in_progress", "full": "over_quota"}
 COMPLETE = -1  # in the ledger, in place of a unit
 
@@ -24,6 +25,7 @@ class Offer(TypedDict):
 
     questions: int  # the first so many; 0 until they draw
     stopped: list[int]  # but not these
+    had_chance: NotRequired[list[int]]  # units that they did not draw, and that a correction has ruled out since
 
 
 PAIRED, POOL = 0, 1  # a prediction's priority
@@ -90,6 +92,9 @@ class Person:
     left_at: int | None = None  # the unit at which they broke off
     arms: dict[str, list[str]] | None = None  # by experiment
     moved_at: float | None = None  # when they last went on in another browser
+    barred: list[int] | None = None  # those of `ineligible` that have an ask_if, and that the platform excluded too
+    former: Disposition | None = None  # what they were before a correction or a new screener turned them down
+    ending: str | None = None  # the id of the ending that they reached on another platform
 
     def __post_init__(self) -> None:
         if self.ineligible:
@@ -137,6 +142,16 @@ class Assignment:
     probability: float | None = None
     position: int | None = None  # in the interview, from 1
     shown: bool = False  # whether a reply has carried its questions
+
+    @property
+    def is_follow_up(self) -> bool:
+        """Whether a correction has made them eligible for it, and it has not been leased yet."""
+        return self.state == "invited" and self.source == "field"
+
+    @property
+    def is_reopened(self) -> bool:
+        """Whether it was closed, and is being asked again after a correction."""
+        return self.state == "open" and self.closed_at is not None
 
     def questions(self, study: Study) -> list[int]:
         """Those of its unit that the person was given."""
@@ -212,6 +227,7 @@ class Record:
     assignments: dict[int, Assignment] = field(default_factory=dict)
     answers: dict[int, Answer] = field(default_factory=dict)  # the latest for each question
     predictions: dict[int, dict[int, Prediction]] = field(default_factory=dict)  # by question, then version
+    earlier: dict[int, list[Given]] = field(default_factory=dict)  # the revisions that `answers` have replaced
 
     @property
     def open(self) -> list[Assignment]:
@@ -227,10 +243,30 @@ class Record:
     def last_position(self) -> int:
         return max((each.position or 0 for each in self.assignments.values()), default=0)
 
+    @property
+    def is_corrected(self) -> bool:
+        return bool(self.earlier or self.person.later_attributes)
+
+    def value(self, question: int) -> Any:
+        """Their answer as conditions and figures take it, which is None if it is off their route."""
+        answer = self.answers.get(question)
+        return answer.given.value if answer and answer.source != "off_route" else None
+
+    def awaits(self, question: int) -> bool:
+        """Whether it has not had its turn, or is due again."""
+        answer = self.answers.get(question)
+        return answer is None or answer.skip == "due"
+
+    def put(self, answer: Answer) -> None:
+        """Make it the latest revision of its question."""
+        if replaced := self.answers.get(answer.question):
+            self.earlier.setdefault(answer.question, []).append(replaced.given)
+        self.answers[answer.question] = answer
+
     def answered_elsewhere(self, question: int) -> bool:
         """Whether it was before they moved to their present browser."""
         answer = self.answers.get(question)
-        return answer is not None and answer.at < (self.person.moved_at or 0)
+        return answer is not None and answer.skip != "due" and answer.at < (self.person.moved_at or 0)
 
     def prediction(self, question: int, version: int) -> Prediction | None:
         return self.predictions.get(question, {}).get(version)

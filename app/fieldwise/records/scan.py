@@ -18,6 +18,7 @@ from fieldwise.records.store import StudyReader
 from fieldwise.stats.arrays import Array
 
 NO_VALUE = 1e13  # beyond any answer or weight, since a null would be left out of its column
+LEFT_OUT = 2e13
 NOBODY = np.zeros(0, int)
 
 
@@ -69,20 +70,19 @@ class Scan:
         """Everyone's latest answer, even one that is off the scale, as conditions read it. A compound one is JSON."""
         c, is_scalar = tables.answers.c, isinstance(self.reader.study.questions[question], Scalar)
         column = c.value if is_scalar else c.compound
-        given = (c.question == question) & column.is_not(None) & (c.source != "off_route")
-        person, revision, value = self.columns(tables.answers, given, c.person, c.revision, column)
-        order = np.lexsort((revision, person))
-        latest = order[np.diff(person[order], append=-1) != 0]
-        return ByPerson(person[latest], (value if is_scalar else np.array(list(map(to_json, value)), object))[latest])
+        given = (c.question == question) & column.is_not(None) & (c.source != "off_route") & _is_latest()
+        person, value = self.columns(tables.answers, given, c.person, column)
+        order = np.argsort(person)
+        return ByPerson(person[order], (value if is_scalar else np.array(list(map(to_json, value)), object))[order])
 
     def unsure(self) -> dict[int, ByPerson]:
-        """By question, everyone's choices of a missing option, in the order in which they were made."""
+        """By question, the people whose latest answer is a missing option."""
         c = tables.answers.c
         said = sa.type_coerce(sa.func.coalesce(*(sa.cast(each, sa.Text) for each in (c.value, c.compound))), sa.JSON)
-        given = (c.skip == "missing") & c.source.in_(membership.SAMPLED)
-        *keys, chosen = self.columns(tables.answers, given, c.question, c.person, c.revision, said)
+        given = (c.skip == "missing") & c.source.in_(membership.SAMPLED) & _is_latest()
+        question, person, chosen = self.columns(tables.answers, given, c.question, c.person, said)
         values = np.array([each[0] if isinstance(each, list) else each for each in chosen], float)
-        return {number: ByPerson(rows[0], rows[2]) for number, rows in _grouped(*keys, values).items()}
+        return {number: ByPerson(*rows) for number, rows in _grouped(question, person, values).items()}
 
     def arms(self, variable: Variable) -> ByPerson:
         """A list of them is JSON."""
@@ -129,9 +129,16 @@ class Scan:
     def answers(self, people: Array) -> dict[int, ByPerson]:
         """The latest of each person's. A skip is NaN."""
         study, table, c = self.reader.study, tables.answers, tables.answers.c
-        sampled = _of(table, people) & c.source.in_(membership.SAMPLED)
+        # A revision that is off the route, or is from a panel's round, takes the place of the answer before it.
+        sampled = _of(table, people) & (c.source.in_(membership.SAMPLED) | (c.revision > 0))
+        is_left_out = c.source.not_in(membership.SAMPLED)
         whole = sa.cast(c.value, sa.BigInteger)  # which SQLite turns into text in half the time
-        value = sa.case((c.skip.is_not(None) | c.value.is_(None), NO_VALUE), (c.value == whole, whole), else_=c.value)
+        value = sa.case(
+            ((c.revision > 0) & is_left_out, LEFT_OUT),
+            (c.skip.is_not(None) | c.value.is_(None), NO_VALUE),
+            (c.value == whole, whole),
+            else_=c.value,
+        )
         rows = _grouped(
             *self.columns(table, sampled, c.question, c.person, c.revision, sa.type_coerce(value, sa.Double))
         )
@@ -146,7 +153,7 @@ class Scan:
         found = {}
         for number in study.items:
             question, (person, revision, values) = study.questions[number], rows.get(number, (NOBODY,) * 3)
-            latest = np.diff(person, append=-1) != 0
+            latest = (np.diff(person, append=-1) != 0) & (values != LEFT_OUT)
             person, revision, numbers = person[latest], revision[latest], _with_nan(values[latest])[:, None]
             if number not in study.predicted:
                 numbers = np.full((len(person), width_of(question)), np.nan)
@@ -187,6 +194,13 @@ def _of(table: sa.Table, people: Array) -> sa.ColumnElement[bool]:
     if len(people) and people[-1] - people[0] == len(people) - 1:
         return table.c.person.between(int(people[0]), int(people[-1]))
     return table.c.person.in_(people.tolist())
+
+
+def _is_latest() -> sa.ColumnElement[bool]:
+    """Whether a row of answers is the last revision of its question."""
+    c, later = tables.answers.c, tables.answers.alias().c
+    same = (later.study == c.study) & (later.person == c.person) & (later.question == c.question)
+    return ~sa.exists().where(same, later.revision > c.revision)
 
 
 def _is_text(kind: Any) -> bool:

@@ -101,6 +101,8 @@ class InterviewTally:
     seconds: dict[int, int] = field(default_factory=dict)
     arms: dict[str, int] = field(default_factory=dict)  # people, by `arm_key`; the next is those who were turned away
     arms_lost: dict[str, int] = field(default_factory=dict)
+    endings: dict[str, int] = field(default_factory=dict)  # people, by their ending on another platform
+    complete_at: dict[str, int] = field(default_factory=dict)  # the completes among those
 
     def count(self, *dispositions: Disposition) -> int:
         return sum(self.dispositions.get(each, 0) for each in dispositions)

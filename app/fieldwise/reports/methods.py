@@ -10,18 +10,23 @@ import sqlalchemy as sa
 
 from fieldwise.analysis import banners, bases, weights
 from fieldwise.analysis.books import TablesRequest
+from fieldwise.analysis.disclosure import too_few
 from fieldwise.analysis.means import items_for, wanted
 from fieldwise.analysis.people import People
 from fieldwise.auth.service import Key
 from fieldwise.db import tables
+from fieldwise.fielding import stopping
 from fieldwise.predictions import prompts
 from fieldwise.predictions.usage import Usage
 from fieldwise.questionnaire.measures import Figure
 from fieldwise.records import frames
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.stats.estimators import ESTIMATORS, Human
+from fieldwise.studies import wording
+from fieldwise.studies.definitions import Quota
 from fieldwise.values import as_text, timestamp
 
+_CHANGES = ("wording", "screeners")
 _MARKUP = re.compile(r"([\\`*_\[\]<>|#&~!])")
 
 
@@ -59,18 +64,24 @@ def _fieldwork(reader: StudyReader, viewer: Key) -> dict[str, Any]:
         "Excluded": reasons.total(),
         "Erased": reader.row.erased,
     }
-    log = sa.select(tables.audit.c.at, tables.audit.c.detail).where(tables.audit.c.study == reader.row.pk)
-    reworded = [
-        (timestamp(at)[:10], detail)
-        for at, detail in run(log.where(tables.audit.c.action == "wording").order_by(tables.audit.c.pk))
-    ]
+    audit = tables.audit.c
+    query = sa.select(audit.at, audit.action, audit.detail).where(audit.study == reader.row.pk).order_by(audit.pk)
+    log = [(timestamp(at)[:10], action, detail) for at, action, detail in run(query.where(audit.action.in_(_CHANGES)))]
     # A reason is an admin's own words, and may name someone.
     return {
         "dates": dates,
-        "reworded": reworded,
+        "reworded": [(day, detail) for day, action, detail in log if wording.is_change(action, detail)],
+        "rescreened": [(day, detail) for day, action, detail in log if action == "screeners"],
+        "stopped_early": stopping.early_stop(reader),
         "dispositions": dispositions,
         "reasons": reasons if viewer.role == "admin" else {},
     }
+
+
+def _quotas(reader: StudyReader, least: int) -> list[Quota]:
+    """Without those that too few people are in for the reader to be told of them."""
+    complete = reader.tallies.interviews.complete_in
+    return [quota for quota in reader.study.definition.quotas if not too_few(complete.get(quota.id, 0), least)]
 
 
 def _precision(people: People, request: TablesRequest) -> dict[str, Any]:
@@ -126,6 +137,7 @@ def statement(store: Store, study_id: str, request: TablesRequest, viewer: Key) 
             request=request,
             columns=columns,
             filters=filters,
+            quotas=_quotas(reader, people.least),
             is_split=any(each.is_drawn for each in frame.columns.values()),
             unweighed=int((frame.counted & ~frame.uploaded & (people.weight == 0)).sum()),
             weights=weights.report(people.variables, request),

@@ -73,7 +73,7 @@ class Blocks(Sampler):
 
     def accepting(self) -> bool:
         study, progress = self.study, self.progress
-        if study.definition.target_margin and not super().wanted().any():
+        if self.stops_at_margin and not super().wanted().any():
             return False
         if progress.money >= self.study.total_cost and not self._has_limits:
             return bool(study.core) or self._any_rotating
@@ -89,7 +89,7 @@ class Blocks(Sampler):
     def pace(self) -> pacing.Pace:
         self.before_planning()
         ideal = self.policy.rates(self.need, self.study.design.cost)
-        return pacing.pace(self.study, self.progress, self.wanted(), ideal, self._needed)
+        return pacing.pace(self.study, self.progress, self.wanted(), ideal, self._needed, self.stops_at_margin)
 
     def _start_block(self) -> list[float]:
         is_paced = self._has_limits or self.least.any()

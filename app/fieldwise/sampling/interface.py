@@ -33,6 +33,7 @@ class Progress:
     people: int = 0  # who have had a whole set drawn
     money: float = 0  # that can be spent
     places: float = math.inf  # completes still to be started
+    quotas_unmet: bool = False
     gains: Gains | None = None  # from borrowing
 
     @classmethod
@@ -129,7 +130,18 @@ class Sampler(ABC):
     def wanted(self) -> Array:
         """The units that should have more answers."""
         bought = self.progress.answered + self.progress.open
-        return np.asarray(self.weighted & (self.imprecise | (bought < self.least)) & (bought < self.most))
+        is_short = self.imprecise | (bought < self.least) | (not self.stops_at_margin)
+        return np.asarray(self.weighted & is_short & (bought < self.most))
+
+    @property
+    def stops_at_margin(self) -> bool:
+        """Those who come first differ from the rest, so a margin never ends a field with completes or quotas unmet."""
+        definition = self.study.definition
+        return bool(definition.target_margin) and definition.completes is None and not self.progress.quotas_unmet
+
+    def has_reached_margin(self) -> bool:
+        """Whether `target_margin` has stopped the field."""
+        return self.stops_at_margin and not (self.weighted & self.imprecise).any() and not Sampler.wanted(self).any()
 
     @staticmethod
     @abstractmethod

@@ -40,8 +40,13 @@ def allowance(study: Layout, asked: Array) -> float:
     return max(seconds - core, LEAST_ROTATING * seconds)
 
 
-def pace(study: Layout, progress: Progress, wanted: Array, ideal: Array, needed: Array | None = None) -> Pace:
-    """`ideal` is in proportion to the answers that cut most error. `needed` is the answers for a target margin."""
+def pace(
+    study: Layout, progress: Progress, wanted: Array, ideal: Array, needed: Array | None = None, stops: bool = True
+) -> Pace:
+    """`ideal` is in proportion to the answers that cut most error. `needed` is the answers for a target margin.
+
+    The field `stops` once it has those, unless its completes or quotas keep it going.
+    """
     incidence, yields = progress.incidence, np.maximum(progress.yields, LEAST_YIELD)
     equal_counts = needed is not None or study.definition.policy == "uniform"
     per_answer = np.maximum(incidence, LEAST_INCIDENCE) * (yields if equal_counts else np.sqrt(yields))
@@ -51,7 +56,7 @@ def pace(study: Layout, progress: Progress, wanted: Array, ideal: Array, needed:
     least = np.array([unit.min_answers for unit in study.units]) * wanted
     most = np.array([math.inf if unit.max_answers is None else unit.max_answers for unit in study.units])
     have, answering = progress.answered + progress.open * yields, incidence * progress.yields
-    ends = np.minimum(most, math.inf if needed is None else np.maximum(needed, least))
+    ends = np.minimum(most, np.maximum(needed, least) if needed is not None and stops else math.inf)
     people = _people_left(
         study, progress, chances * incidence, np.maximum(ends - have, 0)[wanted] / yields[wanted], wanted
     )

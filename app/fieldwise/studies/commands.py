@@ -7,9 +7,6 @@ from typing import Annotated, Any
 from pydantic import Field, model_validator
 
 from fieldwise.errors import FieldError, Invalid, quoted, validated
-from fieldwise.questionnaire.formatting import Html
-from fieldwise.questionnaire.kinds import read_question
-from fieldwise.questionnaire.question import Question
 from fieldwise.studies import quotas
 from fieldwise.studies.definitions import (
     MAX_QUESTIONS,
@@ -23,7 +20,9 @@ from fieldwise.studies.definitions import (
 )
 from fieldwise.studies.layout import Layout
 from fieldwise.studies.patches import merged, patch_model
-from fieldwise.values import Cost, Count, Money, Name, Number, Schema, Text, Weight, as_text, from_millionths
+from fieldwise.values import Cost, Count, Money, Name, Number, Schema, Weight, from_millionths
+
+NOTHING = "nothing"  # the action of a command that finds the study as it would leave it
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Command(Schema):
     def applied_to(self, study: Layout) -> Change: ...
 
 
-def _with(study: Layout, **fields: Any) -> Definition:
+def revised(study: Layout, **fields: Any) -> Definition:
     return validated(Definition, dict(study.definition) | fields)
 
 
@@ -47,7 +46,7 @@ class SetBudget(Command):
 
     def applied_to(self, study: Layout) -> Change:
         detail = {"before": study.definition.budget, "after": self.budget}
-        return Change(_with(study, budget=self.budget), "budget", detail)
+        return Change(revised(study, budget=self.budget), "budget", detail)
 
 
 class SetWeights(Command):
@@ -61,7 +60,7 @@ class SetWeights(Command):
                 raise Invalid(f"{name} is an attention check, which has no weight", "weights")
             before[name] = questions[number].weight
             questions[number] = questions[number].model_copy(update={"weight": weight})
-        return Change(_with(study, questions=questions), "weights", {"before": before, "after": self.weights})
+        return Change(revised(study, questions=questions), "weights", {"before": before, "after": self.weights})
 
 
 class SetCosts(Command):
@@ -76,7 +75,7 @@ class SetCosts(Command):
                 modules[name] = modules.get(name, Module(id=name)).model_copy(update={"cost": cost})
             else:
                 questions[first] = questions[first].model_copy(update={"cost": cost})
-        definition = _with(study, questions=questions, modules=list(modules.values()))
+        definition = revised(study, questions=questions, modules=list(modules.values()))
         return Change(definition, "costs", {"before": before, "after": self.costs})
 
 
@@ -91,7 +90,7 @@ class AddQuestions(Command):
         for place, module in enumerate(self.modules):
             if module.id in fielded and (module.core or module.ask_if):
                 raise Invalid("a module that is in the field cannot become core, or gain an ask_if", f"modules.{place}")
-        definition = _with(
+        definition = revised(
             study, questions=study.questions + self.questions, modules=study.definition.modules + self.modules
         )
         return Change(definition, "add questions", {"ids": [question.id for question in self.questions]})
@@ -131,54 +130,7 @@ class SetVariables(Command):
     def applied_to(self, study: Layout) -> Change:
         after = self.model_dump(exclude_unset=True)
         detail = {"before": study.definition.model_dump(include=set(after)), "after": after}
-        return Change(_with(study, **after), "settings", detail)
-
-
-class Reword(Command):
-    """Correct a question's words. Its answers so far still count, and the audit log keeps both wordings."""
-
-    question: Name
-    text: Text
-    html: Html | None = Field(None, description="Without it, the text is shown plain.")
-    labels: dict[Name, Text] = Field(default_factory=dict, max_length=300, description="By option value.")
-
-    def of(self, question: Question) -> dict[str, Any]:
-        """The fields that say the question itself."""
-        if question.text and not self.text:
-            raise Invalid("give the question its wording", "text")
-        if self.html and self.html == question.html and self.text != question.text.strip():
-            raise Invalid("respondents see the formatted wording, so correct that too, or remove it", "html")
-        return {
-            "text": self.text,
-            "html": self.html,
-            "row": question.row if self.text.endswith(question.row or "") else None,
-        }
-
-    def applied_to(self, study: Layout) -> Change:
-        number = study.question_number(self.question, "question", estimated=False)
-        before, labels, options = study.questions[number], dict(self.labels), []
-        for option in before.options:
-            label = labels.pop(str(as_text(option.value)), option.label)
-            if option.label and not label:
-                raise Invalid(
-                    f"give {quoted(option.label)} a label; an option cannot be removed after launch", "labels"
-                )
-            # Files and pages that have the old label must still be read.
-            changes = {"label": label, "html": None, "aliases": [*(option.aliases or ()), option.shown]}
-            options.append(option.model_dump() | (changes if label != option.label else {}))
-        for value in labels:
-            raise Invalid(f"{quoted(self.question)} has no option with the value {quoted(value)}", "labels")
-        after = read_question(before.model_dump() | self.of(before) | {"options": options})
-        if after.reads != before.reads:
-            raise Invalid("what a question pipes decides its pages, so the parts in braces must stay", "text")
-        taken = {text: each.value for each in before.options for text in each.written("label")}
-        for each in (each for each in after.options if taken.get(each.shown, each.value) != each.value):
-            raise Invalid(f"{quoted(each.shown)} has stood for another option, so answers would be mixed up", "labels")
-        words = ([each.text, *(option.shown for option in each.options)] for each in (before, after))
-        detail = {"question": self.question} | dict(zip(("before", "after"), words, strict=True))
-        return Change(
-            _with(study, questions=[after if each is before else each for each in study.questions]), "wording", detail
-        )
+        return Change(revised(study, **after), "settings", detail)
 
 
 class Together(Command):
@@ -217,7 +169,7 @@ class QuotasFromPopulation(Command):
             )
         ]
         kept = [quota for quota in study.definition.quotas if quota.id not in {each.id for each in made}]
-        return Change(_with(study, quotas=kept + made), "quotas", {"after": {quota.id: quota.max for quota in made}})
+        return Change(revised(study, quotas=kept + made), "quotas", {"after": {quota.id: quota.max for quota in made}})
 
 
 class SetQuotas(Command):
@@ -232,4 +184,4 @@ class SetQuotas(Command):
             each.model_copy(update={"max": self.quotas.get(each.id, each.max)}) for each in study.definition.quotas
         ]
         detail = {"before": {name: study.quota_sizes[name] for name in self.quotas}, "after": self.quotas}
-        return Change(_with(study, quotas=changed), "quotas", detail)
+        return Change(revised(study, quotas=changed), "quotas", detail)

@@ -25,6 +25,7 @@ ROUTER = "router:"
 
 NESTED = ">"  # in a banner, between a variable and one within it
 
+Outcome = Literal["complete", "screened_out", "over_quota", "broke_off"]
 State = Literal["draft", "open", "paused", "closed"]
 WebOrigin = Annotated[str, Field(max_length=300, pattern=r"^https?://[a-z0-9.\[\]:-]+$")]
 Questions = Annotated[list[AnyQuestion], Field(min_length=1, max_length=MAX_QUESTIONS)]
@@ -86,6 +87,7 @@ class Link(Schema):
     quota_full_url: Url | None = None
     declined_url: Url | None = None
     language: Language = "en"
+    back: bool = Field(True, description="Whether respondents can go back and change their answers.")
     words: Words = Field(default_factory=dict, description="In place of the pages' built-in ones.")
 
     @property
@@ -151,6 +153,7 @@ class Adjustable(Limits):
     min_base: Annotated[Count, Field(ge=1, le=10_000)] = Field(5, description="The fewest people that analysts see.")
     cors_origins: list[WebOrigin] = Field(default_factory=list, max_length=50)
     link: Link | None = None
+    endings: dict[Name, Outcome] = Field(default_factory=dict, max_length=100, description="A platform's, by id.")
     public_starts_per_minute: Annotated[Count, Field(ge=1, le=100_000)] = 600
     public_starts_per_address_per_hour: Annotated[Count, Field(ge=1, le=100_000)] = 600
 

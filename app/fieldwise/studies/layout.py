@@ -93,6 +93,11 @@ class Layout:
         return next((as_text(option.value) for label, option in labels if label.casefold() == text.casefold()), text)
 
     @cached_property
+    def tick_alls(self) -> set[int]:
+        """The questions for which ticking nothing is an answer."""
+        return {number for number, question in enumerate(self.questions) if question.blank_is_none}
+
+    @cached_property
     def checks(self) -> list[int]:
         """Attention checks, which belong to no unit."""
         return [number for number, question in enumerate(self.questions) if question.expected]

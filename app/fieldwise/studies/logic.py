@@ -1,18 +1,46 @@
 """Check a study's conditions when it is created or changed, so that none can fail in the field."""
 
+import re
 from collections.abc import Collection
 
 from fieldwise.errors import Invalid, TooLarge, quoted
-from fieldwise.questionnaire.conditions import Comparison, Reference, equal, parse
+from fieldwise.questionnaire.conditions import ORDERING, Comparison, Reference, equal, parse
 from fieldwise.questionnaire.variables import Variable
-from fieldwise.studies.definitions import Definition
+from fieldwise.studies.definitions import Definition, Link
 from fieldwise.studies.layout import Layout
 from fieldwise.values import as_text
 
 MAX_OPTIONS_IN_ALL = 50_000  # checked here, so that a study stored with more still opens
 _MATCHING = ("=", "!=", "anyof", "allof")
 _ROTATING = "a rotating {} reads only attributes, arms and the opening, which come before the draw"
-_ORDERING = ("<", "<=", ">", ">=")
+_URLS = ("survey_url", "complete_url", "screen_out_url", "quota_full_url", "declined_url")
+# The ways in which panels and platforms write a blank to be filled in: {id}, ${id}, [%id%], =[ID], <id> and ##id##.
+_PLACEHOLDER = re.compile(
+    r"\$?\{+[^{}]*\}*|\}|%7B(%7B|%25)*\w+(%7D|%25)+|\[%[^\]]*%\]|(?<==)(\[|%5B)\w+(\]|%5D)|<[^<>]*>|##\w+##|%%\w+%%",
+    re.IGNORECASE,
+)
+
+
+def check_change(before: Layout | None, study: Layout) -> None:
+    """Refuse what a change would break. A fault that is stored already must not block every other change."""
+    link, old_link = study.definition.link or Link(), (before and before.definition.link) or Link()
+    for field in _URLS:
+        url = getattr(link, field)
+        if url and url != getattr(old_link, field):
+            for found in _PLACEHOLDER.finditer(url):
+                if found[0] != "{respondent_id}":
+                    cause = f"{quoted(found[0])} would be sent as it is; only {{respondent_id}} can be filled in"
+                    raise Invalid(cause, f"link.{field}")
+    if before:
+        _check_pipes(before, study)
+
+
+def _check_pipes(before: Layout, study: Layout) -> None:
+    for number, question in enumerate(study.questions):
+        piped = before.routing.pipes.get(before.question_numbers.get(question.id, -1), set())
+        for name in sorted(piped.intersection(question.pipes) - study.routing.pipes.get(number, set())):
+            cause = f"{quoted(question.id)} pipes {quoted(name)}, which would be gone, or not known in time"
+            raise Invalid(f"{cause}; people would read {{{name}}}", f"questions.{number}.text")
 
 
 def check(study: Layout, before: Definition | None = None) -> None:
@@ -112,7 +140,7 @@ def _check(study: Layout, text: str, field: str, names: set[str], known: Collect
 
 def _check_constant(study: Layout, variable: Variable, comparison: Comparison, constant: object) -> None:
     if variable.source == "answer":
-        if constant is not None and (comparison.operator not in _ORDERING or isinstance(constant, str)):
+        if constant is not None and (comparison.operator not in ORDERING or isinstance(constant, str)):
             study.questions[variable.questions[0]].check_constant(constant)
         return
     asked = study.definition.link.attributes if study.definition.link else []

@@ -1,5 +1,6 @@
 """What each question reads, and so how a unit falls into pages."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 from fieldwise.questionnaire.conditions import Comparison, Condition, Reference, joined, parse
@@ -37,6 +38,42 @@ class Routing:
             if known := {each.name for each in names if all(self.may_read(number, n) for n in each.questions)}:
                 found[number] = known
         return found
+
+    def sources(self, names: Iterable[str]) -> set[str]:
+        """These variables, and those that any groups among them are made from."""
+        found = {name for name in names if name in self._variables}
+        return found.union(*(self.sources(self._variables[name].reads) for name in found))
+
+    @cached_property
+    def read_by(self) -> dict[int, set[str]]:
+        """For each question, the variables that decide whether it is shown, and with which options and words."""
+        found = {}
+        for number in self._unit_of:
+            shown_if = self.conditions[number].reads if number in self.conditions else []
+            if names := [*shown_if, *(variable.name for variable in self.reads(number))]:
+                found[number] = self.sources(names)
+        return found
+
+    @cached_property
+    def read_by_modules(self) -> set[str]:
+        conditions = [module.ask_if for module in self._definition.modules if module.ask_if]
+        return self.sources(name for text in conditions for name in parse(text).reads)
+
+    @cached_property
+    def read_by_any(self) -> set[str]:
+        return self.read_by_modules.union(*self.read_by.values())
+
+    @cached_property
+    def read_by_screening(self) -> set[str]:
+        """The variables that the screeners and the quotas read."""
+        conditions = [*self._definition.screen_out_if, *(quota.when for quota in self._definition.quotas)]
+        return self.sources(name for text in conditions for name in parse(text).reads)
+
+    @cached_property
+    def betrayed(self) -> set[str]:
+        """The variables whose values could be told from which questions, options and fills a person is shown."""
+        conditions = [text for question in self._questions for text in question.conditions.values()]
+        return self.read_by_modules | self.sources(name for text in conditions for name in parse(text).reads)
 
     def reads(self, number: int) -> list[Variable]:
         conditions = self._questions[number].conditions.values()

@@ -61,6 +61,11 @@ class Study(Layout):
     def keyed_hash(self, text: str) -> str:
         return hashlib.blake2b(text.encode(), key=self.secret.encode(), digest_size=12).hexdigest()
 
+    def personal_token(self, person_id: str) -> str:
+        """The secret in a person's own link. It is hashed apart from `keyed_hash`, so that no id can give it away."""
+        key = self.secret.encode()
+        return hashlib.blake2b(person_id.encode(), key=key, person=b"personal link", digest_size=16).hexdigest()
+
     @cached_property
     def first_rank(self) -> str:
         """Every rank in this study starts with this, so that they lie together in one index."""

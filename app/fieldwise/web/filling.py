@@ -10,9 +10,10 @@ from starlette.datastructures import FormData
 from fieldwise.questionnaire.answers import BLANK, Given, NotAnAnswer
 from fieldwise.questionnaire.forms import Problem
 from fieldwise.sampling.presenting import Shown
-from fieldwise.studies.study import Study
 from fieldwise.values import as_text
 from fieldwise.web.visits import Visit
+
+LEAVE_OUT = "leave_out."  # and then the id of a text whose option is not chosen, once they have been told so
 
 
 @dataclass
@@ -22,46 +23,49 @@ class Filled:
     raw: dict[str, Any] = field(default_factory=dict)
     given: dict[str, Given] = field(default_factory=dict)
     problems: dict[str, Problem] = field(default_factory=dict)
-    blanks: list[str] = field(default_factory=list)
+    blanks: list[str] = field(default_factory=list)  # to ask about
+    emptied: list[str] = field(default_factory=list)  # the blanks that take back any earlier answer
 
 
-def read(study: Study, shown: list[Shown], form: FormData) -> Filled:
+def read(visit: Visit, shown: list[Shown]) -> Filled:
     """A blank is a problem if the question is required, and is otherwise asked about once."""
-    filled, beside = (
-        Filled(),
-        {option["specify"] for each in shown for option in each["options"] if "specify" in option},
-    )
+    study, form, filled = visit.study, visit.form, Filled()
+    beside = {option["specify"] for each in shown for option in each["options"] if "specify" in option}
     for each in shown:
         question = study.questions[study.question_numbers[each["id"]]]
         if question.is_screen:
             continue
+        name = f"answers.{question.id}"
         try:
-            raw = question.read_form(_with_implied(each, form), f"answers.{question.id}")
+            raw = question.read_form(_with_implied(each, form), name, visit.voice.numerals)
             given = question.read_answer(raw, "value")
+            if given != BLANK and question.id in beside and _is_passed_over(shown, filled, question.id):
+                if LEAVE_OUT + question.id not in form:
+                    raise Problem("specify_unchosen")
+                raw, given = "", BLANK
             if given != BLANK:
                 question.check_form(given.value, len(each["options"]))
-                if question.id in beside and _is_passed_over(shown, filled, question.id):
-                    raise Problem("specify_unchosen")
             elif question.required and (question.id not in beside or _is_chosen(shown, filled, question.id)):
                 raise Problem("unanswered")
         except (Problem, NotAnAnswer) as problem:
             filled.problems[question.id] = problem if isinstance(problem, Problem) else Problem("invalid")
             continue
         filled.raw[question.id], filled.given[question.id] = raw, given
+        # A radio button cannot be unticked, so a blank one is from a copy of the page that was never filled in.
+        if given == BLANK and question.kind != "single":
+            filled.emptied.append(question.id)
         if given == BLANK and question.id not in beside and "go_on" not in form:
             filled.blanks.append(question.id)
     return filled
 
 
 def _with_implied(shown: Shown, form: FormData) -> FormData:
-    """Someone who types beside an option has chosen it, unless they chose another in its place."""
+    """Someone who types beside a radio button and picks none has chosen it. A tick box may have been unticked."""
     name = f"answers.{shown['id']}"
     typed = [each for each in shown["options"] if str(form.get(f"answers.{each.get('specify')}", "")).strip()]
-    chosen = [each for each in form.getlist(name) if each]
-    if shown["kind"] not in ("single", "multi") or (shown["kind"] == "single" and chosen):
+    if shown["kind"] != "single" or not typed or any(form.getlist(name)):
         return form
-    more = [(name, value) for each in typed if (value := as_text(each["value"])) not in chosen]
-    return FormData([*form.multi_items(), *more]) if more else form
+    return FormData([*form.multi_items(), (name, as_text(typed[0]["value"]))])
 
 
 def _is_chosen(shown: list[Shown], filled: Filled, text_id: str) -> bool:
@@ -74,19 +78,27 @@ def _is_chosen(shown: list[Shown], filled: Filled, text_id: str) -> bool:
 
 
 def _is_passed_over(shown: list[Shown], filled: Filled, text_id: str) -> bool:
-    """Whether they chose another option in place of the one that this text belongs to."""
+    """Whether the option that this text belongs to is not chosen."""
     owner = next(each for each in shown if any(option.get("specify") == text_id for option in each["options"]))
-    return owner["kind"] == "single" and owner["id"] in filled.given and not _is_chosen(shown, filled, text_id)
+    return (
+        owner["kind"] in ("single", "multi") and owner["id"] in filled.given and not _is_chosen(shown, filled, text_id)
+    )
 
 
 def page(
-    visit: Visit, shown: list[Shown], hidden: dict[str, str], filled: Filled | None = None, **more: Any
+    visit: Visit,
+    shown: list[Shown],
+    hidden: dict[str, str],
+    filled: Filled | None,
+    earlier: dict[str, Any],
+    **more: Any,
 ) -> Response:
-    """`hidden` are the fields that say which page this is."""
+    """`hidden` are the fields that say which page this is. `earlier` has any answers that it was given before."""
     filled, voice = filled or Filled(), visit.voice
     remarks = {name: voice.say(each.words, **each.values) for name, each in filled.problems.items()}
     remarks = remarks or dict.fromkeys(filled.blanks, voice.say("blank"))
     asked_once = bool(filled.blanks and not filled.problems) or ("go_on" in visit.form and bool(remarks))
+    unchosen = {LEAVE_OUT + name: "1" for name, each in filled.problems.items() if each.words == "specify_unchosen"}
     by_id = {each["id"]: each | {"place": place} for place, each in enumerate(shown, 1)}
     beside = {option["specify"] for each in shown for option in each["options"] if "specify" in option}
     return voice.page(
@@ -94,12 +106,21 @@ def page(
         422 if filled.problems else 200,
         blocks=_blocks([each for each in by_id.values() if each["id"] not in beside]),
         questions=by_id,
-        hidden=hidden | ({"go_on": "1"} if asked_once else {}),
-        sent=visit.form if remarks else FormData(),
+        hidden=hidden | unchosen | ({"go_on": "1"} if asked_once else {}),
+        sent=visit.form if remarks else _as_form(visit, earlier),
         remarks=remarks,
         refused=bool(filled.problems),
         **more,
     )
+
+
+def _as_form(visit: Visit, answers: dict[str, Any]) -> FormData:
+    study, fields = visit.study, list[tuple[str, Any]]()
+    for name, value in answers.items():
+        if value is not None:
+            question = study.questions[study.question_numbers[name]]
+            fields += question.as_form(value, f"answers.{name}", visit.voice.numerals)
+    return FormData(fields)
 
 
 def _blocks(shown: list[Shown]) -> list[dict[str, Any]]:

@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse, RedirectResponse
 from starlette.staticfiles import StaticFiles
 
 from fieldwise.errors import FieldwiseError, invalid
+from fieldwise.http.addresses import base_url
 from fieldwise.http.parameters import Parameters
 from fieldwise.values import as_text, figure, timestamp
 
@@ -88,10 +89,6 @@ def page_router(on_error: Callable[[Request, FieldwiseError], Response], any_par
             return explained
 
     return APIRouter(route_class=PageRoute, include_in_schema=False)
-
-
-def base_url(request: Request) -> str:
-    return str(request.app.state.store.settings.public_url or request.base_url).rstrip("/")
 
 
 def set_cookie(request: Request, response: Response, name: str, value: str, path: str, seconds: int) -> None:

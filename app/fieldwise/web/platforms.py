@@ -7,6 +7,7 @@ from fastapi import Request
 from pydantic import BaseModel
 
 from fieldwise.auth.access import STUDY, TheStore, guarded
+from fieldwise.http import addresses
 from fieldwise.questionnaire.question import Question
 from fieldwise.sampling import samplers
 from fieldwise.studies.layout import Unit
@@ -97,4 +98,4 @@ def qualtrics_settings(study: Study, base_url: str) -> dict[str, Any]:
 @router.get(STUDY + "/platforms/qualtrics")
 def read_qualtrics_settings(study_id: str, request: Request, store: TheStore) -> QualtricsSettings:
     """What to enter in the Survey Flow. `text` has the same as steps to follow."""
-    return QualtricsSettings(**qualtrics_settings(store.study(study_id), pages.base_url(request)))
+    return QualtricsSettings(**qualtrics_settings(store.study(study_id), addresses.base_url(request)))

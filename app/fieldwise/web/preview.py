@@ -2,22 +2,26 @@
 
 import secrets
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from fastapi import Response
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from fieldwise.errors import Invalid
-from fieldwise.fielding import paging, profiles, replies
+from fieldwise.fielding import paging, places, profiles, replies, steps
 from fieldwise.fielding.schemas import Profile
-from fieldwise.questionnaire.answers import NotAnAnswer
+from fieldwise.fielding.steps import Step
+from fieldwise.questionnaire.answers import NOT_SHOWN, SEEN, NotAnAnswer
+from fieldwise.records.rows import Answer, Assignment, Offer, Person, Record
 from fieldwise.sampling import arms, order
-from fieldwise.sampling.facts import Facts
-from fieldwise.sampling.presenting import Presenter
+from fieldwise.sampling.presenting import Shown
+from fieldwise.studies.definitions import State
 from fieldwise.web import filling
 from fieldwise.web.visits import Visit
 
 BANNER = "This is a preview. Nothing is stored or spent."
+ENDINGS = {Step.COMPLETE: "finished", Step.ALL_BLANK: "no_answers"}  # any other is a screen-out
 
 
 class _State(BaseModel):
@@ -25,86 +29,122 @@ class _State(BaseModel):
     attributes: dict[str, str]
     arms: dict[str, list[str]]
     answers: dict[str, Any] = {}
-    place: int = 0  # among the pages
+    place: int = Field(0, ge=0)  # the number of pages behind them
+
+
+class _EmptyField:
+    """It has room for everyone."""
+
+    state: State = "open"
+
+    def has_place(self) -> bool:
+        return True
+
+    def has_room_in(self, quotas: Iterable[str]) -> bool:
+        return True
+
+    def waiting(self, record: Record) -> list[Assignment]:
+        return []
 
 
 class _Walk:
+    """A made-up person who has been given every unit, and has answered the pages that are behind them."""
+
     def __init__(self, visit: Visit, state: _State) -> None:
         self._visit, self._study, self._state = visit, visit.study, state
-        study, exclude = visit.study, visit.ruled_out(state.attributes)
-        barred = profiles.check(study, Profile(exclude=exclude)).ineligible or []
+        self._record = self._given_every_unit()
+        self._facts = places.facts_of(self._study, self._record)
+        self._unit, self._shown, self._ending = 0, list[Shown](), ""
+        self._find_page()
+        for _ in range(state.place):
+            if self._ending:
+                break
+            self._replay_page()
+            self._find_page()
+
+    def _given_every_unit(self) -> Record:
+        study, state = self._study, self._state
+        barred = profiles.check(study, Profile(exclude=self._visit.ruled_out(state.attributes))).ineligible or []
+        person = Person(0, 0, "test", state.seed, "respondent", state.attributes, None, None, None, arms=state.arms)
+        person.disposition, person.ineligible = "in_progress", barred
+        person.offer = Offer(questions=len(study.questions), stopped=[])
+        record = Record(person)
         ordered = sorted(order.units(study, state.arms, state.seed), key=lambda unit: unit not in study.opening)
-        self._pages = [
-            (unit, [number for number in page if number not in study.stopped])
-            for unit in ordered
-            for page in study.routing.pages[unit]
-            if study.is_asked(unit) and unit not in barred
-        ]
-        self._facts = Facts(study, state.attributes, self._answer, self._is_past, state.arms)
+        for position, unit in enumerate(ordered, 1):
+            if study.is_asked(unit) and unit not in barred:
+                assignment = Assignment(0, 0, unit, "test", "open", "field", len(study.units[unit].questions), 0, 0, 0)
+                assignment.position, assignment.stopped = position, list(study.stopped)
+                record.assignments[unit] = assignment
+        return record
 
-    def _answer(self, number: int) -> Any:
-        question = self._study.questions[number]
-        return question.read_stored(self._state.answers.get(question.id)).value
+    def _find_page(self) -> None:
+        study, record = self._study, self._record
+        while (following := steps.next_step(study, record, _EmptyField(), True, may_draw=False)).step == Step.SHOW:
+            self._unit = following.units[0]
+            assignment = record.assignments[self._unit]
+            numbers = paging.current(study, record, assignment)[1]
+            if self._facts.rules_out(self._unit):
+                del record.assignments[self._unit]
+                record.person.ineligible = [*(record.person.ineligible or ()), self._unit]
+            elif any(map(record.awaits, numbers)):
+                self._shown = replies.shown(study, record, numbers)
+                return
+            else:
+                assignment.state = "closed"
+        self._ending = ENDINGS.get(following.step, "screened_out")
 
-    def _is_past(self, number: int) -> bool:
-        return all(number not in page for _, page in self._pages[self._state.place :])
-
-    def _shown(self) -> list[dict[str, Any]]:
-        study, (unit, page) = self._study, self._pages[self._state.place]
-        numbers = paging.on_screen(self._facts, page) if self._facts.allows(study.units[unit].ask_if) else []
-        if not all(study.questions[number].is_screen for number in numbers):
-            numbers += [number for number in study.checks if self._answer(number) is None]
-        return Presenter(self._facts, self._state.seed).page(numbers)
+    def _replay_page(self) -> None:
+        study, record = self._study, self._record
+        for number in sorted(study.question_numbers[each["id"]] for each in self._shown):
+            question = study.questions[number]
+            given = SEEN if question.is_screen else question.read_stored(self._state.answers.get(question.id))
+            if number not in study.checks and not self._facts.shows(number):
+                given = NOT_SHOWN
+            record.put(Answer.of(record.person, number, 0, given, "field", 0))
+            if question.expected and given.value not in (None, *question.expected):
+                record.person.exclusion = "failed an attention check"
+                record.assignments.clear()
 
     def take_answers(self) -> Response:
-        study, state, shown = self._study, self._state, self._shown()
-        filled = filling.read(study, shown, self._visit.form)
-        if filled.problems or filled.blanks:
-            return self._page(shown, filled)
-        for name, given in filled.given.items():
-            number = study.question_numbers[name]
-            if given.value is not None and (number in study.checks or self._facts.shows(number)):
-                state.answers[name] = given.value
-        state.place += 1
-        return self.go_on()
+        state = self._state
+        if "back" in self._visit.form:
+            state.place = max(state.place - 1, 0)
+        elif not self._ending:
+            filled = filling.read(self._visit, self._shown)
+            if filled.problems or filled.blanks:
+                return self._page(filled)
+            state.answers |= {name: given.value for name, given in filled.given.items()}
+            state.place += 1
+        return _Walk(self._visit, state).go_on()
 
     def go_on(self) -> Response:
-        study, state, visit = self._study, self._state, self._visit
-        while True:
-            checks = {number: self._answer(number) for number in study.checks}
-            failed = any(value not in (None, *(study.questions[n].expected or ())) for n, value in checks.items())
-            if failed or self._facts.screening()[0]:
-                return self._end("screened_out")
-            if state.place >= len(self._pages):
-                asked = any(not study.questions[number].is_screen for _, page in self._pages for number in page)
-                return self._end(
-                    "no_answers"
-                    if asked and not state.answers
-                    else "screened_out"
-                    if None in checks.values() or not asked
-                    else "finished"
-                )
-            if visit.link.survey_url and self._pages[state.place][0] not in study.opening:
-                return visit.to_survey(replies.sample(study, time.time(), state.arms))
-            if shown := self._shown():
-                return self._page(shown)
-            state.place += 1
+        study, visit = self._study, self._visit
+        if self._ending:
+            cells = self._facts.screening()[1] if self._ending == "finished" else []
+            return end(visit, self._ending, f" They would count in the quotas {', '.join(cells)}." if cells else "")
+        if visit.link.survey_url and self._unit not in study.opening:
+            return visit.to_survey(replies.sample(study, time.time(), self._state.arms))
+        return self._page(None)
 
-    def _page(self, shown: list[dict[str, Any]], filled: filling.Filled | None = None) -> Response:
-        state, unit = self._state, self._study.units[self._pages[self._state.place][0]]
+    def _page(self, filled: filling.Filled | None) -> Response:
+        state, unit = self._state, self._study.units[self._unit]
         drawn = "" if unit.core else ", which rotates: a respondent gets it only if it is drawn"
         hidden = {"assignment_id": f"test{state.place}", "state": state.model_dump_json()}
-        banner = f"{BANNER} You are in {unit.id}{drawn}."
-        return filling.page(self._visit, shown, hidden, filled, banner=banner, progress=state.place / len(self._pages))
-
-    def _end(self, ending: str) -> Response:
-        cells = self._facts.screening()[1] if ending == "finished" else []
-        return end(self._visit, ending, f" They would count in the quotas {', '.join(cells)}." * bool(cells))
+        earlier = {each["id"]: state.answers.get(each["id"]) for each in self._shown}
+        more = {
+            "banner": f"{BANNER} You are in {unit.id}{drawn}.",
+            "progress": replies.progress(self._study, self._record),
+            "can_go_back": self._visit.link.back and state.place > 0,
+        }
+        return filling.page(self._visit, self._shown, hidden, filled, earlier, **more)
 
 
 def end(visit: Visit, ending: str, more: str = "") -> Response:
-    url = visit.exit_for(ending)
-    outcome = f"would be sent to {url}" if url else "would see this page"
+    """An exit's address can hold a payment code, so a preview link does not show it."""
+    outcome = "would see this page"
+    if url := visit.exit_for(ending):
+        is_signed_in = visit.previewer is not None and visit.previewer.role != "preview"
+        outcome = f"would be sent to {url if is_signed_in else 'the address that is set for this ending'}"
     banner = f"End of the preview, as {ending.replace('_', ' ')}. Nothing was stored or spent. A respondent {outcome}."
     return visit.voice.message(ending, banner=banner + more)
 

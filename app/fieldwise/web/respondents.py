@@ -6,15 +6,19 @@ A GET only reads, since mail scanners and chat apps open links too.
 import math
 import secrets
 from dataclasses import replace
+from itertools import pairwise
+from typing import Any
 
 from fastapi import Request, Response
 
 from fieldwise.errors import FieldwiseError
-from fieldwise.fielding import arrivals, paging, places, replies
+from fieldwise.fielding import arrivals, identity, paging, replies, steps
 from fieldwise.fielding.replies import Reply
-from fieldwise.fielding.service import came_by_field_key
-from fieldwise.records.rows import Record
+from fieldwise.questionnaire.forms import FormFields
+from fieldwise.records.rows import TURNED_DOWN, Assignment, Record
+from fieldwise.sampling.presenting import Shown
 from fieldwise.studies.definitions import Link
+from fieldwise.studies.study import Study
 from fieldwise.studies.words import WORDS
 from fieldwise.web import filling, pages, preview
 from fieldwise.web.visits import COOKIE, Visit, Voice, ending_of, visit_to
@@ -41,31 +45,46 @@ async def show(request: Request, study_id: str) -> Response:
         return visit.voice.message("no_id", 400)
     await visit.read()
     response = _where_they_stand(visit)
-    pages.set_cookie(request, response, COOKIE, visit.token, f"/s/{study_id}", COOKIE_SECONDS)
+    if not visit.is_personal:
+        pages.set_cookie(request, response, COOKIE, visit.token, f"/s/{study_id}", COOKIE_SECONDS)
     return response
+
+
+def _is_stranger(visit: Visit) -> bool:
+    """Whether the visitor has only an id, and going on could tell them something about its owner."""
+    if visit.record is None or visit.is_theirs or visit.is_personal:
+        return False
+    return identity.needs_personal_link(visit.study, visit.record)
+
+
+def _is_over(record: Record) -> bool:
+    return record.person.exclusion is not None or record.person.disposition in ("complete", *TURNED_DOWN)
 
 
 def _where_they_stand(visit: Visit) -> Response:
     study, record, state = visit.study, visit.record, visit.state
     if visit.erased:
         return visit.voice.message("erased", 410)
+    if record and identity.came_by_field_key(record) and not study.definition.panel:
+        return visit.voice.message("forbidden", 403)
+    if record and _is_stranger(visit):
+        # Someone who came with only their id can fetch their exit in any browser, or they might not be paid.
+        if _is_over(record) and not identity.is_bound_to(record, study.personal_token(visit.person_id)):
+            return visit.end(ending_of(study, record, "finished"))
+        return visit.voice.message("personal_link", 403)
     if record is None or not arrivals.has_arrived(record):
         barred = study.definition.panel or (record and record.person.exclusion is not None)
         status = state if state != "open" else "screened_out" if barred else "full" if visit.full else None
         return visit.end(ending_of(study, record, status)) if status else _first_page(visit)
-    if came_by_field_key(record) and not study.definition.panel:
-        return visit.voice.message("forbidden", 403)
     if visit.on_screen:
-        return _next(visit, replies.assignment(study, visit.on_screen, record)) if visit.is_theirs else _resume(visit)
-    is_invited = any(
-        each.state in ("invited", "expired") and each.closed_at is None for each in record.assignments.values()
-    )
-    is_over = record.person.exclusion is not None or record.person.disposition in (
-        "complete",
-        "screened_out",
-        "over_quota",
-    )
-    if state != "open" or (not is_invited if study.definition.panel else is_over):
+        return _next(visit, record, visit.on_screen) if visit.is_theirs else _resume(visit)
+    if study.definition.panel:
+        lapsed = (each for each in record.assignments.values() if each.state in ("invited", "expired"))
+        has_more = any(each.closed_at is None for each in lapsed)
+    else:
+        is_complete = record.person.disposition == "complete" and record.person.exclusion is None
+        has_more = not _is_over(record) or (is_complete and steps.has_follow_up(study, record))
+    if state != "open" or not has_more:
         return visit.end(ending_of(study, record, "finished" if state == "open" else state))
     return _resume(visit)
 
@@ -86,17 +105,49 @@ def _first_page(visit: Visit, unanswered: list[str] | None = None) -> Response:
     )
 
 
-def _resume(visit: Visit, text: str = "resume", carried: list[tuple[str, str]] | None = None) -> Response:
+def _resume(visit: Visit, text: str = "resume", carried: FormFields | None = None) -> Response:
     if visit.record and not visit.record.person.token:  # a panel's member, who has not agreed here yet
         return _first_page(visit)
-    return visit.voice.page("resume.html", 403 if carried else 200, text=text, carried=carried or [])
+    context = {"heading": "resume_title", "text": text, "carried": carried or []}
+    return visit.voice.page("resume.html", 403 if carried else 200, **context)
 
 
-def _next(visit: Visit, reply: Reply) -> Response:
-    if visit.link.survey_url and reply["units"]:  # the opening is asked here, since the draw rests on it
+def _is_asked_elsewhere(visit: Visit, reply: Reply) -> bool:
+    """An entry link asks the opening here, since the draw rests on it."""
+    in_opening = visit.study.unit_numbers[reply["unit"]] in visit.study.opening
+    return bool(visit.link.survey_url and reply["units"]) and not in_opening
+
+
+def _next(visit: Visit, record: Record, assignment: Assignment) -> Response:
+    reply = replies.assignment(visit.study, assignment, record)
+    if _is_asked_elsewhere(visit, reply):
         return visit.to_survey(reply)
-    hidden = {"assignment_id": reply["assignment_id"]}
-    return filling.page(visit, reply["questions"], hidden, progress=reply["progress"])
+    return _questions(visit, record, reply["assignment_id"], reply["questions"])
+
+
+def _questions(
+    visit: Visit, record: Record, page_id: str, shown: list[Shown], filled: filling.Filled | None = None
+) -> Response:
+    """A page, with whatever they have answered on it before."""
+    study = visit.study
+    numbers = (study.question_numbers[each["id"]] for each in shown)
+    earlier = {study.questions[n].id: record.value(n) for n in numbers if not record.answered_elsewhere(n)}
+    more = {"progress": replies.progress(study, record), "can_go_back": bool(_page_before(visit, record, page_id))}
+    return filling.page(visit, shown, {"assignment_id": page_id}, filled, earlier, **more)
+
+
+def _show_again(visit: Visit, record: Record, page: paging.Page) -> Response:
+    return _questions(visit, record, page.id, replies.shown(visit.study, record, page.questions))
+
+
+def _page_before(visit: Visit, record: Record, page_id: str) -> paging.Page | None:
+    """The page that Back leads to, if there is one."""
+    if not visit.link.back or not record.answers or visit.study.definition.panel or _is_over(record):
+        return None
+    for earlier, page in pairwise(paging.route(visit.study, record)):
+        if page.id == page_id:
+            return None if any(map(record.answered_elsewhere, earlier.questions)) else earlier
+    return None
 
 
 @router.post("/s/{study_id}")
@@ -109,6 +160,8 @@ async def submit(request: Request, study_id: str) -> Response:
         if not visit.token or not visit.person_id:  # also what a post from another site looks like
             return visit.voice.message("no_cookie", 403) if visit.person_id else visit.voice.message("no_id", 400)
         await visit.read()
+        if _is_stranger(visit):
+            return _where_they_stand(visit)
     record = visit.record
     if record and record.person.token:
         if form.get("consent") == "no":
@@ -133,27 +186,62 @@ async def submit(request: Request, study_id: str) -> Response:
 
 async def _after(visit: Visit, reply: Reply) -> Response:
     if reply["status"] == "assigned":
-        return visit.to_survey(reply) if visit.link.survey_url and reply["units"] else visit.again()
+        return visit.to_survey(reply) if _is_asked_elsewhere(visit, reply) else visit.again()
     await visit.read()
     return visit.end(ending_of(visit.study, visit.record, reply["status"]))
 
 
 async def _answer(visit: Visit, record: Record) -> Response:
     study, form, page_id = visit.study, visit.form, str(visit.form["assignment_id"])
-    name, place = paging.read_id(page_id)
-    assignment = next((each for each in record.assignments.values() if each.id == name and each.size), None)
-    all_pages = paging.pages_of(study, assignment, set(assignment.questions(study))) if assignment else []
-    if not 0 <= place < len(all_pages):
+    page = next((each for each in paging.route(study, record) if each.id == page_id), None)
+    if page is None:  # a correction has taken it off their route
         return visit.again()
     if not visit.is_theirs:
-        record = replace(record, person=replace(record.person, moved_at=math.inf))
-    numbers = paging.on_screen(places.facts_of(study, record), all_pages[place])
-    if any(map(record.answered_elsewhere, numbers)):
+        record = replace(record, person=replace(record.person, moved_at=None if visit.is_personal else math.inf))
+    if any(map(record.answered_elsewhere, page.questions)):
         return _resume(visit, "answered_elsewhere")
     if not visit.is_theirs and "resume" not in form:  # what they filled in goes with the button
         return _resume(visit, carried=[(key, str(value)) for key, value in form.multi_items()])
-    shown = replies.shown(study, record, numbers)
-    filled, is_new = filling.read(study, shown, form), not all(number in record.answers for number in numbers)
+    if "back" in form:
+        earlier = _page_before(visit, record, page_id)
+        return _show_again(visit, record, earlier) if earlier else visit.again()
+
+    shown = replies.shown(study, record, page.questions)
+    filled, is_new = filling.read(visit, shown), any(map(record.awaits, page.questions))
     if filled.problems or (filled.blanks and is_new):
-        return filling.page(visit, shown, {"assignment_id": page_id}, filled, progress=replies.progress(study, record))
-    return await _after(visit, await visit.call(assignment_id=page_id, answers=filled.raw))
+        return _questions(visit, record, page_id, shown, filled)
+    cleared = [name for name in filled.emptied if _stored(study, record, name) is not None]
+    if not is_new and _would_change(study, record, filled, cleared) and not _may_correct(visit, record):
+        return visit.voice.page("resume.html", 409, heading="unchanged_title", text="unchanged", carried=[])
+    reply = await visit.call(assignment_id=page_id, answers=filled.raw, clear=cleared)
+    if not is_new and reply["status"] == "assigned" and not _is_asked_elsewhere(visit, reply):
+        return await _forward(visit, page_id, reply["assignment_id"])
+    return await _after(visit, reply)
+
+
+def _stored(study: Study, record: Record, name: str) -> Any:
+    number = study.question_numbers[name]
+    return None if number in study.checks or number not in record.answers else record.answers[number].given.value
+
+
+def _would_change(study: Study, record: Record, filled: filling.Filled, cleared: list[str]) -> bool:
+    answered = {name: given.value for name, given in filled.given.items() if given.value is not None}
+    names = (name for name in answered if study.question_numbers[name] not in study.checks)
+    return bool(cleared) or any(answered[name] != _stored(study, record, name) for name in names)
+
+
+def _may_correct(visit: Visit, record: Record) -> bool:
+    """Someone who has been turned down cannot try again."""
+    return visit.link.back and record.person.exclusion is None and record.person.disposition not in TURNED_DOWN
+
+
+async def _forward(visit: Visit, page_id: str, unanswered_id: str) -> Response:
+    """After an earlier page, they go through those that follow it, until they reach one that is to be answered."""
+    await visit.read()
+    route = paging.route(visit.study, visit.record) if visit.record else []
+    ids = [page.id for page in route]
+    if visit.record and {page_id, unanswered_id} <= set(ids):
+        following = ids.index(page_id) + 1
+        if following < ids.index(unanswered_id) and _page_before(visit, visit.record, ids[following]):
+            return _show_again(visit, visit.record, route[following])
+    return visit.again()

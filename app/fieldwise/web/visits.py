@@ -1,6 +1,5 @@
 """A visit to a study's public link: who it is, where they stand, and how it can end."""
 
-import hmac
 import re
 import time
 from dataclasses import dataclass
@@ -9,17 +8,19 @@ from urllib.parse import quote, urlencode
 
 from fastapi import Request, Response
 from markupsafe import Markup, escape
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 
 from fieldwise import errors
-from fieldwise.auth.service import digest
-from fieldwise.fielding import arrivals, paging
+from fieldwise.auth import service as auth
+from fieldwise.auth import sessions
+from fieldwise.fielding import arrivals, identity, paging
 from fieldwise.fielding.calls import ticket_for
 from fieldwise.fielding.replies import Reply
 from fieldwise.fielding.schemas import is_test
-from fieldwise.fielding.service import LINK
 from fieldwise.http.bodies import FIELD_CALL_BYTES, limited
+from fieldwise.questionnaire import numerals
 from fieldwise.questionnaire.formatting import piped
 from fieldwise.records import queries
 from fieldwise.records.rows import Assignment, Record
@@ -27,7 +28,6 @@ from fieldwise.records.store import Store
 from fieldwise.studies.definitions import Link, State
 from fieldwise.studies.study import Study
 from fieldwise.studies.words import RIGHT_TO_LEFT, WORDS
-from fieldwise.values import as_text
 from fieldwise.web import pages
 
 ID_PARAMETERS = ("respondent_id", "PROLIFIC_PID", "workerId")
@@ -48,9 +48,18 @@ class Voice:
 
     link: Link
     title: str = ""
+    address: str = ""  # of its forms, which would otherwise carry an error link's # to the next page
+
+    @property
+    def numerals(self) -> numerals.Numerals:
+        return numerals.of(self.link.language)
 
     def say(self, name: str, /, **values: Any) -> str:
-        return piped(self.link.words.get(name) or WORDS[name], lambda blank: str(as_text(values.get(blank, ""))))
+        def written(blank: str) -> str:
+            value = values.get(blank, "")
+            return self.numerals.write(value) if isinstance(value, int | float) else str(value)
+
+        return piped(self.link.words.get(name) or WORDS[name], written)
 
     def formatted(self, html: str) -> Markup:
         """It has passed the allow-list."""
@@ -61,7 +70,8 @@ class Voice:
         language = self.link.language
         direction = "rtl" if language.partition("-")[0].lower() in RIGHT_TO_LEFT else "ltr"
         common = {"say": self.say, "formatted": self.formatted, "language": language, "direction": direction}
-        common |= {"title": self.title or self.say("survey"), "banner": ""}
+        common |= {"title": self.title or self.say("survey"), "banner": "", "address": self.address}
+        common |= {"numerals": self.numerals}
         response = pages.page(f"respondent/{template}", status, **common | context)
         response.headers.update(HEADERS)
         return response
@@ -82,11 +92,19 @@ class Visit:
     token: str
     record: Record | None = None
     erased: bool = False
+    is_draft: bool = True  # until the study's state has been read
     full: bool = False  # looked at only for someone new
+    previewer: auth.Key | None = None
 
     @property
     def voice(self) -> Voice:
-        return Voice(self.link, self.study.definition.title)
+        """A draft's title is not for strangers."""
+        title = self.study.definition.title if self.previewer or not self.is_draft else ""
+        return Voice(self.link, title, self.address)
+
+    @property
+    def address(self) -> str:
+        return f"{self.study.id}?{self.request.url.query}"
 
     @property
     def person_id(self) -> str:
@@ -95,15 +113,19 @@ class Visit:
 
     @property
     def preview(self) -> bool:
-        return self.person_id == "ID" or is_test(
-            self.query | {"respondent_id": self.person_id}
-        )  # ID: opened as printed
+        is_as_printed = self.person_id == "ID"
+        is_marked = is_test(self.query | {"respondent_id": self.person_id})
+        return is_as_printed or is_marked or auth.PREVIEW_PARAMETER in self.query
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether they have come by their personal link."""
+        return identity.is_personal(self.study, self.person_id, self.token)
 
     @property
     def is_theirs(self) -> bool:
         """Whether this is the browser in which they last went on."""
-        bound = self.record.person.token if self.record else None
-        return bool(bound and hmac.compare_digest(bound, digest(self.token)))
+        return self.record is not None and identity.is_bound_to(self.record, self.token)
 
     @property
     def on_screen(self) -> Assignment | None:
@@ -132,6 +154,7 @@ class Visit:
                 found = queries.people_by_id(reader.connection, reader.study, [self.person_id])
                 self.record = next(iter(queries.records(reader.connection, found)), None)
                 self.study, self.state = reader.study, "paused" if reader.row.state == "draft" else reader.row.state
+                self.is_draft = reader.row.state == "draft"
                 self.erased = not found and not queries.strangers(reader.connection, reader.study, [self.person_id])
                 is_new = not arrivals.has_arrived(self.record) and self.request.method != "POST"
                 self.full = is_new and not self.study.definition.panel and arrivals.looks_full(reader)
@@ -140,20 +163,23 @@ class Visit:
 
     async def call(self, **fields: Any) -> Reply:
         fields |= {"respondent_id": self.person_id, "token": self.token, "answer_format": "value"}
-        ticket = ticket_for(self.request, "next-assignment", LINK, fields)
+        ticket = ticket_for(self.request, "next-assignment", identity.LINK, fields)
         reply: Reply = await self.request.app.state.batcher.submit(self.study.id, ticket)
         return reply
 
     def again(self) -> Response:
         """After a post, so that reloading does not post again."""
-        return pages.redirect(f"{self.study.id}?{self.request.url.query}")
+        return pages.redirect(self.address)
 
     def exit_for(self, ending: str) -> str | None:
         link = self.link
         exits = {"finished": link.complete_url, "declined": link.declined_url}
         exits |= dict.fromkeys(("screened_out", "no_answers"), link.screen_out_url)
         url = (exits | dict.fromkeys(("full", "over_quota", "closed"), link.quota_full_url)).get(ending)
-        return url and url.replace("{respondent_id}", quote(self.person_id, safe=""))
+        return url and self._filled_in(url)
+
+    def _filled_in(self, url: str) -> str:
+        return url.replace("{respondent_id}", quote(self.person_id, safe=""))
 
     def end(self, ending: str) -> Response:
         url = self.exit_for(ending)
@@ -170,7 +196,7 @@ class Visit:
         for experiment in study.definition.experiments:
             arms = reply["variables"][experiment.id]
             passed[f"variables.{experiment.id}"] = "|".join(arms) if experiment.pick > 1 else arms
-        address, _, fragment = str(self.link.survey_url).partition("#")
+        address, _, fragment = self._filled_in(str(self.link.survey_url)).partition("#")
         query = urlencode(passed | ({"test": "1"} if self.preview else {}))
         return pages.redirect(f"{address}{'&' if '?' in address else '?'}{query}{'#' * bool(fragment)}{fragment}")
 
@@ -180,14 +206,40 @@ async def visit_to(request: Request, study_id: str) -> Visit:
     link, form = study.definition.link, FormData()
     if link is None:
         raise errors.NotFound("the study has no link")
-    request.state.voice = Voice(link, study.definition.title)
+    request.state.voice = Voice(link)
     try:
         if request.method == "POST":
             form = await limited(request, 4 * FIELD_CALL_BYTES).form(max_files=0, max_fields=MOST_FIELDS)
     except HTTPException:
         raise errors.Invalid("not a valid form", "body") from None
     query = {name: value for name, value in reversed(request.query_params.multi_items()) if value}
-    return Visit(request, study, link, "open", query, form, request.cookies.get(COOKIE, ""))
+    visit = Visit(request, study, link, "open", query, form, request.cookies.get(COOKIE, ""))
+    if visit.preview:
+        visit.previewer = await run_in_threadpool(_previewer, request, study, query.get(auth.PREVIEW_PARAMETER))
+    elif identity.PERSONAL in query:  # it stands in for the cookie, so every device is the same browser
+        visit.token = query[identity.PERSONAL].strip()
+        if not visit.is_personal:
+            raise identity.NeedsPersonalLink("the personal link is not whole")
+    return visit
+
+
+class NoPreview(errors.Forbidden):
+    code = "no_preview"
+
+
+def _previewer(request: Request, study: Study, secret: str | None) -> auth.Key:
+    """The key of the preview link, or else that of the dashboard's session."""
+    store = request.app.state.store
+    try:
+        key = (
+            auth.identify(store, secret) if secret else sessions.key_of(store, request.cookies.get(sessions.COOKIE, ""))
+        )
+    except errors.Unauthorized:
+        raise NoPreview("sign in, or use a preview link") from None
+    # No other key belongs in an address.
+    if key.role not in (("preview",) if secret else ("admin", "analyst")) or key.study not in (None, study.id):
+        raise NoPreview("this key cannot preview this study")
+    return key
 
 
 def ending_of(study: Study, record: Record | None, status: str) -> str:

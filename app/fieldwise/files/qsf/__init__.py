@@ -53,5 +53,7 @@ def _note_options(result: Questionnaire, options: Fields) -> None:
     for part in ("Header", "Footer"):
         if words := wording.plain(str(options.get(part) or "")):
             result.note(name, f"the {part.lower()} of every page is not shown: {words}")
-    if options.get("BackButton") == "true" or options.get("PasswordProtection") == "true":
-        result.note(name, "the pages have no back button of their own, and no password")
+    if options.get("BackButton") == "false":
+        result.note(name, "it has no back button, and the hosted pages do; to remove it, set link.back to false")
+    if options.get("PasswordProtection") == "true":
+        result.note(name, "the pages have no password")

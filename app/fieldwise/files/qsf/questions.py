@@ -1,5 +1,6 @@
 """One Qualtrics question as ours, before its logic and piping are known. A matrix gives one for each row."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -166,7 +167,8 @@ class Reader:
         limits = keyed(checks.get("ValidNumber"))
         low, high = (as_number(str(limits.get(end)).strip()) for end in ("Min", "Max"))
         if low is not None and high is not None and checks.get("Type") != "None":
-            return {"min": low, "max": high}
+            is_whole = as_number(str(limits.get("NumDecimals")).strip()) == 0 and math.ceil(low) <= high
+            return {"min": low, "max": high, "whole": is_whole or None}
         if self._is_number(checks):
             self._source.notes.append("it is a number with no least and greatest value, so it is kept as text")
         lengths = {"min_length": ("MinChars", "MinChar"), "max_length": ("TotalChars", "TotalChar")}

@@ -9,8 +9,9 @@ from pydantic import Field, model_validator
 from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.answers import BLANK, AnswerFormat, Given, NotAnAnswer
 from fieldwise.questionnaire.compound import Compound
-from fieldwise.questionnaire.forms import Form, Problem, typed_number
+from fieldwise.questionnaire.forms import Form, FormFields, Problem, typed_number
 from fieldwise.questionnaire.measures import Figure, Measure
+from fieldwise.questionnaire.numerals import Numerals
 from fieldwise.questionnaire.question import SECONDS_TO_ANSWER, ExportColumn
 from fieldwise.values import Number, as_text, plain
 
@@ -18,11 +19,14 @@ from fieldwise.values import Number, as_text, plain
 class AllocateQuestion(Compound):
     kind: Literal["allocate"] = "allocate"
     total: Annotated[Number, Field(gt=0)] = 100
+    whole: bool = Field(False, description="Its amounts take no decimals.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.scored != self.options:
             raise FieldError("options", f"{quoted(self.id)} is a constant sum, so no option is missing")
+        if self.whole and self.total % 1:
+            raise FieldError("whole", f"{quoted(self.id)} has a total that whole numbers cannot add up to")
         return self
 
     def parse(self, raw: Any, answer_format: AnswerFormat) -> Given:
@@ -36,6 +40,8 @@ class AllocateQuestion(Compound):
             raise NotAnAnswer(
                 f"the amounts must add up to {as_text(self.total)}, with none below 0; these make {total}"
             )
+        if self.whole and any(amount % 1 for amount in amounts.values()):
+            raise NotAnAnswer("the amounts must be whole numbers")
         return Given({as_text(o.value): plain(amounts[o.value]) for o in self.options if amounts.get(o.value)})
 
     def _adds_up(self, amounts: dict[Any, float]) -> bool:
@@ -57,16 +63,24 @@ class AllocateQuestion(Compound):
     def usual_seconds(self) -> float:
         return super().usual_seconds + SECONDS_TO_ANSWER * min(len(self.options), 10)
 
+    @property
+    def shown_fields(self) -> tuple[str, ...]:
+        return ("whole",)
+
     @cached_property
     def shown(self) -> dict[str, Any]:
         return super().shown | {"total": plain(self.total)}
 
-    def read_form(self, form: Form, name: str) -> Any:
-        typed = {o.value: typed_number(form.get(f"{name}.{as_text(o.value)}", ""), 0, self.total) for o in self.options}
+    def read_form(self, form: Form, name: str, numerals: Numerals) -> Any:
+        texts = {option.value: form.get(f"{name}.{as_text(option.value)}", "") for option in self.options}
+        typed = {value: typed_number(text, numerals, 0, self.total, self.whole) for value, text in texts.items()}
         amounts = {value: amount for value, amount in typed.items() if amount is not None}
         if amounts and not self._adds_up(amounts):
             raise Problem("allocate_total", total=self.total, sum=round(sum(amounts.values()), 9))
         return amounts or ""
+
+    def as_form(self, value: Any, name: str, numerals: Numerals) -> FormFields:
+        return [(f"{name}.{option}", numerals.write(amount)) for option, amount in value.items()]
 
     def label_of(self, value: Any) -> str | None:
         amounts = zip(self.options, self.numbers(value or {}), strict=True)

@@ -1,12 +1,15 @@
 """Any number of the options. An answer is the list of their values, in the options' order."""
 
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from fieldwise.errors import quoted
+from fieldwise.questionnaire import labels
 from fieldwise.questionnaire.answers import AnswerFormat, Given, NotAnAnswer
 from fieldwise.questionnaire.compound import Compound
 from fieldwise.questionnaire.forms import Form, Problem, picked
 from fieldwise.questionnaire.measures import AnyOf, Figure, Measure
+from fieldwise.questionnaire.numerals import Numerals
 from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.values import Count, plain
 
@@ -26,6 +29,13 @@ class MultiQuestion(Compound):
             raise NotAnAnswer(f"{quoted(alone.shown)} cannot be chosen with another option")
         values = [plain(option.value) for option in self.options if option in chosen]
         return Given(values, "missing" if chosen and chosen[0].missing else None)
+
+    @cached_property
+    def blank_is_none(self) -> bool:
+        """A blank is only a skip if "none of these" is an option, or if some option must be ticked."""
+        alone = [option.label for option in self.scored if option.exclusive]
+        offers_none = any(not labels.says_no_answer(label) and not labels.says_all(label) for label in alone)
+        return not (offers_none or self.required or self.min_choices)
 
     def from_cells(self, cells: dict[float, str]) -> Any:
         """A tick may be 1, the option's code or its label. Zeros alone are an answer, and blanks alone are not."""
@@ -52,13 +62,12 @@ class MultiQuestion(Compound):
     def shown_fields(self) -> tuple[str, ...]:
         return "min_choices", "max_choices"
 
-    def read_form(self, form: Form, name: str) -> Any:
-        """A page has no way to tell none of them from a skip, unless that is an option."""
+    def read_form(self, form: Form, name: str, numerals: Numerals) -> Any:
         values = [picked(each) for each in form.getlist(name) if each]
         alone = [each for each in self.options if (each.exclusive or each.missing) and each.value in values]
         if alone and len(values) > 1:
             raise Problem("exclusive", option=alone[0].shown)
-        return values or ""
+        return values if values or self.blank_is_none else ""
 
     def check_form(self, answer: Any, offered: int) -> None:
         if any((each.exclusive or each.missing) and each.value in answer for each in self.options):

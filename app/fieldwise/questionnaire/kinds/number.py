@@ -1,14 +1,16 @@
 """A number within a range."""
 
+import math
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
-from fieldwise.errors import quoted
+from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.answers import AnswerFormat, Given, NotAnAnswer
-from fieldwise.questionnaire.forms import Form, typed_number
+from fieldwise.questionnaire.forms import Form, FormFields, typed_number
 from fieldwise.questionnaire.measures import Figure, Measure
+from fieldwise.questionnaire.numerals import Numerals
 from fieldwise.questionnaire.options import one_text
 from fieldwise.questionnaire.question import SECONDS_TO_ANSWER, ExportColumn, PromptPart, Scalar
 from fieldwise.values import Number, as_number, as_text, plain
@@ -18,6 +20,7 @@ class NumberQuestion(Scalar):
     kind: Literal["number"] = "number"
     min: Number
     max: Number
+    whole: bool = Field(False, description="It takes no decimals.")
 
     @model_validator(mode="before")
     @classmethod
@@ -30,6 +33,8 @@ class NumberQuestion(Scalar):
     def _check(self) -> Self:
         if self.min >= self.max or self.nominal or self.options:
             raise ValueError(f"{quoted(self.id)} is a number, so it needs a min below a max, and no options")
+        if self.whole and math.ceil(self.min) > self.max:
+            raise FieldError("whole", f"{quoted(self.id)} has no whole number between its min and its max")
         return self
 
     @property
@@ -44,6 +49,8 @@ class NumberQuestion(Scalar):
         number = as_number(one_text(raw))
         if number is None or not self.min <= number <= self.max:
             raise NotAnAnswer(f"{quoted(raw)} is not a {self._wanted}; use a point for decimals and no other marks")
+        if self.whole and not number.is_integer():
+            raise NotAnAnswer(f"{quoted(raw)} is not a whole number")
         return Given(number)
 
     def check_constant(self, constant: Any) -> None:
@@ -68,12 +75,19 @@ class NumberQuestion(Scalar):
     def predicted(self, reply: float, distribution: list[float] | None) -> float | None:
         return float(reply) if self.allows_prediction(reply) else None
 
+    @property
+    def shown_fields(self) -> tuple[str, ...]:
+        return ("whole",)
+
     @cached_property
     def shown(self) -> dict[str, Any]:
         return super().shown | {"min": plain(self.min), "max": plain(self.max)}
 
-    def read_form(self, form: Form, name: str) -> Any:
-        return typed_number(form.get(name, ""), self.min, self.max)
+    def read_form(self, form: Form, name: str, numerals: Numerals) -> Any:
+        return typed_number(form.get(name, ""), numerals, self.min, self.max, self.whole)
+
+    def as_form(self, value: Any, name: str, numerals: Numerals) -> FormFields:
+        return [(name, numerals.write(value))]
 
     def piped_from_qualtrics(self, question: str, row: str) -> str:
         return f"${{q://{question}/{f'ChoiceNumericEntryValue/{row}' if row.isdigit() else 'ChoiceTextEntryValue'}}}"

@@ -7,8 +7,9 @@ from pydantic import Field, model_validator
 from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.answers import BLANK, AnswerFormat, Given, NotAnAnswer
 from fieldwise.questionnaire.compound import Compound
-from fieldwise.questionnaire.forms import Form, Problem
+from fieldwise.questionnaire.forms import Form, FormFields, Problem
 from fieldwise.questionnaire.measures import Figure, Measure
+from fieldwise.questionnaire.numerals import Numerals
 from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.values import Count, as_number, as_text, plain
 
@@ -59,7 +60,7 @@ class RankQuestion(Compound):
     def shown_fields(self) -> tuple[str, ...]:
         return ("min_choices",)
 
-    def read_form(self, form: Form, name: str) -> Any:
+    def read_form(self, form: Form, name: str, numerals: Numerals) -> Any:
         ranks = {each.value: as_number(form.get(f"{name}.{as_text(each.value)}", "")) for each in self.options}
         try:
             values = _in_order({value: rank for value, rank in ranks.items() if rank is not None})
@@ -69,6 +70,9 @@ class RankQuestion(Compound):
         if values and len(values) < (least := min(offered if self.min_choices is None else self.min_choices, offered)):
             raise Problem("rank_at_least", count=least)
         return values or ""
+
+    def as_form(self, value: Any, name: str, numerals: Numerals) -> FormFields:
+        return [(f"{name}.{as_text(option)}", str(place)) for place, option in enumerate(value, 1)]
 
     def piped_from_qualtrics(self, question: str, row: str) -> str:
         return self._piped_pairs(question)

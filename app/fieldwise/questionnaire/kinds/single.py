@@ -10,6 +10,7 @@ from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.answers import AnswerFormat, Given
 from fieldwise.questionnaire.forms import Form, picked
 from fieldwise.questionnaire.measures import Figure, Measure, Share
+from fieldwise.questionnaire.numerals import Numerals
 from fieldwise.questionnaire.options import Option
 from fieldwise.questionnaire.question import ExportColumn, PromptPart, Scalar
 from fieldwise.values import Name, as_text
@@ -64,7 +65,7 @@ class SingleQuestion(Scalar):
         boxes = {name: [each for each in self.scored if each.value in values] for name, values in self.nets.items()}
         return [replace(self.share(options), option=name, is_net=True) for name, options in boxes.items()]
 
-    def read_form(self, form: Form, name: str) -> Any:
+    def read_form(self, form: Form, name: str, numerals: Numerals) -> Any:
         return picked(form.get(name, ""))
 
     def share(self, options: list[Option], one_of_set: bool = False) -> Share:

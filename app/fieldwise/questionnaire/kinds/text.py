@@ -8,6 +8,7 @@ from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.answers import AnswerFormat, Given, NotAnAnswer
 from fieldwise.questionnaire.forms import Form, Problem
 from fieldwise.questionnaire.measures import Figure, Measure
+from fieldwise.questionnaire.numerals import Numerals
 from fieldwise.questionnaire.question import ExportColumn, Question
 from fieldwise.values import Count, as_text
 
@@ -48,7 +49,7 @@ class TextQuestion(Question):
     def shown_fields(self) -> tuple[str, ...]:
         return "short", "min_length", "max_length"
 
-    def read_form(self, form: Form, name: str) -> Any:
+    def read_form(self, form: Form, name: str, numerals: Numerals) -> Any:
         text = form.get(name, "").replace("\r\n", "\n").strip()
         if len(text) > (most := self.max_length or LONGEST):
             raise Problem("too_long", count=most)

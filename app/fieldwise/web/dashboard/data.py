@@ -9,6 +9,7 @@ from fieldwise.errors import validated
 from fieldwise.files import imports, people, responses
 from fieldwise.files.downloads import ExportRequest, download
 from fieldwise.files.options import AnswerImport, ImportOptions, PoolImport
+from fieldwise.http.addresses import base_url
 from fieldwise.web import pages
 from fieldwise.web.dashboard import forms
 from fieldwise.web.dashboard.signin import STUDY, TheAdmin, TheForm, TheUser, explain
@@ -20,13 +21,14 @@ READERS: dict[str, tuple[Any, type[ImportOptions]]] = {
     "pool": (people.pool_from_table, PoolImport),
     "predictions": (people.predictions_from_table, ImportOptions),
 }
-OPTIONS = ("id_column", "id_prefix", "answer_format", "encoding", "minus_99", "keep_na", "overwrite")
+OPTIONS = AnswerImport.model_fields.keys() - {"dry_run"}
 EXPORTS = {
     "answers-wide": "A row for each respondent",
     "answers-marked": "The same, with −99 for a skip",
     "answers-long": "Every answer, with its revisions",
     "texts": "Open answers",
     "respondents": "Everyone who arrived, and how it ended",
+    "links": "A personal link for each person who is listed or has started",
     "assignments": "Every draw, with its probability",
     "estimates": "Estimates, with their intervals",
     "borrowed": "The rows behind each estimate",
@@ -56,4 +58,4 @@ def load(user: TheAdmin, form: TheForm) -> Response:
 
 @router.get(STUDY + "/exports/{name}")
 def export(name: str, user: TheUser, asked: Annotated[ExportRequest, Query()]) -> Response:
-    return download(user.store, user.study_id, name, user.key, asked)
+    return download(user.store, user.study_id, name, user.key, asked, base_url(user.request))

@@ -16,7 +16,7 @@ from fieldwise.panels import results as panels
 from fieldwise.predictions import retrying
 from fieldwise.records import frames
 from fieldwise.records.store import StudyReader
-from fieldwise.values import from_millionths
+from fieldwise.values import from_millionths, timestamp
 from fieldwise.web import pages
 from fieldwise.web.dashboard import forms
 from fieldwise.web.dashboard.charts import Axis, Chart
@@ -96,10 +96,11 @@ def _charts(reader: StudyReader) -> dict[str, Any]:
 
 
 def _uncleared(reader: StudyReader, notices: list[Notice]) -> list[Notice]:
-    """One that was cleared comes back when it has something else to say."""
-    query = sa.select(audit.c.detail).where(audit.c.study == reader.row.pk, audit.c.action == CLEARED)
-    cleared = list(reader.connection.scalars(query)) if notices else []
-    return [each for each in notices if each.model_dump() not in cleared]
+    """One that was cleared comes back when it has something else to say, or when its cause has begun again."""
+    query = sa.select(audit.c.detail, audit.c.at).where(audit.c.study == reader.row.pk, audit.c.action == CLEARED)
+    rows = reader.connection.execute(query.order_by(audit.c.pk)) if notices else ()
+    cleared_at = {(said["kind"], said["detail"]): timestamp(at) for said, at in rows}
+    return [each for each in notices if cleared_at.get((each.kind, each.detail), "") <= (each.since or "")]
 
 
 def _field(user: User) -> dict[str, Any]:

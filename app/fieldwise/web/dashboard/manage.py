@@ -10,6 +10,7 @@ from fieldwise.admin import service as admin
 from fieldwise.auth import service as auth
 from fieldwise.auth.routes import NewKey
 from fieldwise.errors import Invalid, validated
+from fieldwise.http.addresses import base_url
 from fieldwise.records import removal
 from fieldwise.studies.definitions import State
 from fieldwise.studies.study import Study
@@ -47,7 +48,7 @@ def _tight_quotas(study: Study) -> list[tuple[list[str], int]]:
 
 
 def _page(user: User, status: int = 200, **context: Any) -> Response:
-    study, base = user.store.study(user.study_id), pages.base_url(user.request)
+    study, base = user.store.study(user.study_id), base_url(user.request)
     shown = {"plan": _plan(study), "keys": auth.listing(user.store, study.id), "link": f"{base}/s/{study.id}"}
     qualtrics = platforms.qualtrics_settings(study, base)["text"]
     return user.page(
@@ -71,8 +72,8 @@ def _act(user: User, sent: forms.Typed) -> Response:
         admin.set_state(store, study_id, STATES[action], actor, launch=action == "launch")
     elif action == "key":
         key = validated(NewKey, {"role": sent.get("role"), "label": sent.get("label") or None})
-        secret = auth.create(store, study_id, key.role, key.label or "", actor).key
-        pages.set_cookie(user.request, response, NEW_KEY, secret, user.request.url.path, 60)
+        made = auth.create(store, study_id, key.role, key.label or "", actor, base_url(user.request))
+        pages.set_cookie(user.request, response, NEW_KEY, made.link or made.key, user.request.url.path, 60)
     elif action == "revoke":
         auth.revoke(store, study_id, sent.get("key", ""), actor)
     elif action == "rehearse":

@@ -1,5 +1,6 @@
 """See a questionnaire as it was read, and correct it. After launch only its wording can change."""
 
+import json
 import re
 from itertools import groupby
 from typing import Any
@@ -7,10 +8,13 @@ from typing import Any
 from fastapi import Response
 
 from fieldwise.admin import service as admin
-from fieldwise.errors import Invalid, NotFound, validated
+from fieldwise.auth.service import digest
+from fieldwise.errors import Conflict, Invalid, NotFound, validated
+from fieldwise.questionnaire.options import Option
 from fieldwise.questionnaire.question import Question
-from fieldwise.studies.commands import Reword
+from fieldwise.studies import wording
 from fieldwise.studies.definitions import Definition
+from fieldwise.studies.recoding import Recode
 from fieldwise.studies.study import Study
 from fieldwise.values import as_text
 from fieldwise.web import pages
@@ -20,7 +24,7 @@ from fieldwise.web.dashboard.signin import STUDY, TheAdmin, TheForm, User, expla
 router = pages.page_router(explain)
 
 SPARE_ROWS = 2
-SWITCHES = ("required", "shuffle", "nominal")
+SWITCHES = ("required", "shuffle", "nominal", "whole")
 
 
 def _remarks(study: Study) -> tuple[dict[str, list[str]], list[str]]:
@@ -41,9 +45,11 @@ def _listing(user: User, status: int = 200, **context: Any) -> Response:
     remarks, others = _remarks(study)
     modules = [(name, list(own)) for name, own in groupby(study.questions, lambda each: each.module)]
     settings = {each.id: each for each in study.definition.modules}
-    changes = [each for each in admin.audit_log(user.store, study.id) if each.action == "wording"]
+    changes = [each for each in admin.audit_log(user.store, study.id) if wording.is_change(each.action, each.detail)]
     shown = {"modules": modules, "settings": settings, "remarks": remarks, "others": others, "changes": changes}
-    return user.page("questionnaire", status, **shown | {"sent": None} | context)
+    return user.page(
+        "questionnaire", status, **shown | {"sent": None, "was": json.dumps(_modules_as_typed(study))} | context
+    )
 
 
 @router.get(STUDY + "/questionnaire")
@@ -51,21 +57,38 @@ def show(user: TheAdmin, done: str = "") -> Response:
     return _listing(user)
 
 
-def _replace(user: User, study: Study, **fields: Any) -> None:
-    admin.replace(user.store, study.id, validated(Definition, dict(study.definition) | fields), user.key.id)
+def _replace(user: User, study: Study, fields: dict[str, Any]) -> str:
+    """It gives the word for what was done."""
+    definition = validated(Definition, dict(study.definition) | fields)
+    if definition.model_dump() == study.definition.model_dump():
+        return "unchanged"
+    admin.replace(user.store, study.id, definition, user.key.id, seen=study)
+    return "saved"
+
+
+def _modules_as_typed(study: Study) -> forms.Typed:
+    definition = study.definition
+    found = {f"core.{each.module}": "yes" if definition.is_core(each) else "no" for each in reversed(study.questions)}
+    return {name: value for name, value in found.items() if name != "core.None"} | {"unit": definition.unit}
 
 
 @router.post(STUDY + "/questionnaire")
 def set_modules(user: TheAdmin, form: TheForm, done: str = "") -> Response:
+    """Only what was changed on the page is saved, so that one left open does not undo someone else's change."""
     study, sent = user.store.study(user.study_id), forms.typed(form)
+    now = _modules_as_typed(study)
+    was = forms.as_opened(sent) if "was" in sent else now
+    edited = {name: sent[name] for name in now if name in sent and sent[name] != was.get(name)}
     settings = {each.id: dict(each) for each in study.definition.modules}
-    for name in dict.fromkeys(each.module for each in study.questions if f"core.{each.module}" in sent):
-        settings[str(name)] = settings.get(str(name), {"id": name}) | {"core": sent[f"core.{name}"] == "yes"}
+    for field, value in edited.items():
+        if field.startswith("core."):
+            name = field.removeprefix("core.")
+            settings[name] = settings.get(name, {"id": name}) | {"core": value == "yes"}
     try:
-        _replace(user, study, modules=list(settings.values()), unit=sent.get("unit", study.definition.unit))
+        done = _replace(user, study, {"modules": list(settings.values()), "unit": edited.get("unit", now["unit"])})
     except forms.MENDABLE as error:
-        return _listing(user, 422, problem=error.detail, sent=sent)
-    return user.go("/questionnaire?done=saved")
+        return _listing(user, 422, problem=error.detail, sent=sent, was=json.dumps(was))
+    return user.go(f"/questionnaire?done={done}")
 
 
 def _question(study: Study, name: str) -> Question:
@@ -81,9 +104,7 @@ def _editor(user: User, question: Question, sent: forms.Typed, status: int = 200
     )
 
 
-@router.get(STUDY + "/edit")
-def edit(user: TheAdmin, id: str) -> Response:
-    question = _question(user.store.study(user.study_id), id)
+def _as_typed(question: Question) -> forms.Typed:
     fields = {name: as_text(getattr(question, name, None)) or "" for name in ("text", "html", "ask_if", "min", "max")}
     fields |= {name: "on" for name in SWITCHES if getattr(question, name, False)}
     options = [
@@ -95,48 +116,94 @@ def edit(user: TheAdmin, id: str) -> Response:
         }
         for each in question.options
     ]
-    return _editor(user, question, fields | forms.as_rows("option", options))
+    return fields | forms.as_rows("option", options)
 
 
-def _redrafted(question: Question, sent: forms.Typed) -> dict[str, Any]:
-    fields: dict[str, Any] = question.model_dump() | {"ask_if": sent.get("ask_if") or None}
-    fields |= {name: name in sent for name in SWITCHES if name in fields}
-    fields |= {name: forms.number(sent.get(name, "")) for name in ("min", "max") if name in fields}
-    options, labels = [], [row.get("label") for row in forms.rows(sent, "option")]
-    for place in range(len(question.options) + SPARE_ROWS):
-        value, label = (sent.get(f"option.{place}.{column}", "") for column in ("value", "label"))
-        if value or label:
-            earlier = fields["options"][place] if place < len(question.options) else {}
-            now = {"value": forms.number(value), "label": label, "missing": f"option.{place}.missing" in sent}
-            now["exclusive"] = f"option.{place}.exclusive" in sent
-            if earlier.get("label") and not label:
-                raise Invalid(f"Give option {value} a label, or empty its value too to remove it.")
-            if label and label != earlier.get("label") and labels.count(label) > 1:
-                raise Invalid(f"Two options are called {label}. Give each its own label.")
-            if earlier and question.import_id and now["value"] != earlier["value"]:
-                # The platform still sends the old one.
-                now["code"] = earlier["code"] or as_text(earlier["value"])
-            options.append(earlier | now | ({"html": None} if earlier.get("label") != label else {}))
-    return fields | {"options": options}
+def _edition_of(question: Question) -> str:
+    return digest(json.dumps(_as_typed(question)))
+
+
+@router.get(STUDY + "/edit")
+def edit(user: TheAdmin, id: str) -> Response:
+    question = _question(user.store.study(user.study_id), id)
+    return _editor(user, question, _as_typed(question) | {"edition": _edition_of(question)})
+
+
+def _options(question: Question, sent: forms.Typed) -> tuple[list[dict[str, Any]], dict[float, Any]]:
+    """The options as typed; and the new value of each old one that stays."""
+    rows = {
+        place: {
+            column: sent.get(f"option.{place}.{column}", "") for column in ("value", "label", "missing", "exclusive")
+        }
+        for place in range(len(question.options) + SPARE_ROWS)
+    }
+    rows = {place: row for place, row in rows.items() if row["value"] or row["label"]}
+    options, values = [], {}
+    for row, earlier in zip(rows.values(), _earlier_options(question, rows), strict=True):
+        fields = earlier.model_dump() if earlier else {"label": row["label"]}
+        fields |= {"value": forms.number(row["value"]), "missing": bool(row["missing"])}
+        fields["exclusive"] = bool(row["exclusive"])
+        if earlier:
+            if earlier.label and not row["label"]:
+                raise Invalid(f"Give option {row['value']} a label, or empty its value too to remove it.")
+            if row["label"].split() != earlier.label.split():
+                fields |= wording.relabelled(earlier, row["label"])
+            if question.import_id and fields["value"] != earlier.value:
+                fields["code"] = earlier.code or as_text(earlier.value)  # the platform still sends the old one
+            values[earlier.value] = fields["value"]
+        options.append(fields)
+    wording.require_distinct_labels([each.label for each in question.options], [each["label"] for each in options])
+    if not all(isinstance(each["value"], int | float) for each in options):
+        raise Invalid("Give every option a number as its value.")
+    return options, values
+
+
+def _earlier_options(question: Question, rows: dict[int, forms.Typed]) -> list[Option | None]:
+    """Which option each row is. A label that has moved to another row takes its option with it."""
+    labels = [option.label for option in question.options]
+    by_label = {
+        place: labels.index(row["label"])
+        for place, row in rows.items()
+        if row["label"] and labels.count(row["label"]) == 1
+    }
+    stayed = {place: place for place in rows if place < len(labels) and place not in by_label.values()}
+    origins = stayed | by_label
+    return [question.options[origins[place]] if place in origins else None for place in rows]
+
+
+def _redraft(user: User, study: Study, question: Question, sent: forms.Typed, words: wording.Reword) -> str:
+    options, values = _options(question, sent)
+    changes = words.fields_by_id(study)
+    own: dict[str, Any] = {"ask_if": sent.get("ask_if") or None, "options": options}
+    own |= {name: name in sent for name in SWITCHES if hasattr(question, name)}
+    own |= {name: forms.number(sent.get(name, "")) for name in ("min", "max") if hasattr(question, name)}
+    changes[question.id] |= own
+    definition = study.definition.model_dump()
+    for fields in definition["questions"]:
+        fields |= changes.get(fields["id"], {})
+    # A guess about its options has been settled now.
+    definition["notes"] = [
+        each
+        for each in definition["notes"]
+        if each["id"] != question.id or not re.search("missing|values", each["note"])
+    ]
+    return _replace(user, study, Recode(study, question, values).applied_to(definition))
 
 
 @router.post(STUDY + "/edit")
 def save(user: TheAdmin, form: TheForm, id: str) -> Response:
     study, sent = user.store.study(user.study_id), forms.typed(form)
     question = _question(study, id)
-    wording = {"question": id, "text": sent.get("text", "")} | ({"html": sent["html"]} if sent.get("html") else {})
+    fields = {"question": id, "text": sent.get("text", ""), "html": sent.get("html") or None}
     try:
+        if sent.get("edition", _edition_of(question)) != _edition_of(question):
+            raise Conflict("Nothing was saved. Someone else has changed this question; open it again to see how.")
         if "redraft" in sent:
-            fields = _redrafted(question, sent) | validated(Reword, wording).of(question)
-            # A guess about its options has been settled now.
-            notes = [
-                each for each in study.definition.notes if each.id != id or not re.search("missing|values", each.note)
-            ]
-            questions = [fields if each is question else each for each in study.questions]
-            _replace(user, study, questions=questions, notes=notes)
+            done = _redraft(user, study, question, sent, validated(wording.Reword, fields))
         else:
             labels = {row["value"]: row.get("label", "") for row in forms.rows(sent, "option")}
-            admin.run(user.store, study.id, validated(Reword, wording | {"labels": labels}), user.key.id)
+            command = validated(wording.Reword, fields | {"labels": labels})
+            done = "saved" if admin.run(user.store, study.id, command, user.key.id) else "unchanged"
     except forms.MENDABLE as error:
         return _editor(user, question, sent, 422, problem=error.detail)
-    return user.go(f"/questionnaire?done=saved#q{study.question_numbers[id]}")
+    return user.go(f"/questionnaire?done={done}#q{study.question_numbers[id]}")

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+from itertools import pairwise
+from operator import itemgetter
 from typing import Any
 
 from fastapi import Response
@@ -13,10 +15,10 @@ from fieldwise.files import margins
 from fieldwise.files.tables import File
 from fieldwise.studies import commands
 from fieldwise.studies.definitions import SUPPLIED, Link
-from fieldwise.studies.study import Study
+from fieldwise.studies.layout import Layout
 from fieldwise.values import as_text
 from fieldwise.web import pages
-from fieldwise.web.dashboard import forms
+from fieldwise.web.dashboard import forms, merging
 from fieldwise.web.dashboard.forms import Typed
 from fieldwise.web.dashboard.signin import STUDY, TheAdmin, TheForm, User, explain
 
@@ -25,16 +27,19 @@ router = pages.page_router(explain)
 TEXTS = ("title", "order", "model", "instructions")
 NUMBERS = ("completes", "cost_per_complete", "per_respondent")
 OF_LINK = ("consent", "complete_url", "screen_out_url", "quota_full_url", "declined_url", "survey_url", "language")
+TICKS = ("hosted", "no_back", "make_quotas")
+TABLES = {"group": ("name", "value", "when"), "quota": ("id", "when", "max")}
 SPARE_ROWS = 2
 
 
-def _as_typed(study: Study) -> Typed:
+def _as_typed(study: Layout) -> Typed:
     definition, link, population = study.definition, study.definition.link, io.StringIO()
     found: dict[str, Any] = {name: getattr(definition, name) for name in (*TEXTS, *NUMBERS, "budget")}
     found["minutes"] = definition.interview_seconds and round(definition.interview_seconds / 60, 6)
     found["per_respondent"] = None if definition.interview_seconds else definition.per_respondent
     found["margin"] = definition.target_margin and round(100 * definition.target_margin, 6)
     found["llm_money"], found["hosted"] = definition.llm_budget.money, "on" if link else ""
+    found["no_back"] = "on" if link and not link.back else ""
     found |= {f"link.{name}": getattr(link or Link(), name) for name in OF_LINK}
     found |= {"attributes": ", ".join(definition.attributes), "screen_out_if": "\n".join(definition.screen_out_if)}
     shares = ((name, *pair) for name, own in definition.population.items() for pair in own.items())
@@ -59,7 +64,7 @@ def _as_typed(study: Study) -> Typed:
 
 
 def _page(user: User, sent: Typed, was: str, status: int = 200, **context: Any) -> Response:
-    counts = {table: sum(name.startswith(f"{table}.") for name in sent) // 3 for table in ("group", "quota")}
+    counts = {table: _size(sent, table) for table in TABLES}
     models = [*user.store.settings.models, SUPPLIED]
     return user.page("settings", status, sent=sent, was=was, counts=counts, models=models, **{"warnings": []} | context)
 
@@ -87,7 +92,7 @@ def _scaled(text: str, factor: float) -> Any:
     return round(found * factor, 9) if isinstance(found, int | float) else found
 
 
-def _patch(sent: Typed, edited: set[str]) -> dict[str, Any]:
+def _patch(sent: Typed, edited: set[str], tables: dict[str, list[Typed]]) -> dict[str, Any]:
     patch: dict[str, Any] = {name: sent[name] or None for name in edited.intersection(TEXTS)}
     patch |= {name: forms.number(sent[name]) for name in edited.intersection(NUMBERS)}
     if sent["minutes"] and sent["per_respondent"] and {"minutes", "per_respondent"} <= edited:
@@ -103,26 +108,30 @@ def _patch(sent: Typed, edited: set[str]) -> dict[str, Any]:
         patch["interview_seconds"] = None
     for name in edited & others.keys():
         patch |= others[name]
-    link = {name: sent[f"link.{name}"] or None for name in OF_LINK if f"link.{name}" in edited}
+    link: dict[str, Any] = {name: sent[f"link.{name}"] or None for name in OF_LINK if f"link.{name}" in edited}
+    if "no_back" in edited:
+        link["back"] = not sent["no_back"]
     if link and not sent["hosted"]:
         raise Invalid("Tick “Give the study a public link” too, or its settings would not be kept.")
     if link or "hosted" in edited:
         patch["link"] = link if sent["hosted"] else None
-    if any(name.startswith("quota.") for name in edited):
-        patch["quotas"] = [row | {"max": forms.number(row.get("max", ""))} for row in forms.rows(sent, "quota")]
+    if "quota" in tables:
+        patch["quotas"] = [row | {"max": forms.number(row["max"])} for row in tables["quota"]]
     return patch
 
 
-def _commands(study: Study, sent: Typed, edited: set[str], is_draft: bool) -> list[commands.Command]:
+def _commands(
+    study: Layout, sent: Typed, edited: set[str], tables: dict[str, list[Typed]], is_draft: bool
+) -> list[commands.Command]:
     whole: dict[str, Any] = {}
     if "attributes" in edited:
         if not is_draft:
             raise Invalid("The study has been launched, so its attributes can no longer change.")
         whole["attributes"] = forms.names(sent["attributes"])
-    if any(name.startswith("group.") for name in edited):
-        whole["groups"], name = {}, ""
-        for row in forms.rows(sent, "group"):
-            name = row.get("name") or name
+    if "group" in tables:
+        whole["groups"] = {}
+        for row in tables["group"]:
+            name = row["name"]
             if row.get("value") in whole["groups"].setdefault(name, {}):
                 raise Invalid(f"The group {name} has the value {row['value']} twice. Join its conditions with or.")
             whole["groups"][name][row.get("value")] = row.get("when")
@@ -136,7 +145,7 @@ def _commands(study: Study, sent: Typed, edited: set[str], is_draft: bool) -> li
         names = [*study.variables, *whole.get("attributes", ()), *whole.get("groups", ())]
         whole["population"] = margins.read(names, File((header + text).encode(), "Population"))[0] if text else {}
     found: list[commands.Command] = [validated(commands.SetVariables, whole)] if whole else []
-    if patch := _patch(sent, edited):
+    if patch := _patch(sent, edited, tables):
         found.append(validated(commands.ChangeSettings, patch))
     if "budget" in edited:
         found.append(validated(commands.SetBudget, {"budget": forms.number(sent["budget"])}))
@@ -146,20 +155,61 @@ def _commands(study: Study, sent: Typed, edited: set[str], is_draft: bool) -> li
     return found + [commands.QuotasFromPopulation(slack=0.1)] * bool(sent["make_quotas"])
 
 
+class _SavedForm(commands.Command):
+    """It is worked out afresh if another change gets in first, so that neither is lost."""
+
+    was: Typed
+    typed: Typed
+    is_draft: bool
+
+    def applied_to(self, study: Layout) -> commands.Change:
+        now, was = _as_typed(study), self.was
+        sent = now | was | self.typed
+        edited = {name for name in was if sent[name] != was[name] and (name in now or name.startswith(tuple(TABLES)))}
+        for name in edited.intersection(now):
+            if not name.startswith(tuple(TABLES)):
+                what = f"the setting “{name.removeprefix('link.').partition('.')[0].replace('_', ' ')}”"
+                merging.require_unchanged(what, was[name], sent[name], now[name])
+        tables = {
+            table: _merged_table(table, was, sent, now)
+            for table in TABLES
+            if any(name.startswith(f"{table}.") for name in edited)
+        }
+        steps = _commands(study, sent, edited, tables, self.is_draft)
+        if not steps:
+            return commands.Change(study.definition, commands.NOTHING, {})
+        return commands.Together.model_construct(steps=steps).applied_to(study)
+
+
+def _table(fields: Typed, table: str, size: int) -> list[Typed]:
+    """With its empty rows. A group's name may be written only on its first row."""
+    rows = [{column: fields.get(f"{table}.{row}.{column}", "") for column in TABLES[table]} for row in range(size)]
+    for above, row in pairwise(row for row in rows if table == "group" and any(row.values())):
+        row["name"] = row["name"] or above["name"]
+    return rows
+
+
+def _size(fields: Typed, table: str) -> int:
+    return sum(name.startswith(f"{table}.") for name in fields) // len(TABLES[table])
+
+
+def _merged_table(table: str, was: Typed, sent: Typed, now: Typed) -> list[Typed]:
+    size = _size(was, table)
+    current = [row for row in _table(now, table, _size(now, table)) if any(row.values())]
+    key = itemgetter("id") if table == "quota" else itemgetter("name", "value")
+    return merging.merged_rows(table, _table(was, table, size), _table(sent, table, size), current, key)
+
+
 @router.post(STUDY + "/settings")
 def save(user: TheAdmin, form: TheForm, done: str = "") -> Response:
     with user.store.read(user.study_id) as reader:
         study, is_draft = reader.study, reader.row.state == "draft" and not reader.row.people
-    now, typed = _as_typed(study), forms.typed(form)
-    # Against the page as it was opened, so that one left open does not undo someone else's change.
+    # A box that is not ticked is left out of a form.
+    typed = dict.fromkeys(TICKS, "") | forms.typed(form)
     was = forms.as_opened(typed)
-    sent = now | was | dict.fromkeys(("hosted", "make_quotas"), "") | typed
-    edited = {
-        name for name in was if sent[name] != was[name] and (name in now or name.startswith(("group.", "quota.")))
-    }
     try:
-        if steps := _commands(study, sent, edited, is_draft):
-            admin.run(user.store, study.id, commands.Together.model_construct(steps=steps), user.key.id)
+        saved = admin.run(user.store, study.id, _SavedForm(was=was, typed=typed, is_draft=is_draft), user.key.id)
     except forms.MENDABLE as error:
-        return _page(user, sent, json.dumps(was), 422, problem=f"Nothing was saved. {error.detail}")
-    return user.go(f"/settings?done={'saved' if steps else 'unchanged'}")
+        single = {name: value for name, value in _as_typed(study).items() if not name.startswith(tuple(TABLES))}
+        return _page(user, single | was | typed, json.dumps(was), 422, problem=f"Nothing was saved. {error.detail}")
+    return user.go(f"/settings?done={'saved' if saved else 'unchanged'}")

@@ -13,6 +13,7 @@ from starlette.datastructures import FormData
 from fieldwise.auth import sessions
 from fieldwise.auth.access import TheStore
 from fieldwise.auth.service import Key
+from fieldwise.auth.sessions import COOKIE
 from fieldwise.errors import FieldwiseError, Forbidden, NotFound, Unauthorized
 from fieldwise.http.bodies import FIELD_CALL_BYTES, UPLOAD_BYTES, limited
 from fieldwise.priority import give_way
@@ -24,7 +25,6 @@ T = TypeVar("T")
 
 HOME = "/dashboard"
 STUDY = HOME + "/studies/{study_id}"
-COOKIE = "fieldwise_session"
 MOST_FIELDS = 20_000
 _OURS = re.compile(r"/dashboard(/[\w.~%-]+)*(\?[!-\[\]-~]*)?", re.ASCII)
 
@@ -137,7 +137,7 @@ async def sign_in(request: Request, store: TheStore) -> Response:
         problem = "That is not a valid admin or analyst key."
         return pages.page("dashboard/signin.html", error.status, problem=problem, then=then)
     response = pages.redirect(then if _OURS.fullmatch(then) and not then.endswith("/signout") else HOME)
-    pages.set_cookie(request, response, COOKIE, token, HOME, sessions.SECONDS)
+    pages.set_cookie(request, response, COOKIE, token, "/", sessions.SECONDS)  # a preview needs it too
     return response
 
 
@@ -145,5 +145,5 @@ async def sign_in(request: Request, store: TheStore) -> Response:
 def sign_out(request: Request, store: TheStore, form: TheForm) -> Response:
     sessions.end(store, request.cookies[COOKIE])
     response = pages.redirect(HOME + "/signin")
-    response.delete_cookie(COOKIE, HOME)
+    response.delete_cookie(COOKIE)
     return response

@@ -2,56 +2,123 @@
 const form = document.querySelector("form[data-page]");
 const all = (selector, within = form) => [...within.querySelectorAll(selector)];
 
-// The second tap of a double tap lands on the next page's button.
-document.addEventListener("click", (event) => {
-  if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
-});
+// The second tap of a double tap lands on the next page, so the place of the first is covered for a moment.
+const SHIELD_MILLISECONDS = 600;
+const SLOWEST_PAGE_MILLISECONDS = 5000;
 
-function tidy(input) {
-  const question = input.closest("fieldset");
-  if (input.type === "checkbox" && input.checked) {
-    const clashing = all("[type=checkbox]", question).filter((other) => other !== input);
-    for (const other of clashing) if ("alone" in input.dataset || "alone" in other.dataset) other.checked = false;
+function shieldLastTap() {
+  const tap = JSON.parse(sessionStorage.tap ?? "null");
+  sessionStorage.removeItem("tap");
+  if (!tap || Date.now() - tap.at > SLOWEST_PAGE_MILLISECONDS) return;
+  const shield = Object.assign(document.createElement("div"), { className: "shield" });
+  Object.assign(shield.style, { left: `${tap.x}px`, top: `${tap.y}px` });
+  document.body.append(shield);
+  setTimeout(() => shield.remove(), SHIELD_MILLISECONDS);
+}
+
+let hasBeenClicked = false;
+
+function onClick(event) {
+  const isSecondTap = event.detail > 1 && (!hasBeenClicked || event.target.closest("button"));
+  hasBeenClicked = true;
+  if (isSecondTap) return event.preventDefault();
+  if (event.detail && event.target.closest("button")) {
+    sessionStorage.tap = JSON.stringify({ x: event.clientX, y: event.clientY, at: Date.now() });
   }
-  if ("beside" in input.dataset && input.value) {
-    const option = all("[type=radio], [type=checkbox]", question).find((each) => each.value === input.dataset.beside);
-    if (option && !option.checked) option.click();
+  const link = event.target.closest(".summary a");
+  if (link) {
+    event.preventDefault();
+    goTo(document.getElementById(link.hash.slice(1)));
   }
 }
 
+// An error link leads to its question's first field, and leaves the address and the history as they are.
+function goTo(target) {
+  const question = target.matches("legend") ? target.parentElement : target;
+  question.scrollIntoView();
+  question.querySelector("input:not([type=hidden]), select, textarea")?.focus({ preventScroll: true });
+}
+
+function tidy(input) {
+  const question = input.closest("fieldset");
+  const ticks = all("[type=radio], [type=checkbox]", question);
+  const optionOf = (box) => ticks.find((tick) => tick.value === box.dataset.beside);
+  if (input.type === "checkbox" && input.checked) {
+    const clashing = ticks.filter((other) => other !== input && ("alone" in input.dataset || "alone" in other.dataset));
+    for (const other of clashing) other.checked = false;
+  }
+  if ("beside" in input.dataset) {
+    delete input.dataset.typed;
+    if (input.value && optionOf(input)?.checked === false) optionOf(input).click();
+    return;
+  }
+  // What was typed beside an option goes when the option does, and comes back with it.
+  for (const box of all("[data-beside]", question).filter(optionOf)) {
+    if (!optionOf(box).checked && box.value) [box.dataset.typed, box.value] = [box.value, ""];
+    else if (optionOf(box).checked && !box.value) box.value = box.dataset.typed ?? "";
+  }
+}
+
+// As on the server, a mark before exactly three digits is for thousands, unless it is the language's decimal mark.
+function amountIn(box) {
+  const thousands = form.dataset.decimal === "," ? /[.\s'’](?=\d{3}(\D|$))/g : /[,\s'’](?=\d{3}(\D|$))/g;
+  return Number(box.value.replace(/^0[.,]/, "0·").replace(thousands, "").replace(/[,·]/, ".")) || 0;
+}
+
 function addUp() {
+  const written = (number) => String(number).replace(".", form.dataset.decimal || ".");
   for (const output of all("output[data-total]")) {
-    const amounts = all("[data-amount]", output.closest("fieldset")).map((each) => Number(each.value.replace(",", ".")) || 0);
+    const amounts = all("[data-amount]", output.closest("fieldset")).map(amountIn);
     const sum = Number(amounts.reduce((a, b) => a + b, 0).toFixed(6));
-    output.textContent = `${sum} / ${output.dataset.total}`;
+    output.textContent = `${written(sum)} / ${written(output.dataset.total)}`;
     output.classList.toggle("off", sum !== 0 && sum !== Number(output.dataset.total));
     output.parentElement.hidden = false;
   }
 }
 
-// What is typed outlasts a reload, or Back after the network was cut. It stays in this tab, for this page alone.
+// What is typed outlasts a reload, a cut in the network, and a look at an earlier page. It stays in this tab, until
+// its page has been sent or the survey has ended.
 const fields = () => all("input:not([type=hidden]), select, textarea");
 const isTick = (field) => field.type === "radio" || field.type === "checkbox";
-const page = () => `${location.search} ${form.dataset.page}`;
+const wording = () => all(".prompt").map((prompt) => prompt.firstElementChild?.textContent ?? "").join();
+const fieldNames = () => fields().map((field) => field.name + (isTick(field) ? field.value : "")).join();
+
+function loadDrafts() {
+  const stored = JSON.parse(sessionStorage.drafts ?? "null");
+  const found = form && stored?.link === location.search ? stored : { link: location.search, pages: {} };
+  if (found.sent !== form?.dataset.page) delete found.pages[found.sent];
+  return found;
+}
+
+const drafts = loadDrafts();
+const saveDrafts = () => (sessionStorage.drafts = JSON.stringify(drafts));
 
 function keep() {
-  const values = fields().map((each) => (isTick(each) ? each.checked : each.value));
-  sessionStorage.draft = JSON.stringify({ page: page(), values });
+  const values = fields().map((field) => (isTick(field) ? field.checked : field.value));
+  drafts.pages[form.dataset.page] = { asked: wording() + fieldNames(), values };
+  saveDrafts();
 }
 
+// A draft is not put back if an earlier answer has changed what its page asks.
 function restore() {
-  const draft = JSON.parse(sessionStorage.draft ?? "{}");
-  if (draft.page !== page() || draft.values.length !== fields().length) return sessionStorage.removeItem("draft");
-  fields().forEach((each, place) => (each[isTick(each) ? "checked" : "value"] = draft.values[place]));
+  const draft = drafts.pages[form.dataset.page];
+  if (draft?.asked !== wording() + fieldNames()) return;
+  fields().forEach((field, place) => (field[isTick(field) ? "checked" : "value"] = draft.values[place]));
 }
 
+shieldLastTap();
+document.addEventListener("click", onClick);
+saveDrafts();
 if (form) {
   form.addEventListener("input", (event) => {
     tidy(event.target);
     addUp();
     keep();
   });
-  addUp();
+  form.addEventListener("submit", (event) => {
+    drafts.sent = event.submitter?.name === "back" ? undefined : form.dataset.page;
+    saveDrafts();
+  });
   if (!form.dataset.page.startsWith("test") && !form.querySelector(".summary")) restore();
   addUp();
 }

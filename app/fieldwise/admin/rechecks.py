@@ -1,0 +1,107 @@
+"""Apply a study's rules, as they now stand, to the people who are in it already."""
+
+from pydantic import BaseModel, Field
+
+from fieldwise.fielding import corrections, elsewhere, paging, places
+from fieldwise.questionnaire.answers import BLANK, NONE_TICKED, OMITTED
+from fieldwise.questionnaire.conditions import parse
+from fieldwise.records.rows import ACTIVE, Record
+from fieldwise.records.store import Store
+from fieldwise.records.transaction import StudyTransaction
+from fieldwise.studies.layout import Layout
+
+
+class Rechecked(BaseModel):
+    turned_down: int = Field(0, description="People who no longer count, since a screener or a quota stops them.")
+    brought_back: int = 0
+    answers_set_aside: int = 0
+    blanks_read_as_none: int = 0
+    not_screened: int = Field(0, description="People who count, and were never asked what some screener reads.")
+
+
+def after_change(tx: StudyTransaction, before: Layout) -> dict[str, object]:
+    """Follow a change of the definition. This gives what the audit log should say about the screeners, if anything."""
+    study, definition = tx.study, tx.study.definition
+    groups_before, groups = _groups(before), _groups(study)
+    regrouped = {name for name in groups if groups[name] != groups_before.get(name)}
+    quotas_before, quotas = _quotas(before), _quotas(study)
+    if quotas != quotas_before:
+        places.recount(tx, {name for name in {*quotas, *quotas_before} if quotas.get(name) != quotas_before.get(name)})
+    if redefined := {name for name, each in definition.endings.items() if each != before.definition.endings.get(name)}:
+        elsewhere.follow_endings(tx, redefined)
+    screeners_before = [_meaning(before, text) for text in before.definition.screen_out_if]
+    screeners = [_meaning(study, text) for text in definition.screen_out_if]
+    is_rescreened = sorted(map(repr, screeners)) != sorted(map(repr, screeners_before))
+    if not is_rescreened and regrouped.isdisjoint(study.routing.read_by_any):
+        return {}
+    report = Rechecked()
+    for record in places.respondents(tx):
+        _recheck(tx, record, regrouped, report)
+    if not is_rescreened or not tx.tallies.interviews.dispositions:
+        return {}
+    return {"screeners_before": before.definition.screen_out_if, **report.model_dump()}
+
+
+def everyone(store: Store, study_id: str, actor: str) -> Rechecked:
+    """For a study that an earlier release has fielded, and for people who were turned down when there was no room."""
+    report = Rechecked()
+    with store.write(study_id) as tx:
+        study = tx.study
+        places.recount(tx, set(study.quota_sizes))
+        off_scale = {name for name, variable in study.variables.items() if variable.missing}
+        for record in places.respondents(tx):
+            changed = {study.questions[number].id for number in record.earlier}
+            changed |= {name for name in off_scale if _chose_missing(study, record, name)}
+            changed |= _read_blanks_as_none(tx, record, report)
+            changed |= set(record.person.later_attributes or ())
+            _recheck(tx, record, changed, report)
+        tx.audit(actor, "recheck", **report.model_dump())
+    return report
+
+
+def _recheck(tx: StudyTransaction, record: Record, changed: set[str], report: Rechecked) -> None:
+    # When a piped answer last changed is not known here, so the answers that follow it are left as they are.
+    effects = corrections.follow_variables(tx, record, changed, restated=record.answers.keys(), may_return=True)
+    corrections.go_on(tx, record)
+    report.turned_down += effects.turned_down is not None
+    report.brought_back += effects.returned
+    report.answers_set_aside += len(effects.set_aside)
+    if record.person.counts(tx.study) and record.person.disposition not in ACTIVE:
+        facts = places.facts_of(tx.study, record)
+        report.not_screened += any(not facts.knows(parse(text)) for text in tx.study.definition.screen_out_if)
+
+
+def _chose_missing(study: Layout, record: Record, name: str) -> bool:
+    return record.value(study.question_numbers[name]) in study.variables[name].missing
+
+
+def _read_blanks_as_none(tx: StudyTransaction, record: Record, report: Rechecked) -> set[str]:
+    """A blank that a page or a call sent was of a question that had been shown. A file's may not have been."""
+    changed = set()
+    for number in tx.study.tick_alls & record.answers.keys():
+        answer = record.answers[number]
+        is_shown = answer.given == BLANK or (answer.given == OMITTED and record.person.disposition == "complete")
+        if is_shown and answer.source == "field":
+            with tx.changing(record, tx.study.unit_of[number]):
+                paging.write(tx, record, number, NONE_TICKED, answer.source)
+            changed.add(tx.study.questions[number].id)
+    report.blanks_read_as_none += len(changed)
+    return changed
+
+
+def _meaning(study: Layout, condition: str) -> object:
+    """A condition, with those of the groups that it rests on."""
+    return parse(condition).root, _definitions_behind(study, parse(condition).reads)
+
+
+def _definitions_behind(study: Layout, names: list[str]) -> object:
+    groups = study.definition.groups
+    return [list(groups[name].items()) for name in sorted(study.routing.sources(names) & groups.keys())]
+
+
+def _groups(study: Layout) -> dict[str, object]:
+    return {name: _definitions_behind(study, [name]) for name in study.definition.groups}
+
+
+def _quotas(study: Layout) -> dict[str, object]:
+    return {quota.id: _meaning(study, quota.when) for quota in study.definition.quotas}

@@ -1,0 +1,93 @@
+"""An interview that another platform conducted. Its file or its webhook says how it ended."""
+
+import re
+from typing import NamedTuple
+
+from fieldwise.fielding import interviews, leases, places, steps
+from fieldwise.fielding.steps import Next, Step
+from fieldwise.records.rows import TURNED_DOWN, Record
+from fieldwise.records.transaction import StudyTransaction
+from fieldwise.studies.definitions import Outcome
+from fieldwise.studies.study import Study
+
+
+class Ending(NamedTuple):
+    """What a webhook says about its response."""
+
+    finished: bool
+    id: str | None = None  # of the ending that the person was shown
+    reached: frozenset[int] = frozenset()  # the questions that they are known to have seen
+
+
+def named_by(study: Study, ending_id: str) -> Outcome | None:
+    """What an ending means, if the study's `endings` or the id itself says so."""
+    if ending_id in study.definition.endings:
+        return study.definition.endings[ending_id]
+    if re.search("quota", ending_id, re.IGNORECASE):
+        return "over_quota"
+    return "screened_out" if re.search("screen|disqualif|ineligible", ending_id, re.IGNORECASE) else None
+
+
+def outcome_of(study: Study, record: Record | None, ending: Ending) -> Outcome | None:
+    """None while they are still answering. An unknown ending is a complete only if it came after the last question."""
+    if not ending.finished:
+        return None
+    if ending.id is None:
+        return "complete"
+    if outcome := named_by(study, ending.id):
+        return outcome
+    units = [each.unit for each in record.assignments.values() if each.asked] if record else []
+    sure = [n for unit in {*units, *study.core} for n in study.units[unit].questions if _is_sure_to_be_sent(study, n)]
+    sure = [number for number in sure if not record or record.value(number) is None]
+    return "complete" if max(ending.reached, default=-1) >= max(sure, default=-1) else "screened_out"
+
+
+def _is_sure_to_be_sent(study: Study, number: int) -> bool:
+    """Whether everyone who gets through its unit meets it. An optional text or tick-all is often left out."""
+    question, unit = study.questions[number], study.units[study.unit_of[number]]
+    is_conditional = number in study.routing.conditions or (unit.core and unit.ask_if is not None)
+    return not is_conditional and number not in study.stopped and (question.required or number in study.predicted)
+
+
+def settle(tx: StudyTransaction, record: Record, outcome: Outcome | None, overrule: bool = False) -> None:
+    """`outcome` is None if nothing says how it ended. Only with `overrule` does a complete or a turn-down change."""
+    person = record.person
+    if overrule and outcome and person.disposition in {"complete", *TURNED_DOWN} - {outcome}:
+        _undo_ending(tx, record)
+    if person.disposition in ("complete", *TURNED_DOWN) or person.exclusion is not None:
+        return
+    facts = places.facts_of(tx.study, record, finished=outcome == "complete")
+    screened_out, _, decided = facts.screening()
+    if outcome == "complete":
+        held = steps.admission(facts, record, interviews.LiveField(tx), past_opening=True)
+        if isinstance(held, steps.Places):
+            places.hold(tx, record, *held)
+        interviews.stop(tx, record, Next(held if isinstance(held, Step) else Step.COMPLETE))
+    elif screened_out or outcome in TURNED_DOWN:
+        places.end(tx, record, "screened_out" if screened_out or outcome != "over_quota" else "over_quota")
+    elif person.disposition is None:
+        tx.progress(record, disposition="broke_off", qualified=decided)
+    elif outcome is None:
+        interviews.advance(tx, record, asking=False)
+    else:
+        open_leases = record.open
+        for each in open_leases:
+            leases.release(tx, record, each)
+        places.give_up(tx, record, open_leases[0].unit if open_leases else None)
+
+
+def _undo_ending(tx: StudyTransaction, record: Record) -> None:
+    """It was a mistake, so any price of a complete comes back."""
+    person = record.person
+    tx.charge_complete(person, -max(person.price or 0, 0))
+    tx.progress(record, disposition="broke_off", quotas=None, price=None, former=None)
+
+
+def follow_endings(tx: StudyTransaction, ending_ids: set[str]) -> None:
+    """Apply what the study now says about these endings to the people who reached them before."""
+    reached = [record for record in places.respondents(tx) if record.person.ending in ending_ids]
+    outcomes = [(record, named_by(tx.study, record.person.ending or "")) for record in reached]
+    # Those who give up a place go first, so that the true completes find one.
+    for record, outcome in sorted(outcomes, key=lambda pair: pair[1] == "complete"):
+        if outcome:
+            settle(tx, record, outcome, overrule=True)

@@ -1,0 +1,87 @@
+"""Who may act for a respondent through a public key or the study's link, which anyone can use."""
+
+import hmac
+import math
+import secrets
+
+from fieldwise.auth.service import Key, digest
+from fieldwise.errors import Forbidden, Invalid
+from fieldwise.fielding.arrivals import has_arrived
+from fieldwise.records.rows import Record
+from fieldwise.records.transaction import StudyTransaction
+from fieldwise.studies.study import Study
+
+SHORTEST_TOKEN = 16
+PERSONAL = "personal_token"  # the parameter of a personal link
+LINK = Key("link", "public", None)  # the hosted pages act as a public key that nobody holds
+
+
+class NeedsPersonalLink(Forbidden):
+    code = "personal_link"
+
+
+def is_personal(study: Study, person_id: str, token: str) -> bool:
+    return hmac.compare_digest(study.personal_token(person_id).encode(), token.encode())
+
+
+def is_bound_to(record: Record, token: str) -> bool:
+    return record.person.token is not None and hmac.compare_digest(record.person.token, digest(token))
+
+
+def needs_personal_link(study: Study, record: Record) -> bool:
+    """Whether going on with only their id could tell a stranger one of their attributes or answers.
+
+    It rests on which variables the study reads, and never on their values, or the refusal itself would tell.
+    """
+    person, routing, link = record.person, study.routing, study.definition.link
+    if is_bound_to(record, study.personal_token(person.id)):
+        return True
+    shown = routing.read_by_any | {each.name for each in (link.attributes if link else ()) if each.excludes}
+    if not has_arrived(record):
+        shown |= routing.read_by_screening
+    if person.latest_attributes and not shown.isdisjoint(study.definition.attributes):
+        return True
+    # An answer that is only piped is replaced by a stand-in.
+    return any(study.questions[number].id in routing.betrayed for number in record.answers)
+
+
+def came_by_field_key(record: Record) -> bool:
+    has_started = record.person.disposition or any(each.state != "invited" for each in record.assignments.values())
+    return not record.person.token and bool(has_started)
+
+
+def token_for(study: Study, record: Record | None, token: str | None, key: Key) -> str:
+    """A browser may bring its own token to the first call, which makes that call safe to repeat."""
+    if record and came_by_field_key(record) and not (key is LINK and study.definition.panel):
+        raise Forbidden("this respondent came through a field key, so a public key cannot act for them", "token")
+    if record and token and (is_bound_to(record, token) or is_personal(study, record.person.id, token)):
+        return token
+    if record and record.person.token and key is not LINK:
+        raise Forbidden("send the token that this respondent got at their first call", "token")
+    if record and needs_personal_link(study, record):
+        raise NeedsPersonalLink(
+            "the questions would show this person's details; send their token from `links`", "token"
+        )
+    if token and len(token) < SHORTEST_TOKEN and not (record and record.person.token):
+        raise Invalid(f"leave it out of the first call, or make it {SHORTEST_TOKEN} or more random characters", "token")
+    return token or secrets.token_urlsafe(24)
+
+
+def bind(tx: StudyTransaction, record: Record, token: str) -> str:
+    """A person is bound to the token of the call at which they arrive."""
+    if token and record.person.token is None:
+        record.person.token = digest(token)
+        tx.save(record.person)
+    return token
+
+
+def move(tx: StudyTransaction, record: Record, token: str) -> None:
+    """Go on in another browser. Without their personal link, what was answered before is hidden and cannot change."""
+    person = record.person
+    if is_bound_to(record, token) or not (person.token or record.answers):
+        return
+    person.token, person.moved_at = digest(token), None
+    if not is_personal(tx.study, person.id, token):
+        # Just after the present, which earlier calls in this batch share.
+        tx.now = person.moved_at = math.nextafter(tx.now, math.inf)
+    tx.save(person)

@@ -1,0 +1,113 @@
+"""A blank cell of a tick-all question is "none of these" if the person was shown the question."""
+
+from collections.abc import Collection
+
+from fieldwise.errors import Invalid, quoted
+from fieldwise.files.attributes import is_unanswered
+from fieldwise.files.cells import Maker
+from fieldwise.files.options import Unticked
+from fieldwise.files.staging import Entry
+from fieldwise.files.tables import Table
+from fieldwise.studies.study import Study
+
+USUALLY_ANSWERED = 0.8  # the share of rows, below which a file's blanks look like questions that were not asked
+NOT_SHOWN = "n/a"  # as LimeSurvey writes it
+
+
+class TickAlls:
+    def __init__(
+        self, study: Study, table: Table, places: dict[int, list[int]], maker: Maker, stated: Unticked | None
+    ) -> None:
+        """`places` are each question's columns, as the file has them."""
+        self._study, self._table, self._stated = study, table, stated
+        self._places = {number: own for number, own in places.items() if number in study.tick_alls}
+        # Our own exports, and Qualtrics' with -99, mark what was seen, so a plain blank in them was not.
+        self._marks_seen = maker == "fieldwise" or (maker == "qualtrics" and self._has_minus_99(places))
+        is_all_opening = len(study.opening) == len(study.units)
+        self._beyond_opening = {n for n in places if is_all_opening or study.unit_of.get(n) not in study.opening}
+        # Nearly everyone who is asked a single choice or a number answers it, unless it has a condition.
+        self._telling = {
+            number
+            for number in self._beyond_opening & study.predicted.keys()
+            if number not in study.routing.conditions and study.unit_of[number] not in study.conditional
+        }
+        self._drawn = {
+            number: table.column(f"probability.{study.units[study.unit_of[number]].id}") for number in self._places
+        }
+
+    def _has_minus_99(self, places: dict[int, list[int]]) -> bool:
+        columns = [place for own in places.values() for place in own] if self._places else []
+        return any(is_unanswered(cell) for place in columns for cell in self._table.first_rows(place))
+
+    def add_to(self, entry: Entry, cells: list[str], drawn_units: Collection[int] | None) -> None:
+        """`drawn_units` are those that we gave the person, if we fielded them."""
+        if not self._places:
+            return
+        answered = {number for number, *_ in entry["values"]}
+        telling = (n for n in self._telling if drawn_units is None or self._study.unit_of[n] in drawn_units)
+        is_assumed_finished = not answered.isdisjoint(self._beyond_opening) or next(telling, None) is None
+        has_finished = entry.get("finished", is_assumed_finished) and "ended" not in entry
+        for number, places in self._places.items():
+            own = [cells[place] for place in places]
+            if number in answered or all(cell.casefold() == NOT_SHOWN for cell in own):
+                continue
+            drawn = self._drawn[number]
+            if any(map(is_unanswered, own)):
+                entry["values"].append([number, [], None])
+            elif self._marks_seen or self._stated == "not_shown" or (drawn is not None and not cells[drawn]):
+                continue
+            elif has_finished or max(answered, default=-1) > number:
+                entry.setdefault("unticked", []).append(number)
+
+    def settle(self, entries: Collection[Entry], fielded: Collection[str]) -> list[str]:
+        """Decide about people who were not `fielded` here, and so may not have been given a rotating question.
+
+        It gives notes for the report, and refuses a file that leaves this unclear.
+        """
+        study, blank = self._study, {number for entry in entries for number in entry.get("unticked", ())}
+        doubtful = {
+            number
+            for entry in entries
+            if entry["id"] not in fielded
+            for number in entry.get("unticked", ())
+            if self._drawn[number] is None and self._may_not_be_given(entry, number)
+        }
+        if doubtful and not self._stated and self._looks_split(entries):
+            name = quoted(study.questions[min(doubtful)].id)
+            raise Invalid(
+                f"{self._table.name}: a blank in {name} could mean that nothing was ticked, or that it was not asked. "
+                "If everyone was asked it, set unticked to none. Otherwise write [] for those who ticked nothing, and "
+                "set unticked to not_shown"
+            )
+        for entry in entries:
+            if "unticked" in entry:
+                entry["saw_all"] = True
+        if not blank:
+            return []
+        names = ", ".join(study.questions[number].id for number in sorted(blank)[:20])
+        return [
+            f"A blank in {names} is read as none of the options, for people who were asked it. If it means that "
+            "they were not asked, set unticked to not_shown."
+        ]
+
+    def _may_not_be_given(self, entry: Entry, number: int) -> bool:
+        unit = self._study.unit_of[number]
+        is_answered = any(self._study.unit_of.get(other) == unit for other, *_ in entry["values"])
+        return not (self._study.units[unit].core or is_answered)
+
+    def _looks_split(self, entries: Collection[Entry]) -> bool:
+        """Whether each person seems to have had only some of the rotating units."""
+        study = self._study
+        rows = [
+            {study.unit_of.get(number) for number, *_ in entry["values"]}
+            for entry in entries
+            if entry.get("finished", bool(entry["values"])) and "ended" not in entry
+        ]
+        if telling := self._rotating_units(self._telling):
+            return sum(len(row & telling) for row in rows) < USUALLY_ANSWERED * len(rows) * len(telling)
+        tick_alls = self._rotating_units(self._places)
+        most = max((len(row & tick_alls) for row in rows), default=0)
+        return len(tick_alls) > most == study.definition.per_respondent
+
+    def _rotating_units(self, questions: Collection[int]) -> set[int]:
+        return {self._study.unit_of[number] for number in questions if number not in self._study.core_questions}

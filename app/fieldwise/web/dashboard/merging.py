@@ -1,0 +1,43 @@
+"""Two admins can have one form open. Each one's edits are applied to the study as it is now, or are refused."""
+
+from collections.abc import Callable, Hashable
+
+from fieldwise.errors import Conflict
+from fieldwise.web.dashboard.forms import Typed
+
+
+def _conflict(what: str) -> Conflict:
+    return Conflict(f"Someone else has changed {what} since you opened this page. Open it again to see their change.")
+
+
+def require_unchanged(what: str, was: str, sent: str, now: str) -> None:
+    """For a field that has been edited here."""
+    if now not in (was, sent):
+        raise _conflict(what)
+
+
+def merged_rows(
+    table: str, was: list[Typed], sent: list[Typed], now: list[Typed], key: Callable[[Typed], Hashable]
+) -> list[Typed]:
+    """`was` and `sent` have the form's rows by position, with the empty ones. `key` finds a row in `now`."""
+    if [row for row in was if any(row.values())] == now:
+        return [row for row in sent if any(row.values())]
+    rows, added = {key(row): row for row in now}, []
+    for old, new in zip(was, sent, strict=True):
+        current, what = rows.get(key(old)), f"the {table} {' '.join(filter(None, old.values()))}"
+        if old == new:
+            continue
+        if not any(old.values()):
+            added += [] if new in now else [new]
+        elif not any(new.values()):
+            if current not in (None, old):
+                raise _conflict(what)
+            rows.pop(key(old), None)
+        elif current is None:
+            raise _conflict(what)
+        else:
+            edited = {column: value for column, value in new.items() if value != old[column]}
+            for column, value in edited.items():
+                require_unchanged(what, old[column], value, current[column])
+            rows[key(old)] = current | edited
+    return [*rows.values(), *added]

@@ -1,0 +1,13 @@
+"""What is needed in order to follow a correction, and a platform's own ending."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0004"
+down_revision = "0003"
+
+
+def upgrade() -> None:
+    op.add_column("people", sa.Column("barred", sa.JSON(none_as_null=True)))
+    op.add_column("people", sa.Column("former", sa.Text()))
+    op.add_column("people", sa.Column("ending", sa.Text()))

@@ -1,0 +1,234 @@
+"""A correction takes full effect, or is refused in words."""
+
+import random
+
+import pytest
+
+from tests.fielding.test_any_sequence import expire
+from tests.support.interviews import dispositions, interview, quotas, tracker
+from tests.support.studies import estimate_of, exported, numeric, refused, scale, send, tick_all
+
+CAR = scale("car", 2, module="open")
+DRIVES = "{car} = 1"
+LAYOUTS = {
+    "question": ([CAR, scale("miles", module="open", ask_if=DRIVES)], []),
+    "opening module": ([CAR, scale("miles", module="drive")], [{"id": "drive", "core": True, "ask_if": DRIVES}]),
+    "rotating module": ([CAR, scale("miles", module="drive")], [{"id": "drive", "ask_if": DRIVES}]),
+    "later module": (
+        [CAR, scale("bus"), scale("miles", module="drive")],
+        [{"id": "drive", "core": True, "ask_if": DRIVES}],
+    ),
+}
+CORRECTIONS = {
+    "next-assignment": lambda study, car: study.next_assignment("r", answers={"car": car}),
+    "responses": lambda study, car: study.respond("r", {"car": car}),
+    "file": lambda study, car: send(study, f"id,car\nr,{car}", overwrite=True),
+}
+
+
+def drivers(service, layout):
+    questions, modules = LAYOUTS[layout]
+    modules = [{"id": "open", "core": True}, *modules, {"id": "end", "core": True}]
+    return service.create(*questions, scale("last", module="end"), modules=modules, completes=9, budget=None)
+
+
+def miles(study):
+    row, table = estimate_of(study, "miles"), study.get("/tables", question="miles")["tables"][0]
+    assert row["n"] == table["bases"][0]["n"] == sum(bool(each["miles"]) for each in exported(study, "answers-wide"))
+    return row["n"], row["estimate"]
+
+
+@pytest.mark.parametrize("route", CORRECTIONS)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_driver_who_has_no_car_leaves_the_base_and_can_come_back(local, layout, route):
+    study = drivers(local, layout)
+    interview(study, "other", miles=1)
+    interview(study, "r", miles=5)
+    assert miles(study) == (2, 3)
+    CORRECTIONS[route](study, 2)
+    assert (miles(study), dispositions(study)) == ((1, 1), {"complete": 2})
+    CORRECTIONS[route](study, 1)
+    assert (miles(study), study.next_assignment("r")["status"]) == ((2, 3), "finished")
+
+
+@pytest.mark.parametrize("pages", [1, 99], ids=["under way", "complete"])
+@pytest.mark.parametrize("route", CORRECTIONS)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_someone_who_has_a_car_after_all_is_asked_about_it(local, layout, route, pages):
+    study = drivers(local, layout)
+    interview(study, "r", pages=pages, car=2)
+    CORRECTIONS[route](study, 1)
+    assert interview(study, "r", miles=4)[1]["status"] == "finished"
+    assert (miles(study), dispositions(study)) == ((1, 4), {"complete": 1})
+
+
+def test_a_correction_gives_nobody_a_second_draw(service):
+    study = tracker(service)
+    for person in map(str, range(12)):
+        drawn = interview(study, person, pages=1)[1]["units"]
+        assert "cars" not in study.next_assignment(person, answers={"owns_car": 2})["units"]
+        assert study.next_assignment(person, answers={"owns_car": 1})["units"] == drawn
+    assert {row["probability"] for row in exported(study, "assignments") if row["unit"] == "cars"} == {"0.5"}
+
+
+def test_a_module_that_could_not_be_drawn_is_given_for_certain_unless_the_platform_excluded_it(local):
+    study = tracker(local)
+    for person, exclude in (("r", []), ("barred", ["cars"])):
+        drawn = study.next_assignment(person, answers={"age": 30, "owns_car": 2}, exclude=exclude)["units"]
+        assert study.next_assignment(person, answers={"owns_car": 1})["units"] == ["cars"] * (not exclude) + drawn
+    assert [row["probability"] for row in exported(study, "assignments") if row["unit"] == "cars"] == ["1"]
+
+
+def test_a_complete_who_is_15_no_longer_counts_and_cannot_try_again(service):
+    study = tracker(service, completes=2)
+    interview(study, "other", age=30)
+    interview(study, "r", age=50)
+    assert "screened out" in study.post("/responses", respondent_id="r", answers={"age": 15})["notice"]
+    assert (dispositions(study), estimate_of(study, "age")["estimate"]) == ({"complete": 1, "screened_out": 1}, 30)
+    assert "cannot change age" in refused(409, study.respond, "r", {"age": 40})
+    again = study.next_assignment("r", answers={"age": 40})
+    assert (again["status"], again["response_status"], "import" in again["notice"]) == ("screened_out", "ignored", True)
+    send(study, "id,age\nr,51")
+    assert (dispositions(study), estimate_of(study, "age")["estimate"]) == ({"complete": 2}, 40.5)
+    assert study.status()["spent"] == sum(float(row["charged"]) for row in exported(study, "respondents")) == 8
+
+
+def test_a_file_can_mend_a_typing_error_that_screened_someone_out(local):
+    study = tracker(local)
+    for age in (4, 40):
+        send(study, f"id,Finished,age,owns_car,overall\nr,1,{age + 10},2,3")
+    assert dispositions(study) == {"complete": 1}
+
+
+@pytest.mark.parametrize("route", ["/pool", "/responses/import"])
+def test_a_corrected_complete_moves_to_their_quota_if_it_has_room(local, route):
+    study = tracker(local, quotas=[{"id": sex, "when": f"{{sex}} = '{sex}'", "max": 2} for sex in "mf"])
+    for person, sex in enumerate("mmf"):
+        interview(study, person, {"sex": sex})
+    send(study, "id,sex\n0,f", route)
+    assert quotas(study) == {"m": (1, 0), "f": (2, 0)}
+    assert "no longer count" in send(study, "id,sex\n1,f", route)["notes"][0]
+    assert (quotas(study), dispositions(study)) == ({"m": (0, 0), "f": (2, 0)}, {"complete": 2, "over_quota": 1})
+
+
+def test_what_rests_on_a_changed_choice_is_asked_again(local):
+    brands = [{"value": n, "label": name, "ask_if": f"{{heard}} contains {n}"} for n, name in enumerate("AB", 1)]
+    questions = [tick_all("heard", "A", "B"), {"id": "best", "options": brands}, scale("rate", text="Rate {best}")]
+    study = local.create(*(each | {"module": "m"} for each in questions), unit="module")
+    interview(study, "r", heard=[1, 2], best=2, rate=5)
+    reply = study.next_assignment("r", answers={"heard": [1]})
+    assert ([each["id"] for each in reply["questions"]], "best, rate" in reply["notice"]) == (["best"], True)
+    assert (estimate_of(study, "best")["n"], estimate_of(study, "rate")["n"]) == (0, 0)
+    interview(study, "r", best=1, rate=2)
+    assert (estimate_of(study, "rate")["estimate"], study.status()["spent"]) == (2, 3)
+
+
+def test_leaving_a_reopened_unit_costs_no_more_and_no_less(service):
+    study = service.create(*LAYOUTS["question"][0], modules=[{"id": "open", "core": True}])
+    interview(study, "r", car=2)
+    assert study.next_assignment("r", answers={"car": 1})["questions"][0]["id"] == "miles"
+    expire(service, study)
+    assert [study.status()[name] for name in ("spent", "reserved")] == [2, 0]
+
+
+def test_an_answer_can_be_taken_back_and_a_blank_says_that_it_did_not(service):
+    study = service.create(scale("a", module="m"), {"id": "why", "kind": "text", "module": "m"}, unit="module")
+    interview(study, "r", why="My boss")
+    assert "`clear`" in study.post("/responses", respondent_id="r", answers={"why": ""})["notice"]
+    assert "clear_blanks" in send(study, "id,a,why\nr,1,")["notes"][0]
+    assert study.respond("r", {}, clear="why") == "revised"
+    send(study, "id,a,why\nr,1,My boss")
+    assert (exported(study, "texts"), exported(study, "answers-wide")[0]["why"]) == ([], "")
+    send(study, "id,a,why\nr,,New", clear_blanks=True)
+    assert (estimate_of(study, "a")["n"], exported(study, "answers-wide")[0]["why"]) == (0, "New")
+
+
+def test_a_dont_know_that_is_taken_back_leaves_the_table_and_the_banner(local):
+    question = scale("a", 3, module="m")
+    question["options"][2]["missing"] = True
+    study = local.create(question, scale("b", module="m"), modules=[{"id": "m", "core": True}])
+    interview(study, "r", a=3)
+    interview(study, "other", a=1)
+    study.respond("r", {}, clear="a")
+    book = study.get("/tables", banner="a", dont_know="in")
+    assert ([column["n"] for column in book["columns"]], book["tables"][0]["bases"][0]["n"]) == ([2, 1], 1)
+
+
+@pytest.mark.parametrize("first", ["file", "call"])
+def test_a_repeated_cell_undoes_no_correction_whatever_file_it_is_in(service, first):
+    study = service.create(numeric("km", 0, 9000), attributes=["town"])
+    if first == "file":
+        send(study, "id,km,town,respondent_weight\nr,5000,Bath,3")
+    else:
+        study.next_assignment("r", {"town": "Bath"}, weight=3)
+        study.respond("r", {"km": 5000})
+    for km, town, weight in ((500, "York", 2), (50, "Hull", 1)):
+        study.respond("r", {"km": km}, attributes={"town": town}, weight=weight)
+    for old in ("5000,Bath,3", "500,York,2"):
+        assert "overwrite" in send(study, f"id,km,town,respondent_weight\nr,{old}\nnew,7,Ely,1")["notes"][0]
+        assert list(exported(study, "answers-wide")[0].values())[1:4] == ["1", "Hull", "50"]
+    send(study, "id,km\nr,5000", overwrite=True)
+    assert exported(study, "answers-wide")[0]["km"] == "5000"
+
+
+def test_a_repeated_prediction_undoes_no_correction(local):
+    study = local.create(scale("a"), model="supplied")
+    send(study, "id\nr\nnew", "/pool")
+    for rows in ("r,5", "r,2", "r,5\nnew,1"):
+        send(study, f"id,a\n{rows}", "/predictions")
+    assert exported(study, "predictions")[0]["value"] == "2"
+
+
+@pytest.mark.parametrize("state", ["close", "pause"])
+def test_the_last_page_of_an_all_core_study_completes_it_after_the_field_has_stopped(local, state):
+    study = local.create(scale("a", module="m"), modules=[{"id": "m", "core": True}], completes=5)
+    study.next_assignment("r")
+    study.post(f"/{state}")
+    assert (study.next_assignment("r", answers={"a": 1})["status"], dispositions(study)) == (
+        "finished",
+        {"complete": 1},
+    )
+
+
+CHAIN = [
+    numeric("age", 10, 99, module="open"),
+    scale("car", 2, module="open"),
+    scale("fuel", 2, module="open", ask_if=DRIVES),
+    scale("plug", 2, module="electric"),
+    scale("home", 2, module="electric", ask_if="{plug} = 1"),
+    scale("walk", 2, module="walking"),
+    scale("garage", 2, module="end", ask_if="{fuel} notempty"),
+    scale("last", 2, module="end"),
+]
+CHAIN_MODULES = [{"id": "open", "core": True}, {"id": "electric", "ask_if": "{fuel} = 1"}]
+CHAIN_MODULES += [{"id": "walking", "ask_if": "{car} = 2 or {young} = 'yes'"}, {"id": "end", "core": True}]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_after_any_corrections_a_person_is_as_if_they_had_said_so_at_once(service, seed):
+    rng = random.Random(seed)
+    settings = {"modules": CHAIN_MODULES, "groups": {"young": {"yes": "{age} < 30"}}, "per_respondent": 2}
+    study = service.create(*CHAIN, unit="module", completes=99, budget=None, cost_per_complete=1, **settings)
+    for person in range(12):
+        said = {each["id"]: rng.choice([20, 60] if each["id"] == "age" else [1, 2]) for each in CHAIN}
+        for _ in range(4):
+            interview(study, person, pages=rng.randint(1, 4), **said)
+            stored = [row for row in exported(study, "answers-long") if row["respondent_id"] == str(person)]
+            name = rng.choice([row["question_id"] for row in stored if row["current"] == "1" and row["value"]])
+            said[name] = (80 if name == "age" else 3) - said[name]
+            rng.choice([study.respond, lambda who, answers: study.next_assignment(who, answers=answers)])(
+                str(person), {name: said[name]}
+            )
+            if rng.random() < 0.2:
+                expire(service, study)
+        assert interview(study, person, **said)[1]["status"] == "finished"
+        interview(study, f"twin {person}", **said)
+    rows = exported(study, "answers-wide")
+    assert [list(row.values())[1:] for row in rows[::2]] == [list(row.values())[1:] for row in rows[1::2]]
+    for row in study.estimates(estimator="human"):
+        values = [float(each[row["question_id"]]) for each in rows if each[row["question_id"]]]
+        assert (row["n"], row["estimate"]) == (
+            len(values),
+            pytest.approx(sum(values) / len(values)) if values else None,
+        )
+    assert study.status()["spent"] == 24

@@ -1,0 +1,124 @@
+"""Someone who was shown a tick-all question and ticked nothing chose none of its options."""
+
+import httpx
+import pytest
+
+from tests.support.browsing import Browser
+from tests.support.qualtrics import export
+from tests.support.studies import estimate_of, exported, refused, scale, send, tick_all
+
+PEOPLE = [[1], [2], *[[]] * 8]
+
+
+def boats(study):
+    row = estimate_of(study, "owns", estimator="human")
+    return row["n"], row["estimate"]
+
+
+def on_a_page(local, study, person, ticks):
+    Browser(local, study, person).start().answer(owns=ticks or "")
+
+
+def by_webhook(local, study, person, ticks):
+    study.next_assignment(person)
+    data = {"respondent_id": person} | ({"owns": [["Boat", "Plane"][ticks[0] - 1]]} if ticks else {})
+    body = {"event": "responseFinished", "data": {"data": data}}
+    httpx.post(f"{local.url}{study.path}/webhooks/formbricks", params={"key": study.create_key("field")}, json=body)
+
+
+def by_call(blank, names_page=False, **more):
+    def post(local, study, person, ticks):
+        page = {"assignment_id": study.next_assignment(person)["assignment_id"]}
+        study.respond(person, {"owns": ticks} if ticks else blank, **more | (page if names_page else {}))
+
+    return post
+
+
+ROUTES = {
+    "page": on_a_page,
+    "blank": by_call({"owns": ""}),
+    "null": by_call({"owns": None}),
+    "left out of its page": by_call({}, names_page=True),
+    "left out at the finish": by_call({}, finished=True),
+    "webhook": by_webhook,
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_no_ticks_are_in_the_base(local, route):
+    study = local.create(tick_all("owns"), link={}, completes=20)
+    for person, ticks in enumerate(PEOPLE):
+        ROUTES[route](local, study, str(person), ticks)
+    assert boats(study) == (10, pytest.approx(0.1))
+
+
+@pytest.mark.parametrize("label", ["None of these", "Don't know"])
+def test_a_blank_is_a_skip_only_if_none_is_an_option(local, label):
+    question = tick_all("owns", "Boat", label)
+    question["options"][1]["exclusive"] = True
+    study = local.create(question)
+    for person, ticks in enumerate(PEOPLE):
+        ROUTES["blank"](local, study, str(person), ticks)
+    assert boats(study)[0] == (2 if label == "None of these" else 10)
+
+
+def test_a_question_that_was_not_shown_is_not_none(local):
+    questions = scale("rich", 2, module="m"), tick_all("owns", module="m", ask_if="{rich} = 1"), tick_all("other")
+    study = local.create(*questions, modules=[{"id": "m", "core": True}])
+    for person, rich in enumerate((1, 2)):
+        study.next_assignment(str(person), answers={"rich": rich, "owns": "", "other": ""})
+    assert [(row["owns_1"], row["other_1"]) for row in exported(study, "answers-wide")] == [("0", ""), ("", "")]
+
+
+def test_a_blank_replaces_no_ticks_and_a_misnamed_answer_is_not_none(local):
+    study = local.create(tick_all("owns"))
+    ROUTES["blank"](local, study, "a", [1])
+    assert "kept: owns" in study.post("/responses", respondent_id="a", answers={"owns": ""})["notice"]
+    study.post("/responses", respondent_id="b", assignment_id=study.next_assignment("b")["assignment_id"], owns="1")
+    assert boats(study) == (1, 1)
+
+
+def cells(ticks):
+    return ["1" if value in ticks else "" for value in (1, 2)]
+
+
+FILES = {
+    "one column": "id,owns\n" + "\n".join(f"p{n},{''.join(map(str, each))}" for n, each in enumerate(PEOPLE)),
+    "a column each": "id,owns_1,owns_2\n" + "\n".join(f"p{n},{','.join(cells(e))}" for n, e in enumerate(PEOPLE)),
+    "with another": "id,a,owns\n" + "\n".join(f"p{n},3,{''.join(map(str, each))}" for n, each in enumerate(PEOPLE)),
+    "qualtrics": export([("owns", "QID1")], [[0, f"R_{n}", (each or [""])[0]] for n, each in enumerate(PEOPLE)]),
+    "seen marks": export(
+        [("owns", "QID1")], [[0, f"R_{n}", (e or [-99])[0]] for n, e in enumerate(PEOPLE)] + [[0, "R_x", ""]]
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_a_files_blanks_are_in_the_base(service, kind):
+    study = service.create(scale("a"), tick_all("owns"))
+    send(study, FILES[kind])
+    assert boats(study) == (10, pytest.approx(0.1))
+
+
+def test_a_break_off_who_never_reached_it_is_not_none(local):
+    questions = scale("a", module="m"), tick_all("owns", module="m"), scale("b", module="m")
+    study = local.create(*questions, unit="module")
+    send(study, "id,Finished,a,owns,b\nboat,1,1,1,1\nnone,1,1,,\nleft early,0,1,,\nleft late,0,1,,1")
+    assert boats(study) == (3, pytest.approx(1 / 3))
+
+
+def test_a_split_file_is_asked_about_and_our_own_export_comes_back_the_same(local):
+    questions = scale("a"), scale("b"), tick_all("owns")
+    study, file = local.create(*questions), "id,a,b,owns\n1,3,,\n2,,3,\n3,,,1\n4,,,[]"
+    assert "set unticked" in refused(422, send, study, file)
+    send(study, file, unticked="not_shown")
+    copy = local.create(*questions)
+    send(copy, study.client.send("GET", f"{study.path}/exports/answers-wide.csv").content)
+    assert boats(study) == boats(copy) == (2, 0.5)
+
+
+def test_a_closing_import_gives_none_only_to_those_who_drew_it(local):
+    study = local.create(scale("a"), tick_all("owns"), policy="uniform")
+    drawn = [study.next_assignment(str(n))["unit"] for n in range(10)]
+    send(study, "id,a,owns\n" + "\n".join(f"{n},{'3' * (unit == 'a')}," for n, unit in enumerate(drawn)))
+    assert boats(study) == (drawn.count("owns"), 0)

@@ -1,0 +1,218 @@
+"""Back, error links, double taps, typed numbers and "other", on the hosted pages."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.brands import brands
+from tests.support.browsing import FILL, Browser, faults, press
+from tests.support.interviews import dispositions, tracker
+from tests.support.studies import exported, numeric, scale, tick_all
+from tests.web.test_pages import PHONE
+from tests.web.test_returning import EXITS, PAGES, said, survey
+
+DRIVING = (
+    scale("car", 2, module="m"),
+    {"id": "why", "kind": "text", "text": "Why drive?", "module": "m", "ask_if": "{car} = 1"},
+    scale("last", module="m", new_page=True),
+)
+OTHER = tick_all("owns", "Boat", "Other", "None of these")
+OTHER["options"][1]["specify"] = "what"
+OTHER["options"][2]["exclusive"] = True
+
+
+def wide(study, *names):
+    (row,) = exported(study, "answers-wide")
+    return [row[name] for name in names]
+
+
+@pytest.fixture
+def phone(local, browser):
+    page = browser.new_page(viewport=PHONE, has_touch=True, is_mobile=True)
+
+    def start(study):
+        page.goto(f"{local.url}/s/{study.id}?respondent_id=r")
+        press(page, "start")
+        return page
+
+    yield start
+    page.close()
+
+
+def test_back_shows_each_page_as_it_was_left_and_follows_a_change(local, phone, npm_file):
+    study = local.create(*DRIVING, unit="module", link={})
+    page = phone(study)
+    expect(page.get_by_role("button", name="Back")).to_have_count(0)
+    page.get_by_label("Level 1").check()
+    press(page)
+    page.get_by_role("textbox").fill("Habit")
+    press(page)
+    page.get_by_label("Level 4").check()
+    assert faults(page, npm_file) == []
+    press(page, "Back")
+    expect(page.get_by_role("textbox")).to_have_value("Habit")
+    press(page, "Back")
+    expect(page.get_by_label("Level 1")).to_be_checked()
+    page.get_by_label("Level 2").check()
+    press(page)
+    expect(page.get_by_label("Level 4")).to_be_checked()
+    press(page)
+    assert wide(study, "car", "why", "last") == ["2", "", "4"]
+
+
+def test_every_kind_of_answer_survives_going_back_and_forward_again(local, phone):
+    study = brands(local, link={"language": "de"})
+    page, pages = phone(study), 0
+    while not page.get_by_text("anything else").count():
+        page.evaluate(FILL, pages := pages + 3001)
+        press(page)
+    before, steps = exported(study, "answers-long"), 0
+    while page.get_by_role("button", name="Back").count():
+        press(page, "Back")
+        steps += 1
+    for _ in range(steps):
+        press(page)
+    expect(page.get_by_text("anything else")).to_be_visible()
+    assert (steps, exported(study, "answers-long")) == (pages // 3001, before)
+
+
+def test_text_that_is_deleted_leaves_the_export(local):
+    study = survey(local, *DRIVING)
+    browser = Browser(local, study).start().answer(car=1).answer(why="My boss")
+    assert browser.back().answer(why="").answer(last=1).exit == EXITS["complete_url"]
+    assert (wide(study, "why"), exported(study, "texts")) == ([""], [])
+
+
+def test_going_back_changes_neither_the_draw_nor_the_arm(local):
+    arms = [{"id": "arm", "arms": [{"id": name} for name in "abcdef"]}]
+    study = tracker(local, link={}, experiments=arms)
+    browser = Browser(local, study).start().answer(age=30, owns_car=1)
+    drawn = study.next_assignment("r")
+    for age in range(31, 36):
+        assert browser.back().filled == {"age": str(age - 1), "owns_car": "1"}
+        browser.answer(age=age, owns_car=1)
+    now = study.next_assignment("r")
+    assert (now["units"], now["variables"]) == (drawn["units"], drawn["variables"])
+
+
+def test_a_screener_cannot_be_tried_again_and_a_complete_can_fail_it(local):
+    study = survey(local, numeric("age", module="m"), modules=[{"id": "m", "core": True}], screen_out_if=["{age} < 18"])
+    for person, ages in (("child", [15]), ("adult", [40, 15])):
+        browser = Browser(local, study, person).start()
+        page = browser.hidden
+        for age in ages:
+            browser.post(page | {"answers.age": age})
+        assert browser.exit == EXITS["screen_out_url"]
+        assert (browser.post(page | {"answers.age": 40}).status, "not saved" in browser.text) == (409, True)
+        assert browser.answer().exit == EXITS["screen_out_url"]
+    assert (dispositions(study), study.status()["counted"]) == ({"screened_out": 2}, 0)
+
+
+def test_a_study_can_turn_back_off_and_a_change_is_then_refused_in_words(local):
+    study = survey(local, link={"back": False})
+    browser = Browser(local, study).start()
+    first = browser.hidden
+    assert not browser.answer(a=1).page.select("[name=back]")
+    assert "Why Level 1?" in browser.post(browser.hidden | {"back": "1"}).text
+    assert "Why Level 1?" in browser.post(first | {"answers.a": 1}).text
+    assert "can no longer be changed" in browser.post(first | {"answers.a": 2}).text
+    assert said(study) == {"a": "1"}
+
+
+def test_another_browser_has_no_way_back_to_what_was_said(local):
+    study = survey(local)
+    Browser(local, study).start().answer(a=2)
+    second = Browser(local, study).open().answer()
+    assert (second.page.select("[name=back]"), second.post(second.hidden | {"back": "1"}).filled) == ([], {})
+
+
+def test_the_preview_goes_back_too(local):
+    browser = Browser(local, survey(local, *DRIVING), test=1).signed_in().start().answer(car=1)
+    assert browser.back().filled == {"car": "1"}
+    assert "How about last?" in browser.answer(car=2).text
+
+
+def test_closing_the_study_does_not_cost_someone_on_their_last_page_their_complete(local):
+    study = survey(local, *PAGES, modules=[{"id": "m", "core": True}])
+    browser = Browser(local, study).start().answer(a=1)
+    study.post("/close")
+    assert (browser.answer(b=1).exit, dispositions(study)) == (EXITS["complete_url"], {"complete": 1})
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_an_error_link_does_not_scroll_the_next_page(local, browser, scripts):
+    questions = [scale(f"q{n}", module="m", new_page=n == 3, required=n == 2) for n in range(7)]
+    study = local.create(*questions, unit="module", link={})
+    page = browser.new_page(viewport=PHONE, java_script_enabled=scripts)
+    page.goto(f"{local.url}/s/{study.id}?respondent_id=r")
+    press(page, "start")
+    press(page)
+    page.get_by_role("link", name="How about q2?").click()
+    expect(page.locator("#question-3")).to_be_in_viewport()
+    for number in range(3):
+        page.locator(f"[name='answers.q{number}'][value='1']").check()
+    press(page)
+    expect(page.get_by_text("How about q3?")).to_be_in_viewport()
+    assert "#" not in page.url
+    page.close()
+
+
+def test_the_second_tap_of_a_double_tap_ticks_nothing(local, phone):
+    study = local.create(scale("a", 2, module="m"), scale("b", 9, module="m", new_page=True), unit="module", link={})
+    page = phone(study)
+    page.get_by_label("Level 1").check()
+    page.get_by_role("button", name="Continue").click(trial=True)
+    box = page.get_by_role("button", name="Continue").bounding_box()
+    place = box["x"] + 40, box["y"] + 10
+    page.clock.install()
+    page.clock.pause_at(page.evaluate("Date.now() / 1000") + 60)
+    with page.expect_navigation():
+        page.touchscreen.tap(*place)
+    page.touchscreen.tap(*place)
+    expect(page.locator(":checked")).to_have_count(0)
+    page.clock.run_for(1000)
+    page.mouse.click(*place)  # the place is on an option, which a later tap can choose
+    expect(page.locator(":checked")).to_have_count(1)
+
+
+@pytest.mark.parametrize("then", ["Boat", "None of these"])
+def test_other_that_is_unticked_is_not_stored(local, phone, then):
+    study = local.create(OTHER, link={})
+    page = phone(study)
+    page.get_by_role("textbox").fill("Kayak")
+    other = page.get_by_role("checkbox", name="Other")
+    other.uncheck()
+    other.check()
+    expect(page.get_by_role("textbox")).to_have_value("Kayak")
+    if then == "Boat":
+        other.uncheck()
+    page.get_by_label(then).check()
+    press(page)
+    assert wide(study, "owns_1", "owns_2", "what") == [str(int(then == "Boat")), "0", ""]
+
+
+@pytest.mark.parametrize("ticked", ["1", "3"])
+def test_without_scripts_text_beside_an_unticked_other_is_asked_about_once(local, ticked):
+    study = survey(local, OTHER)
+    browser = Browser(local, study).start().answer(owns=ticked, what="Kayak")
+    assert "is left out" in browser.text
+    assert (browser.answer(owns=ticked, what="Kayak").exit, wide(study, "owns_2", "what")) == (
+        EXITS["complete_url"],
+        ["0", ""],
+    )
+
+
+@pytest.mark.parametrize(
+    ("language", "typed", "stored", "message"),
+    [
+        ("en", "150,000", None, "from 0 to 100000"),
+        ("en", "1 5", None, "one number"),
+        ("en", "52,000", "52000", ""),
+        ("de", "52.000", "52000", ""),
+        ("de", "52,000", "52", ""),
+        ("de", "150.000", None, "from 0 to 100000"),
+    ],
+)
+def test_a_number_is_read_by_the_pages_language_and_not_by_its_range(local, language, typed, stored, message):
+    study = survey(local, numeric("n", 0, 100_000), link={"language": language})
+    problem = Browser(local, study).start().answer(n=typed).page.select_one(".problem")
+    assert (said(study).get("n"), message in (problem.text if problem else "")) == (stored, True)

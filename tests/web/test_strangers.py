@@ -1,0 +1,103 @@
+"""A stranger sees no draft, no payment code, and nothing about anyone."""
+
+import httpx
+import pytest
+
+from tests.support.browsing import Browser
+from tests.support.studies import command, exported, refused, scale, send
+from tests.web.test_returning import EXITS, PAGES, said, survey
+
+MARKS = [{"test": 1}, {"Q_CHL": "preview"}, {"assignmentId": "ASSIGNMENT_ID_NOT_AVAILABLE"}, {"preview_key": "wrong"}]
+MARKS += [{"respondent_id": each} for each in ("ID", "{{%PROLIFIC_PID%}}", "${e://Field/ResponseID}")]
+
+
+@pytest.mark.parametrize("mark", MARKS, ids=str)
+def test_no_mark_of_a_test_opens_a_preview(local, mark):
+    study = survey(local, title="Secret launch", draft=True)
+    state = Browser(local, study, test=1).signed_in().start().hidden
+    stranger = Browser(local, study, **mark)
+    for step in (stranger.open, stranger.start, lambda: stranger.post(state | {"answers.a": 1})):
+        assert (step().status, "How about" in stranger.text, "Secret" in stranger.text) == (403, False, False)
+    assert "Secret" not in Browser(local, study).open().text
+
+
+def test_a_preview_link_opens_one_study_until_it_is_revoked_and_shows_no_exit(service):
+    study, other = survey(service, draft=True), survey(service)
+    made = study.post("/keys", role="preview")
+    query = dict(httpx.URL(made["link"]).params)
+    end = Browser(service, study, "", **query).start().answer(a=1).answer(b=1).text
+    assert ("End of the preview" in end, "panel.example" in end) == (True, False)
+    assert Browser(service, other, "", **query).open().status == 403
+    assert Browser(service, other, test=1).signed_in(study.create_key("analyst")).open().status == 403
+    assert Browser(service, study, preview_key=study.create_key("field")).open().status == 403
+    study.delete(f"/keys/{made['id']}")
+    assert Browser(service, study, "", **query).open().status == 403
+    assert f"/s/{study.id}?preview_key=" in command(service, f"keys {study.id} --new preview")
+
+
+def test_a_public_keys_test_shows_no_draft_and_a_preview_key_can_only_test(local):
+    study = local.create(scale("a"), scale("b"), per_respondent=2, draft=True)
+    public, preview = local.with_key(study, "public"), local.with_key(study, "preview")
+    assert "role preview" in refused(403, public.next_assignment, "r", test=1)
+    assert preview.next_assignment("r", test=1)["units"] == ["a", "b"]
+    study.post("/launch")
+    assert public.next_assignment("r", test=1)["units"] == ["a"]
+    refused(403, preview.next_assignment, "r")
+    refused(403, preview.status)
+
+
+def listed(service, *questions, **settings):
+    study = survey(service, *questions, attributes=["name", "illness"], **settings)
+    send(study, "id,name,illness\n1002,Bo Chan,asthma\n1003,Al,gout", "/pool")
+    return study, {row["respondent_id"]: row for row in exported(study, "links")}
+
+
+def by_link(service, study, row):
+    return Browser(service, study, **dict(httpx.URL(row["link"]).params))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"text": "Dear {name}, how is your {illness}?"},
+        {"text": "Your {what}?", "fills": {"what": {"asthma": "{illness} = 'asthma'"}}},
+        {"text": "Your asthma?", "ask_if": "{illness} = 'asthma'"},
+    ],
+)
+def test_an_id_alone_reveals_no_attribute(service, settings):
+    study, links = listed(service, scale("a", **settings))
+    stranger = Browser(service, study, "1002")
+    for step in (
+        stranger.open,
+        stranger.start,
+        Browser(service, study, "1002", personal_token=links["1003"]["token"]).start,
+    ):
+        assert (step().status, "asthma" in step().text) == (403, False)
+    public = service.with_key(study, "public")
+    assert "their token" in refused(403, public.next_assignment, "1002")
+    assert "asthma" in public.next_assignment("1002", token=links["1002"]["token"])["questions"][0]["text"]
+    assert "asthma" in by_link(service, study, links["1002"]).open().text
+    refused(403, service.with_key(study, "analyst").get, "/exports/links.csv")
+
+
+def test_a_personal_link_pipes_on_any_device_and_shuts_out_the_id_alone(local):
+    study, links = listed(local)
+    by_link(local, study, links["1002"]).start().answer(a=2)
+    assert Browser(local, study, "1002").start().status == 403
+    second = by_link(local, study, links["1002"]).open()
+    assert ("Why Level 2?" in second.text, second.back().filled) == (True, {"a": "2"})
+    assert second.answer(a=3).answer(b=1).exit == EXITS["complete_url"]
+    assert (said(study), Browser(local, study, "1002").open().exit) == ({"a": "3", "b": "1"}, "")
+    assert "How about a?" in Browser(local, study, "1003").start().text  # this study shows nothing about them
+
+
+def test_a_second_browser_is_not_shown_what_the_first_ones_link_or_answers_gave(local):
+    piped = survey(local, scale("a", text="Dear {name}"), attributes=["name"])
+    routed = survey(local, PAGES[0], scale("b", module="m", text="Your asthma?", ask_if="{a} = 1"))
+    Browser(local, piped, name="Bo Chan").start()
+    Browser(local, routed).start().answer(a=1)
+    for study, secret in ((piped, "Bo Chan"), (routed, "asthma")):
+        stranger = Browser(local, study).open().post({"resume": "1"})
+        assert (stranger.status, secret in stranger.text) == (403, False)
+        (row,) = exported(study, "links")
+        assert secret in by_link(local, study, row).open().post({"resume": "1"}).text
