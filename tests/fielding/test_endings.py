@@ -34,9 +34,9 @@ def test_limesurveys_break_offs_take_no_finishers_place(service, heading):
 
 def test_a_file_that_does_not_say_who_finished_says_what_was_assumed_and_can_be_put_right(local):
     study = survey(local, cost_per_complete=2)
-    assert "whether 2 people finished" in send(study, "id,a,b\noff,1,\nok,5,5")["notes"][0]
+    assert "assumed to be finished" in send(study, "id,a,b\noff,1,\nok,5,5")["notes"][0]
     file = "id,submitdate,a,b\noff,,1,\nok,2026-12-04,5,5"
-    assert "1 completes are unfinished" in send(study, file)["notes"][0]
+    assert "and still count: 1." in send(study, file)["notes"][0]
     send(study, file, overwrite=True)
     assert (dispositions(study), study.status()["spent"]) == ({"complete": 1, "broke_off": 1}, 2)
 
@@ -76,6 +76,20 @@ def test_an_unfinished_response_is_no_complete_and_a_later_event_undoes_no_corre
     assert (row["a"], row["b"], row["why"]) == ("2", "1", "")
 
 
+def test_a_platforms_screen_out_outlasts_a_screener_of_ours(local):
+    study = survey(local, modules=[{"id": "m", "core": True}])
+    formbricks(study, "r", {"a": "Level 1", "b": "Level 1"}, endingId="c3")
+    for patch in ({"screen_out_if": ["{a} = 1"]}, {"endings": {"c3": "screened_out"}}, {"screen_out_if": []}):
+        study.adjust(**patch)
+    assert dispositions(study) == {"screened_out": 1}
+
+
+def test_an_unfinished_response_of_someone_new_leaves_the_rest_to_be_asked(local):
+    study = survey(local, modules=[{"id": "m", "core": True}])
+    httpx.post(study.hook, json={"event": "responseCreated", "data": {"data": {"respondent_id": "r", "a": "Level 1"}}})
+    assert (dispositions(study), study.next_assignment("r")["status"]) == ({"broke_off": 1}, "assigned")
+
+
 def transit(local):
     mode = coded("mode", "Bus", "Tram", "Other", nominal=True, module="m")
     return survey(local, mode, coded("seats", "Bad", "Good", grid="rate", row="Seats", text="Rate Seats", module="m"))
@@ -85,14 +99,17 @@ def test_another_language_is_refused_until_the_study_has_its_labels(local):
     study, german = transit(local), {"mode": "Straßenbahn", "rate": {"Sitze": "Gut"}}
     assert "another language" in formbricks(study, "r", german, language="de").json()["detail"]
     assert study.get("/refusals")["refusals"][0]["call"]["answers"]["mode"] == "Straßenbahn"
-    study.post("/aliases", question="mode", options={"1": ["Bus"], "2": ["Straßenbahn"]})
+    study.post("/aliases", language="de", question="mode", options={"1": ["Bus"], "2": ["Straßenbahn"]})
     assert "'Sitze' is no row" in formbricks(study, "r", german, language="de").json()["detail"]
-    study.post("/aliases", question="seats", options={"1": ["Schlecht"], "2": ["Gut"]}, row=["Sitze"])
+    study.post("/aliases", language="de", question="seats", options={"1": ["Schlecht"], "2": ["Gut"]}, row=["Sitze"])
     formbricks(study, "r", german, language="de")
     formbricks(study, "other", german | {"mode": "Fähre"}, language="de")
+    assert formbricks(study, "third", {"mode": "Tramway"}, language="fr").status_code == 422
     rows = [(row["mode"], row["modetext"], row["seats"]) for row in exported(study, "answers-wide")]
     assert rows == [("2", "", "2"), ("3", "Fähre", "2")]
-    assert "another option" in refused(422, study.post, "/aliases", question="mode", options={"1": ["Tram"]})
+    assert "another option" in refused(
+        422, study.post, "/aliases", language="de", question="mode", options={"1": ["Tram"]}
+    )
 
 
 def test_an_exports_option_ids_tell_a_translation_from_other(local):

@@ -190,6 +190,63 @@ def test_the_last_page_of_an_all_core_study_completes_it_after_the_field_has_sto
     )
 
 
+@pytest.mark.parametrize(
+    ("rules", "typed"),
+    [
+        ({"quotas": [{"id": "young", "when": "{age} < 40", "max": 0}]}, 35),
+        ({"screen_out_if": ["{age} empty"]}, ""),
+    ],
+)
+def test_someone_who_was_turned_down_on_arrival_is_brought_back_only_by_a_file(local, rules, typed):
+    study = tracker(local, **rules)
+    interview(study, "live", age=typed)
+    send(study, f"id,Finished,age,owns_car,overall\nfiled,1,{typed},2,3")
+    assert "cannot change age" in refused(409, study.respond, "live", {"age": 53})
+    send(study, "id,age\nlive,53\nfiled,53")
+    assert dispositions(study) == {"complete": 1, "broke_off": 1}
+    assert (interview(study, "live")[1]["status"], study.status()["spent"]) == ("finished", 8)
+
+
+def test_a_finished_row_comes_back_when_a_mistyped_screener_is_mended(local):
+    study = tracker(local, screen_out_if=["{age} < 81"])
+    send(study, "id,Finished,age,overall\nr,1,30,3\nchild,1,12,3")
+    study.adjust(screen_out_if=["{age} < 18"])
+    assert (dispositions(study), study.status()["spent"]) == ({"complete": 1, "screened_out": 1}, 4)
+
+
+def test_a_file_that_only_corrects_finishes_nobodys_interview(local):
+    study = tracker(local, per_respondent=4)
+    interview(study, "live", pages=2)
+    send(study, "id,Finished,age,owns_car,cars1\nleft,0,30,1,1")
+    send(study, "id,cars1\nlive,5\nleft,5")
+    assert (dispositions(study), study.status()["spent"]) == ({"in_progress": 1, "broke_off": 1}, 0)
+    assert interview(study, "live")[0] == ["bus", "rail", "air", "closing"]
+
+
+def test_an_arm_is_corrected_like_an_answer(local):
+    study = local.create(scale("a"), experiments=[{"id": "frame", "arms": [{"id": "gain"}, {"id": "loss"}]}])
+    send(study, "id,a,frame\nr,1,gain")
+    send(study, "id,frame\nr,loss")
+    assert send(study, "id,a,frame\nr,1,gain\nnew,1,gain")["counts"]["superseded"] == 1
+    assert exported(study, "answers-wide")[0]["frame"] == "loss"
+
+
+def test_an_answer_that_comes_before_what_it_rests_on_follows_it(local):
+    study = drivers(local, "opening module")
+    for person, car in (("walker", 2), ("driver", 1)):
+        study.respond(person, {"miles": 1 + car})
+        study.respond(person, {"car": car})
+        interview(study, person)
+    assert miles(study) == (1, 2)
+
+
+def test_someone_known_only_from_a_file_can_answer_what_a_correction_opens(local):
+    study = drivers(local, "rotating module")
+    send(study, "id,Finished,car,miles,last\nr,1,2,,1")
+    assert "asks them: miles" in study.post("/responses", respondent_id="r", answers={"car": 1})["notice"]
+    assert (interview(study, "r", miles=4)[0], miles(study)) == (["miles"], (1, 4))
+
+
 CHAIN = [
     numeric("age", 10, 99, module="open"),
     scale("car", 2, module="open"),

@@ -78,6 +78,32 @@ def test_a_blank_replaces_no_ticks_and_a_misnamed_answer_is_not_none(local):
     assert boats(study) == (1, 1)
 
 
+def test_a_tick_all_that_is_left_out_beside_an_answer_is_none(local):
+    study = local.create(scale("a", module="m"), tick_all("owns", module="m"), unit="module")
+    for person, ticks in enumerate(PEOPLE):
+        study.next_assignment(str(person))
+        study.respond(str(person), {"a": 1} | ({"owns": ticks} if ticks else {}))
+    assert (boats(study), set(study.post("/recheck").values())) == ((10, pytest.approx(0.1)), {0})
+
+
+def test_limesurveys_empty_boxes_are_none_beside_an_unknown_field(local):
+    study = local.create(tick_all("owns"))
+    study.next_assignment("r")
+    response = {"respondentid": "r", "owns_1": "", "owns_2": "", "wave": "2"}
+    body = {"api_token": study.create_key("field"), "response": response}
+    httpx.post(f"{local.url}{study.path}/webhooks/limesurvey", json=body)
+    assert boats(study) == (1, 0)
+
+
+@pytest.mark.parametrize(("finished", "first"), [(0, {}), (1, {"unticked": "not_shown"})])
+def test_a_later_file_can_show_that_a_blank_was_none(local, finished, first):
+    study = local.create(scale("a"), tick_all("owns"), completes=9, per_respondent=2)
+    send(study, "id,exclude\nbarred,owns", "/pool")
+    send(study, f"id,Finished,a,owns\nboat,1,1,1\nb,{finished},2,\nc,{finished},1,\nbarred,{finished},1,", **first)
+    send(study, "id,Finished,a,owns\nboat,1,1,1\nb,1,2,\nc,1,1,\nbarred,1,1,")
+    assert boats(study) == (3, pytest.approx(1 / 3))
+
+
 def cells(ticks):
     return ["1" if value in ticks else "" for value in (1, 2)]
 
@@ -117,8 +143,9 @@ def test_a_split_file_is_asked_about_and_our_own_export_comes_back_the_same(loca
     assert boats(study) == boats(copy) == (2, 0.5)
 
 
-def test_a_closing_import_gives_none_only_to_those_who_drew_it(local):
-    study = local.create(scale("a"), tick_all("owns"), policy="uniform")
+@pytest.mark.parametrize("policy", ["uniform", "ucb-argmax"])
+def test_a_closing_import_gives_none_only_to_those_who_drew_it(local, policy):
+    study = local.create(scale("a"), tick_all("owns"), policy=policy)
     drawn = [study.next_assignment(str(n))["unit"] for n in range(10)]
     send(study, "id,a,owns\n" + "\n".join(f"{n},{'3' * (unit == 'a')}," for n, unit in enumerate(drawn)))
     assert boats(study) == (drawn.count("owns"), 0)

@@ -32,6 +32,12 @@ def test_everyone_gets_the_consent_block_of_a_real_survey(local, shared):
         ("Welcome", "Ready?", True),
         ("first", "To show that you are reading, pick No", True),
         ("AttentionCheck1", "Pick No", True),
+        ("first", "Do you agree to take part in this online opinion survey?", True),
+        ("first", "I have read the information above and want to continue", True),
+        ("first", "هل توافق على المشاركة في هذا الاستبيان؟", True),
+        ("first", "Please select 'Strongly agree' for this item.", True),
+        ("Information sheet", "Go on?", True),
+        ("brand", "Please select the best answer for this question.", False),
         ("news", "Do you pay attention to the news?", False),
         ("protest", "Would you like to take part in a march?", False),
     ],
@@ -51,7 +57,8 @@ def test_a_consent_in_no_module_is_core_and_the_rest_still_rotate(local):
 @pytest.mark.parametrize(
     "label",
     ["لا أعرف", "لا اعرف", "لَا أَعْرِف", "لا أعلم / لا إجابة", "نمی‌دانم", "לא יודע/ת", "पता नहीं", "Δεν ξέρω", "ไม่ทราบ",
-     "Không biết", "Tidak tahu", "Nem tudom", "Nu ştiu", "Weiß nicht", "잘 모르겠다", "不知道", "わからない"],
+     "Không biết", "Tidak tahu", "Nem tudom", "Nu ştiu", "Weiß nicht", "잘 모르겠다", "不知道", "わからない",
+     "I'm not sure", "No idea", "(DO NOT READ) Don't know", "Don't know (VOL.)", "Weiß nicht / k.A.", "لا اعرف / رفض"],
 )  # fmt: skip
 def test_dont_know_is_off_the_scale_in_any_of_these_languages(label):
     (question,) = read_questionnaire(f"id,text,options\nq,?,A|B|C|D|{label}".encode(), "q.csv").questions

@@ -161,6 +161,13 @@ def test_the_second_edit_to_the_same_thing_is_refused(local, page, field, values
     assert ("Someone else has changed" in second({field: values[1]}), study.get("")) == (True, saved)
 
 
+def test_a_condition_that_was_typed_before_a_recode_is_refused(local):
+    study = local.create(car(), modules=CORE, draft=True)
+    save, _ = both_open(local, study, "/settings")
+    Pages(local, study).save("/edit?id=car", {"option.0.value": "2", "option.1.value": "1"})
+    assert "changed the questions' options" in save({"screen_out_if": "{car} = 1"})
+
+
 def test_two_admins_edits_to_different_modules_are_both_kept(local):
     study = local.create(*(scale(name, module=name) for name in "abc"), draft=True)
     for save, name in zip(both_open(local, study, "/questionnaire"), "ab", strict=True):

@@ -107,6 +107,48 @@ def test_a_screener_cannot_be_tried_again_and_a_complete_can_fail_it(local):
     assert (dispositions(study), study.status()["counted"]) == ({"screened_out": 2}, 0)
 
 
+@pytest.mark.parametrize("source", [scale("a", module="m"), {"id": "a", "kind": "text", "module": "m"}])
+def test_an_answer_about_what_was_piped_before_is_neither_kept_nor_taken_from_an_old_tab(local, source):
+    study = survey(local, source, PAGES[1], DRIVING[2])
+    browser = Browser(local, study).start().answer(a=1)
+    old_tab = browser.hidden
+    assert browser.answer(b=5).back().back().answer(a=2).filled == {}
+    assert (browser.post(old_tab | {"answers.b": 4}).status, "old copy" in browser.text) == (409, True)
+    browser.answer(b=1).answer(last=1)
+    assert wide(study, "a", "b") == ["2", "1"]
+
+
+def test_an_untouched_old_tab_erases_nothing_and_a_hidden_option_is_not_taken(local):
+    best = scale("best", 2, module="m")
+    best["options"][1]["ask_if"] = "{owns} contains 2"
+    study = survey(local, numeric("age", module="m"), tick_all("owns", module="m"), best)
+    browser = Browser(local, study).start()
+    old_tab = browser.hidden
+    assert browser.answer(age=30, owns=1).answer(best=2).status == 422
+    browser.answer(best=1)
+    assert (browser.post(old_tab).status, browser.filled) == (409, {"age": "30", "owns": "1"})
+    assert wide(study, "age", "owns_1", "best") == ["30", "1", "1"]
+
+
+def test_back_keeps_a_change_to_a_page_that_was_answered(local):
+    study = survey(local, *(numeric(name, 0, 9000, module="m", new_page=True) for name in "abc"))
+    browser = Browser(local, study).start().answer(a=1).answer(b=5000).back()
+    assert browser.post(browser.hidden | {"answers.b": 50, "back": 1}).filled == {"a": "1"}
+    assert browser.answer(a=1).filled == {"b": "50"}
+
+
+def test_without_scripts_the_second_tap_ticks_nothing_either(local, browser):
+    study = local.create(scale("a", 9), link={})
+    page = browser.new_page(viewport=PHONE, java_script_enabled=False)
+    page.goto(f"{local.url}/s/{study.id}?respondent_id=r")
+    page.context.new_cdp_session(page).send("Animation.setPlaybackRate", {"playbackRate": 0})
+    press(page, "start")
+    box = page.get_by_text("Level 2").bounding_box()
+    page.mouse.click(box["x"] + 5, box["y"] + 5)
+    expect(page.locator(":checked")).to_have_count(0)
+    page.close()
+
+
 def test_a_study_can_turn_back_off_and_a_change_is_then_refused_in_words(local):
     study = survey(local, link={"back": False})
     browser = Browser(local, study).start()
@@ -135,6 +177,7 @@ def test_closing_the_study_does_not_cost_someone_on_their_last_page_their_comple
     study = survey(local, *PAGES, modules=[{"id": "m", "core": True}])
     browser = Browser(local, study).start().answer(a=1)
     study.post("/close")
+    assert "Why Level 1?" in browser.back().text
     assert (browser.answer(b=1).exit, dispositions(study)) == (EXITS["complete_url"], {"complete": 1})
 
 

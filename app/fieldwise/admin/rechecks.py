@@ -9,6 +9,7 @@ from fieldwise.records.rows import ACTIVE, Record
 from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.layout import Layout
+from fieldwise.studies.study import Study
 
 
 class Rechecked(BaseModel):
@@ -53,6 +54,7 @@ def everyone(store: Store, study_id: str, actor: str) -> Rechecked:
             changed = {study.questions[number].id for number in record.earlier}
             changed |= {name for name in off_scale if _chose_missing(study, record, name)}
             changed |= _read_blanks_as_none(tx, record, report)
+            changed |= _read_by_wrong_turns(study, record)
             changed |= set(record.person.later_attributes or ())
             _recheck(tx, record, changed, report)
         tx.audit(actor, "recheck", **report.model_dump())
@@ -69,6 +71,13 @@ def _recheck(tx: StudyTransaction, record: Record, changed: set[str], report: Re
     if record.person.counts(tx.study) and record.person.disposition not in ACTIVE:
         facts = places.facts_of(tx.study, record)
         report.not_screened += any(not facts.knows(parse(text)) for text in tx.study.definition.screen_out_if)
+
+
+def _read_by_wrong_turns(study: Study, record: Record) -> set[str]:
+    """What is read by the modules that they answered, and that do not apply to them."""
+    facts = places.facts_of(study, record)
+    answered = (unit for unit in study.conditional if unit in record.assignments and record.person.eligible(unit))
+    return study.routing.sources(name for u in answered if facts.rules_out(u) for name in study.conditional[u].reads)
 
 
 def _chose_missing(study: Layout, record: Record, name: str) -> bool:

@@ -113,7 +113,7 @@ def status_of(reader: StudyReader) -> Status:
     llm, fit = usage.report(study.definition, holds), fits.summary(reader)
     give_way()
     savings = outlook.savings(reader, llm.money)
-    stopped_early = stopping.early_stop(reader)
+    stop = stopping.early_stop(reader)
     began = {
         "model_held": max((trouble.since for trouble in holds.held().values()), default=0),
         "refused_calls": last_refused,
@@ -122,7 +122,7 @@ def status_of(reader: StudyReader) -> Status:
     if holds.last_failure:
         since["failed_predictions"] = holds.last_failure.at
     notices = {
-        "stopped_early": stopped_early,
+        "stopped_early": stop and not stop.by_hand and stop.words,
         "overspent": has_budget and _overspend(reader),
         **fieldwork.notices(reader),
         "late_answers": has_budget
@@ -158,7 +158,7 @@ def status_of(reader: StudyReader) -> Status:
     return Status(
         id=study_row.id,
         state=study_row.state,
-        stopped_early=stopped_early,
+        stopped_early=stop.words if stop else None,
         budget=from_millionths(
             study_row.budget if has_budget else max(study_row.budget, study_row.spent + study_row.reserved)
         ),

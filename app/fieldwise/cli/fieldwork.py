@@ -154,6 +154,8 @@ def status(study: StudyId, as_json: AsJson = False) -> None:
     _show_savings(found)
     if found["unread_fields"]:
         say(f"Fields sent and not read: {', '.join(found['unread_fields'])}")
+    if found["stopped_early"] and all(notice["kind"] != "stopped_early" for notice in found["attention"]):
+        say(found["stopped_early"])
     for notice in found["attention"]:
         say(f"Attention: {notice['detail']}")
     return None

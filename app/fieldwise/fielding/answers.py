@@ -73,18 +73,6 @@ def named_units(study: Study, record: Record | None, call: Call, given: dict[int
     return sorted(named | answered)
 
 
-def with_unticked(study: Study, record: Record | None, call: Call, given: dict[int, Given]) -> dict[int, Given]:
-    """A form leaves out a tick-all with no ticks, so it is taken as blank on any page that the call says was shown."""
-    named, page = paging.read_id(call.assignment_id)
-    shown: set[int] = set(study.core_questions if call.finished else ())
-    for assignment in record.assignments.values() if record else ():
-        if call.finished and assignment.asked:
-            shown.update(assignment.questions(study))
-        elif assignment.id == named:
-            shown.update(*paging.pages_of(study, assignment, set(assignment.questions(study)))[page : page + 1])
-    return dict.fromkeys(sorted(shown & study.tick_alls), BLANK) | given
-
-
 def record_all(
     tx: StudyTransaction,
     record: Record,
@@ -93,6 +81,7 @@ def record_all(
     source: Source = "field",
     call: Call | None = None,
     is_partial: bool = False,
+    omits_unticked: bool = False,
 ) -> ResponseStatus:
     """In authored order, since an earlier unit's answers can rule out a later one. With no call, units are whole."""
     named, page = paging.read_id(call.assignment_id if call else None)
@@ -118,9 +107,11 @@ def record_all(
                 assignment = tx.add_draw(record, unit, "screened", source)
                 if source == "field":
                     assignment.probability, assignment.position = 1, position
+                if is_partial:  # it holds no money, and the rest of it can still be asked or sent
+                    assignment.state = "expired"
         is_sample = assignment.source in membership.SAMPLED
         last = paging.ALL if call is None or call.finished else page if assignment.id == named else -1
-        post = paging.Post(given, source if is_sample else assignment.source, last, is_partial)
+        post = paging.Post(given, source if is_sample else assignment.source, last, is_partial, omits_unticked)
         statuses.append(_record(tx, record, assignment, post))
     for number in tx.study.checks:
         if given.get(number) == BLANK and units:  # it is asked again, and fails if it is still blank at the end

@@ -52,9 +52,10 @@ def _is_sure_to_be_sent(study: Study, number: int) -> bool:
 def settle(tx: StudyTransaction, record: Record, outcome: Outcome | None, overrule: bool = False) -> None:
     """`outcome` is None if nothing says how it ended. Only with `overrule` does a complete or a turn-down change."""
     person = record.person
-    if overrule and outcome and person.disposition in {"complete", *TURNED_DOWN} - {outcome}:
+    ended = ("complete", *TURNED_DOWN)
+    if overrule and outcome and person.disposition in ended and (person.disposition != outcome or person.former):
         _undo_ending(tx, record)
-    if person.disposition in ("complete", *TURNED_DOWN) or person.exclusion is not None:
+    if person.disposition in ended or person.exclusion is not None:
         return
     facts = places.facts_of(tx.study, record, finished=outcome == "complete")
     screened_out, _, decided = facts.screening()
@@ -63,6 +64,8 @@ def settle(tx: StudyTransaction, record: Record, outcome: Outcome | None, overru
         if isinstance(held, steps.Places):
             places.hold(tx, record, *held)
         interviews.stop(tx, record, Next(held if isinstance(held, Step) else Step.COMPLETE))
+        if person.disposition in TURNED_DOWN:
+            tx.progress(record, former="full")
     elif screened_out or outcome in TURNED_DOWN:
         places.end(tx, record, "screened_out" if screened_out or outcome != "over_quota" else "over_quota")
     elif person.disposition is None:
@@ -74,6 +77,13 @@ def settle(tx: StudyTransaction, record: Record, outcome: Outcome | None, overru
         for each in open_leases:
             leases.release(tx, record, each)
         places.give_up(tx, record, open_leases[0].unit if open_leases else None)
+
+
+def is_ours_to_overrule(record: Record) -> bool:
+    """Whether they are a complete, or would be one but for our own rules, with no word from a platform on it."""
+    return record.person.ending is None and (
+        record.person.disposition == "complete" or record.person.former is not None
+    )
 
 
 def _undo_ending(tx: StudyTransaction, record: Record) -> None:

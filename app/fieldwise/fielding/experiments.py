@@ -3,6 +3,7 @@
 from typing import Any
 
 from fieldwise.errors import Invalid
+from fieldwise.fielding import profiles
 from fieldwise.questionnaire.answers import Given
 from fieldwise.questionnaire.placeholders import is_unresolved
 from fieldwise.records.rows import Record
@@ -30,6 +31,9 @@ def accept(tx: StudyTransaction, record: Record, sent: dict[str, list[str]], giv
     for experiment in tx.study.definition.experiments:
         if experiment.id not in known and (found := arms.implied(tx.study, experiment, answered)):
             known[experiment.id] = found
+    for name, earlier in (record.person.arms or {}).items():
+        if known[name] != earlier:
+            profiles.remember_replaced(record, f"variables.{name}", earlier)
     tx.progress(record, arms=known or None)
 
 

@@ -36,11 +36,8 @@ def second_try(study: Study, record: Record, given: Mapping[int, Given], attribu
     person = record.person
     if person.exclusion is None and person.disposition not in TURNED_DOWN:
         return None
-    changed = [
-        number
-        for number, answer in given.items()
-        if answer != BLANK and record.value(number) not in (None, answer.value)
-    ]
+    asked = {number for number, answer in record.answers.items() if answer.source != "off_route"}
+    changed = [n for n, answer in given.items() if n in asked and answer != BLANK and record.value(n) != answer.value]
     failed = [n for n in changed if n in study.checks and record.value(n) not in (study.questions[n].expected or ())]
     if failed and person.exclusion is not None:
         return f"this respondent failed {_named(study, failed)}, which cannot be tried again; an admin can restore them"
@@ -49,6 +46,7 @@ def second_try(study: Study, record: Record, given: Mapping[int, Given], attribu
     if person.disposition in TURNED_DOWN and (retried := names & study.routing.read_by_screening):
         return (
             f"this respondent is {str(person.disposition).replace('_', ' ')}, so a call cannot change "
-            f"{', '.join(sorted(retried))}; nothing was stored. If it was a mistake, import the right value"
+            f"{', '.join(sorted(retried))}; nothing was stored. "
+            "If it was a mistake, import the right value with overwrite=true"
         )
     return None

@@ -74,6 +74,11 @@ class Post(NamedTuple):
     source: Source
     page: float  # the page that it names, which is -1 for none. It is also of any later page that it has a question of
     is_partial: bool = False  # if so, the person is still answering, and what is left out has not been skipped
+    omits_unticked: bool = False  # if so, it leaves out a tick-all that has no ticks, as a form does
+
+    def answer_to(self, study: Layout, record: Record, number: int) -> Given:
+        is_unticked = self.omits_unticked and number in study.tick_alls and record.awaits(number)
+        return self.given.get(number, BLANK if is_unticked else OMITTED)
 
 
 def store(tx: StudyTransaction, record: Record, assignment: Assignment, post: Post) -> list[ResponseStatus]:
@@ -86,7 +91,7 @@ def store(tx: StudyTransaction, record: Record, assignment: Assignment, post: Po
         statuses = [_routed(tx, record, facts, n, given[n], post.source) for n in questions if n in given]
         has_more = True
     elif facts is None:
-        statuses = [_routed(tx, record, None, n, given.get(n, OMITTED), post.source) for n in questions]
+        statuses = [_routed(tx, record, None, n, post.answer_to(study, record, n), post.source) for n in questions]
         has_more = False
     else:
         has_more = _store_pages(tx, record, facts, assignment, post, statuses)
@@ -118,7 +123,7 @@ def _store_pages(
         is_shown = is_first_time or place == post.page or not given.keys().isdisjoint(awaited)
         is_shown |= assignment.is_reopened and post.page == ALL
         numbers = [number for number in page if is_shown or number in given or number not in record.answers]
-        statuses += [_routed(tx, record, facts, n, given.get(n, OMITTED), post.source) for n in numbers]
+        statuses += [_routed(tx, record, facts, n, post.answer_to(tx.study, record, n), post.source) for n in numbers]
         has_more |= any(map(record.awaits, awaited))
     return has_more
 

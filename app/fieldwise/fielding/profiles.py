@@ -100,9 +100,9 @@ def update(tx: StudyTransaction, record: Record, profile: Checked) -> bool:
 
 
 def _bar(tx: StudyTransaction, record: Record, profile: Checked) -> None:
-    """No correction to their answers brings back a unit that the platform has excluded."""
+    """No correction, and no blank in a file, brings back a unit that the platform has excluded."""
     person = record.person
-    barred = tx.study.conditional.keys() & profile.ineligible if profile.ineligible else None
+    barred = tx.study.may_be_opened.intersection(profile.ineligible) if profile.ineligible else None
     if barred and not barred.issubset(person.barred or ()):
         person.barred = sorted(barred.union(person.barred or ()))
         tx.save(person)

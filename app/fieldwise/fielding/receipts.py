@@ -76,6 +76,15 @@ def profile_to_store(record: Record, stamp: Stamp, profile: Checked) -> Checked:
     return replace(profile, attributes=attributes, weight=weight)
 
 
+def arms_to_store(record: Record, stamp: Stamp, arms: dict[str, list[str]]) -> dict[str, list[str]]:
+    def would_undo(name: str) -> bool:
+        part, stored = f"variables.{name}", (record.person.arms or {}).get(name, arms[name])
+        was_replaced = profiles.was_replaced(record, part, arms[name])
+        return stored != arms[name] and stamp.is_old(record, part, arms[name], was_replaced)
+
+    return {name: own for name, own in arms.items() if not would_undo(name)}
+
+
 def keep(tx: StudyTransaction, record: Record, stamp: Stamp, given: dict[int, Given], profile: Checked) -> None:
     if stamp.is_repeat(record):
         return

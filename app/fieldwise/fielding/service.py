@@ -66,6 +66,7 @@ class _Post(NamedTuple):
     arms: dict[str, list[str]]
     ending: elsewhere.Ending | None
     outcome: Outcome | None  # of that ending
+    omits_unticked: bool
 
 
 def handle(store: Store, study_id: str, tickets: Sequence[Ticket]) -> Results:
@@ -133,15 +134,13 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
     if record and stamp:
         given = receipts.answers_to_store(record, stamp, sent)
         new_profile = receipts.profile_to_store(record, stamp, profile)
+        arms = receipts.arms_to_store(record, stamp, arms)
     outcome = elsewhere.outcome_of(study, record, ticket.ending) if ticket.ending else None
     if ticket.ending:
         call = call.model_copy(update={"finished": outcome == "complete"})
     units = answers.named_units(study, record, call, sent)
     if record and (refusal := notices.second_try(study, record, given, new_profile.attributes)):
         return _refuse_second_try(tx, ticket, record, token, refusal)
-    # A tick-all that seems to be left out may have been sent under a wrong name.
-    if study.tick_alls and units and not unread.find(study, ticket.fields).answers:
-        given = answers.with_unticked(study, record, call, given)
     if key.role == "public" and not arrivals.has_arrived(record):
         if ticket.route != "next-assignment" and (units or call.declined):
             raise Forbidden("a public key starts each respondent at next-assignment, which gives their token", "token")
@@ -153,7 +152,9 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
         given = {
             n: each for n, each in given.items() if not record.answered_elsewhere(n) or _is_open_check(tx, record, n)
         }
-    post = _Post(call, units, sent, given, new_profile, arms, ticket.ending, outcome)
+    # A tick-all that seems to be left out may have been sent under a wrong name.
+    is_whole = bool(study.tick_alls and units) and not unread.find(study, ticket.fields).answers
+    post = _Post(call, units, sent, given, new_profile, arms, ticket.ending, outcome, is_whole)
     if call.declined:
         return _decline(tx, ticket.route, record, post)
     reply = _assign(tx, record, post, token) if ticket.route == "next-assignment" else _respond(tx, record, post)
@@ -200,7 +201,7 @@ def _decline(tx: StudyTransaction, route: Route, record: Record | None, post: _P
 
 
 def _assign(tx: StudyTransaction, record: Record | None, post: _Post, token: str) -> Reply:
-    before = corrections.Before.of(tx.study, record) if record and arrivals.has_arrived(record) else None
+    before = corrections.Before.of(record) if record and arrivals.has_arrived(record) else None
     if before is None:
         if refusal := arrivals.turned_away(tx, record):
             return replies.assignment(tx.study, refusal, posted="ignored" if post.given else "")
@@ -210,7 +211,8 @@ def _assign(tx: StudyTransaction, record: Record | None, post: _Post, token: str
     if tx.study.definition.experiments:
         experiments.accept(tx, record, post.arms, post.given)
     if post.units or post.given:
-        posted = answers.record_all(tx, record, _unless_repeated(tx, record, post), post.given, call=post.call)
+        units = _unless_repeated(tx, record, post)
+        posted = answers.record_all(tx, record, units, post.given, call=post.call, omits_unticked=post.omits_unticked)
     effects = corrections.follow(tx, record, before, post.given) if before else None
     expiry.expire_person(tx, record)
     decision = arrivals.next_for(tx, record, has_answered=bool(post.units))
@@ -220,7 +222,7 @@ def _assign(tx: StudyTransaction, record: Record | None, post: _Post, token: str
 
 def _respond(tx: StudyTransaction, record: Record | None, post: _Post) -> Reply:
     study = tx.study
-    before = corrections.Before.of(study, record) if record and arrivals.has_arrived(record) else None
+    before = corrections.Before.of(record) if record and arrivals.has_arrived(record) else None
     if before is None and not post.units:
         return {"status": "ignored", "late": False}
     if record is None or before is None:  # with answers to the core, which need no assignment
@@ -233,13 +235,14 @@ def _respond(tx: StudyTransaction, record: Record | None, post: _Post) -> Reply:
     if study.definition.experiments:
         experiments.accept(tx, record, post.arms, post.given)
     is_partial = post.ending is not None and post.outcome != "complete"
-    status = answers.record_all(tx, record, units, post.given, call=post.call, is_partial=is_partial)
+    status = answers.record_all(
+        tx, record, units, post.given, call=post.call, is_partial=is_partial, omits_unticked=post.omits_unticked
+    )
     effects = corrections.follow(tx, record, before, post.given) if before else None
     if is_partial:
-        # An ending outranks a complete that only we had decided on, but not one that the platform has confirmed.
-        overrule = record.person.disposition == "complete" and record.person.ending is None
+        overrule = post.outcome is not None and elsewhere.is_ours_to_overrule(record)
         if post.outcome or not record.open:
-            elsewhere.settle(tx, record, post.outcome or "broke_off", overrule and post.outcome is not None)
+            elsewhere.settle(tx, record, post.outcome or "broke_off", overrule)
     elif post.units:
         interviews.advance(tx, record, asking=before is None)
         if record.person.disposition is None:  # the study is not open

@@ -1,5 +1,7 @@
 """Whether a field has stopped short of what was planned, and why. Status and the methods statement both say so."""
 
+from typing import NamedTuple
+
 import numpy as np
 import sqlalchemy as sa
 
@@ -16,8 +18,13 @@ _AT_MARGIN = "it reached its target margin"
 CAVEAT = "The figures speak only for the people who had come by then."
 
 
-def early_stop(source: extent.Source) -> str | None:
-    """In whole sentences; None if the field is still going, or has all that it was meant to."""
+class EarlyStop(NamedTuple):
+    words: str  # whole sentences
+    by_hand: bool = False  # an admin closed it, and so needs no warning
+
+
+def early_stop(source: extent.Source) -> EarlyStop | None:
+    """None if the field is still going, or has all that it was meant to."""
     is_closed, cause = source.row.state == "closed", None
     if is_closed:
         closing = sa.select(audit.c.detail).where(audit.c.study == source.row.pk, audit.c.action == "close")
@@ -25,9 +32,11 @@ def early_stop(source: extent.Source) -> str | None:
     cause = cause or cause_of_stop(source)
     shortfall = _shortfall(source)
     if cause and cause.startswith(_AT_MARGIN):
-        return f"The field stopped early, because {cause}. {CAVEAT}"
+        return EarlyStop(f"The field stopped early, because {cause}. {CAVEAT}")
     if shortfall and (cause or is_closed) and source.tallies.interviews.dispositions:
-        return f"The field stopped early, {shortfall}, because {cause or 'it was closed'}. {CAVEAT}"
+        return EarlyStop(
+            f"The field stopped early, {shortfall}, because {cause or 'it was closed'}. {CAVEAT}", not cause
+        )
     return None
 
 

@@ -83,6 +83,8 @@ def read(study: Study, platform: Platform, body: Fields) -> Delivery:
         emptied = [name for name, value in answers.items() if value in ("", [])]
         call["clear"] = [name for name in emptied if study.question_numbers[name] not in study.checks]
         _check_rows(study, sent)
+    else:
+        call["answers"] |= {name: "" for name, value in answers.items() if value == []}
     call["attributes"] = {
         name: sent.take(f"attributes.{name}") or sent.take(name) or call["answers"].get(name)
         for name in study.definition.attributes
@@ -105,8 +107,18 @@ def _ending_id(sent: Any) -> str | None:
 def _other_language(study: Study, language: Any) -> str | None:
     """The response's language, if the study's labels may be in another. A survey with one language sends none."""
     own = (study.definition.link or Link()).language
-    is_own = not language or language == "default" or str(language).split("-")[0].lower() == own.split("-")[0].lower()
+    is_own = not language or language == "default" or _without_region(str(language)) == _without_region(own)
     return None if is_own else str(language)
+
+
+def _without_region(language: str) -> str:
+    return language.partition("-")[0].lower()
+
+
+def _is_translated(question: Question, language: str) -> bool:
+    """Aliases that were written into a definition with no `alias_languages` are taken to be in this language."""
+    languages = {_without_region(each) for each in question.alias_languages or [language]}
+    return _without_region(language) in languages and all(each.aliases or each.specify for each in question.options)
 
 
 def _reached(study: Study, sent: _Response, times: Any) -> frozenset[int]:
@@ -145,7 +157,7 @@ def _from_formbricks(question: Question, sent: _Response) -> Fields:
     raw, other = sent.take(question.id), [each for each in question.options if each.specify]
     chosen = [each for each in (raw if isinstance(raw, list) else [raw]) if each not in (None, "")]
     typed = [each for each in chosen if isinstance(each, str) and len(other) == 1 and not is_label(question, each)]
-    if typed and sent.language and not all(each.aliases or each.specify for each in question.options):
+    if typed and sent.language and not _is_translated(question, sent.language):
         advice = f"or, if the study's own labels are in {quoted(sent.language)}, set link.language"
         sent.fault = sent.fault or Invalid(f"{untranslated(question, typed[0])}; {advice}", f"answers.{question.id}")
         return {question.id: raw}
@@ -177,14 +189,17 @@ def _from_limesurvey(question: Question, sent: _Response) -> Fields:
     codes = [each.written("code")[0] for each in question.options]
     if question.kind == "rank":
         places = (sent.take(f"{question.id}_{place + 1}") for place in range(len(codes)))
-        return found | {question.id: [each for each in places if each]}
-    cells = {code: cell for code in codes if (cell := sent.take(f"{question.id}_{code}"))}
+        return found | {question.id: [each for each in places if each] or None}
+    boxes = {code: sent.take(f"{question.id}_{code}") for code in codes}
+    cells = {code: cell for code, cell in boxes.items() if cell}
     # A box that the study does not know would change the answer unseen, so it is passed on to be refused.
     strays = [name for name in sent.left if name.startswith(f"{question.id}_") and not name.endswith("comment")]
     cells |= {name.partition("_")[2]: sent.left[name] for name in strays if sent.left[name] and name not in sent.ids}
     if question.kind == "multi":
         ticked = [code for code, cell in cells.items() if cell != "N"]
-        return found | {question.id: ticked + (other.written("code") if other and typed else [])}
+        ticked += other.written("code") if other and typed else []
+        was_shown = any(cell is not None for cell in boxes.values())
+        return found | {question.id: ticked if ticked or was_shown else None}
     return found | {question.id: cells}
 
 

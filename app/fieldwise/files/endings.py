@@ -75,11 +75,12 @@ class Endings:
         study, table, notes = self._study, self._table, []
         if not study.is_interview:
             return []
-        if unsaid := sum(bool(each["values"]) and "finished" not in each and "ended" not in each for each in entries):
-            rule = "any answer" if len(study.opening) in (0, len(study.units)) else "an answer beyond the opening"
+        said = (each for each in entries if each["values"] or "unticked" in each)
+        if any("finished" not in each and "ended" not in each for each in said):
+            rule = "a new answer" + ("" if len(study.opening) in (0, len(study.units)) else " beyond the opening")
             notes.append(
-                f"The file does not say whether {unsaid:,} people finished, so a row with {rule} is assumed to be "
-                "finished. To say who did, give a column Finished with 1 or 0."
+                f"Where the file does not say who finished, a row with {rule} is assumed to be finished. To say who "
+                "did, give a column Finished with 1 or 0."
             )
         if self._ending is not None:
             unknown = [cell for cell in table.first_rows(self._ending) if cell and not elsewhere.named_by(study, cell)]

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from fieldwise.db.tables import imports, studies
 from fieldwise.errors import FieldwiseError, Unavailable
-from fieldwise.fielding import answers, arrivals, corrections, elsewhere, experiments, profiles, receipts
+from fieldwise.fielding import answers, arrivals, corrections, elsewhere, experiments, places, profiles, receipts
 from fieldwise.files import encodings, staging
 from fieldwise.files.options import ImportOptions
 from fieldwise.files.staging import Entry
@@ -43,14 +43,15 @@ BLANKS_KEPT, CLEARED_CELLS, STILL_COMPLETE = "blanks passed over", "cleared", "c
 EXPLAINED = {
     "off route": "{:,} answers are to questions that an ask_if rules out. They are kept, but do not count.",
     NO_PLACE: "{:,} people found no place, and do not count. To count them, raise completes and import again.",
-    SUPERSEDED: "{:,} values had been sent before and corrected since, so the corrections were kept; set overwrite to "
-    "undo them.",
-    TURNED_DOWN: "{:,} people would be screened out or over quota by their corrected answers, so they no longer count.",
-    RETURNED: "{:,} people had been screened out or over quota, and are no longer so.",
-    SET_ASIDE: "{:,} earlier answers no longer count, since a correction has changed what led to their questions.",
-    DUE: "{:,} questions apply because of a correction, and have no answer. Those people are asked if they come back.",
-    BLANKS_KEPT: "{:,} blank cells are of answers that are stored, which were kept; set clear_blanks to remove them.",
-    STILL_COMPLETE: "{:,} completes are unfinished in this file, and still count; set overwrite to make them "
+    SUPERSEDED: "Values that had been sent before, and corrected since: {:,}. The corrections were kept; set overwrite "
+    "to undo them.",
+    TURNED_DOWN: "People who would be screened out or over quota by their corrected answers, and so no longer count: "
+    "{:,}.",
+    RETURNED: "People who had been screened out or over quota, and are so no longer: {:,}.",
+    SET_ASIDE: "Earlier answers that no longer count, since a correction has changed what led to them: {:,}.",
+    DUE: "Questions that apply because of a correction, and are asked if their person comes back: {:,}.",
+    BLANKS_KEPT: "Blank cells whose stored answers were kept: {:,}. Set clear_blanks to remove those answers.",
+    STILL_COMPLETE: "Completes that are unfinished in this file, and still count: {:,}. Set overwrite to make them "
     "break-offs.",
     LATE_HISTORY: "{:,} histories came after first contact, and were left out: models get the profile as it was then.",
 }
@@ -118,7 +119,7 @@ def _follow(
 
 def _correct_profile(tx: StudyTransaction, record: Record, profile: profiles.Checked, counts: Counter[str]) -> bool:
     """Whether anything changed."""
-    before = corrections.Before.of(tx.study, record)
+    before = corrections.Before.of(record)
     updated = profiles.update(tx, record, profile)
     if arrivals.has_arrived(record) and _follow(tx, record, before, {}, counts):
         corrections.go_on(tx, record)
@@ -170,30 +171,33 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     blanks = {} if by_invitation else _blanks(study, known, entry, sent, counts)
     units = sorted({study.unit_of[question] for question in (*sent, *blanks) if question in study.unit_of})
     profile, is_new = _profile(known, entry, counts), not arrivals.has_arrived(known)
-    if not units and (is_new or not (sent or "ended" in entry)):
+    if not units and (is_new or not (sent or "ended" in entry or "arms" in entry)):
         counts["updated"] += known is not None and _correct_profile(tx, known, profile, counts)
         has_profile = known and (profile.attributes or profile.weight is not None)
         return None if has_profile or (entry["values"] and by_invitation) else "it has no answers"
 
-    before = corrections.Before.of(study, known) if known and not is_new else None
+    before = corrections.Before.of(known) if known and not is_new else None
     counts["updated"] += known is not None and profiles.update(tx, known, profile)
-    past_opening = bool(set(units).difference(study.opening)) or len(study.opening) == len(study.units)
+    past_opening = _is_past_opening(study, units)
     absent = None
     if is_new and (past_opening or entry.get("finished")):
         # A blank may be a question that did not apply, so someone known only from a file is in no question's pool.
         absent = sorted(set(range(len(study.units))).difference(units))
     record = profiles.enrol(tx, entry["id"], profile, "respondent", absent)
-    given = receipts.answers_to_store(record, stamp, sent) if (stamp := _stamp(entry)) else sent
-    if study.definition.experiments:
-        experiments.accept(tx, record, entry.get("arms", {}), sent)
-    _count_answers(record, sent, given, counts)
+    given = _not_superseded(tx, record, entry, sent, counts)
+    if before and record.person.offer is None:
+        _open_absent(tx, record, {study.unit_of[number] for number in blanks})
 
+    # A row that only corrects or repeats what is stored gives no ground to assume that its person has finished.
+    adds_answers = any(record.awaits(number) or record.value(number) is None for number in given)
+    may_have_finished = past_opening and (is_new or adds_answers or record.person.disposition == "full")
     # In an interview, or for someone who was not fielded here, a row is the whole of what they did.
-    outcome = _outcome(entry, past_opening) if study.is_interview or is_new or "ended" in entry else None
+    outcome = _outcome(entry, may_have_finished) if study.is_interview or is_new or "ended" in entry else None
     disposition = record.person.disposition
     held = [each.unit for each in record.assignments.values() if each.state in ("open", "expired")]
     unanswered = held if outcome == "complete" and disposition != "complete" else []
-    answers.record_all(tx, record, sorted({*units, *unanswered}), blanks | given, "import")
+    is_partial = not (is_new or outcome or adds_answers or blanks)
+    answers.record_all(tx, record, sorted({*units, *unanswered}), blanks | given, "import", is_partial=is_partial)
     if before:
         _follow(tx, record, before, blanks | given, counts)
     if not by_invitation or disposition:
@@ -203,6 +207,32 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     if study.is_interview and (after != disposition or after == "full"):
         counts[NO_PLACE if after == "full" else f"people {REPORTED_AS.get(after, after)}".replace("_", " ")] += 1
     return None
+
+
+def _is_past_opening(study: Study, units: list[int]) -> bool:
+    return bool(set(units).difference(study.opening)) or len(study.opening) == len(study.units)
+
+
+def _not_superseded(
+    tx: StudyTransaction, record: Record, entry: Entry, sent: dict[int, Given], counts: Counter[str]
+) -> dict[int, Given]:
+    """The answers that undo no correction. The arms that undo none are stored."""
+    given, arms = sent, entry.get("arms", {})
+    if stamp := _stamp(entry):
+        given, arms = receipts.answers_to_store(record, stamp, sent), receipts.arms_to_store(record, stamp, arms)
+        counts[SUPERSEDED] += len(entry.get("arms", {})) - len(arms)
+    if tx.study.definition.experiments:
+        experiments.accept(tx, record, arms, sent)
+    _count_answers(record, sent, given, counts)
+    return given
+
+
+def _open_absent(tx: StudyTransaction, record: Record, units: set[int]) -> None:
+    """An earlier file left these units blank, and this one shows that the person was given them."""
+    facts = places.facts_of(tx.study, record)
+    for unit in units.difference(record.person.barred or (), record.assignments):
+        if not facts.rules_out(unit):
+            profiles.set_eligible(tx, record, unit, True)
 
 
 def _blanks(
@@ -237,13 +267,13 @@ def _count_answers(record: Record, sent: dict[int, Given], given: dict[int, Give
             counts["duplicate" if earlier.given.value == answer.value else "revised"] += 1
 
 
-def _outcome(entry: Entry, past_opening: bool) -> Outcome | None:
+def _outcome(entry: Entry, may_have_finished: bool) -> Outcome | None:
     """If the file does not say, a row with an answer beyond the opening is taken as finished."""
     if "ended" in entry:
         return entry["ended"]
     if "finished" in entry:
         return "complete" if entry["finished"] else "broke_off"
-    return "complete" if past_opening else None
+    return "complete" if may_have_finished else None
 
 
 def _settle(tx: StudyTransaction, record: Record, entry: Entry, outcome: Outcome | None, counts: Counter[str]) -> None:
@@ -252,6 +282,10 @@ def _settle(tx: StudyTransaction, record: Record, entry: Entry, outcome: Outcome
     is_contradicted = person.disposition == "complete" and outcome not in (None, "complete")
     overrule = is_contradicted and (outcome != "broke_off" or entry.get("overwrite", False))
     counts[STILL_COMPLETE] += is_contradicted and not overrule
+    if "ended" in entry:
+        overrule |= elsewhere.is_ours_to_overrule(record)
+    elif entry.get("finished") and entry.get("overwrite") and person.disposition != "complete":
+        overrule = person.ending is None and person.former != "complete"  # they are screened afresh
     elsewhere.settle(tx, record, outcome, overrule)
     if person.disposition == "complete" and "seconds" in entry:
         tx.progress(record, seconds=entry["seconds"])

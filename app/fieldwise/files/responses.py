@@ -50,7 +50,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     spread_over, arms = spread.gather(study, table, import_ids, columns), _arm_columns(study, table)
     sources = {number: [place] for number, place in whole.items()} | spread_over
     used = [place for places in spread_over.values() for place in places]
-    if not columns and not profiles.used:
+    if not (columns or profiles.used or arms):
         example = quoted(study.questions[0].id)
         raise Invalid(f"{file.name}: no column has the id or the text of a question of the study, such as {example}")
     meanings = cells.read(study, table, whole, options, maker)
@@ -97,11 +97,13 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
 
 
 def _drawn_units(reader: StudyReader, people: Sequence[Any]) -> dict[str, set[int]]:
-    """By id, for those of the people whose whole set we have drawn."""
-    ids = {person.person: person.id for person in people if person.offer and person.offer["questions"]}
-    found: dict[str, set[int]] = {person_id: set() for person_id in ids.values()}
-    for row in among(reader.connection, assignments.c.person, list(ids), reader.row.pk):
-        found[ids[row.person]].add(row.unit)
+    """By id, for those of the people whom we have fielded. Someone who has not drawn yet might get any unit."""
+    by_number, found = {person.person: person for person in people}, dict[str, set[int]]()
+    for row in among(reader.connection, assignments.c.person, list(by_number), reader.row.pk):
+        person = by_number[row.person]
+        if row.source != "import":
+            is_undrawn = person.offer and not person.offer["questions"]
+            found.setdefault(person.id, set()).update(range(len(reader.study.units)) if is_undrawn else [row.unit])
     return found
 
 

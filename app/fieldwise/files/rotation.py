@@ -19,17 +19,25 @@ _CONSENT_NAME = re.compile(
 )
 _CONSENT_TEXT = re.compile(
     r"informed consent|consent form|\b(i|you) (hereby |do not |give (my |your )?)?consent\b"
-    r"|(agree|consent|wish|willing|happy|like) to (participate|take part)"
-    r"(\W*$| in (this|the|our) (\w+ )?(study|survey|research))"
+    r"|(agree|consent|wish|willing|happy|like) to (participate|take part|continue|proceed)"
+    r"(\W*$| (in|with) (this|the|our) (\w+ ){0,3}(study|survey|research|questionnaire|poll))"
+    r"|(agree (to|with)|accept) (the|these|our) (terms|conditions|above|privacy)"
+    r"|(i have|i've|have you) read (and underst\w+ )?(the|this) (\w+ )?(information|above|terms|privacy|statement)"
     r"|participation (in this \w+ )?is (\w+ )?voluntary|einwilligung|teilnahme (\w+ ){0,4}freiwillig"
     r"|consentement (libre|éclairé)|accepte\S* de participer|consentimi?ento (informado|livre)|acept[oa] participar"
+    r"|[تأا]وافق(ين)? على المشاركة|الموافقة المستنيرة|同意(参加|參加|参与|參與)|参加に同意|соглас\w+ (принять )?участ"
 )
-_INTRODUCTION_NAME = re.compile(r"\b(intro|introduction|welcome|einleitung|begrü\w+|bienvenue|bienvenida)\b")
+_INTRODUCTION_NAME = re.compile(
+    r"\b(intro|introduction|welcome|instructions?|information sheet|einleitung|begrü\w+|bienvenue|bienvenida)\b"
+)
 _WELCOME = re.compile(r"welcome|thank you for|thanks for|willkommen|bienvenue|bienvenid")
 _CHECK_NAME = re.compile(r"\b(attention ?checks?|attn ?(checks?)?|imc|captcha|bot ?check|trap question)\b")
 _CHECK_TEXT = re.compile(
     r"attention check|(you are|you're|who is|you have been) (\w+ )?(paying (\w+ )?attention|reading (\w+ )?carefully)"
     r"|(to show|to prove|to confirm|to ensure|to check|to make sure)\b[^.?]{0,60}\b(attention|reading|have read|robot)"
+    r"|quality (control|check) (question|item)|(select|choose|pick|tick|mark|click) ['\"“‘][^.?]{1,40}"
+    r"\b(for|on|to) this (item|question|row|line|statement)"
+    r"|^please (select|choose|pick|tick|mark) ['\"“‘][^.?]{1,40}$"
     r"|aufmerksamkeits(test|check|frage)"
 )
 

@@ -25,6 +25,13 @@ CLEARED = Given(None, "cleared")  # a blank that replaces an answer; it is store
 NONE_TICKED = Given([])
 
 
+def options_in(value: Any) -> list[float]:
+    """The values of the options that an answer names, whatever the kind of its question."""
+    if isinstance(value, dict):
+        return [float(key) for key in value]
+    return value if isinstance(value, list) else [value]
+
+
 class NotAnAnswer(ValueError):
     """Why what was sent does not answer the question, and how to put it right."""
 

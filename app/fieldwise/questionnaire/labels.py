@@ -7,15 +7,16 @@ NUMBER = re.compile(r"(?<![\w.,])[+−-]?\d+(?:[.,]\d+)*")
 
 # Each pattern covers "don't know", "not sure", "prefer not to say" and "does not apply".
 _NO_ANSWER_BY_LANGUAGE = {
-    "English": r"(i |i'd |i've )?(do ?n[o']?t (know|remember|recall)|not sure|unsure"
+    "English": r"(i |i'd |i've |i'm |i am )?((really )?do ?n[o']?t (really )?(know|remember|recall)|not sure|unsure"
+    r"|(have )?no idea|(do ?n[o']?t (want|wish)|choose not|unable) to (answer|say|respond|disclose|rate)"
     r"|can ?n?[o']?t (say|choose|remember|recall)|no (opinion|answer|basis.*)|(would )?(prefer|rather) not (to )?\w+"
     r"|not applicable|does ?n[o']?t apply|n ?a|dk|dontknow|refused?( to answer)?|decline to \w+|not asked|skipped"
     r"|no response|(have ?n[o']?t|never) (used|tried|heard of)( it| this)?)",
-    "German": r"(ich )?weiss (es )?(ich )?nicht|keine (angabe|antwort|meinung)"
+    "German": r"(ich )?weiss (es )?(ich )?nicht|keine (angabe|antwort|meinung|ahnung)|k\. ?a"
     r"|(ich )?möchte (ich )?nicht (antworten|sagen|angeben)",
-    "French": r"(je )?ne sai[st] pas|nsp|sans (opinion|réponse)|ne se prononce pas"
+    "French": r"(je )?ne sai[st] pas|nsp|sans (opinion|réponse)|ne se prononce pas|(je ne suis )?pas sûre?|refus"
     r"|(je )?(préfère ne|ne souhaite) pas (répondre|le dire)",
-    "Spanish": r"no (lo )?sé|no sabe|no (contesta|responde|aplica)|prefiero no \w+|ns|nc",
+    "Spanish": r"no (lo )?sé|no sabe|no (contesta|responde|aplica)|prefiero no \w+|ns|nc|no estoy segur[oa]",
     "Catalan": r"no ho s(é|ap)",
     "Italian": r"non (lo )?so|non sa|non risponde|preferisco non \w+",
     "Portuguese": r"não sei|não sabe|não respondeu?|prefiro não \w+|não se aplica",
@@ -31,7 +32,7 @@ _NO_ANSWER_BY_LANGUAGE = {
     "Turkish": r"bilmiyorum|fikrim yok|cevap yok|emin değilim|(belirtmek|cevap vermek) istemiyorum",
     "Russian and Ukrainian": r"(я )?не знаю|затрудняюсь ответить|отказ от ответа|нет ответа|важко (сказати|відповісти)",
     "Arabic": r"(أنا )?لا (أعرف|أعلم|أدري|يعرف|أتذكر|ينطبق|رأي( لي)?|إجابة|جواب)|(غير|لست) متأكد[ةا]?|ليس (لدي|لي) رأي"
-    r"|أفضل عدم (الإجابة|الإفصاح|القول|الذكر)|أ?رفض الإجابة|لا (أرغب (في |ب)|أريد )الإجابة",
+    r"|أفضل عدم (الإجابة|الإفصاح|القول|الذكر)|أ?رفض( الإجابة)?|لا (أرغب (في |ب)|أريد )الإجابة",
     "Persian and Urdu": r"نمی ?دانم|نظری ندارم|مطمئن نیستم|(مجھے )?(معلوم|پتہ) نہیں",
     "Hebrew": r"(אני )?לא (יודעת?|בטוחה?|רלוונטי)|אין (לי )?דעה|(מסרבת?|מעדיפה? לא) (לענות|להשיב)",
     "Hindi and Bengali": r"(मुझे )?(पता नहीं|नहीं पता|मालूम नहीं)|कह नहीं सकते|कोई राय नहीं|(আমি )?জানি ?না",
@@ -45,6 +46,7 @@ _NO_ANSWER_BY_LANGUAGE = {
 }
 _ARABIC_LETTERS = str.maketrans("ىیکة", "ييكه", "ـ")
 _BETWEEN_PHRASES = re.compile(r"[/,()،、・]| or ")
+_FOR_INTERVIEWERS = re.compile(r"[(\[] ?(vol\.?|volunteered|spontaneous|do not read( out)?|dnro?) ?[)\]]")
 _GENDER_ENDING = re.compile(r"/[תהةه]\b")
 
 
@@ -61,6 +63,7 @@ _NO_ANSWER = re.compile(_folded("|".join(_NO_ANSWER_BY_LANGUAGE.values())))
 def says_no_answer(label: str) -> bool:
     """Whether the label is "don't know" or the like, or several such phrases."""
     text = _GENDER_ENDING.sub("", _folded(NUMBER.sub("", label, count=1))).replace("n/a", "na")
+    text = _FOR_INTERVIEWERS.sub("", text)
     phrases = [" ".join(part.split()).strip(" .:=–-。") for part in _BETWEEN_PHRASES.split(text)]
     return any(phrases) and all(_NO_ANSWER.fullmatch(phrase) for phrase in phrases if phrase)
 

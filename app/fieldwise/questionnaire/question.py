@@ -76,6 +76,7 @@ class Question(Limits):
     grid: Name | None = Field(None, description="Rows with the same name are shown together.")
     row: Text | None = Field(None, description="Its label in a grid: the end of its text.")
     row_aliases: list[Text] | None = Field(None, max_length=MAX_OPTIONS, description="Its `row` in other languages.")
+    alias_languages: list[Name] | None = Field(None, max_length=100, description="In which its options have aliases.")
     nets: dict[Name, Net] = Field(default_factory=dict, max_length=50)
 
     is_list: ClassVar[bool] = False  # whether a condition takes its answer as a list of options' values

@@ -92,8 +92,9 @@ class Person:
     left_at: int | None = None  # the unit at which they broke off
     arms: dict[str, list[str]] | None = None  # by experiment
     moved_at: float | None = None  # when they last went on in another browser
-    barred: list[int] | None = None  # those of `ineligible` that have an ask_if, and that the platform excluded too
-    former: Disposition | None = None  # what they were before a correction or a new screener turned them down
+    barred: list[int] | None = None  # those of `Layout.may_be_opened` that the platform has excluded
+    # What they go back to if our rules stop turning them down. It is `full` for someone who finished and was not paid.
+    former: Disposition | None = None
     ending: str | None = None  # the id of the ending that they reached on another platform
 
     def __post_init__(self) -> None:

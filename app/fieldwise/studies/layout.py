@@ -98,6 +98,11 @@ class Layout:
         return {number for number, question in enumerate(self.questions) if question.blank_is_none}
 
     @cached_property
+    def may_be_opened(self) -> set[int]:
+        """The units for which a correction, or a file's blank, can show that someone was eligible after all."""
+        return {*self.conditional, *(self.unit_of[number] for number in self.tick_alls)}
+
+    @cached_property
     def checks(self) -> list[int]:
         """Attention checks, which belong to no unit."""
         return [number for number, question in enumerate(self.questions) if question.expected]

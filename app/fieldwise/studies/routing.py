@@ -39,6 +39,13 @@ class Routing:
                 found[number] = known
         return found
 
+    def piped_into(self, number: int) -> set[str]:
+        """With any text that is typed beside a piped option, since that is shown in place of its label."""
+        names = self.pipes.get(number, set())
+        choices = [self._questions[n] for name in names for n in self._variables[name].questions]
+        beside = {option.specify for each in choices if each.id in names for option in each.options if option.specify}
+        return names | beside
+
     def sources(self, names: Iterable[str]) -> set[str]:
         """These variables, and those that any groups among them are made from."""
         found = {name for name in names if name in self._variables}
@@ -50,7 +57,7 @@ class Routing:
         found = {}
         for number in self._unit_of:
             shown_if = self.conditions[number].reads if number in self.conditions else []
-            if names := [*shown_if, *(variable.name for variable in self.reads(number))]:
+            if names := [*shown_if, *self.piped_into(number), *(variable.name for variable in self.reads(number))]:
                 found[number] = self.sources(names)
         return found
 

@@ -13,6 +13,7 @@ from fieldwise.questionnaire.options import MAX_OPTIONS, Option
 from fieldwise.questionnaire.question import Question
 from fieldwise.studies.commands import NOTHING, Change, Command, revised
 from fieldwise.studies.layout import Layout
+from fieldwise.studies.words import Language
 from fieldwise.values import Name, Text, as_text
 
 Fields = dict[str, Any]
@@ -165,9 +166,10 @@ def _in_words(question: Question) -> list[str]:
 
 
 class AddAliases(Command):
-    """Further labels that a platform sends, such as those of another language. Respondents never see them."""
+    """The labels that a platform sends in another language. Respondents never see them."""
 
     question: Name
+    language: Language
     options: dict[Name, Aliases] = Field(default_factory=dict, max_length=MAX_OPTIONS, description="By option value.")
     row: Aliases = Field(default_factory=list, description="For its row of a grid.")
 
@@ -184,6 +186,10 @@ class AddAliases(Command):
             option_fields["aliases"] = list(dict.fromkeys([*(option.aliases or ()), *added])) or None
         for value in left:
             raise Invalid(f"{quoted(self.question)} has no option with the value {quoted(value)}", "options")
+        if all(option.specify or str(as_text(option.value)) in self.options for option in question.options):
+            fields["alias_languages"] = list(dict.fromkeys([*(question.alias_languages or ()), self.language]))
+        elif self.options:
+            raise Invalid("give every option but “other” its label, even where that is the same", "options")
         if self.row and not question.grid:
             raise Invalid(f"{quoted(self.question)} is no row of a grid", "row")
         fields["row_aliases"] = list(dict.fromkeys([*(question.row_aliases or ()), *self.row])) or None

@@ -41,7 +41,7 @@ WORDS = {
     "blank": "Not answered",
     "invalid": "Please check this answer.",
     "number_range": "Please give a number from {min} to {max}.",
-    "number_unclear": "Please write one number in digits, without marks between the thousands.",
+    "number_unclear": "Please write one number, in digits alone if you can, such as 1500.",
     "number_whole": "Please give a whole number.",
     "exclusive": "“{option}” cannot be chosen with anything else.",
     "specify_unchosen": "You wrote this beside an answer that is not chosen. Please choose it, or empty the box. "
@@ -54,6 +54,7 @@ WORDS = {
     "too_short": "Please write at least {count} characters.",
     "too_long": "Please write no more than {count} characters.",
     "answered_elsewhere": "That page had been answered in another browser, and those answers were kept.",
+    "stale": "That was an old copy of this page, so it was not saved. Here is the page as it is now.",
     "unchanged_title": "Your change was not saved",
     "unchanged": "The answers that you gave on that page can no longer be changed.",
     "resume_title": "Welcome back",
@@ -81,8 +82,9 @@ WORDS = {
     "no_id_title": "This link is incomplete",
     "no_id": "Please open the survey from your invitation, so that it carries your id.",
     "personal_link_title": "Please use your own link",
-    "personal_link": "To keep your details private, this survey opens only from your personal link, or in the browser "
-    "in which you started it. If you have neither, please ask the people who invited you.",
+    "personal_link": "To keep your details private, the survey cannot go on from here, and this page has saved "
+    "nothing. Please use your personal link. If you never had one, go on in the browser in which you started, or ask "
+    "the people who invited you.",
     "no_preview_title": "This is not a respondent's link",
     "no_preview": "To take the survey, accept the task or open your invitation. To preview it, sign in to the "
     "dashboard, or ask for a new preview link.",

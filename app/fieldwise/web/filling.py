@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import Response
 from starlette.datastructures import FormData
 
-from fieldwise.questionnaire.answers import BLANK, Given, NotAnAnswer
+from fieldwise.questionnaire.answers import BLANK, Given, NotAnAnswer, options_in
 from fieldwise.questionnaire.forms import Problem
 from fieldwise.sampling.presenting import Shown
 from fieldwise.values import as_text
@@ -44,6 +44,7 @@ def read(visit: Visit, shown: list[Shown]) -> Filled:
                     raise Problem("specify_unchosen")
                 raw, given = "", BLANK
             if given != BLANK:
+                _require_offered(each, given)
                 question.check_form(given.value, len(each["options"]))
             elif question.required and (question.id not in beside or _is_chosen(shown, filled, question.id)):
                 raise Problem("unanswered")
@@ -57,6 +58,11 @@ def read(visit: Visit, shown: list[Shown]) -> Filled:
         if given == BLANK and question.id not in beside and "go_on" not in form:
             filled.blanks.append(question.id)
     return filled
+
+
+def _require_offered(shown: Shown, given: Given) -> None:
+    if shown["options"] and not {option["value"] for option in shown["options"]}.issuperset(options_in(given.value)):
+        raise Problem("invalid")
 
 
 def _with_implied(shown: Shown, form: FormData) -> FormData:
@@ -91,9 +97,13 @@ def page(
     hidden: dict[str, str],
     filled: Filled | None,
     earlier: dict[str, Any],
+    notice: str = "",
     **more: Any,
 ) -> Response:
-    """`hidden` are the fields that say which page this is. `earlier` has any answers that it was given before."""
+    """`hidden` are the fields that say which page this is. `earlier` has any answers that it was given before.
+
+    `notice` names the words that say why what was sent has not been taken.
+    """
     filled, voice = filled or Filled(), visit.voice
     remarks = {name: voice.say(each.words, **each.values) for name, each in filled.problems.items()}
     remarks = remarks or dict.fromkeys(filled.blanks, voice.say("blank"))
@@ -103,7 +113,8 @@ def page(
     beside = {option["specify"] for each in shown for option in each["options"] if "specify" in option}
     return voice.page(
         "questions.html",
-        422 if filled.problems else 200,
+        409 if notice else 422 if filled.problems else 200,
+        notice=notice and voice.say(notice),
         blocks=_blocks([each for each in by_id.values() if each["id"] not in beside]),
         questions=by_id,
         hidden=hidden | unchosen | ({"go_on": "1"} if asked_once else {}),

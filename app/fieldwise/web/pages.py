@@ -30,6 +30,8 @@ _FOR_A_FORM = [
     (r"link\.(\w+)_url: String should match pattern '\^https[^;]*", r"The address for \1 must start with https://"),
     (r"id: String should match pattern [^;]*", "An id has only letters, digits, dots, hyphens and underscores"),
     (r"questions\.\d+\.options\.\d+\.value: [^;]*", "Give every option a number as its value"),
+    (r"^(html|labels|text): ", ""),
+    (r"^questions\.\d+\.nets\.(.+?): ", r"The net \1 needs it: "),
     (r"banners\.(.+?)\.(banner|where): ", r"The saved banner \1, which you can delete under Tables, needs it: "),
 ]
 

@@ -136,7 +136,7 @@ class _Walk:
             "progress": replies.progress(self._study, self._record),
             "can_go_back": self._visit.link.back and state.place > 0,
         }
-        return filling.page(self._visit, self._shown, hidden, filled, earlier, **more)
+        return filling.page(self._visit, self._shown, hidden, filled, earlier, "", **more)
 
 
 def end(visit: Visit, ending: str, more: str = "") -> Response:

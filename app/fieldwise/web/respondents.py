@@ -11,8 +11,9 @@ from typing import Any
 
 from fastapi import Request, Response
 
+from fieldwise.db.engine import to_json
 from fieldwise.errors import FieldwiseError
-from fieldwise.fielding import arrivals, identity, paging, replies, steps
+from fieldwise.fielding import arrivals, identity, paging, places, replies, steps
 from fieldwise.fielding.replies import Reply
 from fieldwise.questionnaire.forms import FormFields
 from fieldwise.records.rows import TURNED_DOWN, Assignment, Record
@@ -20,10 +21,13 @@ from fieldwise.sampling.presenting import Shown
 from fieldwise.studies.definitions import Link
 from fieldwise.studies.study import Study
 from fieldwise.studies.words import WORDS
+from fieldwise.values import as_number, as_text
 from fieldwise.web import filling, pages, preview
 from fieldwise.web.visits import COOKIE, Visit, Voice, ending_of, visit_to
 
 COOKIE_SECONDS = 90 * 86400
+BASIS = "basis"  # a page's field, with what it rested on when it was shown
+REVISIT = "revisit"  # a page's field, if it was shown with earlier answers
 
 
 def _failed(request: Request, error: FieldwiseError) -> Response:
@@ -126,23 +130,44 @@ def _next(visit: Visit, record: Record, assignment: Assignment) -> Response:
 
 
 def _questions(
-    visit: Visit, record: Record, page_id: str, shown: list[Shown], filled: filling.Filled | None = None
+    visit: Visit,
+    record: Record,
+    page_id: str,
+    shown: list[Shown],
+    filled: filling.Filled | None = None,
+    notice: str = "",
 ) -> Response:
     """A page, with whatever they have answered on it before."""
     study = visit.study
-    numbers = (study.question_numbers[each["id"]] for each in shown)
+    numbers = [study.question_numbers[each["id"]] for each in shown]
     earlier = {study.questions[n].id: record.value(n) for n in numbers if not record.answered_elsewhere(n)}
+    hidden = {"assignment_id": page_id}
+    if basis := _basis(study, record, numbers):
+        hidden[BASIS] = basis
+    if any(value is not None for value in earlier.values()) and (filled is None or REVISIT in visit.form):
+        hidden[REVISIT] = "1"
     more = {"progress": replies.progress(study, record), "can_go_back": bool(_page_before(visit, record, page_id))}
-    return filling.page(visit, shown, {"assignment_id": page_id}, filled, earlier, **more)
+    return filling.page(visit, shown, hidden, filled, earlier, notice, **more)
 
 
-def _show_again(visit: Visit, record: Record, page: paging.Page) -> Response:
-    return _questions(visit, record, page.id, replies.shown(visit.study, record, page.questions))
+def _basis(study: Study, record: Record, numbers: list[int]) -> str:
+    """A fingerprint of the earlier answers that the page's words and options rest on, if there are any."""
+    names = {name for number in numbers for name in study.routing.read_by.get(number, ())}
+    names -= {study.questions[number].id for number in numbers}
+    facts = places.facts_of(study, record)
+    values = {name: as_text(facts.value(name)) for name in sorted(names) if study.variables[name].source == "answer"}
+    return study.keyed_hash(f"{record.person.rank} {to_json(values)}") if values else ""
+
+
+def _show_again(visit: Visit, record: Record, page: paging.Page, notice: str = "") -> Response:
+    return _questions(visit, record, page.id, replies.shown(visit.study, record, page.questions), notice=notice)
 
 
 def _page_before(visit: Visit, record: Record, page_id: str) -> paging.Page | None:
     """The page that Back leads to, if there is one."""
     if not visit.link.back or not record.answers or visit.study.definition.panel or _is_over(record):
+        return None
+    if visit.state == "closed":  # they could not come forward again
         return None
     for earlier, page in pairwise(paging.route(visit.study, record)):
         if page.id == page_id:
@@ -202,21 +227,52 @@ async def _answer(visit: Visit, record: Record) -> Response:
         return _resume(visit, "answered_elsewhere")
     if not visit.is_theirs and "resume" not in form:  # what they filled in goes with the button
         return _resume(visit, carried=[(key, str(value)) for key, value in form.multi_items()])
-    if "back" in form:
-        earlier = _page_before(visit, record, page_id)
-        return _show_again(visit, record, earlier) if earlier else visit.again()
+    return await _take_page(visit, record, page)
 
+
+async def _take_page(visit: Visit, record: Record, page: paging.Page) -> Response:
+    study, form = visit.study, visit.form
     shown = replies.shown(study, record, page.questions)
     filled, is_new = filling.read(visit, shown), any(map(record.awaits, page.questions))
-    if filled.problems or (filled.blanks and is_new):
-        return _questions(visit, record, page_id, shown, filled)
     cleared = [name for name in filled.emptied if _stored(study, record, name) is not None]
-    if not is_new and _would_change(study, record, filled, cleared) and not _may_correct(visit, record):
+    is_correction = not is_new and _would_change(study, record, filled, cleared)
+    is_stale = _is_stale(visit, record, page, filled, is_correction)
+    going_back_to = _page_before(visit, record, page.id) if "back" in form else None
+    if "back" in form and (is_stale or not (is_correction and going_back_to)):
+        return _show_again(visit, record, going_back_to or page)
+    if (is_correction and not _may_correct(visit, record)) or _changes_a_check(visit, record):
         return visit.voice.page("resume.html", 409, heading="unchanged_title", text="unchanged", carried=[])
-    reply = await visit.call(assignment_id=page_id, answers=filled.raw, clear=cleared)
-    if not is_new and reply["status"] == "assigned" and not _is_asked_elsewhere(visit, reply):
-        return await _forward(visit, page_id, reply["assignment_id"])
-    return await _after(visit, reply)
+    if is_stale:
+        return _show_again(visit, record, page, "stale")
+    if filled.problems or (filled.blanks and is_new):
+        return _questions(visit, record, page.id, shown, filled)
+    reply = await visit.call(assignment_id=page.id, answers=filled.raw, clear=cleared)
+    if is_new or reply["status"] != "assigned" or _is_asked_elsewhere(visit, reply):
+        return await _after(visit, reply)
+    await visit.read()
+    if going_back_to and visit.record:
+        return _show_again(visit, visit.record, going_back_to)
+    return _forward(visit, page.id, reply["assignment_id"])
+
+
+def _is_stale(visit: Visit, record: Record, page: paging.Page, filled: filling.Filled, is_correction: bool) -> bool:
+    """Whether this is an old copy of the page, as in another tab: it asked something else, or was never filled in."""
+    basis = _basis(visit.study, record, page.questions)
+    if visit.form.get(BASIS, basis) != basis:
+        return True
+    is_untouched = not filled.problems and all(given.value in (None, []) for given in filled.given.values())
+    return is_correction and is_untouched and REVISIT not in visit.form
+
+
+def _changes_a_check(visit: Visit, record: Record) -> bool:
+    """An attention check is shown until it is answered, so only an old copy of a page can have another answer."""
+    for number in visit.study.checks:
+        question, stored = visit.study.questions[number], record.value(number)
+        if stored is not None and (sent := str(visit.form.get(f"answers.{question.id}", ""))):
+            number_sent = as_number(sent) if question.options else visit.voice.numerals.read(sent)
+            if number_sent != stored:
+                return True
+    return False
 
 
 def _stored(study: Study, record: Record, name: str) -> Any:
@@ -235,9 +291,8 @@ def _may_correct(visit: Visit, record: Record) -> bool:
     return visit.link.back and record.person.exclusion is None and record.person.disposition not in TURNED_DOWN
 
 
-async def _forward(visit: Visit, page_id: str, unanswered_id: str) -> Response:
+def _forward(visit: Visit, page_id: str, unanswered_id: str) -> Response:
     """After an earlier page, they go through those that follow it, until they reach one that is to be answered."""
-    await visit.read()
     route = paging.route(visit.study, visit.record) if visit.record else []
     ids = [page.id for page in route]
     if visit.record and {page_id, unanswered_id} <= set(ids):

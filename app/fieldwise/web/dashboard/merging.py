@@ -24,7 +24,7 @@ def merged_rows(
         return [row for row in sent if any(row.values())]
     rows, added = {key(row): row for row in now}, []
     for old, new in zip(was, sent, strict=True):
-        current, what = rows.get(key(old)), f"the {table} {' '.join(filter(None, old.values()))}"
+        current, what = rows.get(key(old)), f"the {table} “{next(iter(old.values()))}”"
         if old == new:
             continue
         if not any(old.values()):
