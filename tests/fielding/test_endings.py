@@ -90,6 +90,13 @@ def test_an_unfinished_response_of_someone_new_leaves_the_rest_to_be_asked(local
     assert (dispositions(study), study.next_assignment("r")["status"]) == ({"broke_off": 1}, "assigned")
 
 
+def test_a_closing_import_completes_someone_whose_last_webhook_was_lost(local):
+    study = survey(local)
+    formbricks(study, "r", {"a": "Level 1", "b": "Level 2"}, "responseUpdated")
+    send(study, "id,a,b\nr,1,2")
+    assert dispositions(study) == {"complete": 1}
+
+
 def transit(local):
     mode = coded("mode", "Bus", "Tram", "Other", nominal=True, module="m")
     return survey(local, mode, coded("seats", "Bad", "Good", grid="rate", row="Seats", text="Rate Seats", module="m"))

@@ -233,9 +233,10 @@ def test_an_arm_is_corrected_like_an_answer(local):
 
 def test_an_answer_that_comes_before_what_it_rests_on_follows_it(local):
     study = drivers(local, "opening module")
-    for person, car in (("walker", 2), ("driver", 1)):
-        study.respond(person, {"miles": 1 + car})
-        study.respond(person, {"car": car})
+    for person, car in (("walker", 2), ("driver", 1), ("silent", "")):
+        study.respond(person, {"miles": 2 if car == 1 else 5})
+        page = study.next_assignment(person)["assignment_id"]
+        study.respond(person, {"car": car}, assignment_id=page)
         interview(study, person)
     assert miles(study) == (1, 2)
 
@@ -245,6 +246,39 @@ def test_someone_known_only_from_a_file_can_answer_what_a_correction_opens(local
     send(study, "id,Finished,car,miles,last\nr,1,2,,1")
     assert "asks them: miles" in study.post("/responses", respondent_id="r", answers={"car": 1})["notice"]
     assert (interview(study, "r", miles=4)[0], miles(study)) == (["miles"], (1, 4))
+
+
+def test_a_question_that_is_due_in_a_unit_from_a_later_file_is_asked(local):
+    questions = scale("x", module="a"), scale("sat", 2, module="b"), scale("why", module="b", ask_if="{sat} = 1")
+    study = local.create(*questions, unit="module", per_respondent=2)
+    for file in ("id,x\nr,1", "id,sat\nr,2", "id,sat\nr,1"):
+        send(study, file)
+    assert (interview(study, "r", why=3)[0], estimate_of(study, "why")["estimate"]) == (["b"], 3)
+
+
+def test_someone_who_answered_only_the_screener_never_becomes_a_complete(local):
+    study = tracker(local, screen_out_if=["{age} < 21"], quotas=[{"id": "old", "when": "{age} > 60", "max": 0}])
+    file = "id,Finished,age,overall\nr,1,30,3\nyoung,1,19,\nold,1,70,"
+    send(study, file)
+    study.adjust(screen_out_if=["{age} < 18"], quotas=[])
+    study.post("/recheck")
+    send(study, file, overwrite=True)
+    assert (dispositions(study)["complete"], study.status()["spent"]) == (1, 4)
+
+
+def test_a_blank_tick_all_beside_a_correction_says_nothing(local):
+    questions = scale("a", module="m"), scale("b", module="m", new_page=True), tick_all("owns", module="m")
+    study = local.create(*questions, unit="module", completes=5)
+    interview(study, "r", pages=1)
+    send(study, "id,a,owns\nr,5,")
+    assert (dispositions(study), study.next_assignment("r")["questions"][0]["id"]) == ({"in_progress": 1}, "b")
+
+
+def test_a_piped_answer_that_arrives_late_is_no_correction(local):
+    study = local.create(scale("brand", module="m"), scale("rate", module="m", text="Rate {brand}"), unit="module")
+    send(study, "id,rate\nr,4")
+    send(study, "id,brand\nr,1")
+    assert estimate_of(study, "rate")["n"] == 1
 
 
 CHAIN = [

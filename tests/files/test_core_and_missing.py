@@ -38,6 +38,12 @@ def test_everyone_gets_the_consent_block_of_a_real_survey(local, shared):
         ("first", "Please select 'Strongly agree' for this item.", True),
         ("Information sheet", "Go on?", True),
         ("brand", "Please select the best answer for this question.", False),
+        ("first", "Please select Strongly agree for this question.", True),
+        ("first", "Do\xa0you\xa0agree\xa0to\xa0take\xa0part?", True),
+        ("deal", "Do you agree with the terms of the deal?", False),
+        ("deal", "Do you agree with the above statement?", False),
+        ("shops", "Please select 'all that apply'", False),
+        ("Medication instructions", "Which would you like to continue?", False),
         ("news", "Do you pay attention to the news?", False),
         ("protest", "Would you like to take part in a march?", False),
     ],
@@ -63,6 +69,12 @@ def test_a_consent_in_no_module_is_core_and_the_rest_still_rotate(local):
 def test_dont_know_is_off_the_scale_in_any_of_these_languages(label):
     (question,) = read_questionnaire(f"id,text,options\nq,?,A|B|C|D|{label}".encode(), "q.csv").questions
     assert [option.get("missing", False) for option in question["options"]] == [False] * 4 + [True]
+
+
+@pytest.mark.parametrize("options", ["Very sure|Fairly sure|Not sure", "أوافق بشدة|أوافق|محايد|أرفض|أرفض بشدة"])
+def test_the_end_of_a_scale_is_not_taken_for_one(options):
+    (question,) = read_questionnaire(f"id,text,options\nq,?,{options}".encode(), "q.csv").questions
+    assert not any(option.get("missing") for option in question["options"])
 
 
 def test_an_answer_that_only_looks_like_one_stays_on_the_scale():

@@ -161,11 +161,12 @@ def test_the_second_edit_to_the_same_thing_is_refused(local, page, field, values
     assert ("Someone else has changed" in second({field: values[1]}), study.get("")) == (True, saved)
 
 
-def test_a_condition_that_was_typed_before_a_recode_is_refused(local):
-    study = local.create(car(), modules=CORE, draft=True)
-    save, _ = both_open(local, study, "/settings")
+@pytest.mark.parametrize(("page", "field"), [("/settings", "screen_out_if"), ("/edit?id=a", "ask_if")])
+def test_a_condition_that_was_typed_before_a_recode_is_refused(local, page, field):
+    study = local.create(car(), scale("a"), modules=CORE, draft=True)
+    save, _ = both_open(local, study, page)
     Pages(local, study).save("/edit?id=car", {"option.0.value": "2", "option.1.value": "1"})
-    assert "changed the questions' options" in save({"screen_out_if": "{car} = 1"})
+    assert "changed the questions' options" in save({field: "{car} = 1"})
 
 
 def test_two_admins_edits_to_different_modules_are_both_kept(local):

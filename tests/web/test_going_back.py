@@ -127,7 +127,19 @@ def test_an_untouched_old_tab_erases_nothing_and_a_hidden_option_is_not_taken(lo
     assert browser.answer(age=30, owns=1).answer(best=2).status == 422
     browser.answer(best=1)
     assert (browser.post(old_tab).status, browser.filled) == (409, {"age": "30", "owns": "1"})
+    assert browser.post(old_tab | {"answers.owns": 1}).status == 409
     assert wide(study, "age", "owns_1", "best") == ["30", "1", "1"]
+
+
+def test_a_tab_that_went_back_undoes_nothing_that_another_has_changed(local):
+    study = survey(local, *(numeric(name, 0, 9000, module="m", new_page=True) for name in "abc"))
+    browser = Browser(local, study).start().answer(a=1).answer(b=5000).back()
+    old_tab = browser.hidden | {"answers.b": 5000}
+    browser.answer(b=50)
+    assert (browser.post(old_tab).status, browser.post(old_tab | {"back": 1}).filled) == (409, {"a": "1"})
+    study.post("/close")
+    assert browser.answer(a=1).answer(c=1).exit == EXITS["complete_url"]
+    assert wide(study, "b") == ["50"]
 
 
 def test_back_keeps_a_change_to_a_page_that_was_answered(local):

@@ -43,10 +43,12 @@ class Before:
         # shuffled, that is the author's own doing.
         furthest = -1 if study.routing.reorders else max(self.answers, default=-1)
         is_late = record.is_corrected or person.disposition == "complete"
-        for number in posted:
-            earlier = self.answers.get(number)
-            value = earlier.given.value if earlier and earlier.source != "off_route" else None
-            if (earlier or is_late or number < furthest) and value != record.value(number):
+        for number in record.answers.keys() - self.answers.keys():
+            if is_late or number < furthest:
+                changed.add(study.questions[number].id)
+        for number in self.answers.keys() & posted:
+            earlier = self.answers[number]
+            if record.value(number) != (None if earlier.source == "off_route" else earlier.given.value):
                 changed.add(study.questions[number].id)
         return changed
 

@@ -64,7 +64,7 @@ def settle(tx: StudyTransaction, record: Record, outcome: Outcome | None, overru
         if isinstance(held, steps.Places):
             places.hold(tx, record, *held)
         interviews.stop(tx, record, Next(held if isinstance(held, Step) else Step.COMPLETE))
-        if person.disposition in TURNED_DOWN:
+        if person.disposition in TURNED_DOWN and went_through(tx.study, record):
             tx.progress(record, former="full")
     elif screened_out or outcome in TURNED_DOWN:
         places.end(tx, record, "screened_out" if screened_out or outcome != "over_quota" else "over_quota")
@@ -77,6 +77,16 @@ def settle(tx: StudyTransaction, record: Record, outcome: Outcome | None, overru
         for each in open_leases:
             leases.release(tx, record, each)
         places.give_up(tx, record, open_leases[0].unit if open_leases else None)
+
+
+def went_through(study: Study, record: Record) -> bool:
+    """Whether they answered anything after the screening, since a platform calls its screen-outs finished too."""
+    later = [number for number, unit in study.unit_of.items() if unit not in study.opening]
+    if not later:
+        read = [n for name in study.routing.read_by_screening for n in study.variables[name].questions]
+        later = [number for number in study.unit_of if number > max(read, default=-1)]
+    later = [number for number in later if not study.questions[number].is_screen]
+    return not later or any(record.value(number) is not None for number in later)
 
 
 def is_ours_to_overrule(record: Record) -> bool:

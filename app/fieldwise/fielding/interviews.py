@@ -13,6 +13,7 @@ from fieldwise.sampling.interface import Draw
 from fieldwise.studies.definitions import State
 
 Decision = Assignment | AssignmentStatus
+STEPS_FOR_A_UNIT = 5  # more than it takes to lease, pass over and reopen one
 _LEASING = (Step.REOPEN, Step.RESUME, Step.OPENING, Step.DRAW)
 
 
@@ -41,7 +42,7 @@ def advance(tx: StudyTransaction, record: Record, asking: bool) -> Decision:
     study, field, may_draw = tx.study, LiveField(tx), True
     if study.definition.experiments and asking and tx.row.state == "open" and not _has_ended(record):
         experiments.give_arms(tx, record)
-    while True:
+    for _ in range(STEPS_FOR_A_UNIT * (len(study.units) + 1)):
         if not _has_ended(record) or record.open:
             _rule_out(tx, record)
         following = steps.next_step(study, record, field, asking, may_draw)
@@ -61,6 +62,8 @@ def advance(tx: StudyTransaction, record: Record, asking: bool) -> Decision:
         if study.routing.plain[assignment.unit] or paging.current(study, record, assignment)[1]:
             return assignment
         paging.pass_over(tx, record, assignment)
+    # This holds the study's lock, so a fault must fail the one call and not hang the field.
+    raise RuntimeError("an interview's steps go round in a circle")
 
 
 def _has_ended(record: Record) -> bool:

@@ -164,10 +164,11 @@ class Route:
         return Given(left) if left and question.is_list else NOT_SHOWN
 
     def _pipes_have_changed(self, number: int) -> bool:
-        """A corrected attribute or arm does not change what they were shown, so only answers are looked at."""
+        """A corrected attribute or arm does not change what they were shown, and nor does an answer that is late."""
         study, was = self._study, self._was
         names = (name for name in study.routing.piped_into(number) if study.variables[name].questions)
-        return was is not None and any(not _same(was.value(name), self._facts.value(name)) for name in names)
+        piped = {name: was.value(name) for name in names} if was else {}
+        return any(value is not None and not _same(value, self._facts.value(name)) for name, value in piped.items())
 
 
 def _same(one: Any, other: Any) -> bool:

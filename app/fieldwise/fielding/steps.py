@@ -141,9 +141,10 @@ def _follow_up(study: Study, record: Record, field: Field) -> Next | None:
 def _unit_to_reopen(study: Study, record: Record) -> int | None:
     """A question can be due only in a later revision, so the others need no look."""
     for number in filter(record.awaits, record.earlier):
-        assignment = record.assignments.get(study.unit_of[number])
-        if assignment and assignment.state == "closed" and number in assignment.questions(study):
-            return assignment.unit
+        assignment = record.assignments.get(unit := study.unit_of[number])
+        is_closed = assignment is not None and assignment.state == "closed" and number in assignment.questions(study)
+        if is_closed and record.person.eligible(unit):
+            return unit
     return None
 
 

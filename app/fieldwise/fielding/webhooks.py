@@ -107,18 +107,20 @@ def _ending_id(sent: Any) -> str | None:
 def _other_language(study: Study, language: Any) -> str | None:
     """The response's language, if the study's labels may be in another. A survey with one language sends none."""
     own = (study.definition.link or Link()).language
-    is_own = not language or language == "default" or _without_region(str(language)) == _without_region(own)
+    is_own = not language or language == "default" or _covers(own, str(language))
     return None if is_own else str(language)
 
 
-def _without_region(language: str) -> str:
-    return language.partition("-")[0].lower()
+def _covers(ours: str, theirs: str) -> bool:
+    """`pt` covers `pt-BR`, and `pt-PT` does not."""
+    ours, theirs = ours.lower(), theirs.lower()
+    return ours == theirs or theirs.startswith(f"{ours}-") or ours.startswith(f"{theirs}-")
 
 
 def _is_translated(question: Question, language: str) -> bool:
     """Aliases that were written into a definition with no `alias_languages` are taken to be in this language."""
-    languages = {_without_region(each) for each in question.alias_languages or [language]}
-    return _without_region(language) in languages and all(each.aliases or each.specify for each in question.options)
+    is_covered = any(_covers(each, language) for each in question.alias_languages or [language])
+    return is_covered and all(each.aliases or each.specify for each in question.options)
 
 
 def _reached(study: Study, sent: _Response, times: Any) -> frozenset[int]:

@@ -185,21 +185,29 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
         absent = sorted(set(range(len(study.units))).difference(units))
     record = profiles.enrol(tx, entry["id"], profile, "respondent", absent)
     given = _not_superseded(tx, record, entry, sent, counts)
-    if before and record.person.offer is None:
-        _open_absent(tx, record, {study.unit_of[number] for number in blanks})
-
+    disposition = record.person.disposition
+    held = [each for each in record.assignments.values() if each.state in ("open", "expired")]
     # A row that only corrects or repeats what is stored gives no ground to assume that its person has finished.
-    adds_answers = any(record.awaits(number) or record.value(number) is None for number in given)
-    may_have_finished = past_opening and (is_new or adds_answers or record.person.disposition == "full")
+    adds_answers = any(map(record.awaits, given))
+    corrects = any(record.value(number) != answer.value for number, answer in given.items())
+    if corrects and not adds_answers and "finished" not in entry:
+        blanks = {number: blank for number, blank in blanks.items() if blank == CLEARED}
+    adds_answers |= any(record.awaits(number) for number in blanks)
+    lacks_nothing = bool(held) and not any(record.awaits(n) for each in held for n in each.questions(study))
+    may_have_finished = past_opening and (is_new or adds_answers or lacks_nothing or disposition == "full")
     # In an interview, or for someone who was not fielded here, a row is the whole of what they did.
     outcome = _outcome(entry, may_have_finished) if study.is_interview or is_new or "ended" in entry else None
-    disposition = record.person.disposition
-    held = [each.unit for each in record.assignments.values() if each.state in ("open", "expired")]
-    unanswered = held if outcome == "complete" and disposition != "complete" else []
-    is_partial = not (is_new or outcome or adds_answers or blanks)
+    unanswered = [each.unit for each in held] if outcome == "complete" and disposition != "complete" else []
+    is_partial = not (is_new or outcome or adds_answers or lacks_nothing)
+    if before:
+        units = sorted({study.unit_of[number] for number in (*sent, *blanks) if number in study.unit_of})
+    if before and record.person.offer is None:
+        _open_absent(tx, record, set(units))
     answers.record_all(tx, record, sorted({*units, *unanswered}), blanks | given, "import", is_partial=is_partial)
     if before:
         _follow(tx, record, before, blanks | given, counts)
+    if outcome == "complete" and disposition in ("screened_out", "over_quota"):
+        outcome = outcome if elsewhere.went_through(study, record) else None
     if not by_invitation or disposition:
         _settle(tx, record, entry, outcome, counts)
     counts["off route"] += sum(record.answers[n].source == "off_route" for n in given if n in record.answers)
@@ -222,6 +230,8 @@ def _not_superseded(
         given, arms = receipts.answers_to_store(record, stamp, sent), receipts.arms_to_store(record, stamp, arms)
         counts[SUPERSEDED] += len(entry.get("arms", {})) - len(arms)
     if tx.study.definition.experiments:
+        stored = record.person.arms or {}
+        counts["arms revised"] += sum(stored.get(name, own) != own for name, own in arms.items())
         experiments.accept(tx, record, arms, sent)
     _count_answers(record, sent, given, counts)
     return given
@@ -284,7 +294,9 @@ def _settle(tx: StudyTransaction, record: Record, entry: Entry, outcome: Outcome
     counts[STILL_COMPLETE] += is_contradicted and not overrule
     if "ended" in entry:
         overrule |= elsewhere.is_ours_to_overrule(record)
-    elif entry.get("finished") and entry.get("overwrite") and person.disposition != "complete":
+    elif (
+        outcome == "complete" and entry.get("finished") and entry.get("overwrite") and person.disposition != "complete"
+    ):
         overrule = person.ending is None and person.former != "complete"  # they are screened afresh
     elsewhere.settle(tx, record, outcome, overrule)
     if person.disposition == "complete" and "seconds" in entry:

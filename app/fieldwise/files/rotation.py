@@ -1,45 +1,15 @@
 """Decide which of a questionnaire's modules rotate. One that others depend on is core."""
 
-import re
 from collections.abc import Iterable
 
 from fieldwise.errors import Invalid, quoted
+from fieldwise.files import purposes
 from fieldwise.files.questionnaires import Fields, Questionnaire
 from fieldwise.questionnaire.conditions import parse
 from fieldwise.questionnaire.kinds import read_question
-from fieldwise.questionnaire.question import Question
 
 NONE = "none"
 WHOLE = "survey"  # the module of questions that have none, when nothing rotates
-CONSENT, INTRODUCTION, CHECK = "a request for consent", "an introduction", "an attention check"
-FEW_QUESTIONS = 2  # as many as an introduction may ask
-
-_CONSENT_NAME = re.compile(
-    r"\b(consent\w*|irb|gdpr|einwilligung|einverständnis\w*|consenso|toestemming)\b|同意书|同意書|동의서"
-)
-_CONSENT_TEXT = re.compile(
-    r"informed consent|consent form|\b(i|you) (hereby |do not |give (my |your )?)?consent\b"
-    r"|(agree|consent|wish|willing|happy|like) to (participate|take part|continue|proceed)"
-    r"(\W*$| (in|with) (this|the|our) (\w+ ){0,3}(study|survey|research|questionnaire|poll))"
-    r"|(agree (to|with)|accept) (the|these|our) (terms|conditions|above|privacy)"
-    r"|(i have|i've|have you) read (and underst\w+ )?(the|this) (\w+ )?(information|above|terms|privacy|statement)"
-    r"|participation (in this \w+ )?is (\w+ )?voluntary|einwilligung|teilnahme (\w+ ){0,4}freiwillig"
-    r"|consentement (libre|éclairé)|accepte\S* de participer|consentimi?ento (informado|livre)|acept[oa] participar"
-    r"|[تأا]وافق(ين)? على المشاركة|الموافقة المستنيرة|同意(参加|參加|参与|參與)|参加に同意|соглас\w+ (принять )?участ"
-)
-_INTRODUCTION_NAME = re.compile(
-    r"\b(intro|introduction|welcome|instructions?|information sheet|einleitung|begrü\w+|bienvenue|bienvenida)\b"
-)
-_WELCOME = re.compile(r"welcome|thank you for|thanks for|willkommen|bienvenue|bienvenid")
-_CHECK_NAME = re.compile(r"\b(attention ?checks?|attn ?(checks?)?|imc|captcha|bot ?check|trap question)\b")
-_CHECK_TEXT = re.compile(
-    r"attention check|(you are|you're|who is|you have been) (\w+ )?(paying (\w+ )?attention|reading (\w+ )?carefully)"
-    r"|(to show|to prove|to confirm|to ensure|to check|to make sure)\b[^.?]{0,60}\b(attention|reading|have read|robot)"
-    r"|quality (control|check) (question|item)|(select|choose|pick|tick|mark|click) ['\"“‘][^.?]{1,40}"
-    r"\b(for|on|to) this (item|question|row|line|statement)"
-    r"|^please (select|choose|pick|tick|mark) ['\"“‘][^.?]{1,40}$"
-    r"|aufmerksamkeits(test|check|frage)"
-)
 
 
 def settle(result: Questionnaire, rotate: list[str]) -> None:
@@ -67,30 +37,10 @@ def _give_modules_to_loose_questions(result: Questionnaire) -> set[str]:
     for fields in result.questions:
         if "module" not in fields and fields["id"] not in taken and fields.get("kind") != "info":
             question = read_question(fields)
-            if _purpose("", [question]):
+            if purposes.guess("", [question]):
                 fields["module"] = question.id
                 made.add(question.id)
     return made
-
-
-def _purpose(module: str, questions: list[Question], is_first: bool = False) -> str | None:
-    """What the questions seem to be, if everyone should get them. A declared attention check never rotates anyway."""
-    questions = [question for question in questions if not question.expected]
-    names = " | ".join([module, *(question.id for question in questions)])
-    names = re.sub(r"[_\d]+|(?<=[a-z])(?=[A-Z])", " ", names).casefold()
-    texts = [question.text for question in questions]
-    texts += [option.label for question in questions for option in question.options]
-    texts = [text.casefold().replace("’", "'") for text in texts]
-    if not questions:
-        return None
-    if _CONSENT_NAME.search(names) or any(map(_CONSENT_TEXT.search, texts)):
-        return CONSENT
-    asked = sum(not question.is_screen for question in questions)
-    if _INTRODUCTION_NAME.search(names.partition(" | ")[0]):
-        return INTRODUCTION
-    if is_first and questions[0].is_screen and (asked <= FEW_QUESTIONS or _WELCOME.search(texts[0])):
-        return INTRODUCTION
-    return CHECK if _CHECK_NAME.search(names) or any(map(_CHECK_TEXT.search, texts)) else None
 
 
 def _stated(module: Fields) -> Fields:
@@ -121,7 +71,7 @@ def _make_core(result: Questionnaire, modules: dict[str, Fields], names: list[st
     answered = {question.module for question in questions if not question.is_screen}
     make((name for name in names if name not in answered), "it has nothing to answer")
     for name in names if guesses else ():
-        if purpose := _purpose(name, [each for each in questions if each.module == name], name == names[0]):
+        if purpose := purposes.guess(name, [each for each in questions if each.module == name], name == names[0]):
             make([name], f"it seems to hold {purpose}, which everyone should get")
     for question in questions:
         others = {module_of[name] for name in question.reads if name in module_of} - {question.module}

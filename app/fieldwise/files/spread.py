@@ -27,6 +27,7 @@ def gather(study: Study, table: Table, import_ids: ImportIds | None, found: dict
                 f"{question.id}_{key}",
                 f"{question.id} {label}",
                 f"{question.text} {label}",
+                f"{question.id} {key}",
             ]
             named = (by_words.get(headers.words(name)) for name in names)
             place = next((each for each in (*map(by_id.get, ids), *named) if each is not None), None)

@@ -40,11 +40,14 @@ class Routing:
         return found
 
     def piped_into(self, number: int) -> set[str]:
-        """With any text that is typed beside a piped option, since that is shown in place of its label."""
-        names = self.pipes.get(number, set())
-        choices = [self._questions[n] for name in names for n in self._variables[name].questions]
-        beside = {option.specify for each in choices if each.id in names for option in each.options if option.specify}
-        return names | beside
+        """With whatever stands in for a piped option's label: text typed beside it, or something piped into it."""
+        names = set(self.pipes.get(number, ()))
+        for source in [self._variables[name] for name in names if self._variables[name].source == "answer"]:
+            options = self._questions[source.questions[0]].options
+            names.update(option.specify for option in options if option.specify)
+            if any("{" in option.label for option in options):
+                names |= self.piped_into(source.questions[0])
+        return names
 
     def sources(self, names: Iterable[str]) -> set[str]:
         """These variables, and those that any groups among them are made from."""

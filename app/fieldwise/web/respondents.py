@@ -11,9 +11,8 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from fieldwise.db.engine import to_json
 from fieldwise.errors import FieldwiseError
-from fieldwise.fielding import arrivals, identity, paging, places, replies, steps
+from fieldwise.fielding import arrivals, identity, paging, replies, steps
 from fieldwise.fielding.replies import Reply
 from fieldwise.questionnaire.forms import FormFields
 from fieldwise.records.rows import TURNED_DOWN, Assignment, Record
@@ -21,13 +20,10 @@ from fieldwise.sampling.presenting import Shown
 from fieldwise.studies.definitions import Link
 from fieldwise.studies.study import Study
 from fieldwise.studies.words import WORDS
-from fieldwise.values import as_number, as_text
-from fieldwise.web import filling, pages, preview
+from fieldwise.web import copies, filling, pages, preview
 from fieldwise.web.visits import COOKIE, Visit, Voice, ending_of, visit_to
 
 COOKIE_SECONDS = 90 * 86400
-BASIS = "basis"  # a page's field, with what it rested on when it was shown
-REVISIT = "revisit"  # a page's field, if it was shown with earlier answers
 
 
 def _failed(request: Request, error: FieldwiseError) -> Response:
@@ -141,22 +137,11 @@ def _questions(
     study = visit.study
     numbers = [study.question_numbers[each["id"]] for each in shown]
     earlier = {study.questions[n].id: record.value(n) for n in numbers if not record.answered_elsewhere(n)}
-    hidden = {"assignment_id": page_id}
-    if basis := _basis(study, record, numbers):
-        hidden[BASIS] = basis
-    if any(value is not None for value in earlier.values()) and (filled is None or REVISIT in visit.form):
-        hidden[REVISIT] = "1"
+    hidden = {"assignment_id": page_id} | copies.fingerprints(study, record, numbers)
+    if filled and copies.REVISIT not in visit.form:  # it comes back as it was sent, and not with the stored answers
+        hidden.pop(copies.REVISIT, None)
     more = {"progress": replies.progress(study, record), "can_go_back": bool(_page_before(visit, record, page_id))}
     return filling.page(visit, shown, hidden, filled, earlier, notice, **more)
-
-
-def _basis(study: Study, record: Record, numbers: list[int]) -> str:
-    """A fingerprint of the earlier answers that the page's words and options rest on, if there are any."""
-    names = {name for number in numbers for name in study.routing.read_by.get(number, ())}
-    names -= {study.questions[number].id for number in numbers}
-    facts = places.facts_of(study, record)
-    values = {name: as_text(facts.value(name)) for name in sorted(names) if study.variables[name].source == "answer"}
-    return study.keyed_hash(f"{record.person.rank} {to_json(values)}") if values else ""
 
 
 def _show_again(visit: Visit, record: Record, page: paging.Page, notice: str = "") -> Response:
@@ -236,43 +221,27 @@ async def _take_page(visit: Visit, record: Record, page: paging.Page) -> Respons
     filled, is_new = filling.read(visit, shown), any(map(record.awaits, page.questions))
     cleared = [name for name in filled.emptied if _stored(study, record, name) is not None]
     is_correction = not is_new and _would_change(study, record, filled, cleared)
-    is_stale = _is_stale(visit, record, page, filled, is_correction)
+    is_stale = copies.is_old(visit, record, page.questions, filled, is_correction)
     going_back_to = _page_before(visit, record, page.id) if "back" in form else None
-    if "back" in form and (is_stale or not (is_correction and going_back_to)):
+    if "back" in form and (is_stale or not is_correction):
         return _show_again(visit, record, going_back_to or page)
-    if (is_correction and not _may_correct(visit, record)) or _changes_a_check(visit, record):
+    if (is_correction and not _may_correct(visit, record)) or copies.changes_a_check(visit, record):
         return visit.voice.page("resume.html", 409, heading="unchanged_title", text="unchanged", carried=[])
     if is_stale:
         return _show_again(visit, record, page, "stale")
     if filled.problems or (filled.blanks and is_new):
         return _questions(visit, record, page.id, shown, filled)
     reply = await visit.call(assignment_id=page.id, answers=filled.raw, clear=cleared)
-    if is_new or reply["status"] != "assigned" or _is_asked_elsewhere(visit, reply):
+    goes_on_here = reply["status"] == "assigned" and not _is_asked_elsewhere(visit, reply)
+    if is_new or not (goes_on_here or reply["status"] == "closed"):
         return await _after(visit, reply)
     await visit.read()
+    if not goes_on_here:  # the study closed while they were looking back, and the page that they had may be their last
+        held = visit.record.open if visit.record else []
+        return _next(visit, visit.record, held[0]) if visit.record and held else await _after(visit, reply)
     if going_back_to and visit.record:
         return _show_again(visit, visit.record, going_back_to)
     return _forward(visit, page.id, reply["assignment_id"])
-
-
-def _is_stale(visit: Visit, record: Record, page: paging.Page, filled: filling.Filled, is_correction: bool) -> bool:
-    """Whether this is an old copy of the page, as in another tab: it asked something else, or was never filled in."""
-    basis = _basis(visit.study, record, page.questions)
-    if visit.form.get(BASIS, basis) != basis:
-        return True
-    is_untouched = not filled.problems and all(given.value in (None, []) for given in filled.given.values())
-    return is_correction and is_untouched and REVISIT not in visit.form
-
-
-def _changes_a_check(visit: Visit, record: Record) -> bool:
-    """An attention check is shown until it is answered, so only an old copy of a page can have another answer."""
-    for number in visit.study.checks:
-        question, stored = visit.study.questions[number], record.value(number)
-        if stored is not None and (sent := str(visit.form.get(f"answers.{question.id}", ""))):
-            number_sent = as_number(sent) if question.options else visit.voice.numerals.read(sent)
-            if number_sent != stored:
-                return True
-    return False
 
 
 def _stored(study: Study, record: Record, name: str) -> Any:

@@ -1,8 +1,11 @@
 """Two admins can have one form open. Each one's edits are applied to the study as it is now, or are refused."""
 
+import json
 from collections.abc import Callable, Hashable
 
+from fieldwise.auth.service import digest
 from fieldwise.errors import Conflict
+from fieldwise.studies.layout import Layout
 from fieldwise.web.dashboard.forms import Typed
 
 
@@ -14,6 +17,17 @@ def require_unchanged(what: str, was: str, sent: str, now: str) -> None:
     """For a field that has been edited here."""
     if now not in (was, sent):
         raise _conflict(what)
+
+
+def options_fingerprint(study: Layout) -> str:
+    options = [[each.id, [[option.value, option.label] for option in each.options]] for each in study.questions]
+    return f"as of {digest(json.dumps(options))}"
+
+
+def require_same_options(study: Layout, opened: Typed) -> None:
+    """For a form in which a condition has been typed, since that names options by their values."""
+    if opened.get("options") not in (None, options_fingerprint(study)):
+        raise _conflict("the questions' options")
 
 
 def merged_rows(

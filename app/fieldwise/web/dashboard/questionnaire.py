@@ -18,7 +18,7 @@ from fieldwise.studies.recoding import Recode
 from fieldwise.studies.study import Study
 from fieldwise.values import as_text
 from fieldwise.web import pages
-from fieldwise.web.dashboard import forms
+from fieldwise.web.dashboard import forms, merging
 from fieldwise.web.dashboard.signin import STUDY, TheAdmin, TheForm, User, explain
 
 router = pages.page_router(explain)
@@ -125,8 +125,10 @@ def _edition_of(question: Question) -> str:
 
 @router.get(STUDY + "/edit")
 def edit(user: TheAdmin, id: str) -> Response:
-    question = _question(user.store.study(user.study_id), id)
-    return _editor(user, question, _as_typed(question) | {"edition": _edition_of(question)})
+    study = user.store.study(user.study_id)
+    question = _question(study, id)
+    opened = {"edition": _edition_of(question), "options": merging.options_fingerprint(study)}
+    return _editor(user, question, _as_typed(question) | opened)
 
 
 def _options(question: Question, sent: forms.Typed) -> tuple[list[dict[str, Any]], dict[float, Any]]:
@@ -172,6 +174,8 @@ def _earlier_options(question: Question, rows: dict[int, forms.Typed]) -> list[O
 
 
 def _redraft(user: User, study: Study, question: Question, sent: forms.Typed, words: wording.Reword) -> str:
+    if sent.get("ask_if", "") not in ("", question.ask_if):
+        merging.require_same_options(study, sent)
     options, values = _options(question, sent)
     changes = words.fields_by_id(study)
     own: dict[str, Any] = {"ask_if": sent.get("ask_if") or None, "options": options}

@@ -10,7 +10,6 @@ from typing import Any
 from fastapi import Response
 
 from fieldwise.admin import service as admin
-from fieldwise.auth.service import digest
 from fieldwise.errors import Invalid, validated
 from fieldwise.files import margins
 from fieldwise.files.tables import File
@@ -40,8 +39,7 @@ def _as_typed(study: Layout) -> Typed:
     found["per_respondent"] = None if definition.interview_seconds else definition.per_respondent
     found["margin"] = definition.target_margin and round(100 * definition.target_margin, 6)
     found["llm_money"], found["hosted"] = definition.llm_budget.money, "on" if link else ""
-    codes = [[each.id, [[option.value, option.label] for option in each.options]] for each in study.questions]
-    found["options"] = f"as of {digest(json.dumps(codes))}"
+    found["options"] = merging.options_fingerprint(study)
     found["no_back"] = "on" if link and not link.back else ""
     found |= {f"link.{name}": getattr(link or Link(), name) for name in OF_LINK}
     found |= {"attributes": ", ".join(definition.attributes), "screen_out_if": "\n".join(definition.screen_out_if)}
@@ -178,9 +176,8 @@ class _SavedForm(commands.Command):
             for table in TABLES
             if any(name.startswith(f"{table}.") for name in edited)
         }
-        if tables or edited & {"screen_out_if", "population"}:  # these name options by their values
-            opened_with = was.get("options", now["options"])
-            merging.require_unchanged("the questions' options", opened_with, opened_with, now["options"])
+        if any(name.endswith(".when") or name in ("screen_out_if", "population") for name in edited):
+            merging.require_same_options(study, was)
         steps = _commands(study, sent, edited, tables, self.is_draft)
         if not steps:
             return commands.Change(study.definition, commands.NOTHING, {})

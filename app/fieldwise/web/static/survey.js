@@ -82,6 +82,7 @@ const fields = () => all("input:not([type=hidden]), select, textarea");
 const isTick = (field) => field.type === "radio" || field.type === "checkbox";
 const wording = () => all(".prompt").map((prompt) => prompt.firstElementChild?.textContent ?? "").join();
 const fieldNames = () => fields().map((field) => field.name + (isTick(field) ? field.value : "")).join();
+const asked = () => [wording(), fieldNames(), form.elements.revisit?.value].join();
 
 function loadDrafts() {
   const stored = JSON.parse(sessionStorage.drafts ?? "null");
@@ -95,14 +96,14 @@ const saveDrafts = () => (sessionStorage.drafts = JSON.stringify(drafts));
 
 function keep() {
   const values = fields().map((field) => (isTick(field) ? field.checked : field.value));
-  drafts.pages[form.dataset.page] = { asked: wording() + fieldNames(), values };
+  drafts.pages[form.dataset.page] = { asked: asked(), values };
   saveDrafts();
 }
 
-// A draft is not put back if an earlier answer has changed what its page asks.
+// A draft is not put back if its page asks something else now, or has been answered since.
 function restore() {
   const draft = drafts.pages[form.dataset.page];
-  if (draft?.asked !== wording() + fieldNames()) return;
+  if (draft?.asked !== asked()) return;
   fields().forEach((field, place) => (field[isTick(field) ? "checked" : "value"] = draft.values[place]));
 }
 

@@ -1,0 +1,63 @@
+"""Guess, from their names and words, whether some questions are an introduction, a consent or an attention check."""
+
+import re
+
+from fieldwise.questionnaire.question import Question
+
+FEW_QUESTIONS = 2  # as many as an introduction may ask
+
+_CONSENT_NAME = re.compile(
+    r"\b(consent\w*|irb|gdpr|einwilligung|einverständnis\w*|consenso|toestemming)\b|同意书|同意書|동의서"
+)
+_CONSENT_TEXTS = (
+    r"informed consent|consent form|\b(i|you) (hereby |do not |give (my |your )?)?consent\b",
+    r"(agree|consent|wish|willing|happy|like) to (participate|take part)\W*$",
+    r"(agree|consent|wish|willing|happy|like) to (participate|take part|continue|proceed) "
+    r"(in|with) (this|the|our) (\w+ ){0,3}(study|survey|research|questionnaire|poll)",
+    r"(agree to|accept) (the|these|our) (terms|conditions|above|privacy)\b(?! of (the|a)\b)",
+    r"(i have|i've|have you) read (and underst\w+ )?(the|this) (participant )?(information|above|terms|privacy)",
+    r"participation (in this \w+ )?is (\w+ )?voluntary",
+    r"einwilligung|teilnahme (\w+ ){0,4}freiwillig",
+    r"consentement (libre|éclairé)|accepte\S* de participer",
+    r"consentimi?ento (informado|livre)|acept[oa] participar",
+    r"[تأا]وافق(ين)? على المشاركة|الموافقة المستنيرة|同意(参加|參加|参与|參與)|参加に同意|соглас\w+ (принять )?участ",
+)
+_INTRODUCTION_NAME = re.compile(
+    r"\b(intro|introduction|welcome|information sheet|einleitung|begrü\w+|bienvenue|bienvenida)\b|^instructions?\b"
+)
+_WELCOME = re.compile(r"welcome|thank you for|thanks for|willkommen|bienvenue|bienvenid")
+_CHECK_NAME = re.compile(r"\b(attention ?checks?|attn ?(checks?)?|imc|captcha|bot ?check|trap question)\b")
+_AN_OPTION = r"(select|choose|pick|tick|mark|click) (['\"“‘](?!all\b)|(strongly |somewhat )?(dis)?agree)[^.?]{0,40}"
+_CHECK_TEXTS = (
+    r"attention check|quality (control|check) (question|item)|aufmerksamkeits(test|check|frage)",
+    r"(you are|you're|who is|you have been) (\w+ )?(paying (\w+ )?attention|reading (\w+ )?carefully)",
+    r"to (show|prove|confirm|ensure|check|make sure)\b[^.?]{0,60}\b(attention|reading|have read|robot)",
+    rf"{_AN_OPTION}\b(for|on|to) this (item|question|row|line|statement)",
+    rf"^please {_AN_OPTION}\.?$",
+)
+_CONSENT_TEXT, _CHECK_TEXT = re.compile("|".join(_CONSENT_TEXTS)), re.compile("|".join(_CHECK_TEXTS))
+
+
+def _as_words(name: str) -> str:
+    """Informed_Consent and AttentionCheck1, with spaces."""
+    return re.sub(r"[_\d]+|(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+
+
+def guess(module: str, questions: list[Question], is_first: bool = False) -> str | None:
+    """What they seem to be, if everyone should get them. A declared attention check never rotates anyway."""
+    questions = [question for question in questions if not question.expected]
+    if not questions:
+        return None
+    names = [_as_words(name) for name in (module, *(question.id for question in questions))]
+    texts = [question.text for question in questions]
+    texts += [option.label for question in questions for option in question.options]
+    texts = [" ".join(text.casefold().replace("’", "'").split()) for text in texts]
+    if any(map(_CONSENT_NAME.search, names)) or any(map(_CONSENT_TEXT.search, texts)):
+        return "a request for consent"
+    is_short = sum(not question.is_screen for question in questions) <= FEW_QUESTIONS
+    opens_survey = is_first and questions[0].is_screen and (is_short or _WELCOME.search(texts[0]))
+    if opens_survey or _INTRODUCTION_NAME.search(names[0]):
+        return "an introduction"
+    if any(map(_CHECK_NAME.search, names)) or any(map(_CHECK_TEXT.search, texts)):
+        return "an attention check"
+    return None

@@ -1,0 +1,64 @@
+"""Tell an old copy of a page, as in another tab or on another device, from the page as it stands.
+
+A page carries fingerprints of what it was made from. They are keyed, so they give no answer away.
+"""
+
+from typing import Any
+
+from fieldwise.db.engine import to_json
+from fieldwise.fielding import places
+from fieldwise.records.rows import Record
+from fieldwise.studies.study import Study
+from fieldwise.values import as_number, as_text
+from fieldwise.web.filling import Filled
+from fieldwise.web.visits import Visit
+
+BASIS = "basis"  # of the earlier answers that its words and options rest on
+REVISIT = "revisit"  # of its own answers, if it was shown with them
+
+
+def fingerprints(study: Study, record: Record, numbers: list[int]) -> dict[str, str]:
+    """The page's hidden fields. One that would be of nothing is left out."""
+    numbers = [number for number in numbers if number not in study.checks]
+    own = {study.questions[n].id: record.value(n) for n in numbers}
+    read = {name for number in numbers for name in study.routing.read_by.get(number, ())} - own.keys()
+    facts = places.facts_of(study, record)
+    parts = {
+        BASIS: {name: facts.value(name) for name in read if study.variables[name].source == "answer"},
+        REVISIT: {name: value for name, value in own.items() if value is not None},
+    }
+    return {field: _fingerprint(study, record, values) for field, values in parts.items() if values}
+
+
+def _fingerprint(study: Study, record: Record, values: dict[str, Any]) -> str:
+    listed = [[name, as_text(values[name])] for name in sorted(values)]
+    return study.keyed_hash(f"{record.person.rank} {to_json(listed)}")
+
+
+def is_old(visit: Visit, record: Record, numbers: list[int], filled: Filled, is_correction: bool) -> bool:
+    """Whether it asked something else, or would change answers that whoever sent it has not seen."""
+    study, form = visit.study, visit.form
+    now = fingerprints(study, record, numbers)
+    if form.get(BASIS, now.get(BASIS)) != now.get(BASIS):
+        return True
+    if not is_correction:
+        return False
+    if REVISIT in form:
+        return form[REVISIT] != now.get(REVISIT)
+    # This copy is from before the page was answered. A browser keeps what was filled in, so a blank marks a stale copy.
+    blank = [name for name, given in filled.given.items() if given.value in (None, [])]
+    lost = [study.question_numbers[name] for name in blank]
+    lost = [number for number in lost if record.value(number) not in (None, [])]
+    is_untouched = not filled.problems and len(blank) == len(filled.given)
+    return is_untouched or any(study.questions[number].kind != "text" for number in lost)
+
+
+def changes_a_check(visit: Visit, record: Record) -> bool:
+    """An attention check is shown until it is answered, so only an old copy of a page can have another answer."""
+    for number in visit.study.checks:
+        question, stored = visit.study.questions[number], record.value(number)
+        if stored is not None and (sent := str(visit.form.get(f"answers.{question.id}", ""))):
+            number_sent = as_number(sent) if question.options else visit.voice.numerals.read(sent)
+            if number_sent != stored:
+                return True
+    return False
