@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -156,15 +157,18 @@ def test_workers_share_a_models_concurrency_and_rate_and_survive_a_kill(postgres
     with (
         Fieldwise(tmp_path, "serve", "--no-worker", **settings) as api,
         Fieldwise(tmp_path, "worker", **settings) as first,
+        Fieldwise(tmp_path, "worker", **settings),
     ):
         study = api.client.create_study(
             {"id": "s", "budget": 300, "model": "m", "attributes": ["n"], "questions": [scale("a")]}
         )
-        at_once(lambda n: ask(study, n, 1, {"n": n}), range(300))
-        with Fieldwise(tmp_path, "worker", **settings):
-            eventually(lambda: model.active)
+        # The kill does not wait for the field to end, so there is work left on a slow machine too.
+        with ThreadPoolExecutor(1) as field:
+            fielding = field.submit(at_once, lambda n: ask(study, n, 1, {"n": n}), range(300))
+            eventually(lambda: len(answered) >= 100 and model.active)
             first.kill()
-            status = settled(study, 120)
+            fielding.result()
+        status = settled(study, 120)
     assert (status["predictions_done"], status["predictions_failed"], len(answered)) == (300, 0, 300)
     assert answered.total() - 300 <= 20
     assert model.peak <= 20
