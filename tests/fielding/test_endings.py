@@ -6,7 +6,7 @@ import pytest
 from tests.fielding.test_webhooks import coded
 from tests.support.interviews import dispositions
 from tests.support.qualtrics import export
-from tests.support.studies import estimate_of, exported, notices, refused, scale, send
+from tests.support.studies import estimate_of, exported, notices, numeric, refused, scale, send, tick_all
 
 PAIR = scale("a", module="m"), scale("b", module="m")
 
@@ -124,3 +124,30 @@ def test_an_exports_option_ids_tell_a_translation_from_other(local):
     assert "another language" in refused(422, send, study, header + "r,,Straßenbahn,k2")
     send(study, header + "r,,Ferry,other")
     assert exported(study, "answers-wide")[0]["modetext"] == "Ferry"
+
+
+def test_a_blank_tick_all_does_not_make_a_screen_out_a_complete_when_the_screener_is_eased(local):
+    questions = numeric("age", module="m"), scale("a", module="m", new_page=True), tick_all("owns", module="m")
+    study = survey(local, *questions, modules=[{"id": "m", "core": True}], screen_out_if=["{age} < 21"])
+    send(study, "id,Finished,age,a,owns\nok,1,30,1,1\nstopped,1,19,,")
+    study.adjust(screen_out_if=["{age} < 18"])
+    assert (dispositions(study)["complete"], estimate_of(study, "owns")["n"]) == (1, 1)
+
+
+@pytest.mark.parametrize("value", [1, 2])
+def test_a_row_that_corrects_or_repeats_ends_no_interview_however_often_it_is_sent(local, value):
+    questions = scale("a", module="m"), scale("b", module="m", new_page=True), tick_all("owns", module="m")
+    study = survey(local, *questions, modules=[{"id": "m", "core": True}])
+    study.next_assignment("r")
+    study.next_assignment("r", answers={"a": 1})
+    for _ in range(2):
+        send(study, f"id,a,owns\nr,{value},")
+    assert [each["id"] for each in study.next_assignment("r")["questions"]] == ["b", "owns"]
+
+
+def test_a_correction_file_that_is_sent_twice_puts_nobody_in_a_tick_alls_base(local):
+    study = survey(local, scale("a", module="m"), tick_all("owns", module="m"))
+    send(study, "id,Finished,a\nr,1,1")
+    for _ in range(2):
+        send(study, "id,a,owns\nr,2,")
+    assert (estimate_of(study, "a")["estimate"], estimate_of(study, "owns")["n"]) == (2, 0)

@@ -2,8 +2,10 @@
 
 import random
 
+import numpy as np
 import pytest
 
+from fieldwise.records.frame import ByPerson, Column
 from tests.fielding.test_any_sequence import expire
 from tests.support.interviews import dispositions, interview, quotas, tracker
 from tests.support.studies import estimate_of, exported, numeric, refused, scale, send, tick_all
@@ -323,3 +325,26 @@ def test_after_any_corrections_a_person_is_as_if_they_had_said_so_at_once(servic
             pytest.approx(sum(values) / len(values)) if values else None,
         )
     assert study.status()["spent"] == 24
+
+
+def test_a_late_answer_to_a_withdrawn_module_is_its_own_persons(local):
+    opening = numeric("age", module="open"), CAR
+    later = scale("a", module="m"), scale("b", module="m", new_page=True)
+    settings = {"unit": "module", "modules": [{"id": "open", "core": True}], "completes": 9, "budget": None}
+    study = local.create(*opening, *later, screen_out_if=["{age} < 18"], **settings)
+    interview(study, "adult", age=40, a=5)
+    for answers in ({"car": 2}, {"age": 15}, {"a": 1}):
+        study.respond("child", answers)
+    assert (estimate_of(study, "a")["n"], estimate_of(study, "a")["estimate"]) == (1, 5)
+    send(study, "id,age\nchild,51")
+    assert [each["id"] for each in study.next_assignment("child")["questions"]] == ["b"]
+    study.next_assignment("child", answers={"b": 1})
+    assert (estimate_of(study, "a")["n"], estimate_of(study, "a")["estimate"]) == (2, 3)
+
+
+def test_a_stored_answer_of_someone_who_was_not_asked_is_nobody_elses():
+    asked = ByPerson(np.array([1, 3]), np.ones(2))
+    answers = ByPerson(np.array([1, 2, 4]), np.array([[5.0], [1.0], [1.0]]))
+    nothing = ByPerson(np.zeros(0, int), np.zeros(0))
+    column = Column.of(asked, answers, nothing, nothing, np.ones(5, bool), np.zeros_like)
+    assert column.answered.tolist() == [True, False]

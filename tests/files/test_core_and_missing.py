@@ -44,6 +44,15 @@ def test_everyone_gets_the_consent_block_of_a_real_survey(local, shared):
         ("deal", "Do you agree with the above statement?", False),
         ("shops", "Please select 'all that apply'", False),
         ("Medication instructions", "Which would you like to continue?", False),
+        ("first", "Do you agree with the terms and conditions of this study?", True),
+        ("first", "Do you wish to continue?", True),
+        ("first", "For this question, please select Strongly disagree.", True),
+        ("first", "Select 'Blue' if you are reading this", True),
+        ("Participant information", "Clear?", True),
+        ("General Instructions", "Clear?", True),
+        ("views", "Please select agree or disagree for this statement.", False),
+        ("views", "Please choose 'Yes' or 'No'.", False),
+        ("deal", "Would you accept the above offer?", False),
         ("news", "Do you pay attention to the news?", False),
         ("protest", "Would you like to take part in a march?", False),
     ],
@@ -75,6 +84,20 @@ def test_dont_know_is_off_the_scale_in_any_of_these_languages(label):
 def test_the_end_of_a_scale_is_not_taken_for_one(options):
     (question,) = read_questionnaire(f"id,text,options\nq,?,{options}".encode(), "q.csv").questions
     assert not any(option.get("missing") for option in question["options"])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "Very good opinion|Good opinion|Bad opinion|Very bad opinion|No opinion",
+        "Very good idea|Good idea|Bad idea|Very bad idea|No idea",
+        "A lot of say|Some say|Little say|No say|Prefer not to say",
+        "Very sure|Somewhat sure|Not very sure|Not at all sure|Not sure",
+    ],
+)
+def test_a_dont_know_that_ends_like_the_scale_is_still_off_it(options):
+    (question,) = read_questionnaire(f"id,text,options\nq,?,{options}".encode(), "q.csv").questions
+    assert [option.get("missing", False) for option in question["options"]] == [False] * 4 + [True]
 
 
 def test_an_answer_that_only_looks_like_one_stays_on_the_scale():

@@ -142,6 +142,24 @@ def test_a_tab_that_went_back_undoes_nothing_that_another_has_changed(local):
     assert wide(study, "b") == ["50"]
 
 
+def test_a_tab_from_before_a_page_was_answered_undoes_no_correction(local):
+    study = survey(local, numeric("a", 0, 9000, module="m"), {"id": "why", "kind": "text", "module": "m"}, DRIVING[2])
+    browser = Browser(local, study).start()
+    old_tab = browser.hidden
+    browser.answer(a=5000, why="One").back().answer(a=50, why="Two")
+    for sent in ({"answers.a": 5000, "answers.why": "Two"}, {"answers.a": 7}, {"answers.a": 7, "back": 1}):
+        assert browser.post(old_tab | sent).filled["a"] == "50"
+    browser.answer(a=50, why="Two").answer(last=1)
+    assert wide(study, "a", "why") == ["50", "Two"]
+
+
+def test_filling_in_what_was_skipped_asks_again_what_piped_it(local):
+    browser = Browser(local, survey(local, {"id": "a", "kind": "text", "module": "m"}, PAGES[1], DRIVING[2])).start()
+    browser.post(browser.hidden | {"go_on": 1})
+    assert browser.answer(b=5).back().back().answer(a="Coop").filled == {}
+    assert "Why Coop?" in browser.text
+
+
 def test_back_keeps_a_change_to_a_page_that_was_answered(local):
     study = survey(local, *(numeric(name, 0, 9000, module="m", new_page=True) for name in "abc"))
     browser = Browser(local, study).start().answer(a=1).answer(b=5000).back()

@@ -133,4 +133,6 @@ def _record(tx: StudyTransaction, record: Record, assignment: Assignment, post: 
         if not assignment.size or not answered.issubset(assignment.questions(study)):
             leases.ask(tx, record, assignment, answered)
         statuses += paging.store(tx, record, assignment, post)
+        if answered and not assignment.asked:
+            leases.take_as_begun(tx, record, assignment)
     return max(statuses, key=BY_WEIGHT.index)

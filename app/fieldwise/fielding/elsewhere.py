@@ -86,7 +86,8 @@ def went_through(study: Study, record: Record) -> bool:
         read = [n for name in study.routing.read_by_screening for n in study.variables[name].questions]
         later = [number for number in study.unit_of if number > max(read, default=-1)]
     later = [number for number in later if not study.questions[number].is_screen]
-    return not later or any(record.value(number) is not None for number in later)
+    # A tick-all with no ticks may be only a blank cell after the place where they were stopped.
+    return not later or any(record.value(number) not in (None, []) for number in later)
 
 
 def is_ours_to_overrule(record: Record) -> bool:

@@ -136,6 +136,13 @@ def release(tx: StudyTransaction, record: Record, assignment: Assignment) -> Non
     tx.features.get(Awaited).money += _awaited_for(tx, assignment)
 
 
+def take_as_begun(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
+    """Part of it was answered while it was not leased. It holds no money, and the rest can still be asked or sent."""
+    assignment.state, assignment.position = "expired", assignment.position or 1 + record.last_position
+    tx.features.get(Awaited).money += _awaited_for(tx, assignment)
+    tx.save(assignment)
+
+
 def withdraw(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
     """It will not be asked after all. If some of its pages were answered, they are kept and charged."""
     answers = (record.answers.get(number) for number in assignment.questions(tx.study))

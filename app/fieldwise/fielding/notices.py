@@ -24,7 +24,7 @@ def about_call(study: Study, record: Record, given: Mapping[int, Given], effects
         sentences.append("To take an answer back, name its question in `clear`.")
     if effects and effects.set_aside:
         sentences.append(f"After the correction, these answers no longer count: {_named(study, effects.set_aside)}.")
-    if effects and effects.due and not effects.turned_down:
+    if effects and effects.due and record.person.disposition not in TURNED_DOWN:
         sentences.append(f"These questions now apply, and next-assignment asks them: {_named(study, effects.due)}.")
     if effects and effects.turned_down:
         sentences.append(f"The respondent is now {effects.turned_down.replace('_', ' ')}, and does not count.")

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from fieldwise.fielding import leases, paging, places, profiles
-from fieldwise.questionnaire.answers import DUE, NOT_SHOWN, OMITTED, Given, options_in
+from fieldwise.questionnaire.answers import BLANK, DUE, NOT_SHOWN, OMITTED, Given, options_in
 from fieldwise.questionnaire.conditions import equal, parse
 from fieldwise.records.rows import Assignment, Record
 from fieldwise.records.transaction import StudyTransaction
@@ -168,7 +168,12 @@ class Route:
         study, was = self._study, self._was
         names = (name for name in study.routing.piped_into(number) if study.variables[name].questions)
         piped = {name: was.value(name) for name in names} if was else {}
-        return any(value is not None and not _same(value, self._facts.value(name)) for name, value in piped.items())
+        piped = {name: value for name, value in piped.items() if value is not None or self._was_skipped(name)}
+        return any(not _same(value, self._facts.value(name)) for name, value in piped.items())
+
+    def _was_skipped(self, name: str) -> bool:
+        """Whether they left it blank before its present answer, so that what piped it was shown without it."""
+        return any(self._record.earlier.get(n, [])[-1:] == [BLANK] for n in self._study.variables[name].questions)
 
 
 def _same(one: Any, other: Any) -> bool:

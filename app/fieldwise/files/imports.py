@@ -23,7 +23,7 @@ from fieldwise.files.options import ImportOptions
 from fieldwise.files.staging import Entry
 from fieldwise.priority import give_way
 from fieldwise.questionnaire.answers import BLANK, CLEARED, Given
-from fieldwise.records.rows import PAIRED, REPORTED_AS, Prediction, Record
+from fieldwise.records.rows import PAIRED, REPORTED_AS, Assignment, Prediction, Record
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling import samplers
@@ -189,8 +189,7 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     held = [each for each in record.assignments.values() if each.state in ("open", "expired")]
     # A row that only corrects or repeats what is stored gives no ground to assume that its person has finished.
     adds_answers = any(map(record.awaits, given))
-    corrects = any(record.value(number) != answer.value for number, answer in given.items())
-    if corrects and not adds_answers and "finished" not in entry:
+    if not adds_answers and "finished" not in entry and _is_only_part(study, record, given, held):
         blanks = {number: blank for number, blank in blanks.items() if blank == CLEARED}
     adds_answers |= any(record.awaits(number) for number in blanks)
     lacks_nothing = bool(held) and not any(record.awaits(n) for each in held for n in each.questions(study))
@@ -215,6 +214,15 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     if study.is_interview and (after != disposition or after == "full"):
         counts[NO_PLACE if after == "full" else f"people {REPORTED_AS.get(after, after)}".replace("_", " ")] += 1
     return None
+
+
+def _is_only_part(study: Study, record: Record, given: dict[int, Given], held: list[Assignment]) -> bool:
+    """Whether a row with no new answer is a correction, now or when it was first sent, or stops short of the end."""
+    is_correction = any(
+        record.value(number) != answer.value or record.replaced_values(number) for number, answer in given.items()
+    )
+    unconditional = (n for each in held for n in each.questions(study) if n not in study.routing.conditions)
+    return is_correction or any(record.awaits(number) and number in study.predicted for number in unconditional)
 
 
 def _is_past_opening(study: Study, units: list[int]) -> bool:

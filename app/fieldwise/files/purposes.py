@@ -14,8 +14,10 @@ _CONSENT_TEXTS = (
     r"(agree|consent|wish|willing|happy|like) to (participate|take part)\W*$",
     r"(agree|consent|wish|willing|happy|like) to (participate|take part|continue|proceed) "
     r"(in|with) (this|the|our) (\w+ ){0,3}(study|survey|research|questionnaire|poll)",
-    r"(agree to|accept) (the|these|our) (terms|conditions|above|privacy)\b(?! of (the|a)\b)",
-    r"(i have|i've|have you) read (and underst\w+ )?(the|this) (participant )?(information|above|terms|privacy)",
+    r"(agree to|accept) (the|these|our) (terms|conditions|privacy)\b(?! of (the|a)\b)|(agree to|accept) the above\W*$",
+    r"(agree (to|with)|accept) the (terms|conditions)( and conditions)? of (this|the|our) (study|survey|research)",
+    r"(^|[.?!] )(do you (wish|agree|want)|are you (happy|willing)) to (continue|proceed)\W*$",
+    r"(i have|i've|have you) read (and underst\w+ )?(the|this) (participant |study )?(information|above|terms|privacy)",
     r"participation (in this \w+ )?is (\w+ )?voluntary",
     r"einwilligung|teilnahme (\w+ ){0,4}freiwillig",
     r"consentement (libre|éclairé)|accepte\S* de participer",
@@ -23,17 +25,21 @@ _CONSENT_TEXTS = (
     r"[تأا]وافق(ين)? على المشاركة|الموافقة المستنيرة|同意(参加|參加|参与|參與)|参加に同意|соглас\w+ (принять )?участ",
 )
 _INTRODUCTION_NAME = re.compile(
-    r"\b(intro|introduction|welcome|information sheet|einleitung|begrü\w+|bienvenue|bienvenida)\b|^instructions?\b"
+    r"\b(intro|introduction|welcome|information sheet|einleitung|begrü\w+|bienvenue|bienvenida)\b"
+    r"|^participant information|^((survey|study|general) )?instructions?\b"
 )
 _WELCOME = re.compile(r"welcome|thank you for|thanks for|willkommen|bienvenue|bienvenid")
 _CHECK_NAME = re.compile(r"\b(attention ?checks?|attn ?(checks?)?|imc|captcha|bot ?check|trap question)\b")
-_AN_OPTION = r"(select|choose|pick|tick|mark|click) (['\"“‘](?!all\b)|(strongly |somewhat )?(dis)?agree)[^.?]{0,40}"
+_AN_OPTION = (
+    r"(select|choose|pick|tick|mark|click) (['\"“‘](?!all\b)|(strongly |somewhat )?(dis)?agree)((?! or )[^.?]){0,40}"
+)
 _CHECK_TEXTS = (
     r"attention check|quality (control|check) (question|item)|aufmerksamkeits(test|check|frage)",
+    r"if you are reading this\W*$",
     r"(you are|you're|who is|you have been) (\w+ )?(paying (\w+ )?attention|reading (\w+ )?carefully)",
     r"to (show|prove|confirm|ensure|check|make sure)\b[^.?]{0,60}\b(attention|reading|have read|robot)",
     rf"{_AN_OPTION}\b(for|on|to) this (item|question|row|line|statement)",
-    rf"^please {_AN_OPTION}\.?$",
+    rf"^((for|on) this (item|question|row|line|statement), )?please {_AN_OPTION}\.?$",
 )
 _CONSENT_TEXT, _CHECK_TEXT = re.compile("|".join(_CONSENT_TEXTS)), re.compile("|".join(_CHECK_TEXTS))
 

@@ -74,7 +74,7 @@ def _is_even(values: Sequence[float]) -> bool:
 def outside(options: list[OptionFields]) -> list[OptionFields]:
     """The options that would otherwise count as the far end of the scale, such as "don't know"."""
     found = [option for option in options if says_no_answer(option["label"]) and not _is_midpoint(option, options)]
-    found = [option for option in found if not _is_in_scales_words(option, options)]
+    found = [option for option in found if not _is_least_sure(option, options)]
     others = [option for option in options if _OTHER.fullmatch(option["label"])]
     rest = [option for option in options if option not in found + others]
     follows_one = found and others and options.index(found[0]) < options.index(others[0])
@@ -85,10 +85,12 @@ def outside(options: list[OptionFields]) -> list[OptionFields]:
     return [option for option in options if option in found] if len(options) - len(found) >= 2 else []
 
 
-def _is_in_scales_words(option: OptionFields, options: list[OptionFields]) -> bool:
-    """After "very sure" and "fairly sure", "not sure" is the end of the scale."""
-    last_words = [each["label"].casefold().split()[-1:] for each in options if not says_no_answer(each["label"])]
-    return last_words.count(option["label"].casefold().split()[-1:]) >= 2
+def _is_least_sure(option: OptionFields, options: list[OptionFields]) -> bool:
+    """After "very sure" and "fairly sure", "not sure" is the end of the scale, unless it has another such end."""
+    labels = [each["label"].casefold().strip() for each in options if each is not option]
+    degrees = [label for label in labels if label.endswith("sure")]
+    has_other_end = any(label.startswith("not ") or label.endswith("unsure") for label in degrees)
+    return option["label"].casefold().strip() in ("not sure", "unsure") and len(degrees) >= 2 and not has_other_end
 
 
 def _is_midpoint(option: OptionFields, options: list[OptionFields]) -> bool:

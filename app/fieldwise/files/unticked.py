@@ -87,7 +87,7 @@ class TickAlls:
         names = ", ".join(study.questions[number].id for number in sorted(blank)[:20])
         return [
             f"A blank in {names} is read as none of the options, for people who were asked it. If it means that "
-            "they were not asked, set unticked to not_shown."
+            "they were not asked, set unticked to not_shown. A row that only corrects answers leaves it as it is."
         ]
 
     def _may_not_be_given(self, entry: Entry, number: int) -> bool:

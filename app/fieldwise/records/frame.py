@@ -82,8 +82,11 @@ def _union(one: Array, other: Array) -> Array:
 
 
 def _spread(known: ByPerson, person: Array) -> Array:
+    """A value of someone who is not among `person` is left out, and never lands in their neighbour's row."""
     values = np.full((len(person), *known.values.shape[1:]), np.nan)
-    values[np.searchsorted(person, known.people)] = known.values
+    rows = np.searchsorted(person, known.people)
+    is_there = np.append(person, 0)[rows] == known.people  # nobody's number is 0
+    values[rows[is_there]] = known.values[is_there]
     return values
 
 

@@ -253,6 +253,11 @@ class Record:
         answer = self.answers.get(question)
         return answer.given.value if answer and answer.source != "off_route" else None
 
+    def replaced_values(self, question: int) -> list[Any]:
+        """The other answers that they gave to it before."""
+        now = self.answers[question].given.value if question in self.answers else None
+        return [each.value for each in self.earlier.get(question, ()) if each.value not in (None, now)]
+
     def awaits(self, question: int) -> bool:
         """Whether it has not had its turn, or is due again."""
         answer = self.answers.get(question)

@@ -45,12 +45,20 @@ def is_old(visit: Visit, record: Record, numbers: list[int], filled: Filled, is_
         return False
     if REVISIT in form:
         return form[REVISIT] != now.get(REVISIT)
-    # This copy is from before the page was answered. A browser keeps what was filled in, so a blank marks a stale copy.
-    blank = [name for name, given in filled.given.items() if given.value in (None, [])]
-    lost = [study.question_numbers[name] for name in blank]
-    lost = [number for number in lost if record.value(number) not in (None, [])]
-    is_untouched = not filled.problems and len(blank) == len(filled.given)
-    return is_untouched or any(study.questions[number].kind != "text" for number in lost)
+    return "back" in form or _undoes_answers(study, record, numbers, filled)
+
+
+def _undoes_answers(study: Study, record: Record, numbers: list[int], filled: Filled) -> bool:
+    """This is for a copy from before the page was answered, such as the browser's own Back may bring up."""
+    sent = {study.question_numbers[name]: given.value for name, given in filled.given.items()}
+    if any(value in record.replaced_values(number) for number, value in sent.items()):
+        return True
+    # A browser keeps what was filled in, so a blank marks a stale copy, unless it is a text that they have deleted.
+    blank = [number for number, value in sent.items() if value in (None, [])]
+    lost = [number for number in blank if record.value(number) not in (None, [])]
+    is_untouched = not filled.problems and len(blank) == len(sent)
+    was_corrected = any(map(record.replaced_values, numbers))
+    return is_untouched or any(was_corrected or study.questions[number].kind != "text" for number in lost)
 
 
 def changes_a_check(visit: Visit, record: Record) -> bool:
