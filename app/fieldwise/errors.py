@@ -10,6 +10,7 @@ M = TypeVar("M", bound=BaseModel)
 UNKNOWN_FIELD = "unknown field; remove it or check its spelling"
 FIELD_HEADER = "x-error-field"
 TAG = "kind="  # marks the step of a path that only says which variant pydantic tried
+NAMED = 10  # in a list that a message gives
 
 
 class FieldwiseError(Exception):
@@ -77,6 +78,12 @@ def quoted(value: object) -> str:
     """A user's value, short enough for a message and with control characters escaped."""
     text = repr(value)
     return text if len(text) <= 80 else text[:77] + "..."
+
+
+def listed(names: list[str]) -> str:
+    """The first few, and a count of the rest."""
+    more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
+    return ", ".join(names[:NAMED]) + more
 
 
 def _field_and_message(problem: Mapping[str, Any]) -> tuple[str, str]:

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from fieldwise.analysis.bases import LEAST_FIELD_SHARE
+from fieldwise.errors import listed
 from fieldwise.fielding import elsewhere
 from fieldwise.fielding.live_sampler import progress_of
 from fieldwise.records.rows import ACTIVE
@@ -16,7 +17,6 @@ from fieldwise.sampling.blocks import Blocks
 from fieldwise.values import to_millionths
 
 LEAST_TO_JUDGE = 10  # completes
-NAMED = 10  # in one notice
 
 
 class Dispositions(BaseModel):
@@ -81,14 +81,10 @@ def quotas(reader: StudyReader) -> list[QuotaStatus]:
     ]
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if len(names) > NAMED else "")
-
-
 def notices(reader: StudyReader) -> dict[str, str]:
     """By kind. An empty one does not apply."""
-    over = _listed([each.id for each in quotas(reader) if each.complete + each.held > each.max])
-    partial, (short, early) = _listed(_partly_fielded(reader)), map(_listed, _limits_at_risk(reader))
+    over = listed([each.id for each in quotas(reader) if each.complete + each.held > each.max])
+    partial, (short, early) = listed(_partly_fielded(reader)), map(listed, _limits_at_risk(reader))
     return {
         "completes": _completes_at_risk(reader),
         "endings": _unknown_endings(reader),
@@ -115,7 +111,7 @@ def _unknown_endings(reader: StudyReader) -> str:
         return ""
     counts = [f"{name} ({sums.complete_at.get(name, 0):,} of {sums.endings[name]:,} are completes)" for name in unknown]
     return (
-        f"The platform does not say what these endings mean: {_listed(counts)}. People who reached one after the last "
+        f"The platform does not say what these endings mean: {listed(counts)}. People who reached one after the last "
         "question are assumed to be completes, and the others to be screened out. Say what each is in `endings`."
     )
 
@@ -139,7 +135,7 @@ def _completes_at_risk(reader: StudyReader) -> str:
         cells = [by_id[name] for name in family]
         most = sum(max(each.max, each.complete) for each in cells)
         if sum(each.complete for each in cells) == made and most < wanted:
-            names = _listed(family)
+            names = listed(family)
             return f"Every complete so far is in one of {names}, which allow only {most:,} of the {wanted:,} wanted."
     return ""
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from fieldwise.fielding import elsewhere, interviews, places
-from fieldwise.fielding.rerouting import Route
+from fieldwise.fielding.rerouting import Rerouting
 from fieldwise.questionnaire.answers import Given
 from fieldwise.records import extent
 from fieldwise.records.rows import ACTIVE, TURNED_DOWN, Answer, Disposition, Record
@@ -83,13 +83,13 @@ def follow_variables(
     was: Facts | None = None,
 ) -> Effects:
     """`restated` are the questions whose answers are known to hold after the change. `was` is how things stood."""
-    route = Route(tx, record, set(changed), restated, was)
+    rerouting = Rerouting(tx, record, set(changed), restated, was)
     if not changed.isdisjoint(tx.study.routing.read_by_any):
-        route.follow()
-    effects = Effects(route.set_aside, route.due)
+        rerouting.follow()
+    effects = Effects(rerouting.set_aside, rerouting.due)
     if record.person.disposition in TURNED_DOWN:
         effects.returned = may_return and _bring_back(tx, record, was)
-    elif may_return or not route.changed.isdisjoint(tx.study.routing.read_by_screening):
+    elif may_return or not rerouting.changed.isdisjoint(tx.study.routing.read_by_screening):
         effects.turned_down = _screen_again(tx, record)
     return effects
 
@@ -103,11 +103,11 @@ def go_on(tx: StudyTransaction, record: Record) -> None:
 def _verdict(tx: StudyTransaction, record: Record, as_complete: bool) -> tuple[Disposition | None, list[str]]:
     """What stops them now, if anything; and, for a complete, the quotas that they match."""
     person = record.person
-    if places.facts_of(tx.study, record).screening()[0]:
+    if places.facts_of(tx.study, record).screening().screened_out:
         return "screened_out", []
     if not as_complete:
         return None, []
-    quotas = places.facts_of(tx.study, record, finished=True).screening()[1]
+    quotas = places.facts_of(tx.study, record, finished=True).screening().quotas
     lacks_place = person.disposition != "complete" and extent.free_places(tx) < 1
     lacks_room = lacks_place or places.full_quota(tx, set(quotas).difference(person.quotas or ()))
     return "over_quota" if lacks_room and person.exclusion is None else None, quotas
@@ -139,7 +139,7 @@ def _bring_back(tx: StudyTransaction, record: Record, was: Facts | None) -> bool
         tx.progress(record, disposition="complete", qualified=True, quotas=quotas or None, former=None)
     else:
         has_finished = person.former == "full"
-        tx.progress(record, disposition="broke_off", qualified=facts.screening()[2], former=None)
+        tx.progress(record, disposition="broke_off", qualified=facts.screening().is_decided, former=None)
         if has_finished:
             elsewhere.settle(tx, record, "complete")
     return person.disposition not in TURNED_DOWN
@@ -150,4 +150,4 @@ def _was_ours_and_has_changed(record: Record, was: Facts, facts: Facts) -> bool:
     failed, quotas, _ = was.screening()
     if record.person.disposition == "screened_out":
         return failed
-    return bool(set(quotas) - set(facts.screening()[1]))
+    return bool(set(quotas) - set(facts.screening().quotas))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fieldwise.fielding import interviews, leases, places, steps
 from fieldwise.fielding.steps import Next, Step
-from fieldwise.records.rows import TURNED_DOWN, Record
+from fieldwise.records.rows import ENDED, TURNED_DOWN, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.definitions import Outcome
 from fieldwise.studies.study import Study
@@ -52,10 +52,9 @@ def _is_sure_to_be_sent(study: Study, number: int) -> bool:
 def settle(tx: StudyTransaction, record: Record, outcome: Outcome | None, overrule: bool = False) -> None:
     """`outcome` is None if nothing says how it ended. Only with `overrule` does a complete or a turn-down change."""
     person = record.person
-    ended = ("complete", *TURNED_DOWN)
-    if overrule and outcome and person.disposition in ended and (person.disposition != outcome or person.former):
+    if overrule and outcome and person.disposition in ENDED and (person.disposition != outcome or person.former):
         _undo_ending(tx, record)
-    if person.disposition in ended or person.exclusion is not None:
+    if person.has_ended:
         return
     facts = places.facts_of(tx.study, record, finished=outcome == "complete")
     screened_out, _, decided = facts.screening()

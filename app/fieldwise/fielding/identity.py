@@ -42,7 +42,7 @@ def needs_personal_link(study: Study, record: Record) -> bool:
     if person.latest_attributes and not shown.isdisjoint(study.definition.attributes):
         return True
     # An answer that is only piped is replaced by a stand-in.
-    return any(study.questions[number].id in routing.betrayed for number in record.answers)
+    return any(study.questions[number].id in routing.revealed_by_route for number in record.answers)
 
 
 def came_by_field_key(record: Record) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fieldwise.fielding import draws, experiments, leases, paging, places, profiles, steps
 from fieldwise.fielding.schemas import AssignmentStatus
 from fieldwise.fielding.steps import Next, Step
-from fieldwise.records.rows import TURNED_DOWN, Assignment, Offer, Record
+from fieldwise.records.rows import Assignment, Offer, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling import samplers
 from fieldwise.sampling.interface import Draw
@@ -40,10 +40,10 @@ class LiveField:
 def advance(tx: StudyTransaction, record: Record, asking: bool) -> Decision:
     """Call it after any change to their answers. Only someone who is `asking` for questions starts, or comes back."""
     study, field, may_draw = tx.study, LiveField(tx), True
-    if study.definition.experiments and asking and tx.row.state == "open" and not _has_ended(record):
+    if study.definition.experiments and asking and tx.row.state == "open" and not record.person.has_ended:
         experiments.give_arms(tx, record)
     for _ in range(STEPS_FOR_A_UNIT * (len(study.units) + 1)):
-        if not _has_ended(record) or record.open:
+        if not record.person.has_ended or record.open:
             _rule_out(tx, record)
         following = steps.next_step(study, record, field, asking, may_draw)
         if following.places:
@@ -64,10 +64,6 @@ def advance(tx: StudyTransaction, record: Record, asking: bool) -> Decision:
         paging.pass_over(tx, record, assignment)
     # This holds the study's lock, so a fault must fail the one call and not hang the field.
     raise RuntimeError("an interview's steps go round in a circle")
-
-
-def _has_ended(record: Record) -> bool:
-    return record.person.exclusion is not None or record.person.disposition in ("complete", *TURNED_DOWN)
 
 
 def _rule_out(tx: StudyTransaction, record: Record) -> None:

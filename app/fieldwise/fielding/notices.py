@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 
+from fieldwise.errors import listed
 from fieldwise.fielding.corrections import Effects
 from fieldwise.questionnaire.answers import BLANK, Given
 from fieldwise.records.rows import TURNED_DOWN, Record
 from fieldwise.studies.study import Study
 
-NAMED = 10
-
 
 def _named(study: Study, numbers: Iterable[int]) -> str:
-    names = [study.questions[number].id for number in numbers]
-    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if len(names) > NAMED else "")
+    return listed([study.questions[number].id for number in numbers])
 
 
 def about_call(study: Study, record: Record, given: Mapping[int, Given], effects: Effects | None) -> str:

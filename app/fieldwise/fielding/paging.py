@@ -86,7 +86,6 @@ def store(tx: StudyTransaction, record: Record, assignment: Assignment, post: Po
     study, given = tx.study, post.given
     questions = assignment.questions(study)
     facts = None if study.routing.plain[assignment.unit] else places.facts_of(study, record)
-    statuses: list[ResponseStatus] = []
     if post.is_partial and assignment.state in ("open", "expired"):
         statuses = [_routed(tx, record, facts, n, given[n], post.source) for n in questions if n in given]
         has_more = True
@@ -94,7 +93,7 @@ def store(tx: StudyTransaction, record: Record, assignment: Assignment, post: Po
         statuses = [_routed(tx, record, None, n, post.answer_to(study, record, n), post.source) for n in questions]
         has_more = False
     else:
-        has_more = _store_pages(tx, record, facts, assignment, post, statuses)
+        statuses, has_more = _store_pages(tx, record, facts, assignment, post)
     if has_more and assignment.state == "open":
         leases.extend(tx, assignment, tx.now + study.definition.lease_seconds)
     elif not has_more and assignment.state != "closed":
@@ -103,29 +102,25 @@ def store(tx: StudyTransaction, record: Record, assignment: Assignment, post: Po
 
 
 def _store_pages(
-    tx: StudyTransaction,
-    record: Record,
-    facts: Facts,
-    assignment: Assignment,
-    post: Post,
-    statuses: list[ResponseStatus],
-) -> bool:
-    """Whether a page is still to be answered. What became of each answer is added to `statuses`."""
+    tx: StudyTransaction, record: Record, facts: Facts, assignment: Assignment, post: Post
+) -> tuple[list[ResponseStatus], bool]:
+    """This gives what became of each answer, and whether a page is still to be answered."""
     given, has_more = post.given, False
+    statuses: list[ResponseStatus] = []
     pages = pages_of(tx.study, assignment, set(assignment.questions(tx.study)))
     last = max([post.page, *(place for place, page in enumerate(pages) if not given.keys().isdisjoint(page))])
     is_first_time = assignment.state != "closed" and not assignment.is_reopened
     for place, page in enumerate(pages):
         awaited = list(filter(record.awaits, on_screen(facts, page)))
         if is_first_time and awaited and place > last:
-            return True
+            return statuses, True
         # A question that is due stays so until its page has been shown. Correcting its neighbour does not show that.
         is_shown = is_first_time or place == post.page or not given.keys().isdisjoint(awaited)
         is_shown |= assignment.is_reopened and post.page == ALL
         numbers = [number for number in page if is_shown or number in given or number not in record.answers]
         statuses += [_routed(tx, record, facts, n, post.answer_to(tx.study, record, n), post.source) for n in numbers]
         has_more |= any(map(record.awaits, awaited))
-    return has_more
+    return statuses, has_more
 
 
 def _routed(

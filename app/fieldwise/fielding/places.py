@@ -65,7 +65,7 @@ def give_up(tx: StudyTransaction, record: Record, unit: int | None) -> None:
 def end(tx: StudyTransaction, record: Record, disposition: Disposition) -> None:
     """They are not wanted, so they are asked nothing more, and do not count. A complete's price stays spent."""
     person = record.person
-    charged = person.price if "complete" in (person.disposition, person.former) else None
+    charged = person.price if person.was_complete else None
     for assignment in list(record.assignments.values()):
         if assignment.state in ("open", "expired"):
             leases.withdraw(tx, record, assignment)
@@ -88,7 +88,7 @@ def recount(tx: StudyTransaction, changed: set[str]) -> None:
     """Put everyone who holds or fills a place into those of the `changed` quotas that they now match."""
     for record in respondents(tx):
         if record.person.disposition in (*ACTIVE, "complete"):
-            _, cells, _ = facts_of(tx.study, record, record.person.disposition == "complete").screening()
+            cells = facts_of(tx.study, record, record.person.disposition == "complete").screening().quotas
             kept = [each for each in record.person.quotas or () if each not in changed]
             tx.progress(record, quotas=kept + [each for each in cells if each in changed] or None)
 

@@ -54,9 +54,7 @@ def answers_to_store(record: Record, stamp: Stamp, given: dict[int, Given]) -> d
         stored = record.answers.get(question)
         if answer == BLANK or stored is None or stored.given.value == answer.value:
             return False
-        was_replaced = answer.value in [
-            each.value for each in record.earlier.get(question, ()) if each.value is not None
-        ]
+        was_replaced = answer.value in record.replaced_values(question)
         is_gap = stored.given.value is None and not was_replaced
         return not is_gap and stamp.is_old(record, str(question), answer.value, was_replaced)
 

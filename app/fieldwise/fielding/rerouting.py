@@ -12,7 +12,7 @@ from fieldwise.sampling import samplers
 from fieldwise.sampling.facts import Facts
 
 
-class Route:
+class Rerouting:
     """One pass in authored order, which is enough because a condition reads only what comes before it."""
 
     def __init__(
@@ -125,9 +125,7 @@ class Route:
         assignment = record.assignments.get(study.unit_of[number])
         given = row.given if row.given.value is None or number in self._restated else self._what_still_holds(number)
         is_given = assignment is not None and (assignment.asked or assignment.is_follow_up)
-        is_given = is_given and (
-            record.person.eligible(study.unit_of[number]) or not self._is_shut(study.unit_of[number])
-        )
+        is_given = is_given and not self._is_shut(study.unit_of[number])
         source = row.source
         if not (assignment and is_given and self._facts.shows(number)):
             given, source = NOT_SHOWN if given.value is None else given, "off_route"

@@ -153,8 +153,8 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
             n: each for n, each in given.items() if not record.answered_elsewhere(n) or _is_open_check(tx, record, n)
         }
     # A tick-all that seems to be left out may have been sent under a wrong name.
-    is_whole = bool(study.tick_alls and units) and not unread.find(study, ticket.fields).answers
-    post = _Post(call, units, sent, given, new_profile, arms, ticket.ending, outcome, is_whole)
+    omits_unticked = bool(study.tick_alls and units) and not unread.find(study, ticket.fields).answers
+    post = _Post(call, units, sent, given, new_profile, arms, ticket.ending, outcome, omits_unticked)
     if call.declined:
         return _decline(tx, ticket.route, record, post)
     reply = _assign(tx, record, post, token) if ticket.route == "next-assignment" else _respond(tx, record, post)

@@ -35,7 +35,7 @@ class Step(Enum):
     ENDED = auto()  # before this call
 
 
-class Field(Protocol):
+class FieldState(Protocol):
     """What a step depends on, apart from the person."""
 
     @property
@@ -63,7 +63,7 @@ class Next(NamedTuple):
     places: Places | None = None
 
 
-def next_step(study: Study, record: Record, field: Field, asking: bool, may_draw: bool = True) -> Next:
+def next_step(study: Study, record: Record, field: FieldState, asking: bool, may_draw: bool = True) -> Next:
     """Only someone who is `asking` for questions starts, or comes back. `may_draw` is false just after a draw."""
     person, at_once = record.person, samplers.kind_of(study).at_once
     if person.exclusion is not None:
@@ -97,7 +97,7 @@ def next_step(study: Study, record: Record, field: Field, asking: bool, may_draw
     return Next(step, units, held)
 
 
-def admission(facts: Facts, record: Record, field: Field, past_opening: bool) -> Places | Step:
+def admission(facts: Facts, record: Record, field: FieldState, past_opening: bool) -> Places | Step:
     """Screen them. This gives the places that they can hold, or the step that stops them."""
     person = record.person
     screened_out, quotas, decided = facts.screening()
@@ -112,7 +112,7 @@ def admission(facts: Facts, record: Record, field: Field, past_opening: bool) ->
     return Places(quotas, is_admitted=True) if field.has_place() else Step.NO_ROOM
 
 
-def _work(study: Study, record: Record, field: Field, opening: int | None, owed: bool) -> Next | None:
+def _work(study: Study, record: Record, field: FieldState, opening: int | None, owed: bool) -> Next | None:
     """The first thing that is still to be asked."""
     if found := _follow_up(study, record, field) or _show(record):
         return found
@@ -128,7 +128,7 @@ def _show(record: Record) -> Next | None:
     return Next(Step.SHOW, [held[0].unit]) if held else None
 
 
-def _follow_up(study: Study, record: Record, field: Field) -> Next | None:
+def _follow_up(study: Study, record: Record, field: FieldState) -> Next | None:
     """What a correction has made apply. It is leased at once, so that it takes its turn among what they hold."""
     if (unit := _unit_to_reopen(study, record)) is not None:
         return Next(Step.REOPEN, [unit])

@@ -6,6 +6,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from fieldwise.db.tables import audit
+from fieldwise.errors import listed
 from fieldwise.fielding.live_sampler import progress_of
 from fieldwise.records import extent
 from fieldwise.records.rows import ACTIVE
@@ -13,7 +14,6 @@ from fieldwise.records.summary import Summary
 from fieldwise.sampling import samplers
 from fieldwise.values import from_millionths, to_millionths
 
-NAMED = 10  # quotas
 _AT_MARGIN = "it reached its target margin"
 CAVEAT = "The figures speak only for the people who had come by then."
 
@@ -66,5 +66,4 @@ def _shortfall(source: extent.Source) -> str | None:
     if wanted is not None:
         return f"at {made:,} of its {wanted:,} completes" if made < wanted else None
     unmet = extent.unmet_quotas(source)
-    more = f" and {len(unmet) - NAMED} more" if len(unmet) > NAMED else ""
-    return f"with room left in the quotas {', '.join(unmet[:NAMED])}{more}" if unmet else None
+    return f"with room left in the quotas {listed(unmet)}" if unmet else None

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from fieldwise.errors import Invalid, quoted
 from fieldwise.fielding import elsewhere
 from fieldwise.files.numbers import NumberColumn
+from fieldwise.files.platforms import is_from_formbricks
 from fieldwise.files.staging import Entry
 from fieldwise.files.tables import Table, key
 from fieldwise.questionnaire.placeholders import NO_VALUE
@@ -87,7 +88,7 @@ class Endings:
             if unknown:
                 names = quoted(", ".join(unknown))
                 notes.append(f"The endings {names} are assumed to be completes. If any is not, set `endings`.")
-        elif table.column("Formbricks ID (internal)") is not None:
+        elif is_from_formbricks(table):
             notes.append(
                 "Formbricks marks people whom it screened out or stopped at a quota as finished. They are assumed to "
                 "be completes, unless a webhook has said otherwise, or this study's screeners or quotas stop them too."

@@ -188,12 +188,10 @@ def arrivals(reader: StudyReader) -> Rows:
         "arrived_at",
         "exclusion",
     ]
-    study, after = reader.study, 0
-    while page := queries.people_after(reader.connection, reader.row.pk, after):
-        after = page[-1].person
-        for person in (Person(*row) for row in page if row.disposition not in (None, "declined")):
-            has_completed = "complete" in (person.disposition, person.former)
-            charged = from_millionths(max(person.price or 0, 0)) if has_completed else 0
+    study = reader.study
+    for person in _people(reader):
+        if person.disposition not in (None, "declined"):
+            charged = from_millionths(max(person.price or 0, 0)) if person.was_complete else 0
             outcome = [_disposition(person), int(person.counts(study)), "|".join(person.quotas or ()), charged]
             times = [each and round(each, 1) for each in (person.planned, person.seconds)]
             left_at = None if person.left_at is None else study.units[person.left_at].id
@@ -202,18 +200,22 @@ def arrivals(reader: StudyReader) -> Rows:
 
 def links(reader: StudyReader, base_url: str) -> Rows:
     """A personal link for everyone whom the study knows. The token alone serves a page that has a public key."""
-    study, after = reader.study, 0
+    study = reader.study
     link, attributes = study.definition.link, study.definition.attributes
     yield ["respondent_id", "link", "token", "disposition", *(f"attributes.{name}" for name in attributes)]
-    while page := queries.people_after(reader.connection, reader.row.pk, after):
-        after = page[-1].person
-        for person in (Person(*row) for row in page):
-            if person.id.startswith(DECLINED):
-                continue
+    for person in _people(reader):
+        if not person.id.startswith(DECLINED):
             token = study.personal_token(person.id)
             query = urlencode({(link and link.id_parameter) or "respondent_id": person.id, PERSONAL: token})
             address = f"{base_url}/s/{study.id}?{query}" if link else None
             yield [person.id, address, token, _disposition(person), *map(person.latest_attributes.get, attributes)]
+
+
+def _people(reader: StudyReader) -> Iterator[Person]:
+    after = 0
+    while page := queries.people_after(reader.connection, reader.row.pk, after):
+        after = page[-1].person
+        yield from (Person(*row) for row in page)
 
 
 def _disposition(person: Person) -> str | None:

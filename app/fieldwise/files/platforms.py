@@ -62,13 +62,17 @@ def _read_part(question: Question, part: str, table: Table, place: int) -> None:
             table.header[place] = question.column_name(option)
 
 
+def is_from_formbricks(table: Table) -> bool:
+    return table.column("Formbricks ID (internal)") is not None
+
+
 def read_formbricks_others(study: Study, table: Table, columns: dict[int, int]) -> set[int]:
     """It puts what was typed in place of the option. In any other file, that would be a mistake to point out.
 
     This gives the columns of option ids that it read.
     """
     used: set[int] = set()
-    if table.column("Formbricks ID (internal)") is None:
+    if not is_from_formbricks(table):
         return used
     for number, place in list(columns.items()):
         question, texts = study.questions[number], []

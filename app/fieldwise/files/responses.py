@@ -87,7 +87,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
             entries[person.id] = kept
             left_out.append(LeftOut(row=other["row"], reason=f"its id is also on row {kept['row']}, which was kept"))
     plan = Import("answers", list(entries.values()), left_out)
-    plan.remarks = tick_alls.settle(plan.entries, drawn.keys()) + endings.assumptions(plan.entries)
+    plan.remarks = tick_alls.check(plan.entries, drawn.keys()) + endings.assumptions(plan.entries)
     return people.from_table(
         plan,
         table,

@@ -27,7 +27,6 @@ class Entry(TypedDict, total=False):
     finished: bool  # if the file says
     ended: Outcome  # if it says that they were screened out or over quota
     unticked: list[int]  # tick-all questions that are blank, and that they had reached if they were given them
-    saw_all: bool  # whether the file is of people who were given every rotating unit
     blank: list[int]  # for someone who is known already, the questions whose cells are blank
     clear: bool  # whether those take back their answers
     seconds: float

@@ -59,10 +59,10 @@ class TickAlls:
             elif has_finished or max(answered, default=-1) > number:
                 entry.setdefault("unticked", []).append(number)
 
-    def settle(self, entries: Collection[Entry], fielded: Collection[str]) -> list[str]:
-        """Decide about people who were not `fielded` here, and so may not have been given a rotating question.
+    def check(self, entries: Collection[Entry], fielded: Collection[str]) -> list[str]:
+        """Refuse a file that leaves unclear whether people who were not `fielded` here had a rotating question.
 
-        It gives notes for the report, and refuses a file that leaves this unclear.
+        Otherwise this gives the notes for the report.
         """
         study, blank = self._study, {number for entry in entries for number in entry.get("unticked", ())}
         doubtful = {
@@ -79,9 +79,6 @@ class TickAlls:
                 "If everyone was asked it, set unticked to none. Otherwise write [] for those who ticked nothing, and "
                 "set unticked to not_shown"
             )
-        for entry in entries:
-            if "unticked" in entry:
-                entry["saw_all"] = True
         if not blank:
             return []
         names = ", ".join(study.questions[number].id for number in sorted(blank)[:20])

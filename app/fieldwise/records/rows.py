@@ -16,6 +16,7 @@ Disposition = Literal[
 ]
 ACTIVE: tuple[Disposition, ...] = ("screening", "in_progress")
 TURNED_DOWN: tuple[Disposition, ...] = ("screened_out", "over_quota")
+ENDED: tuple[Disposition, ...] = ("complete", *TURNED_DOWN)
 REPORTED_AS: dict[Disposition | None, str] = {"screening": "in_progress", "full": "over_quota"}
 COMPLETE = -1  # in the ledger, in place of a unit
 
@@ -109,6 +110,16 @@ class Person:
     def has_drawn(self) -> bool:
         """A whole set."""
         return bool(self.offer and self.offer["questions"])
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether they are excluded, complete or turned down."""
+        return self.exclusion is not None or self.disposition in ENDED
+
+    @property
+    def was_complete(self) -> bool:
+        """Whether they are a complete, or were one until our rules turned them down. Either has been charged."""
+        return "complete" in (self.disposition, self.former)
 
     def counts(self, study: Study) -> bool:
         unfinished = self.disposition not in (None, "complete")

@@ -2,12 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from fieldwise.questionnaire import placeholders
 from fieldwise.questionnaire.conditions import Condition, parse
 from fieldwise.questionnaire.experiments import Arms
 from fieldwise.studies.layout import Layout
+
+
+class Screening(NamedTuple):
+    screened_out: bool
+    quotas: list[str]  # that they are known to match
+    is_decided: bool  # whether all that the screeners and quotas read is known
 
 
 @dataclass
@@ -54,14 +60,14 @@ class Facts:
         has_option = not options or any(not each.ask_if or self.allows(parse(each.ask_if)) for each in options)
         return has_option and self.allows(study.routing.conditions.get(number))
 
-    def screening(self) -> tuple[bool, list[str], bool]:
-        """Whether they are screened out; the quotas that they are known to match; and whether that is all decided."""
+    def screening(self) -> Screening:
         definition = self.study.definition
         if not definition.screen_out_if and not definition.quotas:
-            return False, [], True
+            return Screening(False, [], True)
         out = [self.verdict(parse(text)) for text in definition.screen_out_if]
         cells = {quota.id: self.verdict(parse(quota.when)) for quota in definition.quotas}
-        return any(out), [name for name, matches in cells.items() if matches], None not in (*out, *cells.values())
+        matched = [name for name, matches in cells.items() if matches]
+        return Screening(any(out), matched, None not in (*out, *cells.values()))
 
     def rules_out(self, unit: int) -> bool:
         condition = self.study.units[unit].ask_if

@@ -80,7 +80,7 @@ class Routing:
         return self.sources(name for text in conditions for name in parse(text).reads)
 
     @cached_property
-    def betrayed(self) -> set[str]:
+    def revealed_by_route(self) -> set[str]:
         """The variables whose values could be told from which questions, options and fills a person is shown."""
         conditions = [text for question in self._questions for text in question.conditions.values()]
         return self.read_by_modules | self.sources(name for text in conditions for name in parse(text).reads)

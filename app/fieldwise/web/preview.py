@@ -120,7 +120,7 @@ class _Walk:
     def go_on(self) -> Response:
         study, visit = self._study, self._visit
         if self._ending:
-            cells = self._facts.screening()[1] if self._ending == "finished" else []
+            cells = self._facts.screening().quotas if self._ending == "finished" else []
             return end(visit, self._ending, f" They would count in the quotas {', '.join(cells)}." if cells else "")
         if visit.link.survey_url and self._unit not in study.opening:
             return visit.to_survey(replies.sample(study, time.time(), self._state.arms))

@@ -57,10 +57,6 @@ def _is_stranger(visit: Visit) -> bool:
     return identity.needs_personal_link(visit.study, visit.record)
 
 
-def _is_over(record: Record) -> bool:
-    return record.person.exclusion is not None or record.person.disposition in ("complete", *TURNED_DOWN)
-
-
 def _where_they_stand(visit: Visit) -> Response:
     study, record, state = visit.study, visit.record, visit.state
     if visit.erased:
@@ -69,7 +65,7 @@ def _where_they_stand(visit: Visit) -> Response:
         return visit.voice.message("forbidden", 403)
     if record and _is_stranger(visit):
         # Someone who came with only their id can fetch their exit in any browser, or they might not be paid.
-        if _is_over(record) and not identity.is_bound_to(record, study.personal_token(visit.person_id)):
+        if record.person.has_ended and not identity.is_bound_to(record, study.personal_token(visit.person_id)):
             return visit.end(ending_of(study, record, "finished"))
         return visit.voice.message("personal_link", 403)
     if record is None or not arrivals.has_arrived(record):
@@ -83,7 +79,7 @@ def _where_they_stand(visit: Visit) -> Response:
         has_more = any(each.closed_at is None for each in lapsed)
     else:
         is_complete = record.person.disposition == "complete" and record.person.exclusion is None
-        has_more = not _is_over(record) or (is_complete and steps.has_follow_up(study, record))
+        has_more = not record.person.has_ended or (is_complete and steps.has_follow_up(study, record))
     if state != "open" or not has_more:
         return visit.end(ending_of(study, record, "finished" if state == "open" else state))
     return _resume(visit)
@@ -150,7 +146,7 @@ def _show_again(visit: Visit, record: Record, page: paging.Page, notice: str = "
 
 def _page_before(visit: Visit, record: Record, page_id: str) -> paging.Page | None:
     """The page that Back leads to, if there is one."""
-    if not visit.link.back or not record.answers or visit.study.definition.panel or _is_over(record):
+    if not visit.link.back or not record.answers or visit.study.definition.panel or record.person.has_ended:
         return None
     if visit.state == "closed":  # they could not come forward again
         return None

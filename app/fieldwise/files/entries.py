@@ -1,0 +1,274 @@
+"""Store one entry of an import, which is one person's row, and count what became of it for the report."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from fieldwise.fielding import answers, arrivals, corrections, elsewhere, experiments, places, profiles, receipts
+from fieldwise.files.staging import Entry
+from fieldwise.questionnaire.answers import BLANK, CLEARED, Given
+from fieldwise.records.rows import PAIRED, REPORTED_AS, TURNED_DOWN, Assignment, Prediction, Record
+from fieldwise.records.transaction import StudyTransaction
+from fieldwise.sampling import samplers
+from fieldwise.studies.definitions import SUPPLIED, Outcome
+from fieldwise.studies.study import Study
+
+SUPERSEDED = "superseded"
+LATE_HISTORY = "late history"
+NO_PLACE = "people with no place"
+SET_ASIDE = "answers set aside"
+DUE = "questions due"
+NOW_TURNED_DOWN = "people turned down"
+RETURNED = "people brought back"
+BLANKS_KEPT = "blanks passed over"
+CLEARED_CELLS = "cleared"
+STILL_COMPLETE = "completes kept"
+EXPLAINED = {
+    "off route": "{:,} answers are to questions that an ask_if rules out. They are kept, but do not count.",
+    NO_PLACE: "{:,} people found no place, and do not count. To count them, raise completes and import again.",
+    SUPERSEDED: "Values that had been sent before, and corrected since: {:,}. The corrections were kept; set overwrite "
+    "to undo them.",
+    NOW_TURNED_DOWN: "People who would be screened out or over quota by their corrected answers, and so "
+    "no longer count: {:,}.",
+    RETURNED: "People who had been screened out or over quota, and are so no longer: {:,}.",
+    SET_ASIDE: "Earlier answers that no longer count, since a correction has changed what led to them: {:,}.",
+    DUE: "Questions that apply because of a correction, and are asked if their person comes back: {:,}.",
+    BLANKS_KEPT: "Blank cells whose stored answers were kept: {:,}. Set clear_blanks to remove those answers.",
+    STILL_COMPLETE: "Completes that are unfinished in this file, and still count: {:,}. Set overwrite to make them "
+    "break-offs.",
+    LATE_HISTORY: "{:,} histories came after first contact, and were left out: models get the profile as it was then.",
+}
+
+
+def _stamp(entry: Entry) -> receipts.Stamp | None:
+    """None if the entry is to replace whatever is stored, as one from a JSON body does."""
+    is_guarded = "receipt" in entry and not entry.get("overwrite")
+    return receipts.Stamp(entry["receipt"], from_file=True) if is_guarded else None
+
+
+def _profile(record: Record | None, entry: Entry, counts: Counter[str]) -> profiles.Checked:
+    sent = profiles.Checked(**entry["profile"])
+    if record is None:
+        return sent
+    counts[LATE_HISTORY] += profiles.has_new_history(record, sent)
+    profile = receipts.profile_to_store(record, stamp, sent) if (stamp := _stamp(entry)) else sent
+    counts[SUPERSEDED] += profile != sent
+    return profile
+
+
+def _follow(
+    tx: StudyTransaction, record: Record, before: corrections.Before, given: dict[int, Given], counts: Counter[str]
+) -> bool:
+    """Whether the entry corrected anything."""
+    effects = corrections.follow(tx, record, before, given, may_return=True)
+    if effects:
+        counts[SET_ASIDE] += len(effects.set_aside)
+        counts[DUE] += len(effects.due)
+        counts[NOW_TURNED_DOWN] += effects.turned_down is not None
+        counts[RETURNED] += effects.returned
+    return effects is not None
+
+
+def _correct_profile(tx: StudyTransaction, record: Record, profile: profiles.Checked, counts: Counter[str]) -> bool:
+    """Whether anything changed."""
+    before = corrections.Before.of(record)
+    updated = profiles.update(tx, record, profile)
+    if arrivals.has_arrived(record) and _follow(tx, record, before, {}, counts):
+        corrections.go_on(tx, record)
+    return updated
+
+
+def _add_to_pool(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> str | None:
+    record = tx.find(entry["id"])
+    profile = _profile(record, entry, counts)
+    if record:
+        counts["updated" if _correct_profile(tx, record, profile, counts) else "known"] += 1
+    else:
+        counts["added"] += 1
+        profiles.enrol(tx, entry["id"], profile, "upload")
+    return None
+
+
+def _add_predictions(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> str | None:
+    study, record = tx.study, tx.find(entry["id"])
+    if record is None or entry["version"] != study.version:
+        return "the study's model was changed during the import"
+    for question, value in entry["values"]:
+        earlier = record.prediction(question, study.version)
+        if earlier and earlier.value != value:
+            part, stamp = f"predictions.{study.version}.{question}", _stamp(entry)
+            if stamp and stamp.is_old(record, part, value, profiles.was_replaced(record, part, value)):
+                counts[SUPERSEDED] += 1
+                continue
+            profiles.remember_replaced(record, part, earlier.value)
+        counts["added" if not earlier else "unchanged" if earlier.value == value else "replaced"] += 1
+        with tx.changing(record, study.unit_of[question]):
+            row = earlier or Prediction(
+                study.pk, record.person.person, question, study.version, "done", SUPPLIED, PAIRED
+            )
+            row.value, row.outcome = value, SUPPLIED
+            record.predictions.setdefault(question, {})[study.version] = row
+            tx.save(row)
+    return None
+
+
+def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> str | None:
+    study, known = tx.study, tx.find(entry["id"])
+    sent = {question: Given(value, skip) for question, value, skip in entry["values"]}
+    by_invitation = samplers.kind_of(study).by_invitation
+    if by_invitation:
+        invited = {q: each for q, each in sent.items() if known and study.unit_of.get(q) in known.assignments}
+        counts["not invited"] += len(sent) - len(invited)
+        sent = invited
+    blanks = {} if by_invitation else _blanks(study, known, entry, sent, counts)
+    units = _units_of(study, sent | blanks)
+    profile, is_new = _profile(known, entry, counts), not arrivals.has_arrived(known)
+    if not units and (is_new or not (sent or "ended" in entry or "arms" in entry)):
+        counts["updated"] += known is not None and _correct_profile(tx, known, profile, counts)
+        has_profile = known and (profile.attributes or profile.weight is not None)
+        return None if has_profile or (entry["values"] and by_invitation) else "it has no answers"
+
+    before = corrections.Before.of(known) if known and not is_new else None
+    counts["updated"] += known is not None and profiles.update(tx, known, profile)
+    past_opening = _is_past_opening(study, units)
+    absent = None
+    if is_new and (past_opening or entry.get("finished")):
+        # A blank may be a question that did not apply, so someone known only from a file is in no question's pool.
+        absent = sorted(set(range(len(study.units))).difference(units))
+    record = profiles.enrol(tx, entry["id"], profile, "respondent", absent)
+    given = _not_superseded(tx, record, entry, sent, counts)
+    disposition = record.person.disposition
+    held = [each for each in record.assignments.values() if each.state in ("open", "expired")]
+    # A row that only corrects or repeats what is stored gives no ground to assume that its person has finished.
+    adds_answers = any(map(record.awaits, given))
+    if not adds_answers and "finished" not in entry and _is_only_part(study, record, given, held):
+        blanks = {number: blank for number, blank in blanks.items() if blank == CLEARED}
+    adds_answers |= any(record.awaits(number) for number in blanks)
+    lacks_nothing = bool(held) and not any(record.awaits(n) for each in held for n in each.questions(study))
+    may_have_finished = past_opening and (is_new or adds_answers or lacks_nothing or disposition == "full")
+    # In an interview, or for someone who was not fielded here, a row is the whole of what they did.
+    outcome = _outcome(entry, may_have_finished) if study.is_interview or is_new or "ended" in entry else None
+    unanswered = [each.unit for each in held] if outcome == "complete" and disposition != "complete" else []
+    is_partial = not (is_new or outcome or adds_answers or lacks_nothing)
+    if before:
+        units = _units_of(study, sent | blanks)
+    if before and record.person.offer is None:
+        _open_absent(tx, record, set(units))
+    answers.record_all(tx, record, sorted({*units, *unanswered}), blanks | given, "import", is_partial=is_partial)
+    if before:
+        _follow(tx, record, before, blanks | given, counts)
+    if outcome == "complete" and disposition in TURNED_DOWN:
+        outcome = outcome if elsewhere.went_through(study, record) else None
+    if not by_invitation or disposition:
+        _settle(tx, record, entry, outcome, counts)
+    counts["off route"] += sum(record.answers[n].source == "off_route" for n in given if n in record.answers)
+    after = record.person.disposition
+    if study.is_interview and (after != disposition or after == "full"):
+        counts[NO_PLACE if after == "full" else f"people {REPORTED_AS.get(after, after)}".replace("_", " ")] += 1
+    return None
+
+
+def _units_of(study: Study, cells: dict[int, Given]) -> list[int]:
+    return sorted({study.unit_of[number] for number in cells if number in study.unit_of})
+
+
+def _is_only_part(study: Study, record: Record, given: dict[int, Given], held: list[Assignment]) -> bool:
+    """Whether a row with no new answer is a correction, now or when it was first sent, or stops short of the end."""
+    is_correction = any(
+        record.value(number) != answer.value or record.replaced_values(number) for number, answer in given.items()
+    )
+    unconditional = (n for each in held for n in each.questions(study) if n not in study.routing.conditions)
+    return is_correction or any(record.awaits(number) and number in study.predicted for number in unconditional)
+
+
+def _is_past_opening(study: Study, units: list[int]) -> bool:
+    return bool(set(units).difference(study.opening)) or len(study.opening) == len(study.units)
+
+
+def _not_superseded(
+    tx: StudyTransaction, record: Record, entry: Entry, sent: dict[int, Given], counts: Counter[str]
+) -> dict[int, Given]:
+    """The answers that undo no correction. The arms that undo none are stored."""
+    given, arms = sent, entry.get("arms", {})
+    if stamp := _stamp(entry):
+        given, arms = receipts.answers_to_store(record, stamp, sent), receipts.arms_to_store(record, stamp, arms)
+        counts[SUPERSEDED] += len(entry.get("arms", {})) - len(arms)
+    if tx.study.definition.experiments:
+        stored = record.person.arms or {}
+        counts["arms revised"] += sum(stored.get(name, own) != own for name, own in arms.items())
+        experiments.accept(tx, record, arms, sent)
+    _count_answers(record, sent, given, counts)
+    return given
+
+
+def _open_absent(tx: StudyTransaction, record: Record, units: set[int]) -> None:
+    """An earlier file left these units blank, and this one shows that the person was given them."""
+    facts = places.facts_of(tx.study, record)
+    for unit in units.difference(record.person.barred or (), record.assignments):
+        if not facts.rules_out(unit):
+            profiles.set_eligible(tx, record, unit, True)
+
+
+def _blanks(
+    study: Study, known: Record | None, entry: Entry, sent: dict[int, Given], counts: Counter[str]
+) -> dict[int, Given]:
+    """The blank cells that say something: a tick-all that was shown, or an answer that is to be taken back."""
+    found = {}
+    answered = {study.unit_of.get(question) for question in sent}
+    was_drawn = known is not None and any(each.source != "import" for each in known.assignments.values())
+    for number in entry.get("unticked", ()):
+        unit = study.unit_of[number]
+        assignment = known.assignments.get(unit) if known else None
+        # We know which units we gave someone, so the file's word counts only for people whom we did not field.
+        is_given = unit in answered or study.units[unit].core or (assignment is not None and assignment.asked)
+        if is_given or not was_drawn:
+            found[number] = BLANK
+    for number in entry.get("blank", ()):
+        if known and known.value(number) not in (None, []):
+            counts[CLEARED_CELLS if entry.get("clear") else BLANKS_KEPT] += 1
+            found |= {number: CLEARED} if entry.get("clear") else {}
+    return found
+
+
+def _count_answers(record: Record, sent: dict[int, Given], given: dict[int, Given], counts: Counter[str]) -> None:
+    for question, answer in sent.items():
+        earlier = record.answers.get(question)
+        if question not in given:
+            counts[SUPERSEDED] += 1
+        elif earlier is None or earlier.given.value is None:
+            counts["recorded"] += 1
+        else:
+            counts["duplicate" if earlier.given.value == answer.value else "revised"] += 1
+
+
+def _outcome(entry: Entry, may_have_finished: bool) -> Outcome | None:
+    """If the file does not say, a row with an answer beyond the opening is taken as finished."""
+    if "ended" in entry:
+        return entry["ended"]
+    if "finished" in entry:
+        return "complete" if entry["finished"] else "broke_off"
+    return "complete" if may_have_finished else None
+
+
+def _settle(tx: StudyTransaction, record: Record, entry: Entry, outcome: Outcome | None, counts: Counter[str]) -> None:
+    """An unfinished row may be from an export that is older than their complete, so it undoes one only if told to."""
+    person = record.person
+    is_contradicted = person.disposition == "complete" and outcome not in (None, "complete")
+    overrule = is_contradicted and (outcome != "broke_off" or entry.get("overwrite", False))
+    counts[STILL_COMPLETE] += is_contradicted and not overrule
+    if "ended" in entry:
+        overrule |= elsewhere.is_ours_to_overrule(record)
+    elif (
+        outcome == "complete" and entry.get("finished") and entry.get("overwrite") and person.disposition != "complete"
+    ):
+        overrule = person.ending is None and person.former != "complete"  # they are screened afresh
+    elsewhere.settle(tx, record, outcome, overrule)
+    if person.disposition == "complete" and "seconds" in entry:
+        tx.progress(record, seconds=entry["seconds"])
+
+
+# Each gives the reason if it leaves the entry out.
+APPLY: dict[str, Callable[[StudyTransaction, Entry, Counter[str]], str | None]] = {
+    "pool": _add_to_pool,
+    "predictions": _add_predictions,
+    "answers": _add_answers,
+}
