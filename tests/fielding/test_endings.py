@@ -151,3 +151,20 @@ def test_a_correction_file_that_is_sent_twice_puts_nobody_in_a_tick_alls_base(lo
     for _ in range(2):
         send(study, "id,a,owns\nr,2,")
     assert (estimate_of(study, "a")["estimate"], estimate_of(study, "owns")["n"]) == (2, 0)
+
+
+def test_a_file_that_fills_in_a_skip_does_the_same_when_it_is_sent_again(local):
+    study = survey(local, *PAIR, tick_all("owns", module="m"))
+    send(study, "id,Finished,a,b\nr,1,1,")
+    for _ in range(2):
+        send(study, "id,b,owns\nr,2,")
+    assert (estimate_of(study, "b")["n"], estimate_of(study, "owns")["n"]) == (1, 0)
+
+
+def test_a_closing_import_counts_the_blank_of_someone_who_once_corrected_an_answer(local):
+    study = survey(local, scale("a", module="m"), tick_all("owns", module="m", new_page=True))
+    study.next_assignment("r")
+    for value in (1, 2):
+        study.respond("r", {"a": value})
+    send(study, "id,a,owns\nok,1,1\nr,2,")
+    assert (dispositions(study), estimate_of(study, "owns")["estimate"]) == ({"complete": 2}, 0.5)

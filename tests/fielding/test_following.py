@@ -348,3 +348,16 @@ def test_a_stored_answer_of_someone_who_was_not_asked_is_nobody_elses():
     nothing = ByPerson(np.zeros(0, int), np.zeros(0))
     column = Column.of(asked, answers, nothing, nothing, np.ones(5, bool), np.zeros_like)
     assert column.answered.tolist() == [True, False]
+
+
+@pytest.mark.parametrize("route", ["file", "screener"])
+def test_someone_who_is_brought_back_is_asked_the_units_that_they_had_drawn(service, route):
+    study = tracker(service)
+    drawn = interview(study, "r", pages=1, age=30)[1]["units"]
+    study.respond("r", {"age": 15})
+    if route == "file":
+        send(study, "id,age\nr,31")
+    else:
+        study.adjust(screen_out_if=[])
+    assert (dispositions(study), study.status()["spent"]) == ({"broke_off": 1}, 0)
+    assert (interview(study, "r")[0], dispositions(study)) == (drawn, {"complete": 1})

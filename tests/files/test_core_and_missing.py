@@ -80,7 +80,15 @@ def test_dont_know_is_off_the_scale_in_any_of_these_languages(label):
     assert [option.get("missing", False) for option in question["options"]] == [False] * 4 + [True]
 
 
-@pytest.mark.parametrize("options", ["Very sure|Fairly sure|Not sure", "أوافق بشدة|أوافق|محايد|أرفض|أرفض بشدة"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "Very sure|Fairly sure|Not sure",
+        "I am very sure|I am fairly sure|I am not sure",
+        "Very sure|Fairly sure|Not sure|Not at all sure",
+        "أوافق بشدة|أوافق|محايد|أرفض|أرفض بشدة",
+    ],
+)
 def test_the_end_of_a_scale_is_not_taken_for_one(options):
     (question,) = read_questionnaire(f"id,text,options\nq,?,{options}".encode(), "q.csv").questions
     assert not any(option.get("missing") for option in question["options"])
@@ -92,6 +100,9 @@ def test_the_end_of_a_scale_is_not_taken_for_one(options):
         "Very good opinion|Good opinion|Bad opinion|Very bad opinion|No opinion",
         "Very good idea|Good idea|Bad idea|Very bad idea|No idea",
         "A lot of say|Some say|Little say|No say|Prefer not to say",
+        "Much pressure|Some pressure|Little pressure|No pressure|Not sure",
+        "Yes for sure|Probably|Probably not|No for sure|Not sure",
+        "Very sure|Sure|Somewhat sure|Not sure at all|Not sure",
         "Very sure|Somewhat sure|Not very sure|Not at all sure|Not sure",
     ],
 )

@@ -153,6 +153,14 @@ def test_a_tab_from_before_a_page_was_answered_undoes_no_correction(local):
     assert wide(study, "a", "why") == ["50", "Two"]
 
 
+def test_an_old_tab_erases_no_text_that_was_added_by_going_back(local):
+    study = survey(local, numeric("a", module="m"), {"id": "why", "kind": "text", "module": "m"}, DRIVING[2])
+    browser = Browser(local, study).start()
+    old_tab = browser.hidden | {"answers.a": 5, "go_on": 1}
+    browser.post(old_tab).back().answer(a=5, why="Essay")
+    assert (browser.post(old_tab).status, browser.filled["why"]) == (409, "Essay")
+
+
 def test_filling_in_what_was_skipped_asks_again_what_piped_it(local):
     browser = Browser(local, survey(local, {"id": "a", "kind": "text", "module": "m"}, PAGES[1], DRIVING[2])).start()
     browser.post(browser.hidden | {"go_on": 1})

@@ -134,5 +134,5 @@ def _record(tx: StudyTransaction, record: Record, assignment: Assignment, post: 
             leases.ask(tx, record, assignment, answered)
         statuses += paging.store(tx, record, assignment, post)
         if answered and not assignment.asked:
-            leases.take_as_begun(tx, record, assignment)
+            leases.mark_lapsed(tx, record, assignment)
     return max(statuses, key=BY_WEIGHT.index)

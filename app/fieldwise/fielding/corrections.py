@@ -7,13 +7,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from fieldwise.fielding import elsewhere, interviews, places
+from fieldwise.fielding import elsewhere, interviews, leases, places
 from fieldwise.fielding.rerouting import Rerouting
 from fieldwise.questionnaire.answers import Given
 from fieldwise.records import extent
 from fieldwise.records.rows import ACTIVE, TURNED_DOWN, Answer, Disposition, Record
 from fieldwise.records.transaction import StudyTransaction
+from fieldwise.sampling import order
 from fieldwise.sampling.facts import Facts
+from fieldwise.sampling.interface import Draw
 from fieldwise.studies.study import Study
 
 
@@ -142,7 +144,22 @@ def _bring_back(tx: StudyTransaction, record: Record, was: Facts | None) -> bool
         tx.progress(record, disposition="broke_off", qualified=facts.screening().is_decided, former=None)
         if has_finished:
             elsewhere.settle(tx, record, "complete")
+        elif person.has_drawn:
+            _give_back_draw(tx, record)
     return person.disposition not in TURNED_DOWN
+
+
+def _give_back_draw(tx: StudyTransaction, record: Record) -> None:
+    """The units that were withdrawn when they were turned down are theirs again, to answer when they come back."""
+    person = record.person
+    withdrawn = [
+        Draw(each.unit, each.probability)
+        for each in record.assignments.values()
+        if each.state == "screened" and each.probability and person.eligible(each.unit)
+    ]
+    for unit, _ in order.shown(tx.study, withdrawn, person.arms, person.rank):
+        with tx.changing(record, unit):
+            leases.mark_lapsed(tx, record, record.assignments[unit])
 
 
 def _was_ours_and_has_changed(record: Record, was: Facts, facts: Facts) -> bool:

@@ -136,8 +136,8 @@ def release(tx: StudyTransaction, record: Record, assignment: Assignment) -> Non
     tx.features.get(Awaited).money += _awaited_for(tx, assignment)
 
 
-def take_as_begun(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
-    """Part of it was answered while it was not leased. It holds no money, and the rest can still be asked or sent."""
+def mark_lapsed(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
+    """Make a unit that is not leased like one that has run out: it holds no money, and can still be answered."""
     assignment.state, assignment.position = "expired", assignment.position or 1 + record.last_position
     tx.features.get(Awaited).money += _awaited_for(tx, assignment)
     tx.save(assignment)

@@ -140,7 +140,7 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     held = [each for each in record.assignments.values() if each.state in ("open", "expired")]
     # A row that only corrects or repeats what is stored gives no ground to assume that its person has finished.
     adds_answers = any(map(record.awaits, given))
-    if not adds_answers and "finished" not in entry and _is_only_part(study, record, given, held):
+    if not adds_answers and "finished" not in entry and _is_only_part(study, record, entry, given, held):
         blanks = {number: blank for number, blank in blanks.items() if blank == CLEARED}
     adds_answers |= any(record.awaits(number) for number in blanks)
     lacks_nothing = bool(held) and not any(record.awaits(n) for each in held for n in each.questions(study))
@@ -171,11 +171,11 @@ def _units_of(study: Study, cells: dict[int, Given]) -> list[int]:
     return sorted({study.unit_of[number] for number in cells if number in study.unit_of})
 
 
-def _is_only_part(study: Study, record: Record, given: dict[int, Given], held: list[Assignment]) -> bool:
+def _is_only_part(study: Study, record: Record, entry: Entry, given: dict[int, Given], held: list[Assignment]) -> bool:
     """Whether a row with no new answer is a correction, now or when it was first sent, or stops short of the end."""
-    is_correction = any(
-        record.value(number) != answer.value or record.replaced_values(number) for number, answer in given.items()
-    )
+    is_correction = any(record.value(number) != answer.value for number, answer in given.items())
+    if "receipt" in entry and receipts.Stamp(entry["receipt"]).is_repeat(record):
+        is_correction |= not record.earlier.keys().isdisjoint(given)
     unconditional = (n for each in held for n in each.questions(study) if n not in study.routing.conditions)
     return is_correction or any(record.awaits(number) and number in study.predicted for number in unconditional)
 

@@ -13,6 +13,8 @@ OptionFields = dict[str, Any]
 _OTHER = re.compile(
     r"(other|something else|sonstige[s]?|andere[s]?|autre|otr[oa]|altro)( ?[(,:].*| please.*)?", re.IGNORECASE
 )
+_SURE = re.compile(r"(?<!for )\b(un)?sure\b", re.IGNORECASE)
+_NOT_SURE = re.compile(r"\b(not|unsure)\b", re.IGNORECASE)
 # The codes that survey archives keep for "don't know", "refused" and the like.
 _MISSING_CODE = re.compile(r"[789]|66|77+|88+|9+[6-9]|-([1-9]|66|77+|88+|9+[6-9])")
 
@@ -74,7 +76,7 @@ def _is_even(values: Sequence[float]) -> bool:
 def outside(options: list[OptionFields]) -> list[OptionFields]:
     """The options that would otherwise count as the far end of the scale, such as "don't know"."""
     found = [option for option in options if says_no_answer(option["label"]) and not _is_midpoint(option, options)]
-    found = [option for option in found if not _is_least_sure(option, options)]
+    found = [option for option in found if not _is_degree_of_sureness(option, options)]
     others = [option for option in options if _OTHER.fullmatch(option["label"])]
     rest = [option for option in options if option not in found + others]
     follows_one = found and others and options.index(found[0]) < options.index(others[0])
@@ -85,12 +87,13 @@ def outside(options: list[OptionFields]) -> list[OptionFields]:
     return [option for option in options if option in found] if len(options) - len(found) >= 2 else []
 
 
-def _is_least_sure(option: OptionFields, options: list[OptionFields]) -> bool:
-    """After "very sure" and "fairly sure", "not sure" is the end of the scale, unless it has another such end."""
-    labels = [each["label"].casefold().strip() for each in options if each is not option]
-    degrees = [label for label in labels if label.endswith("sure")]
-    has_other_end = any(label.startswith("not ") or label.endswith("unsure") for label in degrees)
-    return option["label"].casefold().strip() in ("not sure", "unsure") and len(degrees) >= 2 and not has_other_end
+def _is_degree_of_sureness(option: OptionFields, options: list[OptionFields]) -> bool:
+    """After "very sure" and "fairly sure", "not sure" is on the scale, unless it is beyond another such end."""
+    degrees = [each for each in options if _SURE.search(each["label"])]
+    if option not in degrees or len(degrees) < 3:
+        return False
+    has_other_end = any(_NOT_SURE.search(each["label"]) for each in degrees if each is not option)
+    return not has_other_end or option in degrees[1:-1]
 
 
 def _is_midpoint(option: OptionFields, options: list[OptionFields]) -> bool:

@@ -57,7 +57,7 @@ def _undoes_answers(study: Study, record: Record, numbers: list[int], filled: Fi
     blank = [number for number, value in sent.items() if value in (None, [])]
     lost = [number for number in blank if record.value(number) not in (None, [])]
     is_untouched = not filled.problems and len(blank) == len(sent)
-    was_corrected = any(map(record.replaced_values, numbers))
+    was_corrected = not record.earlier.keys().isdisjoint(numbers)
     return is_untouched or any(was_corrected or study.questions[number].kind != "text" for number in lost)
 
 
