@@ -121,3 +121,12 @@ def test_a_recheck_mends_what_an_earlier_release_stored(service):
     assert "Turned down: 1" in command(service, f"recheck {study.id}")
     assert [estimate_of(study, name)["n"] for name in ("age", "owns", "miles")] == [3, 3, 2]
     assert set(study.post("/recheck").values()) == {0}
+
+
+def test_a_recheck_brings_back_a_complete_for_whom_room_has_been_made(local):
+    study = tracker(local, quotas=[{"id": "old", "when": "{age} > 60", "max": 0}])
+    interview(study, "r", age=30)
+    study.respond("r", {"age": 70})
+    assert dispositions(study) == {"over_quota": 1}
+    study.adjust(quotas=[{"id": "old", "when": "{age} > 60", "max": 1}])
+    assert (study.post("/recheck")["brought_back"], quotas(study)) == (1, {"old": (1, 0)})

@@ -168,3 +168,11 @@ def test_a_closing_import_counts_the_blank_of_someone_who_once_corrected_an_answ
         study.respond("r", {"a": value})
     send(study, "id,a,owns\nok,1,1\nr,2,")
     assert (dispositions(study), estimate_of(study, "owns")["estimate"]) == ({"complete": 2}, 0.5)
+
+
+@pytest.mark.parametrize("later", [["id,a,owns\nr,2,\nq,3,"], ["id,a\nr,3", "id,a,owns\nr,2,"]], ids=["grown", "stale"])
+def test_a_correction_that_comes_again_in_any_file_puts_nobody_in_a_tick_alls_base(local, later):
+    study = survey(local, scale("a", module="m"), tick_all("owns", module="m"))
+    for file in ("id,Finished,a\nr,1,1\nq,1,1", "id,a,owns\nr,2,", *later):
+        send(study, file)
+    assert (estimate_of(study, "a")["n"], estimate_of(study, "owns")["n"]) == (2, 0)

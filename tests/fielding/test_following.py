@@ -361,3 +361,32 @@ def test_someone_who_is_brought_back_is_asked_the_units_that_they_had_drawn(serv
         study.adjust(screen_out_if=[])
     assert (dispositions(study), study.status()["spent"]) == ({"broke_off": 1}, 0)
     assert (interview(study, "r")[0], dispositions(study)) == (drawn, {"complete": 1})
+
+
+def test_a_row_that_brings_someone_back_and_finishes_them_leaves_nothing_to_ask(service):
+    study = tracker(service)
+    interview(study, "r", pages=1, age=30)
+    study.respond("r", {"age": 15})
+    send(study, "id,Finished,age,overall\nr,1,31,3")
+    assert (dispositions(study), study.next_assignment("r")["status"]) == ({"complete": 1}, "finished")
+
+
+@pytest.mark.parametrize("module", ["open", "m"])
+def test_someone_who_is_brought_back_is_asked_the_rest_of_a_unit_that_they_had_begun(service, module):
+    questions = (
+        numeric("age", module="open"),
+        scale("a", module=module, new_page=True),
+        scale("b", module=module, new_page=True),
+    )
+    settings = {"unit": "module", "modules": [{"id": "open", "core": True}], "completes": 9, "budget": None}
+    study = service.create(*(each | {"cost": 1} for each in questions), screen_out_if=["{age} < 18"], **settings)
+    interview(study, "r", pages=2, age=30)
+    study.respond("r", {"age": 15})
+    send(study, "id,age\nr,31")
+    assert [each["id"] for each in study.next_assignment("r")["questions"]] == ["b"]
+    interview(study, "r", b=4)
+    assert (dispositions(study), estimate_of(study, "b")["estimate"], study.status()["spent"]) == (
+        {"complete": 1},
+        4,
+        3,
+    )

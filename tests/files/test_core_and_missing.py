@@ -101,6 +101,7 @@ def test_the_end_of_a_scale_is_not_taken_for_one(options):
         "Very good idea|Good idea|Bad idea|Very bad idea|No idea",
         "A lot of say|Some say|Little say|No say|Prefer not to say",
         "Much pressure|Some pressure|Little pressure|No pressure|Not sure",
+        "I am sure it is true|Probably true|Probably false|I am sure it is false|Not sure",
         "Yes for sure|Probably|Probably not|No for sure|Not sure",
         "Very sure|Sure|Somewhat sure|Not sure at all|Not sure",
         "Very sure|Somewhat sure|Not very sure|Not at all sure|Not sure",

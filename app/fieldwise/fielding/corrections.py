@@ -144,20 +144,21 @@ def _bring_back(tx: StudyTransaction, record: Record, was: Facts | None) -> bool
         tx.progress(record, disposition="broke_off", qualified=facts.screening().is_decided, former=None)
         if has_finished:
             elsewhere.settle(tx, record, "complete")
-        elif person.has_drawn:
-            _give_back_draw(tx, record)
+        else:
+            _give_back_units(tx, record)
     return person.disposition not in TURNED_DOWN
 
 
-def _give_back_draw(tx: StudyTransaction, record: Record) -> None:
-    """The units that were withdrawn when they were turned down are theirs again, to answer when they come back."""
-    person = record.person
-    withdrawn = [
-        Draw(each.unit, each.probability)
-        for each in record.assignments.values()
-        if each.state == "screened" and each.probability and person.eligible(each.unit)
-    ]
-    for unit, _ in order.shown(tx.study, withdrawn, person.arms, person.rank):
+def _give_back_units(tx: StudyTransaction, record: Record) -> None:
+    """What was cut short or withdrawn when they were turned down is theirs again, to answer when they come back."""
+    study, person = tx.study, record.person
+    theirs = [each for each in record.assignments.values() if person.eligible(each.unit)]
+    closed = (each for each in theirs if each.state == "closed")
+    units = [each.unit for each in closed if not set(each.questions(study)) <= record.answers.keys()]
+    if person.has_drawn:
+        drawn = [Draw(each.unit, each.probability) for each in theirs if each.state == "screened" and each.probability]
+        units += [draw.unit for draw in order.shown(study, drawn, person.arms, person.rank)]
+    for unit in units:
         with tx.changing(record, unit):
             leases.mark_lapsed(tx, record, record.assignments[unit])
 

@@ -138,6 +138,10 @@ def release(tx: StudyTransaction, record: Record, assignment: Assignment) -> Non
 
 def mark_lapsed(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
     """Make a unit that is not leased like one that has run out: it holds no money, and can still be answered."""
+    if assignment.state == "closed":
+        if not assignment.refunded:  # an exclusion may have returned its price already
+            tx.charge(assignment, refund=True)
+        assignment.closed_at, assignment.refunded = None, False
     assignment.state, assignment.position = "expired", assignment.position or 1 + record.last_position
     tx.features.get(Awaited).money += _awaited_for(tx, assignment)
     tx.save(assignment)

@@ -117,7 +117,8 @@ def _store_pages(
         # A question that is due stays so until its page has been shown. Correcting its neighbour does not show that.
         is_shown = is_first_time or place == post.page or not given.keys().isdisjoint(awaited)
         is_shown |= assignment.is_reopened and post.page == ALL
-        numbers = [number for number in page if is_shown or number in given or number not in record.answers]
+        skipped = [] if post.is_partial else [number for number in page if number not in record.answers]
+        numbers = [number for number in page if is_shown or number in given or number in skipped]
         statuses += [_routed(tx, record, facts, n, post.answer_to(tx.study, record, n), post.source) for n in numbers]
         has_more |= any(map(record.awaits, awaited))
     return statuses, has_more

@@ -137,10 +137,10 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     record = profiles.enrol(tx, entry["id"], profile, "respondent", absent)
     given = _not_superseded(tx, record, entry, sent, counts)
     disposition = record.person.disposition
-    held = [each for each in record.assignments.values() if each.state in ("open", "expired")]
+    held = _held(record)
     # A row that only corrects or repeats what is stored gives no ground to assume that its person has finished.
     adds_answers = any(map(record.awaits, given))
-    if not adds_answers and "finished" not in entry and _is_only_part(study, record, entry, given, held):
+    if not adds_answers and "finished" not in entry and _is_only_part(study, record, sent, given):
         blanks = {number: blank for number, blank in blanks.items() if blank == CLEARED}
     adds_answers |= any(record.awaits(number) for number in blanks)
     lacks_nothing = bool(held) and not any(record.awaits(n) for each in held for n in each.questions(study))
@@ -158,6 +158,8 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
         _follow(tx, record, before, blanks | given, counts)
     if outcome == "complete" and disposition in TURNED_DOWN:
         outcome = outcome if elsewhere.went_through(study, record) else None
+        if outcome and record.person.disposition not in TURNED_DOWN:  # the row also ends what they have been given back
+            answers.record_all(tx, record, sorted(each.unit for each in _held(record)), {}, "import")
     if not by_invitation or disposition:
         _settle(tx, record, entry, outcome, counts)
     counts["off route"] += sum(record.answers[n].source == "off_route" for n in given if n in record.answers)
@@ -171,13 +173,17 @@ def _units_of(study: Study, cells: dict[int, Given]) -> list[int]:
     return sorted({study.unit_of[number] for number in cells if number in study.unit_of})
 
 
-def _is_only_part(study: Study, record: Record, entry: Entry, given: dict[int, Given], held: list[Assignment]) -> bool:
-    """Whether a row with no new answer is a correction, now or when it was first sent, or stops short of the end."""
-    is_correction = any(record.value(number) != answer.value for number, answer in given.items())
-    if "receipt" in entry and receipts.Stamp(entry["receipt"]).is_repeat(record):
-        is_correction |= not record.earlier.keys().isdisjoint(given)
-    unconditional = (n for each in held for n in each.questions(study) if n not in study.routing.conditions)
-    return is_correction or any(record.awaits(number) and number in study.predicted for number in unconditional)
+def _held(record: Record) -> list[Assignment]:
+    return [each for each in record.assignments.values() if each.state in ("open", "expired")]
+
+
+def _is_only_part(study: Study, record: Record, sent: dict[int, Given], given: dict[int, Given]) -> bool:
+    """Whether a row with no new answer is a correction, now or in an earlier file, or stops short of the end."""
+    corrects = any(record.value(number) != answer.value for number, answer in given.items())
+    corrected_before = any(record.answers[number].source == "import" for number in record.earlier.keys() & sent)
+    questions = (number for each in _held(record) for number in each.questions(study))
+    expected = (number for number in questions if number in study.predicted and number not in study.routing.conditions)
+    return corrects or corrected_before or any(map(record.awaits, expected))
 
 
 def _is_past_opening(study: Study, units: list[int]) -> bool:

@@ -13,7 +13,7 @@ OptionFields = dict[str, Any]
 _OTHER = re.compile(
     r"(other|something else|sonstige[s]?|andere[s]?|autre|otr[oa]|altro)( ?[(,:].*| please.*)?", re.IGNORECASE
 )
-_SURE = re.compile(r"(?<!for )\b(un)?sure\b", re.IGNORECASE)
+_SURE = re.compile(r"([\w']+ ){0,3}(?<!for )(un)?sure( at all)?", re.IGNORECASE)
 _NOT_SURE = re.compile(r"\b(not|unsure)\b", re.IGNORECASE)
 # The codes that survey archives keep for "don't know", "refused" and the like.
 _MISSING_CODE = re.compile(r"[789]|66|77+|88+|9+[6-9]|-([1-9]|66|77+|88+|9+[6-9])")
@@ -89,7 +89,7 @@ def outside(options: list[OptionFields]) -> list[OptionFields]:
 
 def _is_degree_of_sureness(option: OptionFields, options: list[OptionFields]) -> bool:
     """After "very sure" and "fairly sure", "not sure" is on the scale, unless it is beyond another such end."""
-    degrees = [each for each in options if _SURE.search(each["label"])]
+    degrees = [each for each in options if _SURE.fullmatch(each["label"].strip())]
     if option not in degrees or len(degrees) < 3:
         return False
     has_other_end = any(_NOT_SURE.search(each["label"]) for each in degrees if each is not option)
