@@ -1,4 +1,4 @@
-"""What is needed in order to follow a correction, and a platform's own ending."""
+"""What is needed in order to follow a correction and a platform's own ending, and to keep attributes private."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,3 +11,4 @@ def upgrade() -> None:
     op.add_column("people", sa.Column("barred", sa.JSON(none_as_null=True)))
     op.add_column("people", sa.Column("former", sa.Text()))
     op.add_column("people", sa.Column("ending", sa.Text()))
+    op.add_column("people", sa.Column("withheld", sa.JSON(none_as_null=True)))

@@ -101,3 +101,50 @@ def test_a_second_browser_is_not_shown_what_the_first_ones_link_or_answers_gave(
         assert (stranger.status, secret in stranger.text) == (403, False)
         (row,) = exported(study, "links")
         assert secret in by_link(local, study, row).open().post({"resume": "1"}).text
+
+
+@pytest.mark.parametrize("kind", ["/pool", "/responses/import"], ids=["pool", "answers"])
+@pytest.mark.parametrize("guess", [{}, {"name": "Nobody"}], ids=["no guess", "a guess"])
+def test_starting_under_an_id_before_it_is_uploaded_reveals_nothing(service, kind, guess):
+    study = survey(service, scale("a", text="Dear {name}"), attributes=["name"])
+    early = Browser(service, study, "1002", **guess).start()
+    public = service.with_key(study, "public")
+    token = public.next_assignment("1003", attributes=guess)["token"]
+    report = send(study, "id,name,a\n1002,Bo Chan,\n1003,Al,", kind)
+    assert any("personal link" in note and ": 2." in note for note in report["notes"])
+    for step in (lambda: early.answer(a="wrong"), early.open):
+        assert (step().status, "Bo Chan" in early.text) == (403, False)
+    assert "their token" in refused(403, public.next_assignment, "1003", token=token)
+    links = {row["respondent_id"]: row for row in exported(study, "links")}
+    assert "Dear Bo Chan" in by_link(service, study, links["1002"]).open().post({"resume": "1"}).text
+
+
+def test_an_upload_that_the_pages_do_not_show_interrupts_nobody(local):
+    study = survey(local, scale("a", text="Dear {name}"), attributes=["name", "region"])
+    own = Browser(local, study, name="Bo Chan").start()
+    report = send(study, "id,name,region\nr,Bo Chan,North", "/pool")
+    assert (report["notes"], "Dear Bo Chan" in own.open().text) == ([], True)
+    assert own.answer(a=1).exit == EXITS["complete_url"]
+
+
+@pytest.mark.parametrize("first", ["an upload", "another browser"])
+def test_piping_that_is_added_in_mid_field_reveals_nothing(local, first):
+    study = survey(local, scale("a", module="open"), modules=[{"id": "open", "core": True}], attributes=["name"])
+    if first == "an upload":
+        send(study, "id,name\nr,Bo Chan", "/pool")
+    else:
+        Browser(local, study, name="Bo Chan").start()
+    stranger = Browser(local, study).start()
+    assert "How about a?" in stranger.text
+    study.post("/questions", questions=[scale("b", module="m", text="Dear {name}")])
+    assert ("Bo Chan" in stranger.answer(a=1).text, stranger.status) == (False, 403)
+
+
+def test_routing_that_is_added_in_mid_field_reveals_no_answer_from_another_browser(local):
+    questions = [scale(name, module="open", new_page=True) for name in "ab"]
+    study = survey(local, *questions, modules=[{"id": "open", "core": True}])
+    Browser(local, study).start().answer(a=1)
+    stranger = Browser(local, study).open().post({"resume": "1"})
+    assert "How about b?" in stranger.text
+    study.post("/questions", questions=[scale("c", module="m", text="Your asthma?", ask_if="{a} = 1")])
+    assert ("asthma" in stranger.answer(b=1).text, stranger.status) == (False, 403)

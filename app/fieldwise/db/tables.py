@@ -125,6 +125,7 @@ people = _keyed(
     Column("barred", JsonColumn),
     Column("former", Text),
     Column("ending", Text),
+    Column("withheld", JsonColumn),
     # Without `study`, here and for `request`: given both, a planner with stale statistics scans the primary key.
     sa.Index(None, "rank", unique=True),
 )

@@ -3,6 +3,7 @@
 import hmac
 import math
 import secrets
+from collections.abc import Iterable
 
 from fieldwise.auth.service import Key, digest
 from fieldwise.errors import Forbidden, Invalid
@@ -28,21 +29,44 @@ def is_bound_to(record: Record, token: str) -> bool:
     return record.person.token is not None and hmac.compare_digest(record.person.token, digest(token))
 
 
-def needs_personal_link(study: Study, record: Record) -> bool:
+def has_used_personal_link(study: Study, record: Record) -> bool:
+    return is_bound_to(record, study.personal_token(record.person.id))
+
+
+def is_stranger(study: Study, record: Record, token: str) -> bool:
+    """Whether this token proves too little for what the person's pages could show."""
+    if is_bound_to(record, token):
+        return would_show_withheld(study, record)
+    return not is_personal(study, record.person.id, token) and _needs_personal_link(study, record)
+
+
+def would_show_withheld(study: Study, record: Record) -> bool:
+    """Whether the browser that they started in, with only their id, could learn something that it did not send."""
+    person, routing = record.person, study.routing
+    if person.withheld and not routing.read_by_any.isdisjoint(person.withheld):
+        return True
+    return bool(person.moved_at) and _route_reveals(study, filter(record.answered_elsewhere, record.answers))
+
+
+def _needs_personal_link(study: Study, record: Record) -> bool:
     """Whether going on with only their id could tell a stranger one of their attributes or answers.
 
     It rests on which variables the study reads, and never on their values, or the refusal itself would tell.
     """
     person, routing, link = record.person, study.routing, study.definition.link
-    if is_bound_to(record, study.personal_token(person.id)):
+    if has_used_personal_link(study, record):
         return True
     shown = routing.read_by_any | {each.name for each in (link.attributes if link else ()) if each.excludes}
     if not has_arrived(record):
         shown |= routing.read_by_screening
     if person.latest_attributes and not shown.isdisjoint(study.definition.attributes):
         return True
-    # An answer that is only piped is replaced by a stand-in.
-    return any(study.questions[number].id in routing.revealed_by_route for number in record.answers)
+    return _route_reveals(study, record.answers)
+
+
+def _route_reveals(study: Study, answered: Iterable[int]) -> bool:
+    """An answer that is only piped reveals nothing, since it is replaced by a stand-in."""
+    return any(study.questions[number].id in study.routing.revealed_by_route for number in answered)
 
 
 def came_by_field_key(record: Record) -> bool:
@@ -54,11 +78,10 @@ def token_for(study: Study, record: Record | None, token: str | None, key: Key) 
     """A browser may bring its own token to the first call, which makes that call safe to repeat."""
     if record and came_by_field_key(record) and not (key is LINK and study.definition.panel):
         raise Forbidden("this respondent came through a field key, so a public key cannot act for them", "token")
-    if record and token and (is_bound_to(record, token) or is_personal(study, record.person.id, token)):
-        return token
-    if record and record.person.token and key is not LINK:
+    is_theirs = record and token and (is_bound_to(record, token) or is_personal(study, record.person.id, token))
+    if record and record.person.token and key is not LINK and not is_theirs:
         raise Forbidden("send the token that this respondent got at their first call", "token")
-    if record and needs_personal_link(study, record):
+    if record and is_stranger(study, record, token or ""):
         raise NeedsPersonalLink(
             "the questions would show this person's details; send their token from `links`", "token"
         )
@@ -67,12 +90,20 @@ def token_for(study: Study, record: Record | None, token: str | None, key: Key) 
     return token or secrets.token_urlsafe(24)
 
 
-def bind(tx: StudyTransaction, record: Record, token: str) -> str:
+def bind(tx: StudyTransaction, record: Record, token: str, attributes_sent: Iterable[str]) -> None:
     """A person is bound to the token of the call at which they arrive."""
     if token and record.person.token is None:
         record.person.token = digest(token)
         tx.save(record.person)
-    return token
+        withhold(tx, record, record.person.latest_attributes.keys() - attributes_sent)
+
+
+def withhold(tx: StudyTransaction, record: Record, attributes: Iterable[str]) -> None:
+    """Keep these attributes from the browser that acts for the person, unless it came by their personal link."""
+    person, names = record.person, set(attributes)
+    if names and person.token and not has_used_personal_link(tx.study, record):
+        person.withheld = sorted(names.union(person.withheld or ()))
+        tx.save(person)
 
 
 def move(tx: StudyTransaction, record: Record, token: str) -> None:
@@ -80,8 +111,9 @@ def move(tx: StudyTransaction, record: Record, token: str) -> None:
     person = record.person
     if is_bound_to(record, token) or not (person.token or record.answers):
         return
-    person.token, person.moved_at = digest(token), None
+    person.token, person.moved_at, person.withheld = digest(token), None, None
     if not is_personal(tx.study, person.id, token):
         # Just after the present, which earlier calls in this batch share.
         tx.now = person.moved_at = math.nextafter(tx.now, math.inf)
+        withhold(tx, record, person.latest_attributes)
     tx.save(person)

@@ -216,7 +216,8 @@ def _assign(tx: StudyTransaction, record: Record | None, post: _Post, token: str
     effects = corrections.follow(tx, record, before, post.given) if before else None
     expiry.expire_person(tx, record)
     decision = arrivals.next_for(tx, record, has_answered=bool(post.units))
-    reply = replies.assignment(tx.study, decision, record, identity.bind(tx, record, token), posted)
+    identity.bind(tx, record, token, post.profile.attributes)
+    reply = replies.assignment(tx.study, decision, record, token, posted)
     return _with_notice(tx.study, reply, record, post, effects)
 
 

@@ -3,7 +3,18 @@
 from collections import Counter
 from collections.abc import Callable
 
-from fieldwise.fielding import answers, arrivals, corrections, elsewhere, experiments, places, profiles, receipts
+from fieldwise.fielding import (
+    answers,
+    arrivals,
+    corrections,
+    elsewhere,
+    experiments,
+    identity,
+    places,
+    profiles,
+    receipts,
+    steps,
+)
 from fieldwise.files.staging import Entry
 from fieldwise.questionnaire.answers import BLANK, CLEARED, Given
 from fieldwise.records.rows import PAIRED, REPORTED_AS, TURNED_DOWN, Assignment, Prediction, Record
@@ -22,6 +33,7 @@ RETURNED = "people brought back"
 BLANKS_KEPT = "blanks passed over"
 CLEARED_CELLS = "cleared"
 STILL_COMPLETE = "completes kept"
+NEED_LINK = "people who need their link"
 EXPLAINED = {
     "off route": "{:,} answers are to questions that an ask_if rules out. They are kept, but do not count.",
     NO_PLACE: "{:,} people found no place, and do not count. To count them, raise completes and import again.",
@@ -35,6 +47,8 @@ EXPLAINED = {
     BLANKS_KEPT: "Blank cells whose stored answers were kept: {:,}. Set clear_blanks to remove those answers.",
     STILL_COMPLETE: "Completes that are unfinished in this file, and still count: {:,}. Set overwrite to make them "
     "break-offs.",
+    NEED_LINK: "People who started with only their id and have not finished, and whose pages could show an attribute "
+    "from this file: {:,}. They can go on only by their personal link, from the export links.",
     LATE_HISTORY: "{:,} histories came after first contact, and were left out: models get the profile as it was then.",
 }
 
@@ -68,10 +82,20 @@ def _follow(
     return effects is not None
 
 
+def _update_profile(tx: StudyTransaction, record: Record, profile: profiles.Checked) -> bool:
+    """Whether anything changed. Whoever started under their id may not be the person whom the file describes."""
+    earlier = record.person.latest_attributes
+    if not profiles.update(tx, record, profile):
+        return False
+    changed = [name for name, value in record.person.latest_attributes.items() if earlier.get(name) != value]
+    identity.withhold(tx, record, changed)
+    return True
+
+
 def _correct_profile(tx: StudyTransaction, record: Record, profile: profiles.Checked, counts: Counter[str]) -> bool:
     """Whether anything changed."""
     before = corrections.Before.of(record)
-    updated = profiles.update(tx, record, profile)
+    updated = _update_profile(tx, record, profile)
     if arrivals.has_arrived(record) and _follow(tx, record, before, {}, counts):
         corrections.go_on(tx, record)
     return updated
@@ -128,7 +152,7 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
         return None if has_profile or (entry["values"] and by_invitation) else "it has no answers"
 
     before = corrections.Before.of(known) if known and not is_new else None
-    counts["updated"] += known is not None and profiles.update(tx, known, profile)
+    counts["updated"] += known is not None and _update_profile(tx, known, profile)
     past_opening = _is_past_opening(study, units)
     absent = None
     if is_new and (past_opening or entry.get("finished")):
@@ -272,8 +296,22 @@ def _settle(tx: StudyTransaction, record: Record, entry: Entry, outcome: Outcome
         tx.progress(record, seconds=entry["seconds"])
 
 
-# Each gives the reason if it leaves the entry out.
-APPLY: dict[str, Callable[[StudyTransaction, Entry, Counter[str]], str | None]] = {
+def _is_shut_out(study: Study, record: Record | None) -> bool:
+    if record is None or not identity.would_show_withheld(study, record):
+        return False
+    return not record.person.has_ended or steps.has_follow_up(study, record)
+
+
+def apply_entry(tx: StudyTransaction, kind: str, entry: Entry, counts: Counter[str]) -> str | None:
+    """It gives the reason if it leaves the entry out."""
+    record = tx.find(entry["id"])
+    was_shut_out = _is_shut_out(tx.study, record)
+    reason = _APPLY[kind](tx, entry, counts)
+    counts[NEED_LINK] += not was_shut_out and _is_shut_out(tx.study, record)
+    return reason
+
+
+_APPLY: dict[str, Callable[[StudyTransaction, Entry, Counter[str]], str | None]] = {
     "pool": _add_to_pool,
     "predictions": _add_predictions,
     "answers": _add_answers,

@@ -19,7 +19,7 @@ from fieldwise.db.tables import imports, studies
 from fieldwise.errors import FieldwiseError, Unavailable
 from fieldwise.fielding import profiles, receipts
 from fieldwise.files import encodings, staging
-from fieldwise.files.entries import APPLY, EXPLAINED
+from fieldwise.files.entries import EXPLAINED, apply_entry
 from fieldwise.files.options import ImportOptions
 from fieldwise.files.staging import Entry
 from fieldwise.priority import give_way
@@ -74,7 +74,7 @@ def _apply(tx: StudyTransaction, kind: str, entries: list[Entry], report: Report
         if place % LOADED_AT_ONCE == 0:
             tx.load(each["id"] for each in entries[place : place + LOADED_AT_ONCE] if "id" in each)
         erased = "id" not in entry or tx.is_erased(entry["id"])
-        if reason := "this person was erased from the study" if erased else APPLY[kind](tx, entry, counts):
+        if reason := "this person was erased from the study" if erased else apply_entry(tx, kind, entry, counts):
             report.left_out.append(LeftOut(row=entry["row"], reason=reason))
             continue
         report.people += 1

@@ -97,6 +97,7 @@ class Person:
     # What they go back to if our rules stop turning them down. It is `full` for someone who finished and was not paid.
     former: Disposition | None = None
     ending: str | None = None  # the id of the ending that they reached on another platform
+    withheld: list[str] | None = None  # attributes that their present browser did not send, and must not be shown
 
     def __post_init__(self) -> None:
         if self.ineligible:

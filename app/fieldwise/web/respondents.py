@@ -52,9 +52,7 @@ async def show(request: Request, study_id: str) -> Response:
 
 def _is_stranger(visit: Visit) -> bool:
     """Whether the visitor has only an id, and going on could tell them something about its owner."""
-    if visit.record is None or visit.is_theirs or visit.is_personal:
-        return False
-    return identity.needs_personal_link(visit.study, visit.record)
+    return visit.record is not None and identity.is_stranger(visit.study, visit.record, visit.token)
 
 
 def _where_they_stand(visit: Visit) -> Response:
@@ -65,7 +63,7 @@ def _where_they_stand(visit: Visit) -> Response:
         return visit.voice.message("forbidden", 403)
     if record and _is_stranger(visit):
         # Someone who came with only their id can fetch their exit in any browser, or they might not be paid.
-        if record.person.has_ended and not identity.is_bound_to(record, study.personal_token(visit.person_id)):
+        if record.person.has_ended and not identity.has_used_personal_link(study, record):
             return visit.end(ending_of(study, record, "finished"))
         return visit.voice.message("personal_link", 403)
     if record is None or not arrivals.has_arrived(record):
