@@ -41,12 +41,28 @@ _CHECK_TEXTS = (
     rf"{_AN_OPTION}\b(for|on|to) this (item|question|row|line|statement)",
     rf"^((for|on) this (item|question|row|line|statement), )?please {_AN_OPTION}\.?$",
 )
+_THIS_ITEM = r"(here|below|(for|on|to|in) this (item|question|row|line|statement|one))"
+_ORDER_TO_CHOOSE = re.compile(
+    rf"({_THIS_ITEM},? )?(please,? )?(just |simply )?(select|choose|pick|tick|mark|click|check|answer) "
+    rf"(the (option|answer|response) )?['\"“‘]?(?P<label>.+?)['\"”]?( {_THIS_ITEM})?(,? please)?"
+)
 _CONSENT_TEXT, _CHECK_TEXT = re.compile("|".join(_CONSENT_TEXTS)), re.compile("|".join(_CHECK_TEXTS))
 
 
 def _as_words(name: str) -> str:
     """Informed_Consent and AttentionCheck1, with spaces."""
     return re.sub(r"[_\d]+|(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().replace("’", "'").split())
+
+
+def _names_its_answer(question: Question) -> bool:
+    """Whether a sentence does nothing but tell people which of the question's own options to choose."""
+    labels = {_plain(option.label).rstrip(".") for option in question.options}
+    orders = (_ORDER_TO_CHOOSE.fullmatch(sentence.strip()) for sentence in re.split(r"[.?!]", _plain(question.text)))
+    return any(order["label"] in labels for order in orders if order)
 
 
 def guess(module: str, questions: list[Question], is_first: bool = False) -> str | None:
@@ -57,13 +73,17 @@ def guess(module: str, questions: list[Question], is_first: bool = False) -> str
     names = [_as_words(name) for name in (module, *(question.id for question in questions))]
     texts = [question.text for question in questions]
     texts += [option.label for question in questions for option in question.options]
-    texts = [" ".join(text.casefold().replace("’", "'").split()) for text in texts]
+    texts = [_plain(text) for text in texts]
     if any(map(_CONSENT_NAME.search, names)) or any(map(_CONSENT_TEXT.search, texts)):
         return "a request for consent"
     is_short = sum(not question.is_screen for question in questions) <= FEW_QUESTIONS
     opens_survey = is_first and questions[0].is_screen and (is_short or _WELCOME.search(texts[0]))
     if opens_survey or _INTRODUCTION_NAME.search(names[0]):
         return "an introduction"
-    if any(map(_CHECK_NAME.search, names)) or any(map(_CHECK_TEXT.search, texts)):
+    if (
+        any(map(_CHECK_NAME.search, names))
+        or any(map(_CHECK_TEXT.search, texts))
+        or any(map(_names_its_answer, questions))
+    ):
         return "an attention check"
     return None
