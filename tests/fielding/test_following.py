@@ -143,6 +143,15 @@ def test_an_answer_can_be_taken_back_and_a_blank_says_that_it_did_not(service):
     assert (exported(study, "texts"), exported(study, "answers-wide")[0]["why"]) == ([], "")
     send(study, "id,a,why\nr,,New", clear_blanks=True)
     assert (estimate_of(study, "a")["n"], exported(study, "answers-wide")[0]["why"]) == (0, "New")
+    log = exported(study, "answers-long")
+    assert [row["value"] for row in log if row["question_id"] == "why"] == ["", "", "New"]
+
+
+def test_a_call_that_corrects_only_an_attribute_does_not_say_that_it_was_ignored(local):
+    study = local.create(scale("a"), attributes=["region"])
+    study.next_assignment("r", attributes={"region": "North"})
+    replies = [study.respond("r", {}, attributes={"region": "South"}) for _ in range(2)]
+    assert replies == ["revised", "ignored"]
 
 
 def test_a_dont_know_that_is_taken_back_leaves_the_table_and_the_banner(local):

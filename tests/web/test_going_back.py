@@ -80,6 +80,8 @@ def test_text_that_is_deleted_leaves_the_export(local):
     browser = Browser(local, study).start().answer(car=1).answer(why="My boss")
     assert browser.back().answer(why="").answer(last=1).exit == EXITS["complete_url"]
     assert (wide(study, "why"), exported(study, "texts")) == ([""], [])
+    log = [row for row in exported(study, "answers-long") if row["question_id"] == "why"]
+    assert [(row["value"], row["label"], row["skip"]) for row in log] == [("", "", "deleted"), ("", "", "blank")]
 
 
 def test_going_back_changes_neither_the_draw_nor_the_arm(local):

@@ -231,7 +231,7 @@ def _respond(tx: StudyTransaction, record: Record | None, post: _Post) -> Reply:
             raise Conflict("this respondent is new, and the study is full, closed or not launched", "respondent_id")
         arrivals.forget_declining(tx, post.call.respondent_id)
         record = profiles.enrol(tx, post.call.respondent_id, post.profile, "respondent")
-    profiles.update(tx, record, post.profile)
+    has_new_profile = profiles.update(tx, record, post.profile)
     units = _unless_repeated(tx, record, post) if post.call.finished else post.units
     if study.definition.experiments:
         experiments.accept(tx, record, post.arms, post.given)
@@ -240,6 +240,8 @@ def _respond(tx: StudyTransaction, record: Record | None, post: _Post) -> Reply:
         tx, record, units, post.given, call=post.call, is_partial=is_partial, omits_unticked=post.omits_unticked
     )
     effects = corrections.follow(tx, record, before, post.given) if before else None
+    if status == "ignored" and (has_new_profile or effects):
+        status = "revised"
     if is_partial:
         overrule = post.outcome is not None and elsewhere.is_ours_to_overrule(record)
         if post.outcome or not record.open:

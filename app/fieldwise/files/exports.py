@@ -1,6 +1,7 @@
 """A study's data as tables. Each gives its header and then its rows, a page of people in memory at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 from urllib.parse import urlencode
 
@@ -18,13 +19,14 @@ from fieldwise.fielding.arrivals import DECLINED
 from fieldwise.fielding.identity import PERSONAL
 from fieldwise.fielding.places import facts_of
 from fieldwise.files import codebook, texts
+from fieldwise.questionnaire.answers import BLANK
 from fieldwise.questionnaire.compound import Compound
 from fieldwise.questionnaire.conditions import parse
 from fieldwise.questionnaire.placeholders import UNANSWERED
 from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.records import queries
 from fieldwise.records.frames import FrameCache
-from fieldwise.records.rows import REPORTED_AS, Person, Record
+from fieldwise.records.rows import REPORTED_AS, Answer, Person, Record
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.stats.arrays import Array
 from fieldwise.studies.study import Study
@@ -97,15 +99,28 @@ def final_weights(reader: StudyReader, request: WeightsRequest) -> Array | None:
     return weights_for(Variables(FrameCache().frame(reader, False), 1), request).weight
 
 
+def _emptied_texts(log: list[Answer]) -> dict[tuple[int, int], int]:
+    """By person and question, the last revision at which its writer took a text back. The log is in order."""
+    return {
+        (later.person, later.question): later.revision
+        for earlier, later in pairwise(log)
+        if later.revision and isinstance(earlier.compound, str) and later.given == BLANK and later.source != "import"
+    }
+
+
 def answers_long(reader: StudyReader) -> Rows:
-    """The whole log, with revised answers and excluded people marked."""
+    """The whole log, with revised answers and excluded people marked, and without text that its writer deleted."""
     yield ["respondent_id", "question_id", "value", "label", "skip", "source", "at", "revision", "current", "exclusion"]
     questions, after = reader.study.questions, 0
+    open_questions = {number for number, question in enumerate(questions) if question.kind == "text"}
     while page := queries.people_after(reader.connection, reader.row.pk, after):
         after, found = page[-1].person, {person.person: person for person in page}
         log = sorted(among(reader.connection, answers.c.person, list(found), reader.row.pk), key=lambda row: row[1:4])
         latest = {row[1:3]: row[3] for row in log}
+        emptied = _emptied_texts([Answer(*row) for row in log if row[2] in open_questions])
         for _, person, question, revision, value, skip, source, at, compound in log:
+            if isinstance(compound, str) and revision < emptied.get((person, question), 0):
+                compound, skip = None, "deleted"
             label = questions[question].label_of(value if compound is None else compound)
             said = [
                 found[person].id,
