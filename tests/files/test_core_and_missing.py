@@ -66,6 +66,29 @@ def test_an_introduction_a_consent_or_a_check_is_core(module, text, is_core):
     assert module not in core_of(read_questionnaire(sheet, "q.csv", rotate=[module]))
 
 
+@pytest.mark.parametrize(
+    ("heading", "row", "is_core"),
+    [
+        ("Please rate each statement", "Please select Never for this item.", True),
+        ("How often", "For quality purposes, please select Never.", True),
+        ("How often:", "I eat glass (please select the Never option)", True),
+        ("How often?", "Cars. Please select one.", False),
+        ("How often?", "Not a rider? Select N/A.", False),
+    ],
+)
+def test_a_grid_is_core_if_a_row_names_its_own_answer(heading, row, is_core):
+    grid = {
+        "type": "matrix",
+        "name": "g",
+        "title": heading,
+        "columns": ["1 - Never", "One", "N/A"],
+        "rows": ["Bus", row],
+    }
+    tea = {"type": "radiogroup", "name": "tea", "choices": ["No", "Yes"]}
+    pages = [{"name": "tea", "elements": [tea]}, {"name": "habits", "elements": [grid]}]
+    assert core_of(read_questionnaire(json.dumps({"pages": pages}).encode(), "survey.json")) == ["habits"] * is_core
+
+
 def test_a_consent_in_no_module_is_core_and_the_rest_still_rotate(local):
     read = read_questionnaire(b"id,text,options\nok,I consent,No|Yes\na,Tea?,No|Yes\nb,Milk?,No|Yes", "q.csv")
     study = local.create(*read.questions, modules=read.modules, unit=read.unit)
@@ -76,7 +99,8 @@ def test_a_consent_in_no_module_is_core_and_the_rest_still_rotate(local):
     "label",
     ["لا أعرف", "لا اعرف", "لَا أَعْرِف", "لا أعلم / لا إجابة", "نمی‌دانم", "לא יודע/ת", "पता नहीं", "Δεν ξέρω", "ไม่ทราบ",
      "Không biết", "Tidak tahu", "Nem tudom", "Nu ştiu", "Weiß nicht", "잘 모르겠다", "不知道", "わからない",
-     "I'm not sure", "No idea", "(DO NOT READ) Don't know", "Don't know (VOL.)", "Weiß nicht / k.A.", "لا اعرف / رفض"],
+     "I'm not sure", "No idea", "(DO NOT READ) Don't know", "Don't know (VOL.)", "Weiß nicht / k.A.", "لا اعرف / رفض",
+     "Don't know enough to say", "Don't know - haven't used it", "Not sure yet", "Not really sure"],
 )  # fmt: skip
 def test_dont_know_is_off_the_scale_in_any_of_these_languages(label):
     (question,) = read_questionnaire(f"id,text,options\nq,?,A|B|C|D|{label}".encode(), "q.csv").questions
@@ -87,6 +111,10 @@ def test_dont_know_is_off_the_scale_in_any_of_these_languages(label):
     "options",
     [
         "Very sure|Fairly sure|Not sure",
+        "Certain|Fairly sure|Not sure",
+        "Unsure|Somewhat unsure|Somewhat sure|Sure",
+        "Very sure|Fairly sure|Not really sure",
+        "Know a lot|Know a little|Don't know much",
         "I am very sure|I am fairly sure|I am not sure",
         "Very sure|Fairly sure|Not sure|Not at all sure",
         "أوافق بشدة|أوافق|محايد|أرفض|أرفض بشدة",

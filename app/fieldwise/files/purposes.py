@@ -41,11 +41,18 @@ _CHECK_TEXTS = (
     rf"{_AN_OPTION}\b(for|on|to) this (item|question|row|line|statement)",
     rf"^((for|on) this (item|question|row|line|statement), )?please {_AN_OPTION}\.?$",
 )
-_THIS_ITEM = r"(here|below|(for|on|to|in) this (item|question|row|line|statement|one))"
-_ORDER_TO_CHOOSE = re.compile(
-    rf"({_THIS_ITEM},? )?(please,? )?(just |simply )?(select|choose|pick|tick|mark|click|check|answer) "
-    rf"(the (option|answer|response) )?['\"“‘]?(?P<label>.+?)['\"”]?( {_THIS_ITEM})?(,? please)?"
+_THIS_ITEM = (
+    r"(here|(for|on|to|in) this (item|question|row|line|statement|one)|as your (answer|response)"
+    r"|for quality( \w+){0,2})"
 )
+_ORDER_TO_CHOOSE = re.compile(
+    rf"(?P<before>{_THIS_ITEM},? )?(please,? )?(just |simply )?(select|choose|pick|tick|mark|click|check|answer) "
+    rf"(the (option |answer |response )?)?['\"“‘]?(?P<label>.+?)['\"”]?( option)?"
+    rf"(?P<after> {_THIS_ITEM})?(,? please)?"
+)
+# "Please select one" and "Not a rider? Select N/A" are ordinary instructions, even where they match a label.
+_ORDINARY = re.compile(r"one|two|three|four|five|all|any|none|other|n/a|not applicable|\d+")
+_CODE_IN_LABEL = re.compile(r"^\d+ ?[-–=.:)] ?(?=\D)| ?\(\d+\)$|\.$")
 _CONSENT_TEXT, _CHECK_TEXT = re.compile("|".join(_CONSENT_TEXTS)), re.compile("|".join(_CHECK_TEXTS))
 
 
@@ -60,9 +67,11 @@ def _plain(text: str) -> str:
 
 def _names_its_answer(question: Question) -> bool:
     """Whether a sentence does nothing but tell people which of the question's own options to choose."""
-    labels = {_plain(option.label).rstrip(".") for option in question.options}
-    orders = (_ORDER_TO_CHOOSE.fullmatch(sentence.strip()) for sentence in re.split(r"[.?!]", _plain(question.text)))
-    return any(order["label"] in labels for order in orders if order)
+    labels = {_CODE_IN_LABEL.sub("", _plain(option.label)) for option in question.options}
+    sentences = re.split(r"[.?!:()]", _plain(f"{question.text}.{question.row or ''}"))
+    orders = (_ORDER_TO_CHOOSE.fullmatch(sentence.strip()) for sentence in sentences)
+    named = (order for order in orders if order and order["label"] in labels)
+    return any(order["before"] or order["after"] or not _ORDINARY.fullmatch(order["label"]) for order in named)
 
 
 def guess(module: str, questions: list[Question], is_first: bool = False) -> str | None:

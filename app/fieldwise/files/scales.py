@@ -13,8 +13,8 @@ OptionFields = dict[str, Any]
 _OTHER = re.compile(
     r"(other|something else|sonstige[s]?|andere[s]?|autre|otr[oa]|altro)( ?[(,:].*| please.*)?", re.IGNORECASE
 )
-_SURE = re.compile(r"([\w']+ ){0,3}(?<!for )(un)?sure( at all)?", re.IGNORECASE)
-_NOT_SURE = re.compile(r"\b(not|unsure)\b", re.IGNORECASE)
+_SURE = re.compile(r"([\w']+ ){0,3}(?<!for )(un)?(sure|certain)( at all)?", re.IGNORECASE)
+_NOT_SURE = re.compile(r"(?!somewhat|slightly|fairly|a little|a bit).*\b(not|unsure|uncertain)\b", re.IGNORECASE)
 # The codes that survey archives keep for "don't know", "refused" and the like.
 _MISSING_CODE = re.compile(r"[789]|66|77+|88+|9+[6-9]|-([1-9]|66|77+|88+|9+[6-9])")
 
@@ -92,7 +92,7 @@ def _is_degree_of_sureness(option: OptionFields, options: list[OptionFields]) ->
     degrees = [each for each in options if _SURE.fullmatch(each["label"].strip())]
     if option not in degrees or len(degrees) < 3:
         return False
-    has_other_end = any(_NOT_SURE.search(each["label"]) for each in degrees if each is not option)
+    has_other_end = any(_NOT_SURE.match(each["label"].strip()) for each in degrees if each is not option)
     return not has_other_end or option in degrees[1:-1]
 
 

@@ -7,7 +7,8 @@ NUMBER = re.compile(r"(?<![\w.,])[+−-]?\d+(?:[.,]\d+)*")
 
 # Each pattern covers "don't know", "not sure", "prefer not to say" and "does not apply".
 _NO_ANSWER_BY_LANGUAGE = {
-    "English": r"(i |i'd |i've |i'm |i am )?((really )?do ?n[o']?t (really )?(know|remember|recall)|not sure|unsure"
+    "English": r"(i |i'd |i've |i'm |i am )?((really )?do ?n[o']?t (really )?(know|remember|recall)"
+    r"( yet| enough( to \w+| about (it|this|them))?)?|not (really )?sure( yet)?|unsure"
     r"|(have )?no idea|(do ?n[o']?t (want|wish)|choose not|unable) to (answer|say|respond|disclose|rate)"
     r"|can ?n?[o']?t (say|choose|remember|recall)|no (opinion|answer|basis.*)|(would )?(prefer|rather) not (to )?\w+"
     r"|not applicable|does ?n[o']?t apply|n ?a|dk|dontknow|refused?( to answer)?|decline to \w+|not asked|skipped"
@@ -45,7 +46,7 @@ _NO_ANSWER_BY_LANGUAGE = {
     "Korean": r"(잘 )?(모름|모르겠다|모르겠음|모르겠습니다)|무응답|응답 거부",
 }
 _ARABIC_LETTERS = str.maketrans("ىیکة", "ييكه", "ـ")
-_BETWEEN_PHRASES = re.compile(r"[/,()،、・]| or ")
+_BETWEEN_PHRASES = re.compile(r"[/,;()،、・]| or | [-–—] ")
 _FOR_INTERVIEWERS = re.compile(r"[(\[] ?(vol\.?|volunteered|spontaneous|do not read( out)?|dnro?) ?[)\]]")
 _GENDER_ENDING = re.compile(r"/[תהةه]\b")
 
