@@ -1,4 +1,4 @@
-"""What is needed in order to follow a correction and a platform's own ending, and to keep attributes private."""
+"""What is needed in order to follow a correction and a platform's own ending, and to keep details private."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,4 +11,6 @@ def upgrade() -> None:
     op.add_column("people", sa.Column("barred", sa.JSON(none_as_null=True)))
     op.add_column("people", sa.Column("former", sa.Text()))
     op.add_column("people", sa.Column("ending", sa.Text()))
-    op.add_column("people", sa.Column("withheld", sa.JSON(none_as_null=True)))
+    op.add_column("people", sa.Column("was_brought_back", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("people", sa.Column("withheld_attributes", sa.JSON(none_as_null=True)))
+    op.add_column("people", sa.Column("withheld_answers", sa.JSON(none_as_null=True)))

@@ -152,6 +152,18 @@ def test_a_call_that_corrects_only_an_attribute_does_not_say_that_it_was_ignored
     study.next_assignment("r", attributes={"region": "North"})
     replies = [study.respond("r", {}, attributes={"region": "South"}) for _ in range(2)]
     assert replies == ["revised", "ignored"]
+    study.respond("r", {"a": 1})
+    assert [study.respond("r", {"a": 1}, weight=2) for _ in range(2)] == ["revised", "duplicate"]
+    send(study, "id,region\nlisted,North", "/pool")
+    assert study.respond("listed", {}, attributes={"region": "South"}) == "revised"
+
+
+def test_another_arm_under_the_same_key_is_a_correction(local):
+    study = local.create(scale("a"), experiments=[{"id": "arm", "arms": [{"id": "x"}, {"id": "y"}]}])
+    study.next_assignment("r")
+    for arm in "xy":
+        study.respond("r", {"a": 1}, variables={"arm": arm}, idempotency_key="k")
+    assert exported(study, "answers-wide")[0]["arm"] == "y"
 
 
 def test_a_dont_know_that_is_taken_back_leaves_the_table_and_the_banner(local):

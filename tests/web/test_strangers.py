@@ -116,28 +116,30 @@ def test_starting_under_an_id_before_it_is_uploaded_reveals_nothing(service, kin
         assert (step().status, "Bo Chan" in early.text) == (403, False)
     assert "their token" in refused(403, public.next_assignment, "1003", token=token)
     links = {row["respondent_id"]: row for row in exported(study, "links")}
+    assert [row["shut_out"] for row in links.values()] == ["1", "1"]
     assert "Dear Bo Chan" in by_link(service, study, links["1002"]).open().post({"resume": "1"}).text
 
 
 def test_an_upload_that_the_pages_do_not_show_interrupts_nobody(local):
     study = survey(local, scale("a", text="Dear {name}"), attributes=["name", "region"])
     own = Browser(local, study, name="Bo Chan").start()
-    report = send(study, "id,name,region\nr,Bo Chan,North", "/pool")
-    assert (report["notes"], "Dear Bo Chan" in own.open().text) == ([], True)
+    report = send(study, "id,name,region\nr,BO CHAN,North", "/pool")
+    assert (report["notes"], "Dear BO CHAN" in own.open().text) == ([], True)
+    study.post("/questions", questions=[scale("b", module="later", text="In {region}?")])
     assert own.answer(a=1).exit == EXITS["complete_url"]
 
 
-@pytest.mark.parametrize("first", ["an upload", "another browser"])
+@pytest.mark.parametrize("first", ["an upload", "an upload, and no value", "another browser"])
 def test_piping_that_is_added_in_mid_field_reveals_nothing(local, first):
-    study = survey(local, scale("a", module="open"), modules=[{"id": "open", "core": True}], attributes=["name"])
-    if first == "an upload":
-        send(study, "id,name\nr,Bo Chan", "/pool")
+    study = survey(local, scale("a", module="open"), modules=[{"id": "open", "core": True}], attributes=["income"])
+    if first == "another browser":
+        Browser(local, study, income="87650").start()
     else:
-        Browser(local, study, name="Bo Chan").start()
-    stranger = Browser(local, study).start()
+        send(study, "id,income\nr,87650", "/pool")
+    stranger = Browser(local, study, income="NA" if first == "an upload, and no value" else "").start()
     assert "How about a?" in stranger.text
-    study.post("/questions", questions=[scale("b", module="m", text="Dear {name}")])
-    assert ("Bo Chan" in stranger.answer(a=1).text, stranger.status) == (False, 403)
+    study.post("/questions", questions=[scale("b", module="m", text="Is {income} right?")])
+    assert ("87650" in stranger.answer(a=1).text, stranger.status) == (False, 403)
 
 
 def test_routing_that_is_added_in_mid_field_reveals_no_answer_from_another_browser(local):
@@ -148,3 +150,77 @@ def test_routing_that_is_added_in_mid_field_reveals_no_answer_from_another_brows
     assert "How about b?" in stranger.text
     study.post("/questions", questions=[scale("c", module="m", text="Your asthma?", ask_if="{a} = 1")])
     assert ("asthma" in stranger.answer(b=1).text, stranger.status) == (False, 403)
+
+
+SOURCES = {
+    "file": lambda study, **said: send(study, f"id,Finished,{','.join(said)}\nr,0,{','.join(said.values())}"),
+    "finished file": lambda study, **said: send(study, f"id,{','.join(said)}\nr,{','.join(said.values())}"),
+    "field key": lambda study, **said: study.respond("r", said),
+}
+
+
+def text(name, **more):
+    return {"id": name, "kind": "text", "text": f"Your {name}?", "module": "m"} | more
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("own", [None, "A guess"])
+def test_an_answer_from_elsewhere_is_not_shown_to_whoever_started_under_the_id(local, source, own):
+    study = survey(local, text("a"), text("b", new_page=True), scale("c", module="m", new_page=True))
+    stranger = Browser(local, study).start()
+    first_page = stranger.hidden
+    if own:
+        stranger.answer(a=own)
+    SOURCES[source](study, a="Asthma")
+    seen = [stranger.open().text, stranger.post({"resume": "1"}).text]
+    seen += [stranger.post(first_page | more).text for more in ({}, {"back": "1"}, {"answers.a": "Mine"})]
+    seen.append(stranger.post(stranger.open().hidden | {"back": "1"}).text)
+    assert ("Asthma" in "".join(seen), said(study)["a"]) == (False, "Asthma")
+
+
+def test_a_page_that_was_partly_answered_elsewhere_asks_the_rest(local):
+    study = survey(local, scale("a", module="m"), text("b"))
+    own = Browser(local, study).start()
+    hook = f"{local.url}{study.path}/webhooks/formbricks?key={study.create_key('field')}"
+    httpx.post(hook, json={"event": "responseUpdated", "data": {"data": {"respondent_id": "r", "a": "Level 1"}}})
+    send(study, "id,a\nr,2")
+    assert ("How about a?" in own.open().text, "Your b?" in own.text) == (False, True)
+    assert (own.answer(b="Mine").exit, said(study)) == (EXITS["complete_url"], {"a": "2", "b": "Mine"})
+
+
+def test_an_answer_from_elsewhere_is_piped_as_a_stand_in_and_cannot_be_changed(local):
+    study = survey(local, text("a"), scale("c", module="m", text="About {a}?"))
+    own = Browser(local, study).start()
+    public = local.with_key(study, "public")
+    token = public.next_assignment("p")["token"]
+    study.respond("p", {"a": "Asthma"})
+    reply = public.next_assignment("p", token=token, answers={"a": "Asthma"})
+    assert ("Asthma" in str(reply), "personal token" in reply["notice"]) == (False, True)
+    SOURCES["file"](study, a="Asthma")
+    assert "About [your earlier answer]?" in own.open().post({"resume": "1"}).text
+    assert own.answer(c=1).exit == EXITS["complete_url"]
+
+
+def test_a_correction_by_file_leads_the_persons_own_browser_on(local):
+    questions = scale("car", 2, module="m"), scale("fuel", module="m", ask_if="{car} = 2"), text("c", new_page=True)
+    study = survey(local, *questions)
+    own = Browser(local, study).start().answer(car=1)
+    send(study, "id,car\nr,2")
+    assert "How about fuel?" in own.open().text
+
+
+def test_an_attribute_from_a_field_key_is_withheld_and_the_reply_says_so(local):
+    study = survey(local, scale("a", text="Dear {name}"), attributes=["name"])
+    stranger = Browser(local, study).start()
+    assert "personal link" in study.post("/responses", respondent_id="r", attributes={"name": "Bo Chan"})["notice"]
+    assert stranger.open().status == 403
+
+
+def test_a_public_keys_reply_confirms_no_guess(local):
+    study, _ = listed(local)
+    public = local.with_key(study, "public")
+    tokens = {person: public.next_assignment(person)["token"] for person in ("1002", "1003")}
+    guess = {"illness": "asthma"}
+    assert {public.respond(person, {}, token=token, attributes=guess) for person, token in tokens.items()} == {
+        "revised"
+    }

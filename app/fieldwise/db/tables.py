@@ -125,7 +125,9 @@ people = _keyed(
     Column("barred", JsonColumn),
     Column("former", Text),
     Column("ending", Text),
-    Column("withheld", JsonColumn),
+    Column("was_brought_back", Boolean, nullable=False, server_default=sa.false()),
+    Column("withheld_attributes", JsonColumn),
+    Column("withheld_answers", JsonColumn),
     # Without `study`, here and for `request`: given both, a planner with stale statistics scans the primary key.
     sa.Index(None, "rank", unique=True),
 )

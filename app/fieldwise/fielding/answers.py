@@ -82,8 +82,13 @@ def record_all(
     call: Call | None = None,
     is_partial: bool = False,
     omits_unticked: bool = False,
+    is_unfinished: bool = False,
 ) -> ResponseStatus:
-    """In authored order, since an earlier unit's answers can rule out a later one. With no call, units are whole."""
+    """In authored order, since an earlier unit's answers can rule out a later one.
+
+    With no call, units are whole. If the person `is_unfinished`, each goes only as far as its last page that is given.
+    """
+    is_whole = call.finished if call else not is_unfinished
     named, page = paging.read_id(call.assignment_id if call else None)
     statuses: list[ResponseStatus] = ["ignored"]
     facts = places.facts_of(tx.study, record)
@@ -110,7 +115,7 @@ def record_all(
                 if is_partial:  # it holds no money, and the rest of it can still be asked or sent
                     assignment.state = "expired"
         is_sample = assignment.source in membership.SAMPLED
-        last = paging.ALL if call is None or call.finished else page if assignment.id == named else -1
+        last = paging.ALL if is_whole else page if assignment.id == named else -1
         post = paging.Post(given, source if is_sample else assignment.source, last, is_partial, omits_unticked)
         statuses.append(_record(tx, record, assignment, post))
     for number in tx.study.checks:

@@ -145,6 +145,7 @@ def _bring_back(tx: StudyTransaction, record: Record, was: Facts | None) -> bool
         if has_finished:
             elsewhere.settle(tx, record, "complete")
         else:
+            tx.progress(record, was_brought_back=True)
             _give_back_units(tx, record)
     return person.disposition not in TURNED_DOWN
 

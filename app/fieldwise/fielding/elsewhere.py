@@ -1,6 +1,7 @@
 """An interview that another platform conducted. Its file or its webhook says how it ended."""
 
 import re
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from fieldwise.fielding import interviews, leases, places, steps
@@ -37,9 +38,39 @@ def outcome_of(study: Study, record: Record | None, ending: Ending) -> Outcome |
     if outcome := named_by(study, ending.id):
         return outcome
     units = [each.unit for each in record.assignments.values() if each.asked] if record else []
-    sure = [n for unit in {*units, *study.core} for n in study.units[unit].questions if _is_sure_to_be_sent(study, n)]
-    sure = [number for number in sure if not record or record.value(number) is None]
+    sure = [number for number in _sure_questions(study, units) if not record or record.value(number) is None]
     return "complete" if max(ending.reached, default=-1) >= max(sure, default=-1) else "screened_out"
+
+
+def was_stopped(record: Record) -> bool:
+    """Whether they have been turned down before they had finished, even if they have been brought back since."""
+    person = record.person
+    return person.was_brought_back or (person.disposition in TURNED_DOWN and person.former not in ("complete", "full"))
+
+
+def reaches_the_end(study: Study, record: Record, answered: Collection[int]) -> bool:
+    """Whether these answers go past the screening, and as far as the last question that the person was given."""
+    drawn = (each for each in record.assignments.values() if each.asked or each.probability)
+    sure = _sure_questions(study, [each.unit for each in drawn if record.person.eligible(each.unit)])
+    later, answered = _after_screening(study), [number for number in answered if number in study.unit_of]
+    if later and not any(number >= later[0] for number in answered):
+        return False
+    if study.definition.order == "shuffled" or study.routing.reorders:  # any unit may have been their last
+        return {study.unit_of[number] for number in sure} <= set(map(study.unit_of.get, answered))
+    return max(answered, default=-1) >= max(sure, default=-1)
+
+
+def _sure_questions(study: Study, units: Iterable[int]) -> list[int]:
+    """Of the core, and of these units."""
+    questions = (number for unit in {*units, *study.core} for number in study.units[unit].questions)
+    return [number for number in questions if _is_sure_to_be_sent(study, number)]
+
+
+def _after_screening(study: Study) -> list[int]:
+    """The questions that follow the last one which a screener or a quota reads."""
+    read = [number for name in study.routing.read_by_screening for number in study.variables[name].questions]
+    later = (number for number in study.unit_of if number > max(read, default=-1))
+    return sorted(number for number in later if not study.questions[number].is_screen)
 
 
 def _is_sure_to_be_sent(study: Study, number: int) -> bool:
@@ -81,10 +112,7 @@ def settle(tx: StudyTransaction, record: Record, outcome: Outcome | None, overru
 def went_through(study: Study, record: Record) -> bool:
     """Whether they answered anything after the screening, since a platform calls its screen-outs finished too."""
     later = [number for number, unit in study.unit_of.items() if unit not in study.opening]
-    if not later:
-        read = [n for name in study.routing.read_by_screening for n in study.variables[name].questions]
-        later = [number for number in study.unit_of if number > max(read, default=-1)]
-    later = [number for number in later if not study.questions[number].is_screen]
+    later = [number for number in later or _after_screening(study) if not study.questions[number].is_screen]
     # A tick-all with no ticks may be only a blank cell after the place where they were stopped.
     return not later or any(record.value(number) not in (None, []) for number in later)
 

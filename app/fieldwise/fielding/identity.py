@@ -3,10 +3,10 @@
 import hmac
 import math
 import secrets
-from collections.abc import Iterable
 
 from fieldwise.auth.service import Key, digest
 from fieldwise.errors import Forbidden, Invalid
+from fieldwise.fielding import withholding
 from fieldwise.fielding.arrivals import has_arrived
 from fieldwise.records.rows import Record
 from fieldwise.records.transaction import StudyTransaction
@@ -29,23 +29,11 @@ def is_bound_to(record: Record, token: str) -> bool:
     return record.person.token is not None and hmac.compare_digest(record.person.token, digest(token))
 
 
-def has_used_personal_link(study: Study, record: Record) -> bool:
-    return is_bound_to(record, study.personal_token(record.person.id))
-
-
 def is_stranger(study: Study, record: Record, token: str) -> bool:
     """Whether this token proves too little for what the person's pages could show."""
     if is_bound_to(record, token):
-        return would_show_withheld(study, record)
+        return withholding.would_be_shown(study, record)
     return not is_personal(study, record.person.id, token) and _needs_personal_link(study, record)
-
-
-def would_show_withheld(study: Study, record: Record) -> bool:
-    """Whether the browser that they started in, with only their id, could learn something that it did not send."""
-    person, routing = record.person, study.routing
-    if person.withheld and not routing.read_by_any.isdisjoint(person.withheld):
-        return True
-    return bool(person.moved_at) and _route_reveals(study, filter(record.answered_elsewhere, record.answers))
 
 
 def _needs_personal_link(study: Study, record: Record) -> bool:
@@ -54,19 +42,15 @@ def _needs_personal_link(study: Study, record: Record) -> bool:
     It rests on which variables the study reads, and never on their values, or the refusal itself would tell.
     """
     person, routing, link = record.person, study.routing, study.definition.link
-    if has_used_personal_link(study, record):
+    if withholding.has_used_personal_link(study, record):
         return True
     shown = routing.read_by_any | {each.name for each in (link.attributes if link else ()) if each.excludes}
     if not has_arrived(record):
         shown |= routing.read_by_screening
     if person.latest_attributes and not shown.isdisjoint(study.definition.attributes):
         return True
-    return _route_reveals(study, record.answers)
-
-
-def _route_reveals(study: Study, answered: Iterable[int]) -> bool:
-    """An answer that is only piped reveals nothing, since it is replaced by a stand-in."""
-    return any(study.questions[number].id in study.routing.revealed_by_route for number in answered)
+    # An answer that is only piped is replaced by a stand-in.
+    return any(study.questions[number].id in routing.revealed_by_route for number in record.answers)
 
 
 def came_by_field_key(record: Record) -> bool:
@@ -90,20 +74,12 @@ def token_for(study: Study, record: Record | None, token: str | None, key: Key) 
     return token or secrets.token_urlsafe(24)
 
 
-def bind(tx: StudyTransaction, record: Record, token: str, attributes_sent: Iterable[str]) -> None:
+def bind(tx: StudyTransaction, record: Record, token: str, attributes_sent: dict[str, str]) -> None:
     """A person is bound to the token of the call at which they arrive."""
     if token and record.person.token is None:
         record.person.token = digest(token)
         tx.save(record.person)
-        withhold(tx, record, record.person.latest_attributes.keys() - attributes_sent)
-
-
-def withhold(tx: StudyTransaction, record: Record, attributes: Iterable[str]) -> None:
-    """Keep these attributes from the browser that acts for the person, unless it came by their personal link."""
-    person, names = record.person, set(attributes)
-    if names and person.token and not has_used_personal_link(tx.study, record):
-        person.withheld = sorted(names.union(person.withheld or ()))
-        tx.save(person)
+        withholding.withhold_attributes(tx, record, known=attributes_sent)
 
 
 def move(tx: StudyTransaction, record: Record, token: str) -> None:
@@ -111,9 +87,10 @@ def move(tx: StudyTransaction, record: Record, token: str) -> None:
     person = record.person
     if is_bound_to(record, token) or not (person.token or record.answers):
         return
-    person.token, person.moved_at, person.withheld = digest(token), None, None
+    person.token, person.moved_at = digest(token), None
+    person.withheld_attributes = person.withheld_answers = None
     if not is_personal(tx.study, person.id, token):
         # Just after the present, which earlier calls in this batch share.
         tx.now = person.moved_at = math.nextafter(tx.now, math.inf)
-        withhold(tx, record, person.latest_attributes)
+        withholding.withhold_attributes(tx, record, known={})
     tx.save(person)

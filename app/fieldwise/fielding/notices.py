@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from fieldwise.errors import listed
 from fieldwise.fielding.corrections import Effects
+from fieldwise.fielding.replies import Reply
 from fieldwise.questionnaire.answers import BLANK, Given
 from fieldwise.records.rows import TURNED_DOWN, Record
 from fieldwise.studies.study import Study
@@ -27,6 +28,18 @@ def about_call(study: Study, record: Record, given: Mapping[int, Given], effects
     if effects and effects.turned_down:
         sentences.append(f"The respondent is now {effects.turned_down.replace('_', ' ')}, and does not count.")
     return " ".join(sentences)
+
+
+def with_privacy(study: Study, reply: Reply, hidden: list[int], is_shut_out: bool) -> Reply:
+    """The reply, with a notice of anything that a browser cannot do with only the person's id."""
+    sentences = []
+    if hidden:
+        sentences.append(
+            f"These were answered elsewhere, and only a personal token can change them: {_named(study, hidden)}."
+        )
+    if is_shut_out:
+        sentences.append("The respondent's browser can go on only by their personal link, from the export `links`.")
+    return reply | {"notice": " ".join([reply.get("notice", ""), *sentences]).strip()} if sentences else reply
 
 
 def second_try(study: Study, record: Record, given: Mapping[int, Given], attributes: Mapping[str, str]) -> str | None:

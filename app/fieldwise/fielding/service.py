@@ -25,6 +25,7 @@ from fieldwise.fielding import (
     replies,
     throttle,
     unread,
+    withholding,
 )
 from fieldwise.fielding.corrections import Effects
 from fieldwise.fielding.identity import LINK
@@ -129,7 +130,7 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
     if arms and key.role == "public":
         raise Forbidden("a public key cannot choose a respondent's arms", "variables")
     sent, profile = answers.read_all(study, call), _profile(tx, ticket, call)
-    stamp = _stamp(ticket, call, sent, profile, tx.now)
+    stamp = _stamp(ticket, call, sent, profile, arms, tx.now)
     given, new_profile = sent, profile
     if record and stamp:
         given = receipts.answers_to_store(record, stamp, sent)
@@ -148,15 +149,16 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
             throttle.admit(study, ticket.address, call.declined)
     if token and record and not call.declined:
         identity.move(tx, record, token)
-    if key is LINK and record:
-        given = {
-            n: each for n, each in given.items() if not record.answered_elsewhere(n) or _is_open_check(tx, record, n)
-        }
+    hidden = _hidden(tx, record, given) if record and key.role == "public" else []
+    given = {number: answer for number, answer in given.items() if number not in hidden} if hidden else given
     # A tick-all that seems to be left out may have been sent under a wrong name.
     omits_unticked = bool(study.tick_alls and units) and not unread.find(study, ticket.fields).answers
     post = _Post(call, units, sent, given, new_profile, arms, ticket.ending, outcome, omits_unticked)
     if call.declined:
         return _decline(tx, ticket.route, record, post)
+    is_from_elsewhere = key.role != "public" and not ticket.is_webhook
+    before = corrections.Before.of(record) if record and record.person.token and is_from_elsewhere else None
+    profile_before = _profile_of(record) if record and ticket.route == "responses" else None
     reply = _assign(tx, record, post, token) if ticket.route == "next-assignment" else _respond(tx, record, post)
     record = tx.find(call.respondent_id)
     # Anyone can hold a public key, so it changes only the people who are bound to its token.
@@ -166,7 +168,29 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
         if stamp:
             receipts.keep(tx, record, stamp, sent, profile)
     _note_unread(tx, ticket, call, sent, record, profile)
-    return reply
+    if record and profile_before and reply["status"] in ("ignored", "duplicate"):
+        # The status must not confirm a guess at an attribute that is withheld.
+        is_guess = key.role == "public" and not set(profile.attributes).isdisjoint(_withheld(record))
+        reply["status"] = "revised" if is_guess or _profile_of(record) != profile_before else reply["status"]
+    if record and key.role == "public":
+        withholding.release(tx, record, given)
+    if record and before:
+        withholding.withhold_changes(tx, record, before)
+    is_shut_out = bool(record and before and withholding.is_shut_out(study, record))
+    return notices.with_privacy(study, reply, hidden, is_shut_out)
+
+
+def _profile_of(record: Record) -> tuple[object, ...]:
+    return record.person.latest_attributes, record.person.weight, record.person.arms
+
+
+def _withheld(record: Record) -> list[str]:
+    return record.person.withheld_attributes or []
+
+
+def _hidden(tx: StudyTransaction, record: Record, given: dict[int, Given]) -> list[int]:
+    """The questions whose stored answers this browser cannot see, and so cannot change."""
+    return [number for number in given if record.answered_elsewhere(number) and not _is_open_check(tx, record, number)]
 
 
 def _test(tx: StudyTransaction, ticket: Ticket) -> Reply:
@@ -231,7 +255,7 @@ def _respond(tx: StudyTransaction, record: Record | None, post: _Post) -> Reply:
             raise Conflict("this respondent is new, and the study is full, closed or not launched", "respondent_id")
         arrivals.forget_declining(tx, post.call.respondent_id)
         record = profiles.enrol(tx, post.call.respondent_id, post.profile, "respondent")
-    has_new_profile = profiles.update(tx, record, post.profile)
+    profiles.update(tx, record, post.profile)
     units = _unless_repeated(tx, record, post) if post.call.finished else post.units
     if study.definition.experiments:
         experiments.accept(tx, record, post.arms, post.given)
@@ -240,8 +264,6 @@ def _respond(tx: StudyTransaction, record: Record | None, post: _Post) -> Reply:
         tx, record, units, post.given, call=post.call, is_partial=is_partial, omits_unticked=post.omits_unticked
     )
     effects = corrections.follow(tx, record, before, post.given) if before else None
-    if status == "ignored" and (has_new_profile or effects):
-        status = "revised"
     if is_partial:
         overrule = post.outcome is not None and elsewhere.is_ours_to_overrule(record)
         if post.outcome or not record.open:
@@ -274,12 +296,17 @@ def _profile(tx: StudyTransaction, ticket: Ticket, call: Call) -> profiles.Check
 
 
 def _stamp(
-    ticket: Ticket, call: Call, given: dict[int, Given], profile: profiles.Checked, now: float
+    ticket: Ticket,
+    call: Call,
+    given: dict[int, Given],
+    profile: profiles.Checked,
+    arms: dict[str, list[str]],
+    now: float,
 ) -> receipts.Stamp | None:
     if not call.idempotency_key and not call.answered_at:
         return None
     at = call.answered_at.replace(tzinfo=call.answered_at.tzinfo or UTC).timestamp() if call.answered_at else None
-    change = [sorted(given.items()), sorted(profile.attributes.items()), profile.weight]
+    change = [sorted(given.items()), sorted(profile.attributes.items()), profile.weight, *sorted(arms.items())]
     key = digest(to_json([call.idempotency_key or at, change]))
     # A time that no zone can explain would outrank every later correction.
     return receipts.Stamp(key, now if at and at > now + DAY else at, from_webhook=ticket.is_webhook)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from typing import NamedTuple
 
 from fieldwise.fielding import (
     answers,
@@ -9,48 +10,31 @@ from fieldwise.fielding import (
     corrections,
     elsewhere,
     experiments,
-    identity,
     places,
     profiles,
     receipts,
-    steps,
+    withholding,
+)
+from fieldwise.files import blanks
+from fieldwise.files.remarks import (
+    DUE,
+    ENDING_PASSED_OVER,
+    LATE_HISTORY,
+    NEED_LINK,
+    NO_PLACE,
+    NOW_TURNED_DOWN,
+    RETURNED,
+    SET_ASIDE,
+    STILL_COMPLETE,
+    SUPERSEDED,
 )
 from fieldwise.files.staging import Entry
-from fieldwise.questionnaire.answers import BLANK, CLEARED, Given
+from fieldwise.questionnaire.answers import Given
 from fieldwise.records.rows import PAIRED, REPORTED_AS, TURNED_DOWN, Assignment, Prediction, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling import samplers
 from fieldwise.studies.definitions import SUPPLIED, Outcome
 from fieldwise.studies.study import Study
-
-SUPERSEDED = "superseded"
-LATE_HISTORY = "late history"
-NO_PLACE = "people with no place"
-SET_ASIDE = "answers set aside"
-DUE = "questions due"
-NOW_TURNED_DOWN = "people turned down"
-RETURNED = "people brought back"
-BLANKS_KEPT = "blanks passed over"
-CLEARED_CELLS = "cleared"
-STILL_COMPLETE = "completes kept"
-NEED_LINK = "people who need their link"
-EXPLAINED = {
-    "off route": "{:,} answers are to questions that an ask_if rules out. They are kept, but do not count.",
-    NO_PLACE: "{:,} people found no place, and do not count. To count them, raise completes and import again.",
-    SUPERSEDED: "Values that had been sent before, and corrected since: {:,}. The corrections were kept; set overwrite "
-    "to undo them.",
-    NOW_TURNED_DOWN: "People who would be screened out or over quota by their corrected answers, and so "
-    "no longer count: {:,}.",
-    RETURNED: "People who had been screened out or over quota, and are so no longer: {:,}.",
-    SET_ASIDE: "Earlier answers that no longer count, since a correction has changed what led to them: {:,}.",
-    DUE: "Questions that apply because of a correction, and are asked if their person comes back: {:,}.",
-    BLANKS_KEPT: "Blank cells whose stored answers were kept: {:,}. Set clear_blanks to remove those answers.",
-    STILL_COMPLETE: "Completes that are unfinished in this file, and still count: {:,}. Set overwrite to make them "
-    "break-offs.",
-    NEED_LINK: "People who started with only their id and have not finished, and whose pages could show an attribute "
-    "from this file: {:,}. They can go on only by their personal link, from the export links.",
-    LATE_HISTORY: "{:,} histories came after first contact, and were left out: models get the profile as it was then.",
-}
 
 
 def _stamp(entry: Entry) -> receipts.Stamp | None:
@@ -82,20 +66,10 @@ def _follow(
     return effects is not None
 
 
-def _update_profile(tx: StudyTransaction, record: Record, profile: profiles.Checked) -> bool:
-    """Whether anything changed. Whoever started under their id may not be the person whom the file describes."""
-    earlier = record.person.latest_attributes
-    if not profiles.update(tx, record, profile):
-        return False
-    changed = [name for name, value in record.person.latest_attributes.items() if earlier.get(name) != value]
-    identity.withhold(tx, record, changed)
-    return True
-
-
 def _correct_profile(tx: StudyTransaction, record: Record, profile: profiles.Checked, counts: Counter[str]) -> bool:
     """Whether anything changed."""
     before = corrections.Before.of(record)
-    updated = _update_profile(tx, record, profile)
+    updated = profiles.update(tx, record, profile)
     if arrivals.has_arrived(record) and _follow(tx, record, before, {}, counts):
         corrections.go_on(tx, record)
     return updated
@@ -143,8 +117,9 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
         invited = {q: each for q, each in sent.items() if known and study.unit_of.get(q) in known.assignments}
         counts["not invited"] += len(sent) - len(invited)
         sent = invited
-    blanks = {} if by_invitation else _blanks(study, known, entry, sent, counts)
-    units = _units_of(study, sent | blanks)
+    unticked = {} if by_invitation else blanks.unticked(study, known, entry, sent)
+    cleared = {} if by_invitation else blanks.cleared(known, entry, counts)
+    units = _units_of(study, sent | unticked | cleared)
     profile, is_new = _profile(known, entry, counts), not arrivals.has_arrived(known)
     if not units and (is_new or not (sent or "ended" in entry or "arms" in entry)):
         counts["updated"] += known is not None and _correct_profile(tx, known, profile, counts)
@@ -152,35 +127,30 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
         return None if has_profile or (entry["values"] and by_invitation) else "it has no answers"
 
     before = corrections.Before.of(known) if known and not is_new else None
-    counts["updated"] += known is not None and _update_profile(tx, known, profile)
-    past_opening = _is_past_opening(study, units)
+    counts["updated"] += known is not None and profiles.update(tx, known, profile)
     absent = None
-    if is_new and (past_opening or entry.get("finished")):
+    if is_new and (_is_past_opening(study, units) or entry.get("finished")):
         # A blank may be a question that did not apply, so someone known only from a file is in no question's pool.
         absent = sorted(set(range(len(study.units))).difference(units))
     record = profiles.enrol(tx, entry["id"], profile, "respondent", absent)
     given = _not_superseded(tx, record, entry, sent, counts)
     disposition = record.person.disposition
-    held = _held(record)
-    # A row that only corrects or repeats what is stored gives no ground to assume that its person has finished.
-    adds_answers = any(map(record.awaits, given))
-    if not adds_answers and "finished" not in entry and _is_only_part(study, record, sent, given):
-        blanks = {number: blank for number, blank in blanks.items() if blank == CLEARED}
-    adds_answers |= any(record.awaits(number) for number in blanks)
-    lacks_nothing = bool(held) and not any(record.awaits(n) for each in held for n in each.questions(study))
-    may_have_finished = past_opening and (is_new or adds_answers or lacks_nothing or disposition == "full")
-    # In an interview, or for someone who was not fielded here, a row is the whole of what they did.
-    outcome = _outcome(entry, may_have_finished) if study.is_interview or is_new or "ended" in entry else None
-    unanswered = [each.unit for each in held] if outcome == "complete" and disposition != "complete" else []
-    is_partial = not (is_new or outcome or adds_answers or lacks_nothing)
-    if before:
-        units = _units_of(study, sent | blanks)
+    is_cut_short = _is_cut_short(study, record, entry, sent)
+    if is_cut_short:
+        reading = _read_cut_short(study, entry, sent, unticked)
+    else:
+        reading = _read(study, record, entry, sent, given, unticked, is_new)
+    cells, outcome = reading.unticked | cleared | given, reading.outcome
+    units = _units_of(study, sent | cells)
     if before and record.person.offer is None:
         _open_absent(tx, record, set(units))
-    answers.record_all(tx, record, sorted({*units, *unanswered}), blanks | given, "import", is_partial=is_partial)
+    if outcome == "complete" and disposition != "complete" and not is_cut_short:
+        units = sorted({*units, *(each.unit for each in _held(record))})
+    is_unfinished = is_cut_short or (outcome == "broke_off" and record.person.offer is not None)
+    answers.record_all(tx, record, units, cells, "import", is_partial=reading.is_partial, is_unfinished=is_unfinished)
     if before:
-        _follow(tx, record, before, blanks | given, counts)
-    if outcome == "complete" and disposition in TURNED_DOWN:
+        _follow(tx, record, before, cells, counts)
+    if outcome == "complete" and (disposition in TURNED_DOWN or is_cut_short):
         outcome = outcome if elsewhere.went_through(study, record) else None
         if outcome and record.person.disposition not in TURNED_DOWN:  # the row also ends what they have been given back
             answers.record_all(tx, record, sorted(each.unit for each in _held(record)), {}, "import")
@@ -188,9 +158,59 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
         _settle(tx, record, entry, outcome, counts)
     counts["off route"] += sum(record.answers[n].source == "off_route" for n in given if n in record.answers)
     after = record.person.disposition
+    is_passed_over = is_cut_short and not outcome and _outcome(entry, False) not in (None, "broke_off", after)
+    counts[ENDING_PASSED_OVER] += is_passed_over and after not in TURNED_DOWN
     if study.is_interview and (after != disposition or after == "full"):
         counts[NO_PLACE if after == "full" else f"people {REPORTED_AS.get(after, after)}".replace("_", " ")] += 1
     return None
+
+
+class _Reading(NamedTuple):
+    """What a row says by what it leaves blank."""
+
+    unticked: dict[int, Given]
+    outcome: Outcome | None
+    is_partial: bool  # if so, the questions that it leaves out have not been skipped
+
+
+def _is_cut_short(study: Study, record: Record, entry: Entry, sent: dict[int, Given]) -> bool:
+    """Whether the row shows only how far someone had come when they were turned down.
+
+    A platform calls such a row finished, and it stays in every later export, whatever has been corrected since.
+    """
+    if not elsewhere.was_stopped(record):
+        return False
+    is_past_opening = _is_past_opening(study, _units_of(study, sent))
+    return "ended" in entry or not (is_past_opening and elsewhere.reaches_the_end(study, record, sent))
+
+
+def _read_cut_short(study: Study, entry: Entry, sent: dict[int, Given], unticked: dict[int, Given]) -> _Reading:
+    outcome = _outcome(entry, may_have_finished=False) if entry.get("overwrite") else None
+    return _Reading(blanks.within_begun_units(study, unticked, sent), outcome, is_partial=True)
+
+
+def _read(
+    study: Study,
+    record: Record,
+    entry: Entry,
+    sent: dict[int, Given],
+    given: dict[int, Given],
+    unticked: dict[int, Given],
+    is_new: bool,
+) -> _Reading:
+    past_opening = _is_past_opening(study, _units_of(study, sent | unticked))
+    # A row that only corrects or repeats what is stored gives no ground to assume that its person has finished.
+    adds_answers = any(map(record.awaits, given))
+    if not (is_new or adds_answers or "finished" in entry) and _is_only_part(study, record, sent, given):
+        unticked = {}
+    adds_answers |= any(map(record.awaits, unticked))
+    held = _held(record)
+    lacks_nothing = bool(held) and not any(record.awaits(n) for each in held for n in each.questions(study))
+    is_whole = is_new or adds_answers or lacks_nothing
+    may_have_finished = past_opening and (is_whole or record.person.disposition == "full")
+    # In an interview, or for someone who was not fielded here, a row is the whole of what they did.
+    outcome = _outcome(entry, may_have_finished) if study.is_interview or is_new or "ended" in entry else None
+    return _Reading(unticked, outcome, is_partial=not is_whole and outcome in (None, "broke_off"))
 
 
 def _units_of(study: Study, cells: dict[int, Given]) -> list[int]:
@@ -238,27 +258,6 @@ def _open_absent(tx: StudyTransaction, record: Record, units: set[int]) -> None:
             profiles.set_eligible(tx, record, unit, True)
 
 
-def _blanks(
-    study: Study, known: Record | None, entry: Entry, sent: dict[int, Given], counts: Counter[str]
-) -> dict[int, Given]:
-    """The blank cells that say something: a tick-all that was shown, or an answer that is to be taken back."""
-    found = {}
-    answered = {study.unit_of.get(question) for question in sent}
-    was_drawn = known is not None and any(each.source != "import" for each in known.assignments.values())
-    for number in entry.get("unticked", ()):
-        unit = study.unit_of[number]
-        assignment = known.assignments.get(unit) if known else None
-        # We know which units we gave someone, so the file's word counts only for people whom we did not field.
-        is_given = unit in answered or study.units[unit].core or (assignment is not None and assignment.asked)
-        if is_given or not was_drawn:
-            found[number] = BLANK
-    for number in entry.get("blank", ()):
-        if known and known.value(number) not in (None, []):
-            counts[CLEARED_CELLS if entry.get("clear") else BLANKS_KEPT] += 1
-            found |= {number: CLEARED} if entry.get("clear") else {}
-    return found
-
-
 def _count_answers(record: Record, sent: dict[int, Given], given: dict[int, Given], counts: Counter[str]) -> None:
     for question, answer in sent.items():
         earlier = record.answers.get(question)
@@ -296,18 +295,16 @@ def _settle(tx: StudyTransaction, record: Record, entry: Entry, outcome: Outcome
         tx.progress(record, seconds=entry["seconds"])
 
 
-def _is_shut_out(study: Study, record: Record | None) -> bool:
-    if record is None or not identity.would_show_withheld(study, record):
-        return False
-    return not record.person.has_ended or steps.has_follow_up(study, record)
-
-
 def apply_entry(tx: StudyTransaction, kind: str, entry: Entry, counts: Counter[str]) -> str | None:
     """It gives the reason if it leaves the entry out."""
     record = tx.find(entry["id"])
-    was_shut_out = _is_shut_out(tx.study, record)
+    if record is None or record.person.token is None:
+        return _APPLY[kind](tx, entry, counts)
+    # Whoever started under this id in a browser may not be the person whom the file describes.
+    before, was_shut_out = corrections.Before.of(record), withholding.is_shut_out(tx.study, record)
     reason = _APPLY[kind](tx, entry, counts)
-    counts[NEED_LINK] += not was_shut_out and _is_shut_out(tx.study, record)
+    withholding.withhold_changes(tx, record, before)
+    counts[NEED_LINK] += not was_shut_out and withholding.is_shut_out(tx.study, record)
     return reason
 
 

@@ -18,6 +18,7 @@ from fieldwise.db.tables import answers, people
 from fieldwise.fielding.arrivals import DECLINED
 from fieldwise.fielding.identity import PERSONAL
 from fieldwise.fielding.places import facts_of
+from fieldwise.fielding.withholding import is_shut_out
 from fieldwise.files import codebook, texts
 from fieldwise.questionnaire.answers import BLANK
 from fieldwise.questionnaire.compound import Compound
@@ -217,13 +218,16 @@ def links(reader: StudyReader, base_url: str) -> Rows:
     """A personal link for everyone whom the study knows. The token alone serves a page that has a public key."""
     study = reader.study
     link, attributes = study.definition.link, study.definition.attributes
-    yield ["respondent_id", "link", "token", "disposition", *(f"attributes.{name}" for name in attributes)]
-    for person in _people(reader):
+    about = ["respondent_id", "link", "token", "disposition", "shut_out"]
+    yield [*about, *(f"attributes.{name}" for name in attributes)]
+    for record in queries.all_records(reader.connection, study.pk):
+        person = record.person
         if not person.id.startswith(DECLINED):
             token = study.personal_token(person.id)
             query = urlencode({(link and link.id_parameter) or "respondent_id": person.id, PERSONAL: token})
             address = f"{base_url}/s/{study.id}?{query}" if link else None
-            yield [person.id, address, token, _disposition(person), *map(person.latest_attributes.get, attributes)]
+            standing = [_disposition(person), int(is_shut_out(study, record))]
+            yield [person.id, address, token, *standing, *map(person.latest_attributes.get, attributes)]
 
 
 def _people(reader: StudyReader) -> Iterator[Person]:

@@ -19,8 +19,9 @@ from fieldwise.db.tables import imports, studies
 from fieldwise.errors import FieldwiseError, Unavailable
 from fieldwise.fielding import profiles, receipts
 from fieldwise.files import encodings, staging
-from fieldwise.files.entries import EXPLAINED, apply_entry
+from fieldwise.files.entries import apply_entry
 from fieldwise.files.options import ImportOptions
+from fieldwise.files.remarks import EXPLAINED
 from fieldwise.files.staging import Entry
 from fieldwise.priority import give_way
 from fieldwise.records.store import Store, StudyReader

@@ -59,6 +59,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     tick_alls = TickAlls(study, table, sources, maker, options.unticked)
     known = queries.people_by_id(reader.connection, study, table.first_rows(ids)) if reader.row.people else []
     arrived = {person.id for person in known if person.disposition}
+    brought_back = {person.id for person in known if person.was_brought_back}
     drawn = _drawn_units(reader, known) if study.tick_alls else {}
     entries: dict[str, Entry] = {}
     for row, texts in giving_way(table.rows):
@@ -83,7 +84,8 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
             entry["receipt"] = people.receipt([texts[:width]], options)
         earlier = entries.setdefault(person.id, entry)
         if earlier is not entry:
-            kept, other = (entry, earlier) if _worth(entry) > _worth(earlier) else (earlier, entry)
+            is_second_try = person.id in brought_back and len(values) > len(earlier["values"])
+            kept, other = (entry, earlier) if is_second_try or _worth(entry) > _worth(earlier) else (earlier, entry)
             entries[person.id] = kept
             left_out.append(LeftOut(row=other["row"], reason=f"its id is also on row {kept['row']}, which was kept"))
     plan = Import("answers", list(entries.values()), left_out)

@@ -97,7 +97,10 @@ class Person:
     # What they go back to if our rules stop turning them down. It is `full` for someone who finished and was not paid.
     former: Disposition | None = None
     ending: str | None = None  # the id of the ending that they reached on another platform
-    withheld: list[str] | None = None  # attributes that their present browser did not send, and must not be shown
+    was_brought_back: bool = False  # after our rules had stopped them in mid-interview
+    # What their present browser did not send, and must not be shown. The answers are by their questions' numbers.
+    withheld_attributes: list[str] | None = None
+    withheld_answers: list[int] | None = None
 
     def __post_init__(self) -> None:
         if self.ineligible:
@@ -282,9 +285,11 @@ class Record:
         self.answers[answer.question] = answer
 
     def answered_elsewhere(self, question: int) -> bool:
-        """Whether it was before they moved to their present browser."""
-        answer = self.answers.get(question)
-        return answer is not None and answer.skip != "due" and answer.at < (self.person.moved_at or 0)
+        """Whether it came from an earlier browser, a file or a field key, and is hidden from their present browser."""
+        answer, person = self.answers.get(question), self.person
+        if answer is None or answer.skip == "due":
+            return False
+        return answer.at < (person.moved_at or 0) or question in (person.withheld_answers or ())
 
     def prediction(self, question: int, version: int) -> Prediction | None:
         return self.predictions.get(question, {}).get(version)

@@ -53,7 +53,8 @@ WORDS = {
     "allocate_total": "Your amounts add up to {sum}. Please make them add up to {total}.",
     "too_short": "Please write at least {count} characters.",
     "too_long": "Please write no more than {count} characters.",
-    "answered_elsewhere": "That page had been answered in another browser, and those answers were kept.",
+    "answered_elsewhere": "That page had been answered in another browser or by other means, and those answers "
+    "were kept.",
     "stale": "That was an old copy of this page, so it was not saved. Here is the page as it is now.",
     "unchanged_title": "Your change was not saved",
     "unchanged": "The answers that you gave on that page can no longer be changed.",
@@ -83,8 +84,8 @@ WORDS = {
     "no_id": "Please open the survey from your invitation, so that it carries your id.",
     "personal_link_title": "Please use your own link",
     "personal_link": "To keep your details private, the survey cannot go on from here, and this page has saved "
-    "nothing. Please use your personal link. If you never had one, go on in the browser in which you started, or ask "
-    "the people who invited you.",
+    "nothing. Please use your personal link. If you never had one, ask the people who invited you. If you started in "
+    "another browser, you can also try there.",
     "no_preview_title": "This is not a respondent's link",
     "no_preview": "To take the survey, accept the task or open your invitation. To preview it, sign in to the "
     "dashboard, or ask for a new preview link.",

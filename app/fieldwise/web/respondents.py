@@ -12,7 +12,7 @@ from typing import Any
 from fastapi import Request, Response
 
 from fieldwise.errors import FieldwiseError
-from fieldwise.fielding import arrivals, identity, paging, replies, steps
+from fieldwise.fielding import arrivals, identity, paging, replies, steps, withholding
 from fieldwise.fielding.replies import Reply
 from fieldwise.questionnaire.forms import FormFields
 from fieldwise.records.rows import TURNED_DOWN, Assignment, Record
@@ -63,7 +63,7 @@ def _where_they_stand(visit: Visit) -> Response:
         return visit.voice.message("forbidden", 403)
     if record and _is_stranger(visit):
         # Someone who came with only their id can fetch their exit in any browser, or they might not be paid.
-        if record.person.has_ended and not identity.has_used_personal_link(study, record):
+        if record.person.has_ended and not withholding.has_used_personal_link(study, record):
             return visit.end(ending_of(study, record, "finished"))
         return visit.voice.message("personal_link", 403)
     if record is None or not arrivals.has_arrived(record):
@@ -128,14 +128,20 @@ def _questions(
     notice: str = "",
 ) -> Response:
     """A page, with whatever they have answered on it before."""
-    study = visit.study
+    study, shown = visit.study, _their_own(visit.study, record, shown)
     numbers = [study.question_numbers[each["id"]] for each in shown]
-    earlier = {study.questions[n].id: record.value(n) for n in numbers if not record.answered_elsewhere(n)}
+    earlier = {study.questions[number].id: record.value(number) for number in numbers}
     hidden = {"assignment_id": page_id} | copies.fingerprints(study, record, numbers)
     if filled and copies.REVISIT not in visit.form:  # it comes back as it was sent, and not with the stored answers
         hidden.pop(copies.REVISIT, None)
     more = {"progress": replies.progress(study, record), "can_go_back": bool(_page_before(visit, record, page_id))}
     return filling.page(visit, shown, hidden, filled, earlier, notice, **more)
+
+
+def _their_own(study: Study, record: Record, shown: list[Shown]) -> list[Shown]:
+    """Without the questions whose answers came from elsewhere. An attention check is shown only while it has none."""
+    numbers = ((study.question_numbers[question["id"]], question) for question in shown)
+    return [question for number, question in numbers if number in study.checks or not record.answered_elsewhere(number)]
 
 
 def _show_again(visit: Visit, record: Record, page: paging.Page, notice: str = "") -> Response:
@@ -203,7 +209,12 @@ async def _answer(visit: Visit, record: Record) -> Response:
     if not visit.is_theirs:
         record = replace(record, person=replace(record.person, moved_at=None if visit.is_personal else math.inf))
     if any(map(record.answered_elsewhere, page.questions)):
-        return _resume(visit, "answered_elsewhere")
+        is_on_screen = (
+            visit.on_screen and replies.assignment(study, visit.on_screen, record)["assignment_id"] == page.id
+        )
+        if not (is_on_screen or any(map(record.awaits, page.questions))):
+            return _resume(visit, "answered_elsewhere")
+        page = page._replace(questions=[number for number in page.questions if not record.answered_elsewhere(number)])
     if not visit.is_theirs and "resume" not in form:  # what they filled in goes with the button
         return _resume(visit, carried=[(key, str(value)) for key, value in form.multi_items()])
     return await _take_page(visit, record, page)

@@ -1,0 +1,33 @@
+"""The counts in an import's report that need a word of explanation."""
+
+SUPERSEDED = "superseded"
+LATE_HISTORY = "late history"
+NO_PLACE = "people with no place"
+SET_ASIDE = "answers set aside"
+DUE = "questions due"
+NOW_TURNED_DOWN = "people turned down"
+RETURNED = "people brought back"
+BLANKS_KEPT = "blanks passed over"
+CLEARED_CELLS = "cleared"
+STILL_COMPLETE = "completes kept"
+ENDING_PASSED_OVER = "endings passed over"
+NEED_LINK = "people who need their link"
+EXPLAINED = {
+    "off route": "{:,} answers are to questions that an ask_if rules out. They are kept, but do not count.",
+    NO_PLACE: "{:,} people found no place, and do not count. To count them, raise completes and import again.",
+    SUPERSEDED: "Values that had been sent before, and corrected since: {:,}. The corrections were kept; set overwrite "
+    "to undo them.",
+    NOW_TURNED_DOWN: "People who would be screened out or over quota by their corrected answers, and so "
+    "no longer count: {:,}.",
+    RETURNED: "People who had been screened out or over quota, and are so no longer: {:,}.",
+    SET_ASIDE: "Earlier answers that no longer count, since a correction has changed what led to them: {:,}.",
+    DUE: "Questions that apply because of a correction, and are asked if their person comes back: {:,}.",
+    BLANKS_KEPT: "Blank cells whose stored answers were kept: {:,}. Set clear_blanks to remove those answers.",
+    STILL_COMPLETE: "Completes that are unfinished in this file, and still count: {:,}. Set overwrite to make them "
+    "break-offs.",
+    ENDING_PASSED_OVER: "People who have been brought back, and whose row ends where they had been stopped: {:,}. Its "
+    "word on how they ended was not taken; set overwrite to take it.",
+    NEED_LINK: "People who started with only their id and have not finished, and whose pages could show something "
+    "from this file: {:,}. They can go on only by their personal link, from the export links.",
+    LATE_HISTORY: "{:,} histories came after first contact, and were left out: models get the profile as it was then.",
+}

@@ -1,0 +1,124 @@
+"""A platform's export goes on showing an interview as it was before a correction."""
+
+from itertools import permutations
+
+import pytest
+
+from tests.support.interviews import dispositions, interview
+from tests.support.studies import estimate_of, exported, numeric, scale, send, tick_all
+
+QUESTIONS = [
+    numeric("age", 1, 110, module="open"),
+    scale("car", 2, module="open", new_page=True),
+    scale("bus", module="bus"),
+    numeric("spend", 0, 999, module="money"),
+    tick_all("pays", module="money", new_page=True),
+    scale("value", module="money", new_page=True),
+    scale("overall", module="end"),
+    tick_all("contact", module="end", new_page=True),
+]
+HEADER = "id,age,car,bus,spend,pays,value,overall,contact"
+ENDINGS = {
+    "no word": ("", ""),
+    "finished": (",Finished", ",1"),
+    "unfinished": (",Finished", ",0"),
+    "flagged": (",Finished,Q_TerminateFlag", ",1,Screened"),
+}
+# The typing error, the row of someone who was stopped at it, and the pages that they have yet to see.
+STOPS = {
+    "opening": ("age", 4, "r,{},,,,,,,", ["car", "bus", "spend", "pays", "value", "overall", "contact"]),
+    "later": ("spend", 600, "r,40,1,1,{},,,,", ["pays", "value", "overall", "contact"]),
+}
+
+
+def stopped(service, name, typed):
+    modules = [{"id": module, "core": True} for module in ("open", "money", "end")]
+    settings = {"unit": "module", "completes": 9, "budget": None, "cost_per_complete": 3, "modules": modules}
+    questions = (question | {"cost": 1} for question in QUESTIONS)
+    study = service.create(*questions, screen_out_if=["{age} < 18", "{spend} > 500"], **settings)
+    interview(study, "r", **{name: typed})
+    return study
+
+
+def come_back(study):
+    """The questions that they are asked."""
+    asked, reply = [], study.next_assignment("r")
+    while reply["status"] == "assigned":
+        answers = {question["id"]: 1 if question["options"] else 40 for question in reply["questions"]}
+        asked += answers
+        reply = study.next_assignment("r", answers=answers, assignment_id=reply["assignment_id"])
+    return asked
+
+
+@pytest.mark.parametrize("stop", STOPS)
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_someone_who_is_brought_back_goes_on_whatever_the_order_of_the_files(local, stop, ending):
+    (name, typed, row, left), (heading, cell) = STOPS[stop], ENDINGS[ending]
+    export, edited = (f"{HEADER}{heading}\n{row.format(value)}{cell}" for value in (typed, 40))
+    for files in permutations([export, edited, f"id,{name}{heading}\nr,40{cell}"]):
+        study = stopped(local, name, typed)
+        for file in files:
+            send(study, file)
+        assert (dispositions(study), estimate_of(study, "pays")["n"]) == ({"broke_off": 1}, 0)
+        assert come_back(study) == left
+        for file in files:
+            send(study, file)
+        assert (dispositions(study), study.status()["spent"]) == ({"complete": 1}, 3 + len(QUESTIONS))
+
+
+def test_an_ending_that_is_passed_over_is_reported_and_can_be_forced(service):
+    study = stopped(service, "spend", 600)
+    file = "id,spend,Finished\nr,60,1"
+    assert any("set overwrite" in note for note in send(study, file)["notes"])
+    send(study, file, overwrite=True)
+    assert (dispositions(study), come_back(study), estimate_of(study, "pays")["n"]) == ({"complete": 1}, [], 0)
+
+
+def test_the_row_of_a_second_try_counts_for_someone_who_was_brought_back(local):
+    study = stopped(local, "spend", 600)
+    send(study, "id,spend\nr,60")
+    send(study, f"{HEADER},Finished,Q_TerminateFlag\nr,40,1,1,600,,,,,1,Screened\nr,40,1,1,60,,2,3,1,1,")
+    pays = estimate_of(study, "pays", estimator="human")
+    assert (dispositions(study), pays["n"], pays["estimate"]) == ({"complete": 1}, 1, 0)
+
+
+@pytest.mark.parametrize(("cells", "left"), [("41,", ["car", "bus"]), ("40,1", ["bus", "spend"])])
+def test_an_unfinished_row_skips_no_page_that_is_still_to_come(local, cells, left):
+    study = local.create(*QUESTIONS, unit="module", completes=9, budget=None, per_respondent=3,
+                         modules=[{"id": "open", "core": True}])  # fmt: skip
+    interview(study, "r", pages=1)
+    send(study, f"id,age,car,Finished\nr,{cells},0")
+    assert come_back(study)[:2] == left
+
+
+def test_an_unfinished_row_with_a_new_page_leaves_the_next_one_to_be_asked(local):
+    study = local.create(*QUESTIONS[3:6], unit="module", completes=9, budget=None)
+    study.next_assignment("r")
+    send(study, "id,spend,pays,value,Finished\nr,40,,,0")
+    assert come_back(study) == ["pays", "value"]
+
+
+@pytest.mark.parametrize("where", ["question", "module"])
+@pytest.mark.parametrize("files", [("fix", "export"), ("edited", "edited"), ("fix", "edited", "export")], ids=" ".join)
+def test_a_blank_from_before_a_correction_is_not_none(local, where, files):
+    condition = {"ask_if": "{car} = 2"}
+    fuel = tick_all(
+        "fuel", new_page=True, **{"module": "bus"} | condition if where == "question" else {"module": "drive"}
+    )
+    modules = [{"id": "open", "core": True}] + [{"id": "drive", "core": True} | condition] * (where == "module")
+    study = local.create(*QUESTIONS[1:3], fuel, unit="module", completes=9, budget=None, modules=modules)
+    interview(study, "r", car=1)
+    texts = {"fix": "id,car\nr,2", "export": "id,car,bus,fuel,Finished\nr,1,1,,1"}
+    texts["edited"] = texts["export"].replace("r,1", "r,2")
+    for name in files:
+        send(study, texts[name])
+    assert (estimate_of(study, "fuel")["n"], come_back(study)) == (0, ["fuel"])
+
+
+def test_a_blank_that_is_sent_again_undoes_no_later_correction(local):
+    study = local.create(scale("a"))
+    for cell in ("1", "", "2"):
+        send(study, f"id,a\nr,{cell}", clear_blanks=True)
+    assert send(study, "id,a\nr,", clear_blanks=True)["counts"] == {"superseded": 1}
+    assert exported(study, "answers-wide")[0]["a"] == "2"
+    assert send(study, "id,a\nr,", clear_blanks=True, overwrite=True)["counts"]["cleared"] == 1
