@@ -122,3 +122,67 @@ def test_a_blank_that_is_sent_again_undoes_no_later_correction(local):
     assert send(study, "id,a\nr,", clear_blanks=True)["counts"] == {"superseded": 1}
     assert exported(study, "answers-wide")[0]["a"] == "2"
     assert send(study, "id,a\nr,", clear_blanks=True, overwrite=True)["counts"]["cleared"] == 1
+
+
+@pytest.mark.parametrize("fielded", [True, False], ids=["fielded", "known from the file"])
+@pytest.mark.parametrize("change", ["a fix", "a raised quota", "no screener"])
+def test_a_row_that_ends_at_a_later_screener_or_quota_never_becomes_a_complete(local, fielded, change):
+    modules = [{"id": module, "core": True} for module in ("open", "money", "end")]
+    rich = {"id": "rich", "when": "{spend} > 500", "max": 0}
+    rules = {"quotas": [rich]} if change == "a raised quota" else {"screen_out_if": [rich["when"]]}
+    questions = (question | {"cost": 1} for question in QUESTIONS)
+    study = local.create(*questions, unit="module", completes=9, budget=None, modules=modules, **rules)
+    if fielded:
+        interview(study, "r", pages=2)
+    file = f"{HEADER},Finished\nr,40,1,1,600,,,,,1"
+    send(study, file)
+    assert study.status()["spent"] == 6  # the closing module was not reached
+    if change == "a fix":
+        send(study, "id,spend\nr,60")
+    else:
+        study.adjust(screen_out_if=[], quotas=[rich | {"max": 5}])
+    study.post("/recheck")
+    send(study, file)
+    assert ("complete" in dispositions(study), estimate_of(study, "pays")["n"]) == (False, 0)
+
+
+@pytest.mark.parametrize(("flag", "ending"), [("", "complete"), ("QuotaMet", "over_quota")])
+def test_someone_who_was_brought_back_and_went_on_has_the_ending_of_their_row(local, flag, ending):
+    study = stopped(local, "age", 4)
+    send(study, "id,age\nr,40")
+    interview(study, "r", pages=1)
+    send(study, f"{HEADER},Finished,Q_TerminateFlag\nr,40,1,1,60,1,2,,,1,{flag}")
+    assert dispositions(study) == {ending: 1}
+
+
+def driving(local, ask_if="{car} = 2", **settings):
+    questions = scale("car", 2, module="open"), scale("x", module="open", new_page=True), scale("a", module="m")
+    questions += scale("b", module="m"), tick_all("fuel", module="m", ask_if=ask_if)
+    modules = [{"id": "open", "core": True}]
+    return local.create(*questions, unit="module", completes=9, budget=None, modules=modules, **settings)
+
+
+@pytest.mark.parametrize(("pages", "base"), [(1, 1), (2, 0)], ids=["before the draw", "after it"])
+def test_a_blank_is_none_if_the_fix_came_before_they_were_given_the_question(local, pages, base):
+    study = driving(local)
+    interview(study, "r", pages=pages, car=1)
+    send(study, "id,car\nr,2")
+    interview(study, "r", pages=2 - pages)
+    send(study, "id,a,b,fuel,Finished\nr,1,1,,1")
+    assert estimate_of(study, "fuel")["n"] == base
+
+
+@pytest.mark.parametrize(
+    ("ask_if", "files"),
+    [
+        ("{car} = 2", ["id,car,a,b,fuel,Finished\nr,1,,,,0", "id,car,a,b,fuel,Finished\nr,2,1,1,,1"]),
+        ("{b} > 2", ["id,car,a,b,fuel\nr,1,1,,", "id,car,a,b,fuel\nr,1,1,4,"]),
+        ("{arm} = 'y'", ["id,car,arm,Finished\nr,1,x,0", "id,car,arm,a,fuel,Finished\nr,1,y,1,,1"]),
+    ],
+    ids=["changed on the platform", "answered later", "another arm"],
+)
+def test_a_later_export_shows_that_a_conditional_tick_all_was_asked(local, ask_if, files):
+    study = driving(local, ask_if, experiments=[{"id": "arm", "arms": [{"id": "x"}, {"id": "y"}]}])
+    for file in files:
+        send(study, file)
+    assert estimate_of(study, "fuel")["n"] == 1

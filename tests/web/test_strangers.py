@@ -178,14 +178,53 @@ def test_an_answer_from_elsewhere_is_not_shown_to_whoever_started_under_the_id(l
     assert ("Asthma" in "".join(seen), said(study)["a"]) == (False, "Asthma")
 
 
-def test_a_page_that_was_partly_answered_elsewhere_asks_the_rest(local):
-    study = survey(local, scale("a", module="m"), text("b"))
+@pytest.mark.parametrize("source", ["file", "field key"])
+def test_an_open_page_that_is_partly_answered_elsewhere_keeps_the_rest(local, source):
+    questions = scale("a", module="m"), text("b", required=True), scale("c", module="m", new_page=True)
+    study = survey(local, *questions)
     own = Browser(local, study).start()
-    hook = f"{local.url}{study.path}/webhooks/formbricks?key={study.create_key('field')}"
-    httpx.post(hook, json={"event": "responseUpdated", "data": {"data": {"respondent_id": "r", "a": "Level 1"}}})
+    SOURCES[source](study, a="2")
+    assert "How about c?" in own.answer(a=5, b="My story").text
+    assert (own.back().filled, "How about a?" in own.text) == ({"b": "My story"}, False)
+    assert own.answer(b="My story").answer(c=1).exit == EXITS["complete_url"]
+    assert said(study) == {"a": "2", "b": "My story", "c": "1"}
+
+
+def test_an_unfinished_row_skips_nothing_for_someone_on_our_pages_and_leaves_them_their_place(local):
+    mode = scale("mode", 2, module="m", new_page=True)
+    mode["options"][1]["specify"] = "which"
+    study = survey(local, scale("a", module="m"), mode, text("which"), scale("b", module="m"), completes=1)
+    own = Browser(local, study).start()
+    SOURCES["file"](study, mode="2")
+    assert "full" in Browser(local, study, "other").open().exit
+    assert ("How about mode?" in own.answer(a=1).text, "Your which?" in own.text) == (False, True)
+    assert own.answer(which="Ferry", b=3).exit == EXITS["complete_url"]
+    assert said(study) == {"a": "1", "mode": "2", "which": "Ferry", "b": "3"}
+
+
+@pytest.mark.parametrize("kind", ["single", "multi"])
+def test_a_question_is_asked_though_the_text_beside_its_option_is_hidden(local, kind):
+    mode = scale("mode", 2, module="m", kind=kind)
+    mode["options"][1]["specify"] = "which"
+    study = survey(local, mode, text("which", required=True), scale("b", module="m"))
+    own = Browser(local, study).start()
+    SOURCES["file"](study, which="Asthma")
+    assert (own.open().status, "Asthma" in str(own.page)) == (200, False)
+    assert own.answer(mode=2, b=1).exit == EXITS["complete_url"]
+
+
+def test_back_passes_over_a_page_that_is_hidden(local):
+    study = survey(local, *(scale(name, module="m", new_page=True) for name in "abc"))
+    own = Browser(local, study).start().answer(a=1).answer(b=1)
+    send(study, "id,b\nr,2")
+    assert (own.back().filled, "How about c?" in own.answer(a=1).text) == ({"a": "1"}, True)
+
+
+def test_a_page_is_not_asked_before_what_it_pipes_has_been_asked_again(local):
+    study = survey(local, scale("a", module="m"), text("why", text="Why {a}?"), scale("b", module="m", text="{why}?"))
+    own = Browser(local, study).start().answer(a=1).answer(why="Habit")
     send(study, "id,a\nr,2")
-    assert ("How about a?" in own.open().text, "Your b?" in own.text) == (False, True)
-    assert (own.answer(b="Mine").exit, said(study)) == (EXITS["complete_url"], {"a": "2", "b": "Mine"})
+    assert "Why Level 2?" in own.answer(b=1).text
 
 
 def test_an_answer_from_elsewhere_is_piped_as_a_stand_in_and_cannot_be_changed(local):

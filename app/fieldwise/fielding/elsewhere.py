@@ -48,6 +48,18 @@ def was_stopped(record: Record) -> bool:
     return person.was_brought_back or (person.disposition in TURNED_DOWN and person.former not in ("complete", "full"))
 
 
+def adds_past_screening(study: Study, record: Record, answered: Collection[int]) -> bool:
+    """Whether the furthest of these answers is new, and is on a page at which no screener or quota stops anyone."""
+    furthest = max((number for number in answered if number in study.unit_of), default=None)
+    if furthest is None or not record.awaits(furthest):
+        return False
+    screening = _screening_questions(study)
+    if _is_shuffled(study) and any(study.unit_of[number] not in study.opening for number in screening):
+        return False
+    page = next(page for page in study.routing.pages[study.unit_of[furthest]] if furthest in page)
+    return screening.isdisjoint(page)
+
+
 def reaches_the_end(study: Study, record: Record, answered: Collection[int]) -> bool:
     """Whether these answers go past the screening, and as far as the last question that the person was given."""
     drawn = (each for each in record.assignments.values() if each.asked or each.probability)
@@ -55,7 +67,7 @@ def reaches_the_end(study: Study, record: Record, answered: Collection[int]) -> 
     later, answered = _after_screening(study), [number for number in answered if number in study.unit_of]
     if later and not any(number >= later[0] for number in answered):
         return False
-    if study.definition.order == "shuffled" or study.routing.reorders:  # any unit may have been their last
+    if _is_shuffled(study):
         return {study.unit_of[number] for number in sure} <= set(map(study.unit_of.get, answered))
     return max(answered, default=-1) >= max(sure, default=-1)
 
@@ -66,10 +78,19 @@ def _sure_questions(study: Study, units: Iterable[int]) -> list[int]:
     return [number for number in questions if _is_sure_to_be_sent(study, number)]
 
 
+def _is_shuffled(study: Study) -> bool:
+    """If so, any unit may have been a person's last."""
+    return study.definition.order == "shuffled" or study.routing.reorders
+
+
+def _screening_questions(study: Study) -> set[int]:
+    return {number for name in study.routing.read_by_screening for number in study.variables[name].questions}
+
+
 def _after_screening(study: Study) -> list[int]:
     """The questions that follow the last one which a screener or a quota reads."""
-    read = [number for name in study.routing.read_by_screening for number in study.variables[name].questions]
-    later = (number for number in study.unit_of if number > max(read, default=-1))
+    last = max(_screening_questions(study), default=-1)
+    later = (number for number in study.unit_of if number > last)
     return sorted(number for number in later if not study.questions[number].is_screen)
 
 

@@ -73,9 +73,7 @@ def _read_by_their_pages(study: Study, record: Record) -> set[str]:
     routing = study.routing
     if not record.person.has_drawn:
         return routing.read_by_any
-    link = study.definition.link
-    is_entry_link = link is not None and link.survey_url is not None  # then another platform shows the rest
-    units = study.opening if is_entry_link else {*record.assignments, *study.conditional}
+    units = study.opening if study.has_entry_link else {*record.assignments, *study.conditional}
     questions = (number for unit in units for number in study.units[unit].questions)
     return routing.read_by_modules.union(*(routing.read_by.get(number, ()) for number in questions))
 

@@ -26,48 +26,43 @@ def unticked(study: Study, known: Record | None, entry: Entry, sent: dict[int, G
     return found
 
 
-def _was_hidden(study: Study, record: Record, entry: Entry, sent: dict[int, Given], number: int) -> bool:
-    """Whether the question may apply only because of a correction, so that its cell is blank from before that."""
-    if number in record.answers and record.awaits(number):
-        return True
-    unit = study.units[study.unit_of[number]]
-    is_begun = not sent.keys().isdisjoint(unit.questions)
-    versions = _versions(study, record, entry, sent)
-    return not all(facts.shows(number) and (is_begun or facts.allows(unit.ask_if)) for facts in versions)
-
-
-def _versions(study: Study, record: Record, entry: Entry, sent: dict[int, Given]) -> tuple[Facts, Facts]:
-    """The person as the row has them, and as they were before any file corrected them. Each fills the other's gaps."""
-
-    def in_row(number: int) -> Any:
-        return sent[number].value if number in sent else record.value(number)
-
-    def uncorrected(number: int) -> Any:
-        if number in record.answers and record.answers[number].source == "import":
-            return next(iter(record.replaced_values(number)), stored_or_sent(number))
-        return stored_or_sent(number)
-
-    def stored_or_sent(number: int) -> Any:
-        return in_row(number) if record.value(number) is None else record.value(number)
-
-    def is_settled(number: int) -> bool:
-        return True
-
-    stored_attributes, sent_attributes = record.person.latest_attributes, entry["profile"]["attributes"]
-    stored_arms, sent_arms = record.person.arms or {}, entry.get("arms", {})
-    return (
-        Facts(study, stored_attributes | sent_attributes, in_row, is_settled, stored_arms | sent_arms),
-        Facts(study, sent_attributes | stored_attributes, uncorrected, is_settled, sent_arms | stored_arms),
+def goes_further(record: Record, sent: dict[int, Given]) -> bool:
+    """Whether the row has an answer from later in the interview than what is stored, as no mere correction does."""
+    furthest = max((number for number in record.answers if record.value(number) not in (None, [])), default=-1)
+    return any(
+        number > furthest or record.awaits(number) for number, answer in sent.items() if answer.value is not None
     )
 
 
-def within_begun_units(study: Study, blanks: dict[int, Given], sent: dict[int, Given]) -> dict[int, Given]:
-    """Those that are followed by an answer in their own unit, which shows that the person got past them."""
-    return {
-        number: blank
-        for number, blank in blanks.items()
-        if any(other > number and other in sent for other in study.units[study.unit_of[number]].questions)
-    }
+def _was_hidden(study: Study, record: Record, entry: Entry, sent: dict[int, Given], number: int) -> bool:
+    """Whether the question may apply only because of a correction, so that its cell is blank from before that."""
+    unit, person = study.units[study.unit_of[number]], record.person
+    is_due = number in record.answers and record.awaits(number)
+    if not (is_due or unit.ask_if or number in study.routing.read_by):
+        return False
+    assignment = record.assignments.get(study.unit_of[number])
+    given_at = assignment.assigned_at if assignment and assignment.source == "field" else 0
+
+    def in_row(other: int) -> Any:
+        return sent[other].value if other in sent else uncorrected(other)
+
+    def uncorrected(other: int) -> Any:
+        """As it stood when they were given the unit, if a file has changed it since."""
+        answer = record.answers.get(other)
+        if answer is None or record.value(other) is None:
+            return sent[other].value if other in sent else None
+        is_corrected = answer.source == "import" and answer.at >= given_at
+        return next(iter(record.replaced_values(other) if is_corrected else ()), record.value(other))
+
+    attributes, arms = entry["profile"]["attributes"], entry.get("arms", {})
+    versions = [Facts(study, person.latest_attributes | attributes, in_row, lambda _: True, (person.arms or {}) | arms)]
+    if not goes_further(record, sent):  # it may be an old row in which someone has corrected a cell by hand
+        if is_due:
+            return True
+        stored = attributes | person.latest_attributes
+        versions.append(Facts(study, stored, uncorrected, lambda _: True, arms | (person.arms or {})))
+    is_begun = not sent.keys().isdisjoint(unit.questions)
+    return not all(facts.shows(number) and (is_begun or facts.allows(unit.ask_if)) for facts in versions)
 
 
 def cleared(known: Record | None, entry: Entry, counts: Counter[str]) -> dict[int, Given]:

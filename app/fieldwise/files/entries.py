@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
 
 from fieldwise.fielding import (
     answers,
@@ -15,7 +14,7 @@ from fieldwise.fielding import (
     receipts,
     withholding,
 )
-from fieldwise.files import blanks
+from fieldwise.files import blanks, progress
 from fieldwise.files.remarks import (
     DUE,
     ENDING_PASSED_OVER,
@@ -30,11 +29,10 @@ from fieldwise.files.remarks import (
 )
 from fieldwise.files.staging import Entry
 from fieldwise.questionnaire.answers import Given
-from fieldwise.records.rows import PAIRED, REPORTED_AS, TURNED_DOWN, Assignment, Prediction, Record
+from fieldwise.records.rows import PAIRED, REPORTED_AS, TURNED_DOWN, Prediction, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling import samplers
 from fieldwise.studies.definitions import SUPPLIED, Outcome
-from fieldwise.studies.study import Study
 
 
 def _stamp(entry: Entry) -> receipts.Stamp | None:
@@ -119,7 +117,7 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
         sent = invited
     unticked = {} if by_invitation else blanks.unticked(study, known, entry, sent)
     cleared = {} if by_invitation else blanks.cleared(known, entry, counts)
-    units = _units_of(study, sent | unticked | cleared)
+    units = progress.units_of(study, sent | unticked | cleared)
     profile, is_new = _profile(known, entry, counts), not arrivals.has_arrived(known)
     if not units and (is_new or not (sent or "ended" in entry or "arms" in entry)):
         counts["updated"] += known is not None and _correct_profile(tx, known, profile, counts)
@@ -129,109 +127,51 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     before = corrections.Before.of(known) if known and not is_new else None
     counts["updated"] += known is not None and profiles.update(tx, known, profile)
     absent = None
-    if is_new and (_is_past_opening(study, units) or entry.get("finished")):
+    if is_new and (progress.is_past_opening(study, units) or entry.get("finished")):
         # A blank may be a question that did not apply, so someone known only from a file is in no question's pool.
         absent = sorted(set(range(len(study.units))).difference(units))
     record = profiles.enrol(tx, entry["id"], profile, "respondent", absent)
     given = _not_superseded(tx, record, entry, sent, counts)
     disposition = record.person.disposition
-    is_cut_short = _is_cut_short(study, record, entry, sent)
-    if is_cut_short:
-        reading = _read_cut_short(study, entry, sent, unticked)
-    else:
-        reading = _read(study, record, entry, sent, given, unticked, is_new)
-    cells, outcome = reading.unticked | cleared | given, reading.outcome
-    units = _units_of(study, sent | cells)
-    if before and record.person.offer is None:
-        _open_absent(tx, record, set(units))
-    if outcome == "complete" and disposition != "complete" and not is_cut_short:
-        units = sorted({*units, *(each.unit for each in _held(record))})
-    is_unfinished = is_cut_short or (outcome == "broke_off" and record.person.offer is not None)
-    answers.record_all(tx, record, units, cells, "import", is_partial=reading.is_partial, is_unfinished=is_unfinished)
-    if before:
-        _follow(tx, record, before, cells, counts)
-    if outcome == "complete" and (disposition in TURNED_DOWN or is_cut_short):
-        outcome = outcome if elsewhere.went_through(study, record) else None
-        if outcome and record.person.disposition not in TURNED_DOWN:  # the row also ends what they have been given back
-            answers.record_all(tx, record, sorted(each.unit for each in _held(record)), {}, "import")
+    reading = progress.read(tx, record, progress.Row(entry, sent, given, unticked, is_new))
+    outcome = _store(tx, record, reading, sent, reading.unticked | cleared | given, before, counts)
     if not by_invitation or disposition:
         _settle(tx, record, entry, outcome, counts)
     counts["off route"] += sum(record.answers[n].source == "off_route" for n in given if n in record.answers)
     after = record.person.disposition
-    is_passed_over = is_cut_short and not outcome and _outcome(entry, False) not in (None, "broke_off", after)
+    is_passed_over = reading.is_cut_short and not outcome and progress.stated(entry) not in (None, "broke_off", after)
     counts[ENDING_PASSED_OVER] += is_passed_over and after not in TURNED_DOWN
     if study.is_interview and (after != disposition or after == "full"):
         counts[NO_PLACE if after == "full" else f"people {REPORTED_AS.get(after, after)}".replace("_", " ")] += 1
     return None
 
 
-class _Reading(NamedTuple):
-    """What a row says by what it leaves blank."""
-
-    unticked: dict[int, Given]
-    outcome: Outcome | None
-    is_partial: bool  # if so, the questions that it leaves out have not been skipped
-
-
-def _is_cut_short(study: Study, record: Record, entry: Entry, sent: dict[int, Given]) -> bool:
-    """Whether the row shows only how far someone had come when they were turned down.
-
-    A platform calls such a row finished, and it stays in every later export, whatever has been corrected since.
-    """
-    if not elsewhere.was_stopped(record):
-        return False
-    is_past_opening = _is_past_opening(study, _units_of(study, sent))
-    return "ended" in entry or not (is_past_opening and elsewhere.reaches_the_end(study, record, sent))
-
-
-def _read_cut_short(study: Study, entry: Entry, sent: dict[int, Given], unticked: dict[int, Given]) -> _Reading:
-    outcome = _outcome(entry, may_have_finished=False) if entry.get("overwrite") else None
-    return _Reading(blanks.within_begun_units(study, unticked, sent), outcome, is_partial=True)
-
-
-def _read(
-    study: Study,
+def _store(
+    tx: StudyTransaction,
     record: Record,
-    entry: Entry,
+    reading: progress.Reading,
     sent: dict[int, Given],
-    given: dict[int, Given],
-    unticked: dict[int, Given],
-    is_new: bool,
-) -> _Reading:
-    past_opening = _is_past_opening(study, _units_of(study, sent | unticked))
-    # A row that only corrects or repeats what is stored gives no ground to assume that its person has finished.
-    adds_answers = any(map(record.awaits, given))
-    if not (is_new or adds_answers or "finished" in entry) and _is_only_part(study, record, sent, given):
-        unticked = {}
-    adds_answers |= any(map(record.awaits, unticked))
-    held = _held(record)
-    lacks_nothing = bool(held) and not any(record.awaits(n) for each in held for n in each.questions(study))
-    is_whole = is_new or adds_answers or lacks_nothing
-    may_have_finished = past_opening and (is_whole or record.person.disposition == "full")
-    # In an interview, or for someone who was not fielded here, a row is the whole of what they did.
-    outcome = _outcome(entry, may_have_finished) if study.is_interview or is_new or "ended" in entry else None
-    return _Reading(unticked, outcome, is_partial=not is_whole and outcome in (None, "broke_off"))
-
-
-def _units_of(study: Study, cells: dict[int, Given]) -> list[int]:
-    return sorted({study.unit_of[number] for number in cells if number in study.unit_of})
-
-
-def _held(record: Record) -> list[Assignment]:
-    return [each for each in record.assignments.values() if each.state in ("open", "expired")]
-
-
-def _is_only_part(study: Study, record: Record, sent: dict[int, Given], given: dict[int, Given]) -> bool:
-    """Whether a row with no new answer is a correction, now or in an earlier file, or stops short of the end."""
-    corrects = any(record.value(number) != answer.value for number, answer in given.items())
-    corrected_before = any(record.answers[number].source == "import" for number in record.earlier.keys() & sent)
-    questions = (number for each in _held(record) for number in each.questions(study))
-    expected = (number for number in questions if number in study.predicted and number not in study.routing.conditions)
-    return corrects or corrected_before or any(map(record.awaits, expected))
-
-
-def _is_past_opening(study: Study, units: list[int]) -> bool:
-    return bool(set(units).difference(study.opening)) or len(study.opening) == len(study.units)
+    cells: dict[int, Given],
+    before: corrections.Before | None,
+    counts: Counter[str],
+) -> Outcome | None:
+    """Store the cells, and follow any corrections among them. This gives the ending that is left to settle."""
+    study, outcome, disposition = tx.study, reading.outcome, record.person.disposition
+    units = progress.units_of(study, sent | cells)
+    if before and record.person.offer is None:
+        _open_absent(tx, record, set(units))
+    if outcome == "complete" and disposition != "complete" and not reading.is_cut_short:
+        units = sorted({*units, *(each.unit for each in record.unfinished)})
+    is_unfinished = reading.is_cut_short or (outcome not in (None, "complete") and record.person.offer is not None)
+    answers.record_all(tx, record, units, cells, "import", is_partial=reading.is_partial, is_unfinished=is_unfinished)
+    if before:
+        _follow(tx, record, before, cells, counts)
+    if outcome == "complete" and (disposition in TURNED_DOWN or reading.is_cut_short):
+        if not elsewhere.went_through(study, record):
+            return None
+        if record.person.disposition not in TURNED_DOWN:  # the row also ends what they have been given back
+            answers.record_all(tx, record, sorted(each.unit for each in record.unfinished), {}, "import")
+    return outcome
 
 
 def _not_superseded(
@@ -267,15 +207,6 @@ def _count_answers(record: Record, sent: dict[int, Given], given: dict[int, Give
             counts["recorded"] += 1
         else:
             counts["duplicate" if earlier.given.value == answer.value else "revised"] += 1
-
-
-def _outcome(entry: Entry, may_have_finished: bool) -> Outcome | None:
-    """If the file does not say, a row with an answer beyond the opening is taken as finished."""
-    if "ended" in entry:
-        return entry["ended"]
-    if "finished" in entry:
-        return "complete" if entry["finished"] else "broke_off"
-    return "complete" if may_have_finished else None
 
 
 def _settle(tx: StudyTransaction, record: Record, entry: Entry, outcome: Outcome | None, counts: Counter[str]) -> None:

@@ -25,9 +25,9 @@ EXPLAINED = {
     BLANKS_KEPT: "Blank cells whose stored answers were kept: {:,}. Set clear_blanks to remove those answers.",
     STILL_COMPLETE: "Completes that are unfinished in this file, and still count: {:,}. Set overwrite to make them "
     "break-offs.",
-    ENDING_PASSED_OVER: "People who have been brought back, and whose row ends where they had been stopped: {:,}. Its "
+    ENDING_PASSED_OVER: "People who have been brought back, and whose row does not show that they went on: {:,}. Its "
     "word on how they ended was not taken; set overwrite to take it.",
-    NEED_LINK: "People who started with only their id and have not finished, and whose pages could show something "
-    "from this file: {:,}. They can go on only by their personal link, from the export links.",
+    NEED_LINK: "People who started with only their id, have something left to answer, and whose pages could show "
+    "something from this file: {:,}. They can go on only by their personal link, from the export links.",
     LATE_HISTORY: "{:,} histories came after first contact, and were left out: models get the profile as it was then.",
 }

@@ -252,6 +252,11 @@ class Record:
         return sorted(found, key=lambda each: each.position or 0) if len(found) > 1 else found
 
     @property
+    def unfinished(self) -> list[Assignment]:
+        """Those that they were given and have not closed, whether or not the lease has run out."""
+        return [each for each in self.assignments.values() if each.state in ("open", "expired")]
+
+    @property
     def reserved(self) -> int:
         return self.person.reserved + sum(each.price for each in self.open)
 

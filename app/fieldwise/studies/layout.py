@@ -252,6 +252,11 @@ class Layout:
         return sum(seconds) * min(definition.per_respondent / max(len(seconds), 1), 1)
 
     @cached_property
+    def has_entry_link(self) -> bool:
+        """Whether its link sends people to another platform after the opening."""
+        return self.definition.link is not None and self.definition.link.survey_url is not None
+
+    @cached_property
     def is_interview(self) -> bool:
         return bool(self.definition.interview_settings)
 

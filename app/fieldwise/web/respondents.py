@@ -20,7 +20,7 @@ from fieldwise.sampling.presenting import Shown
 from fieldwise.studies.definitions import Link
 from fieldwise.studies.study import Study
 from fieldwise.studies.words import WORDS
-from fieldwise.web import copies, filling, pages, preview
+from fieldwise.web import copies, filling, own_pages, pages, preview
 from fieldwise.web.visits import COOKIE, Visit, Voice, ending_of, visit_to
 
 COOKIE_SECONDS = 90 * 86400
@@ -113,10 +113,11 @@ def _is_asked_elsewhere(visit: Visit, reply: Reply) -> bool:
 
 
 def _next(visit: Visit, record: Record, assignment: Assignment) -> Response:
-    reply = replies.assignment(visit.study, assignment, record)
-    if _is_asked_elsewhere(visit, reply):
-        return visit.to_survey(reply)
-    return _questions(visit, record, reply["assignment_id"], reply["questions"])
+    if visit.study.has_entry_link:
+        reply = replies.assignment(visit.study, assignment, record)
+        if _is_asked_elsewhere(visit, reply):
+            return visit.to_survey(reply)
+    return _show_page(visit, record, own_pages.current(visit.study, record, assignment))
 
 
 def _questions(
@@ -128,7 +129,7 @@ def _questions(
     notice: str = "",
 ) -> Response:
     """A page, with whatever they have answered on it before."""
-    study, shown = visit.study, _their_own(visit.study, record, shown)
+    study = visit.study
     numbers = [study.question_numbers[each["id"]] for each in shown]
     earlier = {study.questions[number].id: record.value(number) for number in numbers}
     hidden = {"assignment_id": page_id} | copies.fingerprints(study, record, numbers)
@@ -138,13 +139,7 @@ def _questions(
     return filling.page(visit, shown, hidden, filled, earlier, notice, **more)
 
 
-def _their_own(study: Study, record: Record, shown: list[Shown]) -> list[Shown]:
-    """Without the questions whose answers came from elsewhere. An attention check is shown only while it has none."""
-    numbers = ((study.question_numbers[question["id"]], question) for question in shown)
-    return [question for number, question in numbers if number in study.checks or not record.answered_elsewhere(number)]
-
-
-def _show_again(visit: Visit, record: Record, page: paging.Page, notice: str = "") -> Response:
+def _show_page(visit: Visit, record: Record, page: paging.Page, notice: str = "") -> Response:
     return _questions(visit, record, page.id, replies.shown(visit.study, record, page.questions), notice=notice)
 
 
@@ -154,10 +149,8 @@ def _page_before(visit: Visit, record: Record, page_id: str) -> paging.Page | No
         return None
     if visit.state == "closed":  # they could not come forward again
         return None
-    for earlier, page in pairwise(paging.route(visit.study, record)):
-        if page.id == page_id:
-            return None if any(map(record.answered_elsewhere, earlier.questions)) else earlier
-    return None
+    route = own_pages.route(visit.study, record)
+    return next((earlier for earlier, page in pairwise(route) if page.id == page_id), None)
 
 
 @router.post("/s/{study_id}")
@@ -203,18 +196,12 @@ async def _after(visit: Visit, reply: Reply) -> Response:
 
 async def _answer(visit: Visit, record: Record) -> Response:
     study, form, page_id = visit.study, visit.form, str(visit.form["assignment_id"])
-    page = next((each for each in paging.route(study, record) if each.id == page_id), None)
-    if page is None:  # a correction has taken it off their route
-        return visit.again()
     if not visit.is_theirs:
         record = replace(record, person=replace(record.person, moved_at=None if visit.is_personal else math.inf))
-    if any(map(record.answered_elsewhere, page.questions)):
-        is_on_screen = (
-            visit.on_screen and replies.assignment(study, visit.on_screen, record)["assignment_id"] == page.id
-        )
-        if not (is_on_screen or any(map(record.awaits, page.questions))):
-            return _resume(visit, "answered_elsewhere")
-        page = page._replace(questions=[number for number in page.questions if not record.answered_elsewhere(number)])
+    page = next((each for each in own_pages.route(study, record) if each.id == page_id), None)
+    if page is None:  # it is hidden from this browser, or a correction has taken it off their route
+        is_hidden = any(each.id == page_id for each in paging.route(study, record))
+        return _resume(visit, "answered_elsewhere") if is_hidden else visit.again()
     if not visit.is_theirs and "resume" not in form:  # what they filled in goes with the button
         return _resume(visit, carried=[(key, str(value)) for key, value in form.multi_items()])
     return await _take_page(visit, record, page)
@@ -229,11 +216,12 @@ async def _take_page(visit: Visit, record: Record, page: paging.Page) -> Respons
     is_stale = copies.is_old(visit, record, page.questions, filled, is_correction)
     going_back_to = _page_before(visit, record, page.id) if "back" in form else None
     if "back" in form and (is_stale or not is_correction):
-        return _show_again(visit, record, going_back_to or page)
+        return _show_page(visit, record, going_back_to or page)
     if (is_correction and not _may_correct(visit, record)) or copies.changes_a_check(visit, record):
         return visit.voice.page("resume.html", 409, heading="unchanged_title", text="unchanged", carried=[])
-    if is_stale:
-        return _show_again(visit, record, page, "stale")
+    if is_stale:  # a correction may have made an earlier page due, which this one reads
+        due = own_pages.current(study, record, visit.on_screen) if is_new and visit.on_screen else page
+        return _show_page(visit, record, due, "stale")
     if filled.problems or (filled.blanks and is_new):
         return _questions(visit, record, page.id, shown, filled)
     reply = await visit.call(assignment_id=page.id, answers=filled.raw, clear=cleared)
@@ -245,7 +233,7 @@ async def _take_page(visit: Visit, record: Record, page: paging.Page) -> Respons
         held = visit.record.open if visit.record else []
         return _next(visit, visit.record, held[0]) if visit.record and held else await _after(visit, reply)
     if going_back_to and visit.record:
-        return _show_again(visit, visit.record, going_back_to)
+        return _show_page(visit, visit.record, going_back_to)
     return _forward(visit, page.id, reply["assignment_id"])
 
 
@@ -267,10 +255,10 @@ def _may_correct(visit: Visit, record: Record) -> bool:
 
 def _forward(visit: Visit, page_id: str, unanswered_id: str) -> Response:
     """After an earlier page, they go through those that follow it, until they reach one that is to be answered."""
-    route = paging.route(visit.study, visit.record) if visit.record else []
+    route = own_pages.route(visit.study, visit.record) if visit.record else []
     ids = [page.id for page in route]
     if visit.record and {page_id, unanswered_id} <= set(ids):
         following = ids.index(page_id) + 1
         if following < ids.index(unanswered_id) and _page_before(visit, visit.record, ids[following]):
-            return _show_again(visit, visit.record, route[following])
+            return _show_page(visit, visit.record, route[following])
     return visit.again()

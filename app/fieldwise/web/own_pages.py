@@ -1,0 +1,35 @@
+"""A person's pages as their present browser may see them, without what was answered elsewhere."""
+
+from fieldwise.fielding import paging, places
+from fieldwise.fielding.paging import Page
+from fieldwise.records.rows import Assignment, Record
+from fieldwise.studies.study import Study
+
+
+def current(study: Study, record: Record, assignment: Assignment) -> Page:
+    place, numbers = paging.current(study, record, assignment)
+    return _own(study, record, Page(paging.page_id(assignment, place), numbers))
+
+
+def route(study: Study, record: Record) -> list[Page]:
+    """A page with nothing left is passed over, unless it is the one that has to be sent next."""
+    pages = paging.route(study, record)
+    if not any(map(record.answered_elsewhere, record.answers)):
+        return pages
+    next_id = current(study, record, record.open[0]).id if record.open else None
+    own = (_own(study, record, page) for page in pages)
+    return [page for page in own if page.questions or page.id == next_id]
+
+
+def _own(study: Study, record: Record, page: Page) -> Page:
+    """A question and the texts beside its options are hidden together, apart from any that has to be answered."""
+    if not any(map(record.answered_elsewhere, page.questions)):
+        return page
+    leaders = {number: study.definition.leader_of(study.questions[number]).id for number in page.questions}
+    hidden = {leaders[number] for number in page.questions if record.answered_elsewhere(number)}
+    return Page(page.id, [n for n in page.questions if leaders[n] not in hidden or _is_to_answer(study, record, n)])
+
+
+def _is_to_answer(study: Study, record: Record, number: int) -> bool:
+    """A text beside an option that was not chosen is not."""
+    return record.awaits(number) and places.facts_of(study, record).shows(number)
