@@ -186,3 +186,36 @@ def test_a_later_export_shows_that_a_conditional_tick_all_was_asked(local, ask_i
     for file in files:
         send(study, file)
     assert estimate_of(study, "fuel")["n"] == 1
+
+
+@pytest.mark.parametrize(
+    "last", [tick_all("last"), {"id": "last", "kind": "text"}, scale("last")], ids=["tick-all", "text", "scale"]
+)
+@pytest.mark.parametrize("first", ["m", "end"], ids=["two modules", "one"])
+def test_a_finisher_who_leaves_the_last_question_blank_is_let_in_when_a_closing_quota_is_raised(local, last, first):
+    questions = tick_all("owns", module=first), scale("a", module=first), numeric("spend", 0, 999, module="end")
+    rich = {"id": "rich", "when": "{spend} > 500", "max": 1}
+    settings = {"unit": "module", "completes": 9, "budget": None, "modules": [{"id": "end", "core": True}]}
+    study = local.create(*questions, last | {"module": "end"}, quotas=[rich], **settings)
+    send(study, "id,owns,a,spend,last,Finished\nfirst,1,1,600,1,1\nsecond,,1,600,,1")
+    study.adjust(quotas=[rich | {"max": 2}])
+    study.post("/recheck")
+    assert (dispositions(study), estimate_of(study, "owns", estimator="human")["estimate"]) == ({"complete": 2}, 0.5)
+
+
+def test_a_complete_whose_row_ends_at_a_screener_that_they_pass_is_reported(local):
+    study = stopped(local, "spend", 40)
+    report = send(study, f"{HEADER},Finished\nearly,40,1,1,60,,,,,1\nwhole,40,1,1,60,,1,1,,1")
+    assert (report["counts"]["completes that end early"], "Q_TerminateFlag" in " ".join(report["notes"])) == (1, True)
+
+
+@pytest.mark.parametrize("route", ["attribute", "call"])
+def test_a_module_that_a_late_correction_opens_is_not_taken_as_shown(local, route):
+    gate = "{car} = 2" if route == "call" else "{owner} = 2"
+    modules = [{"id": "open", "core": True}, {"id": "drive", "core": True, "ask_if": gate}]
+    questions = *QUESTIONS[1:3], tick_all("fuel", module="drive"), scale("miles", module="drive")
+    study = local.create(*questions, unit="module", completes=9, budget=None, modules=modules, attributes=["owner"])
+    interview(study, "r", {"owner": 1}, pages=1, car=1)
+    study.respond("r", {"car": 2}, attributes={"owner": 2})
+    send(study, "id,bus,fuel,miles,Finished\nr,1,,,1")
+    assert (dispositions(study), estimate_of(study, "fuel")["n"]) == ({"complete": 1}, 0)

@@ -1,10 +1,12 @@
 """A stranger sees no draft, no payment code, and nothing about anyone."""
 
+import json
+
 import httpx
 import pytest
 
 from tests.support.browsing import Browser
-from tests.support.studies import command, exported, refused, scale, send
+from tests.support.studies import command, exported, refused, scale, send, tick_all
 from tests.web.test_returning import EXITS, PAGES, said, survey
 
 MARKS = [{"test": 1}, {"Q_CHL": "preview"}, {"assignmentId": "ASSIGNMENT_ID_NOT_AVAILABLE"}, {"preview_key": "wrong"}]
@@ -197,9 +199,30 @@ def test_an_unfinished_row_skips_nothing_for_someone_on_our_pages_and_leaves_the
     own = Browser(local, study).start()
     SOURCES["file"](study, mode="2")
     assert "full" in Browser(local, study, "other").open().exit
-    assert ("How about mode?" in own.answer(a=1).text, "Your which?" in own.text) == (False, True)
-    assert own.answer(which="Ferry", b=3).exit == EXITS["complete_url"]
-    assert said(study) == {"a": "1", "mode": "2", "which": "Ferry", "b": "3"}
+    assert ("How about mode?" in own.answer(a=1).text, "Your which?" in own.text) == (False, False)
+    assert own.answer(b=3).exit == EXITS["complete_url"]
+    assert said(study) == {"a": "1", "mode": "2", "which": "", "b": "3"}
+
+
+def test_an_unfinished_row_puts_no_module_out_of_its_turn_and_leaves_no_empty_page(local):
+    names = ["a", "b", "drawn", "last"]
+    core = [{"id": name, "core": True} for name in names if name != "drawn"]
+    study = survey(local, *(scale(name, module=name) for name in names), modules=core)
+    own = Browser(local, study).start()
+    assert SOURCES["file"](study, a="2", drawn="2")["counts"]["answers left out"] == 1
+    own.open().post({"resume": "1"})
+    for name in names[1:]:
+        assert f"How about {name}?" in own.text
+        own.answer(**{name: 1})
+    assert (own.exit, said(study)) == (EXITS["complete_url"], {"a": "2", "b": "1", "drawn": "1", "last": "1"})
+
+
+def test_a_tick_all_that_a_field_keys_call_left_out_can_still_be_ticked(local):
+    study = survey(local, scale("a", module="m"), tick_all("owns", module="m"), scale("c", module="m", new_page=True))
+    own = Browser(local, study).start()
+    study.respond("r", {"a": 2})
+    own.answer(owns=[1, 2])
+    assert json.loads(said(study)["owns"]) == [1, 2]
 
 
 @pytest.mark.parametrize("kind", ["single", "multi"])

@@ -48,28 +48,45 @@ def was_stopped(record: Record) -> bool:
     return person.was_brought_back or (person.disposition in TURNED_DOWN and person.former not in ("complete", "full"))
 
 
-def adds_past_screening(study: Study, record: Record, answered: Collection[int]) -> bool:
-    """Whether the furthest of these answers is new, and is on a page at which no screener or quota stops anyone."""
+def ends_at_screening(study: Study, record: Record, answered: Collection[int]) -> bool:
+    """Whether these answers end where a screener or a quota could have stopped the person, with more to come."""
     furthest = max((number for number in answered if number in study.unit_of), default=None)
-    if furthest is None or not record.awaits(furthest):
+    if furthest is None:
         return False
-    screening = _screening_questions(study)
-    if _is_shuffled(study) and any(study.unit_of[number] not in study.opening for number in screening):
+    screening, unit = _screening_questions(study), study.unit_of[furthest]
+    if is_shuffled(study) and any(study.unit_of[number] not in study.opening for number in screening):
+        return not _answers_every_unit(study, record, answered)
+    if screening.isdisjoint(study.units[unit].questions):
         return False
-    page = next(page for page in study.routing.pages[study.unit_of[furthest]] if furthest in page)
-    return screening.isdisjoint(page)
+    left = [number for number in _sure_questions(study, _units_given(record)) if number > furthest]
+    if any(study.unit_of[number] != unit for number in left):
+        return True
+    page = next(page for page in study.routing.pages[unit] if furthest in page)
+    # One blank on the same page is more likely a skip. A blank tick-all on a later one must not pass for "none".
+    has_later_page = any(number > max(page) for number in (*left, *study.tick_alls))
+    return not screening.isdisjoint(page) and (len(left) > 1 or has_later_page)
 
 
 def reaches_the_end(study: Study, record: Record, answered: Collection[int]) -> bool:
     """Whether these answers go past the screening, and as far as the last question that the person was given."""
-    drawn = (each for each in record.assignments.values() if each.asked or each.probability)
-    sure = _sure_questions(study, [each.unit for each in drawn if record.person.eligible(each.unit)])
-    later, answered = _after_screening(study), [number for number in answered if number in study.unit_of]
-    if later and not any(number >= later[0] for number in answered):
+    furthest = max((number for number in answered if number in study.unit_of), default=-1)
+    later = _after_screening(study)
+    if later and furthest < later[0]:
         return False
-    if _is_shuffled(study):
-        return {study.unit_of[number] for number in sure} <= set(map(study.unit_of.get, answered))
-    return max(answered, default=-1) >= max(sure, default=-1)
+    if is_shuffled(study):
+        return _answers_every_unit(study, record, answered)
+    return furthest >= max(_sure_questions(study, _units_given(record)), default=-1)
+
+
+def _answers_every_unit(study: Study, record: Record, answered: Collection[int]) -> bool:
+    units = {study.unit_of[number] for number in _sure_questions(study, _units_given(record))}
+    return units <= set(map(study.unit_of.get, answered))
+
+
+def _units_given(record: Record) -> list[int]:
+    """With those that were withdrawn when they were turned down."""
+    drawn = (each for each in record.assignments.values() if each.asked or each.probability)
+    return [each.unit for each in drawn if record.person.eligible(each.unit)]
 
 
 def _sure_questions(study: Study, units: Iterable[int]) -> list[int]:
@@ -78,7 +95,7 @@ def _sure_questions(study: Study, units: Iterable[int]) -> list[int]:
     return [number for number in questions if _is_sure_to_be_sent(study, number)]
 
 
-def _is_shuffled(study: Study) -> bool:
+def is_shuffled(study: Study) -> bool:
     """If so, any unit may have been a person's last."""
     return study.definition.order == "shuffled" or study.routing.reorders
 
@@ -131,11 +148,18 @@ def settle(tx: StudyTransaction, record: Record, outcome: Outcome | None, overru
 
 
 def went_through(study: Study, record: Record) -> bool:
-    """Whether they answered anything after the screening, since a platform calls its screen-outs finished too."""
-    later = [number for number, unit in study.unit_of.items() if unit not in study.opening]
-    later = [number for number in later or _after_screening(study) if not study.questions[number].is_screen]
-    # A tick-all with no ticks may be only a blank cell after the place where they were stopped.
-    return not later or any(record.value(number) not in (None, []) for number in later)
+    """Whether they answered more than the screening, since a platform calls its screen-outs finished too."""
+    answered = answered_by(study, record)
+    later = {number for number, unit in study.unit_of.items() if unit not in study.opening}
+    if later:
+        return not answered.isdisjoint(later) or all(study.questions[number].is_screen for number in later)
+    has_only_screening = answered <= _screening_questions(study) and bool(_after_screening(study))
+    return not has_only_screening and not ends_at_screening(study, record, answered)
+
+
+def answered_by(study: Study, record: Record) -> set[int]:
+    """A tick-all with no ticks is left out, since it may be only a blank cell after the place where they stopped."""
+    return {number for number in record.answers if number in study.unit_of and record.value(number) not in (None, [])}
 
 
 def is_ours_to_overrule(record: Record) -> bool:

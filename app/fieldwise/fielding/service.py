@@ -168,24 +168,25 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
         if stamp:
             receipts.keep(tx, record, stamp, sent, profile)
     _note_unread(tx, ticket, call, sent, record, profile)
-    if record and profile_before and reply["status"] in ("ignored", "duplicate"):
-        # The status must not confirm a guess at an attribute that is withheld.
-        is_guess = key.role == "public" and not set(profile.attributes).isdisjoint(_withheld(record))
-        reply["status"] = "revised" if is_guess or _profile_of(record) != profile_before else reply["status"]
-    if record and key.role == "public":
+    if record is None:
+        return reply
+    if profile_before and reply["status"] in ("ignored", "duplicate"):
+        # A guess at a withheld attribute gets the same status whether or not it is right.
+        is_guess = key.role == "public" and not profile.attributes.keys().isdisjoint(
+            record.person.withheld_attributes or ()
+        )
+        if is_guess or _profile_of(record) != profile_before:
+            reply["status"] = "revised"
+    if key.role == "public":
         withholding.release(tx, record, given)
-    if record and before:
+    if before:
         withholding.withhold_changes(tx, record, before)
-    is_shut_out = bool(record and before and withholding.is_shut_out(study, record))
+    is_shut_out = before is not None and withholding.is_shut_out(study, record)
     return notices.with_privacy(study, reply, hidden, is_shut_out)
 
 
 def _profile_of(record: Record) -> tuple[object, ...]:
     return record.person.latest_attributes, record.person.weight, record.person.arms
-
-
-def _withheld(record: Record) -> list[str]:
-    return record.person.withheld_attributes or []
 
 
 def _hidden(tx: StudyTransaction, record: Record, given: dict[int, Given]) -> list[int]:

@@ -42,7 +42,7 @@ def withhold_changes(tx: StudyTransaction, record: Record, before: Before) -> No
     for number, answer in record.answers.items():
         earlier = before.answers[number].given.value if number in before.answers else None
         is_needed = earlier is not None and study.questions[number].id in study.routing.read_by_any
-        if answer.given.value not in (None, earlier) and not is_needed and number not in study.checks:
+        if answer.given.value not in (None, [], earlier) and not is_needed and number not in study.checks:
             numbers.add(number)
     if numbers and _has_only_an_id(study, record):
         person.withheld_answers = sorted(numbers.union(person.withheld_answers or ()))

@@ -40,6 +40,10 @@ def _was_hidden(study: Study, record: Record, entry: Entry, sent: dict[int, Give
     is_due = number in record.answers and record.awaits(number)
     if not (is_due or unit.ask_if or number in study.routing.read_by):
         return False
+    is_begun = not sent.keys().isdisjoint(unit.questions)
+    is_doubtful = unit.ask_if is not None and record.is_corrected and not is_begun
+    if is_doubtful and any(n in study.predicted and n not in study.routing.conditions for n in unit.questions):
+        return True  # they would have answered something in the module
     assignment = record.assignments.get(study.unit_of[number])
     given_at = assignment.assigned_at if assignment and assignment.source == "field" else 0
 
@@ -47,12 +51,11 @@ def _was_hidden(study: Study, record: Record, entry: Entry, sent: dict[int, Give
         return sent[other].value if other in sent else uncorrected(other)
 
     def uncorrected(other: int) -> Any:
-        """As it stood when they were given the unit, if a file has changed it since."""
+        """As it stood when they were given the unit."""
         answer = record.answers.get(other)
         if answer is None or record.value(other) is None:
             return sent[other].value if other in sent else None
-        is_corrected = answer.source == "import" and answer.at >= given_at
-        return next(iter(record.replaced_values(other) if is_corrected else ()), record.value(other))
+        return next(iter(record.replaced_values(other) if answer.at >= given_at else ()), record.value(other))
 
     attributes, arms = entry["profile"]["attributes"], entry.get("arms", {})
     versions = [Facts(study, person.latest_attributes | attributes, in_row, lambda _: True, (person.arms or {}) | arms)]
@@ -61,7 +64,6 @@ def _was_hidden(study: Study, record: Record, entry: Entry, sent: dict[int, Give
             return True
         stored = attributes | person.latest_attributes
         versions.append(Facts(study, stored, uncorrected, lambda _: True, arms | (person.arms or {})))
-    is_begun = not sent.keys().isdisjoint(unit.questions)
     return not all(facts.shows(number) and (is_begun or facts.allows(unit.ask_if)) for facts in versions)
 
 

@@ -16,11 +16,13 @@ from fieldwise.fielding import (
 )
 from fieldwise.files import blanks, progress
 from fieldwise.files.remarks import (
+    DOUBTFUL,
     DUE,
     ENDING_PASSED_OVER,
     LATE_HISTORY,
     NEED_LINK,
     NO_PLACE,
+    NOT_REACHED,
     NOW_TURNED_DOWN,
     RETURNED,
     SET_ASIDE,
@@ -115,6 +117,13 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
         invited = {q: each for q, each in sent.items() if known and study.unit_of.get(q) in known.assignments}
         counts["not invited"] += len(sent) - len(invited)
         sent = invited
+    if known and progress.is_under_way_here(study, known, entry):
+        # Answers to a module that they have not been given would put it out of its turn, and spoil their draw.
+        ahead = {
+            number for number in sent if number in study.unit_of and study.unit_of[number] not in known.assignments
+        }
+        counts[NOT_REACHED] += len(ahead)
+        sent = {number: answer for number, answer in sent.items() if number not in ahead}
     unticked = {} if by_invitation else blanks.unticked(study, known, entry, sent)
     cleared = {} if by_invitation else blanks.cleared(known, entry, counts)
     units = progress.units_of(study, sent | unticked | cleared)
@@ -141,6 +150,7 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     after = record.person.disposition
     is_passed_over = reading.is_cut_short and not outcome and progress.stated(entry) not in (None, "broke_off", after)
     counts[ENDING_PASSED_OVER] += is_passed_over and after not in TURNED_DOWN
+    counts[DOUBTFUL] += reading.is_doubtful and after == "complete"
     if study.is_interview and (after != disposition or after == "full"):
         counts[NO_PLACE if after == "full" else f"people {REPORTED_AS.get(after, after)}".replace("_", " ")] += 1
     return None
@@ -164,6 +174,9 @@ def _store(
         units = sorted({*units, *(each.unit for each in record.unfinished)})
     is_unfinished = reading.is_cut_short or (outcome not in (None, "complete") and record.person.offer is not None)
     answers.record_all(tx, record, units, cells, "import", is_partial=reading.is_partial, is_unfinished=is_unfinished)
+    if reading.is_partial and not reading.is_cut_short:
+        done = [each.unit for each in record.unfinished if not any(map(record.awaits, each.questions(study)))]
+        answers.record_all(tx, record, sorted(set(done).intersection(units)), {}, "import")
     if before:
         _follow(tx, record, before, cells, counts)
     if outcome == "complete" and (disposition in TURNED_DOWN or reading.is_cut_short):

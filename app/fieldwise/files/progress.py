@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from fieldwise.fielding import elsewhere, places
 from fieldwise.files import blanks
 from fieldwise.files.staging import Entry
-from fieldwise.questionnaire.answers import Given
-from fieldwise.records.rows import Record
+from fieldwise.questionnaire.answers import BLANK, Given
+from fieldwise.records.rows import TURNED_DOWN, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling.facts import Facts
 from fieldwise.studies.definitions import Outcome
@@ -30,6 +30,7 @@ class Reading(NamedTuple):
     outcome: Outcome | None
     is_partial: bool  # if so, the questions that it leaves out have not been skipped
     is_cut_short: bool = False  # if so, it shows only how far they had come when they were turned down earlier
+    is_doubtful: bool = False  # if so, it is taken as finished, though a screener or a quota may have stopped them
 
 
 def units_of(study: Study, cells: dict[int, Given]) -> list[int]:
@@ -61,39 +62,59 @@ def read(tx: StudyTransaction, record: Record, row: Row) -> Reading:
     reading = _at_face_value(study, record, row)
     if person.has_ended:
         return reading
-    if reading.outcome == "complete" and study.routing.read_by_screening and not _went_on(study, record, row):
-        verdict = _turned_down_as(tx, record, row)
-        return Reading(_passed(study, row), verdict, is_partial=False) if verdict else reading
-    if reading.outcome == "broke_off" and _is_on_our_pages(study, record):
-        return Reading(_passed(study, row), None, is_partial=True)
+    if reading.outcome == "complete" and study.routing.read_by_screening:
+        is_doubtful = elsewhere.ends_at_screening(study, record, elsewhere.answered_by(study, record).union(row.sent))
+        may_be_stopped = is_doubtful or not is_past_opening(study, units_of(study, row.sent))
+        if may_be_stopped and (verdict := _turned_down_as(tx, record, row)):
+            return Reading(_passed(study, row), verdict, is_partial=False)
+        return reading._replace(is_doubtful=is_doubtful)
+    if is_under_way_here(study, record, row.entry):
+        return Reading(_passed(study, row) | _texts_beside(study, record, row), None, is_partial=True)
     return reading
 
 
 def _passed(study: Study, row: Row) -> dict[int, Given]:
-    """The blank tick-alls that have an answer after them in their own unit, which shows that they were passed."""
-    return {
-        number: blank
-        for number, blank in row.unticked.items()
-        if any(other > number and other in row.sent for other in study.units[study.unit_of[number]].questions)
-    }
+    """The blank tick-alls that have an answer after them, which shows that the person got past them."""
+
+    def is_after(other: int, number: int) -> bool:
+        is_in_order = study.unit_of[other] == study.unit_of[number] or not elsewhere.is_shuffled(study)
+        return other > number and is_in_order
+
+    answered = [number for number in row.sent if number in study.unit_of]
+    return {n: blank for n, blank in row.unticked.items() if any(is_after(other, n) for other in answered)}
 
 
-def _is_on_our_pages(study: Study, record: Record) -> bool:
-    """Whether their browser gets its questions from here, so that a file cannot know that they have left."""
-    return record.person.token is not None and not study.has_entry_link
+def _texts_beside(study: Study, record: Record, row: Row) -> dict[int, Given]:
+    """A blank text beside an option that the row has chosen is skipped, or asking for it would show the choice."""
+    options = (option for number in row.given for option in study.questions[number].options)
+    numbers = (study.question_numbers[option.specify] for option in options if option.specify)
+    return dict.fromkeys(filter(record.awaits, numbers), BLANK)
+
+
+def is_under_way_here(study: Study, record: Record, entry: Entry) -> bool:
+    """Whether the row is unfinished, and its person's browser gets its questions from here and can still go on."""
+    person = record.person
+    is_on_our_pages = person.token is not None and not study.has_entry_link and study.is_interview
+    return is_on_our_pages and not person.has_ended and stated(entry) == "broke_off"
 
 
 def _went_on(study: Study, record: Record, row: Row) -> bool:
-    """Whether the row shows that the person was not stopped by a screener or a quota."""
+    """Whether the row shows that someone who was turned down got further all the same."""
     if not is_past_opening(study, units_of(study, row.sent)):
         return False
-    if "ended" not in row.entry:
-        return elsewhere.adds_past_screening(study, record, row.sent) or elsewhere.reaches_the_end(
-            study, record, row.sent
-        )
-    superseded = {study.questions[number].id for number in row.sent.keys() - row.given.keys()}
-    is_current = superseded.isdisjoint(study.routing.read_by_screening)
-    return is_current and elsewhere.adds_past_screening(study, record, row.sent)
+    furthest = max((number for number in row.sent if number in study.unit_of), default=None)
+    if furthest is None:
+        return False
+    superseded = [
+        n for n in row.sent.keys() - row.given.keys() if study.questions[n].id in study.routing.read_by_screening
+    ]
+    has_cause = record.person.disposition in TURNED_DOWN or study.unit_of[furthest] in map(
+        study.unit_of.get, superseded
+    )
+    is_further = record.awaits(furthest) and not (has_cause and elsewhere.ends_at_screening(study, record, row.sent))
+    if "ended" in row.entry:
+        return is_further and not superseded
+    return is_further or elsewhere.reaches_the_end(study, record, row.sent)
 
 
 def _turned_down_as(tx: StudyTransaction, record: Record, row: Row) -> Outcome | None:

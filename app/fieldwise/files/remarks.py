@@ -11,6 +11,8 @@ BLANKS_KEPT = "blanks passed over"
 CLEARED_CELLS = "cleared"
 STILL_COMPLETE = "completes kept"
 ENDING_PASSED_OVER = "endings passed over"
+DOUBTFUL = "completes that end early"
+NOT_REACHED = "answers left out"
 NEED_LINK = "people who need their link"
 EXPLAINED = {
     "off route": "{:,} answers are to questions that an ask_if rules out. They are kept, but do not count.",
@@ -27,6 +29,10 @@ EXPLAINED = {
     "break-offs.",
     ENDING_PASSED_OVER: "People who have been brought back, and whose row does not show that they went on: {:,}. Its "
     "word on how they ended was not taken; set overwrite to take it.",
+    DOUBTFUL: "Completes whose answers end at a screener or a quota, with later questions blank: {:,}. If the platform "
+    "stopped them there, say so in a column Q_TerminateFlag, with Screened or QuotaMet.",
+    NOT_REACHED: "Answers that were left out, since their people are answering here and have not been given those "
+    "modules: {:,}. They are taken from a finished row.",
     NEED_LINK: "People who started with only their id, have something left to answer, and whose pages could show "
     "something from this file: {:,}. They can go on only by their personal link, from the export links.",
     LATE_HISTORY: "{:,} histories came after first contact, and were left out: models get the profile as it was then.",
