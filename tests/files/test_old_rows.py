@@ -219,3 +219,63 @@ def test_a_module_that_a_late_correction_opens_is_not_taken_as_shown(local, rout
     study.respond("r", {"car": 2}, attributes={"owner": 2})
     send(study, "id,bus,fuel,miles,Finished\nr,1,,,1")
     assert (dispositions(study), estimate_of(study, "fuel")["n"]) == ({"complete": 1}, 0)
+
+
+def closing_quota(local, *last, **settings):
+    questions = scale("a", module="m"), numeric("spend", 0, 999, module="end"), *last
+    quotas, modules = [{"id": "rich", "when": "{spend} > 500", "max": 0}], [{"id": "end", "core": True}]
+    return local.create(*questions, unit="module", completes=9, budget=None, modules=modules, quotas=quotas, **settings)
+
+
+def raise_quota(study):
+    study.adjust(quotas=[{"id": "rich", "when": "{spend} > 500", "max": 9}])
+    return study.post("/recheck")
+
+
+@pytest.mark.parametrize(("new_page", "ending"), [(False, "complete"), (True, "over_quota")])
+@pytest.mark.parametrize("route", ["page by page", "at once"])
+def test_a_caller_who_finished_over_quota_is_let_in_when_it_is_raised(local, route, new_page, ending):
+    study = closing_quota(local, scale("last", module="end", new_page=new_page))
+    if route == "at once":
+        study.next_assignment("r")
+        study.respond("r", {"a": 1, "spend": 600}, finished=True)
+    else:
+        interview(study, "r", spend=600)
+    assert dispositions(study) == {"over_quota": 1}
+    raise_quota(study)
+    assert dispositions(study) == {ending: 1}
+
+
+def test_a_file_that_marks_its_stops_vouches_for_its_other_rows(local):
+    study = closing_quota(local, tick_all("owns", module="end", new_page=True))
+    rows = "none,1,600,,1,\nstopped,1,600,,1,QuotaMet\npoor,1,5,,1,"
+    assert "completes that end early" not in send(study, f"id,a,spend,owns,Finished,Q_TerminateFlag\n{rows}")["counts"]
+    raise_quota(study)
+    assert (dispositions(study), estimate_of(study, "owns")["n"]) == ({"complete": 2, "over_quota": 1}, 2)
+
+
+def test_a_row_that_is_forced_to_be_finished_has_its_blanks_read_as_none(local):
+    study = closing_quota(local, tick_all("owns", module="end", new_page=True))
+    file = "id,a,spend,owns,Finished\nr,1,600,,1"
+    send(study, file)
+    assert raise_quota(study)["left_over_quota"] == 1
+    send(study, file, overwrite=True)
+    assert (dispositions(study), estimate_of(study, "owns")["n"]) == ({"complete": 1}, 1)
+
+
+def test_a_blank_module_before_a_closing_quota_is_no_stop_in_a_shuffled_study(local):
+    study = closing_quota(local, order="shuffled")
+    study.next_assignment("r")
+    send(study, "id,a,spend,Finished\nr,,600,1")
+    raise_quota(study)
+    assert dispositions(study) == {"complete": 1}
+
+
+def test_an_unrelated_correction_leaves_a_blank_module_as_shown(local):
+    modules = [{"id": "open", "core": True}, {"id": "drive", "ask_if": "{car} = 2"}]
+    questions = *QUESTIONS[:2], tick_all("fuel", module="drive"), scale("miles", module="drive")
+    study = local.create(*questions, unit="module", completes=9, budget=None, modules=modules)
+    interview(study, "r", pages=2, car=2)
+    study.respond("r", {"age": 41})
+    send(study, "id,fuel,miles,Finished\nr,,,1")
+    assert estimate_of(study, "fuel")["n"] == 1

@@ -18,6 +18,9 @@ class Rechecked(BaseModel):
     answers_set_aside: int = 0
     blanks_read_as_none: int = 0
     not_screened: int = Field(0, description="People who count, and were never asked what some screener reads.")
+    left_over_quota: int = Field(
+        0, description="People whose quota has room now, who got past the opening, and may not have finished."
+    )
 
 
 def after_change(tx: StudyTransaction, before: Layout) -> dict[str, object]:
@@ -51,6 +54,7 @@ def everyone(store: Store, study_id: str, actor: str) -> Rechecked:
         places.recount(tx, set(study.quota_sizes))
         off_scale = {name for name, variable in study.variables.items() if variable.missing}
         for record in places.respondents(tx):
+            report.left_over_quota += _may_have_finished(tx, record)
             changed = {study.questions[number].id for number in record.earlier}
             changed |= {name for name in off_scale if _chose_missing(study, record, name)}
             changed |= _read_blanks_as_none(tx, record, report)
@@ -71,6 +75,18 @@ def _recheck(tx: StudyTransaction, record: Record, changed: set[str], report: Re
     if record.person.counts(tx.study) and record.person.disposition not in ACTIVE:
         facts = places.facts_of(tx.study, record)
         report.not_screened += any(not facts.knows(parse(text)) for text in tx.study.definition.screen_out_if)
+
+
+def _may_have_finished(tx: StudyTransaction, record: Record) -> bool:
+    """Whether they stay over a quota that has room, since their answers end where it may have stopped them."""
+    study, person = tx.study, record.person
+    if person.disposition != "over_quota" or person.former or person.ending:
+        return False
+    answered = elsewhere.answered_by(study, record)
+    if all(study.unit_of[number] in study.opening for number in answered) and len(study.opening) < len(study.units):
+        return False
+    quotas = places.facts_of(study, record).screening().quotas
+    return bool(quotas) and places.full_quota(tx, quotas) is None
 
 
 def _read_by_wrong_turns(study: Study, record: Record) -> set[str]:

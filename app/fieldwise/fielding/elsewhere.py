@@ -54,7 +54,8 @@ def ends_at_screening(study: Study, record: Record, answered: Collection[int]) -
     if furthest is None:
         return False
     screening, unit = _screening_questions(study), study.unit_of[furthest]
-    if is_shuffled(study) and any(study.unit_of[number] not in study.opening for number in screening):
+    later_screening = [study.unit_of[number] for number in screening if study.unit_of[number] not in study.opening]
+    if is_shuffled(study) and any(study.routing.reorders or study.rotating[each:].any() for each in later_screening):
         return not _answers_every_unit(study, record, answered)
     if screening.isdisjoint(study.units[unit].questions):
         return False
@@ -160,6 +161,17 @@ def went_through(study: Study, record: Record) -> bool:
 def answered_by(study: Study, record: Record) -> set[int]:
     """A tick-all with no ticks is left out, since it may be only a blank cell after the place where they stopped."""
     return {number for number in record.answers if number in study.unit_of and record.value(number) not in (None, [])}
+
+
+def keep_finish(tx: StudyTransaction, record: Record) -> None:
+    """Someone whom a quota stops at their last page has finished, and can be let in if it is raised."""
+    study, person = tx.study, record.person
+    if person.former or not (person.has_drawn or len(study.opening) == len(study.units)):
+        return
+    units = [unit for unit in {*_units_given(record), *study.core} if person.eligible(unit) and study.is_asked(unit)]
+    questions = (number for unit in units for number in study.units[unit].questions if number not in study.stopped)
+    if not any(map(record.awaits, questions)) and not ends_at_screening(study, record, answered_by(study, record)):
+        tx.progress(record, former="full")
 
 
 def is_ours_to_overrule(record: Record) -> bool:

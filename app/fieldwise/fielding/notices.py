@@ -9,6 +9,8 @@ from fieldwise.questionnaire.answers import BLANK, Given
 from fieldwise.records.rows import TURNED_DOWN, Record
 from fieldwise.studies.study import Study
 
+SHUT_OUT = "The respondent's browser can go on only by their personal link, from the export `links`."
+
 
 def _named(study: Study, numbers: Iterable[int]) -> str:
     return listed([study.questions[number].id for number in numbers])
@@ -30,16 +32,16 @@ def about_call(study: Study, record: Record, given: Mapping[int, Given], effects
     return " ".join(sentences)
 
 
-def with_privacy(study: Study, reply: Reply, hidden: list[int], is_shut_out: bool) -> Reply:
-    """The reply, with a notice of anything that a browser cannot do with only the person's id."""
-    sentences = []
-    if hidden:
-        sentences.append(
-            f"These were answered elsewhere, and only a personal token can change them: {_named(study, hidden)}."
-        )
-    if is_shut_out:
-        sentences.append("The respondent's browser can go on only by their personal link, from the export `links`.")
-    return reply | {"notice": " ".join([reply.get("notice", ""), *sentences]).strip()} if sentences else reply
+def added(reply: Reply, sentence: str) -> Reply:
+    return reply | {"notice": f"{reply.get('notice', '')} {sentence}".strip()}
+
+
+def about_hidden(study: Study, reply: Reply, hidden: list[int]) -> Reply:
+    """The reply, with a notice of any answers that a browser has sent and may not change."""
+    if not hidden:
+        return reply
+    names = _named(study, hidden)
+    return added(reply, f"These were answered elsewhere, and only a personal token can change them: {names}.")
 
 
 def second_try(study: Study, record: Record, given: Mapping[int, Given], attributes: Mapping[str, str]) -> str | None:

@@ -156,33 +156,42 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
     post = _Post(call, units, sent, given, new_profile, arms, ticket.ending, outcome, omits_unticked)
     if call.declined:
         return _decline(tx, ticket.route, record, post)
-    is_from_elsewhere = key.role != "public" and not ticket.is_webhook
+    reply = _carry_out(tx, ticket, record, post, token)
+    record = tx.find(call.respondent_id)
+    if record and stamp and (key.role != "public" or record.person.token):
+        receipts.keep(tx, record, stamp, sent, profile)
+    _note_unread(tx, ticket, call, sent, record, profile)
+    return notices.about_hidden(study, reply, hidden)
+
+
+def _carry_out(tx: StudyTransaction, ticket: Ticket, record: Record | None, post: _Post, token: str) -> Reply:
+    is_public = ticket.key.role == "public"
+    is_from_elsewhere = not is_public and not ticket.is_webhook
     before = corrections.Before.of(record) if record and record.person.token and is_from_elsewhere else None
     profile_before = _profile_of(record) if record and ticket.route == "responses" else None
+    had_ended = record is not None and record.person.has_ended
     reply = _assign(tx, record, post, token) if ticket.route == "next-assignment" else _respond(tx, record, post)
-    record = tx.find(call.respondent_id)
-    # Anyone can hold a public key, so it changes only the people who are bound to its token.
-    if record and (key.role != "public" or record.person.token):
-        if not arrivals.has_arrived(record):
-            profiles.update(tx, record, new_profile)
-        if stamp:
-            receipts.keep(tx, record, stamp, sent, profile)
-    _note_unread(tx, ticket, call, sent, record, profile)
+    record = tx.find(post.call.respondent_id)
     if record is None:
         return reply
+    person = record.person
+    # Anyone can hold a public key, so it changes only the people who are bound to its token.
+    if not arrivals.has_arrived(record) and (person.token or not is_public):
+        profiles.update(tx, record, post.profile)
+    if person.disposition == "over_quota" and not had_ended and post.outcome in (None, "complete"):
+        elsewhere.keep_finish(tx, record)
     if profile_before and reply["status"] in ("ignored", "duplicate"):
         # A guess at a withheld attribute gets the same status whether or not it is right.
-        is_guess = key.role == "public" and not profile.attributes.keys().isdisjoint(
-            record.person.withheld_attributes or ()
-        )
+        is_guess = is_public and not post.profile.attributes.keys().isdisjoint(person.withheld_attributes or ())
         if is_guess or _profile_of(record) != profile_before:
             reply["status"] = "revised"
-    if key.role == "public":
-        withholding.release(tx, record, given)
+    if is_public:
+        withholding.release(tx, record, post.given)
     if before:
         withholding.withhold_changes(tx, record, before)
-    is_shut_out = before is not None and withholding.is_shut_out(study, record)
-    return notices.with_privacy(study, reply, hidden, is_shut_out)
+        if withholding.is_shut_out(tx.study, record):
+            return notices.added(reply, notices.SHUT_OUT)
+    return reply
 
 
 def _profile_of(record: Record) -> tuple[object, ...]:

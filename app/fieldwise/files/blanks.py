@@ -34,6 +34,15 @@ def goes_further(record: Record, sent: dict[int, Given]) -> bool:
     )
 
 
+def _was_corrected(study: Study, record: Record, names: list[str]) -> bool:
+    """Whether any of these variables, or any that they are made from, has had another value."""
+    person, sources = record.person, study.routing.sources(names)
+    questions = (number for name in sources for number in study.variables[name].questions)
+    if any(map(record.replaced_values, questions)):
+        return True
+    return any(person.attributes.get(name) != person.latest_attributes.get(name) for name in sources)
+
+
 def _was_hidden(study: Study, record: Record, entry: Entry, sent: dict[int, Given], number: int) -> bool:
     """Whether the question may apply only because of a correction, so that its cell is blank from before that."""
     unit, person = study.units[study.unit_of[number]], record.person
@@ -41,7 +50,7 @@ def _was_hidden(study: Study, record: Record, entry: Entry, sent: dict[int, Give
     if not (is_due or unit.ask_if or number in study.routing.read_by):
         return False
     is_begun = not sent.keys().isdisjoint(unit.questions)
-    is_doubtful = unit.ask_if is not None and record.is_corrected and not is_begun
+    is_doubtful = unit.ask_if is not None and not is_begun and _was_corrected(study, record, unit.ask_if.reads)
     if is_doubtful and any(n in study.predicted and n not in study.routing.conditions for n in unit.questions):
         return True  # they would have answered something in the module
     assignment = record.assignments.get(study.unit_of[number])

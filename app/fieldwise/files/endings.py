@@ -37,6 +37,8 @@ class Endings:
         self._terminated, self._ending = column("Q_TerminateFlag"), column("endingId")
         self._seconds = column("Duration (in seconds)", "Q_TotalDuration", "Duration")
         self._numbers = NumberColumn(table, self._seconds or 0)
+        has_column = self._terminated is not None or self._ending is not None
+        self._marks_stops = has_column and any(self._turned_down(cells) for _, cells in table.rows)
         try:
             for row, cells in table.rows:
                 self.add_to({"row": row}, row, cells)
@@ -58,6 +60,8 @@ class Endings:
             entry["finished"] = cells[self._submitted].casefold() not in (*NO_VALUE, "n")
         if outcome := self._turned_down(cells):
             entry["ended"] = outcome
+        elif self._marks_stops:
+            entry["not_stopped"] = True
         if self._seconds is not None and (seconds := self._numbers.read(row, cells[self._seconds])) is not None:
             if seconds < 0:
                 raise self._table.error(

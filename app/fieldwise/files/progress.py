@@ -58,12 +58,14 @@ def read(tx: StudyTransaction, record: Record, row: Row) -> Reading:
     study, person = tx.study, record.person
     if elsewhere.was_stopped(record) and not _went_on(study, record, row):
         outcome = stated(row.entry) if row.entry.get("overwrite") else None
-        return Reading(_passed(study, row), outcome, is_partial=True, is_cut_short=True)
+        is_forced = outcome == "complete" and not _turned_down_as(tx, record, row)
+        return Reading(row.unticked if is_forced else _passed(study, row), outcome, is_partial=True, is_cut_short=True)
     reading = _at_face_value(study, record, row)
     if person.has_ended:
         return reading
     if reading.outcome == "complete" and study.routing.read_by_screening:
-        is_doubtful = elsewhere.ends_at_screening(study, record, elsewhere.answered_by(study, record).union(row.sent))
+        answered = elsewhere.answered_by(study, record).union(row.sent)
+        is_doubtful = "not_stopped" not in row.entry and elsewhere.ends_at_screening(study, record, answered)
         may_be_stopped = is_doubtful or not is_past_opening(study, units_of(study, row.sent))
         if may_be_stopped and (verdict := _turned_down_as(tx, record, row)):
             return Reading(_passed(study, row), verdict, is_partial=False)

@@ -26,6 +26,7 @@ class Entry(TypedDict, total=False):
     version: int  # of the predictor
     finished: bool  # if the file says
     ended: Outcome  # if it says that they were screened out or over quota
+    not_stopped: bool  # the file marks those who were turned down, and this person is not one
     unticked: list[int]  # tick-all questions that are blank, and that they had reached if they were given them
     blank: list[int]  # for someone who is known already, the questions whose cells are blank
     clear: bool  # whether those take back their answers
