@@ -1,9 +1,11 @@
 """A platform's export goes on showing an interview as it was before a correction."""
 
+import time
 from itertools import permutations
 
 import pytest
 
+from tests.fielding.test_endings import formbricks
 from tests.support.interviews import dispositions, interview
 from tests.support.studies import estimate_of, exported, numeric, scale, send, tick_all
 
@@ -232,8 +234,10 @@ def raise_quota(study):
     return study.post("/recheck")
 
 
-@pytest.mark.parametrize(("new_page", "ending"), [(False, "complete"), (True, "over_quota")])
-@pytest.mark.parametrize("route", ["page by page", "at once"])
+@pytest.mark.parametrize(
+    ("route", "new_page", "ending"),
+    [("page by page", False, "complete"), ("page by page", True, "over_quota"), ("at once", True, "complete")],
+)
 def test_a_caller_who_finished_over_quota_is_let_in_when_it_is_raised(local, route, new_page, ending):
     study = closing_quota(local, scale("last", module="end", new_page=new_page))
     if route == "at once":
@@ -258,6 +262,7 @@ def test_a_row_that_is_forced_to_be_finished_has_its_blanks_read_as_none(local):
     study = closing_quota(local, tick_all("owns", module="end", new_page=True))
     file = "id,a,spend,owns,Finished\nr,1,600,,1"
     send(study, file)
+    send(study, file, overwrite=True)  # the quota is still full, so this changes nothing
     assert raise_quota(study)["left_over_quota"] == 1
     send(study, file, overwrite=True)
     assert (dispositions(study), estimate_of(study, "owns")["n"]) == ({"complete": 1}, 1)
@@ -279,3 +284,35 @@ def test_an_unrelated_correction_leaves_a_blank_module_as_shown(local):
     study.respond("r", {"age": 41})
     send(study, "id,fuel,miles,Finished\nr,,,1")
     assert estimate_of(study, "fuel")["n"] == 1
+
+
+def test_someone_who_is_let_in_later_keeps_their_own_time(local):
+    study, started = closing_quota(local), time.time()
+    interview(study, "caller", spend=600)
+    longest = time.time() - started
+    send(study, "id,a,spend,Finished,Duration\nrow,1,600,1,77")
+    time.sleep(0.5)
+    raise_quota(study)
+    seconds = {row["respondent_id"]: float(row["seconds"]) for row in exported(study, "respondents")}
+    assert (seconds["caller"] <= round(longest, 1), seconds["row"]) == (True, 77)
+
+
+def test_a_declared_ending_shows_that_someone_over_quota_had_finished(local):
+    study = closing_quota(local, tick_all("owns", module="end", new_page=True), endings={"abc": "complete"})
+    study.hook = f"{local.url}{study.path}/webhooks/formbricks?key={study.create_key('field')}"
+    formbricks(study, "r", {"a": "Level 1", "spend": 600}, endingId="abc")
+    raise_quota(study)
+    assert (dispositions(study), estimate_of(study, "owns")["n"]) == ({"complete": 1}, 1)
+
+
+def test_a_finisher_waits_for_a_recheck_that_finds_them_restored_and_paid_for(local):
+    study = closing_quota(local, tick_all("hidden", module="end", ask_if="{spend} < 9"), cost_per_complete=5)
+    interview(study, "r", spend=600)
+    study.post("/exclusions", respondent_ids=["r"], reason="in doubt")
+    assert raise_quota(study)["brought_back"] == 0
+    study.delete("/exclusions/r")
+    study.post("/budget", budget=3)
+    assert (study.post("/recheck")["brought_back"], dispositions(study)) == (0, {"over_quota": 1})
+    study.post("/budget", budget=20)
+    study.adjust(screen_out_if=["{spend} = 0"])
+    assert (study.post("/recheck")["brought_back"], dispositions(study)) == (1, {"complete": 1})

@@ -40,7 +40,8 @@ def after_change(tx: StudyTransaction, before: Layout) -> dict[str, object]:
         return {}
     report = Rechecked()
     for record in places.respondents(tx):
-        _recheck(tx, record, regrouped, report)
+        # Room in a quota is no effect of this change, so those who wait for it are left to a recheck.
+        _recheck(tx, record, regrouped, report, may_return=record.person.disposition != "over_quota")
     if not is_rescreened or not tx.tallies.interviews.dispositions:
         return {}
     return {"screeners_before": before.definition.screen_out_if, **report.model_dump()}
@@ -52,22 +53,25 @@ def everyone(store: Store, study_id: str, actor: str) -> Rechecked:
     with store.write(study_id) as tx:
         study = tx.study
         places.recount(tx, set(study.quota_sizes))
+        in_doubt = []  # the quotas of each person who may have finished
         off_scale = {name for name, variable in study.variables.items() if variable.missing}
         for record in places.respondents(tx):
-            report.left_over_quota += _may_have_finished(tx, record)
             changed = {study.questions[number].id for number in record.earlier}
             changed |= {name for name in off_scale if _chose_missing(study, record, name)}
             changed |= _read_blanks_as_none(tx, record, report)
             changed |= _read_by_wrong_turns(study, record)
             changed |= set(record.person.later_attributes or ())
-            _recheck(tx, record, changed, report)
+            _recheck(tx, record, changed, report, may_return=True)
+            if _may_have_finished(study, record):
+                in_doubt.append(places.facts_of(study, record).screening().quotas)
+        report.left_over_quota = sum(bool(quotas) and not places.full_quota(tx, quotas) for quotas in in_doubt)
         tx.audit(actor, "recheck", **report.model_dump())
     return report
 
 
-def _recheck(tx: StudyTransaction, record: Record, changed: set[str], report: Rechecked) -> None:
+def _recheck(tx: StudyTransaction, record: Record, changed: set[str], report: Rechecked, may_return: bool) -> None:
     # When a piped answer last changed is not known here, so the answers that follow it are left as they are.
-    effects = corrections.follow_variables(tx, record, changed, restated=record.answers.keys(), may_return=True)
+    effects = corrections.follow_variables(tx, record, changed, restated=record.answers.keys(), may_return=may_return)
     corrections.go_on(tx, record)
     report.turned_down += effects.turned_down is not None
     report.brought_back += effects.returned
@@ -77,16 +81,14 @@ def _recheck(tx: StudyTransaction, record: Record, changed: set[str], report: Re
         report.not_screened += any(not facts.knows(parse(text)) for text in tx.study.definition.screen_out_if)
 
 
-def _may_have_finished(tx: StudyTransaction, record: Record) -> bool:
-    """Whether they stay over a quota that has room, since their answers end where it may have stopped them."""
-    study, person = tx.study, record.person
-    if person.disposition != "over_quota" or person.former or person.ending:
+def _may_have_finished(study: Study, record: Record) -> bool:
+    """Whether they are over quota, and their answers from another platform do not show if it stopped them."""
+    person = record.person
+    is_on_our_pages = person.token is not None and not study.has_entry_link
+    if person.disposition != "over_quota" or person.former or person.ending or is_on_our_pages:
         return False
-    answered = elsewhere.answered_by(study, record)
-    if all(study.unit_of[number] in study.opening for number in answered) and len(study.opening) < len(study.units):
-        return False
-    quotas = places.facts_of(study, record).screening().quotas
-    return bool(quotas) and places.full_quota(tx, quotas) is None
+    units = {study.unit_of[number] for number in elsewhere.answered_by(study, record)}
+    return len(study.opening) == len(study.units) or not units.issubset(study.opening)
 
 
 def _read_by_wrong_turns(study: Study, record: Record) -> set[str]:

@@ -163,15 +163,21 @@ def answered_by(study: Study, record: Record) -> set[int]:
     return {number for number in record.answers if number in study.unit_of and record.value(number) not in (None, [])}
 
 
-def keep_finish(tx: StudyTransaction, record: Record) -> None:
+def keep_finish(tx: StudyTransaction, record: Record, ending: Ending | None) -> None:
     """Someone whom a quota stops at their last page has finished, and can be let in if it is raised."""
     study, person = tx.study, record.person
     if person.former or not (person.has_drawn or len(study.opening) == len(study.units)):
         return
     units = [unit for unit in {*_units_given(record), *study.core} if person.eligible(unit) and study.is_asked(unit)]
     questions = (number for unit in units for number in study.units[unit].questions if number not in study.stopped)
-    if not any(map(record.awaits, questions)) and not ends_at_screening(study, record, answered_by(study, record)):
+    # A webhook that names no ending calls the platform's own stops finished too.
+    may_be_stop = ending and ending.id is None and ends_at_screening(study, record, answered_by(study, record))
+    if not may_be_stop and not any(_is_still_to_come(study, record, number) for number in questions):
         tx.progress(record, former="full")
+
+
+def _is_still_to_come(study: Study, record: Record, number: int) -> bool:
+    return record.awaits(number) and places.facts_of(study, record).shows(number)
 
 
 def is_ours_to_overrule(record: Record) -> bool:

@@ -75,9 +75,10 @@ def end(tx: StudyTransaction, record: Record, disposition: Disposition) -> None:
 def complete(tx: StudyTransaction, record: Record) -> None:
     """Of someone who holds a place."""
     closed = [each for each in record.assignments.values() if each.state == "closed"]
-    seconds = planned = None
-    if any(each.shown for each in closed) and all(each.source == "field" for each in closed):
-        seconds = tx.now - min(each.assigned_at for each in closed)
+    seconds, planned = record.person.seconds, None
+    if seconds is None and any(each.shown for each in closed) and all(each.source == "field" for each in closed):
+        # They may be let in long after they have finished.
+        seconds = max(each.closed_at or tx.now for each in closed) - min(each.assigned_at for each in closed)
     if record.person.offer:
         planned = sum(tx.study.units[each.unit].seconds for each in closed) + tx.study.check_seconds
     tx.progress(record, disposition="complete", seconds=seconds, planned=planned)

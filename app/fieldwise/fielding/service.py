@@ -179,7 +179,7 @@ def _carry_out(tx: StudyTransaction, ticket: Ticket, record: Record | None, post
     if not arrivals.has_arrived(record) and (person.token or not is_public):
         profiles.update(tx, record, post.profile)
     if person.disposition == "over_quota" and not had_ended and post.outcome in (None, "complete"):
-        elsewhere.keep_finish(tx, record)
+        elsewhere.keep_finish(tx, record, post.ending)
     if profile_before and reply["status"] in ("ignored", "duplicate"):
         # A guess at a withheld attribute gets the same status whether or not it is right.
         is_guess = is_public and not post.profile.attributes.keys().isdisjoint(person.withheld_attributes or ())

@@ -235,7 +235,7 @@ def _settle(tx: StudyTransaction, record: Record, entry: Entry, outcome: Outcome
     ):
         overrule = person.ending is None and person.former != "complete"  # they are screened afresh
     elsewhere.settle(tx, record, outcome, overrule)
-    if person.disposition == "complete" and "seconds" in entry:
+    if (person.disposition == "complete" or person.former == "full") and "seconds" in entry:
         tx.progress(record, seconds=entry["seconds"])
 
 

@@ -58,8 +58,10 @@ def read(tx: StudyTransaction, record: Record, row: Row) -> Reading:
     study, person = tx.study, record.person
     if elsewhere.was_stopped(record) and not _went_on(study, record, row):
         outcome = stated(row.entry) if row.entry.get("overwrite") else None
-        is_forced = outcome == "complete" and not _turned_down_as(tx, record, row)
-        return Reading(row.unticked if is_forced else _passed(study, row), outcome, is_partial=True, is_cut_short=True)
+        if outcome == "complete" and _turned_down_as(tx, record, row):
+            outcome = None
+        unticked = row.unticked if outcome == "complete" else _passed(study, row)
+        return Reading(unticked, outcome, is_partial=True, is_cut_short=True)
     reading = _at_face_value(study, record, row)
     if person.has_ended:
         return reading
