@@ -84,8 +84,7 @@ def _recheck(tx: StudyTransaction, record: Record, changed: set[str], report: Re
 def _may_have_finished(study: Study, record: Record) -> bool:
     """Whether they are over quota, and their answers from another platform do not show if it stopped them."""
     person = record.person
-    is_on_our_pages = person.token is not None and not study.has_entry_link
-    if person.disposition != "over_quota" or person.former or person.ending or is_on_our_pages:
+    if person.disposition != "over_quota" or person.former or person.ending or elsewhere.is_on_our_pages(study, record):
         return False
     units = {study.unit_of[number] for number in elsewhere.answered_by(study, record)}
     return len(study.opening) == len(study.units) or not units.issubset(study.opening)

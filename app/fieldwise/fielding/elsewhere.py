@@ -42,6 +42,11 @@ def outcome_of(study: Study, record: Record | None, ending: Ending) -> Outcome |
     return "complete" if max(ending.reached, default=-1) >= max(sure, default=-1) else "screened_out"
 
 
+def is_on_our_pages(study: Study, record: Record) -> bool:
+    """Whether they answer on the hosted pages or through a public key, and not on another platform."""
+    return record.person.token is not None and not study.has_entry_link
+
+
 def was_stopped(record: Record) -> bool:
     """Whether they have been turned down before they had finished, even if they have been brought back since."""
     person = record.person
@@ -53,7 +58,7 @@ def ends_at_screening(study: Study, record: Record, answered: Collection[int]) -
     furthest = max((number for number in answered if number in study.unit_of), default=None)
     if furthest is None:
         return False
-    screening, unit = _screening_questions(study), study.unit_of[furthest]
+    screening, unit = screening_questions(study), study.unit_of[furthest]
     later_screening = [study.unit_of[number] for number in screening if study.unit_of[number] not in study.opening]
     if is_shuffled(study) and any(study.routing.reorders or study.rotating[each:].any() for each in later_screening):
         return not _answers_every_unit(study, record, answered)
@@ -101,13 +106,13 @@ def is_shuffled(study: Study) -> bool:
     return study.definition.order == "shuffled" or study.routing.reorders
 
 
-def _screening_questions(study: Study) -> set[int]:
+def screening_questions(study: Study) -> set[int]:
     return {number for name in study.routing.read_by_screening for number in study.variables[name].questions}
 
 
 def _after_screening(study: Study) -> list[int]:
     """The questions that follow the last one which a screener or a quota reads."""
-    last = max(_screening_questions(study), default=-1)
+    last = max(screening_questions(study), default=-1)
     later = (number for number in study.unit_of if number > last)
     return sorted(number for number in later if not study.questions[number].is_screen)
 
@@ -154,7 +159,7 @@ def went_through(study: Study, record: Record) -> bool:
     later = {number for number, unit in study.unit_of.items() if unit not in study.opening}
     if later:
         return not answered.isdisjoint(later) or all(study.questions[number].is_screen for number in later)
-    has_only_screening = answered <= _screening_questions(study) and bool(_after_screening(study))
+    has_only_screening = answered <= screening_questions(study) and bool(_after_screening(study))
     return not has_only_screening and not ends_at_screening(study, record, answered)
 
 

@@ -29,9 +29,8 @@ def unticked(study: Study, known: Record | None, entry: Entry, sent: dict[int, G
 def goes_further(record: Record, sent: dict[int, Given]) -> bool:
     """Whether the row has an answer from later in the interview than what is stored, as no mere correction does."""
     furthest = max((number for number in record.answers if record.value(number) not in (None, [])), default=-1)
-    return any(
-        number > furthest or record.awaits(number) for number, answer in sent.items() if answer.value is not None
-    )
+    answered = (number for number, answer in sent.items() if answer.value is not None)
+    return any(number > furthest or record.awaits(number) for number in answered)
 
 
 def _was_corrected(study: Study, record: Record, names: list[str]) -> bool:

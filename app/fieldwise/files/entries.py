@@ -119,9 +119,8 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
         sent = invited
     if known and progress.is_under_way_here(study, known, entry):
         # Answers to a module that they have not been given would put it out of its turn, and spoil their draw.
-        ahead = {
-            number for number in sent if number in study.unit_of and study.unit_of[number] not in known.assignments
-        }
+        in_units = sent.keys() & study.unit_of.keys()
+        ahead = {number for number in in_units if study.unit_of[number] not in known.assignments}
         counts[NOT_REACHED] += len(ahead)
         sent = {number: answer for number, answer in sent.items() if number not in ahead}
     unticked = {} if by_invitation else blanks.unticked(study, known, entry, sent)

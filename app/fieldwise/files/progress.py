@@ -96,10 +96,9 @@ def _texts_beside(study: Study, record: Record, row: Row) -> dict[int, Given]:
 
 
 def is_under_way_here(study: Study, record: Record, entry: Entry) -> bool:
-    """Whether the row is unfinished, and its person's browser gets its questions from here and can still go on."""
-    person = record.person
-    is_on_our_pages = person.token is not None and not study.has_entry_link and study.is_interview
-    return is_on_our_pages and not person.has_ended and stated(entry) == "broke_off"
+    """Whether the row is unfinished, and its person can still go on in a browser that gets its questions from here."""
+    can_go_on = study.is_interview and not record.person.has_ended
+    return can_go_on and elsewhere.is_on_our_pages(study, record) and stated(entry) == "broke_off"
 
 
 def _went_on(study: Study, record: Record, row: Row) -> bool:
@@ -109,12 +108,9 @@ def _went_on(study: Study, record: Record, row: Row) -> bool:
     furthest = max((number for number in row.sent if number in study.unit_of), default=None)
     if furthest is None:
         return False
-    superseded = [
-        n for n in row.sent.keys() - row.given.keys() if study.questions[n].id in study.routing.read_by_screening
-    ]
-    has_cause = record.person.disposition in TURNED_DOWN or study.unit_of[furthest] in map(
-        study.unit_of.get, superseded
-    )
+    superseded = elsewhere.screening_questions(study) & (row.sent.keys() - row.given.keys())
+    ends_at_old_value = any(study.unit_of[number] == study.unit_of[furthest] for number in superseded)
+    has_cause = record.person.disposition in TURNED_DOWN or ends_at_old_value
     is_further = record.awaits(furthest) and not (has_cause and elsewhere.ends_at_screening(study, record, row.sent))
     if "ended" in row.entry:
         return is_further and not superseded
