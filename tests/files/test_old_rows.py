@@ -104,10 +104,12 @@ def test_an_unfinished_row_with_a_new_page_leaves_the_next_one_to_be_asked(local
 @pytest.mark.parametrize("files", [("fix", "export"), ("edited", "edited"), ("fix", "edited", "export")], ids=" ".join)
 def test_a_blank_from_before_a_correction_is_not_none(local, where, files):
     condition = {"ask_if": "{car} = 2"}
-    fuel = tick_all(
-        "fuel", new_page=True, **{"module": "bus"} | condition if where == "question" else {"module": "drive"}
-    )
-    modules = [{"id": "open", "core": True}] + [{"id": "drive", "core": True} | condition] * (where == "module")
+    modules = [{"id": "open", "core": True}]
+    if where == "question":
+        fuel = tick_all("fuel", module="bus", new_page=True, **condition)
+    else:
+        fuel = tick_all("fuel", module="drive", new_page=True)
+        modules.append({"id": "drive", "core": True} | condition)
     study = local.create(*QUESTIONS[1:3], fuel, unit="module", completes=9, budget=None, modules=modules)
     interview(study, "r", car=1)
     texts = {"fix": "id,car\nr,2", "export": "id,car,bus,fuel,Finished\nr,1,1,,1"}

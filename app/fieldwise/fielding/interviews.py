@@ -148,7 +148,7 @@ def _no_room(tx: StudyTransaction, record: Record) -> AssignmentStatus:
     past_opening = person.has_drawn or any(
         each.asked and tx.study.rotating[each.unit] for each in record.assignments.values()
     )
-    has_finished = not any(each.state in ("open", "expired") for each in record.assignments.values())
+    has_finished = not record.unfinished
     if not past_opening or person.disposition is None or (has_finished and tx.study.is_interview):
         places.end(tx, record, "full")
     else:

@@ -33,6 +33,7 @@ def about_call(study: Study, record: Record, given: Mapping[int, Given], effects
 
 
 def added(reply: Reply, sentence: str) -> Reply:
+    """The reply, with this sentence after any notice that it has."""
     return reply | {"notice": f"{reply.get('notice', '')} {sentence}".strip()}
 
 

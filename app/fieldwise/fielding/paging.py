@@ -51,6 +51,11 @@ def current(study: Study, record: Record, assignment: Assignment) -> tuple[int, 
     return 0, []
 
 
+def is_still_to_ask(study: Study, record: Record, number: int) -> bool:
+    """Whether the question has not had its turn, and applies as the person's answers now stand."""
+    return record.awaits(number) and places.facts_of(study, record).shows(number)
+
+
 class Page(NamedTuple):
     id: str
     questions: list[int]

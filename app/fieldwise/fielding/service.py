@@ -165,6 +165,7 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
 
 
 def _carry_out(tx: StudyTransaction, ticket: Ticket, record: Record | None, post: _Post, token: str) -> Reply:
+    """Store the post, and then see to whatever rests on how it has changed the person."""
     is_public = ticket.key.role == "public"
     is_from_elsewhere = not is_public and not ticket.is_webhook
     before = corrections.Before.of(record) if record and record.person.token and is_from_elsewhere else None
@@ -292,7 +293,7 @@ def _respond(tx: StudyTransaction, record: Record | None, post: _Post) -> Reply:
 
 def _with_notice(study: Study, reply: Reply, record: Record, post: _Post, effects: Effects | None) -> Reply:
     notice = (effects or BLANK in post.sent.values()) and notices.about_call(study, record, post.sent, effects)
-    return reply | {"notice": notice} if notice else reply
+    return notices.added(reply, notice) if notice else reply
 
 
 def _profile(tx: StudyTransaction, ticket: Ticket, call: Call) -> profiles.Checked:

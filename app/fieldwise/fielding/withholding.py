@@ -34,7 +34,7 @@ def withhold_attributes(tx: StudyTransaction, record: Record, known: Mapping[str
 def withhold_changes(tx: StudyTransaction, record: Record, before: Before) -> None:
     """Call this after a file or a field key has changed the person.
 
-    A correction to one of the browser's own answers is not withheld if later pages read it, or it could have no effect.
+    A correction to one of the browser's own answers is shown if later pages read it, since it has to take effect.
     """
     study, person = tx.study, record.person
     withhold_attributes(tx, record, before.attributes)
@@ -60,7 +60,7 @@ def release(tx: StudyTransaction, record: Record, answered: Collection[int]) -> 
 def would_be_shown(study: Study, record: Record) -> bool:
     """Whether the person's pages could tell their present browser something that is withheld from it."""
     person = record.person
-    if not (person.withheld_attributes or person.withheld_answers or person.moved_at):
+    if not person.has_hidden_details:
         return False
     # An answer that is only piped is replaced by a stand-in.
     hidden = {study.questions[number].id for number in record.answers if record.answered_elsewhere(number)}

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from fieldwise.files.remarks import BLANKS_KEPT, CLEARED_CELLS, SUPERSEDED
+from fieldwise.files.report_counts import BLANKS_KEPT, CLEARED_CELLS, SUPERSEDED
 from fieldwise.files.staging import Entry
 from fieldwise.questionnaire.answers import BLANK, CLEARED, NONE_TICKED, Given
 from fieldwise.records.rows import Record
@@ -44,35 +44,46 @@ def _was_corrected(study: Study, record: Record, names: list[str]) -> bool:
 
 def _was_hidden(study: Study, record: Record, entry: Entry, sent: dict[int, Given], number: int) -> bool:
     """Whether the question may apply only because of a correction, so that its cell is blank from before that."""
-    unit, person = study.units[study.unit_of[number]], record.person
+    unit = study.units[study.unit_of[number]]
     is_due = number in record.answers and record.awaits(number)
     if not (is_due or unit.ask_if or number in study.routing.read_by):
         return False
     is_begun = not sent.keys().isdisjoint(unit.questions)
-    is_doubtful = unit.ask_if is not None and not is_begun and _was_corrected(study, record, unit.ask_if.reads)
-    if is_doubtful and any(n in study.predicted and n not in study.routing.conditions for n in unit.questions):
-        return True  # they would have answered something in the module
-    assignment = record.assignments.get(study.unit_of[number])
+    # Someone who was shown the module would have answered something in it.
+    looks_unseen = not is_begun and not study.usually_answered.isdisjoint(unit.questions)
+    if looks_unseen and unit.ask_if and _was_corrected(study, record, unit.ask_if.reads):
+        return True
+
+    def shows(facts: Facts) -> bool:
+        return facts.shows(number) and (is_begun or facts.allows(unit.ask_if))
+
+    by_row, before_corrections = _two_accounts(study, record, entry, sent, study.unit_of[number])
+    if goes_further(record, sent):
+        return not shows(by_row)
+    # It may be an old row in which someone has corrected a cell by hand.
+    return is_due or not shows(by_row) or not shows(before_corrections)
+
+
+def _two_accounts(study: Study, record: Record, entry: Entry, sent: dict[int, Given], unit: int) -> tuple[Facts, Facts]:
+    """The person as the row has them, and as they stood when they were given the unit. Each fills the other's gaps."""
+    assignment = record.assignments.get(unit)
     given_at = assignment.assigned_at if assignment and assignment.source == "field" else 0
 
-    def in_row(other: int) -> Any:
-        return sent[other].value if other in sent else uncorrected(other)
+    def uncorrected(number: int) -> Any:
+        if record.value(number) is None:
+            return sent[number].value if number in sent else None
+        replaced = record.replaced_values(number)
+        return replaced[0] if replaced and record.answers[number].at >= given_at else record.value(number)
 
-    def uncorrected(other: int) -> Any:
-        """As it stood when they were given the unit."""
-        answer = record.answers.get(other)
-        if answer is None or record.value(other) is None:
-            return sent[other].value if other in sent else None
-        return next(iter(record.replaced_values(other) if answer.at >= given_at else ()), record.value(other))
+    def in_row(number: int) -> Any:
+        return sent[number].value if number in sent else uncorrected(number)
 
-    attributes, arms = entry["profile"]["attributes"], entry.get("arms", {})
-    versions = [Facts(study, person.latest_attributes | attributes, in_row, lambda _: True, (person.arms or {}) | arms)]
-    if not goes_further(record, sent):  # it may be an old row in which someone has corrected a cell by hand
-        if is_due:
-            return True
-        stored = attributes | person.latest_attributes
-        versions.append(Facts(study, stored, uncorrected, lambda _: True, arms | (person.arms or {})))
-    return not all(facts.shows(number) and (is_begun or facts.allows(unit.ask_if)) for facts in versions)
+    stored_attributes, sent_attributes = record.person.latest_attributes, entry["profile"]["attributes"]
+    stored_arms, sent_arms = record.person.arms or {}, entry.get("arms", {})
+    return (
+        Facts(study, stored_attributes | sent_attributes, in_row, lambda _: True, stored_arms | sent_arms),
+        Facts(study, sent_attributes | stored_attributes, uncorrected, lambda _: True, sent_arms | stored_arms),
+    )
 
 
 def cleared(known: Record | None, entry: Entry, counts: Counter[str]) -> dict[int, Given]:

@@ -11,11 +11,12 @@ from fieldwise.fielding import (
     experiments,
     places,
     profiles,
+    reach,
     receipts,
     withholding,
 )
 from fieldwise.files import blanks, progress
-from fieldwise.files.remarks import (
+from fieldwise.files.report_counts import (
     DOUBTFUL,
     DUE,
     ENDING_PASSED_OVER,
@@ -135,7 +136,7 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     before = corrections.Before.of(known) if known and not is_new else None
     counts["updated"] += known is not None and profiles.update(tx, known, profile)
     absent = None
-    if is_new and (progress.is_past_opening(study, units) or entry.get("finished")):
+    if is_new and (study.is_past_opening(units) or entry.get("finished")):
         # A blank may be a question that did not apply, so someone known only from a file is in no question's pool.
         absent = sorted(set(range(len(study.units))).difference(units))
     record = profiles.enrol(tx, entry["id"], profile, "respondent", absent)
@@ -179,7 +180,7 @@ def _store(
     if before:
         _follow(tx, record, before, cells, counts)
     if outcome == "complete" and (disposition in TURNED_DOWN or reading.is_cut_short):
-        if not elsewhere.went_through(study, record):
+        if not reach.went_through(study, record):
             return None
         if record.person.disposition not in TURNED_DOWN:  # the row also ends what they have been given back
             answers.record_all(tx, record, sorted(each.unit for each in record.unfinished), {}, "import")
@@ -239,7 +240,7 @@ def _settle(tx: StudyTransaction, record: Record, entry: Entry, outcome: Outcome
 
 
 def apply_entry(tx: StudyTransaction, kind: str, entry: Entry, counts: Counter[str]) -> str | None:
-    """It gives the reason if it leaves the entry out."""
+    """Store one entry. This gives the reason if it leaves the entry out."""
     record = tx.find(entry["id"])
     if record is None or record.person.token is None:
         return _APPLY[kind](tx, entry, counts)

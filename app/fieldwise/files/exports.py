@@ -220,14 +220,24 @@ def links(reader: StudyReader, base_url: str) -> Rows:
     link, attributes = study.definition.link, study.definition.attributes
     about = ["respondent_id", "link", "token", "disposition", "shut_out"]
     yield [*about, *(f"attributes.{name}" for name in attributes)]
-    for record in queries.all_records(reader.connection, study.pk):
-        person = record.person
+    shut_out = _shut_out(reader)
+    for person in _people(reader):
         if not person.id.startswith(DECLINED):
             token = study.personal_token(person.id)
             query = urlencode({(link and link.id_parameter) or "respondent_id": person.id, PERSONAL: token})
             address = f"{base_url}/s/{study.id}?{query}" if link else None
-            standing = [_disposition(person), int(is_shut_out(study, record))]
+            standing = [_disposition(person), int(person.id in shut_out)]
             yield [person.id, address, token, *standing, *map(person.latest_attributes.get, attributes)]
+
+
+def _shut_out(reader: StudyReader) -> set[str]:
+    """By id. Few people have anything hidden from them, so only their answers are read."""
+    found, after = set[str](), 0
+    while page := queries.people_after(reader.connection, reader.row.pk, after):
+        after = page[-1].person
+        records = queries.records(reader.connection, [row for row in page if Person(*row).has_hidden_details])
+        found.update(record.person.id for record in records if is_shut_out(reader.study, record))
+    return found
 
 
 def _people(reader: StudyReader) -> Iterator[Person]:

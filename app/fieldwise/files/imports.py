@@ -21,7 +21,7 @@ from fieldwise.fielding import profiles, receipts
 from fieldwise.files import encodings, staging
 from fieldwise.files.entries import apply_entry
 from fieldwise.files.options import ImportOptions
-from fieldwise.files.remarks import EXPLAINED
+from fieldwise.files.report_counts import EXPLAINED
 from fieldwise.files.staging import Entry
 from fieldwise.priority import give_way
 from fieldwise.records.store import Store, StudyReader

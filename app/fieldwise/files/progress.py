@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from fieldwise.fielding import elsewhere, places
+from fieldwise.fielding import elsewhere, places, reach
 from fieldwise.files import blanks
 from fieldwise.files.staging import Entry
 from fieldwise.questionnaire.answers import BLANK, Given
@@ -37,10 +37,6 @@ def units_of(study: Study, cells: dict[int, Given]) -> list[int]:
     return sorted({study.unit_of[number] for number in cells if number in study.unit_of})
 
 
-def is_past_opening(study: Study, units: list[int]) -> bool:
-    return bool(set(units).difference(study.opening)) or len(study.opening) == len(study.units)
-
-
 def stated(entry: Entry) -> Outcome | None:
     """What the file's own columns say."""
     if "ended" in entry:
@@ -66,9 +62,9 @@ def read(tx: StudyTransaction, record: Record, row: Row) -> Reading:
     if person.has_ended:
         return reading
     if reading.outcome == "complete" and study.routing.read_by_screening:
-        answered = elsewhere.answered_by(study, record).union(row.sent)
-        is_doubtful = "not_stopped" not in row.entry and elsewhere.ends_at_screening(study, record, answered)
-        may_be_stopped = is_doubtful or not is_past_opening(study, units_of(study, row.sent))
+        answered = reach.answered_by(study, record).union(row.sent)
+        is_doubtful = "not_stopped" not in row.entry and reach.ends_at_screening(study, record, answered)
+        may_be_stopped = is_doubtful or not study.is_past_opening(units_of(study, row.sent))
         if may_be_stopped and (verdict := _turned_down_as(tx, record, row)):
             return Reading(_passed(study, row), verdict, is_partial=False)
         return reading._replace(is_doubtful=is_doubtful)
@@ -81,7 +77,7 @@ def _passed(study: Study, row: Row) -> dict[int, Given]:
     """The blank tick-alls that have an answer after them, which shows that the person got past them."""
 
     def is_after(other: int, number: int) -> bool:
-        is_in_order = study.unit_of[other] == study.unit_of[number] or not elsewhere.is_shuffled(study)
+        is_in_order = study.unit_of[other] == study.unit_of[number] or not study.routing.is_shuffled
         return other > number and is_in_order
 
     answered = [number for number in row.sent if number in study.unit_of]
@@ -103,18 +99,17 @@ def is_under_way_here(study: Study, record: Record, entry: Entry) -> bool:
 
 def _went_on(study: Study, record: Record, row: Row) -> bool:
     """Whether the row shows that someone who was turned down got further all the same."""
-    if not is_past_opening(study, units_of(study, row.sent)):
+    furthest = reach.furthest_of(study, row.sent)
+    if furthest == reach.NOWHERE or not study.is_past_opening(units_of(study, row.sent)):
         return False
-    furthest = max((number for number in row.sent if number in study.unit_of), default=None)
-    if furthest is None:
-        return False
-    superseded = elsewhere.screening_questions(study) & (row.sent.keys() - row.given.keys())
+    superseded = study.routing.screening_questions & (row.sent.keys() - row.given.keys())
     ends_at_old_value = any(study.unit_of[number] == study.unit_of[furthest] for number in superseded)
-    has_cause = record.person.disposition in TURNED_DOWN or ends_at_old_value
-    is_further = record.awaits(furthest) and not (has_cause and elsewhere.ends_at_screening(study, record, row.sent))
+    had_reason_to_stop = record.person.disposition in TURNED_DOWN or ends_at_old_value
+    is_stop = had_reason_to_stop and reach.ends_at_screening(study, record, row.sent)
+    is_further = record.awaits(furthest) and not is_stop
     if "ended" in row.entry:
         return is_further and not superseded
-    return is_further or elsewhere.reaches_the_end(study, record, row.sent)
+    return is_further or reach.reaches_the_end(study, record, row.sent)
 
 
 def _turned_down_as(tx: StudyTransaction, record: Record, row: Row) -> Outcome | None:
@@ -147,7 +142,7 @@ def _at_face_value(study: Study, record: Record, row: Row) -> Reading:
     is_whole = row.is_new or adds_answers or lacks_nothing
     outcome = stated(entry)
     if outcome is None and (is_whole or record.person.disposition == "full"):
-        outcome = "complete" if is_past_opening(study, units_of(study, row.sent | row.unticked)) else None
+        outcome = "complete" if study.is_past_opening(units_of(study, row.sent | row.unticked)) else None
     # In an interview, or for someone who was not fielded here, a row is the whole of what they did.
     if not (study.is_interview or row.is_new or "ended" in entry):
         outcome = None
@@ -162,5 +157,5 @@ def _is_only_part(study: Study, record: Record, row: Row) -> bool:
         return False  # it is a later export of the same interview
     corrected_before = any(record.answers[number].source == "import" for number in record.earlier.keys() & row.sent)
     questions = (number for each in record.unfinished for number in each.questions(study))
-    expected = (number for number in questions if number in study.predicted and number not in study.routing.conditions)
-    return bool(changed) or corrected_before or any(map(record.awaits, expected))
+    stops_short = any(map(record.awaits, study.usually_answered.intersection(questions)))
+    return bool(changed) or corrected_before or stops_short

@@ -23,13 +23,11 @@ class TickAlls:
         self._places = {number: own for number, own in places.items() if number in study.tick_alls}
         # Our own exports, and Qualtrics' with -99, mark what was seen, so a plain blank in them was not.
         self._marks_seen = maker == "fieldwise" or (maker == "qualtrics" and self._has_minus_99(places))
-        is_all_opening = len(study.opening) == len(study.units)
-        self._beyond_opening = {n for n in places if is_all_opening or study.unit_of.get(n) not in study.opening}
-        # Nearly everyone who is asked a single choice or a number answers it, unless it has a condition.
+        self._beyond_opening = {n for n in places if study.is_all_opening or study.unit_of.get(n) not in study.opening}
         self._telling = {
             number
-            for number in self._beyond_opening & study.predicted.keys()
-            if number not in study.routing.conditions and study.unit_of[number] not in study.conditional
+            for number in self._beyond_opening & study.usually_answered
+            if study.unit_of[number] not in study.conditional
         }
         self._drawn = {
             number: table.column(f"probability.{study.units[study.unit_of[number]].id}") for number in self._places

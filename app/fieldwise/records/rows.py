@@ -121,6 +121,11 @@ class Person:
         return self.exclusion is not None or self.disposition in ENDED
 
     @property
+    def has_hidden_details(self) -> bool:
+        """Whether any attribute or answer is kept from their present browser."""
+        return bool(self.withheld_attributes or self.withheld_answers or self.moved_at)
+
+    @property
     def was_complete(self) -> bool:
         """Whether they are a complete, or were one until our rules turned them down. Either has been charged."""
         return "complete" in (self.disposition, self.former)

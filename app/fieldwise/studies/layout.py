@@ -1,6 +1,6 @@
 """A definition, laid out for quick use: its questions, units and items by number."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -250,6 +250,20 @@ class Layout:
                 max(definition.interview_seconds - sum(self.units[n].seconds for n in self.core), 0), sum(seconds)
             )
         return sum(seconds) * min(definition.per_respondent / max(len(seconds), 1), 1)
+
+    @cached_property
+    def is_all_opening(self) -> bool:
+        """Whether nothing rotates, so that every unit is in the opening."""
+        return len(self.opening) == len(self.units)
+
+    def is_past_opening(self, units: Iterable[int]) -> bool:
+        """Whether any of these units comes after the opening. If none can, any interview is past it."""
+        return self.is_all_opening or not set(units).issubset(self.opening)
+
+    @cached_property
+    def usually_answered(self) -> set[int]:
+        """The single choices and numbers that have no condition. Nearly everyone who gets their unit answers them."""
+        return self.predicted.keys() - self.routing.conditions.keys()
 
     @cached_property
     def has_entry_link(self) -> bool:

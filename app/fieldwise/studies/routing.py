@@ -80,6 +80,11 @@ class Routing:
         return self.sources(name for text in conditions for name in parse(text).reads)
 
     @cached_property
+    def screening_questions(self) -> set[int]:
+        """The questions that the screeners and the quotas read."""
+        return {number for name in self.read_by_screening for number in self._variables[name].questions}
+
+    @cached_property
     def revealed_by_route(self) -> set[str]:
         """The variables whose values could be told from which questions, options and fills a person is shown."""
         conditions = [text for question in self._questions for text in question.conditions.values()]
@@ -149,6 +154,11 @@ class Routing:
         definition = self._definition
         ordered = any(arm.order for experiment in definition.experiments for arm in experiment.arms)
         return ordered or any(module.shuffle_with for module in definition.modules)
+
+    @cached_property
+    def is_shuffled(self) -> bool:
+        """Whether the authored order does not tell which unit a person met last."""
+        return self._definition.order == "shuffled" or self.reorders
 
     def screens_before(self, number: int) -> list[int]:
         return [n for n in self._units[self._unit_of[number]] if n < number and self._questions[n].is_screen]

@@ -1,6 +1,6 @@
 """A person's pages as their present browser may see them, without what was answered elsewhere."""
 
-from fieldwise.fielding import paging, places
+from fieldwise.fielding import paging
 from fieldwise.fielding.paging import Page
 from fieldwise.records.rows import Assignment, Record
 from fieldwise.studies.study import Study
@@ -27,9 +27,9 @@ def _own(study: Study, record: Record, page: Page) -> Page:
         return page
     leaders = {number: study.definition.leader_of(study.questions[number]).id for number in page.questions}
     hidden = {leaders[number] for number in page.questions if record.answered_elsewhere(number)}
-    return Page(page.id, [n for n in page.questions if leaders[n] not in hidden or _is_to_answer(study, record, n)])
-
-
-def _is_to_answer(study: Study, record: Record, number: int) -> bool:
-    """A text beside an option that was not chosen is not."""
-    return record.awaits(number) and places.facts_of(study, record).shows(number)
+    questions = [
+        number
+        for number in page.questions
+        if leaders[number] not in hidden or paging.is_still_to_ask(study, record, number)
+    ]
+    return Page(page.id, questions)

@@ -27,8 +27,8 @@ EXPLAINED = {
     BLANKS_KEPT: "Blank cells whose stored answers were kept: {:,}. Set clear_blanks to remove those answers.",
     STILL_COMPLETE: "Completes that are unfinished in this file, and still count: {:,}. Set overwrite to make them "
     "break-offs.",
-    ENDING_PASSED_OVER: "People who have been brought back, and whose row does not show that they went on: {:,}. Its "
-    "word on how they ended was not taken; set overwrite to take it.",
+    ENDING_PASSED_OVER: "People who have been brought back, and whose row does not show that they went on: {:,}. The "
+    "ending in that row was not taken; set overwrite to take it.",
     DOUBTFUL: "Completes whose answers end at a screener or a quota, with later questions blank: {:,}. If the platform "
     "stopped them there, say so in a column Q_TerminateFlag, with Screened or QuotaMet.",
     NOT_REACHED: "Answers that were left out, since their people are answering here and have not been given those "
