@@ -318,3 +318,33 @@ def test_a_finisher_waits_for_a_recheck_that_finds_them_restored_and_paid_for(lo
     study.post("/budget", budget=20)
     study.adjust(screen_out_if=["{spend} = 0"])
     assert (study.post("/recheck")["brought_back"], dispositions(study)) == (1, {"complete": 1})
+
+
+def test_someone_whose_last_answers_come_by_a_file_is_not_timed_up_to_the_import(local):
+    study = closing_quota(local)
+    for person in ("untimed", "timed"):
+        study.next_assignment(person)
+    send(study, "id,a,spend,Finished,Duration\nuntimed,1,5,1,\ntimed,1,5,1,77")
+    seconds = {row["respondent_id"]: row["seconds"] for row in exported(study, "respondents")}
+    assert seconds == {"untimed": "", "timed": "77"}
+
+
+def test_a_finish_counts_though_an_unfinished_response_met_the_quota_first(local):
+    study = closing_quota(local, tick_all("owns", module="end", new_page=True), endings={"abc": "complete"})
+    study.hook = f"{local.url}{study.path}/webhooks/formbricks?key={study.create_key('field')}"
+    answers = {"a": "Level 1", "spend": 600}
+    formbricks(study, "r", answers, "responseUpdated")
+    assert study.next_assignment("r")["status"] == "over_quota"
+    formbricks(study, "r", answers | {"owns": ["Boat"]}, minute=1, endingId="abc")
+    raise_quota(study)
+    assert (dispositions(study), estimate_of(study, "owns")["n"]) == ({"complete": 1}, 1)
+
+
+def test_overwriting_the_row_of_someone_who_is_excluded_leaves_them_their_finish(local):
+    study, file = closing_quota(local), "id,a,spend,Finished\nr,1,600,1"
+    send(study, file)
+    study.post("/exclusions", respondent_ids=["r"], reason="in doubt")
+    send(study, file, overwrite=True)
+    study.delete("/exclusions/r")
+    raise_quota(study)
+    assert dispositions(study) == {"complete": 1}

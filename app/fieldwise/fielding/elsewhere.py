@@ -86,6 +86,8 @@ def keep_finish(tx: StudyTransaction, record: Record, ending: Ending | None) -> 
     study, person = tx.study, record.person
     if person.former or not (person.has_drawn or study.is_all_opening):
         return
+    if person.ending not in (None, ending and ending.id):  # the platform has ended them in another way before
+        return
     given = {*reach.units_given(record), *study.core}
     units = [unit for unit in given if person.eligible(unit) and study.is_asked(unit)]
     questions = (number for unit in units for number in study.units[unit].questions if number not in study.stopped)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from fieldwise.fielding import leases
 from fieldwise.records import extent, queries
-from fieldwise.records.rows import ACTIVE, Disposition, Record
+from fieldwise.records.rows import ACTIVE, Assignment, Disposition, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling.facts import Facts
 from fieldwise.studies.study import Study
@@ -77,12 +77,21 @@ def complete(tx: StudyTransaction, record: Record) -> None:
     closed = [each for each in record.assignments.values() if each.state == "closed"]
     seconds, planned = record.person.seconds, None
     if seconds is None and any(each.shown for each in closed) and all(each.source == "field" for each in closed):
-        # They may be let in long after they have finished.
-        seconds = max(each.closed_at or tx.now for each in closed) - min(each.assigned_at for each in closed)
+        seconds = _seconds_taken(record, closed)
     if record.person.offer:
         planned = sum(tx.study.units[each.unit].seconds for each in closed) + tx.study.check_seconds
     tx.progress(record, disposition="complete", seconds=seconds, planned=planned)
     tx.charge_complete(record.person, record.person.price or 0)
+
+
+def _seconds_taken(record: Record, closed: list[Assignment]) -> float | None:
+    """Up to their last answer, since they may be let in long after it. A file does not show when that was given."""
+    closed_at = max(assignment.closed_at or 0 for assignment in closed)
+    answers = [answer for answer in record.answers.values() if answer.at <= closed_at]
+    ended_at = max((answer.at for answer in answers), default=closed_at)
+    if any(answer.at == ended_at and answer.source == "import" for answer in answers):
+        return None
+    return ended_at - min(assignment.assigned_at for assignment in closed)
 
 
 def recount(tx: StudyTransaction, changed: set[str]) -> None:

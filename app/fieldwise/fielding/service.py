@@ -179,7 +179,8 @@ def _carry_out(tx: StudyTransaction, ticket: Ticket, record: Record | None, post
     # Anyone can hold a public key, so it changes only the people who are bound to its token.
     if not arrivals.has_arrived(record) and (person.token or not is_public):
         profiles.update(tx, record, post.profile)
-    if person.disposition == "over_quota" and not had_ended and post.outcome in (None, "complete"):
+    may_have_finished = post.outcome == "complete" or (post.outcome is None and not had_ended)
+    if person.disposition == "over_quota" and may_have_finished:
         elsewhere.keep_finish(tx, record, post.ending)
     if profile_before and reply["status"] in ("ignored", "duplicate"):
         # A guess at a withheld attribute gets the same status whether or not it is right.

@@ -233,7 +233,8 @@ def _settle(tx: StudyTransaction, record: Record, entry: Entry, outcome: Outcome
     elif (
         outcome == "complete" and entry.get("finished") and entry.get("overwrite") and person.disposition != "complete"
     ):
-        overrule = person.ending is None and person.former != "complete"  # they are screened afresh
+        # They are screened afresh.
+        overrule = person.ending is None and person.former != "complete" and person.exclusion is None
     elsewhere.settle(tx, record, outcome, overrule)
     if (person.disposition == "complete" or person.former == "full") and "seconds" in entry:
         tx.progress(record, seconds=entry["seconds"])
