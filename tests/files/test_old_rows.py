@@ -348,3 +348,13 @@ def test_overwriting_the_row_of_someone_who_is_excluded_leaves_them_their_finish
     study.delete("/exclusions/r")
     raise_quota(study)
     assert dispositions(study) == {"complete": 1}
+
+
+def test_a_correction_before_someone_is_let_in_leaves_their_time(local):
+    study = closing_quota(local)
+    interview(study, "r", pages=1)
+    time.sleep(0.5)
+    interview(study, "r", spend=600)
+    send(study, "id,spend\nr,20")
+    (row,) = exported(study, "respondents")
+    assert (row["disposition"], float(row["seconds"]) >= 0.5) == ("complete", True)

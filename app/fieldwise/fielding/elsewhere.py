@@ -96,7 +96,7 @@ def keep_finish(tx: StudyTransaction, record: Record, ending: Ending | None) -> 
     if is_unnamed and reach.ends_at_screening(study, record, reach.answered_by(study, record)):
         return
     if not any(paging.is_still_to_ask(study, record, number) for number in questions):
-        tx.progress(record, former="full")
+        tx.progress(record, former="full", seconds=places.seconds_taken(record))
 
 
 def is_ours_to_overrule(record: Record) -> bool:

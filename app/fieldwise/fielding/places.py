@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from fieldwise.fielding import leases
 from fieldwise.records import extent, queries
-from fieldwise.records.rows import ACTIVE, Assignment, Disposition, Record
+from fieldwise.records.rows import ACTIVE, Disposition, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling.facts import Facts
 from fieldwise.studies.study import Study
@@ -75,17 +75,19 @@ def end(tx: StudyTransaction, record: Record, disposition: Disposition) -> None:
 def complete(tx: StudyTransaction, record: Record) -> None:
     """Of someone who holds a place."""
     closed = [each for each in record.assignments.values() if each.state == "closed"]
-    seconds, planned = record.person.seconds, None
-    if seconds is None and any(each.shown for each in closed) and all(each.source == "field" for each in closed):
-        seconds = _seconds_taken(record, closed)
+    seconds = seconds_taken(record) if record.person.seconds is None else record.person.seconds
+    planned = None
     if record.person.offer:
         planned = sum(tx.study.units[each.unit].seconds for each in closed) + tx.study.check_seconds
     tx.progress(record, disposition="complete", seconds=seconds, planned=planned)
     tx.charge_complete(record.person, record.person.price or 0)
 
 
-def _seconds_taken(record: Record, closed: list[Assignment]) -> float | None:
-    """Up to their last answer, since they may be let in long after it. A file does not show when that was given."""
+def seconds_taken(record: Record) -> float | None:
+    """Up to their last answer. It is None unless they were fielded here, or if that answer came by a file."""
+    closed = [assignment for assignment in record.assignments.values() if assignment.state == "closed"]
+    if not any(each.shown for each in closed) or any(each.source != "field" for each in closed):
+        return None
     closed_at = max(assignment.closed_at or 0 for assignment in closed)
     answers = [answer for answer in record.answers.values() if answer.at <= closed_at]
     ended_at = max((answer.at for answer in answers), default=closed_at)
