@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import secrets
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ import tarfile
 from contextlib import ExitStack
 
 import httpx
+import numpy as np
 import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
@@ -177,3 +179,11 @@ def survey_core(npm_file, tmp_path):
         return json.loads(result.stdout)
 
     return run
+
+
+@pytest.fixture
+def seeded_draws(monkeypatch):
+    """The service's draws are the same in every run, for a test that makes its calls one at a time."""
+    rng, unseeded = np.random.default_rng(0), np.random.default_rng
+    monkeypatch.setattr(np.random, "default_rng", lambda seed=None: rng if seed is None else unseeded(seed))
+    random.seed(0)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fieldwise.records.design_weights import Reach, weigh
+from fieldwise.records.design_weights import weigh_predictions
 from tests.support.studies import ask, estimate_of, exported, notices, refused, scale, send, settled
 
 
@@ -87,10 +87,7 @@ def test_both_sides_of_the_predictions_stand_for_the_same_people(pooled):
         asked = rng.random(1000) < probability
         rows = np.flatnonzero(asked | (rng.random(1000) < pooled(time)))
         side = asked[rows]
-        weights = weigh(
-            rows, side, np.where(side, probability[rows], np.nan), np.full(1000, Reach.CHANCE), np.ones(1000, bool)
-        )
-        gaps.append(
-            np.subtract(*(np.average(time[rows][each], weights=weights.predictions[each]) for each in (side, ~side)))
-        )
+        everyone = np.ones(1000, bool)
+        weights = weigh_predictions(rows, side, 1 / probability[rows], everyone, everyone, 1000)
+        gaps.append(np.subtract(*(np.average(time[rows][each], weights=weights[each]) for each in (side, ~side))))
     assert abs(np.mean(gaps)) < 0.2 * np.std(gaps)

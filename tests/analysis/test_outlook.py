@@ -8,7 +8,8 @@ from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import estimate
 from fieldwise.stats.moments import Moments
 from fieldwise.stats.policies import PooledUcb, Uniform
-from tests.support.studies import ask, refused, scale
+from tests.support.servers import ADMIN_KEY
+from tests.support.studies import ask, loaded, refused, scale, signed_in
 
 
 def recorded(skill, rng, spreads):
@@ -84,3 +85,36 @@ def test_the_forecast_allows_for_a_full_pool_and_for_skew(skewed):
         more = outlook.answers_needed(now, design, margin(now) / 2, largest_pool=0)[0]
         ratios.append(margin(sample(100 + int(more))) / (margin(now) / 2))
     assert np.mean(ratios) == pytest.approx(1, abs=0.1)
+
+
+def test_before_launch_a_yes_or_no_is_taken_at_its_hardest(local):
+    study = local.create(scale("a", 2), budget=10**4)
+    assert study.get("/forecast", margin=0.05)["completes_needed"] == 385
+
+
+def test_the_forecast_and_the_field_page_go_by_the_margins_that_readers_see(local):
+    """Unweighted, the mean is within the margin. Raked it is not, and nor are its shares."""
+    rng, sex = np.random.default_rng(0), np.where(np.arange(300) < 30, "m", "f")
+    answers, population = rng.integers(1, 6, (300, 1)) * 1.0, {"sex": {"f": 1, "m": 1}}
+    study = loaded(local, [scale("a")], answers, None, {"sex": sex}, population=population)
+
+    def forecast(**view):
+        return study.get("/forecast", margin=0.05, **view)
+
+    assert (forecast(weights="none")["completes_needed"], forecast()["completes_needed"] > 100) == (0, True)
+    assert forecast(weights="none", figures="all")["completes_needed"] > 0
+    shares = [row["cells"][0] for row in study.get("/tables", weights="raked")["tables"][0]["rows"] if row["is_share"]]
+    widest = max(cell["ci_high"] - cell["ci_low"] for cell in shares) / 2
+    page = signed_in(local, ADMIN_KEY)[0].get(f"/dashboard/studies/{study.id}").text
+    assert f"±{100 * widest:.1f}" in page and "0 of 1 questions" in page
+
+
+@pytest.mark.parametrize("policy", ["ucb", "uniform"])
+def test_adapting_is_not_blamed_for_what_few_are_eligible_for(local, seeded_draws, policy):
+    """The brands are equally hard, so there is nothing to save, and nothing is lost."""
+    rng, names = np.random.default_rng(0), [f"brand{n}" for n in range(5)]
+    study = local.create(*map(scale, names), budget=None, completes=400, policy=policy)
+    for n in range(400):
+        unknown = [name for name, share in zip(names, (1, 0.9, 0.5, 0.1, 0.06), strict=True) if rng.random() > share]
+        ask(study, n, int(rng.integers(1, 6)), exclude=unknown)
+    assert -4 <= study.status()["savings"]["completes"]["adapting"] <= 12

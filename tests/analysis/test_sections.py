@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from fieldwise.analysis import means
-from fieldwise.analysis.people import People
+from fieldwise.analysis import blocks, means
 from fieldwise.studies import layout, logic
 from tests.support.studies import loaded, refused, scale
 
@@ -24,8 +23,8 @@ def test_a_question_has_the_same_figures_alone_as_with_all(study, monkeypatch):
     everything = [study.estimates(**each) for each in requests]
     table = study.get("/tables", banner="side")["tables"][7]
     gaps = study.get("/differences", where="side:0")["differences"][7]
-    read, cases = set(), People.cases
-    monkeypatch.setattr(People, "cases", lambda self, item, *rest: read.add(item.number) or cases(self, item, *rest))
+    read, block = set(), blocks.block
+    monkeypatch.setattr(blocks, "block", lambda people, number, *rest: read.add(number) or block(people, number, *rest))
     for request, rows in zip(requests, everything, strict=True):
         ours = [pytest.approx(row) for row in rows if row["question_id"] == "q7"]
         assert study.estimates(question="q7", **request) == ours

@@ -10,12 +10,13 @@ from fieldwise.analysis.differences import differences
 from fieldwise.analysis.means import estimates
 from fieldwise.analysis.schemas import DifferenceRequest, EstimatesRequest
 from fieldwise.analysis.tables import book
-from fieldwise.stats.letters import above
+from fieldwise.estimation.columns import pairs_within
+from fieldwise.stats.letters import directions
 from tests.support import borrowing, letters
 from tests.support.brands import SAID, brands, walk
 from tests.support.studies import command, loaded, refused, scale
 
-ROWS = {"option": {"shares": True}, "mean": {}}
+ROWS = {"option": {"shares": True}, "top": {"top": 2}, "mean": {}}
 
 
 def frame_of(name, people=500):
@@ -24,7 +25,9 @@ def frame_of(name, people=500):
     return borrowing.fielded(case, questions, case.arrange(crowd, rng), people, rng)
 
 
-@pytest.mark.parametrize("name", ["a good LLM", "one side skips", "the same, one party ineligible for half"])
+@pytest.mark.parametrize(
+    "name", ["a good LLM", "drift, and a weight raised", "one side skips", "the same, one party ineligible for half"]
+)
 @pytest.mark.parametrize("settings", [{"margin": letters.MARGINS}, {"margin": letters.MARGINS, "borrow": False}, {}])
 def test_cells_and_letters_are_those_of_estimates_and_differences(name, settings):
     frame = frame_of(name)
@@ -35,7 +38,7 @@ def test_cells_and_letters_are_those_of_estimates_and_differences(name, settings
         for by in (None, "region"):
             rows = estimates(frame, EstimatesRequest(by=by, **figure, **settings)).estimates
             for group in {row.group for row in rows}:
-                fields = ("n", "estimate", "std_error", "ci_low") if settings else ("n", "estimate")
+                fields = "n", "estimate", "std_error", "ci_low", "ci_high"
                 ours, theirs = [each[places[group]] for each in cells], [row for row in rows if row.group == group]
                 for field in fields:
                     expected = [getattr(each, field) for each in theirs]
@@ -52,34 +55,22 @@ def test_cells_and_letters_are_those_of_estimates_and_differences(name, settings
     assert any(expected)
 
 
-def test_a_rotating_question_cuts_by_the_product_of_the_chances():
-    frame = frame_of("drift, and a weight raised")
-    (cut, _), (own, weights) = frame.column(0), frame.column(1)
-    theirs = dict(zip(cut.person[cut.y[:, 0] == 1], cut.probability[cut.y[:, 0] == 1], strict=True))
-    rows = own.answered & np.isin(own.person, list(theirs))
-    expected = np.average(own.y[rows, 0], weights=weights.answers[rows] / [theirs[each] for each in own.person[rows]])
-    assert book(frame, TablesRequest(banner=["q0"])).tables[1].rows[-1].cells[1].estimate == pytest.approx(expected)
-    for request in ({"by": "q0"}, {"where": ["q0:1"]}):
-        assert estimates(frame, EstimatesRequest(question=["q1"], **request)).estimates[0].estimate == pytest.approx(
-            expected
-        )
-
-
 def test_about_one_test_in_twenty_finds_what_is_not_there():
     rates = [*letters.between_columns(1200, 8).values(), *letters.between_waves(400, 8, 0.8).values()]
     assert 0.025 < np.mean(rates) < 0.075
 
 
 def test_corrections_ask_for_more():
-    ends = np.array([0, 2.9, 3.0, 3.3, 6])[None] + np.array([[0], [-1.96], [1.96]])
-    counts = [
-        above(ends, np.zeros((5, 5)), np.ones(5, bool), 0.95, each).sum() for each in ("none", "fdr", "bonferroni")
-    ]
-    assert counts == [6, 1, 1]
-    assert (
-        above(ends * [1, 1, 1, 1, 1] + [0, 0.5, 0.5, 0.5, 1.2], np.zeros((5, 5)), np.ones(5, bool), 0.95, "fdr").sum()
-        == 7
-    )
+    first, second = pairs_within([range(6)])
+
+    def found(values, correction):
+        """The last column is not tested, and must not count."""
+        ends = np.array([*values, 50])[None, :, None] + np.array([0, -1.96, 1.96])[:, None, None]
+        tested = (second < 5)[:, None]
+        return -directions(ends[:, first], ends[:, second], np.zeros((15, 1)), tested, 0.95, correction).sum()
+
+    assert [found([0, 2.9, 3.0, 3.3, 6], each) for each in ("none", "fdr", "bonferroni")] == [6, 1, 1]
+    assert found([0, 3.4, 3.5, 3.8, 7.2], "fdr") == 7
 
 
 @pytest.fixture

@@ -1,6 +1,10 @@
+import io
+
 import numpy as np
+import openpyxl
 import pytest
 
+from fieldwise.db import copying
 from tests.support.studies import ask, command, numeric, refused, scale, send
 
 POPULATION = {"age": {"young": 50, "old": 50}}
@@ -114,3 +118,31 @@ def test_a_change_in_what_is_piped_or_in_who_counts_is_flagged(local, change, fl
     point = second.get("/trend", where="band:in")["series"][0]["points"][1]
     assert (point["changed"], point["change"] is None, point["small"]) == (flag, bool(flag), True)
     assert flag or (point["change"]["ci_low"] > 0, point["change"]["significant"]) == (True, False)
+
+
+def test_a_trend_has_the_base_that_the_tables_have(local):
+    question = scale("a", 3)
+    question["options"].append({"value": 9, "label": "Don't know", "missing": True})
+    first = local.create(question)
+    second = next_wave(local, first)
+    for wave in (first, second):
+        send(wave, "id,a\n" + "".join(f"{wave.id}{n},{(1, 2, 3, 9)[n % 4]}\n" for n in range(40)))
+    for base, share in (("in", 1 / 4), ("out", 1 / 3)):
+        series = second.get("/trend", shares=True, dont_know=base)["series"][0]
+        assert [point["estimate"] for point in series["points"]] == pytest.approx([share] * 2)
+        content = second.client.send("GET", f"{second.path}/exports/topline.xlsx", params={"dont_know": base}).content
+        file = openpyxl.load_workbook(io.BytesIO(content))
+        table, trend = ({row[0]: row[1] for row in file[name].values} for name in ("Topline", "Trend"))
+        assert [table["Level 1"], trend["Level 1"], trend["Don't know"]] == pytest.approx([share, share, 1 / 4])
+
+
+def test_waves_survive_a_restore_in_any_order_and_a_reused_id_is_no_wave(service, tmp_path):
+    first = service.create(scale("a"))
+    second = next_wave(service, first)
+    copying.back_up(service.store.database, tmp_path / "backup.db")
+    first.delete("")
+    copying.restore(tmp_path / "backup.db", service.store.database, [first.id])
+    assert second.get("/trend")["waves"] == [first.id, second.id]
+    first.delete("")
+    service.create(scale("a"), id=first.id)
+    assert second.get("/trend")["waves"] == [second.id]

@@ -60,7 +60,7 @@ def test_no_answer_in_a_unit_reaches_that_units_predictions():
     model, flipped = train(frame), with_answers(frame, 0, 3 - frame.columns[0].y)
 
     def g(frame, number):
-        return Predictions(frame, model).of(number, frame.study.questions[number].measures[0]).g
+        return Predictions(frame, model).of(number)[0]
 
     for number in (0, 1):
         assert g(flipped, number) == pytest.approx(g(frame, number), abs=1e-5)

@@ -31,8 +31,8 @@ def test_from_a_spreadsheet_to_a_data_file(local, tmp_path, monkeypatch):
     assert "1.500" in run("estimates transit")
     run("export transit answers-wide.csv")
     assert (tmp_path / "transit-answers-wide.csv").read_text("utf-8-sig").splitlines()[1:] == [
-        "r1,,[red]North,2,1",
-        "r2,,South,1,1",
+        "r1,,[red]North,2,1,1",
+        "r2,,South,1,1,1",
     ]
     run("erase transit r1 --yes")
     run("delete transit --yes")

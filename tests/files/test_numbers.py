@@ -80,7 +80,7 @@ def test_three_decimals_in_every_place_that_takes_a_number(local, delimiter, mar
     study = local.create(question, attributes=["dose"], model="supplied")
     send(study, table(["id", "respondent_weight", "dose", "q"], ["r", "0.875", "0.275", "0.125"]))
     send(study, table(["id", "q"], ["r", "0.625"]), "/predictions")
-    assert list(exported(study, "answers-wide")[0].values()) == ["r", "0.875", "0.275", "0.125", "1"]
+    assert list(exported(study, "answers-wide")[0].values()) == ["r", "0.875", "0.275", "0.125", "1", "1"]
     assert exported(study, "predictions")[0]["value"] == "0.625"
 
 
@@ -97,7 +97,7 @@ def test_numbers_among_a_spreadsheets_options():
 def test_thousands_in_an_answer_or_an_attribute(local):
     study = local.create(numeric("q", 0, 10**7), attributes=["income", "zip", "brands"])
     send(study, 'id,income,zip,brands,q\na,"52,000.50",01234,"1,3","1,250.75"\nb,"1,000",90210,2,"2,000"')
-    rows = [list(row.values())[2:] for row in exported(study, "answers-wide")]
+    rows = [list(row.values())[2:-1] for row in exported(study, "answers-wide")]
     assert rows == [["52000.5", "01234", "1,3", "1250.75", "1"], ["1000", "90210", "2", "2000", "1"]]
     assert "decimals or thousands" in refused(422, send, study, 'id,q\nc,"1,250"\nd,7')
 

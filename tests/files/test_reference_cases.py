@@ -115,7 +115,7 @@ def test_a_zero_weight(case):
 def test_spss_names(case):
     study = case("17-*")
     saved = study.client.send("GET", f"{study.path}/exports/answers-wide.sav").content
-    assert list(pyreadstat.read_sav(io.BytesIO(saved))[0])[-4:-2] == ["年齢", "収入"]
+    assert list(pyreadstat.read_sav(io.BytesIO(saved))[0])[-6:-4] == ["年齢", "収入"]
 
 
 def test_three_decimals(case):

@@ -147,7 +147,7 @@ def in_order(case, questions, crowd, rng):
     changes = case.changes and {people // 2: SetWeights(weights={questions[0]["id"]: case.changes["weight"]})}
     frame = Interviews(study, crowd, rng).run(changes)
     if case.hidden:
-        frame = replace(frame, first=lambda name: Values(codes=np.full(len(frame.counted), -1)))
+        frame = replace(frame, first=dict.fromkeys(frame.first, Values(codes=np.full(len(frame.counted), -1))))
     return gains.with_model(frame)
 
 

@@ -10,7 +10,6 @@ from fieldwise.analysis import waves
 from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.schemas import TrendRequest
 from fieldwise.analysis.tables import book
-from fieldwise.questionnaire.measures import Figure
 from tests.support import borrowing
 
 MARGINS = ["party:Democrat=0.3", "party:Independent=0.2", "party:Republican=0.5"]
@@ -55,7 +54,7 @@ def between_waves(people, reps, returning):
             frame = borrowing.in_order(CASE, questions, crowd[ids], rng)
             followed = np.array([1 + np.flatnonzero(ids == each)[0] for each in back], int)
             names = {each["id"] for each in questions}
-            read.append(waves.wave_of(frame, request, [Figure(), Figure("shares")], names, followed))
+            read.append(waves.wave_of(frame, request, True, names, followed))
         for name in read[1].figures:
             change = waves.point_of(read[1], read[0], name, reworded=False).change
             found["means" if name[1] is None else "shares"].append(change.significant)

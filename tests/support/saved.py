@@ -60,7 +60,7 @@ def describe(client):
         files = {name: client.send("GET", f"{study.path}/exports/{name}.csv").content for name in names}
         # Columns are only ever added at the end, so those of the first release are compared.
         files["assignments"] = re.sub(rb",[^,\n]*,[^,\n]*\r\n", b"\r\n", files["assignments"])
-        added = files["answers-wide"].count(b",probability.")
+        added = files["answers-wide"].count(b",probability.") + files["answers-wide"].count(b",weight.")
         files["answers-wide"] = re.sub(rb"(,[^,\n]*){%d}\r\n" % added, b"\r\n", files["answers-wide"])
         status = study.status()
         return {

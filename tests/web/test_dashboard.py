@@ -106,16 +106,25 @@ def test_updates_keep_a_selection_and_the_readers_place_and_an_outage_is_on_scre
     expect(page.get_by_text("Updated at")).to_be_in_viewport()
 
 
+def test_a_view_that_can_no_longer_be_made_says_why_and_not_that_the_service_is_down(local, page):
+    study = local.create(attributes=["party"], population={"party": {"R": 1, "D": 1}})
+    ask(study, "r", 1, {"party": "R"}), ask(study, "d", 1, {"party": "D"})
+    page.goto(f"{local.url}/dashboard/studies/{study.id}/questions?weights=raked")
+    study.exclude(["d"], "too fast")
+    expect(page.get_by_role("alert")).to_contain_text("no respondent has 'D'", timeout=15_000)
+    expect(page.get_by_text("not answering")).to_be_hidden()
+
+
 def test_after_back_the_controls_say_what_is_shown(local, page):
     study = local.create(attributes=["party"], population={"party": {"R": 1, "D": 1}})
     ask(study, "r", 1, {"party": "R"}), ask(study, "d", 1, {"party": "D"})
     page.goto(f"{local.url}/dashboard/studies/{study.id}/questions")
     page.get_by_label("Add a filter").select_option("party:R")
-    page.get_by_label("Weights", exact=False).first.select_option("raked")
+    page.get_by_label("Weights", exact=False).first.select_option("none")
     press(page, "Apply")
-    expect(page.locator(".about")).to_contain_text("party is R: 1, weighted by raking")
+    expect(page.locator(".about")).to_contain_text("party is R: 1, not weighted")
     page.go_back()
-    expect(page.locator(".about")).to_contain_text("All respondents: 2, not weighted")
+    expect(page.locator(".about")).to_contain_text("All respondents: 2, weighted by raking")
     assert page.locator("select[name=where], select[name=weights]").evaluate_all("all => all.map(x => x.value)") == [
         "",
         "",

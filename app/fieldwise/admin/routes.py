@@ -72,6 +72,11 @@ def correct_wording(study_id: str, command: wording.Reword, store: TheStore, cal
     return _changed(store, study_id, command, caller.id)
 
 
+@router.post(STUDY + "/ordered")
+def set_ordered(study_id: str, command: commands.SetOrdered, store: TheStore, caller: Caller) -> Status:
+    return _changed(store, study_id, command, caller.id)
+
+
 @router.post(STUDY + "/aliases")
 def add_aliases(study_id: str, command: wording.AddAliases, store: TheStore, caller: Caller) -> Status:
     return _changed(store, study_id, command, caller.id)

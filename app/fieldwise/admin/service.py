@@ -30,6 +30,7 @@ def _checked(store: Store, definition: Definition, before: Definition | None = N
     study = Layout(definition)
     logic.check(study)
     logic.check_change(Layout(before) if before else None, study)
+    logic.check_margins(Layout(before) if before else None, study, is_fielded=None)
     serving.check(store.settings, definition)
     rounds.check(store.settings, definition)
     if definition.follows and not (before and before.follows == definition.follows):  # it may be deleted since
@@ -118,6 +119,8 @@ def _tried(store: Store, study: Study, change: Change, actor: str) -> bool:
     with store.write(study.id) as tx:
         if not tx.study.is_of(study.pk, study.secret) or tx.study.edition != study.edition:
             return False
+        sums = tx.tallies.interviews
+        logic.check_margins(study, edition.study, bool(sums.offered) if any(sums.dispositions.values()) else None)
         tx.audit(actor, change.action, **change.detail)
         if change.action == "wording" and tx.study.queue:  # a model would be asked something else from now on
             versions.start(tx, versions.named_by(definition, store.settings), edition)

@@ -3,10 +3,12 @@
 import itertools
 import string
 
+import numpy as np
+
 from fieldwise.analysis.books import Column, TablesRequest
-from fieldwise.analysis.crosstabs import Cut
-from fieldwise.analysis.people import People
+from fieldwise.analysis.people import Cut, People
 from fieldwise.errors import Invalid, TooLarge, quoted
+from fieldwise.stats.arrays import Array
 from fieldwise.studies.definitions import NESTED
 from fieldwise.studies.layout import Layout
 
@@ -26,42 +28,48 @@ def with_saved(study: Layout, request: TablesRequest) -> TablesRequest:
 
 def columns(people: People, request: TablesRequest) -> tuple[list[Column], list[Cut], list[str]]:
     """The total first; and notes on the respondents who are in no column of a variable."""
-    study, respondents, everyone = people.study, ~people.frame.uploaded, people.cut_by(request.where)
-    total = everyone.matching(request.where)
-    found, cuts, notes = [Column(letter="A", label="Total", n=(total & respondents).sum())], [Cut(everyone, total)], []
-    if everyone.drawn:
+    study, total, notes = people.study, people.cut(request.where), []
+    found, cuts = [Column(letter="A", label="Total", n=len(total.respondents))], [total]
+    if total.people.together:
         notes.append("The filter rests on a rotating question, so the figures use the answers alone.")
     for text in request.where:
-        if respondents.any() and people.least == 1 and not people.variables.matching([text], "where").any():
+        if people.frame.respondent.any() and people.least == 1 and not people.variables.matching([text], "where").any():
             notes.append(f"Nobody fits {text}. Check its spelling and its capitals.")
     for banner in dict.fromkeys(request.banner):
         names = study.nested(banner)
         for name in names:
             people.variables.named(name, "banner", to_cut=True)
-        cut, variable = people.cut_by(request.where, *names), NESTED.join(names)
-        members, unplaced = {tuple[str, ...](): cut.matching(request.where)}, total & respondents
-        for name in names:
-            members = {
-                (*values, value): inner
-                for values, outer in members.items()
-                for value, inner in cut.variables.members(name, outer, "banner").items()
-                if value is not None
-            }
-            if len(found) + len(members) > MOST_COLUMNS:
-                raise TooLarge(f"a book has at most {MOST_COLUMNS} columns; put {quoted(name)} into a group", "banner")
-        for values, member in members.items():
+        rotates, variable = bool(people.variables.drawn(names)), NESTED.join(names)
+        theirs = people.cut_by(request.where, *names) if rotates else total.people
+        is_placed = np.zeros(len(people.weight), bool)
+        for values, members in _nested(theirs, request.where, names, MOST_COLUMNS - len(found)).items():
+            cuts.append(Cut(theirs, members, variable))
             label = ", ".join(study.label_of(*each) for each in zip(names, values, strict=True))
             place = {"letter": _LETTERS[len(found)], "variable": variable, "value": NESTED.join(values)}
-            found.append(Column(**place, label=label, n=(member & respondents).sum()))
-            cuts.append(Cut(cut, member, variable))
-            unplaced = unplaced & ~member
-        if unplaced.any():
-            cause = (
-                "no value"
-                + ", or none ticked," * any(study.variables[each].is_list for each in names)
-                + f", or one that under {people.least} people have," * (people.least > 1)
-            )
-            notes.append(f"Respondents with {cause} for {variable} are in none of its columns: {unplaced.sum():,}.")
-        if cut.variables.drawn(names):
+            found.append(Column(**place, label=label, n=len(cuts[-1].respondents)))
+            is_placed[members] = True
+        if unplaced := (~is_placed[total.respondents]).sum():
+            cause = "no value"
+            if any(study.variables[each].is_list for each in names):
+                cause += ", or none ticked,"
+            if people.least > 1:
+                cause += f", or one that under {people.least} people have,"
+            notes.append(f"Respondents with {cause} for {variable} are in none of its columns: {unplaced:,}.")
+        if rotates:
             notes.append(f"{variable} rests on a rotating question, so its columns use the answers alone.")
     return found, cuts, notes
+
+
+def _nested(people: People, filters: list[str], names: list[str], most: int) -> dict[tuple[str, ...], Array]:
+    """The people who have each combination of these variables' values."""
+    found = {tuple[str, ...](): np.flatnonzero(people.matching(filters))}
+    for name in names:
+        outer, found = found, {}
+        for values, members in outer.items():
+            keep = np.zeros(len(people.weight), bool)
+            keep[members] = True
+            inner = people.variables.members(name, keep, "banner")
+            found |= {(*values, value): own for value, own in inner.items() if value is not None}
+            if len(found) > most:
+                raise TooLarge(f"a book has at most {MOST_COLUMNS} columns; put {quoted(name)} into a group", "banner")
+    return found

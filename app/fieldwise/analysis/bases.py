@@ -2,9 +2,11 @@
 
 import re
 
-from fieldwise.analysis.people import People
+from fieldwise.analysis import hidden
+from fieldwise.analysis.people import Cut
+from fieldwise.analysis.quantities import SHARES
 from fieldwise.questionnaire.conditions import parse
-from fieldwise.stats.arrays import Array
+from fieldwise.records.design_weights import weighed
 from fieldwise.studies.layout import Layout
 
 LEAST_FIELD_SHARE = 0.9
@@ -49,17 +51,25 @@ def filters_in_words(study: Layout, filters: list[tuple[str, str]]) -> list[str]
     return [f"{name_of(study, name)} {verbs[name]} {' or '.join(values)}" for name, values in by_name.items()]
 
 
-def base_of(people: People, number: int, filters: list[str], total: Array, with_unsure: bool) -> str:
+def base_of(total: Cut, number: int, filters: list[str], with_unsure: bool) -> str:
     """`filters` are in words already, and `total` is who fits them."""
-    study, question = people.study, people.study.questions[number]
+    study, question = total.people.study, total.people.study.questions[number]
     module = next((each for each in study.definition.modules if each.id == question.module), None)
     conditions = [in_words(study, text) for text in (module and module.ask_if, question.ask_if) if text] + filters
     conditions = [f"({each})" if " or " in each and conditions[1:] else each for each in conditions]
-    who = f"Respondents for whom {' and '.join(conditions)}" if conditions else "All respondents"
-    rotates = people.frame.columns[number].is_drawn
-    words = f"{who}{',' * bool(conditions)} who {'were asked, at random, and ' * bool(rotates)}answered"
-    unsure = " and ".join(f"“{each.shown}”" for each in question.options if each.missing)
-    words += f", {'including' if with_unsure else 'leaving out'} {unsure}" * bool(unsure)
-    words += ". An option that someone was not shown counts as not chosen" * any(o.ask_if for o in question.options)
-    share = people.field_shares(number, total - 1, 1)[0]
-    return words + f". Only {share:.0%} of them had a chance of being asked" * bool(share < LEAST_FIELD_SHARE)
+    words = f"Respondents for whom {' and '.join(conditions)}," if conditions else "All respondents"
+    if weighed(total.people.frame, number).is_sampled:
+        words += " who were asked, at random, and answered"
+    else:
+        words += " who answered"
+    if unsure := " and ".join(f"“{each.shown}”" for each in question.options if each.missing):
+        words += f", {'including' if with_unsure else 'leaving out'} {unsure}"
+    measures = question.measures_for(SHARES) if any(option.ask_if for option in question.options) else []
+    conditional = [each for each in measures if hidden.shown_if(study, number, each)]
+    if not all(hidden.own_base(study, number, each) for each in conditional):
+        words += ". An option that someone was not shown counts as not chosen"
+        if any(hidden.own_base(study, number, each) for each in conditional):
+            words += ", unless its row says otherwise"
+    if (share := total.field_share(number)) < LEAST_FIELD_SHARE:
+        words += f". Only {share:.0%} of them had a chance of being asked"
+    return words

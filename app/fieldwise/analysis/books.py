@@ -12,11 +12,12 @@ from fieldwise.values import Name, Text
 
 SMALL_BASE = 30
 
+RowKind = Literal["option", "dont_know", "net", "top", "bottom", "mean", "quantile"]
+
 
 class TablesRequest(FiguresRequest):
     banner: list[Text] = Field([], max_length=50, description="A variable, or OUTER>INNER to nest; repeat it.")
     saved: Name | None = Field(None, description="One of the study's `banners`. Any banner and where are added to it.")
-    dont_know: Literal["out", "in"] = Field("out", description="Of the base of percentages. It is shown either way.")
     box: int = Field(2, ge=1, le=100, description="The size of the top and bottom boxes.")
     correction: Correction = Field("none", description="For the comparisons within one row and variable.")
     small_base: int = Field(SMALL_BASE, ge=2, le=10_000, description="An effective base below this is not tested.")
@@ -43,7 +44,7 @@ class Cell:
 
 class Row(BaseModel):
     label: str
-    kind: Literal["option", "dont_know", "net", "top", "bottom", "mean", "quantile"]
+    kind: RowKind
     is_share: bool
     cells: list[Cell]
 
@@ -76,7 +77,6 @@ class Book(AnalysisReply):
     summaries: list[Summary]
     correction: Correction
     weights: WeightsReport | None
-    notes: list[str]
     borrowing: BorrowingStatus | None = None
 
 

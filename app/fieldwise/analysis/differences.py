@@ -1,49 +1,55 @@
 """The difference between two groups, or two questions, allowing for the people whom they share."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from fieldwise.analysis.disclosure import TOO_FEW, too_few
-from fieldwise.analysis.means import items_for, wanted
-from fieldwise.analysis.people import People
-from fieldwise.analysis.schemas import Difference, DifferenceRequest, Differences
+from fieldwise.analysis.figures import Figures, Method, estimated
+from fieldwise.analysis.means import notes_on, plan_for, wanted
+from fieldwise.analysis.people import Cut, People
+from fieldwise.analysis.quantities import Quantity
+from fieldwise.analysis.schemas import Difference, DifferenceRequest, Differences, Interval
 from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, quoted
 from fieldwise.priority import giving_way
 from fieldwise.questionnaire.measures import Measure, Share
 from fieldwise.records.frame import Frame
 from fieldwise.stats import intervals
-from fieldwise.stats.arrays import Array, ratio
-from fieldwise.stats.estimators import Fit
-from fieldwise.studies.layout import Item, Layout
+from fieldwise.stats.arrays import Array
+from fieldwise.studies.layout import Layout
 
 
-@dataclass
-class _Side:
-    question_id: str
-    answerers: Array
-    too_few: bool
-    interval: tuple[float, float, float]
-    error: float
-    influence: sparse.csr_array
+class Side(NamedTuple):
+    """One of two figures that are compared. Its arrays are about the people whom the two may share."""
 
+    n: int
+    reason: str | None
+    interval: tuple[float, float, float]  # the estimate, and its low and high ends
+    std_error: float
+    influence: Array
+    answered: Array
 
-def _side(people: People, fit: Fit, items: list[Item], place: int) -> _Side:
-    (number, measure), result, sample = items[place], fit.estimate.of_group(0), fit.sample
-    influence = fit.influence(place)
-    value, low, high = (
-        measure.low + measure.span * float(each[place]) for each in (result.value, result.low, result.high)
-    )
-    return _Side(
-        question_id=people.study.questions[number].id,
-        answerers=influence.cases.person[~np.isnan(influence.cases.y)],
-        too_few=too_few(sample.answers[0, place], people.least, sample.moments.answers.n[0, place]),
-        interval=(value, low, high),
-        error=float(measure.span * result.std_error[place]),
-        influence=sample.by_person(influence, len(people.weight)),
-    )
+    @classmethod
+    def of(cls, figures: Figures, cut: Cut, quantity: Quantity, shared: Array) -> "Side":
+        """From figures that have this one column."""
+        cells, place = figures.cells, figures.places[quantity]
+        value, std_error, low, high = (float(each[0, place]) for each in cells.for_differences)
+        column, answered = cut.people.frame.columns[quantity.number], np.zeros(len(cut.people.weight), np.int8)
+        answered[column.person[column.responded if quantity.with_unsure else column.answered]] = 1
+        answered[cut.members] += 1
+        influence = figures.influence(0, quantity)[shared].astype(np.float32) if len(shared) else np.zeros(0)
+        n, reason = int(cells.n[0, place]), cells.reason[0, place]
+        return cls(n, reason, (value, low, high), std_error, influence, answered[shared] == 2)
+
+    def n_shared(self, other: "Side") -> int:
+        return int((self.answered & other.answered).sum())
+
+    def less(self, other: "Side") -> Interval:
+        correlation = float(self.influence.astype(float) @ other.influence)
+        correlation = float(intervals.shrunk_correlation(correlation, min(self.n, other.n)))
+        value, low, high = map(float, intervals.difference(self.interval, other.interval, correlation))
+        variance = self.std_error**2 + other.std_error**2 - 2 * correlation * self.std_error * other.std_error
+        return Interval(estimate=value, std_error=float(np.sqrt(variance)), ci_low=low, ci_high=high)
 
 
 def differences(frame: Frame, request: DifferenceRequest, viewer: Key | None = None) -> Differences:
@@ -56,29 +62,43 @@ def differences(frame: Frame, request: DifferenceRequest, viewer: Key | None = N
         raise Invalid("name the question from which to take versus_question", "question")
     people, study = People(frame, request, viewer), frame.study
     questions = wanted(study, request)
-    versus = {study.question_number(request.versus_question, "versus_question")} if request.versus_question else set()
-    items = items_for(study, request.figure, questions | versus)
-    other_filters = request.versus or (request.where if request.versus_question else [])
-    ours, theirs = (
-        (cut := people.cut_by(filters, field=field)).fit(items, cut.matching(filters, field) - 1, request)
-        for filters, field in ((request.where, "where"), (other_filters, "versus"))
+    versus = study.question_number(request.versus_question, "versus_question") if request.versus_question else None
+    plan = plan_for(study, questions if versus is None else questions | {versus}, request)
+    cut = people.cut(request.where)
+    other_cut = people.cut(request.versus, "versus") if request.versus or versus is None else cut
+    figures = estimated([cut], plan.families, Method.of(request))
+    others = figures if other_cut is cut else estimated([other_cut], plan.families, Method.of(request))
+    found, everyone = [], np.arange(len(people.weight))
+    for quantity in giving_way(each for number in sorted(questions) for each in plan.of(number, request.figure)):
+        partner = quantity if versus is None else _partner(study, quantity, plan.of(versus, request.figure))
+        one, other = Side.of(figures, cut, quantity, everyone), Side.of(others, other_cut, partner, everyone)
+        reason = one.reason or other.reason
+        found.append(
+            Difference(
+                question_id=study.questions[quantity.number].id,
+                option=quantity.measure.key,
+                label=quantity.measure.option,
+                versus_question_id=study.questions[partner.number].id,
+                n=one.n,
+                versus_n=other.n,
+                n_shared=one.n_shared(other),
+                reason=reason,
+                **({} if reason else dict(one.less(other))),
+            )
+        )
+    return Differences(
+        **request.model_dump(include={"estimator", "confidence", "anytime"}),
+        differences=found,
+        weighting=people.weighting,
+        notes=notes_on(people, set(plan.questions), request),
     )
-    found = []
-    for place, item in enumerate(giving_way(items)):
-        if item.number in questions:
-            partner = _partner(study, items, item, request.versus_question) if request.versus_question else place
-            one, other = _side(people, ours, items, place), _side(people, theirs, items, partner)
-            found.append(_difference(one, other, item.measure, ours))
-    settings = request.model_dump(include={"estimator", "confidence", "anytime"})
-    return Differences(differences=found, weighting=people.weighting, **settings)
 
 
-def _partner(study: Layout, items: list[Item], item: Item, name: str) -> int:
-    number = study.question_number(name, "versus_question")
-    for place, each in enumerate(items):
-        if each.number == number and _meaning(each.measure) == _meaning(item.measure):
-            return place
-    cause = f"its options are not those of {quoted(study.questions[item.number].id)}, so they cannot be compared"
+def _partner(study: Layout, quantity: Quantity, others: list[Quantity]) -> Quantity:
+    for other in others:
+        if _meaning(other.measure) == _meaning(quantity.measure):
+            return other
+    cause = f"its options are not those of {quoted(study.questions[quantity.number].id)}, so they cannot be compared"
     raise Invalid(cause, "versus_question")
 
 
@@ -87,26 +107,3 @@ def _meaning(measure: Measure) -> object:
     if isinstance(measure, Share):
         return measure.chosen if measure.one_of_set else measure.option if measure.is_net else "box"
     return measure.key
-
-
-def _difference(one: _Side, other: _Side, measure: Measure, fit: Fit) -> Difference:
-    row = Difference(
-        question_id=one.question_id,
-        option=measure.key,
-        label=measure.option,
-        versus_question_id=other.question_id,
-        n=len(one.answerers),
-        versus_n=len(other.answerers),
-        n_shared=len(np.intersect1d(one.answerers, other.answerers)),
-    )
-    if not row.n or not row.versus_n:
-        row.reason = "no_answers"
-        return row
-    if one.too_few or other.too_few:
-        row.reason = TOO_FEW
-        return row
-    (a, between), (_, b) = fit.sample.covariance(sparse.hstack([one.influence, other.influence], format="csr"))
-    correlation = float(intervals.believed(ratio(between, np.sqrt(max(a * b, 0))), min(row.n, row.versus_n)))
-    row.estimate, row.ci_low, row.ci_high = map(float, intervals.difference(one.interval, other.interval, correlation))
-    row.std_error = float(np.sqrt(one.error**2 + other.error**2 - 2 * correlation * one.error * other.error))
-    return row

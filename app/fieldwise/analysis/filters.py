@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fieldwise.errors import Invalid, quoted
+from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame, Values
 from fieldwise.stats.arrays import Array
 from fieldwise.values import as_number, as_text
@@ -48,22 +49,22 @@ class Variables:
 
     def drawn(self, names: Iterable[str]) -> dict[int, int]:
         """The units on whose draw these variables rest, each with one of its questions."""
-        study, columns = self.frame.study, self.frame.columns
+        study = self.frame.study
         numbers = (number for name in names for number in study.variables[name].questions)
-        return {study.unit_of[n]: n for n in numbers if columns[n].is_drawn}
+        return {study.unit_of[n]: n for n in numbers if n in study.items and weighed(self.frame, n).is_sampled}
 
     def members(self, name: str, keep: Array, field: str) -> dict[str | None, Array]:
-        """Who has each value that the respondents kept have. They overlap if people can have several."""
+        """The people's numbers, for each value that the respondents kept have. People can have several of a list's."""
         values, variable = self.named(name, field, to_cut=True), self.frame.study.variables[name]
         if not variable.is_list:
             names, group = self.groups(name, keep, field, self.least)
-            return {each: group == place for place, each in enumerate(names)}
+            return {each: np.flatnonzero(group == place) for place, each in enumerate(names)}
         lists = [set(map(as_text, each)) for each in self.frame.decoded(variable)]
         found = {}
         for value in sorted({str(each) for theirs in lists for each in theirs}, key=_in_order):
             has = keep & np.array([*(value in each for each in lists), False])[values.codes]
             if (has & ~self.frame.uploaded).sum() >= self.least:
-                found[value] = has
+                found[value] = np.flatnonzero(has)
         return dict[str | None, Array](found.items())
 
     def split(self, text: str, field: str) -> tuple[str, str]:

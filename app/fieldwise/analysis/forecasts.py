@@ -4,10 +4,17 @@ import math
 
 import numpy as np
 
-from fieldwise.analysis.people import People
-from fieldwise.analysis.schemas import Forecast, ForecastRequest, Length, Selection, UnitForecast
+from fieldwise.analysis import rows, weights
+from fieldwise.analysis.disclosure import min_base
+from fieldwise.analysis.figures import Method, estimated
+from fieldwise.analysis.filters import Variables
+from fieldwise.analysis.people import Cut, People
+from fieldwise.analysis.quantities import SHARES, Family, Plan, Quantity
+from fieldwise.analysis.schemas import Forecast, ForecastRequest, Length, QuestionForecast, UnitForecast, WeightsRequest
+from fieldwise.analysis.withholding import NOT_SHOWN
 from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid
+from fieldwise.estimation.sums import of_figures
 from fieldwise.fielding.live_sampler import progress_of
 from fieldwise.records.frame import Frame
 from fieldwise.records.store import StudyReader
@@ -16,8 +23,7 @@ from fieldwise.sampling import pacing
 from fieldwise.sampling.blocks import Blocks
 from fieldwise.stats import draws, outlook
 from fieldwise.stats.arrays import Array, ratio
-from fieldwise.stats.moments import Moments
-from fieldwise.studies.layout import Layout
+from fieldwise.studies.layout import FIGURES, Item, Layout
 from fieldwise.values import from_millionths
 
 LENGTHS = (0.25, 0.5, 0.75, 1)  # shares of the rotating part
@@ -28,22 +34,25 @@ def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, viewer
     study, definition = frame.study, frame.study.definition
     if not (margin := request.margin or definition.target_margin):
         raise Invalid("give one as a share of the range, such as 0.05, or set the study's target_margin", "margin")
-    people = People(frame, Selection(), viewer)
+    chosen, notes = WeightsRequest(weights=request.weights, trim=request.trim), list[str]()
+    if request.weights == "auto" and not request.trim:
+        chosen.weights, notes = weights.usual(Variables(frame, min_base(study, viewer)))
+    people = People(frame, chosen, viewer)
     keep = people.matching(request.where)
     share = _share(people, keep, request)
     progress, summary = progress_of(reader), Summary(reader.study, reader.tallies).moments()[0]
-    # Borrowing is worth less in a subgroup, whose people are more alike, so none is counted on there.
-    answers = _answers_needed(
-        people, keep, margin / progress.gains.margin if progress.gains and not request.where else margin
-    )
+    questions = _questions(Cut(people, np.flatnonzero(keep)), margin, request)
     units, given = [], np.zeros(len(study.units))
     for number, unit in enumerate(study.units):
-        items, sums = study.design.unit == number, reader.tallies.unit(number)
+        sums, own = reader.tallies.unit(number), [each for each in unit.questions if each in questions]
+        answers = np.array([questions[each].answers_needed for each in own], int)
         # Skips are paid for too.
-        paid = (sums.answered + sums.skipped + sums.excluded + 1) / (summary.answers.n[items] + 1)
-        given[number] = np.ceil(answers[items] * paid - 1e-9).max(initial=0)
+        paid = (sums.answered + sums.skipped + sums.excluded + 1) / np.array(
+            [reader.tallies.answers(n).y.n + 1 for n in own]
+        )
+        given[number] = np.ceil(answers * paid - 1e-9).max(initial=0)
         money = from_millionths(math.ceil(given[number] / share) * unit.cost)
-        units.append(UnitForecast(id=unit.id, answers_needed=int(answers[items].max(initial=0)), budget_needed=money))
+        units.append(UnitForecast(id=unit.id, answers_needed=int(answers.max(initial=0)), budget_needed=money))
     sampler = Blocks(study, progress, np.random.default_rng(0))
     sampler.learn(summary)
     rates = (
@@ -70,6 +79,9 @@ def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, viewer
         lengths=[length(seconds, part * whole) for part in LENGTHS] if whole else [],
         share=share,
         units=units,
+        questions=list(questions.values()),
+        weighting=people.weighting,
+        notes=notes + people.notes,
     )
 
 
@@ -97,13 +109,43 @@ def _margin(study: Layout, name: str) -> dict[str, float]:
     return {study.value_of(name, value): share for value, share in study.definition.population.get(name, {}).items()}
 
 
-def _answers_needed(people: People, keep: Array, margin: Array | float) -> Array:
-    """For each reported item. Weights are taken to go on costing what they have cost so far."""
-    study = people.study
-    items = study.reported_items
-    sample = people.sample(items, keep - 1)
-    if sample.answers.max() < people.least:  # they would show what a few people said
-        sample = people.sample(items, np.full(len(keep), -1))
-    moments: Moments = sample.moments.of_group(0)
-    needed = outlook.answers_needed(moments, study.design, margin, study.definition.pool_size if study.queue else 0)
-    return np.asarray(np.ceil(needed * ratio(sample.answers[0], moments.answers.n, otherwise=1) - 1e-9))
+def _quantities(study: Layout, request: ForecastRequest) -> tuple[list[Family], list[Quantity]]:
+    """Those that must reach the margin, with the families that estimate them."""
+    if request.figures == "all":
+        table = rows.Rows(study, study.items)
+        return table.plan.families, [each.quantity for own in table.by_question.values() for each in own]
+    figure_of = {}
+    for number in study.items:
+        question = study.questions[number]
+        figure_of[number] = (
+            SHARES if rows.lacks_order(question) else FIGURES[question.report or study.definition.report]
+        )
+    plan = Plan(study, study.items, list(dict.fromkeys(figure_of.values())))
+    return plan.families, [each for number, figure in figure_of.items() for each in plan.of(number, figure)]
+
+
+def _questions(cut: Cut, margin: float, request: ForecastRequest) -> dict[int, QuestionForecast]:
+    """Weights are taken to go on costing what they have cost so far, and borrowing to go on saving what it has."""
+    study = cut.people.study
+    families, quantities = _quantities(study, request)
+    figures = estimated([cut], families, Method())
+    if figures.cells.n.max() < cut.people.least:  # they would show what a few people said
+        figures = estimated([cut._replace(members=cut.members[:0])], families, Method())
+    places = np.array([figures.places[each] for each in quantities])
+    cells, moments = of_figures(figures.cells, places), of_figures(figures.sums, places).moments().of_group(0)
+    design = study.design_of([Item(number, measure) for number, measure, _ in quantities])
+    halves = (cells.ends.high - cells.ends.low)[0] / [2 * each.measure.span for each in quantities]
+    largest_pool = study.definition.pool_size if study.queue else 0
+    needed = outlook.answers_needed(moments, design, margin, largest_pool, halves)
+    needed = np.ceil(needed * ratio(cells.n[0], cells.base[0], otherwise=1) - 1e-9)
+    is_given = np.equal(cells.reason[0], None) & (cells.n[0] > 1)  # type: ignore[call-overload]
+    found = {}
+    for number in study.items:
+        own = design.question == number
+        found[number] = QuestionForecast(
+            id=study.questions[number].id,
+            n=int(cells.n[0, own].max()),
+            margin=float(halves[own & is_given].max()) if is_given[own].any() else None,
+            answers_needed=int(needed[own & (cells.reason[0] != NOT_SHOWN)].max(initial=0)),
+        )
+    return found

@@ -5,14 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fieldwise.analysis.figures import Cells, Method, estimated
 from fieldwise.analysis.people import People
+from fieldwise.analysis.quantities import Family, Quantity
 from fieldwise.analysis.schemas import Selection
 from fieldwise.borrowing.predictions import predictions_of
 from fieldwise.borrowing.training import train
+from fieldwise.estimation.sums import of_figures
 from fieldwise.records.frame import Frame
 from fieldwise.records.slots import Slots
 from fieldwise.stats.arrays import Array, ratio
-from fieldwise.stats.estimators import ESTIMATORS, EstimatorName
+from fieldwise.stats.estimators import EstimatorName
 from fieldwise.stats.gains import Gains
 
 CAUTION = 30  # answers; a question's own luck must not steer its rate
@@ -36,11 +39,19 @@ def with_model(frame: Frame) -> Frame:
 
 
 def _gains(frame: Frame) -> Gains:
-    people, items, group = People(frame, Selection()), frame.study.reported_items, frame.counted - 1
-    sample = people.sample(items, group)
-    borrowing, questions = people.borrowing(sample, items, group), sample.design.questions
-    assert borrowing
-    n = sample.moments.answers.n[0] * borrowing.used
+    study, everyone = frame.study, People(frame, Selection()).cut([])
+    quantities = [Quantity(*item) for item in study.reported_items]
+    family, questions = Family(quantities, [True] * len(quantities)), study.design.questions
+
+    def cells(estimator: EstimatorName, borrows: bool) -> Cells:
+        figures = estimated([everyone], [family], Method(estimator, borrows))
+        return of_figures(figures.cells, np.array([figures.places[each] for each in quantities]))
+
+    ours, plain = cells("stable", True), cells("stable", False)
+    predictions = predictions_of(frame)
+    assert predictions
+    modelled = [number for axes in predictions.model.axes for number in axes.questions]
+    n = ours.base[0] * np.isin(study.design.question, modelled)
 
     def share(part: Array, whole: Array) -> Array:
         part, whole = (questions.total(np.nan_to_num(each[0])) for each in (part, whole))
@@ -48,9 +59,9 @@ def _gains(frame: Frame) -> Gains:
         shrunk = (n * own + CAUTION * ratio(n @ own, n.sum(), otherwise=1)) / (n + CAUTION)
         return np.round(np.where(n > 0, shrunk, 1), 4)
 
-    def compare(name: EstimatorName) -> tuple[Array, Array]:
-        ours, plain = (ESTIMATORS[name].fit(sample, borrowing=each).estimate for each in (borrowing, None))
-        return share(ours.difficulty, plain.difficulty), share(ours.std_error**2, plain.std_error**2)
+    def of_variance(one: Cells, other: Cells) -> Array:
+        return share(one.for_differences.std_error**2, other.for_differences.std_error**2)
 
-    left, kept = compare("stable")
-    return Gains(left, kept, compare("human")[1] if sample.pooled.any() else kept)
+    kept = of_variance(ours, plain)
+    without_llm = of_variance(cells("human", True), cells("human", False)) if ours.n_pool.any() else kept
+    return Gains(share(ours.difficulty, plain.difficulty), kept, without_llm)

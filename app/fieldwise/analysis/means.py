@@ -1,101 +1,89 @@
 """Means and shares: overall, in subgroups and weighted."""
 
 import math
-from collections.abc import Collection
-from functools import partial
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from fieldwise.analysis.disclosure import TOO_FEW, too_few
-from fieldwise.analysis.people import People
-from fieldwise.analysis.schemas import EstimateRow, Estimates, EstimatesRequest, FiguresRequest
+from fieldwise.analysis import rows
+from fieldwise.analysis.disclosure import TOO_FEW
+from fieldwise.analysis.figures import Cells, Method, estimated
+from fieldwise.analysis.people import Cut, People
+from fieldwise.analysis.quantities import Plan, Quantity
+from fieldwise.analysis.schemas import EstimateRow, Estimates, EstimatesRequest, FiguresRequest, MeansRequest
 from fieldwise.auth.service import Key
 from fieldwise.errors import TooLarge
 from fieldwise.priority import giving_way
-from fieldwise.questionnaire.measures import Figure
 from fieldwise.records.frame import Frame
-from fieldwise.stats.arrays import Array
-from fieldwise.stats.estimators import ESTIMATORS
-from fieldwise.stats.intervals import Estimate
-from fieldwise.studies.layout import Item, Layout
+from fieldwise.studies.layout import Layout
 
 MOST_ROWS = 100_000
-MOST_WORKED_OUT = 500_000  # with the peers; one section by the most groups is within it
-
-
-def items_for(study: Layout, figure: Figure, questions: Collection[int]) -> list[Item]:
-    """And their peers', so that a question's figures are the same whatever is asked for with it."""
-    items = []
-    for number in study.with_peers(questions):
-        measures = study.questions[number].measures_for(figure)
-        nets = study.questions[number].net_measures if measures[0].option is not None and figure.size == 0 else []
-        items += [Item(number, measure) for measure in (*measures, *nets)]
-    return items
 
 
 def wanted(study: Layout, request: FiguresRequest) -> set[int]:
     return {study.question_number(name, "question") for name in request.question} or set(study.items)
 
 
+def plan_for(study: Layout, questions: set[int], request: MeansRequest) -> Plan:
+    return Plan(study, questions, [request.figure], request.dont_know == "in")
+
+
+def notes_on(people: People, questions: set[int], request: MeansRequest) -> list[str]:
+    effect = "a mean or a box of them is only of their codes; ask for shares, or say that they are ordered"
+    return people.notes + ([] if request.shares else rows.about_order(people.study, questions, effect))
+
+
 def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None) -> Estimates:
-    people = People(frame, request, viewer).cut_by(request.where, request.by)
-    questions, groupings = wanted(frame.study, request), people.groupings(request)
-    items = items_for(frame.study, request.figure, questions)
-    shown, groups = sum(item.number in questions for item in items), sum(len(names) for names, _ in groupings)
-    if groups * shown > MOST_ROWS or groups * len(items) > MOST_WORKED_OUT:
+    people, questions = People(frame, request, viewer), wanted(frame.study, request)
+    groups, plan = people.groups(request.where, request.by), plan_for(frame.study, questions, request)
+    if len(groups) * sum(len(plan.of(number, request.figure)) for number in questions) > MOST_ROWS:
         raise TooLarge(f"the table would have over {MOST_ROWS:,} rows; narrow it with question or where", "by")
-    rows = [row for names, group in groupings for row in _rows(people, request, items, names, group)]
-    rows.sort(key=lambda row: frame.study.question_numbers[row.question_id])
-    settings = request.model_dump(include={"estimator", "confidence", "anytime"})
-    return Estimates(estimates=rows, weighting=people.weighting, **settings)
-
-
-def _rows(
-    people: People, request: EstimatesRequest, items: list[Item], names: list[str | None], group: Array
-) -> list[EstimateRow]:
-    study, questions = people.study, wanted(people.study, request)
-    sample = people.sample(items, group, max(len(names), 1))
-    sample.wanted = np.array([item.number in questions for item in items])
-    if not people.drawn:
-        sample.credit = partial(people.evenness_credit, items, group, sample.groups)
-    ours = people.fit(items, group, request, sample).estimate
-    human = ESTIMATORS["human"].fit(sample, request.confidence, request.anytime).estimate
-    rows, shares = [], {number: people.field_shares(number, group, sample.groups) for number in sorted(questions)}
-    for place, name in enumerate(names):
-        least = np.inf if request.by and name is None else people.least  # the people with rare values
-        results = ours.of_group(place), human.of_group(place)
-        for column, item in enumerate(giving_way(items)):
-            if item.number not in questions:
-                continue
-            cell = place, column
-            row = EstimateRow(question_id=study.questions[item.number].id, group=name, option=item.measure.key)
-            row.label = item.measure.option
-            row.n, row.n_paired, row.n_pool = (
-                int(each[cell]) for each in (sample.answers, sample.pairs, sample.pooled)
-            )
-            base = float(sample.moments.answers.n[cell]) if sample.weighted[column] else None
-            if not row.n:
-                row.reason = "no_answers"
-            elif too_few(row.n, least, base):
-                row.reason = TOO_FEW
-            else:
-                row.effective_base, row.field_share = base, float(shares[item.number][place])
-                _fill(row, item, column, *results)
-            rows.append(row)
-    return rows
-
-
-def _fill(row: EstimateRow, item: Item, place: int, result: Estimate, human: Estimate) -> None:
-    """On the question's own scale."""
-    low, span = item.measure.low, item.measure.span
-    row.estimate, row.ci_low, row.ci_high, row.human_mean, row.human_ci_low, row.human_ci_high = (
-        float(f"{low + span * figure[place]:.15g}")
-        for each in (result, human)
-        for figure in (each.value, each.low, each.high)
+    return Estimates(
+        **request.model_dump(include={"estimator", "confidence", "anytime"}),
+        estimates=list(_rows(groups, plan, request)) if groups else [],
+        weighting=people.weighting,
+        notes=notes_on(people, questions, request),
     )
-    row.std_error, row.lam = float(span * result.std_error[place]), float(result.lam[place])
-    row.effective_n, row.beta = float(result.effective_n[place]), float(result.beta[place])
-    if math.isnan(result.difficulty[place]):
-        row.reason = "one_answer"
+
+
+def _rows(groups: list[tuple[str | None, Cut]], plan: Plan, request: EstimatesRequest) -> Iterator[EstimateRow]:
+    cuts, method = [cut for _, cut in groups], Method.of(request)
+    people = cuts[0].people
+    figures = human = estimated(cuts, plan.families, method)
+    cells = figures.cells
+    if np.nansum(cells.lam + cells.beta) or request.estimator not in ("stable", "human"):
+        human = estimated(cuts, plan.families, method.of_answers_alone())
+    fields = _fields(cells, human.cells, is_weighted=bool(people.weighting or people.together))
+    for number in giving_way(plan.questions):
+        question_id, quantities = people.study.questions[number].id, plan.of(number, request.figure)
+        for column, (name, cut) in enumerate(groups):
+            field_share = cut.field_share(number)
+            for quantity in quantities:
+                own = dict(
+                    zip(fields, (each[column][figures.places[quantity]] for each in fields.values()), strict=True)
+                )
+                if request.by and name is None and own["n"]:  # these are the people with rare values
+                    own["reason"] = TOO_FEW
+                yield _row(question_id, name, quantity, own, field_share)
+
+
+def _fields(cells: Cells, human: Cells, is_weighted: bool) -> dict[str, list[list[Any]]]:
+    """The fields of a row, by column and quantity."""
+    arrays = {name: getattr(cells, name) for name in ("n", "n_paired", "n_pool", "reason", "lam", "beta")}
+    arrays |= {name: getattr(cells, name) for name in ("difficulty", "effective_n", "adjustment")}
+    arrays |= dict(zip(("estimate", "std_error", "ci_low", "ci_high"), cells.ends, strict=True))
+    arrays |= {"human_mean": human.ends.value, "human_ci_low": human.ends.low, "human_ci_high": human.ends.high}
+    arrays["effective_base"] = np.where(is_weighted | ~cells.is_even, cells.base, np.array(None))
+    return {name: array.tolist() for name, array in arrays.items()}
+
+
+def _row(question_id: str, group: str | None, quantity: Quantity, own: dict[str, Any], share: float) -> EstimateRow:
+    if own["reason"]:
+        own = {name: own[name] for name in ("n", "n_paired", "n_pool", "reason")}
     else:
-        row.difficulty = float(result.difficulty[place])
+        own["field_share"] = share
+        if math.isnan(own["difficulty"]):
+            own |= {"reason": "one_answer", "difficulty": None}
+    measure = quantity.measure
+    return EstimateRow(question_id=question_id, group=group, option=measure.key, label=measure.option, **own)

@@ -1,19 +1,23 @@
 """Regressions on attributes, and conjoint partworths."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from fieldwise.analysis import hidden, withholding
 from fieldwise.analysis.disclosure import TOO_FEW, too_few
 from fieldwise.analysis.people import People
 from fieldwise.analysis.schemas import Coefficient, Conjoints, FittedModel, Interval, ModelRequest, RegressionRequest
 from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, quoted
 from fieldwise.questionnaire.compound import Compound
+from fieldwise.questionnaire.conditions import parse
 from fieldwise.questionnaire.kinds.single import SingleQuestion
 from fieldwise.questionnaire.measures import Measure
 from fieldwise.questionnaire.question import Question
+from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame
 from fieldwise.stats import models
 from fieldwise.stats.arrays import Array, ratio
@@ -38,9 +42,29 @@ DETAILS = {
 class Terms:
     data: models.Data
     names: list[str]
+    questions: list[int]
     reference: dict[str, str] = field(default_factory=dict)
     scale: tuple[float, float] = (0, 1)
     withheld: set[int] = field(default_factory=set)  # terms that rest on too few people; with the intercept, all are
+
+
+class _Cases(NamedTuple):
+    """A question's rows: everyone asked, and the pool. `y` and `f` are NaN where there is none."""
+
+    person: Array
+    weight: Array
+    asked: Array
+    y: Array
+    f: Array
+    f_weight: Array
+
+
+def _cases(people: People, item: Item, keep: Array) -> _Cases:
+    found, measure = weighed(people.frame, item.number), item.measure
+    rows = keep[found.column.person] & (found.column.asked | (found.predictions > 0))
+    column, weight = found.column.where(rows), people.weight[found.column.person[rows]]
+    y, f = measure.of(column.y), measure.on_unit_scale(column.f, column.distribution)
+    return _Cases(column.person, weight * found.answers[rows], column.asked, y, f, weight * found.predictions[rows])
 
 
 def regression(frame: Frame, request: RegressionRequest, viewer: Key | None = None) -> FittedModel:
@@ -73,7 +97,9 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
     attributes = {name: people.variables.named(name, "on") for name in request.on}
     for attribute in attributes.values():
         keep &= attribute.codes >= 0
-    rows = people.cases(item, keep - 1, keep)
+    if only := hidden.own_base(people.study, *item):
+        keep &= people.frame.holds(only)
+    rows = _cases(people, item, keep)
     answered, usable = ~np.isnan(rows.y), np.ones(len(rows.y), bool)
     answerers = np.zeros(len(keep), bool)
     answerers[rows.person[answered]] = True
@@ -123,7 +149,7 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
         f[:, None],
         rows.f_weight[usable],
     )
-    return Terms(data, names, reference, (item.measure.low, item.measure.span), withheld)
+    return Terms(data, names, [item.number], reference, (item.measure.low, item.measure.span), withheld)
 
 
 def conjoints(frame: Frame, request: ModelRequest, viewer: Key | None = None) -> Conjoints:
@@ -136,17 +162,35 @@ def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
     study = people.study
     names, tasks = study.tasks(name)
     most = max(len(task.features) for task in tasks)
-    x = np.array([np.pad(task.features, ((0, most - len(task.features)), (0, 0))) for task in tasks])
-    offered, parts = np.array([np.arange(most) < len(task.features) for task in tasks]), []
-    for place, number in enumerate(study.conjoints[name]):
-        shares = [people.cases(Item(number, each), keep - 1, keep) for each in study.questions[number].measures]
-        y, f = (
-            np.pad(np.column_stack(columns), ((0, 0), (0, most - len(shares))))
-            for columns in ([each.y for each in shares], [each.f for each in shares])
+    x, offered, parts = list[Array](), list[Array](), []
+    for task, (number, features) in enumerate(
+        zip(study.conjoints[name], (each.features for each in tasks), strict=True)
+    ):
+        question, spare = study.questions[number], ((0, 0), (0, most - len(features)))
+        shares = [_cases(people, Item(number, each), keep) for each in question.measures]
+        rows, y, f = (
+            shares[0],
+            np.column_stack([each.y for each in shares]),
+            np.column_stack([each.f for each in shares]),
         )
-        task = np.full(len(y), place)
-        parts.append((task, shares[0].person, task, shares[0].weight, shares[0].asked, y, f, shares[0].f_weight))
-    return Terms(models.Data("conjoint", x, offered, *map(np.concatenate, zip(*parts, strict=True))), names)
+        # Each set of options that people were shown is a choice of its own.
+        shown = np.ones(y.shape, bool)
+        for place, option in enumerate(question.scored):
+            if option.ask_if:
+                shown[:, place] = people.frame.holds(parse(option.ask_if))[rows.person]
+        if not shown.all():  # the LLM is shown every option, so it predicts another choice than people made
+            f = f * np.nan
+        sets, pattern = np.unique(np.vstack([np.ones(len(features), bool), shown]), axis=0, return_inverse=True)
+        y[(shown.sum(axis=1) < 2) | ((y == 1) & ~shown).any(axis=1)] = np.nan  # these tell nothing of the choice
+        pattern = len(x) + pattern.ravel()[1:]
+        x += [np.pad(features, spare[::-1])] * len(sets)
+        offered += list(np.pad(sets | ~sets.any(axis=1, keepdims=True), spare))
+        block = np.full(len(y), task)
+        parts.append(
+            (pattern, rows.person, block, rows.weight, rows.asked, np.pad(y, spare), np.pad(f, spare), rows.f_weight)
+        )
+    data = models.Data("conjoint", np.array(x), np.array(offered), *map(np.concatenate, zip(*parts, strict=True)))
+    return Terms(data, names, study.conjoints[name])
 
 
 def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> FittedModel:
@@ -158,6 +202,7 @@ def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> F
         estimator=request.estimator,
         confidence=request.confidence,
         weighting=people.weighting,
+        notes=people.notes,
         reference=terms.reference,
         n=int(answered.sum()),
         n_paired=int((answered & predicted).sum()),
@@ -167,6 +212,9 @@ def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> F
     effective_base = ratio(weights.sum() ** 2, (weights**2).sum()).item()
     if 0 in terms.withheld or too_few(int(np.count_nonzero(weights)), people.least, effective_base):
         model.reason, model.detail = TOO_FEW, DETAILS[TOO_FEW]
+        return model
+    if any(weighed(people.frame, number).is_unclear for number in terms.questions):
+        model.reason, model.detail = withholding.UNCLEAR_BLANKS, withholding.NOTES[withholding.UNCLEAR_BLANKS]
         return model
     explained, chosen = people.calibration.explained if people.calibration else None, request.estimator
     lam = request.lam if request.lam is not None else 1.0 if chosen == "ppi" else 0.0 if chosen == "human" else chosen

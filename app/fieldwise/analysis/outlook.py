@@ -107,7 +107,13 @@ def savings(reader: StudyReader, llm_money: float) -> Savings | None:
     if study.definition.completes is not None:
         prices, total = design.cost * study.rotating, reader.row.spent / MILLIONTHS
     so_far, has_target = progress_of(reader), study.definition.target is not None
-    saved = outlook.savings(moments, replace(design, cost=prices), so_far.design_effect[design.unit], so_far.gains)
+    most = None
+    if so_far.ineligible[study.rotating].any():
+        most = (so_far.people - so_far.ineligible) * so_far.yields
+    effect = so_far.design_effect[design.unit]
+    saved = outlook.savings(moments, replace(design, cost=prices), effect, so_far.gains, most)
+    if study.definition.policy == "uniform":  # it is the policy that adapting is measured against
+        saved = saved._replace(adapting=np.zeros(()))
 
     def times(amount: float, digits: int) -> dict[str, Any]:
         found = {name: round(float(share * amount), digits) + 0 for name, share in saved._asdict().items()}

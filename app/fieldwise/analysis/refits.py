@@ -13,7 +13,6 @@ from pydantic import BaseModel
 
 from fieldwise import logs
 from fieldwise.analysis import gains
-from fieldwise.borrowing.inputs import read_ahead
 from fieldwise.borrowing.training import LEAST_PEOPLE
 from fieldwise.db import tables
 from fieldwise.db.bulk import upsert
@@ -63,7 +62,6 @@ def compute(store: Store, study_id: str) -> Result:
             return result
         shares = any(study.reported[number] != study.questions[number].measures for number in study.items)
         frame = FrameCache().frame(reader, distributions=shares)
-        read_ahead(frame)
     fitted = gains.fit(frame)
     result.model, result.other_answers = fitted.frame.model, fitted.other_answers
     result.gains = fitted.gains and [each.tolist() for each in fitted.gains]

@@ -94,5 +94,5 @@ def forecast_budget(
     study_id: str, request: Annotated[schemas.ForecastRequest, Query()], store: TheStore, caller: Caller
 ) -> schemas.Forecast:
     """What it will take to bring every 95% interval within a margin."""
-    with frames.with_reader(store, study_id) as (frame, reader):
+    with frames.with_reader(store, study_id, distributions=True) as (frame, reader):
         return forecasts.forecast(reader, frame, request, caller)

@@ -11,15 +11,19 @@ from fieldwise.stats.estimators import ESTIMATORS, EstimatorName
 from fieldwise.values import Name, Schema, Text
 
 Pluses = BeforeValidator(lambda name: "ppi++" if name == "ppi  " else name)  # in a URL, + is read as a space
+Weights = Literal["auto", "raked", "given", "none"]
+Trim = Annotated[float, Field(gt=1, le=1e6, description="The largest weight, as a multiple of the mean.")]
 Changed = Literal["scale", "wording", "base"]
 Filters = Annotated[list[Text], Field(max_length=100, description="ATTRIBUTE:VALUE, or ATTRIBUTE:LOW..HIGH.")]
 Values = Annotated[list[float], Field(max_length=300, description="Take the share who chose one of these values.")]
 
 
 class WeightsRequest(Schema):
-    weights: Literal["raked", "given"] | None = None
+    weights: Weights | None = Field(
+        None, description="auto is raked if the study has a population, and else any given."
+    )
     margin: list[Text] = Field([], max_length=500, description="ATTRIBUTE:VALUE=SHARE, in place of the study's own.")
-    trim: float | None = Field(None, gt=1, le=1e6, description="The largest weight, as a multiple of the mean.")
+    trim: Trim | None = None
 
 
 class Selection(WeightsRequest):
@@ -33,6 +37,7 @@ class FiguresRequest(Selection):
         None, description="From the rest of each interview. `stable` and `shrunk` do by default."
     )
     question: list[Name] = Field([], max_length=2000, description="By default, all.")
+    dont_know: Literal["out", "in"] = Field("out", description="Of the base of percentages. It is never in a mean's.")
 
     @property
     def borrows(self) -> bool:
@@ -128,6 +133,7 @@ class EstimateRow(Interval, Subject):
     field_share: float | None = Field(None, description="Of the eligible respondents, those who had a chance of it.")
     beta: float | None = Field(None, description="The slope on the borrowed predictions; 0 if none were used.")
     label: str | None = Field(None, description="Of the option, or the net.")
+    adjustment: float | None = Field(None, description="What was added to keep it in range, and shares adding up.")
 
 
 class Difference(Interval, Subject):
@@ -160,6 +166,7 @@ class WeightsReport(Weighting):
     design_effect: float = Field(description="Kish's.")
     smallest_weight: float
     steps: list[str]
+    notes: list[str]
     margins: list[MarginRow]
 
 
@@ -167,6 +174,7 @@ class AnalysisReply(BaseModel):
     estimator: EstimatorName
     confidence: float
     weighting: Weighting | None = None
+    notes: list[str] = []
 
 
 class MeansReply(AnalysisReply):
@@ -216,6 +224,16 @@ class ForecastRequest(Schema):
     margin: float | None = Field(None, ge=0.0001, lt=1, description="As a share of each question's range.")
     where: Filters = Field([])
     share: float | None = Field(None, gt=0, le=1, description="Of that subgroup among completes, if not yet known.")
+    weights: Weights = "auto"
+    trim: Trim | None = None
+    figures: Literal["reported", "all"] = Field("reported", description="all is every row of the topline.")
+
+
+class QuestionForecast(BaseModel):
+    id: str
+    n: int
+    margin: float | None = Field(description="That of its least precise figure now, as a share of the range.")
+    answers_needed: int
 
 
 class Length(BaseModel):
@@ -232,12 +250,15 @@ class Forecast(BaseModel):
     lengths: list[Length] = Field(description="The same for other lengths of interview.")
     share: float
     units: list[UnitForecast]
+    questions: list[QuestionForecast]
+    weighting: Weighting | None
+    notes: list[str]
 
 
 class SavedBySource(BaseModel):
     """How much more the same total error would have needed. Below 0, the other way would have done better."""
 
-    adapting: float | None = Field(description="With equal numbers of answers. Null in a study with a `target`.")
+    adapting: float | None = Field(description="With the policy uniform. Null in a study with a `target`.")
     borrowing: float = Field(description="From attributes and other answers.")
     predictions: float = Field(description="From the LLM, beyond borrowing and before its cost.")
 

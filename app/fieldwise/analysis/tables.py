@@ -1,108 +1,36 @@
 """The table book: every question by a banner, with significance letters."""
 
+from dataclasses import replace
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
-from fieldwise.analysis import banners, bases, weights
+from fieldwise.analysis import banners, bases, blocks, rows, weights, withholding
 from fieldwise.analysis.books import Base, Book, Cell, Column, Row, Summary, Table, TablesRequest
-from fieldwise.analysis.crosstabs import Family, Result, Tabulator
-from fieldwise.analysis.disclosure import TOO_FEW, too_few
-from fieldwise.analysis.means import MOST_WORKED_OUT, items_for, wanted
-from fieldwise.analysis.people import People
+from fieldwise.analysis.figures import Ends, Figures, Method, columns_of, estimated, runs_of
+from fieldwise.analysis.means import wanted
+from fieldwise.analysis.people import Cut, People
+from fieldwise.analysis.quantities import Quantity
 from fieldwise.auth.service import Key
 from fieldwise.errors import TooLarge
+from fieldwise.estimation import quantiles
 from fieldwise.priority import giving_way
-from fieldwise.questionnaire.measures import AnyOf, Figure, Share, Unsure
-from fieldwise.questionnaire.question import Question
 from fieldwise.records import fits, frames
+from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame
 from fieldwise.records.store import Store
 from fieldwise.stats import letters
 from fieldwise.stats.arrays import Array, ratio
-from fieldwise.studies.layout import Item, Layout
+from fieldwise.studies.layout import Layout
 
 MOST_CELLS = 200_000
+PAIRS_AT_ONCE = 500_000  # of columns, by rows
 QUANTILES = {"Lower quartile": 0.25, "Median": 0.5, "Upper quartile": 0.75}
 CORRECTIONS = {
     "none": "There is no correction for many comparisons, so expect some letters by chance.",
     "bonferroni": "Bonferroni's correction is made over the pairs of one variable's columns in a row.",
     "fdr": "Benjamini and Hochberg's false discovery rate is held over the pairs of one variable's columns in a row.",
 }
-
-
-def _families(study: Layout, request: TablesRequest) -> dict[str, Family]:
-    questions = study.with_peers(wanted(study, request))
-    is_in, shares = request.dont_know == "in", items_for(study, Figure("shares"), questions)
-    unsure = [
-        Item(number, Unsure(option=each.shown, value=each.value, **_like(study.questions[number], is_in)))
-        for number in questions
-        for each in study.questions[number].options
-        if each.missing and study.questions[number].kind in ("single", "multi")
-    ]
-    found = {"shares": Family(shares + unsure * is_in, is_in), "mean": Family(items_for(study, Figure(), questions))}
-    found |= {
-        end: Family(items_for(study, Figure(end, request.box), questions), is_in, adds_up=True)
-        for end in ("top", "bottom")
-    }
-    return found | ({"dont_know": Family(unsure, True)} if unsure and not is_in else {})
-
-
-def _like(question: Question, is_in: bool) -> dict[str, Any]:
-    """In the base, a don't-know is one more of the question's shares."""
-    one_of_set = is_in and question.kind == "single"
-    return {"levels": len(question.scored) if one_of_set else 2, "one_of_set": one_of_set}
-
-
-def _described(question: Question, family: str, item: Item, box: int) -> tuple[str, str] | None:
-    """A row's kind and label, if the item is shown."""
-    measure, has_shares = item.measure, question.kind in ("single", "multi")
-    is_scale = question.kind == "single" and not getattr(question, "nominal", False)
-    if isinstance(measure, Unsure):
-        return "dont_know", str(measure.option)
-    if family == "shares" and has_shares:
-        is_net = isinstance(measure, AnyOf) or (isinstance(measure, Share) and measure.is_net)
-        return "net" if is_net else "option", str(measure.option)
-    if family == "mean" and (is_scale or not has_shares):
-        return "mean", measure.option or "Mean"
-    if family in ("top", "bottom") and is_scale and len(question.scored) >= max(2 * box, 3):
-        return family, f"{family.capitalize()} {box}: {measure.option}"
-    return None
-
-
-class _Cells:
-    def __init__(self, columns: list[Column], request: TablesRequest, least: int) -> None:
-        self._columns, self._request, self._least = columns, request, least
-        places = groupby(range(1, len(columns)), lambda place: columns[place].variable)
-        self._variables = {name: np.array(list(own)) for name, own in places}
-
-    def _reason(self, n: int, base: float) -> str | None:
-        return "no_answers" if not n else TOO_FEW if too_few(n, self._least, base) else None
-
-    def bases(self, result: Result) -> list[Base]:
-        small = self._request.small_base - 1e-6
-        pairs = zip(result.n.tolist(), result.base.tolist(), strict=True)
-        return [Base(n=n, effective=round(base, 6), small=base < small) for n, base in pairs]
-
-    def plain(self, figures: Array, result: Result) -> list[Cell]:
-        """From estimates, standard errors, lows and highs."""
-        cells = []
-        for (value, error, low, high), n, base in zip(figures.T.tolist(), result.n.tolist(), result.base, strict=True):
-            reason = self._reason(n, base)
-            shown = {} if reason else {"estimate": value, "std_error": error, "ci_low": low, "ci_high": high}
-            cells.append(Cell(n=n, above=[], reason=reason, **shown))
-        return cells
-
-    def tested(self, result: Result) -> list[Cell]:
-        request, cells = self._request, self.plain(np.insert(result.ends, 1, result.error, axis=0), result)
-        tested = (result.base >= request.small_base - 1e-6) & [cell.reason is None for cell in cells]
-        for name, own in self._variables.items():
-            ends, correlation = np.nan_to_num(result.ends[:, own]), result.correlation[name]
-            above = letters.above(ends, correlation, tested[own], request.confidence, request.correction)
-            for one, other in own[np.argwhere(above)].tolist():
-                cells[one].above.append(self._columns[other].letter)
-        return cells
 
 
 def read(store: Store, study_id: str, request: TablesRequest, viewer: Key) -> Book:
@@ -117,45 +45,35 @@ def read(store: Store, study_id: str, request: TablesRequest, viewer: Key) -> Bo
 def book(frame: Frame, request: TablesRequest, viewer: Key | None = None) -> Book:
     study = frame.study
     request = banners.with_saved(study, request)
-    people, questions, families = People(frame, request, viewer), wanted(study, request), _families(study, request)
+    people, questions = People(frame, request, viewer), wanted(study, request)
     columns, cuts, notes = banners.columns(people, request)
-    items = families["shares"].items
-    asked_for = sum(item.number in questions for item in items)
-    if len(columns) * asked_for > MOST_CELLS or len(columns) * len(items) > MOST_WORKED_OUT:
+    if len(columns) * sum(len(study.questions[number].scored) or 1 for number in questions) > MOST_CELLS:
         raise TooLarge(
             f"these options and columns make over {MOST_CELLS:,} cells; use fewer, or name questions", "banner"
         )
-    shown = [
-        {
-            item: row
-            for item in family.items
-            if item.number in questions and (row := _described(study.questions[item.number], name, item, request.box))
-        }
-        for name, family in families.items()
-    ]
-    tabulator, cells = Tabulator(people, cuts, request), _Cells(columns, request, people.least)
+    headings = rows.Rows(study, questions, request.dont_know == "in", request.box)
+    figures = estimated(cuts, headings.plan.families, Method.of(request))
     filters = bases.filters_in_words(study, [people.variables.split(each, "where") for each in request.where])
-    tables: dict[int, Table] = {}
-    for rows, results in zip(shown, tabulator.results(list(families.values()), list(map(set, shown))), strict=True):
-        for item, (kind, label) in giving_way(rows.items()):
-            question, result = study.questions[item.number], results[item]
-            if item.number not in tables:
-                base = bases.base_of(people, item.number, filters, cuts[0].member, request.dont_know == "in")
-                heading = {"question_id": question.id, "text": question.text, "base": base}
-                tables[item.number] = Table(**heading, bases=cells.bases(result), rows=[])
-            own = tables[item.number].rows
-            label = f"{label} (mean rank)" if question.kind == "rank" else label
-            own.append(Row(label=label, kind=kind, is_share=kind != "mean", cells=cells.tested(result)))
-            if question.kind == "number":
-                found = tabulator.quantiles(item, np.array(list(QUANTILES.values()))).swapaxes(0, 1)
-                for name, figures in zip(QUANTILES, found, strict=True):
-                    own.append(Row(label=name, kind="quantile", is_share=False, cells=cells.plain(figures, result)))
-    for table in tables.values():
-        table.rows.sort(
-            key=lambda row: ("option", "dont_know", "net", "top", "bottom", "mean", "quantile").index(row.kind)
+    cells, tables = _Cells(figures, columns, request), dict[int, Table]()
+    for number, own in giving_way(headings.by_question.items()):
+        question = study.questions[number]
+        found = [
+            Row(label=label, kind=kind, is_share=kind != "mean", cells=cells.of(each)) for each, kind, label in own
+        ]
+        if question.kind == "number":
+            found += cells.quartiles(cuts, own[0].quantity)
+        tables[number] = Table(
+            question_id=question.id,
+            text=question.text,
+            base=bases.base_of(cuts[0], number, filters, request.dont_know == "in"),
+            bases=cells.bases([each.quantity for each in own if each.kind != "dont_know"]),
+            rows=found,
         )
-    weight = people.weight[cuts[0].member & ~frame.uploaded]
+    weight = people.weight[cuts[0].respondents]
     report = weights.report(people.variables, request) if people.weighting else None
+    reasons = set(figures.cells.reason.flat)
+    notes += [text for reason, text in withholding.NOTES.items() if reason in reasons]
+    notes += rows.about_order(study, questions, "they have no mean and no boxes")
     return Book(
         **request.model_dump(include={"estimator", "confidence", "correction"}),
         weighting=people.weighting,
@@ -163,10 +81,83 @@ def book(frame: Frame, request: TablesRequest, viewer: Key | None = None) -> Boo
         who=f"Respondents for whom {' and '.join(filters)}" if filters else "All respondents",
         effective_base=float(ratio(weight.sum() ** 2, weight @ weight)),
         columns=columns,
-        tables=[tables[number] for number in sorted(tables)],
+        tables=list(tables.values()),
         summaries=_summaries(study, tables),
         notes=_notes(people, request, filters, report.steps if report else []) + notes,
     )
+
+
+class _Cells:
+    def __init__(self, figures: Figures, columns: list[Column], request: TablesRequest) -> None:
+        self._figures, self._request = figures, request
+        self._is_small = figures.cells.base < request.small_base - 1e-6
+        self._above = self._letters(columns)
+
+    def _letters(self, columns: list[Column]) -> dict[tuple[int, int], list[str]]:
+        """By quantity and column, the columns that it is significantly above."""
+        cells, request, found = self._figures.cells, self._request, dict[tuple[int, int], list[str]]()
+        value, _, low, high = cells.for_differences
+        ends = np.nan_to_num([value, low, high])
+        is_tested = ~self._is_small & np.equal(cells.reason, None) & ~np.isnan(value)  # type: ignore[call-overload]
+        for (first, second), correlation in self._figures.pairs:
+            step = max(PAIRS_AT_ONCE // len(first), 1)
+            for start in giving_way(range(0, value.shape[1], step)):
+                some = slice(start, start + step)
+                directions = letters.directions(
+                    ends[:, first, some],
+                    ends[:, second, some],
+                    correlation[:, some],
+                    is_tested[first, some] & is_tested[second, some],
+                    request.confidence,
+                    request.correction,
+                )
+                pair, place = np.nonzero(directions)
+                is_first = directions[pair, place] > 0
+                higher, lower = np.where(is_first, [first[pair], second[pair]], [second[pair], first[pair]])
+                for key, other in zip(
+                    zip((start + place).tolist(), higher.tolist(), strict=True), lower.tolist(), strict=True
+                ):
+                    found.setdefault(key, []).append(columns[other].letter)
+        return found
+
+    def bases(self, quantities: list[Quantity]) -> list[Base]:
+        """Of the quantity that rests on the most people, since a few options can have a narrower base."""
+        cells = self._figures.cells
+        place = max((self._figures.places[each] for each in quantities), key=lambda place: cells.n[0, place])
+        found = zip(*(each[:, place].tolist() for each in (cells.n, cells.base, self._is_small)), strict=True)
+        return [Base(n=n, effective=round(base, 6), small=small) for n, base, small in found]
+
+    def of(self, quantity: Quantity) -> list[Cell]:
+        place = self._figures.places[quantity]
+        cells = self._untested(place, [each[:, place] for each in self._figures.cells.ends])
+        for column, cell in enumerate(cells):
+            cell.above = self._above.get((place, column), cell.above)
+        return cells
+
+    def quartiles(self, cuts: list[Cut], quantity: Quantity) -> list[Row]:
+        number, measure, _ = quantity
+        limits, shares = (measure.low, measure.low + measure.span), np.array(list(QUANTILES.values()))
+        parts = []
+        for run in runs_of(cuts):
+            block = blocks.block(run[0].people, number, (replace(measure, low=0, span=1),))  # on its own scale
+            parts.append(quantiles.estimate(block, columns_of(run), shares, self._request.confidence, limits))
+        found = Ends(*np.concatenate(parts, axis=1))
+        place = self._figures.places[quantity]
+        return [
+            Row(
+                label=label,
+                kind="quantile",
+                is_share=False,
+                cells=self._untested(place, [each[:, at] for each in found]),
+            )
+            for at, label in enumerate(QUANTILES)
+        ]
+
+    def _untested(self, place: int, ends: list[Array]) -> list[Cell]:
+        """From each column's estimate, standard error, low and high."""
+        cells = self._figures.cells
+        found = zip(*(each.tolist() for each in (cells.n[:, place], cells.reason[:, place], *ends)), strict=True)
+        return [Cell(n, [], reason) if reason else Cell(n, [], None, *figures) for n, reason, *figures in found]
 
 
 def _summaries(study: Layout, tables: dict[int, Table]) -> list[Summary]:
@@ -195,7 +186,8 @@ def _notes(people: People, request: TablesRequest, filters: list[str], steps: li
     notes = [
         filters and f"Only respondents for whom {' and '.join(filters)}.",
         f"Weighted by {', then '.join(steps)}." if steps else "Not weighted to a population.",
-        any(each.is_drawn for each in frame.columns.values())
+        *people.notes,
+        any(weighed(frame, number).is_sampled for number in frame.columns)
         and "An answer to a rotating question is weighted by one over its chance of being asked.",
         uses
         and f"Estimates {' and '.join(uses)}, so they are not plain counts, and a mean can differ a little "

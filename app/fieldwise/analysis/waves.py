@@ -3,73 +3,86 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
+from fieldwise.analysis import rows
 from fieldwise.analysis.books import SMALL_BASE, Change, Point, Series, Trend
-from fieldwise.analysis.crosstabs import Cut, Family, Result, Tabulator
-from fieldwise.analysis.disclosure import TOO_FEW, too_few
-from fieldwise.analysis.means import items_for, wanted
+from fieldwise.analysis.differences import Side
+from fieldwise.analysis.figures import Method, estimated
+from fieldwise.analysis.means import notes_on, plan_for, wanted
 from fieldwise.analysis.people import People
-from fieldwise.analysis.schemas import Changed, Difference, DifferenceRequest, Differences, TrendRequest, Weighting
+from fieldwise.analysis.quantities import Quantity
+from fieldwise.analysis.schemas import (
+    Changed,
+    Difference,
+    DifferenceRequest,
+    Differences,
+    Interval,
+    TrendRequest,
+    Weighting,
+)
 from fieldwise.auth.service import Key
 from fieldwise.db import tables
-from fieldwise.errors import Invalid, NotFound
+from fieldwise.errors import Invalid, NotFound, listed
 from fieldwise.questionnaire.conditions import parse
-from fieldwise.questionnaire.measures import Figure, Measure, Share
+from fieldwise.questionnaire.measures import Measure
 from fieldwise.questionnaire.question import Question
 from fieldwise.records import frames
 from fieldwise.records.frame import Frame
 from fieldwise.records.store import Store
-from fieldwise.stats import intervals
 from fieldwise.stats.arrays import Array
 from fieldwise.studies.study import Study
 
 Name = tuple[str, float | str | None]  # of a figure: its question's id, and its option
 
 
-@dataclass
-class _Figure:
+class _Figure(NamedTuple):
     measure: Measure
-    result: Result
-    answered: Array  # among the people who are in more than one wave
+    label: str | None
+    interval: Interval
+    base: float
+    side: Side  # its arrays are of the people who are in more than one wave
 
 
 @dataclass
 class Wave:
     study: Study
-    least: int
     weighting: Weighting | None
+    notes: list[str]
     cut_by: list[str]
     figures: dict[Name, _Figure]
 
     def point(self, name: Name, small_base: int = SMALL_BASE) -> Point:
-        point, figure = Point(study=self.study.id), self.figures.get(name)
+        figure = self.figures.get(name)
         if figure is None:
-            return point.model_copy(update={"reason": "not_asked"})
-        result, point.n = figure.result, int(figure.result.n[0])
-        point.reason = (
-            "no_answers" if not point.n else TOO_FEW if too_few(point.n, self.least, result.base[0]) else None
-        )
-        point.small = bool(result.base[0] < small_base - 1e-6)
-        if not point.reason:
-            (point.estimate, point.ci_low, point.ci_high), point.std_error = result.ends[:, 0], result.error[0]
-        return point
+            return Point(study=self.study.id, reason="not_asked")
+        n, reason, is_small = figure.side.n, figure.side.reason, figure.base < small_base - 1e-6
+        return Point(study=self.study.id, n=n, reason=reason, small=is_small, **{} if reason else dict(figure.interval))
 
 
 def chain(store: Store, study_id: str) -> list[str]:
     """The study and those that it follows, the first wave first."""
-    found = [store.study(study_id)]
-    while found[0].definition.follows:
+    found = [study_id]
+    while (earlier := store.study(found[0]).definition.follows) and earlier not in found:
         try:
-            earlier = store.study(found[0].definition.follows)
+            created = _times(store, earlier)[0]
         except NotFound:
             break
-        if earlier.pk >= found[0].pk:  # it was deleted, and its id used again
+        if created > _times(store, found[0])[1]:  # the wave was deleted, and its id has been used again
             break
         found.insert(0, earlier)
-    return [study.id for study in found]
+    return found
+
+
+def _times(store: Store, study_id: str) -> tuple[float, float]:
+    """When a study was created, and when it last chose which study it follows. A restore keeps both."""
+    audit = tables.audit.c
+    with store.read(study_id) as reader:
+        replaced = sa.select(sa.func.max(audit.at)).where(audit.study == reader.row.pk, audit.action == "replace")
+        return reader.row.created_at, reader.connection.scalar(replaced) or reader.row.created_at
 
 
 def _numbers(store: Store, study_id: str) -> dict[str, int]:
@@ -83,36 +96,44 @@ def _numbers(store: Store, study_id: str) -> dict[str, int]:
 def wave_of(
     frame: Frame,
     request: TrendRequest,
-    figures: list[Figure],
+    as_table: bool,
     names: set[str],
     followed: Array,
     viewer: Key | None = None,
 ) -> Wave:
-    """Of the questions in `names`. `followed` has this wave's number, or 0, for each person who is in several."""
-    people, study = People(frame, request, viewer).cut_by(request.where), frame.study
-    # With none in common, one section still says who the wave's people are.
-    questions = [number for number in study.items if study.questions[number].id in names] or [min(study.items)]
-    member, families = people.matching(request.where), [Family(items_for(study, each, questions)) for each in figures]
-    kept = [{item for item in each.items if study.questions[item.number].id in names} for each in families]
-    wave, tabulator = (
-        Wave(
-            study,
-            people.least,
-            people.weighting,
-            [people.variables.split(each, "where")[0] for each in request.where],
-            {},
-        ),
-        Tabulator(people, [Cut(people, member)], request, request.anytime),
+    """Of the questions in `names`. `followed` has this wave's number, or 0, for each person who is in several.
+
+    `as_table` gives the rows that each question's table has, apart from its boxes, in place of the request's figure.
+    """
+    people, study = People(frame, request, viewer), frame.study
+    cut, questions = (
+        people.cut(request.where),
+        {number for number in study.items if study.questions[number].id in names},
     )
-    for results in tabulator.results(families, kept, followed):
-        for (number, measure), result in results.items():
-            column = frame.columns[number]
-            answered = np.isin(followed, column.person[column.answered]) & member[followed]
-            wave.figures.setdefault((study.questions[number].id, measure.key), _Figure(measure, result, answered))
+    cut_by = [people.variables.split(each, "where")[0] for each in request.where]
+    wave = Wave(study, people.weighting, people.notes if as_table else notes_on(people, questions, request), cut_by, {})
+    if not questions:
+        return wave
+    shown: dict[Quantity, str | None]
+    if as_table:
+        table = rows.Rows(study, questions, request.dont_know == "in", box=0)
+        plan, shown = table.plan, {each.quantity: each.label for own in table.by_question.values() for each in own}
+    else:
+        plan = plan_for(study, questions, request)
+        shown = {each: each.measure.option for number in plan.questions for each in plan.of(number, request.figure)}
+    figures = estimated([cut], plan.families, Method.of(request))
+    for quantity, label in shown.items():
+        place = figures.places[quantity]
+        interval = Interval(
+            **dict(zip(Interval.model_fields, (each[0, place] for each in figures.cells.ends), strict=True))
+        )
+        side = Side.of(figures, cut, quantity, followed)
+        name = study.questions[quantity.number].id, quantity.measure.key
+        wave.figures[name] = _Figure(quantity.measure, label, interval, float(figures.cells.base[0, place]), side)
     return wave
 
 
-def _read(store: Store, ids: list[str], request: TrendRequest, figures: list[Figure], viewer: Key) -> list[Wave]:
+def _read(store: Store, ids: list[str], request: TrendRequest, as_table: bool, viewer: Key) -> list[Wave]:
     """One frame at a time, since each has a lock. `question` names those of the last wave."""
     for study_id in ids:
         viewer.require(("analyst",), study_id)
@@ -121,9 +142,9 @@ def _read(store: Store, ids: list[str], request: TrendRequest, figures: list[Fig
     names, waves = {last.questions[number].id for number in wanted(last, request)}, []
     for study_id, own in zip(ids, numbers, strict=True):
         followed = np.array([own.get(name, 0) for name in shared], int)  # nobody has the number 0
-        with frames.reading(store, study_id, figures != [Figure()]) as frame:
+        with frames.reading(store, study_id, as_table or request.needs_distributions) as frame:
             try:
-                waves.append(wave_of(frame, request, figures, names, followed, viewer))
+                waves.append(wave_of(frame, request, as_table, names, followed, viewer))
             except Invalid as error:
                 raise Invalid(f"in {study_id}: {error.detail}") from None
     return waves
@@ -174,15 +195,10 @@ def point_of(wave: Wave, before: Wave | None, name: Name, reworded: bool, small_
         point.changed = "scale"  # a net has other options in it
     comparable = point.changed is None or (point.changed != "scale" and reworded)
     if one and other and comparable and not point.reason and not earlier.reason:
-        a, b = one.result, other.result
-        correlation = float(intervals.believed(float(a.influence @ b.influence), min(a.n[0], b.n[0])))
-        value, low, high = map(float, intervals.difference(a.ends[:, 0], b.ends[:, 0], correlation))
-        error = np.sqrt(a.error[0] ** 2 + b.error[0] ** 2 - 2 * correlation * a.error[0] * b.error[0])
-        tested = {
-            "significant": not (low <= 0 <= high or point.small or earlier.small),
-            "n_shared": (one.answered & other.answered).sum(),
-        }
-        point.change = Change(estimate=value, std_error=error, ci_low=low, ci_high=high, **tested)
+        change = one.side.less(other.side)
+        assert change.ci_low is not None and change.ci_high is not None
+        significant = not (change.ci_low <= 0 <= change.ci_high or point.small or earlier.small)
+        point.change = Change(**dict(change), significant=significant, n_shared=one.side.n_shared(other.side))
     return point
 
 
@@ -191,29 +207,38 @@ def trend(
     study_id: str,
     request: TrendRequest,
     viewer: Key,
-    figures: list[Figure] | None = None,
+    as_table: bool = False,
     small_base: int = SMALL_BASE,
 ) -> Trend:
     """Of the latest wave's questions."""
-    waves, series = _read(store, chain(store, study_id), request, figures or [request.figure], viewer), []
+    waves, series = _read(store, chain(store, study_id), request, as_table, viewer), []
     last = waves[-1]
     for name in sorted(last.figures, key=lambda name: last.study.question_numbers[name[0]]):
-        question, measure = last.study.questions[last.study.question_numbers[name[0]]], last.figures[name].measure
+        question, figure = last.study.questions[last.study.question_numbers[name[0]]], last.figures[name]
         points = [
             point_of(*pair, name, request.reworded, small_base) for pair in zip(waves, [None, *waves[:-1]], strict=True)
         ]
-        about = {"question_id": question.id, "text": question.text, "option": name[1], "label": measure.option}
-        series.append(Series(**about, is_share=isinstance(measure, Share) or question.kind == "multi", points=points))
+        about = {"question_id": question.id, "text": question.text, "option": name[1], "label": figure.label}
+        series.append(Series(**about, is_share=figure.measure.is_share, points=points))
     settings = request.model_dump(include={"estimator", "confidence", "anytime"})
-    return Trend(waves=[each.study.id for each in waves], series=series, weighting=last.weighting, **settings)
+    ids = [each.study.id for each in waves]
+    return Trend(waves=ids, series=series, weighting=last.weighting, notes=_notes(waves), **settings)
+
+
+def _notes(waves: list[Wave]) -> list[str]:
+    notes = [f"In {wave.study.id}: {note}" for wave in waves for note in wave.notes]
+    if len({wave.weighting is None for wave in waves}) > 1:
+        plain = listed([wave.study.id for wave in waves if not wave.weighting])
+        notes.append(f"Some waves are weighted, and these have nothing to weight by: {plain}.")
+    return notes
 
 
 def differences(store: Store, study_id: str, request: DifferenceRequest, viewer: Key) -> Differences:
     """This study less `versus_study`."""
     if request.versus or request.versus_question or request.versus_study == study_id:
         raise Invalid("name another study, and no versus or versus_question; where applies to both", "versus_study")
-    before, wave = _read(store, [str(request.versus_study), study_id], request, [request.figure], viewer)
-    rows = []
+    before, wave = _read(store, [str(request.versus_study), study_id], request, False, viewer)
+    found_rows = []
     for name, figure in wave.figures.items():
         point, earlier = point_of(wave, before, name, request.reworded), before.point(name)
         about = {
@@ -226,6 +251,8 @@ def differences(store: Store, study_id: str, request: DifferenceRequest, viewer:
         reason = (
             None if point.change else point.reason or (point.changed and f"{point.changed}_changed") or earlier.reason
         )
-        rows.append(Difference(**about, **found, n=point.n, versus_n=earlier.n, changed=point.changed, reason=reason))
+        found_rows.append(
+            Difference(**about, **found, n=point.n, versus_n=earlier.n, changed=point.changed, reason=reason)
+        )
     settings = request.model_dump(include={"estimator", "confidence", "anytime"})
-    return Differences(differences=rows, weighting=wave.weighting, **settings)
+    return Differences(differences=found_rows, weighting=wave.weighting, notes=_notes([before, wave]), **settings)

@@ -1,13 +1,15 @@
 """Survey weights: people's own, raked to margins and trimmed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from fieldwise.analysis.disclosure import too_few
 from fieldwise.analysis.filters import Variables
 from fieldwise.analysis.schemas import MarginRow, Weighting, WeightsReport, WeightsRequest
-from fieldwise.errors import Invalid, quoted
+from fieldwise.errors import Invalid, listed, quoted
+from fieldwise.records.frame import Frame
 from fieldwise.stats import weighting
 from fieldwise.stats.arrays import Array
 from fieldwise.values import as_number
@@ -22,14 +24,40 @@ class Weights:
     weight: Array  # by person; someone with 0 is left out
     report: Weighting | None = None
     calibration: weighting.Calibration | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def resolved(frame: Frame, request: WeightsRequest) -> WeightsRequest:
+    """The request with `weights` as raked, given or None."""
+    kind = request.weights
+    if request.margin and kind in ("given", "none"):
+        raise Invalid(f"margins are for raking; remove them, or weights={kind}", "margin")
+    if request.margin or (kind == "auto" and frame.study.definition.population):
+        kind = "raked"
+    elif kind == "auto" and not np.isnan(frame.weight[frame.respondent]).all():
+        kind = "given"
+    elif kind in ("auto", "none"):
+        kind = None
+    return request.model_copy(update={"weights": kind})
+
+
+def usual(variables: Variables) -> tuple[Literal["auto", "none"], list[str]]:
+    """The weights for a view that has not chosen any: the study's own, or else none, with a note that says why.
+
+    Early in a field nobody has some of the population's values yet, and a page must still show something.
+    """
+    try:
+        weights_for(variables, WeightsRequest(weights="auto"))
+    except Invalid as error:
+        return "none", [f"These figures are not weighted, since {error.message}."]
+    return "auto", []
 
 
 def weights_for(variables: Variables, request: WeightsRequest) -> Weights:
-    if request.margin and request.weights == "given":
-        raise Invalid("margins are for raking; remove them, or weights=given", "margin")
+    request = resolved(variables.frame, request)
     if request.weights == "given":
         return _given(variables, request.trim)
-    if request.weights or request.margin:
+    if request.weights:
         return _raked(variables, _margins(variables, request.margin), request.trim)
     if request.trim:
         raise Invalid("there are no weights to trim; add weights=raked or weights=given", "trim")
@@ -39,13 +67,14 @@ def weights_for(variables: Variables, request: WeightsRequest) -> Weights:
 def report(variables: Variables, request: WeightsRequest) -> WeightsReport:
     """Targets against what was achieved. Without raking, the targets are the study's population, if it has one."""
     weights, frame = weights_for(variables, request), variables.frame
+    request = resolved(frame, request)
     side = (weights.weight > 0) & ~frame.uploaded
-    weight, is_raked = weights.weight[side], bool(request.margin) or request.weights == "raked"
+    weight, is_raked = weights.weight[side], request.weights == "raked"
     has_own, rows = not np.isnan(frame.weight[side]).all(), []
     margins = _margins(variables, request.margin) if is_raked or frame.study.definition.population else {}
     for name, shares in margins.items() if side.any() else ():
         variable = variables.named(name, "margin")
-        lacking = variable.codes[side] < 0
+        lacking = _levels(variables, name, shares)[side] == len(shares)
         left = 1 - weight[lacking].sum() / weight.sum()
         targets = {value: share / sum(shares.values()) * left for value, share in shares.items()}
         held = {value: variable.codes[side] == variable.levels.get(value, -2) for value in targets}
@@ -58,7 +87,8 @@ def report(variables: Variables, request: WeightsRequest) -> WeightsReport:
             label, has = f"values that under {variables.least} people have", np.any([held[v] for v in rare], axis=0)
             rows.append(_margin_row(name, None, label, sum(targets[value] for value in rare), has, weight))
         if lacking.any():
-            rows.append(_margin_row(name, None, "no value", 1 - left, lacking, weight))
+            label = "another value, or none" if (variable.codes[side][lacking] >= 0).any() else "no value"
+            rows.append(_margin_row(name, None, label, 1 - left, lacking, weight))
     steps = ["each respondent's own weight"] * (has_own and (is_raked or request.weights == "given"))
     steps += [f"raking to {', '.join(margins)}"] * is_raked
     steps += [f"trimming at {request.trim:g} times the mean"] if request.trim else []
@@ -69,6 +99,7 @@ def report(variables: Variables, request: WeightsRequest) -> WeightsReport:
         design_effect=len(weight) / summary.effective_base if len(weight) else 1,
         smallest_weight=weight.min(initial=summary.largest_weight),
         steps=steps,
+        notes=weights.notes,
         margins=rows,
     )
 
@@ -139,31 +170,54 @@ def _raked(variables: Variables, margins: Margins, trim: float | None) -> Weight
         weighed = [not np.isnan(variables.frame.weight[side]).all() for side in (respondents, uploaded)]
         if their_gap < MARGINS_MET and weighed[0] == weighed[1]:
             weight[uploaded] = theirs
-    return Weights(weight, _report(weight[respondents], gap), calibration)
+    return Weights(weight, _report(weight[respondents], gap), calibration, _strays(variables, respondents, margins))
+
+
+def _levels(variables: Variables, name: str, shares: dict[str, float]) -> Array:
+    """Each person's place among a margin's values. Those with any other value, or none, have the place after them."""
+    variable, wanted = variables.named(name, "margin"), {level: place for place, level in enumerate(shares)}
+    return np.asarray(np.array([wanted.get(level, len(shares)) for level in (*variable.levels, "")])[variable.codes])
+
+
+def _strays(variables: Variables, side: Array, margins: Margins) -> list[str]:
+    """Notes on the respondents whose value has no share in its margin. A rare value is not named."""
+    notes = []
+    for name, shares in margins.items():
+        holders, levels = variables.holders(name, side, "margin"), variables.named(name, "margin").levels
+        strays = {level: holders[code] for level, code in levels.items() if level not in shares and holders[code]}
+        if strays:
+            labels = (
+                variables.frame.study.label_of(name, level) for level, n in strays.items() if n >= variables.least
+            )
+            named = listed([quoted(label) for label in labels])
+            notes.append(
+                f"Respondents whose {name} has no share in the margins{f' ({named})' if named else ''}: "
+                f"{sum(strays.values()):,}. Like those with no value, they keep the share that they have."
+            )
+    return notes
 
 
 def _rake(variables: Variables, side: Array, margins: Margins, trim: float | None) -> tuple[Array, list[Array], float]:
     """The side's weights, everyone's level in each margin, and the largest share that is still missed.
 
-    It starts from people's own weights, and from their mean for anyone who has none. People who lack an attribute keep
-    the share that they have.
+    It starts from people's own weights, and from their mean for anyone who has none. People who have none of a margin's
+    values keep the share that they have.
     """
     own = variables.frame.weight[side]
     start = np.where(np.isnan(own), 1 if np.isnan(own).all() else np.nanmean(own), own)
     levels, targets = [], []
     for name, shares in margins.items():
-        variable, wanted = variables.named(name, "margin"), {level: place for place, level in enumerate(shares)}
-        place = np.array([*(wanted.get(level, -1) for level in variable.levels), len(shares)])[variable.codes]
-        if (place[side] < 0).any():
-            stray = variables.describe(name, variable.codes[side & (place < 0)][0])
-            raise Invalid(
-                f"some respondents have {stray} for {name}; give it a share too, or correct or exclude them",
-                "margin",
-            )
+        place = _levels(variables, name, shares)
         totals = np.bincount(place[side], start, len(shares) + 1)
         if not totals[:-1].all():
             empty = list(shares)[totals[:-1].argmin()]
             raise Invalid(f"no respondent has {quoted(empty)} for {name}; check its spelling, or wait", "margin")
+        codes = variables.named(name, "margin").codes[side]
+        if 2 * len(strays := codes[(codes >= 0) & (place[side] == len(shares))]) > len(
+            codes
+        ):  # that is no slip of theirs
+            example = variables.describe(name, int(np.bincount(strays).argmax()))
+            raise Invalid(f"most respondents have a {name} with no share, such as {example}; give it one", "margin")
         lacking, target = totals[-1] / totals.sum(), np.array(list(shares.values()))
         levels.append(np.where(side, place, 0))
         targets.append(np.append(target / target.sum() * (1 - lacking), lacking))

@@ -2,56 +2,65 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import product
 from typing import Any
 
 import numpy as np
 
-from fieldwise.analysis.means import items_for, wanted
+from fieldwise.analysis import blocks, hidden
+from fieldwise.analysis.figures import columns_of
+from fieldwise.analysis.means import plan_for, wanted
 from fieldwise.analysis.people import People
+from fieldwise.analysis.quantities import Quantity
 from fieldwise.analysis.schemas import EstimatesRequest
-from fieldwise.borrowing.inputs import read_ahead
+from fieldwise.estimation.tabulation import Tabulation
 from fieldwise.records.frame import Frame
 from fieldwise.stats.arrays import Array
-from fieldwise.stats.borrowing import Term
-from fieldwise.studies.layout import Item
 
 NUMBERS = ("asked", "answer", "answer_weight", "borrowed", "weight", "drawn_weight", "prediction", "prediction_weight")
 
 
 class Workings:
-    """Once made, it reads nothing more from the database."""
-
     def __init__(self, frame: Frame, request: EstimatesRequest) -> None:
-        self._people, self._borrows = People(frame, request).cut_by(request.where, request.by), request.borrows
-        self._groupings = self._people.groupings(request)
-        questions = wanted(frame.study, request)
-        self._items = [item for item in items_for(frame.study, request.figure, questions) if item.number in questions]
-        read_ahead(frame)
+        self._study, self._borrows = frame.study, request.borrows
+        self._groups = People(frame, request).groups(request.where, request.by)
+        plan = plan_for(frame.study, wanted(frame.study, request), request)
+        self._quantities = [each for number in plan.questions for each in plan.of(number, request.figure)]
 
     def rows(self, ids: Mapping[int, str]) -> Iterator[list[Any]]:
         yield ["respondent_id", "question_id", "option", "group", *NUMBERS]
-        for item, (names, group) in product(self._items, self._groupings):
-            about = self._people.study.questions[item.number].id, item.measure.key
-            people, table = self._table(item, group, len(names))
-            for person, numbers in zip(people.tolist(), table.tolist(), strict=True):
+        if not self._groups:
+            return
+        names, cuts = zip(*self._groups, strict=True)
+        people, columns = cuts[0].people, columns_of(list(cuts))
+        for quantity in self._quantities:
+            number, measure, with_unsure = quantity
+            only = hidden.own_base(self._study, number, measure)
+            block = blocks.block(people, number, (measure,), with_unsure, only, self._borrows, predicts=True)
+            tabulation = Tabulation(block, columns)
+            rows, table = tabulation.everyone, _table(tabulation, quantity)
+            for person, column, numbers in zip(rows.person.tolist(), rows.column.tolist(), table.tolist(), strict=True):
                 cells = (None if math.isnan(number) else number for number in numbers)
-                yield [ids[person], *about, names[group[person]], *cells]
+                yield [ids[person], self._study.questions[number].id, measure.key, names[column], *cells]
 
-    def _table(self, item: Item, group: Array, groups: int) -> tuple[Array, Array]:
-        """On the item's own scale."""
-        low, span = item.measure.low, item.measure.span
-        cases = self._people.cases(item, group, group >= 0)
-        borrowed = self._people.borrowed(item, group) if self._borrows else None
-        people = np.union1d(cases.person, borrowed.person if borrowed else cases.person)
-        table = np.full((len(people), len(NUMBERS)), np.nan)
-        if borrowed and len(borrowed.person):
-            cases = Term(cases, borrowed, groups).cases
-            columns = span * borrowed.g, borrowed.weight, borrowed.drawn
-            table[np.searchsorted(people, borrowed.person), 3:6] = np.column_stack(columns)
-        rows, table[:, 0] = np.searchsorted(people, cases.person), 0
-        table[rows, :3] = np.column_stack(
-            [cases.asked, low + span * cases.y, np.where(cases.asked, cases.weight, np.nan)]
-        )
-        table[rows, 6:] = np.column_stack([low + span * cases.f, cases.f_weight + 0 * cases.f])
-        return people, table
+
+def _table(tabulation: Tabulation, quantity: Quantity) -> Array:
+    """With a column for each of NUMBERS, on the quantity's own scale."""
+    low, span, rows = quantity.measure.low, quantity.measure.span, tabulation.everyone
+    asked = tabulation.asked.places_in(rows)
+    table = {name: np.full(len(rows.person), np.nan) for name in NUMBERS}
+    table["asked"][:] = 0
+    table["asked"][asked] = 1
+    table["answer"][asked] = np.where(
+        tabulation.answers.weight > 0, low + span * tabulation.values.in_full()[0], np.nan
+    )
+    table["answer_weight"][asked] = tabulation.weight
+    for term in tabulation.terms:
+        sample, blank = np.zeros(len(rows.person)), np.where(term.is_known, 0, np.nan)
+        sample[asked] = term.sample.weight
+        if term is tabulation.pooled:
+            table["prediction"] = low + span * term.values.in_full()[0] + blank
+            table["prediction_weight"] = sample + term.population.weight + blank
+        else:
+            table["borrowed"] = span * term.raw.in_full()[0] + blank
+            table["weight"], table["drawn_weight"] = term.population.weight + blank, sample + blank
+    return np.column_stack([table[name] for name in NUMBERS])

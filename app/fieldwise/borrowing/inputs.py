@@ -62,7 +62,7 @@ def sources(frame: Frame) -> Iterator[Source]:
     """Attributes are as at first contact, since a later one may have been sent because of what was drawn."""
     study = frame.study
     for name in study.definition.attributes:
-        yield Source(f"attribute {name}", frame.first_values(name), True, False)
+        yield Source(f"attribute {name}", frame.first[name].without_placeholders(), True, False)
     for each in study.definition.experiments:
         if each.pick == 1:
             yield Source(f"arm {each.id}", frame.values(study.variables[each.id]), False, False)
@@ -72,12 +72,6 @@ def sources(frame: Frame) -> Iterator[Source]:
         for place, numbers in enumerate(column.y[column.answered].T):
             values = Values.of(ByPerson(column.person[column.answered], numbers), len(frame.counted))
             yield Source(f"answer {number}.{place}", values, ordered, late)
-
-
-def read_ahead(frame: Frame) -> None:
-    """So that the frame needs its connection no longer."""
-    for _ in sources(frame):
-        pass
 
 
 def learn(source: Source, people: Array) -> Input | None:

@@ -8,8 +8,7 @@ import numpy as np
 from scipy import special
 
 from fieldwise.borrowing.units import Draws
-from fieldwise.records.design_weights import Reach
-from fieldwise.records.frame import Frame
+from fieldwise.records.frame import Frame, Reach
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.factors import Block
 

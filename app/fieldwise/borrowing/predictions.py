@@ -1,20 +1,19 @@
 """Each person's borrowed predictions, from a fitted model and the answers that they have given by now."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 from scipy import sparse
 
 from fieldwise.borrowing import inputs, units
 from fieldwise.borrowing.model import FOLDS, Model, fold_of
-from fieldwise.questionnaire.measures import Measure
-from fieldwise.records.design_weights import Reach
-from fieldwise.records.frame import Frame
+from fieldwise.records.frame import Frame, Reach
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.factors import Block, Factors, edges, inverses
 
 PAIRS_AT_ONCE = 4000  # what fits in the processor's cache
+KEPT_BYTES = 50_000_000  # of units' predictions
 
 
 class _Pairs(NamedTuple):
@@ -23,20 +22,6 @@ class _Pairs(NamedTuple):
     person: Array
     unit: Array
     probability: Array
-
-
-class Predicted(NamedTuple):
-    """For everyone who had a chance of a question."""
-
-    people: Array
-    probability: Array  # 0 if they did not draw it
-    g: Array  # on the unit scale, about 0
-
-
-@dataclass
-class _Unit:
-    number: int
-    columns: Array  # people by the unit's columns
 
 
 class Predictions:
@@ -48,7 +33,8 @@ class Predictions:
         fold, x = fold_of(np.arange(size)), inputs.matrix(frame, model.inputs)
         self._members = [np.flatnonzero(fold == each) for each in range(FOLDS)]
         self._x = [x[people][:, own.inputs] for people, own in zip(self._members, self._folds, strict=True)]
-        self._fold, self._last = fold, _Unit(-1, np.zeros(0))
+        self._fold = fold
+        self._kept: LRUCache[int, Array] = LRUCache(KEPT_BYTES, lambda columns: min(columns.nbytes, KEPT_BYTES))
         drawn = [units.draws(frame, unit) for unit in range(len(frame.study.units))]
         self._starts = np.cumsum([0, *(len(each.people) for each in drawn)])
         person, probability = (np.concatenate(each) for each in zip(*drawn, strict=True))
@@ -114,47 +100,34 @@ class Predictions:
         more = np.clip(ratio(kept - asked_side * unasked.sum(), have), -1, 1)
         return np.asarray(more[other] * (probability < 1))
 
-    def _columns(self, place: int, chance: Array) -> Array:
-        """The last unit's are kept, since its items are read one after another."""
-        unit = self.model.axes[place].unit
-        if self._last.number != unit:
-            z, pairs = self._matched.copy(), slice(*self._starts[unit : unit + 2])
-            if self.model.match_pairs:
-                z += self._leaving_out(self._unmatched(unit, chance))
-            z[self._pairs.person[pairs]] = self._without[pairs]
-            own = slice(*self._edges[place : place + 2])
-            found = np.zeros((len(z), own.stop - own.start))
-            for people, x, factors in zip(self._members, self._x, self._folds, strict=True):
-                found[people] = _expected(factors, own, x, self.model.centre, z[people])
-            self._last = _Unit(unit, found)
-        return self._last.columns
+    def _columns(self, place: int) -> Array:
+        """A unit's predictions, with a row for each of its axes and a column for each person."""
+        axes, frame = self.model.axes[place], self._frame
+        z, pairs = self._matched.copy(), slice(*self._starts[axes.unit : axes.unit + 2])
+        if self.model.match_pairs:
+            chance = frame.respondent & (frame.reach_of(axes.questions[0]) == Reach.CHANCE)
+            z += self._leaving_out(self._unmatched(axes.unit, chance))
+        z[self._pairs.person[pairs]] = self._without[pairs]
+        own = slice(*self._edges[place : place + 2])
+        found = np.zeros((own.stop - own.start, len(z)))
+        for people, x, factors in zip(self._members, self._x, self._folds, strict=True):
+            found[:, people] = _expected(factors, own, x, self.model.centre, z.take(people, axis=0)).T
+        return found
 
-    def of(self, number: int, measure: Measure) -> Predicted | None:
-        """None if the model has nothing to say of the question."""
-        found = self.of_all(number, [measure])
-        return found and found._replace(g=found.g[:, 0])
+    def of(self, number: int) -> Array | None:
+        """With a row for each of the question's own measures and a column for each person, as a distance from typical.
 
-    def of_all(self, number: int, wanted: list[Measure]) -> Predicted | None:
-        """With a column for each measure."""
+        None if the model has nothing to say of the question.
+        """
         if number not in self._place:
             return None
-        frame, place = self._frame, self._place[number]
-        axes, column, measures = self.model.axes[place], frame.columns[number], frame.study.questions[number].measures
-        respondents, probability = frame.counted & ~frame.uploaded, np.zeros(len(frame.counted))
-        probability[column.person] = np.nan_to_num(column.probability)
-        people = np.flatnonzero((respondents & (frame.reach_of(number) == Reach.CHANCE)) | (probability > 0))
-        earlier = axes.questions[: axes.questions.index(number)]
-        first = sum(len(frame.study.questions[each].measures) for each in earlier)
-        slopes = np.array([[each == own for each in wanted] for own in measures], float)
-        # A box, a net or a share of a scale follows the question's own measures, by its regression on them.
-        if others := [each for each in wanted if each not in measures]:
-            answers = column.y[column.answered]
-            own, theirs = (np.column_stack([each.of(answers) for each in some]) for some in (measures, others))
-            centred = own - own.sum(axis=0) / max(len(own), 1)
-            slopes[:, ~slopes.any(axis=0)] = np.linalg.lstsq(centred, theirs, rcond=1e-9)[0]
-        back = axes.back[:, first : first + len(measures)] @ slopes
-        chance = respondents & (frame.reach_of(axes.questions[0]) == Reach.CHANCE)
-        return Predicted(people, probability[people], (self._columns(place, chance) @ back)[people] * self.model.guard)
+        place, questions = self._place[number], self._frame.study.questions
+        if place not in self._kept:
+            self._kept[place] = self._columns(place)
+        axes = self.model.axes[place]
+        first = sum(len(questions[each].measures) for each in axes.questions[: axes.questions.index(number)])
+        back = axes.back[:, first : first + len(questions[number].measures)]
+        return np.asarray((self.model.guard * back.T) @ self._kept[place])
 
 
 def _solved(precision: Array, evidence: Array) -> Array:

@@ -52,11 +52,13 @@ def _guard(frame: Frame, model: Model) -> float:
     predictions, totals = Predictions(frame, model), np.zeros(2)
     for number in (number for axes in model.axes for number in axes.questions):
         column = frame.columns[number]
-        column, sums = column.where(column.answered & (column.probability > 0)), np.zeros(3)
-        for measure in frame.study.questions[number].measures if len(column.person) else ():
-            predicted = predictions.of(number, measure)
-            assert predicted
-            g = predicted.g[np.searchsorted(predicted.people, column.person)]
+        column, sums = column.where(column.answered & column.drawn), np.zeros(3)
+        predicted = predictions.of(number)
+        assert predicted is not None
+        for measure, row in (
+            zip(frame.study.questions[number].measures, predicted, strict=True) if len(column.person) else ()
+        ):
+            g = row[column.person]
             g, y = (each - each.mean() for each in (g, measure.of(column.y)))
             sums += g @ y, g @ g, y @ y / len(y)
         totals += ratio(sums[:2], sums[2] - 1e-18)

@@ -27,7 +27,7 @@ def draws(frame: Frame, unit: int) -> Draws:
     questions = frame.study.units[unit].questions if frame.study.rotating[unit] else []
     columns = [frame.columns[number] for number in questions if number in frame.columns]
     person, probability = (
-        np.concatenate([np.zeros(0, int), *(getattr(each, name)[each.probability > 0] for each in columns)])
+        np.concatenate([np.zeros(0, int), *(getattr(each, name)[each.drawn] for each in columns)])
         for name in ("person", "probability")
     )
     people, first = np.unique(person, return_index=True)

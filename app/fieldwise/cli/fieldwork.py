@@ -303,13 +303,16 @@ def load(
     keep_na: Annotated[bool, typer.Option("--keep-na", help="In attributes, NA is a value.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Let the file undo later corrections.")] = False,
     unticked: Annotated[Literal["none", "not_shown"] | None, typer.Option(help="What a blank tick-all means.")] = None,
+    blanks: Annotated[
+        Literal["not_asked", "not_eligible"] | None, typer.Option(help="What a blank rotating question means.")
+    ] = None,
     clear_blanks: Annotated[bool, typer.Option("--clear-blanks", help="A blank removes the stored answer.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and store nothing.")] = False,
 ) -> None:
     """Load answers, a pool or supplied predictions from CSV or xlsx."""
     route = "/responses/import" if kind == "answers" else f"/{kind}"
     reading = {"id_column": id_column, "id_prefix": id_prefix, "answer_format": answer_format, "encoding": encoding}
-    reading |= {"unticked": unticked, "clear_blanks": "true" if clear_blanks else None}
+    reading |= {"unticked": unticked, "blanks": blanks, "clear_blanks": "true" if clear_blanks else None}
     report = (
         connect()
         .study(study)

@@ -9,6 +9,7 @@ from fieldwise.cli import output
 from fieldwise.cli.arguments import AsJson, StudyId, amounts, connect
 from fieldwise.cli.fieldwork import Where, show_quotas
 from fieldwise.cli.output import say
+from fieldwise.cli.results import Trim, Weights
 from fieldwise.errors import Invalid
 
 app = typer.Typer()
@@ -63,17 +64,25 @@ def precision(
     margin: Annotated[float | None, typer.Option(help="As a share of the range: 0.05 is ±5 points.")] = None,
     where: Where = None,
     share: Annotated[float | None, typer.Option(help="Of that subgroup among completes, if not yet known.")] = None,
+    weights: Weights = "auto",
+    trim: Trim = None,
+    every_row: Annotated[bool, typer.Option("--all", help="Every percentage and mean of the topline.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show how many more completes, of what length, bring every interval within a margin."""
-    found = connect().study(study).get("/forecast", margin=margin, where=where, share=share)
+    """Show how many more completes, of what length, bring each question's reported figure within a margin."""
+    asked = {"margin": margin, "where": where, "share": share, "weights": weights, "trim": trim}
+    found = connect().study(study).get("/forecast", **asked, figures="all" if every_row else "reported")
     if as_json:
         return output.print_json(found)
-    say(
-        "At {minutes:.1f} minutes it needs {completes_needed:,} more completes, costing {budget_needed:,.2f}.".format(
-            **found
-        )
-    )
+    needs = "At {minutes:.1f} minutes it needs {completes_needed:,} more completes, costing {budget_needed:,.2f}."
+    say(needs.format(**found))
+    say("The margins are of weighted figures." if found["weighting"] else "The margins are of figures with no weights.")
+    for note in found["notes"]:
+        say(note)
+    if not every_row:
+        more = connect().study(study).get("/forecast", **asked, figures="all")["completes_needed"]
+        if more > found["completes_needed"]:
+            say(f"That is for each question's reported figure. For every percentage too, it needs {more:,}.")
     return output.table(
         ("minutes", "more completes"), ((f"{each['minutes']:g}", each["completes_needed"]) for each in found["lengths"])
     )

@@ -20,7 +20,10 @@ By = Annotated[list[str] | None, typer.Option(help="An attribute, a group or a c
 Borrow = Annotated[bool | None, typer.Option(help="From attributes and other answers.", show_default="borrow")]
 Shares = Annotated[bool, typer.Option("--shares", help="The share choosing each option.")]
 Top = Annotated[int | None, typer.Option(help="The share choosing one of this many highest values.")]
-Weights = Annotated[Literal["raked", "given"] | None, typer.Option(help="To the population, or respondents' own.")]
+Weights = Annotated[
+    Literal["auto", "raked", "given", "none"] | None,
+    typer.Option(help="Raked to the population, or respondents' own. auto is the first of those that the study has."),
+]
 Trim = Annotated[float | None, typer.Option(help="The largest weight, as a multiple of the mean.")]
 Questions = Annotated[list[str] | None, typer.Option(help="Only this one; repeat it.")]
 Banner = Annotated[list[str] | None, typer.Option(help="A variable, or 'OUTER>INNER' to nest; repeat it.")]
@@ -37,7 +40,14 @@ def _query(context: typer.Context) -> Json:
     return {name: value for name, value in context.params.items() if name not in own and value not in (None, (), [])}
 
 
+def _say_notes(reply: Json) -> None:
+    for note in reply["notes"]:
+        say(note, stderr=True)
+
+
 def _figure(cell: Json, is_share: bool, sign: str = "") -> str:
+    if (reason := cell.get("reason")) and reason != "no_answers":
+        return str(reason.replace("_", " "))
     return figure(cell["estimate"], is_share, None if is_share else cell["std_error"], sign)
 
 
@@ -53,19 +63,21 @@ def estimates(
     top: Top = None,
     weights: Weights = None,
     trim: Trim = None,
+    dont_know: DontKnow = None,
     anytime: Annotated[bool, typer.Option("--anytime", help="Intervals that hold however often you look.")] = False,
     borrow: Borrow = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a study's estimates."""
     selection: Json = {"question": question, "by": by, "where": where, "shares": shares, "top": top, "borrow": borrow}
-    selection |= {"weights": weights, "trim": trim}
+    selection |= {"weights": weights, "trim": trim, "dont_know": dont_know}
     reply = (
         connect()
         .study(study)
         .get("/estimates", estimator=estimator, confidence=confidence, anytime=anytime, **selection)
     )
     found = reply["estimates"]
+    _say_notes(reply)
     if reply["borrowing"] and not reply["borrowing"]["current"]:
         say(f"Borrowing is behind the field{FIT_DUE}.", stderr=True)
     if as_json:
@@ -134,6 +146,7 @@ def trend(
     top: Top = None,
     weights: Weights = None,
     trim: Trim = None,
+    dont_know: DontKnow = None,
     reworded: Annotated[
         bool, typer.Option("--reworded", help="Compare questions whose wording or base changed.")
     ] = False,
@@ -143,6 +156,7 @@ def trend(
     found = connect().study(study).get("/trend", **_query(context))
     if as_json:
         return output.print_json(found)
+    _say_notes(found)
 
     def cell(point: Json, is_share: bool) -> str:
         change, flag = point["change"], f" ({point['changed']} changed)" * bool(point["changed"])
@@ -157,6 +171,17 @@ def trend(
         for row in found["series"]
     )
     return output.table(["question", *found["waves"]], rows)
+
+
+@command()
+def ordered(
+    study: StudyId,
+    questions: Annotated[list[str], typer.Argument(metavar="QUESTION...")],
+    no: Annotated[bool, typer.Option("--no", help="Say that they have no order.")] = False,
+) -> None:
+    """Say that these questions' options have an order, so that tables give them a mean and boxes."""
+    connect().study(study).post("/ordered", ordered=dict.fromkeys(questions, not no))
+    say("Changed.")
 
 
 @command()
@@ -175,6 +200,7 @@ def weighting(study: StudyId, weights: Weights = "raked", trim: Trim = None, as_
     found = connect().study(study).get("/weighting", weights=weights, trim=trim)
     if as_json:
         return output.print_json(found)
+    _say_notes(found)
     shares = ("unweighted", "target", "achieved")
     rows = (
         [f"{row['variable']}: {row['label']}", row["n"], *(f"{row[name]:.1%}" for name in shares)]
@@ -208,7 +234,7 @@ def export(
     estimator: str | None = None,
     borrow: Borrow = None,
 ) -> None:
-    """Download tables.xlsx, topline.xlsx, methods.md or dataset.zip; or a table as .csv, .xlsx or .sav.
+    """Download tables.xlsx, topline.xlsx, methods.md, reproduce.md or dataset.zip; or a table as .csv, .xlsx or .sav.
 
     The tables are answers-wide, answers-marked, answers-long, texts, predictions, assignments, respondents, estimates,
     borrowed and codebook.
@@ -225,18 +251,25 @@ def deliver(
     out: Annotated[Path | None, typer.Option(help="A folder; by default, the study's id.")] = None,
     banner: Banner = None,
     saved: Saved = None,
-    weights: Weights = None,
+    weights: Weights = "auto",
     trim: Trim = None,
     dont_know: DontKnow = None,
     box: Box = None,
     correction: Correction = None,
     small_base: SmallBase = None,
     confidence: float | None = None,
+    estimator: Annotated[str | None, typer.Option(help="human gives tables that the data reproduce exactly.")] = None,
 ) -> None:
-    """Write the table book, the topline, the methods statement and the data, all with the same weights."""
+    """Write the table book, the topline, the methods statement, the data, and how to get the one from the other.
+
+    They all have the same weights, which are the study's own unless you choose others.
+    """
     found, out, data = connect().study(study), out or Path(study), {"weights": weights, "trim": trim}
+    report = found.get("/weighting", **data)
+    say(f"Weighted by {', then '.join(report['steps'])}." if report["steps"] else "Not weighted to a population.")
+    _say_notes(report)
     out.mkdir(parents=True, exist_ok=True)
-    reports = dict.fromkeys(("tables.xlsx", "topline.xlsx", "methods.md"), _query(context))
+    reports = dict.fromkeys(("tables.xlsx", "topline.xlsx", "methods.md", "reproduce.md"), _query(context))
     for name, query in (reports | {"answers-wide.sav": data, "answers-wide.csv": data, "codebook.csv": {}}).items():
         found.export(name, out / name, **query)
         say(f"Wrote {out / name}")

@@ -128,6 +128,7 @@ people = _keyed(
     Column("was_brought_back", Boolean, nullable=False, server_default=sa.false()),
     Column("withheld_attributes", JsonColumn),
     Column("withheld_answers", JsonColumn),
+    Column("file", JsonColumn),
     # Without `study`, here and for `request`: given both, a planner with stale statistics scans the primary key.
     sa.Index(None, "rank", unique=True),
 )

@@ -17,16 +17,16 @@ from fieldwise.analysis.schemas import EstimatesRequest, WeightsRequest
 from fieldwise.auth.service import Key
 from fieldwise.db.engine import to_json
 from fieldwise.errors import Invalid, NotFound
-from fieldwise.files import exports, writers
+from fieldwise.files import exports, wide, writers
 from fieldwise.http.attachments import attachment
 from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.records import frames
 from fieldwise.records.store import Store, StudyReader
-from fieldwise.reports import methods, workbook
+from fieldwise.reports import methods, reproducing, workbook
 from fieldwise.values import Schema
 
 DATASET = "dataset.zip"
-REPORTS = ("tables.xlsx", "topline.xlsx", "methods.md")
+REPORTS = ("tables.xlsx", "topline.xlsx", "methods.md", "reproduce.md")
 
 Request = TypeVar("Request", bound=BaseModel)
 
@@ -56,7 +56,7 @@ def download(
         with store.files.take(study_id):
             chunks = _written(exports.borrowed(store, study_id, request.only(EstimatesRequest, name)), kind)
     else:
-        request.only(WeightsRequest if table in exports.WIDE else Schema, name)
+        request.only(WeightsRequest if table in wide.SKIPPED else Schema, name)
         chunks = _chunks(store, study_id, table, kind, request, base_url)
     with store.files.take(study_id), closing(chunks):
         return attachment(chunks, f"{study_id}-{name}")
@@ -65,6 +65,8 @@ def download(
 def _report(store: Store, study_id: str, name: str, request: TablesRequest, caller: Key) -> Generator[bytes]:
     if name == "methods":
         yield methods.statement(store, study_id, request, caller).encode()
+    elif name == "reproduce":
+        yield reproducing.page(store, study_id, request, caller).encode()
     else:
         yield from through_file(lambda path: workbook.save(path, store, study_id, request, caller, name), "xlsx")
 
@@ -72,21 +74,23 @@ def _report(store: Store, study_id: str, name: str, request: TablesRequest, call
 def _chunks(
     store: Store, study_id: str, table: str, kind: str, request: WeightsRequest, base_url: str
 ) -> Generator[bytes]:
-    def rows(reader: StudyReader) -> exports.Rows:
-        if table in exports.WIDE:
-            return exports.answers_wide(reader, exports.WIDE[table], exports.final_weights(reader, request))
-        return exports.links(reader, base_url) if table == "links" else exports.TABLES[table](reader)
+    def contents(reader: StudyReader) -> tuple[exports.Rows, list[ExportColumn]]:
+        """The rows, and the columns that have labels."""
+        if table in wide.SKIPPED:
+            found = wide.Wide(reader, table, request)
+            return found.rows(), found.described
+        return exports.links(reader, base_url) if table == "links" else exports.TABLES[table](reader), []
 
     def write(path: Path) -> None:
         with store.read(study_id) as reader:
             if kind == "zip":
                 _write_dataset(path, reader)
             else:
-                _write(path, rows(reader), exports.wide_columns(reader.study) if table in exports.WIDE else [])
+                _write(path, *contents(reader))
 
     if kind == "csv":
         with store.read(study_id) as reader:
-            yield from writers.csv_chunks(rows(reader))
+            yield from writers.csv_chunks(contents(reader)[0])
     else:
         yield from through_file(write, kind)
 

@@ -32,7 +32,7 @@ from fieldwise.files.report_counts import (
 )
 from fieldwise.files.staging import Entry
 from fieldwise.questionnaire.answers import Given
-from fieldwise.records.rows import PAIRED, REPORTED_AS, TURNED_DOWN, Prediction, Record
+from fieldwise.records.rows import PAIRED, REPORTED_AS, TURNED_DOWN, FromFile, Prediction, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling import samplers
 from fieldwise.studies.definitions import SUPPLIED, Outcome
@@ -139,11 +139,14 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     if is_new and (study.is_past_opening(units) or entry.get("finished")):
         # A blank may be a question that did not apply, so someone known only from a file is in no question's pool.
         absent = sorted(set(range(len(study.units))).difference(units))
+    excluded = known.person.ineligible if known else None
     record = profiles.enrol(tx, entry["id"], profile, "respondent", absent)
+    _note_file(tx, record, entry, is_new, excluded)
     given = _not_superseded(tx, record, entry, sent, counts)
     disposition = record.person.disposition
     reading = progress.read(tx, record, progress.Row(entry, sent, given, unticked, is_new))
     outcome = _store(tx, record, reading, sent, reading.unticked | cleared | given, before, counts)
+    _store_probabilities(tx, record, entry)
     if not by_invitation or disposition:
         _settle(tx, record, entry, outcome, counts)
     counts["off route"] += sum(record.answers[n].source == "off_route" for n in given if n in record.answers)
@@ -154,6 +157,29 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     if study.is_interview and (after != disposition or after == "full"):
         counts[NO_PLACE if after == "full" else f"people {REPORTED_AS.get(after, after)}".replace("_", " ")] += 1
     return None
+
+
+def _note_file(tx: StudyTransaction, record: Record, entry: Entry, is_new: bool, excluded: list[int] | None) -> None:
+    """Someone stays with the file that brought them. A later one can say what its blanks meant."""
+    person, sent = record.person, entry.get("file", FromFile(id=""))  # an import staged by 0.2.0 names none
+    file = person.file
+    if is_new:
+        file = sent | {"excluded": excluded} if excluded else sent
+    elif file and "blanks" in sent:
+        file = file | {"blanks": sent["blanks"]}
+    if file != person.file:
+        person.file = file
+        tx.save(person)
+
+
+def _store_probabilities(tx: StudyTransaction, record: Record, entry: Entry) -> None:
+    """We know the probabilities of our own draws, so the file's word counts only for what we did not draw."""
+    for unit, probability in entry.get("probabilities", ()):
+        assignment = record.assignments.get(unit)
+        if assignment and assignment.source == "import" and assignment.probability != probability:
+            with tx.changing(record, unit):
+                assignment.probability = probability
+                tx.save(assignment)
 
 
 def _store(

@@ -5,12 +5,9 @@ from itertools import pairwise
 from typing import Any
 from urllib.parse import urlencode
 
-import numpy as np
 import sqlalchemy as sa
 
-from fieldwise.analysis.filters import Variables
-from fieldwise.analysis.schemas import EstimateRow, EstimatesRequest, WeightsRequest
-from fieldwise.analysis.weights import weights_for
+from fieldwise.analysis.schemas import EstimateRow, EstimatesRequest
 from fieldwise.analysis.workings import Workings
 from fieldwise.db.bulk import among
 from fieldwise.db.engine import to_json
@@ -19,85 +16,15 @@ from fieldwise.fielding.arrivals import DECLINED
 from fieldwise.fielding.identity import PERSONAL
 from fieldwise.fielding.places import facts_of
 from fieldwise.fielding.withholding import is_shut_out
-from fieldwise.files import codebook, texts
+from fieldwise.files import codebook, texts, wide
 from fieldwise.questionnaire.answers import BLANK
-from fieldwise.questionnaire.compound import Compound
-from fieldwise.questionnaire.conditions import parse
-from fieldwise.questionnaire.placeholders import UNANSWERED
-from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.records import queries
 from fieldwise.records.frames import FrameCache
 from fieldwise.records.rows import REPORTED_AS, Answer, Person, Record
 from fieldwise.records.store import Store, StudyReader
-from fieldwise.stats.arrays import Array
-from fieldwise.studies.study import Study
 from fieldwise.values import from_millionths, timestamp
 
 Rows = Iterator[Sequence[Any]]
-
-
-def respondents(reader: StudyReader) -> Iterator[Record]:
-    """Those who count: asked something, qualified, and not excluded."""
-    for record in queries.all_records(reader.connection, reader.row.pk):
-        if record.person.counts(reader.study) and any(each.asked for each in record.assignments.values()):
-            yield record
-
-
-def _profile_columns(study: Study) -> dict[str, str]:
-    """By variable. An attribute gives way to a question of the same name."""
-    definition = study.definition
-    taken = {name.casefold() for name in (*study.question_numbers, "respondent_id", "respondent_weight")}
-    found = {name: f"attributes.{name}" if name.casefold() in taken else name for name in definition.attributes}
-    return found | {each.id: each.id for each in definition.experiments}
-
-
-def wide_columns(study: Study) -> list[ExportColumn]:
-    """Those that have labels. The variables that are not questions are coded by their text."""
-    variables = _profile_columns(study) | {name: name for name in study.definition.groups}
-    coded = [ExportColumn(column, name, codes=list(study.variables[name].values)) for name, column in variables.items()]
-    return coded + [column for question in study.questions for column in question.export_columns]
-
-
-def answers_wide(reader: StudyReader, skipped: int | None = None, final: Array | None = None) -> Rows:
-    """`skipped` stands for a question that was shown and not answered. `final` weights are by person."""
-    study, definition, rotating = reader.study, reader.study.definition, np.flatnonzero(reader.study.rotating).tolist()
-    asked = [column.name for question in study.questions for column in question.export_columns]
-    added = [*definition.groups, *(f"probability.{study.units[unit].id}" for unit in rotating)]
-    added += ["final_weight"] * (final is not None)
-    yield ["respondent_id", "respondent_weight", *_profile_columns(study).values(), *asked, *added]
-    blanks = [[None] * len(question.export_columns) for question in study.questions]
-    for record in respondents(reader):
-        person = record.person
-        row: list[Any] = [person.id, person.weight, *map(person.latest_attributes.get, definition.attributes)]
-        row += ["|".join((person.arms or {}).get(each.id, ())) or None for each in definition.experiments]
-        for number, question in enumerate(study.questions):
-            answer = record.answers.get(number)
-            if answer is None or answer.source == "off_route":
-                row += blanks[number]
-            else:
-                value = answer.given.value
-                cells = [skipped] * len(blanks[number]) if value is None else question.export_cells(value)
-                row += _where_shown(study, record, number, cells) if skipped else cells
-        row += map(facts_of(study, record).value, definition.groups) if definition.groups else ()
-        for drawn in map(record.assignments.get, rotating):
-            row.append((drawn.probability or 1) if drawn and drawn.asked and drawn.questions(study) else None)
-        yield row if final is None else [*row, float(final[person.person])]
-
-
-def _where_shown(study: Study, record: Record, number: int, cells: list[Any]) -> list[Any]:
-    """With a blank for each option that its own condition hid."""
-    question = study.questions[number]
-    if not isinstance(question, Compound) or not any(option.ask_if for option in question.options):
-        return cells
-    facts, pairs = facts_of(study, record), zip(question.options, cells, strict=True)
-    return [cell if not option.ask_if or facts.allows(parse(option.ask_if)) else None for option, cell in pairs]
-
-
-def final_weights(reader: StudyReader, request: WeightsRequest) -> Array | None:
-    """From a frame of its own, as of the same moment as the rows."""
-    if not (request.weights or request.margin or request.trim):
-        return None
-    return weights_for(Variables(FrameCache().frame(reader, False), 1), request).weight
 
 
 def _emptied_texts(log: list[Answer]) -> dict[tuple[int, int], int]:
@@ -265,7 +192,6 @@ def borrowed(store: Store, study_id: str, request: EstimatesRequest) -> Rows:
     return workings.rows(ids)
 
 
-WIDE = {"answers-wide": None, "answers-marked": UNANSWERED}
 TABLES: dict[str, Callable[[StudyReader], Rows]] = {
     "answers-long": answers_long,
     "predictions": predictions,
@@ -274,7 +200,7 @@ TABLES: dict[str, Callable[[StudyReader], Rows]] = {
     "texts": texts.rows,
     "codebook": lambda reader: codebook.rows(reader.study),
 }
-NAMES = (*WIDE, *TABLES, "links", "estimates", "borrowed")
+NAMES = (*wide.SKIPPED, *TABLES, "links", "estimates", "borrowed")
 AGGREGATES = ("estimates", "codebook")
 
 
@@ -292,7 +218,7 @@ def dataset(reader: StudyReader) -> dict[str, Rows]:
 
     def table(header: Sequence[str], cells: Callable[[Record], Sequence[Any]]) -> Rows:
         yield ["respondent_id", *header]
-        yield from ([record.person.id, *cells(record)] for record in respondents(reader))
+        yield from ([record.person.id, *cells(record)] for record in wide.respondents(reader))
 
     def answered(record: Record) -> list[float | None]:
         return [

@@ -36,6 +36,7 @@ def read_questionnaire(
 ) -> Questionnaire:
     result = _read(File(data, name, encoding))
     rotation.settle(result, list(rotate))
+    result.note_order()
     return result
 
 

@@ -7,6 +7,7 @@ from pydantic import Field
 from fieldwise.errors import Invalid
 from fieldwise.files.attributes import Minus99
 from fieldwise.questionnaire.answers import AnswerFormat
+from fieldwise.records.rows import Blanks
 from fieldwise.values import Name, Schema
 
 Unticked = Literal["none", "not_shown"]
@@ -34,6 +35,7 @@ class AnswerOptions(PeopleOptions):
     unticked: Unticked | None = Field(
         None, description="What a blank is in a tick-all question, where that is unclear."
     )
+    blanks: Blanks | None = Field(None, description="What a blank rotating unit means, where that is unclear.")
     clear_blanks: bool = Field(False, description="A blank cell takes back the answer that is stored.")
 
 

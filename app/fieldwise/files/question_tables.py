@@ -25,7 +25,7 @@ NAMES = {
     "min": ("min", "minimum"),
     "max": ("max", "maximum"),
     **{name: (name,) for name in ("weight", "cost", "nominal", "missing", "expected", "value", "label", "code")},
-    **{name: (name,) for name in ("core", "ask_if", "screen_out_if", "seconds", "report")},
+    **{name: (name,) for name in ("core", "ask_if", "screen_out_if", "seconds", "report", "ordered")},
     **{
         name: (name,)
         for name in (*FLAGS, *OPTION_LISTS, *COUNTS, *TEXTS, "show_if", "total", "nets", "picture", "sets")
@@ -108,6 +108,7 @@ class _Sheet:
             "text": self.cell(first, "text"),
             "module": self.cell(first, "module") or None,
             "nominal": self._flag(first, "nominal") or None,
+            "ordered": self._flag(first, "ordered") if self.cell(first, "ordered") else None,
             "report": self.cell(first, "report").casefold() or None,
         }
         try:

@@ -6,10 +6,13 @@ from typing import Any, Literal
 from fieldwise.errors import Invalid, TooLarge
 from fieldwise.files import encodings, scales
 from fieldwise.questionnaire.kinds import read_question
+from fieldwise.questionnaire.kinds.single import SingleQuestion
 from fieldwise.studies.definitions import MAX_QUESTIONS
 from fieldwise.values import as_text
 
 Fields = dict[str, Any]
+
+ORDER = "the order of options"  # in place of a question's id, in a note
 
 
 @dataclass
@@ -71,6 +74,16 @@ class Questionnaire:
             labels = "; ".join(option["label"] for option in assumed)
             self.note(checked.id, f"marked as missing, so left out of the mean: {labels}")
         return None
+
+    def note_order(self) -> None:
+        """Say which single choices will have a mean and boxes. No file states it, so it is judged from their labels."""
+        questions = [read_question(each) for each in self.questions if each.get("options")]
+        judged = [each for each in questions if isinstance(each, SingleQuestion) and not each.expected]
+        judged = [each for each in judged if each.ordered is None and not each.nominal]
+        if scales := [each.id for each in judged if each.is_scale]:
+            self.note(ORDER, f"taken as ordered, so tables give them a mean and boxes: {', '.join(scales)}")
+        if lists := [each.id for each in judged if not each.is_scale and len(each.scored) > 2]:
+            self.note(ORDER, f"taken as having no order; set ordered on any that is a scale: {', '.join(lists)}")
 
     def note_values(self, name: str, cause: str, options: list[Fields]) -> None:
         listed = "; ".join(f"{as_text(option['value'])} = {option['label']}" for option in options[:20])

@@ -1,5 +1,6 @@
 """Read answers from a platform's export or a plain table."""
 
+import secrets
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ from fieldwise.db.bulk import among
 from fieldwise.db.tables import assignments
 from fieldwise.errors import Invalid, quoted, validated
 from fieldwise.fielding.schemas import is_test
-from fieldwise.files import cells, headers, people, platforms, spread, tables
+from fieldwise.files import cells, chances, headers, people, platforms, spread, tables
 from fieldwise.files.endings import Endings
 from fieldwise.files.imports import Import, LeftOut
 from fieldwise.files.options import AnswerOptions
@@ -19,6 +20,7 @@ from fieldwise.questionnaire.answers import BLANK
 from fieldwise.questionnaire.experiments import Experiment
 from fieldwise.questionnaire.placeholders import NO_VALUE
 from fieldwise.records import queries
+from fieldwise.records.rows import FromFile
 from fieldwise.records.store import StudyReader
 from fieldwise.studies.study import Study
 
@@ -57,6 +59,10 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     meanings |= {n: cells.gathered(study.questions[n], table, place) for n, place in columns.items() if place >= width}
     endings = Endings(study, table, {*columns.values(), *profiles.used})
     tick_alls = TickAlls(study, table, sources, maker, options.unticked)
+    probabilities = chances.Probabilities(study, table)
+    source = FromFile(id=secrets.token_hex(4))
+    if blanks := options.blanks or ("not_asked" if probabilities.places else None):
+        source["blanks"] = blanks
     known = queries.people_by_id(reader.connection, study, table.first_rows(ids)) if reader.row.people else []
     arrived = {person.id for person in known if person.disposition}
     brought_back = {person.id for person in known if person.was_brought_back}
@@ -72,9 +78,11 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
             "row": row,
             "values": values,
             "profile": people.checked_profile(study, person, where),
+            "file": source,
         }
         endings.add_to(entry, row, texts)
         tick_alls.add_to(entry, texts, drawn.get(person.id))
+        probabilities.add_to(entry, row, texts)
         if person.id in arrived:
             entry["blank"] = sorted(columns.keys() - {number for number, *_ in values} - set(study.checks))
             entry["clear"] = options.clear_blanks
@@ -90,6 +98,11 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
             left_out.append(LeftOut(row=other["row"], reason=f"its id is also on row {kept['row']}, which was kept"))
     plan = Import("answers", list(entries.values()), left_out)
     plan.remarks = tick_alls.check(plan.entries, drawn.keys()) + endings.assumptions(plan.entries)
+    if "blanks" not in source:
+        plan.remarks += chances.check_blanks(
+            reader, table, [each for each in plan.entries if each["id"] not in arrived]
+        )
+    used += probabilities.places.values()
     return people.from_table(
         plan,
         table,

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from fieldwise.db.bulk import upsert
 from fieldwise.db.engine import to_json
 from fieldwise.db.tables import imports
+from fieldwise.records.rows import FromFile
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.definitions import Outcome
 
@@ -32,6 +33,8 @@ class Entry(TypedDict, total=False):
     clear: bool  # whether those take back their answers
     seconds: float
     arms: dict[str, list[str]]
+    file: FromFile
+    probabilities: list[tuple[int, float]]  # of the units that they answered, if the file has them
     receipt: str
     overwrite: bool
 

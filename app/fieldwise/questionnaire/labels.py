@@ -51,19 +51,19 @@ _FOR_INTERVIEWERS = re.compile(r"[(\[] ?(vol\.?|volunteered|spontaneous|do not r
 _GENDER_ENDING = re.compile(r"/[תהةه]\b")
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     """People write accents, Arabic's hamza and vowel marks, and invisible direction marks in many ways."""
     letters = unicodedata.normalize("NFKD", text.casefold().replace("’", "'"))
     kept = (letter for letter in letters if not unicodedata.combining(letter) and unicodedata.category(letter) != "Cf")
     return "".join(kept).translate(_ARABIC_LETTERS)
 
 
-_NO_ANSWER = re.compile(_folded("|".join(_NO_ANSWER_BY_LANGUAGE.values())))
+_NO_ANSWER = re.compile(folded("|".join(_NO_ANSWER_BY_LANGUAGE.values())))
 
 
 def says_no_answer(label: str) -> bool:
     """Whether the label is "don't know" or the like, or several such phrases."""
-    text = _GENDER_ENDING.sub("", _folded(NUMBER.sub("", label, count=1))).replace("n/a", "na")
+    text = _GENDER_ENDING.sub("", folded(NUMBER.sub("", label, count=1))).replace("n/a", "na")
     text = _FOR_INTERVIEWERS.sub("", text)
     phrases = [" ".join(part.split()).strip(" .:=–-。") for part in _BETWEEN_PHRASES.split(text)]
     return any(phrases) and all(_NO_ANSWER.fullmatch(phrase) for phrase in phrases if phrase)
@@ -71,4 +71,4 @@ def says_no_answer(label: str) -> bool:
 
 def says_all(label: str) -> bool:
     """Whether the label is "all of these" or the like."""
-    return bool(re.match(r"(all|alle|tous|toutes|todo?a?s|tutt[ie])\b", _folded(label)))
+    return bool(re.match(r"(all|alle|tous|toutes|todo?a?s|tutt[ie])\b", folded(label)))

@@ -12,7 +12,7 @@ from fieldwise.values import plain
 class Figure(NamedTuple):
     """What an analyst asks for. A kind to which it does not apply gives its usual measures."""
 
-    kind: Literal["usual", "shares", "top", "bottom"] = "usual"
+    kind: Literal["usual", "shares", "top", "bottom", "dont_know"] = "usual"
     size: int = 0  # of a box
 
 
@@ -25,10 +25,16 @@ class Measure:
     span: float = 1
     levels: int = 0  # how many options lie behind it; 0 for any number
     one_of_set: bool = False  # whether it and the question's other measures add up to 1
+    is_share: bool = False
+    is_net: bool = False
 
     @property
     def key(self) -> float | str | None:
         return self.option if self.value is None else plain(self.value)
+
+    @property
+    def option_values(self) -> tuple[float, ...]:
+        return () if self.value is None else (self.value,)
 
     def of(self, numbers: Array) -> Array:
         """On the unit scale, from a row of numbers for each answer."""
@@ -45,7 +51,11 @@ class Share(Measure):
 
     chosen: tuple[float, ...]
     scale: tuple[float, ...]  # the values of all the scored options, in the order of a distribution
-    is_net: bool = False
+    is_share: bool = True
+
+    @property
+    def option_values(self) -> tuple[float, ...]:
+        return self.chosen
 
     def on_unit_scale(self, values: Any, distribution: Array | None = None) -> Any:
         """A prediction between two options counts in part for each, unless its distribution is known."""
@@ -61,7 +71,14 @@ class Share(Measure):
 class AnyOf(Measure):
     """The share who ticked at least one of some options."""
 
+    chosen: tuple[float, ...]  # their values
     places: tuple[int, ...]
+    is_share: bool = True
+    is_net: bool = True
+
+    @property
+    def option_values(self) -> tuple[float, ...]:
+        return self.chosen
 
     def of(self, numbers: Array) -> Array:
         return np.asarray(numbers[:, self.places].max(axis=1))
@@ -70,6 +87,13 @@ class AnyOf(Measure):
 @dataclass(frozen=True, kw_only=True)
 class Unsure(Measure):
     """The share who chose one missing option, which is 0 among those who answered on the scale."""
+
+    is_share: bool = True
+
+    @property
+    def key(self) -> float | str | None:
+        """Among a single choice's shares it goes by its label, as they do."""
+        return self.option if self.one_of_set else super().key
 
     def on_unit_scale(self, values: Any, distribution: Array | None = None) -> Any:
         return values * 0

@@ -81,6 +81,7 @@ class Question(Limits):
 
     is_list: ClassVar[bool] = False  # whether a condition takes its answer as a list of options' values
     is_screen: ClassVar[bool] = False  # whether it takes no answer
+    has_fixed_total: ClassVar[bool] = False  # whether the numbers of every answer add up to the same
 
     @model_validator(mode="before")
     @classmethod
@@ -190,6 +191,18 @@ class Question(Limits):
     def net_measures(self) -> list[Measure]:
         """They are reported beside its shares."""
         return []
+
+    @property
+    def is_scale(self) -> bool:
+        """Whether it is a choice among options that are known to have an order, so that it has a mean and boxes."""
+        return False
+
+    def row_label(self, measure: Measure) -> str:
+        return measure.option or "Mean"
+
+    def options_of(self, measure: Measure) -> list[Option]:
+        """The options that a measure is of. A mean of the whole question has none."""
+        return [option for option in self.options if option.value in measure.option_values]
 
     def on_unit_scale(self, value: Any, distribution: list[float] | None = None) -> list[float]:
         """An answer or a prediction, as each of the measures takes it."""

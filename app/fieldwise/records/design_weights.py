@@ -1,58 +1,180 @@
 """What each row of a question stands for, given how its people were drawn. See docs/method.md."""
 
-from enum import IntEnum
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from cachetools import LRUCache
 
+from fieldwise.priority import give_way
+from fieldwise.records.frame import Column, Frame, Reach
+from fieldwise.records.sources import sources_of
 from fieldwise.stats.arrays import Array, ratio
 
-IMPORTED = 0.0  # in place of a probability, which is NaN for the arg-max's answers
 SLICE = 5  # people in a pool, who together stand for those who arrived beside them
+KEPT_BYTES = 50_000_000  # of weights, for each study
 
 
-class Reach(IntEnum):
-    """How a person stood to a question."""
+@dataclass(frozen=True)
+class Weighed:
+    """A question's rows with their design weights."""
 
-    INELIGIBLE = 0
-    NO_CHANCE = 1
-    CHANCE = 2
-    UNDRAWN = 3  # eligible, but imported, uploaded or fielded by an arg-max
-
-
-class Weights(NamedTuple):
-    answers: Array
+    column: Column
+    answers: Array  # by row, as is the next
     predictions: Array  # 0 leaves a row of the pool out
-    represented: Array  # by person, unlike the others: the respondents whom the answers stand for
+    eligible: Array  # by person, as are the next two
+    represented: Array  # the respondents whom the answers stand for
+    could_draw: Array  # those of them who had a chance of it in our draw
+    is_unclear: bool  # whether the weights hang on what a file's blanks mean, and that is not known
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether the answers stand for everyone who is eligible."""
+        return not (self.eligible & ~self.represented).any()
+
+    @cached_property
+    def is_sampled(self) -> bool:
+        """Whether it was asked by chance, so that some answers stand for people who were not asked."""
+        return bool((self.column.probability < 1).any() or self.answers.max(initial=1) > 1 + 1e-9)
 
 
-def weigh(person: Array, asked: Array, probability: Array, reach: Array, respondent: Array) -> Weights:
-    """The first three are by row, and the last two by person."""
-    drawn, imported, ones = probability > 0, probability == IMPORTED, np.ones(len(person))
-    chance, others = (respondent & (reach == each) for each in (Reach.CHANCE, Reach.UNDRAWN))
-    if not drawn.any():
-        return Weights(ones, ones, chance | others)
-    undrawn = asked & np.isnan(probability) & others[person]
-    others[person[imported]] = False  # they stand for themselves
-    represented = chance | others if undrawn.any() else chance.copy()
-    represented[person[asked]] = True
-    # An answer imported for a unit that was not drawn stands for itself, so the drawn ones stand for fewer.
-    left = 1 - (asked & ~drawn & chance[person]).sum() / max(chance.sum() - drawn.sum(), 1)
-    weight = np.where(drawn, 1 + (ratio(1, probability) - 1) * max(left, 0), ones)
-    weight[undrawn] = others.sum() / max(undrawn.sum(), 1)
+class _Kept(LRUCache[int, Weighed]):
+    def __init__(self) -> None:
+        super().__init__(KEPT_BYTES, lambda each: min(2 * each.answers.nbytes + 3 * each.eligible.nbytes, KEPT_BYTES))
 
-    # A weight less 1 is how many people who were not asked a row stands for, and they are what the pool is of.
-    unasked = represented.copy()
+
+def weighed(frame: Frame, question: int) -> Weighed:
+    give_way()
+    kept = frame.derived.get(_Kept)
+    if question not in kept:
+        kept[question] = _weighed(frame, question)
+    return kept[question]
+
+
+def _weighed(frame: Frame, question: int) -> Weighed:
+    sources, respondent, column = sources_of(frame), frame.respondent, frame.columns[question]
+    reach, is_unclear = sources.standing(question)
+    if not frame.uploads_usable[frame.study.unit_of[question]]:
+        column = column.where(~frame.uploaded[column.person])
+    # A file that gave fielded people another question of this unit has not asked them this one.
+    is_added = column.imported & (sources.source[column.person] < 0)
+    if is_added.any() and not column.responded[is_added].any():
+        column = column.where(~is_added)
+    chance = respondent & (reach == Reach.CHANCE)
+    column, could_draw = _with_earlier_draws(frame, question, column, chance, respondent & (reach == Reach.NO_CHANCE))
+    person, in_file = column.person, sources.source >= 0
+    is_asked = np.zeros(len(respondent), bool)
+    is_asked[person[column.asked]] = True
+
+    # Each part of the sample is stood for by its own answers: those who drew, an arg-max's people, and each file's.
+    weight, represented = np.ones(len(person)), could_draw | is_asked
+    if (drawn := column.drawn).any():
+        # An answer imported for a unit that was not drawn stands for itself, so the drawn ones stand for fewer.
+        recovered = (column.asked & ~drawn & could_draw[person]).sum()
+        left = max(1 - recovered / max(could_draw.sum() - drawn.sum(), 1), 0)
+        weight[drawn] = 1 + (1 / column.probability[drawn] - 1) * left
+    is_stated = column.imported & (column.probability > 0) & ~could_draw[person]
+    weight[is_stated] = 1 / column.probability[is_stated]
+    if (is_stated & (weight > 1) & ~in_file[person]).any():
+        represented |= respondent & (reach == Reach.NO_CHANCE)
+    if (is_blank := reach == Reach.BLANK).any():
+        represented |= _weigh_files(frame, question, column, is_blank, weight)
+    by_argmax = respondent & (reach == Reach.UNDRAWN) & ~in_file
+    by_argmax[person[column.imported]] = False
+    is_chosen = column.asked & by_argmax[person]
+    is_mixed = drawn.any() or (column.asked & in_file[person]).any()
+    if is_chosen.any() or not is_mixed:
+        represented |= by_argmax
+    if is_chosen.any() and is_mixed:
+        weight[is_chosen] = by_argmax.sum() / is_chosen.sum()
+
+    predictions = weight
+    if (drawn.any() or (weight != 1).any()) and not np.isnan(column.f).all():
+        may_be_pooled = represented & (chance | by_argmax)
+        predictions = weigh_predictions(person, column.asked, weight, may_be_pooled, respondent, represented.sum())
+    eligible = respondent & (reach != Reach.INELIGIBLE)
+    return Weighed(column, weight, predictions, eligible, represented, could_draw, is_unclear)
+
+
+def _with_earlier_draws(
+    frame: Frame, question: int, column: Column, chance: Array, no_chance: Array
+) -> tuple[Column, Array]:
+    """A question that joined its unit late may have been imported for the people who drew the unit before.
+
+    If most of them have it, it is as if it had been there from the start, and the rest of them have skipped it. This
+    gives the column with those skips, and everyone who could have drawn it.
+    """
+    recovered = (column.drawn & no_chance[column.person]).sum()
+    unit = frame.study.units[frame.study.unit_of[question]]
+    first = next(number for number in unit.questions if number in frame.columns)
+    if not recovered or first == question:
+        return column, chance
+    earlier = no_chance & (frame.reach_of(first) == Reach.CHANCE)
+    drew = frame.columns[first]
+    drew = drew.where(drew.drawn & earlier[drew.person])
+    if 2 * recovered < len(drew.person):
+        return column, chance
+    lacking = drew.where(~np.isin(drew.person, column.person))
+    size = len(lacking.person)
+    skips = replace(
+        lacking,
+        y=np.full((size, column.y.shape[1]), np.nan),
+        choice=np.full(size, -1, np.int16),
+        f=np.full(size, np.nan),
+        distribution=np.full((size, column.distribution.shape[1]), np.nan),
+    )
+    return Column.joined([column, skips]), chance | earlier
+
+
+def _weigh_files(frame: Frame, question: int, column: Column, is_blank: Array, weight: Array) -> Array:
+    """Make each file's answers stand for its people who were not asked too, and give those people.
+
+    This changes `weight`, except in a file that states its probabilities.
+    """
+    sources = sources_of(frame)
+    source_of_row, represented = sources.source[column.person], np.zeros(len(is_blank), bool)
+    for source in np.unique(source_of_row[column.responded & (source_of_row >= 0)]):
+        rows = column.asked & (source_of_row == source)
+        not_asked = is_blank & (sources.source == source)
+        represented |= not_asked
+        if not (column.probability[rows] > 0).any():
+            # In a file, someone who skipped a whole unit looks like someone who was not asked it.
+            people = (rows.sum() + not_asked.sum()) * _share_responding(frame, question)
+            relative = 1 / sources.chance[column.person[rows]]
+            weight[rows] = relative * people / relative.sum() if people > rows.sum() else 1
+    return represented
+
+
+def _share_responding(frame: Frame, question: int) -> float:
+    """Of the people who drew the question's unit, the share who answered anything in it."""
+    drew, responded = np.zeros((2, len(frame.counted)), bool)
+    for number in frame.study.units[frame.study.unit_of[question]].questions:
+        if column := frame.columns.get(number):
+            drew[column.person[column.drawn]] = True
+            responded[column.person[column.drawn & column.responded]] = True
+    return float((responded.sum() + 10) / (drew.sum() + 10))  # the tens keep the first few people from deciding it
+
+
+def weigh_predictions(
+    person: Array, asked: Array, weight: Array, may_be_pooled: Array, respondent: Array, everyone: int
+) -> Array:
+    """Weights under which the people asked and the pool stand for the same people. The first three are by row.
+
+    A weight less 1 is how many people who were not asked a row stands for, and they are what our own pool is of. An
+    uploaded pool is of `everyone`. The two are mixed by their precision.
+    """
+    unasked = may_be_pooled.copy()
     unasked[person[asked]] = False
-    pooled, uploaded = ~asked & represented[person], ~asked & ~respondent[person]
-    own = pooled.sum() * represented.sum()
-    part = own / (own + uploaded.sum() * unasked.sum()) if own else 0
-    predictions = np.where(asked, weight - part, uploaded * (1 - part) * represented.sum() / max(uploaded.sum(), 1))
+    pooled, uploaded = ~asked & may_be_pooled[person], ~asked & ~respondent[person]
+    own_precision = pooled.sum() * everyone
+    own = float(ratio(own_precision, own_precision + uploaded.sum() * unasked.sum()))
+    of_asked = own * (weight - 1) * may_be_pooled[person] + (1 - own) * weight
+    predictions = np.where(asked, of_asked, uploaded * (1 - own) * everyone / max(uploaded.sum(), 1))
     if pooled.any():
-        stands_for, last = _by_arrival(person[pooled], np.flatnonzero(unasked), whole=part < 1)
-        predictions[pooled] = part * stands_for
+        stands_for, last = _by_arrival(person[pooled], np.flatnonzero(unasked), whole=own < 1)
+        predictions[pooled] = own * stands_for
         predictions[person > last] = 0
-    return Weights(weight, predictions, represented)
+    return predictions
 
 
 def _by_arrival(pool: Array, everyone: Array, whole: bool) -> tuple[Array, float]:

@@ -1,27 +1,46 @@
-"""The frame: a study's people by its variables. All analysis reads it, in the service and in the simulator."""
+"""The frame: a snapshot of a study's people by its variables. All analysis reads it, in the service and the simulator.
+
+It is plain arrays, and reads nothing from the database once it is made.
+"""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fieldwise.priority import give_way
 from fieldwise.questionnaire import placeholders
+from fieldwise.questionnaire.conditions import Condition, Lookup
 from fieldwise.questionnaire.question import Question, Scalar
 from fieldwise.questionnaire.variables import Variable
 from fieldwise.records import membership
-from fieldwise.records.design_weights import Reach, Weights, weigh
 from fieldwise.records.slots import Slots
-from fieldwise.stats.arrays import Array
+from fieldwise.stats.arrays import Array, combinations
 from fieldwise.studies.study import Study
-from fieldwise.values import as_text
+from fieldwise.values import as_text, plain
+
+
+class Reach(IntEnum):
+    """How a person stood to a question."""
+
+    BLANK = -1  # they are known only from a file, which has no answer of theirs in its unit
+    INELIGIBLE = 0
+    NO_CHANCE = 1
+    CHANCE = 2
+    UNDRAWN = 3  # eligible, but imported, uploaded or fielded by an arg-max
 
 
 class ByPerson(NamedTuple):
     people: Array  # in order
     values: Array
+
+
+class Asked(NamedTuple):
+    people: Array  # in order
+    probability: Array
+    imported: Array
 
 
 @dataclass(frozen=True)
@@ -30,29 +49,45 @@ class Column:
 
     person: Array
     asked: Array
-    probability: Array  # with which they drew it
+    probability: Array  # with which they drew it, or which their file states
+    imported: Array  # whether it came from a file, and not from a draw of ours
     y: Array  # a column for each of an answer's numbers
+    choice: Array  # the place among the options of a single choice, or of any question's missing option; or else −1
     f: Array
     distribution: Array  # a column for each option, if distributions were read
 
     @classmethod
     def of(
         cls,
-        asked: ByPerson,
+        question: Question,
+        asked: Asked,
         answers: ByPerson,
+        unsure: ByPerson,
         predictions: ByPerson,
         distributions: ByPerson,
         counted: Array,
         reach: Callable[[Array], Array],
     ) -> Self:
-        """`asked` has probabilities. `counted` is indexed by person, and `reach` gives theirs for this question."""
+        """`unsure` has the values of missing options. `counted` is by person, and `reach` gives theirs for this one."""
         person = _union(asked.people, predictions.people)
-        was_asked = np.zeros(len(person), bool)
-        was_asked[np.searchsorted(person, asked.people)] = True
-        values = (_spread(each, person) for each in (asked, answers, predictions, distributions))
+        was_asked, imported = np.zeros((2, len(person)), bool)
+        rows = np.searchsorted(person, asked.people)
+        was_asked[rows], imported[rows] = True, asked.imported
+        y, chosen = _spread(answers, person), _spread(unsure, person)
+        if isinstance(question, Scalar):
+            chosen = np.where(np.isnan(chosen), y[:, 0], chosen)
+        whole = cls(
+            person=person.astype(np.int32),
+            asked=was_asked,
+            probability=_spread(ByPerson(asked.people, asked.probability), person),
+            imported=imported,
+            y=y,
+            choice=_places(question, chosen),
+            f=_spread(predictions, person),
+            distribution=_spread(distributions, person),
+        )
         counts = counted[person]
-        keep = (counts & was_asked) | membership.in_pool(counts, reach(person) >= Reach.CHANCE, was_asked)
-        return cls(person.astype(np.int32), was_asked, *values).where(keep)
+        return whole.where((counts & was_asked) | membership.in_pool(counts, reach(person) >= Reach.CHANCE, was_asked))
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -66,13 +101,18 @@ class Column:
         return type(self)(*(values[rows] for values in vars(self).values()))
 
     @property
-    def is_drawn(self) -> bool:
-        """Whether anyone was asked it by chance."""
-        return bool(((self.probability > 0) & (self.probability < 1)).any())
+    def drawn(self) -> Array:
+        """Which rows come from a draw of ours, even one that was certain."""
+        return np.asarray((self.probability > 0) & ~self.imported)
 
     @property
     def answered(self) -> Array:
         return np.asarray(~np.isnan(self.y[:, 0]))
+
+    @property
+    def responded(self) -> Array:
+        """Who answered, or chose a missing option."""
+        return np.asarray(self.answered | (self.choice >= 0))
 
 
 def _union(one: Array, other: Array) -> Array:
@@ -90,14 +130,22 @@ def _spread(known: ByPerson, person: Array) -> Array:
     return values
 
 
+def _places(question: Question, chosen: Array) -> Array:
+    """The place of each value among the question's options, or −1."""
+    places = np.full(len(chosen), -1, np.int16)
+    for place, option in enumerate(question.options):
+        places[chosen == option.value] = place
+    return places
+
+
 def width_of(question: Question) -> int:
     """How many of an answer's numbers are measured."""
     return 1 + max(measure.place for measure in question.measures)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Values:
-    """A variable's values, as text."""
+    """A variable's values, as text. Those that are lists are JSON."""
 
     levels: dict[str, int] = field(default_factory=dict)
     codes: Array = field(default_factory=lambda: np.full(1, -1, np.int32))  # by person; -1 if they have none
@@ -109,8 +157,12 @@ class Values:
         codes[known.people] = which
         return cls({as_text(level): code for code, level in enumerate(levels.tolist())}, codes)
 
-    def code(self, value: str | None) -> int:
-        return -1 if value is None else self.levels.setdefault(value, len(self.levels))
+    def changed(self, people: Array, texts: Iterable[str | None], size: int) -> "Values":
+        """A copy for `size` people, in which these have new values."""
+        levels = dict(self.levels)
+        codes = np.pad(self.codes, (0, size - len(self.codes)), constant_values=-1)
+        codes[people] = [-1 if text is None else levels.setdefault(text, len(levels)) for text in texts]
+        return Values(levels, codes)
 
     def without_placeholders(self) -> "Values":
         """Among numbers, a placeholder is no value. Only the whole column can tell, and a call shows one cell."""
@@ -126,46 +178,73 @@ class Frame:
     counted: Array
     uploaded: Array
     weight: Array  # their own; NaN if they have none
-    columns: dict[int, Column]  # by question
-    stored: Callable[[Variable], Values]  # of an attribute or a question
-    uploads_usable: Array  # for each unit: whether uploaded people may be in its pools
-    kind: Array  # each person's row in `reach`, which those who stood alike share
-    reach: Array  # with a column for each question
     unfinished: Array
-    first: Callable[[str], Values]  # an attribute as it was at first contact
+    columns: dict[int, Column]  # by question
+    stored: dict[str, Values]  # attributes, arms, and the answers that conditions read and columns do not hold
+    first: dict[str, Values]  # attributes as they were at first contact
+    uploads_usable: Array  # for each unit: whether uploaded people may be in its pools
+    kind: Array  # each person's row in the next three, which those who stood alike share
+    reach: Array  # with a column for each question
+    file: Array  # a number for the file that brought them; −1 if they came otherwise
+    says_not_asked: Array  # whether their file's blanks are known to mean that a unit was not asked
     model: str | None = None  # the last fit for borrowing, as JSON
-    unsure: Callable[[], dict[int, ByPerson]] = dict  # by question, the off-scale options that people have chosen
     derived: Slots = field(default_factory=Slots)  # what has been worked out from this state of the study
-    _values: dict[str, Values] = field(default_factory=dict)
-    _first: dict[str, Values] = field(default_factory=dict)
-    _weighed: dict[int, tuple[Column, Weights]] = field(default_factory=dict)
+    _values: dict[str, Values] = field(default_factory=dict, init=False)
+
+    @property
+    def respondent(self) -> Array:
+        return np.asarray(self.counted & ~self.uploaded)
+
+    def reach_of(self, question: int) -> Array:
+        return np.asarray(self.reach[:, question].take(self.kind))
 
     def values(self, variable: Variable) -> Values:
         if variable.name not in self._values:
-            values = self._grouped(variable) if variable.source == "group" else self.stored(variable)
-            self._values[variable.name] = values.without_placeholders() if variable.source == "attribute" else values
+            self._values[variable.name] = self._read(variable)
         return self._values[variable.name]
 
-    def first_values(self, attribute: str) -> Values:
-        if attribute not in self._first:
-            self._first[attribute] = self.first(attribute).without_placeholders()
-        return self._first[attribute]
+    def _read(self, variable: Variable) -> Values:
+        if variable.source == "group":
+            groups, which = self._by_combination(variable.reads, variable.group_of)
+            levels = {value: place for place, value in enumerate(variable.values)}
+            return Values(levels, np.array([levels.get(group, -1) for group in groups])[which])
+        if variable.source == "attribute":
+            return self.stored[variable.name].without_placeholders()
+        return self.stored[variable.name] if variable.name in self.stored else self._answers(variable.questions[0])
 
-    def _grouped(self, group: Variable) -> Values:
-        """Its conditions are tried once for each combination of what they read."""
-        variables = [self.study.variables[name] for name in group.reads]
-        codes = np.column_stack([np.zeros(len(self.counted), int), *(self.values(each).codes for each in variables)])
-        combinations, which = np.unique(codes, axis=0, return_inverse=True)
-        texts, result = (
-            [[*self.decoded(each), None] for each in variables],
-            Values({value: n for n, value in enumerate(group.values)}),
-        )
-        known = (
-            {name: text[code] for name, text, code in zip(group.reads, texts, row[1:], strict=True)}
-            for row in combinations
-        )
-        result.codes = np.array([result.code(group.group_of(each.get)) for each in known])[which.ravel()]
-        return result
+    def _answers(self, number: int) -> Values:
+        """To a single choice, a number or a tick-all. Here a missing option is a value like any other."""
+        question = self.study.questions[number]
+        column = self.columns[number].where(self.columns[number].responded)
+        values = np.array([*(option.value for option in question.options), np.nan])
+        if isinstance(question, Scalar):
+            said = values[column.choice] if question.options else column.y[:, 0]
+            return Values.of(ByPerson(column.person, said), len(self.counted))
+        ticked = column.choice[:, None] == np.arange(len(question.options))
+        ticked[:, [not option.missing for option in question.options]] = column.y == 1
+        lists, which = np.unique(ticked, axis=0, return_inverse=True)
+        texts = np.array([json.dumps(list(map(plain, values[:-1][row].tolist()))) for row in lists], object)
+        return Values.of(ByPerson(column.person, texts[which.ravel()]), len(self.counted))
+
+    def holds(self, condition: Condition) -> Array:
+        """For each person. As in the field, a condition holds for someone whose arms it reads and are not known."""
+        verdicts, which = self._by_combination(condition.reads, condition.holds)
+        found = np.array(verdicts, bool)[which]
+        for experiment in (each for name in condition.reads for each in self.study.variables[name].experiments):
+            found |= self.stored[experiment.id].codes < 0
+        return np.asarray(found)
+
+    def _by_combination(self, names: list[str], decide: Callable[[Lookup], Any]) -> tuple[list[Any], Array]:
+        """What is decided for each combination of these variables' values, and each person's combination."""
+        variables = [self.study.variables[name] for name in names]
+        codes = [self.values(variable).codes for variable in variables]
+        which = combinations([np.zeros(len(self.counted), int), *codes])
+        levels = [[*self.decoded(variable), None] for variable in variables]
+        decided = []
+        for person in np.unique(which, return_index=True)[1]:
+            known = {name: levels[place][codes[place][person]] for place, name in enumerate(names)}
+            decided.append(decide(known.get))
+        return decided, which
 
     def decoded(self, variable: Variable) -> list[Any]:
         """Its levels, as conditions read them."""
@@ -176,21 +255,3 @@ class Frame:
         if variable.is_list or is_compound:
             return [json.loads(level) for level in levels]
         return [variable.for_conditions(level) for level in levels]
-
-    def reach_of(self, question: int) -> Array:
-        return np.asarray(self.reach[:, question][self.kind])
-
-    def column(self, question: int) -> tuple[Column, Weights]:
-        """The last is kept, since a question's items are read one after another."""
-        give_way()
-        if question not in self._weighed:
-            column = self.columns[question]
-            if not self.uploads_usable[self.study.unit_of[question]]:
-                column = column.where(~self.uploaded[column.person])
-            respondent = self.counted & ~self.uploaded
-            self._weighed.clear()
-            self._weighed[question] = (
-                column,
-                weigh(column.person, column.asked, column.probability, self.reach_of(question), respondent),
-            )
-        return self._weighed[question]

@@ -1,21 +1,25 @@
 """Load a study's frame from the database, and keep it. It is read once, and then only where it has changed."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pydantic_core
 
 from fieldwise.db import tables
+from fieldwise.db.engine import to_json
 from fieldwise.priority import giving_way
-from fieldwise.questionnaire.variables import Variable
+from fieldwise.questionnaire.conditions import parse
+from fieldwise.questionnaire.kinds.multi import MultiQuestion
+from fieldwise.questionnaire.question import Scalar
 from fieldwise.records import fits, membership, runs
-from fieldwise.records.design_weights import Reach
-from fieldwise.records.frame import ByPerson, Column, Frame, Values
-from fieldwise.records.rows import Offer
+from fieldwise.records.frame import ByPerson, Column, Frame, Reach, Values
+from fieldwise.records.rows import FromFile, Offer
 from fieldwise.records.scan import NOBODY, Scan
 from fieldwise.records.slots import Slots
 from fieldwise.records.store import Store, StudyReader
@@ -36,13 +40,15 @@ class FrameCache:
     def _start(self, basis: object, distributions: bool) -> None:
         self._basis, self._distributions, self._tick = basis, distributions, -1
         self._columns: dict[int, Column] = {}
-        self._attributes: dict[str, Values] = {}
+        self._stored: dict[str, Values] = {}
         self._first: dict[str, Values] = {}
-        self._answers: dict[str, Values] = {}
+        self._edition = -1
         self._unfinished, self._derived = np.zeros(1, bool), Slots()
         self._fitted: int | None = None
         self._model: str | None = None
         self._kinds: dict[str, int] = {}
+        self._files: dict[str, int] = {}
+        self._file, self._says_not_asked = np.zeros(0, int), np.zeros(0, bool)
         self._kind, self._reach = np.zeros(1, np.int32), np.zeros((0, 0), np.int8)
         self._counted, self._uploaded, self._weight = np.zeros(1, bool), np.zeros(1, bool), np.full(1, np.nan)
 
@@ -55,6 +61,9 @@ class FrameCache:
             row.erased,
             len(study.questions),
             [study.active_version(number) for number in study.items],
+            study.definition.attributes,
+            study.definition.experiments,
+            _not_in_columns(study),
         )
         if basis != self._basis or row.tick < self._tick or distributions > self._distributions:
             self._start(basis, distributions)
@@ -64,7 +73,9 @@ class FrameCache:
             self._basis, self._tick = basis, row.tick
         if (fitted := (fit := fits.summary(reader)) and fit.tick) != self._fitted:
             self._fitted, self._model, self._derived = fitted, fits.model(reader), Slots()
-        usable, scan = np.ones(len(study.units), bool), Scan(reader)
+        if study.edition != self._edition:
+            self._edition, self._derived = study.edition, Slots()
+        usable = np.ones(len(study.units), bool)
         if self._uploaded.any():
             usable = Summary(study, reader.tallies).moments()[1].usable
         return Frame(
@@ -73,14 +84,15 @@ class FrameCache:
             uploaded=self._uploaded,
             weight=self._weight,
             columns=self._columns,
-            stored=partial(self._stored, scan),
+            stored=self._stored,
             uploads_usable=usable,
             kind=self._kind,
             reach=self._reach,
             unfinished=self._unfinished,
-            first=partial(self._attribute, scan, first=True),
+            first=self._first,
+            file=self._file,
+            says_not_asked=self._says_not_asked,
             model=self._model,
-            unsure=scan.unsure,
             derived=self._derived,
         )
 
@@ -95,14 +107,14 @@ class FrameCache:
         self._counted, self._uploaded, self._weight, self._kind, self._unfinished = (
             np.pad(each, (0, size - len(each))) for each in by_person
         )
-        self._answers, self._derived = {}, Slots()
-        self._correct_attributes(scan)
+        self._derived = Slots()
         stale = np.zeros(size, bool)
         stale[changed] = True
         parts = {number: [column.where(~stale[column.person])] for number, column in self._columns.items()}
         chunks = [changed[start : start + PEOPLE_AT_ONCE] for start in range(0, max(len(changed), 1), PEOPLE_AT_ONCE)]
         for chunk in chunks:
             self._read_people(scan, chunk)
+        self._read_variables(scan, chunks)
         with ThreadPoolExecutor(2) as threads:  # one builds its arrays while the other waits for the database
             for found in threads.map(partial(self._read, scan), chunks):
                 for number, column in found.items():
@@ -117,12 +129,51 @@ class FrameCache:
         self._counted[found.person] = membership.counted(study, found.excluded, found.qualified, found.unfinished)
         self._uploaded[found.person], self._weight[found.person] = found.uploaded, found.weight
         self._unfinished[found.person] = found.unfinished
-        new = list(set(found.standing or ["[null,null]"]) - self._kinds.keys())
+        new = list(set(found.standing or ["[null,null,null]"]) - self._kinds.keys())
         self._kinds |= {text: len(self._kinds) + place for place, text in enumerate(new)}
         if new:
-            rows = [_reach(study, *pydantic_core.from_json(text)) for text in new]
-            self._reach = np.vstack([self._reach.reshape(-1, len(study.questions)), rows])
+            self._add_kinds(study, [pydantic_core.from_json(text) for text in new])
         self._kind[found.person] = [self._kinds[text] for text in found.standing]
+
+    def _add_kinds(self, study: Study, standings: list[Any]) -> None:
+        # Someone whom we have fielded since is no longer known only from their file.
+        files = [None if offer else file for _, offer, file in standings]
+        rows = [
+            _reach(study, ineligible, offer, file)
+            for (ineligible, offer, _), file in zip(standings, files, strict=True)
+        ]
+        self._reach = np.vstack([self._reach.reshape(-1, len(study.questions)), rows])
+        numbers = [self._files.setdefault(file["id"], len(self._files)) if file else -1 for file in files]
+        self._file = np.append(self._file, numbers)
+        says_not_asked = [(file or {}).get("blanks") == "not_asked" for file in files]
+        self._says_not_asked = np.append(self._says_not_asked, says_not_asked)
+
+    def _read_variables(self, scan: Scan, chunks: list[Array]) -> None:
+        """Earlier frames keep the values that they were given, so these are new objects."""
+        study, size = scan.reader.study, len(self._counted)
+        first = {name: list[str | None]() for name in study.definition.attributes}
+        latest: defaultdict[str, list[str | None]] = defaultdict(list)
+        people, questions = [], _not_in_columns(study)
+        arms = [variable for variable in study.variables.values() if variable.source == "arm"]
+        for chunk in giving_way(chunks) if first or arms or questions else ():
+            profiles = scan.profiles(chunk)
+            people.append(profiles.person)
+            current = [later or own for own, later in zip(profiles.first, profiles.later, strict=True)]
+            for name, texts in first.items():
+                texts += [profile.get(name) for profile in profiles.first]
+                latest[name] += [profile.get(name) for profile in current]
+            for variable in arms:
+                values = [variable.experiments[0].value(variable.name, own or {}) for own in profiles.arms]
+                latest[variable.name] += [to_json(value) if isinstance(value, list) else value for value in values]
+            for number, said in scan.said(chunk, questions).items():
+                latest[study.questions[number].id] += map(said.get, profiles.person.tolist())
+
+        def changed(values: dict[str, Values], texts: dict[str, list[str | None]]) -> dict[str, Values]:
+            return {
+                name: values.get(name, Values()).changed(np.concatenate(people), texts[name], size) for name in texts
+            }
+
+        self._first, self._stored = changed(self._first, first), changed(self._stored, latest)
 
     def _reach_of(self, question: int, people: Array) -> Array:
         return np.asarray(self._reach[self._kind[people], question])
@@ -131,15 +182,17 @@ class FrameCache:
         study = scan.reader.study
         asked, answers = scan.asked(people), scan.answers(people)
         predictions, distributions = scan.predictions(people), scan.distributions(people, self._distributions)
-        nothing = ByPerson(NOBODY, np.zeros((0, 1)))
+        unsure, nothing = scan.unsure(people), ByPerson(NOBODY, np.zeros((0, 1)))
         # A unit with nothing to estimate still takes up a person's draw, which borrowing must know.
         others = [
             unit.questions[0] for unit in study.units if not unit.core and study.items.keys().isdisjoint(unit.questions)
         ]
         return {
             number: Column.of(
+                study.questions[number],
                 asked[number],
                 answers.get(number, nothing),
+                unsure.get(number, ByPerson(NOBODY, NOBODY)),
                 predictions.get(number, ByPerson(NOBODY, NOBODY)),
                 distributions.get(number, nothing),
                 self._counted,
@@ -148,42 +201,29 @@ class FrameCache:
             for number in giving_way((*study.items, *others))
         }
 
-    def _stored(self, scan: Scan, variable: Variable) -> Values:
-        if variable.source == "attribute":
-            return self._attribute(scan, variable.name)
-        if variable.name not in self._answers:
-            found = scan.arms(variable) if variable.source == "arm" else scan.chosen(variable.questions[0])
-            self._answers[variable.name] = Values.of(found, len(self._counted))
-        return self._answers[variable.name]
 
-    def _attribute(self, scan: Scan, name: str, first: bool = False) -> Values:
-        """Only new people are read, since corrections are followed as they come."""
-        found, size = (self._first if first else self._attributes).setdefault(name, Values()), len(self._counted)
-        for start in range(len(found.codes), size, PEOPLE_AT_ONCE):
-            stop = min(start + PEOPLE_AT_ONCE, size)
-            numbers, profiles = scan.attributes(tables.people.c.person.between(start, stop - 1), first)
-            codes = np.full(stop - start, -1, np.int32)
-            codes[numbers - start] = [found.code(profile.get(name)) for profile in profiles]
-            found.codes = np.concatenate([found.codes, codes])
-        return found
-
-    def _correct_attributes(self, scan: Scan) -> None:
-        if not self._attributes:
-            return
-        people = tables.people.c
-        numbers, profiles = scan.attributes((people.tick > self._tick) & people.later_attributes.is_not(None))
-        for name, attribute in self._attributes.items():
-            for number, profile in zip(numbers, profiles, strict=True):
-                if number < len(attribute.codes):
-                    attribute.codes[number] = attribute.code(profile.get(name))
+def _not_in_columns(study: Study) -> list[int]:
+    """The questions that can cut or route people, and whose answers cannot be told from their columns."""
+    if study.definition.panel:  # a round's answers are no sample, so columns leave them out
+        return [number for number in study.items if study.variables[study.questions[number].id].source == "answer"]
+    conditions = [*study.conditional.values()]
+    conditions += [parse(option.ask_if) for each in study.questions for option in each.options if option.ask_if]
+    read = {number for condition in conditions for number in study.questions_read(condition)}
+    read.update(number for name in study.definition.groups for number in study.variables[name].questions)
+    in_columns = {n for n in study.items if isinstance(study.questions[n], Scalar | MultiQuestion)}
+    return sorted(read - in_columns)
 
 
-def _reach(study: Study, ineligible: list[int] | None, offer: Offer | None) -> Array:
+def _reach(study: Study, ineligible: list[int] | None, offer: Offer | None, file: FromFile | None) -> Array:
     reach = np.full(len(study.questions), Reach.UNDRAWN if offer is None else Reach.INELIGIBLE, np.int8)
     if offer and offer["questions"]:
         reach[:] = Reach.CHANCE
         reach[offer["questions"] :] = reach[offer["stopped"]] = Reach.NO_CHANCE
-    reach[[number for unit in runs.unpacked(ineligible) for number in study.units[unit].questions]] = Reach.INELIGIBLE
+    units = runs.unpacked(ineligible)
+    reach[[number for unit in units for number in study.units[unit].questions]] = Reach.INELIGIBLE
+    if file and file.get("blanks") != "not_eligible":
+        blank = (study.units[unit] for unit in set(units).difference(file.get("excluded", ())))
+        reach[[number for unit in blank if not unit.core for number in unit.questions]] = Reach.BLANK
     return reach
 
 

@@ -29,6 +29,15 @@ class Offer(TypedDict):
     had_chance: NotRequired[list[int]]  # units that they did not draw, and that a correction has ruled out since
 
 
+Blanks = Literal["not_asked", "not_eligible"]
+
+
+class FromFile(TypedDict):
+    id: str  # the same for all the people of one file
+    blanks: NotRequired[Blanks]  # what a blank rotating unit means in it, if that has been said
+    excluded: NotRequired[list[int]]  # units that an upload had ruled out for this person before
+
+
 PAIRED, POOL = 0, 1  # a prediction's priority
 
 
@@ -101,6 +110,7 @@ class Person:
     # What their present browser did not send, and must not be shown. The answers are by their questions' numbers.
     withheld_attributes: list[str] | None = None
     withheld_answers: list[int] | None = None
+    file: FromFile | None = None  # if a file of answers brought them
 
     def __post_init__(self) -> None:
         if self.ineligible:

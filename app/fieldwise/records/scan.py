@@ -1,6 +1,7 @@
 """Whole columns of a study's rows, as arrays, for threads that share one reader."""
 
 import threading
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +10,13 @@ import sqlalchemy as sa
 
 from fieldwise.db import tables
 from fieldwise.db.engine import to_json
+from fieldwise.questionnaire.experiments import Arms
 from fieldwise.questionnaire.question import Scalar
-from fieldwise.questionnaire.variables import Variable
 from fieldwise.records import membership
-from fieldwise.records.design_weights import IMPORTED
-from fieldwise.records.frame import ByPerson, width_of
+from fieldwise.records.frame import Asked, ByPerson, width_of
 from fieldwise.records.store import StudyReader
 from fieldwise.stats.arrays import Array
+from fieldwise.values import as_text
 
 NO_VALUE = 1e13  # beyond any answer or weight, since a null would be left out of its column
 LEFT_OUT = 2e13
@@ -29,7 +30,14 @@ class PeopleColumns(NamedTuple):
     qualified: Array
     unfinished: Array
     weight: Array
-    standing: list[str]  # `ineligible` and `offer`, as a JSON pair
+    standing: list[str]  # `ineligible`, `offer` and `file`, as a JSON list
+
+
+class Profiles(NamedTuple):
+    person: Array
+    first: list[dict[str, str]]  # their attributes at first contact
+    later: list[dict[str, str] | None]
+    arms: list[Arms | None]
 
 
 class Scan:
@@ -58,60 +66,47 @@ class Scan:
             sa.cast(each, sa.Integer)
             for each in (c.exclusion.is_not(None), c.origin == "upload", c.qualified, unfinished)
         )
-        ineligible, offer = (sa.func.coalesce(sa.cast(each, sa.Text), "null") for each in (c.ineligible, c.offer))
-        others = sa.func.coalesce(c.weight, NO_VALUE), "[" + ineligible + "," + offer + "]"
+        ineligible, offer, file = map(_or_null, (c.ineligible, c.offer, c.file))
+        others = sa.func.coalesce(c.weight, NO_VALUE), "[" + ineligible + "," + offer + "," + file + "]"
         person, weight, standing, *found = self.columns(
             tables.people, _of(tables.people, people), c.person, *others, *flags
         )
         excluded, uploaded, qualified, unfinished = (each > 0 for each in found)
         return PeopleColumns(person, excluded, uploaded, qualified, unfinished, _with_nan(weight), standing)
 
-    def chosen(self, question: int) -> ByPerson:
-        """Everyone's latest answer, even one that is off the scale, as conditions read it. A compound one is JSON."""
-        c, is_scalar = tables.answers.c, isinstance(self.reader.study.questions[question], Scalar)
-        column = c.value if is_scalar else c.compound
-        given = (c.question == question) & column.is_not(None) & (c.source != "off_route") & _is_latest()
-        person, value = self.columns(tables.answers, given, c.person, column)
-        order = np.argsort(person)
-        return ByPerson(person[order], (value if is_scalar else np.array(list(map(to_json, value)), object))[order])
+    def said(self, people: Array, questions: Collection[int]) -> dict[int, dict[int, str]]:
+        """By question and person, their latest answer as text, even one that is off the scale. A list is JSON."""
+        c, found = tables.answers.c, {number: dict[int, str]() for number in questions}
+        if questions:
+            given = _of(tables.answers, people) & c.question.in_(questions) & (c.source != "off_route") & _is_latest()
+            rows = self.columns(tables.answers, given, c.question, c.person, _value_or_compound())
+            for number, person, value in zip(*rows, strict=True):
+                if value is not None:
+                    is_scalar = isinstance(self.reader.study.questions[number], Scalar)
+                    found[number][person] = as_text(value) if is_scalar else to_json(value)
+        return found
 
-    def unsure(self) -> dict[int, ByPerson]:
+    def unsure(self, people: Array) -> dict[int, ByPerson]:
         """By question, the people whose latest answer is a missing option."""
         c = tables.answers.c
-        said = sa.type_coerce(sa.func.coalesce(*(sa.cast(each, sa.Text) for each in (c.value, c.compound))), sa.JSON)
-        given = (c.skip == "missing") & c.source.in_(membership.SAMPLED) & _is_latest()
-        question, person, chosen = self.columns(tables.answers, given, c.question, c.person, said)
+        if not any(option.missing for question in self.reader.study.questions for option in question.options):
+            return {}
+        given = _of(tables.answers, people) & (c.skip == "missing") & c.source.in_(membership.SAMPLED) & _is_latest()
+        question, person, chosen = self.columns(tables.answers, given, c.question, c.person, _value_or_compound())
         values = np.array([each[0] if isinstance(each, list) else each for each in chosen], float)
         return {number: ByPerson(*rows) for number, rows in _grouped(question, person, values).items()}
 
-    def arms(self, variable: Variable) -> ByPerson:
-        """A list of them is JSON."""
-        c, (experiment,) = tables.people.c, variable.experiments
-        person, arms = self.columns(tables.people, c.arms.is_not(None), c.person, c.arms)
-        values = [experiment.value(variable.name, each) for each in arms]
-        texts = [to_json(each) if variable.is_list else each for each in values if each is not None]
-        return ByPerson(person[[each is not None for each in values]], np.array(texts, object))
-
-    def attributes(self, condition: sa.ColumnElement[bool], first: bool = False) -> list[Any]:
-        """People's numbers, and their latest attributes or else their `first`."""
+    def profiles(self, people: Array) -> Profiles:
         c = tables.people.c
-        profile = c.attributes if first else sa.func.coalesce(c.later_attributes, c.attributes)
-        return self.columns(tables.people, condition, c.person, profile)
+        others = (sa.type_coerce(_or_null(each), sa.JSON) for each in (c.later_attributes, c.arms))
+        return Profiles(*self.columns(tables.people, _of(tables.people, people), c.person, c.attributes, *others))
 
-    def asked(self, people: Array) -> dict[int, ByPerson]:
-        """With their probabilities."""
+    def asked(self, people: Array) -> dict[int, Asked]:
         table, c = tables.assignments, tables.assignments.c
         given = _of(table, people) & c.state.in_(membership.ASKED)
-        by_unit = _grouped(
-            *self.columns(
-                table,
-                given,
-                c.unit,
-                c.person,
-                c.size,
-                sa.func.coalesce(c.probability, sa.case((c.source == "import", IMPORTED), else_=NO_VALUE)),
-            )
-        )
+        # An import is marked by a minus sign, which saves reading another column.
+        signed = sa.func.coalesce(c.probability, NO_VALUE) * sa.case((c.source == "import", -1), else_=1)
+        by_unit = _grouped(*self.columns(table, given, c.unit, c.person, c.size, sa.type_coerce(signed, sa.Double)))
         stopped: dict[int, list[int]] = {}
         for person, numbers in zip(
             *self.columns(table, given & c.stopped.is_not(None), c.person, c.stopped), strict=True
@@ -123,7 +118,7 @@ class Scan:
             person, size, probability = by_unit.get(unit, (NOBODY,) * 3)
             for place, number in enumerate(each.questions):
                 rows = (size > place) & ~np.isin(person, stopped.get(number, []))
-                found[number] = ByPerson(person[rows], _with_nan(probability[rows]))
+                found[number] = Asked(person[rows], _with_nan(np.abs(probability[rows])), probability[rows] < 0)
         return found
 
     def answers(self, people: Array) -> dict[int, ByPerson]:
@@ -194,6 +189,16 @@ def _of(table: sa.Table, people: Array) -> sa.ColumnElement[bool]:
     if len(people) and people[-1] - people[0] == len(people) - 1:
         return table.c.person.between(int(people[0]), int(people[-1]))
     return table.c.person.in_(people.tolist())
+
+
+def _or_null(column: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
+    """As JSON text."""
+    return sa.func.coalesce(sa.cast(column, sa.Text), "null")
+
+
+def _value_or_compound() -> sa.ColumnElement[Any]:
+    c = tables.answers.c
+    return sa.type_coerce(sa.func.coalesce(sa.cast(c.value, sa.Text), _or_null(c.compound)), sa.JSON)
 
 
 def _is_latest() -> sa.ColumnElement[bool]:

@@ -1,81 +1,33 @@
 """A draft methods statement, by the eleven disclosure elements of AAPOR's code (2021)."""
 
 import re
-from collections import Counter
 from typing import Any
 
-import jinja2
 import numpy as np
-import sqlalchemy as sa
+from bs4 import BeautifulSoup
 
-from fieldwise.analysis import banners, bases, weights
+from fieldwise.analysis import banners, bases, rows, weights
 from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.disclosure import too_few
-from fieldwise.analysis.means import items_for, wanted
-from fieldwise.analysis.people import People
+from fieldwise.analysis.figures import Method, estimated
+from fieldwise.analysis.means import wanted
+from fieldwise.analysis.people import Cut, People
 from fieldwise.auth.service import Key
-from fieldwise.db import tables
 from fieldwise.fielding import stopping
 from fieldwise.predictions import prompts
 from fieldwise.predictions.usage import Usage
-from fieldwise.questionnaire.measures import Figure
 from fieldwise.records import frames
+from fieldwise.records.design_weights import weighed
 from fieldwise.records.store import Store, StudyReader
-from fieldwise.stats.estimators import ESTIMATORS, Human
-from fieldwise.studies import wording
-from fieldwise.studies.definitions import Quota
-from fieldwise.values import as_text, timestamp
-
-_CHANGES = ("wording", "screeners")
-_MARKUP = re.compile(r"([\\`*_\[\]<>|#&~!])")
+from fieldwise.reports.fieldwork import Fieldwork
+from fieldwise.reports.markdown import templates
+from fieldwise.studies.definitions import Link, Quota
 
 
-def _as_text(value: Any) -> str:
-    """Whatever is filled in stays text, on one line."""
-    return _MARKUP.sub(r"\\\1", re.sub(r"\s+", " ", value if isinstance(value, str) else str(as_text(value))))
-
-
-_templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("fieldwise.reports", ""),
-    finalize=_as_text,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    undefined=jinja2.StrictUndefined,
-)
-
-
-def _fieldwork(reader: StudyReader, viewer: Key) -> dict[str, Any]:
-    answers, people, run = tables.answers.c, tables.people.c, reader.connection.execute
-    spans = sa.select(answers.source, sa.func.min(answers.at), sa.func.max(answers.at)).group_by(answers.source)
-    dates = {
-        source: [timestamp(each)[:10] for each in ends]
-        for source, *ends in run(spans.where(answers.study == reader.row.pk))
-    }
-    excluded = sa.select(people.exclusion).where(people.study == reader.row.pk, people.exclusion.is_not(None))
-    reasons = Counter(run(excluded).scalars())
-    count = reader.tallies.interviews.count
-    dispositions = {
-        "Completed": count("complete"),
-        "Broke off": count("broke_off"),
-        "Screened out": count("screened_out"),
-        "Over quota, or found no place": count("over_quota", "full"),
-        "Declined to consent": count("declined"),
-        "Still answering": count("screening", "in_progress"),
-        "Excluded": reasons.total(),
-        "Erased": reader.row.erased,
-    }
-    audit = tables.audit.c
-    query = sa.select(audit.at, audit.action, audit.detail).where(audit.study == reader.row.pk).order_by(audit.pk)
-    log = [(timestamp(at)[:10], action, detail) for at, action, detail in run(query.where(audit.action.in_(_CHANGES)))]
-    # A reason is an admin's own words, and may name someone.
-    return {
-        "dates": dates,
-        "reworded": [(day, detail) for day, action, detail in log if wording.is_change(action, detail)],
-        "rescreened": [(day, detail) for day, action, detail in log if action == "screeners"],
-        "stopped_early": stopping.early_stop(reader),
-        "dispositions": dispositions,
-        "reasons": reasons if viewer.role == "admin" else {},
-    }
+def _pictures(html: str | None) -> list[str]:
+    """Each one's address, after its description if it has one."""
+    images = BeautifulSoup(html, "html.parser").find_all("img") if html and "<img" in html else []
+    return [", ".join(str(image[name]) for name in ("alt", "src") if image.get(name)) for image in images]
 
 
 def _quotas(reader: StudyReader, least: int) -> list[Quota]:
@@ -84,26 +36,33 @@ def _quotas(reader: StudyReader, least: int) -> list[Quota]:
     return [quota for quota in reader.study.definition.quotas if not too_few(complete.get(quota.id, 0), least)]
 
 
-def _precision(people: People, request: TablesRequest) -> dict[str, Any]:
-    """Over the means and the percentages, as shares of each one's range."""
-    questions, group, found = wanted(people.study, request), people.matching(request.where) - 1, []
-    for figure in (Figure("shares"), Figure()):
-        items = items_for(people.study, figure, questions)
-        sample = people.sample(items, group)
-        borrowing = people.borrowing(sample, items, group) if request.borrows else None
-        ours, no_llm, human = (
-            estimator.fit(sample, request.confidence, False, each).estimate.of_group(0)
-            for estimator, each in ((ESTIMATORS[request.estimator], borrowing), (Human(), borrowing), (Human(), None))
-        )
-        kept = (sample.answers[0] >= people.least) & [item.number in questions for item in items]
-        found.append(
-            np.array([(ours.high - ours.low) / 2, no_llm.value - human.value, ours.value - no_llm.value])[:, kept]
-        )
-    margins, borrowed, predicted = (
-        [f"{100 * each(sizes):.1f}" for each in (np.median, np.max) if len(sizes)] for sizes in np.abs(np.hstack(found))
+def _precision(total: Cut, request: TablesRequest) -> dict[str, Any]:
+    """Over the rows of the topline, as shares of each one's range."""
+    study, method = total.people.study, Method.of(request)
+    table = rows.Rows(study, wanted(study, request), request.dont_know == "in", request.box)
+    alone = method.of_answers_alone()
+    ours, no_llm, human = (
+        estimated([total], table.plan.families, each)
+        for each in (method, alone._replace(borrows=method.borrows), alone)
     )
-    answers = {item.number: int(n) for item, n in zip(items, sample.answers[0], strict=True)}
-    return {"answers": answers, "margins": margins, "borrowed": borrowed * bool(borrowing), "predicted": predicted}
+    quantities = [each.quantity for own in table.by_question.values() for each in own]
+    quantities = [each for each in quantities if not ours.cells.reason[0, ours.places[each]]]
+    places, spans = [ours.places[each] for each in quantities], [each.measure.span for each in quantities]
+
+    def median_and_largest(sizes: Any) -> list[str]:
+        points = 100 * np.abs(sizes[0, places]) / spans
+        return [f"{each(points):.1f}" for each in (np.median, np.max)] if points.max(initial=0) > 1e-9 else []
+
+    answers = {
+        number: max(int(ours.cells.n[0, ours.places[each.quantity]]) for each in own if each.kind != "dont_know")
+        for number, own in table.by_question.items()
+    }
+    return {
+        "answers": answers,
+        "margins": median_and_largest((ours.cells.ends.high - ours.cells.ends.low) / 2),
+        "borrowed": median_and_largest(no_llm.cells.ends.value - human.cells.ends.value),
+        "predicted": median_and_largest(ours.cells.ends.value - no_llm.cells.ends.value),
+    }
 
 
 def _models(store: Store, reader: StudyReader) -> list[dict[str, Any]]:
@@ -130,7 +89,10 @@ def statement(store: Store, study_id: str, request: TablesRequest, viewer: Key) 
         people = People(frame, request, viewer)
         columns, cuts, _ = banners.columns(people, request)
         filters = bases.filters_in_words(study, [people.variables.split(each, "where") for each in request.where])
-        text = _templates.get_template("methods.md").render(
+        fieldwork = Fieldwork(reader, frame)
+        has_answered = fieldwork.has_answered()
+        answered = [cut.respondents[has_answered[cut.respondents]] for cut in cuts]
+        text = templates.get_template("methods.md").render(
             study=study,
             definition=study.definition,
             state=reader.row.state,
@@ -138,15 +100,23 @@ def statement(store: Store, study_id: str, request: TablesRequest, viewer: Key) 
             columns=columns,
             filters=filters,
             quotas=_quotas(reader, people.least),
-            is_split=any(each.is_drawn for each in frame.columns.values()),
+            is_split=any(weighed(frame, number).is_sampled for number in frame.columns),
             unweighed=int((frame.counted & ~frame.uploaded & (people.weight == 0)).sum()),
             weights=weights.report(people.variables, request),
             models=(models := _models(store, reader)),
             usage=Usage.model_validate(reader.row.usage),
             in_words=lambda condition: bases.in_words(study, condition),
-            base_of=lambda number: bases.base_of(people, number, filters, cuts[0].member, request.dont_know == "in"),
-            **_fieldwork(reader, viewer),
-            **_precision(cuts[0].people, request),
+            base_of=lambda number: bases.base_of(cuts[0], number, filters, request.dont_know == "in"),
+            pictures=_pictures,
+            asks_consent=lambda text: (study.definition.link or Link()).model_copy(update={"consent": text}).asks_first,
+            fieldwork=fieldwork,
+            sizes=[len(each) for each in answered],
+            parts=fieldwork.parts(answered[0]),
+            complete_in=reader.tallies.interviews.complete_in,
+            stopped_early=stopping.early_stop(reader),
+            # A reason is an admin's own words, and may name someone.
+            reasons=fieldwork.exclusions() if viewer.role == "admin" else {},
+            **_precision(cuts[0], request),
         )
     # An indented block shows a prompt exactly, whatever it holds.
     blocks = ["".join(f"    {line}\n" for line in each["prompt"].splitlines()) for each in models]

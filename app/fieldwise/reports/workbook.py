@@ -11,10 +11,10 @@ import xlsxwriter
 from fieldwise.analysis import banners, tables, waves
 from fieldwise.analysis.books import Base, Book, Cell, Row, TablesRequest, Trend
 from fieldwise.analysis.schemas import FiguresRequest, TrendRequest, WeightsReport
+from fieldwise.analysis.withholding import IN_WORDS
 from fieldwise.auth.service import Key
 from fieldwise.errors import Forbidden, Invalid
 from fieldwise.priority import giving_way
-from fieldwise.questionnaire.measures import Figure
 from fieldwise.records.store import Store
 from fieldwise.values import decimals
 
@@ -22,7 +22,6 @@ INK, RULE, SHADE, LINK, FAINT = "#1F3552", "#C9D1DC", "#EEF2F7", "#0B5FB8", "#6B
 LABEL_WIDTH, CELL_WIDTH, LINE_HEIGHT = 58, 13, 15
 HEADER = {"bold": True, "font_color": "white", "bg_color": INK, "text_wrap": True, "valign": "vcenter"}
 CENTRED, TITLE = {"align": "center"}, {"bold": True, "font_size": 14, "font_color": INK}
-NO_FIGURE = {"too_few": "too few", "not_asked": "not asked"}
 
 
 class _Workbook:
@@ -105,9 +104,7 @@ def _row(sheet: _Sheet, row: Row, bases: list[Base] | None) -> None:
     for place, figure in enumerate(figures):
         own = min(place, len(cells) - 1)
         faint = {"font_color": FAINT} if (bases and bases[own].small) or place != own else {}
-        sheet.put(
-            place + 1, NO_FIGURE.get(cells[own].reason or "", "–") if figure is None else figure, **number | faint
-        )
+        sheet.put(place + 1, IN_WORDS.get(cells[own].reason or "", "–") if figure is None else figure, **number | faint)
     sheet.row += 1
     if any(cell.above for cell in cells):
         sheet.line(
@@ -159,7 +156,7 @@ def _trend(sheet: _Sheet, trend: Trend) -> None:
             shown = _number_format(row.is_share, [each.std_error for each in row.points])
             sheet.put(0, row.label or "Mean", text_wrap=True)
             for place, point in enumerate(row.points, 1):
-                figure = NO_FIGURE.get(point.reason or "", "–") if point.estimate is None else point.estimate
+                figure = IN_WORDS.get(point.reason or "", "–") if point.estimate is None else point.estimate
                 sheet.put(place, figure, num_format=shown, **CENTRED)
             for place, point in enumerate(row.points[1:], len(row.points) + 1):
                 if not point.change:
@@ -198,10 +195,10 @@ def write(path: Path, title: str, book: Book, trend: Trend | None) -> None:
             _trend(workbook.sheet("Trend", [LABEL_WIDTH] + [CELL_WIDTH + 4] * (2 * len(trend.waves) - 1)), trend)
             others.append(("Trend", "Every wave, and each change"))
             notes.append(
-                "In the trend, each wave is weighted by itself, and “don't know” is out of the base. ▲ and ▼ mark "
-                "significant changes, allowing for people who are in both waves. A question that was changed is "
-                "not compared."
+                "In the trend, each wave is weighted by itself. ▲ and ▼ mark significant changes, allowing for people "
+                "who are in both waves. A question that was changed is not compared."
             )
+            notes += trend.notes
         if book.weights:
             _weights(workbook.sheet("Weights", [LABEL_WIDTH] + [CELL_WIDTH] * 4), book.weights)
             others.append(("Weights", "Targets against what was achieved"))
@@ -233,7 +230,7 @@ def save(path: Path, store: Store, study_id: str, request: TablesRequest, viewer
     if len(waves.chain(store, study_id)) > 1:
         same = TrendRequest(**request.model_dump(include=set(FiguresRequest.model_fields)))
         try:
-            trend = waves.trend(store, study_id, same, viewer, [Figure("shares"), Figure()], request.small_base)
+            trend = waves.trend(store, study_id, same, viewer, as_table=True, small_base=request.small_base)
         except (Forbidden, Invalid) as error:
             book.notes.append(f"There is no trend: {error.detail}.")
     write(path, study.definition.title or study_id, book, trend)

@@ -16,7 +16,6 @@ from fieldwise.stats.difficulty import upper_bound
 from fieldwise.stats.moments import Moments
 from fieldwise.studies.layout import Layout
 
-LENGTH_NOISE = 0.25  # on the log scale; like lengths lie together, and yet every pair of units can meet
 LINES_KEPT = 100
 PACE_EVERY = 200  # people, unless there are limits or new answers
 
@@ -98,7 +97,7 @@ class Blocks(Sampler):
             self._rates = draws.floored(self._pace.rates, self._rotating)  # a unit that is full may have room again
             self._chances: dict[tuple[object, ...], tuple[Array, list[int]]] = {}
         pace, sizes = self._pace, pacing.sizes_of(self.study)
-        self._order = np.argsort(np.log(sizes) + LENGTH_NOISE * self.rng.normal(size=len(sizes)))
+        self._order = draws.orders(sizes, self.rng)[0]
         self._lines: dict[tuple[object, ...], _Line] = {}
         length = draws.round_length(int(self.wanted().sum()), pace.each)
         starts: list[float] = draws.starts(length, self.rng)[0].tolist()

@@ -6,14 +6,16 @@ It shares the service's policies, rates and estimators. `interviews.py` fields w
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 
+from fieldwise.estimation import engine
+from fieldwise.estimation.blocks import Block, Predictor
+from fieldwise.estimation.columns import Columns
 from fieldwise.simulation.populations import Population
 from fieldwise.stats import draws
 from fieldwise.stats.arrays import Array, ratio
-from fieldwise.stats.cases import Cases, Sampled
 from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import Estimator
 from fieldwise.stats.intervals import Estimate
@@ -105,20 +107,30 @@ class Field:
         """With a row for each replication. Answers drawn at random are weighted, as the service weights them."""
         if not self._drawn:
             return estimator.estimate(self.moments(), self.design)
-        return estimator.fit(self._sample).estimate
-
-    @cached_property
-    def _sample(self) -> Sampled:
         rep, item, y, f, probability = map(np.concatenate, zip(*self._drawn, strict=True))
-        order = np.argsort(item, kind="stable")
-        by_item = np.split(order, np.searchsorted(item[order], np.arange(1, len(self.design.options))))
+        # Each replication is a column. Items share no people, so each one's answers in it take the same numbers.
+        order = np.lexsort((rep, item))
+        rep, item, y, f, weight = rep[order], item[order], y[order], f[order], 1 / probability[order]
+        first = np.searchsorted(item * len(self.assigned) + rep, item * len(self.assigned) + rep)
+        place = np.arange(len(rep)) - first
+        most = int(place.max()) + 1
+        person, people = rep * most + place, len(self.assigned) * most
 
-        def cases(number: int) -> Cases:
-            rows = by_item[number]
-            weight = 1 / probability[rows]
-            return Cases(rows, rep[rows], weight, np.ones(len(rows), bool), y[rows], f[rows], weight)
+        def block(number: int) -> Block:
+            rows = slice(*np.searchsorted(item, [number, number + 1]))
+            (values, sample), is_known = np.zeros((2, people)), np.zeros(people, bool)
+            is_known[person[rows]], values[person[rows]] = ~np.isnan(f[rows]), np.nan_to_num(f[rows])
+            sample[person[rows]] = weight[rows] * is_known[person[rows]]
+            predictor = Predictor(values[None], np.ones(1), is_known, sample, np.zeros(people), has_pool=True)
+            return Block(person[rows], weight[rows], np.ones(len(y[rows]), bool), y[None, rows], [predictor])
 
-        return Sampled(cases, self.design, len(self.assigned), weighted=True, pool=self.moments().pool)
+        items = np.arange(len(self.design.options))
+        columns = Columns(list(np.arange(people).reshape(-1, most)), people)
+        family = engine.Family(items, self.design, np.ones(len(items), bool))
+        method = engine.Method(estimator, pool=self.moments().pool)
+        return engine.estimate(
+            [partial(block, number) for number in items.tolist()], [family], columns, method
+        ).estimate
 
     def moments(self) -> Moments:
         n, y, yy, yyy = self._answers

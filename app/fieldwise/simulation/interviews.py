@@ -7,10 +7,8 @@ from functools import partial
 import numpy as np
 
 from fieldwise.analysis import gains
-from fieldwise.questionnaire.variables import Variable
 from fieldwise.records import membership
-from fieldwise.records.design_weights import Reach
-from fieldwise.records.frame import ByPerson, Column, Frame, Values
+from fieldwise.records.frame import Asked, ByPerson, Column, Frame, Reach, Values
 from fieldwise.sampling import order, samplers
 from fieldwise.sampling.interface import Draw, Progress
 from fieldwise.simulation.crowds import Crowd
@@ -147,26 +145,32 @@ class Interviews:
             asked = np.flatnonzero(self.asked[:, unit] & crowd.eligible[:, number])
             predicted = np.flatnonzero(~np.isnan(crowd.predictions[: self.arrived, number]))
             columns[number] = Column.of(
-                ByPerson(asked + 1, self._probability[asked, unit]),
+                self.study.questions[number],
+                Asked(asked + 1, self._probability[asked, unit], np.zeros(len(asked), bool)),
                 ByPerson(asked + 1, self._numbers(number)[asked]),
+                ByPerson(asked[:0], np.zeros(0)),
                 ByPerson(predicted + 1, crowd.predictions[predicted, number]),
                 ByPerson(predicted[:0], np.zeros((0, 0))),
                 counted,
                 partial(np.take, reach[:, number]),
             )
         weight = np.full(size, np.nan) if crowd.weight is None else np.append(np.nan, crowd.weight[: self.arrived])
-
-        def attribute(name: str) -> Values:
-            values = crowd.attributes[name][: self.arrived]
-            known = np.flatnonzero(values != "")
-            return Values.of(ByPerson(known + 1, values[known]), size)
-
-        def stored(variable: Variable) -> Values:
-            if variable.source == "attribute":
-                return attribute(variable.name)
-            column = columns[variable.questions[0]]
-            return Values.of(ByPerson(column.person[column.answered], column.y[column.answered, 0]), size)
-
-        people, everywhere = (counted, np.zeros(size, bool), weight), np.ones(len(self.study.units), bool)
-        unfinished = np.append(False, self.unfinished[: self.arrived])
-        return Frame(self.study, *people, columns, stored, everywhere, np.arange(size), reach, unfinished, attribute)
+        attributes = {}
+        for name, values in crowd.attributes.items():
+            known = np.flatnonzero(values[: self.arrived] != "")
+            attributes[name] = Values.of(ByPerson(known + 1, values[known]), size)
+        return Frame(
+            self.study,
+            counted=counted,
+            uploaded=np.zeros(size, bool),
+            weight=weight,
+            unfinished=np.append(False, self.unfinished[: self.arrived]),
+            columns=columns,
+            stored=attributes,
+            first=attributes,
+            uploads_usable=np.ones(len(self.study.units), bool),
+            kind=np.arange(size),
+            reach=reach,
+            file=np.full(size, -1),
+            says_not_asked=np.zeros(size, bool),
+        )

@@ -5,14 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fieldwise.analysis.people import People
-from fieldwise.analysis.schemas import MeansRequest, Selection
+from fieldwise.analysis.figures import Ends, Method, estimated
+from fieldwise.analysis.people import Cut, People
+from fieldwise.analysis.quantities import Plan, Quantity
+from fieldwise.analysis.schemas import Selection
 from fieldwise.errors import Invalid
+from fieldwise.records.frame import Frame
 from fieldwise.sampling import pacing
 from fieldwise.simulation.crowds import Crowd
 from fieldwise.simulation.interviews import Interviews
 from fieldwise.stats import draws
 from fieldwise.stats.arrays import Array, ratio
+from fieldwise.studies.layout import FIGURES
 from fieldwise.studies.study import Study
 
 SPLITS = 10  # for each field, since they cost next to nothing
@@ -57,8 +61,7 @@ def score(
     for _ in range(reps):
         chosen = rng.integers(len(crowd), size=size)
         field = Interviews(study, crowd[chosen], rng, borrow)
-        people, theirs = People(field.run(), Selection()), y[chosen]
-        result = people.fit(study.reported_items, people.matching(where) - 1, MeansRequest()).estimate.of_group(0)
+        result, theirs = _estimated(field.run(), where), y[chosen]
         splits = [
             np.where(asked[:, study.design.unit], theirs, np.nan) for asked in _splits(study, field.eligible, rng)
         ]
@@ -91,6 +94,18 @@ def score(
         mean_margin=float(margins.mean()),
         worst_margin=float(margins.mean(axis=0).max()),
     )
+
+
+def _estimated(frame: Frame, where: list[str]) -> Ends:
+    """Each reported item, on the unit scale."""
+    study, people = frame.study, People(frame, Selection())
+    kinds = {FIGURES[study.questions[number].report or study.definition.report] for number in study.items}
+    cut = Cut(people, np.flatnonzero(people.matching(where)))
+    figures = estimated([cut], Plan(study, study.items, sorted(kinds)).families, Method())
+    places = [figures.places[Quantity(*item)] for item in study.reported_items]
+    low, span = np.array([(measure.low, measure.span) for _, measure in study.reported_items]).T
+    value, error, *ends = (each[0, places] for each in figures.cells.ends)
+    return Ends((value - low) / span, error / span, *((each - low) / span for each in ends))
 
 
 def usual_lengths(study: Study, crowd: Crowd) -> list[int]:

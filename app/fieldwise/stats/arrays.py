@@ -1,4 +1,4 @@
-"""Array types, and the two operations that every formula here needs."""
+"""Array types, and the few operations that formulas everywhere need."""
 
 from typing import Any
 
@@ -13,6 +13,14 @@ def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = 0.0) -> Array:
     top, bottom = np.asarray(top, float), np.asarray(bottom, float)
     result = np.full(np.broadcast(top, bottom).shape, otherwise, float)
     return np.asarray(np.divide(top, bottom, out=result, where=bottom > 0))
+
+
+def combinations(codes: list[Array]) -> Array:
+    """Number the combinations of some arrays of whole numbers, from 0 and with no gaps."""
+    found = np.zeros(len(codes[0]), np.int64)
+    for each in codes:
+        found = np.unique(found * (np.ptp(each) + 1) + each, return_inverse=True)[1]
+    return found
 
 
 class Groups:

@@ -10,6 +10,7 @@ from fieldwise.stats.arrays import Array, ratio
 
 LEAST_SHARE = 0.2  # of an equal one; a lower rate would give a few answers very large weights
 ROUNDS = 3  # the times that a block draws the average unit; blocks a third as long gave a point more error
+LENGTH_NOISE = 0.25  # on the log scale; like lengths lie together, and yet units of unlike length can meet
 
 
 def floored(rates: Array, wanted: Array) -> Array:
@@ -45,6 +46,25 @@ def starts(length: int, rng: np.random.Generator, blocks: int = 1) -> Array:
     places = rng.permuted(np.tile(np.arange(length), (blocks, ROUNDS, 1)), axis=-1)
     j = (ROUNDS * places + rounds[..., None]).reshape(blocks, -1)
     return np.asarray((j + rng.random((blocks, 1))) / (ROUNDS * length))
+
+
+def orders(sizes: Array, rng: np.random.Generator, blocks: int = 1) -> Array:
+    """For each block, the order in which the units' probabilities are laid end to end."""
+    return np.argsort(np.log(sizes) + LENGTH_NOISE * rng.normal(size=(blocks, len(sizes))))
+
+
+def together(chances: Array, sizes: Array, given: Array, blocks: int, rng: np.random.Generator) -> tuple[float, Array]:
+    """The chance of drawing all the `given` units, and each unit's chance for someone who has, over simulated blocks.
+
+    No formula serves, since units of like length lie together and so are seldom drawn together.
+    """
+    order = orders(sizes, rng, blocks)
+    begins = np.empty(order.shape)
+    np.put_along_axis(begins, order, chances[order].cumsum(axis=1) - chances[order], axis=1)
+    start = begins[:, given[0]] + chances[given[0]] * rng.random(blocks)  # only starts that hit the first are tried
+    is_hit = (start[:, None] - begins) % 1 < chances
+    has_all = is_hit[:, given].all(axis=1)
+    return float(chances[given[0]] * has_all.mean()), ratio(is_hit[has_all].sum(axis=0), has_all.sum())
 
 
 def systematic(ends: Sequence[float], start: float) -> list[int]:

@@ -1,15 +1,13 @@
-"""Estimators of means. Each gives an estimate with its interval, and every person's influence on it."""
+"""Estimators of means. Each chooses λ, and gives an estimate with its interval from the moments."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 from scipy import special
 
 from fieldwise.stats.arrays import Array, ratio
-from fieldwise.stats.borrowing import Borrowing, Terms
-from fieldwise.stats.cases import Influence, Sampled, influence
 from fieldwise.stats.design import Design
 from fieldwise.stats.difficulty import plug_in_slope, shrunk_slope
 from fieldwise.stats.intervals import Estimate, on_scale, sequence_tail, with_lambda
@@ -21,27 +19,8 @@ LEAST_TO_SHRINK = 5  # questions
 TRUST_IN_KISH = 15  # answers; a few people's weights say little about how weights and answers go together
 
 
-@dataclass(frozen=True)
-class Fit:
-    """An estimator's result for a sample, with a row for each group and a column for each item."""
-
-    estimate: Estimate
-    sample: Sampled
-    borrowing: Borrowing | None = None
-
-    def influence(self, item: int) -> Influence:
-        moments, term = self.sample.moments, self.borrowing and self.borrowing.term(item)
-        paired = ratio(moments.paired_y.n[:, item], moments.answers.n[:, item])
-        slope = np.nan_to_num(self.estimate.lam[:, item]) * paired
-        if term:
-            return term.influence(self.estimate.beta[:, item], slope)
-        cases = self.sample.cases(item)
-        own = influence(cases, slope)
-        return Influence(cases, own, cases.person, cases.group, own)
-
-
 class Estimator(ABC):
-    """A new one needs `slope`, or its own `estimate` or `fit`; a name in EstimatorName; and an entry in ESTIMATORS."""
+    """A new one needs `slope`, and perhaps its own `estimate`; a name in EstimatorName; and an entry in ESTIMATORS."""
 
     borrows = False
 
@@ -64,42 +43,6 @@ class Estimator(ABC):
         """From moments alone, which is enough where nobody is weighted. `shift` is added to the value."""
         tail = sequence_tail(moments.answers.n, confidence) if anytime else np.asarray((1 - confidence) / 2)
         return with_lambda(moments, design, self.lam(moments, design), tail, shift)
-
-    def at_kish(
-        self,
-        moments: Moments,
-        design: Design,
-        confidence: float,
-        anytime: bool,
-        terms: Terms | None,
-        given: Array | None = None,
-    ) -> tuple[Estimate, dict[str, Array]]:
-        """An estimate for `with_variance`, and the fields that borrowing then changes in it. `given` fixes λ and β."""
-        if not terms:
-            return self.estimate(moments, design, confidence, anytime), {}
-        lam = np.where(terms.used, self.lam(terms.moments, design), self.lam(moments, design))
-        lam, beta = (lam, terms.beta(lam)) if given is None else given
-        shift = beta * terms.gap + terms.moments.correction(lam) - moments.correction(self.lam(moments, design))
-        changes = {"lam": np.where(moments.answers.n > 0, lam, np.nan), "beta": beta}
-        result = self.estimate(moments, design, confidence, anytime, shift)
-        return result, changes | {"difficulty": terms.difficulty(lam)}
-
-    def fit(
-        self, sample: Sampled, confidence: float = 0.95, anytime: bool = False, borrowing: Borrowing | None = None
-    ) -> Fit:
-        """With `borrowing`, the interval keeps the shape that it would have had, at the new value and variance."""
-        moments, design = sample.moments, sample.design
-        exact = sample.wanted & (sample.weighted | borrowing.used if borrowing else sample.weighted)
-        result, changes = self.at_kish(moments, design, confidence, anytime, borrowing)
-        fit = Fit(replace(result, **changes), sample, borrowing)
-        if not exact.any():
-            return fit
-        variance = np.full(result.value.shape, np.nan)
-        for item in np.flatnonzero(exact).tolist():
-            variance[:, item] = sample.variance(item, fit.influence(item))
-        if not sample.pool_has_rows:
-            variance += moments.pool_variance(np.nan_to_num(result.lam))
-        return replace(fit, estimate=replace(with_variance(result, moments, design, variance), **changes))
 
 
 class Human(Estimator):

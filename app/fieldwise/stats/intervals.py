@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy import special
@@ -29,9 +28,6 @@ class Estimate:
     beta: Array  # the slope on borrowed predictions
     difficulty: Array
     effective_n: Array
-
-    def of_group(self, group: int) -> Self:
-        return type(self)(*(values[group] for values in vars(self).values()))
 
 
 def sequence_tail(n: Array, confidence: float) -> Array:
@@ -79,6 +75,11 @@ def on_scale(values: Array, design: Design) -> Array:
     return np.clip(values, 0, 1) if design.bounded else values
 
 
+def _student(dof: Array, tail: Array, wanted: Array) -> Array:
+    """The t quantile is slow, so it is worked out only for the items that are `wanted`. The others get 1."""
+    return np.asarray(-special.stdtrit(dof, tail, out=np.full(dof.shape, -1.0), where=wanted))
+
+
 def _yes_no(value: Array, size: Array, tail: Array) -> tuple[Array, Array, Array]:
     """Agresti–Coull at an effective sample size."""
     z = -special.ndtri(tail)
@@ -97,7 +98,7 @@ def _scale(
     overall, _ = peer_prior(rss, n, design, design.within_sections(1 * (design.binary | design.numeric)))
     difficulty = np.maximum(pooled(rss, n, np.maximum(typical, overall), worth), ratio(rss, n - 1))
     error = np.sqrt(difficulty / np.maximum(n, 1) + from_pool)
-    half = -special.stdtrit(n + 2, tail) * error
+    half = _student(n + 2, tail, ~design.binary & ~design.numeric) * error
     return error, value - half, value + half
 
 
@@ -109,7 +110,7 @@ def _numeric(value: Array, moments: Moments, design: Design, lam: Array, tail: A
     # A prediction that fits a few answers exactly has not shown that it fits everyone.
     rss = np.maximum(moments.rss(lam), answers.ss / n)
     error = np.sqrt(rss / dof / n + moments.pool_variance(lam))
-    t = -special.stdtrit(dof, tail)
+    t = _student(dof, tail, design.numeric)
     # A multiple of Johnson's shift, since a small sample understates its own skew. Where the answers lie in their
     # declared range plays no part, so adding a constant to them all leaves the width as it is.
     stretch = moments.skew * (1 + 25 / (n + 10)) * (2 * t**2 + 1) / (3 * np.sqrt(n))
@@ -134,7 +135,7 @@ def difference(one: Ends, other: Ends, correlation: Array | float) -> tuple[Arra
     return a - b, a - b - reach(a - a_low, b_high - b), a - b + reach(a_high - a, b - b_low)
 
 
-def believed(correlation: Array | float, fewest: Array | float) -> Array:
+def shrunk_correlation(correlation: Array | float, fewest: Array | float) -> Array:
     """A few people who happen to give both the same answer have not shown that everyone would."""
     correlation = np.clip(correlation, -1, 1)
     return np.asarray(np.minimum(correlation, ratio(correlation * fewest, fewest + 3 * correlation**2)))

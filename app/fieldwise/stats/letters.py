@@ -1,9 +1,9 @@
-"""Which columns of a table's row are significantly above which."""
+"""Which columns of a table's rows are significantly above which."""
 
 from typing import Literal
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.intervals import difference
@@ -11,17 +11,22 @@ from fieldwise.stats.intervals import difference
 Correction = Literal["none", "bonferroni", "fdr"]
 
 
-def above(ends: Array, correlation: Array, tested: Array, confidence: float, correction: Correction) -> Array:
-    """[i, j] says that i is above j. `ends` are the estimates, lows and highs of one variable's columns.
+def directions(
+    first: Array, second: Array, correlation: Array, tested: Array, confidence: float, correction: Correction
+) -> Array:
+    """1 where the first of a pair is significantly above the second, −1 where it is below, and otherwise 0.
 
-    Uncorrected, that is when the interval of their difference leaves out 0. A correction is over the pairs tested.
+    Arrays have a row for each pair of one variable's columns, and a column for each row of the table. `first` and
+    `second` are stacks of three: the estimates, lows and highs. Uncorrected, a gap is significant when the interval of
+    the difference leaves out 0. A correction is over the pairs that are `tested` in one row of the table.
     """
-    gap, low, _ = difference(ends[:, :, None], ends[:, None, :], correlation)
-    pairs = np.outer(tested, tested) & ~np.eye(len(tested), dtype=bool)
-    alpha, count = 1 - confidence, pairs.sum() // 2
-    z = ratio(gap, gap - low) * -special.ndtri(alpha / 2)
-    chance = np.where(pairs & (gap > 1e-12), 2 * special.ndtr(-z), 1)
-    if correction == "fdr":  # Benjamini and Hochberg's
-        limits = alpha * np.arange(1, count + 1) / max(count, 1)
-        alpha = limits[np.sort(chance, axis=None)[:count] < limits].max(initial=0)
-    return np.asarray(chance < (alpha / max(count, 1) if correction == "bonferroni" else alpha))
+    gap, low, high = difference(first, second, correlation)
+    alpha = 1 - confidence
+    z = ratio(np.abs(gap), np.where(gap > 0, gap - low, high - gap)) * -special.ndtri(alpha / 2)
+    chance = np.where(tested & (np.abs(gap) > 1e-12), 2 * special.ndtr(-z), 1)
+    share_tested = ratio(tested.sum(axis=0), len(tested), otherwise=1)
+    if correction == "bonferroni":
+        chance = chance * len(tested) * share_tested
+    elif correction == "fdr":  # scipy counts every pair, and those that are not tested come last
+        chance = stats.false_discovery_control(chance, axis=0) * share_tested
+    return np.asarray(np.sign(np.nan_to_num(gap)) * (tested & (chance < alpha)), np.int8)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from fieldwise.stats import draws
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
 from fieldwise.stats.difficulty import log_pooled, peer_prior, pooled
@@ -25,13 +26,22 @@ def answers_by_unit(moments: Moments, design: Design) -> Array:
 class Saved(NamedTuple):
     """The further budget, as a share of that spent, that the same error would need."""
 
-    adapting: Array  # with equal numbers of answers
+    adapting: Array  # with equal numbers of answers, as far as eligibility allows
     borrowing: Array  # with neither it nor the LLM, beyond the LLM's own
     predictions: Array  # without the LLM
 
 
-def savings(moments: Moments, design: Design, design_effect: Array | float = 1, gains: Gains | None = None) -> Saved:
-    """The allocation followed each question's luck, so its own variance would flatter it. A pooled one does not."""
+def savings(
+    moments: Moments,
+    design: Design,
+    design_effect: Array | float = 1,
+    gains: Gains | None = None,
+    most: Array | None = None,
+) -> Saved:
+    """The allocation followed each question's luck, so its own variance would flatter it. A pooled one does not.
+
+    Where some people are not eligible, `most` is the answers that each unit could have had.
+    """
     gains = gains or Gains.none(len(design.unit))
     n = np.maximum(moments.answers.n, 1)
     lam = ESTIMATORS["stable"].lam(moments, design)
@@ -54,9 +64,24 @@ def savings(moments: Moments, design: Design, design_effect: Array | float = 1, 
     # What is borrowed rests on the number of people, and not on how the answers are shared out.
     borrowed = (ours * (gains.variance - gains.difficulty) / n).sum(axis=-1)
     with_equal = ratio((ours * gains.difficulty).sum(axis=-1), equal) + borrowed
+    if most is not None:  # eligibility makes counts and weights unequal under any policy
+        counts = _without_adapting(
+            answers_by_unit(moments, design), design.units.sum(ours * gains.difficulty), cost, most
+        )
+        with_equal = (
+            ratio(ours * gains.difficulty, counts[design.unit]) + ours * (gains.variance - gains.difficulty) / n
+        )
+        with_equal = (with_equal * design_effect).sum(axis=-1)
     return Saved(
         *(ratio(each, error) for each in (with_equal - error, with_neither - without_llm, without_llm - error))
     )
+
+
+def _without_adapting(answers: Array, difficulty: Array, cost: Array, most: Array) -> Array:
+    """Each unit's answers for the same cost, had its rate not followed the root of its difficulty over its cost."""
+    most = np.maximum(most, answers)
+    relative = ratio(answers * np.sqrt(ratio(cost, difficulty)), most)
+    return np.asarray(most * draws.probabilities(relative, most * cost, float(answers @ cost)))
 
 
 def unweighted_margin(margin: float, design_effect: Array) -> Array:
@@ -68,15 +93,23 @@ def reached(result: Estimate, n: Array, margin: Array | float) -> Array:
     return np.asarray((result.high - result.low <= 2 * margin) & (n >= LEAST_FOR_MARGIN))
 
 
-def answers_needed(moments: Moments, design: Design, margin: Array | float, largest_pool: int) -> Array:
+def answers_needed(
+    moments: Moments, design: Design, margin: Array | float, largest_pool: int, actual: Array | None = None
+) -> Array:
     """For each item, the further answers after which its 95% interval should reach the margin.
 
-    A pool grows with the answers up to `largest_pool`. Past that the predictions are worth less and less.
+    A pool grows with the answers up to `largest_pool`. Past that the predictions are worth less and less. `actual` are
+    the margins now, where weights or borrowing make them other than the moments alone would.
     """
     n, pool, z = np.maximum(moments.answers.n, 1), moments.pool.n, special.ndtri(0.975)
     ours, human = estimate(moments, design), estimate(moments, design, "human")
+    if actual is not None:
+        margin = margin * ratio(np.nan_to_num(ours.high - ours.low) / 2, np.nan_to_num(actual), otherwise=1)
     known, later = n > 1, np.ceil(n * np.geomspace(1, 1e9, 2000)[:, None])
     variance = np.where(known, human.std_error**2 * n, design.prior)
+    # Until a share has some answers, it is taken to be as near a half as they allow, where it needs the most.
+    hardest = np.where(known, np.clip(0.5, human.low, human.high), 0.5)
+    variance = np.where(design.binary & (n < LEAST_FOR_MARGIN), hardest * (1 - hardest), variance)
     # The share of the variance that an endless pool would remove.
     explained = np.clip(
         ratio(1 - np.nan_to_num(ours.std_error / human.std_error, nan=1) ** 2, moments.pool_factor), 0, 1
@@ -87,6 +120,9 @@ def answers_needed(moments: Moments, design: Design, margin: Array | float, larg
         n / later
     )
     halves = z * (1 + extra) * np.sqrt(variance * (1 - explained * pool / (pool + later)) / later)
-    needed = np.maximum(np.where(halves <= margin, later, later[-1]).min(axis=0), LEAST_FOR_MARGIN)
+    is_enough = halves <= margin
+    exact = np.ceil(later * (halves / margin) ** 2)  # the steps of `later` are about 1% apart
+    first = np.where(is_enough.any(axis=0), is_enough.argmax(axis=0), -1)
+    needed = np.maximum(exact[first, np.arange(len(n))], LEAST_FOR_MARGIN)
     done = reached(ours, moments.answers.n, margin) | (design.weight == 0)
     return np.where(done, 0, np.maximum(needed - moments.answers.n, 1))

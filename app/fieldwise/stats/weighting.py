@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from fieldwise.stats.arrays import Array, ratio
+from fieldwise.stats.arrays import Array, combinations, ratio
 
 ROUNDS = 500
 CLOSE_ENOUGH = 1e-8
@@ -59,6 +59,11 @@ class Calibration:
     def sides(self) -> sparse.csr_array:
         """A row for each level with people's weights, and then the same without."""
         return sparse.hstack([self._dummies, sparse.diags_array(ratio(1, self.weight)) @ self._dummies]).T.tocsr()
+
+    @cached_property
+    def profile(self) -> Array:
+        """People with the same number here have the same levels and the same weight."""
+        return combinations([np.unique(self.weight, return_inverse=True)[1], *self.levels])
 
     @cached_property
     def _squares(self) -> tuple[Array, Array, float]:

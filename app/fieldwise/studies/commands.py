@@ -7,6 +7,8 @@ from typing import Annotated, Any
 from pydantic import Field, model_validator
 
 from fieldwise.errors import FieldError, Invalid, quoted, validated
+from fieldwise.questionnaire.kinds import read_question
+from fieldwise.questionnaire.kinds.single import SingleQuestion
 from fieldwise.studies import quotas
 from fieldwise.studies.definitions import (
     MAX_QUESTIONS,
@@ -61,6 +63,22 @@ class SetWeights(Command):
             before[name] = questions[number].weight
             questions[number] = questions[number].model_copy(update={"weight": weight})
         return Change(revised(study, questions=questions), "weights", {"before": before, "after": self.weights})
+
+
+class SetOrdered(Command):
+    """Say which single choices are scales. Null leaves it to the labels. It changes no answer, and no draw."""
+
+    ordered: dict[Name, bool | None] = Field(max_length=MAX_QUESTIONS)
+
+    def applied_to(self, study: Layout) -> Change:
+        questions = list(study.questions)
+        for name, ordered in self.ordered.items():
+            number = study.question_number(name, "ordered", estimated=False)
+            if not isinstance(question := questions[number], SingleQuestion):
+                raise Invalid(f"{quoted(name)} is not a single choice", "ordered")
+            questions[number] = read_question(question.model_dump(exclude_unset=True) | {"ordered": ordered})
+        action = NOTHING if questions == study.questions else "ordered"
+        return Change(revised(study, questions=questions), action, {"after": self.ordered})
 
 
 class SetCosts(Command):

@@ -209,6 +209,11 @@ class Layout:
         """For each unit."""
         return np.array([not unit.core for unit in self.units])
 
+    @property
+    def is_split(self) -> bool:
+        """Whether people are given only some of the rotating units."""
+        return bool(self.definition.interview_seconds or self.definition.per_respondent < self.rotating.sum())
+
     @cached_property
     def core(self) -> list[int]:
         return [number for number, unit in enumerate(self.units) if unit.core]

@@ -8,7 +8,7 @@ from fieldwise.questionnaire.conditions import ORDERING, Comparison, Reference, 
 from fieldwise.questionnaire.variables import Variable
 from fieldwise.studies.definitions import Definition, Link
 from fieldwise.studies.layout import Layout
-from fieldwise.values import as_text
+from fieldwise.values import as_number, as_text
 
 MAX_OPTIONS_IN_ALL = 50_000  # checked here, so that a study stored with more still opens
 _MATCHING = ("=", "!=", "anyof", "allof")
@@ -33,6 +33,43 @@ def check_change(before: Layout | None, study: Layout) -> None:
                     raise Invalid(cause, f"link.{field}")
     if before:
         _check_pipes(before, study)
+
+
+def check_margins(before: Layout | None, study: Layout, is_fielded: bool | None) -> None:
+    """Refuse a margin that can never be met, unless it is stored already.
+
+    `is_fielded` says whether we draw the study's questions, where a study whose answers are imported draws none. It is
+    None while the study has no respondents, and its settings then tell.
+    """
+    definition = study.definition
+    if is_fielded is None:
+        is_fielded = study.is_interview or definition.link is not None or definition.per_respondent > 1
+    for name, shares in definition.population.items():
+        cause = _why_never(study, name, shares, is_fielded)
+        is_stored = before and before.definition.population.get(name) == shares
+        if cause and not (before and is_stored and _why_never(before, name, shares, is_fielded)):
+            raise Invalid(f"{cause}, so no weights could meet this margin", f"population.{name}")
+
+
+def _why_never(study: Layout, name: str, values: Collection[str], is_fielded: bool) -> str | None:
+    """Why a margin of this variable, with these values, can never be met."""
+    variable = study.variables[name]
+    if variable.is_list:
+        return f"people can have several values of {quoted(name)}, unlike a group that is made from it"
+    for number in variable.questions:
+        question = study.questions[number]
+        if number not in study.items or (variable.source == "answer" and number not in study.predicted):
+            return f"{quoted(question.id)} has no single value"
+        if number not in study.core_questions and is_fielded and study.is_split:
+            return f"{quoted(question.id)} rotates, and only a core question is known for everyone"
+    for value in (study.value_of(name, value) for value in values):
+        code = as_number(value) if variable.source == "answer" else None
+        constant = value if code is None else code
+        try:
+            _check_constant(study, variable, Comparison(Reference(name), "=", constant), constant)
+        except ValueError as error:
+            return f"{quoted(name)} is never {quoted(value)} ({error})"
+    return None
 
 
 def _check_pipes(before: Layout, study: Layout) -> None:

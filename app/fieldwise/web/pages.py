@@ -12,6 +12,7 @@ from fastapi.routing import APIRoute
 from starlette.responses import HTMLResponse, RedirectResponse
 from starlette.staticfiles import StaticFiles
 
+from fieldwise.analysis.withholding import IN_WORDS
 from fieldwise.errors import FieldwiseError, invalid
 from fieldwise.http.addresses import base_url
 from fieldwise.http.parameters import Parameters
@@ -47,6 +48,7 @@ templates.filters["plain"] = as_text
 templates.filters["minutes"] = lambda seconds: f"{round(seconds) // 60}:{round(seconds) % 60:02} min"
 templates.filters["amount"] = lambda number: f"{number:,.6f}".rstrip("0").rstrip(".")
 templates.globals["zip"] = zip
+templates.globals["WITHHELD"] = IN_WORDS
 templates.filters["timestamp"] = timestamp
 templates.filters["figure"] = figure
 

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -20,6 +20,8 @@ class AllocateQuestion(Compound):
     kind: Literal["allocate"] = "allocate"
     total: Annotated[Number, Field(gt=0)] = 100
     whole: bool = Field(False, description="Its amounts take no decimals.")
+
+    has_fixed_total: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _check(self) -> Self:

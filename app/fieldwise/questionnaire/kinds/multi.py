@@ -47,12 +47,17 @@ class MultiQuestion(Compound):
         return [float(option.value in value) for option in self.scored]
 
     def measures_for(self, figure: Figure) -> list[Measure]:
-        return [Measure(option=each.shown, value=each.value, place=n, levels=2) for n, each in enumerate(self.scored)]
+        return [
+            Measure(option=each.shown, value=each.value, place=n, levels=2, is_share=True)
+            for n, each in enumerate(self.scored)
+        ]
 
     @property
     def net_measures(self) -> list[Measure]:
         places = {name: tuple(self.places.get(value, 0) for value in values) for name, values in self.nets.items()}
-        return [AnyOf(option=name, places=each, levels=2) for name, each in places.items()]
+        return [
+            AnyOf(option=name, chosen=tuple(self.nets[name]), places=each, levels=2) for name, each in places.items()
+        ]
 
     @property
     def usual_seconds(self) -> float:

@@ -19,6 +19,7 @@ class RankQuestion(Compound):
     min_choices: Count | None = Field(None, description="If fewer than all may be ranked.")
 
     is_list: ClassVar[bool] = True
+    has_fixed_total: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -51,6 +52,9 @@ class RankQuestion(Compound):
             Measure(option=each.shown, value=each.value, place=place, low=1, span=count - 1, levels=count)
             for place, each in enumerate(self.options)
         ]
+
+    def row_label(self, measure: Measure) -> str:
+        return f"{measure.option} (mean rank)"
 
     @property
     def usual_seconds(self) -> float:

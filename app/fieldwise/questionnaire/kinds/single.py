@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from fieldwise.errors import FieldError, quoted
+from fieldwise.questionnaire import order
 from fieldwise.questionnaire.answers import AnswerFormat, Given
 from fieldwise.questionnaire.forms import Form, picked
 from fieldwise.questionnaire.measures import Figure, Measure, Share
@@ -19,6 +20,7 @@ from fieldwise.values import Name, as_text
 class SingleQuestion(Scalar):
     kind: Literal["single"] = "single"
     conjoint: Name | None = Field(None, description="Tasks with the same name share their partworths.")
+    ordered: bool | None = Field(None, description="Whether tables give a mean and boxes. By default, its labels tell.")
 
     @model_validator(mode="before")
     @classmethod
@@ -37,7 +39,16 @@ class SingleQuestion(Scalar):
             if not any(option.features for option in self.scored):
                 raise FieldError("options", f"{quoted(self.id)} is a conjoint task, so its options need features")
             self.conjoint, self.nominal = self.conjoint or self.id, True
+        if self.nominal and self.ordered:
+            raise FieldError("ordered", f"{quoted(self.id)} is nominal, so it has no order")
         return self
+
+    @property
+    def is_scale(self) -> bool:
+        if self.nominal or self.ordered is not None:
+            return bool(self.ordered)
+        labels = tuple(option.shown for option in sorted(self.scored, key=lambda option: option.value))
+        return self.report in ("mean", "top2") or order.reads_as_scale(labels)
 
     @property
     def low(self) -> float:
@@ -113,4 +124,4 @@ class SingleQuestion(Scalar):
     def export_columns(self) -> list[ExportColumn]:
         labels = {option.value: option.shown for option in self.options}
         missing = [option.value for option in self.options if option.missing]
-        return [ExportColumn(self.id, self.text, "nominal" if self.nominal else "ordinal", labels, missing)]
+        return [ExportColumn(self.id, self.text, "ordinal" if self.is_scale else "nominal", labels, missing)]

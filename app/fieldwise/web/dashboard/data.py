@@ -2,17 +2,24 @@
 
 from functools import partial
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 from fastapi import Query, Response
 
+from fieldwise.analysis import bases
+from fieldwise.analysis.books import TablesRequest
+from fieldwise.analysis.schemas import EstimatesRequest, WeightsRequest
 from fieldwise.errors import validated
-from fieldwise.files import imports, people, responses
+from fieldwise.files import imports, people, responses, wide
 from fieldwise.files.downloads import ExportRequest, download
 from fieldwise.files.options import AnswerImport, ImportOptions, PoolImport
 from fieldwise.http.addresses import base_url
+from fieldwise.values import Schema
 from fieldwise.web import pages
 from fieldwise.web.dashboard import forms
-from fieldwise.web.dashboard.signin import STUDY, TheAdmin, TheForm, TheUser, explain
+from fieldwise.web.dashboard.results import TheView, choices_for, request_of
+from fieldwise.web.dashboard.signin import STUDY, TheAdmin, TheForm, TheUser, User, explain
+from fieldwise.web.dashboard.views import View
 
 router = pages.page_router(explain)
 
@@ -22,6 +29,12 @@ READERS: dict[str, tuple[Any, type[ImportOptions]]] = {
     "predictions": (people.predictions_from_table, ImportOptions),
 }
 OPTIONS = AnswerImport.model_fields.keys() - {"dry_run"}
+REPORTS = {
+    "tables.xlsx": "The table book",
+    "topline.xlsx": "The topline",
+    "methods.md": "A draft methods statement",
+    "reproduce.md": "How to reproduce the tables from the data",
+}
 EXPORTS = {
     "answers-wide": "A row for each respondent",
     "answers-marked": "The same, with −99 for a skip",
@@ -37,13 +50,38 @@ EXPORTS = {
 }
 
 
+def _page(user: User, view: View, status: int = 200, **context: Any) -> Response:
+    """Each download gets as much of the view as it can follow."""
+    study = user.store.study(user.study_id)
+    try:
+        request = request_of(user, view)
+    except forms.MENDABLE as error:
+        request, view, context = request_of(user, View()), View(), context | {"problem": error.detail}
+    chosen = request.model_dump(exclude_defaults=True)
+
+    def query(kind: type[Schema]) -> str:
+        return urlencode({name: value for name, value in chosen.items() if name in kind.model_fields}, doseq=True)
+
+    queries = dict.fromkeys(REPORTS, query(TablesRequest)) | dict.fromkeys(wide.SKIPPED, query(WeightsRequest))
+    queries |= dict.fromkeys(("estimates", "borrowed"), query(EstimatesRequest))
+    filters = bases.filters_in_words(study, list(filter(None, map(study.split, request.where))))
+    shown = {
+        "view": view,
+        "view_query": view.query(),
+        "choices": choices_for(user),
+        "request": request,
+        "filters": filters,
+    }
+    return user.page("data", status, reports=REPORTS, exports=EXPORTS, queries=queries, **shown, **context)
+
+
 @router.get(STUDY + "/data")
-def show(user: TheUser) -> Response:
-    return user.page("data", exports=EXPORTS, report=None, sent={})
+def show(user: TheUser, view: TheView) -> Response:
+    return _page(user, view, report=None, sent={})
 
 
 @router.post(STUDY + "/data")
-def load(user: TheAdmin, form: TheForm) -> Response:
+def load(user: TheAdmin, form: TheForm, view: TheView) -> Response:
     sent, report, problem = forms.typed(form), None, ""
     try:
         read, kind = READERS.get(sent.get("kind", ""), READERS["answers"])
@@ -53,7 +91,7 @@ def load(user: TheAdmin, form: TheForm) -> Response:
         report = imports.run(user.store, user.study_id, reader, options, user.key.id)
     except forms.MENDABLE as error:
         problem = error.detail
-    return user.page("data", 422 if problem else 200, exports=EXPORTS, report=report, sent=sent, problem=problem)
+    return _page(user, view, 422 if problem else 200, report=report, sent=sent, problem=problem)
 
 
 @router.get(STUDY + "/exports/{name}")

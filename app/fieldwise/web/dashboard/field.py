@@ -1,6 +1,5 @@
 """The field as it stands: completes, quotas, money, margins, and what needs attention."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +8,7 @@ from fastapi import Response
 
 from fieldwise.admin.status import Notice, Status, status
 from fieldwise.analysis import forecasts, outlook
-from fieldwise.analysis.people import People
-from fieldwise.analysis.schemas import ForecastRequest, MeansRequest, Selection
+from fieldwise.analysis.schemas import ForecastRequest
 from fieldwise.db.tables import audit
 from fieldwise.panels import results as panels
 from fieldwise.predictions import retrying
@@ -51,21 +49,16 @@ class Margin(NamedTuple):
 
 
 def _margins(user: User) -> dict[str, Any]:
-    """Each question's widest interval, as a share of its range."""
-    with frames.with_reader(user.store, user.study_id) as (frame, reader):
-        study, people = frame.study, People(frame, Selection(), user.key)
+    """Each question's widest interval among the rows of its table, as a share of its range."""
+    with frames.with_reader(user.store, user.study_id, distributions=True) as (frame, reader):
+        study = frame.study
         target = study.definition.target_margin or USUAL_MARGIN
-        fit = people.fit(study.reported_items, frame.counted - 1, MeansRequest())
-        forecast = forecasts.forecast(reader, frame, ForecastRequest(margin=target), user.key)
-    halves, rows = (fit.estimate.high - fit.estimate.low)[0] / 2, []
-    for number, items in study.items.items():
-        question, n = study.questions[number], int(fit.sample.answers[0, items.start])
-        if number not in study.stopped:
-            margin = float(np.max(halves[items])) if n >= max(people.least, 2) else None
-            needed = max(forecast.units[study.unit_of[number]].answers_needed, 1)
-            if margin:  # it falls as the root of the answers
-                needed = max(math.ceil(n * ((margin / target) ** 2 - 1)), 0)
-            rows.append(Margin(question.id, question.text, n, margin, needed))
+        forecast = forecasts.forecast(reader, frame, ForecastRequest(margin=target, figures="all"), user.key)
+    rows = [
+        Margin(each.id, study.questions[number].text, each.n, each.margin, each.answers_needed)
+        for number, each in zip(study.items, forecast.questions, strict=True)
+        if number not in study.stopped
+    ]
     return {"target": target, "forecast": forecast, "rows": sorted(rows, key=lambda row: -(row.margin or 1))}
 
 

@@ -10,9 +10,11 @@ from fastapi import Response
 from fieldwise.admin import service as admin
 from fieldwise.auth.service import digest
 from fieldwise.errors import Conflict, Invalid, NotFound, validated
+from fieldwise.files.questionnaires import ORDER
 from fieldwise.questionnaire.options import Option
 from fieldwise.questionnaire.question import Question
 from fieldwise.studies import wording
+from fieldwise.studies.commands import Command, SetOrdered
 from fieldwise.studies.definitions import Definition
 from fieldwise.studies.recoding import Recode
 from fieldwise.studies.study import Study
@@ -25,6 +27,7 @@ router = pages.page_router(explain)
 
 SPARE_ROWS = 2
 SWITCHES = ("required", "shuffle", "nominal", "whole")
+ORDERED = {"": None, "yes": True, "no": False}
 
 
 def _remarks(study: Study) -> tuple[dict[str, list[str]], list[str]]:
@@ -35,7 +38,7 @@ def _remarks(study: Study) -> tuple[dict[str, list[str]], list[str]]:
     for note in definition.notes:
         if note.id in owners:
             found.setdefault(owners[note.id], []).append(note.note)
-        else:
+        elif note.id != ORDER:  # each question says for itself how it stands now
             others.append(f"{note.id}: {note.note}")
     return found, others
 
@@ -107,6 +110,7 @@ def _editor(user: User, question: Question, sent: forms.Typed, status: int = 200
 def _as_typed(question: Question) -> forms.Typed:
     fields = {name: as_text(getattr(question, name, None)) or "" for name in ("text", "html", "ask_if", "min", "max")}
     fields |= {name: "on" for name in SWITCHES if getattr(question, name, False)}
+    fields["ordered"] = {value: word for word, value in ORDERED.items()}[getattr(question, "ordered", None)]
     options = [
         {
             "value": str(as_text(each.value)),
@@ -181,6 +185,7 @@ def _redraft(user: User, study: Study, question: Question, sent: forms.Typed, wo
     own: dict[str, Any] = {"ask_if": sent.get("ask_if") or None, "options": options}
     own |= {name: name in sent for name in SWITCHES if hasattr(question, name)}
     own |= {name: forms.number(sent.get(name, "")) for name in ("min", "max") if hasattr(question, name)}
+    own |= {"ordered": ORDERED.get(sent.get("ordered", ""))} if hasattr(question, "ordered") else {}
     changes[question.id] |= own
     definition = study.definition.model_dump()
     for fields in definition["questions"]:
@@ -206,8 +211,11 @@ def save(user: TheAdmin, form: TheForm, id: str) -> Response:
             done = _redraft(user, study, question, sent, validated(wording.Reword, fields))
         else:
             labels = {row["value"]: row.get("label", "") for row in forms.rows(sent, "option")}
-            command = validated(wording.Reword, fields | {"labels": labels})
-            done = "saved" if admin.run(user.store, study.id, command, user.key.id) else "unchanged"
+            commands: list[Command] = [validated(wording.Reword, fields | {"labels": labels})]
+            if "ordered" in sent:
+                commands.append(SetOrdered(ordered={id: ORDERED.get(sent["ordered"])}))
+            is_changed = [admin.run(user.store, study.id, each, user.key.id) for each in commands]
+            done = "saved" if any(is_changed) else "unchanged"
     except forms.MENDABLE as error:
         return _editor(user, question, sent, 422, problem=error.detail)
     return user.go(f"/questionnaire?done={done}#q{study.question_numbers[id]}")

@@ -6,12 +6,12 @@ from fastapi import Query, Response
 
 from fieldwise.admin import service as admin
 from fieldwise.analysis import banners, bases, tables, waves
-from fieldwise.analysis.books import Book, Row, Table, Trend
+from fieldwise.analysis.books import Book, Row, Table, TablesRequest, Trend
 from fieldwise.analysis.schemas import FiguresRequest, TrendRequest
 from fieldwise.errors import Forbidden, Invalid, NotFound, validated
 from fieldwise.files import downloads, texts
 from fieldwise.http.attachments import attachment
-from fieldwise.questionnaire.measures import Figure
+from fieldwise.questionnaire.question import Question
 from fieldwise.records import frames
 from fieldwise.reports import workbook
 from fieldwise.studies.commands import ChangeSettings
@@ -28,8 +28,21 @@ CELLS_ON_A_PAGE = 4000
 TEXTS_ON_A_PAGE = 200
 
 
+def choices_for(user: User) -> dict[str, Any]:
+    def read() -> dict[str, Any]:
+        with frames.reading(user.store, user.study_id) as frame:
+            return views.choices(frame, user.key)
+
+    return user.kept("choices", read).value
+
+
+def request_of(user: User, view: View, with_banner: bool = True) -> TablesRequest:
+    request = view.weighted(choices_for(user)["weights"]).request(with_banner)
+    return banners.with_saved(user.store.study(user.study_id), request)
+
+
 def _book(user: User, view: View, with_banner: bool = True) -> Kept[Book]:
-    request = banners.with_saved(user.store.study(user.study_id), view.request(with_banner))
+    request = request_of(user, view, with_banner)
     request = request if with_banner else request.model_copy(update={"banner": []})
     store, study_id, viewer = user.store, user.study_id, user.key
     return user.kept(request.model_dump_json(), lambda: tables.read(store, study_id, request, viewer))
@@ -39,23 +52,17 @@ def _trend(user: User, view: View) -> Trend | None:
     store, study_id = user.store, user.study_id
     if not user.admin or len(waves.chain(store, study_id)) < 2:
         return None
-    asked = banners.with_saved(store.study(study_id), view.request())
+    asked = request_of(user, view)
     request = TrendRequest(**asked.model_dump(include=set(FiguresRequest.model_fields)))
-    figures = [Figure("shares"), Figure()]
     return user.kept(
-        f"trend {request.model_dump_json()}", lambda: waves.trend(store, study_id, request, user.key, figures)
+        f"trend {request.model_dump_json()}", lambda: waves.trend(store, study_id, request, user.key, as_table=True)
     ).value
-
-
-def _choices(user: User) -> dict[str, Any]:
-    with frames.reading(user.store, user.study_id) as frame:
-        return views.choices(frame, user.key)
 
 
 def _page(user: User, name: str, view: View, with_banner: bool, shown: Any, **more: Any) -> Response:
     """`shown` gives the page's own part, from the book. A view that cannot be made keeps its form."""
     study = user.store.study(user.study_id)
-    common = {"view": view, "view_query": view.query(), "choices": user.kept("choices", lambda: _choices(user)).value}
+    common = {"view": view, "view_query": view.query(), "choices": choices_for(user)}
     pairs = (study.split(each) for each in view.where)
     common["filters"] = [
         bases.filters_in_words(study, [pair])[0] if pair else text for text, pair in zip(view.where, pairs, strict=True)
@@ -72,21 +79,22 @@ def _found(book: Book, view: View) -> list[Table]:
     return [each for each in book.tables if all(word in f"{each.question_id} {each.text}".casefold() for word in words)]
 
 
-def _headline(table: Table) -> Row:
+def _headline(question: Question, table: Table) -> Row:
     """A scale's top box, a number's mean, or else the option that leads."""
     tops, options, means = ([row for row in table.rows if row.kind == kind] for kind in ("top", "option", "mean"))
-    best = min if table.rows[0].label.endswith("(mean rank)") else max
+    best = min if question.kind == "rank" else max
     return best(tops or options or means, key=lambda row: row.cells[0].estimate or 0)
 
 
 @router.get(STUDY + "/questions")
 def list_questions(user: TheUser, view: TheView) -> Response:
     def shown(book: Book) -> dict[str, Any]:
-        rows = [(table, _headline(table)) for table in _found(book, view)]
         study = user.store.study(user.study_id)
+        question_of = {question.id: question for question in study.questions}
+        rows = [(table, _headline(question_of[table.question_id], table)) for table in _found(book, view)]
 
         def margin(table: Table, row: Row) -> float:
-            cell, span = row.cells[0], study.questions[study.question_numbers[table.question_id]].measures[0].span
+            cell, span = row.cells[0], question_of[table.question_id].measures[0].span
             return (
                 1
                 if cell.ci_low is None or cell.ci_high is None
@@ -179,6 +187,7 @@ def download_view(user: TheUser, view: TheView) -> Response:
     book, trend, study = _book(user, view).value, None, user.store.study(user.study_id)
     found = [each for each in book.tables if each.question_id == view.id] if view.id else _found(book, view)
     book = book.model_copy(update={"tables": found, "summaries": [] if view.id or view.search else book.summaries})
+    book.notes = book.notes if view.weights else [*choices_for(user)["unweighted"], *book.notes]
     try:
         trend = _trend(user, view)
     except Invalid as error:

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import numpy as np
 from pydantic import AfterValidator, Field
 
-from fieldwise.analysis import bases
+from fieldwise.analysis import bases, weights
 from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.disclosure import min_base
 from fieldwise.analysis.filters import MOST_GROUPS, Variables
@@ -33,7 +33,7 @@ class View(Schema):
     split: Text = ""  # these two add to the banner
     within: Text = ""
     saved: Text = ""
-    weights: Literal["", "raked", "given"] = ""
+    weights: Literal["", "none", "raked", "given"] = ""  # by default, the study's own
     trim: Text = ""
     estimator: Literal["", "human"] = ""
     dont_know: Literal["out", "in"] = "out"
@@ -52,6 +52,10 @@ class View(Schema):
     def request(self, with_banner: bool = True) -> TablesRequest:
         fields = self.model_dump(include=set(TablesRequest.model_fields) - {"banner"}, exclude_defaults=True)
         return validated(TablesRequest, fields | {"banner": self.columns if with_banner else []})
+
+    def weighted(self, usual: str) -> "View":
+        """With the weights that it stands for. `usual` are those of a view that has not chosen any."""
+        return self if self.weights else self.model_copy(update={"weights": "auto" if self.trim else usual})
 
     def query(self, **changes: Any) -> str:
         """Of the same figures on another page."""
@@ -77,7 +81,10 @@ def _values(variables: Variables, name: str) -> list[str]:
 
 
 def choices(frame: Frame, viewer: Key) -> dict[str, Any]:
-    """`filters` has each variable's values and their labels. `splits` are the variables that can make columns."""
+    """`filters` has each variable's values and their labels. `splits` are the variables that can make columns.
+
+    `weights` are those of a view that has not chosen any, and `unweighted` says why, if they are not the study's own.
+    """
     study, variables = frame.study, Variables(frame, min_base(frame.study, viewer))
     filters, splits, numbers = dict[str, list[tuple[str, str]]](), list[str](), 0
     for variable in sorted(study.variables.values(), key=lambda each: each.source == "answer"):
@@ -105,10 +112,12 @@ def choices(frame: Frame, viewer: Key) -> dict[str, Any]:
             continue
         filters[name] = [(value, bases.value_in_words(study, name, value)) for value in values[:MOST_GROUPS]]
         splits += [name] * (not any(".." in value for value in values))
-    answered = frame.counted & ~frame.uploaded
+    answered, (usual, why) = frame.respondent, weights.usual(variables)
     has_own = bool(answered.any() and not np.isnan(frame.weight[answered]).any())
     return {
         "filters": {name: values for name, values in filters.items() if values},
         "splits": splits,
         "has_own": has_own,
+        "weights": usual,
+        "unweighted": why,
     }

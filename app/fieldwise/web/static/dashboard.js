@@ -33,6 +33,8 @@ async function refresh() {
     const options = { headers: { "X-Poll": "1" }, signal: AbortSignal.timeout(30000) };
     const response = await fetch(location.href, options).catch(() => null);
     if ([401, 403, 404].includes(response?.status)) return location.assign(location.pathname + location.search);
+    // The service has answered that this view can no longer be made, and its page says why.
+    if ([413, 422].includes(response?.status)) return location.reload();
     const page = response?.ok ? await parsed(response).catch(() => null) : null;
     $("#offline").hidden = Boolean(page);
     for (const id of page ? ["#live", "#updated", "#state"] : []) if ($(id) && $(id, page)) update($(id), $(id, page));

@@ -1,0 +1,211 @@
+"""A study's figures, on their own scales, each with its interval or the reason why it is withheld.
+
+Estimates, differences, tables, trends, pages and reports are all views of what `estimated` gives.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress, groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from fieldwise.analysis import blocks, hidden, withholding
+from fieldwise.analysis.people import Cut, People
+from fieldwise.analysis.quantities import Family, Quantity
+from fieldwise.analysis.schemas import FiguresRequest
+from fieldwise.errors import TooLarge
+from fieldwise.estimation import engine
+from fieldwise.estimation.blocks import Block
+from fieldwise.estimation.columns import Columns
+from fieldwise.estimation.sums import BlockSums, combined
+from fieldwise.stats.arrays import Array, ratio
+from fieldwise.stats.estimators import ESTIMATORS, EstimatorName
+from fieldwise.studies.layout import Layout
+
+MOST_WORKED_OUT = 1_000_000  # figures by columns, with the peers; one section by the most groups is within it
+FIGURES_AT_ONCE = 40  # of one question, which bounds the memory that a long list takes
+
+
+class Method(NamedTuple):
+    estimator: EstimatorName = "stable"
+    borrows: bool = True
+    confidence: float = 0.95
+    anytime: bool = False
+    predicts: bool = True  # whether the LLM's predictions are read
+
+    @classmethod
+    def of(cls, request: FiguresRequest) -> "Method":
+        return cls(request.estimator, request.borrows, request.confidence, getattr(request, "anytime", False))
+
+    def of_answers_alone(self) -> "Method":
+        return self._replace(estimator="human", borrows=False, predicts=False)
+
+
+class Ends(NamedTuple):
+    value: Array
+    std_error: Array
+    low: Array
+    high: Array
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Arrays have a row for each column and a column for each quantity."""
+
+    ends: Ends
+    for_differences: Ends  # they take no credit for even blocks
+    reason: Array  # why it is withheld, or None
+    n: Array
+    base: Array  # Kish's
+    is_even: Array  # whether the answers have equal weights
+    n_paired: Array
+    n_pool: Array
+    lam: Array
+    beta: Array
+    adjustment: Array  # what was added to keep it within its range, and to keep shares adding up
+    difficulty: Array
+    effective_n: Array
+
+
+@dataclass(frozen=True)
+class Figures:
+    places: dict[Quantity, int]
+    cells: Cells
+    sums: BlockSums  # of the first run of columns
+    # For each variable: its pairs of columns, as a row of the first and one of the second, and their correlations.
+    pairs: list[tuple[Array, Array]]
+    influences: list[Callable[[int], Array]]  # for each column, every person's influence on a quantity
+
+    def influence(self, column: int, quantity: Quantity) -> Array:
+        """By person, scaled so that the squares add up to 1. The product of two gives their correlation."""
+        found = self.influences[column](self.places[quantity])
+        return ratio(found, np.linalg.norm(found))
+
+
+def estimated(cuts: list[Cut], families: list[Family], method: Method) -> Figures:
+    """The cuts of one variable come together, and are compared with each other."""
+    study = cuts[0].people.study
+    places = _in_blocks(study, families)
+    if len(cuts) * len(places) > MOST_WORKED_OUT:
+        raise TooLarge("these questions and groups make too many figures; use fewer groups, or name questions")
+    numbered = [_numbered(study, family, families, places) for family in families]
+    parts, sums, pairs, influences = [], [], list[tuple[Array, Array]](), list[Callable[[int], Array]]()
+    for own in runs_of(cuts):
+        columns = columns_of(own)
+        how = engine.Method(ESTIMATORS[method.estimator], method.confidence, method.anytime)
+        found = engine.estimate(list(_blocks(own[0].people, list(places), method)), numbered, columns, how)
+        parts.append(_cells(own, list(places), found, families))
+        sums.append(found.sums)
+        variable_of = np.array([cut.variable for cut in own], object)[columns.pairs[0]]
+        for variable in dict.fromkeys(variable_of):
+            theirs = variable_of == variable
+            pairs.append((columns.pairs[:, theirs] + len(influences), found.correlation[theirs]))
+        influences += [partial(found.influence, column) for column in range(len(own))]
+    return Figures(places, combined(parts, np.concatenate), sums[0], pairs, influences)
+
+
+def runs_of(cuts: list[Cut]) -> list[list[Cut]]:
+    """Columns that rest on a rotating question have weights of their own, so each such run is estimated by itself."""
+    return [list(run) for _, run in groupby(cuts, lambda cut: cut.people.together)]
+
+
+def columns_of(cuts: list[Cut]) -> Columns:
+    people = cuts[0].people
+    compared = [list(own) for variable, own in groupby(range(len(cuts)), lambda at: cuts[at].variable) if variable]
+    return Columns([cut.members for cut in cuts], len(people.weight), compared, people.calibration)
+
+
+def _base_of(study: Layout, quantity: Quantity) -> tuple[int, bool, str]:
+    """Quantities for which this is the same rest on the same people."""
+    condition = hidden.own_base(study, quantity.number, quantity.measure)
+    return quantity.number, quantity.with_unsure, condition.text if condition else ""
+
+
+def _in_blocks(study: Layout, families: list[Family]) -> dict[Quantity, int]:
+    quantities = dict.fromkeys(quantity for family in families for quantity in family.quantities)
+    return {quantity: place for place, quantity in enumerate(sorted(quantities, key=partial(_base_of, study)))}
+
+
+def _numbered(study: Layout, family: Family, families: list[Family], places: dict[Quantity, int]) -> engine.Family:
+    follows = None
+    if family.follows is not None:
+        option_of = {quantity.number: place for place, quantity in enumerate(families[family.follows].quantities)}
+        follows = family.follows, np.array([option_of[quantity.number] for quantity in family.quantities])
+    figures = np.array([places[quantity] for quantity in family.quantities])
+    return engine.Family(figures, study.design_of(family.items), np.array(family.reported), follows)
+
+
+def _blocks(people: People, quantities: list[Quantity], method: Method) -> Iterator[Callable[[], Block]]:
+    for (number, with_unsure, _), run in groupby(quantities, partial(_base_of, people.study)):
+        measures = tuple(quantity.measure for quantity in run)
+        only = hidden.own_base(people.study, number, measures[0])
+        for start in range(0, len(measures), FIGURES_AT_ONCE):
+            some = measures[start : start + FIGURES_AT_ONCE]
+            yield partial(blocks.block, people, number, some, with_unsure, only, method.borrows, method.predicts)
+
+
+def _cells(cuts: list[Cut], quantities: list[Quantity], found: engine.Estimates, families: list[Family]) -> Cells:
+    low, span = np.array([(quantity.measure.low, quantity.measure.span) for quantity in quantities]).T
+    answers, estimate = found.sums.answers, found.estimate
+    n, base = answers.count.astype(int), answers.sums.n
+    reported = {each for family in families for each in compress(family.quantities, family.reported)}
+    reason = withholding.reasons(cuts, [each if each in reported else None for each in quantities], n, base)
+    # An option that nobody was shown is given no share by a predictor, which the others would then lack.
+    value = np.where(reason == withholding.NOT_SHOWN, answers.mean, estimate.value)
+    value = _adding_up(cuts[0].people.study, quantities, value, answers.mean)
+
+    def on_own_scale(unit: Array) -> Array:
+        """To 15 digits, so that a mean of equal answers is that answer."""
+        figures = low + span * unit
+        scale = 10 ** (14 - np.floor(np.log10(np.maximum(np.abs(figures), 1e-8))))
+        return np.asarray(np.round(figures * scale) / scale)
+
+    ends = [
+        Ends(
+            on_own_scale(value),
+            span * each.std_error,
+            *map(on_own_scale, (np.minimum(each.low, value), np.maximum(each.high, value))),
+        )
+        for each in (estimate, found.for_differences)
+    ]
+    adjustment = span * (value - found.unbounded)
+    return Cells(
+        ends=ends[0],
+        for_differences=ends[1],
+        reason=reason,
+        n=n,
+        base=base,
+        is_even=answers.is_even & found.sums.pool.is_even,
+        n_paired=found.sums.pool.pairs.astype(int),
+        n_pool=found.sums.pool.pooled.astype(int),
+        lam=estimate.lam,
+        beta=estimate.beta,
+        adjustment=np.where(np.abs(adjustment) > 1e-12 * span, adjustment, 0),
+        difficulty=estimate.difficulty,
+        effective_n=estimate.effective_n,
+    )
+
+
+def _adding_up(study: Layout, quantities: list[Quantity], value: Array, plain: Array) -> Array:
+    """Predictors can push a rare option below 0. Once it is held at 0, the others are scaled so as to add up again.
+
+    `plain` are the means of the answers alone, which have the right total. Boxes and nets follow their options.
+    """
+    value = value.copy()
+    for (number, _), run in groupby(enumerate(quantities), lambda each: (each[1].number, each[1].with_unsure)):
+        measures = {place: quantity.measure for place, quantity in run}
+        has_total = study.questions[number].has_fixed_total
+        parts = [place for place, measure in measures.items() if measure.one_of_set or has_total]
+        total, wanted = value[:, parts].sum(axis=1), plain[:, parts].sum(axis=1)
+        is_off = np.abs(total - wanted) > 1e-9
+        if not is_off.any():
+            continue
+        value[:, parts] = np.minimum(value[:, parts] * np.where(is_off, ratio(wanted, total), 1)[:, None], 1)
+        place_of = {measures[place].option_values[0]: place for place in parts}
+        for place in measures.keys() - parts:
+            options = [place_of[each] for each in measures[place].option_values if each in place_of]
+            if options:
+                value[is_off, place] = value[is_off][:, options].sum(axis=1)
+    return value

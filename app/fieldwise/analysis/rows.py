@@ -1,0 +1,61 @@
+"""The rows that a question has wherever people read it: in tables, on pages and in reports."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from fieldwise.analysis import hidden
+from fieldwise.analysis.books import RowKind
+from fieldwise.analysis.quantities import DONT_KNOW, SHARES, USUAL, Plan, Quantity
+from fieldwise.errors import listed
+from fieldwise.questionnaire.measures import Figure, Unsure
+from fieldwise.questionnaire.question import Question
+from fieldwise.studies.layout import Layout
+
+ORDER: tuple[RowKind, ...] = ("option", "dont_know", "net", "top", "bottom", "mean")
+
+
+class Heading(NamedTuple):
+    quantity: Quantity
+    kind: RowKind
+    label: str
+
+
+class Rows:
+    def __init__(self, study: Layout, questions: Collection[int], unsure_in_base: bool = False, box: int = 2) -> None:
+        """A `box` of 0 leaves the boxes out."""
+        self._study = study
+        boxes = [Figure("top", box), Figure("bottom", box)] if box else []
+        self.plan = Plan(study, questions, [SHARES, DONT_KNOW, USUAL, *boxes], unsure_in_base)
+        self.by_question = {number: self._headings(number, boxes) for number in self.plan.questions}
+
+    def _headings(self, number: int, boxes: list[Figure]) -> list[Heading]:
+        question, plan = self._study.questions[number], self.plan
+        found = [self._heading(each) for figure in (SHARES, DONT_KNOW) for each in plan.of(number, figure)]
+        if question.is_scale:
+            for box in (box for box in boxes if len(question.scored) >= max(2 * box.size, 3)):
+                (quantity,) = plan.of(number, box)
+                label = f"{box.kind.capitalize()} {box.size}: {quantity.measure.option}"
+                found.append(Heading(quantity, "top" if box.kind == "top" else "bottom", label))
+            found += [self._heading(each) for each in plan.of(number, USUAL)]
+        return sorted(found, key=lambda heading: ORDER.index(heading.kind))
+
+    def _heading(self, quantity: Quantity) -> Heading:
+        number, measure, _ = quantity
+        label = self._study.questions[number].row_label(measure)
+        if hidden.own_base(self._study, number, measure):
+            label += " (of those shown it)"
+        if isinstance(measure, Unsure):
+            return Heading(quantity, "dont_know", label)
+        return Heading(quantity, "net" if measure.is_net else "option" if measure.is_share else "mean", label)
+
+
+def lacks_order(question: Question) -> bool:
+    """Whether its usual figure is a mean of options that may have no order."""
+    return bool(question.options) and question.measures[0].option is None and not question.is_scale
+
+
+def about_order(study: Layout, questions: Collection[int], effect: str) -> list[str]:
+    """A note on those of the questions that lack a known order, if any do. Two options need none."""
+    doubtful = (study.questions[number] for number in sorted(questions))
+    names = listed([each.id for each in doubtful if lacks_order(each) and len(each.scored) > 2])
+    return [f"The options of {names} are not known to have an order, so {effect}."] if names else []

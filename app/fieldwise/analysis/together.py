@@ -1,0 +1,191 @@
+"""Weights for figures that are cut by a rotating question, and so rest on the people who were asked both.
+
+The chance of both is not the product of the two chances: someone who draws one unit has a place fewer for the rest,
+and units of like length take each other's place. Only the probabilities of the units that a person did draw are
+stored, so the others are worked out from the people who came at about the same time, and the draw is then simulated.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fieldwise.priority import giving_way
+from fieldwise.records.design_weights import weighed
+from fieldwise.records.frame import Frame
+from fieldwise.records.sources import sources_of
+from fieldwise.sampling import pacing
+from fieldwise.stats import draws
+from fieldwise.stats.arrays import Array, combinations, ratio
+
+STRETCH, MOST_STRETCHES = 150, 12  # people in a row, over whom the rates are taken as steady
+FITTING_ROUNDS = 20
+SIMULATED_CELLS = 10_000_000  # blocks by units, over all kinds of people
+FEWEST_BLOCKS, MOST_BLOCKS = 200, 10_000
+# Shares of the chance of both that independent draws would give.
+NEVER, HARDLY = 0.02, 0.2
+MOST_MISSED = 0.02  # the share of a column that may be people who could hardly get both
+ENOUGH = 5  # of such people expected to have both, beyond which their weights can speak for the rest
+MOST_OFF, CONVINCING = 0.15, 4  # how far the weights' total may be off: as a share, or else in standard errors
+
+DRAWN, BY_ARGMAX = -2, -1  # sources, beside the files' numbers
+CERTAIN = 1 - 1e-9
+
+
+@dataclass(frozen=True)
+class Joint:
+    """One question's weights under a cut. Arrays are indexed by person."""
+
+    weight: Array  # in place of its design weight
+    stands_for: Array  # by the cut alone, for those whom the question's answers stand for
+    chance: Array  # of the question, for someone who has the cut
+    dependence: Array  # that chance as a share of its usual one
+
+    def is_lacking(self, members: Array) -> bool:
+        """Whether those of these people who were asked both cannot stand for the rest."""
+        stands_for, chance = self.stands_for[members], self.chance[members]
+        for least in (NEVER, HARDLY):
+            is_missed = (self.dependence[members] < least) & (stands_for > 0)
+            if stands_for[is_missed].sum() > MOST_MISSED * stands_for.sum() and chance[is_missed].sum() < ENOUGH:
+                return True
+        gap = abs(self.weight[members].sum() - stands_for.sum())
+        variance = stands_for**2 @ (1 / np.maximum(chance, 0.001) - 1)
+        return bool(gap > MOST_OFF * stands_for.sum() and gap > CONVINCING * np.sqrt(variance) > 0)
+
+
+class _Simulated(NamedTuple):
+    kind: Array  # each person's row in the others; the first row is for those whose cut was not left to chance
+    among_cut: Array  # the chance of all the cut's units, over the product of their chances
+    chance: Array  # this and the next have a column for each unit
+    dependence: Array
+
+
+class Together:
+    def __init__(self, frame: Frame, cut: dict[int, int]) -> None:
+        """`cut` has the units that the columns rest on, each with one of its questions."""
+        self._frame = frame
+        self._weights: dict[int, Array] = {}
+        for unit, number in cut.items():
+            found = weighed(frame, number)
+            asked = found.column.asked
+            self._weights[unit] = 1.0 * (frame.respondent & ~found.eligible)  # it is known that they have no answer
+            self._weights[unit][found.column.person[asked]] = found.answers[asked]
+        self.is_known = np.all([*self._weights.values()], axis=0)
+        self.is_unclear = any(weighed(frame, number).is_unclear for number in cut.values())
+
+    def of(self, question: int) -> Joint:
+        found, unit, simulated = weighed(self._frame, question), self._frame.study.unit_of[question], self._simulated
+        own = np.zeros(len(self.is_known))
+        own[found.column.person] = found.answers * found.column.asked
+        by_cut = np.prod([*self._weights.values()], axis=0) / simulated.among_cut[simulated.kind]
+        if unit in self._weights:
+            weight = by_cut * ratio(own, self._weights[unit])
+            return Joint(weight, weight, np.ones(len(own)), np.ones(len(own)))
+        chance, dependence = simulated.chance[simulated.kind, unit], simulated.dependence[simulated.kind, unit]
+        if not found.is_sampled:
+            chance, dependence = np.ones((2, len(own)))
+        weight = by_cut * own / np.where(own * CERTAIN > 1, np.maximum(dependence, NEVER), 1)
+        # Where nothing was simulated, the question's own weights tell its usual chance.
+        usual = ratio(np.count_nonzero(own), own.sum(), otherwise=1)
+        chance = np.where(simulated.kind > 0, chance, np.minimum(usual, 1))
+        stands_for = by_cut * found.represented
+        # We do not know how others chose what to ask, so each of those sources is brought to its own total.
+        for source in np.unique(self._source[(stands_for > 0) & (self._source != DRAWN)]) if found.is_sampled else ():
+            theirs = self._source == source
+            stands_for[theirs] *= own[theirs].sum() / found.represented[theirs].sum()
+            if weight[theirs].any():
+                weight[theirs] *= stands_for[theirs].sum() / weight[theirs].sum()
+            else:
+                chance[theirs] = dependence[theirs] = 0
+        return Joint(weight, stands_for, chance, dependence)
+
+    @cached_property
+    def _source(self) -> Array:
+        has_drawn = np.zeros(len(self.is_known), bool)
+        for column in self._frame.columns.values():
+            has_drawn[column.person[column.drawn]] = True
+        return np.where(has_drawn, DRAWN, sources_of(self._frame).source)
+
+    @cached_property
+    def _simulated(self) -> _Simulated:
+        study, size = self._frame.study, len(self.is_known)
+        is_left_to_chance = {unit: weight * CERTAIN > 1 for unit, weight in self._weights.items()}
+        people = np.flatnonzero(self.is_known & np.any([*is_left_to_chance.values()], axis=0))
+        lines = _Lines(self._frame, self._source, people)
+        given = np.column_stack([each[people] & lines.is_open[:, unit] for unit, each in is_left_to_chance.items()])
+        is_timed = (self._source[people] == DRAWN) & bool(study.definition.interview_seconds)
+        marks = [lines.stretch, lines.count * ~is_timed, *np.packbits(np.hstack([lines.is_open, given]), axis=1).T]
+        kinds = combinations([each.astype(int) for each in marks]) if len(people) else people
+        first = np.unique(kinds, return_index=True)[1]
+        # An interview's length in seconds is the same for people who stood alike, and their mean tells it best.
+        seconds = np.bincount(kinds, lines.filled(pacing.sizes_of(study))) / np.bincount(kinds)
+
+        found = _Simulated(
+            np.zeros(size, int), np.ones(len(first) + 1), *np.ones((2, len(first) + 1, len(study.units)))
+        )
+        found.kind[people] = kinds + 1
+        blocks = int(np.clip(SIMULATED_CELLS / max(lines.is_open[first].sum(), 1), FEWEST_BLOCKS, MOST_BLOCKS))
+        rng = np.random.default_rng(0)  # so that the same rows always give the same figures
+        for kind, row in enumerate(giving_way(first)):
+            units = np.flatnonzero(lines.is_open[row])
+            places = np.searchsorted(units, np.array([*self._weights])[given[row]])
+            if not len(places):
+                continue
+            sizes = pacing.sizes_of(study)[units] if is_timed[row] else np.ones(len(units))
+            total = seconds[kind] if is_timed[row] else lines.count[row]
+            chances = draws.probabilities(lines.rates[lines.stretch[row], units], sizes, total)
+            of_cut, chance = draws.together(chances, sizes, places, blocks, rng)
+            found.among_cut[kind + 1] = max(of_cut / chances[places].prod(), NEVER)
+            found.chance[kind + 1, units] = chance
+            found.dependence[kind + 1, units] = chance / chances
+        return found
+
+
+class _Lines:
+    """What some people's draws were made from. Arrays have a row for each of them, apart from `rates`.
+
+    A probability that is under 1 is the person's own factor times the unit's rate. Both are fitted to the stored
+    probabilities, on the log scale. A unit that was certain does not bear on the others, and is left out.
+    """
+
+    def __init__(self, frame: Frame, source: Array, people: Array) -> None:
+        study, size = frame.study, len(source)
+        self.is_open = np.zeros((len(people), len(study.units)), bool)  # the units that were left to chance
+        found = []
+        for unit in np.flatnonzero(study.rotating):
+            rows = weighed(frame, next(number for number in study.units[unit].questions if number in frame.columns))
+            column = rows.column
+            probability = np.where(column.drawn, column.probability, 1 / rows.answers)
+            is_open = rows.represented.copy()
+            is_open[
+                column.person[
+                    column.asked & (probability >= CERTAIN) & (column.drawn | ~rows.could_draw[column.person])
+                ]
+            ] = False
+            self.is_open[:, unit] = is_open[people]
+            kept = column.asked & (probability < CERTAIN)
+            found.append((column.person[kept], np.full(kept.sum(), unit), np.log(probability[kept])))
+        person, units, logs = map(np.concatenate, zip(*found, strict=True))
+
+        place_in_field = np.cumsum(source == DRAWN)
+        length = max(STRETCH, place_in_field[-1] / MOST_STRETCHES)
+        count = max(int(place_in_field[-1] / length), 1)
+        part_of_field = (place_in_field - 1) * count // max(place_in_field[-1], 1)
+        stretch = combinations([source, np.where(source == DRAWN, part_of_field, 0)])
+        cell, cells = stretch[person] * len(study.units) + units, (stretch.max() + 1) * len(study.units)
+        drew, seen = np.bincount(person, minlength=size), np.bincount(cell, minlength=cells)
+        factor = np.zeros(size)
+        for _ in range(FITTING_ROUNDS):
+            rate = ratio(np.bincount(cell, logs - factor[person], cells), seen)
+            factor = ratio(np.bincount(person, logs - rate[cell], size), drew)
+        rate, is_seen = rate.reshape(-1, len(study.units)), seen.reshape(-1, len(study.units)) > 0
+        typical = ratio(rate.sum(axis=1), is_seen.sum(axis=1))
+        self.rates = np.exp(np.where(is_seen, rate, typical[:, None]))  # with a row for each stretch
+        self.stretch, self._factor = stretch[people], np.exp(factor[people])
+        # A correction, or a skip in a file, can hide a unit that someone was given.
+        self.count = np.maximum(drew[people], np.floor(self.filled(np.ones(len(study.units))) + 0.25))
+
+    def filled(self, sizes: Array) -> Array:
+        """How much of each person's interview their open units were expected to take up."""
+        return np.asarray((np.minimum(self._factor[:, None] * self.rates[self.stretch], 1) * self.is_open) @ sizes)

@@ -1,0 +1,57 @@
+"""Why a figure is not given."""
+
+from itertools import groupby
+
+import numpy as np
+
+from fieldwise.analysis import hidden
+from fieldwise.analysis.disclosure import TOO_FEW, too_few
+from fieldwise.analysis.people import Cut
+from fieldwise.analysis.quantities import Quantity
+from fieldwise.records.design_weights import weighed
+from fieldwise.stats.arrays import Array
+
+NO_ANSWERS = "no_answers"
+NOT_SHOWN = "not_shown"
+RARELY_TOGETHER = "rarely_together"
+UNCLEAR_BLANKS = "unclear_blanks"
+
+# What a cell says in place of its figure, and the note that explains it.
+IN_WORDS = {
+    TOO_FEW: "too few",
+    "not_asked": "not asked",
+    NOT_SHOWN: "not shown",
+    RARELY_TOGETHER: "rarely together",
+    UNCLEAR_BLANKS: "unclear blanks",
+}
+NOTES = {
+    NOT_SHOWN: "“Not shown” means that nobody in that column was shown the option.",
+    RARELY_TOGETHER: "“Rarely together” means that some of that column could hardly be asked both that question and "
+    "the one that makes the column, so those who were cannot stand for them.",
+    UNCLEAR_BLANKS: "“Unclear blanks” means that a blank in an imported file could be either “not asked” or “not "
+    "eligible”, which give different figures. Import the file again, with blanks set to not_asked or not_eligible.",
+}
+
+
+def reasons(cuts: list[Cut], quantities: list[Quantity | None], n: Array, base: Array) -> Array:
+    """For each column and quantity, the reason or else None. The cuts are of one run. None is passed over."""
+    people = cuts[0].people
+    found: Array = np.full(n.shape, None, object)
+    places = [(place, quantity) for place, quantity in enumerate(quantities) if quantity]
+    for number, run in groupby(places, lambda each: each[1].number):
+        own, rows = dict(run), weighed(people.frame, number)
+        if people.together:
+            joint = people.together.of(number)
+            found[np.ix_([joint.is_lacking(cut.members) for cut in cuts], list(own))] = RARELY_TOGETHER
+        if rows.is_unclear or (people.together and people.together.is_unclear):
+            found[:, list(own)] = UNCLEAR_BLANKS
+    found[n == 0] = NO_ANSWERS
+    for place, quantity in places:
+        if condition := hidden.shown_if(people.study, quantity.number, quantity.measure):
+            column, responded = people.frame.columns[quantity.number], np.zeros(len(people.weight), bool)
+            responded[column.person[column.responded]] = True
+            saw = responded & people.frame.holds(condition)
+            is_hidden = [responded[cut.members].any() and not saw[cut.members].any() for cut in cuts]
+            found[np.array(is_hidden), place] = NOT_SHOWN
+    found[too_few(n, people.least, base)] = TOO_FEW
+    return found

@@ -1,0 +1,169 @@
+"""Estimate figures in columns. Arrays have a row for each column and a column for each figure.
+
+There are two passes over the people. The first takes sums, from which the slopes and the estimates follow. The second
+takes each person's influence at those slopes, which gives the variances. Blocks are fetched again for it, since all of
+them together could fill the memory.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from fieldwise.estimation import evenness, slopes
+from fieldwise.estimation.blocks import Block
+from fieldwise.estimation.columns import Columns
+from fieldwise.estimation.slopes import Trust
+from fieldwise.estimation.sums import BlockSums, combined, of_figures, side_by_side
+from fieldwise.estimation.tabulation import Influence, Slopes, Tabulation
+from fieldwise.priority import giving_way
+from fieldwise.stats import intervals
+from fieldwise.stats.arrays import Array, ratio
+from fieldwise.stats.design import Design
+from fieldwise.stats.estimators import Estimator, with_variance
+from fieldwise.stats.intervals import Estimate
+from fieldwise.stats.moments import Sample
+
+
+@dataclass(frozen=True)
+class Family:
+    """Figures that lend each other strength. Figures are numbered in the order of their blocks."""
+
+    figures: Array
+    design: Design
+    is_reported: Array  # the rest only lend strength here; no figure is reported by two families
+    # For boxes: a figure of the family before them in the list, whose slopes each takes so as to be a sum of options.
+    follows: "tuple[int, Array] | None" = None
+
+
+@dataclass(frozen=True)
+class Method:
+    estimator: Estimator
+    confidence: float = 0.95
+    anytime: bool = False
+    pool: Sample | None = None  # for a simulator that keeps no rows for its pools
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Figures that no family reports are NaN."""
+
+    estimate: Estimate
+    for_differences: Estimate  # without the credit for even blocks, which is not known between two figures
+    unbounded: Array  # the estimates before they were held within their range
+    sums: BlockSums
+    correlation: Array  # with a row for each of the columns' pairs
+    influence: Callable[[int, int], Array]  # of each person on a column's figure, less what raking explains
+
+
+def estimate(
+    blocks: Sequence[Callable[[], Block]], families: list[Family], columns: Columns, method: Method
+) -> Estimates:
+    by_block = [Tabulation(block(), columns).sums() for block in giving_way(blocks)]
+    edges = np.cumsum([0, *(each.answers.mean.shape[1] for each in by_block)])
+    sums = side_by_side(by_block)
+    fits: list[_Fit] = []
+    for family in families:
+        fits.append(_Fit(family, of_figures(sums, family.figures), method, fits))
+
+    def gathered(arrays: list[Array], otherwise: float = np.nan) -> Array:
+        """From an array for each family to one for all the figures."""
+        found = np.full(sums.answers.mean.shape, otherwise, float)
+        for family, array in zip(families, arrays, strict=True):
+            found[:, family.figures[family.is_reported]] = array[:, family.is_reported]
+        return found
+
+    all_slopes = combined([fit.slopes for fit in fits], lambda arrays: gathered(arrays, 0))
+
+    def influence_on(block: int) -> tuple[Tabulation, Influence]:
+        tabulation = Tabulation(blocks[block](), columns)
+        return tabulation, tabulation.influence(of_figures(all_slopes, np.arange(*edges[block : block + 2])))
+
+    # With equal weights and nothing fitted, the sums alone give the variance.
+    needs_rows = gathered([fit.needs_rows | bool(columns.calibration) for fit in fits], 0) > 0
+    is_visited = np.asarray(needs_rows.any(axis=0))
+    for family in families if columns.are_related else ():
+        is_visited[family.figures[family.is_reported]] = True
+    variance, credit = np.full(needs_rows.shape, np.nan), np.zeros(needs_rows.shape)
+    correlation = np.zeros((columns.pairs.shape[1], needs_rows.shape[1]), np.float32)
+    for block in giving_way(range(len(blocks))):
+        own = slice(*edges[block : block + 2])
+        if is_visited[own].any():
+            tabulation, influence = influence_on(block)
+            variance[:, own], between = columns.covariances(influence.whole)
+            correlation[:, own] = _correlation(between, variance[:, own], sums.answers.count[:, own], columns.pairs)
+            credit[:, own] = evenness.credit(tabulation, influence, columns)
+
+    def with_variances(variances: Array) -> Estimate:
+        variances = np.where(needs_rows, variances, np.nan)
+        return combined([fit.with_variance(variances[:, fit.family.figures]) for fit in fits], gathered)
+
+    @lru_cache(maxsize=2)  # a difference reads two blocks in turn
+    def by_person(column: int, block: int) -> Array:
+        return columns.by_person(columns.by_row(influence_on(block)[1].whole), column)
+
+    def influence_of(column: int, figure: int) -> Array:
+        block = int(np.searchsorted(edges, figure, side="right")) - 1
+        return by_person(column, block)[:, figure - edges[block]]
+
+    uncredited = with_variances(variance)
+    return Estimates(
+        estimate=with_variances(variance - credit) if credit.any() else uncredited,
+        for_differences=uncredited,
+        unbounded=gathered([fit.unbounded for fit in fits]),
+        sums=sums,
+        correlation=correlation,
+        influence=influence_of,
+    )
+
+
+def _correlation(covariance: Array, variance: Array, count: Array, pairs: Array) -> Array:
+    if not covariance.any():
+        return covariance
+    first, second = pairs
+    correlation = ratio(covariance, np.sqrt(variance[first] * variance[second]))
+    return intervals.shrunk_correlation(correlation, np.minimum(count[first], count[second]))
+
+
+class _Fit:
+    """A family's estimates, with intervals at Kish's base that wait for the true variances.
+
+    An interval keeps the shape that it would have had without the fitted predictors, at the new value and variance.
+    """
+
+    def __init__(self, family: Family, sums: BlockSums, method: Method, earlier: "list[_Fit]") -> None:
+        self.family, self._method = family, method
+        estimator, design = method.estimator, family.design
+        moments = sums.moments()
+        if method.pool is not None:
+            moments = replace(moments, pool=method.pool)
+        residuals = sums.residual_moments() if sums.fitted else moments
+        if family.follows:
+            leader, figures = family.follows
+            self.trust: Trust = of_figures(earlier[leader].trust, figures)
+        else:
+            self.trust = slopes.chosen(estimator, design, sums, moments, residuals)
+        lam, answers = self.trust.lam, moments.answers
+        self.slopes = Slopes(self.trust.betas, lam * ratio(moments.paired_y.n, answers.n))
+
+        correction = slopes.correction(self.trust, sums, residuals)
+        self.unbounded = answers.mean + correction
+        shift = correction - moments.correction(estimator.lam(moments, design))
+        self._moments, self._residuals = moments, residuals
+        self._at_kish = estimator.estimate(moments, design, method.confidence, method.anytime, shift)
+        is_even = sums.answers.is_even & sums.pool.is_even
+        self.needs_rows = ~is_even | slopes.is_fitted(sums) | (lam != np.nan_to_num(self._at_kish.lam))
+
+    def with_variance(self, variance: Array) -> Estimate:
+        """Where the variance is NaN, the one at Kish's base stands."""
+        lam, answers = self.trust.lam, self._moments.answers
+        if self._method.pool is not None:
+            variance = variance + self._moments.pool_variance(lam)
+        blank = np.where(answers.n > 0, 0, np.nan)
+        return replace(
+            with_variance(self._at_kish, self._moments, self.family.design, variance),
+            lam=lam + blank,
+            beta=self.trust.betas[0] + blank if self.trust.betas else blank,
+            difficulty=ratio(self._residuals.rss(lam), answers.n - 1, otherwise=np.nan),
+        )

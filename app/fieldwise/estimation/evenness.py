@@ -1,0 +1,48 @@
+"""Blocks spread each unit evenly over the field. Where answers follow the time of arrival, that removes variance."""
+
+import numpy as np
+
+from fieldwise.estimation.columns import Columns
+from fieldwise.estimation.rows import Rows
+from fieldwise.estimation.tabulation import Influence, Tabulation
+from fieldwise.stats.arrays import Array, ratio
+
+ASKED_IN_STRETCH = 4
+CONVINCING = 3  # standard errors; below this no credit is taken, so that noise cannot narrow an interval
+
+
+def credit(tabulation: Tabulation, influence: Influence, columns: Columns) -> Array | float:
+    """What to take off each column's variance, for each figure.
+
+    A column's people are cut into stretches, in their order of arrival. A stretch whose people differ from the rest by
+    m adds m² times the squared error in how many of them its answers stand for. The usual variance assumes the error
+    of independent draws, and this puts the error that was seen in its place.
+    """
+    spread_over, asked = tabulation.block.spread_over, tabulation.asked
+    if spread_over is None or columns.calibration:
+        return 0
+    everyone = columns.rows.of_people(spread_over > 0)
+    counts = np.maximum(asked.counts // ASKED_IN_STRETCH, 1)
+    stretches = Rows(np.arange(counts.sum()), np.cumsum([0, *counts]))
+    # The first row of each stretch, among everyone's rows and then among those of the people asked.
+    place = stretches.person - stretches.edges[stretches.column]
+    starts = everyone.edges[stretches.column] - (-place * everyone.counts[stretches.column] // counts[stretches.column])
+    edges = np.append(starts, len(everyone.person))
+    numbered = np.arange(len(columns.rows.person))
+    among_everyone = np.searchsorted(
+        numbered[everyone.places_in(columns.rows)], numbered[asked.places_in(columns.rows)]
+    )
+    total = Rows(asked.person, np.searchsorted(among_everyone, edges)).sum
+
+    weight, survey_weight = tabulation.weight, asked.take(spread_over)
+    influences = sum(part.in_full() for part in influence.from_sample)
+    squares = np.square(influences)
+    mass, squared_weights = total(weight), total(weight**2)
+    pairs = mass**2 - squared_weights
+    pairs[pairs <= 1e-9 * squared_weights] = 0
+    squared_gap = ratio(total(np.asarray(influences)) ** 2 - total(squares), pairs)  # this is unbiased for m²
+    assumed = total(weight * (weight - survey_weight))
+    seen = (mass - Rows(everyone.person, edges).sum(everyone.take(spread_over))) ** 2
+    terms = (squared_gap * (assumed - seen)).T
+    found, most = stretches.sum(terms), asked.sum(squares * (1 - survey_weight / weight))
+    return np.where(found > CONVINCING * np.sqrt(stretches.sum(terms**2)), np.minimum(found, most), 0)

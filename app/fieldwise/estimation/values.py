@@ -1,0 +1,133 @@
+"""Each row's value for each of a block's figures, and weighted sums of such values.
+
+The figures of a single choice all follow from the option chosen, and their borrowed predictions all follow from one
+number. Values are kept in that short form, so eight rows of a table cost little more than one.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from fieldwise.estimation.rows import Rows
+from fieldwise.stats.arrays import Array, ratio
+
+ONE = np.ones((1, 1, 1))  # the table that changes nothing
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """A row's value for a figure is numbers[figure, row] × table[its column, its class, figure].
+
+    An axis of length one is shared by all. Without `numbers` they are all 1, and without `classes` there is one class.
+    """
+
+    rows: Rows
+    numbers: Array | None
+    table: Array = field(default_factory=lambda: ONE)
+    classes: Array | None = None
+
+    def within(self, rows: Rows) -> "Values":
+        """The same values, for some of the rows."""
+        if rows is self.rows:
+            return self
+        places = rows.places_in(self.rows)
+        assert self.numbers is not None and self.classes is None and not isinstance(places, slice)
+        return Values(rows, self.numbers.take(places, axis=-1), self.table)
+
+    def __mul__(self, other: "Values") -> "Values":
+        """Values are 0 outside their rows, so a product has the fewer rows of the two."""
+        rows = min(self.rows, other.rows, key=lambda each: len(each.person))
+        one, other = self.within(rows), other.within(rows)
+        classes = other.classes if one.classes is None else one.classes
+        return Values(rows, _product(one.numbers, other.numbers), one.table * other.table, classes)
+
+    def times_rows(self, factor: Array) -> "Values":
+        return replace(self, numbers=_product(self.numbers, np.atleast_2d(factor)))
+
+    def times_columns(self, factor: Array) -> "Values":
+        """`factor` has a row for each column, and a column for each figure."""
+        return replace(self, table=self.table * factor[:, None, :])
+
+    def by_class(self) -> Array:
+        """The sums of the numbers, by column, class and figure."""
+        assert self.numbers is not None
+        if self.classes is None:
+            return self.rows.sum(self.numbers)[:, None, :]
+        columns, classes = len(self.rows.counts), self.table.shape[1]
+        cell = self.rows.column * classes + self.classes
+        sums = [np.bincount(cell, numbers, columns * classes) for numbers in self.numbers]
+        return np.stack(sums, axis=-1).reshape(columns, classes, -1)
+
+    def total(self) -> Array:
+        """By column and figure."""
+        return np.asarray((self.by_class() * self.table).sum(axis=1))
+
+    def in_full(self) -> Array:
+        """With a row for each figure."""
+        table = np.broadcast_to(self.table, (len(self.rows.counts), *self.table.shape[1:]))
+        if self.classes is None:
+            factors = self.rows.spread(table[:, 0])
+        else:
+            factors = table.reshape(-1, table.shape[2]).T.take(self.rows.column * table.shape[1] + self.classes, axis=1)
+        return factors if self.numbers is None else factors * self.numbers
+
+
+def squared(parts: list[Values]) -> list[tuple[int, Values]]:
+    """The square of a sum of parts, as products that each count once or twice."""
+    return [(1 if other is one else 2, one * other) for place, one in enumerate(parts) for other in parts[place:]]
+
+
+def _product(one: Array | None, other: Array | None) -> Array | None:
+    if one is None or other is None:
+        return other if one is None else one
+    return np.asarray(one * other)
+
+
+class Weighted:
+    """Rows with weights. Results have a row for each column, and a column for each figure or one for them all."""
+
+    def __init__(self, rows: Rows, weight: Array) -> None:
+        self.rows = rows
+        self.weight = weight
+        self.mass = rows.sum(weight)
+        self._by_class: Array | None = None
+
+    @cached_property
+    def count(self) -> Array:
+        return self.rows.counts[:, None] * 1.0 if self.weight.all() else self.rows.sum(self.weight > 0)
+
+    @cached_property
+    def base(self) -> Array:
+        """Kish's effective base: the number of equally weighted rows that would be as precise."""
+        return ratio(self.mass**2, self.rows.sum(self.weight * self.weight))
+
+    @property
+    def is_even(self) -> Array:
+        """Whether all of a column's weights are the same."""
+        return np.asarray(self.base >= self.count * (1 - 1e-12))
+
+    def mean(self, values: Values) -> Array:
+        values = values.within(self.rows)
+        if values.numbers is not None:
+            return ratio(values.times_rows(self.weight).total(), self.mass)
+        if self._by_class is None:  # a block has one set of classes, so every power of its answers shares these sums
+            self._by_class = values.times_rows(self.weight).by_class()
+        return ratio((self._by_class * values.table).sum(axis=1), self.mass)
+
+    def centred(self, values: Values) -> Values:
+        """The values less their column's mean. They may have more rows than the mean is taken over."""
+        if values.numbers is None:
+            return replace(values, table=values.table - self.mean(values)[:, None, :])
+        mean = self.mean(replace(values, table=ONE))
+        return replace(values, numbers=values.numbers - values.rows.spread(mean))
+
+    def influence(self, values: Values) -> Values:
+        """Each row's share of the error in its column's mean. The squares add up to the mean's variance.
+
+        People pull the mean towards themselves, and heavy ones most, which hides part of their own deviation. Dividing
+        by the root of (1 − their share of the weight) restores it, as in MacKinnon and White's HC2.
+        """
+        share = self.weight * self.rows.spread(ratio(1, self.mass))[0]
+        rest = np.sqrt(np.maximum(1 - share, 1e-12))  # someone who is alone has no deviation to restore
+        return self.centred(values.within(self.rows)).times_rows(share / rest)

@@ -1,0 +1,96 @@
+"""What the blanks of an imported file mean, and so whom its answers stand for. See docs/method.md.
+
+A blank in a rotating unit is "not eligible" if the unit's own condition rules the person out, or if the import said
+so. Otherwise it is "not asked", wherever the file's people must be weighed against others.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fieldwise.records.frame import Frame, Reach
+from fieldwise.stats.arrays import Array
+
+SMALL_FILE = 50  # people; files with fewer make one source together, since each alone has too few answers
+MANY_BLANKS = 0.2  # as a share of a file's people; with fewer, it hardly matters what they mean
+MANY_EXCLUDED = 0.05  # as a share of the people fielded; with more, exclusion could be why a file has blanks
+
+
+class Standing(NamedTuple):
+    """How everyone stood to a question. BLANK here means that they were eligible, and were not asked."""
+
+    reach: Array
+    is_unclear: bool = False  # whether blanks could as well mean "not eligible", and that would change the figures
+
+
+class Sources:
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self._respondent = frame.respondent
+        self._from_file = self._respondent & (frame.file[frame.kind] >= 0)
+        had_any = frame.reach.max(axis=1, initial=0)[frame.kind] > Reach.INELIGIBLE if frame.reach.size else False
+        self._fielded = self._respondent & ~self._from_file & had_any
+        self._is_stated = frame.says_not_asked[frame.kind]
+        # Files that are all there is, and that say nothing of their blanks, are taken as they are.
+        self._are_weighed = bool(self._fielded.any() or (self._is_stated & self._from_file).any())
+        self._allowed: dict[int, Array] = {}
+
+    @cached_property
+    def source(self) -> Array:
+        """A number for each person's file, or −1."""
+        file = np.where(self._from_file, self._frame.file[self._frame.kind], -1)
+        is_small = np.bincount(file + 1)[file + 1] < SMALL_FILE
+        return np.where(self._from_file, np.where(is_small, 0, file + 1), -1)
+
+    def standing(self, question: int) -> Standing:
+        frame, unit = self._frame, self._frame.study.unit_of[question]
+        reach = frame.reach_of(question)
+        is_blank = reach == Reach.BLANK
+        if not is_blank.any():
+            return Standing(reach)
+        reach[is_blank] = Reach.INELIGIBLE
+        if not self._are_weighed:
+            return Standing(reach)
+        allowed = self._allowed_by_condition(unit)
+        is_blank &= allowed & self._respondent
+        fielded = self._fielded & allowed
+        is_unclear = False
+        if (reach[fielded] == Reach.INELIGIBLE).sum() > MANY_EXCLUDED * fielded.sum():
+            unknown = self._from_file & allowed & ~self._is_stated
+            has_answers = (unknown & (reach == Reach.UNDRAWN)).any()
+            is_unclear = bool(has_answers and (is_blank & unknown).sum() > MANY_BLANKS * unknown.sum())
+            is_blank &= self._is_stated
+        reach[is_blank] = Reach.BLANK
+        return Standing(reach, is_unclear)
+
+    def _allowed_by_condition(self, unit: int) -> Array:
+        condition = self._frame.study.units[unit].ask_if
+        if condition is None:
+            return np.ones(len(self._respondent), bool)
+        if unit not in self._allowed:
+            self._allowed[unit] = self._frame.holds(condition)
+        return self._allowed[unit]
+
+    @cached_property
+    def chance(self) -> Array:
+        """For each person of a file, their chance of any one unit, up to a factor.
+
+        A platform that gives everyone so many units gives a higher chance to those who are eligible for fewer.
+        """
+        study, source = self._frame.study, self.source + 1
+        eligible, given = np.zeros((2, len(source)))
+        for unit in np.flatnonzero(study.rotating):
+            reach = self.standing(study.units[unit].questions[0]).reach
+            is_given = reach == Reach.UNDRAWN
+            is_in_file = np.bincount(source, is_given)[source] > 0
+            eligible += is_given | ((reach == Reach.BLANK) & is_in_file)
+            given += is_given
+        most = np.zeros(source.max() + 1)
+        np.maximum.at(most, source, given * ~self._frame.unfinished)
+        return np.asarray(np.minimum(np.maximum(most[source], 1) / np.maximum(eligible, 1), 1))
+
+
+def sources_of(frame: Frame) -> Sources:
+    """Worked out once for each state of the study."""
+    return frame.derived.get(Sources, lambda: Sources(frame))

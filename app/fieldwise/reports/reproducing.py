@@ -1,0 +1,51 @@
+"""The page that goes with a delivery, and says how to get the book's figures from the data."""
+
+from typing import Any
+
+import numpy as np
+
+from fieldwise.analysis import banners, bases, rows, weights, withholding
+from fieldwise.analysis.books import TablesRequest
+from fieldwise.analysis.figures import Cells, Method, estimated
+from fieldwise.analysis.means import wanted
+from fieldwise.analysis.people import People
+from fieldwise.analysis.unit_weights import weight_columns
+from fieldwise.auth.service import Key
+from fieldwise.records import frames
+from fieldwise.records.store import Store
+from fieldwise.reports.markdown import templates
+
+
+def page(store: Store, study_id: str, request: TablesRequest, viewer: Key) -> str:
+    with frames.reading(store, study_id, distributions=True) as frame:
+        study, request = frame.study, banners.with_saved(frame.study, request)
+        people = People(frame, request, viewer)
+        total, table = people.cut(request.where), rows.Rows(study, wanted(study, request), request.dont_know == "in")
+        method = Method.of(request)
+        book, alone = (estimated([total], table.plan.families, each) for each in (method, method.of_answers_alone()))
+        column_of = {number: column.name for column in weight_columns(frame) for number in column.questions}
+        checks = []
+        for number, (first, *_) in table.by_question.items():
+            place, is_share = book.places[first.quantity], first.quantity.measure.is_share
+            check = {"question": study.questions[number].id, "weight": column_of[number], "row": first.label}
+            checks.append(
+                check | {"data": _shown(alone.cells, place, is_share), "book": _shown(book.cells, place, is_share)}
+            )
+        context: dict[str, Any] = {
+            "definition": study.definition,
+            "request": request,
+            "steps": weights.report(people.variables, request).steps,
+            "filters": bases.filters_in_words(study, [people.variables.split(each, "where") for each in request.where]),
+            "rotating_cuts": [
+                cut.variable or "The filter" for cut in banners.columns(people, request)[1] if cut.people.together
+            ],
+            "is_assisted": not np.allclose(book.cells.ends.value, alone.cells.ends.value, equal_nan=True, atol=1e-12),
+        }
+        return templates.get_template("reproducing.md").render(context, checks=checks) + "\n"
+
+
+def _shown(cells: Cells, place: int, is_share: bool) -> str:
+    if reason := cells.reason[0, place]:
+        return withholding.IN_WORDS.get(reason, "–")
+    value = cells.ends.value[0, place]
+    return f"{value:.2%}" if is_share else f"{value:,.3f}"

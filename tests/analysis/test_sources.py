@@ -1,0 +1,166 @@
+"""People who drew their questions, beside people from files."""
+
+import numpy as np
+import pytest
+import sqlalchemy as sa
+from alembic.script import ScriptDirectory
+
+from fieldwise.db.migrate import alembic_config
+from fieldwise.db.tables import people
+from fieldwise.records import frames
+from tests.support import borrowing
+from tests.support.interviews import interview
+from tests.support.studies import ask, command, estimate_of, exported, refused, scale, send
+
+pytestmark = pytest.mark.usefixtures("seeded_draws")
+
+NAMES = [f"q{n}" for n in range(5)]
+
+
+def table(size, cells, prefix="f"):
+    """`cells` gives a person's answers, by question."""
+    rows = [",".join([f"{prefix}{n}", *(str(cells(n).get(name, "")) for name in NAMES)]) for n in range(size)]
+    return "\n".join([",".join(["id", *NAMES]), *rows]).encode()
+
+
+def split(answer):
+    return lambda n: {NAMES[n % 5]: answer}
+
+
+def whole(answer):
+    return lambda n: dict.fromkeys(NAMES, answer)
+
+
+def means(study, **view):
+    return [row["estimate"] for row in study.estimates(**view)]
+
+
+@pytest.fixture
+def fielded(service):
+    """A hundred people have each said 1 to one of the five."""
+    study = service.create(*(scale(name, 2) for name in NAMES), policy="uniform")
+    for n in range(100):
+        ask(study, n, 1)
+    return study
+
+
+def test_a_split_file_stands_for_all_of_its_people(fielded):
+    report = send(fielded, table(100, split(2)))
+    assert "is read as not asked" in " ".join(report["notes"])
+    assert means(fielded) == pytest.approx([1.5] * 5, abs=0.04)
+    send(fielded, table(200, whole(2), "g"))
+    assert means(fielded) == pytest.approx([1.75] * 5, abs=0.04)
+    send(fielded, table(100, split(2)), blanks="not_eligible")
+    assert means(fielded) == pytest.approx([2 - 100 / 320] * 5, abs=0.04)
+
+
+def test_many_small_files_are_one_source(fielded):
+    for part in range(20):
+        send(fielded, table(5, lambda n, part=part: {NAMES[part % 5]: 2}, f"f{part}-"))
+    assert means(fielded) == pytest.approx([1.5] * 5, abs=0.04)
+
+
+def test_a_file_without_a_question_does_not_speak_for_it(fielded):
+    send(fielded, table(100, lambda n: {"q0": 2}))
+    rows = fielded.estimates()
+    assert [(row["estimate"], row["field_share"]) for row in rows[1:]] == [(1, 0.5)] * 4
+
+
+def test_a_blank_is_not_eligible_where_the_units_own_condition_says_so(local):
+    questions = scale("owns", 2, module="first"), scale("car", 2, module="car"), scale("bus", 2, module="bus")
+    modules = [{"id": "first", "core": True}, {"id": "car", "ask_if": "{owns} = 1"}]
+    study = local.create(*questions, modules=modules, unit="module", policy="uniform")
+    for n in range(120):
+        interview(study, n, owns=1)
+    # A quarter own a car, and half of those are asked about it.
+    rows = [f"f{n},{1 if n % 4 == 0 else 2},{2 if n % 8 == 0 else ''},{'' if n % 8 == 0 else 2}" for n in range(160)]
+    send(study, "\n".join(["id,owns,car,bus", *rows]).encode())
+    assert estimate_of(study, "car")["estimate"] == pytest.approx(1 + 40 / 160, abs=0.02)
+
+
+def with_exclusions(study):
+    for n in range(100):
+        ask(study, n, 1, exclude=["q0"] if n % 2 else [])
+
+
+def test_an_import_asks_what_its_blanks_mean_where_the_platform_has_excluded_people(local):
+    study = local.create(*(scale(name, 2) for name in NAMES), policy="uniform")
+    with_exclusions(study)
+    assert "set blanks to not_asked or not_eligible" in refused(422, send, study, table(100, split(2)))
+    send(study, table(100, split(2)), blanks="not_asked")
+    assert estimate_of(study, "q0")["estimate"] == pytest.approx(1 + 100 / 150, abs=0.04)
+
+
+def test_figures_are_withheld_if_the_doubt_arises_after_the_import(local, tmp_path):
+    study = local.create(*(scale(name, 2) for name in NAMES), policy="uniform")
+    (file := tmp_path / "wave.csv").write_bytes(table(100, split(2)))
+    send(study, file.read_bytes())
+    with_exclusions(study)
+    assert [row["reason"] for row in study.estimates()] == ["unclear_blanks", None, None, None, None]
+    assert study.get("/regression", question="q0")["reason"] == "unclear_blanks"
+    assert "Import the file again" in " ".join(study.get("/tables")["notes"])
+    command(local, f"import {study.id} answers {file} --blanks not_eligible")
+    assert estimate_of(study, "q0")["estimate"] == pytest.approx(1 + 20 / 70, abs=0.04)
+
+
+def test_files_alone_are_taken_as_they_are_unless_their_blanks_differ(local):
+    study = local.create(*(scale(name, 2) for name in NAMES))
+    send(study, table(100, split(1)))
+    send(study, table(50, split(2), "g"))
+    assert [(row["estimate"], row["effective_base"]) for row in study.estimates()] == [(pytest.approx(4 / 3), None)] * 5
+    assert "blanks" in refused(422, send, study, table(150, whole(2), "h"))
+    send(study, table(150, whole(2), "h"), blanks="not_asked")
+    assert means(study) == pytest.approx([1 + 200 / 300] * 5)
+
+
+def test_our_own_export_gives_the_same_figures_in_a_new_study(service):
+    questions = [scale(name, 2) for name in NAMES]
+    study = service.create(*questions, per_respondent=2)
+    for n in range(80):
+        ask(study, n, 1 + n % 2, exclude=NAMES[2:] if n % 2 else [])
+    send(study, table(60, split(2)), blanks="not_asked")
+    twin = service.create(*questions)
+    report = send(twin, study.client.send("GET", f"{study.path}/exports/answers-wide.csv").content)
+    assert not [name for name in report["ignored_columns"] if name.startswith("probability")]
+    assert means(twin) == pytest.approx(means(study, borrow=False))
+
+
+@pytest.mark.parametrize("cell", ["", "0", "50", "half"])
+def test_a_probability_that_cannot_be_one_is_refused_by_its_row(local, cell):
+    study = local.create(*(scale(name, 2) for name in NAMES))
+    assert "row 3" in refused(422, send, study, f"id,q0,probability.q0\na,1,0.5\nb,2,{cell}\nc,,\n".encode())
+
+
+@pytest.mark.parametrize("for_everyone", [False, True])
+def test_a_copy_that_is_added_after_the_close_has_the_figures_of_its_original(local, for_everyone):
+    """Republicans are not eligible for half of the modules, so their chance of the others is twice as high."""
+    questions, crowd = borrowing.partisans(6, 5)
+    questions = [each | {"module": f"m{place}"} for place, each in enumerate(questions)]
+    modules = [{"id": f"m{place}", "ask_if": "{party} != 'Republican'"} for place in (3, 4, 5)]
+    study = local.create(*questions, modules=modules, unit="module", per_respondent=2, attributes=["party"])
+    borrowing.interviewed(study, questions, crowd, range(400), threads=1)
+    study.post("/close")
+    borrowing.fitted(study)
+    before = estimate_of(study, "q0", borrow=False)["estimate"]
+    study.post("/questions", questions=[questions[0] | {"id": "copy"}])
+    asked = [row["respondent_id"] for row in exported(study, "answers-wide") if row["q0"] or for_everyone]
+    send(study, "\n".join(["id,copy", *(f"{each},{crowd.answers[int(each[1:]), 0]:g}" for each in asked)]).encode())
+    borrowing.fitted(study)
+    original, copy = (estimate_of(study, name) for name in ("q0", "copy"))
+    assert estimate_of(study, "q0", borrow=False)["estimate"] == before
+    assert (original["beta"] > 0, copy["field_share"]) == (True, 1)
+    if for_everyone:
+        assert copy["human_mean"] == pytest.approx(np.mean(crowd.answers[:400, 0]))
+    expected = copy["human_mean"] if for_everyone else original["estimate"]
+    assert copy["estimate"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_people_whom_an_earlier_release_imported_are_found_by_the_migration(fielded, service):
+    send(fielded, table(100, split(2)))
+    before, migration = means(fielded), ScriptDirectory.from_config(alembic_config(None)).get_revision("0005").module
+    with service.store.database.write() as connection:
+        connection.execute(sa.update(people).values(file=None))
+        connection.execute(sa.text(migration.ONLY_IMPORTED))
+        assert connection.scalar(sa.select(sa.func.count(people.c.file))) == 100
+    frames.forget(service.store, fielded.id)
+    assert means(fielded) == before

@@ -1,0 +1,67 @@
+"""Cutting one rotating question by another."""
+
+import numpy as np
+import pytest
+
+from fieldwise.analysis.books import TablesRequest
+from fieldwise.analysis.differences import differences
+from fieldwise.analysis.means import estimates
+from fieldwise.analysis.people import People
+from fieldwise.analysis.schemas import DifferenceRequest, EstimatesRequest, Selection
+from fieldwise.analysis.tables import book
+from fieldwise.simulation.crowds import Crowd
+from fieldwise.simulation.interviews import Interviews
+from fieldwise.studies.commands import SetWeights
+from fieldwise.studies.definitions import Definition
+from fieldwise.studies.study import Study
+from tests.support.studies import scale
+
+
+def fielded(barred, seconds, people=6000, changes=None, **settings):
+    """Half the people are not eligible for the `barred` questions. They say yes to q1, and the others say no."""
+    rng = np.random.default_rng(0)
+    is_narrow = rng.random(people) < 0.5
+    answers = 1.0 + rng.integers(2, size=(people, len(seconds)))
+    answers[:, 1] = 1 + is_narrow
+    answers[np.ix_(is_narrow, barred)] = np.nan
+    questions = [scale(f"q{n}", 2, seconds=each) for n, each in enumerate(seconds)]
+    study = Study(Definition(id="s", budget=10**8, questions=questions, **settings))
+    return Interviews(study, Crowd.recorded(answers), rng).run(changes)
+
+
+CASES = {
+    "two of six, where half know two": ([2, 3, 4, 5], [10] * 6, {"per_respondent": 2}),
+    "two of four": ([2], [10] * 4, {"per_respondent": 2}),
+    "three of eight": ([2, 3, 4], [10] * 8, {"per_respondent": 3}),
+    "like lengths": ([2, 3, 4], [20, 24, 22, 60, 70, 10, 12, 45], {"interview_seconds": 110}),
+    "unlike lengths": ([2, 3, 4], [12, 60, 22, 20, 70, 10, 24, 45], {"interview_seconds": 110}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("changes", [None, {3000: SetWeights(weights={"q0": 4})}], ids=["steady", "a weight raised"])
+def test_the_columns_have_the_true_share_and_stand_for_everyone(case, changes):
+    barred, seconds, settings = CASES[case]
+    frame = fielded(barred, seconds, changes=changes, **settings)
+    for row in estimates(frame, EstimatesRequest(question=["q1"], by="q0")).estimates:
+        assert row.estimate == pytest.approx(1.5, abs=min(3 * row.std_error, 0.08))
+    weight = People(frame, Selection()).cut_by([], "q0").together.of(1).weight
+    assert weight.sum() == pytest.approx(6000, abs=3 * np.sqrt(weight @ np.maximum(weight - 1, 0)))
+
+
+def test_a_filter_and_a_column_that_both_rotate_take_the_chance_of_all_three():
+    frame = fielded([3, 4], [10] * 7, per_respondent=4)
+    for row in estimates(frame, EstimatesRequest(question=["q1"], by="q0", where=["q2:1"])).estimates:
+        assert row.estimate == pytest.approx(1.5, abs=3 * row.std_error)
+
+
+def test_a_figure_is_withheld_if_some_people_could_not_be_asked_both():
+    """Nearly all who are eligible for q2 get it, which leaves those people a place for only one more."""
+    frame = fielded([2], [10] * 3, 2000, per_respondent=2)
+    made = book(frame, TablesRequest(banner=["q0"]))
+    total, *columns = made.tables[1].rows[0].cells
+    assert total.estimate == pytest.approx(0.5, abs=0.05)
+    assert [(cell.estimate, cell.reason, cell.above) for cell in columns] == [(None, "rarely_together", [])] * 2
+    assert any("could hardly be asked both" in note for note in made.notes)
+    (gap,) = differences(frame, DifferenceRequest(question=["q1"], where=["q0:1"])).differences
+    assert (gap.estimate, gap.reason) == (None, "rarely_together")
