@@ -10,15 +10,17 @@ from fieldwise.analysis import rows
 from fieldwise.analysis.disclosure import TOO_FEW
 from fieldwise.analysis.figures import Cells, Method, estimated
 from fieldwise.analysis.people import Cut, People
-from fieldwise.analysis.quantities import Plan, Quantity
+from fieldwise.analysis.quantities import Plan
 from fieldwise.analysis.schemas import EstimateRow, Estimates, EstimatesRequest, FiguresRequest, MeansRequest
 from fieldwise.auth.service import Key
 from fieldwise.errors import TooLarge
 from fieldwise.priority import giving_way
 from fieldwise.records.frame import Frame
+from fieldwise.stats.arrays import Array
 from fieldwise.studies.layout import Layout
 
 MOST_ROWS = 100_000
+SHOWN_IF_WITHHELD = "question_id", "group", "option", "label", "n", "n_paired", "n_pool", "reason"
 
 
 def wanted(study: Layout, request: FiguresRequest) -> set[int]:
@@ -54,36 +56,38 @@ def _rows(groups: list[tuple[str | None, Cut]], plan: Plan, request: EstimatesRe
     cells = figures.cells
     if np.nansum(cells.lam + cells.beta) or request.estimator not in ("stable", "human"):
         human = estimated(cuts, plan.families, method.of_answers_alone())
-    fields = _fields(cells, human.cells, is_weighted=bool(people.weighting or people.together))
+    subjects, columns, places = list[dict[str, Any]](), list[int](), list[int]()
     for number in giving_way(plan.questions):
         question_id, quantities = people.study.questions[number].id, plan.of(number, request.figure)
+        options = [{"option": each.measure.key, "label": each.measure.option} for each in quantities]
+        own_places = [figures.places[each] for each in quantities]
         for column, (name, cut) in enumerate(groups):
-            field_share = cut.field_share(number)
-            for quantity in quantities:
-                own = dict(
-                    zip(fields, (each[column][figures.places[quantity]] for each in fields.values()), strict=True)
-                )
-                if request.by and name is None and own["n"]:  # these are the people with rare values
-                    own["reason"] = TOO_FEW
-                yield _row(question_id, name, quantity, own, field_share)
+            about = {"question_id": question_id, "group": name, "field_share": cut.field_share(number)}
+            subjects += [about | option for option in options]
+            columns += [column] * len(options)
+            places += own_places
+    fields = _fields(cells, human.cells, is_weighted=bool(people.weighting or people.together))
+    where = np.array(columns), np.array(places)
+    values = zip(*(array[where].tolist() for array in fields.values()), strict=True)
+    for row, own in zip(giving_way(subjects), values, strict=True):
+        row.update(zip(fields, own, strict=True))
+        if request.by and row["group"] is None and row["n"]:  # these are the people with rare values
+            row["reason"] = TOO_FEW
+        yield _row(row)
 
 
-def _fields(cells: Cells, human: Cells, is_weighted: bool) -> dict[str, list[list[Any]]]:
+def _fields(cells: Cells, human: Cells, is_weighted: bool) -> dict[str, Array]:
     """The fields of a row, by column and quantity."""
-    arrays = {name: getattr(cells, name) for name in ("n", "n_paired", "n_pool", "reason", "lam", "beta")}
-    arrays |= {name: getattr(cells, name) for name in ("difficulty", "effective_n", "adjustment")}
-    arrays |= dict(zip(("estimate", "std_error", "ci_low", "ci_high"), cells.ends, strict=True))
-    arrays |= {"human_mean": human.ends.value, "human_ci_low": human.ends.low, "human_ci_high": human.ends.high}
-    arrays["effective_base"] = np.where(is_weighted | ~cells.is_even, cells.base, np.array(None))
-    return {name: array.tolist() for name, array in arrays.items()}
+    names = "n", "n_paired", "n_pool", "reason", "lam", "beta", "difficulty", "effective_n", "adjustment"
+    fields = {name: getattr(cells, name) for name in names}
+    fields |= dict(zip(("estimate", "std_error", "ci_low", "ci_high"), cells.ends, strict=True))
+    fields |= {"human_mean": human.ends.value, "human_ci_low": human.ends.low, "human_ci_high": human.ends.high}
+    return fields | {"effective_base": np.where(is_weighted | ~cells.is_even, cells.base, np.array(None))}
 
 
-def _row(question_id: str, group: str | None, quantity: Quantity, own: dict[str, Any], share: float) -> EstimateRow:
-    if own["reason"]:
-        own = {name: own[name] for name in ("n", "n_paired", "n_pool", "reason")}
-    else:
-        own["field_share"] = share
-        if math.isnan(own["difficulty"]):
-            own |= {"reason": "one_answer", "difficulty": None}
-    measure = quantity.measure
-    return EstimateRow(question_id=question_id, group=group, option=measure.key, label=measure.option, **own)
+def _row(fields: dict[str, Any]) -> EstimateRow:
+    if fields["reason"]:
+        fields = {name: fields[name] for name in SHOWN_IF_WITHHELD}
+    elif math.isnan(fields["difficulty"]):
+        fields |= {"reason": "one_answer", "difficulty": None}
+    return EstimateRow.model_validate(fields)
