@@ -50,4 +50,5 @@ if __name__ == "__main__":
     table.writerow(["question_id", "option", "group", "estimate", "recomputed"])
     for cell, (row, *_) in estimates.items():
         if row["estimate"]:
-            table.writerow([*cell, row["estimate"], estimate(borrowed[cell], float(row["beta"]), float(row["lambda"]))])
+            again = estimate(borrowed[cell], float(row["beta"]), float(row["lambda"])) + float(row["adjustment"])
+            table.writerow([*cell, row["estimate"], again])

@@ -12,17 +12,16 @@ import polars as pl
 import svy
 
 data, codebook = (pl.read_csv(name, infer_schema=False) for name in sys.argv[1:3])
-final = pl.col("final_weight").cast(float) if "final_weight" in data.columns else pl.lit(1.0)
 print("question,option,estimate,std_error")
 for (question,), rows in codebook.group_by("id", maintain_order=True):
-    # A core question has no probability. A rotating one has its own, or its module's.
-    names = [f"probability.{unit}" for unit in (question, rows["module"][0])]
-    probability = next((pl.col(name).cast(float) for name in names if name in data.columns), pl.lit(1.0))
     is_number = rows["min"][0] is not None
     options = rows.filter(pl.col("value").is_not_null() & (pl.col("missing") == "no"))
     if question not in data.columns or not (is_number or len(options)):
         continue  # a text, or a kind with a column for each option
-    answers = data.select(y=pl.col(question).cast(float), weight=final / probability).drop_nulls()
+    # A question takes its unit's weight, unless an import has given it one of its own.
+    unit = rows["module"][0] or question
+    weight = next(name for name in (f"weight.{unit}.{question}", f"weight.{unit}") if name in data.columns)
+    answers = data.select(y=pl.col(question).cast(float), weight=pl.col(weight).cast(float)).drop_nulls()
     answers = answers if is_number else answers.filter(pl.col("y").is_in(options["value"].cast(float).to_list()))
     figures = {"Mean": pl.col("y")} if is_number else {}
     figures |= {label: pl.col("y") == float(value) for value, label in options.select("value", "label").rows()}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from fieldwise.stats import estimators
 from tests.support.studies import numeric, refused, send
 
 MARGINS = "Variable;Value;Count\nSTYPE;E;4421\n;H;755\n;M;1018\nsch.wide;No;1072\n;Yes;5122"
@@ -54,6 +55,17 @@ def test_means_shares_quartiles_and_letters_agree_with_r(schools, weights):
         ]
         == []
     )
+
+
+@pytest.mark.parametrize("weights", ["given", "raked"])
+def test_the_excess_over_r_is_the_caution_about_weights_that_cut_the_variance(schools, weights, monkeypatch):
+    monkeypatch.setattr(estimators, "TRUST_IN_KISH", 0)
+    base = schools.get("/weighting", weights=weights)["effective_base"]
+    tables = schools.get("/tables", weights=weights, question=["api00", "enroll"])["tables"]
+    # Raking fits three levels, whose degrees of freedom R does not count.
+    for_raking = (1 + 3 / (base - 4)) ** 0.5 if weights == "raked" else 1
+    ours = [table["rows"][0]["cells"][0]["std_error"] / for_raking for table in tables]
+    assert ours == pytest.approx([error for _, error in MEANS[weights][:2]], rel=0.002)
 
 
 def test_the_report_has_targets_against_what_was_achieved(schools):

@@ -105,7 +105,7 @@ def test_any_estimate_can_be_worked_out_again_from_the_exports(local, tmp_path):
     for request in ({}, {"by": "party", "weights": "raked"}, {"top": 2, "where": "age:30..80"}, {"borrow": False}):
         live, again = recomputed(study, tmp_path, **request)
         assert len(live) >= 8
-        assert live == pytest.approx(np.clip(again, 0, 1) if "top" in request else again, abs=1e-9)
+        assert live == pytest.approx(again, abs=1e-9)
     refused(403, exported, local.with_key(study, "analyst"), "borrowed")
     assert "does not borrow" in refused(422, study.estimates, estimator="ppi", borrow=True)
 
