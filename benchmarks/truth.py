@@ -1,5 +1,6 @@
 """The test of truth, at length: python -m benchmarks.truth [STUDIES [FIRST_SEED]]"""
 
+import os
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -26,7 +27,7 @@ def score_of(seeds):
 if __name__ == "__main__":
     studies, first = (int(each) for each in [*sys.argv[1:], *["500", "0"][len(sys.argv) - 1 :]])
     seeds, total = range(first, first + studies), checks.Score()
-    with ProcessPoolExecutor(2) as processes:
+    with ProcessPoolExecutor(1 + os.cpu_count()) as processes:
         for found in processes.map(
             score_of, [seeds[n : n + IN_ONE_DATABASE] for n in range(0, studies, IN_ONE_DATABASE)]
         ):

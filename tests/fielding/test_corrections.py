@@ -28,7 +28,7 @@ def test_later_attributes_and_weights_are_stored_for_analysis(service, route):
         ROUTES[route](study, region, weight)
         assert [(row["group"], row["n"]) for row in study.estimates(by="region")] == [(region, 1), ("West", 1)]
         assert estimate_of(study, "a", weights="given")["estimate"] == mean
-    assert list(exported(study, "answers-wide")[0].values()) == ["r", "1", "South", "30", "1", "1"]
+    assert list(exported(study, "answers-wide")[0].values()) == ["r", "1", "South", "30", "1", "1", "1"]
 
 
 def test_a_model_is_sent_the_profile_from_first_contact(local, model):

@@ -5,7 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from fieldwise.records.frame import ByPerson, Column
+from fieldwise.questionnaire.kinds import read_question
+from fieldwise.records.frame import Asked, ByPerson, Column
 from tests.fielding.test_any_sequence import expire
 from tests.support.interviews import dispositions, interview, quotas, tracker
 from tests.support.studies import estimate_of, exported, numeric, refused, scale, send, tick_all
@@ -364,10 +365,12 @@ def test_a_late_answer_to_a_withdrawn_module_is_its_own_persons(local):
 
 
 def test_a_stored_answer_of_someone_who_was_not_asked_is_nobody_elses():
-    asked = ByPerson(np.array([1, 3]), np.ones(2))
+    asked = Asked(np.array([1, 3]), np.ones(2), np.zeros(2, bool))
     answers = ByPerson(np.array([1, 2, 4]), np.array([[5.0], [1.0], [1.0]]))
     nothing = ByPerson(np.zeros(0, int), np.zeros(0))
-    column = Column.of(asked, answers, nothing, nothing, np.ones(5, bool), np.zeros_like)
+    column = Column.of(
+        read_question(scale("a")), asked, answers, nothing, nothing, nothing, np.ones(5, bool), np.zeros_like
+    )
     assert column.answered.tolist() == [True, False]
 
 

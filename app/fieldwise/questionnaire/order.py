@@ -48,11 +48,11 @@ _MIDPOINT = re.compile(
 _LOW_SIDE = re.compile(
     folded(
         r"\b(not|no|none|never|rarely|seldom|dis\w+|un\w+|oppose|false|negative|hate|poor\w*|bad\w*|terrible"
-        r"|awful|wors\w+"
-        r"|less|fewer|low\w*|small|hard|difficult|decrease\w*|mild|weak|liberal|too (little|few)|nicht|schlecht|nie|selten"
-        r"|pas|peu|insatisf\w+|mauvais\w*|jamais|rarement|desacuerdo|nada|poco|pouco|mal[oa]|ruim|nunca|rara\w*|mai|niente"
-        r"|nulla|insodd\w+|oneens|ontevreden|slecht|nooit|zelden|inte|ikke|uenig|aldri\w*|sällan|nigdy|rzadko|не|никогда"
-        r"|редко|katılmıyorum|asla|nadiren|لا|غير|أبدا|نادرا)\b|n't\b|不|ない|않"
+        r"|awful|wors\w+|less|fewer|low\w*|small|hard|difficult|decrease\w*|mild|weak|liberal|too (little|few)"
+        r"|nicht|schlecht|nie|selten|pas|peu|insatisf\w+|mauvais\w*|jamais|rarement|desacuerdo|nada|poco|pouco"
+        r"|mal[oa]|ruim|nunca|rara\w*|mai|niente|nulla|insodd\w+|oneens|ontevreden|slecht|nooit|zelden|inte|ikke"
+        r"|uenig|aldri\w*|sällan|nigdy|rzadko|не|никогда|редко|katılmıyorum|asla|nadiren|لا|غير|أبدا|نادرا)\b"
+        r"|n't\b|不|ない|않"
     )
 )
 _MIDDLE = re.compile(r"(about )?(average|fair|ok|okay|medium|mid|middle|(the )?same|right|sometimes|occasionally)")

@@ -140,9 +140,15 @@ def _weigh_files(frame: Frame, question: int, column: Column, is_blank: Array, w
         if not (column.probability[rows] > 0).any():
             # In a file, someone who skipped a whole unit looks like someone who was not asked it.
             people = (rows.sum() + not_asked.sum()) * _share_responding(frame, question)
-            relative = 1 / sources.chance[column.person[rows]]
-            weight[rows] = relative * people / relative.sum() if people > rows.sum() else 1
+            weight[rows] = _adding_up_to(people, 1 / sources.chance[column.person[rows]])
     return represented
+
+
+def _adding_up_to(total: float, weights: Array) -> Array:
+    """Scale weights that are at least 1, and keep them so, since every answer stands for itself."""
+    if total >= weights.sum():
+        return np.asarray(weights * total / weights.sum())
+    return np.asarray(1 + (weights - 1) * ratio(max(total - len(weights), 0), (weights - 1).sum()))
 
 
 def _share_responding(frame: Frame, question: int) -> float:

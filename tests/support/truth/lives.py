@@ -6,6 +6,7 @@ import json
 
 import numpy as np
 
+from fieldwise.analysis.refits import Refits
 from fieldwise.auth.service import Key
 from fieldwise.fielding import service as fielding
 from fieldwise.fielding.schemas import Call
@@ -71,7 +72,7 @@ class Life:
         study.post("/close")
         self._predict(study)
         self._copy_a_question(study)
-        borrowing.fitted(study)
+        self._fit(study)
         return study
 
     def next_wave(self, study):
@@ -83,8 +84,13 @@ class Life:
         new = rng.choice(np.setdiff1d(np.arange(SIZE), self.sample), self.people - len(returning), replace=False)
         self.field(wave, self._in_order_of_arrival(np.concatenate([returning, new])))
         wave.post("/close")
-        borrowing.fitted(wave)
+        self._fit(wave)
         return wave
+
+    def _fit(self, study):
+        """As the worker would, without waiting for its next round."""
+        Refits(self.service.store, stopping=lambda: False, rest=lambda seconds: None).run(study.id)
+        borrowing.fitted(study)
 
     def _in_order_of_arrival(self, people):
         """By their leaning, or in batches of one kind. Whom the West's quota turns away must be left to chance."""
@@ -151,7 +157,7 @@ class Life:
         """In mid-field a question comes to matter more, and the interview may grow."""
         name = f"{self.rng.choice([each for each in self.world.rotating if each != 'tasks'])}_uses"
         study.set_weights({name: float(self.rng.choice([3, 8]))})
-        if self.rng.random() < 0.3 and not study.get("")["interview_seconds"]:
+        if self.rng.random() < 0.3 and "interview_seconds" not in study.get(""):
             study.adjust(per_respondent=self.per_respondent + 1)
 
     def _weed(self, study, fielded):
