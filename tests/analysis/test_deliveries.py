@@ -2,6 +2,7 @@
 
 import csv
 import re
+from contextlib import closing
 
 import numpy as np
 import pyreadstat
@@ -68,6 +69,20 @@ def test_every_download_follows_the_view(local, study):
     assert "trim=1.5" in links["estimates.csv"] and "where=sex" in links["estimates.csv"]
 
 
+def test_trimming_says_how_far_it_leaves_the_margins_and_needs_no_weights_on_a_page(local, study):
+    book = study.get("/tables", weights="raked", trim=1.2)
+    gap = max(each["target"] - each["achieved"] for each in book["weights"]["margins"])
+    assert f"by up to {100 * gap:.1f} points" in " ".join(book["notes"])
+    with closing(signed_in(local, ADMIN_KEY)[0]) as http:
+        page = http.get(f"/dashboard/studies/{study.id}/questions", params={"weights": "none", "trim": 2})
+    assert (page.status_code, "There are no weights to trim." in page.text) == (200, True)
+
+
+def test_a_margin_for_people_who_are_screened_out_is_refused(local):
+    study = local.create(scale("a"), attributes=["sex"], screen_out_if=["{sex} = 'm'"])
+    assert "is screened out" in refused(422, study.adjust, population=POPULATION)
+
+
 def test_someone_outside_the_margins_keeps_their_share_and_the_views_say_so(local):
     study = local.create(scale("a"), attributes=["sex"], population=POPULATION)
     for n in range(19):
@@ -126,7 +141,7 @@ def test_the_methods_statement_describes_the_field_and_not_todays_settings(local
     study.adjust(per_respondent=2, policy="uniform", link={"consent": "Words that nobody saw."})
     text = methods(study)
     for words in (
-        "Of the 4 questions, 7 were given 3, and 3 were given 1.",
+        "Of the 4 questions, 7 respondents were given 3, and 3 were given 1.",
         "that changed during the field",
         "rest on 10 respondents. Another 2 started, and answered nothing.",
         "“We keep your answers for a year.”",

@@ -1,8 +1,10 @@
 """Which rows a table has, and what they hold: hidden options, the order of options, and shares that add up."""
 
-from pathlib import Path
+import io
+from contextlib import closing
 
 import numpy as np
+import openpyxl
 import pytest
 
 from fieldwise.analysis.books import TablesRequest
@@ -11,7 +13,8 @@ from fieldwise.files.formats import read_questionnaire
 from fieldwise.questionnaire.order import reads_as_scale
 from tests.support import borrowing
 from tests.support.coverage import FEATURES, WORTH, task
-from tests.support.studies import command, exported, refused, scale, send, tick_all
+from tests.support.servers import ADMIN_KEY
+from tests.support.studies import command, exported, refused, scale, send, signed_in, tick_all
 
 
 def choice(name, *labels, **more):
@@ -58,6 +61,48 @@ def test_an_option_that_is_carried_forward_keeps_the_whole_base_and_the_data_agr
     assert (german["heard_2"], german["buys_1"]) == ("", "0")
 
 
+def test_a_row_of_those_shown_it_has_its_own_base_everywhere(local):
+    heard = tick_all("heard", "Fizz", "Cola")
+    heard["options"][1]["ask_if"] = "{country} = 'FR'"
+    study = local.create(heard, attributes=["country"])
+    rows = [f'{n},{"FR" if n < 6 else "DE"},"{[2] if n < 6 else [1] * (n % 2)}"' for n in range(120)]
+    send(study, "\n".join(["id,country,heard", *rows]).encode(), answer_format="value")
+    (table,) = study.get("/tables")["tables"]
+    assert [row["bases"] for row in table["rows"]] == [None, [{"n": 6, "effective": 6, "small": True}]]
+    book = study.client.send("GET", f"{study.path}/exports/topline.xlsx").content
+    assert ("Shown it", 6) in [row[:2] for row in openpyxl.load_workbook(io.BytesIO(book))["Topline"].values]
+    with closing(signed_in(local, ADMIN_KEY)[0]) as http:
+        assert "100%*" in http.get(f"/dashboard/studies/{study.id}/tables").text
+        assert "Cola" not in http.get(f"/dashboard/studies/{study.id}/questions").text.partition("listing")[2]
+    # One in twenty is shown it, and a share of a few people could be near a half.
+    assert study.get("/forecast", margin=0.05)["questions"][0]["answers_needed"] > 20 * 350
+
+
+def test_a_correction_does_not_show_people_an_option_after_the_fact(markets):
+    send(markets, "\n".join(["id,country", *(f"g{n},FR" for n in range(40))]).encode())
+    (cola,) = cells(markets, "heard")["Cola (of those shown it)"]
+    assert (cola["estimate"], cola["n"]) == (0.5, 80)
+    assert exported(markets, "answers-wide")[80]["heard_2"] == ""
+
+
+def test_a_corrected_answer_does_not_either(local):
+    heard = tick_all("heard", "Fizz", "Cola", module="m")
+    heard["options"][1]["ask_if"] = "{market} = 2"
+    study = local.create(choice("market", "DE", "FR", module="m"), heard, modules=[{"id": "m", "core": True}])
+    rows = [f'{n},{1 + n % 2},"{[1 + n % 2]}"' for n in range(40)]
+    send(study, "\n".join(["id,market,heard", *rows]).encode(), answer_format="value")
+    send(study, b"id,market\n0,2\n2,2", answer_format="value")
+    assert [(cell["estimate"], cell["n"]) for cell in cells(study, "heard")["Cola (of those shown it)"]] == [(1, 20)]
+
+
+def test_the_base_says_when_some_people_had_no_option_to_choose(local):
+    heard, buys = (tick_all(name, "Fizz", "Cola", module="m") for name in ("heard", "buys"))
+    for option in buys["options"]:
+        option["ask_if"] = f"{{heard}} contains {option['value']}"
+    study = local.create(heard, buys, modules=[{"id": "m", "core": True}])
+    assert "with any of its options to choose from" in study.get("/tables")["tables"][1]["base"]
+
+
 def test_partworths_count_only_the_offers_that_were_shown(local):
     rng, tasks = np.random.default_rng(0), [task(f"t{n}", each, conjoint="c") for n, each in enumerate(FEATURES)]
     is_limited, choices = np.arange(3000) % 2 == 0, []
@@ -75,6 +120,9 @@ def test_partworths_count_only_the_offers_that_were_shown(local):
     send(study, "\n".join(["id,plan,t0,t1,t2,t3", *rows]).encode(), answer_format="value")
     found = study.get("/conjoint")["conjoints"][0]["coefficients"]
     assert [each["estimate"] for each in found] == pytest.approx(WORTH, abs=0.07)
+    send(study, "\n".join(["id,plan", *(f"{n},full" for n in range(0, 1000, 2))]).encode())
+    found = study.get("/conjoint")["conjoints"][0]["coefficients"]
+    assert [each["estimate"] for each in found] == pytest.approx(WORTH, abs=0.07)
 
 
 @pytest.mark.parametrize(
@@ -87,6 +135,10 @@ def test_partworths_count_only_the_offers_that_were_shown(local):
         "Under 18|18–24|25–34|35 or over",
         "Less than $25,000|$25,000 to $49,999|$50,000 or more",
         "-2|-1|0|1|2",
+        "None|1|2|More",
+        "Not at all likely|1|2|3|Extremely likely",
+        "Less than 6 months|6-12 months|1-2 years|3+ years",
+        "Never|Once a month|Once a week|Every day",
         "Not at all|Slightly|Moderately|Very|Extremely",
         "Definitely|Probably|Might or might not|Probably not|Definitely not",
         "Much worse|Worse|About the same|Better|Much better",
@@ -113,6 +165,13 @@ def test_labels_that_are_a_scale(labels):
         "Good|Very good|Excellent|Other",
         "Best Buy|Good Guys|Great Deals",
         "Too expensive|Too far|Too slow",
+        "Low price|Good quality|Excellent service",
+        "Excellent|Good|Fair|Poor|Never heard of them",
+        "Very likely|Likely|Unlikely|Already own one",
+        "1|2|3|4|5|Not used",
+        "1-2|3-5|6+|None",
+        "Once|Twice|Three or more times|Never",
+        "Under £20k|£20k-£40k|Over £40k|Rather not answer",
         "Agree|Strongly agree|Disagree|Strongly disagree",
     ],
 )
@@ -134,11 +193,8 @@ def test_a_list_has_no_mean_or_box_until_it_is_said_to_be_ordered(local):
 
 
 def test_the_readers_say_which_questions_they_took_as_ordered():
-    found = read_questionnaire((Path(__file__).parents[2] / "examples/brands.csv").read_bytes(), "brands.csv")
-    assert [each["note"].rpartition(": ")[2] for each in found.notes if "order" in each["id"]] == [
-        "taste, price, join",
-        "best",
-    ]
+    table = b"id,text,options\ntaste,How good?,Poor|Fair|Good\nbest,Which?,Fizz|Pop|Cola\nmore,More?,No|Yes\n"
+    assert [each["note"].rpartition(": ")[2] for each in read_questionnaire(table, "q.csv").notes] == ["taste", "best"]
     stated = read_questionnaire(b"id,text,options,ordered\nsize,Which?,Tall|Grande|Venti,yes\n", "q.csv")
     assert (stated.questions[0]["ordered"], stated.notes) == (True, [])
 

@@ -125,10 +125,52 @@ def test_our_own_export_gives_the_same_figures_in_a_new_study(service):
     assert means(twin) == pytest.approx(means(study, borrow=False))
 
 
-@pytest.mark.parametrize("cell", ["", "0", "50", "half"])
+@pytest.mark.parametrize("cell", ["", "-0.5", "50", "half"])
 def test_a_probability_that_cannot_be_one_is_refused_by_its_row(local, cell):
     study = local.create(*(scale(name, 2) for name in NAMES))
     assert "row 3" in refused(422, send, study, f"id,q0,probability.q0\na,1,0.5\nb,2,{cell}\nc,,\n".encode())
+
+
+def test_probabilities_that_stand_for_far_too_many_people_are_refused(local):
+    study = local.create(*(scale(name, 2) for name in NAMES))
+    rows = [f"{n},1,0.05," if n % 2 else f"{n},,,1" for n in range(200)]
+    problem = refused(422, send, study, "\n".join(["id,q0,probability.q0,q1", *rows]).encode())
+    assert "stand for 2,000 people, and there are 200" in problem
+
+
+def test_a_split_file_alone_is_withheld_where_eligibility_makes_its_chances_unequal(local):
+    questions = [scale(name, 2, module=f"m{name}") for name in NAMES]
+    modules = [{"id": f"m{name}", "ask_if": "{kind} = 'fan'"} for name in NAMES[1:]]
+    study = local.create(*questions, modules=modules, unit="module", attributes=["kind"])
+    others = [f"o{n},other,1,,,," for n in range(100)]
+    fans = [f"f{n},fan," + ",".join("2" * (n % 5 == place) for place in range(5)) for n in range(100)]
+    file = "\n".join([",".join(["id", "kind", *NAMES]), *others, *fans]).encode()
+    send(study, file)
+    assert estimate_of(study, "q0")["reason"] == "unclear_blanks"
+    send(study, file, blanks="not_asked")
+    assert estimate_of(study, "q0")["estimate"] == pytest.approx(1.5)
+
+
+def test_answers_for_a_part_of_those_who_were_not_drawn_do_not_tilt_the_figure(local):
+    study = local.create(*(scale(name, 2) for name in NAMES), policy="uniform")
+    for n in range(200):
+        ask(study, n, 1 + n // 100)
+    before = estimate_of(study, "q0", borrow=False)["estimate"]
+    send(study, table(100, lambda n: {"q0": 1}, ""))
+    found = study.get("/estimates", question="q0", borrow=False)
+    assert (found["estimates"][0]["estimate"], "are left out" in found["notes"][0]) == (before, True)
+    twin = local.create(*(scale(name, 2) for name in NAMES))
+    send(twin, study.client.send("GET", f"{study.path}/exports/answers-wide.csv").content)
+    assert estimate_of(twin, "q0")["estimate"] == pytest.approx(before)
+    send(study, table(200, lambda n: {"q0": 1 + n // 100}, ""))
+    assert [estimate_of(study, "q0")[name] for name in ("estimate", "n")] == [1.5, 200]
+
+
+def test_the_rest_of_a_file_that_stated_its_probabilities_is_not_counted_twice(fielded):
+    rows = [f"f{n},2,0.25," if n % 4 == 0 else f"f{n},,,2" for n in range(100)]
+    send(fielded, "\n".join(["id,q0,probability.q0,q1", *rows]).encode())
+    send(fielded, table(100, lambda n: {"q0": 2}))
+    assert estimate_of(fielded, "q0", borrow=False)["estimate"] == pytest.approx(1.5, abs=0.04)
 
 
 @pytest.mark.parametrize("for_everyone", [False, True])

@@ -146,3 +146,15 @@ def test_waves_survive_a_restore_in_any_order_and_a_reused_id_is_no_wave(service
     first.delete("")
     service.create(scale("a"), id=first.id)
     assert second.get("/trend")["waves"] == [second.id]
+
+
+def test_a_scale_of_the_last_wave_has_its_mean_and_boxes_in_the_earlier_ones(local):
+    sizes = [{"value": value, "label": label} for value, label in enumerate(["Short", "Tall", "Grande", "Venti"], 1)]
+    study = local.create({"id": "size", "options": sizes})
+    wave = next_wave(local, study)
+    for each in (study, wave):
+        send(each, b"id,size\na,1\nb,4", answer_format="value")
+    wave.post("/ordered", ordered={"size": True})
+    content = local.client.send("GET", f"{wave.path}/exports/topline.xlsx").content
+    found = {row[0]: row[1:3] for row in openpyxl.load_workbook(io.BytesIO(content))["Trend"].values}
+    assert (found["Mean"], found["Top 2: Grande or Venti"]) == ((2.5, 2.5), (0.5, 0.5))

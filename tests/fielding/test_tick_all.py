@@ -149,3 +149,12 @@ def test_a_closing_import_gives_none_only_to_those_who_drew_it(local, policy):
     drawn = [study.next_assignment(str(n))["unit"] for n in range(10)]
     send(study, "id,a,owns\n" + "\n".join(f"{n},{'3' * (unit == 'a')}," for n, unit in enumerate(drawn)))
     assert boats(study) == (drawn.count("owns"), 0)
+
+
+@pytest.mark.parametrize(("others", "disposition"), [("a", "complete"), ("ab", "broke_off")])
+def test_ticking_nothing_does_not_make_a_complete_of_someone_who_skips_everything(local, others, disposition):
+    questions = [tick_all("uses", module="m"), *(scale(name, module="m") for name in others)]
+    study = local.create(*questions, unit="module")
+    reply = study.next_assignment("r")
+    study.next_assignment("r", answers=dict.fromkeys(["uses", *others]), assignment_id=reply["assignment_id"])
+    assert exported(study, "respondents")[0]["disposition"] == disposition

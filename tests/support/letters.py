@@ -53,8 +53,7 @@ def between_waves(people, reps, returning):
             ids = ids[np.argsort(borrowing.republican(crowd)[ids] + rng.normal(size=people))]
             frame = borrowing.in_order(CASE, questions, crowd[ids], rng)
             followed = np.array([1 + np.flatnonzero(ids == each)[0] for each in back], int)
-            names = {each["id"] for each in questions}
-            read.append(waves.wave_of(frame, request, True, names, followed))
+            read.append(waves.wave_of(frame, request, TablesRequest(box=1), frame.study.questions, followed))
         for name in read[1].figures:
             change = waves.point_of(read[1], read[0], name, reworded=False).change
             found["means" if name[1] is None else "shares"].append(change.significant)

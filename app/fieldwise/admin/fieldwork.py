@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, Field
 
-from fieldwise.analysis.bases import LEAST_FIELD_SHARE
+from fieldwise.analysis.reach import LEAST_FIELD_SHARE
 from fieldwise.errors import listed
 from fieldwise.fielding import elsewhere
 from fieldwise.fielding.live_sampler import progress_of

@@ -2,14 +2,13 @@
 
 import re
 
-from fieldwise.analysis import hidden
+from fieldwise.analysis import hidden, reach
 from fieldwise.analysis.people import Cut
 from fieldwise.analysis.quantities import SHARES
 from fieldwise.questionnaire.conditions import parse
 from fieldwise.records.design_weights import weighed
 from fieldwise.studies.layout import Layout
 
-LEAST_FIELD_SHARE = 0.9
 LONGEST = 80  # of a question's text; beyond it, its id reads better
 _WORDS = {"=": "is", "==": "is", "!=": "is not", "<>": "is not", "<": "is under", "<=": "is at most", ">": "is over"}
 _WORDS |= {">=": "is at least", "contains": "includes", "notcontains": "does not include", "anyof": "is any of"}
@@ -58,6 +57,8 @@ def base_of(total: Cut, number: int, filters: list[str], with_unsure: bool) -> s
     conditions = [in_words(study, text) for text in (module and module.ask_if, question.ask_if) if text] + filters
     conditions = [f"({each})" if " or " in each and conditions[1:] else each for each in conditions]
     words = f"Respondents for whom {' and '.join(conditions)}," if conditions else "All respondents"
+    if question.options and all(option.ask_if for option in question.options):
+        words += " with any of its options to choose from,"
     if weighed(total.people.frame, number).is_sampled:
         words += " who were asked, at random, and answered"
     else:
@@ -70,6 +71,6 @@ def base_of(total: Cut, number: int, filters: list[str], with_unsure: bool) -> s
         words += ". An option that someone was not shown counts as not chosen"
         if any(hidden.own_base(study, number, each) for each in conditional):
             words += ", unless its row says otherwise"
-    if (share := total.field_share(number)) < LEAST_FIELD_SHARE:
+    if (share := reach.field_share(total, number)) < reach.LEAST_FIELD_SHARE:
         words += f". Only {share:.0%} of them had a chance of being asked"
     return words

@@ -11,6 +11,7 @@ from fieldwise.questionnaire.conditions import Condition
 from fieldwise.questionnaire.kinds.single import SingleQuestion
 from fieldwise.questionnaire.measures import Measure, Unsure
 from fieldwise.questionnaire.question import Question
+from fieldwise.records import hindsight
 from fieldwise.records.design_weights import Weighed, weighed
 from fieldwise.records.frame import Column
 from fieldwise.stats.arrays import Array
@@ -39,7 +40,7 @@ def block(
         weight *= found.answers if column is found.column else found.answers[found.column.asked]
     answered = column.responded if with_unsure else column.answered
     if only:
-        answered = answered & frame.holds(only)[column.person]
+        answered = answered & hindsight.saw(frame, only)[column.person]
     answers = _answers(question, column, measures)
     if people.together:  # a predictor would know the answer that made the cut for some people, and not for others
         return Block(column.person, weight, answered, answers)

@@ -42,17 +42,18 @@ class Cell:
     ci_high: float | None = None
 
 
+class Base(BaseModel):
+    n: int
+    effective: float
+    small: bool
+
+
 class Row(BaseModel):
     label: str
     kind: RowKind
     is_share: bool
     cells: list[Cell]
-
-
-class Base(BaseModel):
-    n: int
-    effective: float
-    small: bool
+    bases: list[Base] | None = Field(None, description="Its own, if it is of those shown an option, or in a summary.")
 
 
 class Table(BaseModel):
@@ -100,9 +101,17 @@ class Series(BaseModel):
     option: str | int | float | None
     label: str | None
     is_share: bool
+    is_dont_know: bool
     points: list[Point]
 
 
 class Trend(MeansReply):
     waves: list[str]
     series: list[Series]
+
+
+class BookWithTrend(Book):
+    """For a page or a workbook, which show both as of one moment."""
+
+    trend: Trend | None = None
+    no_trend: str = ""  # the reason, if the study has earlier waves

@@ -90,7 +90,7 @@ def differences(frame: Frame, request: DifferenceRequest, viewer: Key | None = N
         **request.model_dump(include={"estimator", "confidence", "anytime"}),
         differences=found,
         weighting=people.weighting,
-        notes=notes_on(people, set(plan.questions), request),
+        notes=notes_on(people, [cut] if other_cut is cut else [cut, other_cut], set(plan.questions), request),
     )
 
 

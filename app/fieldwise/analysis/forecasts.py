@@ -11,11 +11,12 @@ from fieldwise.analysis.filters import Variables
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import SHARES, Family, Plan, Quantity
 from fieldwise.analysis.schemas import Forecast, ForecastRequest, Length, QuestionForecast, UnitForecast, WeightsRequest
-from fieldwise.analysis.withholding import NOT_SHOWN
+from fieldwise.analysis.withholding import NOT_SHOWN, NOTES, UNCLEAR_BLANKS
 from fieldwise.auth.service import Key
-from fieldwise.errors import Invalid
+from fieldwise.errors import Invalid, listed
 from fieldwise.estimation.sums import of_figures
 from fieldwise.fielding.live_sampler import progress_of
+from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame
 from fieldwise.records.store import StudyReader
 from fieldwise.records.summary import Summary
@@ -70,6 +71,11 @@ def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, viewer
 
     now, whole = length(pacing.sizes_of(study), pacing.allowance(study, incidence)), (seconds * incidence) @ (rates > 0)
     total = round(sum(unit.budget_needed for unit in units) + now.completes_needed * definition.cost_per_complete, 6)
+    if (conditional := [unit.id for unit in study.units if unit.ask_if]) and frame.respondent.sum() < LEAST_FOR_SHARE:
+        notes.append(f"Until there are respondents, everyone is taken to be eligible for {listed(conditional)}.")
+    if definition.population and request.weights != "none" and not frame.respondent.any():
+        notes.append("Until there are respondents, it is not known how much the weights will widen the margins.")
+    is_unclear = any(weighed(frame, number).is_unclear for number in study.items)
     return Forecast(
         margin=margin,
         budget_needed=total,
@@ -81,7 +87,7 @@ def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, viewer
         units=units,
         questions=list(questions.values()),
         weighting=people.weighting,
-        notes=notes + people.notes,
+        notes=notes + people.notes + [NOTES[UNCLEAR_BLANKS]] * is_unclear,
     )
 
 
@@ -130,22 +136,27 @@ def _questions(cut: Cut, margin: float, request: ForecastRequest) -> dict[int, Q
     families, quantities = _quantities(study, request)
     figures = estimated([cut], families, Method())
     if figures.cells.n.max() < cut.people.least:  # they would show what a few people said
-        figures = estimated([cut._replace(members=cut.members[:0])], families, Method())
+        cut = cut._replace(members=cut.members[:0])
+        figures = estimated([cut], families, Method())
     places = np.array([figures.places[each] for each in quantities])
     cells, moments = of_figures(figures.cells, places), of_figures(figures.sums, places).moments().of_group(0)
     design = study.design_of([Item(number, measure) for number, measure, _ in quantities])
     halves = (cells.ends.high - cells.ends.low)[0] / [2 * each.measure.span for each in quantities]
     largest_pool = study.definition.pool_size if study.queue else 0
     needed = outlook.answers_needed(moments, design, margin, largest_pool, halves)
-    needed = np.ceil(needed * ratio(cells.n[0], cells.base[0], otherwise=1) - 1e-9)
+    needed = needed * ratio(cells.n[0], cells.base[0], otherwise=1)
     is_given = np.equal(cells.reason[0], None) & (cells.n[0] > 1)  # type: ignore[call-overload]
     found = {}
     for number in study.items:
         own = design.question == number
+        # A row may be of fewer people than answered its question, or of more, and it is their answers that are bought.
+        column = cut.people.frame.columns[number]
+        n = int(np.isin(column.person[column.answered], cut.members).sum())
+        answers = np.ceil(needed * ratio(n, cells.n[0], otherwise=1) - 1e-9)
         found[number] = QuestionForecast(
             id=study.questions[number].id,
-            n=int(cells.n[0, own].max()),
+            n=n,
             margin=float(halves[own & is_given].max()) if is_given[own].any() else None,
-            answers_needed=int(needed[own & (cells.reason[0] != NOT_SHOWN)].max(initial=0)),
+            answers_needed=int(answers[own & (cells.reason[0] != NOT_SHOWN)].max(initial=0)),
         )
     return found

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldwise.analysis import rows
+from fieldwise.analysis import reach, rows
 from fieldwise.analysis.disclosure import TOO_FEW
 from fieldwise.analysis.figures import Cells, Method, estimated
 from fieldwise.analysis.people import Cut, People
@@ -31,9 +31,10 @@ def plan_for(study: Layout, questions: set[int], request: MeansRequest) -> Plan:
     return Plan(study, questions, [request.figure], request.dont_know == "in")
 
 
-def notes_on(people: People, questions: set[int], request: MeansRequest) -> list[str]:
+def notes_on(people: People, cuts: list[Cut], questions: set[int], request: MeansRequest) -> list[str]:
     effect = "a mean or a box of them is only of their codes; ask for shares, or say that they are ordered"
-    return people.notes + ([] if request.shares else rows.about_order(people.study, questions, effect))
+    notes = people.notes + (reach.notes_on(cuts, questions) if cuts else [])
+    return notes + ([] if request.shares else rows.about_order(people.study, questions, effect))
 
 
 def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None) -> Estimates:
@@ -45,7 +46,7 @@ def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None
         **request.model_dump(include={"estimator", "confidence", "anytime"}),
         estimates=list(_rows(groups, plan, request)) if groups else [],
         weighting=people.weighting,
-        notes=notes_on(people, questions, request),
+        notes=notes_on(people, [cut for _, cut in groups], questions, request),
     )
 
 
@@ -62,7 +63,7 @@ def _rows(groups: list[tuple[str | None, Cut]], plan: Plan, request: EstimatesRe
         options = [{"option": each.measure.key, "label": each.measure.option} for each in quantities]
         own_places = [figures.places[each] for each in quantities]
         for column, (name, cut) in enumerate(groups):
-            about = {"question_id": question_id, "group": name, "field_share": cut.field_share(number)}
+            about = {"question_id": question_id, "group": name, "field_share": reach.field_share(cut, number)}
             subjects += [about | option for option in options]
             columns += [column] * len(options)
             places += own_places

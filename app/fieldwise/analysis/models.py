@@ -17,6 +17,7 @@ from fieldwise.questionnaire.conditions import parse
 from fieldwise.questionnaire.kinds.single import SingleQuestion
 from fieldwise.questionnaire.measures import Measure
 from fieldwise.questionnaire.question import Question
+from fieldwise.records import hindsight
 from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame
 from fieldwise.stats import models
@@ -98,7 +99,7 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
     for attribute in attributes.values():
         keep &= attribute.codes >= 0
     if only := hidden.own_base(people.study, *item):
-        keep &= people.frame.holds(only)
+        keep &= hindsight.saw(people.frame, only)
     rows = _cases(people, item, keep)
     answered, usable = ~np.isnan(rows.y), np.ones(len(rows.y), bool)
     answerers = np.zeros(len(keep), bool)
@@ -178,6 +179,7 @@ def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
         for place, option in enumerate(question.scored):
             if option.ask_if:
                 shown[:, place] = people.frame.holds(parse(option.ask_if))[rows.person]
+                y[hindsight.is_changed(people.frame, parse(option.ask_if))[rows.person]] = np.nan
         if not shown.all():  # the LLM is shown every option, so it predicts another choice than people made
             f = f * np.nan
         sets, pattern = np.unique(np.vstack([np.ones(len(features), bool), shown]), axis=0, return_inverse=True)

@@ -11,7 +11,6 @@ from fieldwise.analysis.schemas import WeightsRequest
 from fieldwise.analysis.together import Together
 from fieldwise.analysis.weights import weights_for
 from fieldwise.auth.service import Key
-from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame
 from fieldwise.stats.arrays import Array
 
@@ -68,11 +67,3 @@ class Cut(NamedTuple):
     @property
     def respondents(self) -> Array:
         return np.asarray(self.members[~self.people.frame.uploaded[self.members]])
-
-    def field_share(self, question: int) -> float:
-        """The share of its eligible respondents who had a chance of being asked."""
-        found = weighed(self.people.frame, question)
-        if found.is_whole:
-            return 1.0
-        eligible = found.eligible[self.members]
-        return float(found.represented[self.members[eligible]].mean()) if eligible.any() else 1.0

@@ -18,12 +18,20 @@ class Heading(NamedTuple):
     quantity: Quantity
     kind: RowKind
     label: str
+    has_own_base: bool = False
 
 
 class Rows:
-    def __init__(self, study: Layout, questions: Collection[int], unsure_in_base: bool = False, box: int = 2) -> None:
-        """A `box` of 0 leaves the boxes out."""
-        self._study = study
+    def __init__(
+        self,
+        study: Layout,
+        questions: Collection[int],
+        unsure_in_base: bool = False,
+        box: int = 2,
+        scales: Collection[str] = (),
+    ) -> None:
+        """A `box` of 0 leaves the boxes out. `scales` are questions that a later wave has said to be ordered."""
+        self._study, self._scales = study, scales
         boxes = [Figure("top", box), Figure("bottom", box)] if box else []
         self.plan = Plan(study, questions, [SHARES, DONT_KNOW, USUAL, *boxes], unsure_in_base)
         self.by_question = {number: self._headings(number, boxes) for number in self.plan.questions}
@@ -31,7 +39,7 @@ class Rows:
     def _headings(self, number: int, boxes: list[Figure]) -> list[Heading]:
         question, plan = self._study.questions[number], self.plan
         found = [self._heading(each) for figure in (SHARES, DONT_KNOW) for each in plan.of(number, figure)]
-        if question.is_scale:
+        if question.is_scale or (question.id in self._scales and lacks_order(question)):
             for box in (box for box in boxes if len(question.scored) >= max(2 * box.size, 3)):
                 (quantity,) = plan.of(number, box)
                 label = f"{box.kind.capitalize()} {box.size}: {quantity.measure.option}"
@@ -42,11 +50,12 @@ class Rows:
     def _heading(self, quantity: Quantity) -> Heading:
         number, measure, _ = quantity
         label = self._study.questions[number].row_label(measure)
-        if hidden.own_base(self._study, number, measure):
-            label += " (of those shown it)"
         if isinstance(measure, Unsure):
             return Heading(quantity, "dont_know", label)
-        return Heading(quantity, "net" if measure.is_net else "option" if measure.is_share else "mean", label)
+        kind: RowKind = "net" if measure.is_net else "option" if measure.is_share else "mean"
+        if hidden.own_base(self._study, number, measure):
+            return Heading(quantity, kind, f"{label} (of those shown it)", has_own_base=True)
+        return Heading(quantity, kind, label)
 
 
 def lacks_order(question: Question) -> bool:

@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from fieldwise.analysis import banners, bases, blocks, rows, weights, withholding
+from fieldwise.analysis import banners, bases, blocks, reach, rows, weights, withholding
 from fieldwise.analysis.books import Base, Book, Cell, Column, Row, Summary, Table, TablesRequest
 from fieldwise.analysis.figures import Ends, Figures, Method, columns_of, estimated, runs_of
 from fieldwise.analysis.means import wanted
@@ -57,9 +57,7 @@ def book(frame: Frame, request: TablesRequest, viewer: Key | None = None) -> Boo
     cells, tables = _Cells(figures, columns, request), dict[int, Table]()
     for number, own in giving_way(headings.by_question.items()):
         question = study.questions[number]
-        found = [
-            Row(label=label, kind=kind, is_share=kind != "mean", cells=cells.of(each)) for each, kind, label in own
-        ]
+        found = [cells.row(heading) for heading in own]
         if question.kind == "number":
             found += cells.quartiles(cuts, own[0].quantity)
         tables[number] = Table(
@@ -71,8 +69,7 @@ def book(frame: Frame, request: TablesRequest, viewer: Key | None = None) -> Boo
         )
     weight = people.weight[cuts[0].respondents]
     report = weights.report(people.variables, request) if people.weighting else None
-    reasons = set(figures.cells.reason.flat)
-    notes += [text for reason, text in withholding.NOTES.items() if reason in reasons]
+    notes += reach.notes_on(cuts, questions) + withholding.notes_on(figures.cells.reason)
     notes += rows.about_order(study, questions, "they have no mean and no boxes")
     return Book(
         **request.model_dump(include={"estimator", "confidence", "correction"}),
@@ -127,12 +124,14 @@ class _Cells:
         found = zip(*(each[:, place].tolist() for each in (cells.n, cells.base, self._is_small)), strict=True)
         return [Base(n=n, effective=round(base, 6), small=small) for n, base, small in found]
 
-    def of(self, quantity: Quantity) -> list[Cell]:
+    def row(self, heading: rows.Heading) -> Row:
+        quantity, kind, label, has_own_base = heading
         place = self._figures.places[quantity]
         cells = self._untested(place, [each[:, place] for each in self._figures.cells.ends])
         for column, cell in enumerate(cells):
             cell.above = self._above.get((place, column), cell.above)
-        return cells
+        bases = self.bases([quantity]) if has_own_base else None
+        return Row(label=label, kind=kind, is_share=kind != "mean", cells=cells, bases=bases)
 
     def quartiles(self, cuts: list[Cut], quantity: Quantity) -> list[Row]:
         number, measure, _ = quantity
@@ -168,8 +167,9 @@ def _summaries(study: Layout, tables: dict[int, Table]) -> list[Summary]:
         for number in numbers if grid and numbers[1:] else ():
             question, own = study.questions[number], tables[number].rows
             for place, row in enumerate([each for each in own if each.kind in ("top", "mean")] or own):
+                label = f"{question.row or question.text_or_id}: {row.label}"
                 rows.append(
-                    (place, row.model_copy(update={"label": f"{question.row or question.text_or_id}: {row.label}"}))
+                    (place, row.model_copy(update={"label": label, "bases": row.bases or tables[number].bases}))
                 )
         if rows:
             first = study.questions[numbers[0]]

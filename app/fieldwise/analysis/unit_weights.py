@@ -20,12 +20,14 @@ def weight_columns(frame: Frame) -> list[WeightColumn]:
     study, found = frame.study, []
     for number, unit in enumerate(study.units):
         shared, served, apart = np.zeros(len(frame.counted)), [], []
+        left_out = np.zeros(len(shared), bool)
         for question in (each for each in unit.questions if each in frame.columns):
             rows = weighed(frame, question)
             own = ByPerson(rows.column.person[rows.column.asked], rows.answers[rows.column.asked])
             so_far = shared[own.people]
-            if np.allclose(so_far[so_far > 0], own.values[so_far > 0], rtol=1e-9):
-                shared[own.people] = own.values
+            has_same_people = not (left_out[own.people].any() or shared[rows.left_out].any())
+            if has_same_people and np.allclose(so_far[so_far > 0], own.values[so_far > 0], rtol=1e-9):
+                shared[own.people], left_out[rows.left_out] = own.values, True
                 served += [question] if question in study.items else []
             else:
                 apart.append(WeightColumn(f"weight.{unit.id}.{study.questions[question].id}", number, [question], own))

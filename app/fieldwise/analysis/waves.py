@@ -1,15 +1,15 @@
 """Compare a tracker's waves. Each is estimated and weighted by itself, and people in both are allowed for."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from fieldwise.analysis import rows
-from fieldwise.analysis.books import SMALL_BASE, Change, Point, Series, Trend
+from fieldwise.analysis import reach, rows
+from fieldwise.analysis.books import SMALL_BASE, Book, BookWithTrend, Change, Point, Series, TablesRequest, Trend
 from fieldwise.analysis.differences import Side
 from fieldwise.analysis.figures import Method, estimated
 from fieldwise.analysis.means import notes_on, plan_for, wanted
@@ -20,15 +20,16 @@ from fieldwise.analysis.schemas import (
     Difference,
     DifferenceRequest,
     Differences,
+    FiguresRequest,
     Interval,
     TrendRequest,
     Weighting,
 )
 from fieldwise.auth.service import Key
 from fieldwise.db import tables
-from fieldwise.errors import Invalid, NotFound, listed
+from fieldwise.errors import Forbidden, Invalid, NotFound, listed
 from fieldwise.questionnaire.conditions import parse
-from fieldwise.questionnaire.measures import Measure
+from fieldwise.questionnaire.measures import Measure, Unsure
 from fieldwise.questionnaire.question import Question
 from fieldwise.records import frames
 from fieldwise.records.frame import Frame
@@ -53,6 +54,7 @@ class Wave:
     weighting: Weighting | None
     notes: list[str]
     cut_by: list[str]
+    partial: set[str]  # the questions of which many of the eligible had no chance
     figures: dict[Name, _Figure]
 
     def point(self, name: Name, small_base: int = SMALL_BASE) -> Point:
@@ -96,28 +98,29 @@ def _numbers(store: Store, study_id: str) -> dict[str, int]:
 def wave_of(
     frame: Frame,
     request: TrendRequest,
-    as_table: bool,
-    names: set[str],
+    table: TablesRequest | None,
+    asked: Collection[Question],
     followed: Array,
     viewer: Key | None = None,
 ) -> Wave:
-    """Of the questions in `names`. `followed` has this wave's number, or 0, for each person who is in several.
+    """Of the last wave's questions `asked`. `followed` has this wave's number, or 0, for each person in several.
 
-    `as_table` gives the rows that each question's table has, apart from its boxes, in place of the request's figure.
+    With a `table`, it has the rows of each question's table in place of the request's figure.
     """
     people, study = People(frame, request, viewer), frame.study
-    cut, questions = (
-        people.cut(request.where),
-        {number for number in study.items if study.questions[number].id in names},
-    )
+    cut, names = people.cut(request.where), {each.id for each in asked}
+    questions = {number for number in study.items if study.questions[number].id in names}
     cut_by = [people.variables.split(each, "where")[0] for each in request.where]
-    wave = Wave(study, people.weighting, people.notes if as_table else notes_on(people, questions, request), cut_by, {})
+    notes = people.notes + reach.notes_on([cut], questions) if table else notes_on(people, [cut], questions, request)
+    partial = {study.questions[each].id for each in questions if reach.field_share(cut, each) < reach.LEAST_FIELD_SHARE}
+    wave = Wave(study, people.weighting, notes, cut_by, partial, {})
     if not questions:
         return wave
     shown: dict[Quantity, str | None]
-    if as_table:
-        table = rows.Rows(study, questions, request.dont_know == "in", box=0)
-        plan, shown = table.plan, {each.quantity: each.label for own in table.by_question.values() for each in own}
+    if table:
+        box = table.box if table.box > 1 else 0  # a box of one option has the name of that option's row
+        found = rows.Rows(study, questions, request.dont_know == "in", box, {q.id for q in asked if q.is_scale})
+        plan, shown = found.plan, {each.quantity: each.label for own in found.by_question.values() for each in own}
     else:
         plan = plan_for(study, questions, request)
         shown = {each: each.measure.option for number in plan.questions for each in plan.of(number, request.figure)}
@@ -133,20 +136,20 @@ def wave_of(
     return wave
 
 
-def _read(store: Store, ids: list[str], request: TrendRequest, as_table: bool, viewer: Key) -> list[Wave]:
+def _read(store: Store, ids: list[str], request: TrendRequest, table: TablesRequest | None, viewer: Key) -> list[Wave]:
     """One frame at a time, since each has a lock. `question` names those of the last wave."""
     for study_id in ids:
         viewer.require(("analyst",), study_id)
     numbers, last = [_numbers(store, study_id) for study_id in ids], store.study(ids[-1])
     shared = [name for name, count in Counter(name for each in numbers for name in each).items() if count > 1]
-    names, waves = {last.questions[number].id for number in wanted(last, request)}, []
+    asked, waves = [last.questions[number] for number in wanted(last, request)], []
     for study_id, own in zip(ids, numbers, strict=True):
         followed = np.array([own.get(name, 0) for name in shared], int)  # nobody has the number 0
-        with frames.reading(store, study_id, as_table or request.needs_distributions) as frame:
+        with frames.reading(store, study_id, bool(table) or request.needs_distributions) as frame:
             try:
-                waves.append(wave_of(frame, request, as_table, names, followed, viewer))
+                waves.append(wave_of(frame, request, table, asked, followed, viewer))
             except Invalid as error:
-                raise Invalid(f"in {study_id}: {error.detail}") from None
+                raise Invalid(f"in {study_id}, {error.message}", error.field) from None
     return waves
 
 
@@ -193,6 +196,8 @@ def point_of(wave: Wave, before: Wave | None, name: Name, reworded: bool, small_
     point.changed = next((each for each in ours if ours[each] != theirs[each]), None) if ours and theirs else None
     if one and other and getattr(one.measure, "chosen", None) != getattr(other.measure, "chosen", None):
         point.changed = "scale"  # a net has other options in it
+    if one and other and not point.changed and name[0] in wave.partial | before.partial:
+        point.changed = "base"
     comparable = point.changed is None or (point.changed != "scale" and reworded)
     if one and other and comparable and not point.reason and not earlier.reason:
         change = one.side.less(other.side)
@@ -202,24 +207,36 @@ def point_of(wave: Wave, before: Wave | None, name: Name, reworded: bool, small_
     return point
 
 
-def trend(
-    store: Store,
-    study_id: str,
-    request: TrendRequest,
-    viewer: Key,
-    as_table: bool = False,
-    small_base: int = SMALL_BASE,
-) -> Trend:
+def with_trend(book: Book, store: Store, study_id: str, table: TablesRequest, viewer: Key) -> BookWithTrend:
+    """The book that `table` asked for, with the trend of its rows if the study has earlier waves."""
+    found = BookWithTrend(**dict(book))
+    if len(chain(store, study_id)) > 1:
+        request = TrendRequest(**table.model_dump(include=set(FiguresRequest.model_fields)))
+        try:
+            found.trend = trend(store, study_id, request, viewer, table)
+        except (Forbidden, Invalid) as error:
+            found.no_trend = f"There is no trend: {error.message}."
+    return found
+
+
+def bases(series: list[Series]) -> list[Point]:
+    """For each wave, the point whose base is its question's, where a few rows can have a narrower or a wider one."""
+    answered = [each.points for each in series if not each.is_dont_know]
+    return [max(points, key=lambda point: point.n) for points in zip(*answered, strict=True)]
+
+
+def trend(store: Store, study_id: str, request: TrendRequest, viewer: Key, table: TablesRequest | None = None) -> Trend:
     """Of the latest wave's questions."""
-    waves, series = _read(store, chain(store, study_id), request, as_table, viewer), []
-    last = waves[-1]
+    waves, series = _read(store, chain(store, study_id), request, table, viewer), []
+    last, small_base = waves[-1], table.small_base if table else SMALL_BASE
     for name in sorted(last.figures, key=lambda name: last.study.question_numbers[name[0]]):
         question, figure = last.study.questions[last.study.question_numbers[name[0]]], last.figures[name]
         points = [
             point_of(*pair, name, request.reworded, small_base) for pair in zip(waves, [None, *waves[:-1]], strict=True)
         ]
         about = {"question_id": question.id, "text": question.text, "option": name[1], "label": figure.label}
-        series.append(Series(**about, is_share=figure.measure.is_share, points=points))
+        is_share, is_dont_know = figure.measure.is_share, isinstance(figure.measure, Unsure)
+        series.append(Series(**about, is_share=is_share, is_dont_know=is_dont_know, points=points))
     settings = request.model_dump(include={"estimator", "confidence", "anytime"})
     ids = [each.study.id for each in waves]
     return Trend(waves=ids, series=series, weighting=last.weighting, notes=_notes(waves), **settings)
@@ -237,7 +254,7 @@ def differences(store: Store, study_id: str, request: DifferenceRequest, viewer:
     """This study less `versus_study`."""
     if request.versus or request.versus_question or request.versus_study == study_id:
         raise Invalid("name another study, and no versus or versus_question; where applies to both", "versus_study")
-    before, wave = _read(store, [str(request.versus_study), study_id], request, False, viewer)
+    before, wave = _read(store, [str(request.versus_study), study_id], request, None, viewer)
     found_rows = []
     for name, figure in wave.figures.items():
         point, earlier = point_of(wave, before, name, request.reworded), before.point(name)

@@ -15,6 +15,7 @@ from fieldwise.stats.arrays import Array
 from fieldwise.values import as_number
 
 MARGINS_MET = 1e-4
+GAP_OF_NOTE = 0.0005  # a share; a smaller one would print as 0.0 points
 
 Margins = dict[str, dict[str, float]]
 
@@ -124,7 +125,9 @@ def _given(variables: Variables, trim: float | None) -> Weights:
     for column in variables.frame.columns.values():
         answered[column.person[column.answered]] = True
     if missing := np.isnan(given[answered]).sum():
-        raise Invalid(f"{missing:,} respondents have no weight; upload their weights, or rake instead", "weights")
+        raise Invalid(
+            f"some respondents have no weight ({missing:,}); upload their weights, or rake instead", "weights"
+        )
     weight = np.zeros(len(given))
     for side in (respondents & ~np.isnan(given), uploaded):
         if side.any() and not np.isnan(given[side]).any():  # an upload without weights stands for nobody
@@ -170,7 +173,10 @@ def _raked(variables: Variables, margins: Margins, trim: float | None) -> Weight
         weighed = [not np.isnan(variables.frame.weight[side]).all() for side in (respondents, uploaded)]
         if their_gap < MARGINS_MET and weighed[0] == weighed[1]:
             weight[uploaded] = theirs
-    return Weights(weight, _report(weight[respondents], gap), calibration, _strays(variables, respondents, margins))
+    notes = _strays(variables, respondents, margins)
+    if gap >= GAP_OF_NOTE:
+        notes.append(f"Trimming keeps the weights from meeting the margins, by up to {100 * gap:.1f} points.")
+    return Weights(weight, _report(weight[respondents], gap), calibration, notes)
 
 
 def _levels(variables: Variables, name: str, shares: dict[str, float]) -> Array:
@@ -210,12 +216,11 @@ def _rake(variables: Variables, side: Array, margins: Margins, trim: float | Non
         place = _levels(variables, name, shares)
         totals = np.bincount(place[side], start, len(shares) + 1)
         if not totals[:-1].all():
-            empty = list(shares)[totals[:-1].argmin()]
+            empty = variables.frame.study.label_of(name, list(shares)[totals[:-1].argmin()])
             raise Invalid(f"no respondent has {quoted(empty)} for {name}; check its spelling, or wait", "margin")
         codes = variables.named(name, "margin").codes[side]
-        if 2 * len(strays := codes[(codes >= 0) & (place[side] == len(shares))]) > len(
-            codes
-        ):  # that is no slip of theirs
+        strays = codes[(codes >= 0) & (place[side] == len(shares))]
+        if 2 * len(strays) > len(codes):  # the margin is then at fault, and not a few respondents
             example = variables.describe(name, int(np.bincount(strays).argmax()))
             raise Invalid(f"most respondents have a {name} with no share, such as {example}; give it one", "margin")
         lacking, target = totals[-1] / totals.sum(), np.array(list(shares.values()))

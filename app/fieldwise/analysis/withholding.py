@@ -8,6 +8,7 @@ from fieldwise.analysis import hidden
 from fieldwise.analysis.disclosure import TOO_FEW, too_few
 from fieldwise.analysis.people import Cut
 from fieldwise.analysis.quantities import Quantity
+from fieldwise.records import hindsight
 from fieldwise.records.design_weights import weighed
 from fieldwise.stats.arrays import Array
 
@@ -33,6 +34,11 @@ NOTES = {
 }
 
 
+def notes_on(reasons: Array) -> list[str]:
+    given = set(reasons.flat)
+    return [text for reason, text in NOTES.items() if reason in given]
+
+
 def reasons(cuts: list[Cut], quantities: list[Quantity | None], n: Array, base: Array) -> Array:
     """For each column and quantity, the reason or else None. The cuts are of one run. None is passed over."""
     people = cuts[0].people
@@ -45,12 +51,12 @@ def reasons(cuts: list[Cut], quantities: list[Quantity | None], n: Array, base: 
             found[np.ix_([joint.is_lacking(cut.members) for cut in cuts], list(own))] = RARELY_TOGETHER
         if rows.is_unclear or (people.together and people.together.is_unclear):
             found[:, list(own)] = UNCLEAR_BLANKS
-    found[n == 0] = NO_ANSWERS
+    found[(n == 0) & (found != RARELY_TOGETHER)] = NO_ANSWERS
     for place, quantity in places:
         if condition := hidden.shown_if(people.study, quantity.number, quantity.measure):
             column, responded = people.frame.columns[quantity.number], np.zeros(len(people.weight), bool)
             responded[column.person[column.responded]] = True
-            saw = responded & people.frame.holds(condition)
+            saw = responded & hindsight.saw(people.frame, condition)
             is_hidden = [responded[cut.members].any() and not saw[cut.members].any() for cut in cuts]
             found[np.array(is_hidden), place] = NOT_SHOWN
     found[too_few(n, people.least, base)] = TOO_FEW

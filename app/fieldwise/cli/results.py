@@ -120,10 +120,11 @@ def tables(
         return output.print_json(book)
     columns = ["", *(f"{each['label']} ({each['letter']})" for each in book["columns"])]
     for table in book["tables"] + book["summaries"]:
-        rows = [
-            [row["label"], *(" ".join([_figure(c, row["is_share"]), *c["above"]]) for c in row["cells"])]
-            for row in table["rows"]
-        ]
+        rows = []
+        for row in table["rows"]:
+            rows.append([row["label"], *(" ".join([_figure(c, row["is_share"]), *c["above"]]) for c in row["cells"])])
+            if row["bases"]:
+                rows.append(["  Base", *(f"{each['n']}{'*' * each['small']}" for each in row["bases"])])
         title = f"{table.get('question_id') or table['grid']}. {table['text']}"
         if "bases" in table:
             title += f"\nBase: {table['base']}"

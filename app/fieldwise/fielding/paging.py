@@ -14,6 +14,7 @@ from fieldwise.studies.layout import Layout
 from fieldwise.studies.study import Study
 
 ALL = math.inf  # pages
+SKIPS_OF_A_BLANK = 2  # of closed questions, beside which an empty tick-all shows no sign of having been read
 MARK = "p"  # between an assignment's id, which is hexadecimal, and the number of any page after its first
 
 
@@ -177,6 +178,13 @@ def write(tx: StudyTransaction, record: Record, question: int, given: Given, sou
 
 
 def is_blank(study: Layout, record: Record) -> bool:
-    """Whether they were asked something, and answered nothing. A don't-know is an answer."""
-    theirs = [each for number, each in record.answers.items() if number in study.unit_of]
-    return all(each.given.value is None for each in theirs) and any(each.given in (BLANK, OMITTED) for each in theirs)
+    """Whether they were asked something, and answered nothing. A don't-know is an answer.
+
+    So is ticking nothing, unless they passed over other closed questions in the same way.
+    """
+    theirs = {number: each.given for number, each in record.answers.items() if number in study.unit_of}
+    skipped = [number for number, given in theirs.items() if given in (BLANK, OMITTED)]
+    said = [given for given in theirs.values() if given.value is not None]
+    if not said:
+        return bool(skipped)
+    return all(given == NONE_TICKED for given in said) and len(study.items.keys() & skipped) >= SKIPS_OF_A_BLANK

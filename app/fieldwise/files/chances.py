@@ -1,7 +1,7 @@
 """What a file of answers says about who was asked which units: its probabilities, and what its blanks mean."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 
 import sqlalchemy as sa
@@ -45,10 +45,24 @@ class Probabilities:
         for unit in sorted(units_answered(self._study, entry) & self.places.keys()) if self.places else ():
             place = self.places[unit]
             probability = self._numbers[place].read(row, cells[place])
-            if probability is None or not LEAST_PROBABILITY <= probability <= 1:
-                cause = "this person has answers there, so give their chance of being asked, above 0 and at most 1"
+            if probability is None or not (LEAST_PROBABILITY <= probability <= 1 or probability == 0):
+                cause = "this person has answers there, so give their chance of being asked, from 0 to 1"
                 raise self._table.error(row, cause, place)
-            entry.setdefault("probabilities", []).append((unit, probability))
+            entry.setdefault("probabilities", []).append((unit, probability or None))  # 0 is no known chance
+
+    def check(self, entries: Collection[Entry], people: int) -> None:
+        """Refuse probabilities by which a unit's answers would stand for far more than all these `people`."""
+        weights: defaultdict[int, list[float]] = defaultdict(list)
+        for unit, probability in (pair for entry in entries for pair in entry.get("probabilities", ())):
+            weights[unit] += [1 / probability] if probability else []
+        for unit, own in weights.items():
+            total, error = sum(own), math.sqrt(sum(each * (each - 1) for each in own))
+            if total > UNLIKE * people and total - people > CONVINCING * error:
+                raise self._table.column_error(
+                    self.places[unit],
+                    f"by these chances the answers stand for {total:,.0f} people, and there are {people:,}; "
+                    "correct them, or add the rows of those who were not asked",
+                )
 
 
 def units_answered(study: Study, entry: Entry) -> set[int]:

@@ -102,6 +102,8 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
         plan.remarks += chances.check_blanks(
             reader, table, [each for each in plan.entries if each["id"] not in arrived]
         )
+    before = reader.row.people if any(each["id"] in arrived for each in plan.entries) else 0
+    probabilities.check(plan.entries, len(plan.entries) + before)
     used += probabilities.places.values()
     return people.from_table(
         plan,

@@ -34,7 +34,7 @@ class Entry(TypedDict, total=False):
     seconds: float
     arms: dict[str, list[str]]
     file: FromFile
-    probabilities: list[tuple[int, float]]  # of the units that they answered, if the file has them
+    probabilities: list[tuple[int, float | None]]  # of the units that they answered, if the file has them
     receipt: str
     overwrite: bool
 

@@ -15,7 +15,7 @@ from fieldwise.questionnaire.compound import Compound
 from fieldwise.questionnaire.conditions import Condition, parse
 from fieldwise.questionnaire.placeholders import UNANSWERED
 from fieldwise.questionnaire.question import ExportColumn
-from fieldwise.records import queries
+from fieldwise.records import hindsight, queries
 from fieldwise.records.frames import FrameCache
 from fieldwise.records.rows import Record
 from fieldwise.records.store import StudyReader
@@ -47,6 +47,8 @@ class Wide:
         places = {column.unit: place for place, column in reversed(list(enumerate(self._columns)))}
         self._rotating = {unit: places[unit] for unit in np.flatnonzero(self._study.rotating).tolist()}
         self._shown_if = {number: self._conditions(number) for number in range(len(self._study.questions))}
+        conditions = {each.text: each for own in self._shown_if.values() for each in own if each}
+        self._saw = {} if self._skipped else {text: hindsight.saw(frame, each) for text, each in conditions.items()}
 
     def _conditions(self, number: int) -> list[Condition | None]:
         """For each of a question's cells, the condition without which it is blank. This is empty if there are none."""
@@ -104,11 +106,11 @@ class Wide:
         cells = [self._skipped] * width if answer.given.value is None else question.export_cells(answer.given.value)
         if not self._shown_if[number]:
             return cells
-        facts = facts_of(self._study, record)
-        return [
-            cell if facts.allows(shown_if) else None
-            for cell, shown_if in zip(cells, self._shown_if[number], strict=True)
-        ]
+        if self._skipped:
+            shown = list(map(facts_of(self._study, record).allows, self._shown_if[number]))
+        else:
+            shown = [not each or self._saw[each.text][record.person.person] for each in self._shown_if[number]]
+        return [cell if is_shown else None for cell, is_shown in zip(cells, shown, strict=True)]
 
     def _weights(self, record: Record) -> list[float | None]:
         """Their probabilities, their survey weight if there is one, and their weight for each unit."""
@@ -119,6 +121,9 @@ class Wide:
             assignment = record.assignments.get(unit)
             if assignment is None or not assignment.asked or not assignment.questions(self._study):
                 found.append(None)
+                continue
+            if assignment.source == "import" and place not in design:  # it had no known chance, and is not used
+                found.append(0)
                 continue
             # Imports change how many people an answer stands for, and the probability says so too.
             stored = assignment.probability or 1

@@ -23,7 +23,7 @@ _DEGREES_BY_LANGUAGE = {
     r"|same|much|more|less|fewer|some|few|many|most|all|none|little|low\w*|medium|mid|middle|high\w*|small|large"
     r"|easy|hard|difficult|increase\w*|decrease\w*|mild|severe|weak|strong|liberal|conservative"
     r"|never|rarely|seldom|occasionally|sometimes|often|frequently|usually|regularly|always|daily|weekly|monthly"
-    r"|yearly|every|once|twice|times",
+    r"|hardly|yearly|every|once|twice|times",
     "German": r"stimme|trifft|(un)?zufrieden|(un)?wichtig|(un)?wahrscheinlich|sehr|eher|ziemlich|etwas|völlig|überhaupt"
     r"|gut|schlecht|mittel\w*|nie|selten|manchmal|oft|häufig|immer",
     "French": r"d'accord|(in)?satisfait\w*|très|plutôt|assez|peu|du tout|tout à fait|mauvais\w*|moyen\w*|bon|bonne"
@@ -48,17 +48,31 @@ _MIDPOINT = re.compile(
 _LOW_SIDE = re.compile(
     folded(
         r"\b(not|no|none|never|rarely|seldom|dis\w+|un\w+|oppose|false|negative|hate|poor\w*|bad\w*|terrible"
-        r"|awful|wors\w+|less|fewer|low\w*|small|hard|difficult|decrease\w*|mild|weak|liberal|too (little|few)"
+        r"|hardly|awful|wors\w+|less|fewer|low\w*|small|hard|difficult|decrease\w*|mild|weak|liberal|too (little|few)"
         r"|nicht|schlecht|nie|selten|pas|peu|insatisf\w+|mauvais\w*|jamais|rarement|desacuerdo|nada|poco|pouco"
         r"|mal[oa]|ruim|nunca|rara\w*|mai|niente|nulla|insodd\w+|oneens|ontevreden|slecht|nooit|zelden|inte|ikke"
         r"|uenig|aldri\w*|sällan|nigdy|rzadko|не|никогда|редко|katılmıyorum|asla|nadiren|لا|غير|أبدا|نادرا)\b"
         r"|n't\b|不|ない|않"
     )
 )
-_MIDDLE = re.compile(r"(about )?(average|fair|ok|okay|medium|mid|middle|(the )?same|right|sometimes|occasionally)")
-_OFF_THE_SCALE = re.compile(
-    r"other\b|something else|none of (the above|these)|all of (the above|these)|(it )?depends|both"
+_MIDDLE = re.compile(
+    r"(about )?(average|fair|ok|okay|medium|mid|middle|(the )?same|right|sometimes|occasionally|once|twice)"
 )
+_OFF_THE_SCALE = re.compile(
+    r"other\b|something else|none of (the above|these)|all of (the above|these)|(it )?depends|both|too (early|soon)"
+    r"|(i would |i'd )?(rather|prefer) not"
+)
+# Words that say nothing of what a label is about.
+_FILLER = re.compile(
+    r"no|not|a|an|the|of|or|and|to|at|in|on|than|i|it|is|am|do|would|will|almost|nearly|about|just|far|really|enough"
+    r"|several|per|(time|hour|day|week|month|year)s?|nicht|pas|de|en|non|niet|helemaal|inte|ikke|nie|не"
+)
+_SMALLEST, _LARGEST = (
+    re.compile(r"(none|never|no|zero|nothing)\b(?! \w+ \w)"),
+    re.compile(r"(more|over|longer|older)\b"),
+)
+_MINUTES = {"minute": 1, "hour": 60, "day": 1440, "week": 10_080, "month": 43_800, "year": 525_600}
+_SPAN = re.compile(rf"\d.*?\b({'|'.join(_MINUTES)})")
 
 
 @lru_cache(maxsize=4096)
@@ -76,7 +90,20 @@ def _counts_one_way(texts: list[str]) -> bool:
     numbers = [_size(each[0]) for each in found if each]
     if None in found[1:-1] or len(numbers) < 2 or any(_NAMED_BY_NUMBER.match(text) for text in texts):
         return False
+    spans = [_SPAN.search(text) for text, number in zip(texts, found, strict=True) if number]
+    if all(spans) and not _goes_one_way(numbers):
+        numbers = [number * _MINUTES[span[1]] for number, span in zip(numbers, spans, strict=True) if span]
+    low, high = (0, -1) if numbers[0] < numbers[-1] else (-1, 0)
+    if not found[low] and not (_SMALLEST.match(texts[low]) or _is_anchor(texts[low])):
+        return False
+    if not found[high] and not (_LARGEST.match(texts[high]) or _is_anchor(texts[high])):
+        return False
     return _goes_one_way(numbers)
+
+
+def _is_anchor(text: str) -> bool:
+    """Whether it could name the end of a numbered scale, as "Extremely likely" does and "Not used" does not."""
+    return bool(_DEGREE.search(text)) and not _SMALLEST.match(text) and len(_subject(text)) < 2
 
 
 def _size(number: str) -> float:
@@ -89,7 +116,19 @@ def _is_by_degree(texts: list[str]) -> bool:
     graded = [text for text in texts if _DEGREE.search(text) or _MIDPOINT.search(text)]
     if len(texts) < 3 or len(graded) < 0.6 * len(texts):
         return False
+    # An end that speaks of something else, as "Never heard of them" does after "Poor", is not on the scale.
+    subjects = [_subject(text) for text in texts]
+    ends = (subjects[0], subjects[-1]), (subjects[-1], subjects[0])
+    if any(end and end.isdisjoint(set().union(*subjects[1:-1], other)) for end, other in ends):
+        return False
     return _goes_one_way([_position(text) for text in graded])
+
+
+def _subject(text: str) -> set[str]:
+    """The stems of the words that are neither of degree nor filler."""
+    for pattern in (_DEGREE, _MIDPOINT, _LOW_SIDE):
+        text = re.sub(rf"\w*(?:{pattern.pattern})\w*", " ", text)
+    return {word[:5] for word in re.findall(r"[^\W\d]{2,}", text) if not _FILLER.fullmatch(word)}
 
 
 def _position(text: str) -> int:

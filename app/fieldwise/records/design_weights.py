@@ -12,6 +12,7 @@ from fieldwise.records.sources import sources_of
 from fieldwise.stats.arrays import Array, ratio
 
 SLICE = 5  # people in a pool, who together stand for those who arrived beside them
+NEARLY_ALL = 0.9  # of the people who were not drawn; the rest are then like people who skip
 KEPT_BYTES = 50_000_000  # of weights, for each study
 
 
@@ -26,11 +27,7 @@ class Weighed:
     represented: Array  # the respondents whom the answers stand for
     could_draw: Array  # those of them who had a chance of it in our draw
     is_unclear: bool  # whether the weights hang on what a file's blanks mean, and that is not known
-
-    @cached_property
-    def is_whole(self) -> bool:
-        """Whether the answers stand for everyone who is eligible."""
-        return not (self.eligible & ~self.represented).any()
+    left_out: Array  # the people whose imported answers are not used, since they had no known chance
 
     @cached_property
     def is_sampled(self) -> bool:
@@ -62,19 +59,19 @@ def _weighed(frame: Frame, question: int) -> Weighed:
         column = column.where(~is_added)
     chance = respondent & (reach == Reach.CHANCE)
     column, could_draw = _with_earlier_draws(frame, question, column, chance, respondent & (reach == Reach.NO_CHANCE))
-    person, in_file = column.person, sources.source >= 0
+    weight = _by_probability(frame, column, could_draw, reach)
+    left_out = column.person[weight == 0]
+    if len(left_out):  # the pool lacks those people too, so it no longer stands for all who were not asked
+        column, weight = column.where(weight > 0), weight[weight > 0]
+        column = replace(column, f=column.f * np.nan)
+    person, in_file, drawn = column.person, sources.source >= 0, column.drawn
     is_asked = np.zeros(len(respondent), bool)
     is_asked[person[column.asked]] = True
 
     # Each part of the sample is stood for by its own answers: those who drew, an arg-max's people, and each file's.
-    weight, represented = np.ones(len(person)), could_draw | is_asked
-    if (drawn := column.drawn).any():
-        # An answer imported for a unit that was not drawn stands for itself, so the drawn ones stand for fewer.
-        recovered = (column.asked & ~drawn & could_draw[person]).sum()
-        left = max(1 - recovered / max(could_draw.sum() - drawn.sum(), 1), 0)
-        weight[drawn] = 1 + (1 / column.probability[drawn] - 1) * left
+    represented = could_draw | is_asked
+    represented[left_out] = True
     is_stated = column.imported & (column.probability > 0) & ~could_draw[person]
-    weight[is_stated] = 1 / column.probability[is_stated]
     if (is_stated & (weight > 1) & ~in_file[person]).any():
         represented |= respondent & (reach == Reach.NO_CHANCE)
     if (is_blank := reach == Reach.BLANK).any():
@@ -93,7 +90,32 @@ def _weighed(frame: Frame, question: int) -> Weighed:
         may_be_pooled = represented & (chance | by_argmax)
         predictions = weigh_predictions(person, column.asked, weight, may_be_pooled, respondent, represented.sum())
     eligible = respondent & (reach != Reach.INELIGIBLE)
-    return Weighed(column, weight, predictions, eligible, represented, could_draw, is_unclear)
+    return Weighed(column, weight, predictions, eligible, represented, could_draw, is_unclear, left_out)
+
+
+def _by_probability(frame: Frame, column: Column, could_draw: Array, reach: Array) -> Array:
+    """One over each row's probability, in our draw or as its file states it.
+
+    A later file may have answers of people who were not drawn. If it has nearly all of them, they stand for themselves.
+    Otherwise nothing says that they are like the rest, for whom the drawn answers must still stand, so they get 0.
+    """
+    is_stated = column.imported & (column.probability > 0) & ~could_draw[column.person]
+    weight = np.ones(len(column.person))
+    weight[column.drawn | is_stated] = 1 / column.probability[column.drawn | is_stated]
+    parts = [(column.drawn, could_draw)]
+    if is_stated.any():
+        file = np.where(frame.respondent & (reach != Reach.INELIGIBLE), frame.file[frame.kind], -1)
+        files = np.unique(file[column.person[is_stated]])
+        parts += [(is_stated & (file[column.person] == each), file == each) for each in files[files >= 0]]
+    for sampled, people in parts:
+        recovered = column.imported & ~sampled & people[column.person]
+        if recovered.any() and (weight[sampled] > 1).any():
+            share = min(recovered.sum() / max(people.sum() - sampled.sum(), 1), 1)
+            if share >= NEARLY_ALL:
+                weight[sampled] = 1 + (weight[sampled] - 1) * (1 - share)
+            else:
+                weight[recovered] = 0
+    return weight
 
 
 def _with_earlier_draws(

@@ -42,6 +42,7 @@ class FrameCache:
         self._columns: dict[int, Column] = {}
         self._stored: dict[str, Values] = {}
         self._first: dict[str, Values] = {}
+        self._superseded: dict[str, Values] = {}
         self._edition = -1
         self._unfinished, self._derived = np.zeros(1, bool), Slots()
         self._fitted: int | None = None
@@ -64,6 +65,7 @@ class FrameCache:
             study.definition.attributes,
             study.definition.experiments,
             _not_in_columns(study),
+            _read_by_conditions(study),
         )
         if basis != self._basis or row.tick < self._tick or distributions > self._distributions:
             self._start(basis, distributions)
@@ -90,6 +92,7 @@ class FrameCache:
             reach=self._reach,
             unfinished=self._unfinished,
             first=self._first,
+            superseded=self._superseded,
             file=self._file,
             says_not_asked=self._says_not_asked,
             model=self._model,
@@ -153,9 +156,10 @@ class FrameCache:
         study, size = scan.reader.study, len(self._counted)
         first = {name: list[str | None]() for name in study.definition.attributes}
         latest: defaultdict[str, list[str | None]] = defaultdict(list)
-        people, questions = [], _not_in_columns(study)
+        superseded: defaultdict[str, list[str | None]] = defaultdict(list)
+        people, questions, routing = [], _not_in_columns(study), _read_by_conditions(study)
         arms = [variable for variable in study.variables.values() if variable.source == "arm"]
-        for chunk in giving_way(chunks) if first or arms or questions else ():
+        for chunk in giving_way(chunks) if first or arms or questions or routing else ():
             profiles = scan.profiles(chunk)
             people.append(profiles.person)
             current = [later or own for own, later in zip(profiles.first, profiles.later, strict=True)]
@@ -167,6 +171,8 @@ class FrameCache:
                 latest[variable.name] += [to_json(value) if isinstance(value, list) else value for value in values]
             for number, said in scan.said(chunk, questions).items():
                 latest[study.questions[number].id] += map(said.get, profiles.person.tolist())
+            for number, said in scan.superseded(chunk, routing).items():
+                superseded[study.questions[number].id] += map(said.get, profiles.person.tolist())
 
         def changed(values: dict[str, Values], texts: dict[str, list[str | None]]) -> dict[str, Values]:
             return {
@@ -174,6 +180,7 @@ class FrameCache:
             }
 
         self._first, self._stored = changed(self._first, first), changed(self._stored, latest)
+        self._superseded = changed(self._superseded, superseded)
 
     def _reach_of(self, question: int, people: Array) -> Array:
         return np.asarray(self._reach[self._kind[people], question])
@@ -206,12 +213,18 @@ def _not_in_columns(study: Study) -> list[int]:
     """The questions that can cut or route people, and whose answers cannot be told from their columns."""
     if study.definition.panel:  # a round's answers are no sample, so columns leave them out
         return [number for number in study.items if study.variables[study.questions[number].id].source == "answer"]
-    conditions = [*study.conditional.values()]
-    conditions += [parse(option.ask_if) for each in study.questions for option in each.options if option.ask_if]
-    read = {number for condition in conditions for number in study.questions_read(condition)}
+    read = set(_read_by_conditions(study))
     read.update(number for name in study.definition.groups for number in study.variables[name].questions)
     in_columns = {n for n in study.items if isinstance(study.questions[n], Scalar | MultiQuestion)}
     return sorted(read - in_columns)
+
+
+def _read_by_conditions(study: Study) -> list[int]:
+    """The questions whose answers decide who is shown a unit, a question or an option."""
+    texts = [question.ask_if for question in study.questions]
+    texts += [option.ask_if for question in study.questions for option in question.options]
+    conditions = [*study.conditional.values(), *map(parse, filter(None, texts))]
+    return sorted({number for condition in conditions for number in study.questions_read(condition)})
 
 
 def _reach(study: Study, ineligible: list[int] | None, offer: Offer | None, file: FromFile | None) -> Array:

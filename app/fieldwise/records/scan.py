@@ -82,9 +82,22 @@ class Scan:
             rows = self.columns(tables.answers, given, c.question, c.person, _value_or_compound())
             for number, person, value in zip(*rows, strict=True):
                 if value is not None:
-                    is_scalar = isinstance(self.reader.study.questions[number], Scalar)
-                    found[number][person] = as_text(value) if is_scalar else to_json(value)
+                    found[number][person] = self._as_text(number, value)
         return found
+
+    def superseded(self, people: Array, questions: Collection[int]) -> dict[int, dict[int, str]]:
+        """In the same form, the first answer of each person who has given another since."""
+        c, found = tables.answers.c, {number: dict[int, str]() for number in questions}
+        if questions:
+            given = _of(tables.answers, people) & c.question.in_(questions) & ~_is_latest()
+            rows = self.columns(tables.answers, given, c.revision, c.question, c.person, _value_or_compound())
+            for _, number, person, value in sorted(zip(*rows, strict=True), key=lambda row: row[0]):
+                if value is not None:
+                    found[number].setdefault(person, self._as_text(number, value))
+        return found
+
+    def _as_text(self, question: int, value: Any) -> str:
+        return as_text(value) if isinstance(self.reader.study.questions[question], Scalar) else to_json(value)
 
     def unsure(self, people: Array) -> dict[int, ByPerson]:
         """By question, the people whose latest answer is a missing option."""

@@ -14,6 +14,7 @@ from fieldwise.stats.arrays import Array
 
 SMALL_FILE = 50  # people; files with fewer make one source together, since each alone has too few answers
 MANY_BLANKS = 0.2  # as a share of a file's people; with fewer, it hardly matters what they mean
+UNEQUAL = 0.15  # weights' standard deviation, as a share of their mean
 MANY_EXCLUDED = 0.05  # as a share of the people fielded; with more, exclusion could be why a file has blanks
 
 
@@ -44,14 +45,30 @@ class Sources:
         return np.where(self._from_file, np.where(is_small, 0, file + 1), -1)
 
     def standing(self, question: int) -> Standing:
+        if self._are_weighed:
+            return self._if_weighed(question)
+        reach = self._frame.reach_of(question)
+        is_blank = reach == Reach.BLANK
+        reach[is_blank] = Reach.INELIGIBLE
+        return Standing(reach, bool(is_blank.any()) and self._would_be_unequal(question))
+
+    def _would_be_unequal(self, question: int) -> bool:
+        """Whether reading blanks as "not asked" would give its answers very unequal weights."""
+        if not any(unit.ask_if and not unit.core for unit in self._frame.study.units):
+            return False
+        reach = self._if_weighed(question).reach[self._from_file]
+        weights = 1 / self.chance[self._from_file][reach == Reach.UNDRAWN]
+        blanks = (reach == Reach.BLANK).sum()
+        is_sparse = len(weights) > 0 and blanks > MANY_BLANKS * (blanks + len(weights))
+        return bool(is_sparse and weights.std() > UNEQUAL * weights.mean())
+
+    def _if_weighed(self, question: int) -> Standing:
         frame, unit = self._frame, self._frame.study.unit_of[question]
         reach = frame.reach_of(question)
         is_blank = reach == Reach.BLANK
         if not is_blank.any():
             return Standing(reach)
         reach[is_blank] = Reach.INELIGIBLE
-        if not self._are_weighed:
-            return Standing(reach)
         allowed = self._allowed_by_condition(unit)
         is_blank &= allowed & self._respondent
         fielded = self._fielded & allowed
@@ -81,7 +98,7 @@ class Sources:
         study, source = self._frame.study, self.source + 1
         eligible, given = np.zeros((2, len(source)))
         for unit in np.flatnonzero(study.rotating):
-            reach = self.standing(study.units[unit].questions[0]).reach
+            reach = self._if_weighed(study.units[unit].questions[0]).reach
             is_given = reach == Reach.UNDRAWN
             is_in_file = np.bincount(source, is_given)[source] > 0
             eligible += is_given | ((reach == Reach.BLANK) & is_in_file)

@@ -128,8 +128,10 @@ def _in_words(units: Array) -> str:
     counts = Counter(units.tolist())
     if len(counts) > MOST_LISTED:
         return f"respondents were given from {min(counts)} to {max(counts)}, with a median of {np.median(units):g}"
+    if not counts:
+        return ""
     if len(counts) == 1:
         return f"each respondent was given {units[0]}"
-    return ", and ".join(
-        f"{people:,} {'was' if people == 1 else 'were'} given {n}" for n, people in counts.most_common()
-    )
+    (most, people), *others = counts.most_common()
+    rest = [f"{people:,} {'was' if people == 1 else 'were'} given {given}" for given, people in others]
+    return ", and ".join([f"{people:,} {'respondent was' if people == 1 else 'respondents were'} given {most}", *rest])

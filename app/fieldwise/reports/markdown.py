@@ -23,3 +23,4 @@ templates = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
 )
 templates.filters["count"] = "{:,}".format
+templates.filters["respondents"] = lambda count: f"{count:,} respondent{'s' * (count != 1)}"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from bs4 import BeautifulSoup
 
-from fieldwise.analysis import banners, bases, rows, weights
+from fieldwise.analysis import banners, bases, reach, rows, weights, withholding
 from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.disclosure import too_few
 from fieldwise.analysis.figures import Method, estimated
@@ -46,6 +46,7 @@ def _precision(total: Cut, request: TablesRequest) -> dict[str, Any]:
         for each in (method, alone._replace(borrows=method.borrows), alone)
     )
     quantities = [each.quantity for own in table.by_question.values() for each in own]
+    withheld = [each for each in quantities if ours.cells.reason[0, ours.places[each]] in withholding.NOTES]
     quantities = [each for each in quantities if not ours.cells.reason[0, ours.places[each]]]
     places, spans = [ours.places[each] for each in quantities], [each.measure.span for each in quantities]
 
@@ -59,6 +60,9 @@ def _precision(total: Cut, request: TablesRequest) -> dict[str, Any]:
     }
     return {
         "answers": answers,
+        "reach_notes": reach.notes_on([total], table.by_question),
+        "withheld": list(dict.fromkeys(study.questions[each.number].id for each in withheld)),
+        "why_withheld": withholding.notes_on(ours.cells.reason),
         "margins": median_and_largest((ours.cells.ends.high - ours.cells.ends.low) / 2),
         "borrowed": median_and_largest(no_llm.cells.ends.value - human.cells.ends.value),
         "predicted": median_and_largest(ours.cells.ends.value - no_llm.cells.ends.value),

@@ -9,11 +9,10 @@ from typing import Any
 import xlsxwriter
 
 from fieldwise.analysis import banners, tables, waves
-from fieldwise.analysis.books import Base, Book, Cell, Row, TablesRequest, Trend
-from fieldwise.analysis.schemas import FiguresRequest, TrendRequest, WeightsReport
+from fieldwise.analysis.books import Base, Book, BookWithTrend, Cell, Row, TablesRequest, Trend
+from fieldwise.analysis.schemas import WeightsReport
 from fieldwise.analysis.withholding import IN_WORDS
 from fieldwise.auth.service import Key
-from fieldwise.errors import Forbidden, Invalid
 from fieldwise.priority import giving_way
 from fieldwise.records.store import Store
 from fieldwise.values import decimals
@@ -103,13 +102,18 @@ def _row(sheet: _Sheet, row: Row, bases: list[Base] | None) -> None:
     figures = [cell.estimate for cell in cells] if cells[1:] else [cells[0].estimate, cells[0].ci_low, cells[0].ci_high]
     for place, figure in enumerate(figures):
         own = min(place, len(cells) - 1)
-        faint = {"font_color": FAINT} if (bases and bases[own].small) or place != own else {}
+        is_small = (row.bases or bases or [])[own].small
+        faint = {"font_color": FAINT} if is_small or place != own else {}
+        if is_small and row.bases and place == own:
+            faint["num_format"] = f'{number["num_format"]}"*"'
         sheet.put(place + 1, IN_WORDS.get(cells[own].reason or "", "–") if figure is None else figure, **number | faint)
     sheet.row += 1
     if any(cell.above for cell in cells):
         sheet.line(
             ["", *(" ".join(cell.above) for cell in cells)], font_color=LINK, bold=True, font_size=9, text_wrap=True
         )
+    if row.bases and bases:
+        sheet.line(["Shown it", *(each.n for each in row.bases)], font_color=FAINT, font_size=9, num_format="#,##0")
 
 
 def _tables(sheet: _Sheet, book: Book) -> list[tuple[str, str, int]]:
@@ -149,7 +153,7 @@ def _trend(sheet: _Sheet, trend: Trend) -> None:
         sheet.row += 1
         sheet.across(f"{name}. {rows[0].text}", bold=True, font_color=INK)
         sheet.put(0, "Unweighted base", bg_color=SHADE)
-        for place, point in enumerate(rows[0].points, 1):
+        for place, point in enumerate(waves.bases(rows), 1):
             sheet.put(place, point.n, bg_color=SHADE, num_format="#,##0" + '"*"' * point.small, **CENTRED)
         sheet.row += 1
         for row in giving_way(rows):
@@ -157,7 +161,7 @@ def _trend(sheet: _Sheet, trend: Trend) -> None:
             sheet.put(0, row.label or "Mean", text_wrap=True)
             for place, point in enumerate(row.points, 1):
                 figure = IN_WORDS.get(point.reason or "", "–") if point.estimate is None else point.estimate
-                sheet.put(place, figure, num_format=shown, **CENTRED)
+                sheet.put(place, figure, num_format=shown + '"*"' * point.small, **CENTRED)
             for place, point in enumerate(row.points[1:], len(row.points) + 1):
                 if not point.change:
                     sheet.put(place, f"{point.changed} changed" if point.changed else "–", font_color=FAINT, **CENTRED)
@@ -183,7 +187,7 @@ def _weights(sheet: _Sheet, report: WeightsReport) -> None:
         sheet.line([name.replace("_", " ").capitalize(), getattr(report, name)], num_format="0.00")
 
 
-def write(path: Path, title: str, book: Book, trend: Trend | None) -> None:
+def write(path: Path, title: str, book: BookWithTrend) -> None:
     with xlsxwriter.Workbook(path, {"tmpdir": path.parent}) as file:
         workbook, name = _Workbook(file), "Tables" if book.columns[1:] else "Topline"
         contents = workbook.sheet("Contents", [24, 120])
@@ -191,11 +195,15 @@ def write(path: Path, title: str, book: Book, trend: Trend | None) -> None:
             workbook.sheet(name, [LABEL_WIDTH] + [CELL_WIDTH] * (len(book.columns) if book.columns[1:] else 3)), book
         )
         notes, others = [*book.notes, "A small base has a star, and its figures are grey."], []
-        if trend:
+        notes += [book.no_trend] if book.no_trend else []
+        if trend := book.trend:
             _trend(workbook.sheet("Trend", [LABEL_WIDTH] + [CELL_WIDTH + 4] * (2 * len(trend.waves) - 1)), trend)
             others.append(("Trend", "Every wave, and each change"))
+            weighted = (
+                "each wave is weighted by itself" if trend.weighting else "waves are not weighted unless a note says so"
+            )
             notes.append(
-                "In the trend, each wave is weighted by itself. ▲ and ▼ mark significant changes, allowing for people "
+                f"In the trend, {weighted}. ▲ and ▼ mark significant changes, allowing for people "
                 "who are in both waves. A question that was changed is not compared."
             )
             notes += trend.notes
@@ -220,17 +228,11 @@ def write(path: Path, title: str, book: Book, trend: Trend | None) -> None:
 
 def save(path: Path, store: Store, study_id: str, request: TablesRequest, viewer: Key, name: str) -> None:
     """`name` is tables or topline."""
-    study, trend = store.study(study_id), None
+    study = store.study(study_id)
     request = banners.with_saved(study, request)
     book = tables.read(
         store, study_id, request.model_copy(update={"banner": []}) if name == "topline" else request, viewer
     )
     if name == "topline" and request.banner:
         book.notes.append("A topline has only the total. The banner's columns are in the table book.")
-    if len(waves.chain(store, study_id)) > 1:
-        same = TrendRequest(**request.model_dump(include=set(FiguresRequest.model_fields)))
-        try:
-            trend = waves.trend(store, study_id, same, viewer, as_table=True, small_base=request.small_base)
-        except (Forbidden, Invalid) as error:
-            book.notes.append(f"There is no trend: {error.detail}.")
-    write(path, study.definition.title or study_id, book, trend)
+    write(path, study.definition.title or study_id, waves.with_trend(book, store, study_id, request, viewer))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from fieldwise.errors import Invalid, TooLarge, quoted
+from fieldwise.errors import Invalid, TooLarge, listed, quoted
 from fieldwise.questionnaire.conditions import ORDERING, Comparison, Reference, equal, parse
 from fieldwise.questionnaire.variables import Variable
 from fieldwise.studies.definitions import Definition, Link
@@ -69,6 +69,9 @@ def _why_never(study: Layout, name: str, values: Collection[str], is_fielded: bo
             _check_constant(study, variable, Comparison(Reference(name), "=", constant), constant)
         except ValueError as error:
             return f"{quoted(name)} is never {quoted(value)} ({error})"
+        for screener in map(parse, study.definition.screen_out_if):
+            if screener.reads == [name] and screener.holds({name: constant}.get):
+                return f"everyone whose {name} is {quoted(value)} is screened out"
     return None
 
 
@@ -191,4 +194,4 @@ def _check_constant(study: Layout, variable: Variable, comparison: Comparison, c
         and (comparison.operator in _MATCHING or variable.is_list)
         and not any(equal(value, constant) for value in values)
     ):
-        raise ValueError(f"its values are {quoted(', '.join(values))}")
+        raise ValueError(f"its values are {listed([quoted(value) for value in values])}")

@@ -195,7 +195,8 @@ class Checks:
         self._score_book(self.book, lambda column: others if column["variable"] else total)
 
     def rotating_cuts(self):
-        cut = f"{self.rng.choice([each for each in self.world.rotating if each != 'tasks'])}_uses"
+        modules = [each for each in self.world.rotating if each != "tasks"]
+        cut = f"{self.rng.choice(modules[:2] if self.world.has_leaders else modules)}_uses"
         book = self.study.get("/tables", banner=cut, **self.view)
         self._score_book(book, lambda column: column["variable"] and "columns of a rotating question")
         self._agree(book, cut)
@@ -294,7 +295,8 @@ class Checks:
             weight = next(
                 (each for each in (f"weight.{unit}.{name}", f"weight.{unit}") if each in rows[0]), "final_weight"
             )
-            pairs = np.array([(row[column], row.get(weight, 1)) for row in rows if row[column] not in left_out], float)
+            pairs = [(row[column], row.get(weight, 1) or 0) for row in rows if row[column] not in left_out]
+            pairs = np.array(pairs, float)
             self.same(
                 "the data do not give the book",
                 np.average(pairs[:, 0], weights=pairs[:, 1]),

@@ -25,7 +25,7 @@ class Life:
     def __init__(self, service, world, rng):
         self.service, self.world, self.rng = service, world, rng
         self.people = int(rng.integers(500, 1000))
-        self.per_respondent = int(rng.integers(2, len(world.rotating)))
+        self.per_respondent = int(rng.integers(2, 4 if world.has_leaders else len(world.rotating)))
         self.has_file, self.has_quota = rng.random() < 0.5, rng.random() < 0.3
         self.has_predictions = rng.random() < 0.25
         self.copies = {}  # of a question, by the id of the one that was added late
@@ -68,6 +68,7 @@ class Life:
         self.field(study, late)
         if self.has_file and not is_file_first:
             self._import(study, imported)
+        self._ask_some_again(study, fielded)
         self._weed(study, fielded)
         study.post("/close")
         self._predict(study)
@@ -191,6 +192,22 @@ class Life:
             for name in world.rotating if with_probabilities else ():
                 row[f"probability.{name}"] = min(most / len(eligible), 1) if name in given else ""
             rows.append(row)
+        send(study, _csv(rows), answer_format="value", unticked="not_shown")
+
+    def _ask_some_again(self, study, fielded):
+        """A file has one more module for those fielded people who lean one way, whether or not they drew it."""
+        world, rng = self.world, self.rng
+        if rng.random() > 0.25:
+            return
+        module = rng.choice([each for each in world.rotating if each != "tasks"])
+        own = {name: known for name, known in world.known.items() if known.question["module"] == module}
+        counted = {row["respondent_id"] for row in exported(study, "answers-wide")}
+        rows = [
+            {"id": f"p{person}"}
+            | {name: _cell(known.answer(person)) if known.applies[person] else "" for name, known in own.items()}
+            for person in fielded
+            if f"p{person}" in counted and world.eligible[module][person] and world.leaning[person] + rng.normal() > 0.5
+        ]
         send(study, _csv(rows), answer_format="value", unticked="not_shown")
 
     def _predict(self, study):

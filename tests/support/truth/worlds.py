@@ -51,16 +51,21 @@ class World:
         self.region = rng.choice(len(REGIONS), SIZE, p=REGION_SHARES)
         self.arm = rng.integers(2, size=SIZE)
         self.is_keen = rng.random(SIZE) < 0.5  # they know most brands, where the rest know two
-        self.leaning = rng.normal(size=SIZE) + 0.5 * (self.region == 1) + rng.choice([-1, 1]) * (self.is_keen - 0.5)
+        # In some markets the rest all know the same two brands, and are very unlike the keen.
+        self.has_leaders = rng.random() < 0.4
+        own, of_keen = (0.6, 2.5) if self.has_leaders else (1, 1)
+        self.leaning = own * rng.normal(size=SIZE) + 0.5 * (self.region == 1)
+        self.leaning += rng.choice([-1, 1]) * of_keen * (self.is_keen - 0.5)
         self.age = np.round(np.clip(45 + 8 * self.leaning + 12 * rng.normal(size=SIZE), 16, 90))
         self.known, self.modules, self.questions, self.eligible = {}, [], [], {}
-        brands = int(rng.integers(3, 6))
+        brands = 6 if self.has_leaders else int(rng.integers(3, 6))
         self.aware = np.where(self.is_keen[:, None], rng.random((SIZE, brands)) < 0.9, False)
-        np.put_along_axis(self.aware, rng.random((SIZE, brands)).argsort(axis=1)[:, :2], True, axis=1)
+        obscurity = rng.random((SIZE, brands)) + self.has_leaders * (np.arange(brands) > 1)
+        np.put_along_axis(self.aware, obscurity.argsort(axis=1)[:, :2], True, axis=1)
         self._opening(brands)
         for brand in range(brands):
             self._module(f"brand{brand + 1}", self.aware[:, brand], ask_if=f"{{aware}} contains {brand + 1}")
-        for topic in range(int(rng.integers(0, 4))):
+        for topic in range(int(rng.integers(0, 1 if self.has_leaders else 4))):
             self._module(f"topic{topic + 1}", np.ones(SIZE, bool))
         if rng.random() < 0.4:
             self._conjoint()

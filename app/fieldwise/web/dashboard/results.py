@@ -6,8 +6,7 @@ from fastapi import Query, Response
 
 from fieldwise.admin import service as admin
 from fieldwise.analysis import banners, bases, tables, waves
-from fieldwise.analysis.books import Book, Row, Table, TablesRequest, Trend
-from fieldwise.analysis.schemas import FiguresRequest, TrendRequest
+from fieldwise.analysis.books import Book, BookWithTrend, Row, Table, TablesRequest
 from fieldwise.errors import Forbidden, Invalid, NotFound, validated
 from fieldwise.files import downloads, texts
 from fieldwise.http.attachments import attachment
@@ -41,22 +40,18 @@ def request_of(user: User, view: View, with_banner: bool = True) -> TablesReques
     return banners.with_saved(user.store.study(user.study_id), request)
 
 
-def _book(user: User, view: View, with_banner: bool = True) -> Kept[Book]:
+def _book(user: User, view: View, with_banner: bool, with_trend: bool = False) -> Kept[BookWithTrend]:
+    """A trend is kept with its book, so that the two are of the same answers."""
     request = request_of(user, view, with_banner)
     request = request if with_banner else request.model_copy(update={"banner": []})
     store, study_id, viewer = user.store, user.study_id, user.key
-    return user.kept(request.model_dump_json(), lambda: tables.read(store, study_id, request, viewer))
+    with_trend = with_trend and user.admin and len(waves.chain(store, study_id)) > 1
 
+    def read() -> BookWithTrend:
+        book = tables.read(store, study_id, request, viewer)
+        return waves.with_trend(book, store, study_id, request, viewer) if with_trend else BookWithTrend(**dict(book))
 
-def _trend(user: User, view: View) -> Trend | None:
-    store, study_id = user.store, user.study_id
-    if not user.admin or len(waves.chain(store, study_id)) < 2:
-        return None
-    asked = request_of(user, view)
-    request = TrendRequest(**asked.model_dump(include=set(FiguresRequest.model_fields)))
-    return user.kept(
-        f"trend {request.model_dump_json()}", lambda: waves.trend(store, study_id, request, user.key, as_table=True)
-    ).value
+    return user.kept(f"{with_trend} {request.model_dump_json()}", read)
 
 
 def _page(user: User, name: str, view: View, with_banner: bool, shown: Any, **more: Any) -> Response:
@@ -68,7 +63,7 @@ def _page(user: User, name: str, view: View, with_banner: bool, shown: Any, **mo
         bases.filters_in_words(study, [pair])[0] if pair else text for text, pair in zip(view.where, pairs, strict=True)
     ]
     try:
-        book = _book(user, view, with_banner)
+        book = _book(user, view, with_banner, with_trend=name == "question")
         return user.page(name, 200, **common | more, book=book.value, updated=book.at, **shown(book.value))
     except (*forms.MENDABLE, Forbidden) as error:
         return user.page(name, 422, **common | more | {"problem": error.detail}, book=None)
@@ -80,8 +75,9 @@ def _found(book: Book, view: View) -> list[Table]:
 
 
 def _headline(question: Question, table: Table) -> Row:
-    """A scale's top box, a number's mean, or else the option that leads."""
+    """A scale's top box, a number's mean, or else the option that leads among those that everyone was shown."""
     tops, options, means = ([row for row in table.rows if row.kind == kind] for kind in ("top", "option", "mean"))
+    options = [row for row in options if not row.bases] or options
     best = min if question.kind == "rank" else max
     return best(tops or options or means, key=lambda row: row.cells[0].estimate or 0)
 
@@ -130,16 +126,12 @@ def show_question(user: TheUser, view: TheView) -> Response:
         answers = said.value[start : start + TEXTS_ON_A_PAGE]
         return user.page("texts", tab="questions", question=question, answers=answers, updated=said.at, **paging)
 
-    def shown(book: Book) -> dict[str, Any]:
+    def shown(book: BookWithTrend) -> dict[str, Any]:
         ids = [each.question_id for each in book.tables]
-        place, trend, problem = ids.index(view.id), None, ""
-        try:
-            trend = _trend(user, view)
-        except Invalid as error:
-            problem = error.detail
+        place, trend = ids.index(view.id), book.trend
         series = [each for each in trend.series if each.question_id == view.id] if trend else []
         beside = {"before": ids[place - 1] if place else None, "after": next(iter(ids[place + 1 :]), None)}
-        return {"table": book.tables[place], "trend": trend, "series": series, "no_trend": problem} | beside
+        return {"table": book.tables[place], "trend": trend, "series": series, "bases": waves.bases(series)} | beside
 
     return _page(user, "question", view, True, shown, tab="questions", question=question)
 
@@ -184,18 +176,14 @@ def save_banner(user: TheAdmin, form: TheForm, view: TheView) -> Response:
 @router.get(STUDY + "/tables.xlsx")
 def download_view(user: TheUser, view: TheView) -> Response:
     """The figures that are on screen, from the same book."""
-    book, trend, study = _book(user, view).value, None, user.store.study(user.study_id)
+    book, study = _book(user, view, True, with_trend=True).value, user.store.study(user.study_id)
     found = [each for each in book.tables if each.question_id == view.id] if view.id else _found(book, view)
     book = book.model_copy(update={"tables": found, "summaries": [] if view.id or view.search else book.summaries})
     book.notes = book.notes if view.weights else [*choices_for(user)["unweighted"], *book.notes]
-    try:
-        trend = _trend(user, view)
-    except Invalid as error:
-        book.notes = [*book.notes, f"There is no trend: {error.detail}."]
-    ids = {each.question_id for each in found}
-    trend = trend and trend.model_copy(update={"series": [each for each in trend.series if each.question_id in ids]})
-    chunks = downloads.through_file(
-        lambda path: workbook.write(path, study.definition.title or study.id, book, trend), "xlsx"
-    )
+    if book.trend:
+        ids = {each.question_id for each in found}
+        series = [each for each in book.trend.series if each.question_id in ids]
+        book.trend = book.trend.model_copy(update={"series": series})
+    chunks = downloads.through_file(lambda path: workbook.write(path, study.definition.title or study.id, book), "xlsx")
     with user.store.files.take(study.id):
         return attachment(chunks, f"{study.id}-tables.xlsx")

@@ -55,7 +55,8 @@ class View(Schema):
 
     def weighted(self, usual: str) -> "View":
         """With the weights that it stands for. `usual` are those of a view that has not chosen any."""
-        return self if self.weights else self.model_copy(update={"weights": "auto" if self.trim else usual})
+        weights = self.weights or usual
+        return self.model_copy(update={"weights": weights, "trim": "" if weights == "none" else self.trim})
 
     def query(self, **changes: Any) -> str:
         """Of the same figures on another page."""

@@ -1,0 +1,89 @@
+"""Who had a chance of a question. Where some of the eligible had none, its figures describe only the others."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from fieldwise.analysis.people import Cut
+from fieldwise.errors import listed
+from fieldwise.questionnaire.conditions import parse
+from fieldwise.records import hindsight
+from fieldwise.records.design_weights import weighed
+from fieldwise.records.frame import Frame
+from fieldwise.stats.arrays import Array
+
+LEAST_FIELD_SHARE = 0.9
+
+
+class _Known(dict[int, tuple[Array, Array] | None]):
+    """By question."""
+
+
+def _reach(frame: Frame, number: int) -> tuple[Array, Array] | None:
+    """By person, who is eligible, and who of them had a chance. None if they all had."""
+    known = frame.derived.get(_Known)
+    if number not in known:
+        found, late = weighed(frame, number), _let_in_too_late(frame, number)
+        eligible, had_chance = found.eligible | late, found.represented & ~late
+        known[number] = (eligible, had_chance) if (eligible & ~had_chance).any() else None
+    return known[number]
+
+
+def _let_in_too_late(frame: Frame, number: int) -> Array:
+    """Those to whom a correction has made the question apply, and who have not come back for it."""
+    unit, question = frame.study.units[frame.study.unit_of[number]], frame.study.questions[number]
+    late = np.zeros(len(frame.counted), bool)
+    conditions = list(filter(None, (unit.ask_if, parse(question.ask_if) if question.ask_if else None)))
+    for condition in conditions:
+        late |= hindsight.let_in_late(frame, condition)
+    if not late.any():
+        return late
+    for condition in conditions:
+        late &= frame.holds(condition)
+    late &= frame.respondent
+    # Those who were corrected before the draw had their chance, and the answers of some stand for the rest.
+    found = weighed(frame, number)
+    has_answered = found.column.responded & late[found.column.person]
+    if 2 * found.answers[has_answered].sum() >= late.sum():
+        return np.zeros(len(late), bool)
+    late[found.column.person[has_answered]] = False
+    return late
+
+
+def field_share(cut: Cut, number: int) -> float:
+    """Of a column's eligible respondents, those who had a chance of the question, and of any that it is cut by."""
+    frame, together = cut.people.frame, cut.people.together
+    share = 1.0
+    if own := _reach(frame, number):
+        eligible, had_chance = (each[cut.members] for each in own)
+        share = float(had_chance[eligible].mean()) if eligible.any() else 1.0
+    # It is not known which column those who had no chance of the cut are in, so each is taken to lack its part of them.
+    for eligible, had_chance in filter(None, (_reach(frame, each) for each in together.questions) if together else ()):
+        eligible = eligible & weighed(frame, number).eligible
+        share = min(share, float(had_chance[eligible].mean()) if eligible.any() else 1.0)
+    return share
+
+
+def notes_on(cuts: Sequence[Cut], questions: Collection[int]) -> list[str]:
+    """On the questions that do not stand for everyone in some column, and on answers that are left out."""
+    frame, partial, left_out = cuts[0].people.frame, [], []
+    for number in sorted(questions):
+        name = frame.study.questions[number].id
+        if (least := min(field_share(cut, number) for cut in cuts)) < LEAST_FIELD_SHARE:
+            partial.append(f"{name} ({least:.0%})")
+        if count := len(weighed(frame, number).left_out):
+            left_out.append(f"{name} ({count:,})")
+    notes = []
+    if partial:
+        where = "In some columns, only" if cuts[1:] else "Only"
+        both = ", and the question that they are cut by" if any(cut.people.together for cut in cuts) else ""
+        notes.append(
+            f"{where} a part of the eligible respondents had a chance of these questions{both}, so the figures "
+            f"describe only that part: {listed(partial)}."
+        )
+    if left_out:
+        notes.append(
+            "Imported answers of people who were not drawn for a question are left out, unless nearly all such people "
+            f"have one, since they may not be a random part: {listed(left_out)}."
+        )
+    return notes
