@@ -43,12 +43,12 @@ def bare_sums():
 
 
 def seconds(study, route, **view):
-    """The first read, and the median of five more."""
+    """The first read, and the median of nine more."""
 
     def read():
         study.client.send("GET", study.path + route, params=view)
 
-    return timed(read), timed(read, 5)
+    return timed(read), timed(read, 9)
 
 
 for name in DATABASES:
@@ -70,4 +70,4 @@ for name in DATABASES:
             ("a book by a rotating question", split, "/tables", {"banner": "q0"}),
         ):
             first, later = seconds(study, route, **view)
-            print(f"  {title}: {later:.2f} s ({first:.2f} s at first)", flush=True)
+            print(f"  {title}: {later:.3f} s ({first:.2f} s at first)", flush=True)

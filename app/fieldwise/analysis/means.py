@@ -1,8 +1,6 @@
 """Means and shares: overall, in subgroups and weighted."""
 
-import math
-from collections.abc import Iterator
-from typing import Any
+import dataclasses
 
 import numpy as np
 
@@ -20,6 +18,7 @@ from fieldwise.stats.arrays import Array
 from fieldwise.studies.layout import Layout
 
 MOST_ROWS = 100_000
+NONE = np.array(None)
 SHOWN_IF_WITHHELD = "question_id", "group", "option", "label", "n", "n_paired", "n_pool", "reason"
 
 
@@ -44,37 +43,34 @@ def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None
         raise TooLarge(f"the table would have over {MOST_ROWS:,} rows; narrow it with question or where", "by")
     return Estimates(
         **request.model_dump(include={"estimator", "confidence", "anytime"}),
-        estimates=list(_rows(groups, plan, request)) if groups else [],
+        estimates=_rows(groups, plan, request) if groups else [],
         weighting=people.weighting,
         notes=notes_on(people, [cut for _, cut in groups], questions, request),
     )
 
 
-def _rows(groups: list[tuple[str | None, Cut]], plan: Plan, request: EstimatesRequest) -> Iterator[EstimateRow]:
+def _rows(groups: list[tuple[str | None, Cut]], plan: Plan, request: EstimatesRequest) -> list[EstimateRow]:
     cuts, method = [cut for _, cut in groups], Method.of(request)
     people = cuts[0].people
     figures = human = estimated(cuts, plan.families, method)
     cells = figures.cells
     if np.nansum(cells.lam + cells.beta) or request.estimator not in ("stable", "human"):
         human = estimated(cuts, plan.families, method.of_answers_alone())
-    subjects, columns, places = list[dict[str, Any]](), list[int](), list[int]()
+    subjects = []
     for number in giving_way(plan.questions):
         question_id, quantities = people.study.questions[number].id, plan.of(number, request.figure)
-        options = [{"option": each.measure.key, "label": each.measure.option} for each in quantities]
-        own_places = [figures.places[each] for each in quantities]
+        options = [(figures.places[each], each.measure.key, each.measure.option) for each in quantities]
         for column, (name, cut) in enumerate(groups):
-            about = {"question_id": question_id, "group": name, "field_share": reach.field_share(cut, number)}
-            subjects += [about | option for option in options]
-            columns += [column] * len(options)
-            places += own_places
-    fields = _fields(cells, human.cells, is_weighted=bool(people.weighting or people.together))
-    where = np.array(columns), np.array(places)
-    values = zip(*(array[where].tolist() for array in fields.values()), strict=True)
-    for row, own in zip(giving_way(subjects), values, strict=True):
-        row.update(zip(fields, own, strict=True))
-        if request.by and row["group"] is None and row["n"]:  # these are the people with rare values
-            row["reason"] = TOO_FEW
-        yield _row(row)
+            about = question_id, name, reach.field_share(cut, number), column
+            subjects += [(*about, *option) for option in options]
+    names = "question_id", "group", "field_share", "column", "place", "option", "label"
+    fields: dict[str, Array] = dict(zip(names, np.array(subjects, object).reshape(-1, len(names)).T, strict=True))
+    where = fields.pop("column").astype(int), fields.pop("place").astype(int)
+    is_weighted = bool(people.weighting or people.together)
+    fields |= {name: array[where] for name, array in _fields(cells, human.cells, is_weighted).items()}
+    if request.by:  # a group with no name is of the people with rare values
+        fields["reason"][_is_none(fields["group"]) & (fields["n"] > 0)] = TOO_FEW
+    return _withheld(fields)
 
 
 def _fields(cells: Cells, human: Cells, is_weighted: bool) -> dict[str, Array]:
@@ -83,12 +79,19 @@ def _fields(cells: Cells, human: Cells, is_weighted: bool) -> dict[str, Array]:
     fields = {name: getattr(cells, name) for name in names}
     fields |= dict(zip(("estimate", "std_error", "ci_low", "ci_high"), cells.ends, strict=True))
     fields |= {"human_mean": human.ends.value, "human_ci_low": human.ends.low, "human_ci_high": human.ends.high}
-    return fields | {"effective_base": np.where(is_weighted | ~cells.is_even, cells.base, np.array(None))}
+    return fields | {"effective_base": np.where(is_weighted | ~cells.is_even, cells.base, NONE)}
 
 
-def _row(fields: dict[str, Any]) -> EstimateRow:
-    if fields["reason"]:
-        fields = {name: fields[name] for name in SHOWN_IF_WITHHELD}
-    elif math.isnan(fields["difficulty"]):
-        fields |= {"reason": "one_answer", "difficulty": None}
-    return EstimateRow.model_validate(fields)
+def _withheld(fields: dict[str, Array]) -> list[EstimateRow]:
+    """The rows, from an array for each of their fields. One that has a reason loses its figures."""
+    is_given = _is_none(fields["reason"])
+    is_single = is_given & np.isnan(fields["difficulty"])
+    fields["reason"][is_single] = "one_answer"
+    fields["difficulty"] = np.where(is_single, NONE, fields["difficulty"])
+    for name in fields.keys() - SHOWN_IF_WITHHELD:
+        fields[name] = np.where(is_given, fields[name], NONE)
+    return list(map(EstimateRow, *(fields[each.name].tolist() for each in dataclasses.fields(EstimateRow))))
+
+
+def _is_none(values: Array) -> Array:
+    return np.asarray(values == NONE)

@@ -1,5 +1,6 @@
 """What analysts ask for, and what they get."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
@@ -13,6 +14,7 @@ from fieldwise.values import Name, Schema, Text
 Pluses = BeforeValidator(lambda name: "ppi++" if name == "ppi  " else name)  # in a URL, + is read as a space
 Weights = Literal["auto", "raked", "given", "none"]
 Trim = Annotated[float, Field(gt=1, le=1e6, description="The largest weight, as a multiple of the mean.")]
+OptionKey = Annotated[str | int | float | None, Field(description="For a single choice its label, and else its value.")]
 Changed = Literal["scale", "wording", "base"]
 Filters = Annotated[list[Text], Field(max_length=100, description="ATTRIBUTE:VALUE, or ATTRIBUTE:LOW..HIGH.")]
 Values = Annotated[list[float], Field(max_length=300, description="Take the share who chose one of these values.")]
@@ -115,25 +117,34 @@ class Interval(BaseModel):
 class Subject(BaseModel):
     question_id: str
     group: str | None = None
-    option: str | int | float | None = Field(None, description="For a single choice its label, and else its value.")
+    option: OptionKey = None
     n: int = 0
 
 
-class EstimateRow(Interval, Subject):
-    n_paired: int = 0
-    n_pool: int = 0
-    human_mean: float | None = None
-    human_ci_low: float | None = None
-    human_ci_high: float | None = None
-    lam: float | None = Field(None, serialization_alias="lambda")
-    difficulty: float | None = None
-    effective_n: float | None = None
-    effective_base: float | None = Field(None, description="Kish's, if weighted.")
-    reason: str | None = None
-    field_share: float | None = Field(None, description="Of the eligible respondents, those who had a chance of it.")
-    beta: float | None = Field(None, description="The slope on the borrowed predictions; 0 if none were used.")
-    label: str | None = Field(None, description="Of the option, or the net.")
-    adjustment: float | None = Field(None, description="What was added to keep it in range, and shares adding up.")
+@dataclass(slots=True)  # a reply has thousands, and checking each as a model took as long as estimating it
+class EstimateRow:
+    question_id: str
+    group: str | None
+    option: OptionKey
+    n: int
+    estimate: float | None
+    std_error: float | None
+    ci_low: float | None
+    ci_high: float | None
+    n_paired: int
+    n_pool: int
+    human_mean: float | None
+    human_ci_low: float | None
+    human_ci_high: float | None
+    lam: Annotated[float | None, Field(serialization_alias="lambda")]
+    difficulty: float | None
+    effective_n: float | None
+    effective_base: Annotated[float | None, Field(description="Kish's, if weighted.")]
+    reason: str | None
+    field_share: Annotated[float | None, Field(description="Of the eligible respondents, those who had a chance.")]
+    beta: Annotated[float | None, Field(description="The slope on the borrowed predictions; 0 if none were used.")]
+    label: Annotated[str | None, Field(description="Of the option, or the net.")]
+    adjustment: Annotated[float | None, Field(description="What was added to keep it in range, and shares adding up.")]
 
 
 class Difference(Interval, Subject):

@@ -1,5 +1,7 @@
 """A study's data as tables. Each gives its header and then its rows, a page of people in memory at a time."""
 
+import dataclasses
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
@@ -179,8 +181,9 @@ def _disposition(person: Person) -> str | None:
 
 
 def estimates(rows: list[EstimateRow]) -> Rows:
-    yield list(EstimateRow(question_id="").model_dump(by_alias=True))
-    yield from (list(row.model_dump().values()) for row in rows)
+    names = [each.name for each in dataclasses.fields(EstimateRow)]
+    yield ["lambda" if name == "lam" else name for name in names]
+    yield from map(operator.attrgetter(*names), rows)
 
 
 def borrowed(store: Store, study_id: str, request: EstimatesRequest) -> Rows:

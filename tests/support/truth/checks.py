@@ -107,10 +107,10 @@ class Checks:
         value, low, high = cell["estimate"], cell["ci_low"], cell["ci_high"]
         self.score.scored.update(kinds)
         self.score.held.update(kinds if low - 1e-9 <= truth <= high + 1e-9 else [])
-        if (
-            "small bases" not in kinds
-            and not value - FAR * (value - low) - 1e-9 <= truth <= value + FAR * (high - value) + 1e-9
-        ):
+        reach = value - low if truth < value else high - value
+        if "quartiles" in kinds:  # each end is one of the answers, so either side alone can be short by chance
+            reach = (high - low) / 2
+        if "small bases" not in kinds and abs(truth - value) > FAR * reach + 1e-9:
             self.fault(
                 f"far from the truth, in {kinds[-1]}", f"{where}: {value:.3f} ({low:.3f} to {high:.3f}) for {truth:.3f}"
             )
