@@ -3,7 +3,7 @@ import pytest
 
 from fieldwise.simulation.engine import Conditions, Field
 from fieldwise.simulation.populations import Recorded
-from fieldwise.stats import outlook
+from fieldwise.stats import draws, outlook
 from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import estimate
 from fieldwise.stats.moments import Moments
@@ -107,6 +107,20 @@ def test_the_forecast_and_the_field_page_go_by_the_margins_that_readers_see(loca
     widest = max(cell["ci_high"] - cell["ci_low"] for cell in shares) / 2
     page = signed_in(local, ADMIN_KEY)[0].get(f"/dashboard/studies/{study.id}").text
     assert f"±{100 * widest:.1f}" in page and "0 of 1 questions" in page
+
+
+def test_what_uniform_would_have_given_allows_for_units_that_are_certain_or_at_the_floor():
+    """Half the people own a car. The short units are certain, and a long and easy one is at the least rate."""
+    seconds, for_owners = np.array([10.0, 40, 20, 30, 15, 60, 25]), np.array([0, 0, 1, 1, 0, 1, 0], bool)
+    difficulty, incidence = np.array([0.35, 0.25, 0.25, 0.08, 0.7, 0.025, 0.6]), np.where(for_owners, 0.5, 1)
+
+    def answers(rates):
+        rates = draws.floored(rates / incidence, incidence > 0)
+        return sum(1000 * draws.probabilities(rates * may, seconds, 90) for may in (1, ~for_owners))
+
+    adapted, uniform = answers(np.sqrt(difficulty / seconds)), answers(1)
+    guessed = outlook._without_adapting(adapted, difficulty, seconds, outlook.Eligible(2000 * incidence, incidence))
+    assert difficulty @ (1 / guessed) == pytest.approx(difficulty @ (1 / uniform), rel=0.1)
 
 
 @pytest.mark.parametrize("policy", ["ucb", "uniform"])

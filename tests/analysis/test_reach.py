@@ -38,6 +38,18 @@ def test_people_whom_a_correction_made_eligible_are_missed_until_they_come_back(
     assert "Only 50% of them had a chance" in study.get("/tables", question="b")["tables"][0]["base"]
 
 
+def test_a_cut_by_a_core_question_that_was_added_late_is_flagged(local):
+    modules = [{"id": "core", "core": True}]
+    study = local.create(scale("a", 2, module="core"), scale("b", 2), modules=modules)
+    for n in range(40):
+        if n == 20:
+            study.post("/questions", questions=[scale("late", 2, module="core")])
+        interview(study, n, a=1 + n // 20, late=1 + n % 2)
+    assert [row["field_share"] for row in study.estimates(question="a", by="late")] == [0.5, 0.5]
+    for route, view in (("tables", "banner"), ("regression", "on")):
+        assert "a (50%)" in " ".join(study.get(f"/{route}", question="a", **{view: "late"})["notes"])
+
+
 def test_a_cut_that_nobody_could_get_says_why(local):
     study = local.create(scale("a", 2), scale("b", 2))
     for n in range(60):

@@ -83,6 +83,7 @@ def test_a_correction_does_not_show_people_an_option_after_the_fact(markets):
     (cola,) = cells(markets, "heard")["Cola (of those shown it)"]
     assert (cola["estimate"], cola["n"]) == (0.5, 80)
     assert exported(markets, "answers-wide")[80]["heard_2"] == ""
+    assert "out of partworths: heard (40)." in " ".join(markets.get("/tables")["notes"])
 
 
 def test_a_corrected_answer_does_not_either(local):

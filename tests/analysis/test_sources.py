@@ -138,12 +138,13 @@ def test_probabilities_that_stand_for_far_too_many_people_are_refused(local):
     assert "stand for 2,000 people, and there are 200" in problem
 
 
-def test_a_split_file_alone_is_withheld_where_eligibility_makes_its_chances_unequal(local):
+@pytest.mark.parametrize("given", [1, 4])
+def test_a_split_file_alone_is_withheld_where_eligibility_makes_its_chances_unequal(local, given):
     questions = [scale(name, 2, module=f"m{name}") for name in NAMES]
     modules = [{"id": f"m{name}", "ask_if": "{kind} = 'fan'"} for name in NAMES[1:]]
     study = local.create(*questions, modules=modules, unit="module", attributes=["kind"])
     others = [f"o{n},other,1,,,," for n in range(100)]
-    fans = [f"f{n},fan," + ",".join("2" * (n % 5 == place) for place in range(5)) for n in range(100)]
+    fans = [f"f{n},fan," + ",".join("2" * ((n + place) % 5 < given) for place in range(5)) for n in range(100)]
     file = "\n".join([",".join(["id", "kind", *NAMES]), *others, *fans]).encode()
     send(study, file)
     assert estimate_of(study, "q0")["reason"] == "unclear_blanks"

@@ -101,7 +101,7 @@ class Series(BaseModel):
     option: str | int | float | None
     label: str | None
     is_share: bool
-    is_dont_know: bool
+    base: Literal["question", "all", "shown"] = Field(description="Its answers, with don't-knows, or those shown it.")
     points: list[Point]
 
 

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from fieldwise.analysis import reach, rows
+from fieldwise.analysis import reach, rows, withholding
 from fieldwise.analysis.disclosure import TOO_FEW
 from fieldwise.analysis.figures import Cells, Method, estimated
 from fieldwise.analysis.people import Cut, People
@@ -41,11 +41,13 @@ def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None
     groups, plan = people.groups(request.where, request.by), plan_for(frame.study, questions, request)
     if len(groups) * sum(len(plan.of(number, request.figure)) for number in questions) > MOST_ROWS:
         raise TooLarge(f"the table would have over {MOST_ROWS:,} rows; narrow it with question or where", "by")
+    found = _rows(groups, plan, request) if groups else []
+    notes = notes_on(people, [cut for _, cut in groups], questions, request)
     return Estimates(
         **request.model_dump(include={"estimator", "confidence", "anytime"}),
-        estimates=_rows(groups, plan, request) if groups else [],
+        estimates=found,
         weighting=people.weighting,
-        notes=notes_on(people, [cut for _, cut in groups], questions, request),
+        notes=notes + withholding.notes_on(np.array([row.reason for row in found], object)),
     )
 
 

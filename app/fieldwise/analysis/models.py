@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from fieldwise.analysis import hidden, withholding
+from fieldwise.analysis import hidden, reach, withholding
 from fieldwise.analysis.disclosure import TOO_FEW, too_few
-from fieldwise.analysis.people import People
+from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.schemas import Coefficient, Conjoints, FittedModel, Interval, ModelRequest, RegressionRequest
 from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, quoted
@@ -198,13 +198,15 @@ def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
 def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> FittedModel:
     data = terms.data
     answered, predicted = ~np.isnan(data.y[:, 0]), ~np.isnan(data.f[:, 0])
+    rests_on = people.questions_behind(request.where, *getattr(request, "on", ()))
+    cut = Cut(people, np.flatnonzero(people.matching(request.where)), rests_on=rests_on)
     model = FittedModel(
         name=name,
         kind=data.family,
         estimator=request.estimator,
         confidence=request.confidence,
         weighting=people.weighting,
-        notes=people.notes,
+        notes=people.notes + reach.notes_on([cut], terms.questions),
         reference=terms.reference,
         n=int(answered.sum()),
         n_paired=int((answered & predicted).sum()),

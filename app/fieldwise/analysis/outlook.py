@@ -12,6 +12,7 @@ from fieldwise.db.tables import progress, studies
 from fieldwise.fielding.live_sampler import progress_of
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
+from fieldwise.sampling.pacing import LEAST_INCIDENCE
 from fieldwise.stats import outlook
 from fieldwise.stats.arrays import ratio
 from fieldwise.stats.design import Design
@@ -107,11 +108,12 @@ def savings(reader: StudyReader, llm_money: float) -> Savings | None:
     if study.definition.completes is not None:
         prices, total = design.cost * study.rotating, reader.row.spent / MILLIONTHS
     so_far, has_target = progress_of(reader), study.definition.target is not None
-    most = None
+    eligible = None
     if so_far.ineligible[study.rotating].any():
         most = (so_far.people - so_far.ineligible) * so_far.yields
+        eligible = outlook.Eligible(most, np.maximum(so_far.incidence, LEAST_INCIDENCE))
     effect = so_far.design_effect[design.unit]
-    saved = outlook.savings(moments, replace(design, cost=prices), effect, so_far.gains, most)
+    saved = outlook.savings(moments, replace(design, cost=prices), effect, so_far.gains, eligible)
     if study.definition.policy == "uniform":  # it is the policy that adapting is measured against
         saved = saved._replace(adapting=np.zeros(()))
 

@@ -46,7 +46,7 @@ class People:
     def cut(self, filters: list[str], field: str = "where") -> "Cut":
         """One column, of those who fit the filters."""
         people = self.cut_by(filters, field=field)
-        return Cut(people, np.flatnonzero(people.matching(filters, field)))
+        return Cut(people, np.flatnonzero(people.matching(filters, field)), rests_on=self.questions_behind(filters))
 
     def groups(self, filters: list[str], by: str | None) -> "list[tuple[str | None, Cut]]":
         """A column for each value of `by`. The last has no name, if it is of the people with rare values."""
@@ -54,7 +54,13 @@ class People:
             return [(None, self.cut(filters))]
         people = self.cut_by(filters, by)
         members = self.variables.members(by, people.matching(filters), "by")
-        return [(name, Cut(people, each)) for name, each in members.items()]
+        rests_on = self.questions_behind(filters, by)
+        return [(name, Cut(people, each, rests_on=rests_on)) for name, each in members.items()]
+
+    def questions_behind(self, filters: list[str], *names: str) -> tuple[int, ...]:
+        """The questions whose answers these filters and variables read."""
+        used = [*(self.variables.split(each, "where")[0] for each in filters), *names]
+        return tuple(n for name in used for n in self.study.variables[name].questions if n in self.study.items)
 
 
 class Cut(NamedTuple):
@@ -63,6 +69,7 @@ class Cut(NamedTuple):
     people: People
     members: Array  # their numbers, in order
     variable: str | None = None
+    rests_on: tuple[int, ...] = ()  # the questions whose answers say who is in it
 
     @property
     def respondents(self) -> Array:

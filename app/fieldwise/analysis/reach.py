@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from fieldwise.analysis import hidden
 from fieldwise.analysis.people import Cut
 from fieldwise.errors import listed
 from fieldwise.questionnaire.conditions import parse
@@ -52,13 +53,12 @@ def _let_in_too_late(frame: Frame, number: int) -> Array:
 
 def field_share(cut: Cut, number: int) -> float:
     """Of a column's eligible respondents, those who had a chance of the question, and of any that it is cut by."""
-    frame, together = cut.people.frame, cut.people.together
-    share = 1.0
+    frame, share = cut.people.frame, 1.0
     if own := _reach(frame, number):
         eligible, had_chance = (each[cut.members] for each in own)
         share = float(had_chance[eligible].mean()) if eligible.any() else 1.0
     # It is not known which column those who had no chance of the cut are in, so each is taken to lack its part of them.
-    for eligible, had_chance in filter(None, (_reach(frame, each) for each in together.questions) if together else ()):
+    for eligible, had_chance in filter(None, (_reach(frame, each) for each in cut.rests_on)):
         eligible = eligible & weighed(frame, number).eligible
         share = min(share, float(had_chance[eligible].mean()) if eligible.any() else 1.0)
     return share
@@ -66,17 +66,19 @@ def field_share(cut: Cut, number: int) -> float:
 
 def notes_on(cuts: Sequence[Cut], questions: Collection[int]) -> list[str]:
     """On the questions that do not stand for everyone in some column, and on answers that are left out."""
-    frame, partial, left_out = cuts[0].people.frame, [], []
+    frame, partial, left_out, in_doubt = cuts[0].people.frame, [], [], []
     for number in sorted(questions):
         name = frame.study.questions[number].id
         if (least := min(field_share(cut, number) for cut in cuts)) < LEAST_FIELD_SHARE:
             partial.append(f"{name} ({least:.0%})")
         if count := len(weighed(frame, number).left_out):
             left_out.append(f"{name} ({count:,})")
+        if count := _in_doubt(frame, number):
+            in_doubt.append(f"{name} ({count:,})")
     notes = []
     if partial:
         where = "In some columns, only" if cuts[1:] else "Only"
-        both = ", and the question that they are cut by" if any(cut.people.together for cut in cuts) else ""
+        both = ", or of one that they are cut by" if any(cut.rests_on for cut in cuts) else ""
         notes.append(
             f"{where} a part of the eligible respondents had a chance of these questions{both}, so the figures "
             f"describe only that part: {listed(partial)}."
@@ -86,4 +88,19 @@ def notes_on(cuts: Sequence[Cut], questions: Collection[int]) -> list[str]:
             "Imported answers of people who were not drawn for a question are left out, unless nearly all such people "
             f"have one, since they may not be a random part: {listed(left_out)}."
         )
+    if in_doubt:
+        notes.append(
+            "A correction has left it unknown which options some people were shown, so they are out of those options' "
+            f"own bases, and out of partworths: {listed(in_doubt)}."
+        )
     return notes
+
+
+def _in_doubt(frame: Frame, number: int) -> int:
+    question, column = frame.study.questions[number], frame.columns[number]
+    if not any(option.ask_if for option in question.options):
+        return 0
+    read = hidden.shown_if if getattr(question, "conjoint", None) else hidden.own_base
+    conditions = filter(None, (read(frame.study, number, measure) for measure in question.measures))
+    changed = [hindsight.is_changed(frame, each)[column.person[column.responded]] for each in conditions]
+    return int(np.any(changed, axis=0).sum())

@@ -64,7 +64,7 @@ class _Simulated(NamedTuple):
 class Together:
     def __init__(self, frame: Frame, cut: dict[int, int]) -> None:
         """`cut` has the units that the columns rest on, each with one of its questions."""
-        self._frame, self.questions = frame, list(cut.values())
+        self._frame = frame
         self._weights: dict[int, Array] = {}
         for unit, number in cut.items():
             found = weighed(frame, number)

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from fieldwise.analysis import reach, rows
+from fieldwise.analysis import hidden, reach, rows
 from fieldwise.analysis.books import SMALL_BASE, Book, BookWithTrend, Change, Point, Series, TablesRequest, Trend
 from fieldwise.analysis.differences import Side
 from fieldwise.analysis.figures import Method, estimated
@@ -221,7 +221,7 @@ def with_trend(book: Book, store: Store, study_id: str, table: TablesRequest, vi
 
 def bases(series: list[Series]) -> list[Point]:
     """For each wave, the point whose base is its question's, where a few rows can have a narrower or a wider one."""
-    answered = [each.points for each in series if not each.is_dont_know]
+    answered = [each.points for each in series if each.base != "all"]
     return [max(points, key=lambda point: point.n) for points in zip(*answered, strict=True)]
 
 
@@ -235,11 +235,17 @@ def trend(store: Store, study_id: str, request: TrendRequest, viewer: Key, table
             point_of(*pair, name, request.reworded, small_base) for pair in zip(waves, [None, *waves[:-1]], strict=True)
         ]
         about = {"question_id": question.id, "text": question.text, "option": name[1], "label": figure.label}
-        is_share, is_dont_know = figure.measure.is_share, isinstance(figure.measure, Unsure)
-        series.append(Series(**about, is_share=is_share, is_dont_know=is_dont_know, points=points))
+        base = _base(last.study, name, figure)
+        series.append(Series(**about, is_share=figure.measure.is_share, base=base, points=points))
     settings = request.model_dump(include={"estimator", "confidence", "anytime"})
     ids = [each.study.id for each in waves]
     return Trend(waves=ids, series=series, weighting=last.weighting, notes=_notes(waves), **settings)
+
+
+def _base(study: Study, name: Name, figure: _Figure) -> Literal["question", "all", "shown"]:
+    if hidden.own_base(study, study.question_numbers[name[0]], figure.measure):
+        return "shown"
+    return "all" if isinstance(figure.measure, Unsure) else "question"
 
 
 def _notes(waves: list[Wave]) -> list[str]:

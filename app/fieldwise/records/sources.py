@@ -15,6 +15,7 @@ from fieldwise.stats.arrays import Array
 SMALL_FILE = 50  # people; files with fewer make one source together, since each alone has too few answers
 MANY_BLANKS = 0.2  # as a share of a file's people; with fewer, it hardly matters what they mean
 UNEQUAL = 0.15  # weights' standard deviation, as a share of their mean
+UNEQUAL_UNDER_A_LIMIT = 0.03  # less is enough where the blanks do not look like skips
 MANY_EXCLUDED = 0.05  # as a share of the people fielded; with more, exclusion could be why a file has blanks
 
 
@@ -59,8 +60,17 @@ class Sources:
         reach = self._if_weighed(question).reach[self._from_file]
         weights = 1 / self.chance[self._from_file][reach == Reach.UNDRAWN]
         blanks = (reach == Reach.BLANK).sum()
-        is_sparse = len(weights) > 0 and blanks > MANY_BLANKS * (blanks + len(weights))
-        return bool(is_sparse and weights.std() > UNEQUAL * weights.mean())
+        if not len(weights):
+            return False
+        spread = weights.std() / weights.mean()
+        is_sparse = blanks > MANY_BLANKS * (blanks + len(weights))
+        return bool((is_sparse and spread > UNEQUAL) or (self._has_a_limit and spread > UNEQUAL_UNDER_A_LIMIT))
+
+    @cached_property
+    def _has_a_limit(self) -> bool:
+        """Whether most of the people who were eligible for more units than anyone had were given just that many."""
+        eligible, given, most = (each[self._from_file] for each in self._counts)
+        return bool(2 * ((eligible > most) & (given == most)).sum() > (eligible > most).sum())
 
     def _if_weighed(self, question: int) -> Standing:
         frame, unit = self._frame, self._frame.study.unit_of[question]
@@ -95,6 +105,12 @@ class Sources:
 
         A platform that gives everyone so many units gives a higher chance to those who are eligible for fewer.
         """
+        eligible, _, most = self._counts
+        return np.asarray(np.minimum(np.maximum(most, 1) / np.maximum(eligible, 1), 1))
+
+    @cached_property
+    def _counts(self) -> tuple[Array, Array, Array]:
+        """For each person: the units that they were eligible for, those that they had, and the most in their file."""
         study, source = self._frame.study, self.source + 1
         eligible, given = np.zeros((2, len(source)))
         for unit in np.flatnonzero(study.rotating):
@@ -105,7 +121,7 @@ class Sources:
             given += is_given
         most = np.zeros(source.max() + 1)
         np.maximum.at(most, source, given * ~self._frame.unfinished)
-        return np.asarray(np.minimum(np.maximum(most[source], 1) / np.maximum(eligible, 1), 1))
+        return eligible, given, most[source]
 
 
 def sources_of(frame: Frame) -> Sources:

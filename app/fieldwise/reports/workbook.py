@@ -20,6 +20,7 @@ from fieldwise.values import decimals
 INK, RULE, SHADE, LINK, FAINT = "#1F3552", "#C9D1DC", "#EEF2F7", "#0B5FB8", "#6B7480"
 LABEL_WIDTH, CELL_WIDTH, LINE_HEIGHT = 58, 13, 15
 HEADER = {"bold": True, "font_color": "white", "bg_color": INK, "text_wrap": True, "valign": "vcenter"}
+OWN_BASE = {"font_color": FAINT, "font_size": 9, "num_format": "#,##0"}
 CENTRED, TITLE = {"align": "center"}, {"bold": True, "font_size": 14, "font_color": INK}
 
 
@@ -113,7 +114,7 @@ def _row(sheet: _Sheet, row: Row, bases: list[Base] | None) -> None:
             ["", *(" ".join(cell.above) for cell in cells)], font_color=LINK, bold=True, font_size=9, text_wrap=True
         )
     if row.bases and bases:
-        sheet.line(["Shown it", *(each.n for each in row.bases)], font_color=FAINT, font_size=9, num_format="#,##0")
+        sheet.line(["Shown it", *(each.n for each in row.bases)], **OWN_BASE)
 
 
 def _tables(sheet: _Sheet, book: Book) -> list[tuple[str, str, int]]:
@@ -170,6 +171,8 @@ def _trend(sheet: _Sheet, trend: Trend) -> None:
                 signed = f"+{shown}{up};−{shown}{down};{shown}"
                 sheet.put(place, point.change.estimate, num_format=signed, bold=point.change.significant, **CENTRED)
             sheet.row += 1
+            if row.base == "shown":
+                sheet.line(["Shown it", *(point.n for point in row.points)], **OWN_BASE)
 
 
 def _weights(sheet: _Sheet, report: WeightsReport) -> None:

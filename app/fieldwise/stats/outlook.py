@@ -15,6 +15,7 @@ from fieldwise.stats.intervals import Estimate
 from fieldwise.stats.moments import Moments
 
 LEAST_FOR_MARGIN = 30  # answers before a unit may stop at its target margin
+NEARLY_CERTAIN = 0.75  # a unit's mean chance, above which it is certain for many
 
 
 def answers_by_unit(moments: Moments, design: Design) -> Array:
@@ -31,17 +32,21 @@ class Saved(NamedTuple):
     predictions: Array  # without the LLM
 
 
+class Eligible(NamedTuple):
+    """For each unit, where some people are not eligible for it."""
+
+    most: Array  # the answers that it could have had
+    incidence: Array  # as its rate allows for it
+
+
 def savings(
     moments: Moments,
     design: Design,
     design_effect: Array | float = 1,
     gains: Gains | None = None,
-    most: Array | None = None,
+    eligible: Eligible | None = None,
 ) -> Saved:
-    """The allocation followed each question's luck, so its own variance would flatter it. A pooled one does not.
-
-    Where some people are not eligible, `most` is the answers that each unit could have had.
-    """
+    """The allocation followed each question's luck, so its own variance would flatter it. A pooled one does not."""
     gains = gains or Gains.none(len(design.unit))
     n = np.maximum(moments.answers.n, 1)
     lam = ESTIMATORS["stable"].lam(moments, design)
@@ -64,9 +69,9 @@ def savings(
     # What is borrowed rests on the number of people, and not on how the answers are shared out.
     borrowed = (ours * (gains.variance - gains.difficulty) / n).sum(axis=-1)
     with_equal = ratio((ours * gains.difficulty).sum(axis=-1), equal) + borrowed
-    if most is not None:  # eligibility makes counts and weights unequal under any policy
+    if eligible:  # eligibility makes counts and weights unequal under any policy
         counts = _without_adapting(
-            answers_by_unit(moments, design), design.units.sum(ours * gains.difficulty), cost, most
+            answers_by_unit(moments, design), design.units.sum(ours * gains.difficulty), cost, eligible
         )
         with_equal = (
             ratio(ours * gains.difficulty, counts[design.unit]) + ours * (gains.variance - gains.difficulty) / n
@@ -77,11 +82,20 @@ def savings(
     )
 
 
-def _without_adapting(answers: Array, difficulty: Array, cost: Array, most: Array) -> Array:
-    """Each unit's answers for the same cost, had its rate not followed the root of its difficulty over its cost."""
-    most = np.maximum(most, answers)
-    relative = ratio(answers * np.sqrt(ratio(cost, difficulty)), most)
-    return np.asarray(most * draws.probabilities(relative, most * cost, float(answers @ cost)))
+def _without_adapting(answers: Array, difficulty: Array, cost: Array, eligible: Eligible) -> Array:
+    """Each unit's answers for the same cost, had its rate not followed the root of its difficulty over its cost.
+
+    Units compete for the same people's time, so each got only a multiple of its rate. That multiple is taken to stay.
+    """
+    most, is_wanted = np.maximum(eligible.most, answers), (cost > 0) & (answers > 0)
+    adapted, even = (
+        draws.floored(each / eligible.incidence, is_wanted) for each in (np.sqrt(ratio(difficulty, cost)), 1)
+    )
+    chance = ratio(answers, most)
+    multiple, is_full = ratio(chance, adapted), chance > NEARLY_CERTAIN
+    if (is_wanted & ~is_full).any():  # a unit that nearly everyone got could not show all of its multiple
+        multiple[is_full] = np.maximum(multiple[is_full], multiple[is_wanted & ~is_full].max())
+    return np.asarray(most * draws.probabilities(multiple * even, most * cost, float(answers @ cost)))
 
 
 def unweighted_margin(margin: float, design_effect: Array) -> Array:
