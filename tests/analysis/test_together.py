@@ -55,6 +55,12 @@ def test_a_filter_and_a_column_that_both_rotate_take_the_chance_of_all_three():
         assert row.estimate == pytest.approx(1.5, abs=3 * row.std_error)
 
 
+def test_a_figure_is_withheld_while_half_of_its_column_rests_on_a_few_heavy_answers():
+    frame = fielded([2, 3, 4, 5], [10] * 6, 600, per_respondent=2)
+    rows = estimates(frame, EstimatesRequest(question=["q1"], by="q0")).estimates
+    assert [row.reason for row in rows] == ["rarely_together"] * 2
+
+
 def test_a_figure_is_withheld_if_some_people_could_not_be_asked_both():
     """Nearly all who are eligible for q2 get it, which leaves those people a place for only one more."""
     frame = fielded([2], [10] * 3, 2000, per_respondent=2)

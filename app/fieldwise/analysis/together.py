@@ -27,6 +27,8 @@ FEWEST_BLOCKS, MOST_BLOCKS = 200, 10_000
 NEVER, HARDLY = 0.02, 0.2
 MOST_MISSED = 0.02  # the share of a column that may be people who could hardly get both
 ENOUGH = 5  # of such people expected to have both, beyond which their weights can speak for the rest
+HEAVY = 4  # times a column's median weight
+MOST_ON_FEW, ENOUGH_HEAVY = 0.2, 15  # no more of a column than this may rest on fewer heavy answers than that
 MOST_OFF, CONVINCING = 0.15, 4  # how far the weights' total may be off: as a share, or else in standard errors
 
 DRAWN, BY_ARGMAX = -2, -1  # sources, beside the files' numbers
@@ -49,6 +51,12 @@ class Joint:
             is_missed = (self.dependence[members] < least) & (stands_for > 0)
             if stands_for[is_missed].sum() > MOST_MISSED * stands_for.sum() and chance[is_missed].sum() < ENOUGH:
                 return True
+        # A sample that happens to have few of the heaviest people also has a narrow interval, about the wrong figure.
+        weights = self.weight[members]
+        typical = np.median(weights[weights > 0]) if weights.any() else 0
+        is_heavy = (stands_for > HEAVY * typical * chance) & (typical > 0)
+        if stands_for[is_heavy].sum() > MOST_ON_FEW * stands_for.sum() and chance[is_heavy].sum() < ENOUGH_HEAVY:
+            return True
         gap = abs(self.weight[members].sum() - stands_for.sum())
         variance = stands_for**2 @ (1 / np.maximum(chance, 0.001) - 1)
         return bool(gap > MOST_OFF * stands_for.sum() and gap > CONVINCING * np.sqrt(variance) > 0)
