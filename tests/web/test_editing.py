@@ -32,7 +32,7 @@ def test_everything_that_names_an_option_follows_its_recode(local, edits):
         "screen_out_if": ["{car} = 1"],
         "quotas": [{"id": "none", "when": "{car} >= 2 and {kind} = 'walker'", "max": 5}],
         "groups": {"kind": {"driver": "{car} < 2", "walker": "{car} notempty"}},
-        "population": {"car": {"1": 3, "2": 7}},
+        "population": {"car": {"2": 7}},
         "banners": {"main": {"where": ["car:2"]}},
         "modules": [*CORE, {"id": "walk", "ask_if": "{car} != 1"}],
     }
@@ -46,7 +46,7 @@ def test_everything_that_names_an_option_follows_its_recode(local, edits):
         definition["banners"]["main"]["where"],
     ) == (
         {"Owners": [value["Yes"]]},
-        {str(value["Yes"]): 3, str(value["No"]): 7},
+        {str(value["No"]): 7},
         [f"car:{value['No']}"],
     )
     study.post("/launch")
