@@ -28,7 +28,7 @@ NEVER, HARDLY = 0.02, 0.2
 MOST_MISSED = 0.02  # the share of a column that may be people who could hardly get both
 ENOUGH = 5  # of such people expected to have both, beyond which their weights can speak for the rest
 HEAVY = 4  # times a column's median weight
-MOST_ON_FEW, ENOUGH_HEAVY = 0.2, 15  # no more of a column than this may rest on fewer heavy answers than that
+MOST_ON_FEW, ENOUGH_HEAVY = 0.05, 15  # no more of a column than this may rest on fewer heavy answers than that
 MOST_OFF, CONVINCING = 0.15, 4  # how far the weights' total may be off: as a share, or else in standard errors
 
 DRAWN, BY_ARGMAX = -2, -1  # sources, beside the files' numbers
