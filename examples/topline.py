@@ -18,9 +18,10 @@ for (question,), rows in codebook.group_by("id", maintain_order=True):
     options = rows.filter(pl.col("value").is_not_null() & (pl.col("missing") == "no"))
     if question not in data.columns or not (is_number or len(options)):
         continue  # a text, or a kind with a column for each option
-    # A question takes its unit's weight, unless an import has given it one of its own.
-    unit = rows["module"][0] or question
-    weight = next(name for name in (f"weight.{unit}.{question}", f"weight.{unit}") if name in data.columns)
+    # A question has a weight of its own if it rotates alone or an import has changed it, and otherwise its module's.
+    module = rows["module"][0]
+    names = f"weight.{question}", f"weight.{module}.{question}", f"weight.{module}"
+    weight = next(name for name in names if name in data.columns)
     answers = data.select(y=pl.col(question).cast(float), weight=pl.col(weight).cast(float)).drop_nulls()
     answers = answers if is_number else answers.filter(pl.col("y").is_in(options["value"].cast(float).to_list()))
     figures = {"Mean": pl.col("y")} if is_number else {}
