@@ -34,12 +34,13 @@ class Side(NamedTuple):
         """From figures that have this one column."""
         cells, place = figures.cells, figures.places[quantity]
         value, std_error, low, high = (float(each[0, place]) for each in cells.for_differences)
-        column, answered = cut.people.frame.columns[quantity.number], np.zeros(len(cut.people.weight), np.int8)
-        answered[column.person[column.responded if quantity.with_unsure else column.answered]] = 1
-        answered[cut.members] += 1
+        column = cut.people.frame.columns[quantity.number]
+        has_answered, is_member = np.zeros((2, len(cut.people.weight)), bool)
+        has_answered[column.person[column.responded if quantity.with_unsure else column.answered]] = True
+        is_member[cut.members] = True
         influence = figures.influence(0, quantity)[shared].astype(np.float32) if len(shared) else np.zeros(0)
         n, reason = int(cells.n[0, place]), cells.reason[0, place]
-        return cls(n, reason, (value, low, high), std_error, influence, answered[shared] == 2)
+        return cls(n, reason, (value, low, high), std_error, influence, (has_answered & is_member)[shared])
 
     def n_shared(self, other: "Side") -> int:
         return int((self.answered & other.answered).sum())

@@ -97,7 +97,7 @@ def _share(people: People, keep: Array, request: ForecastRequest) -> float:
         raise Invalid("it is the share of a subgroup; name one with where", "share")
     if request.share or not request.where:
         return request.share or 1
-    respondents = people.frame.counted & ~people.frame.uploaded
+    respondents = people.frame.respondent
     if respondents.sum() >= LEAST_FOR_SHARE and (keep & respondents).sum() >= people.least:
         return float((keep & respondents).sum() / respondents.sum())
     wanted: dict[str, set[str]] = {}

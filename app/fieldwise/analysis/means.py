@@ -72,7 +72,7 @@ def _rows(groups: list[tuple[str | None, Cut]], plan: Plan, request: EstimatesRe
     fields |= {name: array[where] for name, array in _fields(cells, human.cells, is_weighted).items()}
     if request.by:  # a group with no name is of the people with rare values
         fields["reason"][_is_none(fields["group"]) & (fields["n"] > 0)] = TOO_FEW
-    return _withheld(fields)
+    return _as_rows(fields)
 
 
 def _fields(cells: Cells, human: Cells, is_weighted: bool) -> dict[str, Array]:
@@ -84,7 +84,7 @@ def _fields(cells: Cells, human: Cells, is_weighted: bool) -> dict[str, Array]:
     return fields | {"effective_base": np.where(is_weighted | ~cells.is_even, cells.base, NONE)}
 
 
-def _withheld(fields: dict[str, Array]) -> list[EstimateRow]:
+def _as_rows(fields: dict[str, Array]) -> list[EstimateRow]:
     """The rows, from an array for each of their fields. One that has a reason loses its figures."""
     is_given = _is_none(fields["reason"])
     is_single = is_given & np.isnan(fields["difficulty"])

@@ -28,10 +28,10 @@ NEVER, HARDLY = 0.02, 0.2
 MOST_MISSED = 0.02  # the share of a column that may be people who could hardly get both
 ENOUGH = 5  # of such people expected to have both, beyond which their weights can speak for the rest
 HEAVY = 4  # times a column's median weight
-MOST_ON_FEW, ENOUGH_HEAVY = 0.05, 15  # no more of a column than this may rest on fewer heavy answers than that
+MOST_ON_FEW, ENOUGH_HEAVY = 0.05, 15  # the share of a column that may be heavy, unless this many of them get both
 MOST_OFF, CONVINCING = 0.15, 4  # how far the weights' total may be off: as a share, or else in standard errors
 
-DRAWN, BY_ARGMAX = -2, -1  # sources, beside the files' numbers
+DRAWN = -2  # a source, beside the files' numbers and the −1 of those whom an arg-max fielded
 CERTAIN = 1 - 1e-9
 
 
@@ -57,7 +57,7 @@ class Joint:
         is_heavy = (stands_for > HEAVY * typical * chance) & (typical > 0)
         if stands_for[is_heavy].sum() > MOST_ON_FEW * stands_for.sum() and chance[is_heavy].sum() < ENOUGH_HEAVY:
             return True
-        gap = abs(self.weight[members].sum() - stands_for.sum())
+        gap = abs(weights.sum() - stands_for.sum())
         variance = stands_for**2 @ (1 / np.maximum(chance, 0.001) - 1)
         return bool(gap > MOST_OFF * stands_for.sum() and gap > CONVINCING * np.sqrt(variance) > 0)
 
@@ -166,11 +166,9 @@ class _Lines:
             column = rows.column
             probability = np.where(column.drawn, column.probability, 1 / rows.answers)
             is_open = rows.represented.copy()
-            is_open[
-                column.person[
-                    column.asked & (probability >= CERTAIN) & (column.drawn | ~rows.could_draw[column.person])
-                ]
-            ] = False
+            is_recovered = ~column.drawn & rows.could_draw[column.person]
+            was_certain = column.asked & (probability >= CERTAIN) & ~is_recovered
+            is_open[column.person[was_certain]] = False
             self.is_open[:, unit] = is_open[people]
             kept = column.asked & (probability < CERTAIN)
             found.append((column.person[kept], np.full(kept.sum(), unit), np.log(probability[kept])))

@@ -71,8 +71,7 @@ def _weighed(frame: Frame, question: int) -> Weighed:
     # Each part of the sample is stood for by its own answers: those who drew, an arg-max's people, and each file's.
     represented = could_draw | is_asked
     represented[left_out] = True
-    is_stated = column.imported & (column.probability > 0) & ~could_draw[person]
-    if (is_stated & (weight > 1) & ~in_file[person]).any():
+    if (_is_stated(column, could_draw) & (weight > 1) & ~in_file[person]).any():
         represented |= respondent & (reach == Reach.NO_CHANCE)
     if (is_blank := reach == Reach.BLANK).any():
         represented |= _weigh_files(frame, question, column, is_blank, weight)
@@ -93,13 +92,18 @@ def _weighed(frame: Frame, question: int) -> Weighed:
     return Weighed(column, weight, predictions, eligible, represented, could_draw, is_unclear, left_out)
 
 
+def _is_stated(column: Column, could_draw: Array) -> Array:
+    """Which rows have their probability from a file. Its word does not count for people who were in our own draw."""
+    return np.asarray(column.imported & (column.probability > 0) & ~could_draw[column.person])
+
+
 def _by_probability(frame: Frame, column: Column, could_draw: Array, reach: Array) -> Array:
     """One over each row's probability, in our draw or as its file states it.
 
     A later file may have answers of people who were not drawn. If it has nearly all of them, they stand for themselves.
     Otherwise nothing says that they are like the rest, for whom the drawn answers must still stand, so they get 0.
     """
-    is_stated = column.imported & (column.probability > 0) & ~could_draw[column.person]
+    is_stated = _is_stated(column, could_draw)
     weight = np.ones(len(column.person))
     weight[column.drawn | is_stated] = 1 / column.probability[column.drawn | is_stated]
     parts = [(column.drawn, could_draw)]

@@ -105,7 +105,7 @@ def statement(store: Store, study_id: str, request: TablesRequest, viewer: Key) 
             filters=filters,
             quotas=_quotas(reader, people.least),
             is_split=any(weighed(frame, number).is_sampled for number in frame.columns),
-            unweighed=int((frame.counted & ~frame.uploaded & (people.weight == 0)).sum()),
+            unweighed=int((frame.respondent & (people.weight == 0)).sum()),
             weights=weights.report(people.variables, request),
             models=(models := _models(store, reader)),
             usage=Usage.model_validate(reader.row.usage),
