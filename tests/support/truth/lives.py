@@ -141,7 +141,7 @@ class Life:
             for call, reply in zip(calls, replies, strict=True):
                 name, person = call["respondent_id"], people[call["respondent_id"]]
                 if reply["status"] != "assigned":
-                    self._finished |= {name} if reply["status"] == "complete" else set()
+                    self._finished |= {name} if reply["status"] == "finished" else set()
                     continue
                 answers = {each["id"]: self._answer(each["id"], person) for each in reply["questions"]}
                 if "aware" in answers and person in forgetful:
