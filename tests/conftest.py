@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import random
 import secrets
@@ -17,7 +18,8 @@ from playwright.sync_api import sync_playwright
 from fieldwise import logs
 from fieldwise.client import Client
 from fieldwise.db.migrate import migrate
-from fieldwise.records import check
+from fieldwise.fielding import live_sampler
+from fieldwise.records import check, fits
 from fieldwise.records.store import Store
 from fieldwise.server import Server
 from fieldwise.settings import Model, Settings
@@ -33,6 +35,12 @@ for name in [name for name in os.environ if name.startswith("FIELDWISE_")]:
     del os.environ[name]  # so that no test can reach a developer's own database or model
 
 logs.configure("info")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def logger():
+    """A logger keeps the stream that it first finds, which must not be one that `capsys` will close."""
+    logs.log.bind()
 
 
 def needs(found, what):
@@ -187,3 +195,6 @@ def seeded_draws(monkeypatch):
     rng, unseeded = np.random.default_rng(0), np.random.default_rng
     monkeypatch.setattr(np.random, "default_rng", lambda seed=None: rng if seed is None else unseeded(seed))
     random.seed(0)
+    # Left to the clock, the rates would change at other points on a slower machine.
+    monkeypatch.setattr(live_sampler, "STALE_SECONDS", math.inf)
+    monkeypatch.setattr(fits, "gains", lambda source: None)

@@ -122,7 +122,7 @@ def test_a_charge_is_at_the_price_when_leased(service):
     assert study.status()["spent"] == 3 + 5
 
 
-def test_hard_and_weighty_questions_get_more_answers(service):
+def test_hard_and_weighty_questions_get_more_answers(service, seeded_draws):
     study = service.create(scale("easy"), scale("hard"), scale("weighty", weight=9), budget=240)
     for n in range(240):
         ask(study, n, lambda name, n=n: 3 if name == "easy" else (1, 5)[n % 2])
