@@ -3,7 +3,7 @@
 from typing import Literal
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.intervals import difference
@@ -27,6 +27,9 @@ def directions(
     share_tested = ratio(tested.sum(axis=0), len(tested), otherwise=1)
     if correction == "bonferroni":
         chance = chance * len(tested) * share_tested
-    elif correction == "fdr":  # scipy counts every pair, and those that are not tested come last
-        chance = stats.false_discovery_control(chance, axis=0) * share_tested
+    elif correction == "fdr":
+        from scipy.stats import false_discovery_control  # it is slow to load, and nothing else needs it
+
+        # scipy counts every pair, and those that are not tested come last.
+        chance = false_discovery_control(chance, axis=0) * share_tested
     return np.asarray(np.sign(np.nan_to_num(gap)) * (tested & (chance < alpha)), np.int8)
