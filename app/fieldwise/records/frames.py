@@ -14,7 +14,6 @@ import pydantic_core
 from fieldwise.db import tables
 from fieldwise.db.engine import to_json
 from fieldwise.priority import giving_way
-from fieldwise.questionnaire.conditions import parse
 from fieldwise.questionnaire.kinds.multi import MultiQuestion
 from fieldwise.questionnaire.question import Scalar
 from fieldwise.records import fits, membership, runs
@@ -65,7 +64,7 @@ class FrameCache:
             study.definition.attributes,
             study.definition.experiments,
             _not_in_columns(study),
-            _read_by_conditions(study),
+            study.read_by_conditions,
         )
         if basis != self._basis or row.tick < self._tick or distributions > self._distributions:
             self._start(basis, distributions)
@@ -157,7 +156,7 @@ class FrameCache:
         first = {name: list[str | None]() for name in study.definition.attributes}
         latest: defaultdict[str, list[str | None]] = defaultdict(list)
         superseded: defaultdict[str, list[str | None]] = defaultdict(list)
-        people, questions, routing = [], _not_in_columns(study), _read_by_conditions(study)
+        people, questions, routing = [], _not_in_columns(study), study.read_by_conditions
         arms = [variable for variable in study.variables.values() if variable.source == "arm"]
         for chunk in giving_way(chunks) if first or arms or questions or routing else ():
             profiles = scan.profiles(chunk)
@@ -213,18 +212,10 @@ def _not_in_columns(study: Study) -> list[int]:
     """The questions that can cut or route people, and whose answers cannot be told from their columns."""
     if study.definition.panel:  # a round's answers are no sample, so columns leave them out
         return [number for number in study.items if study.variables[study.questions[number].id].source == "answer"]
-    read = set(_read_by_conditions(study))
+    read = set(study.read_by_conditions)
     read.update(number for name in study.definition.groups for number in study.variables[name].questions)
     in_columns = {n for n in study.items if isinstance(study.questions[n], Scalar | MultiQuestion)}
     return sorted(read - in_columns)
-
-
-def _read_by_conditions(study: Study) -> list[int]:
-    """The questions whose answers decide who is shown a unit, a question or an option."""
-    texts = [question.ask_if for question in study.questions]
-    texts += [option.ask_if for question in study.questions for option in question.options]
-    conditions = [*study.conditional.values(), *map(parse, filter(None, texts))]
-    return sorted({number for condition in conditions for number in study.questions_read(condition)})
 
 
 def _reach(study: Study, ineligible: list[int] | None, offer: Offer | None, file: FromFile | None) -> Array:

@@ -201,6 +201,14 @@ class Layout:
         return {number for name in condition.reads for number in self._rests_on(name)}
 
     @cached_property
+    def read_by_conditions(self) -> list[int]:
+        """The questions whose answers decide who is shown a unit, a question or an option."""
+        texts = [question.ask_if for question in self.questions]
+        texts += [option.ask_if for question in self.questions for option in question.options]
+        conditions = [*self.conditional.values(), *map(parse, filter(None, texts))]
+        return sorted({number for condition in conditions for number in self.questions_read(condition)})
+
+    @cached_property
     def routing(self) -> Routing:
         return Routing(self.definition, self.variables, [unit.questions for unit in self.units], self.opening)
 
