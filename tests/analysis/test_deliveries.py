@@ -2,6 +2,8 @@
 
 import csv
 import re
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -51,6 +53,20 @@ def test_a_delivery_is_weighted_and_its_weights_give_the_book(local, study, tmp_
     assert "in the tables exactly" in page
     assert "Not weighted" in command(local, f"deliver {study.id} --out {tmp_path} --weights none")
     assert "final_weight" not in next(csv.reader((tmp_path / "answers-wide.csv").open()))
+
+
+@pytest.mark.parametrize("unit", ["question", "module"])
+def test_the_topline_example_finds_each_questions_weight(local, seeded_draws, tmp_path, unit):
+    questions = scale("a", module="first"), scale("b", module="first"), scale("c", module="second")
+    study = local.create(*questions, unit=unit)
+    others = {"question": ["c"], "module": ["second"]}[unit]
+    for n in range(60):
+        ask(study, n, 1 + 3 * (n % 2), exclude=others if n % 2 else [])
+    command(local, f"deliver {study.id} --out {tmp_path}")
+    script = [sys.executable, "examples/topline.py", tmp_path / "answers-wide.csv", tmp_path / "codebook.csv"]
+    printed = subprocess.run(script, capture_output=True, text=True, check=True).stdout
+    theirs = [float(row["estimate"]) for row in csv.DictReader(printed.splitlines())]
+    assert theirs == pytest.approx([row["estimate"] for row in study.estimates(shares=True, estimator="human")])
 
 
 def test_every_download_follows_the_view(local, study):
@@ -151,6 +167,16 @@ def test_the_methods_statement_describes_the_field_and_not_todays_settings(local
     ):
         assert words in text
     assert "nobody saw" not in text and "margin of error" not in text
+
+
+def test_the_methods_statement_counts_those_who_drew_and_those_whom_an_argmax_chose_for(local):
+    study = local.create(policy="ucb-argmax")
+    for n in range(12):
+        if n == 7:
+            study.adjust(policy="ucb")
+        ask(study, n, 1)
+    assert "For 5 respondents, they were drawn at random" in methods(study)
+    assert "For 7 respondents, each was the one with the most error" in methods(study)
 
 
 def test_the_methods_statement_says_that_a_panel_imputes(local):

@@ -160,39 +160,48 @@ def conjoints(frame: Frame, request: ModelRequest, viewer: Key | None = None) ->
 
 
 def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
+    """Each set of options that people were shown in a task is a choice of its own, which the model calls a pattern."""
     study = people.study
     names, tasks = study.tasks(name)
-    most = max(len(task.features) for task in tasks)
-    x, offered, parts = list[Array](), list[Array](), []
-    for task, (number, features) in enumerate(
-        zip(study.conjoints[name], (each.features for each in tasks), strict=True)
-    ):
-        question, spare = study.questions[number], ((0, 0), (0, most - len(features)))
-        shares = [_cases(people, Item(number, each), keep) for each in question.measures]
-        rows, y, f = (
-            shares[0],
-            np.column_stack([each.y for each in shares]),
-            np.column_stack([each.f for each in shares]),
-        )
-        # Each set of options that people were shown is a choice of its own.
-        shown = np.ones(y.shape, bool)
-        for place, option in enumerate(question.scored):
-            if option.ask_if:
-                shown[:, place] = people.frame.holds(parse(option.ask_if))[rows.person]
-                y[hindsight.is_changed(people.frame, parse(option.ask_if))[rows.person]] = np.nan
-        if not shown.all():  # the LLM is shown every option, so it predicts another choice than people made
-            f = f * np.nan
-        sets, pattern = np.unique(np.vstack([np.ones(len(features), bool), shown]), axis=0, return_inverse=True)
-        y[(shown.sum(axis=1) < 2) | ((y == 1) & ~shown).any(axis=1)] = np.nan  # these tell nothing of the choice
-        pattern = len(x) + pattern.ravel()[1:]
-        x += [np.pad(features, spare[::-1])] * len(sets)
-        offered += list(np.pad(sets | ~sets.any(axis=1, keepdims=True), spare))
-        block = np.full(len(y), task)
-        parts.append(
-            (pattern, rows.person, block, rows.weight, rows.asked, np.pad(y, spare), np.pad(f, spare), rows.f_weight)
-        )
-    data = models.Data("conjoint", np.array(x), np.array(offered), *map(np.concatenate, zip(*parts, strict=True)))
-    return Terms(data, names, study.conjoints[name])
+    most_options = max(len(task.features) for task in tasks)
+    features, offered, parts = list[Array](), list[Array](), []
+    for place, (number, task) in enumerate(zip(study.conjoints[name], tasks, strict=True)):
+        rows, shown = _choices(people, number, keep)
+        all_options = np.ones(len(task.features), bool)  # so that a task with no answers has a pattern too
+        sets, set_of_row = np.unique(np.vstack([all_options, shown]), axis=0, return_inverse=True)
+        pattern = len(features) + set_of_row.ravel()[1:]
+        sets[~sets.any(axis=1)] = True  # an empty set has no usable answers, and must not divide by 0
+
+        # A task with fewer options than the largest is filled up with options that are not offered.
+        spare = most_options - len(task.features)
+        features += [np.pad(task.features, ((0, spare), (0, 0)))] * len(sets)
+        sets, chosen, predicted = (np.pad(each, ((0, 0), (0, spare))) for each in (sets, rows.y, rows.f))
+        offered += list(sets)
+        block = np.full(len(chosen), place)
+        parts.append((pattern, rows.person, block, rows.weight, rows.asked, chosen, predicted, rows.f_weight))
+    by_row = map(np.concatenate, zip(*parts, strict=True))
+    return Terms(models.Data("conjoint", np.array(features), np.array(offered), *by_row), names, study.conjoints[name])
+
+
+def _choices(people: People, number: int, keep: Array) -> tuple[_Cases, Array]:
+    """A task's rows, with a column of `y` and of `f` for each option, and which options each row was shown."""
+    question, frame = people.study.questions[number], people.frame
+    by_option = [_cases(people, Item(number, measure), keep) for measure in question.measures]
+    rows = by_option[0]
+    chosen = np.column_stack([option.y for option in by_option])
+    predicted = np.column_stack([option.f for option in by_option])
+    shown = np.ones(chosen.shape, bool)
+    for place, option in enumerate(question.scored):
+        if option.ask_if:
+            condition = parse(option.ask_if)
+            shown[:, place] = frame.holds(condition)[rows.person]
+            chosen[hindsight.is_changed(frame, condition)[rows.person]] = np.nan
+    if not shown.all():  # the LLM is shown every option, so it predicts another choice than people made
+        predicted[:] = np.nan
+    had_no_choice = shown.sum(axis=1) < 2
+    chose_a_hidden_one = ((chosen == 1) & ~shown).any(axis=1)
+    chosen[had_no_choice | chose_a_hidden_one] = np.nan
+    return rows._replace(y=chosen, f=predicted), shown
 
 
 def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> FittedModel:

@@ -110,43 +110,45 @@ class Together:
 
     @cached_property
     def _source(self) -> Array:
-        has_drawn = np.zeros(len(self.is_known), bool)
-        for column in self._frame.columns.values():
-            has_drawn[column.person[column.drawn]] = True
-        return np.where(has_drawn, DRAWN, sources_of(self._frame).source)
+        sources = sources_of(self._frame)
+        return np.where(sources.has_drawn, DRAWN, sources.source)
 
     @cached_property
     def _simulated(self) -> _Simulated:
-        study, size = self._frame.study, len(self.is_known)
+        """The draw is simulated once for each kind of person, since people who stood alike had the same chances."""
+        study = self._frame.study
         is_left_to_chance = {unit: weight * CERTAIN > 1 for unit, weight in self._weights.items()}
         people = np.flatnonzero(self.is_known & np.any([*is_left_to_chance.values()], axis=0))
         lines = _Lines(self._frame, self._source, people)
-        given = np.column_stack([each[people] & lines.is_open[:, unit] for unit, each in is_left_to_chance.items()])
-        is_timed = (self._source[people] == DRAWN) & bool(study.definition.interview_seconds)
-        marks = [lines.stretch, lines.count * ~is_timed, *np.packbits(np.hstack([lines.is_open, given]), axis=1).T]
-        kinds = combinations([each.astype(int) for each in marks]) if len(people) else people
-        first = np.unique(kinds, return_index=True)[1]
-        # An interview's length in seconds is the same for people who stood alike, and their mean tells it best.
-        seconds = np.bincount(kinds, lines.filled(pacing.sizes_of(study))) / np.bincount(kinds)
+        # This has a column for each of the cut's units, and says whether the person got it by chance.
+        drew = np.column_stack([each[people] & lines.is_open[:, unit] for unit, each in is_left_to_chance.items()])
+        kinds = lines.kinds(drew)
+        examples = np.unique(kinds, return_index=True)[1]
+        # An interview's length is the same for people who stood alike, and their mean tells it best.
+        lengths = np.bincount(kinds, lines.length) / np.bincount(kinds)
 
+        rows = len(examples) + 1
         found = _Simulated(
-            np.zeros(size, int), np.ones(len(first) + 1), *np.ones((2, len(first) + 1, len(study.units)))
+            kind=np.zeros(len(self.is_known), int),
+            among_cut=np.ones(rows),
+            chance=np.ones((rows, len(study.units))),
+            dependence=np.ones((rows, len(study.units))),
         )
         found.kind[people] = kinds + 1
-        blocks = int(np.clip(SIMULATED_CELLS / max(lines.is_open[first].sum(), 1), FEWEST_BLOCKS, MOST_BLOCKS))
+        blocks = int(np.clip(SIMULATED_CELLS / max(lines.is_open[examples].sum(), 1), FEWEST_BLOCKS, MOST_BLOCKS))
         rng = np.random.default_rng(0)  # so that the same rows always give the same figures
-        for kind, row in enumerate(giving_way(first)):
-            units = np.flatnonzero(lines.is_open[row])
-            places = np.searchsorted(units, np.array([*self._weights])[given[row]])
-            if not len(places):
+        for kind, example in enumerate(giving_way(examples)):
+            cut_units = np.array([*self._weights])[drew[example]]
+            if not len(cut_units):
                 continue
-            sizes = pacing.sizes_of(study)[units] if is_timed[row] else np.ones(len(units))
-            total = seconds[kind] if is_timed[row] else lines.count[row]
-            chances = draws.probabilities(lines.rates[lines.stretch[row], units], sizes, total)
-            of_cut, chance = draws.together(chances, sizes, places, blocks, rng)
-            found.among_cut[kind + 1] = max(of_cut / chances[places].prod(), NEVER)
-            found.chance[kind + 1, units] = chance
-            found.dependence[kind + 1, units] = chance / chances
+            units = np.flatnonzero(lines.is_open[example])
+            places = np.searchsorted(units, cut_units)
+            sizes = pacing.sizes_of(study)[units] if lines.is_timed[example] else np.ones(len(units))
+            alone = draws.probabilities(lines.rates[lines.stretch[example], units], sizes, lengths[kind])
+            of_cut, beside_cut = draws.together(alone, sizes, places, blocks, rng)
+            found.among_cut[kind + 1] = max(of_cut / alone[places].prod(), NEVER)
+            found.chance[kind + 1, units] = beside_cut
+            found.dependence[kind + 1, units] = beside_cut / alone
         return found
 
 
@@ -189,9 +191,20 @@ class _Lines:
         typical = ratio(rate.sum(axis=1), is_seen.sum(axis=1))
         self.rates = np.exp(np.where(is_seen, rate, typical[:, None]))  # with a row for each stretch
         self.stretch, self._factor = stretch[people], np.exp(factor[people])
+        self.is_timed = (source[people] == DRAWN) & bool(study.definition.interview_seconds)
         # A correction, or a skip in a file, can hide a unit that someone was given.
-        self.count = np.maximum(drew[people], np.floor(self.filled(np.ones(len(study.units))) + 0.25))
+        given = np.maximum(drew[people], np.floor(self._filled(np.ones(len(study.units))) + 0.25))
+        # The part of the interview that was left to chance is in seconds if it is timed, and otherwise in units.
+        self.length = np.where(self.is_timed, self._filled(pacing.sizes_of(study)), given)
 
-    def filled(self, sizes: Array) -> Array:
+    def kinds(self, marks: Array) -> Array:
+        """A number for each person, which those share who stood alike in the draw and have the same row of `marks`."""
+        if not len(marks):
+            return np.zeros(0, int)
+        packed = np.packbits(np.hstack([self.is_open, marks]), axis=1)
+        count = np.where(self.is_timed, 0, self.length)
+        return combinations([each.astype(int) for each in (self.stretch, count, *packed.T)])
+
+    def _filled(self, sizes: Array) -> Array:
         """How much of each person's interview their open units were expected to take up."""
         return np.asarray((np.minimum(self._factor[:, None] * self.rates[self.stretch], 1) * self.is_open) @ sizes)

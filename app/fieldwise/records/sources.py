@@ -45,6 +45,14 @@ class Sources:
         is_small = np.bincount(file + 1)[file + 1] < SMALL_FILE
         return np.where(self._from_file, np.where(is_small, 0, file + 1), -1)
 
+    @cached_property
+    def has_drawn(self) -> Array:
+        """By person, whether they were given any question by our own draw."""
+        found = np.zeros(len(self._respondent), bool)
+        for column in self._frame.columns.values():
+            found[column.person[column.drawn]] = True
+        return found
+
     def standing(self, question: int) -> Standing:
         if self._are_weighed:
             return self._if_weighed(question)

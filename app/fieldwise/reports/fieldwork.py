@@ -72,6 +72,15 @@ class Fieldwork:
                 found.append((change.day, value))
         return found
 
+    def values_of(self, setting: str, part: str | None = None) -> list[Any]:
+        """Those values alone, without the times when it was not set."""
+        return [value for _, value in self.in_force(setting, part) if value]
+
+    def days_requoted(self) -> list[str]:
+        days = [entry.day for entry in self.in_mid_field("quotas")]
+        days += [day for day, _ in self.in_force("quotas") if day]
+        return sorted(set(days))
+
     def has_answered(self) -> Array:
         """By person, whether they have answered anything."""
         answers, found = tables.answers.c, np.zeros(len(self._frame.counted), bool)
@@ -84,18 +93,17 @@ class Fieldwork:
         return found
 
     def parts(self, respondents: Array) -> Parts:
-        frame = self._frame
-        units, has_drawn = np.zeros(len(frame.counted), int), np.zeros(len(frame.counted), bool)
+        frame, sources = self._frame, sources_of(self._frame)
+        units = np.zeros(len(frame.counted), int)
         for unit in (unit for unit in frame.study.units if not unit.core):
             is_given = np.zeros(len(units), bool)
             for column in (frame.columns[number] for number in unit.questions if number in frame.columns):
                 is_given[column.person[column.asked & ~column.imported]] = True
-                has_drawn[column.person[column.drawn]] = True
             units += is_given
-        is_imported = sources_of(frame).source[respondents] >= 0
+        is_imported = sources.source[respondents] >= 0
         fielded = respondents[~is_imported]
-        drawn = int(has_drawn[fielded].sum())
-        return Parts(drawn, int((units[fielded] > 0).sum()) - drawn, int(is_imported.sum()), _in_words(units[fielded]))
+        has_drawn = sources.has_drawn[fielded[units[fielded] > 0]]
+        return Parts(int(has_drawn.sum()), int((~has_drawn).sum()), int(is_imported.sum()), _in_words(units[fielded]))
 
     def exclusions(self) -> Counter[str]:
         people = tables.people.c
