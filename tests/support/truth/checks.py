@@ -255,9 +255,22 @@ class Checks:
                 self.near(["differences between groups"], row, one - other, row["question_id"])
 
     def partworths(self):
-        for model in self.study.get("/conjoint", **self.weights)["conjoints"]:
+        """Every region has the same ones, though the South is shown an offer fewer."""
+        for where in ([], *([f"region:{region}"] for region in TARGETS)):
+            for model in self.study.get("/conjoint", where=where, **self.weights)["conjoints"]:
+                for each in model["coefficients"]:
+                    self.near(["partworths"], each, PARTWORTHS[each["term"]], f"{each['term']} {where}")
+
+    def regressions(self):
+        """On the arm alone, the intercept is the first arm's mean, and the slope is the gap between the arms."""
+        for module in [each for each in self.world.rotating if each != "tasks"][:3]:
+            name = f"{module}_uses"
+            model = self.study.get("/regression", question=name, on="frame", **self.weights)
+            means = {arm: self.truths(name, self.world.arm == place)["mean"][0] for place, arm in enumerate(ARMS)}
+            first = means[model["reference"]["frame"]]
+            truths = {"intercept": first} | {f"frame:{arm}": mean - first for arm, mean in means.items()}
             for each in model["coefficients"]:
-                self.near(["partworths"], each, PARTWORTHS[each["term"]], each["term"])
+                self.near(["regression coefficients"], each, truths[each["term"]], f"{name}, {each['term']}")
 
     def workbook_and_page(self):
         table = self.book["tables"][self.rng.integers(len(self.book["tables"]))]
@@ -349,6 +362,7 @@ CHECKS = (
     Checks.estimates,
     Checks.differences,
     Checks.partworths,
+    Checks.regressions,
     Checks.workbook_and_page,
     Checks.data,
     Checks.round_trip,
