@@ -11,6 +11,7 @@ import pyreadstat
 import pytest
 
 from tests.support import borrowing
+from tests.support.interviews import interview
 from tests.support.panels import PANEL, QUESTIONS
 from tests.support.servers import ADMIN_KEY
 from tests.support.studies import ask, command, numeric, refused, scale, send, signed_in
@@ -175,8 +176,20 @@ def test_the_methods_statement_counts_those_who_drew_and_those_whom_an_argmax_ch
         if n == 7:
             study.adjust(policy="ucb")
         ask(study, n, 1)
-    assert "For 5 respondents, they were drawn at random" in methods(study)
-    assert "For 7 respondents, each was the one with the most error" in methods(study)
+    text = methods(study)
+    assert "For 5 respondents, they were drawn at random" in text
+    assert "For 7 respondents, each was the one with the most error" in text
+    assert re.search(r"At first, the policy was ucb-argmax, .*\nFrom [-\d]+, the policy was ucb, which adapts", text)
+
+
+def test_the_methods_statement_describes_a_quota_that_was_removed(local):
+    study = local.create(attributes=["sex"], quotas=[{"id": "men", "when": "{sex} = 'm'", "max": 9}])
+    for n in range(8):
+        if n == 6:
+            study.adjust(quotas=[])
+        interview(study, n, {"sex": "f" if n else "m"})
+    assert "- men: at most 9 for whom sex is 'm'" in methods(study)
+    assert "- men: at most 9\n" in methods(local.with_key(study, "analyst"))
 
 
 def test_the_methods_statement_says_that_a_panel_imputes(local):

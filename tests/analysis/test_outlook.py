@@ -8,6 +8,7 @@ from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import estimate
 from fieldwise.stats.moments import Moments
 from fieldwise.stats.policies import PooledUcb, Uniform
+from tests.support.interviews import interview
 from tests.support.servers import ADMIN_KEY
 from tests.support.studies import ask, loaded, refused, scale, signed_in
 
@@ -132,3 +133,21 @@ def test_adapting_is_not_blamed_for_what_few_are_eligible_for(local, seeded_draw
         unknown = [name for name, share in zip(names, (1, 0.9, 0.5, 0.1, 0.06), strict=True) if rng.random() > share]
         ask(study, n, int(rng.integers(1, 6)), exclude=unknown)
     assert -4 <= study.status()["savings"]["completes"]["adapting"] <= 12
+
+
+def test_the_saving_allows_for_follow_ups_and_outlasts_a_change_of_policy(local, seeded_draws):
+    """One module is hard, and has a follow-up for a fifth of its people. The others are easy."""
+    follow_up = scale("why", 2, module="hard", ask_if="{opener} = 1")
+    questions = [scale("opener", module="hard"), follow_up, *(scale(name, module=name) for name in "abc")]
+    errors = {}
+    for policy in ("uniform", "ucb"):
+        study = local.create(*questions, unit="module", budget=None, completes=400, policy=policy)
+        rng = np.random.default_rng(0)
+        for n in range(400):
+            easy = {name: int(rng.integers(2, 4)) for name in "abc"}
+            interview(study, n, opener=int(rng.integers(1, 6)), why=int(rng.integers(1, 3)), **easy)
+        errors[policy] = sum(row["difficulty"] / row["n"] for row in study.estimates(borrow=False))
+    saved = study.status()["savings"]["completes"]["adapting"]
+    assert saved == pytest.approx(400 * (errors["uniform"] / errors["ucb"] - 1), rel=0.35)
+    study.adjust(policy="uniform")
+    assert study.status()["savings"]["completes"]["adapting"] == pytest.approx(saved, rel=0.1)

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from fieldwise.analysis.schemas import SavedBySource, Savings
 from fieldwise.db.tables import progress, studies
 from fieldwise.fielding.live_sampler import progress_of
+from fieldwise.records.history import History
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.sampling.pacing import LEAST_INCIDENCE
@@ -114,7 +115,7 @@ def savings(reader: StudyReader, llm_money: float) -> Savings | None:
         eligible = outlook.Eligible(most, np.maximum(so_far.incidence, LEAST_INCIDENCE))
     effect = so_far.design_effect[design.unit]
     saved = outlook.savings(moments, replace(design, cost=prices), effect, so_far.gains, eligible)
-    if study.definition.policy == "uniform":  # it is the policy that adapting is measured against
+    if set(History(reader).values_of("policy")) == {"uniform"}:  # it is what adapting is measured against
         saved = saved._replace(adapting=np.zeros(()))
 
     def times(amount: float, digits: int) -> dict[str, Any]:

@@ -1,32 +1,21 @@
 """What happened in the field, as the records have it. The study's settings may have changed since."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
 from fieldwise.db import tables
 from fieldwise.records.frame import Frame
+from fieldwise.records.history import History
 from fieldwise.records.sources import sources_of
 from fieldwise.records.store import StudyReader
 from fieldwise.stats.arrays import Array
-from fieldwise.studies import wording
 from fieldwise.values import timestamp
 
 MOST_LISTED = 4  # different numbers of units, beyond which their range is given
-
-
-class Logged(NamedTuple):
-    at: float
-    action: str
-    detail: dict[str, Any]
-
-    @property
-    def day(self) -> str:
-        return timestamp(self.at)[:10]
 
 
 @dataclass(frozen=True)
@@ -39,42 +28,16 @@ class Parts:
     given: str  # how many rotating units the first two were given, in words
 
 
-class Fieldwork:
+class Fieldwork(History):
     def __init__(self, reader: StudyReader, frame: Frame) -> None:
-        self._reader, self._frame = reader, frame
-        answers, audit, run = tables.answers.c, tables.audit.c, reader.connection.execute
-        spans = sa.select(answers.source, sa.func.min(answers.at), sa.func.max(answers.at)).group_by(answers.source)
-        self._spans = {source: ends for source, *ends in run(spans.where(answers.study == reader.row.pk))}
-        self.dates = {source: [timestamp(each)[:10] for each in ends] for source, ends in self._spans.items()}
-        log = sa.select(audit.at, audit.action, audit.detail).where(audit.study == reader.row.pk).order_by(audit.pk)
-        self._log = [each for row in run(log) for each in _steps(Logged(*row))]
+        super().__init__(reader)
+        self._frame = frame
+        self.dates = {source: [timestamp(each)[:10] for each in ends] for source, ends in self.spans.items()}
 
-    def changes(self, action: str) -> list[Logged]:
-        found = [each for each in self._log if each.action == action]
-        return [each for each in found if wording.is_change(action, each.detail)] if action == "wording" else found
-
-    def in_mid_field(self, action: str) -> list[Logged]:
-        first, last = self._spans.get("field", (0, 0))
-        return [each for each in self.changes(action) if first < each.at < last]
-
-    def in_force(self, setting: str, part: str | None = None) -> list[tuple[str | None, Any]]:
-        """Each value that a setting, or a part of it, had during the field. All but the first have their day."""
-        changes = [each for each in self.changes("settings") if setting in each.detail["before"]]
-        now = self._frame.study.definition.model_dump(mode="json", include={setting})[setting]
-        values = [*(each.detail["before"][setting] for each in changes), now]
-        values = [value and value[part] for value in values] if part else values
-        first, last = self._spans.get("field", (np.inf, np.inf))
-        found: list[tuple[str | None, Any]] = [(None, values[0])]
-        for change, value in zip(changes, values[1:], strict=True):
-            if change.at < first:
-                found = [(None, value)]
-            elif change.at < last and value != found[-1][1]:
-                found.append((change.day, value))
-        return found
-
-    def values_of(self, setting: str, part: str | None = None) -> list[Any]:
-        """Those values alone, without the times when it was not set."""
-        return [value for _, value in self.in_force(setting, part) if value]
+    def removed_quotas(self) -> list[dict[str, Any]]:
+        """Those that were in force and are no more, each as it last stood."""
+        found = {quota["id"]: quota for quotas in self.values_of("quotas") for quota in quotas}
+        return [quota for name, quota in found.items() if name not in self._frame.study.quota_sizes]
 
     def days_requoted(self) -> list[str]:
         days = [entry.day for entry in self.in_mid_field("quotas")]
@@ -122,14 +85,6 @@ class Fieldwork:
             "Excluded": self.exclusions().total(),
             "Erased": self._reader.row.erased,
         }
-
-
-def _steps(entry: Logged) -> Iterator[Logged]:
-    """Changes that were saved together have one entry."""
-    if entry.action == "settings" and "changes" in entry.detail:
-        yield from (each for step in entry.detail["changes"] for each in _steps(Logged(entry.at, step["action"], step)))
-    else:
-        yield entry
 
 
 def _in_words(units: Array) -> str:

@@ -104,6 +104,7 @@ def statement(store: Store, study_id: str, request: TablesRequest, viewer: Key) 
             columns=columns,
             filters=filters,
             quotas=_quotas(reader, people.least),
+            may_name_rare_values=people.least == 1,
             is_split=any(weighed(frame, number).is_sampled for number in frame.columns),
             unweighed=int((frame.respondent & (people.weight == 0)).sum()),
             weights=weights.report(people.variables, request),

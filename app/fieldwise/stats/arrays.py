@@ -37,13 +37,20 @@ class Groups:
         self._singletons = np.array_equal(self._group, np.arange(len(labels)))
 
     def sum(self, values: Array) -> Array:
-        sums = values
+        return self._reduced(np.add, values)
+
+    def max(self, values: Array) -> Array:
+        """An empty group has 0."""
+        return self._reduced(np.maximum, values)
+
+    def _reduced(self, operation: np.ufunc, values: Array) -> Array:
+        found = values
         if not self._singletons:
-            sums = np.add.reduceat(np.asarray(values, float)[..., self._order], self._starts, axis=-1)
+            found = operation.reduceat(np.asarray(values, float)[..., self._order], self._starts, axis=-1)
         if self._count is None:
-            return sums
-        with_empty = np.zeros((*sums.shape[:-1], self._count))
-        with_empty[..., self._used] = sums
+            return found
+        with_empty = np.zeros((*found.shape[:-1], self._count))
+        with_empty[..., self._used] = found
         return with_empty
 
     def spread(self, values: Array) -> Array:

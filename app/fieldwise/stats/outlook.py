@@ -19,9 +19,8 @@ NEARLY_CERTAIN = 0.75  # a unit's mean chance, above which it is certain for man
 
 
 def answers_by_unit(moments: Moments, design: Design) -> Array:
-    """The mean over its items that have weight."""
-    counted = design.weight > 0
-    return ratio(design.units.sum(moments.answers.n * counted), design.units.sum(counted * 1.0))
+    """The most that any of its items with weight has, since a follow-up is asked of only some of a unit's people."""
+    return design.units.max(moments.answers.n * (design.weight > 0))
 
 
 class Saved(NamedTuple):
@@ -61,22 +60,20 @@ def savings(
 
     ours = difficulty(rss)
     cost = design.cost * (design.units.sum(design.weight) > 0)
-    equal = ratio((cost * answers_by_unit(moments, design)).sum(axis=-1), cost.sum())
+    answers = answers_by_unit(moments, design)
+    equal = ratio((cost * answers).sum(axis=-1), cost.sum())
+    # A follow-up has only a share of its unit's answers under any policy, which makes it that much harder.
+    per_answer = ours * gains.difficulty * answers[..., design.unit] / n
     human = difficulty(moments.answers.ss)
     error, without_llm, with_neither = (
         (each * design_effect / n).sum(axis=-1) for each in (ours * gains.variance, human * gains.human_variance, human)
     )
     # What is borrowed rests on the number of people, and not on how the answers are shared out.
-    borrowed = (ours * (gains.variance - gains.difficulty) / n).sum(axis=-1)
-    with_equal = ratio((ours * gains.difficulty).sum(axis=-1), equal) + borrowed
+    borrowed = ours * (gains.variance - gains.difficulty) / n
+    with_equal = ratio(per_answer.sum(axis=-1), equal) + borrowed.sum(axis=-1)
     if eligible:  # eligibility makes counts and weights unequal under any policy
-        counts = _without_adapting(
-            answers_by_unit(moments, design), design.units.sum(ours * gains.difficulty), cost, eligible
-        )
-        with_equal = (
-            ratio(ours * gains.difficulty, counts[design.unit]) + ours * (gains.variance - gains.difficulty) / n
-        )
-        with_equal = (with_equal * design_effect).sum(axis=-1)
+        counts = _without_adapting(answers, design.units.sum(ours * gains.difficulty), cost, eligible)
+        with_equal = ((ratio(per_answer, counts[design.unit]) + borrowed) * design_effect).sum(axis=-1)
     return Saved(
         *(ratio(each, error) for each in (with_equal - error, with_neither - without_llm, without_llm - error))
     )

@@ -1,0 +1,80 @@
+"""A study's changes, from its audit log, and which settings were in force while it was in the field."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from fieldwise.db import tables
+from fieldwise.records.store import StudyReader
+from fieldwise.studies import wording
+from fieldwise.values import timestamp
+
+
+class Logged(NamedTuple):
+    at: float
+    action: str
+    detail: dict[str, Any]
+
+    @property
+    def day(self) -> str:
+        return timestamp(self.at)[:10]
+
+
+class History:
+    def __init__(self, reader: StudyReader) -> None:
+        self._reader = reader
+        self._changes: dict[str, list[Logged]] = {}
+
+    @cached_property
+    def spans(self) -> dict[str, tuple[float, float]]:
+        """For each source of answers, the times of the first and the last. This reads all of the study's answers."""
+        answers = tables.answers.c
+        spans = sa.select(answers.source, sa.func.min(answers.at), sa.func.max(answers.at)).group_by(answers.source)
+        rows = self._reader.connection.execute(spans.where(answers.study == self._reader.row.pk))
+        return {source: (first, last) for source, first, last in rows}
+
+    def changes(self, action: str) -> list[Logged]:
+        if action not in self._changes:
+            audit = tables.audit.c
+            log = sa.select(audit.at, audit.action, audit.detail).order_by(audit.pk)
+            log = log.where(audit.study == self._reader.row.pk, audit.action.in_([action, "settings"]))
+            steps = [each for row in self._reader.connection.execute(log) for each in _steps(Logged(*row))]
+            self._changes[action] = [each for each in steps if each.action == action]
+        found = self._changes[action]
+        return [each for each in found if wording.is_change(action, each.detail)] if action == "wording" else found
+
+    def in_mid_field(self, action: str) -> list[Logged]:
+        first, last = self.spans.get("field", (0, 0))
+        return [each for each in self.changes(action) if first < each.at < last]
+
+    def in_force(self, setting: str, part: str | None = None) -> list[tuple[str | None, Any]]:
+        """Each value that a setting, or a part of it, had during the field. All but the first have their day."""
+        changes = [each for each in self.changes("settings") if setting in each.detail["before"]]
+        now = self._reader.study.definition.model_dump(mode="json", include={setting})[setting]
+        values = [*(each.detail["before"][setting] for each in changes), now]
+        values = [value and value[part] for value in values] if part else values
+        if all(value == values[0] for value in values):
+            return [(None, values[0])]
+        first, last = self.spans.get("field", (np.inf, np.inf))
+        found: list[tuple[str | None, Any]] = [(None, values[0])]
+        for change, value in zip(changes, values[1:], strict=True):
+            if change.at < first:
+                found = [(None, value)]
+            elif change.at < last and value != found[-1][1]:
+                found.append((change.day, value))
+        return found
+
+    def values_of(self, setting: str, part: str | None = None) -> list[Any]:
+        """Those values alone, without the times when it was not set."""
+        return [value for _, value in self.in_force(setting, part) if value]
+
+
+def _steps(entry: Logged) -> Iterator[Logged]:
+    """Changes that were saved together have one entry."""
+    if entry.action == "settings" and "changes" in entry.detail:
+        yield from (each for step in entry.detail["changes"] for each in _steps(Logged(entry.at, step["action"], step)))
+    else:
+        yield entry
