@@ -59,6 +59,7 @@ def test_an_option_that_is_carried_forward_keeps_the_whole_base_and_the_data_agr
     assert cells(markets, "buys")["Fizz"][0]["estimate"] == 0.5
     german = exported(markets, "answers-wide")[80]
     assert (german["heard_2"], german["buys_1"]) == ("", "0")
+    assert "of the people who were shown them: heard (Cola)." in " ".join(markets.get("/estimates")["notes"])
 
 
 def test_a_row_of_those_shown_it_has_its_own_base_everywhere(local):

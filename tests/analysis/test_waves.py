@@ -56,7 +56,7 @@ def test_a_change_in_make_up_is_no_change_and_a_changed_question_is_flagged(serv
     trend = third.get("/trend", question="a")
     assert trend["waves"] == [first.id, second.id, third.id]
     assert [each["estimate"] for each in trend["series"][0]["points"]] == [pytest.approx(2.1), pytest.approx(3.9), None]
-    assert "3.90 (+1.80*)" in command(service, f"trend {second.id}")
+    assert "3.90 (+1.80*) n=" in command(service, f"trend {second.id}")
     refused(403, service.with_key(second, "analyst").get, "/differences", versus_study=first.id)
 
 

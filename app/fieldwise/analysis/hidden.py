@@ -1,5 +1,8 @@
 """Options that have a condition of their own, so that not everyone who answers their question sees them."""
 
+from collections.abc import Collection
+
+from fieldwise.errors import listed
 from fieldwise.questionnaire.conditions import Condition, joined, parse
 from fieldwise.questionnaire.kinds.multi import MultiQuestion
 from fieldwise.questionnaire.measures import Measure
@@ -29,3 +32,14 @@ def own_base(study: Layout, number: int, measure: Measure) -> Condition | None:
         return None
     is_carried_forward = any(study.questions[each].is_list for each in study.questions_read(condition))
     return None if is_carried_forward else condition
+
+
+def about_bases(study: Layout, questions: Collection[int]) -> list[str]:
+    """A note for views whose rows are labelled by their option alone."""
+    names = [
+        f"{study.questions[number].id} ({measure.option})"
+        for number in sorted(questions)
+        for measure in study.questions[number].measures
+        if own_base(study, number, measure)
+    ]
+    return [f"These options' shares are of the people who were shown them: {listed(names)}."] if names else []

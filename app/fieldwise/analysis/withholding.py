@@ -28,7 +28,8 @@ IN_WORDS = {
 NOTES = {
     NOT_SHOWN: "“Not shown” means that nobody in that column was shown the option.",
     RARELY_TOGETHER: "“Rarely together” means that some of that column could hardly be asked both that question and "
-    "the one that makes the column, so those who were cannot stand for them.",
+    "the one that makes the column, so those who were cannot stand for them, however large their base. Cut by an "
+    "attribute or a core question instead.",
     UNCLEAR_BLANKS: "“Unclear blanks” means that a blank in an imported file could be either “not asked” or “not "
     "eligible”, which give different figures. Import the file again, with blanks set to not_asked or not_eligible.",
 }

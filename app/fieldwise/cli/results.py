@@ -153,7 +153,7 @@ def trend(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show this wave and those before it. A star marks a significant change."""
+    """Show this wave and those before it. A star marks a significant change; a small base is not tested."""
     found = connect().study(study).get("/trend", **_query(context))
     if as_json:
         return output.print_json(found)
@@ -162,7 +162,8 @@ def trend(
     def cell(point: Json, is_share: bool) -> str:
         change, flag = point["change"], f" ({point['changed']} changed)" * bool(point["changed"])
         moved = f" ({_figure(change, is_share, '+')}{'*' * change['significant']})" if change else ""
-        return _figure(point, is_share) + moved + flag
+        base = f" n={point['n']}" + ", small base" * point["small"] if point["n"] else ""
+        return _figure(point, is_share) + moved + flag + base
 
     rows = (
         [
