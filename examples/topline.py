@@ -17,13 +17,17 @@ for (question,), rows in codebook.group_by("id", maintain_order=True):
     is_number = rows["min"][0] is not None
     options = rows.filter(pl.col("value").is_not_null() & (pl.col("missing") == "no"))
     if question not in data.columns or not (is_number or len(options)):
-        continue  # a text, or a kind with a column for each option
+        print(f"{question} is left out: only single choices and numbers are worked out here.", file=sys.stderr)
+        continue
     # A question has a weight of its own if it rotates alone or an import has changed it, and otherwise its module's.
     module = rows["module"][0]
     names = f"weight.{question}", f"weight.{module}.{question}", f"weight.{module}"
     weight = next(name for name in names if name in data.columns)
     answers = data.select(y=pl.col(question).cast(float), weight=pl.col(weight).cast(float)).drop_nulls()
     answers = answers if is_number else answers.filter(pl.col("y").is_in(options["value"].cast(float).to_list()))
+    if answers.is_empty():
+        print(f"{question} is left out: it has no answers with weights.", file=sys.stderr)
+        continue
     figures = {"Mean": pl.col("y")} if is_number else {}
     figures |= {label: pl.col("y") == float(value) for value, label in options.select("value", "label").rows()}
     for label, figure in figures.items():

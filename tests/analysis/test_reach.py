@@ -1,9 +1,11 @@
 """Where some of the eligible had no chance of a question, every view says so."""
 
+from collections import Counter
+
 import pytest
 
 from tests.support.interviews import interview
-from tests.support.studies import ask, estimate_of, scale, send
+from tests.support.studies import ask, estimate_of, exported, scale, send
 
 pytestmark = pytest.mark.usefixtures("seeded_draws")
 
@@ -55,3 +57,68 @@ def test_a_cut_that_nobody_could_get_says_why(local):
     for n in range(60):
         ask(study, n, 1)
     assert [row["reason"] for row in study.estimates(question="a", by="b")] == ["rarely_together"]
+
+
+def with_a_core(service, **definition):
+    questions = scale("a", 2, module="core"), scale("stop", 2, module="core"), scale("b", 2)
+    return service.create(*questions, modules=[{"id": "core", "core": True}], **definition)
+
+
+def test_a_cut_by_a_late_question_and_a_stopped_one_describes_their_overlap(local):
+    study = with_a_core(local)
+    for n in range(50):
+        if n == 4:
+            study.post("/questions", questions=[scale("late", 2, module="core")])
+        if n == 46:
+            study.set_weights({"stop": 0})
+        interview(study, n)
+    found = study.get("/estimates", question="a", where=["late:1", "stop:1"])
+    assert (found["estimates"][0]["field_share"], "a (84%)" in found["notes"][0]) == (0.84, True)
+    assert "a (84%)" in " ".join(study.get("/tables", question="a", banner="late>stop")["notes"])
+    assert study.estimates(question="stop", by="late")[0]["field_share"] == pytest.approx(0.84)
+
+
+def test_a_late_cut_within_a_subgroup_describes_the_part_of_that_subgroup(local):
+    study = with_a_core(local, attributes=["region"])
+    for n in range(60):
+        if n == 5:
+            study.post("/questions", questions=[scale("late", 2, module="core")])
+        interview(study, n, {"region": "West" if n < 10 else "East"})
+    assert [row["field_share"] for row in study.estimates(question="a", where="late:1", by="region")] == [1, 0.5]
+    assert "a (50%)" in " ".join(study.get("/tables", question="a", banner="region>late")["notes"])
+
+
+@pytest.mark.parametrize("module", ["core", None])
+def test_a_group_has_no_value_for_those_who_were_not_asked_what_it_reads(local, module):
+    """Everyone who came before the question was added says 1 to the other."""
+    study = with_a_core(local, per_respondent=2)
+    for n in range(40):
+        if n == 20:
+            study.post("/questions", questions=[scale("late", 2, module=module)])
+        interview(study, n, a=1 + n // 20, late=1 + n % 2)
+    study.adjust(groups={"fan": {"yes": "{late} = 1", "no": "{late} != 1"}})
+    rows = study.estimates(question="a", by="fan")
+    assert [(row["n"], row["estimate"], row["field_share"]) for row in rows] == [(10, 2, 0.5)] * 2
+    assert Counter(row["fan"] for row in exported(study, "answers-wide")) == {"": 20, "yes": 10, "no": 10}
+
+
+def test_a_group_on_a_core_question_that_a_file_lacks_leaves_out_the_files_people(local):
+    study = with_a_core(local, groups={"fan": {"yes": "{stop} = 1", "no": "{stop} != 1"}})
+    for n in range(20):
+        interview(study, n, a=2, stop=1 + n % 2)
+    send(study, "\n".join(["id,a,b", *(f"f{n},1,1" for n in range(20))]).encode())
+    rows = study.estimates(question="a", by="fan")
+    assert [(row["n"], row["estimate"], row["field_share"]) for row in rows] == [(10, 2, 0.5)] * 2
+
+
+@pytest.mark.parametrize("is_core", [False, True])
+@pytest.mark.parametrize("missing", ["b", "c"])
+def test_a_file_that_lacks_a_question_or_a_module_is_not_among_those_it_describes(local, is_core, missing):
+    questions = scale("a", module="first"), scale("b", module="first"), scale("c", module="second")
+    modules = [{"id": name, "core": is_core} for name in ("first", "second")]
+    study = local.create(*questions, modules=modules, unit="module", per_respondent=2)
+    send(study, "\n".join(["id,a,b,c", *(f"f{n},1,1,1" for n in range(30))]).encode())
+    header = "id,a,b,c".replace(f",{missing}", "")
+    send(study, "\n".join([header, *(f"g{n},2,2" for n in range(10))]).encode())
+    shares = {row["question_id"]: row["field_share"] for row in study.estimates()}
+    assert shares == dict.fromkeys("abc", 1) | {missing: 0.75}

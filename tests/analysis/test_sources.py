@@ -148,6 +148,7 @@ def test_a_split_file_alone_is_withheld_where_eligibility_makes_its_chances_uneq
     file = "\n".join([",".join(["id", "kind", *NAMES]), *others, *fans]).encode()
     send(study, file)
     assert estimate_of(study, "q0")["reason"] == "unclear_blanks"
+    assert {row["weight.mq0"] + row["probability.mq0"] for row in exported(study, "answers-wide")} == {""}
     send(study, file, blanks="not_asked")
     assert estimate_of(study, "q0")["estimate"] == pytest.approx(1.5)
 

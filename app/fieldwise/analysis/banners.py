@@ -43,7 +43,8 @@ def columns(people: People, request: TablesRequest) -> tuple[list[Column], list[
         theirs = people.cut_by(request.where, *names) if rotates else total.people
         is_placed = np.zeros(len(people.weight), bool)
         for values, members in _nested(theirs, request.where, names, MOST_COLUMNS - len(found)).items():
-            cuts.append(Cut(theirs, members, variable, people.questions_behind(request.where, *names)))
+            cut = theirs.column(members, request.where, dict(zip(names, values, strict=True)))
+            cuts.append(cut._replace(variable=variable))
             label = ", ".join(study.label_of(*each) for each in zip(names, values, strict=True))
             place = {"letter": _LETTERS[len(found)], "variable": variable, "value": NESTED.join(values)}
             found.append(Column(**place, label=label, n=len(cuts[-1].respondents)))

@@ -71,6 +71,6 @@ def base_of(total: Cut, number: int, filters: list[str], with_unsure: bool) -> s
         words += ". An option that someone was not shown counts as not chosen"
         if any(hidden.own_base(study, number, each) for each in conditional):
             words += ", unless its row says otherwise"
-    if (share := reach.field_share(total, number)) < reach.LEAST_FIELD_SHARE:
+    if (share := reach.field_shares(total, [number])[number]) < reach.LEAST_FIELD_SHARE:
         words += f". Only {share:.0%} of them had a chance of being asked"
     return words

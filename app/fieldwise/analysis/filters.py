@@ -45,7 +45,10 @@ class Variables:
         for number in () if to_cut else self.drawn([name]).values():
             cause = f"{quoted(study.questions[number].id)} rotates, so it is known only for a part of the sample"
             raise Invalid(f"{cause}; use an attribute or a core question", field)
-        return self.frame.values(variable)
+        values = self.frame.values(variable)
+        if variable.source == "group" and variable.questions:
+            return Values(values.levels, np.where(cannot_be_grouped(self.frame, name), -1, values.codes))
+        return values
 
     def drawn(self, names: Iterable[str]) -> dict[int, int]:
         """The units on whose draw these variables rest, each with one of its questions."""
@@ -127,6 +130,27 @@ class Variables:
         places[[variable.levels[level] for level in names]] = range(len(names))
         rare = [None] if (places == len(names)).any() else []
         return [*names, *rare], np.where(keep, places[variable.codes], -1)
+
+
+class _Ungrouped(dict[str, Array]):
+    """By group."""
+
+
+def cannot_be_grouped(frame: Frame, group: str) -> Array:
+    """By person, who was not asked a question that a group reads, though they were eligible or are only in a pool.
+
+    A condition such as `{q} != 1` holds for a blank, and would take them all in.
+    """
+    known, study = frame.derived.get(_Ungrouped), frame.study
+    if group not in known:
+        found = np.zeros(len(frame.counted), bool)
+        for number in set(study.variables[group].questions) & frame.columns.keys():
+            rows = weighed(frame, number)
+            is_lacking = rows.eligible | frame.uploaded
+            is_lacking[rows.column.person[rows.column.asked]] = False
+            found |= is_lacking & (frame.values(study.variables[study.questions[number].id]).codes < 0)
+        known[group] = found
+    return known[group]
 
 
 def _in_order(level: str) -> tuple[bool, float, str]:

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from fieldwise.analysis import reach, rows, withholding
+from fieldwise.analysis import hidden, reach, rows, withholding
 from fieldwise.analysis.disclosure import TOO_FEW
 from fieldwise.analysis.figures import Cells, Method, estimated
 from fieldwise.analysis.people import Cut, People
@@ -33,6 +33,7 @@ def plan_for(study: Layout, questions: set[int], request: MeansRequest) -> Plan:
 def notes_on(people: People, cuts: list[Cut], questions: set[int], request: MeansRequest) -> list[str]:
     effect = "a mean or a box of them is only of their codes; ask for shares, or say that they are ordered"
     notes = people.notes + (reach.notes_on(cuts, questions) if cuts else [])
+    notes += hidden.about_bases(people.study, questions)
     return notes + ([] if request.shares else rows.about_order(people.study, questions, effect))
 
 
@@ -58,12 +59,12 @@ def _rows(groups: list[tuple[str | None, Cut]], plan: Plan, request: EstimatesRe
     cells = figures.cells
     if np.nansum(cells.lam + cells.beta) or request.estimator not in ("stable", "human"):
         human = estimated(cuts, plan.families, method.of_answers_alone())
-    subjects = []
+    subjects, shares = [], [reach.field_shares(cut, plan.questions) for cut in cuts]
     for number in giving_way(plan.questions):
         question_id, quantities = people.study.questions[number].id, plan.of(number, request.figure)
         options = [(figures.places[each], each.measure.key, each.measure.option) for each in quantities]
-        for column, (name, cut) in enumerate(groups):
-            about = question_id, name, reach.field_share(cut, number), column
+        for column, (name, _) in enumerate(groups):
+            about = question_id, name, shares[column][number], column
             subjects += [(*about, *option) for option in options]
     names = "question_id", "group", "field_share", "column", "place", "option", "label"
     fields: dict[str, Array] = dict(zip(names, np.array(subjects, object).reshape(-1, len(names)).T, strict=True))

@@ -8,7 +8,7 @@ from scipy import special
 
 from fieldwise.analysis import hidden, reach, withholding
 from fieldwise.analysis.disclosure import TOO_FEW, too_few
-from fieldwise.analysis.people import Cut, People
+from fieldwise.analysis.people import People
 from fieldwise.analysis.schemas import Coefficient, Conjoints, FittedModel, Interval, ModelRequest, RegressionRequest
 from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, quoted
@@ -207,8 +207,8 @@ def _choices(people: People, number: int, keep: Array) -> tuple[_Cases, Array]:
 def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> FittedModel:
     data = terms.data
     answered, predicted = ~np.isnan(data.y[:, 0]), ~np.isnan(data.f[:, 0])
-    rests_on = people.questions_behind(request.where, *getattr(request, "on", ()))
-    cut = Cut(people, np.flatnonzero(people.matching(request.where)), rests_on=rests_on)
+    members = np.flatnonzero(people.matching(request.where))
+    cut = people.column(members, request.where, dict.fromkeys(getattr(request, "on", ())))
     model = FittedModel(
         name=name,
         kind=data.family,

@@ -1,6 +1,7 @@
 """The people behind a figure: their survey weights, and the columns that they are cut into."""
 
 import copy
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -46,7 +47,7 @@ class People:
     def cut(self, filters: list[str], field: str = "where") -> "Cut":
         """One column, of those who fit the filters."""
         people = self.cut_by(filters, field=field)
-        return Cut(people, np.flatnonzero(people.matching(filters, field)), rests_on=self.questions_behind(filters))
+        return people.column(np.flatnonzero(people.matching(filters, field)), filters)
 
     def groups(self, filters: list[str], by: str | None) -> "list[tuple[str | None, Cut]]":
         """A column for each value of `by`. The last has no name, if it is of the people with rare values."""
@@ -54,8 +55,13 @@ class People:
             return [(None, self.cut(filters))]
         people = self.cut_by(filters, by)
         members = self.variables.members(by, people.matching(filters), "by")
-        rests_on = self.questions_behind(filters, by)
-        return [(name, Cut(people, each, rests_on=rests_on)) for name, each in members.items()]
+        return [(value, people.column(each, filters, {by: value})) for value, each in members.items()]
+
+    def column(self, members: Array, filters: list[str], values: Mapping[str, str | None] | None = None) -> "Cut":
+        """The column of these people, who fit the filters and have these values. None stands for several values."""
+        values = values or {}
+        own = [f"{name}:{value}" for name, value in values.items() if value is not None]
+        return Cut(self, members, rests_on=self.questions_behind(filters, *values), filters=(filters, own))
 
     def questions_behind(self, filters: list[str], *names: str) -> tuple[int, ...]:
         """The questions whose answers these filters and variables read."""
@@ -70,6 +76,7 @@ class Cut(NamedTuple):
     members: Array  # their numbers, in order
     variable: str | None = None
     rests_on: tuple[int, ...] = ()  # the questions whose answers say who is in it
+    filters: tuple[list[str], ...] = ()  # its members fit each of these lists
 
     @property
     def respondents(self) -> Array:

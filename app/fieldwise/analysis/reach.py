@@ -51,25 +51,47 @@ def _let_in_too_late(frame: Frame, number: int) -> Array:
     return late
 
 
-def field_share(cut: Cut, number: int) -> float:
-    """Of a column's eligible respondents, those who had a chance of the question, and of any that it is cut by."""
-    frame, share = cut.people.frame, 1.0
-    if own := _reach(frame, number):
-        eligible, had_chance = (each[cut.members] for each in own)
-        share = float(had_chance[eligible].mean()) if eligible.any() else 1.0
-    # It is not known which column those who had no chance of the cut are in, so each is taken to lack its part of them.
-    for eligible, had_chance in filter(None, (_reach(frame, each) for each in cut.rests_on)):
-        eligible = eligible & weighed(frame, number).eligible
-        share = min(share, float(had_chance[eligible].mean()) if eligible.any() else 1.0)
-    return share
+def field_shares(cut: Cut, numbers: Collection[int]) -> dict[int, float]:
+    """For each question, the share of a column's eligible people who had a chance of it and of all that cut it."""
+    frame, members = cut.people.frame, cut.members
+    partial = list(filter(None, (_reach(frame, each) for each in cut.rests_on)))
+    if not partial:
+        return {number: _share(_reach(frame, number), members) for number in numbers}
+    missed = np.any([eligible & ~had_chance for eligible, had_chance in partial], axis=0)
+    of_all = np.all([eligible for eligible, _ in partial], axis=0), ~missed
+    # It is not known which column those who missed the cut are in, so each is taken to lack its part of them.
+    candidates, members, found = _candidates(cut), members[~missed[members]], {}
+    for number in numbers:
+        eligible = candidates & weighed(frame, number).eligible
+        of_cut = min(_share(each, eligible) for each in (*partial, of_all))
+        found[number] = of_cut * _share(_reach(frame, number), members)
+    return found
+
+
+def _share(reach: tuple[Array, Array] | None, among: Array) -> float:
+    """Of those of these people who are eligible, the share who had a chance."""
+    if reach is None:
+        return 1.0
+    eligible, had_chance = (each[among] for each in reach)
+    return float(had_chance[eligible].mean()) if eligible.any() else 1.0
+
+
+def _candidates(cut: Cut) -> Array:
+    """By person, who fits a column in all but the questions that some people had no chance of."""
+    people, found = cut.people, cut.people.frame.counted.copy()
+    for filters in cut.filters:
+        known = [each for each in filters if not any(_reach(people.frame, n) for n in people.questions_behind([each]))]
+        found &= people.variables.matching(known, "where")
+    return found
 
 
 def notes_on(cuts: Sequence[Cut], questions: Collection[int]) -> list[str]:
     """On the questions that do not stand for everyone in some column, and on answers that are left out."""
     frame, partial, left_out, in_doubt = cuts[0].people.frame, [], [], []
+    shares = [field_shares(cut, questions) for cut in cuts]
     for number in sorted(questions):
         name = frame.study.questions[number].id
-        if (least := min(field_share(cut, number) for cut in cuts)) < LEAST_FIELD_SHARE:
+        if (least := min(each[number] for each in shares)) < LEAST_FIELD_SHARE:
             partial.append(f"{name} ({least:.0%})")
         if count := len(weighed(frame, number).left_out):
             left_out.append(f"{name} ({count:,})")

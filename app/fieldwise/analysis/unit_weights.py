@@ -13,6 +13,7 @@ class WeightColumn(NamedTuple):
     unit: int
     questions: list[int]  # the estimated ones that it serves
     design: ByPerson  # of the people who were asked; their survey weights go on top
+    is_unclear: bool = False  # whether the weights hang on what a file's blanks mean; there are then none
 
 
 def weight_columns(frame: Frame) -> list[WeightColumn]:
@@ -21,7 +22,15 @@ def weight_columns(frame: Frame) -> list[WeightColumn]:
     for number, unit in enumerate(study.units):
         shared, served, apart = np.zeros(len(frame.counted)), [], []
         left_out = np.zeros(len(shared), bool)
-        for question in (each for each in unit.questions if each in frame.columns):
+        questions = [each for each in unit.questions if each in frame.columns]
+        if any(weighed(frame, question).is_unclear for question in questions):
+            nobody, served = (
+                ByPerson(np.zeros(0, int), np.zeros(0)),
+                [each for each in questions if each in study.items],
+            )
+            found.append(WeightColumn(f"weight.{unit.id}", number, served, nobody, is_unclear=True))
+            continue
+        for question in questions:
             rows = weighed(frame, question)
             own = ByPerson(rows.column.person[rows.column.asked], rows.answers[rows.column.asked])
             so_far = shared[own.people]

@@ -112,7 +112,8 @@ def wave_of(
     questions = {number for number in study.items if study.questions[number].id in names}
     cut_by = [people.variables.split(each, "where")[0] for each in request.where]
     notes = people.notes + reach.notes_on([cut], questions) if table else notes_on(people, [cut], questions, request)
-    partial = {study.questions[each].id for each in questions if reach.field_share(cut, each) < reach.LEAST_FIELD_SHARE}
+    shares = reach.field_shares(cut, questions)
+    partial = {study.questions[each].id for each in questions if shares[each] < reach.LEAST_FIELD_SHARE}
     wave = Wave(study, people.weighting, notes, cut_by, partial, {})
     if not questions:
         return wave

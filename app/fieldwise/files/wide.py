@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fieldwise.analysis import hidden, weights
-from fieldwise.analysis.filters import Variables
+from fieldwise.analysis.filters import Variables, cannot_be_grouped
 from fieldwise.analysis.schemas import WeightsRequest
 from fieldwise.analysis.unit_weights import weight_columns
 from fieldwise.fielding.places import facts_of
@@ -38,6 +38,7 @@ class Wide:
         frame = FrameCache().frame(reader, False)
         self._is_weighted = weights.resolved(frame, request).weights is not None
         self._survey_weight = weights.weights_for(Variables(frame, 1), request).weight
+        self._ungrouped = {group: cannot_be_grouped(frame, group) for group in self._study.definition.groups}
         self._columns = weight_columns(frame)
         people, values = (
             np.concatenate(each) for each in zip(*(column.design for column in self._columns), strict=True)
@@ -81,7 +82,8 @@ class Wide:
             titles["final_weight"] = "Survey weight, to describe the sample. For a question, use its unit's weight"
         for column in self._columns:
             names = ", ".join(study.questions[number].id for number in column.questions)
-            titles[column.name] = f"Weight to use for {names or study.units[column.unit].id}"
+            start = "Blank, since figures are withheld for" if column.is_unclear else "Weight to use for"
+            titles[column.name] = f"{start} {names or study.units[column.unit].id}"
         return [ExportColumn(name, title, "scale") for name, title in titles.items()]
 
     def rows(self) -> Iterator[Sequence[Any]]:
@@ -96,8 +98,12 @@ class Wide:
             row += ["|".join((person.arms or {}).get(each.id, ())) or None for each in definition.experiments]
             for number, blank in enumerate(blanks):
                 row += self._cells(record, number, len(blank)) if number in record.answers else blank
-            row += map(facts_of(study, record).value, definition.groups) if definition.groups else ()
+            row += self._groups(record) if definition.groups else ()
             yield row + self._weights(record)
+
+    def _groups(self, record: Record) -> list[Any]:
+        facts, person = facts_of(self._study, record), record.person.person
+        return [None if is_ungrouped[person] else facts.value(name) for name, is_ungrouped in self._ungrouped.items()]
 
     def _cells(self, record: Record, number: int, width: int) -> list[Any]:
         answer, question = record.answers[number], self._study.questions[number]
@@ -119,7 +125,8 @@ class Wide:
         survey_weight, found = float(self._survey_weight[record.person.person]), list[float | None]()
         for unit, place in self._rotating.items():
             assignment = record.assignments.get(unit)
-            if assignment is None or not assignment.asked or not assignment.questions(self._study):
+            is_unclear = self._columns[place].is_unclear
+            if is_unclear or assignment is None or not assignment.asked or not assignment.questions(self._study):
                 found.append(None)
                 continue
             if assignment.source == "import" and place not in design:  # it had no known chance, and is not used

@@ -57,6 +57,8 @@ def _weighed(frame: Frame, question: int) -> Weighed:
     is_added = column.imported & (sources.source[column.person] < 0)
     if is_added.any() and not column.responded[is_added].any():
         column = column.where(~is_added)
+    not_in_their_file = sources.without(question)
+    column = column.where(~(column.asked & not_in_their_file[column.person]))
     chance = respondent & (reach == Reach.CHANCE)
     column, could_draw = _with_earlier_draws(frame, question, column, chance, respondent & (reach == Reach.NO_CHANCE))
     weight = _by_probability(frame, column, could_draw, reach)
@@ -88,7 +90,7 @@ def _weighed(frame: Frame, question: int) -> Weighed:
     if (drawn.any() or (weight != 1).any()) and not np.isnan(column.f).all():
         may_be_pooled = represented & (chance | by_argmax)
         predictions = weigh_predictions(person, column.asked, weight, may_be_pooled, respondent, represented.sum())
-    eligible = respondent & (reach != Reach.INELIGIBLE)
+    eligible = (respondent & (reach != Reach.INELIGIBLE)) | not_in_their_file
     return Weighed(column, weight, predictions, eligible, represented, could_draw, is_unclear, left_out)
 
 

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fieldwise.questionnaire.conditions import parse
 from fieldwise.records.frame import Frame, Reach
 from fieldwise.stats.arrays import Array
 
 SMALL_FILE = 50  # people; files with fewer make one source together, since each alone has too few answers
+MOST_ALL_SKIPPING = 4  # people; if more of a file have no answer, and none has one, it lacks the question
 MANY_BLANKS = 0.2  # as a share of a file's people; with fewer, it hardly matters what they mean
 UNEQUAL = 0.15  # weights' standard deviation, as a share of their mean
 UNEQUAL_UNDER_A_LIMIT = 0.03  # less is enough where the blanks do not look like skips
@@ -31,6 +33,7 @@ class Sources:
         self._frame = frame
         self._respondent = frame.respondent
         self._from_file = self._respondent & (frame.file[frame.kind] >= 0)
+        self._file = (frame.file[frame.kind] + 1) * self._from_file  # 0 for those who came otherwise
         had_any = frame.reach.max(axis=1, initial=0)[frame.kind] > Reach.INELIGIBLE if frame.reach.size else False
         self._fielded = self._respondent & ~self._from_file & had_any
         self._is_stated = frame.says_not_asked[frame.kind]
@@ -41,9 +44,8 @@ class Sources:
     @cached_property
     def source(self) -> Array:
         """A number for each person's file, or −1."""
-        file = np.where(self._from_file, self._frame.file[self._frame.kind], -1)
-        is_small = np.bincount(file + 1)[file + 1] < SMALL_FILE
-        return np.where(self._from_file, np.where(is_small, 0, file + 1), -1)
+        is_small = np.bincount(self._file)[self._file] < SMALL_FILE
+        return np.where(self._from_file, np.where(is_small, 0, self._file), -1)
 
     @cached_property
     def has_drawn(self) -> Array:
@@ -52,6 +54,24 @@ class Sources:
         for column in self._frame.columns.values():
             found[column.person[column.drawn]] = True
         return found
+
+    def without(self, question: int) -> Array:
+        """By person, those to whom a question applies in a file that has no answer to it, though others have.
+
+        They were not asked it. They would otherwise pass for people who skipped it, or who were not eligible.
+        """
+        frame, column, file = self._frame, self._frame.columns[question], self._file
+        has_answers = np.bincount(file[column.person[column.responded]], minlength=file.max() + 1) > 0
+        found = self._from_file & ~has_answers[file] & has_answers.any()
+        if not found.any():
+            return np.asarray(found)
+        unit, own_condition = frame.study.unit_of[question], frame.study.questions[question].ask_if
+        found &= self._allowed_by_condition(unit)
+        if own_condition:
+            found &= frame.holds(parse(own_condition))
+        if frame.study.rotating[unit]:  # their import may have said that they were not eligible
+            found &= frame.reach_of(question) != Reach.INELIGIBLE
+        return np.asarray(found & (np.bincount(file, found)[file] > MOST_ALL_SKIPPING))
 
     def standing(self, question: int) -> Standing:
         if self._are_weighed:
