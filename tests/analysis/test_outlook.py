@@ -151,3 +151,4 @@ def test_the_saving_allows_for_follow_ups_and_outlasts_a_change_of_policy(local,
     assert saved == pytest.approx(400 * (errors["uniform"] / errors["ucb"] - 1), rel=0.35)
     study.adjust(policy="uniform")
     assert study.status()["savings"]["completes"]["adapting"] == pytest.approx(saved, rel=0.1)
+    assert "Not adapting" not in signed_in(local, ADMIN_KEY)[0].get(f"/dashboard/studies/{study.id}").text

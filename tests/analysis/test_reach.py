@@ -1,5 +1,8 @@
 """Where some of the eligible had no chance of a question, every view says so."""
 
+import csv
+import io
+import zipfile
 from collections import Counter
 
 import pytest
@@ -122,3 +125,42 @@ def test_a_file_that_lacks_a_question_or_a_module_is_not_among_those_it_describe
     send(study, "\n".join([header, *(f"g{n},2,2" for n in range(10))]).encode())
     shares = {row["question_id"]: row["field_share"] for row in study.estimates()}
     assert shares == dict.fromkeys("abc", 1) | {missing: 0.75}
+
+
+def test_a_group_keeps_values_that_are_certain_and_leaves_out_those_who_broke_off(local):
+    questions = scale("a", 2, module="core"), scale("b", 2), scale("end", 2, module="closing")
+    groups = {"seg": {"first": "{a} = 1", "no": "{end} != 1"}, "met": {"no": "{end} = 2", "never": "{end} empty"}}
+    modules = [{"id": name, "core": True} for name in ("core", "closing")]
+    study = local.create(*questions, modules=modules, groups=groups)
+    for n in range(40):
+        interview(study, n, pages=1 if n < 20 else 99, a=1 + n % 2, end=2)
+    sizes = {name: {row["group"]: row["n"] for row in study.estimates(question="a", by=name)} for name in groups}
+    assert sizes == {"seg": {"first": 20, "no": 10}, "met": {"no": 20, "never": 20}}
+    content = study.client.send("GET", f"{study.path}/exports/dataset.zip").content
+    rows = csv.DictReader(zipfile.ZipFile(io.BytesIO(content)).read("respondents.csv").decode().splitlines())
+    assert Counter(row["seg"] for row in rows) == {"first": 20, "no": 10, "": 10}
+
+
+def test_a_late_follow_up_describes_a_share_of_those_whom_it_applies_to(local):
+    """Half of the eight owners came before it was added, and they are a tenth of everyone."""
+    study = with_a_core(local)
+    for n in range(40):
+        if n == 4:
+            study.post("/questions", questions=[scale("late", 2, module="core", ask_if="{a} = 1")])
+        interview(study, n, a=1 if n < 8 else 2)
+    study.adjust(groups={"seg": {"other": "{a} = 2", "fan": "{late} = 1"}})
+    assert estimate_of(study, "late")["field_share"] == 0.5
+    assert [row["field_share"] for row in study.estimates(question="b", by="seg")] == [1, 0.5]
+
+
+@pytest.mark.parametrize("size", [4, 20])
+def test_files_that_lack_a_question_do_not_speak_for_its_follow_ups(local, size):
+    questions = [scale(name, 2, module="core") for name in ("a", "own")]
+    questions += [scale("which", 2, module="core", ask_if="{own} = 1"), scale("car", 2, module="cars")]
+    modules = [{"id": "core", "core": True}, {"id": "cars", "ask_if": "{own} = 1"}]
+    study = local.create(*questions, modules=modules, unit="module")
+    for n in range(20):
+        interview(study, n, own=1 + n % 2)
+    for start in range(0, 20, size):
+        send(study, "\n".join(["id,a", *(f"f{start + n},1" for n in range(size))]).encode())
+    assert [row["field_share"] for row in study.estimates()] == [1, 0.5, 0.5, 0.5]

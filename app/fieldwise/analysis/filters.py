@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fieldwise.analysis.unasked import cannot_be_grouped
 from fieldwise.errors import Invalid, quoted
 from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame, Values
@@ -130,27 +131,6 @@ class Variables:
         places[[variable.levels[level] for level in names]] = range(len(names))
         rare = [None] if (places == len(names)).any() else []
         return [*names, *rare], np.where(keep, places[variable.codes], -1)
-
-
-class _Ungrouped(dict[str, Array]):
-    """By group."""
-
-
-def cannot_be_grouped(frame: Frame, group: str) -> Array:
-    """By person, who was not asked a question that a group reads, though they were eligible or are only in a pool.
-
-    A condition such as `{q} != 1` holds for a blank, and would take them all in.
-    """
-    known, study = frame.derived.get(_Ungrouped), frame.study
-    if group not in known:
-        found = np.zeros(len(frame.counted), bool)
-        for number in set(study.variables[group].questions) & frame.columns.keys():
-            rows = weighed(frame, number)
-            is_lacking = rows.eligible | frame.uploaded
-            is_lacking[rows.column.person[rows.column.asked]] = False
-            found |= is_lacking & (frame.values(study.variables[study.questions[number].id]).codes < 0)
-        known[group] = found
-    return known[group]
 
 
 def _in_order(level: str) -> tuple[bool, float, str]:

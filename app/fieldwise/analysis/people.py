@@ -61,12 +61,21 @@ class People:
         """The column of these people, who fit the filters and have these values. None stands for several values."""
         values = values or {}
         own = [f"{name}:{value}" for name, value in values.items() if value is not None]
-        return Cut(self, members, rests_on=self.questions_behind(filters, *values), filters=(filters, own))
+        several = [name for name, value in values.items() if value is None]
+        return Cut(self, members, rests_on=self.questions_behind([*filters, *own], *several), filters=(filters, own))
 
     def questions_behind(self, filters: list[str], *names: str) -> tuple[int, ...]:
         """The questions whose answers these filters and variables read."""
-        used = [*(self.variables.split(each, "where")[0] for each in filters), *names]
-        return tuple(n for name in used for n in self.study.variables[name].questions if n in self.study.items)
+        study = self.study
+        found = {number for name in names for number in study.variables[name].questions}
+        for name, value in (self.variables.split(each, "where") for each in filters):
+            variable = study.variables[name]
+            if value in variable.values:  # a group's later conditions do not bear on this value
+                deciding = list(variable.values.values())[: list(variable.values).index(value) + 1]
+                found.update(*map(study.questions_read, deciding))
+            else:
+                found.update(variable.questions)
+        return tuple(found & study.items.keys())
 
 
 class Cut(NamedTuple):

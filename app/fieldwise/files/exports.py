@@ -210,14 +210,14 @@ AGGREGATES = ("estimates", "codebook")
 def dataset(reader: StudyReader) -> dict[str, Rows]:
     """The tables of a dataset folder, by file name."""
     study = reader.study
-    names, ids = (
-        [
-            *study.definition.attributes,
-            *study.definition.groups,
-            *(e.id for e in study.definition.experiments if e.pick == 1),
-        ],
-        [study.questions[number].id for number in study.predicted],
-    )
+    attributes, groups = study.definition.attributes, study.definition.groups
+    experiments = [each.id for each in study.definition.experiments if each.pick == 1]
+    ids = [study.questions[number].id for number in study.predicted]
+    group_cells = wide.GroupCells(FrameCache().frame(reader, False)) if groups else None
+
+    def profile(record: Record) -> list[Any]:
+        value = facts_of(study, record).value
+        return [*map(value, attributes), *(group_cells.of(record) if group_cells else ()), *map(value, experiments)]
 
     def table(header: Sequence[str], cells: Callable[[Record], Sequence[Any]]) -> Rows:
         yield ["respondent_id", *header]
@@ -234,6 +234,6 @@ def dataset(reader: StudyReader) -> dict[str, Rows]:
 
     files = {
         "answers.csv": table(ids, answered),
-        "respondents.csv": table(names, lambda record: list(map(facts_of(study, record).value, names))),
+        "respondents.csv": table([*attributes, *groups, *experiments], profile),
     }
     return files | ({"predictions/model.csv": table(ids, predicted)} if study.predictor else {})

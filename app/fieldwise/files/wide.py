@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from fieldwise.analysis import hidden, weights
-from fieldwise.analysis.filters import Variables, cannot_be_grouped
+from fieldwise.analysis.filters import Variables
 from fieldwise.analysis.schemas import WeightsRequest
+from fieldwise.analysis.unasked import cannot_be_grouped
 from fieldwise.analysis.unit_weights import weight_columns
 from fieldwise.fielding.places import facts_of
 from fieldwise.questionnaire.compound import Compound
@@ -16,6 +17,7 @@ from fieldwise.questionnaire.conditions import Condition, parse
 from fieldwise.questionnaire.placeholders import UNANSWERED
 from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.records import hindsight, queries
+from fieldwise.records.frame import Frame
 from fieldwise.records.frames import FrameCache
 from fieldwise.records.rows import Record
 from fieldwise.records.store import StudyReader
@@ -31,6 +33,20 @@ def respondents(reader: StudyReader) -> Iterator[Record]:
             yield record
 
 
+class GroupCells:
+    """People's groups, as the figures have them."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._study = frame.study
+        self._ungrouped = {group: cannot_be_grouped(frame, group) for group in frame.study.definition.groups}
+
+    def of(self, record: Record) -> list[Any]:
+        if not self._ungrouped:
+            return []
+        facts, person = facts_of(self._study, record), record.person.person
+        return [None if is_ungrouped[person] else facts.value(name) for name, is_ungrouped in self._ungrouped.items()]
+
+
 class Wide:
     def __init__(self, reader: StudyReader, name: str, request: WeightsRequest) -> None:
         """The weights come from a frame of its own, as of the same moment as the rows."""
@@ -38,7 +54,7 @@ class Wide:
         frame = FrameCache().frame(reader, False)
         self._is_weighted = weights.resolved(frame, request).weights is not None
         self._survey_weight = weights.weights_for(Variables(frame, 1), request).weight
-        self._ungrouped = {group: cannot_be_grouped(frame, group) for group in self._study.definition.groups}
+        self._groups = GroupCells(frame)
         self._columns = weight_columns(frame)
         people, values = (
             np.concatenate(each) for each in zip(*(column.design for column in self._columns), strict=True)
@@ -98,12 +114,8 @@ class Wide:
             row += ["|".join((person.arms or {}).get(each.id, ())) or None for each in definition.experiments]
             for number, blank in enumerate(blanks):
                 row += self._cells(record, number, len(blank)) if number in record.answers else blank
-            row += self._groups(record) if definition.groups else ()
+            row += self._groups.of(record)
             yield row + self._weights(record)
-
-    def _groups(self, record: Record) -> list[Any]:
-        facts, person = facts_of(self._study, record), record.person.person
-        return [None if is_ungrouped[person] else facts.value(name) for name, is_ungrouped in self._ungrouped.items()]
 
     def _cells(self, record: Record, number: int, width: int) -> list[Any]:
         answer, question = record.answers[number], self._study.questions[number]

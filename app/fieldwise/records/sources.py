@@ -60,9 +60,16 @@ class Sources:
 
         They were not asked it. They would otherwise pass for people who skipped it, or who were not eligible.
         """
-        frame, column, file = self._frame, self._frame.columns[question], self._file
-        has_answers = np.bincount(file[column.person[column.responded]], minlength=file.max() + 1) > 0
-        found = self._from_file & ~has_answers[file] & has_answers.any()
+        if not self._from_file.any():
+            return self._from_file
+        # Files that are too small to tell by may be enough together, as one source.
+        by_file, by_source = (self._in_a_part_without(question, part) for part in (self._file, self.source + 1))
+        return np.asarray(by_file | by_source)
+
+    def _in_a_part_without(self, question: int, part: Array) -> Array:
+        frame, column = self._frame, self._frame.columns[question]
+        has_answers = np.bincount(part[column.person[column.responded]], minlength=part.max() + 1) > 0
+        found = self._from_file & ~has_answers[part] & has_answers.any()
         if not found.any():
             return np.asarray(found)
         unit, own_condition = frame.study.unit_of[question], frame.study.questions[question].ask_if
@@ -71,7 +78,7 @@ class Sources:
             found &= frame.holds(parse(own_condition))
         if frame.study.rotating[unit]:  # their import may have said that they were not eligible
             found &= frame.reach_of(question) != Reach.INELIGIBLE
-        return np.asarray(found & (np.bincount(file, found)[file] > MOST_ALL_SKIPPING))
+        return np.asarray(found & (np.bincount(part, found)[part] > MOST_ALL_SKIPPING))
 
     def standing(self, question: int) -> Standing:
         if self._are_weighed:

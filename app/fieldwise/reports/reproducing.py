@@ -23,14 +23,16 @@ def page(store: Store, study_id: str, request: TablesRequest, viewer: Key) -> st
         total, table = people.cut(request.where), rows.Rows(study, wanted(study, request), request.dont_know == "in")
         method = Method.of(request)
         book, alone = (estimated([total], table.plan.families, each) for each in (method, method.of_answers_alone()))
-        column_of = {number: column.name for column in weight_columns(frame) for number in column.questions}
+        columns = [column for column in weight_columns(frame) if not column.is_unclear]
+        column_of = {number: column.name for column in columns for number in column.questions}
         checks = []
         for number, (first, *_) in table.by_question.items():
             place, is_share = book.places[first.quantity], first.quantity.measure.is_share
-            check = {"question": study.questions[number].id, "weight": column_of[number], "row": first.label}
-            checks.append(
-                check | {"data": _shown(alone.cells, place, is_share), "book": _shown(book.cells, place, is_share)}
-            )
+            check = {"question": study.questions[number].id, "row": first.label}
+            check["weight"] = column_of.get(number, "none")
+            check["data"] = _shown(alone.cells, place, is_share)
+            check["book"] = _shown(book.cells, place, is_share)
+            checks.append(check)
         context: dict[str, Any] = {
             "definition": study.definition,
             "request": request,
