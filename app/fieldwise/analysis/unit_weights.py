@@ -24,10 +24,8 @@ def weight_columns(frame: Frame) -> list[WeightColumn]:
         left_out = np.zeros(len(shared), bool)
         questions = [each for each in unit.questions if each in frame.columns]
         if any(weighed(frame, question).is_unclear for question in questions):
-            nobody, served = (
-                ByPerson(np.zeros(0, int), np.zeros(0)),
-                [each for each in questions if each in study.items],
-            )
+            nobody = ByPerson(np.zeros(0, int), np.zeros(0))
+            served = [each for each in questions if each in study.items]
             found.append(WeightColumn(f"weight.{unit.id}", number, served, nobody, is_unclear=True))
             continue
         for question in questions:
