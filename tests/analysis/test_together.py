@@ -17,12 +17,12 @@ from fieldwise.studies.study import Study
 from tests.support.studies import scale
 
 
-def fielded(barred, seconds, people=6000, changes=None, **settings):
-    """Half the people are not eligible for the `barred` questions. They say yes to q1, and the others say no."""
+def fielded(barred, seconds, people=6000, changes=None, every=1, **settings):
+    """Half the people are not eligible for the `barred` questions. One in `every` of them alone says yes to q1."""
     rng = np.random.default_rng(0)
     is_narrow = rng.random(people) < 0.5
     answers = 1.0 + rng.integers(2, size=(people, len(seconds)))
-    answers[:, 1] = 1 + is_narrow
+    answers[:, 1] = 1 + (is_narrow & (np.arange(people) % every == 0))
     answers[np.ix_(is_narrow, barred)] = np.nan
     questions = [scale(f"q{n}", 2, seconds=each) for n, each in enumerate(seconds)]
     study = Study(Definition(id="s", budget=10**8, questions=questions, **settings))
@@ -53,6 +53,13 @@ def test_a_filter_and_a_column_that_both_rotate_take_the_chance_of_all_three():
     frame = fielded([3, 4], [10] * 7, per_respondent=4)
     for row in estimates(frame, EstimatesRequest(question=["q1"], by="q0", where=["q2:1"])).estimates:
         assert row.estimate == pytest.approx(1.5, abs=3 * row.std_error)
+
+
+def test_heavy_answers_that_all_agree_do_not_narrow_the_interval():
+    frame = fielded([2, 3, 4, 5], [10] * 6, every=10, per_respondent=2)
+    for row in estimates(frame, EstimatesRequest(question=["q1"], by="q0")).estimates:
+        share = row.estimate - 1
+        assert row.std_error >= np.sqrt(share * (1 - share) / row.effective_base)
 
 
 def test_a_figure_is_withheld_while_half_of_its_column_rests_on_a_few_heavy_answers():

@@ -94,7 +94,9 @@ def estimated(cuts: list[Cut], families: list[Family], method: Method) -> Figure
     parts, sums, pairs, influences = [], [], list[tuple[Array, Array]](), list[Callable[[int], Array]]()
     for own in runs_of(cuts):
         columns = columns_of(own)
-        how = engine.Method(ESTIMATORS[method.estimator], method.confidence, method.anytime)
+        # A rotating cut can have a few very heavy answers, and if they agree by luck the variance looks too small.
+        may_narrow = own[0].people.together is None
+        how = engine.Method(ESTIMATORS[method.estimator], method.confidence, method.anytime, may_narrow=may_narrow)
         found = engine.estimate(list(_blocks(own[0].people, list(places), method)), numbered, columns, how)
         parts.append(_cells(own, list(places), found, families))
         sums.append(found.sums)

@@ -43,6 +43,7 @@ class Method:
     confidence: float = 0.95
     anytime: bool = False
     pool: Sample | None = None  # for a simulator that keeps no rows for its pools
+    may_narrow: bool = True  # whether an interval may be narrower than at Kish's base
 
 
 @dataclass(frozen=True)
@@ -162,7 +163,7 @@ class _Fit:
             variance = variance + self._moments.pool_variance(lam)
         blank = np.where(answers.n > 0, 0, np.nan)
         return replace(
-            with_variance(self._at_kish, self._moments, self.family.design, variance),
+            with_variance(self._at_kish, self._moments, self.family.design, variance, self._method.may_narrow),
             lam=lam + blank,
             beta=self.trust.betas[0] + blank if self.trust.betas else blank,
             difficulty=ratio(self._residuals.rss(lam), answers.n - 1, otherwise=np.nan),

@@ -111,12 +111,14 @@ def estimate(
     return ESTIMATORS[estimator].estimate(moments, design, confidence, anytime)
 
 
-def with_variance(result: Estimate, moments: Moments, design: Design, variance: Array) -> Estimate:
+def with_variance(
+    result: Estimate, moments: Moments, design: Design, variance: Array, may_narrow: bool = True
+) -> Estimate:
     """Rescale intervals made at Kish's base to the true variance, which allows for weights that go with the answers."""
     n, lam = moments.answers.n, np.nan_to_num(result.lam)
     kish = ratio(moments.rss(lam), n * (n - 1)) + moments.pool_variance(lam)
     effect = np.where(np.isnan(variance), 1, ratio(variance, kish, otherwise=1))
-    effect = np.maximum(effect, (n * effect + TRUST_IN_KISH) / (n + TRUST_IN_KISH))
+    effect = np.maximum(effect, (n * effect + TRUST_IN_KISH) / (n + TRUST_IN_KISH) if may_narrow else 1)
     low, high = (result.value + (end - result.value) * np.sqrt(effect) for end in (result.low, result.high))
     return replace(
         result,
