@@ -178,3 +178,12 @@ def test_a_raked_model_of_a_question_that_not_everyone_was_asked(local):
     study = loaded(local, [numeric("a"), numeric("b")], np.hstack([y, y[::-1]]), None, {"region": region})
     request = {"question": "a", "margin": ["region:N=1", "region:S=1"]}
     assert values(study.get("/regression", **request)) == pytest.approx([study.estimates(**request)[0]["estimate"]])
+
+
+def test_a_group_that_all_say_no_has_an_interval_that_allows_for_a_few_yeses(local):
+    answers = np.ones((80, 1))
+    answers[-1] = 2
+    study = loaded(local, [scale("a", 2)], answers, None, {"arm": np.repeat(["a", "b"], 40)})
+    intercept = study.get("/regression", question="a", on="arm")["coefficients"][0]
+    assert intercept["estimate"] == pytest.approx(1)
+    assert intercept["std_error"] == pytest.approx(np.sqrt(2) / 40)

@@ -19,6 +19,7 @@ SPARE_ANSWERS = 3  # beyond one for each term
 FLAT = 1e-6  # curvature, as a share of what it is at θ = 0, below which the loss has no lowest point
 FEWEST_IN_POOL = 10
 THINNEST = 0.1  # a side's information about any term, for its size, as a share of the answers'
+FEWEST_DISSENTERS = 2  # as Agresti and Coull add to a share
 CAUTION = 10  # pairs; λ starts at 0 and earns its size
 
 
@@ -74,6 +75,7 @@ class _Problem:
     def __init__(self, data: Data) -> None:
         self.data, self.y, self.f = data, np.nan_to_num(data.y), np.nan_to_num(data.f)
         answered, predicted = ~np.isnan(data.y[:, 0]), ~np.isnan(data.f[:, 0])
+        self.unexplained = 1.0  # the variance about a linear model's line, once its influences are worked out
         self.answered, self.pairs = answered, int((answered & predicted).sum())
         if answered.sum() < data.x.shape[2] + SPARE_ANSWERS:
             raise Unfit("too_few_answers" if answered.any() else "no_answers")
@@ -145,6 +147,7 @@ class _Problem:
             if unexplained < 1e-18:
                 raise Unfit("no_variation")
             spread *= unexplained
+            self.unexplained = float(unexplained)
 
         def through(residuals: Array) -> Array:
             return np.asarray(sum(reach[data.pattern, k] * residuals[:, [k]] for k in range(residuals.shape[1])))
@@ -225,6 +228,10 @@ def fit(
     dof = np.maximum(ratio(each.sum(axis=0) ** 2, (each**2).sum(axis=0)) - 1, 1)
     own = np.diag(covariance)
     raised = np.maximum(each.sum(axis=0) - own, 0) * 2 / (dof + 2)
+    if data.family == "linear" and np.isin(data.y[problem.answered], (0, 1)).all():
+        # A group in which all say yes, or all no, has no residuals. It is given the variance that dissent would add.
+        of_one_dissenter = ratio((each**2).sum(axis=0), each.sum(axis=0)) / problem.unexplained
+        raised = np.maximum(raised, FEWEST_DISSENTERS * of_one_dissenter - own)
     return Fit(problem.to_terms @ theta, covariance + np.diag(raised), dof, float(lam))
 
 
