@@ -135,6 +135,21 @@ def test_adapting_is_not_blamed_for_what_few_are_eligible_for(local, seeded_draw
     assert -4 <= study.status()["savings"]["completes"]["adapting"] <= 12
 
 
+def test_only_a_policy_under_which_people_were_drawn_counts_as_adapting(service, seeded_draws):
+    study, rng = service.create(scale("hard"), scale("easy"), policy="ucb"), np.random.default_rng(0)
+
+    def saved_after(people):
+        for n in people:
+            interview(study, n, hard=int(rng.choice([1, 5])), easy=int(rng.integers(2, 4)))
+        return study.status()["savings"]["adapting"]
+
+    study.adjust(policy="uniform")
+    assert saved_after(range(30)) == 0
+    study.adjust(policy="ucb")
+    assert saved_after([]) == 0
+    assert saved_after(range(30, 90)) > 0
+
+
 def test_the_saving_allows_for_follow_ups_and_outlasts_a_change_of_policy(local, seeded_draws):
     """One module is hard, and has a follow-up for a fifth of its people. The others are easy."""
     follow_up = scale("why", 2, module="hard", ask_if="{opener} = 1")

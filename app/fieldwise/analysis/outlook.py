@@ -115,7 +115,7 @@ def savings(reader: StudyReader, llm_money: float) -> Savings | None:
         eligible = outlook.Eligible(most, np.maximum(so_far.incidence, LEAST_INCIDENCE))
     effect = so_far.design_effect[design.unit]
     saved = outlook.savings(moments, replace(design, cost=prices), effect, so_far.gains, eligible)
-    if set(History(reader).values_of("policy")) == {"uniform"}:  # it is what adapting is measured against
+    if History(reader).policies() == {"uniform"}:  # it is what adapting is measured against
         saved = saved._replace(adapting=np.zeros(()))
 
     def times(amount: float, digits: int) -> dict[str, Any]:

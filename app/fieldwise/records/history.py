@@ -1,6 +1,6 @@
 """A study's changes, from its audit log, and which settings were in force while it was in the field."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +11,9 @@ from fieldwise.db import tables
 from fieldwise.records.store import StudyReader
 from fieldwise.studies import wording
 from fieldwise.values import timestamp
+
+Span = tuple[float, float]  # the first time and the last
+NEVER = np.inf, np.inf
 
 
 class Logged(NamedTuple):
@@ -29,7 +32,7 @@ class History:
         self._changes: dict[str, list[Logged]] = {}
 
     @cached_property
-    def spans(self) -> dict[str, tuple[float, float]]:
+    def spans(self) -> dict[str, Span]:
         """For each source of answers, the times of the first and the last. This reads all of the study's answers."""
         answers = tables.answers.c
         spans = sa.select(answers.source, sa.func.min(answers.at), sa.func.max(answers.at)).group_by(answers.source)
@@ -52,13 +55,30 @@ class History:
 
     def in_force(self, setting: str, part: str | None = None) -> list[tuple[str | None, Any]]:
         """Each value that a setting, or a part of it, had during the field. All but the first have their day."""
+        return self._in_force(setting, part, lambda: self.spans.get("field", NEVER))
+
+    def policies(self) -> set[str]:
+        """Those under which people were drawn. This does not read the answers, so it is quick in any study."""
+        return {policy for _, policy in self._in_force("policy", None, self._span_of_draws)}
+
+    def _span_of_draws(self) -> Span:
+        """When the first person was first given a unit, and when the last was last given one."""
+        given = tables.assignments.c
+        times = sa.select(given.assigned_at).where(given.study == self._reader.row.pk, given.source == "field")
+        first, last = (
+            self._reader.connection.scalar(times.order_by(way(given.person), way(given.assigned_at)).limit(1))
+            for way in (sa.asc, sa.desc)
+        )
+        return NEVER if first is None or last is None else (first, last)
+
+    def _in_force(self, setting: str, part: str | None, span: Callable[[], Span]) -> list[tuple[str | None, Any]]:
         changes = [each for each in self.changes("settings") if setting in each.detail["before"]]
         now = self._reader.study.definition.model_dump(mode="json", include={setting})[setting]
         values = [*(each.detail["before"][setting] for each in changes), now]
         values = [value and value[part] for value in values] if part else values
         if all(value == values[0] for value in values):
             return [(None, values[0])]
-        first, last = self.spans.get("field", (np.inf, np.inf))
+        first, last = span()
         found: list[tuple[str | None, Any]] = [(None, values[0])]
         for change, value in zip(changes, values[1:], strict=True):
             if change.at < first:
