@@ -6,7 +6,7 @@ appendix A of the allocation paper, and docs/method.md. A linear model takes the
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse, special
@@ -69,13 +69,21 @@ def _link(data: Data, x: Array, theta: Array) -> tuple[Array, Array, Array]:
     return special.logsumexp(eta, axis=1), p, p[:, :, None] * (np.eye(p.shape[1]) - p[:, None, :])
 
 
+class _Influences(NamedTuple):
+    """The arrays have a row for each of the data's rows, and a column for each term."""
+
+    through_y: Array  # through the answers
+    through_f: Array  # through the predictions
+    expected: Array  # the variance that the model itself expects of the first
+    unexplained: float  # the variance about a linear model's line; 1 for the other families
+
+
 class _Problem:
     """Works on terms that are uncorrelated and of unit size among the answers, so that units cannot matter."""
 
     def __init__(self, data: Data) -> None:
         self.data, self.y, self.f = data, np.nan_to_num(data.y), np.nan_to_num(data.f)
         answered, predicted = ~np.isnan(data.y[:, 0]), ~np.isnan(data.f[:, 0])
-        self.unexplained = 1.0  # the variance about a linear model's line, once its influences are worked out
         self.answered, self.pairs = answered, int((answered & predicted).sum())
         if answered.sum() < data.x.shape[2] + SPARE_ANSWERS:
             raise Unfit("too_few_answers" if answered.any() else "no_answers")
@@ -132,9 +140,7 @@ class _Problem:
             raise Unfit("separated", np.flatnonzero(blame > 0.1 * blame.max()))
         return theta, (axes / spread) @ axes.T
 
-    def influences(self, theta: Array, inverse: Array) -> tuple[Array, Array, Array]:
-        """Rows' influence through their answers and through their predictions; and the variance that the model
-        itself expects of the first."""
+    def influences(self, theta: Array, inverse: Array) -> _Influences:
         data, (_, mean, covariance) = self.data, _link(self.data, self.x, theta)
         reach = self.x @ inverse
         leverage = np.einsum("pkd,pkd->p", reach, covariance @ self.x)[data.pattern] * self.on_y
@@ -142,12 +148,11 @@ class _Problem:
         spread = np.einsum("pkd,pkd->pd", reach, covariance @ reach)[data.pattern] * self.on_y[:, None] ** 2
         inflation = _inflation(leverage)
         residual = self.y - mean[data.pattern]
+        unexplained = 1.0
         if data.family == "linear":
-            unexplained = self.on_y @ (residual * inflation)[:, 0] ** 2
+            unexplained = float(self.on_y @ (residual * inflation)[:, 0] ** 2)
             if unexplained < 1e-18:
                 raise Unfit("no_variation")
-            spread *= unexplained
-            self.unexplained = float(unexplained)
 
         def through(residuals: Array) -> Array:
             return np.asarray(sum(reach[data.pattern, k] * residuals[:, [k]] for k in range(residuals.shape[1])))
@@ -157,7 +162,8 @@ class _Problem:
         size = np.abs(self.on_f)
         centre = np.stack([ratio(np.bincount(side, size * c), np.bincount(side, size)) for c in predicted.T], axis=1)
         through_y = self.on_y[:, None] * through(residual) * inflation
-        return through_y, self.on_f[:, None] * (predicted - centre[side]) * inflation, spread
+        through_f = self.on_f[:, None] * (predicted - centre[side]) * inflation
+        return _Influences(through_y, through_f, spread * unexplained, unexplained)
 
     def linear_correction(self) -> tuple[Array, Array]:
         """The pool's line through the predictions less that of the people asked, and the rows' influence on it.
@@ -198,7 +204,7 @@ def fit(
     """Raises Unfit. `wanted` is λ, or how to choose it. `explained` gives the covariance that raking removes."""
     problem = _Problem(data)
     theta, inverse = problem.solve(0)  # predictions cannot rescue a model that the answers alone do not identify
-    through_y, through_f, expected = problem.influences(theta, inverse)
+    through_y, through_f, expected, unexplained = problem.influences(theta, inverse)
     lam = 0.0
     if wanted and problem.on_f.any():
         if data.family == "linear":
@@ -212,7 +218,7 @@ def fit(
         else:
             try:
                 theta, inverse = problem.solve(lam)
-                through_y, through_f, expected = problem.influences(theta, inverse)
+                through_y, through_f, expected, unexplained = problem.influences(theta, inverse)
             except Unfit:
                 if not isinstance(wanted, str):
                     raise
@@ -230,7 +236,7 @@ def fit(
     raised = np.maximum(each.sum(axis=0) - own, 0) * 2 / (dof + 2)
     if data.family == "linear" and np.isin(data.y[problem.answered], (0, 1)).all():
         # A group in which all say yes, or all no, has no residuals. It is given the variance that dissent would add.
-        of_one_dissenter = ratio((each**2).sum(axis=0), each.sum(axis=0)) / problem.unexplained
+        of_one_dissenter = ratio((each**2).sum(axis=0), each.sum(axis=0)) / unexplained
         raised = np.maximum(raised, FEWEST_DISSENTERS * of_one_dissenter - own)
     return Fit(problem.to_terms @ theta, covariance + np.diag(raised), dof, float(lam))
 
