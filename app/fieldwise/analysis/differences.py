@@ -8,6 +8,7 @@ from fieldwise.analysis.figures import Figures, Method, estimated
 from fieldwise.analysis.means import notes_on, plan_for, wanted
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import Quantity
+from fieldwise.analysis.representation import Representation
 from fieldwise.analysis.schemas import Difference, DifferenceRequest, Differences, Interval
 from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, quoted
@@ -87,11 +88,12 @@ def differences(frame: Frame, request: DifferenceRequest, viewer: Key | None = N
                 **({} if reason else dict(one.less(other))),
             )
         )
+    represented = Representation([cut] if other_cut is cut else [cut, other_cut], plan.questions)
     return Differences(
         **request.model_dump(include={"estimator", "confidence", "anytime"}),
         differences=found,
         weighting=people.weighting,
-        notes=notes_on(people, [cut] if other_cut is cut else [cut, other_cut], set(plan.questions), request),
+        notes=notes_on(people, represented, request),
     )
 
 

@@ -2,17 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from fieldwise.analysis.unasked import cannot_be_grouped
 from fieldwise.errors import Invalid, quoted
 from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame, Values
+from fieldwise.records.unasked import cannot_be_grouped
 from fieldwise.stats.arrays import Array
 from fieldwise.values import as_number, as_text
 
 MOST_GROUPS = 200
+
+
+class Filter(NamedTuple):
+    name: str  # of a variable
+    value: str  # or a range of values, such as 18..34
 
 
 @dataclass(frozen=True)
@@ -71,17 +77,20 @@ class Variables:
                 found[value] = np.flatnonzero(has)
         return dict[str | None, Array](found.items())
 
-    def split(self, text: str, field: str) -> tuple[str, str]:
+    def split(self, text: str, field: str) -> Filter:
         name, value = self.frame.study.split(text) or (text.partition(":")[0], "")
         self.named(name, field, to_cut=True)
         if not value:
             raise Invalid("write it as ATTRIBUTE:VALUE, such as region:South", field)
-        return name, value
+        return Filter(name, value)
 
     def matching(self, filters: list[str], field: str) -> Array:
-        """Any of the values given for one attribute, and all of the attributes."""
+        return self.fitting([self.split(each, field) for each in filters], field)
+
+    def fitting(self, filters: Iterable[Filter], field: str) -> Array:
+        """Who has any of the values given for a variable, for all of the variables."""
         allowed: dict[str, Array] = {}
-        for name, value in (self.split(each, field) for each in filters):
+        for name, value in filters:
             levels, variable = self.named(name, field, to_cut=True).levels, self.frame.study.variables[name]
             fits = allowed.setdefault(name, np.zeros(len(levels) + 1, bool))  # the last is for people with none
             if variable.is_list:

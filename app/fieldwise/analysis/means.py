@@ -4,11 +4,12 @@ import dataclasses
 
 import numpy as np
 
-from fieldwise.analysis import hidden, reach, rows, withholding
+from fieldwise.analysis import hidden, rows, withholding
 from fieldwise.analysis.disclosure import TOO_FEW
 from fieldwise.analysis.figures import Cells, Method, estimated
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import Plan
+from fieldwise.analysis.representation import Representation
 from fieldwise.analysis.schemas import EstimateRow, Estimates, EstimatesRequest, FiguresRequest, MeansRequest
 from fieldwise.auth.service import Key
 from fieldwise.errors import TooLarge
@@ -30,10 +31,10 @@ def plan_for(study: Layout, questions: set[int], request: MeansRequest) -> Plan:
     return Plan(study, questions, [request.figure], request.dont_know == "in")
 
 
-def notes_on(people: People, cuts: list[Cut], questions: set[int], request: MeansRequest) -> list[str]:
+def notes_on(people: People, represented: Representation, request: MeansRequest) -> list[str]:
     effect = "a mean or a box of them is only of their codes; ask for shares, or say that they are ordered"
-    notes = people.notes + (reach.notes_on(cuts, questions) if cuts else [])
-    notes += hidden.about_bases(people.study, questions)
+    questions = represented.questions
+    notes = people.notes + represented.notes() + hidden.about_bases(people.study, questions)
     return notes + ([] if request.shares else rows.about_order(people.study, questions, effect))
 
 
@@ -42,8 +43,9 @@ def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None
     groups, plan = people.groups(request.where, request.by), plan_for(frame.study, questions, request)
     if len(groups) * sum(len(plan.of(number, request.figure)) for number in questions) > MOST_ROWS:
         raise TooLarge(f"the table would have over {MOST_ROWS:,} rows; narrow it with question or where", "by")
-    found = _rows(groups, plan, request) if groups else []
-    notes = notes_on(people, [cut for _, cut in groups], questions, request)
+    represented = Representation([cut for _, cut in groups], questions)
+    found = _rows(groups, plan, represented, request) if groups else []
+    notes = notes_on(people, represented, request)
     return Estimates(
         **request.model_dump(include={"estimator", "confidence", "anytime"}),
         estimates=found,
@@ -52,19 +54,21 @@ def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None
     )
 
 
-def _rows(groups: list[tuple[str | None, Cut]], plan: Plan, request: EstimatesRequest) -> list[EstimateRow]:
+def _rows(
+    groups: list[tuple[str | None, Cut]], plan: Plan, represented: Representation, request: EstimatesRequest
+) -> list[EstimateRow]:
     cuts, method = [cut for _, cut in groups], Method.of(request)
     people = cuts[0].people
     figures = human = estimated(cuts, plan.families, method)
     cells = figures.cells
     if np.nansum(cells.lam + cells.beta) or request.estimator not in ("stable", "human"):
         human = estimated(cuts, plan.families, method.of_answers_alone())
-    subjects, shares = [], [reach.field_shares(cut, plan.questions) for cut in cuts]
+    subjects = []
     for number in giving_way(plan.questions):
         question_id, quantities = people.study.questions[number].id, plan.of(number, request.figure)
         options = [(figures.places[each], each.measure.key, each.measure.option) for each in quantities]
         for column, (name, _) in enumerate(groups):
-            about = question_id, name, shares[column][number], column
+            about = question_id, name, represented.field_shares[column][number], column
             subjects += [(*about, *option) for option in options]
     names = "question_id", "group", "field_share", "column", "place", "option", "label"
     fields: dict[str, Array] = dict(zip(names, np.array(subjects, object).reshape(-1, len(names)).T, strict=True))

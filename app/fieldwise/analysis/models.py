@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from fieldwise.analysis import hidden, reach, withholding
+from fieldwise.analysis import hidden, withholding
 from fieldwise.analysis.disclosure import TOO_FEW, too_few
 from fieldwise.analysis.people import People
+from fieldwise.analysis.representation import Representation
 from fieldwise.analysis.schemas import Coefficient, Conjoints, FittedModel, Interval, ModelRequest, RegressionRequest
 from fieldwise.auth.service import Key
 from fieldwise.errors import Invalid, quoted
@@ -215,7 +216,7 @@ def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> F
         estimator=request.estimator,
         confidence=request.confidence,
         weighting=people.weighting,
-        notes=people.notes + reach.notes_on([cut], terms.questions),
+        notes=people.notes + Representation([cut], terms.questions).notes(),
         reference=terms.reference,
         n=int(answered.sum()),
         n_paired=int((answered & predicted).sum()),

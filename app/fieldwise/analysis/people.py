@@ -1,13 +1,13 @@
 """The people behind a figure: their survey weights, and the columns that they are cut into."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fieldwise.analysis.disclosure import min_base
-from fieldwise.analysis.filters import Variables
+from fieldwise.analysis.filters import Filter, Variables
 from fieldwise.analysis.schemas import WeightsRequest
 from fieldwise.analysis.together import Together
 from fieldwise.analysis.weights import weights_for
@@ -31,7 +31,7 @@ class People:
         """Those who are cut by a rotating question stand for more, by one over their chance of being asked both."""
         for name in filter(None, names):
             self.variables.named(name, "by", to_cut=True)
-        used = [*(self.variables.split(each, field)[0] for each in filters), *filter(None, names)]
+        used = [*(self.variables.split(each, field).name for each in filters), *filter(None, names)]
         result = copy.copy(self)
         if drawn := self.variables.drawn(used):
             result.together = Together(self.frame, drawn)
@@ -60,15 +60,16 @@ class People:
     def column(self, members: Array, filters: list[str], values: Mapping[str, str | None] | None = None) -> "Cut":
         """The column of these people, who fit the filters and have these values. None stands for several values."""
         values = values or {}
-        own = [f"{name}:{value}" for name, value in values.items() if value is not None]
+        where = [self.variables.split(each, "where") for each in filters]
+        own = [Filter(name, value) for name, value in values.items() if value is not None]
         several = [name for name, value in values.items() if value is None]
-        return Cut(self, members, rests_on=self.questions_behind([*filters, *own], *several), filters=(filters, own))
+        return Cut(self, members, rests_on=self.questions_behind([*where, *own], *several), filters=(where, own))
 
-    def questions_behind(self, filters: list[str], *names: str) -> tuple[int, ...]:
+    def questions_behind(self, filters: Iterable[Filter], *names: str) -> tuple[int, ...]:
         """The questions whose answers these filters and variables read."""
         study = self.study
         found = {number for name in names for number in study.variables[name].questions}
-        for name, value in (self.variables.split(each, "where") for each in filters):
+        for name, value in filters:
             variable = study.variables[name]
             if value in variable.values:  # a group's later conditions do not bear on this value
                 deciding = list(variable.values.values())[: list(variable.values).index(value) + 1]
@@ -85,7 +86,7 @@ class Cut(NamedTuple):
     members: Array  # their numbers, in order
     variable: str | None = None
     rests_on: tuple[int, ...] = ()  # the questions whose answers say who is in it
-    filters: tuple[list[str], ...] = ()  # its members fit each of these lists
+    filters: tuple[list[Filter], ...] = ()  # its members fit each of these lists
 
     @property
     def respondents(self) -> Array:

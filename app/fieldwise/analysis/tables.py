@@ -5,12 +5,13 @@ from itertools import groupby
 
 import numpy as np
 
-from fieldwise.analysis import banners, bases, blocks, reach, rows, weights, withholding
+from fieldwise.analysis import banners, bases, blocks, rows, weights, withholding
 from fieldwise.analysis.books import Base, Book, Cell, Column, Row, Summary, Table, TablesRequest
 from fieldwise.analysis.figures import Ends, Figures, Method, columns_of, estimated, runs_of
 from fieldwise.analysis.means import wanted
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import Quantity
+from fieldwise.analysis.representation import Representation
 from fieldwise.auth.service import Key
 from fieldwise.errors import TooLarge
 from fieldwise.estimation import quantiles
@@ -69,7 +70,7 @@ def book(frame: Frame, request: TablesRequest, viewer: Key | None = None) -> Boo
         )
     weight = people.weight[cuts[0].respondents]
     report = weights.report(people.variables, request) if people.weighting else None
-    notes += reach.notes_on(cuts, questions) + withholding.notes_on(figures.cells.reason)
+    notes += Representation(cuts, questions).notes() + withholding.notes_on(figures.cells.reason)
     notes += rows.about_order(study, questions, "they have no mean and no boxes")
     return Book(
         **request.model_dump(include={"estimator", "confidence", "correction"}),

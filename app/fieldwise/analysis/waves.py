@@ -8,13 +8,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from fieldwise.analysis import hidden, reach, rows
+from fieldwise.analysis import hidden, rows
 from fieldwise.analysis.books import SMALL_BASE, Book, BookWithTrend, Change, Point, Series, TablesRequest, Trend
 from fieldwise.analysis.differences import Side
 from fieldwise.analysis.figures import Method, estimated
 from fieldwise.analysis.means import notes_on, plan_for, wanted
 from fieldwise.analysis.people import People
 from fieldwise.analysis.quantities import Quantity
+from fieldwise.analysis.representation import Representation
 from fieldwise.analysis.schemas import (
     Changed,
     Difference,
@@ -110,10 +111,10 @@ def wave_of(
     people, study = People(frame, request, viewer), frame.study
     cut, names = people.cut(request.where), {each.id for each in asked}
     questions = {number for number in study.items if study.questions[number].id in names}
-    cut_by = [people.variables.split(each, "where")[0] for each in request.where]
-    notes = people.notes + reach.notes_on([cut], questions) if table else notes_on(people, [cut], questions, request)
-    shares = reach.field_shares(cut, questions)
-    partial = {study.questions[each].id for each in questions if shares[each] < reach.LEAST_FIELD_SHARE}
+    cut_by = [people.variables.split(each, "where").name for each in request.where]
+    represented = Representation([cut], questions)
+    notes = people.notes + represented.notes() if table else notes_on(people, represented, request)
+    partial = {study.questions[each].id for each in questions if represented.is_partial(each)}
     wave = Wave(study, people.weighting, notes, cut_by, partial, {})
     if not questions:
         return wave

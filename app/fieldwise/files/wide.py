@@ -9,7 +9,6 @@ from scipy import sparse
 from fieldwise.analysis import hidden, weights
 from fieldwise.analysis.filters import Variables
 from fieldwise.analysis.schemas import WeightsRequest
-from fieldwise.analysis.unasked import cannot_be_grouped
 from fieldwise.analysis.unit_weights import weight_columns
 from fieldwise.fielding.places import facts_of
 from fieldwise.questionnaire.compound import Compound
@@ -21,6 +20,7 @@ from fieldwise.records.frame import Frame
 from fieldwise.records.frames import FrameCache
 from fieldwise.records.rows import Record
 from fieldwise.records.store import StudyReader
+from fieldwise.records.unasked import cannot_be_grouped
 from fieldwise.studies.study import Study
 
 SKIPPED = {"answers-wide": None, "answers-marked": UNANSWERED}  # what stands for a question that was left blank

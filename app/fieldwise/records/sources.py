@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fieldwise.questionnaire.conditions import parse
 from fieldwise.records.frame import Frame, Reach
 from fieldwise.stats.arrays import Array
 
 SMALL_FILE = 50  # people; files with fewer make one source together, since each alone has too few answers
-MOST_ALL_SKIPPING = 4  # people; if more of a file have no answer, and none has one, it lacks the question
+FEWEST_TO_LACK = 5  # people; if this many of a file have no answer and none has one, they did not all skip it
 MANY_BLANKS = 0.2  # as a share of a file's people; with fewer, it hardly matters what they mean
 UNEQUAL = 0.15  # weights' standard deviation, as a share of their mean
 UNEQUAL_UNDER_A_LIMIT = 0.03  # less is enough where the blanks do not look like skips
@@ -72,13 +71,13 @@ class Sources:
         found = self._from_file & ~has_answers[part] & has_answers.any()
         if not found.any():
             return np.asarray(found)
-        unit, own_condition = frame.study.unit_of[question], frame.study.questions[question].ask_if
-        found &= self._allowed_by_condition(unit)
-        if own_condition:
-            found &= frame.holds(parse(own_condition))
-        if frame.study.rotating[unit]:  # their import may have said that they were not eligible
+        for condition in filter(None, frame.study.conditions_of(question)):
+            found &= frame.holds(condition)
+        if frame.study.rotating[
+            frame.study.unit_of[question]
+        ]:  # their import may have said that they were not eligible
             found &= frame.reach_of(question) != Reach.INELIGIBLE
-        return np.asarray(found & (np.bincount(part, found)[part] > MOST_ALL_SKIPPING))
+        return np.asarray(found & (np.bincount(part, found)[part] >= FEWEST_TO_LACK))
 
     def standing(self, question: int) -> Standing:
         if self._are_weighed:

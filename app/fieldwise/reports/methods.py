@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from bs4 import BeautifulSoup
 
-from fieldwise.analysis import banners, bases, reach, rows, weights, withholding
+from fieldwise.analysis import banners, bases, rows, weights, withholding
 from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.disclosure import too_few
 from fieldwise.analysis.figures import Method, estimated
 from fieldwise.analysis.means import wanted
 from fieldwise.analysis.people import Cut, People
+from fieldwise.analysis.representation import Representation
 from fieldwise.auth.service import Key
 from fieldwise.fielding import stopping
 from fieldwise.predictions import prompts
@@ -60,7 +61,7 @@ def _precision(total: Cut, request: TablesRequest) -> dict[str, Any]:
     }
     return {
         "answers": answers,
-        "reach_notes": reach.notes_on([total], table.by_question),
+        "reach_notes": Representation([total], table.by_question).notes(),
         "withheld": list(dict.fromkeys(study.questions[each.number].id for each in withheld)),
         "why_withheld": withholding.notes_on(ours.cells.reason),
         "margins": median_and_largest((ours.cells.ends.high - ours.cells.ends.low) / 2),

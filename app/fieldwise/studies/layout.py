@@ -197,6 +197,11 @@ class Layout:
     def is_asked(self, unit: int) -> bool:
         return not self.stopped or not self.stopped.issuperset(self._main(self.units[unit].questions))
 
+    def conditions_of(self, number: int) -> tuple[Condition | None, Condition | None]:
+        """The two conditions that can keep a question from someone: that of its unit, and its own."""
+        own = self.questions[number].ask_if
+        return self.units[self.unit_of[number]].ask_if, parse(own) if own else None
+
     def questions_read(self, condition: Condition) -> set[int]:
         return {number for name in condition.reads for number in self._rests_on(name)}
 

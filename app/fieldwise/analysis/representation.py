@@ -1,0 +1,69 @@
+"""Whom a view's figures describe, and the notes that say so where that is not everyone."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from fieldwise.analysis import hidden, reach
+from fieldwise.analysis.people import Cut
+from fieldwise.errors import listed
+from fieldwise.records import hindsight
+from fieldwise.records.design_weights import weighed
+from fieldwise.records.frame import Frame
+
+
+class Representation:
+    def __init__(self, cuts: Sequence[Cut], questions: Collection[int]) -> None:
+        self._cuts, self.questions = cuts, questions
+        self.field_shares = [reach.field_shares(cut, questions) for cut in cuts]  # by column, and then by question
+
+    def is_partial(self, number: int) -> bool:
+        """Whether a question fails to stand for many of the eligible in some column."""
+        return self._least_share(number) < reach.LEAST_FIELD_SHARE
+
+    def _least_share(self, number: int) -> float:
+        return min(each[number] for each in self.field_shares)
+
+    def notes(self) -> list[str]:
+        """On the questions that are partial, and on answers that are left out."""
+        if not self._cuts:
+            return []
+        frame, partial, left_out, in_doubt = self._cuts[0].people.frame, [], [], []
+        for number in sorted(self.questions):
+            name = frame.study.questions[number].id
+            if self.is_partial(number):
+                partial.append(f"{name} ({self._least_share(number):.0%})")
+            if count := len(weighed(frame, number).left_out):
+                left_out.append(f"{name} ({count:,})")
+            if count := _in_doubt(frame, number):
+                in_doubt.append(f"{name} ({count:,})")
+        notes = []
+        if partial:
+            where = "In some columns, only" if self._cuts[1:] else "Only"
+            both = ", or of one that they are cut by" if any(cut.rests_on for cut in self._cuts) else ""
+            notes.append(
+                f"{where} a part of the eligible respondents had a chance of these questions{both}, so the figures "
+                f"describe only that part: {listed(partial)}."
+            )
+        if left_out:
+            notes.append(
+                "Imported answers of people who were not drawn for a question are left out, unless nearly all such "
+                f"people have one, since they may not be a random part: {listed(left_out)}."
+            )
+        if in_doubt:
+            notes.append(
+                "A correction has left it unknown which options some people were shown, so they are out of those "
+                f"options' own bases, and out of partworths: {listed(in_doubt)}."
+            )
+        return notes
+
+
+def _in_doubt(frame: Frame, number: int) -> int:
+    """How many answers are of people for whom a correction has changed which options apply."""
+    question, column = frame.study.questions[number], frame.columns[number]
+    if not any(option.ask_if for option in question.options):
+        return 0
+    read = hidden.shown_if if getattr(question, "conjoint", None) else hidden.own_base
+    conditions = filter(None, (read(frame.study, number, measure) for measure in question.measures))
+    changed = [hindsight.is_changed(frame, each)[column.person[column.responded]] for each in conditions]
+    return int(np.any(changed, axis=0).sum())
