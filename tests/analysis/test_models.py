@@ -187,3 +187,13 @@ def test_a_group_that_all_say_no_has_an_interval_that_allows_for_a_few_yeses(loc
     intercept = study.get("/regression", question="a", on="arm")["coefficients"][0]
     assert intercept["estimate"] == pytest.approx(1)
     assert intercept["std_error"] == pytest.approx(np.sqrt(2) / 40)
+
+
+@pytest.mark.parametrize("options", [2, 5])
+def test_a_unanimous_group_adds_its_own_doubt_to_a_contrast(local, options):
+    """All 20 of one group choose the top answer. Of 40 in the other, eight choose the next."""
+    answers = np.full((60, 1), float(options))
+    answers[-8:] -= 1
+    study = loaded(local, [scale("q", options)], answers, None, {"group": np.repeat(["all", "most"], [20, 40])})
+    contrast = study.get("/regression", question="q", on="group")["coefficients"][1]
+    assert contrast["std_error"] ** 2 == pytest.approx(0.8 * 0.2 / 39 + 2 / 20**2)

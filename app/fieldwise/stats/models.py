@@ -70,12 +70,12 @@ def _link(data: Data, x: Array, theta: Array) -> tuple[Array, Array, Array]:
 
 
 class _Influences(NamedTuple):
-    """The arrays have a row for each of the data's rows, and a column for each term."""
+    """Each has a row for each of the data's rows, and a column for each term."""
 
     through_y: Array  # through the answers
     through_f: Array  # through the predictions
     expected: Array  # the variance that the model itself expects of the first
-    unexplained: float  # the variance about a linear model's line; 1 for the other families
+    through_dissent: Array  # through answers that a nearly unanimous group could have given, and happened not to
 
 
 class _Problem:
@@ -148,11 +148,13 @@ class _Problem:
         spread = np.einsum("pkd,pkd->pd", reach, covariance @ reach)[data.pattern] * self.on_y[:, None] ** 2
         inflation = _inflation(leverage)
         residual = self.y - mean[data.pattern]
-        unexplained = 1.0
+        dissent = np.zeros(len(residual))
         if data.family == "linear":
-            unexplained = float(self.on_y @ (residual * inflation)[:, 0] ** 2)
+            unexplained = self.on_y @ (residual * inflation)[:, 0] ** 2
             if unexplained < 1e-18:
                 raise Unfit("no_variation")
+            spread *= unexplained
+            dissent = _unseen_dissent(self.y[self.answered, 0], mean[data.pattern, 0], leverage)
 
         def through(residuals: Array) -> Array:
             return np.asarray(sum(reach[data.pattern, k] * residuals[:, [k]] for k in range(residuals.shape[1])))
@@ -163,7 +165,7 @@ class _Problem:
         centre = np.stack([ratio(np.bincount(side, size * c), np.bincount(side, size)) for c in predicted.T], axis=1)
         through_y = self.on_y[:, None] * through(residual) * inflation
         through_f = self.on_f[:, None] * (predicted - centre[side]) * inflation
-        return _Influences(through_y, through_f, spread * unexplained, unexplained)
+        return _Influences(through_y, through_f, spread, through((self.on_y * np.sqrt(dissent))[:, None]))
 
     def linear_correction(self) -> tuple[Array, Array]:
         """The pool's line through the predictions less that of the people asked, and the rows' influence on it.
@@ -189,6 +191,19 @@ def _inflation(leverage: Array) -> Array:
     return np.asarray(1 / np.sqrt(np.maximum(1 - leverage, 0.05))[:, None])
 
 
+def _unseen_dissent(answers: Array, fitted: Array, leverage: Array) -> Array:
+    """For each row, the variance that its residual lacks if nearly all who are like it chose one end of the scale.
+
+    Such a group is given at least the variance of a few people who chose the next answer. A row's leverage is about
+    one over the size of its group.
+    """
+    given = np.unique(answers)
+    step = np.diff(given).min()
+    dissenting = np.clip(np.minimum(fitted - given[0], given[-1] - fitted) / step, 0, 0.5)
+    least = np.minimum(FEWEST_DISSENTERS * leverage, 0.25)
+    return np.asarray(step**2 * np.maximum(least - dissenting * (1 - dissenting), 0))
+
+
 def _best_lambda(through_y: Array, through_f: Array) -> float:
     """The λ with the least total variance, each coefficient measured against its own."""
     scale = ratio(1, (through_y**2).sum(axis=0))
@@ -204,7 +219,7 @@ def fit(
     """Raises Unfit. `wanted` is λ, or how to choose it. `explained` gives the covariance that raking removes."""
     problem = _Problem(data)
     theta, inverse = problem.solve(0)  # predictions cannot rescue a model that the answers alone do not identify
-    through_y, through_f, expected, unexplained = problem.influences(theta, inverse)
+    through_y, through_f, expected, through_dissent = problem.influences(theta, inverse)
     lam = 0.0
     if wanted and problem.on_f.any():
         if data.family == "linear":
@@ -218,7 +233,7 @@ def fit(
         else:
             try:
                 theta, inverse = problem.solve(lam)
-                through_y, through_f, expected, unexplained = problem.influences(theta, inverse)
+                through_y, through_f, expected, through_dissent = problem.influences(theta, inverse)
             except Unfit:
                 if not isinstance(wanted, str):
                     raise
@@ -228,16 +243,13 @@ def fit(
         through_y + lam * through_f
     )
     covariance = (by_person.T @ by_person).toarray() - (explained(by_person) if explained else 0)
+    covariance += through_dissent.T @ through_dissent
 
     # A coefficient that rests on a few people has few degrees of freedom, and those people may agree by luck.
     each = np.stack([np.bincount(data.person, column) for column in expected.T], axis=1)
     dof = np.maximum(ratio(each.sum(axis=0) ** 2, (each**2).sum(axis=0)) - 1, 1)
     own = np.diag(covariance)
     raised = np.maximum(each.sum(axis=0) - own, 0) * 2 / (dof + 2)
-    if data.family == "linear" and np.isin(data.y[problem.answered], (0, 1)).all():
-        # A group in which all say yes, or all no, has no residuals. It is given the variance that dissent would add.
-        of_one_dissenter = ratio((each**2).sum(axis=0), each.sum(axis=0)) / unexplained
-        raised = np.maximum(raised, FEWEST_DISSENTERS * of_one_dissenter - own)
     return Fit(problem.to_terms @ theta, covariance + np.diag(raised), dof, float(lam))
 
 
