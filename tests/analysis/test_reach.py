@@ -164,3 +164,86 @@ def test_files_that_lack_a_question_do_not_speak_for_its_follow_ups(local, size)
     for start in range(0, 20, size):
         send(study, "\n".join(["id,a", *(f"f{start + n},1" for n in range(size))]).encode())
     assert [row["field_share"] for row in study.estimates()] == [1, 0.5, 0.5, 0.5]
+
+
+def sizes_by(study, group, question="a"):
+    """Each value's number of people, which the figures and the data must agree on."""
+    sizes = {row["group"]: row["n"] for row in study.estimates(question=question, by=group)}
+    assert Counter(row[group] for row in exported(study, "answers-wide") if row[group]) == sizes
+    return sizes
+
+
+def yes_or_no(name):
+    return {"yes": f"{{{name}}} = 1", "no": f"{{{name}}} != 1"}
+
+
+@pytest.mark.parametrize("from_a_file", [False, True])
+def test_people_who_leave_in_the_opening_have_no_value_for_what_comes_later(local, from_a_file):
+    questions = [scale("a", 2, module="core"), scale("page", 2, module="core", new_page=True), scale("b", 2)]
+    modules = [{"id": name, "core": True} for name in ("core", "closing")]
+    groups = {f"by_{name}": yes_or_no(name) for name in ("page", "b", "end")}
+    study = local.create(*questions, scale("end", 2, module="closing"), modules=modules, groups=groups)
+    for n in range(10):
+        interview(study, n, **dict.fromkeys(["page", "b", "end"], 1 + n % 2))
+    if from_a_file:
+        send(study, "\n".join(["id,a,Finished", *(f"left{n},2,0" for n in range(6))]).encode())
+    else:
+        for n in range(6):
+            interview(study, f"left{n}", pages=1)
+    assert estimate_of(study, "a")["n"] == 16
+    assert [sizes_by(study, group) for group in groups] == [{"yes": 5, "no": 5}] * 3
+
+
+@pytest.mark.parametrize("module", ["core", "closing", "cars"])
+def test_a_file_that_lacks_a_gate_has_not_met_its_follow_ups(local, module):
+    gates = {"own": None, "electric": "{own} = 1", "fast": "{electric} = 1", "bus": "{own} != 1"}
+    questions = [scale("a", 2, module="core"), scale("b", 2, module="other")]
+    questions += [scale(name, 2, module=module, ask_if=gate) for name, gate in gates.items()]
+    modules = [{"id": name, "core": True} for name in {"core", module} - {"cars"}]
+    groups = {f"by_{name}": yes_or_no(name) for name in gates}
+    study = local.create(*questions, modules=modules, unit="module", per_respondent=2, groups=groups)
+    for n in range(20):
+        interview(study, n, own=1 + n % 2, electric=1 + n // 2 % 2)
+    send(study, "\n".join(["id,a,b", *(f"f{n},2,1" for n in range(20))]).encode())
+    assert [estimate_of(study, name)["field_share"] for name in gates] == pytest.approx([0.5] * 4)
+    assert [sizes_by(study, group)["no"] for group in groups] == [10, 15, 15, 10]
+
+
+def with_a_late_gate(service):
+    """Of 24 people, the last 12 meet it, and nine of those say 1."""
+    study = with_a_core(service)
+    gates = {"own": None, "electric": "{own} = 1", "fast": "{electric} = 1", "bus": "{own} != 1"}
+    for n in range(24):
+        if n == 12:
+            study.post("/questions", questions=[scale(q, 2, module="core", ask_if=gate) for q, gate in gates.items()])
+        interview(study, n, own=1 + (n % 4 == 0), electric=1 + (n % 4 == 1))
+    return study
+
+
+def test_a_late_gate_gives_its_follow_ups_the_same_share_however_they_are_cut(local):
+    study = with_a_late_gate(local)
+    views = [("bus", []), ("electric", ["own:1"]), ("fast", ["own:1"]), ("fast", ["electric:1"]), ("bus", ["own:2"])]
+    shares = [study.estimates(question=name, where=where)[0]["field_share"] for name, where in views]
+    assert shares == pytest.approx([0.5] * 5)
+    assert not any("bus" in note for note in study.get("/estimates", question="bus", by="electric")["notes"])
+
+
+def test_a_value_that_asks_for_blanks_takes_those_who_never_met_the_question(local):
+    study = with_a_late_gate(local)
+    groups = {
+        "last": yes_or_no("own") | {"unknown": "{own} empty"},
+        "either": {"yes": "{own} = 1", "no": "{own} = 2 or {own} empty"},
+        "unsure": {"no": "{own} empty and {electric} != 1"},
+    }
+    study.adjust(groups=groups)
+    expected = [{"yes": 9, "no": 3, "unknown": 12}, {"yes": 9, "no": 15}, {}]
+    assert [sizes_by(study, group) for group in groups] == expected
+
+
+def test_those_who_did_not_draw_a_question_are_not_among_its_blanks(local):
+    groups = {"met": {"said": "{b} notempty", "blank": "{b} empty"}}
+    questions = scale("a", 2, module="core"), scale("b", 2), scale("c", 2)
+    study = local.create(*questions, modules=[{"id": "core", "core": True}], groups=groups)
+    for n in range(40):
+        interview(study, n)
+    assert sizes_by(study, "met") == {"said": estimate_of(study, "b")["n"]}

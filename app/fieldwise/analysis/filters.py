@@ -9,7 +9,7 @@ import numpy as np
 from fieldwise.errors import Invalid, quoted
 from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame, Values
-from fieldwise.records.unasked import cannot_be_grouped
+from fieldwise.records.unasked import grouping_of
 from fieldwise.stats.arrays import Array
 from fieldwise.values import as_number, as_text
 
@@ -52,10 +52,7 @@ class Variables:
         for number in () if to_cut else self.drawn([name]).values():
             cause = f"{quoted(study.questions[number].id)} rotates, so it is known only for a part of the sample"
             raise Invalid(f"{cause}; use an attribute or a core question", field)
-        values = self.frame.values(variable)
-        if variable.source == "group" and variable.questions:
-            return Values(values.levels, np.where(cannot_be_grouped(self.frame, name), -1, values.codes))
-        return values
+        return grouping_of(self.frame, name).values if variable.source == "group" else self.frame.values(variable)
 
     def drawn(self, names: Iterable[str]) -> dict[int, int]:
         """The units on whose draw these variables rest, each with one of its questions."""

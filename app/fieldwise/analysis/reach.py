@@ -1,7 +1,4 @@
-"""Who had a chance of a question. Where some of the eligible had none, its figures describe only the others.
-
-A question's gates are the questions whose answers decide who is asked it.
-"""
+"""Who had a chance of a question. Where some of the eligible had none, its figures describe only the others."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -13,7 +10,8 @@ from fieldwise.questionnaire.conditions import Condition
 from fieldwise.records import hindsight
 from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame
-from fieldwise.records.unasked import never_met
+from fieldwise.records.sources import sources_of
+from fieldwise.records.unasked import gates_first, never_met, read_by
 from fieldwise.stats.arrays import Array
 
 LEAST_FIELD_SHARE = 0.9
@@ -40,25 +38,10 @@ def _reach(frame: Frame, number: int) -> _Reach | None:
     """None if all who are eligible had a chance."""
     known = frame.derived.get(_Known)
     if number not in known:
-        for each in sorted(_with_gates(frame, number, known)):
+        for each in gates_first(frame, number, known):
             found = _reach_after_gates(frame, each)
             known[each] = found if found and found.missed.any() else None
     return known[number]
-
-
-def _with_gates(frame: Frame, number: int, known: Collection[int]) -> set[int]:
-    """A question, and those not yet `known` that decide who is asked it, however indirectly."""
-    found, waiting = {number}, [number]
-    while waiting:
-        for condition in frame.study.conditions_of(waiting.pop()):
-            gates = {gate for gate in _gates(frame, condition) if gate not in known and gate not in found}
-            found |= gates
-            waiting += gates
-    return found
-
-
-def _gates(frame: Frame, condition: Condition | None) -> set[int]:
-    return frame.study.questions_read(condition) & frame.columns.keys() if condition else set()
 
 
 def _reach_after_gates(frame: Frame, number: int) -> _Reach | None:
@@ -69,17 +52,19 @@ def _reach_after_gates(frame: Frame, number: int) -> _Reach | None:
     missed_unit_gate, missed_own_gate = _missed_a_gate(frame, unit_condition), _missed_a_gate(frame, own_condition)
     if not ((eligible & ~had_chance) | missed_unit_gate | missed_own_gate).any():
         return None
+    # A file that lacks a gate has no answers behind it either, which does not show that its people were not eligible.
+    eligible |= missed_own_gate & sources_of(frame).open_to_unit(number)
     if unit_condition:
         # An import leaves a unit open to people whose answers cannot decide it, but they are not known to be eligible.
         eligible &= frame.holds(unit_condition) | had_chance | ~missed_unit_gate
-    for_unit = _filled_in(eligible, is_unknown=missed_unit_gate, among=frame.respondent)
+    for_unit = _filled_in(eligible, is_unknown=missed_unit_gate & ~(eligible & had_chance), among=frame.respondent)
     if not own_condition:
         return _Reach(for_unit, had_chance)
 
     # A follow-up applies to only some of its unit's people, and those who never met its gate could be among them.
-    applies, is_unknown = frame.holds(own_condition), missed_own_gate.copy()
-    for gate in _gates(frame, own_condition):
-        is_unknown |= never_met(frame, gate)
+    applies = frame.holds(own_condition)
+    is_unknown = missed_own_gate | never_met(frame, read_by(frame, own_condition))
+    is_unknown[rows.column.person[rows.column.responded]] = False
     for_question = for_unit * _filled_in(applies, is_unknown, among=eligible)
     return _Reach(for_question, had_chance & (applies | ~missed_own_gate))
 
@@ -87,16 +72,16 @@ def _reach_after_gates(frame: Frame, number: int) -> _Reach | None:
 def _missed_a_gate(frame: Frame, condition: Condition | None) -> Array:
     """By person, who had no chance of some question that a condition reads. Those are worked out first."""
     found, known = np.zeros(len(frame.counted), bool), frame.derived.get(_Known)
-    for number in _gates(frame, condition):
+    for number in read_by(frame, condition):
         if gate := known.get(number):
             found |= gate.missed
     return found
 
 
 def _filled_in(holds: Array, is_unknown: Array, among: Array) -> Array:
-    """Those for whom a condition fails for want of an answer get the share for whom it holds `among` the rest."""
+    """Those for whom a condition cannot be decided get the share for whom it holds `among` the rest."""
     known = among & ~is_unknown
-    return np.where(is_unknown & ~holds, holds[known].mean() if known.any() else 1.0, holds)
+    return np.where(is_unknown, holds[known].mean() if known.any() else 1.0, holds)
 
 
 def _let_in_too_late(frame: Frame, number: int) -> Array:
@@ -131,9 +116,11 @@ def field_shares(cut: Cut, numbers: Collection[int]) -> dict[int, float]:
     candidates, members, found = _candidates(cut), members[~missed[members]], {}
     for number in numbers:
         own = _reach(frame, number)
-        eligible = candidates & (own.eligible > 0 if own else weighed(frame, number).eligible)
-        of_cut = min(_share(each, eligible) for each in (*partial, of_all))
-        found[number] = of_cut * _share(own, members)
+        eligible = own.eligible if own else weighed(frame, number).eligible
+        # Someone is eligible for both at most as far as for either, and just so far if one follows from the other.
+        for_both = (each._replace(eligible=np.minimum(each.eligible, eligible)) for each in (*partial, of_all))
+        of_cut = min(_share(each, candidates) for each in for_both)
+        found[number] = of_cut * _share(own, members) if eligible[cut.members].any() else 1.0
     return found
 
 

@@ -20,7 +20,7 @@ from fieldwise.records.frame import Frame
 from fieldwise.records.frames import FrameCache
 from fieldwise.records.rows import Record
 from fieldwise.records.store import StudyReader
-from fieldwise.records.unasked import cannot_be_grouped
+from fieldwise.records.unasked import grouping_of
 from fieldwise.studies.study import Study
 
 SKIPPED = {"answers-wide": None, "answers-marked": UNANSWERED}  # what stands for a question that was left blank
@@ -38,13 +38,16 @@ class GroupCells:
 
     def __init__(self, frame: Frame) -> None:
         self._study = frame.study
-        self._ungrouped = {group: cannot_be_grouped(frame, group) for group in frame.study.definition.groups}
+        self._groupings = {group: grouping_of(frame, group) for group in frame.study.definition.groups}
 
     def of(self, record: Record) -> list[Any]:
-        if not self._ungrouped:
+        if not self._groupings:
             return []
         facts, person = facts_of(self._study, record), record.person.person
-        return [None if is_ungrouped[person] else facts.value(name) for name, is_ungrouped in self._ungrouped.items()]
+        return [
+            grouping.value_of(person) if grouping.is_in_doubt[person] else facts.value(name)
+            for name, grouping in self._groupings.items()
+        ]
 
 
 class Wide:

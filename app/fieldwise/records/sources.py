@@ -71,13 +71,18 @@ class Sources:
         found = self._from_file & ~has_answers[part] & has_answers.any()
         if not found.any():
             return np.asarray(found)
-        for condition in filter(None, frame.study.conditions_of(question)):
-            found &= frame.holds(condition)
-        if frame.study.rotating[
-            frame.study.unit_of[question]
-        ]:  # their import may have said that they were not eligible
-            found &= frame.reach_of(question) != Reach.INELIGIBLE
+        found &= self.open_to_unit(question)
+        if own_condition := frame.study.conditions_of(question)[1]:
+            found &= frame.holds(own_condition)
         return np.asarray(found & (np.bincount(part, found)[part] >= FEWEST_TO_LACK))
+
+    def open_to_unit(self, question: int) -> Array:
+        """By person, those of a file whom neither its condition nor their import rules out of a question's unit."""
+        unit = self._frame.study.unit_of[question]
+        found = self._from_file & self._allowed_by_condition(unit)
+        if self._frame.study.rotating[unit]:
+            found &= self._frame.reach_of(question) != Reach.INELIGIBLE
+        return np.asarray(found)
 
     def standing(self, question: int) -> Standing:
         if self._are_weighed:

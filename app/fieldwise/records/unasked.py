@@ -1,38 +1,114 @@
-"""People who never met a question. A condition reads that as a blank, so `{q} != 1` would take them all in."""
+"""People who never met a question. A condition reads that as a blank, so `{q} != 1` would take them all in.
+
+A question's gates are the questions whose answers decide who is asked it.
+"""
+
+from collections.abc import Collection, Iterable
+from graphlib import TopologicalSorter
 
 import numpy as np
 
+from fieldwise.questionnaire.conditions import Condition
 from fieldwise.records.design_weights import weighed
-from fieldwise.records.frame import Frame
+from fieldwise.records.frame import Frame, Values
 from fieldwise.stats.arrays import Array
 
 
-def never_met(frame: Frame, number: int) -> Array:
-    """By person, who has no answer to a question since they were not asked it, or broke off, or are only in a pool."""
-    rows, study = weighed(frame, number), frame.study
-    was_asked = np.zeros(len(frame.counted), bool)
-    was_asked[rows.column.person[rows.column.asked]] = True
-    found = frame.uploaded | (rows.eligible & (frame.unfinished | ~was_asked))
-    return np.asarray(found & (frame.values(study.variables[study.questions[number].id]).codes < 0))
+def read_by(frame: Frame, *conditions: Condition | None) -> set[int]:
+    """The questions that these conditions read, of those that the frame has rows for."""
+    read = {number for condition in conditions if condition for number in frame.study.questions_read(condition)}
+    return read & frame.columns.keys()
 
 
-class _Ungrouped(dict[str, Array]):
+def gates_first(frame: Frame, number: int, known: Collection[int]) -> list[int]:
+    """A question, after those of its gates, however indirect, that are not yet `known`."""
+    gates_of: dict[int, set[int]] = {}
+    waiting = {number}
+    while waiting:
+        each = waiting.pop()
+        gates_of[each] = {gate for gate in read_by(frame, *frame.study.conditions_of(each)) if gate not in known}
+        waiting |= gates_of[each].difference(gates_of)
+    return list(TopologicalSorter(gates_of).static_order())
+
+
+class _NeverMet(dict[int, Array]):
+    """By question."""
+
+
+def never_met(frame: Frame, numbers: Iterable[int]) -> Array:
+    """By person, who has no answer to one of these questions, though they may not have skipped it or been ruled out."""
+    known, found = frame.derived.get(_NeverMet), np.zeros(len(frame.counted), bool)
+    for number in numbers:
+        if number not in known:
+            for each in gates_first(frame, number, known):
+                known[each] = _never_met_after_gates(frame, each, known)
+        found |= known[number]
+    return found
+
+
+def _never_met_after_gates(frame: Frame, number: int, known: _NeverMet) -> Array:
+    """They were not asked it, or broke off, or are only in a pool, or never met a gate that could have let them in."""
+    study = frame.study
+    unit_condition, own_condition = study.conditions_of(number)
+    # Someone who left before their draw, or whose row in a file stops early, is not on record as eligible.
+    broke_off = frame.unfinished & frame.holds(unit_condition) if unit_condition else frame.unfinished
+    found = frame.uploaded | broke_off | (weighed(frame, number).eligible & ~_was_asked(frame, number))
+    for gate in read_by(frame, unit_condition, own_condition):
+        found |= known[gate]
+    has_no_answer = frame.values(study.variables[study.questions[number].id]).codes < 0
+    return np.asarray(found & has_no_answer & frame.counted)
+
+
+def _was_asked(frame: Frame, number: int) -> Array:
+    column, found = weighed(frame, number).column, np.zeros(len(frame.counted), bool)
+    found[column.person[column.asked]] = True
+    return found
+
+
+class Grouping:
+    """A group's values as the figures and the data have them.
+
+    Someone has no value once a condition reads a question that they never met, even if the rest of it could decide.
+    A column would otherwise keep only one kind of those people, and so stand for nobody.
+    """
+
+    def __init__(self, frame: Frame, group: str) -> None:
+        variable = frame.study.variables[group]
+        in_field = frame.values(variable)
+        self.is_in_doubt = np.zeros(len(frame.counted), bool)  # by person: whether the field's value does not stand
+        as_blank = np.full(len(frame.counted), -1)
+        for place, condition in enumerate(variable.values.values()):
+            is_undecided = (in_field.codes >= place) | (in_field.codes < 0)
+            self.is_in_doubt |= is_undecided & never_met(frame, read_by(frame, condition))
+            as_blank[(as_blank < 0) & _asks_for_blanks(frame, condition)] = place
+        self.values = Values(in_field.levels, np.where(self.is_in_doubt, as_blank, in_field.codes))
+        self._names = [*variable.values, None]
+
+    def value_of(self, person: int) -> str | None:
+        return self._names[int(self.values.codes[person])]
+
+
+def _asks_for_blanks(frame: Frame, condition: Condition) -> Array:
+    """By person, for whom the condition holds since it tests with `empty` each of its questions that they never met."""
+    names = [each.left.name for each in condition.comparisons if each.operator == "empty"]
+    tested = {number for name in names for number in frame.study.variables[name].questions} & frame.columns.keys()
+    if not tested:
+        return np.zeros(len(frame.counted), bool)
+    found = frame.respondent & frame.holds(condition) & never_met(frame, tested)
+    found &= ~never_met(frame, read_by(frame, condition) - tested)
+    for number in tested:
+        if weighed(frame, number).is_sampled:  # those who drew it stand for the others
+            found &= _was_asked(frame, number)
+    return np.asarray(found)
+
+
+class _Groupings(dict[str, Grouping]):
     """By group."""
 
 
-def cannot_be_grouped(frame: Frame, group: str) -> Array:
-    """By person, whose value of a group hangs on a question that they never met.
-
-    A value that is decided by an earlier condition stands, and so does one that is for those with no answer.
-    """
-    known, variable = frame.derived.get(_Ungrouped), frame.study.variables[group]
+def grouping_of(frame: Frame, group: str) -> Grouping:
+    """Worked out once for each state of the study."""
+    known = frame.derived.get(_Groupings)
     if group not in known:
-        value, found = frame.values(variable).codes, np.zeros(len(frame.counted), bool)
-        for place, condition in enumerate(variable.values.values()):
-            is_undecided = (value >= place) | (value < 0)
-            for number in frame.study.questions_read(condition) & frame.columns.keys():
-                found |= is_undecided & never_met(frame, number)
-            if all(comparison.operator == "empty" for comparison in condition.comparisons):
-                found &= value != place
-        known[group] = found
+        known[group] = Grouping(frame, group)
     return known[group]
