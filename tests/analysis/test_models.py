@@ -197,3 +197,11 @@ def test_a_unanimous_group_adds_its_own_doubt_to_a_contrast(local, options):
     study = loaded(local, [scale("q", options)], answers, None, {"group": np.repeat(["all", "most"], [20, 40])})
     contrast = study.get("/regression", question="q", on="group")["coefficients"][1]
     assert contrast["std_error"] ** 2 == pytest.approx(0.8 * 0.2 / 39 + 2 / 20**2)
+
+
+def test_a_unanimous_group_allows_for_dissent_as_far_off_as_the_samples(local):
+    answers = np.full((80, 1), 5.0)
+    answers[-4:] = 1
+    study = loaded(local, [scale("q")], answers, None, {"arm": np.repeat(["a", "b"], 40)})
+    intercept = study.get("/regression", question="q", on="arm")["coefficients"][0]
+    assert intercept["std_error"] == pytest.approx(4 * np.sqrt(2) / 40)

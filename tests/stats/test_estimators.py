@@ -78,3 +78,12 @@ def test_a_numeric_interval_does_not_depend_on_the_declared_range(span):
     plain = 2 * 2.0452 * y.std(axis=0, ddof=1) / np.sqrt(30)
     assert np.max((result.high - result.low) * span / plain) <= 1.3
     assert np.mean((result.low * span <= 25) & (result.high * span >= 25)) > 0.94
+
+
+@pytest.mark.parametrize("n", [20, 40, 80])
+def test_a_scale_on_which_nearly_all_agree_is_covered_though_the_rest_are_far_off(n):
+    """Its many peers are as lopsided, so they cannot tell it what it has missed."""
+    values, shares = np.linspace(0, 1, 5), [0.02, 0.01, 0.01, 0.01, 0.95]
+    y = np.random.default_rng(0).choice(values, (n, 2000), p=shares)
+    result = estimate(Moments.of(y, y * np.nan, y[:0]), Design.of([5] * 2000))
+    assert np.mean((result.low <= values @ shares) & (values @ shares <= result.high)) >= 0.93

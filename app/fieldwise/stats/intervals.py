@@ -12,6 +12,7 @@ from fieldwise.stats.difficulty import peer_prior, pooled
 from fieldwise.stats.moments import Moments
 
 SEQUENCE_TIGHTEST_AT = 100  # answers
+USUAL_DISSENT = 0.6  # how far someone who differs goes, as a share of the way to the end of the scale
 
 Ends = Iterable[Array | float]  # an estimate, and its interval's low and high ends
 
@@ -99,7 +100,11 @@ def _scale(
     difficulty = np.maximum(pooled(rss, n, np.maximum(typical, overall), worth), ratio(rss, n - 1))
     error = np.sqrt(difficulty / np.maximum(n, 1) + from_pool)
     half = _student(n + 2, tail, ~design.binary & ~design.numeric) * error
-    return error, value - half, value + half
+    # Where nearly all agree, the spread says little. Allow for people who differ and have not yet been met, as a
+    # share's score interval does.
+    z = special.ndtri(tail)
+    unseen = USUAL_DISSENT * design.bounded * z**2 / (n + z**2)
+    return error, value - np.maximum(half, unseen * value), value + np.maximum(half, unseen * (1 - value))
 
 
 def _numeric(value: Array, moments: Moments, design: Design, lam: Array, tail: Array) -> tuple[Array, Array, Array]:

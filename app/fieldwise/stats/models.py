@@ -20,6 +20,7 @@ FLAT = 1e-6  # curvature, as a share of what it is at θ = 0, below which the lo
 FEWEST_IN_POOL = 10
 THINNEST = 0.1  # a side's information about any term, for its size, as a share of the answers'
 FEWEST_DISSENTERS = 2  # as Agresti and Coull add to a share
+FEWEST_AT_AN_END = 5  # answers; with fewer, the lowest or the highest is just one value among many
 CAUTION = 10  # pairs; λ starts at 0 and earns its size
 
 
@@ -192,16 +193,18 @@ def _inflation(leverage: Array) -> Array:
 
 
 def _unseen_dissent(answers: Array, fitted: Array, leverage: Array) -> Array:
-    """For each row, the variance that its residual lacks if nearly all who are like it chose one end of the scale.
+    """For each row, the variance that its residual lacks if nearly all who are like it gave the lowest or top answer.
 
-    Such a group is given at least the variance of a few people who chose the next answer. A row's leverage is about
-    one over the size of its group.
+    Such a group is given at least the variance of a few people who differ as the others in the sample do. A row's
+    leverage is about one over the size of its group.
     """
-    given = np.unique(answers)
-    step = np.diff(given).min()
-    dissenting = np.clip(np.minimum(fitted - given[0], given[-1] - fitted) / step, 0, 0.5)
-    least = np.minimum(FEWEST_DISSENTERS * leverage, 0.25)
-    return np.asarray(step**2 * np.maximum(least - dissenting * (1 - dissenting), 0))
+    least, found = np.minimum(FEWEST_DISSENTERS * leverage, 0.25), np.zeros(len(fitted))
+    for end in (answers.min(), answers.max()):
+        distances = answers[answers != end] - end
+        if len(answers) - len(distances) >= FEWEST_AT_AN_END:
+            dissenting = np.clip((fitted - end) / distances.mean(), 0, 0.5)
+            found += np.mean(distances**2) * np.maximum(least - dissenting * (1 - dissenting), 0)
+    return found
 
 
 def _best_lambda(through_y: Array, through_f: Array) -> float:
