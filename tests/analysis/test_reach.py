@@ -247,3 +247,43 @@ def test_those_who_did_not_draw_a_question_are_not_among_its_blanks(local):
     for n in range(40):
         interview(study, n)
     assert sizes_by(study, "met") == {"said": estimate_of(study, "b")["n"]}
+
+
+def with_a_follow_up(service, **definition):
+    """Twenty people finish. Ten of them are owners, and five of those have an electric car."""
+    questions = scale("a", 2, module="core"), scale("own", 2, module="core")
+    questions += scale("electric", 2, module="core", ask_if="{own} = 1"), scale("b", 2), scale("end", 2, module="last")
+    modules = [{"id": name, "core": True} for name in ("core", "last")]
+    study = service.create(*questions, modules=modules, groups={"kind": yes_or_no("electric")}, **definition)
+    for n in range(20):
+        interview(study, n, own=1 + n % 2, electric=1 + n // 2 % 2)
+    return study
+
+
+def test_break_offs_whom_a_gate_ruled_out_keep_their_value_and_are_no_gap_in_the_field(local):
+    study = with_a_follow_up(local)
+    rows = [f"f{n},1,2,1,1,1" for n in range(5)] + [f"left{n},1,2,,,0" for n in range(10)]
+    send(study, "\n".join(["id,a,own,b,end,Finished", *rows]).encode())
+    assert sizes_by(study, "kind") == {"yes": 5, "no": 30}
+    assert {row["field_share"] for row in study.estimates()} == {1}
+
+
+def test_people_whom_a_correction_lets_in_have_not_met_the_follow_up(local):
+    study = with_a_follow_up(local)
+    send(study, b"id,own\n1,1\n3,1")
+    assert sizes_by(study, "kind") == {"yes": 5, "no": 13}
+
+
+def test_a_file_still_lacks_a_question_after_one_of_its_people_is_given_an_answer(local):
+    study = with_a_follow_up(local)
+    send(study, "\n".join(["id,a,b,end", *(f"f{n},2,1,1" for n in range(20))]).encode())
+    study.respond("f0", {"own": 2}, answer_format="value")
+    assert sizes_by(study, "kind") == {"yes": 5, "no": 16}
+    assert estimate_of(study, "own")["field_share"] == pytest.approx(21 / 40)
+
+
+def test_a_file_in_which_half_skip_a_question_has_it(local):
+    study = with_a_follow_up(local)
+    send(study, "\n".join(["id,a,own,b,end", *(f"f{n},2,{'2' * (n % 2)},1,1" for n in range(20))]).encode())
+    assert sizes_by(study, "kind") == {"yes": 5, "no": 35}
+    assert estimate_of(study, "own")["field_share"] == 1

@@ -7,11 +7,10 @@ import numpy as np
 
 from fieldwise.analysis.people import Cut
 from fieldwise.questionnaire.conditions import Condition
-from fieldwise.records import hindsight
 from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame
 from fieldwise.records.sources import sources_of
-from fieldwise.records.unasked import gates_first, never_met, read_by
+from fieldwise.records.unasked import gates_first, let_in_by_a_correction, never_met, read_by
 from fieldwise.stats.arrays import Array
 
 LEAST_FIELD_SHARE = 0.9
@@ -49,11 +48,15 @@ def _reach_after_gates(frame: Frame, number: int) -> _Reach | None:
     rows, late = weighed(frame, number), _let_in_too_late(frame, number)
     unit_condition, own_condition = frame.study.conditions_of(number)
     eligible, had_chance = rows.eligible | late, rows.represented & ~late
+    # Someone in a file who broke off is no gap in the design, as long as the file has the question.
+    sources = sources_of(frame)
+    if (broke_off := frame.unfinished & (sources.source >= 0)).any():
+        eligible &= had_chance | ~broke_off | sources.without(number)
     missed_unit_gate, missed_own_gate = _missed_a_gate(frame, unit_condition), _missed_a_gate(frame, own_condition)
     if not ((eligible & ~had_chance) | missed_unit_gate | missed_own_gate).any():
         return None
     # A file that lacks a gate has no answers behind it either, which does not show that its people were not eligible.
-    eligible |= missed_own_gate & sources_of(frame).open_to_unit(number)
+    eligible |= missed_own_gate & sources.open_to_unit(number)
     if unit_condition:
         # An import leaves a unit open to people whose answers cannot decide it, but they are not known to be eligible.
         eligible &= frame.holds(unit_condition) | had_chance | ~missed_unit_gate
@@ -86,15 +89,9 @@ def _filled_in(holds: Array, is_unknown: Array, among: Array) -> Array:
 
 def _let_in_too_late(frame: Frame, number: int) -> Array:
     """Those to whom a correction has made the question apply, and who have not come back for it."""
-    late = np.zeros(len(frame.counted), bool)
-    conditions = list(filter(None, frame.study.conditions_of(number)))
-    for condition in conditions:
-        late |= hindsight.let_in_late(frame, condition)
+    late = let_in_by_a_correction(frame, number)
     if not late.any():
         return late
-    for condition in conditions:
-        late &= frame.holds(condition)
-    late &= frame.respondent
     # Those who were corrected before the draw had their chance, and the answers of some stand for the rest.
     found = weighed(frame, number)
     has_answered = found.column.responded & late[found.column.person]

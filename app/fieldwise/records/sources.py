@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fieldwise.records.frame import Frame, Reach
-from fieldwise.stats.arrays import Array
+from fieldwise.stats.arrays import Array, ratio
 
 SMALL_FILE = 50  # people; files with fewer make one source together, since each alone has too few answers
 FEWEST_TO_LACK = 5  # people; if this many of a file have no answer and none has one, they did not all skip it
+FAR_FEWER = 0.25  # a file's rate of answering a question, as a share of everyone else's
 MANY_BLANKS = 0.2  # as a share of a file's people; with fewer, it hardly matters what they mean
 UNEQUAL = 0.15  # weights' standard deviation, as a share of their mean
 UNEQUAL_UNDER_A_LIMIT = 0.03  # less is enough where the blanks do not look like skips
@@ -55,7 +56,7 @@ class Sources:
         return found
 
     def without(self, question: int) -> Array:
-        """By person, those to whom a question applies in a file that has no answer to it, though others have.
+        """By person, those who have no answer in a file that has none to a question, or far fewer than others have.
 
         They were not asked it. They would otherwise pass for people who skipped it, or who were not eligible.
         """
@@ -66,14 +67,21 @@ class Sources:
         return np.asarray(by_file | by_source)
 
     def _in_a_part_without(self, question: int, part: Array) -> Array:
-        frame, column = self._frame, self._frame.columns[question]
-        has_answers = np.bincount(part[column.person[column.responded]], minlength=part.max() + 1) > 0
-        found = self._from_file & ~has_answers[part] & has_answers.any()
-        if not found.any():
-            return np.asarray(found)
-        found &= self.open_to_unit(question)
-        if own_condition := frame.study.conditions_of(question)[1]:
-            found &= frame.holds(own_condition)
+        frame, column, parts = self._frame, self._frame.columns[question], part.max() + 1
+        answers = np.bincount(part[column.person[column.responded]], minlength=parts)
+        is_blank = column.asked & ~column.responded
+        if not answers.any() or (answers[part[self._from_file]].all() and not is_blank.any()):
+            return np.zeros(len(part), bool)
+        own_condition = frame.study.conditions_of(question)[1]
+        applies = frame.holds(own_condition) if own_condition else frame.counted
+        is_blank &= (applies & ~frame.unfinished)[column.person]
+        asked = answers + np.bincount(part[column.person[is_blank]], minlength=parts)
+        # A few answers may have come later, by a correction or from another file.
+        others = answers.sum() - answers
+        has_few = ratio(answers, asked) < FAR_FEWER * ratio(others, asked.sum() - asked)
+        found = self.open_to_unit(question) & applies & (answers == 0)[part]
+        found[column.person[is_blank]] |= (has_few & (others >= FEWEST_TO_LACK))[part[column.person[is_blank]]]
+        found &= self._from_file
         return np.asarray(found & (np.bincount(part, found)[part] >= FEWEST_TO_LACK))
 
     def open_to_unit(self, question: int) -> Array:

@@ -9,6 +9,7 @@ from graphlib import TopologicalSorter
 import numpy as np
 
 from fieldwise.questionnaire.conditions import Condition
+from fieldwise.records import hindsight
 from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame, Values
 from fieldwise.stats.arrays import Array
@@ -47,16 +48,27 @@ def never_met(frame: Frame, numbers: Iterable[int]) -> Array:
 
 
 def _never_met_after_gates(frame: Frame, number: int, known: _NeverMet) -> Array:
-    """They were not asked it, or broke off, or are only in a pool, or never met a gate that could have let them in."""
     study = frame.study
-    unit_condition, own_condition = study.conditions_of(number)
+    conditions = list(filter(None, study.conditions_of(number)))
     # Someone who left before their draw, or whose row in a file stops early, is not on record as eligible.
-    broke_off = frame.unfinished & frame.holds(unit_condition) if unit_condition else frame.unfinished
-    found = frame.uploaded | broke_off | (weighed(frame, number).eligible & ~_was_asked(frame, number))
-    for gate in read_by(frame, unit_condition, own_condition):
+    broke_off = np.all([frame.unfinished, *map(frame.holds, conditions)], axis=0)
+    was_not_asked = weighed(frame, number).eligible & ~_was_asked(frame, number)
+    found = frame.uploaded | broke_off | was_not_asked | let_in_by_a_correction(frame, number)
+    for gate in read_by(frame, *conditions):
         found |= known[gate]
     has_no_answer = frame.values(study.variables[study.questions[number].id]).codes < 0
     return np.asarray(found & has_no_answer & frame.counted)
+
+
+def let_in_by_a_correction(frame: Frame, number: int) -> Array:
+    """By person, those to whom a question applies only since a correction."""
+    found = np.zeros(len(frame.counted), bool)
+    conditions = list(filter(None, frame.study.conditions_of(number)))
+    for condition in conditions:
+        found |= hindsight.let_in_late(frame, condition)
+    if not found.any():
+        return found
+    return np.asarray(np.all([found, frame.respondent, *map(frame.holds, conditions)], axis=0))
 
 
 def _was_asked(frame: Frame, number: int) -> Array:
