@@ -205,3 +205,14 @@ def test_a_unanimous_group_allows_for_dissent_as_far_off_as_the_samples(local):
     study = loaded(local, [scale("q")], answers, None, {"arm": np.repeat(["a", "b"], 40)})
     intercept = study.get("/regression", question="q", on="arm")["coefficients"][0]
     assert intercept["std_error"] == pytest.approx(4 * np.sqrt(2) / 40)
+
+
+def test_a_close_fit_to_whole_numbers_keeps_its_small_errors(local):
+    """The cheapest and the dearest price are each given by many people."""
+    tier = np.arange(210) % 3
+    price = 10 + 40 * tier + np.random.default_rng(0).integers(-1, 2, 210)
+    study = loaded(local, [numeric("price")], 1.0 * price[:, None], None, {"tier": np.array(list("abc"))[tier]})
+    theirs = sm.OLS(price, np.column_stack([np.ones(210), tier == 1, tier == 2])).fit(cov_type="HC2")
+    assert values(study.get("/regression", question="price", on="tier"), "std_error") == pytest.approx(
+        theirs.bse, rel=0.05
+    )

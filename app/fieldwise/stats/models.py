@@ -155,7 +155,7 @@ class _Problem:
             if unexplained < 1e-18:
                 raise Unfit("no_variation")
             spread *= unexplained
-            dissent = _unseen_dissent(self.y[self.answered, 0], mean[data.pattern, 0], leverage)
+            dissent = _unseen_dissent(self.y[:, 0], mean[data.pattern, 0], self.answered, leverage)
 
         def through(residuals: Array) -> Array:
             return np.asarray(sum(reach[data.pattern, k] * residuals[:, [k]] for k in range(residuals.shape[1])))
@@ -192,18 +192,21 @@ def _inflation(leverage: Array) -> Array:
     return np.asarray(1 / np.sqrt(np.maximum(1 - leverage, 0.05))[:, None])
 
 
-def _unseen_dissent(answers: Array, fitted: Array, leverage: Array) -> Array:
+def _unseen_dissent(y: Array, fitted: Array, answered: Array, leverage: Array) -> Array:
     """For each row, the variance that its residual lacks if nearly all who are like it gave the lowest or top answer.
 
     Such a group is given at least the variance of a few people who differ as the others in the sample do. A row's
     leverage is about one over the size of its group.
     """
+    answers = y[answered]
+    # People differ by at least one step. Gaps that the model explains are not dissent.
+    farthest = max(np.abs(y - fitted)[answered].max(), np.diff(np.unique(answers)).min())
     least, found = np.minimum(FEWEST_DISSENTERS * leverage, 0.25), np.zeros(len(fitted))
     for end in (answers.min(), answers.max()):
         distances = answers[answers != end] - end
         if len(answers) - len(distances) >= FEWEST_AT_AN_END:
             dissenting = np.clip((fitted - end) / distances.mean(), 0, 0.5)
-            found += np.mean(distances**2) * np.maximum(least - dissenting * (1 - dissenting), 0)
+            found += min(np.mean(distances**2), farthest**2) * np.maximum(least - dissenting * (1 - dissenting), 0)
     return found
 
 
