@@ -282,8 +282,21 @@ def test_a_file_still_lacks_a_question_after_one_of_its_people_is_given_an_answe
     assert estimate_of(study, "own")["field_share"] == pytest.approx(21 / 40)
 
 
-def test_a_file_in_which_half_skip_a_question_has_it(local):
+def test_a_file_in_which_most_skip_a_question_has_it(local):
     study = with_a_follow_up(local)
-    send(study, "\n".join(["id,a,own,b,end", *(f"f{n},2,{'2' * (n % 2)},1,1" for n in range(20))]).encode())
+    send(study, "\n".join(["id,a,own,b,end", *(f"f{n},2,{'2' * (n < 2)},1,1" for n in range(20))]).encode())
     assert sizes_by(study, "kind") == {"yes": 5, "no": 35}
     assert estimate_of(study, "own")["field_share"] == 1
+
+
+@pytest.mark.parametrize("has_module", [False, True])
+def test_one_later_answer_to_a_rotating_question_does_not_stand_for_a_file_that_lacked_it(service, has_module):
+    questions = scale("b", 2, module="one"), scale("c", 2, module="one"), scale("d", 2, module="two")
+    study = service.create(*questions, unit="module", per_respondent=2)
+    for n in range(20):
+        interview(study, n)
+    rows = (f"f{n},{'1' * (has_module and n % 2 == 0)},1" for n in range(60))
+    send(study, "\n".join(["id,c,d", *rows]).encode())
+    send(study, b"id,b\nf0,2")
+    found = study.estimates(question="b", estimator="human")[0]
+    assert (found["estimate"], found["field_share"]) == pytest.approx((22 / 21, 21 / 80))

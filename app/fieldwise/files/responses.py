@@ -1,7 +1,7 @@
 """Read answers from a platform's export or a plain table."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fieldwise.db.bulk import among
@@ -19,7 +19,7 @@ from fieldwise.priority import giving_way
 from fieldwise.questionnaire.answers import BLANK
 from fieldwise.questionnaire.experiments import Experiment
 from fieldwise.questionnaire.placeholders import NO_VALUE
-from fieldwise.records import queries
+from fieldwise.records import queries, runs
 from fieldwise.records.rows import FromFile
 from fieldwise.records.store import StudyReader
 from fieldwise.studies.study import Study
@@ -96,6 +96,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
             kept, other = (entry, earlier) if is_second_try or _worth(entry) > _worth(earlier) else (earlier, entry)
             entries[person.id] = kept
             left_out.append(LeftOut(row=other["row"], reason=f"its id is also on row {kept['row']}, which was kept"))
+    source["has"] = runs.packed(_answered_in(entries.values()))
     plan = Import("answers", list(entries.values()), left_out)
     plan.remarks = tick_alls.check(plan.entries, drawn.keys()) + endings.assumptions(plan.entries)
     if "blanks" not in source:
@@ -111,6 +112,13 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
         [ids, *columns.values(), *profiles.used, *endings.used, *used, *joined, *(place for _, place in arms)],
         options,
     )
+
+
+def _answered_in(entries: Iterable[Entry]) -> list[int]:
+    found: set[int] = set()
+    for entry in entries:
+        found.update((number for number, *_ in entry["values"]), entry.get("unticked", ()))
+    return sorted(found)
 
 
 def _drawn_units(reader: StudyReader, people: Sequence[Any]) -> dict[str, set[int]]:

@@ -76,6 +76,7 @@ def _weighed(frame: Frame, question: int) -> Weighed:
     if (_is_stated(column, could_draw) & (weight > 1) & ~in_file[person]).any():
         represented |= respondent & (reach == Reach.NO_CHANCE)
     if (is_blank := reach == Reach.BLANK).any():
+        is_blank &= ~sources.still_without(question)
         represented |= _weigh_files(frame, question, column, is_blank, weight)
     by_argmax = respondent & (reach == Reach.UNDRAWN) & ~in_file
     by_argmax[person[column.imported]] = False

@@ -187,6 +187,8 @@ class Frame:
     reach: Array  # with a column for each question
     file: Array  # a number for the file that brought them; −1 if they came otherwise
     says_not_asked: Array  # whether their file's blanks are known to mean that a unit was not asked
+    # By a file's number, the questions that it had answers to when it came. This is not known of older files.
+    file_has: dict[int, frozenset[int]] = field(default_factory=dict)
     superseded: dict[str, Values] = field(default_factory=dict)  # first answers that conditions read, if corrected
     model: str | None = None  # the last fit for borrowing, as JSON
     derived: Slots = field(default_factory=Slots)  # what has been worked out from this state of the study

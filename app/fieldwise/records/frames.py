@@ -48,6 +48,7 @@ class FrameCache:
         self._model: str | None = None
         self._kinds: dict[str, int] = {}
         self._files: dict[str, int] = {}
+        self._file_has: dict[int, frozenset[int]] = {}
         self._file, self._says_not_asked = np.zeros(0, int), np.zeros(0, bool)
         self._kind, self._reach = np.zeros(1, np.int32), np.zeros((0, 0), np.int8)
         self._counted, self._uploaded, self._weight = np.zeros(1, bool), np.zeros(1, bool), np.full(1, np.nan)
@@ -93,6 +94,7 @@ class FrameCache:
             first=self._first,
             superseded=self._superseded,
             file=self._file,
+            file_has=self._file_has,
             says_not_asked=self._says_not_asked,
             model=self._model,
             derived=self._derived,
@@ -147,6 +149,8 @@ class FrameCache:
         self._reach = np.vstack([self._reach.reshape(-1, len(study.questions)), rows])
         numbers = [self._files.setdefault(file["id"], len(self._files)) if file else -1 for file in files]
         self._file = np.append(self._file, numbers)
+        stated = {number: file["has"] for number, file in zip(numbers, files, strict=True) if file and "has" in file}
+        self._file_has = self._file_has | {number: frozenset(runs.unpacked(has)) for number, has in stated.items()}
         says_not_asked = [(file or {}).get("blanks") == "not_asked" for file in files]
         self._says_not_asked = np.append(self._says_not_asked, says_not_asked)
 

@@ -35,6 +35,7 @@ Blanks = Literal["not_asked", "not_eligible"]
 class FromFile(TypedDict):
     id: str  # the same for all the people of one file
     blanks: NotRequired[Blanks]  # what a blank rotating unit means in it, if that has been said
+    has: NotRequired[list[int | list[int]]]  # the questions that anyone in it answered; see `records.runs`
     excluded: NotRequired[list[int]]  # units that an upload had ruled out for this person before
 
 

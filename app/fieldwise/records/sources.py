@@ -4,17 +4,18 @@ A blank in a rotating unit is "not eligible" if the unit's own condition rules t
 so. Otherwise it is "not asked", wherever the file's people must be weighed against others.
 """
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fieldwise.records.frame import Frame, Reach
-from fieldwise.stats.arrays import Array, ratio
+from fieldwise.stats.arrays import Array
 
 SMALL_FILE = 50  # people; files with fewer make one source together, since each alone has too few answers
 FEWEST_TO_LACK = 5  # people; if this many of a file have no answer and none has one, they did not all skip it
-FAR_FEWER = 0.25  # a file's rate of answering a question, as a share of everyone else's
+FEW_ADDED = 0.25  # as a share of a file's people; until so many have been given an answer, it still lacks a question
 MANY_BLANKS = 0.2  # as a share of a file's people; with fewer, it hardly matters what they mean
 UNEQUAL = 0.15  # weights' standard deviation, as a share of their mean
 UNEQUAL_UNDER_A_LIMIT = 0.03  # less is enough where the blanks do not look like skips
@@ -56,7 +57,7 @@ class Sources:
         return found
 
     def without(self, question: int) -> Array:
-        """By person, those who have no answer in a file that has none to a question, or far fewer than others have.
+        """By person, those to whom a question applies in a file that has no answer to it, though others have.
 
         They were not asked it. They would otherwise pass for people who skipped it, or who were not eligible.
         """
@@ -64,24 +65,41 @@ class Sources:
             return self._from_file
         # Files that are too small to tell by may be enough together, as one source.
         by_file, by_source = (self._in_a_part_without(question, part) for part in (self._file, self.source + 1))
-        return np.asarray(by_file | by_source)
+        return np.asarray(by_file | by_source | self.still_without(question))
+
+    def still_without(self, question: int) -> Array:
+        """By person, the rest of a file that came without a question, if only a few have been given an answer since.
+
+        Those answers came by a correction or from another file, and nothing says that they stand for the rest.
+        """
+        frame, column = self._frame, self._frame.columns[question]
+        came_without = self._came_without({question})
+        if not came_without[column.person[column.responded]].any():
+            return np.zeros(len(came_without), bool)
+        was_asked, has_answer = np.zeros((2, len(came_without)), bool)
+        was_asked[column.person], has_answer[column.person] = column.asked, column.responded
+        found = came_without & self._applies_to(question)
+        # If the file had the rest of its unit, answers are due only from the people who were given that.
+        is_due = found & (was_asked | self._came_without(frame.study.units[frame.study.unit_of[question]].questions))
+        answers, due = (np.bincount(self._file, each)[self._file] for each in (has_answer, is_due))
+        return np.asarray(found & ~has_answer & (answers > 0) & (answers < FEW_ADDED * due))
+
+    def _came_without(self, questions: Collection[int]) -> Array:
+        """By person, whether their file is known to have had no answer to any of these questions."""
+        files = [number + 1 for number, has in self._frame.file_has.items() if has.isdisjoint(questions)]
+        return np.isin(self._file, files)
+
+    def _applies_to(self, question: int) -> Array:
+        own_condition, found = self._frame.study.conditions_of(question)[1], self.open_to_unit(question)
+        return np.asarray(found & self._frame.holds(own_condition)) if own_condition else found
 
     def _in_a_part_without(self, question: int, part: Array) -> Array:
-        frame, column, parts = self._frame, self._frame.columns[question], part.max() + 1
-        answers = np.bincount(part[column.person[column.responded]], minlength=parts)
-        is_blank = column.asked & ~column.responded
-        if not answers.any() or (answers[part[self._from_file]].all() and not is_blank.any()):
-            return np.zeros(len(part), bool)
-        own_condition = frame.study.conditions_of(question)[1]
-        applies = frame.holds(own_condition) if own_condition else frame.counted
-        is_blank &= (applies & ~frame.unfinished)[column.person]
-        asked = answers + np.bincount(part[column.person[is_blank]], minlength=parts)
-        # A few answers may have come later, by a correction or from another file.
-        others = answers.sum() - answers
-        has_few = ratio(answers, asked) < FAR_FEWER * ratio(others, asked.sum() - asked)
-        found = self.open_to_unit(question) & applies & (answers == 0)[part]
-        found[column.person[is_blank]] |= (has_few & (others >= FEWEST_TO_LACK))[part[column.person[is_blank]]]
-        found &= self._from_file
+        column = self._frame.columns[question]
+        has_answers = np.bincount(part[column.person[column.responded]], minlength=part.max() + 1) > 0
+        found = self._from_file & ~has_answers[part] & has_answers.any()
+        if not found.any():
+            return np.asarray(found)
+        found &= self._applies_to(question)
         return np.asarray(found & (np.bincount(part, found)[part] >= FEWEST_TO_LACK))
 
     def open_to_unit(self, question: int) -> Array:
