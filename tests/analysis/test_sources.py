@@ -208,3 +208,49 @@ def test_people_whom_an_earlier_release_imported_are_found_by_the_migration(fiel
         assert connection.scalar(sa.select(sa.func.count(people.c.file))) == 100
     frames.forget(service.store, fielded.id)
     assert means(fielded) == before
+
+
+def split_file(prefix, size, **answers):
+    """One person in four is given the module `one`, with these answers. The rest answer the other module."""
+    given = ",".join(map(str, answers.values()))
+    rows = (f"{prefix}{n},,{given}" if n % 4 == 0 else f"{prefix}{n},1{',' * len(answers)}" for n in range(size))
+    return "\n".join([",".join(["id", "other", *answers]), *rows]).encode()
+
+
+def with_a_split_file(service):
+    """Its 80 people say 1 to both of the module's questions."""
+    questions = scale("y", 2, module="one"), scale("z", 2, module="one"), scale("other", 2, module="two")
+    study = service.create(*questions, unit="module")
+    send(study, split_file("a", 80, y=1, z=1), blanks="not_asked")
+    return study
+
+
+def figure_and_share(study, question):
+    found = study.estimates(question=question, estimator="human")[0]
+    return found["estimate"], found["field_share"]
+
+
+def test_a_later_file_with_one_question_for_everyone_does_not_move_the_rest_of_its_module(service):
+    study = with_a_split_file(service)
+    send(study, split_file("b", 80, z=2), blanks="not_asked")
+    send(study, "\n".join(["id,y", *(f"b{n},2" for n in range(80))]).encode())
+    assert [figure_and_share(study, name) for name in "yz"] == [(pytest.approx(1.5), 1)] * 2
+    rows = [(float(row["z"]), float(row["weight.one.z"])) for row in exported(study, "answers-wide") if row["z"]]
+    assert sum(z * weight for z, weight in rows) / sum(weight for _, weight in rows) == pytest.approx(1.5)
+
+
+def test_a_small_file_does_not_stand_for_other_small_files_that_lack_its_question(local):
+    study = with_a_split_file(local)
+    send(study, split_file("b", 40, y=2, z=1), blanks="not_asked")
+    for prefix in "cd":
+        send(study, split_file(prefix, 40, z=1), blanks="not_asked")
+    assert figure_and_share(study, "y") == pytest.approx((160 / 120, 120 / 200))
+
+
+def test_a_file_that_is_imported_again_with_a_question_has_it(local):
+    study = with_a_split_file(local)
+    send(study, split_file("b", 80, z=1), blanks="not_asked")
+    lines = split_file("b", 80, z=1, y="").decode().splitlines()
+    lines[1] += "2"
+    send(study, "\n".join(lines).encode(), blanks="not_asked")
+    assert figure_and_share(study, "y") == pytest.approx((88 / 84, 1))

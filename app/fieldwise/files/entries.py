@@ -32,10 +32,12 @@ from fieldwise.files.report_counts import (
 )
 from fieldwise.files.staging import Entry
 from fieldwise.questionnaire.answers import Given
+from fieldwise.records import runs
 from fieldwise.records.rows import PAIRED, REPORTED_AS, TURNED_DOWN, FromFile, Prediction, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling import samplers
 from fieldwise.studies.definitions import SUPPLIED, Outcome
+from fieldwise.studies.study import Study
 
 
 def _stamp(entry: Entry) -> receipts.Stamp | None:
@@ -160,16 +162,34 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
 
 
 def _note_file(tx: StudyTransaction, record: Record, entry: Entry, is_new: bool, excluded: list[int] | None) -> None:
-    """Someone stays with the file that brought them. A later one can say what its blanks meant."""
+    """Someone stays with the file that brought them. A later one can add questions, or say what blanks meant."""
     person, sent = record.person, entry.get("file", FromFile(id=""))  # an import staged by 0.2.0 names none
     file = person.file
     if is_new:
         file = sent | {"excluded": excluded} if excluded else sent
-    elif file and "blanks" in sent:
-        file = file | {"blanks": sent["blanks"]}
+    elif file:
+        file = _after_a_later_file(tx.study, record, file, entry)
     if file != person.file:
         person.file = file
         tx.save(person)
+
+
+def _after_a_later_file(study: Study, record: Record, file: FromFile, entry: Entry) -> FromFile:
+    file, sent = file.copy(), entry.get("file", FromFile(id=""))
+    if "blanks" in sent:
+        file["blanks"] = sent["blanks"]
+    if "has" not in sent:
+        return file
+    brought = set(runs.unpacked(sent["has"]))
+    if "has" in file:
+        file["has"] = runs.packed(sorted(brought.union(runs.unpacked(file["has"]))))
+    # An answer opens its whole unit, whose other questions would then look as if they had been skipped.
+    answered = {study.unit_of[number] for number, *_ in entry["values"] if number in study.unit_of}
+    opened = [study.units[unit] for unit in answered.difference(record.assignments) if study.rotating[unit]]
+    not_given = {number for unit in opened for number in unit.questions}.union(file.pop("not_given", ())) - brought
+    if not_given:
+        file["not_given"] = sorted(not_given)
+    return file
 
 
 def _store_probabilities(tx: StudyTransaction, record: Record, entry: Entry) -> None:

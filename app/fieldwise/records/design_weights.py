@@ -57,6 +57,8 @@ def _weighed(frame: Frame, question: int) -> Weighed:
     is_added = column.imported & (sources.source[column.person] < 0)
     if is_added.any() and not column.responded[is_added].any():
         column = column.where(~is_added)
+    not_given = column.asked & ~column.responded & (frame.reach_of(question)[column.person] == Reach.BLANK)
+    column = column.where(~not_given)
     not_in_their_file = sources.without(question)
     column = column.where(~(column.asked & not_in_their_file[column.person]))
     chance = respondent & (reach == Reach.CHANCE)
@@ -76,7 +78,7 @@ def _weighed(frame: Frame, question: int) -> Weighed:
     if (_is_stated(column, could_draw) & (weight > 1) & ~in_file[person]).any():
         represented |= respondent & (reach == Reach.NO_CHANCE)
     if (is_blank := reach == Reach.BLANK).any():
-        is_blank &= ~sources.still_without(question)
+        is_blank &= ~sources.in_a_file_without(question)
         represented |= _weigh_files(frame, question, column, is_blank, weight)
     by_argmax = respondent & (reach == Reach.UNDRAWN) & ~in_file
     by_argmax[person[column.imported]] = False

@@ -183,12 +183,11 @@ class Frame:
     stored: dict[str, Values]  # attributes, arms, and the answers that conditions read and columns do not hold
     first: dict[str, Values]  # attributes as they were at first contact
     uploads_usable: Array  # for each unit: whether uploaded people may be in its pools
-    kind: Array  # each person's row in the next three, which those who stood alike share
+    kind: Array  # each person's row in the next four, which those who stood alike share
     reach: Array  # with a column for each question
     file: Array  # a number for the file that brought them; −1 if they came otherwise
     says_not_asked: Array  # whether their file's blanks are known to mean that a unit was not asked
-    # By a file's number, the questions that it had answers to when it came. This is not known of older files.
-    file_has: dict[int, frozenset[int]] = field(default_factory=dict)
+    not_in_file: Array  # with a column for each question: whether it is known that none of their files had it
     superseded: dict[str, Values] = field(default_factory=dict)  # first answers that conditions read, if corrected
     model: str | None = None  # the last fit for borrowing, as JSON
     derived: Slots = field(default_factory=Slots)  # what has been worked out from this state of the study

@@ -48,7 +48,7 @@ class FrameCache:
         self._model: str | None = None
         self._kinds: dict[str, int] = {}
         self._files: dict[str, int] = {}
-        self._file_has: dict[int, frozenset[int]] = {}
+        self._not_in_file = np.zeros((0, 0), bool)
         self._file, self._says_not_asked = np.zeros(0, int), np.zeros(0, bool)
         self._kind, self._reach = np.zeros(1, np.int32), np.zeros((0, 0), np.int8)
         self._counted, self._uploaded, self._weight = np.zeros(1, bool), np.zeros(1, bool), np.full(1, np.nan)
@@ -94,7 +94,7 @@ class FrameCache:
             first=self._first,
             superseded=self._superseded,
             file=self._file,
-            file_has=self._file_has,
+            not_in_file=self._not_in_file,
             says_not_asked=self._says_not_asked,
             model=self._model,
             derived=self._derived,
@@ -149,8 +149,8 @@ class FrameCache:
         self._reach = np.vstack([self._reach.reshape(-1, len(study.questions)), rows])
         numbers = [self._files.setdefault(file["id"], len(self._files)) if file else -1 for file in files]
         self._file = np.append(self._file, numbers)
-        stated = {number: file["has"] for number, file in zip(numbers, files, strict=True) if file and "has" in file}
-        self._file_has = self._file_has | {number: frozenset(runs.unpacked(has)) for number, has in stated.items()}
+        lacking = [_not_in(study, file) for file in files]
+        self._not_in_file = np.vstack([self._not_in_file.reshape(-1, len(study.questions)), lacking])
         says_not_asked = [(file or {}).get("blanks") == "not_asked" for file in files]
         self._says_not_asked = np.append(self._says_not_asked, says_not_asked)
 
@@ -232,7 +232,17 @@ def _reach(study: Study, ineligible: list[int] | None, offer: Offer | None, file
     if file and file.get("blanks") != "not_eligible":
         blank = (study.units[unit] for unit in set(units).difference(file.get("excluded", ())))
         reach[[number for unit in blank if not unit.core for number in unit.questions]] = Reach.BLANK
+        reach[file.get("not_given", [])] = Reach.BLANK
     return reach
+
+
+def _not_in(study: Study, file: FromFile | None) -> Array:
+    """By question. Files that 0.2.0 imported did not record what they had."""
+    found = np.zeros(len(study.questions), bool)
+    if file and "has" in file:
+        found[:] = True
+        found[runs.unpacked(file["has"])] = False
+    return found
 
 
 @contextmanager

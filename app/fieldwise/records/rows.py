@@ -35,7 +35,9 @@ Blanks = Literal["not_asked", "not_eligible"]
 class FromFile(TypedDict):
     id: str  # the same for all the people of one file
     blanks: NotRequired[Blanks]  # what a blank rotating unit means in it, if that has been said
-    has: NotRequired[list[int | list[int]]]  # the questions that anyone in it answered; see `records.runs`
+    # The questions that anyone answered in it, or in a later file that has this person. See `records.runs`.
+    has: NotRequired[list[int | list[int]]]
+    not_given: NotRequired[list[int]]  # the rest of a rotating unit of which a later file gave them only a part
     excluded: NotRequired[list[int]]  # units that an upload had ruled out for this person before
 
 

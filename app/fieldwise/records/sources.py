@@ -4,7 +4,6 @@ A blank in a rotating unit is "not eligible" if the unit's own condition rules t
 so. Otherwise it is "not asked", wherever the file's people must be weighed against others.
 """
 
-from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
@@ -65,29 +64,42 @@ class Sources:
             return self._from_file
         # Files that are too small to tell by may be enough together, as one source.
         by_file, by_source = (self._in_a_part_without(question, part) for part in (self._file, self.source + 1))
-        return np.asarray(by_file | by_source | self.still_without(question))
+        return np.asarray(by_file | by_source | self._still_without(question))
 
-    def still_without(self, question: int) -> Array:
+    def _still_without(self, question: int) -> Array:
         """By person, the rest of a file that came without a question, if only a few have been given an answer since.
 
         Those answers came by a correction or from another file, and nothing says that they stand for the rest.
         """
         frame, column = self._frame, self._frame.columns[question]
-        came_without = self._came_without({question})
-        if not came_without[column.person[column.responded]].any():
-            return np.zeros(len(came_without), bool)
-        was_asked, has_answer = np.zeros((2, len(came_without)), bool)
+        found = self._from_file & frame.not_in_file[frame.kind, question]
+        if not found.any():
+            return np.asarray(found)
+        was_asked, has_answer = np.zeros((2, len(found)), bool)
         was_asked[column.person], has_answer[column.person] = column.asked, column.responded
-        found = came_without & self._applies_to(question)
+        found &= self._applies_to(question) & ~has_answer
         # If the file had the rest of its unit, answers are due only from the people who were given that.
-        is_due = found & (was_asked | self._came_without(frame.study.units[frame.study.unit_of[question]].questions))
-        answers, due = (np.bincount(self._file, each)[self._file] for each in (has_answer, is_due))
-        return np.asarray(found & ~has_answer & (answers > 0) & (answers < FEW_ADDED * due))
+        unit = frame.study.units[frame.study.unit_of[question]]
+        lacks_unit = np.asarray(frame.not_in_file[:, unit.questions].all(axis=1))
+        is_due = found & (was_asked | lacks_unit[frame.kind])
+        answers, due = self._in_their_file(has_answer), self._in_their_file(has_answer | is_due)
+        return np.asarray(found & (answers > 0) & (answers < FEW_ADDED * due))
 
-    def _came_without(self, questions: Collection[int]) -> Array:
-        """By person, whether their file is known to have had no answer to any of these questions."""
-        files = [number + 1 for number, has in self._frame.file_has.items() if has.isdisjoint(questions)]
-        return np.isin(self._file, files)
+    def _in_their_file(self, people: Array) -> Array:
+        """By person, how many of these people their file has."""
+        return np.asarray(np.bincount(self._file, people)[self._file])
+
+    def in_a_file_without(self, question: int) -> Array:
+        """By person, whether their file lacks a question, so that nobody's answers stand for its blanks.
+
+        A small file that has nothing of the unit is left to its source, since its people may just not have drawn it.
+        """
+        column, without = self._frame.columns[question], self.without(question)
+        if not without.any():
+            return without
+        was_asked = np.zeros(len(without), bool)
+        was_asked[column.person] = column.asked
+        return np.asarray(self._in_their_file((without & was_asked) | self._still_without(question)) > 0)
 
     def _applies_to(self, question: int) -> Array:
         own_condition, found = self._frame.study.conditions_of(question)[1], self.open_to_unit(question)

@@ -173,4 +173,5 @@ class Interviews:
             reach=reach,
             file=np.full(size, -1),
             says_not_asked=np.zeros(size, bool),
+            not_in_file=np.zeros(reach.shape, bool),
         )
