@@ -254,3 +254,19 @@ def test_a_file_that_is_imported_again_with_a_question_has_it(local):
     lines[1] += "2"
     send(study, "\n".join(lines).encode(), blanks="not_asked")
     assert figure_and_share(study, "y") == pytest.approx((88 / 84, 1))
+
+
+def test_small_files_in_which_the_few_who_had_a_module_skip_a_question_have_it(local):
+    study = with_a_split_file(local)
+    for day in range(10):
+        send(study, split_file(f"day{day}-", 8, y="" if day % 2 else 2, z=1), blanks="not_asked")
+    assert figure_and_share(study, "y") == pytest.approx((160 / 120, 1))
+
+
+def test_break_offs_who_finish_in_a_later_export_count_as_if_it_had_come_first(service):
+    questions = scale("start", 2, module="core"), scale("y", 2, module="one"), scale("other", 2, module="two")
+    study = service.create(*questions, unit="module", modules=[{"id": "core", "core": True}])
+    send(study, split_file("a", 80, y=1), blanks="not_asked")
+    send(study, "\n".join(["id,start,Finished", *(f"b{n},1,0" for n in range(80))]).encode(), blanks="not_asked")
+    send(study, split_file("b", 80, y=2), blanks="not_asked")
+    assert figure_and_share(study, "y") == pytest.approx((1.5, 1))

@@ -138,9 +138,9 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     before = corrections.Before.of(known) if known and not is_new else None
     counts["updated"] += known is not None and profiles.update(tx, known, profile)
     absent = None
-    if is_new and (study.is_past_opening(units) or entry.get("finished")):
+    if (is_new or _stopped_in_opening(study, known)) and (study.is_past_opening(units) or entry.get("finished")):
         # A blank may be a question that did not apply, so someone known only from a file is in no question's pool.
-        absent = sorted(set(range(len(study.units))).difference(units))
+        absent = sorted(set(range(len(study.units))).difference(units, known.assignments if known else ()))
     excluded = known.person.ineligible if known else None
     record = profiles.enrol(tx, entry["id"], profile, "respondent", absent)
     _note_file(tx, record, entry, is_new, excluded)
@@ -159,6 +159,13 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     if study.is_interview and (after != disposition or after == "full"):
         counts[NO_PLACE if after == "full" else f"people {REPORTED_AS.get(after, after)}".replace("_", " ")] += 1
     return None
+
+
+def _stopped_in_opening(study: Study, record: Record | None) -> bool:
+    """Whether someone is known only from files, which so far have nothing of theirs beyond the opening."""
+    if record is None or record.person.file is None or record.person.offer is not None:
+        return False
+    return set(record.assignments).issubset(study.opening)
 
 
 def _note_file(tx: StudyTransaction, record: Record, entry: Entry, is_new: bool, excluded: list[int] | None) -> None:

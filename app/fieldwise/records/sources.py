@@ -112,7 +112,13 @@ class Sources:
         if not found.any():
             return np.asarray(found)
         found &= self._applies_to(question)
-        return np.asarray(found & (np.bincount(part, found)[part] >= FEWEST_TO_LACK))
+        unanswered = np.bincount(part, found)
+        if self._frame.study.rotating[self._frame.study.unit_of[question]]:
+            # Where some were given the unit, only they could have skipped the question.
+            asked = column.person[column.asked]
+            given = np.bincount(part[asked], found[asked], len(unanswered))
+            unanswered = np.where(given > 0, given, unanswered)
+        return np.asarray(found & (unanswered[part] >= FEWEST_TO_LACK))
 
     def open_to_unit(self, question: int) -> Array:
         """By person, those of a file whom neither its condition nor their import rules out of a question's unit."""
