@@ -15,6 +15,7 @@ import typer
 from fieldwise.cli import output
 from fieldwise.cli.output import say
 from fieldwise.client import Study
+from fieldwise.errors import listed
 
 if TYPE_CHECKING:
     from fieldwise.simulation.replay import Recording
@@ -84,7 +85,10 @@ def _report(study: Study, recording: "Recording") -> None:
                 **status["respondents"]
             )
         )
-    say(f"{held} of {len(rows)} intervals hold the truth, which is the mean over all who are eligible in the data.")
+    intervals = sum(row["ci_low"] is not None for row in estimates)
+    say(f"{held} of {intervals} intervals hold the truth, which is the mean over all who are eligible in the data.")
+    if unanswered := dict.fromkeys(row["question_id"] for row in estimates if not row["n"]):
+        say(f"These questions got no answer, so they have no interval: {listed([*unanswered])}.")
     if status["remaining"] >= min(question.cost for question in recording.questions):
         say("The recorded respondents ran out before the budget did.")
 
