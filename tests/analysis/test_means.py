@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from ppi_py import ppi_mean_pointestimate
 
-from tests.support.studies import ask, at_once, estimate_of, numeric, refused, scale, settled
+from tests.support.studies import ask, at_once, estimate_of, numeric, refused, scale, send, settled
 
 ESTIMATORS = ("stable", "ppi++", "ppi", "human", "shrunk")
 
@@ -85,3 +85,15 @@ def test_supplied_predictions_are_checked_whole(service):
         assert named in refused(422, study.post, "/predictions", predictions=[good, good | bad])
     assert study.status()["predictions_done"] == 0
     refused(409, service.create().post, "/predictions", predictions=[good])
+
+
+@pytest.mark.parametrize("points", [2, 5])
+def test_a_light_person_who_differs_does_not_make_an_interval_narrower_than_if_all_agreed(local, points):
+    def high_end(first_says):
+        study = local.create(scale("q", points))
+        rows = [f"p0,0.1,{first_says}", *(f"p{n},1,1" for n in range(1, 100))]
+        send(study, "\n".join(["id,respondent_weight,q", *rows]).encode())
+        return study.estimates(weights="given")[0]["ci_high"] - 1
+
+    # For two options, the interval of those who all agree is a fifth wider than the score interval.
+    assert high_end(first_says=points) > 0.8 * high_end(first_says=1)

@@ -119,7 +119,13 @@ def with_variance(
     kish = ratio(moments.rss(lam), n * (n - 1)) + moments.pool_variance(lam)
     effect = np.where(np.isnan(variance), 1, ratio(variance, kish, otherwise=1))
     effect = np.maximum(effect, (n * effect + TRUST_IN_KISH) / (n + TRUST_IN_KISH) if may_narrow else 1)
-    low, high = (result.value + (end - result.value) * np.sqrt(effect) for end in (result.low, result.high))
+
+    def rescaled(reach: Array, room: Array) -> Array:
+        """A few light people who differ give a small variance, which says nothing of those who have not been met."""
+        return np.asarray(np.maximum(reach * np.sqrt(effect), np.minimum(reach, result.unseen * room)))
+
+    low = result.value - rescaled(result.value - result.low, room=result.value)
+    high = result.value + rescaled(result.high - result.value, room=1 - result.value)
     return replace(
         result,
         std_error=result.std_error * np.sqrt(effect),

@@ -29,6 +29,7 @@ class Estimate:
     beta: Array  # the slope on borrowed predictions
     difficulty: Array
     effective_n: Array
+    unseen: Array  # the share of the way to each end of the scale that people who have not been met could move it
 
 
 def sequence_tail(n: Array, confidence: float) -> Array:
@@ -50,10 +51,15 @@ def with_lambda(moments: Moments, design: Design, lam: Array, tail: Array, shift
     rss, from_pool = moments.rss(lam), moments.pool_variance(lam)
     # The share of the human-only variance that is left; the 1s keep a lucky fit to few answers from counting.
     left = (rss + n * (n - 1) * from_pool + 1) / (answers.ss + 1)
+    size = n / np.minimum(left, np.where(lam == 1, np.inf, 1))
+    # Where nearly all agree, the spread says little. A share's score interval allows for people who differ and have
+    # not yet been met, and a scale's does likewise.
+    unseen = np.where(design.binary, _could_differ(size, tail), USUAL_DISSENT * _could_differ(answers.n, tail))
+    unseen *= design.bounded & ~design.numeric
     intervals = (
-        _yes_no(value, n / np.minimum(left, np.where(lam == 1, np.inf, 1)), tail),
+        _yes_no(value, size, tail),
         _numeric(value, moments, design, lam, tail),
-        _scale(value, rss, from_pool, answers.n, design, tail),
+        _scale(value, rss, from_pool, answers.n, design, tail, unseen),
     )
     error, low, high = (
         np.where(design.binary, a, np.where(design.numeric, b, c)) for a, b, c in zip(*intervals, strict=True)
@@ -69,7 +75,14 @@ def with_lambda(moments: Moments, design: Design, lam: Array, tail: Array, shift
         beta=blank,
         difficulty=ratio(rss, answers.n - 1, otherwise=np.nan),
         effective_n=np.where((variance > 0) & (answers.ss > 0), ratio(answers.variance, variance), answers.n),
+        unseen=unseen,
     )
+
+
+def _could_differ(n: Array, tail: Array) -> Array:
+    """The high end of the score interval for a share that none of n people have."""
+    z = special.ndtri(tail)
+    return np.asarray(z**2 / (n + z**2))
 
 
 def on_scale(values: Array, design: Design) -> Array:
@@ -92,7 +105,7 @@ def _yes_no(value: Array, size: Array, tail: Array) -> tuple[Array, Array, Array
 
 
 def _scale(
-    value: Array, rss: Array, from_pool: Array, n: Array, design: Design, tail: Array
+    value: Array, rss: Array, from_pool: Array, n: Array, design: Design, tail: Array, unseen: Array
 ) -> tuple[Array, Array, Array]:
     """A t interval on the largest of the item's difficulties: its own, and pooled with two sets of peers."""
     typical, worth = peer_prior(rss, n, design, design.peers)
@@ -100,10 +113,6 @@ def _scale(
     difficulty = np.maximum(pooled(rss, n, np.maximum(typical, overall), worth), ratio(rss, n - 1))
     error = np.sqrt(difficulty / np.maximum(n, 1) + from_pool)
     half = _student(n + 2, tail, ~design.binary & ~design.numeric) * error
-    # Where nearly all agree, the spread says little. Allow for people who differ and have not yet been met, as a
-    # share's score interval does.
-    z = special.ndtri(tail)
-    unseen = USUAL_DISSENT * design.bounded * z**2 / (n + z**2)
     return error, value - np.maximum(half, unseen * value), value + np.maximum(half, unseen * (1 - value))
 
 
