@@ -143,4 +143,6 @@ def _expected(factors: Factors, columns: slice, x: sparse.csr_array, centre: Arr
 def predictions_of(frame: Frame) -> Predictions | None:
     """Worked out once for each state of the study."""
     text = frame.model
-    return frame.derived.get(Predictions, lambda: Predictions(frame, Model.model_validate_json(text))) if text else None
+    return (
+        frame.worked_out(Predictions, lambda own: Predictions(own, Model.model_validate_json(text))) if text else None
+    )

@@ -5,9 +5,9 @@ It is plain arrays, and reads nothing from the database once it is made.
 
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from fieldwise.records.slots import Slots
 from fieldwise.stats.arrays import Array, combinations
 from fieldwise.studies.study import Study
 from fieldwise.values import as_text, plain
+
+T = TypeVar("T")
 
 
 class Reach(IntEnum):
@@ -114,6 +116,12 @@ class Column:
         """Who answered, or chose a missing option."""
         return np.asarray(self.answered | (self.choice >= 0))
 
+    def by_person(self, rows: Array, size: int) -> Array:
+        """For each of `size` people, whether they have one of these rows."""
+        found = np.zeros(size, bool)
+        found[self.person[rows]] = True
+        return found
+
 
 def _union(one: Array, other: Array) -> Array:
     """Both are in order already, which np.union1d cannot make use of."""
@@ -196,6 +204,14 @@ class Frame:
     @property
     def respondent(self) -> Array:
         return np.asarray(self.counted & ~self.uploaded)
+
+    def worked_out(self, kind: type[T], make: Callable[["Frame"], T]) -> T:
+        """An object that holds on to its frame, made once for each state of the study.
+
+        It is kept in `derived`, so its frame holds that weakly. A cycle would keep every past state in memory, with
+        any people who have since been erased, until the garbage collector's next full pass.
+        """
+        return self.derived.get(kind, lambda: make(replace(self, derived=self.derived.weakly())))
 
     def reach_of(self, question: int) -> Array:
         return np.asarray(self.reach[:, question].take(self.kind))

@@ -1,7 +1,8 @@
 """A place where features can keep their own state, without `records` knowing what it is."""
 
+import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -20,3 +21,7 @@ class Slots:
 
     def drop(self, kind: type) -> None:
         self._kept.pop(kind, None)
+
+    def weakly(self) -> Self:
+        """The same slots, by a reference that does not keep them alive."""
+        return cast(Self, weakref.proxy(self))

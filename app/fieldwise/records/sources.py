@@ -58,13 +58,21 @@ class Sources:
     def without(self, question: int) -> Array:
         """By person, those to whom a question applies in a file that has no answer to it, though others have.
 
-        They were not asked it. They would otherwise pass for people who skipped it, or who were not eligible.
+        They were not asked it. They would otherwise pass for people who skipped it, or who were not eligible. A file
+        goes on lacking a question while only a few of its people have been given an answer since.
         """
         if not self._from_file.any():
             return self._from_file
-        # Files that are too small to tell by may be enough together, as one source.
-        by_file, by_source = (self._in_a_part_without(question, part) for part in (self._file, self.source + 1))
+        by_file, by_source = (self._in_a_part_without(question, *each) for each in self._partitions)
         return np.asarray(by_file | by_source | self._still_without(question))
+
+    @cached_property
+    def _partitions(self) -> list[tuple[Array, Array]]:
+        """Each person's part, and the parts that came from files. The parts are files at first, and then sources.
+
+        Files that are too small to tell by may be enough together, as one source.
+        """
+        return [(part, np.unique(part[self._from_file])) for part in (self._file, self.source + 1)]
 
     def _still_without(self, question: int) -> Array:
         """By person, the rest of a file that came without a question, if only a few have been given an answer since.
@@ -72,11 +80,10 @@ class Sources:
         Those answers came by a correction or from another file, and nothing says that they stand for the rest.
         """
         frame, column = self._frame, self._frame.columns[question]
-        found = self._from_file & frame.not_in_file[frame.kind, question]
-        if not found.any():
-            return np.asarray(found)
-        was_asked, has_answer = np.zeros((2, len(found)), bool)
-        was_asked[column.person], has_answer[column.person] = column.asked, column.responded
+        if not frame.not_in_file[:, question].any():
+            return np.zeros(len(self._file), bool)
+        found = self._from_file & frame.not_in_file[:, question].take(frame.kind)
+        was_asked, has_answer = (column.by_person(rows, len(found)) for rows in (column.asked, column.responded))
         found &= self._applies_to(question) & ~has_answer
         # If the file had the rest of its unit, answers are due only from the people who were given that.
         unit = frame.study.units[frame.study.unit_of[question]]
@@ -97,21 +104,19 @@ class Sources:
         column, without = self._frame.columns[question], self.without(question)
         if not without.any():
             return without
-        was_asked = np.zeros(len(without), bool)
-        was_asked[column.person] = column.asked
+        was_asked = column.by_person(column.asked, len(without))
         return np.asarray(self._in_their_file((without & was_asked) | self._still_without(question)) > 0)
 
     def _applies_to(self, question: int) -> Array:
         own_condition, found = self._frame.study.conditions_of(question)[1], self.open_to_unit(question)
         return np.asarray(found & self._frame.holds(own_condition)) if own_condition else found
 
-    def _in_a_part_without(self, question: int, part: Array) -> Array:
+    def _in_a_part_without(self, question: int, part: Array, imported_parts: Array) -> Array:
         column = self._frame.columns[question]
         has_answers = np.bincount(part[column.person[column.responded]], minlength=part.max() + 1) > 0
-        found = self._from_file & ~has_answers[part] & has_answers.any()
-        if not found.any():
-            return np.asarray(found)
-        found &= self._applies_to(question)
+        if not has_answers.any() or has_answers[imported_parts].all():
+            return np.zeros(len(part), bool)
+        found = self._from_file & ~has_answers.take(part) & self._applies_to(question)
         unanswered = np.bincount(part, found)
         if self._frame.study.rotating[self._frame.study.unit_of[question]]:
             # Where some were given the unit, only they could have skipped the question.
@@ -133,8 +138,7 @@ class Sources:
             return self._if_weighed(question)
         reach = self._frame.reach_of(question)
         is_blank = reach == Reach.BLANK
-        reach[is_blank] = Reach.INELIGIBLE
-        return Standing(reach, bool(is_blank.any()) and self._would_be_unequal(question))
+        return Standing(_as_ineligible(reach, is_blank), bool(is_blank.any()) and self._would_be_unequal(question))
 
     def _would_be_unequal(self, question: int) -> bool:
         """Whether reading blanks as "not asked" would give its answers very unequal weights."""
@@ -161,18 +165,16 @@ class Sources:
         is_blank = reach == Reach.BLANK
         if not is_blank.any():
             return Standing(reach)
-        reach[is_blank] = Reach.INELIGIBLE
         allowed = self._allowed_by_condition(unit)
-        is_blank &= allowed & self._respondent
-        fielded = self._fielded & allowed
+        not_asked = is_blank & allowed & self._respondent
+        fielded = reach[self._fielded & allowed]
         is_unclear = False
-        if (reach[fielded] == Reach.INELIGIBLE).sum() > MANY_EXCLUDED * fielded.sum():
+        if (fielded <= Reach.INELIGIBLE).sum() > MANY_EXCLUDED * len(fielded):
             unknown = self._from_file & allowed & ~self._is_stated
             has_answers = (unknown & (reach == Reach.UNDRAWN)).any()
-            is_unclear = bool(has_answers and (is_blank & unknown).sum() > MANY_BLANKS * unknown.sum())
-            is_blank &= self._is_stated
-        reach[is_blank] = Reach.BLANK
-        return Standing(reach, is_unclear)
+            is_unclear = bool(has_answers and (not_asked & unknown).sum() > MANY_BLANKS * unknown.sum())
+            not_asked &= self._is_stated
+        return Standing(_as_ineligible(reach, is_blank & ~not_asked), is_unclear)
 
     def _allowed_by_condition(self, unit: int) -> Array:
         condition = self._frame.study.units[unit].ask_if
@@ -207,6 +209,11 @@ class Sources:
         return eligible, given, most[source]
 
 
+def _as_ineligible(reach: Array, people: Array) -> Array:
+    """INELIGIBLE is 0, and a product is many times as fast as an assignment to scattered people."""
+    return np.asarray(reach * ~people)
+
+
 def sources_of(frame: Frame) -> Sources:
     """Worked out once for each state of the study."""
-    return frame.derived.get(Sources, lambda: Sources(frame))
+    return frame.worked_out(Sources, Sources)
