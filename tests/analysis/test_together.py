@@ -14,7 +14,7 @@ from fieldwise.simulation.interviews import Interviews
 from fieldwise.studies.commands import SetWeights
 from fieldwise.studies.definitions import Definition
 from fieldwise.studies.study import Study
-from tests.support.studies import scale
+from tests.support.studies import scale, send
 
 
 def fielded(barred, seconds, people=6000, changes=None, every=1, **settings):
@@ -66,6 +66,28 @@ def test_a_figure_is_withheld_while_half_of_its_column_rests_on_a_few_heavy_answ
     frame = fielded([2, 3, 4, 5], [10] * 6, 600, per_respondent=2)
     rows = estimates(frame, EstimatesRequest(question=["q1"], by="q0")).estimates
     assert [row.reason for row in rows] == ["rarely_together"] * 2
+
+
+def with_a_late_cut():
+    """Each of the first 1,000 people got q0. Of the next 300 only one in thirty did, and these all said 2."""
+    rows = [f"e{n},early,{1 + n % 2},1,1" for n in range(1000)]
+    rows += [f"l{n},late,2,{1 / 30},2" if n % 30 == 0 else f"l{n},late,,,2" for n in range(300)]
+    return "\n".join(["id,came,q0,probability.q0,core", *rows]).encode()
+
+
+def test_a_column_that_may_have_missed_its_heavy_people_by_luck_is_withheld(local):
+    """Ten heavy answers are too few to show that nobody who came late belongs in the other column."""
+    questions = scale("q0", 2), scale("other", 2), scale("core", 2, module="first")
+    study = local.create(*questions, modules=[{"id": "first", "core": True}], attributes=["came"])
+    send(study, with_a_late_cut())
+
+    def reasons(**view):
+        return [row["reason"] for row in study.estimates(question="core", **view)]
+
+    assert reasons(by="q0") == ["rarely_together"] * 2
+    assert reasons(where="q0:1") == ["rarely_together"]
+    assert reasons(by="q0", where="came:early") == [None, None]
+    assert reasons(by="came", where="q0:1") == [None]
 
 
 def test_a_figure_is_withheld_if_some_people_could_not_be_asked_both():

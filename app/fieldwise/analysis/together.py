@@ -29,6 +29,7 @@ MOST_MISSED = 0.02  # the share of a column that may be people who could hardly 
 ENOUGH = 5  # of such people expected to have both, beyond which their weights can speak for the rest
 HEAVY = 4  # times a column's median weight
 MOST_ON_FEW, ENOUGH_HEAVY = 0.05, 15  # the share of a column that may be heavy, unless this many of them get both
+MISSED_BY_LUCK = 3  # heavy people; a column that should have so many has none one time in twenty
 MOST_OFF, CONVINCING = 0.15, 4  # how far the weights' total may be off: as a share, or else in standard errors
 
 DRAWN = -2  # a source, beside the files' numbers and the −1 of those whom an arg-max fielded
@@ -44,22 +45,35 @@ class Joint:
     chance: Array  # of the question, for someone who has the cut
     dependence: Array  # that chance as a share of its usual one
 
-    def is_lacking(self, members: Array) -> bool:
-        """Whether those of these people who were asked both cannot stand for the rest."""
+    def is_lacking(self, members: Array, peers: Array) -> bool:
+        """Whether the members of a column who were asked both cannot stand for the rest."""
         stands_for, chance = self.stands_for[members], self.chance[members]
         for least in (NEVER, HARDLY):
             is_missed = (self.dependence[members] < least) & (stands_for > 0)
             if stands_for[is_missed].sum() > MOST_MISSED * stands_for.sum() and chance[is_missed].sum() < ENOUGH:
                 return True
-        # A sample that happens to have few of the heaviest people also has a narrow interval, about the wrong figure.
-        weights = self.weight[members]
-        typical = np.median(weights[weights > 0]) if weights.any() else 0
-        is_heavy = (stands_for > HEAVY * typical * chance) & (typical > 0)
-        if stands_for[is_heavy].sum() > MOST_ON_FEW * stands_for.sum() and chance[is_heavy].sum() < ENOUGH_HEAVY:
+        if self._rests_on_few(members, peers):
             return True
-        gap = abs(weights.sum() - stands_for.sum())
+        gap = abs(self.weight[members].sum() - stands_for.sum())
         variance = stands_for**2 @ (1 / np.maximum(chance, 0.001) - 1)
         return bool(gap > MOST_OFF * stands_for.sum() and gap > CONVINCING * np.sqrt(variance) > 0)
+
+    def _rests_on_few(self, members: Array, peers: Array) -> bool:
+        """A sample that happens to have few of the heaviest people has a narrow interval, about the wrong figure."""
+        weights, total = self.weight[members], self.stands_for[members].sum()
+        if not weights.any():
+            return False
+        typical = np.median(weights[weights > 0])
+        heavy, heavy_peers = (
+            people[self.stands_for[people] > HEAVY * typical * self.chance[people]] for people in (members, peers)
+        )
+        on_heavy = self.stands_for[heavy].sum()
+        if len(heavy_peers):
+            # It may have none by luck. Its peers show how heavy they would be, and what share of it to expect.
+            by_luck = on_heavy + MISSED_BY_LUCK * self.stands_for[heavy_peers].mean()
+            like_peers = total * self.stands_for[heavy_peers].sum() / self.stands_for[peers].sum()
+            on_heavy = max(on_heavy, min(by_luck, like_peers))
+        return bool(on_heavy > MOST_ON_FEW * total and self.chance[heavy].sum() < ENOUGH_HEAVY)
 
 
 class _Simulated(NamedTuple):
@@ -74,12 +88,15 @@ class Together:
         """`cut` has the units that the columns rest on, each with one of its questions."""
         self._frame = frame
         self._weights: dict[int, Array] = {}
+        self.was_asked = np.zeros(len(frame.counted), bool)  # by person: any of the cut's questions
         for unit, number in cut.items():
             found = weighed(frame, number)
             asked = found.column.asked
             self._weights[unit] = 1.0 * (frame.respondent & ~found.eligible)  # it is known that they have no answer
             self._weights[unit][found.column.person[asked]] = found.answers[asked]
+            self.was_asked[found.column.person[asked]] = True
         self.is_known = np.all([*self._weights.values()], axis=0)
+        self.was_asked &= self.is_known
         self.is_unclear = any(weighed(frame, number).is_unclear for number in cut.values())
 
     def of(self, question: int) -> Joint:

@@ -45,18 +45,20 @@ def reasons(cuts: list[Cut], quantities: list[Quantity | None], n: Array, base: 
     people = cuts[0].people
     found: Array = np.full(n.shape, None, object)
     places = [(place, quantity) for place, quantity in enumerate(quantities) if quantity]
+    peers = [cut.peers() for cut in cuts] if people.together else []
     for number, run in groupby(places, lambda each: each[1].number):
         own, rows = dict(run), weighed(people.frame, number)
         if people.together:
             joint = people.together.of(number)
-            found[np.ix_([joint.is_lacking(cut.members) for cut in cuts], list(own))] = RARELY_TOGETHER
+            is_lacking = [joint.is_lacking(cut.members, theirs) for cut, theirs in zip(cuts, peers, strict=True)]
+            found[np.ix_(is_lacking, list(own))] = RARELY_TOGETHER
         if rows.is_unclear or (people.together and people.together.is_unclear):
             found[:, list(own)] = UNCLEAR_BLANKS
     found[(n == 0) & (found != RARELY_TOGETHER)] = NO_ANSWERS
     for place, quantity in places:
         if condition := hidden.shown_if(people.study, quantity.number, quantity.measure):
-            column, responded = people.frame.columns[quantity.number], np.zeros(len(people.weight), bool)
-            responded[column.person[column.responded]] = True
+            column = people.frame.columns[quantity.number]
+            responded = column.by_person(column.responded, len(people.weight))
             saw = responded & hindsight.saw(people.frame, condition)
             is_hidden = [responded[cut.members].any() and not saw[cut.members].any() for cut in cuts]
             found[np.array(is_hidden), place] = NOT_SHOWN
