@@ -114,7 +114,8 @@ def field_shares(cut: Cut, numbers: Collection[int]) -> dict[int, float]:
     for number in numbers:
         own = _reach(frame, number)
         eligible = own.eligible if own else weighed(frame, number).eligible
-        # Someone is eligible for both at most as far as for either, and just so far if one follows from the other.
+        # A person may count as partly eligible for the cut, and for the question. For both, we take the smaller part,
+        # which is exact where one is a follow-up to the other.
         for_both = (each._replace(eligible=np.minimum(each.eligible, eligible)) for each in (*partial, of_all))
         of_cut = min(_share(each, candidates) for each in for_both)
         found[number] = of_cut * _share(own, members) if eligible[cut.members].any() else 1.0

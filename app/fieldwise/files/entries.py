@@ -143,7 +143,7 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
         absent = sorted(set(range(len(study.units))).difference(units, known.assignments if known else ()))
     excluded = known.person.ineligible if known else None
     record = profiles.enrol(tx, entry["id"], profile, "respondent", absent)
-    _note_file(tx, record, entry, is_new, excluded)
+    _note_file(tx, record, entry, progress.units_of(study, sent), is_new, excluded)
     given = _not_superseded(tx, record, entry, sent, counts)
     disposition = record.person.disposition
     reading = progress.read(tx, record, progress.Row(entry, sent, given, unticked, is_new))
@@ -168,21 +168,26 @@ def _stopped_in_opening(study: Study, record: Record | None) -> bool:
     return set(record.assignments).issubset(study.opening)
 
 
-def _note_file(tx: StudyTransaction, record: Record, entry: Entry, is_new: bool, excluded: list[int] | None) -> None:
-    """Someone stays with the file that brought them. A later one can add questions, or say what blanks meant."""
+def _note_file(
+    tx: StudyTransaction, record: Record, entry: Entry, units: list[int], is_new: bool, excluded: list[int] | None
+) -> None:
+    """Someone stays with the file that brought them. A later one can add questions, or say what blanks meant.
+
+    `units` are those in which the entry has answers.
+    """
     person, sent = record.person, entry.get("file", FromFile(id=""))  # an import staged by 0.2.0 names none
     file = person.file
     if is_new:
         file = sent | {"excluded": excluded} if excluded else sent
     elif file:
-        file = _after_a_later_file(tx.study, record, file, entry)
+        file = _after_a_later_file(tx.study, record, file, sent, units)
     if file != person.file:
         person.file = file
         tx.save(person)
 
 
-def _after_a_later_file(study: Study, record: Record, file: FromFile, entry: Entry) -> FromFile:
-    file, sent = file.copy(), entry.get("file", FromFile(id=""))
+def _after_a_later_file(study: Study, record: Record, file: FromFile, sent: FromFile, units: list[int]) -> FromFile:
+    file = file.copy()
     if "blanks" in sent:
         file["blanks"] = sent["blanks"]
     if "has" not in sent:
@@ -191,8 +196,7 @@ def _after_a_later_file(study: Study, record: Record, file: FromFile, entry: Ent
     if "has" in file:
         file["has"] = runs.packed(sorted(brought.union(runs.unpacked(file["has"]))))
     # An answer opens its whole unit, whose other questions would then look as if they had been skipped.
-    answered = {study.unit_of[number] for number, *_ in entry["values"] if number in study.unit_of}
-    opened = [study.units[unit] for unit in answered.difference(record.assignments) if study.rotating[unit]]
+    opened = [study.units[unit] for unit in units if unit not in record.assignments and study.rotating[unit]]
     not_given = {number for unit in opened for number in unit.questions}.union(file.pop("not_given", ())) - brought
     if not_given:
         file["not_given"] = sorted(not_given)

@@ -57,8 +57,9 @@ def _weighed(frame: Frame, question: int) -> Weighed:
     is_added = column.imported & (sources.source[column.person] < 0)
     if is_added.any() and not column.responded[is_added].any():
         column = column.where(~is_added)
-    not_given = column.asked & ~column.responded & (frame.reach_of(question)[column.person] == Reach.BLANK)
-    column = column.where(~not_given)
+    if (is_skip := column.asked & ~column.responded).any():
+        # A later file that opened a unit for someone did not ask them the questions that it lacks.
+        column = column.where(~(is_skip & (frame.reach_of(question)[column.person] == Reach.BLANK)))
     not_in_their_file = sources.without(question)
     column = column.where(~(column.asked & not_in_their_file[column.person]))
     chance = respondent & (reach == Reach.CHANCE)
@@ -69,11 +70,9 @@ def _weighed(frame: Frame, question: int) -> Weighed:
         column, weight = column.where(weight > 0), weight[weight > 0]
         column = replace(column, f=column.f * np.nan)
     person, in_file, drawn = column.person, sources.source >= 0, column.drawn
-    is_asked = np.zeros(len(respondent), bool)
-    is_asked[person[column.asked]] = True
 
     # Each part of the sample is stood for by its own answers: those who drew, an arg-max's people, and each file's.
-    represented = could_draw | is_asked
+    represented = could_draw | column.by_person(column.asked, len(respondent))
     represented[left_out] = True
     if (_is_stated(column, could_draw) & (weight > 1) & ~in_file[person]).any():
         represented |= respondent & (reach == Reach.NO_CHANCE)
@@ -164,13 +163,14 @@ def _weigh_files(frame: Frame, question: int, column: Column, is_blank: Array, w
     """
     sources = sources_of(frame)
     source_of_row, represented = sources.source[column.person], np.zeros(len(is_blank), bool)
+    share_responding = _share_responding(frame, question)
     for source in np.unique(source_of_row[column.responded & (source_of_row >= 0)]):
         rows = column.asked & (source_of_row == source)
         not_asked = is_blank & (sources.source == source)
         represented |= not_asked
         if not (column.probability[rows] > 0).any():
             # In a file, someone who skipped a whole unit looks like someone who was not asked it.
-            people = (rows.sum() + not_asked.sum()) * _share_responding(frame, question)
+            people = (np.count_nonzero(rows) + np.count_nonzero(not_asked)) * share_responding
             weight[rows] = _adding_up_to(people, 1 / sources.chance[column.person[rows]])
     return represented
 

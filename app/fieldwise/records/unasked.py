@@ -37,7 +37,11 @@ class _NeverMet(dict[int, Array]):
 
 
 def never_met(frame: Frame, numbers: Iterable[int]) -> Array:
-    """By person, who has no answer to one of these questions, though they may not have skipped it or been ruled out."""
+    """By person, who lacks an answer to one of these questions that they might have given, had it been put to them.
+
+    They did not draw it, or they left before it, or their file lacks it. Someone who skipped it has met it, and so has
+    someone whom their own answers ruled out.
+    """
     known, found = frame.derived.get(_NeverMet), np.zeros(len(frame.counted), bool)
     for number in numbers:
         if number not in known:
@@ -72,9 +76,8 @@ def let_in_by_a_correction(frame: Frame, number: int) -> Array:
 
 
 def _was_asked(frame: Frame, number: int) -> Array:
-    column, found = weighed(frame, number).column, np.zeros(len(frame.counted), bool)
-    found[column.person[column.asked]] = True
-    return found
+    column = weighed(frame, number).column
+    return column.by_person(column.asked, len(frame.counted))
 
 
 class Grouping:
@@ -101,7 +104,10 @@ class Grouping:
 
 
 def _asks_for_blanks(frame: Frame, condition: Condition) -> Array:
-    """By person, for whom the condition holds since it tests with `empty` each of its questions that they never met."""
+    """By person, who belongs under a condition such as `{q} empty` although they never met the question.
+
+    That test asks for blanks by name. The condition must not read any other question that they never met.
+    """
     names = [each.left.name for each in condition.comparisons if each.operator == "empty"]
     tested = {number for name in names for number in frame.study.variables[name].questions} & frame.columns.keys()
     if not tested:
