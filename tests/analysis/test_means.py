@@ -89,11 +89,13 @@ def test_supplied_predictions_are_checked_whole(service):
 
 @pytest.mark.parametrize("points", [2, 5])
 def test_a_light_person_who_differs_does_not_make_an_interval_narrower_than_if_all_agreed(local, points):
-    def high_end(first_says):
+    def figure(first_says):
         study = local.create(scale("q", points))
         rows = [f"p0,0.1,{first_says}", *(f"p{n},1,1" for n in range(1, 100))]
         send(study, "\n".join(["id,respondent_weight,q", *rows]).encode())
-        return study.estimates(weights="given")[0]["ci_high"] - 1
+        return study.estimates(weights="given")[0]
 
+    one_differs, all_agree = figure(first_says=points), figure(first_says=1)
+    assert one_differs["ci_low"] == 1
     # For two options, the interval of those who all agree is a fifth wider than the score interval.
-    assert high_end(first_says=points) > 0.8 * high_end(first_says=1)
+    assert one_differs["ci_high"] - 1 > 0.8 * (all_agree["ci_high"] - 1)

@@ -121,8 +121,12 @@ def with_variance(
     effect = np.maximum(effect, (n * effect + TRUST_IN_KISH) / (n + TRUST_IN_KISH) if may_narrow else 1)
 
     def rescaled(reach: Array, room: Array) -> Array:
-        """A few light people who differ give a small variance, which says nothing of those who have not been met."""
-        return np.asarray(np.maximum(reach * np.sqrt(effect), np.minimum(reach, result.unseen * room)))
+        """`reach` is from the estimate to an end of its interval, and `room` is to that end of the scale."""
+        # A few light people who differ give a small variance, which says nothing of those who have not been met.
+        least = np.minimum(reach, result.unseen * room)
+        # An end that was cut off at the scale's is nearer than its variance would put it, so it does not shrink.
+        is_cut_off = design.bounded & (reach >= room)
+        return np.asarray(np.maximum(reach * np.sqrt(effect), np.where(is_cut_off, reach, least)))
 
     low = result.value - rescaled(result.value - result.low, room=result.value)
     high = result.value + rescaled(result.high - result.value, room=1 - result.value)
