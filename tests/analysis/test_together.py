@@ -90,6 +90,22 @@ def test_a_column_that_may_have_missed_its_heavy_people_by_luck_is_withheld(loca
     assert reasons(by="came", where="q0:1") == [None]
 
 
+def test_a_filter_in_which_none_of_the_heavy_people_drew_the_cut_is_withheld(local):
+    """People who came late had one chance in twenty of each question. Those of the north all drew another."""
+    questions = scale("q0", 2), scale("other", 2), scale("core", 2, module="first")
+    study = local.create(*questions, modules=[{"id": "first", "core": True}], attributes=["region"])
+    rows = [f"e{n},{('north', 'south', 'west')[n % 3]},{1 + n % 2},1,1,1,1" for n in range(300)]
+    rows += [f"n{n},north,,,1,0.05,2" for n in range(20)]
+    rows += [f"s{n},south,1,0.05,,,2" for n in range(20)]
+    rows += [f"b{n},south,,,,,2" for n in range(380)]
+    send(study, "\n".join(["id,region,q0,probability.q0,other,probability.other,core", *rows]))
+    rows = study.estimates(question="core", where="q0:2", by="region")
+    assert [(row["group"], row["reason"]) for row in rows if row["group"] != "south"] == [
+        ("north", "rarely_together"),
+        ("west", None),
+    ]
+
+
 def test_a_figure_is_withheld_if_some_people_could_not_be_asked_both():
     """Nearly all who are eligible for q2 get it, which leaves those people a place for only one more."""
     frame = fielded([2], [10] * 3, 2000, per_respondent=2)

@@ -93,10 +93,10 @@ class Cut(NamedTuple):
         return np.asarray(self.members[~self.people.frame.uploaded[self.members]])
 
     def peers(self) -> Array:
-        """The numbers of those who were asked its rotating questions and fit its other filters, whatever they said."""
+        """The numbers of those who could have been asked its rotating questions, and who fit its other filters."""
         variables, together = self.people.variables, self.people.together
         assert together
-        found = together.was_asked & (self.people.weight > 0)
+        found = together.could_be_asked & (self.people.weight > 0)
         for filters in self.filters:
             found &= variables.fitting([each for each in filters if not variables.drawn([each.name])], "where")
         return np.flatnonzero(found)

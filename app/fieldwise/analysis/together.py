@@ -44,6 +44,9 @@ class Joint:
     stands_for: Array  # by the cut alone, for those whom the question's answers stand for
     chance: Array  # of the question, for someone who has the cut
     dependence: Array  # that chance as a share of its usual one
+    # The next two are known also for those who did not draw the cut. They are 0 for anyone who is not stood for.
+    would_stand_for: Array  # if they had drawn the cut
+    would_weigh: Array  # if they had drawn the question too, with the two draws taken as independent
 
     def is_lacking(self, members: Array, peers: Array) -> bool:
         """Whether the members of a column who were asked both cannot stand for the rest."""
@@ -60,19 +63,17 @@ class Joint:
 
     def _rests_on_few(self, members: Array, peers: Array) -> bool:
         """A sample that happens to have few of the heaviest people has a narrow interval, about the wrong figure."""
-        weights, total = self.weight[members], self.stands_for[members].sum()
-        if not weights.any():
+        answered, total = members[self.weight[members] > 0], self.stands_for[members].sum()
+        if not len(answered):
             return False
-        typical = np.median(weights[weights > 0])
-        heavy, heavy_peers = (
-            people[self.stands_for[people] > HEAVY * typical * self.chance[people]] for people in (members, peers)
-        )
+        heavy = members[self.stands_for[members] > HEAVY * np.median(self.weight[answered]) * self.chance[members]]
         on_heavy = self.stands_for[heavy].sum()
+        # It may have none by luck. Its peers show how heavy they would be, and what share of it to expect.
+        peers = peers[self.would_weigh[peers] > 0]
+        heavy_peers = peers[self.would_weigh[peers] > HEAVY * np.median(self.would_weigh[answered])]
         if len(heavy_peers):
-            # It may have none by luck. Its peers show how heavy they would be, and what share of it to expect.
-            by_luck = on_heavy + MISSED_BY_LUCK * self.stands_for[heavy_peers].mean()
-            like_peers = total * self.stands_for[heavy_peers].sum() / self.stands_for[peers].sum()
-            on_heavy = max(on_heavy, min(by_luck, like_peers))
+            by_luck = on_heavy + MISSED_BY_LUCK * self.would_stand_for[heavy_peers].mean()
+            on_heavy = max(on_heavy, min(by_luck, total * len(heavy_peers) / len(peers)))
         return bool(on_heavy > MOST_ON_FEW * total and self.chance[heavy].sum() < ENOUGH_HEAVY)
 
 
@@ -88,15 +89,16 @@ class Together:
         """`cut` has the units that the columns rest on, each with one of its questions."""
         self._frame = frame
         self._weights: dict[int, Array] = {}
-        self.was_asked = np.zeros(len(frame.counted), bool)  # by person: any of the cut's questions
+        self._represented: dict[int, Array] = {}
         for unit, number in cut.items():
             found = weighed(frame, number)
             asked = found.column.asked
             self._weights[unit] = 1.0 * (frame.respondent & ~found.eligible)  # it is known that they have no answer
             self._weights[unit][found.column.person[asked]] = found.answers[asked]
-            self.was_asked[found.column.person[asked]] = True
+            self._represented[unit] = found.represented
         self.is_known = np.all([*self._weights.values()], axis=0)
-        self.was_asked &= self.is_known
+        could_be_known = [self._represented[unit] | (self._weights[unit] > 0) for unit in cut]
+        self.could_be_asked = np.all(could_be_known, axis=0) & np.any([*self._represented.values()], axis=0)
         self.is_unclear = any(weighed(frame, number).is_unclear for number in cut.values())
 
     def of(self, question: int) -> Joint:
@@ -104,9 +106,10 @@ class Together:
         own = np.zeros(len(self.is_known))
         own[found.column.person] = found.answers * found.column.asked
         by_cut = np.prod([*self._weights.values()], axis=0) / simulated.among_cut[simulated.kind]
+        would_stand_for = self._would_stand_for * found.represented
         if unit in self._weights:
             weight = by_cut * ratio(own, self._weights[unit])
-            return Joint(weight, weight, np.ones(len(own)), np.ones(len(own)))
+            return Joint(weight, weight, np.ones(len(own)), np.ones(len(own)), would_stand_for, would_stand_for)
         chance, dependence = simulated.chance[simulated.kind, unit], simulated.dependence[simulated.kind, unit]
         if not found.is_sampled:
             chance, dependence = np.ones((2, len(own)))
@@ -123,7 +126,17 @@ class Together:
                 weight[theirs] *= stands_for[theirs].sum() / weight[theirs].sum()
             else:
                 chance[theirs] = dependence[theirs] = 0
-        return Joint(weight, stands_for, chance, dependence)
+        would_weigh = would_stand_for * (self._for_everyone(own, unit) if found.is_sampled else 1)
+        return Joint(weight, stands_for, chance, dependence, would_stand_for, would_weigh)
+
+    @cached_property
+    def _would_stand_for(self) -> Array:
+        return np.asarray(np.prod([self._for_everyone(own, unit) for unit, own in self._weights.items()], axis=0))
+
+    def _for_everyone(self, weight: Array, unit: int) -> Array:
+        """A unit's weights by person, with those that the others would have had if they had drawn it."""
+        chance = self._lines.chance_of(unit) if self._frame.study.rotating[unit] else 1
+        return np.where(weight > 0, weight, 1 / chance)
 
     @cached_property
     def _source(self) -> Array:
@@ -131,12 +144,20 @@ class Together:
         return np.where(sources.has_drawn, DRAWN, sources.source)
 
     @cached_property
+    def _is_left_to_chance(self) -> dict[int, Array]:
+        return {unit: weight * CERTAIN > 1 for unit, weight in self._weights.items()}
+
+    @cached_property
+    def _lines(self) -> "_Lines":
+        """Of the people who drew some of the cut by chance."""
+        people = np.flatnonzero(self.is_known & np.any([*self._is_left_to_chance.values()], axis=0))
+        return _Lines(self._frame, self._source, people)
+
+    @cached_property
     def _simulated(self) -> _Simulated:
         """The draw is simulated once for each kind of person, since people who stood alike had the same chances."""
-        study = self._frame.study
-        is_left_to_chance = {unit: weight * CERTAIN > 1 for unit, weight in self._weights.items()}
-        people = np.flatnonzero(self.is_known & np.any([*is_left_to_chance.values()], axis=0))
-        lines = _Lines(self._frame, self._source, people)
+        study, lines, is_left_to_chance = self._frame.study, self._lines, self._is_left_to_chance
+        people = lines.people
         # This has a column for each of the cut's units, and says whether the person got it by chance.
         drew = np.column_stack([each[people] & lines.is_open[:, unit] for unit, each in is_left_to_chance.items()])
         kinds = lines.kinds(drew)
@@ -178,6 +199,7 @@ class _Lines:
 
     def __init__(self, frame: Frame, source: Array, people: Array) -> None:
         study, size = frame.study, len(source)
+        self.people = people
         self.is_open = np.zeros((len(people), len(study.units)), bool)  # the units that were left to chance
         found = []
         for unit in np.flatnonzero(study.rotating):
@@ -207,12 +229,17 @@ class _Lines:
         rate, is_seen = rate.reshape(-1, len(study.units)), seen.reshape(-1, len(study.units)) > 0
         typical = ratio(rate.sum(axis=1), is_seen.sum(axis=1))
         self.rates = np.exp(np.where(is_seen, rate, typical[:, None]))  # with a row for each stretch
-        self.stretch, self._factor = stretch[people], np.exp(factor[people])
+        self._stretch_by_person, self._factor_by_person = stretch, np.exp(factor)
+        self.stretch, self._factor = stretch[people], self._factor_by_person[people]
         self.is_timed = (source[people] == DRAWN) & bool(study.definition.interview_seconds)
         # A correction, or a skip in a file, can hide a unit that someone was given.
         given = np.maximum(drew[people], np.floor(self._filled(np.ones(len(study.units))) + 0.25))
         # The part of the interview that was left to chance is in seconds if it is timed, and otherwise in units.
         self.length = np.where(self.is_timed, self._filled(pacing.sizes_of(study)), given)
+
+    def chance_of(self, unit: int) -> Array:
+        """By person, for the whole study: the chance of a unit that their other draws imply, if they were eligible."""
+        return np.asarray(np.minimum(self._factor_by_person * self.rates[self._stretch_by_person, unit], 1))
 
     def kinds(self, marks: Array) -> Array:
         """A number for each person, which those share who stood alike in the draw and have the same row of `marks`."""
