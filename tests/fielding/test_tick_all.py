@@ -143,6 +143,28 @@ def test_a_split_file_is_asked_about_and_our_own_export_comes_back_the_same(loca
     assert boats(study) == boats(copy) == (2, 0.5)
 
 
+@pytest.mark.parametrize("options", [{}, {"blanks": "not_asked"}, {"unticked": "none"}])
+@pytest.mark.parametrize("without", [1, 30])
+def test_a_row_that_is_blank_in_a_whole_rotating_module_was_not_shown_its_tick_all(local, without, options):
+    questions = scale("a", module="m"), tick_all("owns", module="m"), scale("b", module="other")
+    study = local.create(*questions, unit="module")
+    rows = [f"had{n},3,{'1' * (n == 0)},3" for n in range(10)] + [f"lacked{n},,,3" for n in range(without)]
+    send(study, "\n".join(["id,a,owns,b", *rows]), **options)
+    assert boats(study) == (10, pytest.approx(0.1))
+
+
+def test_a_file_in_which_each_person_lacks_only_one_question_is_asked_about(local):
+    names = [*"abcdefgh", "owns"]
+    study = local.create(*map(scale, names[:-1]), tick_all("owns"))
+    rows = [",".join([f"p{n}", *("" if place == n % 9 else "1" for place in range(9))]) for n in range(18)]
+    assert "set unticked" in refused(422, send, study, "\n".join([",".join(["id", *names]), *rows]))
+
+
+def test_a_file_that_is_said_to_be_split_is_asked_about(local):
+    study = local.create(scale("a"), tick_all("owns"))
+    assert "set unticked" in refused(422, send, study, FILES["with another"], blanks="not_asked")
+
+
 @pytest.mark.parametrize("policy", ["uniform", "ucb-argmax"])
 def test_a_closing_import_gives_none_only_to_those_who_drew_it(local, policy):
     study = local.create(scale("a"), tick_all("owns"), policy=policy)

@@ -5,21 +5,23 @@ from collections.abc import Collection
 from fieldwise.errors import Invalid, quoted
 from fieldwise.files.attributes import is_unanswered
 from fieldwise.files.cells import Maker
-from fieldwise.files.options import Unticked
+from fieldwise.files.options import AnswerOptions
 from fieldwise.files.staging import Entry
 from fieldwise.files.tables import Table
 from fieldwise.studies.study import Study
 
 USUALLY_ANSWERED = 0.8  # the share of rows, below which a file's blanks look like questions that were not asked
+ENOUGH_TICKS = 5  # rows; so many would not all skip a question
 NOT_SHOWN = "n/a"  # as LimeSurvey writes it
 
 
 class TickAlls:
     def __init__(
-        self, study: Study, table: Table, places: dict[int, list[int]], maker: Maker, stated: Unticked | None
+        self, study: Study, table: Table, places: dict[int, list[int]], maker: Maker, options: AnswerOptions
     ) -> None:
         """`places` are each question's columns, as the file has them."""
-        self._study, self._table, self._stated = study, table, stated
+        self._study, self._table, self._stated = study, table, options.unticked
+        self._is_said_to_be_split = options.blanks == "not_asked"
         self._places = {number: own for number, own in places.items() if number in study.tick_alls}
         # Our own exports, and Qualtrics' with -99, mark what was seen, so a plain blank in them was not.
         self._marks_seen = maker == "fieldwise" or (maker == "qualtrics" and self._has_minus_99(places))
@@ -29,6 +31,8 @@ class TickAlls:
             for number in self._beyond_opening & study.usually_answered
             if study.unit_of[number] not in study.conditional
         }
+        # Whoever was given one of these units would have answered something in it.
+        self._telling_units = self._rotating_units(places.keys() & study.usually_answered)
         self._drawn = {
             number: table.column(f"probability.{study.units[study.unit_of[number]].id}") for number in self._places
         }
@@ -49,13 +53,21 @@ class TickAlls:
             own = [cells[place] for place in places]
             if number in answered or all(cell.casefold() == NOT_SHOWN for cell in own):
                 continue
-            drawn = self._drawn[number]
             if any(map(is_unanswered, own)):
                 entry["values"].append([number, [], None])
-            elif self._marks_seen or self._stated == "not_shown" or (drawn is not None and not cells[drawn]):
+            elif self._was_not_shown(entry, number, cells, is_fielded=drawn_units is not None):
                 continue
             elif has_finished or max(answered, default=-1) > number:
                 entry.setdefault("unticked", []).append(number)
+
+    def _was_not_shown(self, entry: Entry, number: int, cells: list[str], is_fielded: bool) -> bool:
+        """Whether the file shows that a blank tick-all was never put to the row's person."""
+        if self._marks_seen or self._stated == "not_shown":
+            return True
+        if (drawn := self._drawn[number]) is not None:
+            return not cells[drawn]
+        is_telling = self._study.unit_of[number] in self._telling_units
+        return is_telling and not is_fielded and self._may_not_be_given(entry, number)
 
     def check(self, entries: Collection[Entry], fielded: Collection[str]) -> list[str]:
         """Refuse a file that leaves unclear whether people who were not `fielded` here had a rotating question.
@@ -70,7 +82,7 @@ class TickAlls:
             for number in entry.get("unticked", ())
             if self._drawn[number] is None and self._may_not_be_given(entry, number)
         }
-        if doubtful and not self._stated and self._looks_split(entries):
+        if doubtful and not self._stated and (self._is_said_to_be_split or self._looks_split(entries)):
             name = quoted(study.questions[min(doubtful)].id)
             raise Invalid(
                 f"{self._table.name}: a blank in {name} could mean that nothing was ticked, or that it was not asked. "
@@ -98,9 +110,12 @@ class TickAlls:
             for entry in entries
             if entry.get("finished", bool(entry["values"])) and "ended" not in entry
         ]
-        if telling := self._rotating_units(self._telling):
-            return sum(len(row & telling) for row in rows) < USUALLY_ANSWERED * len(rows) * len(telling)
         tick_alls = self._rotating_units(self._places)
+        if telling := self._rotating_units(self._telling):
+            is_sparse = sum(len(row & telling) for row in rows) < USUALLY_ANSWERED * len(rows) * len(telling)
+            # Where each person gets all but one unit, those who had a tick-all all lack another.
+            with_ticks = [row for row in rows if row & (tick_alls - telling)]
+            return is_sparse or (len(with_ticks) >= ENOUGH_TICKS and not any(row >= telling for row in with_ticks))
         most = max((len(row & tick_alls) for row in rows), default=0)
         return len(tick_alls) > most == study.definition.per_respondent
 
