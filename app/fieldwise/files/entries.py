@@ -28,6 +28,7 @@ from fieldwise.files.report_counts import (
     RETURNED,
     SET_ASIDE,
     STILL_COMPLETE,
+    STILL_UNFINISHED,
     SUPERSEDED,
 )
 from fieldwise.files.staging import Entry
@@ -155,6 +156,8 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     after = record.person.disposition
     is_passed_over = reading.is_cut_short and not outcome and progress.stated(entry) not in (None, "broke_off", after)
     counts[ENDING_PASSED_OVER] += is_passed_over and after not in TURNED_DOWN
+    is_left_unfinished = disposition == after == "broke_off" and progress.stated(entry) is None
+    counts[STILL_UNFINISHED] += is_left_unfinished and study.is_interview and study.is_past_opening(units)
     counts[DOUBTFUL] += reading.is_doubtful and after == "complete"
     if study.is_interview and (after != disposition or after == "full"):
         counts[NO_PLACE if after == "full" else f"people {REPORTED_AS.get(after, after)}".replace("_", " ")] += 1

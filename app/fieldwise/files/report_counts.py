@@ -10,6 +10,7 @@ RETURNED = "people brought back"
 BLANKS_KEPT = "blanks passed over"
 CLEARED_CELLS = "cleared"
 STILL_COMPLETE = "completes kept"
+STILL_UNFINISHED = "break-offs kept"
 ENDING_PASSED_OVER = "endings passed over"
 DOUBTFUL = "completes that end early"
 NOT_REACHED = "answers left out"
@@ -27,6 +28,8 @@ EXPLAINED = {
     BLANKS_KEPT: "Blank cells whose stored answers were kept: {:,}. Set clear_blanks to remove those answers.",
     STILL_COMPLETE: "Completes that are unfinished in this file, and still count: {:,}. Set overwrite to make them "
     "break-offs.",
+    STILL_UNFINISHED: "Break-offs who are in this file, and are still break-offs: {:,}. Their rows only fill in, "
+    "correct or repeat modules that they had begun. If they finished, give a column Finished.",
     ENDING_PASSED_OVER: "People who have been brought back, and whose row does not show that they went on: {:,}. The "
     "ending in that row was not taken; set overwrite to take it.",
     DOUBTFUL: "Completes whose answers end at a screener or a quota, with later questions blank: {:,}. If the platform "
