@@ -78,6 +78,33 @@ def test_a_blank_is_not_eligible_where_the_units_own_condition_says_so(local):
     assert estimate_of(study, "car")["estimate"] == pytest.approx(1 + 40 / 160, abs=0.02)
 
 
+@pytest.mark.parametrize("order", [("owns", "car", "bus", "end"), ("end", "car", "bus", "owns")])
+def test_a_file_for_each_module_gives_the_same_figures_when_the_gate_comes_last(local, order):
+    questions = [scale(name, 2, module=name) for name in ("owns", "car", "bus", "end")]
+    modules = [{"id": "owns", "core": True}, {"id": "car", "ask_if": "{owns} = 1"}, {"id": "end", "core": True}]
+    study = local.create(*questions, modules=modules, unit="module", completes=500)
+    # Half own a car, and were asked about either it or the bus. Only they say 2 of the bus.
+    people = [{"owns": 1, "car": 1}, {"owns": 1, "bus": 2}, {"owns": 2, "bus": 1}, {"owns": 2, "bus": 1}] * 25
+    for name in order:
+        rows = [f"f{n},1,{said[name]}" for n, each in enumerate(people) if name in (said := each | {"end": 1})]
+        report = send(study, "\n".join([f"id,Finished,{name}", *rows]), blanks="not_asked")
+    assert "questions due" not in report["counts"]
+    rows = study.estimates(question=["car", "bus"], estimator="human")
+    assert [(row["estimate"], row["n"], row["field_share"]) for row in rows] == [(1, 25, 1), (1.5, 75, 1)]
+
+
+def test_a_first_file_of_only_those_who_had_one_module_does_not_skew_the_others(local):
+    questions = [scale(name, 2, module=name) for name in ("owns", "car", "bus", "train")]
+    modules = [{"id": "owns", "core": True}, {"id": "car", "ask_if": "{owns} = 1"}]
+    study = local.create(*questions, modules=modules, unit="module")
+    # Half own a car, and had two of the three modules. Only they say 2 of the train.
+    rows = [f"f{n},{each}" for n, each in enumerate(["1,1,1,", "1,1,,2", "1,,1,2", *["2,,1,1"] * 3] * 100)]
+    bus = [f"{row.split(',')[0]},1" for row in rows if row.split(",")[3]]
+    send(study, "\n".join(["id,bus", *bus]), blanks="not_asked")
+    send(study, "\n".join(["id,owns,car,bus,train", *rows]), blanks="not_asked")
+    assert estimate_of(study, "train", estimator="human")["estimate"] == pytest.approx(1.5, abs=0.01)
+
+
 def with_exclusions(study):
     for n in range(100):
         ask(study, n, 1, exclude=["q0"] if n % 2 else [])
@@ -270,3 +297,12 @@ def test_break_offs_who_finish_in_a_later_export_count_as_if_it_had_come_first(s
     send(study, "\n".join(["id,start,Finished", *(f"b{n},1,0" for n in range(80))]).encode(), blanks="not_asked")
     send(study, split_file("b", 80, y=2), blanks="not_asked")
     assert figure_and_share(study, "y") == pytest.approx((1.5, 1))
+
+
+def test_a_file_that_leaves_break_offs_unfinished_says_so(local):
+    study = local.create(scale("a", module="m"), scale("b", module="m"), unit="module", completes=9)
+    send(study, "id,Finished,a,b\nstayed,1,1,1\nleft,0,1,")
+    report = send(study, "id,a,b\nstayed,1,1\nleft,1,2")
+    assert "are still break-offs: 1." in " ".join(report["notes"])
+    send(study, "id,Finished,a,b\nleft,1,1,2")
+    assert estimate_of(study, "b")["n"] == 2

@@ -5,7 +5,7 @@ from typing import Any
 
 from fieldwise.fielding import leases, paging, places, profiles
 from fieldwise.questionnaire.answers import BLANK, DUE, NOT_SHOWN, OMITTED, Given, options_in
-from fieldwise.questionnaire.conditions import equal, parse
+from fieldwise.questionnaire.conditions import Condition, equal, parse
 from fieldwise.records.rows import Assignment, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling import samplers
@@ -20,6 +20,7 @@ class Rerouting:
     ) -> None:
         self._tx, self._study, self._record = tx, tx.study, record
         self._facts, self._was, self._restated = places.facts_of(tx.study, record), was, restated
+        self._corrected = frozenset(changed)
         self.changed = changed  # it grows as answers are set aside or brought back
         self.set_aside: list[int] = []
         self.due: list[int] = []
@@ -54,10 +55,17 @@ class Rerouting:
         if not applies or person.eligible(unit) or unit in (person.barred or ()):
             return False
         # Someone who is known only from a file is ineligible for whatever it left blank, whether or not that applied.
-        if person.offer is None and not has_rows and (self._was is None or self._was.allows(condition)):
+        if person.offer is None and not has_rows and not self._was_ruled_out(condition):
             return False
         self._open(unit)
         return True
+
+    def _was_ruled_out(self, condition: Condition) -> bool:
+        """Whether it failed before this change. Values that have only now come, in a later file, held all along."""
+        was = self._was
+        if was is None or was.allows(condition):
+            return False
+        return any(was.value(name) is not None or self._was_skipped(name) for name in self._corrected)
 
     def _is_shut(self, unit: int) -> bool:
         assignment = self._record.assignments.get(unit)

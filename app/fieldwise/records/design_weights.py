@@ -13,6 +13,7 @@ from fieldwise.stats.arrays import Array, ratio
 
 SLICE = 5  # people in a pool, who together stand for those who arrived beside them
 NEARLY_ALL = 0.9  # of the people who were not drawn; the rest are then like people who skip
+TRUST_IN_CHANCE = 5  # answers; with so few, what a file shows of a chance counts as much as what is supposed
 KEPT_BYTES = 50_000_000  # of weights, for each study
 
 
@@ -171,8 +172,23 @@ def _weigh_files(frame: Frame, question: int, column: Column, is_blank: Array, w
         if not (column.probability[rows] > 0).any():
             # In a file, someone who skipped a whole unit looks like someone who was not asked it.
             people = (np.count_nonzero(rows) + np.count_nonzero(not_asked)) * share_responding
-            weight[rows] = _adding_up_to(people, 1 / sources.chance[column.person[rows]])
+            weight[rows] = _adding_up_to(people, _as_seen(sources.chance, column.person[rows], not_asked))
     return represented
+
+
+def _as_seen(chance: Array, asked: Array, not_asked: Array) -> Array:
+    """Weights for the people `asked`, which follow how many of those with each supposed chance were in fact asked.
+
+    The supposed chances can be wrong. In a file of only those who got some module, each had less room for the others.
+    """
+    supposed = chance[asked]
+    if supposed.min() == supposed.max():
+        return np.asarray(1 / supposed)
+    levels, which, counts = np.unique(supposed, return_inverse=True, return_counts=True)
+    others = chance[not_asked]
+    people = counts + np.array([np.count_nonzero(others == each) for each in levels])
+    expected = np.minimum(levels * counts.sum() / (levels @ people), 1)
+    return np.asarray((people + TRUST_IN_CHANCE / expected) / (counts + TRUST_IN_CHANCE))[which]
 
 
 def _adding_up_to(total: float, weights: Array) -> Array:
