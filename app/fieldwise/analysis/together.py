@@ -66,15 +66,21 @@ class Joint:
         answered, total = members[self.weight[members] > 0], self.stands_for[members].sum()
         if not len(answered):
             return False
+
+        def is_too_much(on_heavy: float, heavy: Array) -> bool:
+            return bool(on_heavy > MOST_ON_FEW * total and self.chance[heavy].sum() < ENOUGH_HEAVY)
+
         heavy = members[self.stands_for[members] > HEAVY * np.median(self.weight[answered]) * self.chance[members]]
-        on_heavy = self.stands_for[heavy].sum()
-        # It may have none by luck. Its peers show how heavy they would be, and what share of it to expect.
-        peers = peers[self.would_weigh[peers] > 0]
-        heavy_peers = peers[self.would_weigh[peers] > HEAVY * np.median(self.would_weigh[answered])]
-        if len(heavy_peers):
-            by_luck = on_heavy + MISSED_BY_LUCK * self.would_stand_for[heavy_peers].mean()
-            on_heavy = max(on_heavy, min(by_luck, total * len(heavy_peers) / len(peers)))
-        return bool(on_heavy > MOST_ON_FEW * total and self.chance[heavy].sum() < ENOUGH_HEAVY)
+        if is_too_much(self.stands_for[heavy].sum(), heavy):
+            return True
+        # It may lack them by luck. Its peers show how heavy they would be, and what share of it to expect.
+        is_heavy = self.would_weigh > HEAVY * np.median(self.would_weigh[answered])
+        heavy, heavy_peers = np.union1d(heavy, members[is_heavy[members]]), peers[is_heavy[peers]]
+        if not len(heavy_peers):
+            return False
+        by_luck = self.stands_for[heavy].sum() + MISSED_BY_LUCK * self.would_stand_for[heavy_peers].mean()
+        like_peers = total * len(heavy_peers) / np.count_nonzero(self.would_weigh[peers])
+        return is_too_much(min(by_luck, like_peers), heavy)
 
 
 class _Simulated(NamedTuple):
