@@ -121,7 +121,7 @@ FILES = {
 
 @pytest.mark.parametrize("kind", FILES)
 def test_a_files_blanks_are_in_the_base(service, kind):
-    study = service.create(scale("a"), tick_all("owns"))
+    study = service.create(scale("a"), tick_all("owns"), per_respondent=2)
     send(study, FILES[kind])
     assert boats(study) == (10, pytest.approx(0.1))
 
@@ -158,6 +158,37 @@ def test_a_file_in_which_each_person_lacks_only_one_question_is_asked_about(loca
     study = local.create(*map(scale, names[:-1]), tick_all("owns"))
     rows = [",".join([f"p{n}", *("" if place == n % 9 else "1" for place in range(9))]) for n in range(18)]
     assert "set unticked" in refused(422, send, study, "\n".join([",".join(["id", *names]), *rows]))
+
+
+def test_a_file_of_only_a_rotating_tick_all_is_asked_about(local):
+    study = local.create(scale("a"), tick_all("owns"))
+    assert "set unticked" in refused(422, send, study, FILES["one column"])
+    send(study, FILES["one column"], unticked="none")
+    assert boats(study) == (10, pytest.approx(0.1))
+
+
+@pytest.mark.parametrize("heading", ["probability.owns", "probability_owns"])
+def test_someone_with_a_probability_and_no_tick_chose_none(local, heading):
+    study = local.create(scale("a"), tick_all("owns"))
+    rows = [f"had{n},,{'1' * (n == 0)},0.5" for n in range(10)] + [f"lacked{n},3,," for n in range(10)]
+    send(study, "\n".join([f"id,a,owns,{heading}", *rows]))
+    assert boats(study) == (10, pytest.approx(0.1))
+
+
+@pytest.mark.parametrize("gate_first", [True, False])
+@pytest.mark.parametrize("gated", ["core module", "rotating module", "question"])
+def test_ticking_nothing_counts_whether_its_gate_comes_in_an_earlier_file_or_a_later_one(local, gated, gate_first):
+    condition = {"ask_if": "{sails} = 1"}
+    of_module, of_question = ({}, condition) if gated == "question" else (condition, {})
+    questions = scale("sails", 2, module="first"), scale("a", module="m"), tick_all("owns", module="m", **of_question)
+    modules = [{"id": "first", "core": True}, {"id": "m", "core": gated == "core module", **of_module}]
+    study = local.create(*questions, modules=modules, unit="module")
+    gates = "\n".join(["id,Finished,sails", *(f"p{n},1,{1 + (n >= 10)}" for n in range(20))])
+    people = range(20 if gated == "question" else 10)
+    ticks = "\n".join(["id,Finished,a,owns", *(f"p{n},1,3,{'1' * (n == 0)}" for n in people)])
+    for file in (gates, ticks) if gate_first else (ticks, gates):
+        send(study, file)
+    assert boats(study) == (10, pytest.approx(0.1))
 
 
 def test_a_file_that_is_said_to_be_split_is_asked_about(local):

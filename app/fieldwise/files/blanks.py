@@ -6,6 +6,7 @@ from typing import Any
 from fieldwise.files.report_counts import BLANKS_KEPT, CLEARED_CELLS, SUPERSEDED
 from fieldwise.files.staging import Entry
 from fieldwise.questionnaire.answers import BLANK, CLEARED, NONE_TICKED, Given
+from fieldwise.records import runs
 from fieldwise.records.rows import Record
 from fieldwise.sampling.facts import Facts
 from fieldwise.studies.study import Study
@@ -21,9 +22,25 @@ def unticked(study: Study, known: Record | None, entry: Entry, sent: dict[int, G
         assignment = known.assignments.get(unit) if known else None
         # We know which units we gave someone, so the file's word counts only for people whom we did not field.
         is_given = unit in answered or study.units[unit].core or (assignment is not None and assignment.asked)
-        if (is_given or not was_drawn) and not (known and _was_hidden(study, known, entry, sent, number)):
+        if was_drawn and not is_given:
+            continue
+        if not was_drawn and _lacks_a_gate(study, known, entry, number):
+            found[number] = NONE_TICKED
+        elif not (known and _was_hidden(study, known, entry, sent, number)):
             found[number] = BLANK
     return found
+
+
+def _lacks_a_gate(study: Study, known: Record | None, entry: Entry, number: int) -> bool:
+    """Whether a question's condition reads one that none of the person's files has had so far.
+
+    A blank would then be dropped as not shown. As an answer it is kept, to count if a later file shows that it applied.
+    """
+    gates = {gate for condition in study.conditions_of(number) if condition for gate in study.questions_read(condition)}
+    files = [entry.get("file"), *([known.person.file] if known and known.answers else [])]
+    if not gates or not all(file and "has" in file for file in files):
+        return False
+    return bool(gates.difference(*(runs.unpacked(file["has"]) for file in files if file)))
 
 
 def goes_further(record: Record, sent: dict[int, Given]) -> bool:

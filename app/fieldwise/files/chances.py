@@ -42,7 +42,11 @@ class Probabilities:
         return next(iter(self._table.columns(spellings).values()), None)
 
     def add_to(self, entry: Entry, row: int, cells: list[str]) -> None:
-        for unit in sorted(units_answered(self._study, entry) & self.places.keys()) if self.places else ():
+        if not self.places:
+            return
+        unticked = {self._study.unit_of[number] for number in entry.get("unticked", ())}
+        unticked = {unit for unit in unticked & self.places.keys() if cells[self.places[unit]]}
+        for unit in sorted((units_answered(self._study, entry) | unticked) & self.places.keys()):
             place = self.places[unit]
             probability = self._numbers[place].read(row, cells[place])
             if probability is None or not (LEAST_PROBABILITY <= probability <= 1 or probability == 0):

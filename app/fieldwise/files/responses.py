@@ -58,8 +58,8 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     meanings = cells.read(study, table, whole, options, maker)
     meanings |= {n: cells.gathered(study.questions[n], table, place) for n, place in columns.items() if place >= width}
     endings = Endings(study, table, {*columns.values(), *profiles.used})
-    tick_alls = TickAlls(study, table, sources, maker, options)
     probabilities = chances.Probabilities(study, table)
+    tick_alls = TickAlls(study, table, sources, probabilities.places, maker, options)
     source = FromFile(id=secrets.token_hex(4))
     if blanks := options.blanks or ("not_asked" if probabilities.places else None):
         source["blanks"] = blanks

@@ -17,9 +17,15 @@ NOT_SHOWN = "n/a"  # as LimeSurvey writes it
 
 class TickAlls:
     def __init__(
-        self, study: Study, table: Table, places: dict[int, list[int]], maker: Maker, options: AnswerOptions
+        self,
+        study: Study,
+        table: Table,
+        places: dict[int, list[int]],
+        probabilities: dict[int, int],
+        maker: Maker,
+        options: AnswerOptions,
     ) -> None:
-        """`places` are each question's columns, as the file has them."""
+        """`places` are each question's columns, as the file has them, and `probabilities` are each unit's."""
         self._study, self._table, self._stated = study, table, options.unticked
         self._is_said_to_be_split = options.blanks == "not_asked"
         self._places = {number: own for number, own in places.items() if number in study.tick_alls}
@@ -33,9 +39,9 @@ class TickAlls:
         }
         # Whoever was given one of these units would have answered something in it.
         self._telling_units = self._rotating_units(places.keys() & study.usually_answered)
-        self._drawn = {
-            number: table.column(f"probability.{study.units[study.unit_of[number]].id}") for number in self._places
-        }
+        # A column of probabilities shows who was given its unit, unless it is filled in for everyone.
+        marks = {unit: place for unit, place in probabilities.items() if "" in table.first_rows(place)}
+        self._drawn = {number: marks.get(study.unit_of[number]) for number in self._places}
 
     def _has_minus_99(self, places: dict[int, list[int]]) -> bool:
         columns = [place for own in places.values() for place in own] if self._places else []
@@ -48,6 +54,8 @@ class TickAlls:
         answered = {number for number, *_ in entry["values"]}
         telling = (n for n in self._telling if drawn_units is None or self._study.unit_of[n] in drawn_units)
         is_assumed_finished = not answered.isdisjoint(self._beyond_opening) or next(telling, None) is None
+        # Someone who drew only tick-alls has nothing to show for it but their probabilities.
+        is_assumed_finished |= any(place is not None and cells[place] != "" for place in self._drawn.values())
         has_finished = entry.get("finished", is_assumed_finished) and "ended" not in entry
         for number, places in self._places.items():
             own = [cells[place] for place in places]
@@ -64,8 +72,8 @@ class TickAlls:
         """Whether the file shows that a blank tick-all was never put to the row's person."""
         if self._marks_seen or self._stated == "not_shown":
             return True
-        if (drawn := self._drawn[number]) is not None:
-            return not cells[drawn]
+        if (drawn := self._drawn[number]) is not None and not cells[drawn]:
+            return True
         is_telling = self._study.unit_of[number] in self._telling_units
         return is_telling and not is_fielded and self._may_not_be_given(entry, number)
 
@@ -104,7 +112,7 @@ class TickAlls:
 
     def _looks_split(self, entries: Collection[Entry]) -> bool:
         """Whether each person seems to have had only some of the rotating units."""
-        study = self._study
+        study, per_person = self._study, self._study.definition.per_respondent
         rows = [
             {study.unit_of.get(number) for number, *_ in entry["values"]}
             for entry in entries
@@ -116,8 +124,12 @@ class TickAlls:
             # Where each person gets all but one unit, those who had a tick-all all lack another.
             with_ticks = [row for row in rows if row & (tick_alls - telling)]
             return is_sparse or (len(with_ticks) >= ENOUGH_TICKS and not any(row >= telling for row in with_ticks))
+        # The questions that would tell may be in other files.
+        rotating = self._rotating_units(study.unit_of)
+        if self._rotating_units(study.usually_answered) - self._telling_units and len(rotating) > per_person:
+            return True
         most = max((len(row & tick_alls) for row in rows), default=0)
-        return len(tick_alls) > most == study.definition.per_respondent
+        return len(tick_alls) > most == per_person
 
     def _rotating_units(self, questions: Collection[int]) -> set[int]:
         return {self._study.unit_of[number] for number in questions if number not in self._study.core_questions}
