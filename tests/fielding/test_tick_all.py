@@ -189,6 +189,24 @@ def test_ticking_nothing_counts_whether_its_gate_comes_in_an_earlier_file_or_a_l
     for file in (gates, ticks) if gate_first else (ticks, gates):
         send(study, file)
     assert boats(study) == (10, pytest.approx(0.1))
+    send(study, "id,sails\np19,1")  # they were never shown it
+    assert boats(study) == (10, pytest.approx(0.1))
+
+
+def test_ticking_nothing_counts_when_its_gates_own_gate_comes_later(local):
+    follow_ups = scale("a", module="m", ask_if="{sails} = 1"), tick_all("owns", module="m", ask_if="{a} > 1")
+    modules = [{"id": "first", "core": True}]
+    study = local.create(scale("sails", 2, module="first"), *follow_ups, modules=modules, unit="module")
+    send(study, "id,Finished,a,owns\nboat,1,3,1\nnone,1,3,\nnot shown,1,1,")
+    send(study, "id,Finished,sails\nboat,1,1\nnone,1,1\nnot shown,1,1")
+    assert boats(study) == (2, 0.5)
+
+
+def test_a_finished_row_with_no_answer_at_all_has_not_chosen_none(local):
+    questions = scale("a", module="m"), scale("b", module="other"), tick_all("owns", module="end")
+    study = local.create(*questions, modules=[{"id": "end", "core": True}], unit="module", completes=9)
+    send(study, "id,Finished,a,b,owns\nboat,1,3,3,1\nnone,1,3,3,\nblank,1,,,")
+    assert boats(study) == (2, 0.5)
 
 
 def test_a_file_that_is_said_to_be_split_is_asked_about(local):

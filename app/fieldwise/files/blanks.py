@@ -7,7 +7,7 @@ from fieldwise.files.report_counts import BLANKS_KEPT, CLEARED_CELLS, SUPERSEDED
 from fieldwise.files.staging import Entry
 from fieldwise.questionnaire.answers import BLANK, CLEARED, NONE_TICKED, Given
 from fieldwise.records import runs
-from fieldwise.records.rows import Record
+from fieldwise.records.rows import FromFile, Record
 from fieldwise.sampling.facts import Facts
 from fieldwise.studies.study import Study
 
@@ -17,6 +17,7 @@ def unticked(study: Study, known: Record | None, entry: Entry, sent: dict[int, G
     found = {}
     answered = {study.unit_of.get(question) for question in sent}
     was_drawn = known is not None and any(each.source != "import" for each in known.assignments.values())
+    files = [entry.get("file"), *([known.person.file] if known and known.answers else [])]
     for number in entry.get("unticked", ()):
         unit = study.unit_of[number]
         assignment = known.assignments.get(unit) if known else None
@@ -24,23 +25,33 @@ def unticked(study: Study, known: Record | None, entry: Entry, sent: dict[int, G
         is_given = unit in answered or study.units[unit].core or (assignment is not None and assignment.asked)
         if was_drawn and not is_given:
             continue
-        if not was_drawn and _lacks_a_gate(study, known, entry, number):
+        if not was_drawn and _lacks_a_gate(study, number, files):
+            # A blank would be dropped as not shown. An answer is kept, to count if a later file shows that it applied.
             found[number] = NONE_TICKED
         elif not (known and _was_hidden(study, known, entry, sent, number)):
             found[number] = BLANK
     return found
 
 
-def _lacks_a_gate(study: Study, known: Record | None, entry: Entry, number: int) -> bool:
-    """Whether a question's condition reads one that none of the person's files has had so far.
-
-    A blank would then be dropped as not shown. As an answer it is kept, to count if a later file shows that it applied.
-    """
-    gates = {gate for condition in study.conditions_of(number) if condition for gate in study.questions_read(condition)}
-    files = [entry.get("file"), *([known.person.file] if known and known.answers else [])]
+def _lacks_a_gate(study: Study, number: int, files: list[FromFile | None]) -> bool:
+    """Whether a question rests, however indirectly, on one that none of a person's files has had."""
+    gates, waiting = set[int](), {number}
+    while waiting:
+        conditions = (condition for each in waiting for condition in study.conditions_of(each) if condition)
+        waiting = (set[int]().union(*map(study.questions_read, conditions)) & study.unit_of.keys()) - gates
+        gates |= waiting
     if not gates or not all(file and "has" in file for file in files):
         return False
     return bool(gates.difference(*(runs.unpacked(file["has"]) for file in files if file)))
+
+
+def awaiting_a_gate(study: Study, record: Record | None) -> set[int]:
+    """The tick-alls with no tick that are kept aside until a later file says whether they applied."""
+    if record is None:
+        return set()
+    rows = {number: record.answers[number] for number in study.tick_alls & record.answers.keys()}
+    kept_aside = (number for number, row in rows.items() if (row.given, row.source) == (NONE_TICKED, "off_route"))
+    return {number for number in kept_aside if _lacks_a_gate(study, number, [record.person.file])}
 
 
 def goes_further(record: Record, sent: dict[int, Given]) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from fieldwise.errors import Invalid, quoted
+from fieldwise.fielding.paging import SKIPS_OF_A_BLANK
 from fieldwise.files.attributes import is_unanswered
 from fieldwise.files.cells import Maker
 from fieldwise.files.options import AnswerOptions
@@ -37,6 +38,7 @@ class TickAlls:
             for number in self._beyond_opening & study.usually_answered
             if study.unit_of[number] not in study.conditional
         }
+        self._has_others = len(places.keys() & study.usually_answered) >= SKIPS_OF_A_BLANK
         # Whoever was given one of these units would have answered something in it.
         self._telling_units = self._rotating_units(places.keys() & study.usually_answered)
         # A column of probabilities shows who was given its unit, unless it is filled in for everyone.
@@ -55,8 +57,10 @@ class TickAlls:
         telling = (n for n in self._telling if drawn_units is None or self._study.unit_of[n] in drawn_units)
         is_assumed_finished = not answered.isdisjoint(self._beyond_opening) or next(telling, None) is None
         # Someone who drew only tick-alls has nothing to show for it but their probabilities.
-        is_assumed_finished |= any(place is not None and cells[place] != "" for place in self._drawn.values())
-        has_finished = entry.get("finished", is_assumed_finished) and "ended" not in entry
+        has_probability = any(place is not None and cells[place] != "" for place in self._drawn.values())
+        is_left_blank = self._has_others and not (answered or has_probability) and drawn_units is None
+        has_finished = entry.get("finished", is_assumed_finished or has_probability)
+        has_finished &= "ended" not in entry and not is_left_blank
         for number, places in self._places.items():
             own = [cells[place] for place in places]
             if number in answered or all(cell.casefold() == NOT_SHOWN for cell in own):
