@@ -202,6 +202,15 @@ def test_ticking_nothing_counts_when_its_gates_own_gate_comes_later(local):
     assert boats(study) == (2, 0.5)
 
 
+@pytest.mark.parametrize(("ticks_without_a_gate", "expected"), [("1", (4, 0.5)), ("", (2, 0.5))])
+def test_a_blank_gate_hid_the_tick_all_unless_someone_has_ticks_without_it(local, ticks_without_a_gate, expected):
+    owns = tick_all("owns", module="m", ask_if="{sails} = 1")
+    study = local.create(scale("sails", 2, module="m"), scale("a", module="m"), owns, unit="module")
+    send(study, f"id,Finished,sails,a,owns\nboat,1,1,3,1\nnone,1,1,3,\nx,1,,3,{ticks_without_a_gate}\ny,1,,3,")
+    send(study, "id,sails\nx,1\ny,1")
+    assert boats(study) == expected
+
+
 def test_a_finished_row_with_no_answer_at_all_has_not_chosen_none(local):
     questions = scale("a", module="m"), scale("b", module="other"), tick_all("owns", module="end")
     study = local.create(*questions, modules=[{"id": "end", "core": True}], unit="module", completes=9)

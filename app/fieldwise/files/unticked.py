@@ -81,6 +81,24 @@ class TickAlls:
         is_telling = self._study.unit_of[number] in self._telling_units
         return is_telling and not is_fielded and self._may_not_be_given(entry, number)
 
+    def keep_where_gates_are_missing(self, entries: Collection[Entry]) -> None:
+        """Where some have ticks although all that the condition reads is blank, such a blank did not hide the question.
+
+        The others' blanks are then kept as answers, which count once a later file has filled in the gate. `entries` are
+        those of the people who are new to the study.
+        """
+        study = self._study
+        answered = [{number for number, *_ in entry["values"]} for entry in entries] if self._places else []
+        for number in self._places:
+            gates = {gate for each in study.conditions_of(number) if each for gate in study.questions_read(each)}
+            if not any(gates & own for own in answered):
+                continue
+            without = [(entry, own) for entry, own in zip(entries, answered, strict=True) if gates.isdisjoint(own)]
+            if any(number in own for _, own in without):
+                for entry in (each for each, _ in without if number in each.get("unticked", ())):
+                    entry["unticked"].remove(number)
+                    entry["values"].append([number, [], None])
+
     def check(self, entries: Collection[Entry], fielded: Collection[str]) -> list[str]:
         """Refuse a file that leaves unclear whether people who were not `fielded` here had a rotating question.
 
