@@ -202,13 +202,33 @@ def test_ticking_nothing_counts_when_its_gates_own_gate_comes_later(local):
     assert boats(study) == (2, 0.5)
 
 
-@pytest.mark.parametrize(("ticks_without_a_gate", "expected"), [("1", (4, 0.5)), ("", (2, 0.5))])
-def test_a_blank_gate_hid_the_tick_all_unless_someone_has_ticks_without_it(local, ticks_without_a_gate, expected):
-    owns = tick_all("owns", module="m", ask_if="{sails} = 1")
-    study = local.create(scale("sails", 2, module="m"), scale("a", module="m"), owns, unit="module")
-    send(study, f"id,Finished,sails,a,owns\nboat,1,1,3,1\nnone,1,1,3,\nx,1,,3,{ticks_without_a_gate}\ny,1,,3,")
-    send(study, "id,sails\nx,1\ny,1")
-    assert boats(study) == expected
+def with_a_gated_module(local):
+    questions = scale("a", module="first"), scale("sails", 2, module="first"), tick_all("owns", module="m")
+    modules = [{"id": "first", "core": True}, {"id": "m", "core": True, "ask_if": "{sails} = 1"}]
+    return local.create(*questions, scale("b", module="end"), modules=modules, unit="module", completes=9)
+
+
+def test_a_break_off_who_finishes_in_a_later_export_can_have_ticked_nothing(local):
+    study = with_a_gated_module(local)
+    send(study, "id,Finished,a,sails,owns,b\nboat,1,3,1,1,3\nnone,0,3,,,\nashore,0,3,,,")
+    send(study, "id,Finished,a,sails,owns,b\nboat,1,3,1,1,3\nnone,1,3,1,,3\nashore,1,3,2,,3")
+    assert boats(study) == (2, 0.5)
+
+
+def test_the_report_says_when_filling_in_a_gate_leaves_tick_alls_out_of_the_base(local):
+    study = with_a_gated_module(local)
+    send(study, "id,Finished,a,sails,owns,b\nboat,1,3,1,1,3\nunknown,1,3,,,3")
+    assert "left out of the base: 1." in " ".join(send(study, "id,sails\nunknown,1")["notes"])
+    send(study, "id,owns\nunknown,[]")
+    assert boats(study) == (2, 0.5)
+
+
+def test_someone_who_saw_everything_and_answered_nothing_has_not_chosen_none(local):
+    questions = scale("a", module="m"), scale("b", module="other"), tick_all("owns", module="end")
+    study = local.create(*questions, modules=[{"id": "end", "core": True}], unit="module", completes=9)
+    rows = [[0, "R_boat", 3, 3, 1], [0, "R_none", 3, 3, -99], [0, "R_blank", -99, -99, -99]]
+    send(study, export([("a", "QID1"), ("b", "QID2"), ("owns", "QID3")], rows))
+    assert boats(study) == (2, 0.5)
 
 
 def test_a_finished_row_with_no_answer_at_all_has_not_chosen_none(local):

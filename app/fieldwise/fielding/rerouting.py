@@ -65,7 +65,9 @@ class Rerouting:
         was = self._was
         if was is None or was.allows(condition):
             return False
-        return any(was.value(name) is not None or self._was_skipped(name) for name in self._corrected)
+        questions = (number for name in self._corrected for number in self._study.variables[name].questions)
+        had_a_row = any(map(self._record.earlier.get, questions))  # even a blank one, which may have hidden the unit
+        return had_a_row or any(was.value(name) is not None for name in self._corrected)
 
     def _is_shut(self, unit: int) -> bool:
         assignment = self._record.assignments.get(unit)

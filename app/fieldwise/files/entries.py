@@ -10,7 +10,6 @@ from fieldwise.fielding import (
     elsewhere,
     experiments,
     paging,
-    places,
     profiles,
     reach,
     receipts,
@@ -31,6 +30,7 @@ from fieldwise.files.report_counts import (
     STILL_COMPLETE,
     STILL_UNFINISHED,
     SUPERSEDED,
+    TICK_ALLS_DUE,
 )
 from fieldwise.files.staging import Entry
 from fieldwise.questionnaire.answers import NONE_TICKED, NOT_SHOWN, Given
@@ -66,6 +66,7 @@ def _follow(
     if effects:
         counts[SET_ASIDE] += len(effects.set_aside)
         counts[DUE] += len(effects.due)
+        counts[TICK_ALLS_DUE] += len(tx.study.tick_alls.intersection(effects.due))
         counts[NOW_TURNED_DOWN] += effects.turned_down is not None
         counts[RETURNED] += effects.returned
     return effects is not None
@@ -276,11 +277,12 @@ def _not_superseded(
 
 
 def _open_absent(tx: StudyTransaction, record: Record, units: set[int]) -> None:
-    """An earlier file left these units blank, and this one shows that the person was given them."""
-    facts = places.facts_of(tx.study, record)
+    """An earlier file left these units blank, and this one shows that the person was given them.
+
+    Their conditions are read as each is stored, since this row may bring the answers that decide them.
+    """
     for unit in units.difference(record.person.barred or (), record.assignments):
-        if not facts.rules_out(unit):
-            profiles.set_eligible(tx, record, unit, True)
+        profiles.set_eligible(tx, record, unit, True)
 
 
 def _count_answers(record: Record, sent: dict[int, Given], given: dict[int, Given], counts: Counter[str]) -> None:

@@ -5,6 +5,7 @@ LATE_HISTORY = "late history"
 NO_PLACE = "people with no place"
 SET_ASIDE = "answers set aside"
 DUE = "questions due"
+TICK_ALLS_DUE = "tick-alls due"
 NOW_TURNED_DOWN = "people turned down"
 RETURNED = "people brought back"
 BLANKS_KEPT = "blanks passed over"
@@ -25,6 +26,8 @@ EXPLAINED = {
     RETURNED: "People who had been screened out or over quota, and are so no longer: {:,}.",
     SET_ASIDE: "Earlier answers that no longer count, since a correction has changed what led to them: {:,}.",
     DUE: "Questions that apply because of a correction, and are asked if their person comes back: {:,}.",
+    TICK_ALLS_DUE: "Tick-alls among those, which are left out of the base: {:,}. If their people were shown them and "
+    "ticked nothing, the shares are too high until you import [] for them.",
     BLANKS_KEPT: "Blank cells whose stored answers were kept: {:,}. Set clear_blanks to remove those answers.",
     STILL_COMPLETE: "Completes that are unfinished in this file, and still count: {:,}. Set overwrite to make them "
     "break-offs.",

@@ -99,10 +99,10 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     source["has"] = runs.packed(_answered_in(entries.values()))
     plan = Import("answers", list(entries.values()), left_out)
     plan.remarks = tick_alls.check(plan.entries, drawn.keys()) + endings.assumptions(plan.entries)
-    new = [each for each in plan.entries if each["id"] not in arrived]
-    tick_alls.keep_where_gates_are_missing(new)
     if "blanks" not in source:
-        plan.remarks += chances.check_blanks(reader, table, new)
+        plan.remarks += chances.check_blanks(
+            reader, table, [each for each in plan.entries if each["id"] not in arrived]
+        )
     before = reader.row.people if any(each["id"] in arrived for each in plan.entries) else 0
     probabilities.check(plan.entries, len(plan.entries) + before)
     used += probabilities.places.values()

@@ -38,7 +38,7 @@ class TickAlls:
             for number in self._beyond_opening & study.usually_answered
             if study.unit_of[number] not in study.conditional
         }
-        self._has_others = len(places.keys() & study.usually_answered) >= SKIPS_OF_A_BLANK
+        self._others = [own[0] for number, own in places.items() if number in study.usually_answered]
         # Whoever was given one of these units would have answered something in it.
         self._telling_units = self._rotating_units(places.keys() & study.usually_answered)
         # A column of probabilities shows who was given its unit, unless it is filled in for everyone.
@@ -58,9 +58,9 @@ class TickAlls:
         is_assumed_finished = not answered.isdisjoint(self._beyond_opening) or next(telling, None) is None
         # Someone who drew only tick-alls has nothing to show for it but their probabilities.
         has_probability = any(place is not None and cells[place] != "" for place in self._drawn.values())
-        is_left_blank = self._has_others and not (answered or has_probability) and drawn_units is None
-        has_finished = entry.get("finished", is_assumed_finished or has_probability)
-        has_finished &= "ended" not in entry and not is_left_blank
+        if not (answered or has_probability) and drawn_units is None and self._skipped_the_rest(cells):
+            return
+        has_finished = entry.get("finished", is_assumed_finished or has_probability) and "ended" not in entry
         for number, places in self._places.items():
             own = [cells[place] for place in places]
             if number in answered or all(cell.casefold() == NOT_SHOWN for cell in own):
@@ -72,6 +72,12 @@ class TickAlls:
             elif has_finished or max(answered, default=-1) > number:
                 entry.setdefault("unticked", []).append(number)
 
+    def _skipped_the_rest(self, cells: list[str]) -> bool:
+        """Whether a row with no answer has left the interview blank, as opposed to having had only tick-alls."""
+        is_marked = self._marks_seen or any(is_unanswered(cells[own[0]]) for own in self._places.values())
+        skipped = [place for place in self._others if not is_marked or is_unanswered(cells[place])]
+        return len(skipped) >= SKIPS_OF_A_BLANK
+
     def _was_not_shown(self, entry: Entry, number: int, cells: list[str], is_fielded: bool) -> bool:
         """Whether the file shows that a blank tick-all was never put to the row's person."""
         if self._marks_seen or self._stated == "not_shown":
@@ -80,24 +86,6 @@ class TickAlls:
             return True
         is_telling = self._study.unit_of[number] in self._telling_units
         return is_telling and not is_fielded and self._may_not_be_given(entry, number)
-
-    def keep_where_gates_are_missing(self, entries: Collection[Entry]) -> None:
-        """Where some have ticks although all that the condition reads is blank, such a blank did not hide the question.
-
-        The others' blanks are then kept as answers, which count once a later file has filled in the gate. `entries` are
-        those of the people who are new to the study.
-        """
-        study = self._study
-        answered = [{number for number, *_ in entry["values"]} for entry in entries] if self._places else []
-        for number in self._places:
-            gates = {gate for each in study.conditions_of(number) if each for gate in study.questions_read(each)}
-            if not any(gates & own for own in answered):
-                continue
-            without = [(entry, own) for entry, own in zip(entries, answered, strict=True) if gates.isdisjoint(own)]
-            if any(number in own for _, own in without):
-                for entry in (each for each, _ in without if number in each.get("unticked", ())):
-                    entry["unticked"].remove(number)
-                    entry["values"].append([number, [], None])
 
     def check(self, entries: Collection[Entry], fielded: Collection[str]) -> list[str]:
         """Refuse a file that leaves unclear whether people who were not `fielded` here had a rotating question.
