@@ -306,3 +306,26 @@ def test_a_file_that_leaves_break_offs_unfinished_says_so(local):
     assert "are still break-offs: 1." in " ".join(report["notes"])
     send(study, "id,Finished,a,b\nleft,1,1,2")
     assert estimate_of(study, "b")["n"] == 2
+
+
+def with_a_module_for_owners(local, *others):
+    questions = scale("age", module="first"), scale("owns", 2, module="first"), scale("car", 2, module="car"), *others
+    modules = [{"id": "first", "core": True}, {"id": "car", "ask_if": "{owns} = 1"}]
+    return local.create(*questions, modules=modules, unit="module", completes=500)
+
+
+def test_break_offs_before_a_gate_who_finish_in_a_later_export_leave_its_weights_right(local):
+    study = with_a_module_for_owners(local, scale("bus", 2, module="bus"))
+    # Half own a car, and were asked about either it or the bus. Only they say 2 of the bus.
+    rows = [f"f{n},1,3,{each}" for n, each in enumerate(["1,1,", "1,,2", "2,,1", "2,,1"] * 20)]
+    for part in ([*(f"f{n},0,3,,," for n in range(8)), *rows[8:]], rows):
+        report = send(study, "\n".join(["id,Finished,age,owns,car,bus", *part]), blanks="not_asked")
+    assert "questions due" not in report["counts"]
+    assert estimate_of(study, "bus", estimator="human")["estimate"] == pytest.approx(1.5)
+
+
+def test_our_own_export_keeps_completes_who_were_asked_only_the_opening(local):
+    study, copy = with_a_module_for_owners(local), with_a_module_for_owners(local)
+    send(study, "id,Finished,age,owns,car\nowner,1,3,1,1\nother,1,3,2,")
+    send(copy, study.client.send("GET", f"{study.path}/exports/answers-wide.csv").content)
+    assert estimate_of(copy, "owns")["estimate"] == estimate_of(study, "owns")["estimate"] == 1.5

@@ -66,8 +66,9 @@ class Rerouting:
         if was is None or was.allows(condition):
             return False
         questions = (number for name in self._corrected for number in self._study.variables[name].questions)
-        had_a_row = any(map(self._record.earlier.get, questions))  # even a blank one, which may have hidden the unit
-        return had_a_row or any(was.value(name) is not None for name in self._corrected)
+        # A blank may have hidden the unit, unless it is only where they had broken off.
+        was_blank = self._record.person.disposition != "broke_off" and any(map(self._record.earlier.get, questions))
+        return was_blank or any(was.value(name) is not None for name in self._corrected)
 
     def _is_shut(self, unit: int) -> bool:
         assignment = self._record.assignments.get(unit)

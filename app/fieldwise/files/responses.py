@@ -67,6 +67,8 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     arrived = {person.id for person in known if person.disposition}
     brought_back = {person.id for person in known if person.was_brought_back}
     drawn = _drawn_units(reader, known) if study.tick_alls else {}
+    # In our own wide export, even someone who was asked nothing beyond the opening has finished.
+    has_only_those_who_count = maker == "fieldwise" and any(name.startswith("weight.") for name in table.header)
     entries: dict[str, Entry] = {}
     for row, texts in giving_way(table.rows):
         given = ((number, meanings[number][texts[place]]) for number, place in columns.items())
@@ -81,6 +83,8 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
             "file": source,
         }
         endings.add_to(entry, row, texts)
+        if has_only_those_who_count and person.id not in arrived and "ended" not in entry:
+            entry.setdefault("finished", True)
         tick_alls.add_to(entry, texts, drawn.get(person.id))
         probabilities.add_to(entry, row, texts)
         if person.id in arrived:
