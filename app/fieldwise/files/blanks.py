@@ -54,6 +54,19 @@ def awaiting_a_gate(study: Study, record: Record | None) -> set[int]:
     return {number for number in kept_aside if _lacks_a_gate(study, number, [record.person.file])}
 
 
+def hidden_at_first(study: Study, record: Record, sent: dict[int, Given], numbers: set[int]) -> set[int]:
+    """Those of these questions that did not apply to the person before any correction."""
+
+    def first_value(number: int) -> Any:
+        stored = [record.answers[number].given.value] if number in record.answers else []
+        new = [sent[number].value] if number in sent else []
+        return next((value for value in (*record.replaced_values(number), *stored, *new) if value is not None), None)
+
+    person = record.person
+    facts = Facts(study, person.latest_attributes | person.attributes, first_value, lambda _: True, person.arms or {})
+    return {number for number in numbers if not all(map(facts.allows, study.conditions_of(number)))}
+
+
 def goes_further(record: Record, sent: dict[int, Given]) -> bool:
     """Whether the row has an answer from later in the interview than what is stored, as no mere correction does."""
     furthest = max((number for number in record.answers if record.value(number) not in (None, [])), default=-1)

@@ -148,12 +148,14 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     record = profiles.enrol(tx, entry["id"], profile, "respondent", absent)
     _note_file(tx, record, entry, progress.units_of(study, sent), is_new, excluded)
     given = _not_superseded(tx, record, entry, sent, counts)
+    settled = awaiting - blanks.awaiting_a_gate(study, record) if awaiting else set()
+    if settled:  # this comes first, since storing their gates would bring them back
+        _drop_if_not_shown(tx, record, blanks.hidden_at_first(study, record, sent, settled))
     disposition = record.person.disposition
     reading = progress.read(tx, record, progress.Row(entry, sent, given, unticked, is_new))
     outcome = _store(tx, record, reading, sent, reading.unticked | cleared | given, before, counts)
     _store_probabilities(tx, record, entry)
-    if awaiting:
-        _drop_if_not_shown(tx, record, awaiting - blanks.awaiting_a_gate(study, record))
+    _drop_if_not_shown(tx, record, settled)
     if not by_invitation or disposition:
         _settle(tx, record, entry, outcome, counts)
     counts["off route"] += sum(record.answers[n].source == "off_route" for n in given if n in record.answers)
