@@ -202,23 +202,6 @@ def test_ticking_nothing_counts_when_its_gates_own_gate_comes_later(local):
     assert boats(study) == (2, 0.5)
 
 
-@pytest.mark.parametrize("corrected", ["a", "age"])
-@pytest.mark.parametrize("order", ["gates, ticks, fixes", "ticks, gates, fixes", "ticks, fixes, gates"])
-def test_a_correction_makes_no_blank_into_none_while_a_gate_is_missing(local, order, corrected):
-    owns = tick_all("owns", module="m", ask_if="{a} > 1 and {age} > 1")
-    questions = scale("sails", 2, module="first"), scale("a", module="m", ask_if="{sails} = 1"), owns
-    study = local.create(*questions, modules=[{"id": "first", "core": True}], unit="module", attributes=["age"])
-    not_shown = "1,3" if corrected == "a" else "3,1"
-    files = {
-        "gates": "id,Finished,sails\nboat,1,1\nnone,1,1\nnot shown,1,1",
-        "ticks": f"id,Finished,a,age,owns\nboat,1,3,3,1\nnone,1,3,3,\nnot shown,1,{not_shown},",
-        "fixes": f"id,{corrected}\nnone,4\nnot shown,4",
-    }
-    notes = [note for name in order.split(", ") for note in send(study, files[name])["notes"]]
-    assert boats(study) == (2, 0.5)
-    assert "left out of the base: 1." in " ".join(notes)
-
-
 def with_a_gated_module(local):
     questions = scale("a", module="first"), scale("sails", 2, module="first"), tick_all("owns", module="m")
     modules = [{"id": "first", "core": True}, {"id": "m", "core": True, "ask_if": "{sails} = 1"}]

@@ -129,6 +129,7 @@ people = _keyed(
     Column("withheld_attributes", JsonColumn),
     Column("withheld_answers", JsonColumn),
     Column("file", JsonColumn),
+    Column("waiting", JsonColumn),
     # Without `study`, here and for `request`: given both, a planner with stale statistics scans the primary key.
     sa.Index(None, "rank", unique=True),
 )

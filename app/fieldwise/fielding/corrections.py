@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from fieldwise.fielding import elsewhere, interviews, leases, places
+from fieldwise.fielding import elsewhere, gates, interviews, leases, places
 from fieldwise.fielding.rerouting import Rerouting
 from fieldwise.questionnaire.answers import Given
 from fieldwise.records import extent
@@ -70,10 +70,12 @@ def follow(
 ) -> Effects | None:
     """None if nothing was corrected. Only a file or an admin `may_return` someone who was turned down."""
     changed = before.changes(tx.study, record, given)
-    if not changed and not (may_return and record.person.former):
-        return None
     restated = {number for number, answer in given.items() if answer.value is not None}
-    return follow_variables(tx, record, changed, restated, may_return, before.facts(tx.study, record))
+    settled = gates.settle(tx, record, answered=restated)
+    if not changed and not settled and not (may_return and record.person.former):
+        return None
+    was = before.facts(tx.study, record)
+    return follow_variables(tx, record, changed, restated | settled, may_return, was, settled)
 
 
 def follow_variables(
@@ -83,11 +85,15 @@ def follow_variables(
     restated: Collection[int],
     may_return: bool,
     was: Facts | None = None,
+    unrouted: Collection[int] = (),
 ) -> Effects:
-    """`restated` are the questions whose answers are known to hold after the change. `was` is how things stood."""
+    """`restated` are the questions whose answers are known to hold after the change. `was` is how things stood.
+
+    The questions that are `unrouted` are followed whether or not they read anything that has changed.
+    """
     rerouting = Rerouting(tx, record, set(changed), restated, was)
-    if not changed.isdisjoint(tx.study.routing.read_by_any):
-        rerouting.follow()
+    if unrouted or not changed.isdisjoint(tx.study.routing.read_by_any):
+        rerouting.follow(unrouted)
     effects = Effects(rerouting.set_aside, rerouting.due)
     if record.person.disposition in TURNED_DOWN:
         effects.returned = may_return and _bring_back(tx, record, was)

@@ -25,14 +25,18 @@ class Rerouting:
         self.set_aside: list[int] = []
         self.due: list[int] = []
 
-    def follow(self) -> None:
+    def follow(self, unrouted: Collection[int]) -> None:
         study = self._study
         for unit, each in enumerate(study.units):
-            is_touched = each.ask_if is not None and self._touches(each.ask_if.reads)
+            has_unrouted = any(study.unit_of[number] == unit for number in unrouted)
+            is_touched = each.ask_if is not None and (has_unrouted or self._touches(each.ask_if.reads))
             has_moved = is_touched and self._follow_unit(unit)
+            if has_unrouted and self._is_invited(unit):  # it turns out that they were shown it after all
+                self._open(unit)
+                has_moved = True
             for number in each.questions:
                 is_touched = has_moved or not self.changed.isdisjoint(study.routing.read_by.get(number, ()))
-                if is_touched and number in self._record.answers:
+                if (is_touched or number in unrouted) and number in self._record.answers:
                     with self._tx.changing(self._record, unit):
                         self._follow_question(number)
                 if has_moved:
@@ -69,6 +73,10 @@ class Rerouting:
         # A blank may have hidden the unit, unless it is only where they had broken off.
         was_blank = self._record.person.disposition != "broke_off" and any(map(self._record.earlier.get, questions))
         return was_blank or any(was.value(name) is not None for name in self._corrected)
+
+    def _is_invited(self, unit: int) -> bool:
+        assignment = self._record.assignments.get(unit)
+        return assignment is not None and assignment.state == "invited"
 
     def _is_shut(self, unit: int) -> bool:
         assignment = self._record.assignments.get(unit)

@@ -3,68 +3,54 @@
 from collections import Counter
 from typing import Any
 
+from fieldwise.fielding import gates
 from fieldwise.files.report_counts import BLANKS_KEPT, CLEARED_CELLS, SUPERSEDED
 from fieldwise.files.staging import Entry
 from fieldwise.questionnaire.answers import BLANK, CLEARED, NONE_TICKED, Given
-from fieldwise.records import runs
 from fieldwise.records.rows import FromFile, Record
 from fieldwise.sampling.facts import Facts
 from fieldwise.studies.study import Study
 
 
-def unticked(study: Study, known: Record | None, entry: Entry, sent: dict[int, Given]) -> dict[int, Given]:
-    """The tick-alls that were shown, and have no tick."""
+def waiting(study: Study, known: Record | None, entry: Entry, sent: dict[int, Given]) -> dict[int, gates.Values]:
+    """The row's blank tick-alls that lack a gate, each with the values of those gates that have come."""
+    numbers = [number for number in entry.get("unticked", ()) if number in study.gates]
+    if not numbers or _was_drawn(known):
+        return {}
+    names = set[str]().union(*(study.gates[number] for number in numbers))
+    answers: dict[int, Any] = gates.blanks_in(study, entry.get("file", FromFile(id="")))
+    answers |= {number: answer.value for number, answer in sent.items()}
+    attributes = dict.fromkeys(entry.get("blank_attributes", ())) | entry["profile"]["attributes"]
+    first = gates.values_in(study, names, answers, attributes | entry.get("arms", {}))
+    if known:
+        stored = gates.stored_values(study, known, names)
+        first = stored | first | {name: value for name, value in stored.items() if value is not None}
+        numbers = [n for n in numbers if n not in known.answers or known.answers[n].given.value is None]
+    return {number: first for number in numbers if not study.gates[number] <= first.keys()}
+
+
+def unticked(
+    study: Study, known: Record | None, entry: Entry, sent: dict[int, Given], waiting: dict[int, gates.Values]
+) -> dict[int, Given]:
+    """The tick-alls that were shown, or may have been, and have no tick."""
     found = {}
     answered = {study.unit_of.get(question) for question in sent}
-    was_drawn = known is not None and any(each.source != "import" for each in known.assignments.values())
-    files = [entry.get("file"), *([known.person.file] if known and known.answers else [])]
     for number in entry.get("unticked", ()):
         unit = study.unit_of[number]
         assignment = known.assignments.get(unit) if known else None
         # We know which units we gave someone, so the file's word counts only for people whom we did not field.
         is_given = unit in answered or study.units[unit].core or (assignment is not None and assignment.asked)
-        if was_drawn and not is_given:
+        if (_was_drawn(known) and not is_given) or number in gates.waiting_for(known):
             continue
-        if not was_drawn and _lacks_a_gate(study, number, files):
-            # A blank would be dropped as not shown. An answer is kept, to count if a later file shows that it applied.
-            found[number] = NONE_TICKED
+        if number in waiting:
+            found[number] = NONE_TICKED if gates.was_shown(study, number, waiting[number]) else BLANK
         elif not (known and _was_hidden(study, known, entry, sent, number)):
             found[number] = BLANK
     return found
 
 
-def _lacks_a_gate(study: Study, number: int, files: list[FromFile | None]) -> bool:
-    """Whether a question rests, however indirectly, on one that none of a person's files has had."""
-    gates, waiting = set[int](), {number}
-    while waiting:
-        conditions = (condition for each in waiting for condition in study.conditions_of(each) if condition)
-        waiting = (set[int]().union(*map(study.questions_read, conditions)) & study.unit_of.keys()) - gates
-        gates |= waiting
-    if not gates or not all(file and "has" in file for file in files):
-        return False
-    return bool(gates.difference(*(runs.unpacked(file["has"]) for file in files if file)))
-
-
-def awaiting_a_gate(study: Study, record: Record | None) -> set[int]:
-    """The tick-alls with no tick that are kept aside until a later file says whether they applied."""
-    if record is None:
-        return set()
-    rows = {number: record.answers[number] for number in study.tick_alls & record.answers.keys()}
-    kept_aside = (number for number, row in rows.items() if (row.given, row.source) == (NONE_TICKED, "off_route"))
-    return {number for number in kept_aside if _lacks_a_gate(study, number, [record.person.file])}
-
-
-def hidden_at_first(study: Study, record: Record, sent: dict[int, Given], numbers: set[int]) -> set[int]:
-    """Those of these questions that did not apply to the person before any correction."""
-
-    def first_value(number: int) -> Any:
-        stored = [record.answers[number].given.value] if number in record.answers else []
-        new = [sent[number].value] if number in sent else []
-        return next((value for value in (*record.replaced_values(number), *stored, *new) if value is not None), None)
-
-    person = record.person
-    facts = Facts(study, person.latest_attributes | person.attributes, first_value, lambda _: True, person.arms or {})
-    return {number for number in numbers if not all(map(facts.allows, study.conditions_of(number)))}
+def _was_drawn(known: Record | None) -> bool:
+    return known is not None and any(each.source != "import" for each in known.assignments.values())
 
 
 def goes_further(record: Record, sent: dict[int, Given]) -> bool:

@@ -9,7 +9,7 @@ from fieldwise.fielding import (
     corrections,
     elsewhere,
     experiments,
-    paging,
+    gates,
     profiles,
     reach,
     receipts,
@@ -33,7 +33,7 @@ from fieldwise.files.report_counts import (
     TICK_ALLS_DUE,
 )
 from fieldwise.files.staging import Entry
-from fieldwise.questionnaire.answers import NONE_TICKED, NOT_SHOWN, Given
+from fieldwise.questionnaire.answers import Given
 from fieldwise.records import runs
 from fieldwise.records.rows import PAIRED, REPORTED_AS, TURNED_DOWN, FromFile, Prediction, Record
 from fieldwise.records.transaction import StudyTransaction
@@ -129,7 +129,8 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
         ahead = {number for number in in_units if study.unit_of[number] not in known.assignments}
         counts[NOT_REACHED] += len(ahead)
         sent = {number: answer for number, answer in sent.items() if number not in ahead}
-    unticked = {} if by_invitation else blanks.unticked(study, known, entry, sent)
+    waiting = blanks.waiting(study, known, entry, sent)
+    unticked = {} if by_invitation else blanks.unticked(study, known, entry, sent, waiting)
     cleared = {} if by_invitation else blanks.cleared(known, entry, counts)
     units = progress.units_of(study, sent | unticked | cleared)
     profile, is_new = _profile(known, entry, counts), not arrivals.has_arrived(known)
@@ -144,18 +145,16 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     if (is_new or _stopped_in_opening(study, known)) and (study.is_past_opening(units) or entry.get("finished")):
         # A blank may be a question that did not apply, so someone known only from a file is in no question's pool.
         absent = sorted(set(range(len(study.units))).difference(units, known.assignments if known else ()))
-    excluded, awaiting = known.person.ineligible if known else None, blanks.awaiting_a_gate(study, known)
+    excluded = known.person.ineligible if known else None
     record = profiles.enrol(tx, entry["id"], profile, "respondent", absent)
     _note_file(tx, record, entry, progress.units_of(study, sent), is_new, excluded)
     given = _not_superseded(tx, record, entry, sent, counts)
-    settled = awaiting - blanks.awaiting_a_gate(study, record) if awaiting else set()
-    if settled:  # this comes first, since storing their gates would bring them back
-        _drop_if_not_shown(tx, record, blanks.hidden_at_first(study, record, sent, settled))
     disposition = record.person.disposition
     reading = progress.read(tx, record, progress.Row(entry, sent, given, unticked, is_new))
     outcome = _store(tx, record, reading, sent, reading.unticked | cleared | given, before, counts)
     _store_probabilities(tx, record, entry)
-    _drop_if_not_shown(tx, record, settled)
+    if left_waiting := {number: first for number, first in waiting.items() if number in reading.unticked}:
+        gates.wait(tx, record, left_waiting)
     if not by_invitation or disposition:
         _settle(tx, record, entry, outcome, counts)
     counts["off route"] += sum(record.answers[n].source == "off_route" for n in given if n in record.answers)
@@ -210,15 +209,6 @@ def _after_a_later_file(study: Study, record: Record, file: FromFile, sent: From
     if not_given:
         file["not_given"] = sorted(not_given)
     return file
-
-
-def _drop_if_not_shown(tx: StudyTransaction, record: Record, numbers: set[int]) -> None:
-    """The gates of these tick-alls have come. If one did not apply, no correction may bring it back as "none"."""
-    for number in numbers:
-        row = record.answers[number]
-        if (row.given, row.source) == (NONE_TICKED, "off_route"):
-            with tx.changing(record, tx.study.unit_of[number]):
-                paging.write(tx, record, number, NOT_SHOWN, "off_route")
 
 
 def _store_probabilities(tx: StudyTransaction, record: Record, entry: Entry) -> None:

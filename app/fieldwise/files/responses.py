@@ -1,7 +1,7 @@
 """Read answers from a platform's export or a plain table."""
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from fieldwise.db.bulk import among
@@ -101,6 +101,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
             entries[person.id] = kept
             left_out.append(LeftOut(row=other["row"], reason=f"its id is also on row {kept['row']}, which was kept"))
     source["has"] = runs.packed(_answered_in(entries.values()))
+    _note_blank_attributes(entries.values())
     plan = Import("answers", list(entries.values()), left_out)
     plan.remarks = tick_alls.check(plan.entries, drawn.keys()) + endings.assumptions(plan.entries)
     if "blanks" not in source:
@@ -116,6 +117,14 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
         [ids, *columns.values(), *profiles.used, *endings.used, *used, *joined, *(place for _, place in arms)],
         options,
     )
+
+
+def _note_blank_attributes(entries: Collection[Entry]) -> None:
+    """A blank attribute hides a tick-all that depends on it, whereas one that the file lacks may be still to come."""
+    in_file = {name for entry in entries for name in entry["profile"]["attributes"]}
+    for entry in entries:
+        if "unticked" in entry and (blank := in_file.difference(entry["profile"]["attributes"])):
+            entry["blank_attributes"] = sorted(blank)
 
 
 def _answered_in(entries: Iterable[Entry]) -> list[int]:

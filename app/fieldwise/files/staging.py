@@ -29,6 +29,7 @@ class Entry(TypedDict, total=False):
     ended: Outcome  # if it says that they were screened out or over quota
     not_stopped: bool  # the file marks those who were turned down, and this person is not one
     unticked: list[int]  # tick-all questions that are blank, and that they had reached if they were given them
+    blank_attributes: list[str]  # beside those, the attributes that others in the file have, and this person lacks
     blank: list[int]  # for someone who is known already, the questions whose cells are blank
     clear: bool  # whether those take back their answers
     seconds: float

@@ -41,6 +41,13 @@ class FromFile(TypedDict):
     excluded: NotRequired[list[int]]  # units that an upload had ruled out for this person before
 
 
+class Waiting(TypedDict):
+    """See `fielding.gates`."""
+
+    tick_alls: list[int]
+    first: dict[str, Any]  # the first value of each of their gates that has come
+
+
 PAIRED, POOL = 0, 1  # a prediction's priority
 
 
@@ -114,6 +121,7 @@ class Person:
     withheld_attributes: list[str] | None = None
     withheld_answers: list[int] | None = None
     file: FromFile | None = None  # if a file of answers brought them
+    waiting: Waiting | None = None  # if a tick-all was blank in a file that lacked one of its gates
 
     def __post_init__(self) -> None:
         if self.ineligible:

@@ -98,6 +98,26 @@ class Layout:
         return {number for number, question in enumerate(self.questions) if question.blank_is_none}
 
     @cached_property
+    def gates(self) -> dict[int, set[str]]:
+        """For each tick-all that not everyone is shown, the questions, attributes and experiments that decide it."""
+        found = {number: self._gates_of(number) for number in self.tick_alls & self.unit_of.keys()}
+        return {number: names for number, names in found.items() if names}
+
+    def _gates_of(self, number: int) -> set[str]:
+        """With the gates of its gates."""
+        found, waiting = set[str](), [number]
+        while waiting:
+            each = waiting.pop()
+            of_options = (parse(option.ask_if) for option in self.questions[each].options if option.ask_if)
+            conditions = [*self.conditions_of(each), *of_options]
+            names = self.routing.sources(name for condition in conditions if condition for name in condition.reads)
+            for variable in (self.variables[name] for name in names - found):
+                if variable.source != "group":
+                    found.add(variable.experiments[0].id if variable.experiments else variable.name)
+                    waiting += self.unit_of.keys() & variable.questions
+        return found
+
+    @cached_property
     def may_be_opened(self) -> set[int]:
         """The units for which a correction, or a file's blank, can show that someone was eligible after all."""
         return {*self.conditional, *(self.unit_of[number] for number in self.tick_alls)}

@@ -1,0 +1,101 @@
+"""A file's blank tick-all is "none" only if it was shown. What decides that, its gates, may come later.
+
+The platform routed each person by the values that it had then. So the first value of each gate is kept until all of
+them have come, and no correction in the meantime changes whether the question was shown.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from fieldwise.fielding import paging
+from fieldwise.questionnaire.answers import NONE_TICKED, NOT_SHOWN
+from fieldwise.records import runs
+from fieldwise.records.rows import FromFile, Record, Waiting
+from fieldwise.records.transaction import StudyTransaction
+from fieldwise.sampling.facts import Facts
+from fieldwise.studies.study import Study
+
+# By the name of a question, an attribute or an experiment. None is a blank, and a gate that has not come is left out.
+Values = dict[str, Any]
+
+
+def values_in(
+    study: Study,
+    names: Iterable[str],
+    answers: Mapping[int, Any],
+    others: Mapping[str, Any],
+) -> Values:
+    """The values of those gates that have come. `others` has the attributes and the arms."""
+    found = {}
+    for name in names:
+        variable = study.variables[name]
+        if variable.source == "answer" and variable.questions[0] in answers:
+            found[name] = answers[variable.questions[0]]
+        elif variable.source != "answer" and name in others:
+            found[name] = others[name]
+    return found
+
+
+def blanks_in(study: Study, file: FromFile | None) -> dict[int, None]:
+    """A blank for each question that a file had. One that 0.2.0 imported is taken to have had them all."""
+    if file is None:
+        return {}
+    return dict.fromkeys(runs.unpacked(file["has"]) if "has" in file else study.unit_of)
+
+
+def stored_values(study: Study, record: Record, names: Iterable[str]) -> Values:
+    """Each answer is the first that the person had, even if it is set aside."""
+    person = record.person
+    answers: dict[int, Any] = blanks_in(study, person.file)
+    for number, row in record.answers.items():
+        if row.given.value is not None:
+            answers[number] = [*record.replaced_values(number), row.given.value][0]
+    return values_in(study, names, answers, person.latest_attributes | (person.arms or {}))
+
+
+def was_shown(study: Study, number: int, first: Values) -> bool:
+    arms = {each.id: first[each.id] for each in study.definition.experiments if each.id in first}
+    facts = Facts(study, first, lambda question: first.get(study.questions[question].id), lambda _: True, arms)
+    return facts.allows(study.units[study.unit_of[number]].ask_if) and facts.shows(number)
+
+
+def waiting_for(record: Record | None) -> list[int]:
+    """The person's blank tick-alls that still lack a gate."""
+    return record.person.waiting["tick_alls"] if record and record.person.waiting else []
+
+
+def wait(tx: StudyTransaction, record: Record, blanks: Mapping[int, Values]) -> None:
+    """Keep these tick-alls waiting, each with the values that its gates have so far."""
+    first = {name: value for values in blanks.values() for name, value in values.items()}
+    if record.person.waiting:
+        first |= record.person.waiting["first"]
+    _keep(tx, record, Waiting(tick_alls=sorted({*waiting_for(record), *blanks}), first=first))
+    settle(tx, record, answered=())
+
+
+def settle(tx: StudyTransaction, record: Record, answered: Collection[int]) -> set[int]:
+    """Take in the gates that have come. This gives the tick-alls that it has changed, which are yet to be routed.
+
+    Those that have just been `answered` wait no longer.
+    """
+    study, waiting = tx.study, record.person.waiting
+    if waiting is None:
+        return set()
+    gates = {n: study.gates[n] for n in waiting["tick_alls"] if n in study.gates and n not in answered}
+    first = stored_values(study, record, set[str]().union(*gates.values())) | waiting["first"]
+    changed = set()
+    for number in gates:
+        is_none = number in record.answers and record.answers[number].given == NONE_TICKED
+        if was_shown(study, number, first) != is_none:
+            with tx.changing(record, study.unit_of[number]):
+                paging.write(tx, record, number, NOT_SHOWN if is_none else NONE_TICKED, "off_route")
+            changed.add(number)
+    left = [number for number, names in gates.items() if not names <= first.keys()]
+    _keep(tx, record, Waiting(tick_alls=left, first=first) if left else None)
+    return changed
+
+
+def _keep(tx: StudyTransaction, record: Record, waiting: Waiting | None) -> None:
+    if waiting != record.person.waiting:
+        record.person.waiting = waiting
+        tx.save(record.person)

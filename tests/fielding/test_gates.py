@@ -1,0 +1,110 @@
+"""A file's blank tick-all is "none" if the first values of its gates showed it, in whatever order they come."""
+
+from itertools import product
+
+import pytest
+
+from tests.support.studies import estimate_of, scale, send, tick_all
+
+BOTH = "{early} = 1 and {late} = 1"
+RULES = {
+    BOTH: lambda early, late: early == late == 1,
+    "{early} = 1 or {late} = 1": lambda early, late: 1 in (early, late),
+    "{early} = 1 and {late} != 2": lambda early, late: early == late == 1,
+}
+ORDERS = [
+    "late, ticks, fixes",
+    "ticks, late, fixes",
+    "ticks, fixes, late",
+    "ticks, fixes, ticks, late",
+    "ticks, fixes, fixes, late",
+    "ticks, fixes, late, fixes",
+    "ticks, everything",
+]
+
+
+def create(local, condition, on="question", early="question", late="question"):
+    kinds = {"early": early, "late": late}
+    gates = [scale(name, 2, module=name) for name, kind in kinds.items() if kind == "question"]
+    owns = tick_all("owns", module="m", **({"ask_if": condition} if on == "question" else {}))
+    questions = scale("a", module="first"), *gates, owns, scale("z", module="last")
+    modules = {question["module"]: {"id": question["module"], "core": True} for question in questions}
+    modules["m"] |= {"ask_if": condition} if on == "module" else {}
+    arms = [{"id": name, "arms": [{"id": "1"}, {"id": "2"}]} for name, kind in kinds.items() if kind == "arm"]
+    attributes = [name for name, kind in kinds.items() if kind == "attribute"]
+    return local.create(*questions, modules=[*modules.values()], attributes=attributes, experiments=arms, unit="module")
+
+
+def base_and_share(study):
+    row = estimate_of(study, "owns", estimator="human")
+    return row["n"], row["estimate"]
+
+
+def check(study, rule, order):
+    """There is one person of each kind. Each round of fixes turns over `early` for half of them."""
+    people = [
+        {"id": f"p{n}", "a": 3, "early": early, "late": late, "z": 3}
+        | {"owns": tick * rule(early, late), "was_shown": rule(early, late), "is_fixed": is_fixed}
+        for n, (early, late, tick, is_fixed) in enumerate(product((1, 2), (1, 2), ("1", ""), (True, False)))
+    ]
+    columns = {"late": "a late", "ticks": "a early owns z", "fixes": "early", "everything": "a early late owns z"}
+    for step in order.split(", "):
+        for person in people:
+            if step in ("fixes", "everything") and person["is_fixed"]:
+                person["early"] = 3 - person["early"]
+        names = ["id", *columns[step].split()]
+        rows = [",".join(str(person[name]) for name in names) for person in people]
+        send(study, "\n".join([",".join(names), *rows]), overwrite=True)
+    base = [each["owns"] for each in people if each["was_shown"] and rule(each["early"], each["late"])]
+    assert base_and_share(study) == (len(base), pytest.approx(base.count("1") / len(base))), order
+
+
+@pytest.mark.parametrize("on", ["question", "module"])
+@pytest.mark.parametrize("condition", RULES)
+def test_the_order_of_files_and_corrections_changes_no_base(local, condition, on):
+    for order in ORDERS:
+        check(create(local, condition, on), RULES[condition], order)
+
+
+@pytest.mark.parametrize("kinds", [{"early": "attribute"}, {"early": "arm"}, {"late": "attribute"}, {"late": "arm"}])
+def test_a_gate_can_be_an_attribute_or_an_arm(local, kinds):
+    for order in ORDERS:
+        check(create(local, BOTH, **kinds), RULES[BOTH], order)
+
+
+@pytest.mark.parametrize("by", ["pool", "call"])
+def test_an_attribute_can_come_by_any_route_and_its_correction_shows_nothing(service, by):
+    study = create(service, "{late} = 1", late="attribute")
+    send(study, "id,a,owns,z\nboat,3,1,3\nnone,3,,3\nashore,3,,3")
+    for person, late in [("boat", "1"), ("none", "1"), ("ashore", "2"), ("ashore", "1")]:
+        if by == "pool":
+            study.post("/pool", people=[{"id": person, "attributes": {"late": late}}])
+        else:
+            study.post("/responses", respondent_id=person, attributes={"late": late})
+    assert base_and_share(study) == (2, 0.5)
+
+
+def test_an_attribute_that_is_blank_beside_others_hid_the_tick_all(local):
+    study = create(local, "{late} = 1", late="attribute")
+    send(study, "id,a,late,owns,z\nboat,3,1,1,3\nnone,3,1,,3\nunknown,3,,,3")
+    send(study, "id,late\nunknown,1")
+    assert base_and_share(study) == (2, 0.5)
+
+
+def test_what_is_said_outright_waits_for_no_gate(local):
+    study = create(local, BOTH)
+    send(study, "id,a,early,owns,z\nboat,3,1,1,3\nnone,3,2,,3")
+    send(study, "id,early,owns\nboat,1,\nnone,1,[]")
+    send(study, "id,late\nboat,1\nnone,1")
+    assert base_and_share(study) == (2, 0.5)
+
+
+def test_the_gates_of_all_its_options_can_come_later(local):
+    owns = tick_all("owns", module="m")
+    for option in owns["options"]:
+        option["ask_if"] = "{late} = 1"
+    questions = scale("late", 2, module="first"), scale("a", module="m"), owns
+    study = local.create(*questions, modules=[{"id": "first", "core": True}], unit="module")
+    send(study, "id,a,owns\nboat,3,1\nnone,3,\nashore,3,")
+    send(study, "id,late\nboat,1\nnone,1\nashore,2")
+    assert base_and_share(study) == (2, 0.5)
