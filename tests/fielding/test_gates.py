@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from tests.support.studies import estimate_of, scale, send, tick_all
+from tests.support.studies import estimate_of, refused, scale, send, tick_all
 
 BOTH = "{early} = 1 and {late} = 1"
 RULES = {
@@ -20,7 +20,19 @@ ORDERS = [
     "ticks, fixes, fixes, late",
     "ticks, fixes, late, fixes",
     "ticks, everything",
+    "ticks, late, fixes, ticks",
+    "rest, late, ticks",
+    "rest, late, fixes, ticks",
 ]
+
+
+COLUMNS = {
+    "late": "Finished a late",
+    "ticks": "Finished a early owns z",
+    "rest": "Finished a early z",
+    "fixes": "early",
+    "everything": "Finished a early late owns z",
+}
 
 
 def create(local, condition, on="question", early="question", late="question"):
@@ -43,18 +55,17 @@ def base_and_share(study):
 def check(study, rule, order):
     """There is one person of each kind. Each round of fixes turns over `early` for half of them."""
     people = [
-        {"id": f"p{n}", "a": 3, "early": early, "late": late, "z": 3}
+        {"id": f"p{n}", "Finished": 1, "a": 3, "early": early, "late": late, "z": 3}
         | {"owns": tick * rule(early, late), "was_shown": rule(early, late), "is_fixed": is_fixed}
         for n, (early, late, tick, is_fixed) in enumerate(product((1, 2), (1, 2), ("1", ""), (True, False)))
     ]
-    columns = {"late": "a late", "ticks": "a early owns z", "fixes": "early", "everything": "a early late owns z"}
     for step in order.split(", "):
         for person in people:
             if step in ("fixes", "everything") and person["is_fixed"]:
                 person["early"] = 3 - person["early"]
-        names = ["id", *columns[step].split()]
+        names = ["id", *COLUMNS[step].split()]
         rows = [",".join(str(person[name]) for name in names) for person in people]
-        send(study, "\n".join([",".join(names), *rows]), overwrite=True)
+        send(study, "\n".join([",".join(names), *rows]), overwrite=True, unticked="none")
     base = [each["owns"] for each in people if each["was_shown"] and rule(each["early"], each["late"])]
     assert base_and_share(study) == (len(base), pytest.approx(base.count("1") / len(base))), order
 
@@ -84,9 +95,11 @@ def test_an_attribute_can_come_by_any_route_and_its_correction_shows_nothing(ser
     assert base_and_share(study) == (2, 0.5)
 
 
-def test_an_attribute_that_is_blank_beside_others_hid_the_tick_all(local):
+@pytest.mark.parametrize("between", ["\n", "\f"], ids=["one file", "two files"])
+def test_a_blank_attribute_hid_the_tick_all(local, between):
     study = create(local, "{late} = 1", late="attribute")
-    send(study, "id,a,late,owns,z\nboat,3,1,1,3\nnone,3,1,,3\nunknown,3,,,3")
+    for rows in f"boat,3,1,1,3\nnone,3,1,,3{between}unknown,3,,,3".split("\f"):
+        send(study, f"id,a,late,owns,z\n{rows}")
     send(study, "id,late\nunknown,1")
     assert base_and_share(study) == (2, 0.5)
 
@@ -107,4 +120,41 @@ def test_the_gates_of_all_its_options_can_come_later(local):
     study = local.create(*questions, modules=[{"id": "first", "core": True}], unit="module")
     send(study, "id,a,owns\nboat,3,1\nnone,3,\nashore,3,")
     send(study, "id,late\nboat,1\nnone,1\nashore,2")
+    assert base_and_share(study) == (2, 0.5)
+
+
+def test_a_file_that_lacks_the_arm_that_decides_a_tick_all_is_asked_about(local):
+    study = create(local, "{late} = 1", late="arm")
+    file = "id,a,owns,z\nboat,3,1,3\nnone,3,,3\nashore,3,,3"
+    assert "Add a column 'late'" in refused(422, send, study, file)
+    assert "which arm of 'late'" in " ".join(send(study, file, unticked="none")["notes"])
+
+
+def test_the_report_says_who_still_lacks_a_gate(local):
+    study = create(local, "{late} != 2", late="attribute")
+    assert "do not have yet: 2." in " ".join(send(study, "id,a,owns,z\nboat,3,1,3\nnone,3,,3\nashore,3,,3")["notes"])
+    assert "do not have yet" not in " ".join(send(study, "id,a,late\nboat,3,1\nnone,3,1\nashore,3,2")["notes"])
+    assert base_and_share(study) == (2, 0.5)
+
+
+def test_a_later_file_of_new_questions_has_those_who_ticked_nothing(local):
+    study = local.create(*(scale(name, module="m") for name in "ab"), tick_all("owns", module="m"), unit="module")
+    send(study, "id,a\nboat,3\nnone,3")
+    send(study, "id,b,owns\nboat,3,1\nnone,3,")
+    assert base_and_share(study) == (2, 0.5)
+
+
+def test_a_break_off_who_went_back_and_finished_is_judged_by_their_last_row(local):
+    study = create(local, "{early} = 1 or {late} = 1", late="attribute")
+    study.post("/questions", questions=[scale("y", module="last", new_page=True)])
+    send(study, "id,Finished,a,early,owns,z,y\nboat,1,3,1,1,3,3\nnone,0,3,2,,3,")
+    send(study, "id,Finished,a,early,owns,z,y\nboat,1,3,1,1,3,3\nnone,1,3,1,,3,3")
+    assert base_and_share(study) == (2, 0.5)
+
+
+def test_a_blank_cell_does_not_hide_an_attribute_that_was_uploaded(local):
+    study = create(local, BOTH, early="attribute")
+    study.post("/pool", people=[{"id": person, "attributes": {"early": "1"}} for person in ("boat", "none")])
+    send(study, "id,a,early,owns,z\nboat,3,,1,3\nnone,3,,,3")
+    send(study, "id,late\nboat,1\nnone,1")
     assert base_and_share(study) == (2, 0.5)

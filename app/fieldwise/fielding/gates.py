@@ -7,7 +7,7 @@ them have come, and no correction in the meantime changes whether the question w
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from fieldwise.fielding import paging
+from fieldwise.fielding import paging, profiles
 from fieldwise.questionnaire.answers import NONE_TICKED, NOT_SHOWN
 from fieldwise.records import runs
 from fieldwise.records.rows import FromFile, Record, Waiting
@@ -43,14 +43,26 @@ def blanks_in(study: Study, file: FromFile | None) -> dict[int, None]:
     return dict.fromkeys(runs.unpacked(file["has"]) if "has" in file else study.unit_of)
 
 
+def lacked_so_far(study: Study, record: Record | None) -> set[int]:
+    """For someone who is known only from files, the questions that none of those files has had."""
+    if record is None or record.person.file is None or record.person.offer is not None:
+        return set()
+    return study.unit_of.keys() - blanks_in(study, record.person.file)
+
+
 def stored_values(study: Study, record: Record, names: Iterable[str]) -> Values:
-    """Each answer is the first that the person had, even if it is set aside."""
+    """Each is the first that the person had, even if it has been corrected or set aside."""
     person = record.person
     answers: dict[int, Any] = blanks_in(study, person.file)
     for number, row in record.answers.items():
         if row.given.value is not None:
             answers[number] = [*record.replaced_values(number), row.given.value][0]
-    return values_in(study, names, answers, person.latest_attributes | (person.arms or {}))
+    others = {
+        name: [*profiles.replaced(record, f"{part}.{name}"), value][0]
+        for part, values in (("attributes", person.latest_attributes), ("variables", person.arms or {}))
+        for name, value in values.items()
+    }
+    return values_in(study, names, answers, others) | (person.waiting["first"] if person.waiting else {})
 
 
 def was_shown(study: Study, number: int, first: Values) -> bool:
@@ -59,16 +71,16 @@ def was_shown(study: Study, number: int, first: Values) -> bool:
     return facts.allows(study.units[study.unit_of[number]].ask_if) and facts.shows(number)
 
 
-def waiting_for(record: Record | None) -> list[int]:
+def waiting_for(record: Record) -> list[int]:
     """The person's blank tick-alls that still lack a gate."""
-    return record.person.waiting["tick_alls"] if record and record.person.waiting else []
+    return record.person.waiting["tick_alls"] if record.person.waiting else []
 
 
 def wait(tx: StudyTransaction, record: Record, blanks: Mapping[int, Values]) -> None:
     """Keep these tick-alls waiting, each with the values that its gates have so far."""
     first = {name: value for values in blanks.values() for name, value in values.items()}
     if record.person.waiting:
-        first |= record.person.waiting["first"]
+        first = record.person.waiting["first"] | first
     _keep(tx, record, Waiting(tick_alls=sorted({*waiting_for(record), *blanks}), first=first))
     settle(tx, record, answered=())
 
@@ -82,7 +94,7 @@ def settle(tx: StudyTransaction, record: Record, answered: Collection[int]) -> s
     if waiting is None:
         return set()
     gates = {n: study.gates[n] for n in waiting["tick_alls"] if n in study.gates and n not in answered}
-    first = stored_values(study, record, set[str]().union(*gates.values())) | waiting["first"]
+    first = stored_values(study, record, set[str]().union(*gates.values()))
     changed = set()
     for number in gates:
         is_none = number in record.answers and record.answers[number].given == NONE_TICKED

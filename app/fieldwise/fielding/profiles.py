@@ -1,6 +1,7 @@
 """A person's profile. Models get it as it was at first contact, and analysis as it was last corrected."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from fieldwise.errors import Invalid
 from fieldwise.fielding.schemas import Profile
@@ -119,13 +120,17 @@ def set_eligible(tx: StudyTransaction, record: Record, unit: int, eligible: bool
 def remember_replaced(record: Record, part: str, value: object) -> None:
     """Keep a value that has been corrected, so that a file which repeats it is known. The caller saves the person."""
     receipts = record.person.receipts or {}
-    replaced = receipts.get("replaced", {})
-    values = [*replaced.get(part, ()), value][-REPLACED_KEPT:]
-    record.person.receipts = receipts | {"replaced": replaced | {part: values}}
+    values = [*replaced(record, part), value][-REPLACED_KEPT:]
+    record.person.receipts = receipts | {"replaced": receipts.get("replaced", {}) | {part: values}}
+
+
+def replaced(record: Record, part: str) -> list[Any]:
+    """Its earlier values, from the oldest that is kept."""
+    return list((record.person.receipts or {}).get("replaced", {}).get(part, ()))
 
 
 def was_replaced(record: Record, part: str, value: object) -> bool:
-    return value in (record.person.receipts or {}).get("replaced", {}).get(part, ())
+    return value in replaced(record, part)
 
 
 def has_new_history(record: Record, profile: Checked) -> bool:

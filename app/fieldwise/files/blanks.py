@@ -12,10 +12,10 @@ from fieldwise.sampling.facts import Facts
 from fieldwise.studies.study import Study
 
 
-def waiting(study: Study, known: Record | None, entry: Entry, sent: dict[int, Given]) -> dict[int, gates.Values]:
-    """The row's blank tick-alls that lack a gate, each with the values of those gates that have come."""
+def gated(study: Study, known: Record | None, entry: Entry, sent: dict[int, Given]) -> dict[int, gates.Values]:
+    """The row's blank tick-alls that come apart from a gate, each with the values of those gates that have come."""
     numbers = [number for number in entry.get("unticked", ()) if number in study.gates]
-    if not numbers or _was_drawn(known):
+    if not numbers or (known and known.person.file is None and _was_drawn(known)):
         return {}
     names = set[str]().union(*(study.gates[number] for number in numbers))
     answers: dict[int, Any] = gates.blanks_in(study, entry.get("file", FromFile(id="")))
@@ -24,13 +24,16 @@ def waiting(study: Study, known: Record | None, entry: Entry, sent: dict[int, Gi
     first = gates.values_in(study, names, answers, attributes | entry.get("arms", {}))
     if known:
         stored = gates.stored_values(study, known, names)
-        first = stored | first | {name: value for name, value in stored.items() if value is not None}
+        # The row says best what the platform went by, if the person was only uploaded or has since gone on there.
+        is_row_better = not known.answers or _has_gone_on(known, sent)
+        first = _filled_in(first, stored) if is_row_better else _filled_in(stored, first)
         numbers = [n for n in numbers if n not in known.answers or known.answers[n].given.value is None]
-    return {number: first for number in numbers if not study.gates[number] <= first.keys()}
+    lacked = gates.lacked_so_far(study, known)
+    return {number: first for number in numbers if number in lacked or not study.gates[number] <= first.keys()}
 
 
 def unticked(
-    study: Study, known: Record | None, entry: Entry, sent: dict[int, Given], waiting: dict[int, gates.Values]
+    study: Study, known: Record | None, entry: Entry, sent: dict[int, Given], gated: dict[int, gates.Values]
 ) -> dict[int, Given]:
     """The tick-alls that were shown, or may have been, and have no tick."""
     found = {}
@@ -40,17 +43,37 @@ def unticked(
         assignment = known.assignments.get(unit) if known else None
         # We know which units we gave someone, so the file's word counts only for people whom we did not field.
         is_given = unit in answered or study.units[unit].core or (assignment is not None and assignment.asked)
-        if (_was_drawn(known) and not is_given) or number in gates.waiting_for(known):
+        if _was_drawn(known) and not is_given:
             continue
-        if number in waiting:
-            found[number] = NONE_TICKED if gates.was_shown(study, number, waiting[number]) else BLANK
-        elif not (known and _was_hidden(study, known, entry, sent, number)):
+        if known and number in gates.waiting_for(known) and not _has_gone_on(known, sent):
+            continue
+        if number not in gated:
+            if not (known and _was_hidden(study, known, entry, sent, number)):
+                found[number] = BLANK
+        elif gates.was_shown(study, number, gated[number]):
+            found[number] = NONE_TICKED
+        elif not (known and _is_due(study, known, number)):
             found[number] = BLANK
     return found
 
 
+def _filled_in(values: gates.Values, others: gates.Values) -> gates.Values:
+    return values | {name: value for name, value in others.items() if values.get(name) is None}
+
+
+def _has_gone_on(record: Record, sent: dict[int, Given]) -> bool:
+    return record.person.disposition == "broke_off" and goes_further(record, sent)
+
+
 def _was_drawn(known: Record | None) -> bool:
     return known is not None and any(each.source != "import" for each in known.assignments.values())
+
+
+def _is_due(study: Study, record: Record, number: int) -> bool:
+    """Whether a change has made the question apply, or opened its unit, after the person had gone past it."""
+    assignment = record.assignments.get(study.unit_of[number])
+    is_invited = assignment is not None and assignment.state == "invited" and record.person.file is not None
+    return record.awaits(number) and (number in record.answers or is_invited)
 
 
 def goes_further(record: Record, sent: dict[int, Given]) -> bool:
@@ -72,7 +95,7 @@ def _was_corrected(study: Study, record: Record, names: list[str]) -> bool:
 def _was_hidden(study: Study, record: Record, entry: Entry, sent: dict[int, Given], number: int) -> bool:
     """Whether the question may apply only because of a correction, so that its cell is blank from before that."""
     unit = study.units[study.unit_of[number]]
-    is_due = number in record.answers and record.awaits(number)
+    is_due = _is_due(study, record, number)
     if not (is_due or unit.ask_if or number in study.routing.read_by):
         return False
     is_begun = not sent.keys().isdisjoint(unit.questions)

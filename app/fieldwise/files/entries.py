@@ -20,6 +20,7 @@ from fieldwise.files.report_counts import (
     DOUBTFUL,
     DUE,
     ENDING_PASSED_OVER,
+    GATES_AWAITED,
     LATE_HISTORY,
     NEED_LINK,
     NO_PLACE,
@@ -129,8 +130,8 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
         ahead = {number for number in in_units if study.unit_of[number] not in known.assignments}
         counts[NOT_REACHED] += len(ahead)
         sent = {number: answer for number, answer in sent.items() if number not in ahead}
-    waiting = blanks.waiting(study, known, entry, sent)
-    unticked = {} if by_invitation else blanks.unticked(study, known, entry, sent, waiting)
+    gated, lacked = blanks.gated(study, known, entry, sent), gates.lacked_so_far(study, known)
+    unticked = {} if by_invitation else blanks.unticked(study, known, entry, sent, gated)
     cleared = {} if by_invitation else blanks.cleared(known, entry, counts)
     units = progress.units_of(study, sent | unticked | cleared)
     profile, is_new = _profile(known, entry, counts), not arrivals.has_arrived(known)
@@ -150,11 +151,12 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     _note_file(tx, record, entry, progress.units_of(study, sent), is_new, excluded)
     given = _not_superseded(tx, record, entry, sent, counts)
     disposition = record.person.disposition
-    reading = progress.read(tx, record, progress.Row(entry, sent, given, unticked, is_new))
+    reading = progress.read(tx, record, progress.Row(entry, sent, given, unticked, is_new, lacked))
     outcome = _store(tx, record, reading, sent, reading.unticked | cleared | given, before, counts)
     _store_probabilities(tx, record, entry)
-    if left_waiting := {number: first for number, first in waiting.items() if number in reading.unticked}:
-        gates.wait(tx, record, left_waiting)
+    if stored := {number: first for number, first in gated.items() if number in reading.unticked}:
+        gates.wait(tx, record, stored)
+    counts[GATES_AWAITED] += bool(gates.waiting_for(record))
     if not by_invitation or disposition:
         _settle(tx, record, entry, outcome, counts)
     counts["off route"] += sum(record.answers[n].source == "off_route" for n in given if n in record.answers)

@@ -21,6 +21,7 @@ class Row(NamedTuple):
     given: dict[int, Given]  # those that undo no correction
     unticked: dict[int, Given]  # the blank tick-alls that are "none", if the row is a whole interview
     is_new: bool  # whether its person has not arrived before
+    lacked: set[int]  # the questions that none of their earlier files had, if they are known only from files
 
 
 class Reading(NamedTuple):
@@ -135,7 +136,10 @@ def _at_face_value(study: Study, record: Record, row: Row) -> Reading:
     # A row that only corrects or repeats what is stored gives no ground to assume that its person has finished.
     adds_answers = any(map(record.awaits, row.given))
     if unticked and not (row.is_new or adds_answers or "finished" in entry) and _is_only_part(study, record, row):
-        unticked = {}
+        # A row that brings other new questions also speaks for its new tick-alls, if its person got to the end.
+        is_further_part = record.person.disposition != "broke_off" and not row.lacked.isdisjoint(row.given)
+        new = row.lacked.intersection(entry.get("ticked_by_others", ())) if is_further_part else set()
+        unticked = {number: blank for number, blank in unticked.items() if number in new}
     adds_answers |= any(map(record.awaits, unticked))
     held = record.unfinished
     lacks_nothing = bool(held) and not any(record.awaits(n) for each in held for n in each.questions(study))

@@ -6,6 +6,7 @@ NO_PLACE = "people with no place"
 SET_ASIDE = "answers set aside"
 DUE = "questions due"
 TICK_ALLS_DUE = "tick-alls due"
+GATES_AWAITED = "people awaiting a gate"
 NOW_TURNED_DOWN = "people turned down"
 RETURNED = "people brought back"
 BLANKS_KEPT = "blanks passed over"
@@ -28,6 +29,8 @@ EXPLAINED = {
     DUE: "Questions that apply because of a correction, and are asked if their person comes back: {:,}.",
     TICK_ALLS_DUE: "Tick-alls among those, which are left out of the base: {:,}. If their people were shown them and "
     "ticked nothing, the shares are too high until you import [] for them.",
+    GATES_AWAITED: "People with a blank tick-all whose ask_if reads a question, an attribute or an arm that they do "
+    "not have yet: {:,}. Its base may be wrong until you import that.",
     BLANKS_KEPT: "Blank cells whose stored answers were kept: {:,}. Set clear_blanks to remove those answers.",
     STILL_COMPLETE: "Completes that are unfinished in this file, and still count: {:,}. Set overwrite to make them "
     "break-offs.",

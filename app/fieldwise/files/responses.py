@@ -8,7 +8,7 @@ from fieldwise.db.bulk import among
 from fieldwise.db.tables import assignments
 from fieldwise.errors import Invalid, quoted, validated
 from fieldwise.fielding.schemas import is_test
-from fieldwise.files import cells, chances, headers, people, platforms, spread, tables
+from fieldwise.files import cells, chances, headers, missing_arms, people, platforms, spread, tables
 from fieldwise.files.endings import Endings
 from fieldwise.files.imports import Import, LeftOut
 from fieldwise.files.options import AnswerOptions
@@ -101,9 +101,10 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
             entries[person.id] = kept
             left_out.append(LeftOut(row=other["row"], reason=f"its id is also on row {kept['row']}, which was kept"))
     source["has"] = runs.packed(_answered_in(entries.values()))
-    _note_blank_attributes(entries.values())
+    _compare_blanks(entries.values(), profiles.found)
     plan = Import("answers", list(entries.values()), left_out)
     plan.remarks = tick_alls.check(plan.entries, drawn.keys()) + endings.assumptions(plan.entries)
+    plan.remarks += missing_arms.check(study, table, plan.entries, known, options)
     if "blanks" not in source:
         plan.remarks += chances.check_blanks(
             reader, table, [each for each in plan.entries if each["id"] not in arrived]
@@ -119,12 +120,13 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     )
 
 
-def _note_blank_attributes(entries: Collection[Entry]) -> None:
-    """A blank attribute hides a tick-all that depends on it, whereas one that the file lacks may be still to come."""
-    in_file = {name for entry in entries for name in entry["profile"]["attributes"]}
-    for entry in entries:
-        if "unticked" in entry and (blank := in_file.difference(entry["profile"]["attributes"])):
-            entry["blank_attributes"] = sorted(blank)
+def _compare_blanks(entries: Collection[Entry], attributes: set[str]) -> None:
+    """For each row with a blank tick-all, note what the rest of the file shows about its blanks."""
+    with_blanks = [entry for entry in entries if "unticked" in entry]
+    answered = {number for entry in entries for number, *_ in entry["values"]} if with_blanks else set()
+    for entry in with_blanks:
+        entry["ticked_by_others"] = sorted(answered.intersection(entry["unticked"]))
+        entry["blank_attributes"] = sorted(attributes.difference(entry["profile"]["attributes"]))
 
 
 def _answered_in(entries: Iterable[Entry]) -> list[int]:

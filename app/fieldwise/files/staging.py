@@ -29,7 +29,8 @@ class Entry(TypedDict, total=False):
     ended: Outcome  # if it says that they were screened out or over quota
     not_stopped: bool  # the file marks those who were turned down, and this person is not one
     unticked: list[int]  # tick-all questions that are blank, and that they had reached if they were given them
-    blank_attributes: list[str]  # beside those, the attributes that others in the file have, and this person lacks
+    ticked_by_others: list[int]  # those of them that someone else in the file has answered
+    blank_attributes: list[str]  # if there are any such tick-alls, the attributes whose cells are blank
     blank: list[int]  # for someone who is known already, the questions whose cells are blank
     clear: bool  # whether those take back their answers
     seconds: float
