@@ -127,7 +127,35 @@ def test_a_file_that_lacks_the_arm_that_decides_a_tick_all_is_asked_about(local)
     study = create(local, "{late} = 1", late="arm")
     file = "id,a,owns,z\nboat,3,1,3\nnone,3,,3\nashore,3,,3"
     assert "Add a column 'late'" in refused(422, send, study, file)
-    assert "which arm of 'late'" in " ".join(send(study, file, unticked="none")["notes"])
+    send(study, file, unticked="none")
+    send(study, "id,a,owns,z\nnone,4,,")  # a correction is not asked about again
+    send(study, "id,late\nboat,1\nnone,1\nashore,2")
+    assert base_and_share(study) == (2, 0.5)
+
+
+def test_a_file_for_one_arm_needs_no_column_of_arms(local):
+    modules = [{"id": "m", "core": True, "ask_if": "{late} = 1"}]
+    arms = [{"id": "late", "arms": [{"id": "1"}, {"id": "2"}]}]
+    owns = tick_all("owns", module="m")
+    owns["options"][1]["ask_if"] = "{late} = 1"
+    study = local.create(scale("a", module="m"), owns, modules=modules, experiments=arms, unit="module")
+    assert "which arm of 'late'" in " ".join(send(study, "id,a,owns\nboat,3,1\nnone,3,")["notes"])
+    assert base_and_share(study) == (2, 0.5)
+
+
+@pytest.mark.parametrize("condition", ["{a} = 3", "{a} = 3 or {late} = 1"])
+def test_those_who_came_before_a_tick_all_was_added_are_not_in_its_base(local, condition):
+    study = local.create(scale("a", module="m"), unit="module", attributes=["late"])
+    send(study, "id,Finished,a\nearlier,1,3")
+    study.post("/questions", questions=[tick_all("owns", module="m", ask_if=condition)])
+    send(study, "id,Finished,a,owns\nearlier,1,3,\nboat,1,3,1\nnone,1,3,")
+    assert base_and_share(study) == (2, 0.5)
+
+
+def test_nobody_waits_for_a_gate_that_they_were_routed_past(local):
+    follow_ups = scale("a", module="m", ask_if="{sails} = 1"), tick_all("owns", module="m", ask_if="{a} > 1")
+    study = local.create(scale("sails", 2, module="m"), *follow_ups, unit="module")
+    assert "do not have yet" not in " ".join(send(study, "id,Finished,sails,a,owns\nashore,1,2,,")["notes"])
 
 
 def test_the_report_says_who_still_lacks_a_gate(local):

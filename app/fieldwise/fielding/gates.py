@@ -71,6 +71,15 @@ def was_shown(study: Study, number: int, first: Values) -> bool:
     return facts.allows(study.units[study.unit_of[number]].ask_if) and facts.shows(number)
 
 
+def lacks_one(study: Study, number: int, first: Values) -> bool:
+    """Whether a tick-all has a gate that is still to come. A question that the other gates rule out never will."""
+    missing = (study.variables[name] for name in study.gates[number] - first.keys())
+    return any(
+        was_shown(study, gate.questions[0], first) if study.unit_of.keys() & gate.questions else True
+        for gate in missing
+    )
+
+
 def waiting_for(record: Record) -> list[int]:
     """The person's blank tick-alls that still lack a gate."""
     return record.person.waiting["tick_alls"] if record.person.waiting else []
@@ -102,7 +111,7 @@ def settle(tx: StudyTransaction, record: Record, answered: Collection[int]) -> s
             with tx.changing(record, study.unit_of[number]):
                 paging.write(tx, record, number, NOT_SHOWN if is_none else NONE_TICKED, "off_route")
             changed.add(number)
-    left = [number for number, names in gates.items() if not names <= first.keys()]
+    left = [number for number in gates if lacks_one(study, number, first)]
     _keep(tx, record, Waiting(tick_alls=left, first=first) if left else None)
     return changed
 

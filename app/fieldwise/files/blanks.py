@@ -27,9 +27,18 @@ def gated(study: Study, known: Record | None, entry: Entry, sent: dict[int, Give
         # The row says best what the platform went by, if the person was only uploaded or has since gone on there.
         is_row_better = not known.answers or _has_gone_on(known, sent)
         first = _filled_in(first, stored) if is_row_better else _filled_in(stored, first)
-        numbers = [n for n in numbers if n not in known.answers or known.answers[n].given.value is None]
-    lacked = gates.lacked_so_far(study, known)
-    return {number: first for number in numbers if number in lacked or not study.gates[number] <= first.keys()}
+        numbers = [number for number in numbers if _may_have_been_blank(study, known, number)]
+    # A gate that came apart from the person's other answers has made these due, before any file had them.
+    due = {number for number in gates.lacked_so_far(study, known) if known and _is_due(study, known, number)}
+    return {number: first for number in numbers if number in due or gates.lacks_one(study, number, first)}
+
+
+def _may_have_been_blank(study: Study, record: Record, number: int) -> bool:
+    """Not if they have answered it, or if it joined its module after they had been through that."""
+    if number in record.answers:
+        return record.answers[number].given.value is None
+    assignment = record.assignments.get(study.unit_of[number])
+    return assignment is None or assignment.state != "closed" or number in assignment.questions(study)
 
 
 def unticked(

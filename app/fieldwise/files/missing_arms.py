@@ -6,36 +6,46 @@ from fieldwise.errors import Invalid, quoted
 from fieldwise.files.options import AnswerOptions
 from fieldwise.files.staging import Entry
 from fieldwise.files.tables import Table
-from fieldwise.records.rows import Person
+from fieldwise.questionnaire.conditions import Condition, parse
+from fieldwise.questionnaire.experiments import Experiment
 from fieldwise.studies.study import Study
 
 
 def check(
-    study: Study, table: Table, entries: Collection[Entry], known: Iterable[Person], options: AnswerOptions
+    study: Study, table: Table, experiments: Iterable[Experiment], entries: Collection[Entry], options: AnswerOptions
 ) -> list[str]:
-    """Refuse a file in which that leaves a blank tick-all unclear. Otherwise this gives the notes for the report."""
-    stored, notes = {person.id: person.arms or {} for person in known}, []
-    for experiment in study.definition.experiments:
-        name = experiment.id
-        is_read = not study.routing.revealed_by_route.isdisjoint(experiment.names)
-        if not is_read or any(name in entry.get("arms", ()) for entry in entries):
-            continue
-        without = [entry for entry in entries if entry["values"] and name not in stored.get(entry["id"], ())]
-        blank = {number for entry in without for number in entry.get("unticked", ())}
-        unclear = [number for number in blank if not _read_by(study, number).isdisjoint(experiment.names)]
+    """Refuse a file in which that leaves a blank tick-all unclear. Otherwise this gives the notes for the report.
+
+    The file has no column for these `experiments`, and the `entries` are of people whose arms are not known otherwise.
+    """
+    notes = []
+    for experiment in experiments:
+        name = quoted(experiment.id)
+        unclear = {n for entry in entries for n in entry.get("unticked", ()) if _may_hide(study, experiment, entry, n)}
         if unclear and not options.unticked:
             raise Invalid(
                 f"{table.name}: a blank in {quoted(study.questions[min(unclear)].id)} could mean that nothing was "
-                f"ticked, or that the person's arm hid it. Add a column {quoted(name)} with each person's arm, or set "
-                "unticked to none or not_shown"
+                f"ticked, or that the person's arm hid it. Add a column {name} with each person's arm. If everyone in "
+                "the file was shown it, you can set unticked to none instead"
             )
-        if without:
+        answered = (study.questions[n] for n in {number for entry in entries for number, *_ in entry["values"]})
+        conditions = (parse(option.ask_if) for each in answered for option in each.options if option.ask_if)
+        if any(_reads(study, condition, experiment) for condition in conditions):
             notes.append(
-                f"The file does not say which arm of {quoted(name)} its people had. Until you import that, they are "
-                "taken to have been shown every question and option that depends on it."
+                f"The file does not say which arm of {name} its people had. Until you import that, they are taken to "
+                "have been shown every option that depends on it."
             )
     return notes
 
 
-def _read_by(study: Study, number: int) -> set[str]:
-    return study.routing.sources(name for each in study.conditions_of(number) if each for name in each.reads)
+def _may_hide(study: Study, experiment: Experiment, entry: Entry, number: int) -> bool:
+    """Someone who answered any of a module was shown that module."""
+    of_unit, own = study.conditions_of(number)
+    if _reads(study, own, experiment):
+        return True
+    answered = (study.unit_of.get(other) for other, *_ in entry["values"])
+    return _reads(study, of_unit, experiment) and study.unit_of[number] not in answered
+
+
+def _reads(study: Study, condition: Condition | None, experiment: Experiment) -> bool:
+    return condition is not None and not study.routing.sources(condition.reads).isdisjoint(experiment.names)

@@ -104,11 +104,11 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     _compare_blanks(entries.values(), profiles.found)
     plan = Import("answers", list(entries.values()), left_out)
     plan.remarks = tick_alls.check(plan.entries, drawn.keys()) + endings.assumptions(plan.entries)
-    plan.remarks += missing_arms.check(study, table, plan.entries, known, options)
+    new = [entry for entry in plan.entries if entry["id"] not in arrived]
+    unstated = [each for each in study.definition.experiments if each not in (stated for stated, _ in arms)]
+    plan.remarks += missing_arms.check(study, table, unstated, new, options)
     if "blanks" not in source:
-        plan.remarks += chances.check_blanks(
-            reader, table, [each for each in plan.entries if each["id"] not in arrived]
-        )
+        plan.remarks += chances.check_blanks(reader, table, new)
     before = reader.row.people if any(each["id"] in arrived for each in plan.entries) else 0
     probabilities.check(plan.entries, len(plan.entries) + before)
     used += probabilities.places.values()
