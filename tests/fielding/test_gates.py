@@ -143,13 +143,27 @@ def test_a_file_for_one_arm_needs_no_column_of_arms(local):
     assert base_and_share(study) == (2, 0.5)
 
 
-@pytest.mark.parametrize("condition", ["{a} = 3", "{a} = 3 or {late} = 1"])
-def test_those_who_came_before_a_tick_all_was_added_are_not_in_its_base(local, condition):
-    study = local.create(scale("a", module="m"), unit="module", attributes=["late"])
+@pytest.mark.parametrize("module", ["m", "new"])
+@pytest.mark.parametrize("condition", [None, "{a} = 3", "{a} = 3 or {late} = 1", "{late} = 1"])
+def test_those_who_came_before_a_tick_all_was_added_are_not_in_its_base(local, condition, module):
+    modules = [{"id": "m", "core": True}]
+    study = local.create(scale("a", module="m"), modules=modules, unit="module", attributes=["late"])
     send(study, "id,Finished,a\nearlier,1,3")
-    study.post("/questions", questions=[tick_all("owns", module="m", ask_if=condition)])
-    send(study, "id,Finished,a,owns\nearlier,1,3,\nboat,1,3,1\nnone,1,3,")
+    added = {"modules": [{"id": "new", "core": True}]} if module == "new" else {}
+    study.post("/questions", questions=[tick_all("owns", module=module, ask_if=condition)], **added)
+    for _ in range(2):
+        report = send(study, "id,Finished,a,owns\nearlier,1,3,\nboat,1,3,1\nnone,1,3,")
+        assert "earlier files lacked owns: 1." in " ".join(report["notes"])
+    send(study, "id,late\nearlier,1\nboat,1\nnone,1")
     assert base_and_share(study) == (2, 0.5)
+
+
+@pytest.mark.parametrize(("options", "expected"), [({}, (2, 0.5)), ({"unticked": "none"}, (4, 0.25))])
+def test_a_tick_all_that_early_exports_lacked_was_not_asked_then_unless_the_user_says_so(local, options, expected):
+    study = local.create(scale("a", module="m"), tick_all("owns", module="m"), unit="module")
+    send(study, "id,Finished,a\nfirst,1,3\nsecond,1,3")
+    send(study, "id,Finished,a,owns\nfirst,1,3,\nsecond,1,3,\nboat,1,3,1\nnone,1,3,", **options)
+    assert base_and_share(study) == expected
 
 
 def test_nobody_waits_for_a_gate_that_they_were_routed_past(local):

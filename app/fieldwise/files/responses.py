@@ -8,7 +8,7 @@ from fieldwise.db.bulk import among
 from fieldwise.db.tables import assignments
 from fieldwise.errors import Invalid, quoted, validated
 from fieldwise.fielding.schemas import is_test
-from fieldwise.files import cells, chances, headers, missing_arms, people, platforms, spread, tables
+from fieldwise.files import cells, chances, headers, late_tick_alls, missing_arms, people, platforms, spread, tables
 from fieldwise.files.endings import Endings
 from fieldwise.files.imports import Import, LeftOut
 from fieldwise.files.options import AnswerOptions
@@ -103,7 +103,9 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     source["has"] = runs.packed(_answered_in(entries.values()))
     _compare_blanks(entries.values(), profiles.found)
     plan = Import("answers", list(entries.values()), left_out)
-    plan.remarks = tick_alls.check(plan.entries, drawn.keys()) + endings.assumptions(plan.entries)
+    if not options.unticked:
+        plan.remarks += late_tick_alls.leave_out(study, entries, known)
+    plan.remarks += tick_alls.check(plan.entries, drawn.keys()) + endings.assumptions(plan.entries)
     new = [entry for entry in plan.entries if entry["id"] not in arrived]
     unstated = [each for each in study.definition.experiments if each not in (stated for stated, _ in arms)]
     plan.remarks += missing_arms.check(study, table, unstated, new, options)
