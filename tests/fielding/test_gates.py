@@ -166,6 +166,14 @@ def test_a_tick_all_that_early_exports_lacked_was_not_asked_then_unless_the_user
     assert base_and_share(study) == expected
 
 
+def test_a_tick_alls_empty_column_puts_no_earlier_complete_in_its_base(local):
+    study = local.create(scale("a", module="m"), tick_all("owns", module="m"), unit="module")
+    send(study, "id,Finished,a\nearlier,1,3")
+    for rows in ("earlier,1,3,", "earlier,1,3,\nboat,1,3,1\nnone,1,3,", "earlier,1,4,"):
+        send(study, f"id,Finished,a,owns\n{rows}")
+    assert base_and_share(study) == (2, 0.5)
+
+
 def test_nobody_waits_for_a_gate_that_they_were_routed_past(local):
     follow_ups = scale("a", module="m", ask_if="{sails} = 1"), tick_all("owns", module="m", ask_if="{a} > 1")
     study = local.create(scale("sails", 2, module="m"), *follow_ups, unit="module")

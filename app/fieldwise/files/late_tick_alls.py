@@ -10,20 +10,25 @@ from fieldwise.studies.study import Study
 
 
 def leave_out(study: Study, entries: Mapping[str, Entry], known: Iterable[Person]) -> list[str]:
-    """Take it as not asked of the completes whose files lacked it, if others have ticks and none of them has.
+    """Take it as not asked of the completes whose files lacked it, if none of them has a tick.
 
     This gives the notes for the report.
     """
     completes = [
-        (entries[person.id], gates.blanks_in(study, person.file))
+        (entries[person.id], gates.blanks_in(study, person.file).keys())
         for person in known
         if person.file and person.disposition == "complete" and person.id in entries
     ]
-    new = {number for entry, had in completes for number in entry.get("ticked_by_others", ()) if number not in had}
+    new = {number for entry, had in completes for number in entry.get("unticked", ()) if number not in had}
     notes = []
     for number in sorted(new):
-        earlier = [entry for entry, had in completes if number not in had]
-        if any(number == answered for entry in earlier for answered, *_ in entry["values"]):
+        lacking = [(entry, had) for entry, had in completes if number not in had]
+        if any(number in _answered(entry) for entry, _ in lacking):
+            continue
+        # Where nobody at all has a tick, a row that brings other new questions may as well bring this one.
+        has_ticks = any(number in entry.get("ticked_by_others", ()) for entry, _ in lacking)
+        earlier = [entry for entry, had in lacking if has_ticks or _answered(entry) <= had]
+        if not any(number in entry.get("unticked", ()) for entry in earlier):
             continue
         for entry in earlier:
             _take_out(entry, number)
@@ -32,6 +37,10 @@ def leave_out(study: Study, entries: Mapping[str, Entry], known: Iterable[Person
             "tick in it, so they are taken not to have been asked it. If they were, set unticked to none."
         )
     return notes
+
+
+def _answered(entry: Entry) -> set[int]:
+    return {number for number, *_ in entry["values"]}
 
 
 def _take_out(entry: Entry, number: int) -> None:
