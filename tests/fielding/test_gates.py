@@ -174,6 +174,14 @@ def test_a_tick_alls_empty_column_puts_no_earlier_complete_in_its_base(local):
     assert base_and_share(study) == (2, 0.5)
 
 
+def test_a_modules_daily_file_counts_its_one_new_person_who_ticked_nothing(local):
+    study = local.create(scale("a", module="m"), scale("b", module="m"), tick_all("owns", module="m"), unit="module")
+    for day in (["boat"], ["boat", "none"]):
+        send(study, "\n".join(["id,Finished,a", *(f"{name},1,3" for name in day)]))
+        send(study, "\n".join(["id,Finished,b,owns", *(f"{name},1,3,{'1' * (name == 'boat')}" for name in day)]))
+    assert base_and_share(study) == (2, 0.5)
+
+
 def test_nobody_waits_for_a_gate_that_they_were_routed_past(local):
     follow_ups = scale("a", module="m", ask_if="{sails} = 1"), tick_all("owns", module="m", ask_if="{a} > 1")
     study = local.create(scale("sails", 2, module="m"), *follow_ups, unit="module")

@@ -25,9 +25,8 @@ def leave_out(study: Study, entries: Mapping[str, Entry], known: Iterable[Person
         lacking = [(entry, had) for entry, had in completes if number not in had]
         if any(number in _answered(entry) for entry, _ in lacking):
             continue
-        # Where nobody at all has a tick, a row that brings other new questions may as well bring this one.
-        has_ticks = any(number in entry.get("ticked_by_others", ()) for entry, _ in lacking)
-        earlier = [entry for entry, had in lacking if has_ticks or _answered(entry) <= had]
+        # A later export repeats their answers. A row that brings other questions is a further part of their interview.
+        earlier = [entry for entry, had in lacking if entry["values"] and _answered(entry) <= had]
         if not any(number in entry.get("unticked", ()) for entry in earlier):
             continue
         for entry in earlier:
