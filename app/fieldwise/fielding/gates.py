@@ -73,11 +73,12 @@ def was_shown(study: Study, number: int, first: Values) -> bool:
 
 def lacks_one(study: Study, number: int, first: Values) -> bool:
     """Whether a tick-all has a gate that is still to come. A question that the other gates rule out never will."""
-    missing = (study.variables[name] for name in study.gates[number] - first.keys())
-    return any(
-        was_shown(study, gate.questions[0], first) if study.unit_of.keys() & gate.questions else True
-        for gate in missing
-    )
+    for name in study.gates[number] - first.keys():
+        gate = study.variables[name]
+        is_routed = not study.unit_of.keys().isdisjoint(gate.questions)
+        if not is_routed or was_shown(study, gate.questions[0], first):
+            return True
+    return False
 
 
 def waiting_for(record: Record) -> list[int]:

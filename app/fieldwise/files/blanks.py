@@ -12,8 +12,13 @@ from fieldwise.sampling.facts import Facts
 from fieldwise.studies.study import Study
 
 
-def gated(study: Study, known: Record | None, entry: Entry, sent: dict[int, Given]) -> dict[int, gates.Values]:
-    """The row's blank tick-alls that come apart from a gate, each with the values of those gates that have come."""
+def gated(
+    study: Study, known: Record | None, entry: Entry, sent: dict[int, Given], lacked: set[int]
+) -> dict[int, gates.Values]:
+    """The row's blank tick-alls that came in a different file from one of their gates, or still lack one.
+
+    Each is given with the values of the gates that have come. `lacked` is what the person's earlier files lacked.
+    """
     numbers = [number for number in entry.get("unticked", ()) if number in study.gates]
     if not numbers or (known and known.person.file is None and _was_drawn(known)):
         return {}
@@ -28,8 +33,8 @@ def gated(study: Study, known: Record | None, entry: Entry, sent: dict[int, Give
         is_row_better = not known.answers or _has_gone_on(known, sent)
         first = _filled_in(first, stored) if is_row_better else _filled_in(stored, first)
         numbers = [number for number in numbers if _may_have_been_blank(study, known, number)]
-    # A gate that came apart from the person's other answers has made these due, before any file had them.
-    due = {number for number in gates.lacked_so_far(study, known) if known and _is_due(study, known, number)}
+    # These became due when their gate arrived, and this is the first file to have them.
+    due = {number for number in lacked.intersection(numbers) if known and _is_due(study, known, number)}
     return {number: first for number in numbers if number in due or gates.lacks_one(study, number, first)}
 
 

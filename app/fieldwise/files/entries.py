@@ -130,7 +130,8 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
         ahead = {number for number in in_units if study.unit_of[number] not in known.assignments}
         counts[NOT_REACHED] += len(ahead)
         sent = {number: answer for number, answer in sent.items() if number not in ahead}
-    gated, lacked = blanks.gated(study, known, entry, sent), gates.lacked_so_far(study, known)
+    lacked = gates.lacked_so_far(study, known)
+    gated = blanks.gated(study, known, entry, sent, lacked)
     unticked = {} if by_invitation else blanks.unticked(study, known, entry, sent, gated)
     cleared = {} if by_invitation else blanks.cleared(known, entry, counts)
     units = progress.units_of(study, sent | unticked | cleared)

@@ -10,10 +10,12 @@ from fieldwise.studies.study import Study
 
 
 def leave_out(study: Study, entries: Mapping[str, Entry], known: Iterable[Person]) -> list[str]:
-    """Take it as not asked of the completes whose files lacked it, if none of them has a tick.
+    """Take a tick-all as not asked of the completes whose earlier files lacked it, if none of them has a tick.
 
     This gives the notes for the report.
     """
+    if not study.tick_alls:
+        return []
     completes = [
         (entries[person.id], gates.blanks_in(study, person.file).keys())
         for person in known

@@ -14,7 +14,7 @@ from fieldwise.studies.study import Study
 def check(
     study: Study, table: Table, experiments: Iterable[Experiment], entries: Collection[Entry], options: AnswerOptions
 ) -> list[str]:
-    """Refuse a file in which that leaves a blank tick-all unclear. Otherwise this gives the notes for the report.
+    """Refuse a file if a missing arm leaves a blank tick-all unclear. Otherwise give the notes for the report.
 
     The file has no column for these `experiments`, and the `entries` are of people whose arms are not known otherwise.
     """
