@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fieldwise.files.datasets import Dataset
+from fieldwise.imports.datasets import Dataset
 from fieldwise.simulation.crowds import Crowd
 from tests.support import arrivals
 

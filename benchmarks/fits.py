@@ -37,7 +37,7 @@ def replay_ces(service):
 
 def one_fit(service, study):
     """As a worker runs it, from starting the process to the model and its gains."""
-    began, command = time.perf_counter(), [sys.executable, "-m", "fieldwise.analysis.refits", study.id]
+    began, command = time.perf_counter(), [sys.executable, "-m", "fieldwise.borrowing.refits", study.id]
     settings = environment(database_url=service.database_url) | {"OMP_NUM_THREADS": "1"}
     child = subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)

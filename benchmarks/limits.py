@@ -13,7 +13,7 @@ import zipfile
 import numpy as np
 
 from benchmarks.support import DATABASES, deployed, peak_megabytes
-from fieldwise.files.writers import csv_chunks
+from fieldwise.spreadsheets.writing import csv_chunks
 from tests.support.studies import numeric, scale
 
 KIB, MIB = 2**10, 2**20

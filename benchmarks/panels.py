@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.support import DATABASES, deployed, peak_megabytes, timed, upload
-from fieldwise.files.datasets import Dataset
+from fieldwise.imports.datasets import Dataset
 from tests.support.servers import eventually
 
 data = Dataset(Path(sys.argv[1]))

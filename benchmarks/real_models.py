@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from fieldwise.files.datasets import Dataset
+from fieldwise.imports.datasets import Dataset
 from fieldwise.routing.supervision import said
 from tests.support.servers import ADMIN_KEY, Fieldwise, run_command
 from tests.support.studies import ask, settled

@@ -8,8 +8,8 @@ from pathlib import Path
 from benchmarks.support import timed
 from fieldwise.admin import service as admin
 from fieldwise.db.migrate import migrate
-from fieldwise.files import imports, people
-from fieldwise.files.datasets import Dataset
+from fieldwise.imports import applying, people
+from fieldwise.imports.datasets import Dataset
 from fieldwise.predictions import planner
 from fieldwise.records.store import Store
 from fieldwise.routing import evaluation, serving, supervision, training
@@ -33,7 +33,7 @@ with tempfile.TemporaryDirectory() as folder:
         [supervision.said(*pair) for pair in zip(data.questions, row, strict=True)] for row in data.answers[:PEOPLE]
     )
     pool = (("", n, {"id": n, "attributes": data.attributes[n], "history": each}) for n, each in enumerate(histories))
-    imports.run(store, "s", people.pool(store.study("s"), pool), "benchmark")
+    applying.run(store, "s", people.pool(store.study("s"), pool), "benchmark")
     planner.plan(store, "s")
     first = timed(lambda: serving.prepare(store, "s"))
     later = timed(lambda: serving.prepare(store, "s"), PEOPLE * len(questions) // serving.AT_ONCE - 1)

@@ -16,10 +16,11 @@ from hypothesis import settings as hypothesis_settings
 from playwright.sync_api import sync_playwright
 
 from fieldwise import logs
+from fieldwise.borrowing import stored
 from fieldwise.client import Client
 from fieldwise.db.migrate import migrate
 from fieldwise.fielding import live_sampler
-from fieldwise.records import check, fits
+from fieldwise.records import check
 from fieldwise.records.store import Store
 from fieldwise.server import Server
 from fieldwise.settings import Model, Settings
@@ -197,4 +198,4 @@ def seeded_draws(monkeypatch):
     random.seed(0)
     # Left to the clock, the rates would change at other points on a slower machine.
     monkeypatch.setattr(live_sampler, "STALE_SECONDS", math.inf)
-    monkeypatch.setattr(fits, "gains", lambda source: None)
+    monkeypatch.setattr(stored, "gains", lambda source: None)

@@ -10,12 +10,14 @@ import pytest
 import sqlalchemy as sa
 
 from fieldwise.admin import service as admin
+from fieldwise.auth.callers import Caller
 from fieldwise.errors import Busy
 from fieldwise.fielding import answers
 from fieldwise.fielding import service as fielding
 from fieldwise.fielding.schemas import Call
-from fieldwise.records import frames, turns
+from fieldwise.records import frame_cache
 from fieldwise.records.store import Store
+from fieldwise.scheduling import turns
 from fieldwise.studies.commands import SetBudget
 from tests.support.servers import ADMIN_KEY, eventually
 from tests.support.studies import ask, at_once, exported, notices, scale, send
@@ -45,7 +47,7 @@ def test_stalled_downloads_hold_no_connection(service):
 def test_the_field_has_its_own_connections_and_threads(service):
     study, other = service.create(link={}), service.create()
     with ThreadPoolExecutor(50) as analysts, ExitStack() as stack:
-        stack.enter_context(frames.reading(service.store, study.id))  # a long analysis
+        stack.enter_context(frame_cache.reading(service.store, study.id))  # a long analysis
         reads = [analysts.submit(study.estimates) for _ in range(50)]
         eventually(lambda: service.store.analysis.waiting == 50)
         assert (len(other.estimates()), study.status()["state"]) == (2, "open")
@@ -74,7 +76,7 @@ def test_studies_take_turns_and_a_full_queue_refuses_at_once(monkeypatch):
 
 
 def tickets(*people, **fields):
-    key = fielding.Key("admin", "admin", None)
+    key = Caller("admin", "admin", None)
     return [fielding.Ticket("next-assignment", key, Call(respondent_id=each, **fields)) for each in people]
 
 

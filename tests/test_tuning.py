@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from fieldwise.cli.main import app
 from fieldwise.errors import FieldwiseError, Invalid
-from fieldwise.files.datasets import Dataset
+from fieldwise.imports.datasets import Dataset
 from fieldwise.panels.language import examples_of
 from fieldwise.routing import router, supervision
 from fieldwise.routing.training import Recipe

@@ -22,13 +22,15 @@ from fieldwise.admin import routes as admin
 from fieldwise.analysis import routes as analysis
 from fieldwise.auth import routes as auth
 from fieldwise.errors import FieldwiseError, Invalid, NotFound, invalid
+from fieldwise.exports import routes as exports
 from fieldwise.fielding import routes as fielding
 from fieldwise.fielding.batcher import Batcher
-from fieldwise.files import routes as files
 from fieldwise.http import bodies
 from fieldwise.http.observing import REQUESTS_AT_ONCE, Observer
 from fieldwise.http.replies import JsonReply, problem
+from fieldwise.imports import routes as imports
 from fieldwise.panels import routes as panels
+from fieldwise.readers import routes as readers
 from fieldwise.records.store import Store
 from fieldwise.web import pages, platforms, respondents
 from fieldwise.web.dashboard import (
@@ -60,8 +62,9 @@ ROUTERS = (
     admin.router,
     auth.router,
     fielding.router,
-    files.router,
-    files.readers,
+    imports.router,
+    readers.router,
+    exports.router,
     platforms.router,
     respondents.router,
     *(

@@ -13,19 +13,20 @@ import sqlalchemy as sa
 from docket import Docket
 from docket import Worker as DocketWorker
 
-from fieldwise.analysis import outlook, refits, targets
+from fieldwise.analysis import outlook, targets
+from fieldwise.borrowing import refits
 from fieldwise.db.tables import studies
 from fieldwise.errors import Busy, NotFound, Unavailable
 from fieldwise.fielding import expiry
-from fieldwise.files import imports
+from fieldwise.imports import applying
 from fieldwise.logs import log
 from fieldwise.panels import rounds, training
 from fieldwise.predictions import call_loop, calling, planner, rates, waiting
 from fieldwise.predictions.jobs import CLAIM_SECONDS
-from fieldwise.priority import give_way
 from fieldwise.records import purging, removal
 from fieldwise.records.store import Store
 from fieldwise.routing import serving
+from fieldwise.scheduling.priority import give_way
 from fieldwise.studies.predictors import PREPARE
 
 SWEEP_SECONDS = 0.25
@@ -153,7 +154,7 @@ class Worker:
         self._each(self._due(_TO_TRAIN), partial(training.run, self._store), rests=False)
 
     def _recover(self) -> None:
-        imports.recover(self._store)
+        applying.recover(self._store)
         removal.recover(self._store)
 
     def _purge(self) -> None:

@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 from fieldwise.db import copying, tables
-from fieldwise.files import imports, people
+from fieldwise.imports import applying, people
 from tests.support.servers import Fieldwise, eventually
 from tests.support.studies import ask, notices, refused, scale, send
 
@@ -36,8 +36,8 @@ def test_erasure_reaches_a_staged_import(service, monkeypatch, tmp_path, known):
     if known:
         ask(study, "person-2200", 1)
     with monkeypatch.context() as patch:
-        patch.setattr(imports, "_finish", lambda *_: None)  # as if the process died here
-        patch.setattr(imports, "STALLED_SECONDS", 1000)
+        patch.setattr(applying, "_finish", lambda *_: None)  # as if the process died here
+        patch.setattr(applying, "STALLED_SECONDS", 1000)
         study.post("/pool", people=crowd())
         assert in_rows(service, "job-2200-x")
         study.erase("person-2200")
@@ -45,7 +45,7 @@ def test_erasure_reaches_a_staged_import(service, monkeypatch, tmp_path, known):
         copying.back_up(service.store.database, tmp_path / "backup.db")
         assert not in_rows(service, "job-2200-x")
         assert [in_files(tmp_path / "backup.db", f"job-{n}-x") for n in (2200, 2201)] == [False, True]
-    monkeypatch.setattr(imports, "STALLED_SECONDS", 0)
+    monkeypatch.setattr(applying, "STALLED_SECONDS", 0)
     eventually(lambda: study.status()["uploaded"] == 2499)
     assert not in_rows(service, "person-2200")
 
@@ -64,7 +64,7 @@ def test_erasure_reaches_a_file_that_is_still_being_read(service, monkeypatch):
         erased.set()
 
     monkeypatch.setattr(people, "pool", slowly)
-    monkeypatch.setattr(imports, "_finish", lambda *_: None)
+    monkeypatch.setattr(applying, "_finish", lambda *_: None)
     threading.Thread(target=erase).start()
     study.post("/pool", people=crowd())
     assert (erased.is_set(), in_rows(service, "job-2200-x"), in_rows(service, "job-2201-x")) == (True, False, True)

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from fieldwise.sampling import projection
 from fieldwise.simulation.engine import Conditions, Field
 from fieldwise.simulation.populations import Recorded
-from fieldwise.stats import draws, outlook
+from fieldwise.stats import draws
 from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import estimate
 from fieldwise.stats.moments import Moments
@@ -40,7 +41,7 @@ def test_the_savings_shown_are_those_really_made(skill, spreads):
     truth, design = recorded(skill, rng, np.array(spreads)), Design.of([5] * 20)
     field = Field(truth, design, Conditions(), 200, rng)
     field.run(PooledUcb(), 600)
-    adapting, _, predicting = (each.mean() for each in outlook.savings(field.moments(), design))
+    adapting, _, predicting = (each.mean() for each in projection.savings(field.moments(), design))
     error = (truth.difficulty / field.assigned).sum(axis=1).mean()
     assert adapting == pytest.approx((truth.difficulty / 30).sum() / error - 1, abs=0.03)
     ours, human = (np.mean((estimate(field.moments(), design, e).value - truth.mean) ** 2) for e in ("stable", "human"))
@@ -83,7 +84,7 @@ def test_the_forecast_allows_for_a_full_pool_and_for_skew(skewed):
 
     ratios = []
     for now in map(sample, [100] * 30):
-        more = outlook.answers_needed(now, design, margin(now) / 2, largest_pool=0)[0]
+        more = projection.answers_needed(now, design, margin(now) / 2, largest_pool=0)[0]
         ratios.append(margin(sample(100 + int(more))) / (margin(now) / 2))
     assert np.mean(ratios) == pytest.approx(1, abs=0.1)
 
@@ -120,7 +121,9 @@ def test_what_uniform_would_have_given_allows_for_units_that_are_certain_or_at_t
         return sum(1000 * draws.probabilities(rates * may, seconds, 90) for may in (1, ~for_owners))
 
     adapted, uniform = answers(np.sqrt(difficulty / seconds)), answers(1)
-    guessed = outlook._without_adapting(adapted, difficulty, seconds, outlook.Eligible(2000 * incidence, incidence))
+    guessed = projection._without_adapting(
+        adapted, difficulty, seconds, projection.Eligible(2000 * incidence, incidence)
+    )
     assert difficulty @ (1 / guessed) == pytest.approx(difficulty @ (1 / uniform), rel=0.1)
 
 

@@ -9,8 +9,9 @@ import pytest
 
 from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.tables import book
-from fieldwise.files.formats import read_questionnaire
+from fieldwise.auth.callers import SERVICE
 from fieldwise.questionnaire.order import reads_as_scale
+from fieldwise.readers.formats import read_questionnaire
 from tests.support import borrowing
 from tests.support.coverage import FEATURES, WORTH, task
 from tests.support.servers import ADMIN_KEY
@@ -205,7 +206,7 @@ def test_the_readers_say_which_questions_they_took_as_ordered():
 def test_shares_add_up_in_small_columns_and_boxes_are_their_sums(case):
     rng, (questions, crowd) = np.random.default_rng(0), borrowing.partisans(8, 7)
     frame = borrowing.fielded(borrowing.CASES[case], questions, borrowing.CASES[case].arrange(crowd, rng), 300, rng)
-    for table in book(frame, TablesRequest(banner=["region>party"])).tables:
+    for table in book(frame, TablesRequest(banner=["region>party"]), SERVICE).tables:
         rows = {
             kind: [[cell.estimate for cell in row.cells] for row in table.rows if row.kind == kind]
             for kind in ("option", "top")

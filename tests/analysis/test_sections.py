@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fieldwise.analysis import blocks, means
-from fieldwise.studies import layout, logic
+from fieldwise.studies import layout, logic_checks
 from tests.support.studies import loaded, refused, scale
 
 
@@ -44,7 +44,7 @@ def test_only_the_rows_that_are_asked_for_count_against_the_limit(study, monkeyp
 
 def test_a_study_that_has_too_many_options_already_can_still_be_changed(local, monkeypatch):
     study = local.create(scale("a"), scale("b"))
-    monkeypatch.setattr(logic, "MAX_OPTIONS_IN_ALL", 9)
+    monkeypatch.setattr(logic_checks, "MAX_OPTIONS_IN_ALL", 9)
     assert "10 options" in refused(413, local.create, scale("a"), scale("b"))
     refused(413, study.post, "/questions", questions=[scale("c")])
     assert study.set_budget(5)["budget"] == 5

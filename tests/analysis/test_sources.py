@@ -7,7 +7,7 @@ from alembic.script import ScriptDirectory
 
 from fieldwise.db.migrate import alembic_config
 from fieldwise.db.tables import people
-from fieldwise.records import frames
+from fieldwise.records import frame_cache
 from tests.support import borrowing
 from tests.support.interviews import interview
 from tests.support.studies import ask, command, estimate_of, exported, refused, scale, send
@@ -233,7 +233,7 @@ def test_people_whom_an_earlier_release_imported_are_found_by_the_migration(fiel
         connection.execute(sa.update(people).values(file=None))
         connection.execute(sa.text(migration.ONLY_IMPORTED))
         assert connection.scalar(sa.select(sa.func.count(people.c.file))) == 100
-    frames.forget(service.store, fielded.id)
+    frame_cache.forget(service.store, fielded.id)
     assert means(fielded) == before
 
 

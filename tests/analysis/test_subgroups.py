@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fieldwise.records import frames
+from fieldwise.records import frame_cache
 from fieldwise.stats import weighting
 from tests.support.coverage import coverage
 from tests.support.studies import ask, estimate_of, loaded, numeric, refused, scale
@@ -43,7 +43,7 @@ def test_a_subgroup_is_estimated_as_a_study_of_its_own(service):
 
 
 def test_rows_and_tallies_agree_through_every_kind_of_change(service, monkeypatch):
-    monkeypatch.setattr(frames, "PEOPLE_AT_ONCE", 7)
+    monkeypatch.setattr(frame_cache, "PEOPLE_AT_ONCE", 7)
     rng = np.random.default_rng(0)
     colour = scale("c", 3, nominal=True, module="m")
     colour["options"].append({"value": 9, "missing": True})

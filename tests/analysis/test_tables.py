@@ -10,6 +10,7 @@ from fieldwise.analysis.differences import differences
 from fieldwise.analysis.means import estimates
 from fieldwise.analysis.schemas import DifferenceRequest, EstimatesRequest
 from fieldwise.analysis.tables import book
+from fieldwise.auth.callers import SERVICE
 from fieldwise.estimation.columns import pairs_within
 from fieldwise.stats.letters import directions
 from tests.support import borrowing, letters
@@ -31,12 +32,12 @@ def frame_of(name, people=500):
 @pytest.mark.parametrize("settings", [{"margin": letters.MARGINS}, {"margin": letters.MARGINS, "borrow": False}, {}])
 def test_cells_and_letters_are_those_of_estimates_and_differences(name, settings):
     frame = frame_of(name)
-    made = book(frame, TablesRequest(banner=["region", "party"], small_base=2, **settings))
+    made = book(frame, TablesRequest(banner=["region", "party"], small_base=2, **settings), SERVICE)
     places = {column.value: place for place, column in enumerate(made.columns)}
     for kind, figure in ROWS.items():
         cells = [row.cells for table in made.tables for row in table.rows if row.kind == kind]
         for by in (None, "region"):
-            rows = estimates(frame, EstimatesRequest(by=by, **figure, **settings)).estimates
+            rows = estimates(frame, EstimatesRequest(by=by, **figure, **settings), SERVICE).estimates
             for group in {row.group for row in rows}:
                 fields = "n", "estimate", "std_error", "ci_low", "ci_high"
                 ours, theirs = [each[places[group]] for each in cells], [row for row in rows if row.group == group]
@@ -49,7 +50,7 @@ def test_cells_and_letters_are_those_of_estimates_and_differences(name, settings
         )
         assert (sum(shares), sum(shares[3:])) == pytest.approx((1, top))
     pair = DifferenceRequest(where=["party:Democrat"], versus=["party:Independent"], shares=True, **settings)
-    expected = [row.ci_low > 0 for row in differences(frame, pair).differences]
+    expected = [row.ci_low > 0 for row in differences(frame, pair, SERVICE).differences]
     cells = [row.cells[places["Democrat"]] for table in made.tables for row in table.rows if row.kind == "option"]
     assert [made.columns[places["Independent"]].letter in each.above for each in cells] == expected
     assert any(expected)

@@ -9,6 +9,7 @@ from fieldwise.analysis.means import estimates
 from fieldwise.analysis.people import People
 from fieldwise.analysis.schemas import DifferenceRequest, EstimatesRequest, Selection
 from fieldwise.analysis.tables import book
+from fieldwise.auth.callers import SERVICE
 from fieldwise.simulation.crowds import Crowd
 from fieldwise.simulation.interviews import Interviews
 from fieldwise.studies.commands import SetWeights
@@ -43,28 +44,28 @@ CASES = {
 def test_the_columns_have_the_true_share_and_stand_for_everyone(case, changes):
     barred, seconds, settings = CASES[case]
     frame = fielded(barred, seconds, changes=changes, **settings)
-    for row in estimates(frame, EstimatesRequest(question=["q1"], by="q0")).estimates:
+    for row in estimates(frame, EstimatesRequest(question=["q1"], by="q0"), SERVICE).estimates:
         assert row.estimate == pytest.approx(1.5, abs=min(3 * row.std_error, 0.08))
-    weight = People(frame, Selection()).cut_by([], "q0").together.of(1).weight
+    weight = People(frame, Selection(), SERVICE).cut_by([], "q0").together.of(1).weight
     assert weight.sum() == pytest.approx(6000, abs=3 * np.sqrt(weight @ np.maximum(weight - 1, 0)))
 
 
 def test_a_filter_and_a_column_that_both_rotate_take_the_chance_of_all_three():
     frame = fielded([3, 4], [10] * 7, per_respondent=4)
-    for row in estimates(frame, EstimatesRequest(question=["q1"], by="q0", where=["q2:1"])).estimates:
+    for row in estimates(frame, EstimatesRequest(question=["q1"], by="q0", where=["q2:1"]), SERVICE).estimates:
         assert row.estimate == pytest.approx(1.5, abs=3 * row.std_error)
 
 
 def test_heavy_answers_that_all_agree_do_not_narrow_the_interval():
     frame = fielded([2, 3, 4, 5], [10] * 6, every=10, per_respondent=2)
-    for row in estimates(frame, EstimatesRequest(question=["q1"], by="q0")).estimates:
+    for row in estimates(frame, EstimatesRequest(question=["q1"], by="q0"), SERVICE).estimates:
         share = row.estimate - 1
         assert row.std_error >= np.sqrt(share * (1 - share) / row.effective_base)
 
 
 def test_a_figure_is_withheld_while_half_of_its_column_rests_on_a_few_heavy_answers():
     frame = fielded([2, 3, 4, 5], [10] * 6, 600, per_respondent=2)
-    rows = estimates(frame, EstimatesRequest(question=["q1"], by="q0")).estimates
+    rows = estimates(frame, EstimatesRequest(question=["q1"], by="q0"), SERVICE).estimates
     assert [row.reason for row in rows] == ["rarely_together"] * 2
 
 
@@ -109,10 +110,10 @@ def test_a_filter_in_which_none_of_the_heavy_people_drew_the_cut_is_withheld(loc
 def test_a_figure_is_withheld_if_some_people_could_not_be_asked_both():
     """Nearly all who are eligible for q2 get it, which leaves those people a place for only one more."""
     frame = fielded([2], [10] * 3, 2000, per_respondent=2)
-    made = book(frame, TablesRequest(banner=["q0"]))
+    made = book(frame, TablesRequest(banner=["q0"]), SERVICE)
     total, *columns = made.tables[1].rows[0].cells
     assert total.estimate == pytest.approx(0.5, abs=0.05)
     assert [(cell.estimate, cell.reason, cell.above) for cell in columns] == [(None, "rarely_together", [])] * 2
     assert any("could hardly be asked both" in note for note in made.notes)
-    (gap,) = differences(frame, DifferenceRequest(question=["q1"], where=["q0:1"])).differences
+    (gap,) = differences(frame, DifferenceRequest(question=["q1"], where=["q0:1"]), SERVICE).differences
     assert (gap.estimate, gap.reason) == (None, "rarely_together")

@@ -5,15 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fieldwise.analysis import gains
 from fieldwise.analysis.means import estimates
 from fieldwise.analysis.schemas import EstimatesRequest
-from fieldwise.borrowing.model import fold_of
-from fieldwise.borrowing.predictions import Predictions, predictions_of
-from fieldwise.borrowing.training import train
+from fieldwise.auth.callers import SERVICE
+from fieldwise.borrowing import measuring
+from fieldwise.borrowing.model import factors
+from fieldwise.borrowing.model.parameters import fold_of
+from fieldwise.borrowing.model.predictions import Predictions, predictions_of
+from fieldwise.borrowing.model.training import train
 from fieldwise.simulation.crowds import Crowd
 from fieldwise.simulation.interviews import Interviews
-from fieldwise.stats import factors
 from fieldwise.studies.definitions import Definition
 from fieldwise.studies.study import Study
 from tests.support import borrowing
@@ -29,7 +30,7 @@ def frame_of(case, people=400, questions=QUESTIONS, crowd=CROWD):
 
 
 def rows(frame, **request):
-    return estimates(frame, EstimatesRequest(**request)).estimates
+    return estimates(frame, EstimatesRequest(**request), SERVICE).estimates
 
 
 def with_answers(frame, number, y):
@@ -88,7 +89,9 @@ def test_intervals_hold(case):
 def test_error_falls_by_as_much_as_the_intervals_say():
     study = Study(Definition(id="s", completes=90, per_respondent=4, attributes=["party"], questions=QUESTIONS))
     measured, error = borrowing.error_ratio(study, lambda rng: CROWD, 25)
-    stated = gains.fit(Interviews(study, CROWD[np.arange(90)], np.random.default_rng(0)).run()).gains.variance.mean()
+    stated = measuring.fit(
+        Interviews(study, CROWD[np.arange(90)], np.random.default_rng(0)).run()
+    ).gains.variance.mean()
     assert (measured < 1 - 2 * error, measured) == (True, pytest.approx(stated, abs=0.1))
 
 
@@ -160,6 +163,6 @@ def test_any_small_field_can_be_fitted(seed):
     more |= {"interview_seconds": 25} if rng.integers(2) else {"per_respondent": int(rng.integers(1, 4))}
     study = Study(Definition(id="s", completes=size, attributes=list(attributes), questions=questions, **more))
     with np.errstate(all="raise", under="ignore"):
-        frame = gains.fit(Interviews(study, crowd, rng).run()).frame
+        frame = measuring.fit(Interviews(study, crowd, rng).run()).frame
     for row in rows(frame) + rows(frame, by="few", shares=True):
         assert not row.n or row.ci_low <= row.estimate <= row.ci_high

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fieldwise.analysis import gains, refits
+from fieldwise.borrowing import measuring, refits
 from fieldwise.simulation import scenarios
 from tests.support.borrowing import fitted, interviewed, partisans, predicted, recomputed
 from tests.support.interviews import interview, tracker
@@ -80,7 +80,7 @@ def test_a_large_fit_has_its_own_process_and_a_failed_one_leaves_valid_estimates
     closed(study)
     in_thread = values(study)
     with monkeypatch.context() as patch:
-        patch.setattr(gains, "train", lambda frame: np.linalg.inv(np.zeros((1, 1))))
+        patch.setattr(measuring, "train", lambda frame: np.linalg.inv(np.zeros((1, 1))))
         patch.setattr(refits, "RETRY_SECONDS", 0.5)
         study.exclude(["r1"], "to see")
         assert "LinAlgError" in eventually(lambda: notices(study).get("fit_failed"))

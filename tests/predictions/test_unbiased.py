@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from fieldwise.files.datasets import Dataset
+from fieldwise.imports.datasets import Dataset
 from fieldwise.records.contributions import add_person
 from fieldwise.records.pool_check import check_upload
 from fieldwise.records.rows import Person

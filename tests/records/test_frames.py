@@ -1,7 +1,7 @@
 import gc
 import weakref
 
-from fieldwise.records import frames
+from fieldwise.records import frame_cache
 from tests.support.studies import ask, scale
 
 
@@ -14,7 +14,7 @@ def test_a_past_state_of_a_study_is_freed_at_once(local):
     try:
         study.estimates(by="q0")
         study.get("/tables", banner="q1")
-        with frames.reading(local.store, study.id) as frame:
+        with frame_cache.reading(local.store, study.id) as frame:
             past = [weakref.ref(frame.derived), weakref.ref(frame.counted)]
         del frame
         ask(study, "one more", 1)

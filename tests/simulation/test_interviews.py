@@ -3,6 +3,7 @@ import pytest
 
 from fieldwise.analysis.means import estimates
 from fieldwise.analysis.schemas import EstimatesRequest
+from fieldwise.auth.callers import SERVICE
 from fieldwise.simulation import measures
 from fieldwise.simulation.crowds import Crowd
 from fieldwise.simulation.interviews import Interviews
@@ -36,7 +37,8 @@ def test_the_fast_engine_agrees_with_whole_people(policy):
     study = Study(Definition(id="s", budget=200, policy=policy, questions=[scale(f"q{n}") for n in range(5)]))
     crowd = Crowd.recorded(y, f)
     rows = [
-        estimates(Interviews(study, crowd.sample(200, rng), rng).run(), EstimatesRequest()).estimates for _ in range(60)
+        estimates(Interviews(study, crowd.sample(200, rng), rng).run(), EstimatesRequest(), SERVICE).estimates
+        for _ in range(60)
     ]
     population = Recorded(study.on_unit_scales(y), study.on_unit_scales(f))
     plan = measures.Plan(200, policy, conditions=measures.Conditions(pool=160))
@@ -70,7 +72,7 @@ def fielded(questions, answers, seed=0, **settings):
     frame = Interviews(
         Study(Definition(id="s", questions=questions, **settings)), Crowd.recorded(answers), np.random.default_rng(seed)
     ).run()
-    return estimates(frame, EstimatesRequest()).estimates
+    return estimates(frame, EstimatesRequest(), SERVICE).estimates
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -86,7 +88,7 @@ def test_limits_are_met_near_the_end_and_a_minimum_is_of_usable_answers(seed):
     answers[rng.random(600) < 0.5, 0] = np.nan
     crowd = Crowd(answers, np.ones(answers.shape, bool), answers * np.nan)
     frame = Interviews(Study(Definition(id="s", budget=600, questions=questions)), crowd, rng).run()
-    floor, cap, *_ = estimates(frame, EstimatesRequest()).estimates
+    floor, cap, *_ = estimates(frame, EstimatesRequest(), SERVICE).estimates
     assert (60 <= floor.n <= 70, 79 <= cap.n <= 80, cap.field_share > 0.97) == (True, True, True)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fieldwise.analysis.means import estimates
 from fieldwise.analysis.schemas import EstimatesRequest
+from fieldwise.auth.callers import SERVICE
 from fieldwise.simulation.crowds import Crowd
 from fieldwise.simulation.interviews import Interviews
 from fieldwise.studies.commands import SetWeights
@@ -30,7 +31,7 @@ def score(study, arrive, truth, reps, changes=None, seed=0):
     """Of the first question."""
     rng = np.random.default_rng(seed)
     rows = [
-        estimates(Interviews(study, arrive(rng), rng).run(changes), EstimatesRequest()).estimates[0]
+        estimates(Interviews(study, arrive(rng), rng).run(changes), EstimatesRequest(), SERVICE).estimates[0]
         for _ in range(reps)
     ]
     values = np.array([row.estimate for row in rows])

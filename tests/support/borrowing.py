@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fieldwise.analysis import gains
 from fieldwise.analysis.differences import differences
 from fieldwise.analysis.means import estimates
 from fieldwise.analysis.schemas import DifferenceRequest, EstimatesRequest
+from fieldwise.auth.callers import SERVICE
+from fieldwise.borrowing import measuring
 from fieldwise.records.frame import Values
 from fieldwise.simulation.crowds import Crowd
 from fieldwise.simulation.interviews import Interviews
@@ -148,7 +149,7 @@ def in_order(case, questions, crowd, rng):
     frame = Interviews(study, crowd, rng).run(changes)
     if case.hidden:
         frame = replace(frame, first=dict.fromkeys(frame.first, Values(codes=np.full(len(frame.counted), -1))))
-    return gains.with_model(frame)
+    return measuring.with_model(frame)
 
 
 def scores(case, questions, crowd, people, reps, seed=0):
@@ -218,7 +219,10 @@ def error_ratio(study, draw, reps, seed=0):
     for _ in range(reps):
         crowd = draw(rng)
         frame = Interviews(study, crowd.sample(study.definition.completes, rng), rng, borrow=True).run()
-        both = ([row.estimate for row in estimates(frame, EstimatesRequest(borrow=x)).estimates] for x in (True, False))
+        both = (
+            [row.estimate for row in estimates(frame, EstimatesRequest(borrow=x), SERVICE).estimates]
+            for x in (True, False)
+        )
         spans = [question.span for question in study.questions]
         errors.append(
             [np.nansum(((np.array(each, float) - np.nanmean(crowd.answers, axis=0)) / spans) ** 2) for each in both]

@@ -7,6 +7,7 @@ import numpy as np
 
 from fieldwise.analysis.means import estimates
 from fieldwise.analysis.schemas import EstimatesRequest
+from fieldwise.auth.callers import SERVICE
 from tests.support import borrowing
 from tests.support.studies import scale
 
@@ -38,7 +39,9 @@ def scores(people, reps):
     )
     for _ in range(reps):
         frame = borrowing.fielded(case, questions, crowd, people, rng)
-        both = (estimates(frame, EstimatesRequest(question=list(numbers), borrow=each)) for each in (True, False))
+        both = (
+            estimates(frame, EstimatesRequest(question=list(numbers), borrow=each), SERVICE) for each in (True, False)
+        )
         for row, plain in zip(*(each.estimates for each in both), strict=True):
             true = truth[row.question_id][int(row.option) - 1]
             errors = ((each.estimate - true) ** 2 for each in (row, plain))

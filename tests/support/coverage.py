@@ -9,6 +9,7 @@ import statsmodels.api as sm
 from fieldwise.analysis import models, schemas
 from fieldwise.analysis.differences import differences as compare
 from fieldwise.analysis.means import estimates
+from fieldwise.auth.callers import SERVICE
 from fieldwise.simulation.crowds import Crowd
 from fieldwise.simulation.interviews import Interviews
 from fieldwise.studies.commands import SetWeights
@@ -88,7 +89,7 @@ def coverage(n, reps, seed=0, errors=None):
             errors.setdefault(kind, []).append(values - truths)
 
     def means(**request):
-        return estimates(frame, schemas.EstimatesRequest(**request)).estimates
+        return estimates(frame, schemas.EstimatesRequest(**request), SERVICE).estimates
 
     def differences(**request):
         return compare(frame, schemas.DifferenceRequest(**request)).differences
@@ -107,6 +108,6 @@ def coverage(n, reps, seed=0, errors=None):
         score("two questions", differences(question=["a"], versus_question="b"), [(y[:, 0] - y[:, 1]).mean()])
         for kind, question, truth in (("linear", "x", linear), ("logistic", "yes", logistic)):
             request = schemas.RegressionRequest(question=question, kind=kind, on=["age", "region"])
-            score(kind, models.regression(frame, request).coefficients, truth)
-        score("partworths", models.conjoints(frame, schemas.ModelRequest()).conjoints[0].coefficients, WORTH)
+            score(kind, models.regression(frame, request, SERVICE).coefficients, truth)
+        score("partworths", models.conjoints(frame, schemas.ModelRequest(), SERVICE).conjoints[0].coefficients, WORTH)
     return {kind: float(np.mean(each)) for kind, each in held.items()}

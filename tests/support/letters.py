@@ -10,6 +10,7 @@ from fieldwise.analysis import waves
 from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.schemas import TrendRequest
 from fieldwise.analysis.tables import book
+from fieldwise.auth.callers import SERVICE
 from tests.support import borrowing
 
 MARGINS = ["party:Democrat=0.3", "party:Independent=0.2", "party:Republican=0.5"]
@@ -31,7 +32,7 @@ def between_columns(people, reps):
     for _ in range(reps):
         frame = borrowing.fielded(CASE, questions, crowd, people, rng)
         for name, margin in (("unweighted", []), ("raked", MARGINS)):
-            made = book(frame, TablesRequest(banner=["region"], margin=margin))
+            made = book(frame, TablesRequest(banner=["region"], margin=margin), SERVICE)
             for table in made.tables:
                 pairs = list(combinations([n for n, each in enumerate(table.bases) if n and not each.small], 2))
                 for row in table.rows:
@@ -53,7 +54,7 @@ def between_waves(people, reps, returning):
             ids = ids[np.argsort(borrowing.republican(crowd)[ids] + rng.normal(size=people))]
             frame = borrowing.in_order(CASE, questions, crowd[ids], rng)
             followed = np.array([1 + np.flatnonzero(ids == each)[0] for each in back], int)
-            read.append(waves.wave_of(frame, request, TablesRequest(box=1), frame.study.questions, followed))
+            read.append(waves.wave_of(frame, request, TablesRequest(box=1), frame.study.questions, followed, SERVICE))
         for name in read[1].figures:
             change = waves.point_of(read[1], read[0], name, reworded=False).change
             found["means" if name[1] is None else "shares"].append(change.significant)

@@ -5,8 +5,8 @@ import sqlalchemy as sa
 from fieldwise.db import tables
 from fieldwise.db.bulk import upsert
 from fieldwise.errors import NotFound, quoted
-from fieldwise.files import staging
-from fieldwise.records import contributions, frames, purging
+from fieldwise.imports import staging
+from fieldwise.records import contributions, frame_cache, purging
 from fieldwise.records.rows import Record
 from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
@@ -23,7 +23,7 @@ def erase(store: Store, study_id: str, person_id: str, actor: str) -> bool:
         if not tx.is_erased(person_id):
             _erase(tx, person_id, naming | (staging.chunk_keys(tx.connection, tx.row.pk) - searched))
             tx.audit(actor, "erase", respondents=1)
-    frames.forget(store, study_id)
+    frame_cache.forget(store, study_id)
     return purging.clear_log(store.database, PURGE_TRIES)
 
 

@@ -11,7 +11,7 @@ from fieldwise.predictions import personal, providers
 from fieldwise.predictions.providers import Request
 from fieldwise.predictions.usage import Usage
 from fieldwise.records import queries
-from fieldwise.records.extent import answers_left
+from fieldwise.records.remaining import answers_left
 from fieldwise.records.rows import Person, Record
 from fieldwise.records.store import Store
 from fieldwise.routing import serving

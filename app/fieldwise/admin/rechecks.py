@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from fieldwise.fielding import corrections, elsewhere, paging, places, reach
+from fieldwise.fielding import corrections, elsewhere, furthest, paging, places
 from fieldwise.questionnaire.answers import BLANK, NONE_TICKED, OMITTED
 from fieldwise.questionnaire.conditions import parse
 from fieldwise.records.rows import ACTIVE, Record
@@ -86,7 +86,7 @@ def _may_have_finished(study: Study, record: Record) -> bool:
     person = record.person
     if person.disposition != "over_quota" or person.former or person.ending or elsewhere.is_on_our_pages(study, record):
         return False
-    return study.is_past_opening(study.unit_of[number] for number in reach.answered_by(study, record))
+    return study.is_past_opening(study.unit_of[number] for number in furthest.answered_by(study, record))
 
 
 def _read_by_wrong_turns(study: Study, record: Record) -> set[str]:

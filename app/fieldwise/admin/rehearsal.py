@@ -6,7 +6,7 @@ import secrets
 from typing import Any
 
 from fieldwise.admin import service
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller, Role
 from fieldwise.errors import Invalid, validated
 from fieldwise.fielding import service as fielding
 from fieldwise.fielding.schemas import Call
@@ -72,7 +72,7 @@ def rehearse(store: Store, study_id: str, actor: str) -> StudyReply:
     changes = {"id": f"{study_id[:54]}-test-{secrets.token_hex(2)}", "model": None, "link": None, "follows": None}
     changes["title"] = f"Made-up respondents: {definition.title or study_id}"[:1000]
     copy = service.create(store, validated(Definition, dict(definition) | changes), actor)
-    study, rng, key, answered = store.study(copy.id), random.Random(0), Key(actor, "admin", None), 0
+    study, rng, key, answered = store.study(copy.id), random.Random(0), Caller(actor, Role.ADMIN, None), 0
     values = _attribute_values(study)
     for start in range(0, PEOPLE, 25):
         calls: list[dict[str, Any]] = [

@@ -8,17 +8,18 @@ from starlette.concurrency import run_in_threadpool
 
 from fieldwise.admin import erasure, previews, quality, rechecks, rehearsal, service, waves
 from fieldwise.admin.status import Status, status
-from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
+from fieldwise.auth.access import STUDY, TheCaller, TheStore, guarded
+from fieldwise.auth.callers import Role
 from fieldwise.errors import validated
+from fieldwise.exports import texts
 from fieldwise.fielding.schemas import Excluded
-from fieldwise.files import margins, texts
-from fieldwise.files.options import Encoding
-from fieldwise.files.routes import uploaded, with_file
 from fieldwise.http.bodies import documented
 from fieldwise.http.replies import Outcome
+from fieldwise.imports import margins
 from fieldwise.predictions import retrying
 from fieldwise.records import removal
 from fieldwise.records.store import Store
+from fieldwise.spreadsheets.uploads import Encoding, uploaded, with_file
 from fieldwise.studies import commands, wording
 from fieldwise.studies.definitions import Definition, State
 from fieldwise.studies.replies import AuditLog, StudyList, StudyReply
@@ -26,7 +27,7 @@ from fieldwise.studies.words import WORDS
 from fieldwise.values import Name
 
 router = guarded("studies")
-readers = guarded("studies", "analyst")
+readers = guarded("studies", Role.ANALYST)
 
 
 class NewStudy(Definition):
@@ -39,7 +40,7 @@ class NewStudy(Definition):
 
 
 @router.post("/v1/studies", status_code=201, response_model_exclude_none=True)
-def create_study(study: NewStudy, store: TheStore, caller: Caller) -> StudyReply:
+def create_study(study: NewStudy, store: TheStore, caller: TheCaller) -> StudyReply:
     return service.create(store, study.definition, caller.id, study.draft)
 
 
@@ -51,39 +52,39 @@ class Draft(NewStudy):
 
 
 @router.put(STUDY, response_model_exclude_none=True)
-def replace_draft(study_id: str, study: Draft, store: TheStore, caller: Caller) -> StudyReply:
+def replace_draft(study_id: str, study: Draft, store: TheStore, caller: TheCaller) -> StudyReply:
     return service.replace(store, study_id, study.definition, caller.id)
 
 
 @router.post(STUDY + "/next-wave", status_code=201, response_model_exclude_none=True)
-def copy_study(study_id: str, wave: waves.NextWave, store: TheStore, caller: Caller) -> StudyReply:
+def copy_study(study_id: str, wave: waves.NextWave, store: TheStore, caller: TheCaller) -> StudyReply:
     """A draft with the same definition, which follows this study."""
     return waves.next_wave(store, study_id, wave, caller.id)
 
 
 @router.post(STUDY + "/test-copy", status_code=201, response_model_exclude_none=True)
-def make_test_copy(study_id: str, store: TheStore, caller: Caller) -> StudyReply:
+def make_test_copy(study_id: str, store: TheStore, caller: TheCaller) -> StudyReply:
     """A throw-away copy, filled with made-up respondents who answer at random."""
     return rehearsal.rehearse(store, study_id, caller.id)
 
 
 @router.post(STUDY + "/wording")
-def correct_wording(study_id: str, command: wording.Reword, store: TheStore, caller: Caller) -> Status:
+def correct_wording(study_id: str, command: wording.Reword, store: TheStore, caller: TheCaller) -> Status:
     return _changed(store, study_id, command, caller.id)
 
 
 @router.post(STUDY + "/ordered")
-def set_ordered(study_id: str, command: commands.SetOrdered, store: TheStore, caller: Caller) -> Status:
+def set_ordered(study_id: str, command: commands.SetOrdered, store: TheStore, caller: TheCaller) -> Status:
     return _changed(store, study_id, command, caller.id)
 
 
 @router.post(STUDY + "/aliases")
-def add_aliases(study_id: str, command: wording.AddAliases, store: TheStore, caller: Caller) -> Status:
+def add_aliases(study_id: str, command: wording.AddAliases, store: TheStore, caller: TheCaller) -> Status:
     return _changed(store, study_id, command, caller.id)
 
 
 @router.post(STUDY + "/recheck")
-def recheck_respondents(study_id: str, store: TheStore, caller: Caller) -> rechecks.Rechecked:
+def recheck_respondents(study_id: str, store: TheStore, caller: TheCaller) -> rechecks.Rechecked:
     """Put every stored respondent through the study's logic, screeners and quotas again."""
     return rechecks.everyone(store, study_id, caller.id)
 
@@ -95,7 +96,7 @@ class Population(BaseModel):
 
 @router.post(STUDY + "/population", openapi_extra=with_file())
 async def upload_population(
-    study_id: str, request: Request, store: TheStore, caller: Caller, encoding: Annotated[Encoding, Query()] = None
+    study_id: str, request: Request, store: TheStore, caller: TheCaller, encoding: Annotated[Encoding, Query()] = None
 ) -> Population:
     """Replace the margins with those of a table."""
     file = await uploaded(request, encoding)
@@ -116,7 +117,7 @@ def read_texts(study_id: str, store: TheStore, question: Annotated[list[Name] | 
 
 
 @readers.get("/v1/studies")
-def list_studies(store: TheStore, caller: Caller) -> StudyList:
+def list_studies(store: TheStore, caller: TheCaller) -> StudyList:
     return StudyList(studies=service.listing(store, caller.study))
 
 
@@ -136,7 +137,7 @@ def read_status(study_id: str, store: TheStore) -> Status:
     response_model_exclude_none=True,
     openapi_extra=documented(commands.ChangeSettings, "application/merge-patch+json"),
 )
-def adjust_study(study_id: str, command: commands.ChangeSettings, store: TheStore, caller: Caller) -> StudyReply:
+def adjust_study(study_id: str, command: commands.ChangeSettings, store: TheStore, caller: TheCaller) -> StudyReply:
     """A JSON Merge Patch. A new model, instructions or history size starts a new predictor version."""
     service.run(store, study_id, command, caller.id)
     return service.read(store, study_id)
@@ -150,7 +151,9 @@ def delete_study(study_id: str, store: TheStore) -> Outcome:
 
 
 @router.delete(STUDY + "/respondents/{respondent_id:path}")
-def erase_respondent(study_id: str, respondent_id: str, store: TheStore, caller: Caller, response: Response) -> Outcome:
+def erase_respondent(
+    study_id: str, respondent_id: str, store: TheStore, caller: TheCaller, response: Response
+) -> Outcome:
     """Remove everything about the person but what they cost, and refuse their id from now on.
 
     202 and `erasing` mean that a long read keeps copies in SQLite's log. They go by themselves when it ends.
@@ -167,32 +170,32 @@ def _changed(store: Store, study_id: str, command: commands.Command, actor: str)
 
 
 @router.post(STUDY + "/budget")
-def set_budget(study_id: str, command: commands.SetBudget, store: TheStore, caller: Caller) -> Status:
+def set_budget(study_id: str, command: commands.SetBudget, store: TheStore, caller: TheCaller) -> Status:
     return _changed(store, study_id, command, caller.id)
 
 
 @router.post(STUDY + "/weights")
-def set_weights(study_id: str, command: commands.SetWeights, store: TheStore, caller: Caller) -> Status:
+def set_weights(study_id: str, command: commands.SetWeights, store: TheStore, caller: TheCaller) -> Status:
     return _changed(store, study_id, command, caller.id)
 
 
 @router.post(STUDY + "/costs")
-def set_costs(study_id: str, command: commands.SetCosts, store: TheStore, caller: Caller) -> Status:
+def set_costs(study_id: str, command: commands.SetCosts, store: TheStore, caller: TheCaller) -> Status:
     return _changed(store, study_id, command, caller.id)
 
 
 @router.post(STUDY + "/questions")
-def add_questions(study_id: str, command: commands.AddQuestions, store: TheStore, caller: Caller) -> Status:
+def add_questions(study_id: str, command: commands.AddQuestions, store: TheStore, caller: TheCaller) -> Status:
     return _changed(store, study_id, command, caller.id)
 
 
 @router.post(STUDY + "/quotas")
-def set_quotas(study_id: str, command: commands.SetQuotas, store: TheStore, caller: Caller) -> Status:
+def set_quotas(study_id: str, command: commands.SetQuotas, store: TheStore, caller: TheCaller) -> Status:
     return _changed(store, study_id, command, caller.id)
 
 
 @router.post(STUDY + "/quotas/from-population")
-def make_quotas(study_id: str, command: commands.QuotasFromPopulation, store: TheStore, caller: Caller) -> Status:
+def make_quotas(study_id: str, command: commands.QuotasFromPopulation, store: TheStore, caller: TheCaller) -> Status:
     return _changed(store, study_id, command, caller.id)
 
 
@@ -204,7 +207,7 @@ def list_suspects(study_id: str, store: TheStore) -> quality.Suspects:
 
 
 @router.post(STUDY + "/quality/exclude")
-def exclude_suspects(study_id: str, body: quality.ExcludeSuspects, store: TheStore, caller: Caller) -> Excluded:
+def exclude_suspects(study_id: str, body: quality.ExcludeSuspects, store: TheStore, caller: TheCaller) -> Excluded:
     return quality.exclude(store, study_id, body, caller.id)
 
 
@@ -220,7 +223,7 @@ def list_words() -> Words:
 
 def _state_route(action: str, state: State) -> None:
     @router.post(f"{STUDY}/{action}", name=f"{action}_study")
-    def set_state(study_id: str, store: TheStore, caller: Caller) -> Status:
+    def set_state(study_id: str, store: TheStore, caller: TheCaller) -> Status:
         service.set_state(store, study_id, state, caller.id, launch=action == "launch")
         return status(store, study_id)
 
@@ -252,5 +255,5 @@ class Retried(BaseModel):
 
 
 @router.post(STUDY + "/predictions/retry")
-def retry_failed(study_id: str, store: TheStore, caller: Caller) -> Retried:
+def retry_failed(study_id: str, store: TheStore, caller: TheCaller) -> Retried:
     return Retried(retried=retrying.retry_failed(store, study_id, caller.id))

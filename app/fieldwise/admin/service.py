@@ -16,7 +16,7 @@ from fieldwise.records.rows import StudyRow
 from fieldwise.records.store import Store
 from fieldwise.records.transaction import Edition
 from fieldwise.routing import serving
-from fieldwise.studies import logic
+from fieldwise.studies import logic_checks
 from fieldwise.studies.commands import NOTHING, Change, Command
 from fieldwise.studies.definitions import Definition, State
 from fieldwise.studies.layout import Layout
@@ -28,9 +28,9 @@ from fieldwise.values import from_millionths, timestamp, to_millionths
 
 def _checked(store: Store, definition: Definition, before: Definition | None = None) -> Predictors:
     study = Layout(definition)
-    logic.check(study)
-    logic.check_change(Layout(before) if before else None, study)
-    logic.check_margins(Layout(before) if before else None, study, is_fielded=None)
+    logic_checks.check(study)
+    logic_checks.check_change(Layout(before) if before else None, study)
+    logic_checks.check_margins(Layout(before) if before else None, study, is_fielded=None)
     serving.check(store.settings, definition)
     rounds.check(store.settings, definition)
     if definition.follows and not (before and before.follows == definition.follows):  # it may be deleted since
@@ -111,8 +111,8 @@ def run(store: Store, study_id: str, command: Command, actor: str) -> bool:
 def _tried(store: Store, study: Study, change: Change, actor: str) -> bool:
     before, definition = study.definition, change.definition
     edition = Edition.of(definition, study)
-    logic.check(edition.study, before)
-    logic.check_change(study, edition.study)
+    logic_checks.check(edition.study, before)
+    logic_checks.check_change(study, edition.study)
     if definition.model != before.model or definition.history_size != before.history_size:
         serving.check(store.settings, definition)
     reports_anew = any(edition.study.reported[number] != measures for number, measures in study.reported.items())
@@ -120,7 +120,9 @@ def _tried(store: Store, study: Study, change: Change, actor: str) -> bool:
         if not tx.study.is_of(study.pk, study.secret) or tx.study.edition != study.edition:
             return False
         sums = tx.tallies.interviews
-        logic.check_margins(study, edition.study, bool(sums.offered) if any(sums.dispositions.values()) else None)
+        logic_checks.check_margins(
+            study, edition.study, bool(sums.offered) if any(sums.dispositions.values()) else None
+        )
         tx.audit(actor, change.action, **change.detail)
         if change.action == "wording" and tx.study.queue:  # a model would be asked something else from now on
             versions.start(tx, versions.named_by(definition, store.settings), edition)

@@ -9,17 +9,18 @@ from pydantic import BaseModel, Field
 from fieldwise.admin import fieldwork
 from fieldwise.analysis import outlook
 from fieldwise.analysis.schemas import Savings
+from fieldwise.borrowing import stored
 from fieldwise.db import tables
 from fieldwise.fielding import expiry, lateness, stopping
-from fieldwise.files import staging
+from fieldwise.imports import staging
 from fieldwise.predictions import planner, sharing
 from fieldwise.predictions.holds import Holds
 from fieldwise.predictions.usage import LlmStatus, Usage
-from fieldwise.priority import give_way
-from fieldwise.records import fits, purging
+from fieldwise.records import purging
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.sampling import samplers
+from fieldwise.scheduling.priority import give_way
 from fieldwise.studies.definitions import State
 from fieldwise.values import from_millionths, timestamp
 
@@ -62,7 +63,7 @@ class Status(BaseModel):
     awaited: float = Field(description="Held for leases that have run out, while such leases are often answered.")
     remaining: float
     savings: Savings | None
-    borrowing: fits.BorrowingStatus
+    borrowing: stored.BorrowingStatus
     respondents: fieldwork.Dispositions
     counted: int = Field(description="The respondents who count in the estimates.")
     quotas: list[fieldwork.QuotaStatus]
@@ -110,7 +111,7 @@ def status_of(reader: StudyReader) -> Status:
     suspect = ", ".join(name for name, needs_attention in (study_row.unread or {}).items() if needs_attention)
     importing = len({batch for batch, _ in staging.chunk_keys(reader.connection, study_row.pk)})
     has_budget = study.definition.budget is not None
-    llm, fit = usage.report(study.definition, holds), fits.summary(reader)
+    llm, fit = usage.report(study.definition, holds), stored.summary(reader)
     give_way()
     savings = outlook.savings(reader, llm.money)
     stop = stopping.early_stop(reader)
@@ -167,7 +168,7 @@ def status_of(reader: StudyReader) -> Status:
         awaited=from_millionths(awaited),
         remaining=from_millionths(max(study_row.free - awaited, 0)),
         savings=savings,
-        borrowing=fits.status(reader),
+        borrowing=stored.status(reader),
         respondents=fieldwork.Dispositions.of(reader),
         counted=tallies.people("respondent").n,
         quotas=fieldwork.quotas(reader),

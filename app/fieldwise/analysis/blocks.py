@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from fieldwise.analysis.people import People
-from fieldwise.borrowing.predictions import predictions_of
+from fieldwise.borrowing.model.predictions import predictions_of
 from fieldwise.estimation.blocks import Block, Choices, Predictor
 from fieldwise.questionnaire.conditions import Condition
 from fieldwise.questionnaire.kinds.single import SingleQuestion

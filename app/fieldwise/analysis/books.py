@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from fieldwise.analysis.schemas import AnalysisReply, Changed, FiguresRequest, Interval, MeansReply, WeightsReport
-from fieldwise.records.fits import BorrowingStatus
+from fieldwise.borrowing.stored import BorrowingStatus
 from fieldwise.stats.letters import Correction
 from fieldwise.values import Name, Text
 

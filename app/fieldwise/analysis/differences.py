@@ -10,11 +10,11 @@ from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import Quantity
 from fieldwise.analysis.representation import Representation
 from fieldwise.analysis.schemas import Difference, DifferenceRequest, Differences, Interval
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller
 from fieldwise.errors import Invalid, quoted
-from fieldwise.priority import giving_way
 from fieldwise.questionnaire.measures import Measure, Share
 from fieldwise.records.frame import Frame
+from fieldwise.scheduling.priority import giving_way
 from fieldwise.stats import intervals
 from fieldwise.stats.arrays import Array
 from fieldwise.studies.layout import Layout
@@ -54,7 +54,7 @@ class Side(NamedTuple):
         return Interval(estimate=value, std_error=float(np.sqrt(variance)), ci_low=low, ci_high=high)
 
 
-def differences(frame: Frame, request: DifferenceRequest, viewer: Key | None = None) -> Differences:
+def differences(frame: Frame, request: DifferenceRequest, caller: Caller) -> Differences:
     """`where` less `versus`, which is everyone if it is left out; or `question` less `versus_question`."""
     if not (request.where or request.versus or request.versus_question):
         raise Invalid(
@@ -62,7 +62,7 @@ def differences(frame: Frame, request: DifferenceRequest, viewer: Key | None = N
         )
     if request.versus_question and not request.question:
         raise Invalid("name the question from which to take versus_question", "question")
-    people, study = People(frame, request, viewer), frame.study
+    people, study = People(frame, request, caller), frame.study
     questions = wanted(study, request)
     versus = study.question_number(request.versus_question, "versus_question") if request.versus_question else None
     plan = plan_for(study, questions if versus is None else questions | {versus}, request)

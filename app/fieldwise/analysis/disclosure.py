@@ -3,17 +3,20 @@
 import math
 from typing import Any
 
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller
 from fieldwise.studies.study import Study
 
 TOO_FEW = "too_few"
 
 
-def min_base(study: Study, viewer: Key | None) -> int:
-    """The fewest answers behind a figure, and people with a value, that may be shown. None is the service itself."""
-    return study.definition.min_base if viewer and viewer.role != "admin" else 1
+def min_base(study: Study, caller: Caller) -> int:
+    """Return the fewest answers behind a figure, and the fewest people with a value, that this caller may be shown."""
+    return 1 if caller.is_admin else study.definition.min_base
 
 
-def too_few(n: Any, least: float, effective_base: Any = math.inf) -> Any:
-    """For numbers or arrays of them. Weights can make a figure of many answers into little more than one person's."""
-    return (n > 0) & ((n < least) | (effective_base < least / 2))
+def too_few(answers: Any, least: float, effective_base: Any = math.inf) -> Any:
+    """Say whether a figure rests on too few people to be shown. The arguments may be numbers or arrays.
+
+    The effective base is checked too, since weights can make a figure of many answers little more than one person's.
+    """
+    return (answers > 0) & ((answers < least) | (effective_base < least / 2))

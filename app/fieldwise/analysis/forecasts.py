@@ -12,7 +12,7 @@ from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import SHARES, Family, Plan, Quantity
 from fieldwise.analysis.schemas import Forecast, ForecastRequest, Length, QuestionForecast, UnitForecast, WeightsRequest
 from fieldwise.analysis.withholding import NOT_SHOWN, NOTES, UNCLEAR_BLANKS
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller
 from fieldwise.errors import Invalid, listed
 from fieldwise.estimation.sums import of_figures
 from fieldwise.fielding.live_sampler import progress_of
@@ -20,9 +20,9 @@ from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame
 from fieldwise.records.store import StudyReader
 from fieldwise.records.summary import Summary
-from fieldwise.sampling import pacing
+from fieldwise.sampling import pacing, projection
 from fieldwise.sampling.blocks import Blocks
-from fieldwise.stats import draws, outlook
+from fieldwise.stats import draws
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.studies.layout import FIGURES, Item, Layout
 from fieldwise.values import from_millionths
@@ -31,14 +31,14 @@ LENGTHS = (0.25, 0.5, 0.75, 1)  # shares of the rotating part
 LEAST_FOR_SHARE = 30  # respondents, before their own share of a subgroup is believed
 
 
-def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, viewer: Key | None = None) -> Forecast:
+def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, caller: Caller) -> Forecast:
     study, definition = frame.study, frame.study.definition
     if not (margin := request.margin or definition.target_margin):
         raise Invalid("give one as a share of the range, such as 0.05, or set the study's target_margin", "margin")
     chosen, notes = WeightsRequest(weights=request.weights, trim=request.trim), list[str]()
     if request.weights == "auto" and not request.trim:
-        chosen.weights, notes = weights.usual(Variables(frame, min_base(study, viewer)))
-    people = People(frame, chosen, viewer)
+        chosen.weights, notes = weights.usual(Variables(frame, min_base(study, caller)))
+    people = People(frame, chosen, caller)
     keep = people.matching(request.where)
     share = _share(people, keep, request)
     progress, summary = progress_of(reader), Summary(reader.study, reader.tallies).moments()[0]
@@ -143,7 +143,7 @@ def _questions(cut: Cut, margin: float, request: ForecastRequest) -> dict[int, Q
     design = study.design_of([Item(number, measure) for number, measure, _ in quantities])
     halves = (cells.ends.high - cells.ends.low)[0] / [2 * each.measure.span for each in quantities]
     largest_pool = study.definition.pool_size if study.queue else 0
-    needed = outlook.answers_needed(moments, design, margin, largest_pool, halves)
+    needed = projection.answers_needed(moments, design, margin, largest_pool, halves)
     needed = needed * ratio(cells.n[0], cells.base[0], otherwise=1)
     is_given = np.equal(cells.reason[0], None) & (cells.n[0] > 1)  # type: ignore[call-overload]
     found = {}

@@ -11,10 +11,10 @@ from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import Plan
 from fieldwise.analysis.representation import Representation
 from fieldwise.analysis.schemas import EstimateRow, Estimates, EstimatesRequest, FiguresRequest, MeansRequest
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller
 from fieldwise.errors import TooLarge
-from fieldwise.priority import giving_way
 from fieldwise.records.frame import Frame
+from fieldwise.scheduling.priority import giving_way
 from fieldwise.stats.arrays import Array
 from fieldwise.studies.layout import Layout
 
@@ -38,8 +38,8 @@ def notes_on(people: People, represented: Representation, request: MeansRequest)
     return notes + ([] if request.shares else rows.about_order(people.study, questions, effect))
 
 
-def estimates(frame: Frame, request: EstimatesRequest, viewer: Key | None = None) -> Estimates:
-    people, questions = People(frame, request, viewer), wanted(frame.study, request)
+def estimates(frame: Frame, request: EstimatesRequest, caller: Caller) -> Estimates:
+    people, questions = People(frame, request, caller), wanted(frame.study, request)
     groups, plan = people.groups(request.where, request.by), plan_for(frame.study, questions, request)
     if len(groups) * sum(len(plan.of(number, request.figure)) for number in questions) > MOST_ROWS:
         raise TooLarge(f"the table would have over {MOST_ROWS:,} rows; narrow it with question or where", "by")

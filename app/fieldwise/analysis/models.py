@@ -11,7 +11,7 @@ from fieldwise.analysis.disclosure import TOO_FEW, too_few
 from fieldwise.analysis.people import People
 from fieldwise.analysis.representation import Representation
 from fieldwise.analysis.schemas import Coefficient, Conjoints, FittedModel, Interval, ModelRequest, RegressionRequest
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller
 from fieldwise.errors import Invalid, quoted
 from fieldwise.questionnaire.compound import Compound
 from fieldwise.questionnaire.conditions import parse
@@ -69,8 +69,8 @@ def _cases(people: People, item: Item, keep: Array) -> _Cases:
     return _Cases(column.person, weight * found.answers[rows], column.asked, y, f, weight * found.predictions[rows])
 
 
-def regression(frame: Frame, request: RegressionRequest, viewer: Key | None = None) -> FittedModel:
-    number, people = frame.study.question_number(request.question, "question"), People(frame, request, viewer)
+def regression(frame: Frame, request: RegressionRequest, caller: Caller) -> FittedModel:
+    number, people = frame.study.question_number(request.question, "question"), People(frame, request, caller)
     item = Item(number, outcome(frame.study.questions[number], request))
     return _report(request.question, regression_terms(people, item, request), people, request)
 
@@ -154,8 +154,8 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
     return Terms(data, names, [item.number], reference, (item.measure.low, item.measure.span), withheld)
 
 
-def conjoints(frame: Frame, request: ModelRequest, viewer: Key | None = None) -> Conjoints:
-    people = People(frame, request, viewer)
+def conjoints(frame: Frame, request: ModelRequest, caller: Caller) -> Conjoints:
+    people = People(frame, request, caller)
     keep, names = people.matching(request.where), frame.study.conjoints
     return Conjoints(conjoints=[_report(name, _conjoint_terms(people, name, keep), people, request) for name in names])
 

@@ -13,8 +13,8 @@ from fieldwise.fielding.live_sampler import progress_of
 from fieldwise.records.history import History
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
+from fieldwise.sampling import projection
 from fieldwise.sampling.pacing import LEAST_INCIDENCE
-from fieldwise.stats import outlook
 from fieldwise.stats.arrays import ratio
 from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import estimate
@@ -105,16 +105,16 @@ def savings(reader: StudyReader, llm_money: float) -> Savings | None:
         np.array([reader.tallies.unit(unit).spent for unit in range(len(design.cost))]) / MILLIONTHS * study.rotating
     )
     # What a usable answer has cost, which allows for skips and for changes of price.
-    prices, total = ratio(spent, outlook.answers_by_unit(moments, design)), spent.sum()
+    prices, total = ratio(spent, projection.answers_by_unit(moments, design)), spent.sum()
     if study.definition.completes is not None:
         prices, total = design.cost * study.rotating, reader.row.spent / MILLIONTHS
     so_far, has_target = progress_of(reader), study.definition.target is not None
     eligible = None
     if so_far.ineligible[study.rotating].any():
         most = (so_far.people - so_far.ineligible) * so_far.yields
-        eligible = outlook.Eligible(most, np.maximum(so_far.incidence, LEAST_INCIDENCE))
+        eligible = projection.Eligible(most, np.maximum(so_far.incidence, LEAST_INCIDENCE))
     effect = so_far.design_effect[design.unit]
-    saved = outlook.savings(moments, replace(design, cost=prices), effect, so_far.gains, eligible)
+    saved = projection.savings(moments, replace(design, cost=prices), effect, so_far.gains, eligible)
     if History(reader).policies() == {"uniform"}:  # it is what adapting is measured against
         saved = saved._replace(adapting=np.zeros(()))
 

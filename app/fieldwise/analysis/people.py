@@ -11,7 +11,7 @@ from fieldwise.analysis.filters import Filter, Variables
 from fieldwise.analysis.schemas import WeightsRequest
 from fieldwise.analysis.together import Together
 from fieldwise.analysis.weights import weights_for
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller
 from fieldwise.records.frame import Frame
 from fieldwise.stats.arrays import Array
 
@@ -19,8 +19,8 @@ from fieldwise.stats.arrays import Array
 class People:
     """Arrays are indexed by person. Someone with a weight of 0 is left out."""
 
-    def __init__(self, frame: Frame, request: WeightsRequest, viewer: Key | None = None) -> None:
-        self.frame, self.study, self.least = frame, frame.study, min_base(frame.study, viewer)
+    def __init__(self, frame: Frame, request: WeightsRequest, caller: Caller) -> None:
+        self.frame, self.study, self.least = frame, frame.study, min_base(frame.study, caller)
         self.variables = Variables(frame, self.least)
         weights = weights_for(self.variables, request)
         self.weight, self.weighting, self.calibration = weights.weight, weights.report, weights.calibration

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
+from fieldwise.borrowing.stored import BorrowingStatus
 from fieldwise.errors import Invalid
 from fieldwise.questionnaire.measures import Figure
-from fieldwise.records.fits import BorrowingStatus
 from fieldwise.stats.estimators import ESTIMATORS, EstimatorName
 from fieldwise.values import Name, Schema, Text
 

@@ -12,14 +12,15 @@ from fieldwise.analysis.means import wanted
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import Quantity
 from fieldwise.analysis.representation import Representation
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller
+from fieldwise.borrowing import stored
 from fieldwise.errors import TooLarge
 from fieldwise.estimation import quantiles
-from fieldwise.priority import giving_way
-from fieldwise.records import fits, frames
+from fieldwise.records import frame_cache
 from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame
 from fieldwise.records.store import Store
+from fieldwise.scheduling.priority import giving_way
 from fieldwise.stats import letters
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.studies.layout import Layout
@@ -34,19 +35,19 @@ CORRECTIONS = {
 }
 
 
-def read(store: Store, study_id: str, request: TablesRequest, viewer: Key) -> Book:
-    with frames.with_reader(store, study_id, distributions=True) as (frame, reader):
-        found = book(frame, request, viewer)
-        found.borrowing = fits.status(reader) if request.borrows else None
+def read(store: Store, study_id: str, request: TablesRequest, caller: Caller) -> Book:
+    with frame_cache.with_reader(store, study_id, distributions=True) as (frame, reader):
+        found = book(frame, request, caller)
+        found.borrowing = stored.status(reader) if request.borrows else None
         if reader.row.state != "closed" or (found.borrowing and not found.borrowing.current):
             found.notes.append("These figures can still move: the study is not closed, or its last fit is under way.")
     return found
 
 
-def book(frame: Frame, request: TablesRequest, viewer: Key | None = None) -> Book:
+def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
     study = frame.study
     request = banners.with_saved(study, request)
-    people, questions = People(frame, request, viewer), wanted(study, request)
+    people, questions = People(frame, request, caller), wanted(study, request)
     columns, cuts, notes = banners.columns(people, request)
     if len(columns) * sum(len(study.questions[number].scored) or 1 for number in questions) > MOST_CELLS:
         raise TooLarge(

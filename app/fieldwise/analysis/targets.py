@@ -8,8 +8,9 @@ import numpy as np
 from fieldwise.analysis.models import outcome, regression_terms
 from fieldwise.analysis.people import People
 from fieldwise.analysis.schemas import RegressionRequest
+from fieldwise.auth.callers import SERVICE
 from fieldwise.errors import Invalid
-from fieldwise.records import frames
+from fieldwise.records import frame_cache
 from fieldwise.records.store import Store
 from fieldwise.stats import models
 from fieldwise.stats.arrays import ratio
@@ -26,8 +27,8 @@ def refresh(store: Store, study_id: str) -> None:
     target = store.study(study_id).definition.target
     if target is None or target.kind == "conjoint":
         return
-    with frames.reading(store, study_id) as frame:
-        people, study = People(frame, RegressionRequest(question="any")), frame.study
+    with frame_cache.reading(store, study_id) as frame:
+        people, study = People(frame, RegressionRequest(question="any"), SERVICE), frame.study
         difficulty, n = np.array([_difficulty(people, number, target) for number in study.items]).T
     if difficulty.any():
         each = optimistic(*log_pooled(difficulty * (n - 1), n, n > 0, CAUTION))

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fieldwise.priority import giving_way
 from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame
 from fieldwise.records.sources import sources_of
 from fieldwise.sampling import pacing
+from fieldwise.scheduling.priority import giving_way
 from fieldwise.stats import draws
 from fieldwise.stats.arrays import Array, combinations, ratio
 

@@ -26,13 +26,13 @@ from fieldwise.analysis.schemas import (
     TrendRequest,
     Weighting,
 )
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller, Role
 from fieldwise.db import tables
 from fieldwise.errors import Forbidden, Invalid, NotFound, listed
 from fieldwise.questionnaire.conditions import parse
 from fieldwise.questionnaire.measures import Measure, Unsure
 from fieldwise.questionnaire.question import Question
-from fieldwise.records import frames
+from fieldwise.records import frame_cache
 from fieldwise.records.frame import Frame
 from fieldwise.records.store import Store
 from fieldwise.stats.arrays import Array
@@ -102,13 +102,13 @@ def wave_of(
     table: TablesRequest | None,
     asked: Collection[Question],
     followed: Array,
-    viewer: Key | None = None,
+    caller: Caller,
 ) -> Wave:
     """Of the last wave's questions `asked`. `followed` has this wave's number, or 0, for each person in several.
 
     With a `table`, it has the rows of each question's table in place of the request's figure.
     """
-    people, study = People(frame, request, viewer), frame.study
+    people, study = People(frame, request, caller), frame.study
     cut, names = people.cut(request.where), {each.id for each in asked}
     questions = {number for number in study.items if study.questions[number].id in names}
     cut_by = [people.variables.split(each, "where").name for each in request.where]
@@ -138,18 +138,20 @@ def wave_of(
     return wave
 
 
-def _read(store: Store, ids: list[str], request: TrendRequest, table: TablesRequest | None, viewer: Key) -> list[Wave]:
+def _read(
+    store: Store, ids: list[str], request: TrendRequest, table: TablesRequest | None, caller: Caller
+) -> list[Wave]:
     """One frame at a time, since each has a lock. `question` names those of the last wave."""
     for study_id in ids:
-        viewer.require(("analyst",), study_id)
+        caller.require((Role.ANALYST,), study_id)
     numbers, last = [_numbers(store, study_id) for study_id in ids], store.study(ids[-1])
     shared = [name for name, count in Counter(name for each in numbers for name in each).items() if count > 1]
     asked, waves = [last.questions[number] for number in wanted(last, request)], []
     for study_id, own in zip(ids, numbers, strict=True):
         followed = np.array([own.get(name, 0) for name in shared], int)  # nobody has the number 0
-        with frames.reading(store, study_id, bool(table) or request.needs_distributions) as frame:
+        with frame_cache.reading(store, study_id, bool(table) or request.needs_distributions) as frame:
             try:
-                waves.append(wave_of(frame, request, table, asked, followed, viewer))
+                waves.append(wave_of(frame, request, table, asked, followed, caller))
             except Invalid as error:
                 raise Invalid(f"in {study_id}, {error.message}", error.field) from None
     return waves
@@ -209,13 +211,13 @@ def point_of(wave: Wave, before: Wave | None, name: Name, reworded: bool, small_
     return point
 
 
-def with_trend(book: Book, store: Store, study_id: str, table: TablesRequest, viewer: Key) -> BookWithTrend:
+def with_trend(book: Book, store: Store, study_id: str, table: TablesRequest, caller: Caller) -> BookWithTrend:
     """The book that `table` asked for, with the trend of its rows if the study has earlier waves."""
     found = BookWithTrend(**dict(book))
     if len(chain(store, study_id)) > 1:
         request = TrendRequest(**table.model_dump(include=set(FiguresRequest.model_fields)))
         try:
-            found.trend = trend(store, study_id, request, viewer, table)
+            found.trend = trend(store, study_id, request, caller, table)
         except (Forbidden, Invalid) as error:
             found.no_trend = f"There is no trend: {error.message}."
     return found
@@ -227,9 +229,11 @@ def bases(series: list[Series]) -> list[Point]:
     return [max(points, key=lambda point: point.n) for points in zip(*answered, strict=True)]
 
 
-def trend(store: Store, study_id: str, request: TrendRequest, viewer: Key, table: TablesRequest | None = None) -> Trend:
+def trend(
+    store: Store, study_id: str, request: TrendRequest, caller: Caller, table: TablesRequest | None = None
+) -> Trend:
     """Of the latest wave's questions."""
-    waves, series = _read(store, chain(store, study_id), request, table, viewer), []
+    waves, series = _read(store, chain(store, study_id), request, table, caller), []
     last, small_base = waves[-1], table.small_base if table else SMALL_BASE
     for name in sorted(last.figures, key=lambda name: last.study.question_numbers[name[0]]):
         question, figure = last.study.questions[last.study.question_numbers[name[0]]], last.figures[name]
@@ -258,11 +262,11 @@ def _notes(waves: list[Wave]) -> list[str]:
     return notes
 
 
-def differences(store: Store, study_id: str, request: DifferenceRequest, viewer: Key) -> Differences:
+def differences(store: Store, study_id: str, request: DifferenceRequest, caller: Caller) -> Differences:
     """This study less `versus_study`."""
     if request.versus or request.versus_question or request.versus_study == study_id:
         raise Invalid("name another study, and no versus or versus_question; where applies to both", "versus_study")
-    before, wave = _read(store, [str(request.versus_study), study_id], request, None, viewer)
+    before, wave = _read(store, [str(request.versus_study), study_id], request, None, caller)
     found_rows = []
     for name, figure in wave.figures.items():
         point, earlier = point_of(wave, before, name, request.reworded), before.point(name)

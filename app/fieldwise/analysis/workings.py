@@ -12,6 +12,7 @@ from fieldwise.analysis.means import plan_for, wanted
 from fieldwise.analysis.people import People
 from fieldwise.analysis.quantities import Quantity
 from fieldwise.analysis.schemas import EstimatesRequest
+from fieldwise.auth.callers import SERVICE
 from fieldwise.estimation.tabulation import Tabulation
 from fieldwise.records.frame import Frame
 from fieldwise.stats.arrays import Array
@@ -22,7 +23,7 @@ NUMBERS = ("asked", "answer", "answer_weight", "borrowed", "weight", "drawn_weig
 class Workings:
     def __init__(self, frame: Frame, request: EstimatesRequest) -> None:
         self._study, self._borrows = frame.study, request.borrows
-        self._groups = People(frame, request).groups(request.where, request.by)
+        self._groups = People(frame, request, SERVICE).groups(request.where, request.by)
         plan = plan_for(frame.study, wanted(frame.study, request), request)
         self._quantities = [each for number in plan.questions for each in plan.of(number, request.figure)]
 

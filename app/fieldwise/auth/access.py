@@ -9,6 +9,7 @@ from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 
 from fieldwise.auth import service
+from fieldwise.auth.callers import Caller, Role
 from fieldwise.errors import FieldwiseError, Invalid, Unauthorized
 from fieldwise.http.bodies import JSON_BYTES, limited, parse_json
 from fieldwise.http.parameters import Parameters
@@ -31,7 +32,7 @@ def bearer(request: Request) -> str:
     return secret.strip()
 
 
-def guarded(tag: str, *roles: str, limit: int = JSON_BYTES) -> APIRouter:
+def guarded(tag: str, *roles: Role, limit: int = JSON_BYTES) -> APIRouter:
     """A router for the admin, and for `roles` within their own study."""
 
     class GuardedRoute(APIRoute):
@@ -73,9 +74,9 @@ async def _store(request: Request) -> Store:
     return request.app.state.store  # type: ignore[no-any-return]
 
 
-async def _key(request: Request) -> service.Key:
+async def _key(request: Request) -> Caller:
     return request.state.key  # type: ignore[no-any-return]
 
 
 TheStore = Annotated[Store, Depends(_store)]
-Caller = Annotated[service.Key, Depends(_key)]
+TheCaller = Annotated[Caller, Depends(_key)]

@@ -4,14 +4,14 @@ import hashlib
 import hmac
 import secrets
 import time
-from dataclasses import dataclass
 from typing import Literal
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
+from fieldwise.auth.callers import Caller, Role
 from fieldwise.db.tables import keys, studies
-from fieldwise.errors import Forbidden, NotFound, Unauthorized, quoted
+from fieldwise.errors import NotFound, Unauthorized, quoted
 from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.values import timestamp
@@ -23,38 +23,21 @@ PREVIEW_PARAMETER = "preview_key"
 SETTINGS_KEY = "admin"  # the id of the key given in FIELDWISE_ADMIN_KEY
 
 
-@dataclass(frozen=True)
-class Key:
-    id: str
-    role: str
-    study: str | None
-
-    def require(self, roles: tuple[str, ...], study_id: str | None) -> None:
-        if self.role == "admin":
-            return
-        if self.role not in roles:
-            raise Forbidden(
-                f"this {self.role} key cannot do this; use a key with the role {' or '.join((*roles, 'admin'))}"
-            )
-        if study_id is not None and study_id != self.study:
-            raise Forbidden("this key belongs to another study; use one made for this study")
-
-
 def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def settings_key(store: Store, secret: str) -> Key | None:
+def settings_key(store: Store, secret: str) -> Caller | None:
     given = store.settings.admin_key
     matches = given and hmac.compare_digest(given.get_secret_value().encode(), secret.encode())
-    return Key(SETTINGS_KEY, "admin", None) if matches else None
+    return Caller(SETTINGS_KEY, Role.ADMIN, None) if matches else None
 
 
-def identify(store: Store, secret: str) -> Key:
+def identify(store: Store, secret: str) -> Caller:
     return settings_key(store, secret) or stored_key(store, keys.c.digest == digest(secret))[0]
 
 
-def identify_even_if_revoked(store: Store, secret: str, study_id: str) -> Key:
+def identify_even_if_revoked(store: Store, secret: str, study_id: str) -> Caller:
     """For field calls, whose batch refuses a revoked key of the study, and lists the call."""
     return stored_key(store, keys.c.digest == digest(secret), revoked_in=study_id)[0]
 
@@ -63,17 +46,21 @@ def key_ids(tx: StudyTransaction) -> set[str]:
     return set(tx.connection.scalars(sa.select(keys.c.id).where(keys.c.study == tx.row.pk)))
 
 
-def stored_key(store: Store, condition: sa.ColumnElement[bool], revoked_in: str | None = None) -> tuple[Key, str]:
-    """A key that is still valid, and its digest."""
-    query = sa.select(keys.c.id, keys.c.role, studies.c.id, keys.c.digest, keys.c.revoked_at).outerjoin(studies)
+def stored_key(store: Store, condition: sa.ColumnElement[bool], revoked_in: str | None = None) -> tuple[Caller, str]:
+    """Find the valid key that meets the condition, and return its caller and its digest.
+
+    A revoked key is accepted only if it belongs to the study `revoked_in`.
+    """
+    study_id = studies.c.id.label("study_id")
+    query = sa.select(keys.c.id, keys.c.role, study_id, keys.c.digest, keys.c.revoked_at).outerjoin(studies)
     with store.database.read(field=revoked_in is not None) as connection:
         row = connection.execute(query.where(condition)).first()
-    if row is None or (row.revoked_at and (revoked_in is None or row[2] != revoked_in)):
+    if row is None or (row.revoked_at and (revoked_in is None or row.study_id != revoked_in)):
         raise Unauthorized(BAD_KEY)
     # A key in the settings replaces the generated one.
-    if row.role == "admin" and store.settings.admin_key:
+    if row.role == Role.ADMIN and store.settings.admin_key:
         raise Unauthorized(BAD_KEY)
-    return Key(*row[:3]), row.digest
+    return Caller(row.id, Role(row.role), row.study_id), row.digest
 
 
 class KeyDescription(BaseModel):

@@ -7,7 +7,8 @@ import time
 import sqlalchemy as sa
 
 from fieldwise.auth import service
-from fieldwise.auth.service import Key, digest
+from fieldwise.auth.callers import Caller, Role
+from fieldwise.auth.service import digest
 from fieldwise.db.tables import keys, sessions
 from fieldwise.errors import Unauthorized
 from fieldwise.records.store import Store
@@ -22,7 +23,7 @@ def signed(token: str, text: str) -> str:
 
 def start(store: Store, secret: str) -> str:
     key, token, now = service.identify(store, secret), secrets.token_urlsafe(32), time.time()
-    key.require(("analyst",), None)
+    key.require((Role.ANALYST,), None)
     row = {"digest": digest(token), "proof": signed(token, digest(secret)), "key": key.id, "expires_at": now + SECONDS}
     with store.database.write() as connection:
         connection.execute(sa.delete(sessions).where(sessions.c.expires_at < now))
@@ -30,14 +31,14 @@ def start(store: Store, secret: str) -> str:
     return token
 
 
-def key_of(store: Store, token: str) -> Key:
+def key_of(store: Store, token: str) -> Caller:
     with store.database.read() as connection:
         live = (sessions.c.digest == digest(token)) & (sessions.c.expires_at > time.time())
         row = connection.execute(sa.select(sessions).where(live)).first()
     if row is None:
         raise Unauthorized("sign in again")
     if row.key == service.SETTINGS_KEY and store.settings.admin_key:
-        key, hashed = Key(row.key, "admin", None), digest(store.settings.admin_key.get_secret_value())
+        key, hashed = Caller(row.key, Role.ADMIN, None), digest(store.settings.admin_key.get_secret_value())
     else:
         key, hashed = service.stored_key(store, keys.c.id == row.key)
     if not hmac.compare_digest(row.proof, signed(token, hashed)):  # the operator has changed the admin key

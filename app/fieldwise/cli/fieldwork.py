@@ -36,7 +36,7 @@ Where = Annotated[list[str] | None, typer.Option(help="ATTRIBUTE:VALUE; repeat i
 
 
 def _questionnaire(file: Path, encoding: str | None, rotate: list[str] | None) -> Json:
-    from fieldwise.files.formats import read_questionnaire
+    from fieldwise.readers.formats import read_questionnaire
 
     found = read_questionnaire(file.read_bytes(), file.name, encoding, rotate or ())
     for remark in found.remarks():
@@ -46,7 +46,8 @@ def _questionnaire(file: Path, encoding: str | None, rotate: list[str] | None) -
 
 def _definition(file: Path, encoding: str | None, rotate: list[str] | None = None) -> Json:
     """A definition as it is, or else the questions of a questionnaire."""
-    from fieldwise.files import formats, tables
+    from fieldwise.readers import formats
+    from fieldwise.spreadsheets import reading as tables
 
     own = formats.own_definition(tables.File(file.read_bytes(), file.name, encoding))
     if own and rotate:
@@ -346,8 +347,8 @@ def exclude(
     """Leave respondents out of the estimates."""
     found, people = connect().study(study), list(ids or ())
     if file:
-        from fieldwise.files import tables
-        from fieldwise.files.people import with_ids
+        from fieldwise.imports.people import with_ids
+        from fieldwise.spreadsheets import reading as tables
 
         table, column = with_ids(tables.File(file.read_bytes(), file.name), None)
         table.require_whole_ids(column)

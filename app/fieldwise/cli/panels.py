@@ -97,7 +97,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Run the elicitation paper's protocol on recorded answers."""
-    from fieldwise.files.datasets import Dataset
+    from fieldwise.imports.datasets import Dataset
     from fieldwise.panels import evaluation
     from fieldwise.panels.elicitation import trainable
     from fieldwise.panels.interface import ResponseModel
@@ -163,7 +163,7 @@ def tune(
 ) -> None:
     """Meta-train a LoRA adapter, by default with the paper's settings. Run it again to carry on after a stop."""
     tuning.require()
-    from fieldwise.files.datasets import Dataset
+    from fieldwise.imports.datasets import Dataset
     from fieldwise.panels.adapters import Schedule
     from fieldwise.panels.evaluation import MEASURES, Experiment
     from fieldwise.panels.metatraining import Tuned

@@ -104,7 +104,7 @@ def replay(
 
     It uses a temporary SQLite file, unless FIELDWISE_DATABASE_URL is set.
     """
-    from fieldwise.files.datasets import Dataset
+    from fieldwise.imports.datasets import Dataset
     from fieldwise.simulation.replay import Recording
 
     data = Dataset(folder)

@@ -40,7 +40,7 @@ def collect(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask after the forecast.")] = False,
 ) -> None:
     """Run every model and history size on earlier answers, through a running service. Run it again to carry on."""
-    from fieldwise.files.datasets import Dataset
+    from fieldwise.imports.datasets import Dataset
     from fieldwise.routing.collecting import Collection
     from fieldwise.routing.router import Action
 
@@ -80,7 +80,7 @@ def train(
     at_once: AtOnce = None,
 ) -> None:
     """Train a router, and save it in the settings' routers folder."""
-    from fieldwise.files.datasets import Dataset
+    from fieldwise.imports.datasets import Dataset
     from fieldwise.routing import router, supervision, training
     from fieldwise.settings import Settings
 
@@ -154,7 +154,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Train on four people in five, and compare with the baselines on the rest."""
-    from fieldwise.files.datasets import Dataset
+    from fieldwise.imports.datasets import Dataset
     from fieldwise.predictions.asking import Asker
     from fieldwise.routing import evaluation, supervision, training
     from fieldwise.routing import selector as llm_selector

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from fieldwise import plots
-from fieldwise.cli import output, waves
+from fieldwise.cli import output, refielding
 from fieldwise.cli.arguments import AsJson, Seed, amounts
 from fieldwise.cli.output import say
 from fieldwise.errors import Invalid
@@ -107,10 +107,10 @@ def simulate(
     """
     _refuse_unused(context, bool(people))
     if people:
-        wanted = waves.Plan(
+        wanted = refielding.Plan(
             people, per_respondent or [], minutes or [], core or [], where or [], margin, report, borrow, plot
         )
-        return waves.simulate(
+        return refielding.simulate(
             source, predictions, wanted, (unit, amounts(weight), amounts(cost)), reps or 100, seed, as_json
         )
     if not budget:

@@ -17,7 +17,7 @@ from fieldwise.estimation.columns import Columns
 from fieldwise.estimation.slopes import Trust
 from fieldwise.estimation.sums import BlockSums, combined, of_figures, side_by_side
 from fieldwise.estimation.tabulation import Influence, Slopes, Tabulation
-from fieldwise.priority import giving_way
+from fieldwise.scheduling.priority import giving_way
 from fieldwise.stats import intervals
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design

@@ -11,8 +11,8 @@ from fieldwise.errors import FieldwiseError, Unavailable
 from fieldwise.fielding import service
 from fieldwise.fielding.replies import Reply
 from fieldwise.fielding.service import Results, Ticket
-from fieldwise.priority import respondent_waiting
 from fieldwise.records.store import Store
+from fieldwise.scheduling.priority import respondent_waiting
 
 T = TypeVar("T")
 

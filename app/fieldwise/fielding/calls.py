@@ -7,14 +7,14 @@ from urllib.parse import parse_qsl
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller
 from fieldwise.errors import FieldwiseError, Invalid, quoted, validated
 from fieldwise.fielding.schemas import Call, is_test, nested
 from fieldwise.fielding.service import Route, Ticket
 from fieldwise.http.bodies import FIELD_CALL_BYTES, limited, parse_json
 
 
-async def read_ticket(request: Request, route: Route, key: Key) -> Ticket:
+async def read_ticket(request: Request, route: Route, key: Caller) -> Ticket:
     try:
         fields = await read_fields(request)
         if header := request.headers.get("idempotency-key"):
@@ -24,7 +24,7 @@ async def read_ticket(request: Request, route: Route, key: Key) -> Ticket:
         return Ticket(route, key, error)
 
 
-def ticket_for(request: Request, route: Route, key: Key, fields: dict[str, Any]) -> Ticket:
+def ticket_for(request: Request, route: Route, key: Caller, fields: dict[str, Any]) -> Ticket:
     call: Call | FieldwiseError
     try:
         fields = nested(fields)

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from fieldwise.fielding import elsewhere, gates, interviews, leases, places
-from fieldwise.fielding.rerouting import Rerouting
+from fieldwise.fielding.realigning import Rerouting
+from fieldwise.interview import order
+from fieldwise.interview.facts import Facts
 from fieldwise.questionnaire.answers import Given
-from fieldwise.records import extent
+from fieldwise.records import remaining
 from fieldwise.records.rows import ACTIVE, TURNED_DOWN, Answer, Disposition, Record
 from fieldwise.records.transaction import StudyTransaction
-from fieldwise.sampling import order
-from fieldwise.sampling.facts import Facts
 from fieldwise.sampling.interface import Draw
 from fieldwise.studies.study import Study
 
@@ -116,7 +116,7 @@ def _verdict(tx: StudyTransaction, record: Record, as_complete: bool) -> tuple[D
     if not as_complete:
         return None, []
     quotas = places.facts_of(tx.study, record, finished=True).screening().quotas
-    lacks_place = person.disposition != "complete" and extent.free_places(tx) < 1
+    lacks_place = person.disposition != "complete" and remaining.free_places(tx) < 1
     lacks_place |= person.former == "full" and not places.has_place(tx)  # their price is still to be paid
     lacks_room = lacks_place or places.full_quota(tx, set(quotas).difference(person.quotas or ()))
     return "over_quota" if lacks_room and person.exclusion is None else None, quotas

@@ -2,9 +2,9 @@
 
 from fieldwise.fielding import leases
 from fieldwise.fielding.live_sampler import sampler_of
+from fieldwise.interview import order
 from fieldwise.records.rows import Assignment, Record
 from fieldwise.records.transaction import StudyTransaction
-from fieldwise.sampling import order
 from fieldwise.sampling.interface import Draw
 
 

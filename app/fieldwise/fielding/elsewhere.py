@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from fieldwise.fielding import interviews, leases, paging, places, reach, steps
+from fieldwise.fielding import furthest, interviews, leases, paging, places, steps
 from fieldwise.fielding.steps import Next, Step
 from fieldwise.records.rows import ENDED, TURNED_DOWN, Record
 from fieldwise.records.transaction import StudyTransaction
@@ -37,7 +37,9 @@ def outcome_of(study: Study, record: Record | None, ending: Ending) -> Outcome |
     if outcome := named_by(study, ending.id):
         return outcome
     units = [each.unit for each in record.assignments.values() if each.asked] if record else []
-    sure = [number for number in reach.expected_questions(study, units) if not record or record.value(number) is None]
+    sure = [
+        number for number in furthest.expected_questions(study, units) if not record or record.value(number) is None
+    ]
     return "complete" if max(ending.reached, default=-1) >= max(sure, default=-1) else "screened_out"
 
 
@@ -66,7 +68,7 @@ def settle(tx: StudyTransaction, record: Record, outcome: Outcome | None, overru
         if isinstance(held, steps.Places):
             places.hold(tx, record, *held)
         interviews.stop(tx, record, Next(held if isinstance(held, Step) else Step.COMPLETE))
-        if person.disposition in TURNED_DOWN and reach.went_through(tx.study, record):
+        if person.disposition in TURNED_DOWN and furthest.went_through(tx.study, record):
             tx.progress(record, former="full")
     elif screened_out or outcome in TURNED_DOWN:
         places.end(tx, record, "screened_out" if screened_out or outcome != "over_quota" else "over_quota")
@@ -88,12 +90,12 @@ def keep_finish(tx: StudyTransaction, record: Record, ending: Ending | None) -> 
         return
     if person.ending not in (None, ending and ending.id):  # the platform has ended them in another way before
         return
-    given = {*reach.units_given(record), *study.core}
+    given = {*furthest.units_given(record), *study.core}
     units = [unit for unit in given if person.eligible(unit) and study.is_asked(unit)]
     questions = (number for unit in units for number in study.units[unit].questions if number not in study.stopped)
     # A webhook that names no ending calls the platform's own stops finished too.
     is_unnamed = ending is not None and ending.id is None
-    if is_unnamed and reach.ends_at_screening(study, record, reach.answered_by(study, record)):
+    if is_unnamed and furthest.ends_at_screening(study, record, furthest.answered_by(study, record)):
         return
     if not any(paging.is_still_to_ask(study, record, number) for number in questions):
         tx.progress(record, former="full", seconds=places.seconds_taken(record))

@@ -3,7 +3,7 @@
 from fieldwise.errors import Conflict, NotFound, quoted
 from fieldwise.fielding import interviews, leases, places
 from fieldwise.fielding.schemas import Excluded, Exclusion
-from fieldwise.records import extent
+from fieldwise.records import remaining
 from fieldwise.records.rows import Record
 from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
@@ -60,7 +60,7 @@ def restore(store: Store, study_id: str, person_id: str, actor: str) -> None:
         if person.disposition == "complete":
             if quota := places.full_quota(tx, person.quotas or ()):
                 raise Conflict(f"their place in the quota {quoted(quota)} has been taken; raise it first")
-            if extent.free_places(tx) < 1:
+            if remaining.free_places(tx) < 1:
                 raise Conflict("their place among the completes has been taken; raise completes first")
         refunded = owed + sum(each.price for each in record.assignments.values() if each.refunded)
         if tx.study.is_interview and refunded and refunded > leases.spendable(tx):

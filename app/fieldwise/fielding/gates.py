@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from fieldwise.fielding import paging, profiles
+from fieldwise.interview.facts import Facts
 from fieldwise.questionnaire.answers import NONE_TICKED, NOT_SHOWN
 from fieldwise.records import runs
 from fieldwise.records.rows import FromFile, Record, Waiting
 from fieldwise.records.transaction import StudyTransaction
-from fieldwise.sampling.facts import Facts
 from fieldwise.studies.study import Study
 
 # By the name of a question, an attribute or an experiment. None is a blank, and a gate that has not come is left out.

@@ -4,9 +4,10 @@ import hmac
 import math
 import secrets
 
-from fieldwise.auth.service import Key, digest
+from fieldwise.auth.callers import Caller, Role
+from fieldwise.auth.service import digest
 from fieldwise.errors import Forbidden, Invalid
-from fieldwise.fielding import withholding
+from fieldwise.fielding import concealing
 from fieldwise.fielding.arrivals import has_arrived
 from fieldwise.records.rows import Record
 from fieldwise.records.transaction import StudyTransaction
@@ -14,7 +15,7 @@ from fieldwise.studies.study import Study
 
 SHORTEST_TOKEN = 16
 PERSONAL = "personal_token"  # the parameter of a personal link
-LINK = Key("link", "public", None)  # the hosted pages act as a public key that nobody holds
+LINK = Caller("link", Role.PUBLIC, None)  # the hosted pages act as a public key that nobody holds
 
 
 class NeedsPersonalLink(Forbidden):
@@ -32,7 +33,7 @@ def is_bound_to(record: Record, token: str) -> bool:
 def is_stranger(study: Study, record: Record, token: str) -> bool:
     """Whether this token proves too little for what the person's pages could show."""
     if is_bound_to(record, token):
-        return withholding.would_be_shown(study, record)
+        return concealing.would_be_shown(study, record)
     return not is_personal(study, record.person.id, token) and _needs_personal_link(study, record)
 
 
@@ -42,7 +43,7 @@ def _needs_personal_link(study: Study, record: Record) -> bool:
     It rests on which variables the study reads, and never on their values, or the refusal itself would tell.
     """
     person, routing, link = record.person, study.routing, study.definition.link
-    if withholding.has_used_personal_link(study, record):
+    if concealing.has_used_personal_link(study, record):
         return True
     shown = routing.read_by_any | {each.name for each in (link.attributes if link else ()) if each.excludes}
     if not has_arrived(record):
@@ -58,7 +59,7 @@ def came_by_field_key(record: Record) -> bool:
     return not record.person.token and bool(has_started)
 
 
-def token_for(study: Study, record: Record | None, token: str | None, key: Key) -> str:
+def token_for(study: Study, record: Record | None, token: str | None, key: Caller) -> str:
     """A browser may bring its own token to the first call, which makes that call safe to repeat."""
     if record and came_by_field_key(record) and not (key is LINK and study.definition.panel):
         raise Forbidden("this respondent came through a field key, so a public key cannot act for them", "token")
@@ -79,7 +80,7 @@ def bind(tx: StudyTransaction, record: Record, token: str, attributes_sent: dict
     if token and record.person.token is None:
         record.person.token = digest(token)
         tx.save(record.person)
-        withholding.withhold_attributes(tx, record, known=attributes_sent)
+        concealing.withhold_attributes(tx, record, known=attributes_sent)
 
 
 def move(tx: StudyTransaction, record: Record, token: str) -> None:
@@ -92,5 +93,5 @@ def move(tx: StudyTransaction, record: Record, token: str) -> None:
     if not is_personal(tx.study, person.id, token):
         # Just after the present, which earlier calls in this batch share.
         tx.now = person.moved_at = math.nextafter(tx.now, math.inf)
-        withholding.withhold_attributes(tx, record, known={})
+        concealing.withhold_attributes(tx, record, known={})
     tx.save(person)

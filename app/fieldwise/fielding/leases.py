@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from fieldwise.fielding import lateness
-from fieldwise.records import contributions, extent
+from fieldwise.records import contributions, remaining
 from fieldwise.records.rows import Assignment, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling.interface import Draw
@@ -22,7 +22,7 @@ def spendable(tx: StudyTransaction, returning: Collection[Assignment] = ()) -> f
     awaited = tx.features.get(Awaited).money
     if awaited and returning:
         awaited -= sum(_awaited_for(tx, each) for each in returning)
-    return extent.free_money(tx) - max(awaited, 0)
+    return remaining.free_money(tx) - max(awaited, 0)
 
 
 def _awaited_for(tx: StudyTransaction, assignment: Assignment) -> int:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from fieldwise.borrowing import stored
 from fieldwise.fielding import leases
-from fieldwise.records import extent, fits
+from fieldwise.records import remaining
 from fieldwise.records.summary import Summary
 from fieldwise.records.tallies import WEIGHT_STEPS, Tallies
 from fieldwise.records.transaction import StudyTransaction
@@ -31,14 +32,14 @@ def _count_people(progress: Progress, tallies: Tallies) -> None:
     progress.ineligible[list(sums.ineligible)] = list(sums.ineligible.values())
 
 
-def progress_of(source: extent.Source) -> Progress:
+def progress_of(source: remaining.Source) -> Progress:
     progress = Progress.empty(len(source.study.units))
     for unit in range(len(source.study.units)):
         count_unit(progress, source.tallies, unit)
     _count_people(progress, source.tallies)
-    progress.money, progress.places = extent.free_money(source), extent.free_places(source)
-    progress.quotas_unmet = bool(extent.unmet_quotas(source))
-    progress.gains = fits.gains(source)
+    progress.money, progress.places = remaining.free_money(source), remaining.free_places(source)
+    progress.quotas_unmet = bool(remaining.unmet_quotas(source))
+    progress.gains = stored.gains(source)
     return progress
 
 
@@ -55,9 +56,9 @@ class _Following:
 
     def catch_up(self, tx: StudyTransaction) -> None:
         progress = self.sampler.progress
-        self.study, progress.money, progress.places = tx.study, leases.spendable(tx), extent.free_places(tx)
+        self.study, progress.money, progress.places = tx.study, leases.spendable(tx), remaining.free_places(tx)
         if tx.study.definition.target_margin:
-            progress.quotas_unmet = bool(extent.unmet_quotas(tx))
+            progress.quotas_unmet = bool(remaining.unmet_quotas(tx))
         if self._seen == tx.now and not self.sampler.counts_each_draw:  # once in a transaction is enough
             return
         self._seen, changes = tx.now, tx.tallies.take_changes()
@@ -82,7 +83,7 @@ class _Following:
     def _learn(self, tx: StudyTransaction) -> None:
         self._count_units()
         if tx.now - self._looked > FIT_SECONDS:
-            self.sampler.progress.gains, self._looked = fits.gains(tx), tx.now
+            self.sampler.progress.gains, self._looked = stored.gains(tx), tx.now
         self.sampler.learn(self._summary.moments()[0], _fitted_difficulty(tx))
         self._stale: set[int] = set()
         self._news, self._learnt = 0, tx.now

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from fieldwise.fielding import leases, places
 from fieldwise.fielding.schemas import ResponseStatus
+from fieldwise.interview.facts import Facts
 from fieldwise.questionnaire.answers import BLANK, CLEARED, NONE_TICKED, NOT_SHOWN, OMITTED, SEEN, Given
 from fieldwise.records.rows import Answer, Assignment, Record, Source
 from fieldwise.records.transaction import StudyTransaction
-from fieldwise.sampling.facts import Facts
 from fieldwise.studies.layout import Layout
 from fieldwise.studies.study import Study
 

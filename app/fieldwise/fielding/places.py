@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from fieldwise.fielding import leases
-from fieldwise.records import extent, queries
+from fieldwise.interview.facts import Facts
+from fieldwise.records import queries, remaining
 from fieldwise.records.rows import ACTIVE, Disposition, Record
 from fieldwise.records.transaction import StudyTransaction
-from fieldwise.sampling.facts import Facts
 from fieldwise.studies.study import Study
 from fieldwise.values import to_millionths
 
@@ -35,7 +35,7 @@ def price(tx: StudyTransaction) -> int:
 
 def has_place(tx: StudyTransaction) -> bool:
     """For one more complete."""
-    return extent.free_places(tx) >= 1 and (not price(tx) or leases.spendable(tx) >= price(tx))
+    return remaining.free_places(tx) >= 1 and (not price(tx) or leases.spendable(tx) >= price(tx))
 
 
 def full_quota(tx: StudyTransaction, cells: Iterable[str]) -> str | None:

@@ -4,9 +4,9 @@ from typing import Any
 
 from fieldwise.fielding import paging, places
 from fieldwise.fielding.interviews import Decision
+from fieldwise.interview.presenting import Presenter
 from fieldwise.questionnaire.experiments import Arms
 from fieldwise.records.rows import Assignment, Person, Record
-from fieldwise.sampling.presenting import Presenter
 from fieldwise.studies.study import Study
 from fieldwise.studies.words import WORDS
 from fieldwise.values import timestamp

@@ -8,7 +8,8 @@ from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fieldwise.auth import service as auth
-from fieldwise.auth.access import PROBLEMS, STUDY, Caller, TheStore, bearer, guarded
+from fieldwise.auth.access import PROBLEMS, STUDY, TheCaller, TheStore, bearer, guarded
+from fieldwise.auth.callers import Caller, Role
 from fieldwise.errors import FieldwiseError, Forbidden, Invalid, Unauthorized
 from fieldwise.fielding import exclusions, refusals, webhooks
 from fieldwise.fielding.calls import read_fields, read_ticket, ticket_for
@@ -94,10 +95,10 @@ async def _serve(request: Request, study_id: str, route: Route) -> Response:
     return reply
 
 
-async def _key(request: Request, study_id: str, secret: str) -> auth.Key:
+async def _key(request: Request, study_id: str, secret: str) -> Caller:
     """A study's keys can be remembered, because each batch checks them again under the study's lock."""
     state = request.app.state
-    key: auth.Key | None = state.field_keys.get(secret) or auth.settings_key(state.store, secret)
+    key: Caller | None = state.field_keys.get(secret) or auth.settings_key(state.store, secret)
     if key is None:
         key = await state.batcher.read(auth.identify_even_if_revoked, state.store, secret, study_id)
         if key.study:
@@ -125,7 +126,7 @@ async def receive_webhook(request: Request, study_id: str, platform: webhooks.Pl
     except Unauthorized:
         where = "as the plugin's API token" if platform == "limesurvey" else "at the end of the address, as ?key=KEY"
         raise Unauthorized(f"give a field key of this study {where}") from None
-    if key.role != "field":
+    if key.role is not Role.FIELD:
         raise Forbidden("a webhook's address is seen by others, so it takes only a key with the role field")
     study = await state.batcher.read(state.store.study, study_id, True)
     fields: webhooks.Fields = {}
@@ -145,12 +146,12 @@ async def receive_webhook(request: Request, study_id: str, platform: webhooks.Pl
 
 
 @router.post(STUDY + "/exclusions")
-def exclude_respondents(study_id: str, body: Exclusion, store: TheStore, caller: Caller) -> Excluded:
+def exclude_respondents(study_id: str, body: Exclusion, store: TheStore, caller: TheCaller) -> Excluded:
     return exclusions.exclude_many(store, study_id, body, caller.id)
 
 
 @router.delete(STUDY + "/exclusions/{respondent_id:path}")
-def undo_exclusion(study_id: str, respondent_id: str, store: TheStore, caller: Caller) -> Outcome:
+def undo_exclusion(study_id: str, respondent_id: str, store: TheStore, caller: TheCaller) -> Outcome:
     exclusions.restore(store, study_id, respondent_id, caller.id)
     return Outcome(status="restored")
 
@@ -163,6 +164,6 @@ def list_refused_calls(
 
 
 @router.delete(STUDY + "/refusals")
-def clear_refused_calls(study_id: str, store: TheStore, caller: Caller) -> Outcome:
+def clear_refused_calls(study_id: str, store: TheStore, caller: TheCaller) -> Outcome:
     refusals.clear(store, study_id, caller.id)
     return Outcome(status="cleared")

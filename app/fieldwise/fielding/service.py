@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from datetime import UTC
 from typing import Any, Literal, NamedTuple
 
-from fieldwise.auth.service import BAD_KEY, Key, digest, key_ids
+from fieldwise.auth.callers import Caller, Role
+from fieldwise.auth.service import BAD_KEY, digest, key_ids
 from fieldwise.db.engine import to_json
 from fieldwise.errors import Conflict, FieldwiseError, Forbidden, Invalid, RateLimited, Unauthorized
 from fieldwise.fielding import (
     answers,
     arrivals,
+    concealing,
     corrections,
     elsewhere,
     experiments,
@@ -25,7 +27,6 @@ from fieldwise.fielding import (
     replies,
     throttle,
     unread,
-    withholding,
 )
 from fieldwise.fielding.corrections import Effects
 from fieldwise.fielding.identity import LINK
@@ -41,14 +42,14 @@ from fieldwise.studies.study import Study
 Route = Literal["next-assignment", "responses"]
 Results = list[Reply | Exception]
 
-FIELD_ROLES = ("field", "public")
+FIELD_ROLES = (Role.FIELD, Role.PUBLIC)
 DAY = 86400
 
 
 @dataclass
 class Ticket:
     route: Route
-    key: Key
+    key: Caller
     call: Call | FieldwiseError  # or why it could not be read
     fields: dict[str, Any] = field(default_factory=dict)  # as sent, to keep if the call is refused
     address: str = ""
@@ -115,9 +116,9 @@ def _keep_refusal(tx: StudyTransaction, ticket: Ticket, error: FieldwiseError) -
 
 def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
     key, call, study = ticket.key, ticket.call, tx.study
-    if key.role != "admin" and key is not LINK and key.id not in study.keys:
+    if not key.is_admin and key is not LINK and key.id not in study.keys:
         raise Unauthorized(BAD_KEY)
-    is_preview = key.role == "preview" and isinstance(call, Call) and call.test
+    is_preview = key.role is Role.PREVIEW and isinstance(call, Call) and call.test
     if not is_preview:
         key.require(FIELD_ROLES, None)
     if isinstance(call, FieldwiseError):
@@ -125,9 +126,9 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
     if call.test:
         return _test(tx, ticket)
     record = tx.find(call.respondent_id)
-    token = identity.token_for(study, record, call.token, key) if key.role == "public" else ""
+    token = identity.token_for(study, record, call.token, key) if key.role is Role.PUBLIC else ""
     arms = experiments.read(study, call.variables)
-    if arms and key.role == "public":
+    if arms and key.role is Role.PUBLIC:
         raise Forbidden("a public key cannot choose a respondent's arms", "variables")
     sent, profile = answers.read_all(study, call), _profile(tx, ticket, call)
     stamp = _stamp(ticket, call, sent, profile, arms, tx.now)
@@ -142,14 +143,14 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
     units = answers.named_units(study, record, call, sent)
     if record and (refusal := notices.second_try(study, record, given, new_profile.attributes)):
         return _refuse_second_try(tx, ticket, record, token, refusal)
-    if key.role == "public" and not arrivals.has_arrived(record):
+    if key.role is Role.PUBLIC and not arrivals.has_arrived(record):
         if ticket.route != "next-assignment" and (units or call.declined):
             raise Forbidden("a public key starts each respondent at next-assignment, which gives their token", "token")
         if ticket.route == "next-assignment" and (call.declined or arrivals.can_start(tx, record)):
             throttle.admit(study, ticket.address, call.declined)
     if token and record and not call.declined:
         identity.move(tx, record, token)
-    hidden = _hidden(tx, record, given) if record and key.role == "public" else []
+    hidden = _hidden(tx, record, given) if record and key.role is Role.PUBLIC else []
     given = {number: answer for number, answer in given.items() if number not in hidden} if hidden else given
     # A tick-all that seems to be left out may have been sent under a wrong name.
     omits_unticked = bool(study.tick_alls and units) and not unread.find(study, ticket.fields).answers
@@ -158,7 +159,7 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
         return _decline(tx, ticket.route, record, post)
     reply = _carry_out(tx, ticket, record, post, token)
     record = tx.find(call.respondent_id)
-    if record and stamp and (key.role != "public" or record.person.token):
+    if record and stamp and (key.role is not Role.PUBLIC or record.person.token):
         receipts.keep(tx, record, stamp, sent, profile)
     _note_unread(tx, ticket, call, sent, record, profile)
     return notices.about_hidden(study, reply, hidden)
@@ -166,7 +167,7 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
 
 def _carry_out(tx: StudyTransaction, ticket: Ticket, record: Record | None, post: _Post, token: str) -> Reply:
     """Store the post, and then see to whatever rests on how it has changed the person."""
-    is_public = ticket.key.role == "public"
+    is_public = ticket.key.role is Role.PUBLIC
     is_from_elsewhere = not is_public and not ticket.is_webhook
     before = corrections.Before.of(record) if record and record.person.token and is_from_elsewhere else None
     profile_before = _profile_of(record) if record and ticket.route == "responses" else None
@@ -188,10 +189,10 @@ def _carry_out(tx: StudyTransaction, ticket: Ticket, record: Record | None, post
         if is_guess or _profile_of(record) != profile_before:
             reply["status"] = "revised"
     if is_public:
-        withholding.release(tx, record, post.given)
+        concealing.release(tx, record, post.given)
     if before:
-        withholding.withhold_changes(tx, record, before)
-        if withholding.is_shut_out(tx.study, record):
+        concealing.withhold_changes(tx, record, before)
+        if concealing.is_shut_out(tx.study, record):
             return notices.added(reply, notices.SHUT_OUT)
     return reply
 
@@ -209,7 +210,7 @@ def _test(tx: StudyTransaction, ticket: Ticket) -> Reply:
     """Anyone can hold a public key, so its test shows only what a new respondent could see."""
     if ticket.route != "next-assignment":
         return {"status": "test", "late": False}
-    if ticket.key.role != "public":
+    if ticket.key.role is not Role.PUBLIC:
         return replies.sample(tx.study, tx.now)
     if tx.row.state != "open" or tx.study.definition.panel:
         raise Forbidden("a public key gets a test only while anyone can start; use a key with the role preview")

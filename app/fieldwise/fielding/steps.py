@@ -5,10 +5,11 @@ from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from fieldwise.fielding import paging, places
+from fieldwise.interview import order
+from fieldwise.interview.facts import Facts
 from fieldwise.questionnaire.answers import BLANK
 from fieldwise.records.rows import ACTIVE, TURNED_DOWN, Assignment, Record
-from fieldwise.sampling import order, samplers
-from fieldwise.sampling.facts import Facts
+from fieldwise.sampling import samplers
 from fieldwise.studies.definitions import State
 from fieldwise.studies.study import Study
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from fieldwise.db.tables import audit
 from fieldwise.errors import listed
 from fieldwise.fielding.live_sampler import progress_of
-from fieldwise.records import extent
+from fieldwise.records import remaining
 from fieldwise.records.rows import ACTIVE
 from fieldwise.records.summary import Summary
 from fieldwise.sampling import samplers
@@ -23,7 +23,7 @@ class EarlyStop(NamedTuple):
     by_hand: bool = False  # an admin closed it, and so needs no warning
 
 
-def early_stop(source: extent.Source) -> EarlyStop | None:
+def early_stop(source: remaining.Source) -> EarlyStop | None:
     """None if the field is still going, or has all that it was meant to."""
     is_closed, cause = source.row.state == "closed", None
     if is_closed:
@@ -40,7 +40,7 @@ def early_stop(source: extent.Source) -> EarlyStop | None:
     return None
 
 
-def cause_of_stop(source: extent.Source) -> str | None:
+def cause_of_stop(source: remaining.Source) -> str | None:
     """Why the study itself takes nobody new. Closing it records this, since later changes could hide it."""
     study, definition = source.study, source.study.definition
     if definition.panel or source.row.state == "draft" or not (definition.target_margin or _shortfall(source)):
@@ -60,10 +60,10 @@ def cause_of_stop(source: extent.Source) -> str | None:
     return "its budget ran out" if sampler.accepting() else "no question could take more answers"
 
 
-def _shortfall(source: extent.Source) -> str | None:
+def _shortfall(source: remaining.Source) -> str | None:
     """With `completes` met, a quota that has room is only slack."""
     wanted, made = source.study.definition.completes, source.tallies.interviews.count("complete")
     if wanted is not None:
         return f"at {made:,} of its {wanted:,} completes" if made < wanted else None
-    unmet = extent.unmet_quotas(source)
+    unmet = remaining.unmet_quotas(source)
     return f"with room left in the quotas {listed(unmet)}" if unmet else None

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from fieldwise.errors import Invalid, quoted, validated
-from fieldwise.files.datasets import Dataset
+from fieldwise.imports.datasets import Dataset
 from fieldwise.panels.elicitation import Elicitor
 from fieldwise.panels.interface import UNKNOWN, Members, ResponseModel
 from fieldwise.stats.arrays import Array, ratio

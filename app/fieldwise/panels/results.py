@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fieldwise.analysis.disclosure import TOO_FEW, min_base
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller
 from fieldwise.db import tables
 from fieldwise.errors import Forbidden
 from fieldwise.panels import beliefs, queries, schemas
@@ -21,7 +21,7 @@ from fieldwise.values import timestamp
 READ_SECONDS = 10  # that a read waits for the workers
 
 
-def status(reader: StudyReader, viewer: Key | None) -> schemas.PanelStatus:
+def status(reader: StudyReader, caller: Caller) -> schemas.PanelStatus:
     study, c = reader.study, tables.panels.c
     stored = reader.connection.execute(sa.select(c.state, c.detail).where(c.study == study.pk)).first()
     state, detail = stored or ("untrained" if kinds(panel_of(study)) else "ready", None)
@@ -35,7 +35,7 @@ def status(reader: StudyReader, viewer: Key | None) -> schemas.PanelStatus:
             answered=reader.tallies.unit(study.unit_of[each.question]).answered,
             opened_at=timestamp(each.opened_at),
             closed_at=each.closed_at and timestamp(each.closed_at),
-            shares=each.shares and _disclosed(schemas.Shares(**each.shares), min_base(study, viewer)),
+            shares=each.shares and _disclosed(schemas.Shares(**each.shares), min_base(study, caller)),
         )
         for each in queries.rounds(reader.connection, study.pk)
     ]
@@ -61,16 +61,16 @@ def shares_of(believed: Beliefs, after_round: int | None = None) -> schemas.Shar
     return schemas.Shares(members=len(believed.roll.members), targets=targets)
 
 
-def shares(store: Store, study_id: str, viewer: Key) -> schemas.Shares:
+def shares(store: Store, study_id: str, caller: Caller) -> schemas.Shares:
     believed = beliefs.of(store, study_id)
     found = beliefs.when_predicted(store, study_id, lambda: shares_of(believed), READ_SECONDS)
-    return _disclosed(found, min_base(believed.reader.study, viewer))
+    return _disclosed(found, min_base(believed.reader.study, caller))
 
 
-def members(store: Store, study_id: str, viewer: Key, offset: int, limit: int) -> schemas.MemberPage:
+def members(store: Store, study_id: str, caller: Caller, offset: int, limit: int) -> schemas.MemberPage:
     """A member's predictions follow from their own answers, so they are kept from an analyst as those are."""
     believed = beliefs.of(store, study_id)
-    if min_base(believed.reader.study, viewer) > 1:
+    if min_base(believed.reader.study, caller) > 1:
         return schemas.MemberPage(members=[], next_offset=None, reason=TOO_FEW)
     predictions, ids = beliefs.when_predicted(store, study_id, believed.predictions, READ_SECONDS), believed.roll.ids
     page = [
@@ -80,10 +80,10 @@ def members(store: Store, study_id: str, viewer: Key, offset: int, limit: int) -
     return schemas.MemberPage(members=page, next_offset=offset + limit if offset + limit < len(ids) else None)
 
 
-def member_table(store: Store, study_id: str, viewer: Key) -> Iterator[Sequence[Any]]:
+def member_table(store: Store, study_id: str, caller: Caller) -> Iterator[Sequence[Any]]:
     """The model runs before the first row is asked for, so that a failure is an error reply."""
     believed = beliefs.of(store, study_id)
-    if min_base(believed.reader.study, viewer) > 1:
+    if min_base(believed.reader.study, caller) > 1:
         raise Forbidden("each row is about one person; use an admin key, or ask an admin to set min_base to 1")
     predictions = beliefs.when_predicted(store, study_id, believed.predictions, READ_SECONDS)
     rows = (

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
+from fieldwise.auth.callers import SERVICE
 from fieldwise.db import tables
 from fieldwise.db.bulk import among, upsert
 from fieldwise.errors import Conflict, FieldwiseError, Invalid, NotFound
@@ -97,7 +98,7 @@ def close_round(store: Store, study_id: str, number: int, actor: str) -> schemas
                 store, study_id, lambda: _store_shares(store, state), results.READ_SECONDS, may_order=True
             )
     with store.read(study_id) as reader:
-        return results.status(reader, None).rounds[number - 1]
+        return results.status(reader, SERVICE).rounds[number - 1]
 
 
 def _store_shares(store: Store, state: Beliefs) -> None:
@@ -138,7 +139,7 @@ def _round(rounds: Sequence[Any], number: int) -> Any:
 
 def invitations(store: Store, study_id: str, number: int) -> schemas.Invitations:
     with store.read(study_id) as reader:
-        found, study, c = _round(results.status(reader, None).rounds, number), reader.study, tables.assignments.c
+        found, study, c = _round(results.status(reader, SERVICE).rounds, number), reader.study, tables.assignments.c
         drawn = (c.study == study.pk) & (c.unit == study.unit_numbers[found.question_id]) & (c.source == "round")
         people = reader.connection.scalars(sa.select(c.person).where(drawn).order_by(c.person)).all()
         rows = among(reader.connection, tables.people.c.person, people, study.pk, through="id")

@@ -5,21 +5,22 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from fieldwise.auth.access import STUDY, Caller, TheStore, guarded
-from fieldwise.files import writers
-from fieldwise.files.options import AnswerOptions
-from fieldwise.files.routes import is_json, uploaded, with_file
+from fieldwise.auth.access import STUDY, TheCaller, TheStore, guarded
+from fieldwise.auth.callers import Role
 from fieldwise.http.attachments import attachment
 from fieldwise.http.bodies import UPLOAD_BYTES, documented, parse_json
+from fieldwise.imports.options import AnswerOptions
 from fieldwise.panels import language, results, rounds, schemas, training
+from fieldwise.spreadsheets import writing
+from fieldwise.spreadsheets.uploads import is_json, uploaded, with_file
 
 router = guarded("panels", limit=UPLOAD_BYTES)
-readers = guarded("panels", "analyst")
+readers = guarded("panels", Role.ANALYST)
 
 
 @router.post(STUDY + "/panel/training", status_code=202, openapi_extra=with_file(documented(training.Training)))
 async def train_panel(
-    study_id: str, request: Request, store: TheStore, caller: Caller, options: Annotated[AnswerOptions, Query()]
+    study_id: str, request: Request, store: TheStore, caller: TheCaller, options: Annotated[AnswerOptions, Query()]
 ) -> schemas.PanelStatus:
     """Give earlier respondents' attributes and answers. A worker trains on them."""
     file = await uploaded(request, options.encoding)
@@ -39,13 +40,13 @@ async def train_panel(
 
 
 @readers.get(STUDY + "/panel")
-def read_panel(study_id: str, store: TheStore, caller: Caller) -> schemas.PanelStatus:
+def read_panel(study_id: str, store: TheStore, caller: TheCaller) -> schemas.PanelStatus:
     with store.read(study_id) as reader:
         return results.status(reader, caller)
 
 
 @router.post(STUDY + "/rounds", status_code=201)
-def open_round(study_id: str, store: TheStore, caller: Caller) -> schemas.Invitations:
+def open_round(study_id: str, store: TheStore, caller: TheCaller) -> schemas.Invitations:
     return rounds.open_round(store, study_id, caller.id)
 
 
@@ -55,12 +56,12 @@ def read_round(study_id: str, number: int, store: TheStore) -> schemas.Invitatio
 
 
 @router.post(STUDY + "/rounds/{number}/close")
-def close_round(study_id: str, number: int, store: TheStore, caller: Caller) -> schemas.Round:
+def close_round(study_id: str, number: int, store: TheStore, caller: TheCaller) -> schemas.Round:
     return rounds.close_round(store, study_id, number, caller.id)
 
 
 @readers.get(STUDY + "/panel/shares")
-def read_predicted_shares(study_id: str, store: TheStore, caller: Caller) -> schemas.Shares:
+def read_predicted_shares(study_id: str, store: TheStore, caller: TheCaller) -> schemas.Shares:
     return results.shares(store, study_id, caller)
 
 
@@ -68,7 +69,7 @@ def read_predicted_shares(study_id: str, store: TheStore, caller: Caller) -> sch
 def read_predicted_answers(
     study_id: str,
     store: TheStore,
-    caller: Caller,
+    caller: TheCaller,
     offset: Annotated[int, Query(ge=0)] = 0,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
 ) -> schemas.MemberPage:
@@ -76,8 +77,8 @@ def read_predicted_answers(
 
 
 @readers.get(STUDY + "/panel/members.csv", response_class=Response)
-def export_predicted_answers(study_id: str, store: TheStore, caller: Caller) -> Response:
-    rows = writers.csv_chunks(results.member_table(store, study_id, caller))
+def export_predicted_answers(study_id: str, store: TheStore, caller: TheCaller) -> Response:
+    rows = writing.csv_chunks(results.member_table(store, study_id, caller))
     with store.files.take(study_id):
         return attachment(rows, f"{study_id}-members.csv")
 

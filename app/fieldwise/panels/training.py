@@ -15,13 +15,14 @@ from fieldwise.db.tables import panels, studies
 from fieldwise.errors import Conflict, FieldwiseError, Invalid, Unavailable, validated
 from fieldwise.fielding import answers, profiles
 from fieldwise.fielding.schemas import Call
-from fieldwise.files import encodings, people, responses
-from fieldwise.files.options import AnswerOptions
-from fieldwise.files.tables import File
+from fieldwise.imports import people, responses
+from fieldwise.imports.options import AnswerOptions
 from fieldwise.logs import log
 from fieldwise.panels.elicitation import trainable
 from fieldwise.panels.interface import UNKNOWN, Members
 from fieldwise.records.store import Store, StudyReader
+from fieldwise.spreadsheets import encodings
+from fieldwise.spreadsheets.reading import File
 from fieldwise.studies.definitions import Panel
 from fieldwise.studies.study import Study
 from fieldwise.values import Name, Schema

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from fieldwise.errors import Unavailable
 from fieldwise.predictions import providers, rates
-from fieldwise.predictions.caller import Caller
+from fieldwise.predictions.gateway import Gateway
 from fieldwise.predictions.prompts import Prompt
 from fieldwise.predictions.replies import Result
 from fieldwise.settings import Model
@@ -31,18 +31,18 @@ class Asker:
         """It stops early if the endpoint cannot be used."""
         waiting, results = list(enumerate(prompts)), dict[int, Result]()
 
-        async def work(caller: Caller) -> None:
+        async def work(caller: Gateway) -> None:
             while waiting:
                 place, prompt = waiting.pop()
                 result = results[place] = await self._result(caller, prompt)
                 if result.action not in ("done", "failed"):
                     waiting.clear()
 
-        async with Caller(self.name, rates.Gate(self.name, self._limiter)) as caller:
+        async with Gateway(self.name, rates.Gate(self.name, self._limiter)) as caller:
             await asyncio.gather(*(work(caller) for _ in range(min(self.model.concurrency, len(prompts)))))
         return [results[place] for place in sorted(results)]
 
-    async def _result(self, caller: Caller, prompt: Prompt) -> Result:
+    async def _result(self, caller: Gateway, prompt: Prompt) -> Result:
         failures = 0
         while True:
             result = await caller.call(request := providers.Request(self.model, prompt, list(self.features)))

@@ -11,7 +11,7 @@ from typing import TypeVar
 from fieldwise.errors import NotFound, Unavailable
 from fieldwise.logs import log
 from fieldwise.predictions import outbox
-from fieldwise.predictions.caller import Caller
+from fieldwise.predictions.gateway import Gateway
 from fieldwise.predictions.jobs import CLAIM_SECONDS, Job
 from fieldwise.predictions.rates import Gate
 from fieldwise.predictions.replies import Result
@@ -52,7 +52,7 @@ class CallLoop:
         self._calls: dict[asyncio.Task[Result], Job] = {}
         self._at_gate: set[Job] = set()
         self._studies: set[str] = set()
-        self._caller = Caller(shared.name, shared.gate)
+        self._caller = Gateway(shared.name, shared.gate)
 
     async def run(self, studies_waiting: Callable[[], list[str]]) -> None:
         began = renewed = time.monotonic()

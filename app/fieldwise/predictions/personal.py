@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from fieldwise.db.tables import predictions
 from fieldwise.fielding.places import facts_of
+from fieldwise.interview.presenting import Presenter
 from fieldwise.predictions import prompts, providers, versions
 from fieldwise.predictions.jobs import CLAIM_SECONDS, Job
 from fieldwise.predictions.providers import Request
@@ -16,7 +17,6 @@ from fieldwise.predictions.usage import Usage
 from fieldwise.questionnaire.question import Scalar
 from fieldwise.records.rows import PAIRED, POOL, Prediction, Record
 from fieldwise.records.transaction import StudyTransaction
-from fieldwise.sampling.presenting import Presenter
 from fieldwise.settings import Model
 from fieldwise.studies.predictors import PinnedModel
 from fieldwise.studies.study import Study

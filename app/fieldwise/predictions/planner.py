@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fieldwise.db import tables
 from fieldwise.db.bulk import among
 from fieldwise.records import queries
-from fieldwise.records.extent import share_done
+from fieldwise.records.remaining import share_done
 from fieldwise.records.rows import POOL, Origin, Person, Record
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from fieldwise.predictions.holds import Holds, ModelError
 from fieldwise.predictions.replies import Result
-from fieldwise.records.extent import answers_left
+from fieldwise.records.remaining import answers_left
 from fieldwise.records.store import StudyReader
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Model

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from cachetools import LRUCache
 
-from fieldwise.priority import give_way
 from fieldwise.records.frame import Column, Frame, Reach
 from fieldwise.records.sources import sources_of
+from fieldwise.scheduling.priority import give_way
 from fieldwise.stats.arrays import Array, ratio
 
 SLICE = 5  # people in a pool, who together stand for those who arrived beside them

@@ -16,7 +16,7 @@ from fieldwise.questionnaire.conditions import Condition, Lookup
 from fieldwise.questionnaire.question import Question, Scalar
 from fieldwise.questionnaire.variables import Variable
 from fieldwise.records import membership
-from fieldwise.records.slots import Slots
+from fieldwise.records.feature_state import Slots
 from fieldwise.stats.arrays import Array, combinations
 from fieldwise.studies.study import Study
 from fieldwise.values import as_text, plain

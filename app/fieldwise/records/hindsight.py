@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from fieldwise.questionnaire.conditions import Condition
+from fieldwise.records.feature_state import Slots
 from fieldwise.records.frame import Frame, Values
-from fieldwise.records.slots import Slots
 from fieldwise.stats.arrays import Array
 
 

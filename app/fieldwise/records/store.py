@@ -14,11 +14,11 @@ import sqlalchemy as sa
 from fieldwise.db.engine import WAIT_SECONDS, Database, holding
 from fieldwise.errors import Unavailable
 from fieldwise.records import queries
+from fieldwise.records.feature_state import Slots
 from fieldwise.records.rows import StudyRow
-from fieldwise.records.slots import Slots
 from fieldwise.records.tallies import Tallies
 from fieldwise.records.transaction import StudyCache, StudyTransaction, flush_together
-from fieldwise.records.turns import Turns
+from fieldwise.scheduling.turns import Turns
 from fieldwise.settings import Settings
 from fieldwise.studies.study import Study
 

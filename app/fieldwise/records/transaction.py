@@ -15,6 +15,7 @@ from fieldwise.db import tables
 from fieldwise.db.bulk import among, insert, of_people, update, upsert
 from fieldwise.errors import Erased
 from fieldwise.records import contributions, queries, runs
+from fieldwise.records.feature_state import Slots
 from fieldwise.records.rows import (
     ACTIVE,
     COMPLETE,
@@ -29,7 +30,6 @@ from fieldwise.records.rows import (
     Source,
     StudyRow,
 )
-from fieldwise.records.slots import Slots
 from fieldwise.records.tallies import Tallies, name_of
 from fieldwise.studies.definitions import Definition
 from fieldwise.studies.predictors import Predictors

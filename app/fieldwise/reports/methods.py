@@ -13,11 +13,11 @@ from fieldwise.analysis.figures import Method, estimated
 from fieldwise.analysis.means import wanted
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.representation import Representation
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller
 from fieldwise.fielding import stopping
 from fieldwise.predictions import prompts
 from fieldwise.predictions.usage import Usage
-from fieldwise.records import frames
+from fieldwise.records import frame_cache
 from fieldwise.records.design_weights import weighed
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.reports.fieldwork import Fieldwork
@@ -88,10 +88,10 @@ def _models(store: Store, reader: StudyReader) -> list[dict[str, Any]]:
     return found
 
 
-def statement(store: Store, study_id: str, request: TablesRequest, viewer: Key) -> str:
-    with frames.with_reader(store, study_id, distributions=True) as (frame, reader):
+def statement(store: Store, study_id: str, request: TablesRequest, caller: Caller) -> str:
+    with frame_cache.with_reader(store, study_id, distributions=True) as (frame, reader):
         study, request = frame.study, banners.with_saved(frame.study, request)
-        people = People(frame, request, viewer)
+        people = People(frame, request, caller)
         columns, cuts, _ = banners.columns(people, request)
         filters = bases.filters_in_words(study, [people.variables.split(each, "where") for each in request.where])
         fieldwork = Fieldwork(reader, frame)
@@ -121,7 +121,7 @@ def statement(store: Store, study_id: str, request: TablesRequest, viewer: Key) 
             complete_in=reader.tallies.interviews.complete_in,
             stopped_early=stopping.early_stop(reader),
             # A reason is an admin's own words, and may name someone.
-            reasons=fieldwork.exclusions() if viewer.role == "admin" else {},
+            reasons=fieldwork.exclusions() if caller.is_admin else {},
             **_precision(cuts[0], request),
         )
     # An indented block shows a prompt exactly, whatever it holds.

@@ -10,16 +10,16 @@ from fieldwise.analysis.figures import Cells, Method, estimated
 from fieldwise.analysis.means import wanted
 from fieldwise.analysis.people import People
 from fieldwise.analysis.unit_weights import weight_columns
-from fieldwise.auth.service import Key
-from fieldwise.records import frames
+from fieldwise.auth.callers import Caller
+from fieldwise.records import frame_cache
 from fieldwise.records.store import Store
 from fieldwise.reports.markdown import templates
 
 
-def page(store: Store, study_id: str, request: TablesRequest, viewer: Key) -> str:
-    with frames.reading(store, study_id, distributions=True) as frame:
+def page(store: Store, study_id: str, request: TablesRequest, caller: Caller) -> str:
+    with frame_cache.reading(store, study_id, distributions=True) as frame:
         study, request = frame.study, banners.with_saved(frame.study, request)
-        people = People(frame, request, viewer)
+        people = People(frame, request, caller)
         total, table = people.cut(request.where), rows.Rows(study, wanted(study, request), request.dont_know == "in")
         method = Method.of(request)
         book, alone = (estimated([total], table.plan.families, each) for each in (method, method.of_answers_alone()))

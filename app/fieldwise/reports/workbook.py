@@ -12,9 +12,9 @@ from fieldwise.analysis import banners, tables, waves
 from fieldwise.analysis.books import Base, Book, BookWithTrend, Cell, Row, TablesRequest, Trend
 from fieldwise.analysis.schemas import WeightsReport
 from fieldwise.analysis.withholding import IN_WORDS
-from fieldwise.auth.service import Key
-from fieldwise.priority import giving_way
+from fieldwise.auth.callers import Caller
 from fieldwise.records.store import Store
+from fieldwise.scheduling.priority import giving_way
 from fieldwise.values import decimals
 
 INK, RULE, SHADE, LINK, FAINT = "#1F3552", "#C9D1DC", "#EEF2F7", "#0B5FB8", "#6B7480"
@@ -229,13 +229,13 @@ def write(path: Path, title: str, book: BookWithTrend) -> None:
             contents.row += 1
 
 
-def save(path: Path, store: Store, study_id: str, request: TablesRequest, viewer: Key, name: str) -> None:
+def save(path: Path, store: Store, study_id: str, request: TablesRequest, caller: Caller, name: str) -> None:
     """`name` is tables or topline."""
     study = store.study(study_id)
     request = banners.with_saved(study, request)
     book = tables.read(
-        store, study_id, request.model_copy(update={"banner": []}) if name == "topline" else request, viewer
+        store, study_id, request.model_copy(update={"banner": []}) if name == "topline" else request, caller
     )
     if name == "topline" and request.banner:
         book.notes.append("A topline has only the total. The banner's columns are in the table book.")
-    write(path, study.definition.title or study_id, waves.with_trend(book, store, study_id, request, viewer))
+    write(path, study.definition.title or study_id, waves.with_trend(book, store, study_id, request, caller))

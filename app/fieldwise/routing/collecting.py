@@ -20,10 +20,10 @@ from fieldwise.client import Client, Study
 from fieldwise.db.engine import to_json
 from fieldwise.errors import Invalid, Unavailable
 from fieldwise.fielding.schemas import MAX_HISTORY
-from fieldwise.files.datasets import Dataset
-from fieldwise.files.writers import write_csv
+from fieldwise.imports.datasets import Dataset
 from fieldwise.routing.router import Action
 from fieldwise.routing.supervision import said
+from fieldwise.spreadsheets.writing import write_csv
 
 UPLOAD = 200  # requests at a time
 STALL_SECONDS = 120

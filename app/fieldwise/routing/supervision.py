@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import RootModel
 
 from fieldwise.errors import Invalid, validated
-from fieldwise.files.datasets import Dataset
+from fieldwise.imports.datasets import Dataset
 from fieldwise.questionnaire.question import Scalar
 from fieldwise.routing import embeddings
 from fieldwise.routing.router import Action, Objective, answer_code

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from fieldwise.sampling import pacing
+from fieldwise.sampling import pacing, projection
 from fieldwise.sampling.interface import Draw, Drawn, Sampler
-from fieldwise.stats import draws, outlook
+from fieldwise.stats import draws
 from fieldwise.stats.arrays import Array
 from fieldwise.stats.difficulty import upper_bound
 from fieldwise.stats.moments import Moments
@@ -45,7 +45,7 @@ class Blocks(Sampler):
             each = (
                 (special.ndtri(0.975) / self.margins(margin)) ** 2 * upper_bound(moments, design) * (design.weight > 0)
             )
-            self._needed = np.full(len(self.cost), float(outlook.LEAST_FOR_MARGIN))
+            self._needed = np.full(len(self.cost), float(projection.LEAST_FOR_MARGIN))
             np.maximum.at(self._needed, design.unit, each)
 
     @cached_property

@@ -8,11 +8,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fieldwise.stats import outlook, policies
+from fieldwise.borrowing.gains import Gains
+from fieldwise.sampling import projection
+from fieldwise.stats import policies
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.conjoint import ConjointUcb
 from fieldwise.stats.estimators import estimate
-from fieldwise.stats.gains import Gains
 from fieldwise.stats.moments import Moments
 from fieldwise.studies.layout import Layout
 
@@ -110,7 +111,7 @@ class Sampler(ABC):
         typical = ratio(self.need.sum(), sum(self.study.questions[number].weight for number in self.study.items))
         self.need = np.where(self._estimated, self.need, typical * self._weight)
         if margin:
-            reached = outlook.reached(estimate(moments, design), moments.answers.n, self.margins(margin))
+            reached = projection.reached(estimate(moments, design), moments.answers.n, self.margins(margin))
             self.imprecise = design.units.sum(~reached & (design.weight > 0)) > 0
 
     @property
@@ -120,7 +121,7 @@ class Sampler(ABC):
 
     def margins(self, margin: float) -> Array:
         """For each item, what the tallies' interval must reach for the reported one to be within `margin`."""
-        unweighted = outlook.unweighted_margin(margin, self.progress.design_effect[self.study.design.unit])
+        unweighted = projection.unweighted_margin(margin, self.progress.design_effect[self.study.design.unit])
         return np.asarray(unweighted / self.progress.gains.margin) if self.progress.gains else unweighted
 
     def accepting(self) -> bool:

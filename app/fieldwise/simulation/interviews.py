@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from fieldwise.analysis import gains
+from fieldwise.borrowing import measuring
+from fieldwise.interview import order
 from fieldwise.records import membership
 from fieldwise.records.frame import Asked, ByPerson, Column, Frame, Reach, Values
-from fieldwise.sampling import order, samplers
+from fieldwise.sampling import samplers
 from fieldwise.sampling.interface import Draw, Progress
 from fieldwise.simulation.crowds import Crowd
 from fieldwise.stats.arrays import Array
@@ -59,13 +60,13 @@ class Interviews:
             if changes and person in changes:
                 self._adopt(Study(changes[person].applied_to(self.study).definition))
             if person >= self._next_fit and self._progress.places > person / 4:  # or it would steer too few
-                self._progress.gains, self._next_fit = gains.fit(self._frame()).gains, 4 * person
+                self._progress.gains, self._next_fit = measuring.fit(self._frame()).gains, 4 * person
             if self._news >= self._sampler.refresh:
                 self._sampler.learn(self._moments())
             if not self._interview(person):
                 break
             self.arrived += 1
-        return self._frame() if math.isinf(self._next_fit) else gains.with_model(self._frame())
+        return self._frame() if math.isinf(self._next_fit) else measuring.with_model(self._frame())
 
     def _interview(self, person: int) -> bool:
         """False if the study is full."""

@@ -8,11 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from fieldwise.errors import Invalid, quoted, validated
-from fieldwise.files.datasets import Dataset
+from fieldwise.imports.datasets import Dataset
 from fieldwise.simulation.crowds import Crowd
 from fieldwise.simulation.populations import Population, Recorded, Synthetic
 from fieldwise.stats.design import Design
-from fieldwise.studies import logic
+from fieldwise.studies import logic_checks
 from fieldwise.studies.definitions import Definition
 from fieldwise.studies.study import Study
 
@@ -92,7 +92,7 @@ def interview(
     modules |= {name: {"id": name, "core": True} for name in core}
     settings |= {"budget": None, "attributes": data.attribute_names, "modules": list(modules.values())}
     study = Study(validated(Definition, dict(study.definition) | settings))
-    logic.check(study)
+    logic_checks.check(study)
     return study
 
 

@@ -18,7 +18,7 @@ from fieldwise.stats.arrays import Array
 from fieldwise.stats.conjoint import Task
 from fieldwise.stats.design import Design
 from fieldwise.studies.definitions import NESTED, Definition, Module
-from fieldwise.studies.routing import Routing
+from fieldwise.studies.skip_logic import Routing
 from fieldwise.values import MILLIONTHS, as_number, as_text, to_millionths
 
 SECTION_SIZE, LEAST_SIZE = 2000, 8  # options, so a section has up to 250 questions

@@ -7,9 +7,9 @@ from typing import Any
 from fastapi import Response
 from starlette.datastructures import FormData
 
+from fieldwise.interview.presenting import Shown
 from fieldwise.questionnaire.answers import BLANK, Given, NotAnAnswer, options_in
 from fieldwise.questionnaire.forms import Problem
-from fieldwise.sampling.presenting import Shown
 from fieldwise.values import as_text
 from fieldwise.web.visits import Visit
 

@@ -8,14 +8,16 @@ from typing import Any
 from fastapi import Response
 from pydantic import BaseModel, Field, ValidationError
 
+from fieldwise.auth.callers import Role
 from fieldwise.errors import Invalid
 from fieldwise.fielding import paging, places, profiles, replies, steps
 from fieldwise.fielding.schemas import Profile
 from fieldwise.fielding.steps import Step
+from fieldwise.interview import order
+from fieldwise.interview.presenting import Shown
 from fieldwise.questionnaire.answers import NOT_SHOWN, SEEN, NotAnAnswer
 from fieldwise.records.rows import Answer, Assignment, Offer, Person, Record
-from fieldwise.sampling import arms, order
-from fieldwise.sampling.presenting import Shown
+from fieldwise.sampling import arms
 from fieldwise.studies.definitions import State
 from fieldwise.web import filling
 from fieldwise.web.visits import Visit
@@ -143,7 +145,7 @@ def end(visit: Visit, ending: str, more: str = "") -> Response:
     """An exit's address can hold a payment code, so a preview link does not show it."""
     outcome = "would see this page"
     if url := visit.exit_for(ending):
-        is_signed_in = visit.previewer is not None and visit.previewer.role != "preview"
+        is_signed_in = visit.previewer is not None and visit.previewer.role is not Role.PREVIEW
         outcome = f"would be sent to {url if is_signed_in else 'the address that is set for this ending'}"
     banner = f"End of the preview, as {ending.replace('_', ' ')}. Nothing was stored or spent. A respondent {outcome}."
     return visit.voice.message(ending, banner=banner + more)

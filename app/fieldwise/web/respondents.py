@@ -12,11 +12,11 @@ from typing import Any
 from fastapi import Request, Response
 
 from fieldwise.errors import FieldwiseError
-from fieldwise.fielding import arrivals, identity, paging, replies, steps, withholding
+from fieldwise.fielding import arrivals, concealing, identity, paging, replies, steps
 from fieldwise.fielding.replies import Reply
+from fieldwise.interview.presenting import Shown
 from fieldwise.questionnaire.forms import FormFields
 from fieldwise.records.rows import TURNED_DOWN, Assignment, Record
-from fieldwise.sampling.presenting import Shown
 from fieldwise.studies.definitions import Link
 from fieldwise.studies.study import Study
 from fieldwise.studies.words import WORDS
@@ -63,7 +63,7 @@ def _where_they_stand(visit: Visit) -> Response:
         return visit.voice.message("forbidden", 403)
     if record and _is_stranger(visit):
         # Someone who came with only their id can fetch their exit in any browser, or they might not be paid.
-        if record.person.has_ended and not withholding.has_used_personal_link(study, record):
+        if record.person.has_ended and not concealing.has_used_personal_link(study, record):
             return visit.end(ending_of(study, record, "finished"))
         return visit.voice.message("personal_link", 403)
     if record is None or not arrivals.has_arrived(record):

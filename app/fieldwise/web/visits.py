@@ -15,6 +15,7 @@ from starlette.exceptions import HTTPException
 from fieldwise import errors
 from fieldwise.auth import service as auth
 from fieldwise.auth import sessions
+from fieldwise.auth.callers import Caller, Role
 from fieldwise.fielding import arrivals, identity, paging
 from fieldwise.fielding.calls import ticket_for
 from fieldwise.fielding.replies import Reply
@@ -94,7 +95,7 @@ class Visit:
     erased: bool = False
     is_draft: bool = True  # until the study's state has been read
     full: bool = False  # looked at only for someone new
-    previewer: auth.Key | None = None
+    previewer: Caller | None = None
 
     @property
     def voice(self) -> Voice:
@@ -227,7 +228,7 @@ class NoPreview(errors.Forbidden):
     code = "no_preview"
 
 
-def _previewer(request: Request, study: Study, secret: str | None) -> auth.Key:
+def _previewer(request: Request, study: Study, secret: str | None) -> Caller:
     """The key of the preview link, or else that of the dashboard's session."""
     store = request.app.state.store
     try:
@@ -237,7 +238,7 @@ def _previewer(request: Request, study: Study, secret: str | None) -> auth.Key:
     except errors.Unauthorized:
         raise NoPreview("sign in, or use a preview link") from None
     # No other key belongs in an address.
-    if key.role not in (("preview",) if secret else ("admin", "analyst")) or key.study not in (None, study.id):
+    if key.role not in ((Role.PREVIEW,) if secret else (Role.ADMIN, Role.ANALYST)) or key.study not in (None, study.id):
         raise NoPreview("this key cannot preview this study")
     return key
 

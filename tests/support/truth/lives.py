@@ -6,8 +6,8 @@ import json
 
 import numpy as np
 
-from fieldwise.analysis.refits import Refits
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller, Role
+from fieldwise.borrowing.refits import Refits
 from fieldwise.fielding import service as fielding
 from fieldwise.fielding.schemas import Call
 from tests.support import borrowing
@@ -16,7 +16,7 @@ from tests.support.truth.worlds import ARMS, REGIONS, SIZE, TARGETS, Known
 
 AT_ONCE = 20  # people in the field
 WEST = REGIONS.index("West")
-ADMIN = Key(id="admin", role="admin", study=None)
+ADMIN = Caller(id="admin", role=Role.ADMIN, study=None)
 
 
 class Life:

@@ -12,9 +12,9 @@ from cachetools import TTLCache
 
 from fieldwise.analysis.books import Book
 from fieldwise.analysis.disclosure import min_base
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller
+from fieldwise.borrowing import stored
 from fieldwise.db.tables import audit
-from fieldwise.records import fits
 from fieldwise.records.store import Store
 
 T = TypeVar("T")
@@ -45,12 +45,12 @@ class Cache:
         self._store, self._lock, self._thread = store, threading.Lock(), ThreadPoolExecutor(1)
         self._kept: TTLCache[object, Kept[Any]] = TTLCache(MOST_CELLS, KEPT_SECONDS, getsizeof=_size)
 
-    def get(self, study_id: str, name: str, viewer: Key, make: Callable[[], T], is_poll: bool = False) -> Kept[T]:
+    def get(self, study_id: str, name: str, caller: Caller, make: Callable[[], T], is_poll: bool = False) -> Kept[T]:
         """Shared only by those who may see the same, and never across anything that an admin has done."""
         with self._store.read(study_id) as reader:
             acted = reader.connection.scalar(sa.select(sa.func.max(audit.c.pk)).where(audit.c.study == reader.row.pk))
-            key = reader.row.secret, acted, viewer.role, min_base(reader.study, viewer), name
-            version = reader.row.tick, (fit := fits.summary(reader)) and fit.tick
+            key = reader.row.secret, acted, caller.role, min_base(reader.study, caller), name
+            version = reader.row.tick, (fit := stored.summary(reader)) and fit.tick
 
         def made() -> Kept[T]:
             at, began = time.time(), time.perf_counter()

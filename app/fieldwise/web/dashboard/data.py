@@ -10,10 +10,11 @@ from fieldwise.analysis import bases
 from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.schemas import EstimatesRequest, WeightsRequest
 from fieldwise.errors import validated
-from fieldwise.files import imports, people, responses, wide
-from fieldwise.files.downloads import ExportRequest, download
-from fieldwise.files.options import AnswerImport, ImportOptions, PoolImport
+from fieldwise.exports import wide
+from fieldwise.exports.downloads import ExportRequest, download
 from fieldwise.http.addresses import base_url
+from fieldwise.imports import applying, people, responses
+from fieldwise.imports.options import AnswerImport, ImportOptions, PoolImport
 from fieldwise.values import Schema
 from fieldwise.web import pages
 from fieldwise.web.dashboard import forms
@@ -88,7 +89,7 @@ def load(user: TheAdmin, form: TheForm, view: TheView) -> Response:
         given = {name: sent[name] for name in OPTIONS if sent.get(name)}
         options = validated(kind, given | {"dry_run": sent.get("action") != "import"})
         reader = partial(read, file=forms.file_in(form), options=options)
-        report = imports.run(user.store, user.study_id, reader, options, user.key.id)
+        report = applying.run(user.store, user.study_id, reader, options, user.key.id)
     except forms.MENDABLE as error:
         problem = error.detail
     return _page(user, view, 422 if problem else 200, report=report, sent=sent, problem=problem)

@@ -12,7 +12,7 @@ from fieldwise.analysis.schemas import ForecastRequest
 from fieldwise.db.tables import audit
 from fieldwise.panels import results as panels
 from fieldwise.predictions import retrying
-from fieldwise.records import frames
+from fieldwise.records import frame_cache
 from fieldwise.records.store import StudyReader
 from fieldwise.values import from_millionths, timestamp
 from fieldwise.web import pages
@@ -50,7 +50,7 @@ class Margin(NamedTuple):
 
 def _margins(user: User) -> dict[str, Any]:
     """Each question's widest interval among the rows of its table, as a share of its range."""
-    with frames.with_reader(user.store, user.study_id, distributions=True) as (frame, reader):
+    with frame_cache.with_reader(user.store, user.study_id, distributions=True) as (frame, reader):
         study = frame.study
         target = study.definition.target_margin or USUAL_MARGIN
         forecast = forecasts.forecast(reader, frame, ForecastRequest(margin=target, figures="all"), user.key)

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.datastructures import FormData, UploadFile
 
 from fieldwise.errors import Conflict, Invalid, TooLarge
-from fieldwise.files.tables import File
+from fieldwise.spreadsheets.reading import File
 from fieldwise.values import as_number, plain
 
 MENDABLE = (Invalid, Conflict, TooLarge)  # the form comes back as it was sent, with the cause

@@ -6,10 +6,11 @@ from fastapi import Response
 
 from fieldwise.admin import service as admin
 from fieldwise.errors import Invalid, validated
-from fieldwise.files import imports, people, writers
-from fieldwise.files.options import AnswerOptions, PoolImport
 from fieldwise.http.attachments import attachment
+from fieldwise.imports import applying, people
+from fieldwise.imports.options import AnswerOptions, PoolImport
 from fieldwise.panels import results, rounds, training
+from fieldwise.spreadsheets import writing
 from fieldwise.studies.definitions import Definition
 from fieldwise.web import pages
 from fieldwise.web.dashboard import forms
@@ -43,7 +44,7 @@ def act(user: TheAdmin, form: TheForm, done: str = "") -> Response:
             admin.replace(store, study.id, validated(Definition, dict(study.definition) | {"panel": panel}), actor)
         elif action == "members":
             file, options = forms.file_in(form), PoolImport()
-            report = imports.run(
+            report = applying.run(
                 store, study.id, lambda reader: people.pool_from_table(reader, file, options), options, actor
             )
             return _page(user, report=report)
@@ -65,12 +66,12 @@ def act(user: TheAdmin, form: TheForm, done: str = "") -> Response:
 @router.get(STUDY + "/panel/invitations.csv")
 def invitations(user: TheAdmin, round: int) -> Response:
     invited = rounds.invitations(user.store, user.study_id, round).invitations
-    rows = writers.csv_chunks([["respondent_id"], *([each] for each in invited)])
+    rows = writing.csv_chunks([["respondent_id"], *([each] for each in invited)])
     return attachment(rows, f"{user.study_id}-round-{round}.csv")
 
 
 @router.get(STUDY + "/panel/members.csv")
 def members(user: TheUser) -> Response:
-    rows = writers.csv_chunks(results.member_table(user.store, user.study_id, user.key))
+    rows = writing.csv_chunks(results.member_table(user.store, user.study_id, user.key))
     with user.store.files.take(user.study_id):
         return attachment(rows, f"{user.study_id}-members.csv")

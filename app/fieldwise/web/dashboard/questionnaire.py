@@ -10,9 +10,9 @@ from fastapi import Response
 from fieldwise.admin import service as admin
 from fieldwise.auth.service import digest
 from fieldwise.errors import Conflict, Invalid, NotFound, validated
-from fieldwise.files.questionnaires import ORDER
 from fieldwise.questionnaire.options import Option
 from fieldwise.questionnaire.question import Question
+from fieldwise.readers.questionnaires import ORDER
 from fieldwise.studies import wording
 from fieldwise.studies.commands import Command, SetOrdered
 from fieldwise.studies.definitions import Definition

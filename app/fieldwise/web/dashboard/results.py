@@ -8,10 +8,10 @@ from fieldwise.admin import service as admin
 from fieldwise.analysis import banners, bases, tables, waves
 from fieldwise.analysis.books import Book, BookWithTrend, Row, Table, TablesRequest
 from fieldwise.errors import Forbidden, Invalid, NotFound, validated
-from fieldwise.files import downloads, texts
+from fieldwise.exports import downloads, texts
 from fieldwise.http.attachments import attachment
 from fieldwise.questionnaire.question import Question
-from fieldwise.records import frames
+from fieldwise.records import frame_cache
 from fieldwise.reports import workbook
 from fieldwise.studies.commands import ChangeSettings
 from fieldwise.web import pages
@@ -29,7 +29,7 @@ TEXTS_ON_A_PAGE = 200
 
 def choices_for(user: User) -> dict[str, Any]:
     def read() -> dict[str, Any]:
-        with frames.reading(user.store, user.study_id) as frame:
+        with frame_cache.reading(user.store, user.study_id) as frame:
             return views.choices(frame, user.key)
 
     return user.kept("choices", read).value
@@ -44,12 +44,12 @@ def _book(user: User, view: View, with_banner: bool, with_trend: bool = False) -
     """A trend is kept with its book, so that the two are of the same answers."""
     request = request_of(user, view, with_banner)
     request = request if with_banner else request.model_copy(update={"banner": []})
-    store, study_id, viewer = user.store, user.study_id, user.key
+    store, study_id, caller = user.store, user.study_id, user.key
     with_trend = with_trend and user.admin and len(waves.chain(store, study_id)) > 1
 
     def read() -> BookWithTrend:
-        book = tables.read(store, study_id, request, viewer)
-        return waves.with_trend(book, store, study_id, request, viewer) if with_trend else BookWithTrend(**dict(book))
+        book = tables.read(store, study_id, request, caller)
+        return waves.with_trend(book, store, study_id, request, caller) if with_trend else BookWithTrend(**dict(book))
 
     return user.kept(f"{with_trend} {request.model_dump_json()}", read)
 

@@ -11,8 +11,8 @@ from fastapi import Response
 
 from fieldwise.admin import service as admin
 from fieldwise.errors import Invalid, validated
-from fieldwise.files import margins
-from fieldwise.files.tables import File
+from fieldwise.imports import margins
+from fieldwise.spreadsheets.reading import File
 from fieldwise.studies import commands
 from fieldwise.studies.definitions import SUPPLIED, Link
 from fieldwise.studies.layout import Layout

@@ -12,12 +12,12 @@ from starlette.datastructures import FormData
 
 from fieldwise.auth import sessions
 from fieldwise.auth.access import TheStore
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller, Role
 from fieldwise.auth.sessions import COOKIE
 from fieldwise.errors import FieldwiseError, Forbidden, NotFound, Unauthorized
 from fieldwise.http.bodies import FIELD_CALL_BYTES, UPLOAD_BYTES, limited
-from fieldwise.priority import give_way
 from fieldwise.records.store import Store
+from fieldwise.scheduling.priority import give_way
 from fieldwise.web import pages
 from fieldwise.web.dashboard.cache import Cache, Kept
 
@@ -47,13 +47,13 @@ router = pages.page_router(explain)
 class User:
     """On one page."""
 
-    key: Key
+    key: Caller
     csrf: str
     request: Request
 
     @property
     def admin(self) -> bool:
-        return self.key.role == "admin"
+        return self.key.is_admin
 
     @property
     def store(self) -> Store:
@@ -88,7 +88,7 @@ class User:
 def _user(request: Request, store: TheStore) -> User:
     token = request.cookies.get(COOKIE, "")
     user = request.state.user = User(sessions.key_of(store, token), sessions.signed(token, "csrf"), request)
-    user.key.require(("analyst",), request.path_params.get("study_id"))
+    user.key.require((Role.ANALYST,), request.path_params.get("study_id"))
     return user
 
 

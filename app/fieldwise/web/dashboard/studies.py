@@ -8,8 +8,8 @@ from fastapi import Response
 
 from fieldwise.admin import service as admin
 from fieldwise.errors import Invalid, validated
-from fieldwise.files import formats
-from fieldwise.files.tables import File
+from fieldwise.readers import formats
+from fieldwise.spreadsheets.reading import File
 from fieldwise.studies.definitions import Definition
 from fieldwise.web import pages
 from fieldwise.web.dashboard import forms

@@ -10,7 +10,7 @@ from fieldwise.analysis import bases, weights
 from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.disclosure import min_base
 from fieldwise.analysis.filters import MOST_GROUPS, Variables
-from fieldwise.auth.service import Key
+from fieldwise.auth.callers import Caller
 from fieldwise.errors import Invalid, validated
 from fieldwise.records.frame import Frame
 from fieldwise.stats.letters import Correction
@@ -81,12 +81,12 @@ def _values(variables: Variables, name: str) -> list[str]:
     return [value for value in variables.members(name, keep, name) if value is not None]
 
 
-def choices(frame: Frame, viewer: Key) -> dict[str, Any]:
+def choices(frame: Frame, caller: Caller) -> dict[str, Any]:
     """`filters` has each variable's values and their labels. `splits` are the variables that can make columns.
 
     `weights` are those of a view that has not chosen any, and `unweighted` says why, if they are not the study's own.
     """
-    study, variables = frame.study, Variables(frame, min_base(frame.study, viewer))
+    study, variables = frame.study, Variables(frame, min_base(frame.study, caller))
     filters, splits, numbers = dict[str, list[tuple[str, str]]](), list[str](), 0
     for variable in sorted(study.variables.values(), key=lambda each: each.source == "answer"):
         name, values = variable.name, list[str]()

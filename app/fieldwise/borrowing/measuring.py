@@ -1,0 +1,68 @@
+"""Fit a frame's model for borrowing, and measure what it is worth to each reported item."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fieldwise.analysis.figures import Cells, Method, estimated
+from fieldwise.analysis.people import People
+from fieldwise.analysis.quantities import Family, Quantity
+from fieldwise.analysis.schemas import Selection
+from fieldwise.auth.callers import SERVICE
+from fieldwise.borrowing.gains import Gains
+from fieldwise.borrowing.model.predictions import predictions_of
+from fieldwise.borrowing.model.training import train
+from fieldwise.estimation.sums import of_figures
+from fieldwise.records.feature_state import Slots
+from fieldwise.records.frame import Frame
+from fieldwise.stats.arrays import Array, ratio
+from fieldwise.stats.estimators import EstimatorName
+
+CAUTION = 30  # answers; a question's own luck must not steer its rate
+
+
+class Fitted(NamedTuple):
+    frame: Frame  # with the model
+    gains: Gains | None = None
+    other_answers: bool = True
+
+
+def fit(frame: Frame) -> Fitted:
+    frame = with_model(frame)
+    predictions = predictions_of(frame)
+    return Fitted(frame, _gains(frame), predictions.model.other_answers) if predictions else Fitted(frame)
+
+
+def with_model(frame: Frame) -> Frame:
+    model = train(frame)
+    return replace(frame, model=model.model_dump_json() if model else None, derived=Slots())
+
+
+def _gains(frame: Frame) -> Gains:
+    study, everyone = frame.study, People(frame, Selection(), SERVICE).cut([])
+    quantities = [Quantity(*item) for item in study.reported_items]
+    family, questions = Family(quantities, [True] * len(quantities)), study.design.questions
+
+    def cells(estimator: EstimatorName, borrows: bool) -> Cells:
+        figures = estimated([everyone], [family], Method(estimator, borrows))
+        return of_figures(figures.cells, np.array([figures.places[each] for each in quantities]))
+
+    ours, plain = cells("stable", True), cells("stable", False)
+    predictions = predictions_of(frame)
+    assert predictions
+    modelled = [number for axes in predictions.model.axes for number in axes.questions]
+    n = ours.base[0] * np.isin(study.design.question, modelled)
+
+    def share(part: Array, whole: Array) -> Array:
+        part, whole = (questions.total(np.nan_to_num(each[0])) for each in (part, whole))
+        own = ratio(part, whole, otherwise=1)
+        shrunk = (n * own + CAUTION * ratio(n @ own, n.sum(), otherwise=1)) / (n + CAUTION)
+        return np.round(np.where(n > 0, shrunk, 1), 4)
+
+    def of_variance(one: Cells, other: Cells) -> Array:
+        return share(one.for_differences.std_error**2, other.for_differences.std_error**2)
+
+    kept = of_variance(ours, plain)
+    without_llm = of_variance(cells("human", True), cells("human", False)) if ours.n_pool.any() else kept
+    return Gains(share(ours.difficulty, plain.difficulty), kept, without_llm)

@@ -1,0 +1,40 @@
+"""Whether the people who broke off did so because of what they drew, or of what they said.
+
+If so, those who drew a unit have given fewer other answers than those who did not, or other kinds of people have.
+Then only what was known before the draw compares the two sides fairly.
+"""
+
+import numpy as np
+from scipy import special
+
+from fieldwise.borrowing.model.factors import Block
+from fieldwise.borrowing.model.units import Draws
+from fieldwise.records.frame import Frame, Reach
+from fieldwise.stats.arrays import Array, ratio
+
+LEVEL = 0.005  # for each of two tests
+LEAST_LEAVERS = 5  # expected, for a unit to be tested
+
+
+def matters(frame: Frame, drawn: dict[int, Draws], blocks: dict[int, Block]) -> bool:
+    left, scores = frame.unfinished, []
+    if (left & frame.counted).sum() < LEAST_LEAVERS:
+        return False
+    for unit, (people, values) in blocks.items():
+        chance = frame.counted & (frame.reach_of(frame.study.units[unit].questions[0]) == Reach.CHANCE)
+        drew = np.zeros(len(left))
+        drew[drawn[unit].people] = 1
+        theirs = drew[people] > 0
+        scores += _scores(left[chance], drew[chance, None]) + _scores(left[people[theirs]], values[theirs])
+    squares = np.square(scores)
+    return bool(scores) and bool(
+        min(special.chdtrc(len(scores), squares.sum()), special.chdtrc(1, squares.max()) * len(scores)) < LEVEL
+    )
+
+
+def _scores(left: Array, columns: Array) -> list[float]:
+    """Each column's correlation with having left, in standard errors."""
+    if min(left.sum(), (~left).sum()) < LEAST_LEAVERS:
+        return []
+    centred = columns - columns.mean(axis=0)
+    return list(ratio(left @ centred, np.sqrt(left.var() * (centred**2).sum(axis=0))))

@@ -1,0 +1,148 @@
+"""Each person's borrowed predictions, from a fitted model and the answers that they have given by now."""
+
+from typing import NamedTuple
+
+import numpy as np
+from cachetools import LRUCache
+from scipy import sparse
+
+from fieldwise.borrowing.model import inputs, units
+from fieldwise.borrowing.model.factors import Block, Factors, edges, inverses
+from fieldwise.borrowing.model.parameters import FOLDS, Model, fold_of
+from fieldwise.records.frame import Frame, Reach
+from fieldwise.stats.arrays import Array, ratio
+
+PAIRS_AT_ONCE = 4000  # what fits in the processor's cache
+KEPT_BYTES = 50_000_000  # of units' predictions
+
+
+class _Pairs(NamedTuple):
+    """A row for each unit that each person drew, in order of unit."""
+
+    person: Array
+    unit: Array
+    probability: Array
+
+
+class Predictions:
+    def __init__(self, frame: Frame, model: Model) -> None:
+        self._frame, self.model, size = frame, model, len(frame.counted)
+        self._place = {number: place for place, axes in enumerate(model.axes) for number in axes.questions}
+        self._edges = np.cumsum([0, *(len(axes.back) for axes in model.axes)])
+        self._folds = [fold.factors for fold in model.folds]
+        fold, x = fold_of(np.arange(size)), inputs.matrix(frame, model.inputs)
+        self._members = [np.flatnonzero(fold == each) for each in range(FOLDS)]
+        self._x = [x[people][:, own.inputs] for people, own in zip(self._members, self._folds, strict=True)]
+        self._fold = fold
+        self._kept: LRUCache[int, Array] = LRUCache(KEPT_BYTES, lambda columns: min(columns.nbytes, KEPT_BYTES))
+        drawn = [units.draws(frame, unit) for unit in range(len(frame.study.units))]
+        self._starts = np.cumsum([0, *(len(each.people) for each in drawn)])
+        person, probability = (np.concatenate(each) for each in zip(*drawn, strict=True))
+        self._pairs = _Pairs(person, np.repeat(np.arange(len(drawn)), np.diff(self._starts)), probability)
+        most = max(each.loadings.shape[1] for each in self._folds)
+        self._whole = np.zeros((size, most), np.float32)  # people's factors, beyond what x says of them
+        self._without = np.zeros((len(person), most), np.float32)  # the same with one unit left out
+        if model.other_answers:
+            blocks = [self._usable(units.block(frame, axes), drawn[axes.unit].people) for axes in model.axes]
+            for each in range(FOLDS):
+                self._infer(each, blocks)
+        # Someone who drew a unit has one fewer left to tell about it, so those who did not leave one out too.
+        self._left_out = ratio(1 - probability, np.bincount(person, 1 - probability, size)[person])
+        self._matched = self._whole + self._leaving_out(self._left_out)
+
+    def _usable(self, block: Block, drew: Array) -> Block:
+        """Which answers a leaver gave depends on where each unit came, and an import adds them for only some."""
+        rows = np.isin(block.people, drew, kind="table") & ~self._frame.unfinished[block.people]
+        return Block(block.people[rows], block.values[rows])
+
+    def _infer(self, fold: int, blocks: list[Block]) -> None:
+        factors, members, pairs = self._folds[fold], self._members[fold], self._pairs
+        x = self._x[fold].toarray() - self.model.centre[factors.inputs].astype(np.float32)
+        count, starts = factors.loadings.shape[1], edges(blocks)
+        ours, row_of = np.flatnonzero(self._fold[pairs.person] == fold), np.cumsum(self._fold == fold) - 1
+        evidence, block_of = np.zeros((len(ours), count), np.float32), np.full(len(ours), len(blocks))
+        for place, (axes, block) in enumerate(zip(self.model.axes, blocks, strict=True)):
+            columns, rows = slice(starts[place], starts[place + 1]), self._fold[block.people] == fold
+            people, (first, last) = block.people[rows], self._starts[axes.unit : axes.unit + 2]
+            left = block.values[rows] - factors.intercept[columns] - x[row_of[people]] @ factors.slopes[columns].T
+            at = np.searchsorted(ours, first + np.searchsorted(pairs.person[first:last], people))
+            evidence[at], block_of[at] = left @ (factors.loadings[columns] / factors.noise[columns, None]), place
+        information = np.concatenate([factors.information, np.zeros((1, count, count))], dtype=np.float32)
+        row, ones = row_of[pairs.person[ours]], np.ones(len(ours), np.float32)
+        seen = sparse.csr_array((ones, (row, block_of)), (len(members), len(information)))
+        precision = (seen @ information.reshape(len(information), -1)).reshape(-1, count, count)
+        precision += np.eye(count, dtype=np.float32)
+        total = sparse.csr_array((ones, (row, np.arange(len(ours)))), (len(members), len(ours))) @ evidence
+        for start in range(0, len(members), PAIRS_AT_ONCE):
+            some = slice(start, start + PAIRS_AT_ONCE)
+            self._whole[members[some], :count] = _solved(precision[some], total[some])
+        for start in range(0, len(ours), PAIRS_AT_ONCE):
+            some = slice(start, start + PAIRS_AT_ONCE)
+            rest = precision[row[some]] - information[block_of[some]], total[row[some]] - evidence[some]
+            self._without[ours[some], :count] = _solved(*rest)
+
+    def _leaving_out(self, shares: Array) -> Array:
+        """The change in each person's factors from leaving out these shares of their units."""
+        person, size = self._pairs.person, len(self._whole)
+        weights = sparse.csc_array((shares.astype(np.float32), person, np.arange(len(person) + 1)), (size, len(person)))
+        return np.asarray(weights @ self._without - np.bincount(person, shares, size)[:, None] * self._whole)
+
+    def _unmatched(self, unit: int, chance: Array) -> Array:
+        """How much more of each unit to leave out for those who did not draw this one.
+
+        Units of like length take each other's place, so the people who drew it have not seen the same mix.
+        """
+        (person, other, probability), count = self._pairs, len(self._starts) - 1
+        ours, stands_for, unasked = other == unit, np.zeros(len(chance)), chance.copy()
+        stands_for[person[ours]], unasked[person[ours]] = 1 / probability[ours] - 1, False
+        asked_side = ratio(np.bincount(other, stands_for[person], count), stands_for.sum())
+        have, kept = (np.bincount(other, unasked[person] * each, count) for each in (1, 1 - self._left_out))
+        more = np.clip(ratio(kept - asked_side * unasked.sum(), have), -1, 1)
+        return np.asarray(more[other] * (probability < 1))
+
+    def _columns(self, place: int) -> Array:
+        """A unit's predictions, with a row for each of its axes and a column for each person."""
+        axes, frame = self.model.axes[place], self._frame
+        z, pairs = self._matched.copy(), slice(*self._starts[axes.unit : axes.unit + 2])
+        if self.model.match_pairs:
+            chance = frame.respondent & (frame.reach_of(axes.questions[0]) == Reach.CHANCE)
+            z += self._leaving_out(self._unmatched(axes.unit, chance))
+        z[self._pairs.person[pairs]] = self._without[pairs]
+        own = slice(*self._edges[place : place + 2])
+        found = np.zeros((own.stop - own.start, len(z)))
+        for people, x, factors in zip(self._members, self._x, self._folds, strict=True):
+            found[:, people] = _expected(factors, own, x, self.model.centre, z.take(people, axis=0)).T
+        return found
+
+    def of(self, number: int) -> Array | None:
+        """With a row for each of the question's own measures and a column for each person, as a distance from typical.
+
+        None if the model has nothing to say of the question.
+        """
+        if number not in self._place:
+            return None
+        place, questions = self._place[number], self._frame.study.questions
+        if place not in self._kept:
+            self._kept[place] = self._columns(place)
+        axes = self.model.axes[place]
+        first = sum(len(questions[each].measures) for each in axes.questions[: axes.questions.index(number)])
+        back = axes.back[:, first : first + len(questions[number].measures)]
+        return np.asarray((self.model.guard * back.T) @ self._kept[place])
+
+
+def _solved(precision: Array, evidence: Array) -> Array:
+    return np.asarray(np.einsum("nij,nj->ni", inverses(precision), evidence))
+
+
+def _expected(factors: Factors, columns: slice, x: sparse.csr_array, centre: Array, z: Array) -> Array:
+    """Without the intercept, which is higher in a fold's model just when that fold's own answers are lower."""
+    slopes, loadings = factors.slopes[columns].T, factors.loadings[columns].T
+    return np.asarray(x @ slopes - centre[factors.inputs] @ slopes + z[:, : len(loadings)] @ loadings)
+
+
+def predictions_of(frame: Frame) -> Predictions | None:
+    """Worked out once for each state of the study."""
+    text = frame.model
+    return (
+        frame.worked_out(Predictions, lambda own: Predictions(own, Model.model_validate_json(text))) if text else None
+    )

@@ -1,0 +1,1 @@
+"""Write a study's data, codebook and reports to files."""

@@ -1,0 +1,239 @@
+"""A study's data as tables. Each gives its header and then its rows, a page of people in memory at a time."""
+
+import dataclasses
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+from urllib.parse import urlencode
+
+import sqlalchemy as sa
+
+from fieldwise.analysis.schemas import EstimateRow, EstimatesRequest
+from fieldwise.analysis.workings import Workings
+from fieldwise.db.bulk import among
+from fieldwise.db.engine import to_json
+from fieldwise.db.tables import answers, people
+from fieldwise.exports import codebook, texts, wide
+from fieldwise.fielding.arrivals import DECLINED
+from fieldwise.fielding.concealing import is_shut_out
+from fieldwise.fielding.identity import PERSONAL
+from fieldwise.fielding.places import facts_of
+from fieldwise.questionnaire.answers import BLANK
+from fieldwise.records import queries
+from fieldwise.records.frame_cache import FrameCache
+from fieldwise.records.rows import REPORTED_AS, Answer, Person, Record
+from fieldwise.records.store import Store, StudyReader
+from fieldwise.values import from_millionths, timestamp
+
+Rows = Iterator[Sequence[Any]]
+
+
+def _emptied_texts(log: list[Answer]) -> dict[tuple[int, int], int]:
+    """By person and question, the last revision at which its writer took a text back. The log is in order."""
+    return {
+        (later.person, later.question): later.revision
+        for earlier, later in pairwise(log)
+        if later.revision and isinstance(earlier.compound, str) and later.given == BLANK and later.source != "import"
+    }
+
+
+def answers_long(reader: StudyReader) -> Rows:
+    """The whole log, with revised answers and excluded people marked, and without text that its writer deleted."""
+    yield ["respondent_id", "question_id", "value", "label", "skip", "source", "at", "revision", "current", "exclusion"]
+    questions, after = reader.study.questions, 0
+    open_questions = {number for number, question in enumerate(questions) if question.kind == "text"}
+    while page := queries.people_after(reader.connection, reader.row.pk, after):
+        after, found = page[-1].person, {person.person: person for person in page}
+        log = sorted(among(reader.connection, answers.c.person, list(found), reader.row.pk), key=lambda row: row[1:4])
+        latest = {row[1:3]: row[3] for row in log}
+        emptied = _emptied_texts([Answer(*row) for row in log if row[2] in open_questions])
+        for _, person, question, revision, value, skip, source, at, compound in log:
+            if isinstance(compound, str) and revision < emptied.get((person, question), 0):
+                compound, skip = None, "deleted"
+            label = questions[question].label_of(value if compound is None else compound)
+            said = [
+                found[person].id,
+                questions[question].id,
+                value if compound is None else compound if isinstance(compound, str) else to_json(compound),
+                label,
+                skip,
+            ]
+            yield [
+                *said,
+                source,
+                timestamp(at),
+                revision,
+                int(revision == latest[person, question]),
+                found[person].exclusion,
+            ]
+
+
+def predictions(reader: StudyReader) -> Rows:
+    study = reader.study
+    about = ["person_id", "question_id", "value", "distribution", "version", "in_use"]
+    yield [*about, "model", "state", "outcome", "input_tokens", "output_tokens", "origin"]
+    for record in queries.all_records(reader.connection, study.pk):
+        for number, by_version in sorted(record.predictions.items()):
+            for version, row in sorted(by_version.items()):
+                made = [
+                    row.value,
+                    row.distribution and to_json(row.distribution),
+                    version + 1,
+                    int(version == study.active_version(number)),
+                ]
+                cost = [row.queue, row.state, row.outcome, row.input_tokens, row.output_tokens]
+                yield [record.person.id, study.questions[number].id, *made, *cost, record.person.origin]
+
+
+def assignments(reader: StudyReader) -> Rows:
+    yield [
+        "respondent_id",
+        "assignment_id",
+        "unit",
+        "state",
+        "source",
+        "price",
+        "late",
+        "refunded",
+        "assigned_at",
+        "expires_at",
+        "closed_at",
+        "probability",
+        "position",
+    ]
+    for record in queries.all_records(reader.connection, reader.row.pk):
+        for each in sorted(record.assignments.values(), key=lambda each: (each.assigned_at, each.position or 0)):
+            money = [from_millionths(each.price) if each.asked else None, int(each.late), int(each.refunded)]
+            times = [at and timestamp(at) for at in (each.assigned_at, each.expires_at, each.closed_at)]
+            yield [
+                record.person.id,
+                each.id,
+                reader.study.units[each.unit].id,
+                each.state,
+                each.source,
+                *money,
+                *times,
+                each.probability,
+                each.position,
+            ]
+
+
+def arrivals(reader: StudyReader) -> Rows:
+    """Everyone who has arrived, whether or not they count."""
+    yield [
+        "respondent_id",
+        "disposition",
+        "counts",
+        "quotas",
+        "charged",
+        "planned_seconds",
+        "seconds",
+        "left_at",
+        "arrived_at",
+        "exclusion",
+    ]
+    study = reader.study
+    for person in _people(reader):
+        if person.disposition not in (None, "declined"):
+            charged = from_millionths(max(person.price or 0, 0)) if person.was_complete else 0
+            outcome = [_disposition(person), int(person.counts(study)), "|".join(person.quotas or ()), charged]
+            times = [each and round(each, 1) for each in (person.planned, person.seconds)]
+            left_at = None if person.left_at is None else study.units[person.left_at].id
+            yield [person.id, *outcome, *times, left_at, timestamp(person.created_at), person.exclusion]
+
+
+def links(reader: StudyReader, base_url: str) -> Rows:
+    """A personal link for everyone whom the study knows. The token alone serves a page that has a public key."""
+    study = reader.study
+    link, attributes = study.definition.link, study.definition.attributes
+    about = ["respondent_id", "link", "token", "disposition", "shut_out"]
+    yield [*about, *(f"attributes.{name}" for name in attributes)]
+    shut_out = _shut_out(reader)
+    for person in _people(reader):
+        if not person.id.startswith(DECLINED):
+            token = study.personal_token(person.id)
+            query = urlencode({(link and link.id_parameter) or "respondent_id": person.id, PERSONAL: token})
+            address = f"{base_url}/s/{study.id}?{query}" if link else None
+            standing = [_disposition(person), int(person.id in shut_out)]
+            yield [person.id, address, token, *standing, *map(person.latest_attributes.get, attributes)]
+
+
+def _shut_out(reader: StudyReader) -> set[str]:
+    """By id. Few people have anything hidden from them, so only their answers are read."""
+    found, after = set[str](), 0
+    while page := queries.people_after(reader.connection, reader.row.pk, after):
+        after = page[-1].person
+        records = queries.records(reader.connection, [row for row in page if Person(*row).has_hidden_details])
+        found.update(record.person.id for record in records if is_shut_out(reader.study, record))
+    return found
+
+
+def _people(reader: StudyReader) -> Iterator[Person]:
+    after = 0
+    while page := queries.people_after(reader.connection, reader.row.pk, after):
+        after = page[-1].person
+        yield from (Person(*row) for row in page)
+
+
+def _disposition(person: Person) -> str | None:
+    return "excluded" if person.exclusion else REPORTED_AS.get(person.disposition, person.disposition)
+
+
+def estimates(rows: list[EstimateRow]) -> Rows:
+    names = [each.name for each in dataclasses.fields(EstimateRow)]
+    yield ["lambda" if name == "lam" else name for name in names]
+    yield from map(operator.attrgetter(*names), rows)
+
+
+def borrowed(store: Store, study_id: str, request: EstimatesRequest) -> Rows:
+    """From a frame of its own, so that no analyst waits while the file is written."""
+    with store.read(study_id) as reader:
+        workings = Workings(FrameCache().frame(reader, request.needs_distributions), request)
+        everyone = sa.select(people.c.person, people.c.id).where(people.c.study == reader.row.pk)
+        ids = dict(reader.connection.execute(everyone).all())
+    return workings.rows(ids)
+
+
+TABLES: dict[str, Callable[[StudyReader], Rows]] = {
+    "answers-long": answers_long,
+    "predictions": predictions,
+    "assignments": assignments,
+    "respondents": arrivals,
+    "texts": texts.rows,
+    "codebook": lambda reader: codebook.rows(reader.study),
+}
+NAMES = (*wide.SKIPPED, *TABLES, "links", "estimates", "borrowed")
+AGGREGATES = ("estimates", "codebook")
+
+
+def dataset(reader: StudyReader) -> dict[str, Rows]:
+    """The tables of a dataset folder, by file name."""
+    study = reader.study
+    attributes, groups = study.definition.attributes, study.definition.groups
+    experiments = [each.id for each in study.definition.experiments if each.pick == 1]
+    ids = [study.questions[number].id for number in study.predicted]
+    group_cells = wide.GroupCells(FrameCache().frame(reader, False)) if groups else None
+
+    def profile(record: Record) -> list[Any]:
+        value = facts_of(study, record).value
+        return [*map(value, attributes), *(group_cells.of(record) if group_cells else ()), *map(value, experiments)]
+
+    def table(header: Sequence[str], cells: Callable[[Record], Sequence[Any]]) -> Rows:
+        yield ["respondent_id", *header]
+        yield from ([record.person.id, *cells(record)] for record in wide.respondents(reader))
+
+    def answered(record: Record) -> list[float | None]:
+        return [
+            each.value if each and not each.skip and each.source != "off_route" else None
+            for each in map(record.answers.get, study.predicted)
+        ]
+
+    def predicted(record: Record) -> list[float | None]:
+        return [(row := record.prediction(n, study.active_version(n))) and row.value for n in study.predicted]  # type: ignore[misc]
+
+    files = {
+        "answers.csv": table(ids, answered),
+        "respondents.csv": table([*attributes, *groups, *experiments], profile),
+    }
+    return files | ({"predictions/model.csv": table(ids, predicted)} if study.predictor else {})

@@ -1,0 +1,1 @@
+"""Bring people, predictions and answers into a study from files."""

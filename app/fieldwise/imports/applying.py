@@ -1,0 +1,195 @@
+"""Apply an import whole, without holding the study for long.
+
+Everything is checked first. The rows are then staged in chunks, accepted in one commit, and applied a chunk at a time.
+After a crash a worker finishes an accepted import and discards one that was not.
+"""
+
+import secrets
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from fieldwise.db.tables import imports, studies
+from fieldwise.errors import FieldwiseError, Unavailable
+from fieldwise.fielding import profiles, receipts
+from fieldwise.imports import staging
+from fieldwise.imports.entries import apply_entry
+from fieldwise.imports.options import ImportOptions
+from fieldwise.imports.report_counts import EXPLAINED
+from fieldwise.imports.staging import Entry
+from fieldwise.records.store import Store, StudyReader
+from fieldwise.records.transaction import StudyTransaction
+from fieldwise.scheduling.priority import give_way
+from fieldwise.spreadsheets import encodings
+
+Kind = Literal["pool", "predictions", "answers"]
+
+_REPORTED = ("left_out", "ignored_columns", "encoding", "notes")
+CELLS_AT_ONCE, LOADED_AT_ONCE = 1000, 100
+HOLD_SECONDS = 0.02
+STALLED_SECONDS = 10
+ABANDONED_SECONDS = 600
+
+
+class LeftOut(BaseModel):
+    row: int
+    reason: str
+
+
+class Report(BaseModel):
+    dry_run: bool = False
+    people: int = 0
+    counts: dict[str, int] = {}
+    left_out: list[LeftOut] = []
+    ignored_columns: list[str] = []
+    encoding: str | None = None
+    notes: list[str] = []
+
+
+@dataclass
+class Import:
+    kind: Kind
+    entries: list[Entry] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    ignored_columns: list[str] = field(default_factory=list)
+    encoding: str | None = None
+    notes: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # on what was assumed; they follow the notes on what was done
+
+
+class _Rehearsal(Exception):
+    """Rolls back a dry run's transaction."""
+
+
+def _apply(tx: StudyTransaction, kind: str, entries: list[Entry], report: Report, hurry: bool) -> list[Entry]:
+    """In a `hurry` it keeps the study only for a moment, however busy the process is, and gives what is left."""
+    counts, until = Counter(report.counts), time.monotonic() + HOLD_SECONDS
+    for place, entry in enumerate(entries):
+        if hurry and place and time.monotonic() > until:
+            break
+        if place % LOADED_AT_ONCE == 0:
+            tx.load(each["id"] for each in entries[place : place + LOADED_AT_ONCE] if "id" in each)
+        erased = "id" not in entry or tx.is_erased(entry["id"])
+        if reason := "this person was erased from the study" if erased else apply_entry(tx, kind, entry, counts):
+            report.left_out.append(LeftOut(row=entry["row"], reason=reason))
+            continue
+        report.people += 1
+        if "receipt" in entry and (record := tx.find(entry["id"])):
+            receipts.keep(tx, record, receipts.Stamp(entry["receipt"]), {}, profiles.Checked({}))
+    else:
+        place = len(entries)
+    report.counts = dict(+counts)
+    return entries[place:]
+
+
+def _chunks(entries: list[Entry]) -> list[list[Entry]]:
+    chunks: list[list[Entry]] = [[]]
+    cells = 0
+    for entry in entries:
+        if cells >= CELLS_AT_ONCE:
+            chunks.append([])
+            cells = 0
+        chunks[-1].append(entry)
+        cells += 1 + len(entry.get("values", ())) + len(entry.get("profile", {}).get("history") or ()) // 10
+    return chunks
+
+
+def run(
+    store: Store, study_id: str, read: Callable[[StudyReader], Import], options: ImportOptions, actor: str
+) -> Report:
+    batch = secrets.token_hex(8)
+    if not options.dry_run:
+        with store.write(study_id) as tx:
+            staging.put(tx, batch, staging.READING, "", [])
+    try:
+        with store.imports.take(study_id):
+            report = _run(store, study_id, batch, read, options, actor)
+    except Exception:
+        with suppress(FieldwiseError):  # a worker will see to it
+            _discard(store, study_id, batch)
+        raise
+    report.left_out.sort(key=lambda each: each.row)
+    return report
+
+
+def _run(
+    store: Store, study_id: str, batch: str, read: Callable[[StudyReader], Import], options: ImportOptions, actor: str
+) -> Report:
+    with store.read(study_id) as reader:
+        plan = read(reader)
+    report = Report(dry_run=options.dry_run, **{name: getattr(plan, name) for name in _REPORTED})
+    for entry in plan.entries if options.overwrite else ():
+        entry["overwrite"] = True
+    if options.dry_run:
+        _rehearse(store, study_id, plan.kind, _chunks(plan.entries), report)
+    elif _accept(store, study_id, batch, plan.kind, _chunks(plan.entries), report, actor):
+        _finish(store, study_id, batch, report)
+    report.notes += [text.format(report.counts[name]) for name, text in EXPLAINED.items() if name in report.counts]
+    report.notes += [*plan.remarks, *encodings.remarks(report.encoding)]
+    return report
+
+
+def _rehearse(store: Store, study_id: str, kind: Kind, chunks: list[list[Entry]], report: Report) -> None:
+    for chunk in chunks:
+        with suppress(_Rehearsal), store.write(study_id) as tx:
+            _apply(tx, kind, chunk, report, hurry=False)
+            raise _Rehearsal
+
+
+def _accept(
+    store: Store, study_id: str, batch: str, kind: Kind, chunks: list[list[Entry]], report: Report, actor: str
+) -> bool:
+    """The first chunk is begun in the same commit, so a small import is never staged. False if nothing is left."""
+    for number, chunk in enumerate(chunks[1:], 1):
+        with store.write(study_id) as tx:
+            staging.put(tx, batch, number, kind, chunk)
+    with store.write(study_id) as tx:
+        ours = staging.of_batch(tx, batch)
+        if not tx.connection.execute(sa.delete(imports).where(ours, imports.c.chunk == staging.READING)).rowcount:
+            raise Unavailable("the import took so long that it was discarded, and nothing is stored; send it again")
+        if left := _apply(tx, kind, chunks[0], report, hurry=True):
+            staging.put(tx, batch, 0, kind, left)
+        tx.connection.execute(sa.update(imports).where(ours).values(accepted=True, at=tx.now))
+        tx.audit(actor, f"import {kind}", people=sum(map(len, chunks)))
+    return bool(left or chunks[1:])
+
+
+def _discard(store: Store, study_id: str, batch: str) -> None:
+    with store.write(study_id) as tx:
+        tx.connection.execute(sa.delete(imports).where(staging.of_batch(tx, batch), ~imports.c.accepted))
+
+
+def _finish(store: Store, study_id: str, batch: str, report: Report) -> None:
+    while True:
+        give_way()
+        time.sleep(0.002)  # locks here are not fair, and the field must get its turn
+        with store.write(study_id) as tx:
+            query = sa.select(imports.c.chunk, imports.c.kind, imports.c.rows).where(staging.of_batch(tx, batch))
+            chunk = tx.connection.execute(query.order_by(imports.c.chunk).limit(1)).first()
+            if chunk is None:
+                return
+            ours = staging.of_batch(tx, batch) & (imports.c.chunk == chunk.chunk)
+            if left := _apply(tx, chunk.kind, chunk.rows, report, hurry=True):
+                tx.connection.execute(sa.update(imports).where(ours).values(rows=left, at=tx.now))
+                continue
+            tx.connection.execute(sa.delete(imports).where(ours))
+            following = staging.of_batch(tx, batch) & (imports.c.chunk == chunk.chunk + 1)
+            tx.connection.execute(sa.update(imports).where(following).values(at=tx.now))
+
+
+def recover(store: Store) -> None:
+    """Deal with imports whose process has died."""
+    batches = sa.select(studies.c.id, imports.c.batch, imports.c.accepted, sa.func.max(imports.c.at)).join(studies)
+    with store.database.read() as connection:
+        found = connection.execute(batches.group_by(studies.c.id, imports.c.batch, imports.c.accepted)).all()
+    for study_id, batch, accepted, last in found:
+        if accepted and time.time() - last > STALLED_SECONDS:
+            _finish(store, study_id, batch, Report())
+        elif not accepted and time.time() - last > ABANDONED_SECONDS:
+            _discard(store, study_id, batch)

@@ -1,0 +1,123 @@
+"""The header rows that survey platforms write, and which question each column holds."""
+
+import re
+
+from fieldwise.questionnaire.answers import without_html
+from fieldwise.spreadsheets import reading
+from fieldwise.spreadsheets.reading import Table, TableRow
+from fieldwise.studies.study import Study
+
+ImportIds = list[str | None]
+
+_IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']\s*:\s*["']([^"']*)["'](.*)""", re.DOTALL)
+_CHOICE_ID = re.compile(r"""choiceId["']\s*:\s*["']?([^"',}]*)""")
+_NUMBERED = re.compile(r"(\S+?)\. (.*)", re.DOTALL)  # LimeSurvey's "code. text", and Formbricks' "1. text"
+_WHOLE_QUESTION = ("response", "openendedresponse")  # in SurveyMonkey's second row
+
+
+def heading(top: list[TableRow], place: int) -> tuple[list[str], int]:
+    """One name for each column, from the platforms that take two rows to give it."""
+    header = top[place][1]
+    above = top[place - 1][1] if place else [""]
+    below = top[place + 1][1] if place + 1 < len(top) else ["none"]
+    if above[0] == "V1":  # a legacy Qualtrics export: V1 to V10 are named in the row of question texts
+        texts = header + [""] * len(above)
+        return [
+            texts[n] if re.fullmatch(r"V([1-9]|10)", name) and n < 10 else name for n, name in enumerate(above)
+        ], place + 1
+    if reading.has_column("Collector ID")(header) and not below[0]:
+        return _survey_monkey(header, below), place + 2
+    return header, place + 1
+
+
+def _survey_monkey(questions: list[str], parts: list[str]) -> list[str]:
+    """A matrix's text stands over its first column only, with each row's text below."""
+    names, question = [], ""
+    for place in range(max(len(questions), len(parts))):
+        text, part = (row[place] if place < len(row) else "" for row in (questions, parts))
+        question = text or question
+        names.append(f"{question} {part}" if part and reading.key(part) not in _WHOLE_QUESTION else text)
+    return names
+
+
+def take_qualtrics_rows(table: Table, ids: int) -> ImportIds | None:
+    """Remove an export's extra header rows, and give each column's ImportId. None if it is a plain table."""
+    for place, (_, cells) in enumerate(table.rows[:2]):
+        found = [_IMPORT_ID.match(cell) for cell in cells]
+        if any(found):
+            del table.rows[: place + 1]
+            # A choiceId marks one choice of a multi-select, or a display order.
+            choices = [each and _CHOICE_ID.search(each[2]) for each in found]
+            return [each and each[1] + (f"/{one[1]}" if one else "") for each, one in zip(found, choices, strict=True)]
+    if table.rows and reading.key(table.rows[0][1][ids]) == reading.key(table.header[ids]):
+        del table.rows[0]  # a row of question texts, with no ImportIds below it
+        return [None] * len(table.header)
+    is_export = reading.has_column("StartDate", "DistributionChannel", "ResponseSet")(table.header)
+    return [None] * len(table.header) if is_export and table.column("Collector ID") is None else None
+
+
+def question_columns(study: Study, table: Table, import_ids: ImportIds | None = None) -> dict[int, int]:
+    """By ImportId where there is one, since names repeat and need not match their rows; then by name; then by text."""
+    by_import_id = {
+        each.replace("-", "_"): place for place, each in reversed(list(enumerate(import_ids or ()))) if each
+    }
+    columns, by_name = {}, []
+    for number, question in enumerate(study.questions):
+        if question.is_screen:
+            continue
+        # Only a whole question's text goes by either name. A choice's has the same stem as its own column.
+        name = question.import_id or question.id
+        stem = name.removesuffix("_TEXT")
+        spellings = [name] if re.search(r"QID\d+_x?\d+", stem) else [name, stem, f"{stem}_TEXT"]
+        place = next((by_import_id[each] for each in spellings if each in by_import_id), None)
+        if place is not None:
+            columns[number] = place
+        elif not (question.import_id and by_import_id):
+            by_name.append(question.id)
+    prefixed = table.columns([f"answers.{name}" for name in by_name])
+    named = table.columns(by_name) | {name.removeprefix("answers."): place for name, place in prefixed.items()}
+    columns |= {study.question_numbers[name]: place for name, place in named.items() if place not in columns.values()}
+    left = [study.question_numbers[name] for name in by_name if name not in named]
+    taken = {*columns.values(), *table.columns(study.definition.attributes).values()}
+    return columns | _by_wording(study, table, left, taken)
+
+
+def words(text: str) -> str:
+    """Platforms differ in their spaces, quotation marks and brackets."""
+    return re.sub(r"[\s\[\]\"'“”‘’*?:.–—-]+", " ", without_html(text).casefold()).strip()
+
+
+def _spellings(name: str) -> list[str]:
+    """What a column's name may hold, the surest first: a question's code, its text, or its text after a number."""
+    found = _NUMBERED.fullmatch(name)
+    if not found:
+        return ["", words(name), ""]
+    code = "" if found[1].isdigit() else found[1].replace("[", "_").removesuffix("]").casefold()
+    return [code, words(name), words(found[2])]
+
+
+def _by_wording(study: Study, table: Table, questions: list[int], taken: set[int]) -> dict[int, int]:
+    """Only where one question and one column have the wording."""
+    spellings = {place: _spellings(name) for place, name in enumerate(table.header) if questions and place not in taken}
+    columns: dict[int, int] = {}
+    for kind in range(3):
+        places: dict[str, list[int]] = {}
+        numbers: dict[str, list[int]] = {}
+        for place in spellings.keys() - columns.values():
+            places.setdefault(spellings[place][kind], []).append(place)
+        for number in set(questions) - columns.keys():
+            question = study.questions[number]
+            numbers.setdefault(words(question.text) if kind else question.id.casefold(), []).append(number)
+        for spelt in places.keys() & numbers.keys() - {""}:
+            if len(places[spelt]) > 1 or len(numbers[spelt]) > 1:
+                raise table.column_error(
+                    places[spelt][0],
+                    "its wording fits more than one question or column; name it after the question's id",
+                )
+            columns[numbers[spelt][0]] = places[spelt][0]
+    return columns
+
+
+def names_a_question(study: Study) -> reading.IsHeader:
+    known = {words(text) for question in study.questions for text in (question.id, question.text)} - {""}
+    return lambda cells: any(words(each) in known for cell in cells for each in _spellings(cell))

@@ -1,0 +1,230 @@
+"""Read answers from a platform's export or a plain table."""
+
+import secrets
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from fieldwise.db.bulk import among
+from fieldwise.db.tables import assignments
+from fieldwise.errors import Invalid, quoted, validated
+from fieldwise.fielding.schemas import is_test
+from fieldwise.imports import cells, chances, headers, late_tick_alls, missing_arms, people, platforms, spread
+from fieldwise.imports.applying import Import, LeftOut
+from fieldwise.imports.endings import Endings
+from fieldwise.imports.options import AnswerOptions
+from fieldwise.imports.staging import Entry
+from fieldwise.imports.unticked import TickAlls
+from fieldwise.questionnaire.answers import BLANK
+from fieldwise.questionnaire.experiments import Experiment
+from fieldwise.questionnaire.placeholders import NO_VALUE
+from fieldwise.records import queries, runs
+from fieldwise.records.rows import FromFile
+from fieldwise.records.store import StudyReader
+from fieldwise.scheduling.priority import giving_way
+from fieldwise.spreadsheets import reading
+from fieldwise.spreadsheets.reading import File, Table
+from fieldwise.studies.study import Study
+
+_NOT_REAL_STATUSES = "survey preview, survey test, spam, survey preview spam, imported spam, offline survey preview"
+NOT_REAL = {
+    "status": ("1", "2", "8", "9", "12", "17", *_NOT_REAL_STATUSES.split(", ")),
+    "distributionchannel": ("preview", "test"),
+    "qchl": ("preview", "test"),
+}
+
+
+def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
+    study = reader.study
+    table, ids = _with_ids(study, file, options)
+    import_ids = headers.take_qualtrics_rows(table, ids)
+    maker: cells.Maker = "qualtrics" if import_ids is not None else "other"
+    if table.header[:2] == ["respondent_id", "respondent_weight"]:
+        maker = "fieldwise"
+    joined = platforms.read_limesurvey_parts(study, table) if maker == "other" else set()
+    columns = headers.question_columns(study, table, import_ids)
+    columns = {number: place for number, place in columns.items() if place != ids}
+    joined |= platforms.read_formbricks_others(study, table, columns)
+    if not options.id_column:
+        _check_id_column(reader, table, ids, set(columns.values()))
+    left_out = _leave_out_rows(table, ids, maker == "qualtrics", set(columns.values()))
+    table.require_whole_ids(ids)
+    profiles = people.ProfileColumns(reader, table, options, is_pool=False)
+    whole, width = dict(columns), len(table.header)
+    spread_over, arms = spread.gather(study, table, import_ids, columns), _arm_columns(study, table)
+    sources = {number: [place] for number, place in whole.items()} | spread_over
+    used = [place for places in spread_over.values() for place in places]
+    if not (columns or profiles.used or arms):
+        example = quoted(study.questions[0].id)
+        raise Invalid(f"{file.name}: no column has the id or the text of a question of the study, such as {example}")
+    meanings = cells.read(study, table, whole, options, maker)
+    meanings |= {n: cells.gathered(study.questions[n], table, place) for n, place in columns.items() if place >= width}
+    endings = Endings(study, table, {*columns.values(), *profiles.used})
+    probabilities = chances.Probabilities(study, table)
+    tick_alls = TickAlls(study, table, sources, probabilities.places, maker, options)
+    source = FromFile(id=secrets.token_hex(4))
+    if blanks := options.blanks or ("not_asked" if probabilities.places else None):
+        source["blanks"] = blanks
+    known = queries.people_by_id(reader.connection, study, table.first_rows(ids)) if reader.row.people else []
+    arrived = {person.id for person in known if person.disposition}
+    brought_back = {person.id for person in known if person.was_brought_back}
+    drawn = _drawn_units(reader, known) if study.tick_alls else {}
+    # In our own wide export, even someone who was asked nothing beyond the opening has finished.
+    has_only_those_who_count = maker == "fieldwise" and any(name.startswith("weight.") for name in table.header)
+    entries: dict[str, Entry] = {}
+    for row, texts in giving_way(table.rows):
+        given = ((number, meanings[number][texts[place]]) for number, place in columns.items())
+        values = [[number, *answer] for number, answer in given if answer != BLANK]
+        where = f"{file.name}, row {row}: "
+        person = validated(people.PoolPerson, {"id": texts[ids], **profiles.read(row, texts)}, where)
+        entry: Entry = {
+            "id": person.id,
+            "row": row,
+            "values": values,
+            "profile": people.checked_profile(study, person, where),
+            "file": source,
+        }
+        endings.add_to(entry, row, texts)
+        if has_only_those_who_count and person.id not in arrived and "ended" not in entry:
+            entry.setdefault("finished", True)
+        tick_alls.add_to(entry, texts, drawn.get(person.id))
+        probabilities.add_to(entry, row, texts)
+        if person.id in arrived:
+            entry["blank"] = sorted(columns.keys() - {number for number, *_ in values} - set(study.checks))
+            entry["clear"] = options.clear_blanks
+        if any(texts[place] for _, place in arms):
+            entry["arms"] = _arms(table, arms, row, texts)
+        if maker == "qualtrics":  # each row is one submission, which every later export has again
+            entry["receipt"] = people.receipt([texts[:width]], options)
+        earlier = entries.setdefault(person.id, entry)
+        if earlier is not entry:
+            is_second_try = person.id in brought_back and len(values) > len(earlier["values"])
+            kept, other = (entry, earlier) if is_second_try or _worth(entry) > _worth(earlier) else (earlier, entry)
+            entries[person.id] = kept
+            left_out.append(LeftOut(row=other["row"], reason=f"its id is also on row {kept['row']}, which was kept"))
+    source["has"] = runs.packed(_answered_in(entries.values()))
+    _compare_blanks(entries.values(), profiles.found)
+    plan = Import("answers", list(entries.values()), left_out)
+    if not options.unticked:
+        plan.remarks += late_tick_alls.leave_out(study, entries, known)
+    plan.remarks += tick_alls.check(plan.entries, drawn.keys()) + endings.assumptions(plan.entries)
+    new = [entry for entry in plan.entries if entry["id"] not in arrived]
+    unstated = [each for each in study.definition.experiments if each not in (stated for stated, _ in arms)]
+    plan.remarks += missing_arms.check(study, table, unstated, new, options)
+    if "blanks" not in source:
+        plan.remarks += chances.check_blanks(reader, table, new)
+    before = reader.row.people if any(each["id"] in arrived for each in plan.entries) else 0
+    probabilities.check(plan.entries, len(plan.entries) + before)
+    used += probabilities.places.values()
+    return people.from_table(
+        plan,
+        table,
+        [ids, *columns.values(), *profiles.used, *endings.used, *used, *joined, *(place for _, place in arms)],
+        options,
+    )
+
+
+def _compare_blanks(entries: Collection[Entry], attributes: set[str]) -> None:
+    """For each row with a blank tick-all, note what the rest of the file shows about its blanks."""
+    with_blanks = [entry for entry in entries if "unticked" in entry]
+    answered = {number for entry in entries for number, *_ in entry["values"]} if with_blanks else set()
+    for entry in with_blanks:
+        entry["ticked_by_others"] = sorted(answered.intersection(entry["unticked"]))
+        entry["blank_attributes"] = sorted(attributes.difference(entry["profile"]["attributes"]))
+
+
+def _answered_in(entries: Iterable[Entry]) -> list[int]:
+    found: set[int] = set()
+    for entry in entries:
+        found.update((number for number, *_ in entry["values"]), entry.get("unticked", ()))
+    return sorted(found)
+
+
+def _drawn_units(reader: StudyReader, people: Sequence[Any]) -> dict[str, set[int]]:
+    """By id, for those of the people whom we have fielded. Someone who has not drawn yet might get any unit."""
+    by_number, found = {person.person: person for person in people}, dict[str, set[int]]()
+    for row in among(reader.connection, assignments.c.person, list(by_number), reader.row.pk):
+        person = by_number[row.person]
+        if row.source != "import":
+            is_undrawn = person.offer and not person.offer["questions"]
+            found.setdefault(person.id, set()).update(range(len(reader.study.units)) if is_undrawn else [row.unit])
+    return found
+
+
+def _worth(entry: Entry) -> tuple[bool, bool]:
+    """Of one person's rows, the first is kept, unless it is empty or a break-off and a later one is not."""
+    return bool(entry["values"]), entry.get("finished", True)
+
+
+def _arm_columns(study: Study, table: Table) -> list[tuple[Experiment, int]]:
+    found = ((each, table.column(each.id, f"variables.{each.id}")) for each in study.definition.experiments)
+    return [(experiment, place) for experiment, place in found if place is not None]
+
+
+def _arms(table: Table, columns: list[tuple[Experiment, int]], row: int, texts: list[str]) -> dict[str, list[str]]:
+    found = {}
+    for experiment, place in columns:
+        try:
+            if texts[place] and texts[place].casefold() not in NO_VALUE:
+                found[experiment.id] = experiment.read(texts[place])
+        except ValueError as error:
+            raise table.error(row, str(error), place) from None
+    return found
+
+
+def _with_ids(study: Study, file: File, options: AnswerOptions) -> tuple[Table, int]:
+    if options.id_prefix and options.id_column:
+        raise Invalid("this is for a file with no ids; leave out either it or id_column", "id_prefix")
+    if not options.id_prefix:
+        try:
+            return people.with_ids(file, options.id_column)
+        except reading.NoHeader:
+            pass
+    expected = (
+        f"a column of ids, and columns with the ids or texts of questions, such as {quoted(study.questions[0].id)}"
+    )
+    table = reading.read(file, headers.names_a_question(study), expected, headers.heading)
+    if not options.id_prefix:
+        raise Invalid(
+            f"{file.name}: it has no id column named {options.id_column or 'respondent_id'}. Name the one that has the "
+            "ids with id_column; or, if there is none, set id_prefix (such as wave1-) to number the rows"
+        )
+    table.header.append("row number")
+    for number, (_, texts) in enumerate(table.rows, 1):
+        texts.append(f"{options.id_prefix}{number}")
+    return table, len(table.header) - 1
+
+
+def _check_id_column(reader: StudyReader, table: Table, ids: int, answers: set[int]) -> None:
+    """With the wrong id column, everyone who was fielded live would be counted a second time."""
+
+    def known(place: int) -> int:
+        values = {texts[place] for _, texts in table.rows[:: len(table.rows) // 200 + 1] if texts[place]}
+        found = len(queries.people_by_id(reader.connection, reader.study, values))
+        return found if 2 * found >= len(values) or len(min(values, key=len, default="")) > 7 else 0
+
+    if reader.row.people and not known(ids):
+        for place, name in enumerate(table.header):
+            distinct = len({texts[place] for _, texts in table.rows}) > 0.8 * len(table.rows)
+            if place not in answers and distinct and known(place):
+                cause = f"the study knows ids in the column {quoted(name)}, and none in {quoted(table.header[ids])}"
+                raise Invalid(f"{table.name}: {cause}; name the right one with id_column")
+
+
+def _leave_out_rows(table: Table, ids: int, qualtrics: bool, answers: set[int]) -> list[LeftOut]:
+    """Before any cell is read, so that nonsense typed into a preview cannot stop the import."""
+    markers = [
+        (place, NOT_REAL.get(reading.key(name), ())) for place, name in enumerate(table.header) if place not in answers
+    ]
+    # In a plain table a status of 1 could mean anything.
+    markers = [(place, tuple(v for v in values if qualtrics or not v.isdigit())) for place, values in markers if values]
+    kept, left_out = [], []
+    for row, texts in table.rows:
+        marked = any(texts[place].casefold() in values for place, values in markers)
+        if marked or is_test({"respondent_id": texts[ids]}):
+            left_out.append(LeftOut(row=row, reason="it is a preview, a test or spam"))
+        elif not texts[ids]:
+            left_out.append(LeftOut(row=row, reason="it has no id"))
+        else:
+            kept.append((row, texts))
+    table.rows = kept
+    return left_out

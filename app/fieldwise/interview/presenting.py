@@ -1,0 +1,80 @@
+"""A page as one person sees it: piped, shuffled, and without the options that do not apply."""
+
+import html
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from fieldwise.interview import order
+from fieldwise.interview.facts import Facts
+from fieldwise.questionnaire import formatting
+from fieldwise.questionnaire.conditions import parse
+from fieldwise.values import as_text
+
+Shown = dict[str, Any]
+
+
+@dataclass
+class Presenter:
+    facts: Facts
+    seed: str
+    hidden: Collection[int] = ()  # questions whose answers must not be shown, and what to show in their place
+    stand_in: str = ""
+
+    def page(self, numbers: list[int]) -> list[Shown]:
+        questions = self.facts.study.questions
+        ordered = order.swapped(numbers, lambda n: questions[n].shuffle_with, lambda n: n, self.seed)
+        return [self.question(number) for number in ordered]
+
+    def question(self, number: int) -> Shown:
+        study = self.facts.study
+        question = study.questions[number]
+        if number not in study.routing.personal:
+            return question.shown
+        pairs = zip(question.options, question.shown["options"], strict=True)
+        kept = [(each, shown) for each, shown in pairs if not each.ask_if or self.facts.allows(parse(each.ask_if))]
+        if question.shuffle:
+            stays = [each.fixed or each.exclusive or each.missing or bool(each.specify) for each, _ in kept]
+            moving = [pair for pair, fixed in zip(kept, stays, strict=True) if not fixed]
+            moved = iter(order.shuffled(moving, f"{self.seed} {question.grid or question.id}"))
+            kept = [pair if fixed else next(moved) for pair, fixed in zip(kept, stays, strict=True)]
+        return self._piped(number, question.shown) | {"options": [self._piped(number, shown) for _, shown in kept]}
+
+    def filled(self, number: int, text: str) -> str:
+        return formatting.piped(text, lambda name: self._value(number, name))
+
+    def _piped(self, number: int, shown: Shown) -> Shown:
+        def as_markup(name: str) -> str | None:
+            value, variable = self._value(number, name), self.facts.study.variables.get(name)
+            is_authored = name in self.facts.study.questions[number].fills or (variable and variable.source == "arm")
+            return value if value is None or (is_authored and name.endswith(formatting.MARKUP)) else html.escape(value)
+
+        texts = (field for field in ("text", "row", "label") if field in shown)
+        filled: Shown = {field: self.filled(number, shown[field]) for field in texts}
+        if "html" in shown:
+            filled["html"] = formatting.as_shown(formatting.piped(shown["html"], as_markup))
+        return shown | filled
+
+    def _value(self, number: int, name: str) -> str | None:
+        study, fill = self.facts.study, self.facts.study.questions[number].fills.get(name)
+        if fill:
+            return next((text for text, condition in fill.items() if parse(condition).holds(self.facts.value)), "")
+        if name not in study.routing.pipes.get(number, ()):
+            return None
+        variable, value = study.variables[name], self.facts.value(name)
+        if value is None:
+            return ""
+        if any(each in self.hidden for each in variable.questions):
+            return self.stand_in
+        if variable.source != "answer":
+            return ", ".join(value) if variable.is_list else str(as_text(value))
+        # A label may itself have had something piped into it.
+        (source,) = variable.questions
+        question = study.questions[source]
+        if not question.options or isinstance(value, dict):
+            return question.in_words(value)
+        options = {option.value: option for option in question.options}
+        chosen = (options[each] for each in (value if isinstance(value, list) else [value]))
+        return ", ".join(
+            (each.specify and self.facts.value(each.specify)) or self.filled(source, each.shown) for each in chosen
+        )

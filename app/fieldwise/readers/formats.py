@@ -1,0 +1,55 @@
+"""Tell a questionnaire's format from its content, since its name may say anything."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from fieldwise.errors import Invalid, TooLarge
+from fieldwise.http.bodies import parse_json
+from fieldwise.readers import qsf, question_tables, rotation, surveyjs
+from fieldwise.readers.questionnaires import Questionnaire
+from fieldwise.spreadsheets.reading import File
+
+MAX_BYTES = 16 * 2**20
+
+
+def _as_json(file: File) -> Any:
+    """None if it is a table."""
+    if len(file.data) > MAX_BYTES:
+        raise TooLarge(f"{file.name}: a questionnaire may have at most {MAX_BYTES >> 20} MiB")
+    text = "" if file.is_workbook or file.is_old_workbook else file.text().strip()
+    text = re.sub(r"\A```\w*|```\Z", "", text).strip()  # pasted from a chat
+    return parse_json(text.encode(), file.name) if text.startswith(("{", "[", "//", "/*")) else None
+
+
+def own_definition(file: File) -> dict[str, Any] | None:
+    """The file's fields, if it is a study definition or a list of questions in Fieldwise's own form."""
+    found = _as_json(file)
+    found = {"questions": found} if isinstance(found, list) else found or {}
+    questions = found.get("questions")
+    ours = isinstance(questions, list) and any(isinstance(each, dict) and "id" in each for each in questions)
+    return {name: value for name, value in found.items() if name != "state"} if ours else None  # a saved reply has one
+
+
+def read_questionnaire(
+    data: bytes, name: str, encoding: str | None = None, rotate: Sequence[str] = ()
+) -> Questionnaire:
+    result = _read(File(data, name, encoding))
+    rotation.settle(result, list(rotate))
+    result.note_order()
+    return result
+
+
+def _read(file: File) -> Questionnaire:
+    name = file.name
+    survey = _as_json(file)
+    if survey is None:
+        return question_tables.read(file)
+    is_qsf = isinstance(survey, dict) and "SurveyElements" in survey
+    if not is_qsf and not (isinstance(survey, dict) and survey.keys() & {"pages", "elements", "questions"}):
+        raise Invalid(f"{name}: this JSON is neither a Qualtrics survey (QSF) nor a SurveyJS one")
+    try:
+        return qsf.read(survey) if is_qsf else surveyjs.read(survey)
+    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError):
+        maker = "Qualtrics" if is_qsf else "SurveyJS"
+        raise Invalid(f"{name}: a part of it is missing or has the wrong shape; export it from {maker} again") from None

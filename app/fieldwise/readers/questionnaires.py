@@ -1,0 +1,91 @@
+"""What the questionnaire readers share: collecting questions, and saying what was skipped or assumed."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from fieldwise.errors import Invalid, TooLarge
+from fieldwise.questionnaire.kinds import read_question
+from fieldwise.questionnaire.kinds.single import SingleQuestion
+from fieldwise.readers import scales
+from fieldwise.spreadsheets import encodings
+from fieldwise.studies.definitions import MAX_QUESTIONS
+from fieldwise.values import as_text
+
+Fields = dict[str, Any]
+
+ORDER = "the order of options"  # in place of a question's id, in a note
+
+
+@dataclass
+class Questionnaire:
+    questions: list[Fields] = field(default_factory=list)
+    modules: list[Fields] = field(default_factory=list)
+    experiments: list[Fields] = field(default_factory=list)
+    attributes: list[str] = field(default_factory=list)
+    screen_out_if: list[str] = field(default_factory=list)
+    unit: Literal["question", "module"] = "question"
+    skipped: list[dict[str, str]] = field(default_factory=list)
+    notes: list[dict[str, str]] = field(default_factory=list)
+    encoding: str | None = None
+
+    @property
+    def definition(self) -> Fields:
+        """The fields of a study's definition that the file settles."""
+        more = {
+            name: getattr(self, name)
+            for name in ("modules", "experiments", "attributes", "screen_out_if", "skipped", "notes")
+            if getattr(self, name)
+        }
+        return {"questions": self.questions} | more | ({"unit": self.unit} if self.unit == "module" else {})
+
+    def skip(self, name: str, reason: str) -> None:
+        entry = {"id": name[:200], "reason": reason[:2000]}
+        if entry not in self.skipped[-1:]:
+            self.skipped.append(entry)
+
+    def note(self, name: str, text: str) -> None:
+        note = {"id": name[:200], "note": text[:5000]}
+        if note not in self.notes[-20:]:
+            self.notes.append(note)
+
+    def remarks(self) -> list[str]:
+        skipped = [f"Skipped {each['id']}: {each['reason']}" for each in self.skipped]
+        notes = [f"Note on {each['id']}: {each['note']}" for each in self.notes]
+        return skipped + notes + encodings.remarks(self.encoding)
+
+    def add(self, question: Fields, where: str | None = None, missing_stated: bool = False) -> None:
+        """A question that cannot be used is skipped or, if `where` names a row that the user can mend, refused.
+
+        Unless the file has stated which options are missing, those outside the scale are marked so.
+        """
+        if len(self.questions) == MAX_QUESTIONS:
+            raise TooLarge(f"a study has at most {MAX_QUESTIONS:,} questions; split the questionnaire", "file")
+        unmarked = [option for option in question.get("options", []) if not option.get("missing")]
+        assumed = [] if missing_stated or question.get("kind") not in (None, "single") else scales.outside(unmarked)
+        for option in assumed:
+            option["missing"] = True
+        try:
+            checked = read_question({name: value for name, value in question.items() if value is not None}, where or "")
+        except Invalid as error:
+            if where:
+                raise
+            return self.skip(str(question["id"]), error.detail.removeprefix("body: "))
+        self.questions.append(checked.written)
+        if assumed:
+            labels = "; ".join(option["label"] for option in assumed)
+            self.note(checked.id, f"marked as missing, so left out of the mean: {labels}")
+        return None
+
+    def note_order(self) -> None:
+        """Say which single choices will have a mean and boxes. No file states it, so it is judged from their labels."""
+        questions = [read_question(each) for each in self.questions if each.get("options")]
+        judged = [each for each in questions if isinstance(each, SingleQuestion) and not each.expected]
+        judged = [each for each in judged if each.ordered is None and not each.nominal]
+        if scales := [each.id for each in judged if each.is_scale]:
+            self.note(ORDER, f"taken as ordered, so tables give them a mean and boxes: {', '.join(scales)}")
+        if lists := [each.id for each in judged if not each.is_scale and len(each.scored) > 2]:
+            self.note(ORDER, f"taken as having no order; set ordered on any that is a scale: {', '.join(lists)}")
+
+    def note_values(self, name: str, cause: str, options: list[Fields]) -> None:
+        listed = "; ".join(f"{as_text(option['value'])} = {option['label']}" for option in options[:20])
+        self.note(name, f"{cause}: {listed}{'; …' if len(options) > 20 else ''}")

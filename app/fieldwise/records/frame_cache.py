@@ -1,0 +1,278 @@
+"""Load a study's frame from the database, and keep it. It is read once, and then only where it has changed."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pydantic_core
+import sqlalchemy as sa
+
+from fieldwise.db import tables
+from fieldwise.db.engine import to_json
+from fieldwise.questionnaire.kinds.multi import MultiQuestion
+from fieldwise.questionnaire.question import Scalar
+from fieldwise.records import membership, runs
+from fieldwise.records.feature_state import Slots
+from fieldwise.records.frame import ByPerson, Column, Frame, Reach, Values
+from fieldwise.records.rows import FromFile, Offer
+from fieldwise.records.scan import NOBODY, Scan
+from fieldwise.records.store import Store, StudyReader
+from fieldwise.records.summary import Summary
+from fieldwise.scheduling.priority import giving_way
+from fieldwise.stats.arrays import Array
+from fieldwise.studies.study import Study
+
+PEOPLE_AT_ONCE = 10_000
+KEPT_SECONDS = 300  # after its last use; this also bounds how long another process remembers an erased person
+
+
+class FrameCache:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.timer: threading.Timer | None = None
+        self._start(None, False)
+
+    def _start(self, basis: object, distributions: bool) -> None:
+        self._basis, self._distributions, self._tick = basis, distributions, -1
+        self._columns: dict[int, Column] = {}
+        self._stored: dict[str, Values] = {}
+        self._first: dict[str, Values] = {}
+        self._superseded: dict[str, Values] = {}
+        self._edition = -1
+        self._unfinished, self._derived = np.zeros(1, bool), Slots()
+        self._fitted: int | None = None
+        self._model: str | None = None
+        self._kinds: dict[str, int] = {}
+        self._files: dict[str, int] = {}
+        self._not_in_file = np.zeros((0, 0), bool)
+        self._file, self._says_not_asked = np.zeros(0, int), np.zeros(0, bool)
+        self._kind, self._reach = np.zeros(1, np.int32), np.zeros((0, 0), np.int8)
+        self._counted, self._uploaded, self._weight = np.zeros(1, bool), np.zeros(1, bool), np.full(1, np.nan)
+
+    def frame(self, reader: StudyReader, distributions: bool) -> Frame:
+        row, study = reader.row, reader.study
+        distributions |= any(question.nominal for question in study.predicted.values())
+        basis = (
+            row.pk,
+            row.secret,
+            row.erased,
+            len(study.questions),
+            [study.active_version(number) for number in study.items],
+            study.definition.attributes,
+            study.definition.experiments,
+            _not_in_columns(study),
+            study.read_by_conditions,
+        )
+        if basis != self._basis or row.tick < self._tick or distributions > self._distributions:
+            self._start(basis, distributions)
+        if row.tick != self._tick:
+            self._basis = None  # until it is whole again
+            self._refresh(Scan(reader))
+            self._basis, self._tick = basis, row.tick
+        if (fitted := _of_last_fit(reader, tables.fits.c.tick)) != self._fitted:
+            self._fitted = fitted
+            self._model = _of_last_fit(reader, tables.fits.c.model)
+            self._derived = Slots()
+        if study.edition != self._edition:
+            self._edition, self._derived = study.edition, Slots()
+        usable = np.ones(len(study.units), bool)
+        if self._uploaded.any():
+            usable = Summary(study, reader.tallies).moments()[1].usable
+        return Frame(
+            study,
+            counted=self._counted,
+            uploaded=self._uploaded,
+            weight=self._weight,
+            columns=self._columns,
+            stored=self._stored,
+            uploads_usable=usable,
+            kind=self._kind,
+            reach=self._reach,
+            unfinished=self._unfinished,
+            first=self._first,
+            superseded=self._superseded,
+            file=self._file,
+            not_in_file=self._not_in_file,
+            says_not_asked=self._says_not_asked,
+            model=self._model,
+            derived=self._derived,
+        )
+
+    def _refresh(self, scan: Scan) -> None:
+        size, people = scan.reader.row.people + 1, tables.people.c
+        changed = np.arange(1, size)
+        if self._tick >= 0:
+            changed = np.sort(scan.columns(tables.people, people.tick > self._tick, people.person)[0])
+            if not len(changed):
+                return
+        by_person = self._counted, self._uploaded, self._weight, self._kind, self._unfinished
+        self._counted, self._uploaded, self._weight, self._kind, self._unfinished = (
+            np.pad(each, (0, size - len(each))) for each in by_person
+        )
+        self._derived = Slots()
+        stale = np.zeros(size, bool)
+        stale[changed] = True
+        parts = {number: [column.where(~stale[column.person])] for number, column in self._columns.items()}
+        chunks = [changed[start : start + PEOPLE_AT_ONCE] for start in range(0, max(len(changed), 1), PEOPLE_AT_ONCE)]
+        for chunk in chunks:
+            self._read_people(scan, chunk)
+        self._read_variables(scan, chunks)
+        with ThreadPoolExecutor(2) as threads:  # one builds its arrays while the other waits for the database
+            for found in threads.map(partial(self._read, scan), chunks):
+                for number, column in found.items():
+                    parts.setdefault(number, []).append(column)
+        self._columns = {}
+        while parts:  # a question at a time, so that the frame is never in memory twice
+            number, pieces = parts.popitem()
+            self._columns[number] = Column.joined(pieces)
+
+    def _read_people(self, scan: Scan, people: Array) -> None:
+        study, found = scan.reader.study, scan.people(people)
+        self._counted[found.person] = membership.counted(study, found.excluded, found.qualified, found.unfinished)
+        self._uploaded[found.person], self._weight[found.person] = found.uploaded, found.weight
+        self._unfinished[found.person] = found.unfinished
+        new = list(set(found.standing or ["[null,null,null]"]) - self._kinds.keys())
+        self._kinds |= {text: len(self._kinds) + place for place, text in enumerate(new)}
+        if new:
+            self._add_kinds(study, [pydantic_core.from_json(text) for text in new])
+        self._kind[found.person] = [self._kinds[text] for text in found.standing]
+
+    def _add_kinds(self, study: Study, standings: list[Any]) -> None:
+        # Someone whom we have fielded since is no longer known only from their file.
+        files = [None if offer else file for _, offer, file in standings]
+        rows = [
+            _reach(study, ineligible, offer, file)
+            for (ineligible, offer, _), file in zip(standings, files, strict=True)
+        ]
+        self._reach = np.vstack([self._reach.reshape(-1, len(study.questions)), rows])
+        numbers = [self._files.setdefault(file["id"], len(self._files)) if file else -1 for file in files]
+        self._file = np.append(self._file, numbers)
+        lacking = [_not_in(study, file) for file in files]
+        self._not_in_file = np.vstack([self._not_in_file.reshape(-1, len(study.questions)), lacking])
+        says_not_asked = [(file or {}).get("blanks") == "not_asked" for file in files]
+        self._says_not_asked = np.append(self._says_not_asked, says_not_asked)
+
+    def _read_variables(self, scan: Scan, chunks: list[Array]) -> None:
+        """Earlier frames keep the values that they were given, so these are new objects."""
+        study, size = scan.reader.study, len(self._counted)
+        first = {name: list[str | None]() for name in study.definition.attributes}
+        latest: defaultdict[str, list[str | None]] = defaultdict(list)
+        superseded: defaultdict[str, list[str | None]] = defaultdict(list)
+        people, questions, routing = [], _not_in_columns(study), study.read_by_conditions
+        arms = [variable for variable in study.variables.values() if variable.source == "arm"]
+        for chunk in giving_way(chunks) if first or arms or questions or routing else ():
+            profiles = scan.profiles(chunk)
+            people.append(profiles.person)
+            current = [later or own for own, later in zip(profiles.first, profiles.later, strict=True)]
+            for name, texts in first.items():
+                texts += [profile.get(name) for profile in profiles.first]
+                latest[name] += [profile.get(name) for profile in current]
+            for variable in arms:
+                values = [variable.experiments[0].value(variable.name, own or {}) for own in profiles.arms]
+                latest[variable.name] += [to_json(value) if isinstance(value, list) else value for value in values]
+            for number, said in scan.said(chunk, questions).items():
+                latest[study.questions[number].id] += map(said.get, profiles.person.tolist())
+            for number, said in scan.superseded(chunk, routing).items():
+                superseded[study.questions[number].id] += map(said.get, profiles.person.tolist())
+
+        def changed(values: dict[str, Values], texts: dict[str, list[str | None]]) -> dict[str, Values]:
+            return {
+                name: values.get(name, Values()).changed(np.concatenate(people), texts[name], size) for name in texts
+            }
+
+        self._first, self._stored = changed(self._first, first), changed(self._stored, latest)
+        self._superseded = changed(self._superseded, superseded)
+
+    def _reach_of(self, question: int, people: Array) -> Array:
+        return np.asarray(self._reach[self._kind[people], question])
+
+    def _read(self, scan: Scan, people: Array) -> dict[int, Column]:
+        study = scan.reader.study
+        asked, answers = scan.asked(people), scan.answers(people)
+        predictions, distributions = scan.predictions(people), scan.distributions(people, self._distributions)
+        unsure, nothing = scan.unsure(people), ByPerson(NOBODY, np.zeros((0, 1)))
+        # A unit with nothing to estimate still takes up a person's draw, which borrowing must know.
+        others = [
+            unit.questions[0] for unit in study.units if not unit.core and study.items.keys().isdisjoint(unit.questions)
+        ]
+        return {
+            number: Column.of(
+                study.questions[number],
+                asked[number],
+                answers.get(number, nothing),
+                unsure.get(number, ByPerson(NOBODY, NOBODY)),
+                predictions.get(number, ByPerson(NOBODY, NOBODY)),
+                distributions.get(number, nothing),
+                self._counted,
+                partial(self._reach_of, number),
+            )
+            for number in giving_way((*study.items, *others))
+        }
+
+
+def _not_in_columns(study: Study) -> list[int]:
+    """The questions that can cut or route people, and whose answers cannot be told from their columns."""
+    if study.definition.panel:  # a round's answers are no sample, so columns leave them out
+        return [number for number in study.items if study.variables[study.questions[number].id].source == "answer"]
+    read = set(study.read_by_conditions)
+    read.update(number for name in study.definition.groups for number in study.variables[name].questions)
+    in_columns = {n for n in study.items if isinstance(study.questions[n], Scalar | MultiQuestion)}
+    return sorted(read - in_columns)
+
+
+def _reach(study: Study, ineligible: list[int] | None, offer: Offer | None, file: FromFile | None) -> Array:
+    reach = np.full(len(study.questions), Reach.UNDRAWN if offer is None else Reach.INELIGIBLE, np.int8)
+    if offer and offer["questions"]:
+        reach[:] = Reach.CHANCE
+        reach[offer["questions"] :] = reach[offer["stopped"]] = Reach.NO_CHANCE
+    units = runs.unpacked(ineligible)
+    reach[[number for unit in units for number in study.units[unit].questions]] = Reach.INELIGIBLE
+    if file and file.get("blanks") != "not_eligible":
+        blank = (study.units[unit] for unit in set(units).difference(file.get("excluded", ())))
+        reach[[number for unit in blank if not unit.core for number in unit.questions]] = Reach.BLANK
+        reach[file.get("not_given", [])] = Reach.BLANK
+    return reach
+
+
+def _not_in(study: Study, file: FromFile | None) -> Array:
+    """By question. Files that 0.2.0 imported did not record what they had."""
+    found = np.zeros(len(study.questions), bool)
+    if file and "has" in file:
+        found[:] = True
+        found[runs.unpacked(file["has"])] = False
+    return found
+
+
+@contextmanager
+def reading(store: Store, study_id: str, distributions: bool = False) -> Iterator[Frame]:
+    """The study's frame as it is now. `distributions` adds those of the predictions, which shares need."""
+    with with_reader(store, study_id, distributions) as (frame, _):
+        yield frame
+
+
+@contextmanager
+def with_reader(store: Store, study_id: str, distributions: bool = False) -> Iterator[tuple[Frame, StudyReader]]:
+    """Both as of the same moment."""
+    features = store.features(study_id)
+    cache = features.get(FrameCache)
+    with store.analysis.take(study_id), cache.lock, store.read(study_id) as reader:
+        if cache.timer:
+            cache.timer.cancel()
+        cache.timer = threading.Timer(KEPT_SECONDS, features.drop, (FrameCache,))
+        cache.timer.daemon = True
+        cache.timer.start()
+        yield cache.frame(reader, distributions), reader
+
+
+def forget(store: Store, study_id: str) -> None:
+    store.features(study_id).drop(FrameCache)
+
+
+def _of_last_fit(reader: StudyReader, column: sa.Column[Any]) -> Any:
+    """Read one column of the study's last fit for borrowing, or None if there has been no fit."""
+    return reader.connection.scalar(sa.select(column).where(tables.fits.c.study == reader.row.pk))

@@ -1,0 +1,143 @@
+"""Field a past wave's people again as interviews, and score the result against a plain split questionnaire."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fieldwise.analysis.figures import Ends, Method, estimated
+from fieldwise.analysis.people import Cut, People
+from fieldwise.analysis.quantities import Plan, Quantity
+from fieldwise.analysis.schemas import Selection
+from fieldwise.auth.callers import SERVICE
+from fieldwise.errors import Invalid
+from fieldwise.records.frame import Frame
+from fieldwise.sampling import pacing
+from fieldwise.simulation.crowds import Crowd
+from fieldwise.simulation.interviews import Interviews
+from fieldwise.stats import draws
+from fieldwise.stats.arrays import Array, ratio
+from fieldwise.studies.layout import FIGURES
+from fieldwise.studies.study import Study
+
+SPLITS = 10  # for each field, since they cost next to nothing
+USUAL_LENGTHS = (0.25, 0.5, 0.75)
+
+
+class Score(NamedTuple):
+    """Errors are shares of a plain split's. Margins are half-widths of 95% intervals, as a share of the range."""
+
+    minutes: float
+    error_ratio: float
+    error_ratio_se: float
+    error: float  # the mean over the items, squared and on the unit scale
+    full_minutes: float  # of asking everything, as is the next
+    full_error_ratio: float
+    completes_to_match: int  # the error of asking everything, as is the next
+    split_completes_to_match: int
+    coverage: float
+    worst_coverage: float
+    mean_margin: float
+    worst_margin: float
+
+
+def score(
+    study: Study,
+    crowd: Crowd,
+    where: list[str],
+    reps: int,
+    seed: int,
+    advance: Callable[[int], None],
+    borrow: bool = True,
+) -> Score:
+    """For the study's number of completes. The truth is the mean over the crowd, or over those who match `where`."""
+    rng, size = np.random.default_rng(seed), study.definition.completes or 0
+    members = _members(study, crowd, where, rng)
+    y = np.where(members[:, None], study.on_unit_scales(crowd.answers), np.nan)
+    weight = study.design.weight * (~np.isnan(y)).any(axis=0)
+    if not weight.any():
+        raise Invalid("nobody in the dataset matches it", "--where")
+    truth, counted, weight = _means(y), weight > 0, weight / weight.sum()
+    spread, seconds, runs = _means((y - truth) ** 2), np.array([unit.seconds for unit in study.units]), []
+    for _ in range(reps):
+        chosen = rng.integers(len(crowd), size=size)
+        field = Interviews(study, crowd[chosen], rng, borrow)
+        result, theirs = _estimated(field.run(), where), y[chosen]
+        splits = [
+            np.where(asked[:, study.design.unit], theirs, np.nan) for asked in _splits(study, field.eligible, rng)
+        ]
+        ours, whole, *plain = (
+            (each - truth) ** 2 @ weight
+            for each in (np.nan_to_num(result.value, nan=0.5), *map(_means, (theirs, *splits)))
+        )
+        # The luck of who came is in every design's error, and has a known mean. Taking it out saves replications.
+        answers = (~np.isnan(theirs)).sum(axis=0)
+        usual = np.where(answers > 0, ratio(spread, answers), (0.5 - truth) ** 2) @ weight
+        held = (result.low <= truth + 1e-12) & (truth - 1e-12 <= result.high)
+        margin = np.nan_to_num(result.high - result.low, nan=1) / 2
+        taken = [(each @ seconds).mean() / 60 for each in (field.asked, field.eligible & _wanted(study))]
+        errors = ours - whole + usual, np.mean(plain) - whole + usual, usual
+        runs.append((*errors, taken, held[counted], margin[counted]))
+        advance(1)
+    ours, split, whole, lengths, covered, margins = map(np.array, zip(*runs, strict=True))
+    times, (minutes, full_minutes) = float(ratio(ours.mean(), split.mean(), otherwise=1)), np.mean(lengths, axis=0)
+    return Score(
+        minutes=float(minutes),
+        error_ratio=times,
+        error_ratio_se=float(ratio((ours - times * split).std(ddof=1) / np.sqrt(reps), split.mean())),
+        error=float(ours.mean()),
+        full_minutes=float(full_minutes),
+        full_error_ratio=float(ratio(whole.mean(), split.mean(), otherwise=1)),
+        completes_to_match=round(size * ratio(ours.mean(), whole.mean(), otherwise=1).item()),
+        split_completes_to_match=round(size * ratio(split.mean(), whole.mean(), otherwise=1).item()),
+        coverage=float(covered.mean()),
+        worst_coverage=float(covered.mean(axis=0).min()),
+        mean_margin=float(margins.mean()),
+        worst_margin=float(margins.mean(axis=0).max()),
+    )
+
+
+def _estimated(frame: Frame, where: list[str]) -> Ends:
+    """Each reported item, on the unit scale."""
+    study, people = frame.study, People(frame, Selection(), SERVICE)
+    kinds = {FIGURES[study.questions[number].report or study.definition.report] for number in study.items}
+    cut = Cut(people, np.flatnonzero(people.matching(where)))
+    figures = estimated([cut], Plan(study, study.items, sorted(kinds)).families, Method())
+    places = [figures.places[Quantity(*item)] for item in study.reported_items]
+    low, span = np.array([(measure.low, measure.span) for _, measure in study.reported_items]).T
+    value, error, *ends = (each[0, places] for each in figures.cells.ends)
+    return Ends((value - low) / span, error / span, *((each - low) / span for each in ends))
+
+
+def usual_lengths(study: Study, crowd: Crowd) -> list[int]:
+    """Rotating units for each person: shares of those that the average person is eligible for."""
+    eligible = sum(crowd.eligible[:, unit.questions].any(axis=1).mean() for unit in study.units if not unit.core)
+    return sorted({max(round(share * eligible), 1) for share in USUAL_LENGTHS})
+
+
+def _means(table: Array) -> Array:
+    """A question that got no answer is scored as a guess at the middle."""
+    return ratio(np.nansum(table, axis=0), (~np.isnan(table)).sum(axis=0), 0.5)
+
+
+def _wanted(study: Study) -> Array:
+    return np.array([unit.core or unit.weight > 0 for unit in study.units])
+
+
+def _members(study: Study, crowd: Crowd, where: list[str], rng: np.random.Generator) -> Array:
+    if not where:
+        return np.ones(len(crowd), bool)
+    everyone = Study(study.definition.model_copy(update={"completes": len(crowd)}))
+    return People(Interviews(everyone, crowd, rng).run(), Selection(), SERVICE).matching(where, "--where")[1:]
+
+
+def _splits(study: Study, eligible: Array, rng: np.random.Generator) -> Iterator[Array]:
+    """Who is asked what by a randomiser, which gives each rotating unit the same chance."""
+    kinds, kind = np.unique(eligible, axis=0, return_inverse=True)
+    wanted, sizes = study.rotating & _wanted(study), pacing.sizes_of(study)
+    each = [draws.probabilities((theirs & wanted) * 1.0, sizes, pacing.allowance(study, theirs)) for theirs in kinds]
+    for _ in range(SPLITS):
+        order, asked = rng.random(eligible.shape).argsort(axis=1), np.zeros(eligible.shape, bool)
+        ends = np.take_along_axis(np.array(each)[kind.ravel()], order, axis=1).cumsum(axis=1)
+        np.put_along_axis(asked, order, np.diff(np.floor(ends + rng.random((len(ends), 1))), prepend=0) > 0, axis=1)
+        yield asked | (eligible & ~study.rotating)

@@ -1,0 +1,257 @@
+"""Read a CSV or xlsx file as people really save it. Every table that Fieldwise reads comes through here."""
+
+import csv
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain, islice, product
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from fieldwise.errors import Invalid, TooLarge, quoted
+from fieldwise.scheduling.priority import giving_way
+from fieldwise.spreadsheets.encodings import decode
+from fieldwise.values import as_text
+
+DELIMITERS = ",;\t|"
+MAX_ROWS = 1_000_000
+MAX_CELLS = 10_000_000
+MAX_UNZIPPED = 256 * 2**20
+HEADER_WITHIN = 30  # rows
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average")
+_ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+|\d{16,}\.0")
+
+TableRow = tuple[int, list[str]]  # its number as a spreadsheet shows it, and its cells
+IsHeader = Callable[[list[str]], bool]
+# From the top rows and the header's place among them: the columns' names, and the place where the data starts.
+Heading = Callable[[list[TableRow], int], tuple[list[str], int]]
+
+
+def key(name: str) -> str:
+    """Column names are compared without case, spaces, hyphens or underscores."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+class NoHeader(Invalid):
+    pass
+
+
+@dataclass(frozen=True)
+class File:
+    data: bytes
+    name: str = "file"
+    encoding: str | None = None  # if the user has named it
+
+    @property
+    def is_workbook(self) -> bool:
+        return self.data.startswith(b"PK\x03\x04")
+
+    @property
+    def is_old_workbook(self) -> bool:
+        return self.data.startswith(b"\xd0\xcf\x11\xe0")
+
+    def text(self) -> str:
+        return decode(self.data, self.name, self.encoding)[0]
+
+
+@dataclass
+class Table:
+    name: str
+    header: list[str]
+    rows: list[TableRow]  # none is empty, and each is as long as the header
+    delimiter: str | None  # None for a spreadsheet, as is the encoding
+    encoding: str | None = None
+    notes: list[str] = field(default_factory=list)  # what its readers have assumed
+
+    def error(self, row: int, cause: str, column: int | None = None) -> Invalid:
+        where = "" if column is None else f", column {quoted(self.header[column])}"
+        return Invalid(f"{self.name}, row {row}{where}: {cause}")
+
+    def column_error(self, column: int, cause: str) -> Invalid:
+        return Invalid(f"{self.name}, column {quoted(self.header[column])}: {cause}")
+
+    def first_rows(self, column: int) -> dict[str, int]:
+        """Each distinct cell, in order, and the row where it first appears."""
+        found: dict[str, int] = {}
+        for row, cells in self.rows:
+            found.setdefault(cells[column], row)
+        return found
+
+    def note_blanks(self, column: int, cells: Iterable[str]) -> None:
+        if written := sorted(filter(None, cells)):
+            self.notes.append(
+                f"In {quoted(self.header[column])}, {' and '.join(written)} was read as blank, which replaces nothing."
+            )
+
+    def unused(self, used: Iterable[int | None]) -> list[str]:
+        skip = set(used)
+        return [name for place, name in enumerate(self.header) if name and place not in skip]
+
+    def require_whole_ids(self, column: int) -> None:
+        for row, cells in self.rows:
+            if _ROUNDED.fullmatch(cells[column]):
+                raise self.error(row, "a spreadsheet has rounded this id; export it again, with ids as text", column)
+
+    def column(self, *names: str) -> int | None:
+        """The column with the first of these names that the file has."""
+        for name in names:
+            for same, by_name in _places(tuple(self.header)):
+                places = by_name.get(same(name), ())
+                if len(places) > 1:
+                    raise Invalid(
+                        f"{self.name}: {len(places)} columns are named {quoted(name)}; rename or remove all but one"
+                    )
+                if places:
+                    return places[0]
+        return None
+
+    def columns(self, names: Sequence[str]) -> dict[str, int]:
+        """Those of the names that the file has. Q1_1 never borrows the column of Q11, though both read q11."""
+        given, exact = set(names), {name.casefold() for name in names}
+        found = {name: place for name in names if (place := self.column(name)) is not None}
+        return {
+            name: place
+            for name, place in found.items()
+            if self.header[place] == name
+            or (self.header[place] not in given and self.header[place].casefold() == name.casefold())
+            or (
+                self.header[place].casefold() not in exact
+                and not re.search(r"\d[\s_-]+\d", name + "|" + self.header[place])
+            )
+        }
+
+
+@lru_cache(maxsize=2)
+def _places(header: tuple[str, ...]) -> list[tuple[Callable[[str], str], dict[str, list[int]]]]:
+    """For each way of comparing names, the strictest first."""
+    found: list[tuple[Callable[[str], str], dict[str, list[int]]]] = [(str, {}), (str.casefold, {}), (key, {})]
+    for (same, by_name), (place, name) in product(found, enumerate(header)):
+        by_name.setdefault(same(name), []).append(place)
+    return found
+
+
+def has_column(*names: str) -> IsHeader:
+    wanted = {key(name) for name in names}
+    return lambda cells: any(key(cell) in wanted for cell in cells)
+
+
+def _one_row(top: list[TableRow], place: int) -> tuple[list[str], int]:
+    return top[place][1], place + 1
+
+
+def read(file: File, is_header: IsHeader, expected: str, heading: Heading = _one_row) -> Table:
+    """The header is the first row that `is_header` accepts, so titles above it do no harm."""
+    name, encoding = file.name, None
+    if file.is_old_workbook:
+        raise Invalid(f"{name}: this is an old or password-protected Excel file; save it as xlsx or CSV")
+    if not file.is_workbook:
+        text, encoding = decode(file.data, name, file.encoding)
+        sheets = _texts(text, name, is_header)
+    elif file.encoding:
+        raise Invalid("a workbook has its own; leave it out", "encoding")
+    else:
+        sheets = _sheets(file.data, name)
+    try:
+        for delimiter, rows in sheets:
+            top = list(islice(rows, HEADER_WITHIN))
+            if (place := _header_place(top, is_header)) is not None:
+                header, start = heading(top, place)
+                return _filled(Table(name, header, [], delimiter, encoding), chain(top[start:], rows))
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError):
+        raise Invalid(f"{name}: this is not a readable xlsx file; save it again as xlsx or CSV") from None
+    raise NoHeader(f"{name}: no header row was found; it needs {expected}")
+
+
+def _header_place(top: list[TableRow], is_header: IsHeader) -> int | None:
+    found = [place for place, (_, cells) in enumerate(top) if is_header(cells)]
+    # A title of one cell can be a column's name too, as "Questions" is.
+    return next((place for place in found if sum(map(bool, top[place][1])) > 1), found[0] if found else None)
+
+
+def _cleaned(rows: Iterable[Iterable[str]]) -> Iterator[TableRow]:
+    for number, cells in enumerate(giving_way(rows), 1):
+        # Our own exports put an apostrophe before text that a spreadsheet would run.
+        row = [cell[1:] if cell[:1] == "'" and cell[1:2] in FORMULA_STARTS else cell for cell in map(str.strip, cells)]
+        if any(row) and not (row[0].startswith("```") and not any(row[1:])):  # a table pasted from a chat has fences
+            yield number, row
+
+
+def _texts(text: str, name: str, is_header: IsHeader) -> Iterator[tuple[str | None, Iterator[TableRow]]]:
+    text = text.rstrip("\x1a")
+    if "\x00" in text:
+        raise Invalid(f"{name}: it holds NUL characters, so it is not a text file; save it as CSV UTF-8 or xlsx")
+
+    def rows(delimiter: str, source: str, strict: bool) -> Iterator[list[str]]:
+        reader = csv.reader(io.StringIO(source, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
+        start = 1
+        try:
+            for row in reader:
+                yield row
+                start += 1
+        except csv.Error:
+            if strict:
+                raise Invalid(
+                    f"{name}, row {start}: a quotation mark is misplaced or never closed, or a cell is too long"
+                ) from None
+
+    def width(delimiter: str) -> int:
+        top = list(islice(_cleaned(rows(delimiter, text[:2_000_000], strict=False)), HEADER_WITHIN))
+        place = _header_place(top, is_header)
+        return 0 if place is None else len(top[place][1])
+
+    delimiter = max(DELIMITERS, key=width)
+    yield delimiter, _cleaned(rows(delimiter, text, strict=True))
+
+
+def _sheets(data: bytes, name: str) -> Iterator[tuple[str | None, Iterator[TableRow]]]:
+    _check_workbook_size(data, name)
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    for sheet in workbook.sheet_names:
+        cells = workbook.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
+        yield None, _cleaned([str(as_text(cell)) for cell in row] for row in cells)
+
+
+def _check_workbook_size(data: bytes, name: str) -> None:
+    """A sheet is loaded as a full rectangle, so one far-off cell in a tiny file could take all the memory."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_UNZIPPED:
+            raise TooLarge(f"{name}: it unpacks to over {MAX_UNZIPPED >> 20} MiB; save it as CSV, or split it")
+        if "xl/workbook.xml" not in archive.namelist():
+            raise Invalid(f"{name}: this is a zip file but not an xlsx workbook; unzip it, or save it as xlsx or CSV")
+        for part in archive.namelist():
+            rows = columns = 0
+            for cell in re.finditer(rb"""\br=["']([A-Za-z]+)(\d+)["'][^>]*(?<!/)>""", archive.read(part)):
+                column = 0
+                for letter in cell[1][:4].upper():
+                    column = column * 26 + letter - 64
+                rows, columns = max(rows, int(cell[2][:9])), max(columns, column)
+            if rows * columns > MAX_CELLS:
+                raise TooLarge(f"{name}: a sheet spans over {MAX_CELLS:,} cells; delete stray cells, or split it")
+
+
+def _filled(table: Table, rows: Iterator[TableRow]) -> Table:
+    name, header, delimiter = table.name, table.header, table.delimiter
+    most = min(MAX_ROWS, MAX_CELLS // len(header))
+    named = max(place for place, cell in enumerate(header) if cell) + 1
+    shared: dict[str, str] = {}  # most cells repeat, and a copy of each would triple the memory
+    for number, cells in rows:
+        if cells == header:  # files joined end to end
+            continue
+        if any(cells[named if delimiter else len(header) :]):
+            raise table.error(
+                number, "it has more cells than the header; put quotation marks around text that holds the separator"
+            )
+        if len(table.rows) == most:
+            raise TooLarge(f"{name}: it has over {MAX_ROWS:,} rows or {MAX_CELLS:,} cells; split it")
+        cells = [shared.setdefault(cell, cell) for cell in cells[: len(header)]]
+        table.rows.append((number, cells + [""] * (len(header) - len(cells))))
+    if len(table.rows) > 1:
+        label, *figures = [cell for cell in table.rows[-1][1] if cell] or [""]
+        if key(label).rstrip(":") in TOTALS and not any(letter.isalpha() for letter in "".join(figures)):
+            raise table.error(table.rows[-1][0], "it looks like a row of totals; delete it")
+    return table

@@ -1,0 +1,136 @@
+"""Write tables as CSV, xlsx or SPSS. Text that looks like a formula stays text."""
+
+import csv
+import io
+import string
+import unicodedata
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import xlsxwriter
+
+from fieldwise.errors import Invalid, TooLarge
+from fieldwise.questionnaire import placeholders
+from fieldwise.questionnaire.question import ExportColumn
+from fieldwise.scheduling.priority import giving_way
+from fieldwise.spreadsheets.reading import FORMULA_STARTS
+from fieldwise.values import as_number, as_text, plain
+
+EXCEL_ROWS = 1_048_576
+LABEL_BYTES = 120
+SPSS_KEYWORDS = ("all", "and", "by", "eq", "ge", "gt", "le", "lt", "ne", "not", "or", "to", "with")
+
+
+def _for_csv(cell: Any) -> Any:
+    if isinstance(cell, str):
+        return f"'{cell}" if cell.startswith(FORMULA_STARTS) and as_number(cell) is None else cell
+    return plain(cell) if isinstance(cell, float) else cell
+
+
+def csv_chunks(rows: Iterable[Sequence[Any]]) -> Generator[bytes]:
+    yield b"\xef\xbb\xbf"  # without it, Excel reads UTF-8 as the local code page
+    rows = giving_way(rows)
+    while some := list(islice(rows, 1000)):
+        text = io.StringIO()
+        csv.writer(text).writerows(map(_for_csv, row) for row in some)
+        yield text.getvalue().encode()
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    with path.open("wb") as file:
+        file.writelines(csv_chunks(rows))
+
+
+def write_xlsx(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        for number, row in enumerate(giving_way(rows)):
+            if number == EXCEL_ROWS:
+                raise TooLarge(f"a sheet holds at most {EXCEL_ROWS:,} rows; export this table as CSV")
+            for place, cell in enumerate(row):
+                if cell is not None and cell != "":
+                    (sheet.write_string if isinstance(cell, str) else sheet.write_number)(number, place, cell)
+
+
+def write_sav(path: Path, rows: Iterable[Sequence[Any]], described: Sequence[ExportColumn]) -> None:
+    import pandas  # these two are slow to load
+    import pyreadstat
+
+    header, *data = rows
+    names, known = _spss_names(header), {column.name: column for column in described}
+    frame = pandas.DataFrame(data, columns=names, dtype=object)
+    by_name = {name: known[title] for name, title in zip(names, header, strict=True) if title in known}
+    for name in names:
+        if name in by_name and by_name[name].codes is not None:
+            frame[name], by_name[name] = _coded(list(frame[name]), by_name[name])
+        is_text = any(isinstance(cell, str) for cell in frame[name])
+        frame[name] = frame[name].fillna("").astype(str) if is_text else frame[name].astype(float)
+    described_as: dict[str, Any] = {
+        "column_labels": [
+            _cut(by_name[name].title if name in by_name else title, 255)
+            for name, title in zip(names, header, strict=True)
+        ],
+        "variable_value_labels": {
+            name: {value: _cut(label, LABEL_BYTES) for value, label in column.labels.items()}
+            for name, column in by_name.items()
+            if column.labels
+        },
+        "missing_ranges": {name: _spss_missing(column) for name, column in by_name.items() if column.missing},
+        "variable_measure": {name: column.level for name, column in by_name.items()},
+    }
+    try:
+        pyreadstat.write_sav(frame, path, **described_as)
+    except pyreadstat.ReadstatError as error:
+        raise OSError(error) if "Unable to" in str(error) else error from None
+    # It does not notice if the disk fills as the file is closed.
+    with suppress(pyreadstat.ReadstatError):
+        if len(pyreadstat.read_sav(path, usecols=names[-1:])[0]) == len(frame):
+            return
+    raise OSError("the file was cut short")
+
+
+def _coded(cells: list[Any], column: ExportColumn) -> tuple[list[Any], ExportColumn]:
+    """Numbers stay numbers, unless that would change one, as it would a postal code's leading zero."""
+    texts = set(filter(None, cells))
+    blank = set(placeholders.among(texts))
+    if not column.codes and all(as_text(as_number(each)) == each for each in texts - blank):
+        return [as_number(each) if each and each not in blank else None for each in cells], replace(
+            column, level="scale"
+        )
+    codes = {text: code for code, text in enumerate(dict.fromkeys([*(column.codes or ()), *sorted(texts)]), 1)}
+    if any(len(text.encode()) > LABEL_BYTES for text in codes):
+        return cells, column
+    return list(map(codes.get, cells)), replace(column, labels={code: text for text, code in codes.items()})
+
+
+def _cut(text: str, size: int) -> str:
+    return text.encode()[:size].decode(errors="ignore")
+
+
+def _spss_missing(column: ExportColumn) -> list[Any]:
+    values = column.missing
+    if len(values) <= 3:
+        return values
+    if any(min(values) < value < max(values) for value in column.labels.keys() - values):
+        raise Invalid(
+            f"{column.name}: SPSS allows three missing values or one range, and these fit neither; export CSV"
+        )
+    return [{"lo": min(values), "hi": max(values)}]
+
+
+def _spss_names(header: Sequence[str]) -> list[str]:
+    names: dict[str, str] = {}
+    for place, title in enumerate(header):
+        # SPSS takes the letters of any script, with their marks, in names of up to 64 bytes.
+        name = _cut("".join(c if unicodedata.category(c)[0] in "LM" or c in string.digits else "_" for c in title), 56)
+        name = name if name[0].isalpha() and name.lower() not in SPSS_KEYWORDS else f"v_{name}"
+        while name.lower() in names:
+            name = f"{_cut(name, 56)}_{place}"
+            place += len(header)
+        names[name.lower()] = name
+    return list(names.values())
