@@ -1,15 +1,13 @@
 import json
-import math
 import os
-import random
 import secrets
 import shutil
 import subprocess
 import tarfile
+import zlib
 from contextlib import ExitStack
 
 import httpx
-import numpy as np
 import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
@@ -19,13 +17,14 @@ from fieldwise import logs
 from fieldwise.borrowing import stored
 from fieldwise.client import Client
 from fieldwise.db.migrate import migrate
-from fieldwise.fielding import live_sampler
 from fieldwise.records import check
+from fieldwise.records.chance import Chance
 from fieldwise.records.store import Store
 from fieldwise.server import Server
 from fieldwise.settings import Model, Settings
 from fieldwise.simulation.replay import in_background
 from tests.support import servers
+from tests.support.clock import Clock
 from tests.support.model import ScriptedModel
 from tests.support.studies import scale
 
@@ -81,7 +80,8 @@ class Service:
     """The whole service, with its worker, in this process and behind a real socket."""
 
     def __init__(self, stack, folder, **settings):
-        self.store = Store(Settings(admin_key=servers.ADMIN_KEY, routers=folder, **settings))
+        self.clock = Clock()
+        self.store = Store(Settings(admin_key=servers.ADMIN_KEY, routers=folder, **settings), self.clock)
         migrate(self.store.database)
         self.server = Server(self.store, "127.0.0.1", 0, with_worker=True)
         self.url = stack.enter_context(in_background(self.server))
@@ -121,8 +121,15 @@ def postgresql_service(tmp_path_factory, postgres):
         )
 
 
-def checked(running):
-    """Whatever a test did, the stored statistics and money must match the rows afterwards."""
+def checked(running, request):
+    """Give a test the service, with a seed of its own and a clock that stands still.
+
+    Whatever the test did, the stored statistics and money must match the rows afterwards.
+    """
+    running.store.chance = Chance(zlib.crc32(f"{os.environ.get('TEST_SEED', '')}{request.node.name}".encode()))
+    running.clock.reset()
+    if "model" in request.fixturenames:
+        running.clock.run()
     yield running
     wrong = []
     for study in running.client.studies():
@@ -134,13 +141,13 @@ def checked(running):
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def service(request):
-    yield from checked(request.getfixturevalue(f"{request.param}_service"))
+    yield from checked(request.getfixturevalue(f"{request.param}_service"), request)
 
 
 @pytest.fixture
-def local(sqlite_service):
+def local(sqlite_service, request):
     """For tests in which the database plays no part that `service` tests do not already cover."""
-    yield from checked(sqlite_service)
+    yield from checked(sqlite_service, request)
 
 
 @pytest.fixture
@@ -191,11 +198,6 @@ def survey_core(npm_file, tmp_path):
 
 
 @pytest.fixture
-def seeded_draws(monkeypatch):
-    """The service's draws are the same in every run, for a test that makes its calls one at a time."""
-    rng, unseeded = np.random.default_rng(0), np.random.default_rng
-    monkeypatch.setattr(np.random, "default_rng", lambda seed=None: rng if seed is None else unseeded(seed))
-    random.seed(0)
-    # Left to the clock, the rates would change at other points on a slower machine.
-    monkeypatch.setattr(live_sampler, "STALE_SECONDS", math.inf)
+def draws_ignore_fits(monkeypatch):
+    """Keep fits for borrowing from steering the draws, since no seed decides when a worker finishes one."""
     monkeypatch.setattr(stored, "gains", lambda source: None)

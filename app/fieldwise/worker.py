@@ -106,7 +106,7 @@ class Worker:
 
     async def _dispatch(self, docket: Docket) -> None:
         """A call loop's key is unique in the queue, so all workers together keep to a model's concurrency."""
-        self._waiting, wanted = await asyncio.to_thread(waiting.waiting, self._store, time.time()), set()
+        self._waiting, wanted = await asyncio.to_thread(waiting.waiting, self._store, self._store.clock()), set()
         for name in {name for name, _ in self._waiting} - {PREPARE}:
             model = self._settings.models.get(name)
             for number, width in enumerate(call_loop.widths(model.concurrency if model else 1)):
@@ -162,7 +162,7 @@ class Worker:
 
     def _due(self, query: sa.Select[str]) -> list[str]:
         with self._store.database.read() as connection:
-            return list(connection.scalars(query, {"now": time.time()}))
+            return list(connection.scalars(query, {"now": self._store.clock()}))
 
     def _each(self, study_ids: list[str], chore: Callable[[str], None], rests: bool = True) -> None:
         """Studies take turns, and resting leaves most of the time to the field."""

@@ -12,7 +12,7 @@ from tests.support import borrowing
 from tests.support.interviews import interview
 from tests.support.studies import ask, command, estimate_of, exported, refused, scale, send
 
-pytestmark = pytest.mark.usefixtures("seeded_draws")
+pytestmark = pytest.mark.usefixtures("draws_ignore_fits")
 
 NAMES = [f"q{n}" for n in range(5)]
 

@@ -40,13 +40,13 @@ def test_two_processes_share_one_budget_and_see_changes_at_once(postgres, tmp_pa
 
 @pytest.mark.parametrize("leaves", [True, False])
 def test_a_unit_that_nobody_answers_is_flagged_and_does_not_take_the_traffic(service, leaves):
-    study = service.create(lease_seconds=0.02 if leaves else 60)
+    study = service.create(lease_seconds=60)
     for n in range(90):
         reply = study.next_assignment(f"r{n}")
         if reply["unit"] == "a" or not leaves:
             study.respond(f"r{n}", {reply["unit"]: 1 + n % 5 if reply["unit"] == "a" else ""})
         else:
-            time.sleep(0.025)
+            service.clock.advance(60)
     a, b = units(study).values()
     assert b["assigned"] <= 2.3 * a["assigned"]
     assert (a["flagged"], b["flagged"]) == (False, True)
@@ -94,10 +94,9 @@ def test_statuses_come_in_their_stated_order(service):
 
 
 def test_someone_who_returns_after_their_lease_gets_the_same_unit_if_budget_is_free(service):
-    study = service.create(*(scale(f"q{n}") for n in range(9)), budget=1, lease_seconds=0.05)
+    study = service.create(*(scale(f"q{n}") for n in range(9)), budget=1, lease_seconds=60)
     first = study.next_assignment("r")
-    time.sleep(0.06)
-    study.adjust(lease_seconds=60)
+    service.clock.advance(60)
     assert study.next_assignment("other")["status"] == "assigned"
     assert study.next_assignment("r")["status"] == "full"
     assert study.respond("r", {first["unit"]: ""}) == "ignored"
@@ -122,7 +121,7 @@ def test_a_charge_is_at_the_price_when_leased(service):
     assert study.status()["spent"] == 3 + 5
 
 
-def test_hard_and_weighty_questions_get_more_answers(service, seeded_draws):
+def test_hard_and_weighty_questions_get_more_answers(service, draws_ignore_fits):
     study = service.create(scale("easy"), scale("hard"), scale("weighty", weight=9), budget=240)
     for n in range(240):
         ask(study, n, lambda name, n=n: 3 if name == "easy" else (1, 5)[n % 2])

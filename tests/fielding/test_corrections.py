@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from tests.support.model import attribute
@@ -135,7 +133,9 @@ def test_a_time_far_ahead_does_not_outrank_a_correction(local):
     study = local.create(scale("a"))
     study.next_assignment("1")
     study.post("/responses", respondent_id="1", answers={"a": 3}, answered_at="2999-01-01")
-    assert study.post("/responses", respondent_id="1", answers={"a": 4}, answered_at=time.time())["status"] == "revised"
+    assert (
+        study.post("/responses", respondent_id="1", answers={"a": 4}, answered_at=local.clock())["status"] == "revised"
+    )
 
 
 def test_north_america_survives_a_file_of_its_own(service):

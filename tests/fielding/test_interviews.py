@@ -1,10 +1,8 @@
 import shutil
-import time
 
 import pytest
 
 from tests.support.interviews import QUESTIONS, SETTINGS, dispositions, interview, quotas, tracker
-from tests.support.servers import eventually
 from tests.support.studies import at_once, command, estimate_of, exported, notices, refused, scale, send, units
 
 MEN = [{"id": "men", "when": "{sex} = 'm'", "max": 1}]
@@ -81,7 +79,8 @@ def test_a_place_is_held_and_comes_back_on_expiry_or_exclusion(service):
     study = tracker(service, quotas=MEN, lease_seconds=1)
     interview(study, "a", {"sex": "m"}, pages=2)
     assert (study.next_assignment("b", {"sex": "M"})["status"], quotas(study)) == ("over_quota", {"men": (0, 1)})
-    eventually(lambda: quotas(study) == {"men": (0, 0)})
+    service.clock.advance(1)
+    assert quotas(study) == {"men": (0, 0)}
     assert (sum(unit["broke_off"] for unit in units(study).values()), study.status()["reserved"]) == (1, 0)
     study.adjust(lease_seconds=60)
     assert interview(study, "c", {"sex": "m"})[1]["status"] == "finished"
@@ -96,7 +95,8 @@ def test_a_place_is_held_and_comes_back_on_expiry_or_exclusion(service):
 def test_late_answers_are_kept_but_cannot_pass_a_limit(service):
     study = tracker(service, completes=1, lease_seconds=0.5)
     interview(study, "late", pages=3)
-    eventually(lambda: dispositions(study) == {"broke_off": 1})
+    service.clock.advance(0.5)
+    assert dispositions(study) == {"broke_off": 1}
     study.adjust(lease_seconds=60)
     interview(study, "prompt")
     assert study.respond("late", {"overall": 2}) == "recorded"
@@ -110,7 +110,7 @@ def test_each_page_renews_the_whole_interview(local):
     study = tracker(local, lease_seconds=1, per_respondent=4)
     for _ in range(5):
         interview(study, 1, pages=1)
-        time.sleep(0.4)
+        local.clock.advance(0.4)
     assert (interview(study, 1)[0], sum(unit["late"] for unit in units(study).values())) == (["closing"], 0)
 
 

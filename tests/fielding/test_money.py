@@ -1,5 +1,3 @@
-import time
-
 import numpy as np
 import pytest
 
@@ -38,7 +36,7 @@ def test_money_is_held_while_leases_often_run_out_and_are_then_answered(service)
     study = service.create(scale("a"), budget=10, lease_seconds=0.5)
     for n in range(10):
         study.next_assignment(f"slow{n}")
-    time.sleep(1.5)
+    service.clock.advance(1.5)
     for n in range(3):
         study.respond(f"slow{n}", {"a": 1})
     assert study.next_assignment("new")["status"] == "full"

@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from tests.support.studies import ask, at_once, estimate_of, numeric, refused, scale, settled, units
@@ -16,10 +14,9 @@ def test_the_same_answer_three_times_at_once_counts_once(service, model):
 
 
 def test_a_late_answer_is_kept_and_charged(service):
-    study = service.create(scale("a"), budget=1, lease_seconds=0.05)
+    study = service.create(scale("a"), budget=1, lease_seconds=60)
     study.next_assignment("slow")
-    time.sleep(0.06)
-    study.adjust(lease_seconds=60)
+    service.clock.advance(60)
     assert ask(study, "quick", 1)["status"] == "assigned"
     assert study.post("/responses", respondent_id="slow", answers={"a": 3}) == {"status": "recorded", "late": True}
     assert (study.status()["spent"], units(study)["a"]["late"], estimate_of(study, "a")["estimate"]) == (2, 1, 2)

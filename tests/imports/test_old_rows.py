@@ -1,6 +1,5 @@
 """A platform's export goes on showing an interview as it was before a correction."""
 
-import time
 from itertools import permutations
 
 import pytest
@@ -289,11 +288,11 @@ def test_an_unrelated_correction_leaves_a_blank_module_as_shown(local):
 
 
 def test_someone_who_is_let_in_later_keeps_their_own_time(local):
-    study, started = closing_quota(local), time.time()
+    study, started = closing_quota(local), local.clock()
     interview(study, "caller", spend=600)
-    longest = time.time() - started
+    longest = local.clock() - started
     send(study, "id,a,spend,Finished,Duration\nrow,1,600,1,77")
-    time.sleep(0.5)
+    local.clock.advance(0.5)
     raise_quota(study)
     seconds = {row["respondent_id"]: float(row["seconds"]) for row in exported(study, "respondents")}
     assert (seconds["caller"] <= round(longest, 1), seconds["row"]) == (True, 77)
@@ -353,7 +352,7 @@ def test_overwriting_the_row_of_someone_who_is_excluded_leaves_them_their_finish
 def test_a_correction_before_someone_is_let_in_leaves_their_time(local):
     study = closing_quota(local)
     interview(study, "r", pages=1)
-    time.sleep(0.5)
+    local.clock.advance(0.5)
     interview(study, "r", spend=600)
     send(study, "id,spend\nr,20")
     (row,) = exported(study, "respondents")

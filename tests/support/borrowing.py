@@ -21,7 +21,7 @@ from fieldwise.simulation.interviews import Interviews
 from fieldwise.studies.commands import SetWeights
 from fieldwise.studies.definitions import Definition
 from fieldwise.studies.study import Study
-from tests.support.servers import eventually
+from tests.support.servers import PATIENCE, eventually
 from tests.support.studies import at_once, scale
 
 LEAST_BASE = 30
@@ -189,7 +189,7 @@ def scores(case, questions, crowd, people, reps, seed=0):
     for _ in range(reps):
         frame = fielded(case, questions, crowd, people, rng)
         for kind, (analyse, request, true) in kinds.items():
-            replies = (analyse(frame, request.model_copy(update={"borrow": each})) for each in (True, False))
+            replies = (analyse(frame, request.model_copy(update={"borrow": each}), SERVICE) for each in (True, False))
             ours, plain = (getattr(each, analyse.__name__) for each in replies)
             for row, other in zip(ours, plain, strict=True):
                 if row.estimate is not None:
@@ -247,7 +247,7 @@ def interviewed(study, questions, crowd, people, threads=4):
     at_once(interview, people, threads)
 
 
-def fitted(study, seconds=60):
+def fitted(study, seconds=PATIENCE):
     return eventually(lambda: (status := study.status())["borrowing"]["current"] and status, seconds, every=0.1)
 
 

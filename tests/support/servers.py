@@ -19,13 +19,16 @@ from fieldwise.client import Client
 ADMIN_KEY = "an-admin-key-for-tests"
 SHARED = Path(__file__).parents[3] / "shared"
 
+PATIENCE = 120
+"""Seconds to wait for what must happen. It is long so that a busy machine passes, and costs a passing test nothing."""
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
 
-def eventually(check, seconds=30, every=0.05):
+def eventually(check, seconds=PATIENCE, every=0.05):
     deadline = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < deadline, f"still not so after {seconds} seconds"
@@ -46,15 +49,23 @@ def postgres_programs():
 
 class Process:
     stop_signal = signal.SIGTERM
+    process = None
 
     def __enter__(self):
-        self.start()
+        try:
+            self.start()
+        except BaseException:
+            # A server that never became ready is still running, and nothing else would stop it.
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *_):
         self.stop()
 
     def stop(self, how=None):
+        if self.process is None:
+            return None
         if self.process.poll() is None:
             self.process.send_signal(how or self.stop_signal)
         try:
@@ -206,4 +217,4 @@ class Fieldwise(Process):
                 return b"Worker started" in self.log.read_bytes()[earlier:]
             return listening(self.port) and httpx.get(f"{self.url}/healthz").is_success
 
-        eventually(ready, 60)
+        eventually(ready)

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from fieldwise.cli.main import app
 from fieldwise.client import ApiError
-from tests.support.servers import ADMIN_KEY, eventually
+from tests.support.servers import ADMIN_KEY, PATIENCE, eventually
 
 
 def scale(name, options=5, **more):
@@ -73,7 +73,7 @@ def at_once(action, items, threads=16):
         return list(pool.map(action, items))
 
 
-def settled(study, seconds=60):
+def settled(study, seconds=PATIENCE):
     return eventually(lambda: (status := study.status())["predictions_pending"] == 0 and status, seconds)
 
 

@@ -1,7 +1,5 @@
 """People who come back, double tap, leave blanks or arrive late."""
 
-import time
-
 import httpx
 import pytest
 
@@ -73,7 +71,7 @@ def test_each_ending_is_true(local):
 def test_someone_whose_place_was_taken_is_not_told_that_they_finished(local):
     study = survey(local, scale("a"), completes=1, lease_seconds=1)
     slow = Browser(local, study, "slow").start()
-    time.sleep(1)
+    local.clock.advance(1)
     eventually(lambda: Browser(local, study, "quick").open().status == 200)
     assert Browser(local, study, "quick").start().answer(a=1).exit == EXITS["complete_url"]
     slow.open()

@@ -1,8 +1,5 @@
 """Create and change studies. Each change is one transaction, with its line in the audit log."""
 
-import secrets
-import time
-
 import sqlalchemy as sa
 
 from fieldwise.admin import rechecks
@@ -43,7 +40,7 @@ def _checked(store: Store, definition: Definition, before: Definition | None = N
 
 def create(store: Store, definition: Definition, actor: str, draft: bool = False) -> StudyReply:
     predictors = _checked(store, definition)
-    study_row = vars(StudyRow(0, definition.id, secrets.token_hex(16), time.time(), budget=_budget(definition)))
+    study_row = vars(StudyRow(0, definition.id, store.chance.study_secret(), store.clock(), budget=_budget(definition)))
     study_row["state"] = "draft" if draft else "open"
     del study_row["pk"]
     try:
@@ -54,7 +51,7 @@ def create(store: Store, definition: Definition, actor: str, draft: bool = False
                 "predictors": predictors.model_dump(mode="json"),
             }
             connection.execute(sa.insert(tables.definitions).values(study=pk, edition=0, **stored))
-            entry = {"at": time.time(), "actor": actor, "action": "create", "detail": {"budget": definition.budget}}
+            entry = {"at": store.clock(), "actor": actor, "action": "create", "detail": {"budget": definition.budget}}
             connection.execute(sa.insert(tables.audit).values(study=pk, **entry))
     except sa.exc.IntegrityError:
         raise Conflict(f"there is already a study {quoted(definition.id)}; choose another id", "id") from None
@@ -76,7 +73,7 @@ def replace(store: Store, study_id: str, definition: Definition, actor: str, see
         tx.revise(edition, predictors)
         tx.row.budget = _budget(definition)
         # With a new secret, every process takes it for a new study, and drops what it kept of the old one.
-        renewed = sa.update(tables.studies).values(secret=secrets.token_hex(16))
+        renewed = sa.update(tables.studies).values(secret=store.chance.study_secret())
         tx.connection.execute(renewed.where(tables.studies.c.pk == tx.row.pk))
     return read(store, study_id)
 

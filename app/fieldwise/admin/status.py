@@ -1,6 +1,5 @@
 """Where a study stands, and what needs attention."""
 
-import time
 from collections import Counter
 
 import sqlalchemy as sa
@@ -84,7 +83,7 @@ class Status(BaseModel):
 
 def status(store: Store, study_id: str) -> Status:
     with store.statuses.take(study_id), store.read(study_id) as reader:
-        if not expiry.any_due(reader.row, time.time()):
+        if not expiry.any_due(reader.row, reader.now):
             return status_of(reader)
     expiry.expire_all(store, study_id)
     with store.statuses.take(study_id), store.read(study_id) as reader:
@@ -107,7 +106,7 @@ def status_of(reader: StudyReader) -> Status:
     pending = jobs["pending"] + planner.unplanned(reader)
     flagged = ", ".join(unit.id for unit in units if unit.flagged)
     switching = len(study.predictors.active)
-    awaited = lateness.awaited(reader.connection, study_row, study, time.time())
+    awaited = lateness.awaited(reader.connection, study_row, study, reader.now)
     suspect = ", ".join(name for name, needs_attention in (study_row.unread or {}).items() if needs_attention)
     importing = len({batch for batch, _ in staging.chunk_keys(reader.connection, study_row.pk)})
     has_budget = study.definition.budget is not None

@@ -1,6 +1,5 @@
 """The field as a whole: its precision so far, and what has been saved."""
 
-import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,7 +48,7 @@ def _answered(reader: StudyReader) -> tuple[Moments, Design] | None:
 
 def now(reader: StudyReader) -> Point:
     if not (found := _answered(reader)):
-        return Point(time.time(), reader.row.spent, None, None)
+        return Point(reader.now, reader.row.spent, None, None)
     (moments, design), counted = found, found[1].weight > 0
     so_far = progress_of(reader)
     widening, kept = so_far.design_effect[design.unit], so_far.gains.variance if so_far.gains else 1
@@ -60,7 +59,7 @@ def now(reader: StudyReader) -> Point:
             (estimate(moments, design, "human"), widening),
         )
     )
-    return Point(time.time(), reader.row.spent, ours, human)
+    return Point(reader.now, reader.row.spent, ours, human)
 
 
 def history(reader: StudyReader) -> list[Point]:

@@ -2,7 +2,6 @@
 
 import hmac
 import secrets
-import time
 
 import sqlalchemy as sa
 
@@ -22,7 +21,7 @@ def signed(token: str, text: str) -> str:
 
 
 def start(store: Store, secret: str) -> str:
-    key, token, now = service.identify(store, secret), secrets.token_urlsafe(32), time.time()
+    key, token, now = service.identify(store, secret), secrets.token_urlsafe(32), store.clock()
     key.require((Role.ANALYST,), None)
     row = {"digest": digest(token), "proof": signed(token, digest(secret)), "key": key.id, "expires_at": now + SECONDS}
     with store.database.write() as connection:
@@ -33,7 +32,7 @@ def start(store: Store, secret: str) -> str:
 
 def key_of(store: Store, token: str) -> Caller:
     with store.database.read() as connection:
-        live = (sessions.c.digest == digest(token)) & (sessions.c.expires_at > time.time())
+        live = (sessions.c.digest == digest(token)) & (sessions.c.expires_at > store.clock())
         row = connection.execute(sa.select(sessions).where(live)).first()
     if row is None:
         raise Unauthorized("sign in again")

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -75,7 +74,7 @@ class Refits:
 
     def due(self) -> list[str]:
         with self._store.database.read() as connection:
-            changed = connection.execute(_CHANGED, {"now": time.time()}).all()
+            changed = connection.execute(_CHANGED, {"now": self._store.clock()}).all()
         return [each.id for each in changed if self._current.get(each.pk) != each.tick]
 
     def run(self, study_id: str) -> None:
@@ -86,20 +85,23 @@ class Refits:
             is_small = _rows(reader) <= SMALL
         if not self._claim(study_id, reader):
             return
-        began, saved = time.time(), dict[str, Any](claimed_until=0)
+        began, saved = self._store.clock(), dict[str, Any](claimed_until=0)
         try:
             result = compute(self._store, study_id) if is_small else self._in_own_process(study_id, reader)
-            saved |= result.model_dump() | {"failure": None, "rests_until": time.time() + REST * (time.time() - began)}
+            saved |= result.model_dump() | {
+                "failure": None,
+                "rests_until": self._store.clock() + REST * (self._store.clock() - began),
+            }
         except (NotFound, Unavailable):
             pass
         except Exception as error:
             log.exception("a fit for borrowing failed", study=study_id)
             cause = str(error) if isinstance(error, Failed) else type(error).__name__
             # The one before it may hold people who have since been excluded.
-            saved = _NONE_YET | {"failure": cause, "claimed_until": time.time() + RETRY_SECONDS}
+            saved = _NONE_YET | {"failure": cause, "claimed_until": self._store.clock() + RETRY_SECONDS}
         self._update(reader, saved)
         if is_small:
-            self._rest(time.time() - began)
+            self._rest(self._store.clock() - began)
 
     def _claim(self, study_id: str, reader: StudyReader) -> bool:
         with self._store.write(study_id) as tx:
@@ -143,8 +145,8 @@ class Refits:
         while not self._stopping():
             with suppress(subprocess.TimeoutExpired):
                 return child.communicate(timeout=0.5)[0]
-            is_running_out = self._until - time.time() < CLAIM_SECONDS / 2
-            if is_running_out and not self._update(reader, {"claimed_until": time.time() + CLAIM_SECONDS}):
+            is_running_out = self._until - self._store.clock() < CLAIM_SECONDS / 2
+            if is_running_out and not self._update(reader, {"claimed_until": self._store.clock() + CLAIM_SECONDS}):
                 break
         raise Unavailable("the fit was put off")
 

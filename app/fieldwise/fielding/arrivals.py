@@ -52,7 +52,8 @@ def looks_full(reader: StudyReader) -> bool:
     progress.money -= to_millionths(study.definition.cost_per_complete)
     if progress.places < 1 or progress.money < 0:
         return True
-    sampler = samplers.kind_of(study)(study, progress, np.random.default_rng())
+    # This sampler draws nobody, so its seed does not matter.
+    sampler = samplers.kind_of(study)(study, progress, np.random.default_rng(0))
     if study.definition.target_margin:
         sampler.learn(Summary(study, reader.tallies).moments()[0])
     return not sampler.accepting()

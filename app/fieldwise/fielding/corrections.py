@@ -167,7 +167,7 @@ def _give_back_units(tx: StudyTransaction, record: Record) -> None:
     units = [each.unit for each in closed if not set(each.questions(study)) <= record.answers.keys()]
     if person.has_drawn:
         drawn = [Draw(each.unit, each.probability) for each in theirs if each.state == "screened" and each.probability]
-        units += [draw.unit for draw in order.shown(study, drawn, person.arms, person.rank)]
+        units += [draw.unit for draw in order.shown(study, drawn, tx.rng, person.arms, person.rank)]
     for unit in units:
         with tx.changing(record, unit):
             leases.mark_lapsed(tx, record, record.assignments[unit])

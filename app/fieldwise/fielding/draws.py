@@ -33,7 +33,7 @@ def whole_set(tx: StudyTransaction, record: Record) -> bool:
         if not study.core or not anything_left:
             return False
     leases.lease_drawn(
-        tx, record, order.shown(study, [*draws, *(Draw(unit, 1) for unit in core)], person.arms, person.rank)
+        tx, record, order.shown(study, [*draws, *(Draw(unit, 1) for unit in core)], tx.rng, person.arms, person.rank)
     )
     stopped = study.stopped.union(*(study.units[unit].questions for unit in no_chance))
     missed = [number for number in stopped if number in study.unit_of and person.eligible(study.unit_of[number])]

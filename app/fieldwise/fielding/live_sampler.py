@@ -46,7 +46,7 @@ def progress_of(source: remaining.Source) -> Progress:
 class _Following:
     def __init__(self, tx: StudyTransaction) -> None:
         study = self.study = tx.study
-        self.sampler = samplers.kind_of(study)(study, progress_of(tx), np.random.default_rng())
+        self.sampler = samplers.kind_of(study)(study, progress_of(tx), tx.rng)
         self.sampler.before_planning = self._bring_up_to_date
         self._summary, self._tallies = Summary(study, tx.tallies), tx.tallies
         self._uncounted: set[int] = set()

@@ -189,7 +189,7 @@ def recover(store: Store) -> None:
     with store.database.read() as connection:
         found = connection.execute(batches.group_by(studies.c.id, imports.c.batch, imports.c.accepted)).all()
     for study_id, batch, accepted, last in found:
-        if accepted and time.time() - last > STALLED_SECONDS:
+        if accepted and store.clock() - last > STALLED_SECONDS:
             _finish(store, study_id, batch, Report())
-        elif not accepted and time.time() - last > ABANDONED_SECONDS:
+        elif not accepted and store.clock() - last > ABANDONED_SECONDS:
             _discard(store, study_id, batch)

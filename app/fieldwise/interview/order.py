@@ -7,6 +7,8 @@ import random
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
+import numpy as np
+
 from fieldwise.questionnaire.experiments import Arms
 from fieldwise.sampling.interface import Draw
 from fieldwise.studies.layout import Layout
@@ -14,7 +16,9 @@ from fieldwise.studies.layout import Layout
 T = TypeVar("T")
 
 
-def shown(study: Layout, draws: Iterable[Draw], arms: Arms | None = None, seed: str = "") -> list[Draw]:
+def shown(
+    study: Layout, draws: Iterable[Draw], rng: np.random.Generator, arms: Arms | None = None, seed: str = ""
+) -> list[Draw]:
     """Core units keep their places, even when the rest are shuffled."""
     ordered = sorted(draws)
     if study.routing.reorders:
@@ -23,7 +27,7 @@ def shown(study: Layout, draws: Iterable[Draw], arms: Arms | None = None, seed: 
     if study.definition.order == "authored":
         return ordered
     rotating = [each for each in ordered if study.rotating[each.unit]]
-    random.shuffle(rotating)
+    rotating = [rotating[place] for place in rng.permutation(len(rotating))]
     return [rotating.pop() if study.rotating[each.unit] else each for each in ordered]
 
 

@@ -123,7 +123,7 @@ def _wait(store: Store, study_id: str, digests: list[str], patience: float) -> N
                 )
         since = time.monotonic() if finished else since
         trouble = Holds.of(reader.row.holds).troubles.get(name)
-        if trouble and trouble.until > time.time() and not trouble.rate_limited:
+        if trouble and trouble.until > reader.now and not trouble.rate_limited:
             raise Unavailable(
                 f"the model {name} cannot be used: {trouble.cause}. Its calls are queued; try again later"
             )

@@ -1,7 +1,6 @@
 """Earlier respondents' answers, and the background job that learns from them. Their ids are never stored."""
 
 import secrets
-import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any
@@ -133,7 +132,7 @@ def run(store: Store, study_id: str) -> None:
         learning = thread.submit(learn)
         while not wait([learning], CLAIM_SECONDS / 3).done:
             with suppress(Unavailable):
-                update(claimed_until=time.time() + CLAIM_SECONDS)
+                update(claimed_until=store.clock() + CLAIM_SECONDS)
     update(**learning.result())
     with store.write(study_id) as tx:  # which also has a worker plan the panel's predictions
         tx.audit("worker", "panel trained", state=learning.result()["state"])

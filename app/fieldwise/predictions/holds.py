@@ -1,6 +1,5 @@
 """Which of a study's models are failing, and until when they are left alone. It is kept in the study's row."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -39,8 +38,8 @@ class Holds(BaseModel):
     def of(cls, stored: dict[str, Any] | None) -> Self:
         return cls.model_validate(stored or {})
 
-    def hold(self, model: str, cause: str, seconds: float, rate_limited: bool = False) -> None:
-        now, trouble = time.time(), self.troubles.setdefault(model, Trouble())
+    def hold(self, model: str, cause: str, seconds: float, now: float, rate_limited: bool = False) -> None:
+        trouble = self.troubles.setdefault(model, Trouble())
         trouble.blame(cause, rate_limited, now)
         trouble.until = max(trouble.until, now + seconds)
         self.last_error = ModelError(at=timestamp(now), model=model, cause=cause)

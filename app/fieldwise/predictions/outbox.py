@@ -34,7 +34,7 @@ def claim(tx: StudyTransaction, settings: Settings, name: str, limit: int) -> tu
         model = settings.model(name)
     except Invalid:
         with changing_holds(tx) as holds:
-            holds.hold(name, "it is not in this worker's settings", HOLD_SECONDS)
+            holds.hold(name, "it is not in this worker's settings", HOLD_SECONDS, tx.now)
         return [], 0
     fresh = PinnedModel(fingerprint=providers.fingerprint(model), features=providers.FEATURES[model.provider])
     if not source.pin(fresh):
@@ -91,7 +91,7 @@ def _settle(
         source.repin(pinned.model_copy(update={"features": features}))
         return 0
     if result.action in ("hold", "unsupported"):
-        holds.hold(name, result.cause, HOLD_SECONDS)
+        holds.hold(name, result.cause, HOLD_SECONDS, now)
         return 0
     return _retry(source, holds, name, row, result, now)
 
@@ -108,7 +108,9 @@ def _retry(
     if trouble.until:  # it was held for another cause, which must not be blamed for this
         trouble.blame(result.cause, rate_limited, now)
     if outage or result.wait:
-        holds.hold(name, result.cause, result.wait or min(trouble.streak / OUTAGE_STREAK, HOLD_SECONDS), rate_limited)
+        holds.hold(
+            name, result.cause, result.wait or min(trouble.streak / OUTAGE_STREAK, HOLD_SECONDS), now, rate_limited
+        )
     if not outage and (row.attempts >= MOST_ATTEMPTS or (result.action == "rejected" and source.pinned.settled)):
         holds.give_up(name, result.cause, now)
         source.finish(row, Result("failed", result.outcome))

@@ -1,7 +1,6 @@
 """The outbox's rows for a panel, whose members share a prompt if they have given the same answers."""
 
 import hashlib
-import time
 from collections import Counter
 from collections.abc import Sequence
 
@@ -55,7 +54,7 @@ def counts(reader: StudyReader) -> Counter[str]:
 
 
 def unclaimed(source: StudyReader | StudyTransaction) -> int:
-    query = sa.select(sa.func.count()).where(PENDING, rows.study == source.row.pk, rows.due <= time.time())
+    query = sa.select(sa.func.count()).where(PENDING, rows.study == source.row.pk, rows.due <= source.now)
     return source.connection.scalar(query) or 0
 
 

@@ -31,7 +31,7 @@ def recover(store: Store) -> None:
     c = tables.studies.c
     with store.database.read() as connection:
         left = connection.execute(
-            sa.select(c.pk, c.people).where(c.id.startswith(DELETED), c.next_expiry < time.time() - 60)
+            sa.select(c.pk, c.people).where(c.id.startswith(DELETED), c.next_expiry < store.clock() - 60)
         ).all()
     for pk, people in left:
         _sweep(store, pk, people)

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from fieldwise.db.engine import WAIT_SECONDS, Database, holding
 from fieldwise.errors import Unavailable
 from fieldwise.records import queries
+from fieldwise.records.chance import Chance
 from fieldwise.records.feature_state import Slots
 from fieldwise.records.rows import StudyRow
 from fieldwise.records.tallies import Tallies
@@ -30,6 +31,7 @@ class StudyReader:
     connection: sa.Connection
     row: StudyRow
     study: Study
+    now: float
 
     @cached_property
     def tallies(self) -> Tallies:
@@ -39,8 +41,11 @@ class StudyReader:
 
 
 class Store:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, clock: Callable[[], float] = time.time, seed: int | None = None) -> None:
+        """`clock` gives the time for leases, claims and every stored timestamp. `seed` makes draws repeatable."""
         self.settings = settings
+        self.clock = clock
+        self.chance = Chance(seed)
         self.database = Database(settings.database_url)
         # Apart, so that a long export holds up no figure, and a long table no status.
         self.turns = Turns(2), Turns(2), Turns(2), Turns(1)
@@ -62,7 +67,7 @@ class Store:
                     study = queries.revised(connection, study_row, self._studies.get(study_id))
                     study = self._studies[study_id] = study or queries.study(connection, study_row)
             self._studies[study_id] = study
-            yield StudyReader(connection, study_row, study)
+            yield StudyReader(connection, study_row, study, self.clock())
 
     def study(self, study_id: str, field: bool = False) -> Study:
         with self.read(study_id, field) as reader:
@@ -81,7 +86,7 @@ class Store:
                 with self.database.write(deadline=deadline) as connection:
                     study_row = queries.study_row(connection, study_id, lock=True)
                     if known := queries.revised(connection, study_row, known):
-                        tx = _begin(connection, study_row, known, cache)
+                        tx = self._begin(connection, study_row, known, cache)
                         yield tx
                         tx.flush()
             self._keep(tx)
@@ -98,7 +103,7 @@ class Store:
                     cache = self._caches.get(study_row.id)
                     if connection and cache and (study := queries.revised(connection, study_row, cache.study)):
                         self._caches.pop(study_row.id, None)
-                        transactions[study_row.id] = _begin(connection, study_row, study, cache)
+                        transactions[study_row.id] = self._begin(connection, study_row, study, cache)
                 yield transactions
                 flush_together(transactions.values())
             for tx in transactions.values():
@@ -127,6 +132,19 @@ class Store:
                 results[study_id] = error
         return results
 
+    def _begin(
+        self, connection: sa.Connection, study_row: StudyRow, study: Study, cache: StudyCache | None
+    ) -> StudyTransaction:
+        """Start a transaction on a locked study, bringing what this process has kept of it up to date."""
+        if cache is None or not cache.study.is_of(study_row.pk, study_row.secret) or cache.tick > study_row.tick:
+            cache = StudyCache(study)
+        if cache.tick != study_row.tick:
+            # Another process has written since.
+            cache.tallies.load(queries.tallies(connection, study_row.pk, cache.tick))
+        cache.study = study
+        cache.tick = study_row.tick
+        return StudyTransaction(connection, study_row, cache, self.clock(), self.chance.generator)
+
     def _keep(self, tx: StudyTransaction) -> None:
         self._caches[tx.row.id], self._studies[tx.row.id] = tx.cache, tx.study
 
@@ -142,12 +160,3 @@ class Store:
         self._caches.pop(study_id, None)
         self._studies.pop(study_id, None)
         self._features.pop(study_id, None)
-
-
-def _begin(connection: sa.Connection, study_row: StudyRow, study: Study, cache: StudyCache | None) -> StudyTransaction:
-    if cache is None or not cache.study.is_of(study_row.pk, study_row.secret) or cache.tick > study_row.tick:
-        cache = StudyCache(study)
-    if cache.tick != study_row.tick:  # another process has written
-        cache.tallies.load(queries.tallies(connection, study_row.pk, cache.tick))
-    cache.study, cache.tick = study, study_row.tick
-    return StudyTransaction(connection, study_row, cache)

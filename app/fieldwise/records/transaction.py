@@ -1,7 +1,6 @@
 """One locked transaction on a study. It keeps rows, money and tallies in step, and writes them together."""
 
 import random
-import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 
 from fieldwise.db import tables
@@ -72,10 +72,13 @@ class StudyCache:
 
 
 class StudyTransaction:
-    def __init__(self, connection: sa.Connection, study_row: StudyRow, cache: StudyCache) -> None:
+    def __init__(
+        self, connection: sa.Connection, study_row: StudyRow, cache: StudyCache, now: float, rng: np.random.Generator
+    ) -> None:
         self.connection, self.row, self.cache = connection, study_row, cache
         self.study, self.tallies = cache.study, cache.tallies
-        self.now = time.time()
+        self.now = now
+        self.rng = rng
         self.features = Slots()  # for this transaction only; those in `cache` outlast it
         self._row_before = vars(study_row).copy()
         self._records: dict[int, Record] = {}

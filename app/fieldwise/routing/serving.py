@@ -76,7 +76,7 @@ def prepare(store: Store, study_id: str) -> None:
         _prepare(store, study_id)
     except (Invalid, Unavailable) as error:
         with store.write(study_id) as tx, changing_holds(tx) as holds:
-            holds.hold(PREPARE, error.detail.removeprefix("model: "), CLAIM_SECONDS)
+            holds.hold(PREPARE, error.detail.removeprefix("model: "), CLAIM_SECONDS, tx.now)
 
 
 def _prepare(store: Store, study_id: str) -> None:

@@ -1,14 +1,17 @@
 """Which arms a person gets: at random, among those that have had the fewest people."""
 
 import math
-import random
 from collections.abc import Collection, Mapping
+
+import numpy as np
 
 from fieldwise.questionnaire.experiments import Experiment, arm_key
 from fieldwise.studies.layout import Layout
 
 
-def choose(experiment: Experiment, given: Mapping[str, int], lost: Mapping[str, int]) -> list[str]:
+def choose(
+    experiment: Experiment, given: Mapping[str, int], lost: Mapping[str, int], rng: np.random.Generator
+) -> list[str]:
     """`given` counts everyone by arm, and `lost` those of them who were then turned away.
 
     Their places are filled again, but only so far, or an arm that screens people out would take everyone.
@@ -17,7 +20,7 @@ def choose(experiment: Experiment, given: Mapping[str, int], lost: Mapping[str, 
     most = min(totals.values()) + 3 * math.sqrt(min(totals.values()) + 1)
 
     def turn(arm: str) -> tuple[bool, int, float]:
-        return totals[arm] > most, totals[arm] - lost.get(arm_key(experiment.id, arm), 0), random.random()
+        return totals[arm] > most, totals[arm] - lost.get(arm_key(experiment.id, arm), 0), rng.random()
 
     picked = sorted(totals, key=turn)[: experiment.pick]
     return [arm for arm in totals if arm in picked]

@@ -28,6 +28,7 @@ class Interviews:
     def __init__(self, study: Study, crowd: Crowd, rng: np.random.Generator, borrow: bool = False) -> None:
         """With `borrow`, a model is fitted each time that the field has grown fourfold, and at the end."""
         self.crowd, self._rng, self.arrived = crowd, rng, 0
+        self._shuffler = rng.spawn(1)[0]  # It is apart, so that shuffling modules changes nobody's draws.
         self._next_fit = FIRST_FIT if borrow else math.inf
         self.unfinished = np.zeros(len(crowd), bool)
         self._unit_of = np.array([study.unit_of[number] for number in range(len(study.questions))])
@@ -99,7 +100,7 @@ class Interviews:
     def _break_off(self, person: int, draws: list[Draw]) -> None:
         """They would have answered nothing more."""
         strain = 0.0
-        for unit, _ in () if self.crowd.strain is None else order.shown(self.study, draws):
+        for unit, _ in () if self.crowd.strain is None else order.shown(self.study, draws, self._shuffler):
             questions = self.study.units[unit].questions
             if strain >= 1:
                 self.unfinished[person], self._would_answer[person, unit] = True, False

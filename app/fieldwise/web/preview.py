@@ -1,7 +1,6 @@
 """Walk the whole questionnaire, with its logic, arms and exits. All that is known travels in the page."""
 
 import secrets
-import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -125,7 +124,7 @@ class _Walk:
             cells = self._facts.screening().quotas if self._ending == "finished" else []
             return end(visit, self._ending, f" They would count in the quotas {', '.join(cells)}." if cells else "")
         if visit.link.survey_url and self._unit not in study.opening:
-            return visit.to_survey(replies.sample(study, time.time(), self._state.arms))
+            return visit.to_survey(replies.sample(study, visit.store.clock(), self._state.arms))
         return self._page(None)
 
     def _page(self, filled: filling.Filled | None) -> Response:
@@ -158,7 +157,9 @@ def submit(visit: Visit) -> Response:
             return _Walk(visit, _State.model_validate_json(str(form["state"]))).take_answers()
         chosen = {each.id: [arm for arm in form.getlist(f"variables.{each.id}") if arm] for each in experiments}
         theirs = {
-            each.id: each.read(chosen[each.id]) if len(chosen[each.id]) == each.pick else arms.choose(each, {}, {})
+            each.id: each.read(chosen[each.id])
+            if len(chosen[each.id]) == each.pick
+            else arms.choose(each, {}, {}, visit.store.chance.generator)
             for each in experiments
         }
         return _Walk(visit, _State(seed=secrets.token_hex(4), attributes=visit.attributes, arms=theirs)).go_on()

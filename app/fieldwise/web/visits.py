@@ -1,7 +1,6 @@
 """A visit to a study's public link: who it is, where they stand, and how it can end."""
 
 import re
-import time
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -104,6 +103,11 @@ class Visit:
         return Voice(self.link, title, self.address)
 
     @property
+    def store(self) -> Store:
+        store: Store = self.request.app.state.store
+        return store
+
+    @property
     def address(self) -> str:
         return f"{self.study.id}?{self.request.url.query}"
 
@@ -131,7 +135,7 @@ class Visit:
     @property
     def on_screen(self) -> Assignment | None:
         held = self.record.open if self.record and self.state != "closed" else []
-        return held[0] if held and max(each.expires_at for each in held) > time.time() else None
+        return held[0] if held and max(each.expires_at for each in held) > self.store.clock() else None
 
     @property
     def attributes(self) -> dict[str, str]:
