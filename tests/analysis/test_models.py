@@ -165,7 +165,7 @@ def test_intervals_hold_with_a_thin_pool(family, pool, levels):
         f, rows, ones = rng.integers(2, size=(size, 1)) * 1.0, np.arange(size), np.ones(size)
         y = np.where(rows[:, None] < 200, np.where(rng.random(f.shape) < 0.9, f, 1 - f), np.nan)
         found = models.fit(
-            models.Data(family, x, ones[:, None] > 0, rows, rows, 0 * rows, ones, rows < 200, y, f, ones)
+            models.ModelData(family, x, ones[:, None] > 0, rows, rows, 0 * rows, ones, rows < 200, y, f, ones)
         )
         half = special.stdtrit(found.dof, 0.975) * np.sqrt(np.diag(found.covariance))
         held.append(np.abs(found.coefficients - 0.5 * (family == "linear")) <= half)

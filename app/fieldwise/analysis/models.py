@@ -23,6 +23,7 @@ from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame
 from fieldwise.stats import models
 from fieldwise.stats.arrays import Array, ratio
+from fieldwise.stats.model_data import ModelData, Unfit
 from fieldwise.studies.layout import Item
 from fieldwise.values import as_number
 
@@ -42,7 +43,7 @@ DETAILS = {
 
 @dataclass
 class Terms:
-    data: models.Data
+    data: ModelData
     names: list[str]
     questions: list[int]
     reference: dict[str, str] = field(default_factory=dict)
@@ -138,7 +139,7 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
     x = np.column_stack(columns)[usable][:, None, :]
     person, weight, asked, y, f = (each[usable] for each in (rows.person, rows.weight, rows.asked, rows.y, rows.f))
     offered, block = np.ones((len(x), 1), bool), np.zeros(len(x), int)
-    data = models.Data(
+    data = ModelData(
         request.kind,
         x,
         offered,
@@ -181,7 +182,7 @@ def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
         block = np.full(len(chosen), place)
         parts.append((pattern, rows.person, block, rows.weight, rows.asked, chosen, predicted, rows.f_weight))
     by_row = map(np.concatenate, zip(*parts, strict=True))
-    return Terms(models.Data("conjoint", np.array(features), np.array(offered), *by_row), names, study.conjoints[name])
+    return Terms(ModelData("conjoint", np.array(features), np.array(offered), *by_row), names, study.conjoints[name])
 
 
 def _choices(people: People, number: int, keep: Array) -> tuple[_Cases, Array]:
@@ -234,7 +235,7 @@ def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> F
     lam = request.lam if request.lam is not None else 1.0 if chosen == "ppi" else 0.0 if chosen == "human" else chosen
     try:
         fits = [_on_own_scale(models.fit(data, each, explained), terms) for each in (lam, 0.0)]
-    except models.Unfit as unfit:
+    except Unfit as unfit:
         model.reason, model.detail = (
             unfit.reason,
             DETAILS[unfit.reason].format(", ".join(terms.names[t] for t in unfit.terms)),

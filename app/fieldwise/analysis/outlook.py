@@ -38,10 +38,10 @@ class Point:
 def _answered(reader: StudyReader) -> tuple[Moments, Design] | None:
     """The design, with no weight on questions that have under two answers; None if more than a few have."""
     moments, design = Summary(reader.study, reader.tallies).moments()[0], reader.study.design
-    weight = design.weight * (moments.answers.n > 1)
+    weight = design.importance * (moments.answers.n > 1)
     return (
-        (moments, replace(design, weight=weight))
-        if np.count_nonzero(weight) > 0.8 * np.count_nonzero(design.weight)
+        (moments, replace(design, importance=weight))
+        if np.count_nonzero(weight) > 0.8 * np.count_nonzero(design.importance)
         else None
     )
 
@@ -49,7 +49,7 @@ def _answered(reader: StudyReader) -> tuple[Moments, Design] | None:
 def now(reader: StudyReader) -> Point:
     if not (found := _answered(reader)):
         return Point(reader.now, reader.row.spent, None, None)
-    (moments, design), counted = found, found[1].weight > 0
+    (moments, design), counted = found, found[1].importance > 0
     so_far = progress_of(reader)
     widening, kept = so_far.design_effect[design.unit], so_far.gains.variance if so_far.gains else 1
     ours, human = (
@@ -96,10 +96,10 @@ def record(store: Store, study_id: str) -> None:
 def savings(reader: StudyReader, llm_money: float) -> Savings | None:
     """None while it is too early to tell."""
     found = _answered(reader)
-    if not found or found[0].answers.n[found[1].weight > 0].mean() < LEAST_FOR_SAVINGS:
+    if not found or found[0].answers.n[found[1].importance > 0].mean() < LEAST_FOR_SAVINGS:
         return None
     (moments, design), study = found, reader.study
-    design = replace(design, weight=design.weight * study.rotating[design.unit])  # the core is asked either way
+    design = replace(design, importance=design.importance * study.rotating[design.unit])  # the core is asked either way
     spent = (
         np.array([reader.tallies.unit(unit).spent for unit in range(len(design.cost))]) / MILLIONTHS * study.rotating
     )

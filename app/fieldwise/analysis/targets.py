@@ -15,6 +15,7 @@ from fieldwise.records.store import Store
 from fieldwise.stats import models
 from fieldwise.stats.arrays import ratio
 from fieldwise.stats.difficulty import log_pooled, optimistic
+from fieldwise.stats.model_data import Unfit
 from fieldwise.studies.definitions import Target
 from fieldwise.studies.layout import Item
 
@@ -31,7 +32,7 @@ def refresh(store: Store, study_id: str) -> None:
         people, study = People(frame, RegressionRequest(question="any"), SERVICE), frame.study
         difficulty, n = np.array([_difficulty(people, number, target) for number in study.items]).T
     if difficulty.any():
-        each = optimistic(*log_pooled(difficulty * (n - 1), n, n > 0, CAUTION))
+        each = optimistic(log_pooled(difficulty * (n - 1), n, n > 0, CAUTION))
         questions = study.design.questions
         by_item = questions.spread(each / questions.sum(np.ones(len(study.design.unit))))
         with store.write(study_id) as tx:
@@ -42,7 +43,7 @@ def _difficulty(people: People, number: int, target: Target) -> tuple[float, flo
     """n times the criterion, for coefficients per standard deviation; and how many answers that is worth."""
     question = people.study.questions[number]
     request = RegressionRequest.model_validate({"question": question.id, "kind": target.kind, "on": target.attributes})
-    with suppress(Invalid, models.Unfit):
+    with suppress(Invalid, Unfit):
         data = regression_terms(people, Item(number, outcome(question, request)), request).data
         n, terms = int((~np.isnan(data.y)).sum()), data.x.shape[2]
         if n >= ANSWERS_PER_TERM * terms:

@@ -57,7 +57,7 @@ class Columns:
         products[:, diagonal, diagonal] = variances.T
         if self.calibration:
             by_level = sum(self._by_level(part) for part in influence)
-            products = self.calibration.left(products, np.transpose(by_level))
+            products = self.calibration.residual_products(products, np.transpose(by_level))
         return products[:, diagonal, diagonal].T.clip(0), products[:, self.pairs[0], self.pairs[1]].T
 
     def by_row(self, influence: list[Values]) -> Array:
@@ -94,7 +94,7 @@ class Columns:
         assert self.calibration
         profile = self.calibration.profile.take(self.rows.person)
         _, first, group = np.unique(self.rows.column * self.people + profile, return_index=True, return_inverse=True)
-        sides = self.calibration.sides.tocsc()[:, self.rows.person[first]].tocoo()
+        sides = self.calibration.to_level_sums.tocsc()[:, self.rows.person[first]].tocoo()
         level = self.rows.column[first][sides.col] * sides.shape[0] + sides.row
         return group, sparse.csr_array((sides.data, (level, sides.col)), (len(self) * sides.shape[0], len(first)))
 

@@ -21,7 +21,8 @@ from fieldwise.scheduling.priority import giving_way
 from fieldwise.stats import intervals
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
-from fieldwise.stats.estimators import Estimator, with_variance
+from fieldwise.stats.estimators import Estimator
+from fieldwise.stats.intervals import with_variance
 from fieldwise.stats.intervals import Estimate
 from fieldwise.stats.moments import Sample
 

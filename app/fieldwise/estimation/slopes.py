@@ -40,7 +40,7 @@ def _beta(fitted: FittedSums, residuals: Moments, design: Design, lam: Array) ->
     products = total(fitted.with_residuals - lam * fitted.with_pooled)
     unexplained = np.maximum(total(residuals.rss(lam)) - ratio(products**2, squares), 0)
     # Two pseudo-answers keep a few that agree from passing for a perfect fit.
-    typical = total(np.where(design.numeric, residuals.answers.variance, design.prior))
+    typical = total(np.where(design.numeric, residuals.answers.variance, design.prior_variance))
     noise = (unexplained + 2 * typical) / np.maximum(residuals.answers.n, 1)
     slope = np.clip(1 + ratio(products, squares + noise / SLOPE_SPREAD**2), 0, STEEPEST)
     return np.asarray(slope * fitted.share)

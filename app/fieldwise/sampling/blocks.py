@@ -43,7 +43,9 @@ class Blocks(Sampler):
         if margin := self.study.definition.target_margin:
             design = self.study.design
             each = (
-                (special.ndtri(0.975) / self.margins(margin)) ** 2 * upper_bound(moments, design) * (design.weight > 0)
+                (special.ndtri(0.975) / self.margins(margin)) ** 2
+                * upper_bound(moments, design)
+                * (design.importance > 0)
             )
             self._needed = np.full(len(self.cost), float(projection.LEAST_FOR_MARGIN))
             np.maximum.at(self._needed, design.unit, each)

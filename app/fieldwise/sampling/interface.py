@@ -105,14 +105,16 @@ class Sampler(ABC):
             earlier, trust = self.study.earlier_difficulty, EARLIER_WORTH / (EARLIER_WORTH + moments.answers.n)
             difficulty = np.where(np.isnan(earlier), own, trust * earlier + (1 - trust) * own)
         self.need = (
-            self.policy.need(moments, design) if difficulty is None else design.units.sum(design.weight * difficulty)
+            self.policy.need(moments, design)
+            if difficulty is None
+            else design.units.sum(design.importance * difficulty)
         )
         # A unit with nothing to estimate, such as open text, is taken to be as hard as the typical question.
         typical = ratio(self.need.sum(), sum(self.study.questions[number].weight for number in self.study.items))
         self.need = np.where(self._estimated, self.need, typical * self._weight)
         if margin:
             reached = projection.reached(estimate(moments, design), moments.answers.n, self.margins(margin))
-            self.imprecise = design.units.sum(~reached & (design.weight > 0)) > 0
+            self.imprecise = design.units.sum(~reached & (design.importance > 0)) > 0
 
     @property
     def counts_each_draw(self) -> bool:

@@ -58,7 +58,7 @@ class Field:
     def run(self, policy: Policy, budget: float, at_random: bool = False) -> None:
         """Assign until no replication can afford a unit, then wait for what is still out."""
         design = self.design
-        wanted = design.units.sum(design.weight) > 0
+        wanted = design.units.sum(design.importance) > 0
         left = np.full(len(self.assigned), budget * (1 + 1e-12))
         steps = self._blocks(policy, wanted, left) if at_random else self._highest(policy, wanted, left)
         for unit, probability in steps:

@@ -54,7 +54,7 @@ def score(
     rng, size = np.random.default_rng(seed), study.definition.completes or 0
     members = _members(study, crowd, where, rng)
     y = np.where(members[:, None], study.on_unit_scales(crowd.answers), np.nan)
-    weight = study.design.weight * (~np.isnan(y)).any(axis=0)
+    weight = study.design.importance * (~np.isnan(y)).any(axis=0)
     if not weight.any():
         raise Invalid("nobody in the dataset matches it", "--where")
     truth, counted, weight = _means(y), weight > 0, weight / weight.sum()

@@ -26,7 +26,7 @@ class Scenario:
     note: str = ""
 
     def require_budget(self, budget: float) -> None:
-        wanted = self.design.units.sum(self.design.weight) > 0
+        wanted = self.design.units.sum(self.design.importance) > 0
         least = 3 * self.design.cost[wanted].sum()
         if not wanted.any():
             raise Invalid("--weight: at least one question needs a weight above 0")
@@ -63,7 +63,7 @@ def load(
         [question.model_dump(exclude={"report"}) for question in data.questions], unit, weights or {}, costs or {}
     ).design
     population = Recorded(data.on_unit_scale(answers), data.on_unit_scale(predicted))
-    if not (design.weight * population.difficulty).sum() > 1e-12 and design.weight.any():
+    if not (design.importance * population.difficulty).sum() > 1e-12 and design.importance.any():
         raise Invalid("answers.csv: no answer is left to learn, since each question is constant or perfectly predicted")
     failed = int(np.sum(~np.isnan(answers) & np.isnan(predicted)))
     note = f"{failed:,} predictions are blank or outside their question's range, and count as failed." * bool(failed)

@@ -9,18 +9,18 @@ Array = NDArray[Any]
 
 
 def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = 0.0) -> Array:
-    """top / bottom, and `otherwise` where the bottom is not positive."""
+    """Divide top by bottom, and give `otherwise` where the bottom is not positive."""
     top, bottom = np.asarray(top, float), np.asarray(bottom, float)
     result = np.full(np.broadcast(top, bottom).shape, otherwise, float)
     return np.asarray(np.divide(top, bottom, out=result, where=bottom > 0))
 
 
 def combinations(codes: list[Array]) -> Array:
-    """Number the combinations of some arrays of whole numbers, from 0 and with no gaps."""
-    found = np.zeros(len(codes[0]), np.int64)
-    for each in codes:
-        found = np.unique(found * (np.ptp(each) + 1) + each, return_inverse=True)[1]
-    return found
+    """Number the distinct combinations of some arrays of whole numbers, from 0 and with no gaps."""
+    combined = np.zeros(len(codes[0]), np.int64)
+    for code in codes:
+        combined = np.unique(combined * (np.ptp(code) + 1) + code, return_inverse=True)[1]
+    return combined
 
 
 class Groups:
@@ -37,20 +37,21 @@ class Groups:
         self._singletons = np.array_equal(self._group, np.arange(len(labels)))
 
     def sum(self, values: Array) -> Array:
+        """Add up each group's values. The result has one entry for each group."""
         return self._reduced(np.add, values)
 
     def max(self, values: Array) -> Array:
-        """An empty group has 0."""
+        """Find each group's largest value. An empty group has 0."""
         return self._reduced(np.maximum, values)
 
     def _reduced(self, operation: np.ufunc, values: Array) -> Array:
-        found = values
+        reduced = values
         if not self._singletons:
-            found = operation.reduceat(np.asarray(values, float)[..., self._order], self._starts, axis=-1)
+            reduced = operation.reduceat(np.asarray(values, float)[..., self._order], self._starts, axis=-1)
         if self._count is None:
-            return found
-        with_empty = np.zeros((*found.shape[:-1], self._count))
-        with_empty[..., self._used] = found
+            return reduced
+        with_empty = np.zeros((*reduced.shape[:-1], self._count))
+        with_empty[..., self._used] = reduced
         return with_empty
 
     def spread(self, values: Array) -> Array:

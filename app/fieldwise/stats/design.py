@@ -12,71 +12,100 @@ from fieldwise.stats.arrays import Array, Groups
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """An item is one mean to estimate: a question's value, or the share choosing one of its options."""
+    """The items of a questionnaire. Every array has an entry for each item, except `cost`."""
 
-    options: Array  # the number of options of each item's question; 0 for a numeric one
-    share: Array  # whether the item is one option's share
+    options: Array
+    """The number of options that the item's question has, or 0 if it is numeric."""
+    is_share: Array
+    """Whether the item is the share who choose one option, and not the mean of a scale or a number."""
     question: Array
     unit: Array
-    weight: Array
-    cost: Array  # of each unit
-    bounded: bool = True  # values lie in [0, 1]; false only in the paper's synthetic design
-    section: Array | int = 0  # items lend each other strength only within one
+    importance: Array
+    """How much the item's error counts. It is the `weight` that an admin gives a question."""
+    cost: Array
+    """What one answer to each unit costs."""
+    bounded: bool = True
+    """Whether values lie in [0, 1]. It is false only in the allocation paper's synthetic design."""
+    section: Array | int = 0
+    """A long questionnaire is cut into sections, and items are pooled only with others in their section."""
 
     @classmethod
     def of(
         cls,
         options: ArrayLike,
         unit: ArrayLike | None = None,
-        weight: ArrayLike = 1.0,
+        importance: ArrayLike = 1.0,
         cost: ArrayLike = 1.0,
         bounded: bool = True,
     ) -> Self:
-        """A design with one item for each question."""
-        counts = np.asarray(options, int)
-        each = np.arange(len(counts))
-        units = each if unit is None else np.asarray(unit, int)
-        weights = np.broadcast_to(np.asarray(weight, float), counts.shape)
-        costs = np.broadcast_to(np.asarray(cost, float), (units.max() + 1,))
-        return cls(counts, np.zeros(len(counts), bool), each, units, weights, costs, bounded)
+        """Make a design with one item for each question. By default each question is a unit of its own."""
+        option_counts = np.asarray(options, int)
+        questions = np.arange(len(option_counts))
+        units = questions if unit is None else np.asarray(unit, int)
+        return cls(
+            options=option_counts,
+            is_share=np.zeros(len(option_counts), bool),
+            question=questions,
+            unit=units,
+            importance=np.broadcast_to(np.asarray(importance, float), option_counts.shape),
+            cost=np.broadcast_to(np.asarray(cost, float), (units.max() + 1,)),
+            bounded=bounded,
+        )
 
     @cached_property
     def numeric(self) -> Array:
+        """Whether each item is a number that people type, such as an age."""
         return np.asarray(self.options == 0)
 
     @cached_property
     def binary(self) -> Array:
-        return np.asarray((self.options == 2) | self.share)
+        """Whether each item can only be 0 or 1 for a person."""
+        return np.asarray((self.options == 2) | self.is_share)
 
     @cached_property
     def questions(self) -> Groups:
+        """The items, grouped by their question."""
         return Groups(self.question)
 
     @cached_property
     def units(self) -> Groups:
+        """The items, grouped by their unit."""
         return Groups(self.unit, len(self.cost))
 
     @cached_property
     def peers(self) -> Groups:
-        """Items whose difficulties are pooled: those with the same number of options."""
-        return self.within_sections(np.where(self.share, -self.options, self.options))
+        """The items whose difficulties are pooled: scales with as many options, or shares with as many options."""
+        return self.within_sections(np.where(self.is_share, -self.options, self.options))
 
     @cached_property
     def sections(self) -> Groups:
+        """The items, grouped by their section."""
         return self.within_sections(np.zeros_like(self.options))
 
     @cached_property
     def question_sections(self) -> Groups:
-        """Of arrays that are by question."""
-        first = np.unique(self.question, return_index=True)[1]
-        return Groups(np.broadcast_to(self.section, self.question.shape)[first])
+        """The questions, grouped by their section. It is for arrays that have an entry for each question."""
+        first_item = np.unique(self.question, return_index=True)[1]
+        return Groups(np.broadcast_to(self.section, self.question.shape)[first_item])
 
     def within_sections(self, labels: Array) -> Groups:
+        """Group the items that have both the same label and the same section."""
         return Groups(labels + self.section * (np.ptp(labels) + 1))
 
     @cached_property
-    def prior(self) -> Array:
-        """Three quarters of the variance of answers spread evenly over the options."""
+    def items_per_question(self) -> Array:
+        return self.questions.sum(np.ones(len(self.options)))
+
+    @cached_property
+    def prior_variance(self) -> Array:
+        """Guess each item's variance before it has any answers.
+
+        The guess is three quarters of the variance of answers spread evenly over the k options, which is
+
+            (k + 1) / (12·(k − 1)) for a scale,    (k − 1) / k² for a share,    1 / 12 for a number.
+
+        Those are the variances of the discrete uniform, Bernoulli and uniform distributions. The fraction is ours.
+        """
         k = np.maximum(self.options, 2)
-        even = np.where(self.share, (k - 1) / k**2, (k + 1) / (12 * (k - 1)))
-        return np.asarray(0.75 * np.where(self.numeric, 1 / 12, even))
+        if_spread_evenly = np.where(self.is_share, (k - 1) / k**2, (k + 1) / (12 * (k - 1)))
+        return np.asarray(0.75 * np.where(self.numeric, 1 / 12, if_spread_evenly))

@@ -1,4 +1,10 @@
-"""λ and difficulty for each item, borrowing strength from the rest of the survey. See docs/method.md."""
+"""Each item's difficulty, A, pooled with that of the items like it.
+
+A variance from a few answers is often far too low. Taken as it is, it would give an interval that is too narrow, and
+an index that stops asking the question just when its estimate is wrong.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -6,126 +12,154 @@ from scipy import special
 from fieldwise.stats.arrays import Array, Groups, ratio
 from fieldwise.stats.design import Design
 from fieldwise.stats.moments import Moments
+from fieldwise.stats.trust import shrunk_slope
 
-LEAST_SLOPE_SPREAD = 0.01  # variance of true slopes between questions
-SURVEY_SLOPE_VARIANCE = 0.1  # prior, about 0, on the survey-wide slope; it matters only in very short surveys
-INDEX_DAMPING = 2.5  # keeps a question's own luck from steering its sample size
-CAUTION = 5  # answers of extra pooling for each unit of unruliness
-ALL_EQUAL_SURPRISE = 30
+SAMPLING_NOISE = 1.2
+"""The relative variance of a sample variance, times its degrees of freedom. It is 2 for normal answers, and less for
+those on a short scale.
+"""
+USUAL_VARIATION = 0.2
+"""The relative variance of true difficulties among peers, until they have shown their own."""
+USUAL_VARIATION_WORTH = 8
+"""The number of questions that `USUAL_VARIATION` counts as."""
+INDEX_DAMPING = 2.5
+"""The index pools this many times as strongly as intervals do, so that a question's luck does not steer its sample."""
+POOLING_FOR_SKEW = 5
+"""The answers' worth of extra pooling that numeric items get for each unit of `_excess_skew`."""
+SKEW_IF_ALL_EQUAL = 30
+"""The `_excess_skew` of a numeric item whose answers are all the same, which suggests a tail that was not met."""
 LEAST_TO_POOL_NUMERIC = 4
-YES_NO_FLOOR = 0.1  # without it, shares near 3% are starved and come out a third too low
+YES_NO_FLOOR = 0.1
+"""The least difficulty of a yes/no question. Without it, shares near 3% are starved and come out a third too low."""
 
 
-def plug_in_slope(moments: Moments, design: Design) -> Array:
-    """The textbook λ, before the allowance for a finite pool."""
-    total = design.questions.total
-    return np.clip(ratio(total(moments.cross), total(moments.paired_f.ss)), 0, 1)
+class Difficulty(NamedTuple):
+    value: Array
+    worth: Array
+    """The degrees of freedom behind the value, which is about the number of answers that it is worth."""
 
 
-def shrunk_slope(moments: Moments, design: Design) -> Array:
-    """Each question's slope of y on f, shrunk to the survey's by a random-effects model.
+def peer_prior(rss: Array, n: Array, design: Design, peers: Groups) -> Difficulty:
+    """Find the typical difficulty A₀ among each item's k peers, and the number of answers ν that it is worth.
 
-    The shares of one question get one slope, so that they still add up to 1.
+        A₀ = (Σ A + 2·prior variance) / (k + 2),    ν = 1.2·(1 + v) / v
+
+    v is the relative variance of the peers' true difficulties: that of their observed ones, less sampling noise. So
+    A₀ counts for more when the peers are alike. This is empirical Bayes for variances by the method of moments, as
+    in Smyth (2004). The constants are ours.
     """
-    answers, questions = moments.answers, design.questions
-    # A numeric question's declared range says little about its spread, so it gets no pseudo-answers.
-    variance = np.where(design.numeric, answers.variance, (answers.ss + 2 * design.prior) / (answers.n + 1))
-    ss_f, cross, variance = questions.sum(moments.paired_f.ss), questions.sum(moments.cross), questions.sum(variance)
-    pairs = questions.sum(moments.paired_y.n) / questions.sum(np.ones(len(design.options)))
-    own = ratio(cross, ss_f)
-    rss = np.maximum(questions.sum(moments.paired_y.ss) - own * cross, 0)
-    precision = ratio(ss_f * (pairs + 6), rss + 8 * variance)
-
-    over_survey = design.question_sections.total
-    total = over_survey(precision)
-    centre = ratio(over_survey(precision * own), total)
-    excess = over_survey(precision * (own - centre) ** 2) - (over_survey(1.0 * (precision > 0)) - 1)
-    room = total - ratio(over_survey(precision**2), total)
-    spread = np.clip(ratio(excess, np.where(room > 1e-9 * total, room, 0)), LEAST_SLOPE_SPREAD, 1)
-    trust = precision * spread / (1 + precision * spread)
-    centre = over_survey(trust * own) / (over_survey(trust) + spread / SURVEY_SLOPE_VARIANCE)
-    slope = questions.spread(np.clip(centre + trust * (own - centre), 0, 1))
-    # Skippers' predictions vary without explaining any answer, which lowers the best λ.
-    among_answers = ratio(questions.total(moments.paired_f.ss), moments.paired_f.n)
-    among_asked = ratio(questions.total(moments.asked.ss), moments.asked.n)
-    return np.asarray(slope * np.minimum(ratio(among_answers, among_asked, otherwise=1), 1))
-
-
-def peer_prior(rss: Array, n: Array, design: Design, peers: Groups) -> tuple[Array, Array]:
-    """The typical difficulty A₀ among an item's peers, and ν, the number of answers that it is worth."""
     dof = np.maximum(n - 1, 0)
-    own, seen = ratio(rss, dof), dof > 0
-    count = peers.total(seen)
-    typical = (peers.total(own) + 2 * design.prior) / (count + 2)
-    mean = ratio(peers.total(own), count)
-    noise = ratio(peers.total(ratio(1.2, dof)), count)
-    observed = ratio(peers.total(seen * (own - mean) ** 2), (count - 1) * mean**2)
-    variation = _steadied(np.maximum(observed - noise, 0) / (1 + noise), count)
-    return typical, 1.2 * (1 + variation) / variation
+    difficulty = ratio(rss, dof)
+    is_measured = dof > 0
+    measured_peers = peers.total(is_measured)
+    typical = (peers.total(difficulty) + 2 * design.prior_variance) / (measured_peers + 2)
+
+    mean = ratio(peers.total(difficulty), measured_peers)
+    observed_variation = ratio(peers.total(is_measured * (difficulty - mean) ** 2), (measured_peers - 1) * mean**2)
+    noise = ratio(peers.total(ratio(SAMPLING_NOISE, dof)), measured_peers)
+    variation = _steadied(np.maximum(observed_variation - noise, 0) / (1 + noise), measured_peers)
+    return Difficulty(typical, SAMPLING_NOISE * (1 + variation) / variation)
 
 
-def _steadied(variation: Array, count: Array) -> Array:
-    """Pull a group's measured variation towards 0.2, with the weight of eight questions."""
-    return np.asarray((count * variation + 8 * 0.2) / (count + 8))
+def _steadied(variation: Array, questions: Array) -> Array:
+    """Average the variation measured among some questions with the usual one, since a few questions
+    measure it badly.
+    """
+    return np.asarray(
+        (questions * variation + USUAL_VARIATION_WORTH * USUAL_VARIATION) / (questions + USUAL_VARIATION_WORTH)
+    )
 
 
-def pooled(rss: Array, n: Array, typical: Array, worth: Array) -> Array:
-    return np.asarray((worth * typical + rss) / (worth + np.maximum(n - 1, 0)))
+def pooled(rss: Array, n: Array, prior: Difficulty) -> Difficulty:
+    """Average an item's own difficulty with a prior one, A₀, each by its degrees of freedom.
+
+        A = (ν·A₀ + RSS) / (ν + n − 1)
+
+    Source: the moderated variance of Smyth (2004).
+    """
+    worth = prior.worth + np.maximum(n - 1, 0)
+    return Difficulty(np.asarray((prior.worth * prior.value + rss) / worth), worth)
 
 
-def _survey_mean(values: Array, among: Array, extra: float = 0) -> Array:
-    return ratio((among * values).sum(axis=-1, keepdims=True), among.sum(axis=-1, keepdims=True) + extra)
+def log_pooled(rss: Array, n: Array, members: Array, extra_worth: Array | float = 0.0) -> Difficulty:
+    """Pool difficulties among `members` on the log scale, which suits numbers whose spreads differ many times over.
 
+        e  = log(RSS / d) − ψ(d / 2) + log(d / 2), where d = n − 1 and ψ is the digamma function
+        A₀ = exp(mean of e),    ν = 2 / (variance of e − mean of ψ′(d / 2)) + `extra_worth`
 
-def log_pooled(rss: Array, n: Array, members: Array, caution: Array | float = 0.0) -> tuple[Array, Array]:
-    """Difficulty pooled among `members` on the log scale, where no declared range sets a prior; and its worth.
-
-    `caution` makes the members' typical difficulty worth that many more answers.
+    e is unbiased for the log of the true difficulty, and ψ′(d / 2) is its sampling variance. Source: Smyth (2004),
+    with ψ′(ν / 2) taken as 2 / ν.
     """
     dof = np.maximum(n - 1, 1)
-    seen = members & (n > 1) & (rss > 0)
-    logs = np.log(np.where(seen, rss / dof, 1)) - special.digamma(dof / 2) + np.log(dof / 2)
-    centre = _survey_mean(logs, seen)
-    sizes, place = np.unique(dof, return_inverse=True)  # polygamma is slow, and few sizes are distinct
-    noise = _survey_mean(special.polygamma(1, sizes / 2)[place], seen)
-    variation = np.maximum(_survey_mean((logs - centre) ** 2, seen, extra=-1) - noise, 0)
-    worth = 2 / _steadied(variation, seen.sum(axis=-1, keepdims=True)) + caution
-    return pooled(rss, n, np.exp(centre), worth), worth + np.maximum(n - 1, 0)
+    is_measured = members & (n > 1) & (rss > 0)
+    log_difficulty = np.log(np.where(is_measured, rss / dof, 1)) - special.digamma(dof / 2) + np.log(dof / 2)
+    mean_log = _survey_mean(log_difficulty, is_measured)
+
+    # The trigamma function is slow, and few items differ in their number of answers.
+    distinct_dof, place = np.unique(dof, return_inverse=True)
+    noise = _survey_mean(special.polygamma(1, distinct_dof / 2)[place], is_measured)
+    observed_variation = _survey_mean((log_difficulty - mean_log) ** 2, is_measured, lost_dof=1)
+    variation = _steadied(np.maximum(observed_variation - noise, 0), is_measured.sum(axis=-1, keepdims=True))
+    return pooled(rss, n, Difficulty(np.exp(mean_log), 2 / variation + extra_worth))
 
 
-def _unruliness(moments: Moments, members: Array) -> Array:
-    """How far numeric answers are from normal, survey-wide: near 0 if they are not skewed and never all equal.
+def _survey_mean(values: Array, among: Array, lost_dof: int = 0) -> Array:
+    """Average the values of the items marked in `among`, dividing by their number less `lost_dof`."""
+    return ratio((among * values).sum(axis=-1, keepdims=True), among.sum(axis=-1, keepdims=True) - lost_dof)
+
+
+def _excess_skew(moments: Moments, members: Array) -> Array:
+    """Measure how much more skewed the survey's numeric answers are than normal ones would be by luck.
+
+        mean over the k items of (skew² / Var(skew) − 1), less 1 / √(k + 1) for noise, and at least 0
+        Var(skew) = 6·(n − 2) / ((n + 1)·(n + 3)) for normal answers (Fisher, 1930)
 
     A small sample of skewed answers usually has too low a variance and too low a mean together. An index that
-    believed its variance would stop there, and keep the wrong mean.
+    believed its variance would stop there, and keep the wrong mean. So skewed surveys are pooled more strongly.
     """
-    n, ss = np.maximum(moments.answers.n, 3), moments.answers.ss
-    surprise = np.where(ss > 0, moments.skew**2 * (n + 1) * (n + 3) / (6 * (n - 2)) - 1, ALL_EQUAL_SURPRISE)
-    seen = members & (moments.answers.n >= 3)
-    noise = 1 / np.sqrt(1 + seen.sum(axis=-1, keepdims=True))
-    return np.asarray(np.maximum(_survey_mean(surprise, seen) - noise, 0))
+    n = np.maximum(moments.answers.n, 3)
+    squared_z = moments.skew**2 * (n + 1) * (n + 3) / (6 * (n - 2))
+    excess = np.where(moments.answers.ss > 0, squared_z - 1, SKEW_IF_ALL_EQUAL)
+    is_measured = members & (moments.answers.n >= 3)
+    noise = 1 / np.sqrt(1 + is_measured.sum(axis=-1, keepdims=True))
+    return np.asarray(np.maximum(_survey_mean(excess, is_measured) - noise, 0))
 
 
-def optimistic(difficulty: Array, worth: Array) -> Array:
-    """Half a standard error above a variance that rests on `worth` answers."""
-    return np.asarray(difficulty * (1 + 0.5 * np.sqrt(2 / worth)))
+def optimistic(difficulty: Difficulty) -> Array:
+    """Add half a standard error to a difficulty, so that a question that is little known gets explored.
+
+        U = A · (1 + ½·√(2 / ν))
+
+    A·√(2 / ν) is the standard error of a normal variance with ν degrees of freedom. Adding half of it is ours.
+    """
+    return np.asarray(difficulty.value * (1 + 0.5 * np.sqrt(2 / difficulty.worth)))
 
 
 def upper_bound(moments: Moments, design: Design) -> Array:
-    """The optimistic difficulty that the default index uses."""
-    lam = shrunk_slope(moments, design) * moments.pool_factor
+    """Work out U, the upper confidence bound on each item's difficulty that the default index uses.
+
+        U = optimistic(max(A pooled with its peers 2.5 times as strongly as for an interval, floor))
+
+    A includes the pool's variance. The floor is 0.1 for a yes/no question, 0.2 / k for a share of k options, and 0
+    for the rest. The rule is ours, and takes the place of the allocation paper's (√A + ρ)²; docs/method.md says why.
+    """
     n = moments.answers.n
+    lam = shrunk_slope(moments, design) * moments.pool_factor
     rss = moments.rss(lam) + n * (n - 1) * moments.pool_variance(lam)
-    typical, worth = peer_prior(rss, n, design, design.peers)
-    worth = INDEX_DAMPING * worth
-    difficulty, worth = pooled(rss, n, typical, worth), worth + np.maximum(n - 1, 0)
+    prior = peer_prior(rss, n, design, design.peers)
+    with_peers = pooled(rss, n, Difficulty(prior.value, INDEX_DAMPING * prior.worth))
+
     if design.numeric.sum() < LEAST_TO_POOL_NUMERIC:
-        # Too few to pool. One pseudo-answer from the declared range keeps a lucky start from starving the question.
-        difficulty = np.where(design.numeric, pooled(rss, n, design.prior, np.ones(1)), difficulty)
-        worth = np.where(design.numeric, np.maximum(n, 1), worth)
+        # One pseudo-answer from the declared range keeps a lucky start from starving the question.
+        with_range = pooled(rss, n, Difficulty(design.prior_variance, np.ones(1)))
+        as_number = Difficulty(with_range.value, np.maximum(n, 1))
+        is_number = design.numeric
     else:
-        on_logs, log_worth = log_pooled(rss, n, design.numeric, CAUTION * _unruliness(moments, design.numeric))
-        usable = design.numeric & (design.numeric & (rss > 0)).any(axis=-1, keepdims=True)
-        difficulty, worth = np.where(usable, on_logs, difficulty), np.where(usable, log_worth, worth)
+        as_number = log_pooled(rss, n, design.numeric, POOLING_FOR_SKEW * _excess_skew(moments, design.numeric))
+        # Logs cannot be pooled until the answers to some numeric question have varied.
+        is_number = design.numeric & (design.numeric & (rss > 0)).any(axis=-1, keepdims=True)
+
+    value = np.where(is_number, as_number.value, with_peers.value)
+    worth = np.where(is_number, as_number.worth, with_peers.worth)
     floor = YES_NO_FLOOR * design.binary * 2 / np.maximum(design.options, 2)
-    return optimistic(np.maximum(difficulty, floor), worth)
+    return optimistic(Difficulty(np.maximum(value, floor), worth))

@@ -9,26 +9,31 @@ from scipy import special
 
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
-from fieldwise.stats.difficulty import plug_in_slope, shrunk_slope
 from fieldwise.stats.intervals import Estimate, on_scale, sequence_tail, with_lambda
 from fieldwise.stats.moments import Moments
+from fieldwise.stats.trust import plug_in_slope, shrunk_slope
 
 EstimatorName = Literal["stable", "ppi++", "ppi", "human", "shrunk"]
 
-LEAST_TO_SHRINK = 5  # questions
-TRUST_IN_KISH = 15  # answers; a few people's weights say little about how weights and answers go together
+LEAST_TO_SHRINK = 5
+"""With fewer questions than this in a section, the `shrunk` estimator leaves each estimate where it is."""
 
 
 class Estimator(ABC):
-    """A new one needs `slope`, and perhaps its own `estimate`; a name in EstimatorName; and an entry in ESTIMATORS."""
+    """A way to choose λ and to make an interval.
+
+    A new one needs `slope`, and perhaps its own `estimate`. Give it a name in `EstimatorName` and in `ESTIMATORS`.
+    """
 
     borrows = False
+    """Whether its estimates also borrow from people's attributes and other answers."""
 
     @abstractmethod
     def slope(self, moments: Moments, design: Design) -> Array:
-        """How far to trust each item's predictions, where it has any."""
+        """Choose how far to trust each item's predictions, supposing that it has some."""
 
     def lam(self, moments: Moments, design: Design) -> Array:
+        """Give each item its λ: the `slope` if it has both pairs and a pool to compare them with, and otherwise 0."""
         usable = (moments.pool.n > 0) & (moments.paired_y.n > 0) & (moments.unasked > 0)
         return np.asarray(usable * self.slope(moments, design))
 
@@ -40,17 +45,24 @@ class Estimator(ABC):
         anytime: bool = False,
         shift: Array | float = 0,
     ) -> Estimate:
-        """From moments alone, which is enough where nobody is weighted. `shift` is added to the value."""
+        """Estimate each item from its moments alone, which is enough where nobody is weighted.
+
+        With `anytime`, the intervals hold however often they are looked at. `shift` is added to each value.
+        """
         tail = sequence_tail(moments.answers.n, confidence) if anytime else np.asarray((1 - confidence) / 2)
         return with_lambda(moments, design, self.lam(moments, design), tail, shift)
 
 
 class Human(Estimator):
+    """The mean of the answers, with λ = 0."""
+
     def slope(self, moments: Moments, design: Design) -> Array:
         return np.zeros(moments.answers.n.shape)
 
 
 class Stable(Estimator):
+    """The default. Its λ is the slope shrunk to the survey's, times M / (M + K), and it has small-sample intervals."""
+
     borrows = True
 
     def slope(self, moments: Moments, design: Design) -> Array:
@@ -58,6 +70,8 @@ class Stable(Estimator):
 
 
 class Shrunk(Stable):
+    """The default's estimates, each pulled towards what the other questions suggest. See `_fay_herriot`."""
+
     def estimate(
         self,
         moments: Moments,
@@ -70,7 +84,7 @@ class Shrunk(Stable):
 
 
 class TunedPpi(Estimator):
-    """PPI++, with its textbook interval."""
+    """PPI++ as Angelopoulos, Duchi and Zrnic (2023) give it: the plug-in λ, and a normal interval."""
 
     def slope(self, moments: Moments, design: Design) -> Array:
         return np.asarray(plug_in_slope(moments, design) * moments.pool_factor)
@@ -88,6 +102,8 @@ class TunedPpi(Estimator):
 
 
 class Ppi(TunedPpi):
+    """Prediction-powered inference with λ = 1 (Angelopoulos, Bates, Fannjiang, Jordan and Zrnic, 2023)."""
+
     def slope(self, moments: Moments, design: Design) -> Array:
         return np.ones(moments.answers.n.shape)
 
@@ -108,73 +124,61 @@ def estimate(
     confidence: float = 0.95,
     anytime: bool = False,
 ) -> Estimate:
+    """Estimate each item's mean with the estimator of this name."""
     return ESTIMATORS[estimator].estimate(moments, design, confidence, anytime)
 
 
-def with_variance(
-    result: Estimate, moments: Moments, design: Design, variance: Array, may_narrow: bool = True
-) -> Estimate:
-    """Rescale intervals made at Kish's base to the true variance, which allows for weights that go with the answers."""
-    n, lam = moments.answers.n, np.nan_to_num(result.lam)
-    kish = ratio(moments.rss(lam), n * (n - 1)) + moments.pool_variance(lam)
-    effect = np.where(np.isnan(variance), 1, ratio(variance, kish, otherwise=1))
-    effect = np.maximum(effect, (n * effect + TRUST_IN_KISH) / (n + TRUST_IN_KISH) if may_narrow else 1)
+def _textbook(small_sample: Estimate, moments: Moments, design: Design, tail: Array) -> Estimate:
+    """Replace small-sample intervals by the normal interval on the plug-in variance.
 
-    def rescaled(reach: Array, room: Array) -> Array:
-        """`reach` is from the estimate to an end of its interval, and `room` is to that end of the scale."""
-        # A few light people who differ give a small variance, which says nothing of those who have not been met.
-        least = np.minimum(reach, result.unseen * room)
-        # An end that was cut off at the scale's is nearer than its variance would put it, so it does not shrink.
-        is_cut_off = design.bounded & (reach >= room)
-        return np.asarray(np.maximum(reach * np.sqrt(effect), np.where(is_cut_off, reach, least)))
+        value ± z·√(RSS / (n·(n − 1)) + pool variance)
 
-    low = result.value - rescaled(result.value - result.low, room=result.value)
-    high = result.value + rescaled(result.high - result.value, room=1 - result.value)
+    Source: PPI++ (Angelopoulos, Duchi and Zrnic, 2023). An item with no residuals keeps its small-sample interval,
+    since this one would have no width.
+    """
+    std_error = np.sqrt(moments.variance(small_sample.lam))
+    margin = -special.ndtri(tail) * std_error
+    has_spread = moments.rss(small_sample.lam) > 0
     return replace(
-        result,
-        std_error=result.std_error * np.sqrt(effect),
-        low=np.clip(low, 0, 1) if design.bounded else low,
-        high=np.clip(high, 0, 1) if design.bounded else high,
-        effective_n=result.effective_n / effect,
-    )
-
-
-def _textbook(stable: Estimate, moments: Moments, design: Design, tail: Array) -> Estimate:
-    """The normal interval on the plug-in variance, except where it would have no width."""
-    n, rss = moments.answers.n, moments.rss(stable.lam)
-    error = np.sqrt(ratio(rss, n * (n - 1)) + moments.pool_variance(stable.lam))
-    half, flat = -special.ndtri(tail) * error, ~(rss > 0)
-    return replace(
-        stable,
-        std_error=np.where(flat, stable.std_error, error),
-        low=np.where(flat, stable.low, on_scale(stable.value - half, design)),
-        high=np.where(flat, stable.high, on_scale(stable.value + half, design)),
+        small_sample,
+        std_error=np.where(has_spread, std_error, small_sample.std_error),
+        low=np.where(has_spread, on_scale(small_sample.value - margin, design), small_sample.low),
+        high=np.where(has_spread, on_scale(small_sample.value + margin, design), small_sample.high),
     )
 
 
 def _fay_herriot(direct: Estimate, moments: Moments, design: Design) -> Estimate:
-    """Pull each estimate towards a survey-wide line through the mean predictions.
+    """Pull each of a section's k estimates towards a line through all of them, drawn against their mean predictions.
 
-    Shrinking biases single questions by an unknown amount, so the interval stays the direct one, widened if
-    need be to hold the new value. An empirical Bayes interval would hold only on average over questions.
+        pull  = V / (V + τ²) · (k − 4) / (k − 2)
+        value = value + pull · (line − value)
+
+    V is the estimate's variance, and τ² is that of the true means about the line. Source: Fay and Herriot (1979),
+    with the factor of Morris (1983) for having estimated τ². Shares are left alone, so that they still add up.
+
+    Shrinking biases single questions by an unknown amount, so the interval stays the direct one, widened if need be
+    to hold the new value. An empirical Bayes interval would hold only on average over questions.
     """
-    used = (moments.answers.n > 0) & ~design.share
-    count = design.sections.total(1.0 * used)
-    value, variance = np.where(used, direct.value, 0), np.where(used, direct.std_error**2, 1)
-    predicted = moments.predictions
+    is_used = (moments.answers.n > 0) & ~design.is_share
+    k = design.sections.total(1.0 * is_used)
+    value = np.where(is_used, direct.value, 0)
+    variance = np.where(is_used, direct.std_error**2, 1)
+    predictions = moments.predictions
 
     def mean(values: Array, weight: Array) -> Array:
         return ratio(design.sections.total(weight * values), design.sections.total(1.0 * weight))
 
     def line(weight: Array) -> Array:
-        has = predicted.n > 0
-        x = has * (predicted.mean - mean(predicted.mean, weight * has))
-        return np.asarray(mean(value, weight) + x * ratio(mean(x * value, weight), mean(x**2, weight) - 1e-12))
+        """Fit the line by weighted least squares. An item with no predictions is put at the middle of it."""
+        is_predicted = predictions.n > 0
+        x = is_predicted * (predictions.mean - mean(predictions.mean, weight * is_predicted))
+        slope = ratio(mean(x * value, weight), mean(x**2, weight) - 1e-12)
+        return np.asarray(mean(value, weight) + x * slope)
 
-    scatter = mean((value - line(used)) ** 2, used) * ratio(count, count - 2)
-    between = np.maximum(scatter - mean(variance, used), scatter / np.maximum(count, 1))
-    pull = variance / (variance + between) * ratio(count - 4, count - 2) * used * (count >= LEAST_TO_SHRINK)
-    shrunk = on_scale(direct.value + pull * (line(used / (variance + between)) - value), design)
+    scatter = mean((value - line(is_used)) ** 2, is_used) * ratio(k, k - 2)
+    between = np.maximum(scatter - mean(variance, is_used), scatter / np.maximum(k, 1))
+    pull = variance / (variance + between) * ratio(k - 4, k - 2) * is_used * (k >= LEAST_TO_SHRINK)
+    shrunk = on_scale(direct.value + pull * (line(is_used / (variance + between)) - value), design)
     return replace(
         direct,
         value=shrunk,

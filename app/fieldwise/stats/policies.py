@@ -7,33 +7,50 @@ import numpy as np
 
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
-from fieldwise.stats.difficulty import plug_in_slope, upper_bound
+from fieldwise.stats.difficulty import upper_bound
 from fieldwise.stats.moments import Moments
+from fieldwise.stats.trust import plug_in_slope
 
 LivePolicy = Literal["ucb", "ucb-argmax", "uniform", "paper-ppi", "paper-ppi++"]
 
-AT_RANDOM = ("ucb", "uniform")  # the rest take the unit with the highest index
-WARM_UP = 3  # answers for every unit before any index is trusted
+AT_RANDOM = ("ucb", "uniform")
+"""These policies draw units with known probabilities. The rest take the unit with the highest index."""
+WARM_UP = 3
+"""Every unit gets this many answers before any index is trusted."""
 
 
 class Policy:
     """A policy says how hard it takes each item to be, and may change how that ranks the units."""
 
-    refresh = 1  # answers between calls of `need`
+    refresh = 1
+    """The number of new answers after which `need` should be worked out again."""
 
     def difficulty(self, moments: Moments, design: Design) -> Array:
+        """Give the difficulty, A, that the policy takes each item to have."""
         raise NotImplementedError
 
+    def need(self, moments: Moments, design: Design) -> Array:
+        """Sum importance times difficulty, Σ w·A, over each unit's items. With n answers, the unit's
+        error is need / n.
+        """
+        return design.units.sum(design.importance * self.difficulty(moments, design))
+
     def index(self, need: Array, n: Array, design: Design, rng: np.random.Generator) -> Array:
-        """The fall in error for the money, as the paper writes it."""
+        """Work out how fast each unit's error falls for the money spent on it.
+
+            need / (c·n²)
+
+        It is minus the derivative of need / n, over the cost. Source: Algorithm 1 of the allocation paper.
+        """
         return np.asarray(need / (design.cost * n**2))
 
-    def need(self, moments: Moments, design: Design) -> Array:
-        """Σ w·A for each unit."""
-        return design.units.sum(design.weight * self.difficulty(moments, design))
-
     def rates(self, need: Array, cost: Array) -> Array:
-        """The numbers of answers at which all the indices are equal, in proportion."""
+        """Give the proportions of answers at which all units' indices are equal, and so the total error is least.
+
+            n ∝ √(need / c)
+
+        Source: Neyman (1934) allocation with costs, which is the allocation paper's oracle.
+        """
         return np.asarray(np.sqrt(need / cost))
 
     def choose(
@@ -45,24 +62,29 @@ class Policy:
         rng: np.random.Generator,
         least: Array | int = WARM_UP,
     ) -> Array:
-        """The next unit, or -1 if none is available. Units with under `least` go first, lowest n first."""
+        """Choose the available unit with the highest index, or give -1 if none is available.
+
+        Units with under `least` answers go before all others, the lowest n first. Ties are broken at random.
+        """
         index = self.index(need, np.maximum(n, 1), design, rng)
-        short = n < least
-        if np.count_nonzero(short):
-            short &= available
-            index = np.where(short.any(axis=-1, keepdims=True), short / (1 + n), index)
+        is_short = n < least
+        if np.count_nonzero(is_short):
+            is_short &= available
+            index = np.where(is_short.any(axis=-1, keepdims=True), is_short / (1 + n), index)
         index = np.where(available, index, -1.0)
-        if index.ndim == 1:  # a live study, where drawing an array of random numbers would take most of the time
+
+        if index.ndim == 1:
+            # This is a live study, where drawing an array of random numbers would take most of the time.
             best = index[index.argmax()]
             (ties,) = (index == best).nonzero()
             return np.asarray(-1 if best < 0 else ties[int(rng.random() * len(ties))])
         best = index.max(axis=-1, keepdims=True)
-        pick = ((index == best) * rng.random(index.shape)).argmax(axis=-1)
-        return np.where(best[..., 0] < 0, -1, pick)
+        chosen = ((index == best) * rng.random(index.shape)).argmax(axis=-1)
+        return np.where(best[..., 0] < 0, -1, chosen)
 
 
 class PooledUcb(Policy):
-    """The default: pooled difficulties with a small optimistic margin, and the exact gain from one more answer."""
+    """The default policy, which takes each item's difficulty to be its `upper_bound`."""
 
     refresh = 10
 
@@ -70,6 +92,12 @@ class PooledUcb(Policy):
         return upper_bound(moments, design)
 
     def index(self, need: Array, n: Array, design: Design, rng: np.random.Generator) -> Array:
+        """Work out the exact fall in error from one more answer, for its cost.
+
+            (need / n − need / (n + 1)) / c = need / (c·n·(n + 1))
+
+        The allocation paper's n² is the limit of this for large n.
+        """
         return np.asarray(need / (design.cost * n * (n + 1)))
 
 
@@ -100,42 +128,57 @@ class Oracle(PooledUcb):
 
 
 def _sample_difficulty(moments: Moments, lam: Array) -> Array:
+    """Work out an item's difficulty from its own answers alone: A = RSS / (n − 1), as in the allocation paper."""
     return ratio(moments.rss(lam), moments.answers.n - 1)
 
 
 @dataclass
 class PaperUcb(Policy):
-    """Algorithm 1 (λ = 1) or, when `tuned`, Algorithm 2: the bound is (√Â + ρ)².
-
-    ρ is as printed, with R = 2 and δ = 1/B², unless `radius` makes it radius / √(n − 1).
-    """
+    """The allocation paper's Algorithm 1, with λ = 1, or if `tuned` its Algorithm 2, with the plug-in λ."""
 
     budget: float
     tuned: bool
     radius: float | None = None
+    """If it is given, ρ is radius / √(n − 1) in place of the paper's."""
 
     def difficulty(self, moments: Moments, design: Design) -> Array:
+        """Bound each item's difficulty from above by (√A + ρ)², where ρ is a confidence radius for √A."""
         n = np.maximum(moments.answers.n, 2)
         lam = plug_in_slope(moments, design) if self.tuned else np.ones(n.shape)
-        radius = self._printed(n, moments, design) if self.radius is None else self.radius / np.sqrt(n - 1)
+        radius = self._printed_radius(n, moments, design) if self.radius is None else self.radius / np.sqrt(n - 1)
         return np.asarray((np.sqrt(_sample_difficulty(moments, lam)) + radius) ** 2)
 
-    def _printed(self, n: Array, moments: Moments, design: Design) -> Array:
+    def _printed_radius(self, n: Array, moments: Moments, design: Design) -> Array:
+        """Work out ρ as the allocation paper prints it, for residuals with a range of 2.
+
+            Algorithm 1:  ρ = 2·√(2·log(2 / δ) / (n − 1))
+            Algorithm 2:  ρ = 2·√(2·log(4·(T + 1) / δ) / (n − 1)) + √2 / T + (a bound on the error of λ) / 2
+
+        T is the most answers that the budget B can buy. δ shares a total risk of 1 / B² among all units and steps.
+        Algorithm 2's terms are the paper's equations EC.9 and EC.10, on the scale from 0 to 1.
+        """
         steps = max(self.budget // design.cost.min(), 2)
         delta = 1 / (max(self.budget, 2) ** 2 * len(design.cost) * steps)
         if not self.tuned:
             return np.asarray(2 * np.sqrt(2 * np.log(2 / delta) / (n - 1)))
-        # Equations EC.9 and EC.10 on the unit scale. The paper takes the least Var(f) as known; this estimates it.
-        least = np.maximum(moments.predictions.variance.min(axis=-1, keepdims=True), 0.01)
-        g = np.sqrt(np.log(16 / delta) / (2 * n))
-        slope_error = 2 * (4 * g + g**2) / least + 4 * (3 * g + g**2) / least**2
-        grid = 2 * np.sqrt(2 * np.log(4 * (steps + 1) / delta) / (n - 1)) + np.sqrt(2) / steps
-        return np.asarray(grid + slope_error / 2)
+
+        # The paper takes the least Var(f) of any question as known. Here it is estimated.
+        least_variance = np.maximum(moments.predictions.variance.min(axis=-1, keepdims=True), 0.01)
+        mean_error = np.sqrt(np.log(16 / delta) / (2 * n))
+        through_covariance = 2 * (4 * mean_error + mean_error**2) / least_variance
+        through_variance = 4 * (3 * mean_error + mean_error**2) / least_variance**2
+        for_every_lambda = 2 * np.sqrt(2 * np.log(4 * (steps + 1) / delta) / (n - 1)) + np.sqrt(2) / steps
+        return np.asarray(for_every_lambda + (through_covariance + through_variance) / 2)
 
 
 @dataclass
 class EpsilonGreedy(Policy):
-    """With probability min(1, c·Q/t) a unit at random; otherwise the best plug-in index."""
+    """A baseline that takes a unit at random with probability ε, and otherwise the best index with no bound.
+
+        ε = min(1, c · the number of units / the answers so far)
+
+    Source: Auer, Cesa-Bianchi and Fischer (2002).
+    """
 
     c: float = 5.0
 
@@ -143,14 +186,18 @@ class EpsilonGreedy(Policy):
         return _sample_difficulty(moments, plug_in_slope(moments, design))
 
     def index(self, need: Array, n: Array, design: Design, rng: np.random.Generator) -> Array:
-        t = n.sum(axis=-1, keepdims=True)
-        explore = rng.random(t.shape) < self.c * n.shape[-1] / t
-        return np.where(explore, 1.0, super().index(need, n, design, rng))
+        answers_so_far = n.sum(axis=-1, keepdims=True)
+        explores = rng.random(answers_so_far.shape) < self.c * n.shape[-1] / answers_so_far
+        return np.where(explores, 1.0, super().index(need, n, design, rng))
 
 
 @dataclass
 class ExploreThenCommit(Policy):
-    """A uniform pilot on a share of the budget left after the warm-up, then Neyman on the pilot's difficulties."""
+    """A baseline that runs a uniform pilot, and then allocates by the pilot's difficulties without learning more.
+
+    The pilot takes the share `pilot` of the budget that is left after the warm-up. Source: the allocation paper's
+    baselines.
+    """
 
     budget: float
     pilot: float = 0.3
@@ -167,11 +214,18 @@ class ExploreThenCommit(Policy):
 
 
 def live_policy(name: LivePolicy, budget: float, radius: float | None = None) -> Policy:
+    """Make the policy that a study names in its definition."""
     if name in ("ucb", "ucb-argmax"):
         return PooledUcb()
     return Uniform() if name == "uniform" else PaperUcb(budget, tuned=name == "paper-ppi++", radius=radius)
 
 
 def effective_count(answered: Array, open_leases: Array, assigned: Array, drawn: Array) -> Array:
-    """The n in the index. Its second and third terms keep a unit that nobody answers from taking the traffic."""
+    """Count the answers that a unit is taken to have, which is the n in its index.
+
+        n = max(answers + open leases, assignments / 2, draws / 10)
+
+    Open leases count so that a burst of people is spread out. The other two terms keep a unit that nobody answers, or
+    that hardly anyone is eligible for, from taking all the traffic. The rule is ours.
+    """
     return np.asarray(np.maximum(np.maximum(answered + open_leases, assigned / 2), drawn / 10))

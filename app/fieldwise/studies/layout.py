@@ -437,10 +437,10 @@ class Layout:
     def design_of(self, items: list[Item]) -> Design:
         return Design(
             options=np.array([item.measure.levels for item in items], int),
-            share=np.array([item.measure.one_of_set for item in items], bool),
+            is_share=np.array([item.measure.one_of_set for item in items], bool),
             question=np.array([item.number for item in items], int),
             unit=np.array([self.unit_of[item.number] for item in items], int),
-            weight=np.array([self.questions[item.number].weight for item in items], float),
+            importance=np.array([self.questions[item.number].weight for item in items], float),
             cost=self._effort,
             section=np.array([self.sections[item.number] for item in items], int),
         )
