@@ -45,7 +45,9 @@ class Estimate(TypedDict):
 class ApiError(FieldwiseError):
     def __init__(self, status: int, code: str, detail: str, field: str | None = None) -> None:
         super().__init__(detail)
-        self.status, self.code, self.field = status, code, field
+        self.status = status
+        self.code = code
+        self.field = field
 
 
 class Client:
@@ -72,7 +74,8 @@ class Client:
             return response
         response.read()
         body = response.json() if "json" in response.headers.get("content-type", "") else {}
-        status, field = response.status_code, unquote(response.headers.get(FIELD_HEADER, "")) or None
+        status = response.status_code
+        field = unquote(response.headers.get(FIELD_HEADER, "")) or None
         raise ApiError(status, body.get("error", "error"), body.get("detail", f"HTTP {status}"), field)
 
     def studies(self) -> list[Json]:
@@ -87,7 +90,9 @@ class Client:
 
 class Study:
     def __init__(self, client: Client, study_id: str) -> None:
-        self.client, self.id, self.path = client, study_id, f"/v1/studies/{quote(study_id, safe='')}"
+        self.client = client
+        self.id = study_id
+        self.path = f"/v1/studies/{quote(study_id, safe='')}"
 
     def get(self, route: str = "", **params: Any) -> Json:
         return dict(self.client.send("GET", self.path + route, params=params).json())

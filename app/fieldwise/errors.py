@@ -21,7 +21,8 @@ class FieldwiseError(Exception):
     retry_after: int | None = None
 
     def __init__(self, message: str, field: str | None = None) -> None:
-        self.message, self.field = message, field
+        self.message = message
+        self.field = field
         self.detail = f"{field}: {message}" if field else message
         super().__init__(self.detail)
 
@@ -35,39 +36,50 @@ class FieldError(ValueError):
 
 
 class Unauthorized(FieldwiseError):
-    status, code = 401, "unauthorized"
+    status = 401
+    code = "unauthorized"
 
 
 class Forbidden(FieldwiseError):
-    status, code = 403, "forbidden"
+    status = 403
+    code = "forbidden"
 
 
 class NotFound(FieldwiseError):
-    status, code = 404, "not_found"
+    status = 404
+    code = "not_found"
 
 
 class Conflict(FieldwiseError):
-    status, code = 409, "conflict"
+    status = 409
+    code = "conflict"
 
 
 class Erased(FieldwiseError):
-    status, code = 410, "erased"
+    status = 410
+    code = "erased"
 
 
 class TooLarge(FieldwiseError):
-    status, code = 413, "too_large"
+    status = 413
+    code = "too_large"
 
 
 class Invalid(FieldwiseError):
-    status, code = 422, "invalid"
+    status = 422
+    code = "invalid"
 
 
 class RateLimited(FieldwiseError):
-    status, code, retry_after = 429, "rate_limited", 30
+    status = 429
+    code = "rate_limited"
+    retry_after = 30
 
 
 class Unavailable(FieldwiseError):
-    status, code, retry_after = 503, "unavailable", 1
+    status = 503
+    code = "unavailable"
+    retry_after = 1
 
 
 class Busy(Unavailable):

@@ -103,7 +103,9 @@ def create_app(store: Store, with_worker: bool = True) -> FastAPI:
 
     # The interactive pages are left out because they load scripts from a CDN.
     app = Api(title="Fieldwise", version=version("fieldwise"), lifespan=lifespan, docs_url=None, redoc_url=None)
-    app.state.store, app.state.batcher, app.state.field_keys = store, Batcher(store), {}
+    app.state.store = store
+    app.state.batcher = Batcher(store)
+    app.state.field_keys = {}
     app.state.dashboards = cache.Cache(store)
     app.state.registry = CollectorRegistry()
     ProcessCollector(registry=app.state.registry)
@@ -138,7 +140,8 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 class Server(uvicorn.Server):
     def __init__(self, store: Store, host: str, port: int, with_worker: bool) -> None:
-        self._store, app = store, create_app(store, with_worker)
+        self._store = store
+        app = create_app(store, with_worker)
         super().__init__(
             uvicorn.Config(
                 app,

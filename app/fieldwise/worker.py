@@ -44,7 +44,9 @@ _TO_TRAIN = sa.select(studies.c.id).where(training.IS_DUE)
 class Worker:
     def __init__(self, store: Store, is_busy: Callable[[], bool] = lambda: False) -> None:
         """`is_busy` says whether field calls are waiting in this process."""
-        self._store, self._settings, self._is_busy = store, store.settings, is_busy
+        self._store = store
+        self._settings = store.settings
+        self._is_busy = is_busy
         self.stopping = asyncio.Event()
         self._waiting: list[tuple[str, str]] = []
         self._loops: set[str] = set()  # those running here
@@ -106,7 +108,8 @@ class Worker:
 
     async def _dispatch(self, docket: Docket) -> None:
         """A call loop's key is unique in the queue, so all workers together keep to a model's concurrency."""
-        self._waiting, wanted = await asyncio.to_thread(waiting.waiting, self._store, self._store.clock()), set()
+        self._waiting = await asyncio.to_thread(waiting.waiting, self._store, self._store.clock())
+        wanted = set()
         for name in {name for name, _ in self._waiting} - {PREPARE}:
             model = self._settings.models.get(name)
             for number, width in enumerate(call_loop.widths(model.concurrency if model else 1)):
@@ -183,7 +186,8 @@ class Worker:
                 return
 
     def _rest(self, worked: float) -> None:
-        began, usual = time.monotonic(), min(worked * REST, LONGEST_REST)
+        began = time.monotonic()
+        usual = min(worked * REST, LONGEST_REST)
         while not self.stopping.is_set():
             left = began + min(usual * (BUSY_REST if self._is_busy() else 1), LONGEST_REST) - time.monotonic()
             if left <= 0:

@@ -28,7 +28,9 @@ def erase(store: Store, study_id: str, person_id: str, actor: str) -> bool:
 
 
 def _erase(tx: StudyTransaction, person_id: str, chunks: set[staging.ChunkKey]) -> None:
-    study_row, connection, rank = tx.row, tx.connection, tx.study.rank(person_id)
+    study_row = tx.row
+    connection = tx.connection
+    rank = tx.study.rank(person_id)
     refusals = tables.refusals
     refused = connection.execute(sa.delete(refusals).where(refusals.c.study == study_row.pk, refusals.c.rank == rank))
     staged = staging.remove_person(tx, person_id, chunks)

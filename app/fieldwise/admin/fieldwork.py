@@ -84,7 +84,8 @@ def quotas(reader: StudyReader) -> list[QuotaStatus]:
 def notices(reader: StudyReader) -> dict[str, str]:
     """By kind. An empty one does not apply."""
     over = listed([each.id for each in quotas(reader) if each.complete + each.held > each.max])
-    partial, (short, early) = listed(_partly_fielded(reader)), map(listed, _limits_at_risk(reader))
+    partial = listed(_partly_fielded(reader))
+    short, early = map(listed, _limits_at_risk(reader))
     return {
         "completes": _completes_at_risk(reader),
         "endings": _unknown_endings(reader),
@@ -117,8 +118,10 @@ def _unknown_endings(reader: StudyReader) -> str:
 
 
 def _completes_at_risk(reader: StudyReader) -> str:
-    definition, sums = reader.study.definition, reader.tallies.interviews
-    wanted, made = definition.completes, sums.count("complete")
+    definition = reader.study.definition
+    sums = reader.tallies.interviews
+    wanted = definition.completes
+    made = sums.count("complete")
     if wanted is None:
         return ""
     if made > wanted:
@@ -141,7 +144,9 @@ def _completes_at_risk(reader: StudyReader) -> str:
 
 
 def _partly_fielded(reader: StudyReader) -> list[str]:
-    study, sums, found = reader.study, reader.tallies.interviews, []
+    study = reader.study
+    sums = reader.tallies.interviews
+    found = []
     people = sum(sums.offered.values())
     for number in study.items if people else ():
         eligible = people - sums.ineligible.get(study.unit_of[number], 0)

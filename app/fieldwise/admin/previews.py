@@ -53,7 +53,8 @@ def _request(store: Store, study: Study, record: Record, question: int) -> tuple
     if question not in study.predicted:
         raise Invalid("its kind is not predicted", "question_id")
     name, route = serving.route(store.settings, study, record, question)
-    model, pinned = store.settings.model(name), study.predictor.pinned.get(name)
+    model = store.settings.model(name)
+    pinned = study.predictor.pinned.get(name)
     features = pinned.features if pinned else providers.FEATURES[model.provider]
     return name, Request(model, personal.prompt_for(study, record, question, route), features)
 
@@ -64,7 +65,8 @@ def _imagined(profile: profiles.Checked) -> Record:
 
 def preview(store: Store, study_id: str, wanted: Preview) -> PromptPreview:
     with store.read(study_id) as reader:
-        study, person = reader.study, _imagined(profiles.check(reader.study, wanted))
+        study = reader.study
+        person = _imagined(profiles.check(reader.study, wanted))
         if wanted.person_id:
             found = queries.people_by_id(reader.connection, study, [wanted.person_id])
             if not found:
@@ -77,9 +79,11 @@ def preview(store: Store, study_id: str, wanted: Preview) -> PromptPreview:
 def forecast(store: Store, study_id: str) -> CostForecast:
     """For the whole study: the paired predictions that its budget will bring, and at most its full pools."""
     with store.read(study_id) as reader:
-        study, study_row = reader.study, reader.row
+        study = reader.study
+        study_row = reader.row
         people = queries.records(reader.connection, queries.people_by_rank(reader.connection, study, "", SAMPLED))
-        draws, rotating = int(answers_left(reader)), study.pooled
+        draws = int(answers_left(reader))
+        rotating = study.pooled
         asked = sum(reader.tallies.unit(study.unit_of[number]).assigned for number in rotating)
     people = people or [_imagined(profiles.Checked(dict.fromkeys(study.definition.attributes, "a typical value")))]
     questions = list(study.predicted)[:: len(study.predicted) // SAMPLED + 1]

@@ -38,7 +38,8 @@ class ExcludeSuspects(Schema):
 
 def suspects(reader: StudyReader) -> Suspects:
     """Times are taken against each person's own planned length, since interviews differ."""
-    study, people = reader.study, []
+    study = reader.study
+    people = []
     scales = {
         n: tuple(option.shown for option in each.scored) for n, each in study.predicted.items() if not each.nominal
     }

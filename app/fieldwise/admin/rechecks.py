@@ -25,10 +25,13 @@ class Rechecked(BaseModel):
 
 def after_change(tx: StudyTransaction, before: Layout) -> dict[str, object]:
     """Follow a change of the definition. This gives what the audit log should say about the screeners, if anything."""
-    study, definition = tx.study, tx.study.definition
-    groups_before, groups = _groups(before), _groups(study)
+    study = tx.study
+    definition = tx.study.definition
+    groups_before = _groups(before)
+    groups = _groups(study)
     regrouped = {name for name in groups if groups[name] != groups_before.get(name)}
-    quotas_before, quotas = _quotas(before), _quotas(study)
+    quotas_before = _quotas(before)
+    quotas = _quotas(study)
     if quotas != quotas_before:
         places.recount(tx, {name for name in {*quotas, *quotas_before} if quotas.get(name) != quotas_before.get(name)})
     if redefined := {name for name, each in definition.endings.items() if each != before.definition.endings.get(name)}:

@@ -17,12 +17,14 @@ from fieldwise.studies.replies import StudyReply
 from fieldwise.studies.study import Study
 from fieldwise.values import as_text, plain
 
-PEOPLE, MOST_ANSWERS = 200, 20_000
+PEOPLE = 200
+MOST_ANSWERS = 20_000
 
 
 def _attribute_values(study: Study) -> dict[str, list[str]]:
     """Those that the study itself names, with some on each side of a number that a condition compares."""
-    definition, found = study.definition, {name: list[str]() for name in study.definition.attributes}
+    definition = study.definition
+    found = {name: list[str]() for name in study.definition.attributes}
     texts = [*definition.screen_out_if, *(each.when for each in definition.quotas)]
     texts += [text for values in definition.groups.values() for text in values.values()]
     texts += [each.ask_if for each in definition.modules if each.ask_if]
@@ -45,7 +47,8 @@ def _attribute_values(study: Study) -> dict[str, list[str]]:
 
 
 def _answer(study: Study, shown: dict[str, Any], rng: random.Random) -> Any:
-    question, options = study.questions[study.question_numbers[shown["id"]]], shown["options"]
+    question = study.questions[study.question_numbers[shown["id"]]]
+    options = shown["options"]
     values = [each["value"] for each in options]
     if question.expected:
         return question.expected[0]
@@ -57,7 +60,8 @@ def _answer(study: Study, shown: dict[str, Any], rng: random.Random) -> Any:
     if question.kind == "text" or not values:
         return "A made-up answer" if question.kind == "text" else ""
     if question.kind == "multi":
-        first, together = rng.choice(values), [o["value"] for o in options if not (o.get("exclusive") or o["missing"])]
+        first = rng.choice(values)
+        together = [o["value"] for o in options if not (o.get("exclusive") or o["missing"])]
         return sorted({first, rng.choice(together)}) if first in together else [first]
     if question.kind == "allocate":
         return {as_text(rng.choice(values)): plain(shown["total"])}
@@ -72,7 +76,10 @@ def rehearse(store: Store, study_id: str, actor: str) -> StudyReply:
     changes = {"id": f"{study_id[:54]}-test-{secrets.token_hex(2)}", "model": None, "link": None, "follows": None}
     changes["title"] = f"Made-up respondents: {definition.title or study_id}"[:1000]
     copy = service.create(store, validated(Definition, dict(definition) | changes), actor)
-    study, rng, key, answered = store.study(copy.id), random.Random(0), Caller(actor, Role.ADMIN, None), 0
+    study = store.study(copy.id)
+    rng = random.Random(0)
+    key = Caller(actor, Role.ADMIN, None)
+    answered = 0
     values = _attribute_values(study)
     for start in range(0, PEOPLE, 25):
         calls: list[dict[str, Any]] = [
@@ -85,7 +92,8 @@ def rehearse(store: Store, study_id: str, actor: str) -> StudyReply:
         ]
         while calls:
             tickets = [fielding.Ticket("next-assignment", key, validated(Call, each), each) for each in calls]
-            replies, calls = zip(calls, fielding.handle(store, study.id, tickets), strict=True), []
+            replies = zip(calls, fielding.handle(store, study.id, tickets), strict=True)
+            calls = []
             for call, reply in replies:
                 if isinstance(reply, dict) and reply["status"] == "assigned":
                     said = {q["id"]: _answer(study, q, rng) for q in reply["questions"] if q["kind"] != "info"}

@@ -63,7 +63,8 @@ def replace(store: Store, study_id: str, definition: Definition, actor: str, see
     if definition.id != study_id:
         raise Invalid(f"it must stay {quoted(study_id)}", "id")
     before = seen or store.study(study_id)
-    predictors, edition = _checked(store, definition, before.definition), Edition.of(definition, before)
+    predictors = _checked(store, definition, before.definition)
+    edition = Edition.of(definition, before)
     with store.write(study_id) as tx:
         if not tx.study.is_of(before.pk, before.secret) or tx.study.edition != before.edition:
             raise Conflict("someone else has just changed this draft; look at it, and try again")
@@ -84,7 +85,8 @@ def read(store: Store, study_id: str) -> StudyReply:
 
 
 def listing(store: Store, only: str | None) -> list[StudySummary]:
-    studies, title = tables.studies.c, tables.definitions.c.definition["title"].as_string()
+    studies = tables.studies.c
+    title = tables.definitions.c.definition["title"].as_string()
     query = sa.select(studies.id, title, studies.state, studies.budget, studies.spent).join(tables.definitions)
     with store.database.read() as connection:
         rows = connection.execute(query.where(studies.id == only if only else sa.true()).order_by(studies.pk)).all()
@@ -106,7 +108,8 @@ def run(store: Store, study_id: str, command: Command, actor: str) -> bool:
 
 
 def _tried(store: Store, study: Study, change: Change, actor: str) -> bool:
-    before, definition = study.definition, change.definition
+    before = study.definition
+    definition = change.definition
     edition = Edition.of(definition, study)
     logic_checks.check(edition.study, before)
     logic_checks.check_change(study, edition.study)

@@ -91,14 +91,17 @@ def status(store: Store, study_id: str) -> Status:
 
 
 def status_of(reader: StudyReader) -> Status:
-    study_row, study, tallies = reader.row, reader.study, reader.tallies
+    study_row = reader.row
+    study = reader.study
+    tallies = reader.tallies
     jobs: Counter[str] = Counter()
     for question in study.items:
         jobs.update(tallies.jobs(question, study.version).states)
     if study.definition.panel:
         jobs.update(sharing.counts(reader))
     units = [_unit(reader, number) for number in range(len(study.units))]
-    usage, holds = Usage.model_validate(study_row.usage), Holds.of(study_row.holds)
+    usage = Usage.model_validate(study_row.usage)
+    holds = Holds.of(study_row.holds)
     refusals = sa.select(sa.func.count(), sa.func.max(tables.refusals.c.at)).where(
         tables.refusals.c.study == study_row.pk
     )
@@ -110,7 +113,8 @@ def status_of(reader: StudyReader) -> Status:
     suspect = ", ".join(name for name, needs_attention in (study_row.unread or {}).items() if needs_attention)
     importing = len({batch for batch, _ in staging.chunk_keys(reader.connection, study_row.pk)})
     has_budget = study.definition.budget is not None
-    llm, fit = usage.report(study.definition, holds), stored.summary(reader)
+    llm = usage.report(study.definition, holds)
+    fit = stored.summary(reader)
     give_way()
     savings = outlook.savings(reader, llm.money)
     stop = stopping.early_stop(reader)
@@ -202,7 +206,8 @@ def _money(amount: int) -> str:
 
 
 def _not_paying(savings: Savings) -> str | None:
-    cost, saved = savings.predictions_cost, max(savings.predictions, 0)
+    cost = savings.predictions_cost
+    saved = max(savings.predictions, 0)
     if cost < 0.01 or cost <= saved:
         return None
     return (
@@ -230,8 +235,10 @@ def _lacks_llm_budget(reader: StudyReader, usage: Usage) -> bool:
 
 
 def _unit(reader: StudyReader, number: int) -> UnitStatus:
-    unit, sums = reader.study.units[number], reader.tallies.unit(number)
-    people, sampler = reader.tallies.interviews, samplers.kind_of(reader.study)
+    unit = reader.study.units[number]
+    sums = reader.tallies.unit(number)
+    people = reader.tallies.interviews
+    sampler = samplers.kind_of(reader.study)
     answered = sums.answered + sums.waiting
     ended = answered + sums.skipped + sums.expired
     return UnitStatus(

@@ -23,7 +23,8 @@ class NextWave(Schema):
 
 def difficulties(reader: StudyReader) -> dict[str, float]:
     """What borrowing and the LLM left of each question's variance. Only these figures pass to the next wave."""
-    study, gains = reader.study, progress_of(reader).gains
+    study = reader.study
+    gains = progress_of(reader).gains
     moments = Summary(study, reader.tallies).moments()[0]
     left = upper_bound(moments, study.design) * (gains.difficulty if gains else 1)
     return {

@@ -28,8 +28,11 @@ def with_saved(study: Layout, request: TablesRequest) -> TablesRequest:
 
 def columns(people: People, request: TablesRequest) -> tuple[list[Column], list[Cut], list[str]]:
     """The total first; and notes on the respondents who are in no column of a variable."""
-    study, total, notes = people.study, people.cut(request.where), []
-    found, cuts = [Column(letter="A", label="Total", n=len(total.respondents))], [total]
+    study = people.study
+    total = people.cut(request.where)
+    notes = []
+    found = [Column(letter="A", label="Total", n=len(total.respondents))]
+    cuts = [total]
     if total.people.together:
         notes.append("The filter rests on a rotating question, so the figures use the answers alone.")
     for text in request.where:
@@ -39,7 +42,8 @@ def columns(people: People, request: TablesRequest) -> tuple[list[Column], list[
         names = study.nested(banner)
         for name in names:
             people.variables.named(name, "banner", to_cut=True)
-        rotates, variable = bool(people.variables.drawn(names)), NESTED.join(names)
+        rotates = bool(people.variables.drawn(names))
+        variable = NESTED.join(names)
         theirs = people.cut_by(request.where, *names) if rotates else total.people
         is_placed = np.zeros(len(people.weight), bool)
         for values, members in _nested(theirs, request.where, names, MOST_COLUMNS - len(found)).items():
@@ -65,7 +69,8 @@ def _nested(people: People, filters: list[str], names: list[str], most: int) -> 
     """The people who have each combination of these variables' values."""
     found = {tuple[str, ...](): np.flatnonzero(people.matching(filters))}
     for name in names:
-        outer, found = found, {}
+        outer = found
+        found = {}
         for values, members in outer.items():
             keep = np.zeros(len(people.weight), bool)
             keep[members] = True

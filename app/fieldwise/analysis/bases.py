@@ -26,7 +26,8 @@ def name_of(study: Layout, name: str) -> str:
 
 def in_words(study: Layout, condition: str) -> str:
     def comparison(found: re.Match[str]) -> str:
-        name, constant = found[1].strip(), found[3] or ""
+        name = found[1].strip()
+        constant = found[3] or ""
         if name not in study.variables:
             return found[0]
         values = [each.strip() for each in constant.strip("[]").split(",") if each.strip()]
@@ -52,7 +53,8 @@ def filters_in_words(study: Layout, filters: list[tuple[str, str]]) -> list[str]
 
 def base_of(total: Cut, number: int, filters: list[str], with_unsure: bool) -> str:
     """`filters` are in words already, and `total` is who fits them."""
-    study, question = total.people.study, total.people.study.questions[number]
+    study = total.people.study
+    question = total.people.study.questions[number]
     module = next((each for each in study.definition.modules if each.id == question.module), None)
     conditions = [in_words(study, text) for text in (module and module.ask_if, question.ask_if) if text] + filters
     conditions = [f"({each})" if " or " in each and conditions[1:] else each for each in conditions]

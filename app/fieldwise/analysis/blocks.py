@@ -31,7 +31,9 @@ def block(
     predicts: bool = False,
 ) -> Block:
     """`only` narrows the base. `borrows` and `predicts` allow the borrowed predictions and the LLM's."""
-    frame, question, found = people.frame, people.study.questions[number], weighed(people.frame, number)
+    frame = people.frame
+    question = people.study.questions[number]
+    found = weighed(people.frame, number)
     column = found.column.where(found.column.asked)
     weight = people.weight.take(column.person)
     if people.together:
@@ -79,12 +81,14 @@ def _borrowed(people: People, number: int, found: Weighed, measures: Measures) -
     values = predictions.of(number) if predictions else None
     if values is None:
         return None
-    column, sample = found.column, np.zeros(len(people.weight))
+    column = found.column
+    sample = np.zeros(len(people.weight))
     rows = column.asked & found.could_draw.take(column.person)
     sample[column.person[rows]] = people.weight.take(column.person[rows]) * found.answers[rows]
     loadings = _loadings(people.study.questions[number], column, measures)
     if len(values) > 1:
-        values, loadings = loadings.T @ values, np.ones((1, len(measures)))
+        values = loadings.T @ values
+        loadings = np.ones((1, len(measures)))
     return Predictor(values * found.could_draw, loadings[0], found.could_draw, sample, people.weight * found.could_draw)
 
 
@@ -98,13 +102,15 @@ def _loadings(question: Question, column: Column, measures: Measures) -> Array:
     if others := tuple(each for each in measures if each not in own):
         if isinstance(question, SingleQuestion):
             options = tuple((option.value, option.missing) for option in question.options)
-            x, y = _by_option(options, own), _by_option(options, others)
+            x = _by_option(options, own)
+            y = _by_option(options, others)
             counts = np.bincount(column.choice[column.answered], minlength=len(options))
         else:
             answers = column.y[column.answered]
             x, y = (np.column_stack([each.of(answers) for each in some]) for some in (own, others))
             counts = np.ones(len(answers), int)
-        centred, root = x - counts @ x / max(counts.sum(), 1), np.sqrt(counts)[:, None]
+        centred = x - counts @ x / max(counts.sum(), 1)
+        root = np.sqrt(counts)[:, None]
         loadings[:, ~loadings.any(axis=0)] = np.linalg.lstsq(root * centred, root * y, rcond=1e-9)[0]
     return loadings
 
@@ -113,10 +119,14 @@ def _predicted(people: People, found: Weighed, measures: Measures) -> Predictor 
     is_predicted = ~np.isnan(found.column.f)
     if not is_predicted.any():
         return None
-    column, size = found.column.where(is_predicted), len(people.weight)
-    values, is_known, (sample, pool) = np.zeros((len(measures), size)), np.zeros(size, bool), np.zeros((2, size))
+    column = found.column.where(is_predicted)
+    size = len(people.weight)
+    values = np.zeros((len(measures), size))
+    is_known = np.zeros(size, bool)
+    sample, pool = np.zeros((2, size))
     values[:, column.person] = [measure.on_unit_scale(column.f, column.distribution) for measure in measures]
     weight = people.weight[column.person] * found.predictions[is_predicted]
     is_known[column.person] = column.asked | (weight > 0)
-    sample[column.person], pool[column.person] = weight * column.asked, weight * ~column.asked
+    sample[column.person] = weight * column.asked
+    pool[column.person] = weight * ~column.asked
     return Predictor(values, np.ones(len(measures)), is_known, sample, pool, has_pool=True)

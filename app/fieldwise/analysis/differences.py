@@ -33,14 +33,16 @@ class Side(NamedTuple):
     @classmethod
     def of(cls, figures: Figures, cut: Cut, quantity: Quantity, shared: Array) -> "Side":
         """From figures that have this one column."""
-        cells, place = figures.cells, figures.places[quantity]
+        cells = figures.cells
+        place = figures.places[quantity]
         value, std_error, low, high = (float(each[0, place]) for each in cells.for_differences)
         column = cut.people.frame.columns[quantity.number]
         has_answered, is_member = np.zeros((2, len(cut.people.weight)), bool)
         has_answered[column.person[column.responded if quantity.with_unsure else column.answered]] = True
         is_member[cut.members] = True
         influence = figures.influence(0, quantity)[shared].astype(np.float32) if len(shared) else np.zeros(0)
-        n, reason = int(cells.n[0, place]), cells.reason[0, place]
+        n = int(cells.n[0, place])
+        reason = cells.reason[0, place]
         return cls(n, reason, (value, low, high), std_error, influence, (has_answered & is_member)[shared])
 
     def n_shared(self, other: "Side") -> int:
@@ -62,7 +64,8 @@ def differences(frame: Frame, request: DifferenceRequest, caller: Caller) -> Dif
         )
     if request.versus_question and not request.question:
         raise Invalid("name the question from which to take versus_question", "question")
-    people, study = People(frame, request, caller), frame.study
+    people = People(frame, request, caller)
+    study = frame.study
     questions = wanted(study, request)
     versus = study.question_number(request.versus_question, "versus_question") if request.versus_question else None
     plan = plan_for(study, questions if versus is None else questions | {versus}, request)
@@ -70,10 +73,12 @@ def differences(frame: Frame, request: DifferenceRequest, caller: Caller) -> Dif
     other_cut = people.cut(request.versus, "versus") if request.versus or versus is None else cut
     figures = estimated([cut], plan.families, Method.of(request))
     others = figures if other_cut is cut else estimated([other_cut], plan.families, Method.of(request))
-    found, everyone = [], np.arange(len(people.weight))
+    found = []
+    everyone = np.arange(len(people.weight))
     for quantity in giving_way(each for number in sorted(questions) for each in plan.of(number, request.figure)):
         partner = quantity if versus is None else _partner(study, quantity, plan.of(versus, request.figure))
-        one, other = Side.of(figures, cut, quantity, everyone), Side.of(others, other_cut, partner, everyone)
+        one = Side.of(figures, cut, quantity, everyone)
+        other = Side.of(others, other_cut, partner, everyone)
         reason = one.reason or other.reason
         found.append(
             Difference(

@@ -91,7 +91,10 @@ def estimated(cuts: list[Cut], families: list[Family], method: Method) -> Figure
     if len(cuts) * len(places) > MOST_WORKED_OUT:
         raise TooLarge("these questions and groups make too many figures; use fewer groups, or name questions")
     numbered = [_numbered(study, family, families, places) for family in families]
-    parts, sums, pairs, influences = [], [], list[tuple[Array, Array]](), list[Callable[[int], Array]]()
+    parts = []
+    sums = []
+    pairs = list[tuple[Array, Array]]()
+    influences = list[Callable[[int], Array]]()
     for own in runs_of(cuts):
         columns = columns_of(own)
         # A rotating cut can have a few very heavy answers, and if they agree by luck the variance looks too small.
@@ -150,8 +153,10 @@ def _blocks(people: People, quantities: list[Quantity], method: Method) -> Itera
 
 def _cells(cuts: list[Cut], quantities: list[Quantity], found: engine.Estimates, families: list[Family]) -> Cells:
     low, span = np.array([(quantity.measure.low, quantity.measure.span) for quantity in quantities]).T
-    answers, estimate = found.sums.answers, found.estimate
-    n, base = answers.count.astype(int), answers.sums.n
+    answers = found.sums.answers
+    estimate = found.estimate
+    n = answers.count.astype(int)
+    base = answers.sums.n
     reported = {each for family in families for each in compress(family.quantities, family.reported)}
     reason = withholding.reasons(cuts, [each if each in reported else None for each in quantities], n, base)
     # An option that nobody was shown is given no share by a predictor, which the others would then lack.
@@ -200,7 +205,8 @@ def _adding_up(study: Layout, quantities: list[Quantity], value: Array, plain: A
         measures = {place: quantity.measure for place, quantity in run}
         has_total = study.questions[number].has_fixed_total
         parts = [place for place, measure in measures.items() if measure.one_of_set or has_total]
-        total, wanted = value[:, parts].sum(axis=1), plain[:, parts].sum(axis=1)
+        total = value[:, parts].sum(axis=1)
+        wanted = plain[:, parts].sum(axis=1)
         is_off = np.abs(total - wanted) > 1e-9
         if not is_off.any():
             continue

@@ -62,7 +62,8 @@ class Variables:
 
     def members(self, name: str, keep: Array, field: str) -> dict[str | None, Array]:
         """The people's numbers, for each value that the respondents kept have. People can have several of a list's."""
-        values, variable = self.named(name, field, to_cut=True), self.frame.study.variables[name]
+        values = self.named(name, field, to_cut=True)
+        variable = self.frame.study.variables[name]
         if not variable.is_list:
             names, group = self.groups(name, keep, field, self.least)
             return {each: np.flatnonzero(group == place) for place, each in enumerate(names)}
@@ -88,7 +89,8 @@ class Variables:
         """Who has any of the values given for a variable, for all of the variables."""
         allowed: dict[str, Array] = {}
         for name, value in filters:
-            levels, variable = self.named(name, field, to_cut=True).levels, self.frame.study.variables[name]
+            levels = self.named(name, field, to_cut=True).levels
+            variable = self.frame.study.variables[name]
             fits = allowed.setdefault(name, np.zeros(len(levels) + 1, bool))  # the last is for people with none
             if variable.is_list:
                 fits[:-1] |= np.array([value in map(as_text, each) for each in self.frame.decoded(variable)], bool)
@@ -127,7 +129,8 @@ class Variables:
 
         Those that under `least` have make one last group, with no name.
         """
-        variable, holders = self.named(name, field, to_cut=True), self.holders(name, keep, field)
+        variable = self.named(name, field, to_cut=True)
+        holders = self.holders(name, keep, field)
         if np.count_nonzero(holders >= least) > MOST_GROUPS:
             raise Invalid(f"{quoted(name)} has over {MOST_GROUPS} values; use ranges, as in where=age:18..34", field)
         names = sorted((level for level, code in variable.levels.items() if holders[code] >= least), key=_in_order)

@@ -32,20 +32,25 @@ LEAST_FOR_SHARE = 30  # respondents, before their own share of a subgroup is bel
 
 
 def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, caller: Caller) -> Forecast:
-    study, definition = frame.study, frame.study.definition
+    study = frame.study
+    definition = frame.study.definition
     if not (margin := request.margin or definition.target_margin):
         raise Invalid("give one as a share of the range, such as 0.05, or set the study's target_margin", "margin")
-    chosen, notes = WeightsRequest(weights=request.weights, trim=request.trim), list[str]()
+    chosen = WeightsRequest(weights=request.weights, trim=request.trim)
+    notes = list[str]()
     if request.weights == "auto" and not request.trim:
         chosen.weights, notes = weights.usual(Variables(frame, min_base(study, caller)))
     people = People(frame, chosen, caller)
     keep = people.matching(request.where)
     share = _share(people, keep, request)
-    progress, summary = progress_of(reader), Summary(reader.study, reader.tallies).moments()[0]
+    progress = progress_of(reader)
+    summary = Summary(reader.study, reader.tallies).moments()[0]
     questions = _questions(Cut(people, np.flatnonzero(keep)), margin, request)
-    units, given = [], np.zeros(len(study.units))
+    units = []
+    given = np.zeros(len(study.units))
     for number, unit in enumerate(study.units):
-        sums, own = reader.tallies.unit(number), [each for each in unit.questions if each in questions]
+        sums = reader.tallies.unit(number)
+        own = [each for each in unit.questions if each in questions]
         answers = np.array([questions[each].answers_needed for each in own], int)
         # Skips are paid for too.
         paid = (sums.answered + sums.skipped + sums.excluded + 1) / np.array(
@@ -61,7 +66,8 @@ def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, caller
         if sampler.wanted().any()
         else study.rotating * 1.0
     )
-    incidence, seconds = progress.incidence, np.array([unit.seconds for unit in study.units])
+    incidence = progress.incidence
+    seconds = np.array([unit.seconds for unit in study.units])
     core = float((seconds * incidence) @ ~study.rotating) + study.check_seconds
 
     def length(sizes: Array, total: float) -> Length:
@@ -69,7 +75,8 @@ def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, caller
         minutes = (core + (seconds * asked) @ study.rotating) / 60
         return Length(minutes=round(minutes, 1), completes_needed=math.ceil(ratio(given, asked).max() / share - 1e-9))
 
-    now, whole = length(pacing.sizes_of(study), pacing.allowance(study, incidence)), (seconds * incidence) @ (rates > 0)
+    now = length(pacing.sizes_of(study), pacing.allowance(study, incidence))
+    whole = (seconds * incidence) @ (rates > 0)
     total = round(sum(unit.budget_needed for unit in units) + now.completes_needed * definition.cost_per_complete, 6)
     if (conditional := [unit.id for unit in study.units if unit.ask_if]) and frame.respondent.sum() < LEAST_FOR_SHARE:
         notes.append(f"Until there are respondents, everyone is taken to be eligible for {listed(conditional)}.")
@@ -139,7 +146,8 @@ def _questions(cut: Cut, margin: float, request: ForecastRequest) -> dict[int, Q
         cut = cut._replace(members=cut.members[:0])
         figures = estimated([cut], families, Method())
     places = np.array([figures.places[each] for each in quantities])
-    cells, moments = of_figures(figures.cells, places), of_figures(figures.sums, places).moments().of_group(0)
+    cells = of_figures(figures.cells, places)
+    moments = of_figures(figures.sums, places).moments().of_group(0)
     design = study.design_of([Item(number, measure) for number, measure, _ in quantities])
     halves = (cells.ends.high - cells.ends.low)[0] / [2 * each.measure.span for each in quantities]
     largest_pool = study.definition.pool_size if study.queue else 0

@@ -39,8 +39,10 @@ def notes_on(people: People, represented: Representation, request: MeansRequest)
 
 
 def estimates(frame: Frame, request: EstimatesRequest, caller: Caller) -> Estimates:
-    people, questions = People(frame, request, caller), wanted(frame.study, request)
-    groups, plan = people.groups(request.where, request.by), plan_for(frame.study, questions, request)
+    people = People(frame, request, caller)
+    questions = wanted(frame.study, request)
+    groups = people.groups(request.where, request.by)
+    plan = plan_for(frame.study, questions, request)
     if len(groups) * sum(len(plan.of(number, request.figure)) for number in questions) > MOST_ROWS:
         raise TooLarge(f"the table would have over {MOST_ROWS:,} rows; narrow it with question or where", "by")
     represented = Representation([cut for _, cut in groups], questions)
@@ -57,7 +59,8 @@ def estimates(frame: Frame, request: EstimatesRequest, caller: Caller) -> Estima
 def _rows(
     groups: list[tuple[str | None, Cut]], plan: Plan, represented: Representation, request: EstimatesRequest
 ) -> list[EstimateRow]:
-    cuts, method = [cut for _, cut in groups], Method.of(request)
+    cuts = [cut for _, cut in groups]
+    method = Method.of(request)
     people = cuts[0].people
     figures = human = estimated(cuts, plan.families, method)
     cells = figures.cells
@@ -65,7 +68,8 @@ def _rows(
         human = estimated(cuts, plan.families, method.of_answers_alone())
     subjects = []
     for number in giving_way(plan.questions):
-        question_id, quantities = people.study.questions[number].id, plan.of(number, request.figure)
+        question_id = people.study.questions[number].id
+        quantities = plan.of(number, request.figure)
         options = [(figures.places[each], each.measure.key, each.measure.option) for each in quantities]
         for column, (name, _) in enumerate(groups):
             about = question_id, name, represented.field_shares[column][number], column

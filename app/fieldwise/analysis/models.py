@@ -63,15 +63,19 @@ class _Cases(NamedTuple):
 
 
 def _cases(people: People, item: Item, keep: Array) -> _Cases:
-    found, measure = weighed(people.frame, item.number), item.measure
+    found = weighed(people.frame, item.number)
+    measure = item.measure
     rows = keep[found.column.person] & (found.column.asked | (found.predictions > 0))
-    column, weight = found.column.where(rows), people.weight[found.column.person[rows]]
-    y, f = measure.of(column.y), measure.on_unit_scale(column.f, column.distribution)
+    column = found.column.where(rows)
+    weight = people.weight[found.column.person[rows]]
+    y = measure.of(column.y)
+    f = measure.on_unit_scale(column.f, column.distribution)
     return _Cases(column.person, weight * found.answers[rows], column.asked, y, f, weight * found.predictions[rows])
 
 
 def regression(frame: Frame, request: RegressionRequest, caller: Caller) -> FittedModel:
-    number, people = frame.study.question_number(request.question, "question"), People(frame, request, caller)
+    number = frame.study.question_number(request.question, "question")
+    people = People(frame, request, caller)
     item = Item(number, outcome(frame.study.questions[number], request))
     return _report(request.question, regression_terms(people, item, request), people, request)
 
@@ -103,10 +107,13 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
     if only := hidden.own_base(people.study, *item):
         keep &= hindsight.saw(people.frame, only)
     rows = _cases(people, item, keep)
-    answered, usable = ~np.isnan(rows.y), np.ones(len(rows.y), bool)
+    answered = ~np.isnan(rows.y)
+    usable = np.ones(len(rows.y), bool)
     answerers = np.zeros(len(keep), bool)
     answerers[rows.person[answered]] = True
-    names, columns, reference = ["intercept"], [np.ones(len(rows.y))], dict[str, str]()
+    names = ["intercept"]
+    columns = [np.ones(len(rows.y))]
+    reference = dict[str, str]()
     withheld: set[int] = set()
     for name, attribute in attributes.items():
         holders = people.variables.holders(name, answerers, "on")
@@ -121,7 +128,9 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
             # The slope of a number that nearly everyone shares gives away the answers of the rest.
             if 0 < holders.sum() - holders.max(initial=0) < people.least:
                 withheld.add(0)
-            names, columns, usable = [*names, name], [*columns, np.nan_to_num(numbers)], usable & ~np.isnan(numbers)
+            names = [*names, name]
+            columns = [*columns, np.nan_to_num(numbers)]
+            usable = usable & ~np.isnan(numbers)
             continue
         found, place = people.variables.groups(name, answerers, "on", least=1)
         rare = {level for level in found if level and holders[attribute.levels[level]] < people.least}
@@ -138,7 +147,8 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
         reference |= {name: levels[0]} if levels and levels[0] not in rare else {}
     x = np.column_stack(columns)[usable][:, None, :]
     person, weight, asked, y, f = (each[usable] for each in (rows.person, rows.weight, rows.asked, rows.y, rows.f))
-    offered, block = np.ones((len(x), 1), bool), np.zeros(len(x), int)
+    offered = np.ones((len(x), 1), bool)
+    block = np.zeros(len(x), int)
     data = ModelData(
         request.kind,
         x,
@@ -157,7 +167,8 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
 
 def conjoints(frame: Frame, request: ModelRequest, caller: Caller) -> Conjoints:
     people = People(frame, request, caller)
-    keep, names = people.matching(request.where), frame.study.conjoints
+    keep = people.matching(request.where)
+    names = frame.study.conjoints
     return Conjoints(conjoints=[_report(name, _conjoint_terms(people, name, keep), people, request) for name in names])
 
 
@@ -166,7 +177,9 @@ def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
     study = people.study
     names, tasks = study.tasks(name)
     most_options = max(len(task.features) for task in tasks)
-    features, offered, parts = list[Array](), list[Array](), []
+    features = list[Array]()
+    offered = list[Array]()
+    parts = []
     for place, (number, task) in enumerate(zip(study.conjoints[name], tasks, strict=True)):
         rows, shown = _choices(people, number, keep)
         all_options = np.ones(len(task.features), bool)  # so that a task with no answers has a pattern too
@@ -187,7 +200,8 @@ def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
 
 def _choices(people: People, number: int, keep: Array) -> tuple[_Cases, Array]:
     """A task's rows, with a column of `y` and of `f` for each option, and which options each row was shown."""
-    question, frame = people.study.questions[number], people.frame
+    question = people.study.questions[number]
+    frame = people.frame
     by_option = [_cases(people, Item(number, measure), keep) for measure in question.measures]
     rows = by_option[0]
     chosen = np.column_stack([option.y for option in by_option])
@@ -208,7 +222,8 @@ def _choices(people: People, number: int, keep: Array) -> tuple[_Cases, Array]:
 
 def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> FittedModel:
     data = terms.data
-    answered, predicted = ~np.isnan(data.y[:, 0]), ~np.isnan(data.f[:, 0])
+    answered = ~np.isnan(data.y[:, 0])
+    predicted = ~np.isnan(data.f[:, 0])
     members = np.flatnonzero(people.matching(request.where))
     cut = people.column(members, request.where, dict.fromkeys(getattr(request, "on", ())))
     model = FittedModel(
@@ -226,20 +241,21 @@ def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> F
     weights = np.bincount(data.person[answered], data.weight[answered])
     effective_base = ratio(weights.sum() ** 2, (weights**2).sum()).item()
     if 0 in terms.withheld or too_few(int(np.count_nonzero(weights)), people.least, effective_base):
-        model.reason, model.detail = TOO_FEW, DETAILS[TOO_FEW]
+        model.reason = TOO_FEW
+        model.detail = DETAILS[TOO_FEW]
         return model
     if any(weighed(people.frame, number).is_unclear for number in terms.questions):
-        model.reason, model.detail = withholding.UNCLEAR_BLANKS, withholding.NOTES[withholding.UNCLEAR_BLANKS]
+        model.reason = withholding.UNCLEAR_BLANKS
+        model.detail = withholding.NOTES[withholding.UNCLEAR_BLANKS]
         return model
-    explained, chosen = people.calibration.explained if people.calibration else None, request.estimator
+    explained = people.calibration.explained if people.calibration else None
+    chosen = request.estimator
     lam = request.lam if request.lam is not None else 1.0 if chosen == "ppi" else 0.0 if chosen == "human" else chosen
     try:
         fits = [_on_own_scale(models.fit(data, each, explained), terms) for each in (lam, 0.0)]
     except Unfit as unfit:
-        model.reason, model.detail = (
-            unfit.reason,
-            DETAILS[unfit.reason].format(", ".join(terms.names[t] for t in unfit.terms)),
-        )
+        model.reason = unfit.reason
+        model.detail = DETAILS[unfit.reason].format(", ".join(terms.names[t] for t in unfit.terms))
         return model
     model.lam = fits[0].lam
     model.covariance = [
@@ -262,6 +278,7 @@ def _on_own_scale(fit: models.Fit, terms: Terms) -> models.Fit:
 
 
 def _interval(fit: models.Fit, place: int, confidence: float) -> Interval:
-    value, error = fit.coefficients[place], np.sqrt(fit.covariance[place, place])
+    value = fit.coefficients[place]
+    error = np.sqrt(fit.covariance[place, place])
     half = special.stdtrit(fit.dof[place], (1 + confidence) / 2) * error
     return Interval(estimate=value, std_error=error, ci_low=value - half, ci_high=value + half)

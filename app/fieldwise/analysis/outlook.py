@@ -37,7 +37,8 @@ class Point:
 
 def _answered(reader: StudyReader) -> tuple[Moments, Design] | None:
     """The design, with no weight on questions that have under two answers; None if more than a few have."""
-    moments, design = Summary(reader.study, reader.tallies).moments()[0], reader.study.design
+    moments = Summary(reader.study, reader.tallies).moments()[0]
+    design = reader.study.design
     weight = design.importance * (moments.answers.n > 1)
     return (
         (moments, replace(design, importance=weight))
@@ -49,9 +50,11 @@ def _answered(reader: StudyReader) -> tuple[Moments, Design] | None:
 def now(reader: StudyReader) -> Point:
     if not (found := _answered(reader)):
         return Point(reader.now, reader.row.spent, None, None)
-    (moments, design), counted = found, found[1].importance > 0
+    moments, design = found
+    counted = found[1].importance > 0
     so_far = progress_of(reader)
-    widening, kept = so_far.design_effect[design.unit], so_far.gains.variance if so_far.gains else 1
+    widening = so_far.design_effect[design.unit]
+    kept = so_far.gains.variance if so_far.gains else 1
     ours, human = (
         float(np.mean(((each.high - each.low) * np.sqrt(factor))[counted]) / 2)
         for each, factor in (
@@ -65,7 +68,8 @@ def now(reader: StudyReader) -> Point:
 def history(reader: StudyReader) -> list[Point]:
     c = progress.c
     query = sa.select(c.at, c.spent, c.margin, c.human_margin).where(c.study == reader.row.pk).order_by(c.pk)
-    points, latest = [Point(*row) for row in reader.connection.execute(query)], now(reader)
+    points = [Point(*row) for row in reader.connection.execute(query)]
+    latest = now(reader)
     # Once the field has stopped, its curve should not shrink as the clock runs on.
     idle = points and points[-1].spent == latest.spent
     return [*points, replace(latest, at=points[-1].at) if idle else latest]
@@ -98,16 +102,20 @@ def savings(reader: StudyReader, llm_money: float) -> Savings | None:
     found = _answered(reader)
     if not found or found[0].answers.n[found[1].importance > 0].mean() < LEAST_FOR_SAVINGS:
         return None
-    (moments, design), study = found, reader.study
+    moments, design = found
+    study = reader.study
     design = replace(design, importance=design.importance * study.rotating[design.unit])  # the core is asked either way
     spent = (
         np.array([reader.tallies.unit(unit).spent for unit in range(len(design.cost))]) / MILLIONTHS * study.rotating
     )
     # What a usable answer has cost, which allows for skips and for changes of price.
-    prices, total = ratio(spent, projection.answers_by_unit(moments, design)), spent.sum()
+    prices = ratio(spent, projection.answers_by_unit(moments, design))
+    total = spent.sum()
     if study.definition.completes is not None:
-        prices, total = design.cost * study.rotating, reader.row.spent / MILLIONTHS
-    so_far, has_target = progress_of(reader), study.definition.target is not None
+        prices = design.cost * study.rotating
+        total = reader.row.spent / MILLIONTHS
+    so_far = progress_of(reader)
+    has_target = study.definition.target is not None
     eligible = None
     if so_far.ineligible[study.rotating].any():
         most = (so_far.people - so_far.ineligible) * so_far.yields

@@ -20,10 +20,14 @@ class People:
     """Arrays are indexed by person. Someone with a weight of 0 is left out."""
 
     def __init__(self, frame: Frame, request: WeightsRequest, caller: Caller) -> None:
-        self.frame, self.study, self.least = frame, frame.study, min_base(frame.study, caller)
+        self.frame = frame
+        self.study = frame.study
+        self.least = min_base(frame.study, caller)
         self.variables = Variables(frame, self.least)
         weights = weights_for(self.variables, request)
-        self.weight, self.weighting, self.calibration = weights.weight, weights.report, weights.calibration
+        self.weight = weights.weight
+        self.weighting = weights.report
+        self.calibration = weights.calibration
         self.notes = weights.notes
         self.together: Together | None = None  # if they are cut by a rotating question
 
@@ -94,7 +98,8 @@ class Cut(NamedTuple):
 
     def peers(self) -> Array:
         """The numbers of those who could have been asked its rotating questions, and who fit its other filters."""
-        variables, together = self.people.variables, self.people.together
+        variables = self.people.variables
+        together = self.people.together
         assert together
         found = together.could_be_asked & (self.people.weight > 0)
         for filters in self.filters:

@@ -9,7 +9,9 @@ from typing import NamedTuple
 from fieldwise.questionnaire.measures import Figure, Measure, Unsure
 from fieldwise.studies.layout import Item, Layout
 
-USUAL, SHARES, DONT_KNOW = Figure(), Figure("shares"), Figure("dont_know")
+USUAL = Figure()
+SHARES = Figure("shares")
+DONT_KNOW = Figure("dont_know")
 
 
 class Quantity(NamedTuple):
@@ -34,7 +36,8 @@ class Plan:
     def __init__(
         self, study: Layout, questions: Collection[int], figures: Sequence[Figure], unsure_in_base: bool = False
     ) -> None:
-        self._study, self._unsure_in_base = study, unsure_in_base
+        self._study = study
+        self._unsure_in_base = unsure_in_base
         self._listed: dict[tuple[int, Figure, bool], list[Quantity]] = {}
         self.questions = sorted(questions)
         reported: dict[Figure, set[int]] = {USUAL: set(), SHARES: set()}

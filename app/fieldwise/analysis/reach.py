@@ -45,14 +45,17 @@ def _reach(frame: Frame, number: int) -> _Reach | None:
 
 def _reach_after_gates(frame: Frame, number: int) -> _Reach | None:
     """A question's reach, once that of each of its gates is known. None if nobody missed it or a gate."""
-    rows, late = weighed(frame, number), _let_in_too_late(frame, number)
+    rows = weighed(frame, number)
+    late = _let_in_too_late(frame, number)
     unit_condition, own_condition = frame.study.conditions_of(number)
-    eligible, had_chance = rows.eligible | late, rows.represented & ~late
+    eligible = rows.eligible | late
+    had_chance = rows.represented & ~late
     # Someone in a file who broke off is no gap in the design, as long as the file has the question.
     sources = sources_of(frame)
     if (broke_off := frame.unfinished & (sources.source >= 0)).any():
         eligible &= had_chance | ~broke_off | sources.without(number)
-    missed_unit_gate, missed_own_gate = _missed_a_gate(frame, unit_condition), _missed_a_gate(frame, own_condition)
+    missed_unit_gate = _missed_a_gate(frame, unit_condition)
+    missed_own_gate = _missed_a_gate(frame, own_condition)
     if not ((eligible & ~had_chance) | missed_unit_gate | missed_own_gate).any():
         return None
     # A file that lacks a gate has no answers behind it either, which does not show that its people were not eligible.
@@ -74,7 +77,8 @@ def _reach_after_gates(frame: Frame, number: int) -> _Reach | None:
 
 def _missed_a_gate(frame: Frame, condition: Condition | None) -> Array:
     """By person, who had no chance of some question that a condition reads. Those are worked out first."""
-    found, known = np.zeros(len(frame.counted), bool), frame.derived.get(_Known)
+    found = np.zeros(len(frame.counted), bool)
+    known = frame.derived.get(_Known)
     for number in read_by(frame, condition):
         if gate := known.get(number):
             found |= gate.missed
@@ -103,14 +107,17 @@ def _let_in_too_late(frame: Frame, number: int) -> Array:
 
 def field_shares(cut: Cut, numbers: Collection[int]) -> dict[int, float]:
     """For each question, the share of a column's eligible people who had a chance of it and of all that cut it."""
-    frame, members = cut.people.frame, cut.members
+    frame = cut.people.frame
+    members = cut.members
     partial = list(filter(None, (_reach(frame, each) for each in cut.rests_on)))
     if not partial:
         return {number: _share(_reach(frame, number), members) for number in numbers}
     missed = np.any([each.missed for each in partial], axis=0)
     of_all = _Reach(np.prod([each.eligible for each in partial], axis=0), ~missed)
     # It is not known which column those who missed the cut are in, so each is taken to lack its part of them.
-    candidates, members, found = _candidates(cut), members[~missed[members]], {}
+    candidates = _candidates(cut)
+    members = members[~missed[members]]
+    found = {}
     for number in numbers:
         own = _reach(frame, number)
         eligible = own.eligible if own else weighed(frame, number).eligible
@@ -132,7 +139,8 @@ def _share(reach: _Reach | None, among: Array) -> float:
 
 def _candidates(cut: Cut) -> Array:
     """By person, who fits a column in all but the questions that some people had no chance of."""
-    people, found = cut.people, cut.people.frame.counted.copy()
+    people = cut.people
+    found = cut.people.frame.counted.copy()
     for filters in cut.filters:
         known = [each for each in filters if not any(_reach(people.frame, n) for n in people.questions_behind([each]))]
         found &= people.variables.fitting(known, "where")

@@ -14,7 +14,8 @@ from fieldwise.records.frame import Frame
 
 class Representation:
     def __init__(self, cuts: Sequence[Cut], questions: Collection[int]) -> None:
-        self._cuts, self.questions = cuts, questions
+        self._cuts = cuts
+        self.questions = questions
         self.field_shares = [reach.field_shares(cut, questions) for cut in cuts]  # by column, and then by question
 
     def is_partial(self, number: int) -> bool:
@@ -28,7 +29,10 @@ class Representation:
         """On the questions that are partial, and on answers that are left out."""
         if not self._cuts:
             return []
-        frame, partial, left_out, in_doubt = self._cuts[0].people.frame, [], [], []
+        frame = self._cuts[0].people.frame
+        partial = []
+        left_out = []
+        in_doubt = []
         for number in sorted(self.questions):
             name = frame.study.questions[number].id
             if self.is_partial(number):
@@ -60,7 +64,8 @@ class Representation:
 
 def _in_doubt(frame: Frame, number: int) -> int:
     """How many answers are of people for whom a correction has changed which options apply."""
-    question, column = frame.study.questions[number], frame.columns[number]
+    question = frame.study.questions[number]
+    column = frame.columns[number]
     if not any(option.ask_if for option in question.options):
         return 0
     read = hidden.shown_if if getattr(question, "conjoint", None) else hidden.own_base

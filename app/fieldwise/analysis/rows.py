@@ -31,13 +31,15 @@ class Rows:
         scales: Collection[str] = (),
     ) -> None:
         """A `box` of 0 leaves the boxes out. `scales` are questions that a later wave has said to be ordered."""
-        self._study, self._scales = study, scales
+        self._study = study
+        self._scales = scales
         boxes = [Figure("top", box), Figure("bottom", box)] if box else []
         self.plan = Plan(study, questions, [SHARES, DONT_KNOW, USUAL, *boxes], unsure_in_base)
         self.by_question = {number: self._headings(number, boxes) for number in self.plan.questions}
 
     def _headings(self, number: int, boxes: list[Figure]) -> list[Heading]:
-        question, plan = self._study.questions[number], self.plan
+        question = self._study.questions[number]
+        plan = self.plan
         found = [self._heading(each) for figure in (SHARES, DONT_KNOW) for each in plan.of(number, figure)]
         if question.is_scale or (question.id in self._scales and lacks_order(question)):
             for box in (box for box in boxes if len(question.scored) >= max(2 * box.size, 3)):

@@ -47,7 +47,8 @@ def read(store: Store, study_id: str, request: TablesRequest, caller: Caller) ->
 def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
     study = frame.study
     request = banners.with_saved(study, request)
-    people, questions = People(frame, request, caller), wanted(study, request)
+    people = People(frame, request, caller)
+    questions = wanted(study, request)
     columns, cuts, notes = banners.columns(people, request)
     if len(columns) * sum(len(study.questions[number].scored) or 1 for number in questions) > MOST_CELLS:
         raise TooLarge(
@@ -56,7 +57,8 @@ def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
     headings = rows.Rows(study, questions, request.dont_know == "in", request.box)
     figures = estimated(cuts, headings.plan.families, Method.of(request))
     filters = bases.filters_in_words(study, [people.variables.split(each, "where") for each in request.where])
-    cells, tables = _Cells(figures, columns, request), dict[int, Table]()
+    cells = _Cells(figures, columns, request)
+    tables = dict[int, Table]()
     for number, own in giving_way(headings.by_question.items()):
         question = study.questions[number]
         found = [cells.row(heading) for heading in own]
@@ -88,13 +90,16 @@ def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
 
 class _Cells:
     def __init__(self, figures: Figures, columns: list[Column], request: TablesRequest) -> None:
-        self._figures, self._request = figures, request
+        self._figures = figures
+        self._request = request
         self._is_small = figures.cells.base < request.small_base - 1e-6
         self._above = self._letters(columns)
 
     def _letters(self, columns: list[Column]) -> dict[tuple[int, int], list[str]]:
         """By quantity and column, the columns that it is significantly above."""
-        cells, request, found = self._figures.cells, self._request, dict[tuple[int, int], list[str]]()
+        cells = self._figures.cells
+        request = self._request
+        found = dict[tuple[int, int], list[str]]()
         value, _, low, high = cells.for_differences
         ends = np.nan_to_num([value, low, high])
         is_tested = ~self._is_small & np.equal(cells.reason, None) & ~np.isnan(value)  # type: ignore[call-overload]
@@ -137,7 +142,8 @@ class _Cells:
 
     def quartiles(self, cuts: list[Cut], quantity: Quantity) -> list[Row]:
         number, measure, _ = quantity
-        limits, shares = (measure.low, measure.low + measure.span), np.array(list(QUANTILES.values()))
+        limits = (measure.low, measure.low + measure.span)
+        shares = np.array(list(QUANTILES.values()))
         parts = []
         for run in runs_of(cuts):
             block = blocks.block(run[0].people, number, (replace(measure, low=0, span=1),))  # on its own scale
@@ -165,9 +171,11 @@ def _summaries(study: Layout, tables: dict[int, Table]) -> list[Summary]:
     """For each grid, its rows' top boxes and means; or, if it has neither, each option."""
     found = []
     for grid, group in groupby(sorted(tables), lambda number: study.questions[number].grid):
-        numbers, rows = list(group), list[tuple[int, Row]]()
+        numbers = list(group)
+        rows = list[tuple[int, Row]]()
         for number in numbers if grid and numbers[1:] else ():
-            question, own = study.questions[number], tables[number].rows
+            question = study.questions[number]
+            own = tables[number].rows
             for place, row in enumerate([each for each in own if each.kind in ("top", "mean")] or own):
                 label = f"{question.row or question.text_or_id}: {row.label}"
                 rows.append(
@@ -181,7 +189,8 @@ def _summaries(study: Layout, tables: dict[int, Table]) -> list[Summary]:
 
 
 def _notes(people: People, request: TablesRequest, filters: list[str], steps: list[str]) -> list[str]:
-    level, frame = f"{100 * request.confidence:g}%", people.frame
+    level = f"{100 * request.confidence:g}%"
+    frame = people.frame
     uses = ["borrow from the rest of each interview"] * bool(request.borrows and frame.model)
     if request.estimator != "human" and any(not np.isnan(each.f).all() for each in frame.columns.values()):
         uses.append("use a language model's predictions, corrected by the answers")

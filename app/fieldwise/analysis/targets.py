@@ -29,7 +29,8 @@ def refresh(store: Store, study_id: str) -> None:
     if target is None or target.kind == "conjoint":
         return
     with frame_cache.reading(store, study_id) as frame:
-        people, study = People(frame, RegressionRequest(question="any"), SERVICE), frame.study
+        people = People(frame, RegressionRequest(question="any"), SERVICE)
+        study = frame.study
         difficulty, n = np.array([_difficulty(people, number, target) for number in study.items]).T
     if difficulty.any():
         each = optimistic(log_pooled(difficulty * (n - 1), n, n > 0, CAUTION))
@@ -45,7 +46,8 @@ def _difficulty(people: People, number: int, target: Target) -> tuple[float, flo
     request = RegressionRequest.model_validate({"question": question.id, "kind": target.kind, "on": target.attributes})
     with suppress(Invalid, Unfit):
         data = regression_terms(people, Item(number, outcome(question, request)), request).data
-        n, terms = int((~np.isnan(data.y)).sum()), data.x.shape[2]
+        n = int((~np.isnan(data.y)).sum())
+        terms = data.x.shape[2]
         if n >= ANSWERS_PER_TERM * terms:
             x = ratio(data.x - data.x.mean(axis=0), data.x.std(axis=0), otherwise=1)
             covariance = models.fit(replace(data, x=x)).covariance

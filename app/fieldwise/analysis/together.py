@@ -19,18 +19,26 @@ from fieldwise.scheduling.priority import giving_way
 from fieldwise.stats import draws
 from fieldwise.stats.arrays import Array, combinations, ratio
 
-STRETCH, MOST_STRETCHES = 150, 12  # people in a row, over whom the rates are taken as steady
+# people in a row, over whom the rates are taken as steady
+STRETCH = 150
+MOST_STRETCHES = 12
 FITTING_ROUNDS = 20
 SIMULATED_CELLS = 10_000_000  # blocks by units, over all kinds of people
-FEWEST_BLOCKS, MOST_BLOCKS = 200, 10_000
+FEWEST_BLOCKS = 200
+MOST_BLOCKS = 10_000
 # Shares of the chance of both that independent draws would give.
-NEVER, HARDLY = 0.02, 0.2
+NEVER = 0.02
+HARDLY = 0.2
 MOST_MISSED = 0.02  # the share of a column that may be people who could hardly get both
 ENOUGH = 5  # of such people expected to have both, beyond which their weights can speak for the rest
 HEAVY = 4  # times a column's median weight
-MOST_ON_FEW, ENOUGH_HEAVY = 0.05, 15  # the share of a column that may be heavy, unless this many of them get both
+# the share of a column that may be heavy, unless this many of them get both
+MOST_ON_FEW = 0.05
+ENOUGH_HEAVY = 15
 MISSED_BY_LUCK = 3  # heavy people; a column that should have so many has none one time in twenty
-MOST_OFF, CONVINCING = 0.15, 4  # how far the weights' total may be off: as a share, or else in standard errors
+# how far the weights' total may be off: as a share, or else in standard errors
+MOST_OFF = 0.15
+CONVINCING = 4
 
 DRAWN = -2  # a source, beside the files' numbers and the −1 of those whom an arg-max fielded
 CERTAIN = 1 - 1e-9
@@ -50,7 +58,8 @@ class Joint:
 
     def is_lacking(self, members: Array, peers: Array) -> bool:
         """Whether the members of a column who were asked both cannot stand for the rest."""
-        stands_for, chance = self.stands_for[members], self.chance[members]
+        stands_for = self.stands_for[members]
+        chance = self.chance[members]
         for least in (NEVER, HARDLY):
             is_missed = (self.dependence[members] < least) & (stands_for > 0)
             if stands_for[is_missed].sum() > MOST_MISSED * stands_for.sum() and chance[is_missed].sum() < ENOUGH:
@@ -63,7 +72,8 @@ class Joint:
 
     def _rests_on_few(self, members: Array, peers: Array) -> bool:
         """A sample that happens to have few of the heaviest people has a narrow interval, about the wrong figure."""
-        answered, total = members[self.weight[members] > 0], self.stands_for[members].sum()
+        answered = members[self.weight[members] > 0]
+        total = self.stands_for[members].sum()
         if not len(answered):
             return False
 
@@ -75,7 +85,8 @@ class Joint:
             return True
         # It may lack them by luck. Its peers show how heavy they would be, and what share of it to expect.
         is_heavy = self.would_weigh > HEAVY * np.median(self.would_weigh[answered])
-        heavy, heavy_peers = np.union1d(heavy, members[is_heavy[members]]), peers[is_heavy[peers]]
+        heavy = np.union1d(heavy, members[is_heavy[members]])
+        heavy_peers = peers[is_heavy[peers]]
         if not len(heavy_peers):
             return False
         by_luck = self.stands_for[heavy].sum() + MISSED_BY_LUCK * self.would_stand_for[heavy_peers].mean()
@@ -108,7 +119,9 @@ class Together:
         self.is_unclear = any(weighed(frame, number).is_unclear for number in cut.values())
 
     def of(self, question: int) -> Joint:
-        found, unit, simulated = weighed(self._frame, question), self._frame.study.unit_of[question], self._simulated
+        found = weighed(self._frame, question)
+        unit = self._frame.study.unit_of[question]
+        simulated = self._simulated
         own = np.zeros(len(self.is_known))
         own[found.column.person] = found.answers * found.column.asked
         by_cut = np.prod([*self._weights.values()], axis=0) / simulated.among_cut[simulated.kind]
@@ -116,7 +129,8 @@ class Together:
         if unit in self._weights:
             weight = by_cut * ratio(own, self._weights[unit])
             return Joint(weight, weight, np.ones(len(own)), np.ones(len(own)), would_stand_for, would_stand_for)
-        chance, dependence = simulated.chance[simulated.kind, unit], simulated.dependence[simulated.kind, unit]
+        chance = simulated.chance[simulated.kind, unit]
+        dependence = simulated.dependence[simulated.kind, unit]
         if not found.is_sampled:
             chance, dependence = np.ones((2, len(own)))
         weight = by_cut * own / np.where(own * CERTAIN > 1, np.maximum(dependence, NEVER), 1)
@@ -162,7 +176,9 @@ class Together:
     @cached_property
     def _simulated(self) -> _Simulated:
         """The draw is simulated once for each kind of person, since people who stood alike had the same chances."""
-        study, lines, is_left_to_chance = self._frame.study, self._lines, self._is_left_to_chance
+        study = self._frame.study
+        lines = self._lines
+        is_left_to_chance = self._is_left_to_chance
         people = lines.people
         # This has a column for each of the cut's units, and says whether the person got it by chance.
         drew = np.column_stack([each[people] & lines.is_open[:, unit] for unit, each in is_left_to_chance.items()])
@@ -204,7 +220,8 @@ class _Lines:
     """
 
     def __init__(self, frame: Frame, source: Array, people: Array) -> None:
-        study, size = frame.study, len(source)
+        study = frame.study
+        size = len(source)
         self.people = people
         self.is_open = np.zeros((len(people), len(study.units)), bool)  # the units that were left to chance
         found = []
@@ -226,17 +243,22 @@ class _Lines:
         count = max(int(place_in_field[-1] / length), 1)
         part_of_field = (place_in_field - 1) * count // max(place_in_field[-1], 1)
         stretch = combinations([source, np.where(source == DRAWN, part_of_field, 0)])
-        cell, cells = stretch[person] * len(study.units) + units, (stretch.max() + 1) * len(study.units)
-        drew, seen = np.bincount(person, minlength=size), np.bincount(cell, minlength=cells)
+        cell = stretch[person] * len(study.units) + units
+        cells = (stretch.max() + 1) * len(study.units)
+        drew = np.bincount(person, minlength=size)
+        seen = np.bincount(cell, minlength=cells)
         factor = np.zeros(size)
         for _ in range(FITTING_ROUNDS):
             rate = ratio(np.bincount(cell, logs - factor[person], cells), seen)
             factor = ratio(np.bincount(person, logs - rate[cell], size), drew)
-        rate, is_seen = rate.reshape(-1, len(study.units)), seen.reshape(-1, len(study.units)) > 0
+        rate = rate.reshape(-1, len(study.units))
+        is_seen = seen.reshape(-1, len(study.units)) > 0
         typical = ratio(rate.sum(axis=1), is_seen.sum(axis=1))
         self.rates = np.exp(np.where(is_seen, rate, typical[:, None]))  # with a row for each stretch
-        self._stretch_by_person, self._factor_by_person = stretch, np.exp(factor)
-        self.stretch, self._factor = stretch[people], self._factor_by_person[people]
+        self._stretch_by_person = stretch
+        self._factor_by_person = np.exp(factor)
+        self.stretch = stretch[people]
+        self._factor = self._factor_by_person[people]
         self.is_timed = (source[people] == DRAWN) & bool(study.definition.interview_seconds)
         # A correction, or a skip in a file, can hide a unit that someone was given.
         given = np.maximum(drew[people], np.floor(self._filled(np.ones(len(study.units))) + 0.25))

@@ -18,9 +18,12 @@ class WeightColumn(NamedTuple):
 
 def weight_columns(frame: Frame) -> list[WeightColumn]:
     """One for each unit. A question gets one of its own if an import has given it other weights than its unit's."""
-    study, found = frame.study, []
+    study = frame.study
+    found = []
     for number, unit in enumerate(study.units):
-        shared, served, apart = np.zeros(len(frame.counted)), [], []
+        shared = np.zeros(len(frame.counted))
+        served = []
+        apart = []
         left_out = np.zeros(len(shared), bool)
         questions = [each for each in unit.questions if each in frame.columns]
         if any(weighed(frame, question).is_unclear for question in questions):
@@ -34,7 +37,8 @@ def weight_columns(frame: Frame) -> list[WeightColumn]:
             so_far = shared[own.people]
             has_same_people = not (left_out[own.people].any() or shared[rows.left_out].any())
             if has_same_people and np.allclose(so_far[so_far > 0], own.values[so_far > 0], rtol=1e-9):
-                shared[own.people], left_out[rows.left_out] = own.values, True
+                shared[own.people] = own.values
+                left_out[rows.left_out] = True
                 served += [question] if question in study.items else []
             else:
                 apart.append(WeightColumn(f"weight.{unit.id}.{study.questions[question].id}", number, [question], own))

@@ -62,7 +62,9 @@ class Wave:
         figure = self.figures.get(name)
         if figure is None:
             return Point(study=self.study.id, reason="not_asked")
-        n, reason, is_small = figure.side.n, figure.side.reason, figure.base < small_base - 1e-6
+        n = figure.side.n
+        reason = figure.side.reason
+        is_small = figure.base < small_base - 1e-6
         return Point(study=self.study.id, n=n, reason=reason, small=is_small, **{} if reason else dict(figure.interval))
 
 
@@ -108,8 +110,10 @@ def wave_of(
 
     With a `table`, it has the rows of each question's table in place of the request's figure.
     """
-    people, study = People(frame, request, caller), frame.study
-    cut, names = people.cut(request.where), {each.id for each in asked}
+    people = People(frame, request, caller)
+    study = frame.study
+    cut = people.cut(request.where)
+    names = {each.id for each in asked}
     questions = {number for number in study.items if study.questions[number].id in names}
     cut_by = [people.variables.split(each, "where").name for each in request.where]
     represented = Representation([cut], questions)
@@ -122,7 +126,8 @@ def wave_of(
     if table:
         box = table.box if table.box > 1 else 0  # a box of one option has the name of that option's row
         found = rows.Rows(study, questions, request.dont_know == "in", box, {q.id for q in asked if q.is_scale})
-        plan, shown = found.plan, {each.quantity: each.label for own in found.by_question.values() for each in own}
+        plan = found.plan
+        shown = {each.quantity: each.label for own in found.by_question.values() for each in own}
     else:
         plan = plan_for(study, questions, request)
         shown = {each: each.measure.option for number in plan.questions for each in plan.of(number, request.figure)}
@@ -144,9 +149,11 @@ def _read(
     """One frame at a time, since each has a lock. `question` names those of the last wave."""
     for study_id in ids:
         caller.require((Role.ANALYST,), study_id)
-    numbers, last = [_numbers(store, study_id) for study_id in ids], store.study(ids[-1])
+    numbers = [_numbers(store, study_id) for study_id in ids]
+    last = store.study(ids[-1])
     shared = [name for name, count in Counter(name for each in numbers for name in each).items() if count > 1]
-    asked, waves = [last.questions[number] for number in wanted(last, request)], []
+    asked = [last.questions[number] for number in wanted(last, request)]
+    waves = []
     for study_id, own in zip(ids, numbers, strict=True):
         followed = np.array([own.get(name, 0) for name in shared], int)  # nobody has the number 0
         with frame_cache.reading(store, study_id, bool(table) or request.needs_distributions) as frame:
@@ -177,7 +184,8 @@ def _meanings(study: Study, names: Iterable[str]) -> dict[str, object]:
 
 def _aspects(wave: Wave, name: str) -> dict[Changed, object] | None:
     """What must be the same for a question to be compared, the gravest first."""
-    study, definition = wave.study, wave.study.definition
+    study = wave.study
+    definition = wave.study.definition
     if name not in study.question_numbers:
         return None
     question = study.questions[study.question_numbers[name]]
@@ -195,8 +203,11 @@ def point_of(wave: Wave, before: Wave | None, name: Name, reworded: bool, small_
     point = wave.point(name, small_base)
     if before is None:
         return point
-    one, other, earlier = wave.figures.get(name), before.figures.get(name), before.point(name, small_base)
-    ours, theirs = _aspects(wave, name[0]), _aspects(before, name[0])
+    one = wave.figures.get(name)
+    other = before.figures.get(name)
+    earlier = before.point(name, small_base)
+    ours = _aspects(wave, name[0])
+    theirs = _aspects(before, name[0])
     point.changed = next((each for each in ours if ours[each] != theirs[each]), None) if ours and theirs else None
     if one and other and getattr(one.measure, "chosen", None) != getattr(other.measure, "chosen", None):
         point.changed = "scale"  # a net has other options in it
@@ -233,10 +244,13 @@ def trend(
     store: Store, study_id: str, request: TrendRequest, caller: Caller, table: TablesRequest | None = None
 ) -> Trend:
     """Of the latest wave's questions."""
-    waves, series = _read(store, chain(store, study_id), request, table, caller), []
-    last, small_base = waves[-1], table.small_base if table else SMALL_BASE
+    waves = _read(store, chain(store, study_id), request, table, caller)
+    series = []
+    last = waves[-1]
+    small_base = table.small_base if table else SMALL_BASE
     for name in sorted(last.figures, key=lambda name: last.study.question_numbers[name[0]]):
-        question, figure = last.study.questions[last.study.question_numbers[name[0]]], last.figures[name]
+        question = last.study.questions[last.study.question_numbers[name[0]]]
+        figure = last.figures[name]
         points = [
             point_of(*pair, name, request.reworded, small_base) for pair in zip(waves, [None, *waves[:-1]], strict=True)
         ]
@@ -269,7 +283,8 @@ def differences(store: Store, study_id: str, request: DifferenceRequest, caller:
     before, wave = _read(store, [str(request.versus_study), study_id], request, None, caller)
     found_rows = []
     for name, figure in wave.figures.items():
-        point, earlier = point_of(wave, before, name, request.reworded), before.point(name)
+        point = point_of(wave, before, name, request.reworded)
+        earlier = before.point(name)
         about = {
             "question_id": name[0],
             "versus_question_id": name[0],

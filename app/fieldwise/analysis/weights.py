@@ -67,11 +67,14 @@ def weights_for(variables: Variables, request: WeightsRequest) -> Weights:
 
 def report(variables: Variables, request: WeightsRequest) -> WeightsReport:
     """Targets against what was achieved. Without raking, the targets are the study's population, if it has one."""
-    weights, frame = weights_for(variables, request), variables.frame
+    weights = weights_for(variables, request)
+    frame = variables.frame
     request = resolved(frame, request)
     side = (weights.weight > 0) & ~frame.uploaded
-    weight, is_raked = weights.weight[side], request.weights == "raked"
-    has_own, rows = not np.isnan(frame.weight[side]).all(), []
+    weight = weights.weight[side]
+    is_raked = request.weights == "raked"
+    has_own = not np.isnan(frame.weight[side]).all()
+    rows = []
     margins = _margins(variables, request.margin) if is_raked or frame.study.definition.population else {}
     for name, shares in margins.items() if side.any() else ():
         variable = variables.named(name, "margin")
@@ -85,7 +88,8 @@ def report(variables: Variables, request: WeightsRequest) -> WeightsReport:
                 _margin_row(name, value, frame.study.label_of(name, value), targets[value], held[value], weight)
             )
         if rare:
-            label, has = f"values that under {variables.least} people have", np.any([held[v] for v in rare], axis=0)
+            label = f"values that under {variables.least} people have"
+            has = np.any([held[v] for v in rare], axis=0)
             rows.append(_margin_row(name, None, label, sum(targets[value] for value in rare), has, weight))
         if lacking.any():
             label = "another value, or none" if (variable.codes[side][lacking] >= 0).any() else "no value"
@@ -120,7 +124,8 @@ def _sides(variables: Variables) -> tuple[Array, Array]:
 
 
 def _given(variables: Variables, trim: float | None) -> Weights:
-    (respondents, uploaded), given = _sides(variables), variables.frame.weight
+    respondents, uploaded = _sides(variables)
+    given = variables.frame.weight
     answered = np.zeros(len(given), bool)
     for column in variables.frame.columns.values():
         answered[column.person[column.answered]] = True
@@ -181,7 +186,8 @@ def _raked(variables: Variables, margins: Margins, trim: float | None) -> Weight
 
 def _levels(variables: Variables, name: str, shares: dict[str, float]) -> Array:
     """Each person's place among a margin's values. Those with any other value, or none, have the place after them."""
-    variable, wanted = variables.named(name, "margin"), {level: place for place, level in enumerate(shares)}
+    variable = variables.named(name, "margin")
+    wanted = {level: place for place, level in enumerate(shares)}
     return np.asarray(np.array([wanted.get(level, len(shares)) for level in (*variable.levels, "")])[variable.codes])
 
 
@@ -189,7 +195,8 @@ def _strays(variables: Variables, side: Array, margins: Margins) -> list[str]:
     """Notes on the respondents whose value has no share in its margin. A rare value is not named."""
     notes = []
     for name, shares in margins.items():
-        holders, levels = variables.holders(name, side, "margin"), variables.named(name, "margin").levels
+        holders = variables.holders(name, side, "margin")
+        levels = variables.named(name, "margin").levels
         strays = {level: holders[code] for level, code in levels.items() if level not in shares and holders[code]}
         if strays:
             labels = (
@@ -211,7 +218,8 @@ def _rake(variables: Variables, side: Array, margins: Margins, trim: float | Non
     """
     own = variables.frame.weight[side]
     start = np.where(np.isnan(own), 1 if np.isnan(own).all() else np.nanmean(own), own)
-    levels, targets = [], []
+    levels = []
+    targets = []
     for name, shares in margins.items():
         place = _levels(variables, name, shares)
         totals = np.bincount(place[side], start, len(shares) + 1)
@@ -223,7 +231,8 @@ def _rake(variables: Variables, side: Array, margins: Margins, trim: float | Non
         if 2 * len(strays) > len(codes):  # the margin is then at fault, and not a few respondents
             example = variables.describe(name, int(np.bincount(strays).argmax()))
             raise Invalid(f"most respondents have a {name} with no share, such as {example}; give it one", "margin")
-        lacking, target = totals[-1] / totals.sum(), np.array(list(shares.values()))
+        lacking = totals[-1] / totals.sum()
+        target = np.array(list(shares.values()))
         levels.append(np.where(side, place, 0))
         targets.append(np.append(target / target.sum() * (1 - lacking), lacking))
     weight, gap = weighting.rake([each[side] for each in levels], targets, trim, start)

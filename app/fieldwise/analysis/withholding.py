@@ -47,7 +47,8 @@ def reasons(cuts: list[Cut], quantities: list[Quantity | None], n: Array, base: 
     places = [(place, quantity) for place, quantity in enumerate(quantities) if quantity]
     peers = [cut.peers() for cut in cuts] if people.together else []
     for number, run in groupby(places, lambda each: each[1].number):
-        own, rows = dict(run), weighed(people.frame, number)
+        own = dict(run)
+        rows = weighed(people.frame, number)
         if people.together:
             joint = people.together.of(number)
             is_lacking = [joint.is_lacking(cut.members, theirs) for cut, theirs in zip(cuts, peers, strict=True)]

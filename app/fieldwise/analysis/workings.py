@@ -22,7 +22,8 @@ NUMBERS = ("asked", "answer", "answer_weight", "borrowed", "weight", "drawn_weig
 
 class Workings:
     def __init__(self, frame: Frame, request: EstimatesRequest) -> None:
-        self._study, self._borrows = frame.study, request.borrows
+        self._study = frame.study
+        self._borrows = request.borrows
         self._groups = People(frame, request, SERVICE).groups(request.where, request.by)
         plan = plan_for(frame.study, wanted(frame.study, request), request)
         self._quantities = [each for number in plan.questions for each in plan.of(number, request.figure)]
@@ -32,13 +33,15 @@ class Workings:
         if not self._groups:
             return
         names, cuts = zip(*self._groups, strict=True)
-        people, columns = cuts[0].people, columns_of(list(cuts))
+        people = cuts[0].people
+        columns = columns_of(list(cuts))
         for quantity in self._quantities:
             number, measure, with_unsure = quantity
             only = hidden.own_base(self._study, number, measure)
             block = blocks.block(people, number, (measure,), with_unsure, only, self._borrows, predicts=True)
             tabulation = Tabulation(block, columns)
-            rows, table = tabulation.everyone, _table(tabulation, quantity)
+            rows = tabulation.everyone
+            table = _table(tabulation, quantity)
             for person, column, numbers in zip(rows.person.tolist(), rows.column.tolist(), table.tolist(), strict=True):
                 cells = (None if math.isnan(number) else number for number in numbers)
                 yield [ids[person], self._study.questions[number].id, measure.key, names[column], *cells]
@@ -46,7 +49,9 @@ class Workings:
 
 def _table(tabulation: Tabulation, quantity: Quantity) -> Array:
     """With a column for each of NUMBERS, on the quantity's own scale."""
-    low, span, rows = quantity.measure.low, quantity.measure.span, tabulation.everyone
+    low = quantity.measure.low
+    span = quantity.measure.span
+    rows = tabulation.everyone
     asked = tabulation.asked.places_in(rows)
     table = {name: np.full(len(rows.person), np.nan) for name in NUMBERS}
     table["asked"][:] = 0
@@ -56,12 +61,14 @@ def _table(tabulation: Tabulation, quantity: Quantity) -> Array:
     )
     table["answer_weight"][asked] = tabulation.weight
     for term in tabulation.terms:
-        sample, blank = np.zeros(len(rows.person)), np.where(term.is_known, 0, np.nan)
+        sample = np.zeros(len(rows.person))
+        blank = np.where(term.is_known, 0, np.nan)
         sample[asked] = term.sample.weight
         if term is tabulation.pooled:
             table["prediction"] = low + span * term.values.in_full()[0] + blank
             table["prediction_weight"] = sample + term.population.weight + blank
         else:
             table["borrowed"] = span * term.raw.in_full()[0] + blank
-            table["weight"], table["drawn_weight"] = term.population.weight + blank, sample + blank
+            table["weight"] = term.population.weight + blank
+            table["drawn_weight"] = sample + blank
     return np.column_stack([table[name] for name in NUMBERS])

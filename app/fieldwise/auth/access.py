@@ -37,7 +37,8 @@ def guarded(tag: str, *roles: Role, limit: int = JSON_BYTES) -> APIRouter:
 
     class GuardedRoute(APIRoute):
         def get_route_handler(self) -> Handler:
-            handler, parameters = super().get_route_handler(), Parameters(self)
+            handler = super().get_route_handler()
+            parameters = Parameters(self)
             takes_body = self.body_field is not None or "requestBody" in (self.openapi_extra or {})
 
             async def checked(request: Request) -> Response:

@@ -80,7 +80,8 @@ class ListedKey(KeyDescription):
 
 
 def _insert(connection: sa.Connection, role: str, study: int | None, label: str = "") -> CreatedKey:
-    key_id, secret = secrets.token_hex(6), f"fw_{role}_{secrets.token_urlsafe(24)}"
+    key_id = secrets.token_hex(6)
+    secret = f"fw_{role}_{secrets.token_urlsafe(24)}"
     row = {"id": key_id, "study": study, "role": role, "label": label, "digest": digest(secret)}
     connection.execute(sa.insert(keys).values(**row, created_at=time.time()))
     return CreatedKey(id=key_id, role=role, label=label, key=secret)

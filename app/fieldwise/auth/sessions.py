@@ -21,7 +21,9 @@ def signed(token: str, text: str) -> str:
 
 
 def start(store: Store, secret: str) -> str:
-    key, token, now = service.identify(store, secret), secrets.token_urlsafe(32), store.clock()
+    key = service.identify(store, secret)
+    token = secrets.token_urlsafe(32)
+    now = store.clock()
     key.require((Role.ANALYST,), None)
     row = {"digest": digest(token), "proof": signed(token, digest(secret)), "key": key.id, "expires_at": now + SECONDS}
     with store.database.write() as connection:
@@ -37,7 +39,8 @@ def key_of(store: Store, token: str) -> Caller:
     if row is None:
         raise Unauthorized("sign in again")
     if row.key == service.SETTINGS_KEY and store.settings.admin_key:
-        key, hashed = Caller(row.key, Role.ADMIN, None), digest(store.settings.admin_key.get_secret_value())
+        key = Caller(row.key, Role.ADMIN, None)
+        hashed = digest(store.settings.admin_key.get_secret_value())
     else:
         key, hashed = service.stored_key(store, keys.c.id == row.key)
     if not hmac.compare_digest(row.proof, signed(token, hashed)):  # the operator has changed the admin key

@@ -40,15 +40,18 @@ def with_model(frame: Frame) -> Frame:
 
 
 def _gains(frame: Frame) -> Gains:
-    study, everyone = frame.study, People(frame, Selection(), SERVICE).cut([])
+    study = frame.study
+    everyone = People(frame, Selection(), SERVICE).cut([])
     quantities = [Quantity(*item) for item in study.reported_items]
-    family, questions = Family(quantities, [True] * len(quantities)), study.design.questions
+    family = Family(quantities, [True] * len(quantities))
+    questions = study.design.questions
 
     def cells(estimator: EstimatorName, borrows: bool) -> Cells:
         figures = estimated([everyone], [family], Method(estimator, borrows))
         return of_figures(figures.cells, np.array([figures.places[each] for each in quantities]))
 
-    ours, plain = cells("stable", True), cells("stable", False)
+    ours = cells("stable", True)
+    plain = cells("stable", False)
     predictions = predictions_of(frame)
     assert predictions
     modelled = [number for axes in predictions.model.axes for number in axes.questions]

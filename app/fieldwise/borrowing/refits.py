@@ -23,10 +23,12 @@ from fieldwise.settings import Settings
 
 SMALL = 25_000  # rows; a larger fit has a process of its own, which gives way to the field and returns its memory
 REST = 9  # times as long as a fit took
-CLAIM_SECONDS, RETRY_SECONDS = 15, 60
+CLAIM_SECONDS = 15
+RETRY_SECONDS = 60
 PUT_OFF = 75  # the exit code for a fit that did not fail, and could not be made now
 
-_fit, _study = tables.fits.c, tables.studies.c
+_fit = tables.fits.c
+_study = tables.studies.c
 _CHANGED = (
     sa.select(_study.id, _study.pk, _study.tick)
     .join(tables.definitions)
@@ -55,13 +57,15 @@ class Failed(Exception):
 def compute(store: Store, study_id: str) -> Result:
     """From a frame of its own, so that no analyst waits for it."""
     with store.read(study_id) as reader:
-        study, result = reader.study, Result(tick=reader.row.tick, people=reader.tallies.people("respondent").n)
+        study = reader.study
+        result = Result(tick=reader.row.tick, people=reader.tallies.people("respondent").n)
         if sum(reader.tallies.answers(n).y.n for n in study.items.keys() - study.core_questions) < LEAST_PEOPLE:
             return result
         shares = any(study.reported[number] != study.questions[number].measures for number in study.items)
         frame = FrameCache().frame(reader, distributions=shares)
     fitted = measuring.fit(frame)
-    result.model, result.other_answers = fitted.frame.model, fitted.other_answers
+    result.model = fitted.frame.model
+    result.other_answers = fitted.other_answers
     result.gains = fitted.gains and [each.tolist() for each in fitted.gains]
     return result
 
@@ -69,7 +73,9 @@ def compute(store: Store, study_id: str) -> Result:
 class Refits:
     def __init__(self, store: Store, stopping: Callable[[], bool], rest: Callable[[float], None]) -> None:
         """`rest` is given the seconds for which a fit has had this process."""
-        self._store, self._stopping, self._rest = store, stopping, rest
+        self._store = store
+        self._stopping = stopping
+        self._rest = rest
         self._current: dict[int, int] = {}  # the tick at which each study was found to need none
 
     def due(self) -> list[str]:
@@ -85,7 +91,8 @@ class Refits:
             is_small = _rows(reader) <= SMALL
         if not self._claim(study_id, reader):
             return
-        began, saved = self._store.clock(), dict[str, Any](claimed_until=0)
+        began = self._store.clock()
+        saved = dict[str, Any](claimed_until=0)
         try:
             result = compute(self._store, study_id) if is_small else self._in_own_process(study_id, reader)
             saved |= result.model_dump() | {
@@ -152,7 +159,8 @@ class Refits:
 
 
 def _rows(reader: StudyReader) -> int:
-    study, tallies = reader.study, reader.tallies
+    study = reader.study
+    tallies = reader.tallies
     asked = sum(tallies.unit(unit).drawn * len(each.questions) for unit, each in enumerate(study.units))
     return max(asked, reader.row.people, sum(tallies.jobs(number, study.version).total for number in study.items))
 

@@ -163,11 +163,13 @@ def status(study: StudyId, as_json: AsJson = False) -> None:
 
 
 def _show_savings(status: Json) -> None:
-    borrowing, savings = status["borrowing"], status["savings"]
+    borrowing = status["borrowing"]
+    savings = status["savings"]
     if borrowing["used"]:
         say(f"Borrowing is fitted to {borrowing['people']:,} people{'' if borrowing['current'] else FIT_DUE}.")
     for source, name in _SOURCES.items() if savings else ():
-        completes, money = savings["completes"][source], savings[source]
+        completes = savings["completes"][source]
+        money = savings[source]
         if money is not None and (source != "predictions" or status["llm"]["model"]):
             cost = f", at a cost of {savings['predictions_cost']:,.2f}" * (source == "predictions")
             worth = f", or {money:,.2f}" * bool(status["spent"])
@@ -345,7 +347,8 @@ def exclude(
     undo: Annotated[bool, typer.Option("--undo", help="Bring them back.")] = False,
 ) -> None:
     """Leave respondents out of the estimates."""
-    found, people = connect().study(study), list(ids or ())
+    found = connect().study(study)
+    people = list(ids or ())
     if file:
         from fieldwise.imports.people import with_ids
         from fieldwise.spreadsheets import reading as tables

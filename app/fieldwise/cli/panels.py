@@ -44,7 +44,8 @@ def train(
 @app.command()
 def status(study: StudyId) -> None:
     """Show the model's state and the rounds."""
-    found, columns = connect().study(study).get("/panel"), ("question_id", "number", "state", "invited", "answered")
+    found = connect().study(study).get("/panel")
+    columns = ("question_id", "number", "state", "invited", "answered")
     say(f"{found['members']:,} members; the model is {found['state']}. {found['detail'] or ''}")
     output.table(("question", "round", *columns[2:]), ([each[name] for name in columns] for each in found["rounds"]))
 
@@ -111,7 +112,8 @@ def evaluate(
 
     def build(name: str) -> ResponseModel:
         if name.startswith("llm:"):
-            settings, name = Settings.load(), name.removeprefix("llm:")
+            settings = Settings.load()
+            name = name.removeprefix("llm:")
             return LanguageModel(experiment.questions, Asker(name, settings.model(name), settings.redis_url).ask)
         if name.startswith("local:"):
             tuning.require()

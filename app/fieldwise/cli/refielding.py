@@ -33,7 +33,9 @@ def simulate(
 
     if plan.plot:
         plots.check(plan.plot)
-    (data, crowd), (unit, weights, costs), results = scenarios.wave(source, predictions), design, []
+    data, crowd = scenarios.wave(source, predictions)
+    unit, weights, costs = design
+    results = []
     study_of = partial(scenarios.interview, data, unit, weights, costs, plan.core, report=plan.report)
     counts = plan.per_respondent or ([] if plan.minutes else refielding.usual_lengths(study_of(completes=1), crowd))
     lengths: list[dict[str, Any]] = [{"per_respondent": each} for each in counts]
@@ -81,10 +83,13 @@ def _report(results: list[dict[str, Any]], margin: float | None) -> None:
 
 def _plot(path: Path, results: list[dict[str, Any]]) -> None:
     """Each line ends at the whole questionnaire, where all designs meet."""
-    errors, completes, sizes = {}, {}, sorted({each["people"] for each in results})
+    errors = {}
+    completes = {}
+    sizes = sorted({each["people"] for each in results})
     for size in sizes:
         ours = sorted((each for each in results if each["people"] == size), key=lambda each: each["minutes"])
-        named, last = f", {size:,} completes" * (len(sizes) > 1), ours[-1]
+        named = f", {size:,} completes" * (len(sizes) > 1)
+        last = ours[-1]
         whole = 100 * math.sqrt(last["error"] * last["full_error_ratio"] / (last["error_ratio"] or 1))
         for name, field in (("Fieldwise", "completes_to_match"), ("A plain split", "split_completes_to_match")):
             points = [*((each["minutes"], each[field]) for each in ours), (last["full_minutes"], size)]

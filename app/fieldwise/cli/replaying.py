@@ -46,10 +46,8 @@ def _fielded(
         ):
             study = replay.create(client, recording, budget, model, **definition)
             with output.progress() as bars:
-                fielding, predicting = (
-                    bars.add_task("Fielding", total=definition.get("completes", budget)),
-                    bars.add_task("Predicting", total=None),
-                )
+                fielding = bars.add_task("Fielding", total=definition.get("completes", budget))
+                predicting = bars.add_task("Predicting", total=None)
                 replay.field(study, recording, seed, lambda cost: bars.advance(fielding, cost))
                 replay.wait_for_predictions(
                     study, lambda done, total: bars.update(predicting, completed=done, total=total)
@@ -61,7 +59,10 @@ def _fielded(
 def _report(study: Study, recording: "Recording") -> None:
     import numpy as np
 
-    status, estimates, rows, held = study.status(), study.estimates(), [], 0
+    status = study.status()
+    estimates = study.estimates()
+    rows = []
+    held = 0
     answers = recording.answers if recording.qualifies is None else recording.answers[recording.qualifies]
     truths: list[float | None] = []
     for question, column in zip(recording.questions, answers.T, strict=True):
@@ -71,7 +72,8 @@ def _report(study: Study, recording: "Recording") -> None:
             for each in question.measures
         ]
     for truth, row in zip(truths, estimates, strict=True):
-        low, high = row["ci_low"], row["ci_high"]
+        low = row["ci_low"]
+        high = row["ci_high"]
         held += low is not None and high is not None and low <= (truth or 0) <= high
         name = row["question_id"] + (f": {row['option']}" if row["option"] else "")
         counts = (row["n"], row["n_paired"], row["n_pool"])

@@ -160,7 +160,8 @@ def trend(
     _say_notes(found)
 
     def cell(point: Json, is_share: bool) -> str:
-        change, flag = point["change"], f" ({point['changed']} changed)" * bool(point["changed"])
+        change = point["change"]
+        flag = f" ({point['changed']} changed)" * bool(point["changed"])
         moved = f" ({_figure(change, is_share, '+')}{'*' * change['significant']})" if change else ""
         base = f" n={point['n']}" + ", small base" * point["small"] if point["n"] else ""
         return _figure(point, is_share) + moved + flag + base
@@ -266,7 +267,9 @@ def deliver(
 
     They all have the same weights, which are the study's own unless you choose others.
     """
-    found, out, data = connect().study(study), out or Path(study), {"weights": weights, "trim": trim}
+    found = connect().study(study)
+    out = out or Path(study)
+    data = {"weights": weights, "trim": trim}
     report = found.get("/weighting", **data)
     say(f"Weighted by {', then '.join(report['steps'])}." if report["steps"] else "Not weighted to a population.")
     _say_notes(report)

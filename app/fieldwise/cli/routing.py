@@ -52,7 +52,8 @@ def collect(
         for size in sorted(set(k))
     ]
     collection = Collection(connect(), Dataset(folder), actions, requests, seed)
-    priced, calls = {job.prices[0] is not None for job in collection.jobs}, len(collection.requests) * len(actions)
+    priced = {job.prices[0] is not None for job in collection.jobs}
+    calls = len(collection.requests) * len(actions)
     if len(priced) > 1:
         raise Invalid("give every model an input_price in the service's settings, or none, so that costs compare")
     cost = f"costing about {sum(job.forecast for job in collection.jobs):.2f}" if priced.pop() else "with no prices set"
@@ -84,10 +85,13 @@ def train(
     from fieldwise.routing import router, supervision, training
     from fieldwise.settings import Settings
 
-    settings, options = Settings.load(), _for_encoder(encoder, epochs=epochs, requests=requests, at_once=at_once)
-    path, data = router.path_of(settings.routers, name), supervision.read(Dataset(folder), settings.embeddings)
+    settings = Settings.load()
+    options = _for_encoder(encoder, epochs=epochs, requests=requests, at_once=at_once)
+    path = router.path_of(settings.routers, name)
+    data = supervision.read(Dataset(folder), settings.embeddings)
     recipe = training.Recipe(objective or ("accuracy" if encoder else "variance"), alpha, seed)
-    trained, work = training.train(data, recipe), path.with_suffix(".training")
+    trained = training.train(data, recipe)
+    work = path.with_suffix(".training")
     found = _contest(*training.held_out(data, recipe), recipe, encoder, work, options) if encoder else None
     trained.save(path, found.encoder.save if found and found.has_won else None)
     fixed = trained.card.actions[trained.card.fixed].name
@@ -162,7 +166,8 @@ def evaluate(
 
     if plot:
         plots.check(plot)
-    settings, options = Settings.load(), _for_encoder(encoder, epochs=epochs, requests=requests, at_once=at_once)
+    settings = Settings.load()
+    options = _for_encoder(encoder, epochs=epochs, requests=requests, at_once=at_once)
     asker = Asker(selector, settings.model(selector), settings.redis_url) if selector else None
     data = (
         evaluation.generated()

@@ -113,7 +113,8 @@ def check(
     from fieldwise.admin.service import listing
     from fieldwise.records import check as checking
 
-    store, sound = open_store(migrating=False), True
+    store = open_store(migrating=False)
+    sound = True
     for study_id in studies or [each.id for each in listing(store, None)]:
         with store.read(study_id) as reader:
             wrong = checking.differences(reader)

@@ -35,7 +35,8 @@ def _send(
         return
     # SQLite's executemany gives up the interpreter at every row. Sizes are powers of two, so that few are prepared.
     as_json = [place for place, name in enumerate(names) if isinstance(table.c[name].type, sa.JSON)]
-    start, fields = 0, itemgetter(*names)
+    start = 0
+    fields = itemgetter(*names)
     while start < len(rows):
         size = min(1 << (len(rows) - start).bit_length() - 1, 256)
         values = list(chain.from_iterable(map(fields, rows[start : start + size])))
@@ -85,7 +86,8 @@ def _source(table: sa.Table, names: tuple[str, ...], size: int) -> tuple[str, st
 
 @cache
 def _update(table: sa.Table, names: tuple[str, ...], size: int) -> str:
-    (columns, source), (key, *others) = _source(table, names, size), names
+    columns, source = _source(table, names, size)
+    key, *others = names
     changes = ", ".join(f'"{name}" = v."{name}"' for name in others)
     return (
         f"WITH v({columns}) AS ({source}) UPDATE {table.name} SET {changes} FROM v WHERE {table.name}.{key} = v.{key}"

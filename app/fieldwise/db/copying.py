@@ -65,7 +65,8 @@ def _copy(source: Database, target: Database, only: Sequence[str]) -> list[str]:
             )
         for name in names:
             study_row = dict(found[name]._mapping)
-            old, new = study_row.pop("pk"), writer.scalar(sa.insert(studies).values(study_row).returning(studies.c.pk))
+            old = study_row.pop("pk")
+            new = writer.scalar(sa.insert(studies).values(study_row).returning(studies.c.pk))
             for table in BY_STUDY:
                 columns = [column for column in table.c if column.name != "pk"]
                 query = sa.select(*columns).where(table.c.study == old).order_by(*table.primary_key)

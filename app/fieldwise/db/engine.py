@@ -17,7 +17,8 @@ from fieldwise.logs import log
 WAIT_SECONDS = 10  # for a lock or a connection, before giving up with a 503
 CHECKPOINT_WAIT_SECONDS = 0.02
 OLDEST_SQLITE = (3, 35)  # for RETURNING
-FIELD_READERS, FIELD_WRITERS = 4, 2
+FIELD_READERS = 4
+FIELD_WRITERS = 2
 OUT_OF_REACH = "the database is unreachable, busy or full; it is safe to repeat the call"
 # Every query has an index that gives its rows in order. A study grows from nothing in minutes, faster than the
 # planner's statistics, which would otherwise have it scan and sort what it takes to be a few rows.
@@ -40,7 +41,8 @@ class Database:
         except (sa.exc.ArgumentError, ValueError):
             parsed = sa.URL.create("unknown")
         self.sqlite = parsed.get_backend_name() == "sqlite"
-        self._one_writer, self._watchdog = threading.Lock(), None
+        self._one_writer = threading.Lock()
+        self._watchdog = None
         if self.sqlite and parsed.database not in (None, "", ":memory:"):
             if sqlite3.sqlite_version_info < OLDEST_SQLITE:
                 raise Invalid(

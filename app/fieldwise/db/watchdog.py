@@ -23,7 +23,8 @@ class Watchdog:
         self._connections: WeakSet[psycopg.Connection[Any]] = WeakSet()
         self._began: dict[object, float] = {}
         self._settings: dict[str, Any] = {}
-        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
     def connect(self, **settings: Any) -> psycopg.Connection[Any]:

@@ -79,7 +79,8 @@ class Columns:
         """For each figure, the sums over people of the products of their influences on any two of these columns."""
         rows = np.flatnonzero(np.isin(self.rows.column, columns))
         cells = np.searchsorted(columns, self.rows.column[rows]), self.rows.person[rows]
-        table, found = np.zeros((len(columns), self.people)), []
+        table = np.zeros((len(columns), self.people))
+        found = []
         for influences in by_row:
             table[cells] = influences[rows]
             found.append(table @ table.T)
@@ -102,7 +103,8 @@ class Columns:
         """The sums that `Calibration.left` takes, by column, level and figure."""
         assert part.numbers is not None
         group, to_levels = self._profiles
-        group, groups = group[part.rows.places_in(self.rows)], to_levels.shape[1]
+        group = group[part.rows.places_in(self.rows)]
+        groups = to_levels.shape[1]
         if part.classes is None:
             sums = np.column_stack([np.bincount(group, numbers, groups) for numbers in part.numbers])
             return np.asarray((to_levels @ sums).reshape(len(self), -1, sums.shape[1]) * part.table)

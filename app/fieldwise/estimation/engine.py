@@ -22,8 +22,7 @@ from fieldwise.stats import intervals
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import Estimator
-from fieldwise.stats.intervals import with_variance
-from fieldwise.stats.intervals import Estimate
+from fieldwise.stats.intervals import Estimate, with_variance
 from fieldwise.stats.moments import Sample
 
 
@@ -87,7 +86,8 @@ def estimate(
     is_visited = np.asarray(needs_rows.any(axis=0))
     for family in families if columns.are_related else ():
         is_visited[family.figures[family.is_reported]] = True
-    variance, credit = np.full(needs_rows.shape, np.nan), np.zeros(needs_rows.shape)
+    variance = np.full(needs_rows.shape, np.nan)
+    credit = np.zeros(needs_rows.shape)
     correlation = np.zeros((columns.pairs.shape[1], needs_rows.shape[1]), np.float32)
     for block in giving_way(range(len(blocks))):
         own = slice(*edges[block : block + 2])
@@ -135,8 +135,10 @@ class _Fit:
     """
 
     def __init__(self, family: Family, sums: BlockSums, method: Method, earlier: "list[_Fit]") -> None:
-        self.family, self._method = family, method
-        estimator, design = method.estimator, family.design
+        self.family = family
+        self._method = method
+        estimator = method.estimator
+        design = family.design
         moments = sums.moments()
         if method.pool is not None:
             moments = replace(moments, pool=method.pool)
@@ -146,20 +148,23 @@ class _Fit:
             self.trust: Trust = of_figures(earlier[leader].trust, figures)
         else:
             self.trust = slopes.chosen(estimator, design, sums, moments, residuals)
-        lam, answers = self.trust.lam, moments.answers
+        lam = self.trust.lam
+        answers = moments.answers
         self.slopes = Slopes(self.trust.betas, lam * ratio(moments.paired_y.n, answers.n))
 
         correction = slopes.correction(self.trust, sums, residuals)
         self.unbounded = answers.mean + correction
         shift = correction - moments.correction(estimator.lam(moments, design))
-        self._moments, self._residuals = moments, residuals
+        self._moments = moments
+        self._residuals = residuals
         self._at_kish = estimator.estimate(moments, design, method.confidence, method.anytime, shift)
         is_even = sums.answers.is_even & sums.pool.is_even
         self.needs_rows = ~is_even | slopes.is_fitted(sums) | (lam != np.nan_to_num(self._at_kish.lam))
 
     def with_variance(self, variance: Array) -> Estimate:
         """Where the variance is NaN, the one at Kish's base stands."""
-        lam, answers = self.trust.lam, self._moments.answers
+        lam = self.trust.lam
+        answers = self._moments.answers
         if self._method.pool is not None:
             variance = variance + self._moments.pool_variance(lam)
         blank = np.where(answers.n > 0, 0, np.nan)

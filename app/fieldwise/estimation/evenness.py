@@ -18,7 +18,8 @@ def credit(tabulation: Tabulation, influence: Influence, columns: Columns) -> Ar
     m adds m² times the squared error in how many of them its answers stand for. The usual variance assumes the error
     of independent draws, and this puts the error that was seen in its place.
     """
-    spread_over, asked = tabulation.block.spread_over, tabulation.asked
+    spread_over = tabulation.block.spread_over
+    asked = tabulation.asked
     if spread_over is None or columns.calibration:
         return 0
     everyone = columns.rows.of_people(spread_over > 0)
@@ -34,15 +35,18 @@ def credit(tabulation: Tabulation, influence: Influence, columns: Columns) -> Ar
     )
     total = Rows(asked.person, np.searchsorted(among_everyone, edges)).sum
 
-    weight, survey_weight = tabulation.weight, asked.take(spread_over)
+    weight = tabulation.weight
+    survey_weight = asked.take(spread_over)
     influences = sum(part.in_full() for part in influence.from_sample)
     squares = np.square(influences)
-    mass, squared_weights = total(weight), total(weight**2)
+    mass = total(weight)
+    squared_weights = total(weight**2)
     pairs = mass**2 - squared_weights
     pairs[pairs <= 1e-9 * squared_weights] = 0
     squared_gap = ratio(total(np.asarray(influences)) ** 2 - total(squares), pairs)  # this is unbiased for m²
     assumed = total(weight * (weight - survey_weight))
     seen = (mass - Rows(everyone.person, edges).sum(everyone.take(spread_over))) ** 2
     terms = (squared_gap * (assumed - seen)).T
-    found, most = stretches.sum(terms), asked.sum(squares * (1 - survey_weight / weight))
+    found = stretches.sum(terms)
+    most = asked.sum(squares * (1 - survey_weight / weight))
     return np.where(found > CONVINCING * np.sqrt(stretches.sum(terms**2)), np.minimum(found, most), 0)

@@ -27,7 +27,8 @@ def estimate(
 ) -> Quantiles:
     """From the answers alone. The block has one figure, which is on the scale that `limits` are the ends of."""
     tabulation = Tabulation(block, columns)
-    rows, weight = tabulation.asked, tabulation.answers.weight
+    rows = tabulation.asked
+    weight = tabulation.answers.weight
     answers = tabulation.values.in_full()[0]
     found = Quantiles(*np.full((4, len(columns), len(shares)), np.nan))
     by_column = {}
@@ -57,7 +58,8 @@ def _interval(
 
     Where the answers are too few to bound a side, it ends at the question's own limit.
     """
-    t, base = -special.stdtrit(max(len(values) - 1, 1), (1 - confidence) / 2), weight.sum() ** 2 / (weight**2).sum()
+    t = -special.stdtrit(max(len(values) - 1, 1), (1 - confidence) / 2)
+    base = weight.sum() ** 2 / (weight**2).sum()
     below = np.clip((values <= _at(values, weight, shares)[:, None]) @ weight / weight.sum(), 0, 1)
     spread = below * (1 - below)
     effect = np.where(spread > 1e-9, variance / np.maximum(spread, 1e-9), 1 / base)

@@ -122,7 +122,8 @@ class Tabulation:
     def _pool_sums(self, answers: list[Values], predictions: Values | None, zeros: Array) -> PoolSums:
         if self.pooled is None or predictions is None:
             return PoolSums.none(zeros)
-        sample, pool = self.pooled.sample, self.pooled.population
+        sample = self.pooled.sample
+        pool = self.pooled.population
         is_predicted = self._asked_with(self.pooled)
         pairs = Weighted(self.asked, self.answers.weight * is_predicted)
         predicted = Weighted(self.asked, self.weight * is_predicted)
@@ -142,7 +143,8 @@ class Tabulation:
         )
 
     def _fitted_sums(self, term: Term, predictions: Values, residuals: list[Values], zeros: Array) -> FittedSums:
-        answers, with_pooled = self.answers, zeros
+        answers = self.answers
+        with_pooled = zeros
         centred = answers.centred(predictions)
         if self.pooled:
             is_predicted = self._asked_with(self.pooled)

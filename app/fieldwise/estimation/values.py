@@ -38,7 +38,8 @@ class Values:
     def __mul__(self, other: "Values") -> "Values":
         """Values are 0 outside their rows, so a product has the fewer rows of the two."""
         rows = min(self.rows, other.rows, key=lambda each: len(each.person))
-        one, other = self.within(rows), other.within(rows)
+        one = self.within(rows)
+        other = other.within(rows)
         classes = other.classes if one.classes is None else one.classes
         return Values(rows, _product(one.numbers, other.numbers), one.table * other.table, classes)
 
@@ -54,7 +55,8 @@ class Values:
         assert self.numbers is not None
         if self.classes is None:
             return self.rows.sum(self.numbers)[:, None, :]
-        columns, classes = len(self.rows.counts), self.table.shape[1]
+        columns = len(self.rows.counts)
+        classes = self.table.shape[1]
         cell = self.rows.column * classes + self.classes
         sums = [np.bincount(cell, numbers, columns * classes) for numbers in self.numbers]
         return np.stack(sums, axis=-1).reshape(columns, classes, -1)

@@ -48,7 +48,8 @@ def _question(question: Question) -> list[Row]:
     about = own | {name: getattr(question, name) for name in ("text", "weight", "cost")}
     about |= {name: _yes(own.get(name)) for name in FLAGS} | {"nominal": _yes(own.get("nominal")) or "no"}
     about["ordered"] = {True: "yes", False: "no", None: None}[own.get("ordered")]
-    about["expected"], about["show_if"] = "|".join(map(as_text, question.expected or ())), question.ask_if
+    about["expected"] = "|".join(map(as_text, question.expected or ()))
+    about["show_if"] = question.ask_if
     about["nets"] = "\n".join(f"{name}: {'|'.join(map(as_text, values))}" for name, values in question.nets.items())
     options = [
         {"value": each.value, "label": each.label, "missing": _yes(each.missing) or "no", "code": each.code}

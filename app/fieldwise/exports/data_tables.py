@@ -41,16 +41,19 @@ def _emptied_texts(log: list[Answer]) -> dict[tuple[int, int], int]:
 def answers_long(reader: StudyReader) -> Rows:
     """The whole log, with revised answers and excluded people marked, and without text that its writer deleted."""
     yield ["respondent_id", "question_id", "value", "label", "skip", "source", "at", "revision", "current", "exclusion"]
-    questions, after = reader.study.questions, 0
+    questions = reader.study.questions
+    after = 0
     open_questions = {number for number, question in enumerate(questions) if question.kind == "text"}
     while page := queries.people_after(reader.connection, reader.row.pk, after):
-        after, found = page[-1].person, {person.person: person for person in page}
+        after = page[-1].person
+        found = {person.person: person for person in page}
         log = sorted(among(reader.connection, answers.c.person, list(found), reader.row.pk), key=lambda row: row[1:4])
         latest = {row[1:3]: row[3] for row in log}
         emptied = _emptied_texts([Answer(*row) for row in log if row[2] in open_questions])
         for _, person, question, revision, value, skip, source, at, compound in log:
             if isinstance(compound, str) and revision < emptied.get((person, question), 0):
-                compound, skip = None, "deleted"
+                compound = None
+                skip = "deleted"
             label = questions[question].label_of(value if compound is None else compound)
             said = [
                 found[person].id,
@@ -146,7 +149,8 @@ def arrivals(reader: StudyReader) -> Rows:
 def links(reader: StudyReader, base_url: str) -> Rows:
     """A personal link for everyone whom the study knows. The token alone serves a page that has a public key."""
     study = reader.study
-    link, attributes = study.definition.link, study.definition.attributes
+    link = study.definition.link
+    attributes = study.definition.attributes
     about = ["respondent_id", "link", "token", "disposition", "shut_out"]
     yield [*about, *(f"attributes.{name}" for name in attributes)]
     shut_out = _shut_out(reader)
@@ -161,7 +165,8 @@ def links(reader: StudyReader, base_url: str) -> Rows:
 
 def _shut_out(reader: StudyReader) -> set[str]:
     """By id. Few people have anything hidden from them, so only their answers are read."""
-    found, after = set[str](), 0
+    found = set[str]()
+    after = 0
     while page := queries.people_after(reader.connection, reader.row.pk, after):
         after = page[-1].person
         records = queries.records(reader.connection, [row for row in page if Person(*row).has_hidden_details])
@@ -210,7 +215,8 @@ AGGREGATES = ("estimates", "codebook")
 def dataset(reader: StudyReader) -> dict[str, Rows]:
     """The tables of a dataset folder, by file name."""
     study = reader.study
-    attributes, groups = study.definition.attributes, study.definition.groups
+    attributes = study.definition.attributes
+    groups = study.definition.groups
     experiments = [each.id for each in study.definition.experiments if each.pick == 1]
     ids = [study.questions[number].id for number in study.predicted]
     group_cells = wide.GroupCells(FrameCache().frame(reader, False)) if groups else None

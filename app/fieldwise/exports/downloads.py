@@ -118,7 +118,8 @@ def _write(path: Path, rows: data_tables.Rows, described: list[ExportColumn]) ->
 
 
 def _write_dataset(path: Path, reader: StudyReader) -> None:
-    study, questions = reader.study, []
+    study = reader.study
+    questions = []
     for number, question in study.predicted.items():
         fields: dict[str, Any] = question.written | (
             {"seconds": round(study.seconds[number], 2)} if study.is_interview else {}

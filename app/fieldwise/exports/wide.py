@@ -43,7 +43,8 @@ class GroupCells:
     def of(self, record: Record) -> list[Any]:
         if not self._groupings:
             return []
-        facts, person = facts_of(self._study, record), record.person.person
+        facts = facts_of(self._study, record)
+        person = record.person.person
         return [
             grouping.value_of(person) if grouping.is_in_doubt[person] else facts.value(name)
             for name, grouping in self._groupings.items()
@@ -53,7 +54,9 @@ class GroupCells:
 class Wide:
     def __init__(self, reader: StudyReader, name: str, request: WeightsRequest) -> None:
         """The weights come from a frame of its own, as of the same moment as the rows."""
-        self._reader, self._study, self._skipped = reader, reader.study, SKIPPED[name]
+        self._reader = reader
+        self._study = reader.study
+        self._skipped = SKIPPED[name]
         frame = FrameCache().frame(reader, False)
         self._is_weighted = weights.resolved(frame, request).weights is not None
         self._survey_weight = weights.weights_for(Variables(frame, 1), request).weight
@@ -106,7 +109,8 @@ class Wide:
         return [ExportColumn(name, title, "scale") for name, title in titles.items()]
 
     def rows(self) -> Iterator[Sequence[Any]]:
-        study, definition = self._study, self._study.definition
+        study = self._study
+        definition = self._study.definition
         asked = [column.name for question in study.questions for column in question.export_columns]
         added = [*definition.groups, *(column.name for column in self._added)]
         yield ["respondent_id", "respondent_weight", *_profile_columns(study).values(), *asked, *added]
@@ -121,7 +125,8 @@ class Wide:
             yield row + self._weights(record)
 
     def _cells(self, record: Record, number: int, width: int) -> list[Any]:
-        answer, question = record.answers[number], self._study.questions[number]
+        answer = record.answers[number]
+        question = self._study.questions[number]
         if answer.source == "off_route":
             return [None] * width
         cells = [self._skipped] * width if answer.given.value is None else question.export_cells(answer.given.value)
@@ -137,7 +142,8 @@ class Wide:
         """Their probabilities, their survey weight if there is one, and their weight for each unit."""
         own = slice(*self._design.indptr[record.person.person : record.person.person + 2])
         design = dict(zip(self._design.indices[own].tolist(), self._design.data[own].tolist(), strict=True))
-        survey_weight, found = float(self._survey_weight[record.person.person]), list[float | None]()
+        survey_weight = float(self._survey_weight[record.person.person])
+        found = list[float | None]()
         for unit, place in self._rotating.items():
             assignment = record.assignments.get(unit)
             is_unclear = self._columns[place].is_unclear

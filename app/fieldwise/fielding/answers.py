@@ -111,7 +111,8 @@ def record_all(
             with tx.changing(record, unit):
                 assignment = tx.add_draw(record, unit, "screened", source)
                 if source == "field":
-                    assignment.probability, assignment.position = 1, position
+                    assignment.probability = 1
+                    assignment.position = position
                 if is_partial:  # it holds no money, and the rest of it can still be asked or sent
                     assignment.state = "expired"
         is_sample = assignment.source in membership.SAMPLED

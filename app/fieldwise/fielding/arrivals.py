@@ -48,7 +48,8 @@ def _barred(tx: StudyTransaction, record: Record | None) -> AssignmentStatus | N
 
 def looks_full(reader: StudyReader) -> bool:
     """From a read alone, and so without the money that is held for late answers."""
-    study, progress = reader.study, progress_of(reader)
+    study = reader.study
+    progress = progress_of(reader)
     progress.money -= to_millionths(study.definition.cost_per_complete)
     if progress.places < 1 or progress.money < 0:
         return True

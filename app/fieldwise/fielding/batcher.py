@@ -42,7 +42,8 @@ class Batcher:
         self._queues: dict[str, list[Waiting]] = {}  # the study that has waited longest is first
         self._batches: dict[str, list[Waiting]] = {}  # under way; one for a study, so that its calls keep their order
         self._tasks: set[asyncio.Task[None]] = set()
-        self._draining, self._is_watching = 0, False
+        self._draining = 0
+        self._is_watching = False
         self.waiting = 0
 
     def is_busy(self) -> bool:
@@ -102,7 +103,8 @@ class Batcher:
             ready = ready[: len(ready) // 2]
         room = BATCH
         for place, study_id in enumerate(sorted(ready, key=lambda each: len(self._queues[each]))):
-            queue, share = self._queues.pop(study_id), room // (len(ready) - place)
+            queue = self._queues.pop(study_id)
+            share = room // (len(ready) - place)
             self._batches[study_id] = queue[:share]
             room -= len(self._batches[study_id])
             if queue[share:]:

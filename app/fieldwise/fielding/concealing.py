@@ -36,7 +36,8 @@ def withhold_changes(tx: StudyTransaction, record: Record, before: Before) -> No
 
     A correction to one of the browser's own answers is shown if later pages read it, since it has to take effect.
     """
-    study, person = tx.study, record.person
+    study = tx.study
+    person = record.person
     withhold_attributes(tx, record, before.attributes)
     numbers = set()
     for number, answer in record.answers.items():

@@ -138,7 +138,8 @@ def _screen_again(tx: StudyTransaction, record: Record) -> Disposition | None:
 
 def _bring_back(tx: StudyTransaction, record: Record, was: Facts | None) -> bool:
     """Whether someone who was turned down is so no longer. It never overrules another platform."""
-    person, facts = record.person, places.facts_of(tx.study, record)
+    person = record.person
+    facts = places.facts_of(tx.study, record)
     if not person.former and not (was and _was_ours_and_has_changed(record, was, facts)):
         return False
     if person.former == "full" and person.exclusion is not None:  # they cannot take a place until they are restored
@@ -161,7 +162,8 @@ def _bring_back(tx: StudyTransaction, record: Record, was: Facts | None) -> bool
 
 def _give_back_units(tx: StudyTransaction, record: Record) -> None:
     """What was cut short or withdrawn when they were turned down is theirs again, to answer when they come back."""
-    study, person = tx.study, record.person
+    study = tx.study
+    person = record.person
     theirs = [each for each in record.assignments.values() if person.eligible(each.unit)]
     closed = (each for each in theirs if each.state == "closed")
     units = [each.unit for each in closed if not set(each.questions(study)) <= record.answers.keys()]

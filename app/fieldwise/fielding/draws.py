@@ -19,7 +19,8 @@ def give(tx: StudyTransaction, record: Record, draw: Draw) -> None:
 
 def whole_set(tx: StudyTransaction, record: Record) -> bool:
     """Lease all the units that are still to come. False, with nothing changed, if the study has no room for them."""
-    study, person = tx.study, record.person
+    study = tx.study
+    person = record.person
     core = [
         unit for unit in study.core if unit not in record.assignments and person.eligible(unit) and study.is_asked(unit)
     ]

@@ -85,7 +85,8 @@ def settle(tx: StudyTransaction, record: Record, outcome: Outcome | None, overru
 
 def keep_finish(tx: StudyTransaction, record: Record, ending: Ending | None) -> None:
     """Someone whom a quota stops at their last page has finished, and can be let in if it is raised."""
-    study, person = tx.study, record.person
+    study = tx.study
+    person = record.person
     if person.former or not (person.has_drawn or study.is_all_opening):
         return
     if person.ending not in (None, ending and ending.id):  # the platform has ended them in another way before

@@ -66,7 +66,8 @@ def restore(store: Store, study_id: str, person_id: str, actor: str) -> None:
         if tx.study.is_interview and refunded and refunded > leases.spendable(tx):
             raise Conflict("their refund has been spent; raise the budget first")
         with tx.changing(record):
-            person.exclusion, person.price = None, owed or person.price
+            person.exclusion = None
+            person.price = owed or person.price
             tx.charge_complete(person, owed)
             for assignment in record.assignments.values():
                 if assignment.refunded:

@@ -38,7 +38,8 @@ def accept(tx: StudyTransaction, record: Record, sent: dict[str, list[str]], giv
 
 
 def give_arms(tx: StudyTransaction, record: Record) -> None:
-    known, sums = record.person.arms or {}, tx.tallies.interviews
+    known = record.person.arms or {}
+    sums = tx.tallies.interviews
     lacking = (each for each in tx.study.definition.experiments if each.id not in known)
     tx.progress(
         record, arms=known | {each.id: arms.choose(each, sums.arms, sums.arms_lost, tx.rng) for each in lacking}

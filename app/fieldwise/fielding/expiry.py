@@ -18,7 +18,8 @@ def any_due(study_row: StudyRow, now: float) -> bool:
 
 def expire(tx: StudyTransaction) -> None:
     """Call it first in a transaction."""
-    study_row, study = tx.row, tx.study
+    study_row = tx.row
+    study = tx.study
     if study_row.lateness:
         at_stake = lateness.Lateness.of(study_row).expired * study.dearest + PEOPLE_AT_ONCE * study.total_cost
         if study_row.free < at_stake:

@@ -35,7 +35,8 @@ def expected_questions(study: Study, units: Iterable[int]) -> list[int]:
 
 def _is_expected(study: Study, number: int) -> bool:
     """Whether everyone who gets through its unit meets it. An optional text or tick-all is often left out."""
-    question, unit = study.questions[number], study.units[study.unit_of[number]]
+    question = study.questions[number]
+    unit = study.units[study.unit_of[number]]
     is_conditional = number in study.routing.conditions or (unit.core and unit.ask_if is not None)
     return not is_conditional and number not in study.stopped and (question.required or number in study.predicted)
 
@@ -47,7 +48,8 @@ def ends_at_screening(study: Study, record: Record, answered: Collection[int]) -
         return False
     if _screens_among_shuffled_units(study):
         return not _answers_every_unit(study, record, answered)
-    screening, unit = study.routing.screening_questions, study.unit_of[furthest]
+    screening = study.routing.screening_questions
+    unit = study.unit_of[furthest]
     if screening.isdisjoint(study.units[unit].questions):
         return False
     unanswered = [number for number in expected_questions(study, units_given(record)) if number > furthest]

@@ -100,7 +100,8 @@ def settle(tx: StudyTransaction, record: Record, answered: Collection[int]) -> s
 
     Those that have just been `answered` wait no longer.
     """
-    study, waiting = tx.study, record.person.waiting
+    study = tx.study
+    waiting = record.person.waiting
     if waiting is None:
         return set()
     gates = {n: study.gates[n] for n in waiting["tick_alls"] if n in study.gates and n not in answered}

@@ -42,7 +42,9 @@ def _needs_personal_link(study: Study, record: Record) -> bool:
 
     It rests on which variables the study reads, and never on their values, or the refusal itself would tell.
     """
-    person, routing, link = record.person, study.routing, study.definition.link
+    person = record.person
+    routing = study.routing
+    link = study.definition.link
     if concealing.has_used_personal_link(study, record):
         return True
     shown = routing.read_by_any | {each.name for each in (link.attributes if link else ()) if each.excludes}
@@ -88,7 +90,8 @@ def move(tx: StudyTransaction, record: Record, token: str) -> None:
     person = record.person
     if is_bound_to(record, token) or not (person.token or record.answers):
         return
-    person.token, person.moved_at = digest(token), None
+    person.token = digest(token)
+    person.moved_at = None
     person.withheld_attributes = person.withheld_answers = None
     if not is_personal(tx.study, person.id, token):
         # Just after the present, which earlier calls in this batch share.

@@ -39,7 +39,9 @@ class LiveField:
 
 def advance(tx: StudyTransaction, record: Record, asking: bool) -> Decision:
     """Call it after any change to their answers. Only someone who is `asking` for questions starts, or comes back."""
-    study, field, may_draw = tx.study, LiveField(tx), True
+    study = tx.study
+    field = LiveField(tx)
+    may_draw = True
     if study.definition.experiments and asking and tx.row.state == "open" and not record.person.has_ended:
         experiments.give_arms(tx, record)
     for _ in range(STEPS_FOR_A_UNIT * (len(study.units) + 1)):
@@ -68,7 +70,8 @@ def advance(tx: StudyTransaction, record: Record, asking: bool) -> Decision:
 
 def _rule_out(tx: StudyTransaction, record: Record) -> None:
     """Drop the units ahead of them that do not apply. What is behind them changes only through `corrections`."""
-    study, person = tx.study, record.person
+    study = tx.study
+    person = record.person
     for unit in study.conditional:
         assignment = record.assignments.get(unit)
         is_past = assignment.state == "closed" if assignment else study.rotating[unit] and person.has_drawn
@@ -99,7 +102,8 @@ def _lease(tx: StudyTransaction, record: Record, following: Next) -> bool:
 
 def stop(tx: StudyTransaction, record: Record, following: Next) -> AssignmentStatus:
     """Carry out a step after which nothing is shown."""
-    study, person = tx.study, record.person
+    study = tx.study
+    person = record.person
     match following.step:
         case Step.WAIT:
             return "paused"

@@ -32,7 +32,8 @@ def _awaited_for(tx: StudyTransaction, assignment: Assignment) -> int:
 def lease(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
     """Call this inside `tx.changing`, as also `close`."""
     tx.features.get(Awaited).money -= _awaited_for(tx, assignment)
-    assignment.state, assignment.price = "open", tx.study.units[assignment.unit].cost
+    assignment.state = "open"
+    assignment.price = tx.study.units[assignment.unit].cost
     tx.row.reserved += assignment.price
     extend(tx, assignment, tx.now + tx.study.definition.lease_seconds)
     ask(tx, record, assignment)
@@ -40,15 +41,20 @@ def lease(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
 
 def lease_drawn(tx: StudyTransaction, record: Record, draws: Iterable[Draw]) -> None:
     """New leases, as the next in their interview. This runs for every unit of every set, so it does all in one go."""
-    study, until = tx.study, tx.now + tx.study.definition.lease_seconds
+    study = tx.study
+    until = tx.now + tx.study.definition.lease_seconds
     position = record.last_position
     touched = {*record.assignments, *map(study.unit_of.get, (*record.predictions, *record.answers))}
     for unit, probability in draws:
         if unit in touched:
             contributions.add_unit(tx.tallies, study, record, unit, -1)
-        each, questions = tx.add_draw(record, unit, "open", "field"), study.units[unit].questions
+        each = tx.add_draw(record, unit, "open", "field")
+        questions = study.units[unit].questions
         position += 1
-        each.probability, each.position, each.expires_at, each.size = probability, position, until, len(questions)
+        each.probability = probability
+        each.position = position
+        each.expires_at = until
+        each.size = len(questions)
         if study.stopped:
             each.stopped = [number for number in questions if number in study.stopped] or None
         tx.row.reserved += each.price
@@ -84,7 +90,8 @@ def extend(tx: StudyTransaction, assignment: Assignment, until: float) -> None:
 
 def ask(tx: StudyTransaction, record: Record, assignment: Assignment, answered: Collection[int] = ()) -> None:
     """A stopped question is left out, unless it has been answered all the same."""
-    study, questions = tx.study, tx.study.units[assignment.unit].questions
+    study = tx.study
+    questions = tx.study.units[assignment.unit].questions
     kept = {*answered, *(assignment.questions(study) if answered else ())}
     assignment.size = len(questions)
     assignment.stopped = [number for number in questions if number in study.stopped and number not in kept] or None
@@ -103,7 +110,8 @@ def close(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
     assignment.late = overdue or assignment.state == "expired"
     if assignment.late:
         lateness.count_late(tx.row, tx.now - assignment.expires_at)
-    assignment.state, assignment.closed_at = "closed", tx.now
+    assignment.state = "closed"
+    assignment.closed_at = tx.now
     tx.charge(assignment)
     if not assignment.shown:
         predict(tx, record, assignment)
@@ -113,7 +121,8 @@ def reopen(tx: StudyTransaction, record: Record, assignment: Assignment) -> None
     """Lease a closed unit again, for the questions that a correction has made due. Its charge is held meanwhile."""
     with tx.changing(record, assignment.unit):
         tx.charge(assignment, refund=True)
-        assignment.state, assignment.refunded = "open", False
+        assignment.state = "open"
+        assignment.refunded = False
         tx.row.reserved += assignment.price
         extend(tx, assignment, tx.now + tx.study.definition.lease_seconds)
 
@@ -141,8 +150,10 @@ def mark_lapsed(tx: StudyTransaction, record: Record, assignment: Assignment) ->
     if assignment.state == "closed":
         if not assignment.refunded:  # an exclusion may have returned its price already
             tx.charge(assignment, refund=True)
-        assignment.closed_at, assignment.refunded = None, False
-    assignment.state, assignment.position = "expired", assignment.position or 1 + record.last_position
+        assignment.closed_at = None
+        assignment.refunded = False
+    assignment.state = "expired"
+    assignment.position = assignment.position or 1 + record.last_position
     tx.features.get(Awaited).money += _awaited_for(tx, assignment)
     tx.save(assignment)
 
@@ -157,5 +168,6 @@ def withdraw(tx: StudyTransaction, record: Record, assignment: Assignment) -> No
     tx.features.get(Awaited).money -= _awaited_for(tx, assignment)
     with tx.changing(record, assignment.unit):
         tx.row.reserved -= assignment.price if assignment.state == "open" else 0
-        assignment.state, assignment.position = "screened", None
+        assignment.state = "screened"
+        assignment.position = None
         tx.save(assignment)

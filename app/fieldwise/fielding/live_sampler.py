@@ -19,8 +19,10 @@ FIT_SECONDS = 2.0  # between looks for a new fit
 
 def count_unit(progress: Progress, tallies: Tallies, unit: int) -> None:
     sums = tallies.unit(unit)
-    progress.answered[unit], progress.open[unit] = sums.answered, sums.open + sums.waiting
-    progress.assigned[unit], progress.drawn[unit] = sums.assigned, sums.drawn
+    progress.answered[unit] = sums.answered
+    progress.open[unit] = sums.open + sums.waiting
+    progress.assigned[unit] = sums.assigned
+    progress.drawn[unit] = sums.drawn
     progress.weights[unit] = sums.weights / WEIGHT_STEPS
     progress.squared_weights[unit] = sums.squared_weights / WEIGHT_STEPS**2
 
@@ -37,7 +39,8 @@ def progress_of(source: remaining.Source) -> Progress:
     for unit in range(len(source.study.units)):
         count_unit(progress, source.tallies, unit)
     _count_people(progress, source.tallies)
-    progress.money, progress.places = remaining.free_money(source), remaining.free_places(source)
+    progress.money = remaining.free_money(source)
+    progress.places = remaining.free_places(source)
     progress.quotas_unmet = bool(remaining.unmet_quotas(source))
     progress.gains = stored.gains(source)
     return progress
@@ -48,20 +51,25 @@ class _Following:
         study = self.study = tx.study
         self.sampler = samplers.kind_of(study)(study, progress_of(tx), tx.rng)
         self.sampler.before_planning = self._bring_up_to_date
-        self._summary, self._tallies = Summary(study, tx.tallies), tx.tallies
+        self._summary = Summary(study, tx.tallies)
+        self._tallies = tx.tallies
         self._uncounted: set[int] = set()
-        self._seen, self._looked = 0.0, tx.now
+        self._seen = 0.0
+        self._looked = tx.now
         tx.tallies.take_changes()
         self._learn(tx)
 
     def catch_up(self, tx: StudyTransaction) -> None:
         progress = self.sampler.progress
-        self.study, progress.money, progress.places = tx.study, leases.spendable(tx), remaining.free_places(tx)
+        self.study = tx.study
+        progress.money = leases.spendable(tx)
+        progress.places = remaining.free_places(tx)
         if tx.study.definition.target_margin:
             progress.quotas_unmet = bool(remaining.unmet_quotas(tx))
         if self._seen == tx.now and not self.sampler.counts_each_draw:  # once in a transaction is enough
             return
-        self._seen, changes = tx.now, tx.tallies.take_changes()
+        self._seen = tx.now
+        changes = tx.tallies.take_changes()
         self._uncounted.update(changes.units)
         if self.sampler.counts_each_draw:
             self._count_units()
@@ -83,15 +91,18 @@ class _Following:
     def _learn(self, tx: StudyTransaction) -> None:
         self._count_units()
         if tx.now - self._looked > FIT_SECONDS:
-            self.sampler.progress.gains, self._looked = stored.gains(tx), tx.now
+            self.sampler.progress.gains = stored.gains(tx)
+            self._looked = tx.now
         self.sampler.learn(self._summary.moments()[0], _fitted_difficulty(tx))
         self._stale: set[int] = set()
-        self._news, self._learnt = 0, tx.now
+        self._news = 0
+        self._learnt = tx.now
 
 
 def _fitted_difficulty(tx: StudyTransaction) -> Array | None:
     """A regression's, which a worker keeps up to date."""
-    fitted, target = tx.row.targets, tx.study.definition.target
+    fitted = tx.row.targets
+    target = tx.study.definition.target
     if (
         fitted
         and target

@@ -64,7 +64,8 @@ class Page(NamedTuple):
 
 def route(study: Study, record: Record) -> list[Page]:
     """The pages of the units that they have been given, in their order, as their answers now stand."""
-    facts, found = places.facts_of(study, record), []
+    facts = places.facts_of(study, record)
+    found = []
     given = [each for each in record.assignments.values() if each.asked]
     for assignment in sorted(given, key=lambda each: each.position or 0):
         for place, page in enumerate(pages_of(study, assignment, set(assignment.questions(study)))):
@@ -89,7 +90,8 @@ class Post(NamedTuple):
 
 def store(tx: StudyTransaction, record: Record, assignment: Assignment, post: Post) -> list[ResponseStatus]:
     """Call this inside `tx.changing`."""
-    study, given = tx.study, post.given
+    study = tx.study
+    given = post.given
     questions = assignment.questions(study)
     facts = None if study.routing.plain[assignment.unit] else places.facts_of(study, record)
     if post.is_partial and assignment.state in ("open", "expired"):
@@ -111,7 +113,8 @@ def _store_pages(
     tx: StudyTransaction, record: Record, facts: Facts, assignment: Assignment, post: Post
 ) -> tuple[list[ResponseStatus], bool]:
     """This gives what became of each answer, and whether a page is still to be answered."""
-    given, has_more = post.given, False
+    given = post.given
+    has_more = False
     statuses: list[ResponseStatus] = []
     pages = pages_of(tx.study, assignment, set(assignment.questions(tx.study)))
     last = max([post.page, *(place for place, page in enumerate(pages) if not given.keys().isdisjoint(page))])

@@ -39,7 +39,8 @@ def has_place(tx: StudyTransaction) -> bool:
 
 
 def full_quota(tx: StudyTransaction, cells: Iterable[str]) -> str | None:
-    sums, most = tx.tallies.interviews, tx.study.quota_sizes
+    sums = tx.tallies.interviews
+    most = tx.study.quota_sizes
     return next(
         (each for each in cells if sums.complete_in.get(each, 0) + sums.held_in.get(each, 0) >= most[each]), None
     )

@@ -42,7 +42,8 @@ def check(study: Study, profile: Profile) -> Checked:
 
 def _units(study: Study, names: list[str]) -> list[int]:
     """A form's list was split at its commas, and so was any unit whose own name has some."""
-    units, start = set(), 0
+    units = set()
+    start = 0
     while start < len(names):
         whole = (parts for parts in study.units_with_commas if tuple(names[start : start + len(parts)]) == parts)
         parts = max(whole, key=len, default=None)
@@ -94,7 +95,8 @@ def update(tx: StudyTransaction, record: Record, profile: Checked) -> bool:
     if person.weight not in (None, weight):
         remember_replaced(record, "weight", person.weight)
     with tx.changing(record):
-        person.later_attributes, person.weight = None if attributes == person.attributes else attributes, weight
+        person.later_attributes = None if attributes == person.attributes else attributes
+        person.weight = weight
         if ineligible:
             person.ineligible = sorted([*ineligible, *(person.ineligible or ())])
     return True

@@ -18,8 +18,12 @@ class Rerouting:
     def __init__(
         self, tx: StudyTransaction, record: Record, changed: set[str], restated: Collection[int], was: Facts | None
     ) -> None:
-        self._tx, self._study, self._record = tx, tx.study, record
-        self._facts, self._was, self._restated = places.facts_of(tx.study, record), was, restated
+        self._tx = tx
+        self._study = tx.study
+        self._record = record
+        self._facts = places.facts_of(tx.study, record)
+        self._was = was
+        self._restated = restated
         self._corrected = frozenset(changed)
         self.changed = changed  # it grows as answers are set aside or brought back
         self.set_aside: list[int] = []
@@ -49,8 +53,10 @@ class Rerouting:
 
     def _follow_unit(self, unit: int) -> bool:
         """Whether they have become eligible for it, or have stopped being so."""
-        record, condition = self._record, self._study.conditional[unit]
-        person, assignment = record.person, record.assignments.get(unit)
+        record = self._record
+        condition = self._study.conditional[unit]
+        person = record.person
+        assignment = record.assignments.get(unit)
         has_rows = not record.answers.keys().isdisjoint(self._study.units[unit].questions)
         applies = self._facts.allows(condition) if has_rows else self._facts.verdict(condition) is not False
         if not applies and (person.eligible(unit) or (assignment and assignment.asked and not self._is_shut(unit))):
@@ -85,8 +91,10 @@ class Rerouting:
 
     def _shut(self, unit: int) -> None:
         """What it cost stays spent. They are no longer among those who were asked it."""
-        tx, record = self._tx, self._record
-        assignment, offer = record.assignments.get(unit), record.person.offer
+        tx = self._tx
+        record = self._record
+        assignment = record.assignments.get(unit)
+        offer = record.person.offer
         if offer and record.person.has_drawn and assignment is None and self._study.rotating[unit]:
             tx.progress(record, offer=offer | {"had_chance": sorted({*offer.get("had_chance", ()), unit})})
         profiles.set_eligible(tx, record, unit, False)
@@ -99,8 +107,12 @@ class Rerouting:
 
     def _open(self, unit: int) -> None:
         """Nobody draws again. A rotating unit that they had no chance of is given with a probability of 1."""
-        tx, study, record = self._tx, self._study, self._record
-        person, assignment, questions = record.person, record.assignments.get(unit), study.units[unit].questions
+        tx = self._tx
+        study = self._study
+        record = self._record
+        person = record.person
+        assignment = record.assignments.get(unit)
+        questions = study.units[unit].questions
         profiles.set_eligible(tx, record, unit, True)
         answered = [n for n in questions if n in record.answers and record.answers[n].given.value is not None]
         if answered or (assignment and assignment.state == "closed"):
@@ -130,8 +142,11 @@ class Rerouting:
             if other.position and other.position >= position:
                 other.position += 1
                 self._tx.save(other)
-        assignment.state, assignment.source, assignment.shown = "invited", "field", False
-        assignment.position, assignment.probability = position, assignment.probability or 1
+        assignment.state = "invited"
+        assignment.source = "field"
+        assignment.shown = False
+        assignment.position = position
+        assignment.probability = assignment.probability or 1
         self._tx.save(assignment)
         questions = self._study.units[assignment.unit].questions
         self.due += [n for n in questions if n not in record.answers and not self._study.questions[n].is_screen]
@@ -139,15 +154,19 @@ class Rerouting:
     # Questions
 
     def _follow_question(self, number: int) -> None:
-        study, record = self._study, self._record
-        question, row, before = study.questions[number], record.answers[number], record.value(number)
+        study = self._study
+        record = self._record
+        question = study.questions[number]
+        row = record.answers[number]
+        before = record.value(number)
         assignment = record.assignments.get(study.unit_of[number])
         given = row.given if row.given.value is None or number in self._restated else self._what_still_holds(number)
         is_given = assignment is not None and (assignment.asked or assignment.is_follow_up)
         is_given = is_given and not self._is_shut(study.unit_of[number])
         source = row.source
         if not (assignment and is_given and self._facts.shows(number)):
-            given, source = NOT_SHOWN if given.value is None else given, "off_route"
+            given = NOT_SHOWN if given.value is None else given
+            source = "off_route"
         elif given.value is not None:
             source = assignment.source if source == "off_route" else source
         elif given in (NOT_SHOWN, DUE) or source == "off_route":
@@ -165,7 +184,8 @@ class Rerouting:
 
     def _what_still_holds(self, number: int) -> Given:
         """Nothing, if the question piped an answer that has changed. An option that is hidden now is not chosen."""
-        question, given = self._study.questions[number], self._record.answers[number].given
+        question = self._study.questions[number]
+        given = self._record.answers[number].given
         if self._pipes_have_changed(number):
             return NOT_SHOWN
         conditions = {option.value: parse(option.ask_if) for option in question.options if option.ask_if}
@@ -182,7 +202,8 @@ class Rerouting:
 
     def _pipes_have_changed(self, number: int) -> bool:
         """A corrected attribute or arm does not change what they were shown, and nor does an answer that is late."""
-        study, was = self._study, self._was
+        study = self._study
+        was = self._was
         names = (name for name in study.routing.piped_into(number) if study.variables[name].questions)
         piped = {name: was.value(name) for name in names} if was else {}
         piped = {name: value for name, value in piped.items() if value is not None or self._was_skipped(name)}

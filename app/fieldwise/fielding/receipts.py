@@ -62,7 +62,9 @@ def answers_to_store(record: Record, stamp: Stamp, given: dict[int, Given]) -> d
 
 
 def profile_to_store(record: Record, stamp: Stamp, profile: Checked) -> Checked:
-    person, attributes, weight = record.person, dict(profile.attributes), profile.weight
+    person = record.person
+    attributes = dict(profile.attributes)
+    weight = profile.weight
     for name in attributes.keys() & person.latest_attributes.keys():
         value = attributes[name]
         was_replaced = value == person.attributes.get(name) or profiles.was_replaced(record, _attribute(name), value)
@@ -76,7 +78,8 @@ def profile_to_store(record: Record, stamp: Stamp, profile: Checked) -> Checked:
 
 def arms_to_store(record: Record, stamp: Stamp, arms: dict[str, list[str]]) -> dict[str, list[str]]:
     def would_undo(name: str) -> bool:
-        part, stored = f"variables.{name}", (record.person.arms or {}).get(name, arms[name])
+        part = f"variables.{name}"
+        stored = (record.person.arms or {}).get(name, arms[name])
         was_replaced = profiles.was_replaced(record, part, arms[name])
         return stored != arms[name] and stamp.is_old(record, part, arms[name], was_replaced)
 

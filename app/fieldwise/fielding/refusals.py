@@ -43,7 +43,8 @@ def _size(study: Study, part: str, name: str) -> int:
 def keep(tx: StudyTransaction, route: str, fields: dict[str, Any], detail: str) -> None:
     """Only the ids, the weight, the attributes and answers that the study declares, and what could be an answer."""
     ids = (value for name, value in fields.items() if name.casefold().replace("_", "") == "respondentid")
-    study, person_id = tx.study, _short(fields.get("respondent_id") or next(ids, None))
+    study = tx.study
+    person_id = _short(fields.get("respondent_id") or next(ids, None))
     if tx.is_erased(person_id):
         return
     call: dict[str, Any] = {"respondent_id": person_id, "assignment_id": _short(fields.get("assignment_id"))}

@@ -33,7 +33,9 @@ def assignment(
 
 def shown(study: Study, record: Record, numbers: list[int]) -> list[dict[str, Any]]:
     """With any attention check that is still to be answered, unless the page is only a screen."""
-    answers, person, questions = record.answers, record.person, study.questions
+    answers = record.answers
+    person = record.person
+    questions = study.questions
     if study.checks and not all(questions[number].is_screen for number in numbers):
         numbers = numbers + [n for n in study.checks if n not in answers or answers[n].given.value is None]
     if study.routing.personal.isdisjoint(numbers) and not any(questions[n].shuffle_with for n in numbers):

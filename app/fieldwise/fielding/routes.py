@@ -119,7 +119,8 @@ async def _submit(request: Request, study_id: str, ticket: Ticket, secret: str) 
 @field.post(STUDY + "/webhooks/{platform}", response_model=ResponseReply, openapi_extra=documented(Webhook))
 async def receive_webhook(request: Request, study_id: str, platform: webhooks.Platform) -> Response:
     """Record a response as the platform sends it. A field key goes in `?key=`, or in LimeSurvey's `api_token`."""
-    body, state = await read_fields(request, WEBHOOK_BYTES), request.app.state
+    body = await read_fields(request, WEBHOOK_BYTES)
+    state = request.app.state
     secret = str(body.get("key") or body.get("api_token") or "").strip()
     try:
         key = await _key(request, study_id, secret := secret or bearer(request))

@@ -104,7 +104,9 @@ def _reply_or_refusal(tx: StudyTransaction, ticket: Ticket) -> Reply | Exception
 
 
 def _keep_refusal(tx: StudyTransaction, ticket: Ticket, error: FieldwiseError) -> None:
-    key, detail, is_test = ticket.key, error.detail, isinstance(ticket.call, Call) and ticket.call.test
+    key = ticket.key
+    detail = error.detail
+    is_test = isinstance(ticket.call, Call) and ticket.call.test
     if isinstance(error, Unauthorized):
         if key.id not in key_ids(tx):  # of a deleted study whose id has been used again
             return
@@ -115,7 +117,9 @@ def _keep_refusal(tx: StudyTransaction, ticket: Ticket, error: FieldwiseError) -
 
 
 def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
-    key, call, study = ticket.key, ticket.call, tx.study
+    key = ticket.key
+    call = ticket.call
+    study = tx.study
     if not key.is_admin and key is not LINK and key.id not in study.keys:
         raise Unauthorized(BAD_KEY)
     is_preview = key.role is Role.PREVIEW and isinstance(call, Call) and call.test
@@ -130,9 +134,11 @@ def _handle(tx: StudyTransaction, ticket: Ticket) -> Reply:
     arms = experiments.read(study, call.variables)
     if arms and key.role is Role.PUBLIC:
         raise Forbidden("a public key cannot choose a respondent's arms", "variables")
-    sent, profile = answers.read_all(study, call), _profile(tx, ticket, call)
+    sent = answers.read_all(study, call)
+    profile = _profile(tx, ticket, call)
     stamp = _stamp(ticket, call, sent, profile, arms, tx.now)
-    given, new_profile = sent, profile
+    given = sent
+    new_profile = profile
     if record and stamp:
         given = receipts.answers_to_store(record, stamp, sent)
         new_profile = receipts.profile_to_store(record, stamp, profile)
@@ -327,7 +333,8 @@ def _stamp(
 
 def _unless_repeated(tx: StudyTransaction, record: Record, post: _Post) -> list[int]:
     """Repeating a call must not let its blanks, or its `finished`, close the units that it has just been given."""
-    call, units = post.call, post.units
+    call = post.call
+    units = post.units
     fingerprint = digest(to_json([call.assignment_id, sorted(post.sent.items()), *["finished"] * call.finished]))
     if fingerprint == record.person.last_post:
         fresh = {each.unit for each in record.open if each.id != paging.read_id(call.assignment_id)[0]}
@@ -346,10 +353,8 @@ def _note_unread(
     profile: profiles.Checked,
 ) -> None:
     """A post whose answers seem to be under the wrong names has had its usual reply, and is kept with the refusals."""
-    found, history = (
-        unread.find(tx.study, ticket.fields),
-        ["history"] if record and profiles.has_new_history(record, profile) else [],
-    )
+    found = unread.find(tx.study, ticket.fields)
+    history = ["history"] if record and profiles.has_new_history(record, profile) else []
     if not found.names and not history:
         return
     misnamed = found.questions

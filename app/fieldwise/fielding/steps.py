@@ -66,7 +66,8 @@ class Next(NamedTuple):
 
 def next_step(study: Study, record: Record, field: FieldState, asking: bool, may_draw: bool = True) -> Next:
     """Only someone who is `asking` for questions starts, or comes back. `may_draw` is false just after a draw."""
-    person, at_once = record.person, samplers.kind_of(study).at_once
+    person = record.person
+    at_once = samplers.kind_of(study).at_once
     if person.exclusion is not None:
         return _show(record) or Next(Step.ENDED)
     if at_once and person.disposition in TURNED_DOWN:

@@ -25,7 +25,8 @@ class EarlyStop(NamedTuple):
 
 def early_stop(source: remaining.Source) -> EarlyStop | None:
     """None if the field is still going, or has all that it was meant to."""
-    is_closed, cause = source.row.state == "closed", None
+    is_closed = source.row.state == "closed"
+    cause = None
     if is_closed:
         closing = sa.select(audit.c.detail).where(audit.c.study == source.row.pk, audit.c.action == "close")
         cause = (source.connection.scalar(closing) or {}).get("early_stop")
@@ -42,7 +43,8 @@ def early_stop(source: remaining.Source) -> EarlyStop | None:
 
 def cause_of_stop(source: remaining.Source) -> str | None:
     """Why the study itself takes nobody new. Closing it records this, since later changes could hide it."""
-    study, definition = source.study, source.study.definition
+    study = source.study
+    definition = source.study.definition
     if definition.panel or source.row.state == "draft" or not (definition.target_margin or _shortfall(source)):
         return None
     progress = progress_of(source)
@@ -62,7 +64,8 @@ def cause_of_stop(source: remaining.Source) -> str | None:
 
 def _shortfall(source: remaining.Source) -> str | None:
     """With `completes` met, a quota that has room is only slack."""
-    wanted, made = source.study.definition.completes, source.tallies.interviews.count("complete")
+    wanted = source.study.definition.completes
+    made = source.tallies.interviews.count("complete")
     if wanted is not None:
         return f"at {made:,} of its {wanted:,} completes" if made < wanted else None
     unmet = remaining.unmet_quotas(source)

@@ -41,7 +41,8 @@ class _Vocabulary:
         self._texts = {text.casefold() for each in options for text in (*each.written("label"), *each.written("code"))}
         ranges = [(each.low, each.high) for each in study.questions if isinstance(each, Scalar)]
         numbers = [*(option.value for option in options), *(end for ends in ranges for end in ends)]
-        self._low, self._high = min(numbers, default=0), max(numbers, default=0)
+        self._low = min(numbers, default=0)
+        self._high = max(numbers, default=0)
 
     def could_be_answer(self, text: str) -> bool:
         number = as_number(text)
@@ -53,7 +54,8 @@ _vocabulary = lru_cache(maxsize=32)(_Vocabulary)
 
 
 def find(study: Study, fields: dict[str, Any]) -> Unread:
-    found, declared = Unread(), study.definition.attributes
+    found = Unread()
+    declared = study.definition.attributes
     for name, value in _unread(study, fields):
         if len(found.names) == MOST_FIELDS:
             break

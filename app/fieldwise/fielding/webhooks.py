@@ -36,7 +36,8 @@ class _Response:
         """`language` is given if it is not the study's own."""
         if not isinstance(fields, dict):
             raise Invalid("it holds no response as this platform sends them; check the end of the address", "body")
-        self.left, self.ids = dict[str, Any](fields), study.question_numbers.keys()
+        self.left = dict[str, Any](fields)
+        self.ids = study.question_numbers.keys()
         self.language = language
         self.fault: Invalid | None = None
         self._spelt: dict[str, list[str]] = {}
@@ -113,7 +114,8 @@ def _other_language(study: Study, language: Any) -> str | None:
 
 def _covers(ours: str, theirs: str) -> bool:
     """`pt` covers `pt-BR`, and `pt-PT` does not."""
-    ours, theirs = ours.lower(), theirs.lower()
+    ours = ours.lower()
+    theirs = theirs.lower()
     return ours == theirs or theirs.startswith(f"{ours}-") or ours.startswith(f"{theirs}-")
 
 
@@ -156,7 +158,8 @@ def _from_formbricks(question: Question, sent: _Response) -> Fields:
         labels = [question.row or question.text, *(question.row_aliases or ())]
         said = [grid.pop(label) for label in labels if label in grid]
         return {question.id: next(filter(None, said), said[0] if said else None)}
-    raw, other = sent.take(question.id), [each for each in question.options if each.specify]
+    raw = sent.take(question.id)
+    other = [each for each in question.options if each.specify]
     chosen = [each for each in (raw if isinstance(raw, list) else [raw]) if each not in (None, "")]
     typed = [each for each in chosen if isinstance(each, str) and len(other) == 1 and not is_label(question, each)]
     if typed and sent.language and not _is_translated(question, sent.language):

@@ -26,7 +26,10 @@ _ID = re.compile(rb"[\w.-]{1,64}")
 
 class Observer:
     def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
-        self._app, self._prefix, self._serial, self._busy = app, secrets.token_hex(4), itertools.count(1), [0, 0]
+        self._app = app
+        self._prefix = secrets.token_hex(4)
+        self._serial = itertools.count(1)
+        self._busy = [0, 0]
         labels = ("method", "route", "status")
         seconds = Histogram("fieldwise_request_seconds", "Time to reply", labels, buckets=SECONDS, registry=registry)
         self._seconds = lru_cache(maxsize=1024)(seconds.labels)
@@ -36,7 +39,8 @@ class Observer:
             return await self._app(scope, receive, send)
         given = next((value for name, value in scope["headers"] if name == b"x-request-id"), b"")
         request_id = given.decode() if _ID.fullmatch(given) else f"{self._prefix}-{next(self._serial)}"
-        began, status = time.perf_counter(), 0
+        began = time.perf_counter()
+        status = 0
 
         async def stamped(message: Message) -> None:
             nonlocal status
@@ -50,7 +54,8 @@ class Observer:
             except TimeoutError:
                 raise ClientDisconnect from None
 
-        counted, is_page = not scope["path"].endswith(UNCOUNTED), scope["path"].startswith(RESPONDENTS)
+        counted = not scope["path"].endswith(UNCOUNTED)
+        is_page = scope["path"].startswith(RESPONDENTS)
         self._busy[is_page] += counted
         try:
             overloaded = counted and self._busy[is_page] > (PAGES_AT_ONCE if is_page else REQUESTS_AT_ONCE)
@@ -65,7 +70,8 @@ class Observer:
                 await JsonReply({"error": "internal", "detail": detail}, 500)(scope, receive, stamped)
         finally:
             self._busy[is_page] -= counted
-        seconds, route = time.perf_counter() - began, getattr(scope.get("route"), "path", "unknown")
+        seconds = time.perf_counter() - began
+        route = getattr(scope.get("route"), "path", "unknown")
         self._seconds(scope["method"], route, status).observe(seconds)
         # Field calls and reads that succeed are too many to log by default; the metrics count them.
         write = log.info if status >= 400 or (counted and scope["method"] != "GET") else log.debug

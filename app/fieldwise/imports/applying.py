@@ -31,7 +31,8 @@ from fieldwise.spreadsheets import encodings
 Kind = Literal["pool", "predictions", "answers"]
 
 _REPORTED = ("left_out", "ignored_columns", "encoding", "notes")
-CELLS_AT_ONCE, LOADED_AT_ONCE = 1000, 100
+CELLS_AT_ONCE = 1000
+LOADED_AT_ONCE = 100
 HOLD_SECONDS = 0.02
 STALLED_SECONDS = 10
 ABANDONED_SECONDS = 600
@@ -69,7 +70,8 @@ class _Rehearsal(Exception):
 
 def _apply(tx: StudyTransaction, kind: str, entries: list[Entry], report: Report, hurry: bool) -> list[Entry]:
     """In a `hurry` it keeps the study only for a moment, however busy the process is, and gives what is left."""
-    counts, until = Counter(report.counts), time.monotonic() + HOLD_SECONDS
+    counts = Counter(report.counts)
+    until = time.monotonic() + HOLD_SECONDS
     for place, entry in enumerate(entries):
         if hurry and place and time.monotonic() > until:
             break

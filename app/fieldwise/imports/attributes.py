@@ -42,7 +42,9 @@ def read_column(table: Table, column: int, minus_99: Minus99 | None = None, keep
 
 def _numbers(table: Table, column: int, rows: dict[str, int]) -> dict[str, float]:
     """The cells' values, if all are numbers."""
-    reader, found, unclear = NumberColumn(table, column), {}, []
+    reader = NumberColumn(table, column)
+    found = {}
+    unclear = []
     for cell, row in rows.items():
         try:
             number = None if table.delimiter != ";" and _LIST.fullmatch(cell) else reader.parse(cell)

@@ -99,7 +99,8 @@ def goes_further(record: Record, sent: dict[int, Given]) -> bool:
 
 def _was_corrected(study: Study, record: Record, names: list[str]) -> bool:
     """Whether any of these variables, or any that they are made from, has had another value."""
-    person, sources = record.person, study.routing.sources(names)
+    person = record.person
+    sources = study.routing.sources(names)
     questions = (number for name in sources for number in study.variables[name].questions)
     if any(map(record.replaced_values, questions)):
         return True
@@ -142,8 +143,10 @@ def _two_accounts(study: Study, record: Record, entry: Entry, sent: dict[int, Gi
     def in_row(number: int) -> Any:
         return sent[number].value if number in sent else uncorrected(number)
 
-    stored_attributes, sent_attributes = record.person.latest_attributes, entry["profile"]["attributes"]
-    stored_arms, sent_arms = record.person.arms or {}, entry.get("arms", {})
+    stored_attributes = record.person.latest_attributes
+    sent_attributes = entry["profile"]["attributes"]
+    stored_arms = record.person.arms or {}
+    sent_arms = entry.get("arms", {})
     return (
         Facts(study, stored_attributes | sent_attributes, in_row, lambda _: True, stored_arms | sent_arms),
         Facts(study, sent_attributes | stored_attributes, uncorrected, lambda _: True, sent_arms | stored_arms),

@@ -29,8 +29,12 @@ _CHOICES = re.compile(r"[1-9]\d?(,\d{1,2})+")  # as a multi-select is written
 
 class _Column:
     def __init__(self, question: Question, table: Table, place: int, maker: Maker) -> None:
-        self.question, self._table, self._place, self._maker = question, table, place, maker
-        self._rows, self._numbers = table.first_rows(place), NumberColumn(table, place)
+        self.question = question
+        self._table = table
+        self._place = place
+        self._maker = maker
+        self._rows = table.first_rows(place)
+        self._numbers = NumberColumn(table, place)
         self.unanswered = [cell for cell in self._rows if is_unanswered(cell)]
 
     @property
@@ -100,7 +104,8 @@ class _Column:
         return meanings
 
     def _raw(self, cell: str, as_value: bool) -> str | float:
-        question, delimiter = self.question, self._table.delimiter
+        question = self.question
+        delimiter = self._table.delimiter
         if not isinstance(question, Scalar):
             return "" if cell in self.unanswered and not self.allows_minus_99 and self._is_marked else cell
         # Between commas, or in an export, "1,3" is two choices. Elsewhere it can be a decimal.

@@ -16,14 +16,17 @@ from fieldwise.spreadsheets.reading import Table
 from fieldwise.studies.study import Study
 
 LEAST_PROBABILITY = 1e-6
-UNLIKE, CONVINCING = 1.5, 4  # two files' shares of blanks differ if by this ratio, and by this many standard errors
+# two files' shares of blanks differ if by this ratio, and by this many standard errors
+UNLIKE = 1.5
+CONVINCING = 4
 
 
 class Probabilities:
     """The columns probability.UNIT, as our own wide exports have them."""
 
     def __init__(self, study: Study, table: Table) -> None:
-        self._study, self._table = study, table
+        self._study = study
+        self._table = table
         self.places: dict[int, int] = {}  # by unit
         for number, unit in enumerate(study.units):
             # The study that wrote the file may have drawn a whole module where this one draws its questions.
@@ -60,7 +63,8 @@ class Probabilities:
         for unit, probability in (pair for entry in entries for pair in entry.get("probabilities", ())):
             weights[unit] += [1 / probability] if probability else []
         for unit, own in weights.items():
-            total, error = sum(own), math.sqrt(sum(each * (each - 1) for each in own))
+            total = sum(own)
+            error = math.sqrt(sum(each * (each - 1) for each in own))
             if total > UNLIKE * people and total - people > CONVINCING * error:
                 raise self._table.column_error(
                     self.places[unit],
@@ -96,7 +100,8 @@ def check_blanks(reader: StudyReader, table: Table, entries: Collection[Entry]) 
             unit for unit in sparse if sums.ineligible.get(unit, 0) > MANY_EXCLUDED * sum(sums.offered.values())
         ]
     else:
-        doubtful, sparse = [unit for unit, share in filled.items() if _is_unlike(reader, unit, share, len(rows))], []
+        doubtful = [unit for unit, share in filled.items() if _is_unlike(reader, unit, share, len(rows))]
+        sparse = []
     if doubtful:
         name = quoted(study.units[min(doubtful)].id)
         raise Invalid(

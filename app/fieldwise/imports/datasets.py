@@ -36,7 +36,8 @@ class Dataset:
 
     def _table(self, name: str) -> tuple[reading.Table, dict[str, reading.TableRow]]:
         table = reading.read(self._file(name), reading.has_column("respondent_id"), "a respondent_id column")
-        column, by_id = table.column("respondent_id") or 0, dict[str, reading.TableRow]()
+        column = table.column("respondent_id") or 0
+        by_id = dict[str, reading.TableRow]()
         table.require_whole_ids(column)
         for row in table.rows:
             person = row[1][column]
@@ -116,7 +117,8 @@ class Dataset:
             if question.id not in columns:
                 raise Invalid(f"{table.name}: its header has no column for the question {quoted(question.id)}")
             column = columns[question.id]
-            numbers, seen = NumberColumn(table, column), dict[str, float | None]()
+            numbers = NumberColumn(table, column)
+            seen = dict[str, float | None]()
             for place, row, cells in rows:
                 cell = cells[column]
                 if cell not in seen:

@@ -29,12 +29,14 @@ class Endings:
             place = table.column(*names)
             return None if place in taken else place
 
-        self._study, self._table = study, table
+        self._study = study
+        self._table = table
         self._finished = column("Finished")
         self._submitted = column(*_SUBMITTED, *_coded(table, "submitdate"))
         if self._finished is None and self._submitted is None and column(*_LIMESURVEYS) is not None:
             self._finished = column("completed", *_coded(table, "completed"))
-        self._terminated, self._ending = column("Q_TerminateFlag"), column("endingId")
+        self._terminated = column("Q_TerminateFlag")
+        self._ending = column("endingId")
         self._seconds = column("Duration (in seconds)", "Q_TotalDuration", "Duration")
         self._numbers = NumberColumn(table, self._seconds or 0)
         has_column = self._terminated is not None or self._ending is not None
@@ -77,7 +79,9 @@ class Endings:
 
     def assumptions(self, entries: Collection[Entry]) -> list[str]:
         """Notes for the report, where the file leaves open who is a complete and the study cares."""
-        study, table, notes = self._study, self._table, []
+        study = self._study
+        table = self._table
+        notes = []
         if not study.is_interview:
             return []
         said = (each for each in entries if each["values"] or "unticked" in each)

@@ -94,13 +94,15 @@ def _add_to_pool(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
 
 
 def _add_predictions(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> str | None:
-    study, record = tx.study, tx.find(entry["id"])
+    study = tx.study
+    record = tx.find(entry["id"])
     if record is None or entry["version"] != study.version:
         return "the study's model was changed during the import"
     for question, value in entry["values"]:
         earlier = record.prediction(question, study.version)
         if earlier and earlier.value != value:
-            part, stamp = f"predictions.{study.version}.{question}", _stamp(entry)
+            part = f"predictions.{study.version}.{question}"
+            stamp = _stamp(entry)
             if stamp and stamp.is_old(record, part, value, profiles.was_replaced(record, part, value)):
                 counts[SUPERSEDED] += 1
                 continue
@@ -110,14 +112,16 @@ def _add_predictions(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -
             row = earlier or Prediction(
                 study.pk, record.person.person, question, study.version, "done", SUPPLIED, PAIRED
             )
-            row.value, row.outcome = value, SUPPLIED
+            row.value = value
+            row.outcome = SUPPLIED
             record.predictions.setdefault(question, {})[study.version] = row
             tx.save(row)
     return None
 
 
 def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> str | None:
-    study, known = tx.study, tx.find(entry["id"])
+    study = tx.study
+    known = tx.find(entry["id"])
     sent = {question: Given(value, skip) for question, value, skip in entry["values"]}
     by_invitation = samplers.kind_of(study).by_invitation
     if by_invitation:
@@ -135,7 +139,8 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     unticked = {} if by_invitation else blanks.unticked(study, known, entry, sent, gated)
     cleared = {} if by_invitation else blanks.cleared(known, entry, counts)
     units = progress.units_of(study, sent | unticked | cleared)
-    profile, is_new = _profile(known, entry, counts), not arrivals.has_arrived(known)
+    profile = _profile(known, entry, counts)
+    is_new = not arrivals.has_arrived(known)
     if not units and (is_new or not (sent or "ended" in entry or "arms" in entry)):
         counts["updated"] += known is not None and _correct_profile(tx, known, profile, counts)
         has_profile = known and (profile.attributes or profile.weight is not None)
@@ -186,7 +191,9 @@ def _note_file(
 
     `units` are those in which the entry has answers.
     """
-    person, sent = record.person, entry.get("file", FromFile(id=""))  # an import staged by 0.2.0 names none
+    # an import staged by 0.2.0 names none
+    person = record.person
+    sent = entry.get("file", FromFile(id=""))
     file = person.file
     if is_new:
         file = sent | {"excluded": excluded} if excluded else sent
@@ -234,7 +241,9 @@ def _store(
     counts: Counter[str],
 ) -> Outcome | None:
     """Store the cells, and follow any corrections among them. This gives the ending that is left to settle."""
-    study, outcome, disposition = tx.study, reading.outcome, record.person.disposition
+    study = tx.study
+    outcome = reading.outcome
+    disposition = record.person.disposition
     units = progress.units_of(study, sent | cells)
     if before and record.person.offer is None:
         _open_absent(tx, record, set(units))
@@ -259,9 +268,11 @@ def _not_superseded(
     tx: StudyTransaction, record: Record, entry: Entry, sent: dict[int, Given], counts: Counter[str]
 ) -> dict[int, Given]:
     """The answers that undo no correction. The arms that undo none are stored."""
-    given, arms = sent, entry.get("arms", {})
+    given = sent
+    arms = entry.get("arms", {})
     if stamp := _stamp(entry):
-        given, arms = receipts.answers_to_store(record, stamp, sent), receipts.arms_to_store(record, stamp, arms)
+        given = receipts.answers_to_store(record, stamp, sent)
+        arms = receipts.arms_to_store(record, stamp, arms)
         counts[SUPERSEDED] += len(entry.get("arms", {})) - len(arms)
     if tx.study.definition.experiments:
         stored = record.person.arms or {}
@@ -315,7 +326,8 @@ def apply_entry(tx: StudyTransaction, kind: str, entry: Entry, counts: Counter[s
     if record is None or record.person.token is None:
         return _APPLY[kind](tx, entry, counts)
     # Whoever started under this id in a browser may not be the person whom the file describes.
-    before, was_shut_out = corrections.Before.of(record), concealing.is_shut_out(tx.study, record)
+    before = corrections.Before.of(record)
+    was_shut_out = concealing.is_shut_out(tx.study, record)
     reason = _APPLY[kind](tx, entry, counts)
     concealing.withhold_changes(tx, record, before)
     counts[NEED_LINK] += not was_shut_out and concealing.is_shut_out(tx.study, record)

@@ -32,7 +32,8 @@ def heading(top: list[TableRow], place: int) -> tuple[list[str], int]:
 
 def _survey_monkey(questions: list[str], parts: list[str]) -> list[str]:
     """A matrix's text stands over its first column only, with each row's text below."""
-    names, question = [], ""
+    names = []
+    question = ""
     for place in range(max(len(questions), len(parts))):
         text, part = (row[place] if place < len(row) else "" for row in (questions, parts))
         question = text or question
@@ -61,7 +62,8 @@ def question_columns(study: Study, table: Table, import_ids: ImportIds | None = 
     by_import_id = {
         each.replace("-", "_"): place for place, each in reversed(list(enumerate(import_ids or ()))) if each
     }
-    columns, by_name = {}, []
+    columns = {}
+    by_name = []
     for number, question in enumerate(study.questions):
         if question.is_screen:
             continue

@@ -32,12 +32,16 @@ def read(variables: Collection[str], file: reading.File) -> tuple[dict[str, dict
     in_percent = {row for row, cells in table.rows if cells[places[2]].endswith("%")}
     for _, cells in table.rows:
         cells[places[2]] = cells[places[2]].removesuffix("%").strip()
-    margins, name, numbers = dict[str, dict[str, float]](), "", NumberColumn(table, places[2])
+    margins = dict[str, dict[str, float]]()
+    name = ""
+    numbers = NumberColumn(table, places[2])
     wholes: dict[
         str, tuple[int | None, int]
     ] = {}  # what each variable should add up to, if that is known; its last row
     for row, cells in table.rows:
-        name, value, share = cells[places[0]] or name, cells[places[1]], numbers.read(row, cells[places[2]])
+        name = cells[places[0]] or name
+        value = cells[places[1]]
+        share = numbers.read(row, cells[places[2]])
         name = next(
             (each for each in variables if name not in variables and _alike(each) == _alike(name)),
             name,
@@ -51,7 +55,8 @@ def read(variables: Collection[str], file: reading.File) -> tuple[dict[str, dict
         margins[name][value] = share
         wholes[name] = 100 if row in in_percent else wholes.get(name, (None,))[0], row
     for name, (whole, row) in wholes.items():
-        total, whole = sum(margins[name].values()), whole or (1 if max(margins[name].values()) < 1 else None)
+        total = sum(margins[name].values())
+        whole = whole or (1 if max(margins[name].values()) < 1 else None)
         if whole and abs(total / whole - 1) > ROUNDING * len(margins[name]):
             raise table.error(
                 row, f"the shares of {quoted(name)} add up to {total / whole:.1%}; correct them", places[2]

@@ -57,7 +57,8 @@ def listed(body: Any, name: str) -> Iterator[Located]:
         raise Invalid(f'{name}: send an object with this one field, holding a list: {{"{name}": [...]}}')
     items = body[name]
     for index in range(len(items)):
-        item, items[index] = items[index], None
+        item = items[index]
+        items[index] = None
         yield f"{name}.{index}.", index, item
 
 
@@ -143,12 +144,15 @@ def from_table(plan: Import, table: Table, used: Iterable[int | None], options: 
     whole = receipt([table.header, *(cells for _, cells in table.rows)], options)
     for entry in plan.entries:
         entry.setdefault("receipt", whole)
-    plan.ignored_columns, plan.notes, plan.encoding = table.unused(used), table.notes, table.encoding
+    plan.ignored_columns = table.unused(used)
+    plan.notes = table.notes
+    plan.encoding = table.encoding
     return plan
 
 
 def pool_from_table(reader: StudyReader, file: File, options: PeopleOptions) -> Import:
-    study, (table, ids) = reader.study, with_ids(file, options.id_column)
+    study = reader.study
+    table, ids = with_ids(file, options.id_column)
     table.require_whole_ids(ids)
     columns = ProfileColumns(reader, table, options, is_pool=True)
     lacking = [name for name in study.definition.attributes if name not in columns.found]
@@ -191,9 +195,11 @@ def predictions(reader: StudyReader, items: Iterable[Located]) -> Import:
 
 def predictions_from_table(reader: StudyReader, file: File, options: TableOptions) -> Import:
     """Long (person_id, question_id, value), or wide with a column for each question."""
-    name, (table, ids) = file.name, with_ids(file, options.id_column)
+    name = file.name
+    table, ids = with_ids(file, options.id_column)
     table.require_whole_ids(ids)
-    question, value = table.column("question_id", "question"), table.column("value", "prediction")
+    question = table.column("question_id", "question")
+    value = table.column("value", "prediction")
     columns = table.columns([reader.study.questions[number].id for number in reader.study.items])
     if question is not None and value is not None:
         columns = {"": value}

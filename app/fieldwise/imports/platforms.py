@@ -30,7 +30,8 @@ def read_limesurvey_parts(study: Study, table: Table) -> set[int]:
         by_text.setdefault(words(each.text), []).append(each)
     rankings: dict[str, dict[int, int]] = {}
     for place, found in parts.items():
-        stem, part = found[1] or found[2], found[3]
+        stem = found[1] or found[2]
+        part = found[3]
         if table.header[place] in study.question_numbers:
             continue
         named = [study.questions[study.question_numbers[stem]]] if stem in study.question_numbers else None
@@ -75,7 +76,8 @@ def read_formbricks_others(study: Study, table: Table, columns: dict[int, int]) 
     if not is_from_formbricks(table):
         return used
     for number, place in list(columns.items()):
-        question, texts = study.questions[number], []
+        question = study.questions[number]
+        texts = []
         others = [each for each in question.options if each.specify]
         if len(others) != 1 or (beside := study.question_numbers[str(others[0].specify)]) in columns:
             continue

@@ -53,7 +53,8 @@ def read(tx: StudyTransaction, record: Record, row: Row) -> Reading:
 
     A platform calls its screen-outs finished, and their rows stay in every later export, whatever has been corrected.
     """
-    study, person = tx.study, record.person
+    study = tx.study
+    person = record.person
     if elsewhere.was_stopped(record) and not _went_on(study, record, row):
         outcome = stated(row.entry) if row.entry.get("overwrite") else None
         if outcome == "complete" and _turned_down_as(tx, record, row):
@@ -116,7 +117,8 @@ def _went_on(study: Study, record: Record, row: Row) -> bool:
 
 def _turned_down_as(tx: StudyTransaction, record: Record, row: Row) -> Outcome | None:
     """What the study's own screeners and quotas will make of the row."""
-    study, person = tx.study, record.person
+    study = tx.study
+    person = record.person
 
     def answer(number: int) -> Any:
         if number not in row.given:
@@ -133,7 +135,8 @@ def _turned_down_as(tx: StudyTransaction, record: Record, row: Row) -> Outcome |
 
 def _at_face_value(study: Study, record: Record, row: Row) -> Reading:
     """If the file does not say, a row with a new answer beyond the opening is taken as finished."""
-    entry, unticked = row.entry, row.unticked
+    entry = row.entry
+    unticked = row.unticked
     # A row that only corrects or repeats what is stored gives no ground to assume that its person has finished.
     adds_answers = any(map(record.awaits, row.given))
     if unticked and not (row.is_new or adds_answers or "finished" in entry) and _is_only_part(study, record, row):

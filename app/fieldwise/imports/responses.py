@@ -49,8 +49,10 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     left_out = _leave_out_rows(table, ids, maker == "qualtrics", set(columns.values()))
     table.require_whole_ids(ids)
     profiles = people.ProfileColumns(reader, table, options, is_pool=False)
-    whole, width = dict(columns), len(table.header)
-    spread_over, arms = spread.gather(study, table, import_ids, columns), _arm_columns(study, table)
+    whole = dict(columns)
+    width = len(table.header)
+    spread_over = spread.gather(study, table, import_ids, columns)
+    arms = _arm_columns(study, table)
     sources = {number: [place] for number, place in whole.items()} | spread_over
     used = [place for places in spread_over.values() for place in places]
     if not (columns or profiles.used or arms):
@@ -141,7 +143,8 @@ def _answered_in(entries: Iterable[Entry]) -> list[int]:
 
 def _drawn_units(reader: StudyReader, people: Sequence[Any]) -> dict[str, set[int]]:
     """By id, for those of the people whom we have fielded. Someone who has not drawn yet might get any unit."""
-    by_number, found = {person.person: person for person in people}, dict[str, set[int]]()
+    by_number = {person.person: person for person in people}
+    found = dict[str, set[int]]()
     for row in among(reader.connection, assignments.c.person, list(by_number), reader.row.pk):
         person = by_number[row.person]
         if row.source != "import":
@@ -217,7 +220,8 @@ def _leave_out_rows(table: Table, ids: int, qualtrics: bool, answers: set[int]) 
     ]
     # In a plain table a status of 1 could mean anything.
     markers = [(place, tuple(v for v in values if qualtrics or not v.isdigit())) for place, values in markers if values]
-    kept, left_out = [], []
+    kept = []
+    left_out = []
     for row, texts in table.rows:
         marked = any(texts[place].casefold() in values for place, values in markers)
         if marked or is_test({"respondent_id": texts[ids]}):

@@ -20,7 +20,8 @@ def gather(study: Study, table: Table, import_ids: ImportIds | None, found: dict
             continue
         places: dict[float, int] = {}
         for option in question.options:
-            key, label = option.code or as_text(option.value), option.shown
+            key = option.code or as_text(option.value)
+            label = option.shown
             ids = [f"{question.import_id}{mark}{key}" for mark in ("/", "_", "_x", "/x")]
             names = [
                 question.column_name(option),

@@ -27,7 +27,9 @@ class TickAlls:
         options: AnswerOptions,
     ) -> None:
         """`places` are each question's columns, as the file has them, and `probabilities` are each unit's."""
-        self._study, self._table, self._stated = study, table, options.unticked
+        self._study = study
+        self._table = table
+        self._stated = options.unticked
         self._is_said_to_be_split = options.blanks == "not_asked"
         self._places = {number: own for number, own in places.items() if number in study.tick_alls}
         # Our own exports, and Qualtrics' with -99, mark what was seen, so a plain blank in them was not.
@@ -92,7 +94,8 @@ class TickAlls:
 
         Otherwise this gives the notes for the report.
         """
-        study, blank = self._study, {number for entry in entries for number in entry.get("unticked", ())}
+        study = self._study
+        blank = {number for entry in entries for number in entry.get("unticked", ())}
         doubtful = {
             number
             for entry in entries
@@ -122,7 +125,8 @@ class TickAlls:
 
     def _looks_split(self, entries: Collection[Entry]) -> bool:
         """Whether each person seems to have had only some of the rotating units."""
-        study, per_person = self._study, self._study.definition.per_respondent
+        study = self._study
+        per_person = self._study.definition.per_respondent
         rows = [
             {study.unit_of.get(number) for number, *_ in entry["values"]}
             for entry in entries

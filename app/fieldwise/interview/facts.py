@@ -54,7 +54,8 @@ class Facts:
     def shows(self, number: int) -> bool:
         """Whether a question applies, now that its turn has come. One with no option left to show does not."""
         study = self.study
-        unit, options = study.units[study.unit_of[number]], study.questions[number].options
+        unit = study.units[study.unit_of[number]]
+        options = study.questions[number].options
         if unit.core and study.routing.reorders and not self.allows(unit.ask_if):  # it may come before what it reads
             return False
         has_option = not options or any(not each.ask_if or self.allows(parse(each.ask_if)) for each in options)

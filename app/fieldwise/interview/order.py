@@ -33,7 +33,8 @@ def shown(
 
 def units(study: Layout, arms: Arms, seed: str) -> list[int]:
     """All of them: as the person's arms order them, and then with the shuffled ones swapped."""
-    ordered, definition = list(range(len(study.units))), study.definition
+    ordered = list(range(len(study.units)))
+    definition = study.definition
     module_of = [definition.leader_of(study.questions[unit.questions[0]]).module for unit in study.units]
     for arm in (each.by_id[name] for each in definition.experiments for name in arms.get(each.id, ())):
         named = [unit for module in arm.order for unit in ordered if module_of[unit] == module]
@@ -54,7 +55,8 @@ def swapped(
 
     Items that are named no further stay together if `own` is the same for them.
     """
-    result, groups = list(items), dict[str, dict[object, list[T]]]()
+    result = list(items)
+    groups = dict[str, dict[object, list[T]]]()
     for item in items:
         if parts := (name_of(item) or "").split("/")[2 * depth :] if name_of(item) else []:
             groups.setdefault(parts[0], {}).setdefault(parts[1] if parts[1:] else (own(item),), []).append(item)
@@ -71,5 +73,6 @@ def shuffled(items: list[T], seed: str) -> list[T]:
 
 def _replaced(items: list[T], some: list[T]) -> list[T]:
     """With `some` of them in this order, in the places that they had."""
-    moving, coming = set(some), iter(some)
+    moving = set(some)
+    coming = iter(some)
     return [next(coming) if item in moving else item for item in items]

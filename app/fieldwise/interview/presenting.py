@@ -45,7 +45,8 @@ class Presenter:
 
     def _piped(self, number: int, shown: Shown) -> Shown:
         def as_markup(name: str) -> str | None:
-            value, variable = self._value(number, name), self.facts.study.variables.get(name)
+            value = self._value(number, name)
+            variable = self.facts.study.variables.get(name)
             is_authored = name in self.facts.study.questions[number].fills or (variable and variable.source == "arm")
             return value if value is None or (is_authored and name.endswith(formatting.MARKUP)) else html.escape(value)
 
@@ -56,12 +57,14 @@ class Presenter:
         return shown | filled
 
     def _value(self, number: int, name: str) -> str | None:
-        study, fill = self.facts.study, self.facts.study.questions[number].fills.get(name)
+        study = self.facts.study
+        fill = self.facts.study.questions[number].fills.get(name)
         if fill:
             return next((text for text, condition in fill.items() if parse(condition).holds(self.facts.value)), "")
         if name not in study.routing.pipes.get(number, ()):
             return None
-        variable, value = study.variables[name], self.facts.value(name)
+        variable = study.variables[name]
+        value = self.facts.value(name)
         if value is None:
             return ""
         if any(each in self.hidden for each in variable.questions):

@@ -27,7 +27,9 @@ LONGEST = 1024
 LORA = {"r": 8, "lora_alpha": 24, "lora_dropout": 0.1}
 OPTIMISER = {"adam_beta2": 0.95, "weight_decay": 0.1, "lr_scheduler_type": "cosine"}
 
-CHECKS, MOST_TO_CHECK_ON = 4, 500  # the best of so many checkpoints is kept, by its loss on so many examples
+# the best of so many checkpoints is kept, by its loss on so many examples
+CHECKS = 4
+MOST_TO_CHECK_ON = 500
 # For a model that has no chat template, or none that takes a system message. It is saved with the adapter.
 PLAIN_TEMPLATE = (
     "{{ bos_token or '' }}{% for each in messages %}{{ each.role }}: {{ each.content }}\n\n{% endfor %}"
@@ -82,10 +84,8 @@ class LocalModel:
         return self._tokens(json.dumps({"answer": option}) + (self.tokenizer.eos_token or ""))
 
     def _after(self, prompt: Prompt, reply: list[int]) -> list[int]:
-        tokens, most = (
-            self._tokens(self._rendered(prompt.system, prompt.user)) + reply,
-            models.longest(self.model, LONGEST),
-        )
+        tokens = self._tokens(self._rendered(prompt.system, prompt.user)) + reply
+        most = models.longest(self.model, LONGEST)
         self.cut += len(tokens) > most
         return tokens[-most:]
 
@@ -108,7 +108,8 @@ class LocalModel:
         """Of the next token. The last layer is worked out again, since bfloat16 would round them to quarters."""
 
         def exactly(layer: Any, inputs: Any, rounded: Any) -> Any:
-            logits, bias = rounded[:, -1:].float(), 0 if layer.bias is None else layer.bias[choices]
+            logits = rounded[:, -1:].float()
+            bias = 0 if layer.bias is None else layer.bias[choices]
             with torch.autocast(models.DEVICE.type, enabled=False):
                 logits[0, 0, choices] = layer.weight[choices].float() @ inputs[0][0, -1].float() + bias
             return logits
@@ -140,7 +141,8 @@ class LocalModel:
             task_type="CAUSAL_LM", target_modules=attention or "all-linear", fan_in_fan_out=is_transposed, **LORA
         )
         self.model = peft.get_peft_model(self.model, lora)
-        count, every = schedule.steps * schedule.batch, -(-schedule.steps // CHECKS)
+        count = schedule.steps * schedule.batch
+        every = -(-schedule.steps // CHECKS)
         return runs.train(
             self.model,
             self._examples(questions, known, count, schedule),

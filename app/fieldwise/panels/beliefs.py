@@ -50,7 +50,8 @@ class Beliefs:
 
     def predictions(self, after_round: int | None = None) -> list[tuple[Question, Array]]:
         """For each target. Raises NotPredicted."""
-        members, asked = self.roll.members, self.asked[:after_round]
+        members = self.roll.members
+        asked = self.asked[:after_round]
         for question in self.asked[len(asked) :]:
             members = members.with_answers(question, UNKNOWN)
         targets = [self.reader.study.questions[number] for number in self.elicitor.targets]
@@ -59,7 +60,9 @@ class Beliefs:
 
 def of(store: Store, study_id: str) -> Beliefs:
     with store.analysis.take(study_id), store.read(study_id) as reader:
-        study, panel, c = reader.study, panel_of(reader.study), tables.panels.c
+        study = reader.study
+        panel = panel_of(reader.study)
+        c = tables.panels.c
         stored = reader.connection.scalar(sa.select(c.model).where(c.study == study.pk))
         if kinds(panel) and not stored:
             raise Conflict("the panel's model is not trained yet; POST /panel/training, and watch GET /panel")
@@ -116,7 +119,8 @@ def _wait(store: Store, study_id: str, digests: list[str], patience: float) -> N
             finished = {key for key, row in sharing.stored(reader, digests).items() if row.state != "pending"}
             if not (digests := [key for key in digests if key not in finished]):
                 return
-            usage, name = Usage.model_validate(reader.row.usage), panel_of(reader.study).language_model or ""
+            usage = Usage.model_validate(reader.row.usage)
+            name = panel_of(reader.study).language_model or ""
             if not sharing.affordable(reader, usage):
                 raise Conflict(
                     f"this needs {sharing.unclaimed(reader):,} calls, and has too few left; raise it", "llm_budget"

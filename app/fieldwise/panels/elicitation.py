@@ -16,7 +16,9 @@ from fieldwise.panels.interface import UNKNOWN, Members, ResponseModel, Trained
 from fieldwise.panels.latent import LatentClasses
 from fieldwise.stats.arrays import Array
 
-SAMPLED_SHARE, FEWEST_SAMPLED = 0.1, 2000  # members on whom questions are compared
+# members on whom questions are compared
+SAMPLED_SHARE = 0.1
+FEWEST_SAMPLED = 2000
 CLUSTERED_AT_ONCE = 2000
 
 
@@ -62,7 +64,8 @@ class Elicitor:
         self, members: Members, asked: Sequence[int], available: dict[int, Array], count: int, rng: np.random.Generator
     ) -> tuple[int, Array, float]:
         """The question, the members to ask, and their expected gain. `available` says who can get each candidate."""
-        believed, candidates = self._believed(members, asked), list(available)
+        believed = self._believed(members, asked)
+        candidates = list(available)
         sample = rng.permutation(len(members))[: max(round(SAMPLED_SHARE * len(members)), FEWEST_SAMPLED)]
         question = candidates[rng.integers(len(candidates))]
         if self.greedy:
@@ -71,10 +74,8 @@ class Elicitor:
             if self.selection == "gain":  # only those with the most to tell will be asked
                 gains = np.sort(gains, axis=0)[-int(np.ceil(count * len(sample) / len(members))) :]
             question = candidates[gains.sum(axis=0).argmax()]
-        rows, own = (
-            rng.permutation(np.flatnonzero(available[question])),
-            self.model.gains(believed, [question], self.targets)[:, 0],
-        )
+        rows = rng.permutation(np.flatnonzero(available[question]))
+        own = self.model.gains(believed, [question], self.targets)[:, 0]
         if self.selection == "gain":
             rows = rows[np.argsort(-own[rows], kind="stable")]
         elif self.selection == "k-means" and count < len(rows):

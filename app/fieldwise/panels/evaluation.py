@@ -46,19 +46,22 @@ class Scores:
 
 class Experiment:
     def __init__(self, data: Dataset, trials: int | None = None, members: int | None = None, seed: int = 0) -> None:
-        self._seed, self.questions = seed, data.questions
+        self._seed = seed
+        self.questions = data.questions
         answers = np.full(data.answers.shape, UNKNOWN, np.int16)
         for number, question in enumerate(data.questions):
             for value, place in question.places.items():
                 answers[data.answers[:, number] == value, number] = place
-        protocol, everyone = self._protocol(data), Members(data.attributes, answers)
+        protocol = self._protocol(data)
+        everyone = Members(data.attributes, answers)
         test = np.isin(data.ids, protocol.splits.get("test", []))
         known = (
             np.isin(data.ids, [each for name, ids in protocol.splits.items() if name != "test" for each in ids]) & ~test
         )
         if not test.any() or not known.any():
             raise Invalid("protocol.json: its splits need a test list and a train list, with ids from answers.csv")
-        self.known, self.test = everyone.only(np.flatnonzero(known)), everyone.only(np.flatnonzero(test)[:members])
+        self.known = everyone.only(np.flatnonzero(known))
+        self.test = everyone.only(np.flatnonzero(test)[:members])
         numbers = {question.id: number for number, question in enumerate(data.questions) if question.options}
         for names in (trial.candidates + trial.targets for trial in protocol.trials):
             try:
@@ -75,10 +78,12 @@ class Experiment:
         """Without a file: a third of the people are the test, in ten draws with a fifth of the questions as targets."""
         if (data.folder / "protocol.json").exists():
             return validated(Protocol, data.json("protocol.json"), "protocol.json: ")
-        rng, names = np.random.default_rng(self._seed), [question.id for question in data.questions if question.options]
+        rng = np.random.default_rng(self._seed)
+        names = [question.id for question in data.questions if question.options]
         if len(names) < 2:
             raise Invalid("questions.json: a panel needs at least two questions with options")
-        ids, size = rng.permutation(data.ids).tolist(), min(max(len(names) // 5, 1), 5)
+        ids = rng.permutation(data.ids).tolist()
+        size = min(max(len(names) // 5, 1), 5)
         draws = [rng.permutation(names).tolist() for _ in range(10)]
         trials = [Trial(targets=each[:size], candidates=each[size:][:20]) for each in draws]
         return Protocol(splits={"test": ids[: len(ids) // 3], "train": ids[len(ids) // 3 :]}, trials=trials)
@@ -92,13 +97,19 @@ class Experiment:
         advance: Callable[[], None] = lambda: None,
     ) -> Scores:
         """Each figure is a mean over the targets, and then over the trials."""
-        truth, rng, scores = self.test.answers, np.random.default_rng(self._seed), []
-        count, (right, scored) = round(share * len(truth)), np.zeros((2, len(truth)))
+        truth = self.test.answers
+        rng = np.random.default_rng(self._seed)
+        scores = []
+        count = round(share * len(truth))
+        right, scored = np.zeros((2, len(truth)))
         if share and not count:
             raise Invalid(f"--share: {share:g} of {len(truth):,} members is nobody; raise it")
         nothing = Members(self.test.attributes, np.full_like(truth, UNKNOWN))
         for candidates, targets in self.trials:
-            elicitor, members, asked, by_round = Elicitor(*models, targets, **method), nothing, list[int](), []
+            elicitor = Elicitor(*models, targets, **method)
+            members = nothing
+            asked = list[int]()
+            by_round = []
             for step in range(rounds + 1):
                 available = {each: np.ones(len(truth), bool) for each in candidates if each not in asked}
                 if step and count and available:

@@ -9,8 +9,13 @@ import torch
 from fieldwise.panels.interface import UNKNOWN, Members, Options, Trained
 from fieldwise.stats.arrays import Array
 
-WIDTH, LAYERS, DROPOUT = 64, 2, 0.1
-EPOCHS, BATCH, LEARNING_RATE, DECAY = 500, 2048, 2e-3, 1e-4
+WIDTH = 64
+LAYERS = 2
+DROPOUT = 0.1
+EPOCHS = 500
+BATCH = 2048
+LEARNING_RATE = 2e-3
+DECAY = 1e-4
 RELATIONS = 7  # a loop on each of the three kinds of node, and both ways along each of the two kinds of edge
 
 
@@ -20,7 +25,9 @@ def _mean(edges: Any, values: Any) -> Any:
 
 def _pass_messages(weights: dict[str, Any], has: Any, chose: Any, keep: Any = lambda state: state) -> tuple[Any, Any]:
     """The last layer's embeddings of the members and of the options."""
-    members, levels, options = torch.ones(len(has), WIDTH), weights["levels"].reshape(-1, WIDTH), weights["options"]
+    members = torch.ones(len(has), WIDTH)
+    levels = weights["levels"].reshape(-1, WIDTH)
+    options = weights["options"]
     for layer, w in enumerate(weights["relations"]):
         members, levels, options = (
             members @ w[0] + _mean(has, levels) @ w[1] + _mean(chose, options) @ w[2],

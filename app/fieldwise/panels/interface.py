@@ -83,7 +83,8 @@ class Trained(ResponseModel):
     """A model that learns from earlier respondents. Its state is plain JSON."""
 
     def __init__(self, questions: Sequence[Question], state: dict[str, Any]) -> None:
-        self.options, self.personas = Options(questions), Personas(**state["personas"])
+        self.options = Options(questions)
+        self.personas = Personas(**state["personas"])
         self.arrays = {name: np.array(values, np.float32) for name, values in state["arrays"].items()}
 
     @classmethod

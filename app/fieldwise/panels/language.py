@@ -38,7 +38,8 @@ class LanguageModel(ResponseModel):
     """Members with the same answers share one call, so the calls grow with the rounds and not with the panel."""
 
     def __init__(self, questions: Sequence[Question], ask: Ask) -> None:
-        self._questions, self._ask = questions, ask
+        self._questions = questions
+        self._ask = ask
         self._known: dict[tuple[History, int], Array] = {}
 
     def predict(self, members: Members, questions: Sequence[int]) -> list[Array]:

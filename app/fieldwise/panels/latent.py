@@ -23,7 +23,8 @@ class LatentClasses(Trained):
     @staticmethod
     def _fit(options: Options, attributes: Array, answers: Array, rng: np.random.Generator) -> dict[str, Array]:
         rows = rng.permutation(len(answers))[:MOST_PEOPLE]
-        x, chosen = _with_constant(attributes[rows]), options.chosen(answers[rows])
+        x = _with_constant(attributes[rows])
+        chosen = options.chosen(answers[rows])
         classes = int(np.clip(len(rows) // PEOPLE_PER_CLASS, 2, MOST_CLASSES))
 
         def shares(counts: Array) -> Array:
@@ -31,9 +32,11 @@ class LatentClasses(Trained):
             np.add.at(totals, options.question, counts)
             return ratio(counts, totals[options.question])
 
-        overall, runs = shares(chosen.sum(axis=0) + 1.0)[:, None], []
+        overall = shares(chosen.sum(axis=0) + 1.0)[:, None]
+        runs = []
         for _ in range(RUNS):
-            beliefs, slopes = rng.dirichlet(np.full(classes, 0.3), len(rows)), np.zeros((x.shape[1], classes))
+            beliefs = rng.dirichlet(np.full(classes, 0.3), len(rows))
+            slopes = np.zeros((x.shape[1], classes))
             for _ in range(ROUNDS):
                 chances = shares(chosen.T @ beliefs + PSEUDO_ANSWERS * overall)
                 beliefs = special.softmax(special.log_softmax(x @ slopes, axis=1) + chosen @ np.log(chances), axis=1)
@@ -59,7 +62,8 @@ class LatentClasses(Trained):
 
     def gains(self, members: Members, candidates: Sequence[int], targets: Sequence[int]) -> Array:
         """The mutual information of candidate and target, summed over the targets."""
-        beliefs, wanted = self._beliefs(members), np.vstack([self._chances(each) for each in targets])
+        beliefs = self._beliefs(members)
+        wanted = np.vstack([self._chances(each) for each in targets])
         gains = np.tile(special.entr(beliefs @ wanted.T).sum(axis=1, keepdims=True), len(candidates))
         for place, question in enumerate(candidates):
             for chance in self._chances(question):

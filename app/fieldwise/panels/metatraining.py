@@ -33,12 +33,14 @@ class Tuned:
             raise Invalid(f"--out: {out} is in use; name a new folder")
         if (Path(name) / "adapter_config.json").exists():
             raise Invalid("--model: this is an adapter; name its base model, or the whole one that --merge wrote")
-        questions, rows = experiment.questions, experiment.known.answers
+        questions = experiment.questions
+        rows = experiment.known.answers
         rows = np.random.default_rng(schedule.seed).permutation(rows[(rows != UNKNOWN).any(axis=1)])
         if len(rows) < CHECKED_ON or (experiment.test.answers == UNKNOWN).all():
             raise Invalid("answers.csv: it needs five training people, and a test person, who have chosen an option")
         adapters.require_few_options(questions)
-        model, checked = adapters.LocalModel(name), len(rows) // CHECKED_ON
+        model = adapters.LocalModel(name)
+        checked = len(rows) // CHECKED_ON
         words = repr([each.written for each in questions])
         runs.claim(out / WORK, asdict(schedule) | {"model": name}, rows.tobytes() + words.encode())
         model.tune(questions, rows[checked:], rows[:checked], schedule, out / WORK, at_once)
@@ -46,8 +48,10 @@ class Tuned:
 
     def measure(self, count: int, seed: int, advance: Callable[[], None]) -> dict[str, dict[str, float]]:
         """`advance` is called up to twice for each probe."""
-        questions, probes = self.experiment.questions, Probes(self.experiment.test, count, seed)
-        ask, kind = partial(self.model.ask, advance=advance), trainable("latent-class")
+        questions = self.experiment.questions
+        probes = Probes(self.experiment.test, count, seed)
+        ask = partial(self.model.ask, advance=advance)
+        kind = trainable("latent-class")
         with self.model.model.disable_adapter():
             before = probes.measure(LanguageModel(questions, ask))
         classes = kind(questions, kind.train(questions, self.experiment.known, seed))

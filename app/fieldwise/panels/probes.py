@@ -10,14 +10,17 @@ GIVEN = 4  # answers, as after the paper's four rounds
 
 class Probes:
     def __init__(self, people: Members, count: int, seed: int) -> None:
-        rng, usable = np.random.default_rng(seed), np.flatnonzero((people.answers != UNKNOWN).any(axis=1))
+        rng = np.random.default_rng(seed)
+        usable = np.flatnonzero((people.answers != UNKNOWN).any(axis=1))
         chosen = people.only(np.resize(rng.permutation(usable), count))
-        given, targets = np.full_like(chosen.answers, UNKNOWN), []
+        given = np.full_like(chosen.answers, UNKNOWN)
+        targets = []
         for row, answers in enumerate(chosen.answers):
             target, *others = rng.permutation(np.flatnonzero(answers != UNKNOWN))[: GIVEN + 1]
             given[row, others] = answers[others]
             targets.append(target)
-        self._members, self._targets = Members(chosen.attributes, given), np.array(targets)
+        self._members = Members(chosen.attributes, given)
+        self._targets = np.array(targets)
         self._truth = chosen.answers[np.arange(count), self._targets]
 
     def measure(self, model: ResponseModel, attributes: bool = True) -> dict[str, float]:

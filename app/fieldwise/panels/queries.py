@@ -32,7 +32,8 @@ def rounds(connection: sa.Connection, study: int) -> Sequence[Any]:
 
 def roll(reader: StudyReader, leaving_out: int | None = None) -> Roll:
     """`leaving_out` is the question of a round that is still open."""
-    study, c = reader.study, tables.people.c
+    study = reader.study
+    c = tables.people.c
     latest = sa.func.coalesce(c.later_attributes, c.attributes).label("attributes")
     query = sa.select(c.person, c.id, latest, c.ineligible).where(c.study == study.pk, c.exclusion.is_(None))
     people = reader.connection.execute(query.order_by(c.person)).all()
@@ -48,7 +49,8 @@ def roll(reader: StudyReader, leaving_out: int | None = None) -> Roll:
     drawn, units = Scan(reader).columns(tables.assignments, sa.true(), c.person, c.unit)
     barred[place[drawn], units] = True
 
-    c, answers = tables.answers.c, np.full((len(people) + 1, len(study.questions)), UNKNOWN, np.int16)
+    c = tables.answers.c
+    answers = np.full((len(people) + 1, len(study.questions)), UNKNOWN, np.int16)
     query = (
         sa.select(c.person, c.question, c.value).where(c.study == study.pk).order_by(c.person, c.question, c.revision)
     )

@@ -22,7 +22,8 @@ READ_SECONDS = 10  # that a read waits for the workers
 
 
 def status(reader: StudyReader, caller: Caller) -> schemas.PanelStatus:
-    study, c = reader.study, tables.panels.c
+    study = reader.study
+    c = tables.panels.c
     stored = reader.connection.execute(sa.select(c.state, c.detail).where(c.study == study.pk)).first()
     state, detail = stored or ("untrained" if kinds(panel_of(study)) else "ready", None)
     rounds = [
@@ -72,7 +73,8 @@ def members(store: Store, study_id: str, caller: Caller, offset: int, limit: int
     believed = beliefs.of(store, study_id)
     if min_base(believed.reader.study, caller) > 1:
         return schemas.MemberPage(members=[], next_offset=None, reason=TOO_FEW)
-    predictions, ids = beliefs.when_predicted(store, study_id, believed.predictions, READ_SECONDS), believed.roll.ids
+    predictions = beliefs.when_predicted(store, study_id, believed.predictions, READ_SECONDS)
+    ids = believed.roll.ids
     page = [
         schemas.Member(id=ids[row], targets=[_predicted(question, chances[row]) for question, chances in predictions])
         for row in range(offset, min(offset + limit, len(ids)))

@@ -38,7 +38,9 @@ def open_round(store: Store, study_id: str, actor: str) -> schemas.Invitations:
     with store.write(study_id) as tx:
         sharing.retry_failed(tx)
     state = beliefs.of(store, study_id)
-    study, roll, study_row = state.reader.study, state.roll, state.reader.row
+    study = state.reader.study
+    roll = state.roll
+    study_row = state.reader.row
     if len(state.asked) < len(state.rounds):
         raise Conflict(f"round {len(state.rounds)} is still open; close it first")
     if study_row.state == "draft":
@@ -66,7 +68,8 @@ def open_round(store: Store, study_id: str, actor: str) -> schemas.Invitations:
         return state.elicitor.choose(roll.members, state.asked, available, count, np.random.default_rng(seed))
 
     question, rows, gain = beliefs.when_predicted(store, study_id, choose, OPEN_SECONDS, may_order=True)
-    number, unit = len(state.rounds) + 1, study.unit_of[question]
+    number = len(state.rounds) + 1
+    unit = study.unit_of[question]
     with store.write(study_id) as tx:
         if len(queries.rounds(tx.connection, tx.row.pk)) != len(state.rounds) or tx.row.pk != study_row.pk:
             raise Conflict("another round has just been opened; read it with GET /panel")
@@ -84,7 +87,8 @@ def close_round(store: Store, study_id: str, number: int, actor: str) -> schemas
     """Safe to repeat. Someone who is looking at the question can still answer it."""
     with store.write(study_id) as tx:
         rounds = queries.rounds(tx.connection, tx.row.pk)
-        stored, c = _round(rounds, number), tables.assignments.c
+        stored = _round(rounds, number)
+        c = tables.assignments.c
         ours = (tables.rounds.c.study == tx.row.pk) & (tables.rounds.c.number == number)
         if not stored.closed_at:
             waiting = (c.study == tx.row.pk) & (c.unit == tx.study.unit_of[stored.question]) & c.closed_at.is_(None)
@@ -103,7 +107,8 @@ def close_round(store: Store, study_id: str, number: int, actor: str) -> schemas
 
 def _store_shares(store: Store, state: Beliefs) -> None:
     """For each closed round that has none."""
-    study, c = state.reader.study, tables.rounds.c
+    study = state.reader.study
+    c = tables.rounds.c
     for each in state.rounds:
         if each.closed_at and not each.shares:
             shares = results.shares_of(state, each.number).model_dump()
@@ -115,7 +120,8 @@ def _store_shares(store: Store, state: Beliefs) -> None:
 def plan(store: Store, study_id: str) -> float:
     """A worker's step: order the predictions that reads will need, and give closed rounds their shares."""
     with store.read(study_id) as reader:
-        tick, predicts = reader.row.tick, panel_of(reader.study).language_model
+        tick = reader.row.tick
+        predicts = panel_of(reader.study).language_model
         lacking = any(each.closed_at and not each.shares for each in queries.rounds(reader.connection, reader.row.pk))
     if predicts or lacking:
         try:
@@ -139,7 +145,9 @@ def _round(rounds: Sequence[Any], number: int) -> Any:
 
 def invitations(store: Store, study_id: str, number: int) -> schemas.Invitations:
     with store.read(study_id) as reader:
-        found, study, c = _round(results.status(reader, SERVICE).rounds, number), reader.study, tables.assignments.c
+        found = _round(results.status(reader, SERVICE).rounds, number)
+        study = reader.study
+        c = tables.assignments.c
         drawn = (c.study == study.pk) & (c.unit == study.unit_numbers[found.question_id]) & (c.source == "round")
         people = reader.connection.scalars(sa.select(c.person).where(drawn).order_by(c.person)).all()
         rows = among(reader.connection, tables.people.c.person, people, study.pk, through="id")

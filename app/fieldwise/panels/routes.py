@@ -30,7 +30,8 @@ async def train_panel(
             training.panel_of(reader.study)
             if is_json(request):
                 options.require_none_for_json()
-                read, notes = training.from_json(reader.study, parse_json(file.data)), list[str]()
+                read = training.from_json(reader.study, parse_json(file.data))
+                notes = list[str]()
             else:
                 read, notes = training.from_table(reader, file, options)
         training.submit(store, reader.study, read, caller.id)

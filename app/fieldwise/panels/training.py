@@ -77,7 +77,8 @@ def from_table(reader: StudyReader, file: File, options: AnswerOptions) -> tuple
 
 def submit(store: Store, study: Study, respondents: list[Respondent], actor: str) -> None:
     """This replaces any earlier training."""
-    panel, table = panel_of(study), np.full((len(respondents), len(study.questions)), UNKNOWN)
+    panel = panel_of(study)
+    table = np.full((len(respondents), len(study.questions)), UNKNOWN)
     for row, (_, given) in zip(table, respondents, strict=True):
         for number, value, skip in given:
             if value is not None and not skip:
@@ -108,7 +109,8 @@ IS_DUE = studies.c.pk.in_(sa.select(panels.c.study).where(_UNCLAIMED))
 def run(store: Store, study_id: str) -> None:
     """The claim is renewed while the models train, so another worker takes over only if this one dies."""
     with store.write(study_id) as tx:
-        study, ours = tx.study, panels.c.study == tx.row.pk
+        study = tx.study
+        ours = panels.c.study == tx.row.pk
         claim = sa.update(panels).where(ours, _UNCLAIMED).values(claimed_until=tx.now + CLAIM_SECONDS)
         if (upload := tx.connection.scalar(claim.returning(panels.c.upload), {"now": tx.now})) is None:
             return

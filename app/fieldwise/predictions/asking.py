@@ -16,8 +16,11 @@ LONGEST_WAIT = 30  # seconds
 
 class Asker:
     def __init__(self, name: str, model: Model, redis_url: str | None = None, attempts: int = ATTEMPTS) -> None:
-        self.name, self.model, self._attempts = name, model, attempts
-        self.features, self._limiter = list(providers.FEATURES[model.provider]), rates.limiter(redis_url)
+        self.name = name
+        self.model = model
+        self._attempts = attempts
+        self.features = list(providers.FEATURES[model.provider])
+        self._limiter = rates.limiter(redis_url)
 
     def ask(self, prompts: Sequence[Prompt]) -> list[Result]:
         """Each result is done or failed. An endpoint that stays down, or needs its operator, raises Unavailable."""
@@ -29,7 +32,8 @@ class Asker:
 
     async def results(self, prompts: Sequence[Prompt]) -> list[Result]:
         """It stops early if the endpoint cannot be used."""
-        waiting, results = list(enumerate(prompts)), dict[int, Result]()
+        waiting = list(enumerate(prompts))
+        results = dict[int, Result]()
 
         async def work(caller: Gateway) -> None:
             while waiting:

@@ -47,8 +47,12 @@ class CallLoop:
     def __init__(
         self, store: Store, shared: ModelShare, width: int, stopping: asyncio.Event, is_busy: Callable[[], bool]
     ) -> None:
-        self._store, self._width, self._stopping, self._is_busy = store, width, stopping, is_busy
-        self._name, self._last_turns = shared.name, shared.last_turns
+        self._store = store
+        self._width = width
+        self._stopping = stopping
+        self._is_busy = is_busy
+        self._name = shared.name
+        self._last_turns = shared.last_turns
         self._calls: dict[asyncio.Task[Result], Job] = {}
         self._at_gate: set[Job] = set()
         self._studies: set[str] = set()

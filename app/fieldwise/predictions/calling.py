@@ -67,7 +67,8 @@ def interpret(request: Request, response: httpx.Response) -> Result:
         body = None
     body = dig(body, 0) if isinstance(body, list) else body
     # OpenRouter can put an error inside a 200.
-    error, status = dig(body, "error") or dig(body, "choices", 0, "error"), response.status_code
+    error = dig(body, "error") or dig(body, "choices", 0, "error")
+    status = response.status_code
     if response.is_success and not error:
         if isinstance(body, dict) and ("content" if request.anthropic else "choices") in body:
             return replies.read(request, body)

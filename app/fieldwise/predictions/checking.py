@@ -16,7 +16,8 @@ QUESTION = SingleQuestion(
 async def check(model: Model) -> tuple[bool, str]:
     if model.api_key_env and not model.key:
         return False, f"the variable {model.api_key_env} is not set"
-    asker, began = Asker(model.model, model, attempts=1), time.monotonic()
+    asker = Asker(model.model, model, attempts=1)
+    began = time.monotonic()
     (result,) = await asker.results([prompts.build(QUESTION, {"habits": "drinks tea every morning"}, [])])
     if result.action != "done":
         advice = "; raise max_output_tokens" * (result.outcome == "cut_off")

@@ -15,7 +15,8 @@ from fieldwise.predictions.replies import Result
 
 class Gateway:
     def __init__(self, name: str, gate: Gate) -> None:
-        self._name, self._gate = name, gate
+        self._name = name
+        self._gate = gate
         self._idle: list[httpx.AsyncClient] = []
         self._cleanup = AsyncExitStack()
 

@@ -20,7 +20,8 @@ class Trouble(BaseModel):
     def blame(self, cause: str, rate_limited: bool, now: float) -> None:
         if cause != self.cause or not self.until:
             self.since = now
-        self.cause, self.rate_limited = cause, rate_limited
+        self.cause = cause
+        self.rate_limited = rate_limited
 
 
 class ModelError(BaseModel):

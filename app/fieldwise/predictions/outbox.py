@@ -27,7 +27,8 @@ def _source(tx: StudyTransaction, name: str) -> Outbox:
 
 def claim(tx: StudyTransaction, settings: Settings, name: str, limit: int) -> tuple[list[Job], int]:
     """Jobs for up to `limit` due rows, and how many rows were dealt with in all."""
-    usage, source = Usage.model_validate(tx.row.usage), _source(tx, name)
+    usage = Usage.model_validate(tx.row.usage)
+    source = _source(tx, name)
     if Holds.of(tx.row.holds).is_held(name, tx.now):
         return [], 0
     try:
@@ -54,7 +55,8 @@ def renew(tx: StudyTransaction, name: str, jobs: Sequence[Job]) -> None:
 def settle(tx: StudyTransaction, name: str, results: Sequence[tuple[Job, Result]]) -> None:
     """Those of the results that are this study's. It may have been deleted, and its id used again."""
     with changing_usage(tx) as usage, changing_holds(tx) as holds:
-        ours, source = [(job, result) for job, result in results if job.study == tx.row.pk], _source(tx, name)
+        ours = [(job, result) for job, result in results if job.study == tx.row.pk]
+        source = _source(tx, name)
         for (job, result), row in zip(ours, source.still_wanted([job.key for job, _ in ours]), strict=True):
             usage.charge(job.request.model, result)
             if result.action not in ("unsent", "unsupported"):
@@ -100,7 +102,8 @@ def _retry(
     source: Outbox, holds: Holds, name: str, row: Prediction | SharedPrompt, result: Result, now: float
 ) -> float | None:
     """Only failures among successes count against an item, so an outage of any length fails none."""
-    trouble, rate_limited = holds.troubles.setdefault(name, Trouble()), result.outcome == "rate_limited"
+    trouble = holds.troubles.setdefault(name, Trouble())
+    rate_limited = result.outcome == "rate_limited"
     trouble.streak += 1
     outage = trouble.streak >= OUTAGE_STREAK
     row.attempts += not outage and not rate_limited

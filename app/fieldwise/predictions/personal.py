@@ -62,7 +62,8 @@ def history_of(study: Study, record: Record) -> list[dict[str, str]]:
     """The history given at first contact; and of what was said in this study, only the opening in `model_sees`."""
     history = list(record.person.history or [])
     for number in sorted({study.question_numbers[name] for name in study.definition.model_sees}):
-        question, answer = study.questions[number], record.answers.get(number)
+        question = study.questions[number]
+        answer = record.answers.get(number)
         if answer and answer.source != "off_route" and (value := answer.given.value) is not None:
             history.append({"question": question.text_or_id, "answer": question.in_words(value)})
     return history
@@ -79,7 +80,8 @@ def prompt_for(study: Study, record: Record, question: int, route: dict[str, Any
 
 def _as_asked(study: Study, record: Record, number: int) -> Scalar:
     """Piped, and after the screens of its unit that they would have read."""
-    question, screens = study.predicted[number], study.routing.screens_before(number)
+    question = study.predicted[number]
+    screens = study.routing.screens_before(number)
     if not (screens or question.fills or number in study.routing.pipes):
         return question
     facts = replace(facts_of(study, record), attributes=record.person.attributes)
@@ -95,7 +97,8 @@ class PersonalPredictions:
     """An `Outbox`."""
 
     def __init__(self, tx: StudyTransaction, name: str) -> None:
-        self._tx, self._name = tx, name
+        self._tx = tx
+        self._name = name
 
     @property
     def pinned(self) -> PinnedModel:
@@ -110,7 +113,8 @@ class PersonalPredictions:
 
     def claim(self, model: Model, usage: Usage, limit: int) -> tuple[list[Job], int]:
         """Paired rows go first. A request that has been made before is not paid for again."""
-        tx, study = self._tx, self._tx.study
+        tx = self._tx
+        study = self._tx.study
         found = due(tx, self._name, PAIRED, min(limit, usage.room(tx, pool=False)))
         found += due(tx, self._name, POOL, min(limit, usage.room(tx, pool=True)) - len(found))
         requests = [
@@ -118,11 +122,14 @@ class PersonalPredictions:
             for record, row in found
         ]
         digests = [study.keyed_hash(request.digest) for request in requests]
-        twins, jobs = self._twins(digests), []
+        twins = self._twins(digests)
+        jobs = []
         for (_, row), request, digest in zip(found, requests, digests, strict=True):
             twin = twins.get(digest)
             if twin is None:
-                row.request, row.due, twins[digest] = digest, tx.now + CLAIM_SECONDS, row
+                row.request = digest
+                row.due = tx.now + CLAIM_SECONDS
+                twins[digest] = row
                 tx.save(row)
                 jobs.append(Job(study.id, study.pk, key_of(row), request))
             elif twin.state == "done":
@@ -152,22 +159,29 @@ class PersonalPredictions:
         return [row if row and row.state == "pending" else None for row in found]
 
     def release(self, row: Prediction, due: float) -> None:
-        row.request, row.due = None, due
+        row.request = None
+        row.due = due
         self._tx.save(row)
 
     def record_of(self, row: Prediction) -> Record:
         return self._tx.by_number([row.person])[row.person]
 
     def finish(self, row: Prediction, result: Result) -> None:
-        tx, done = self._tx, result.action == "done"
+        tx = self._tx
+        done = result.action == "done"
         with tx.changing(self.record_of(row), tx.study.unit_of[row.question]):
-            row.state, row.outcome, row.due = "done" if done else "failed", result.outcome, 0
+            row.state = "done" if done else "failed"
+            row.outcome = result.outcome
+            row.due = 0
             row.request = row.request if done else None
-            row.value, row.distribution = result.value, result.distribution
-            row.input_tokens, row.output_tokens = result.input_tokens, result.output_tokens
+            row.value = result.value
+            row.distribution = result.distribution
+            row.input_tokens = result.input_tokens
+            row.output_tokens = result.output_tokens
             tx.save(row)
 
     def has_logprobs(self) -> bool:
-        study, most = self._tx.study, providers.MOST_OPTIONS_WITH_LOGPROBS
+        study = self._tx.study
+        most = providers.MOST_OPTIONS_WITH_LOGPROBS
         sending = (number for number in study.predicted if 0 < len(study.questions[number].scored) <= most)
         return any(self._tx.tallies.jobs(number, study.version).count("done") for number in sending)

@@ -29,17 +29,22 @@ class Shortfall:
 
 def shortfalls(reader: StudyReader) -> dict[int, Shortfall]:
     """How many more pool predictions each question should have."""
-    study, study_row, tallies, definition = reader.study, reader.row, reader.tallies, reader.study.definition
+    study = reader.study
+    study_row = reader.row
+    tallies = reader.tallies
+    definition = reader.study.definition
     if study.queue is None or not definition.pool_size:
         return {}
     moments, verdict = Summary(study, tallies, study.version).moments()
     sizes = pool_sizes(moments, study.design, definition.pool_size)
-    uploaded, respondents = tallies.people("upload"), tallies.people("respondent")
+    uploaded = tallies.people("upload")
+    respondents = tallies.people("respondent")
     # Respondents join the pool in step with the field, or it would be filled by the first to arrive.
     pace = max(share_done(reader), LEAST_PACE) if study_row.state == "open" else 1
     short = {}
     for place, question in enumerate(study.items):
-        unit, jobs = study.unit_of[question], tallies.jobs(question, study.version)
+        unit = study.unit_of[question]
+        jobs = tallies.jobs(question, study.version)
         uploads = bool(verdict.usable[unit] and uploaded.n)
         origins: list[Origin] = ["respondent", "upload"] if uploads else ["respondent"]
         have = sum(sum(jobs.pool(origin).values()) for origin in origins)
@@ -72,7 +77,8 @@ def unplanned(reader: StudyReader) -> int:
 def plan(store: Store, study_id: str) -> float:
     """One step, and the seconds until the next is worth taking. A study is planned once there is nothing to do."""
     with store.read(study_id) as reader:
-        study, tick = reader.study, reader.row.tick
+        study = reader.study
+        tick = reader.row.tick
         queued = sum(reader.tallies.jobs(q, study.version).count("pending") for q in study.items) if study.queue else 0
         backfilling = reader.row.backfilled is not None
         short = {} if backfilling else shortfalls(reader)
@@ -100,7 +106,9 @@ def mark_planned(tx: StudyTransaction, tick: int) -> None:
 
 def _pick(reader: StudyReader, short: dict[int, Shortfall]) -> dict[int, list[int]]:
     """For each question that is short, the eligible people of lowest random rank who have no prediction."""
-    study, after, total = reader.study, "", 0
+    study = reader.study
+    after = ""
+    total = 0
     left = {question: each.count for question, each in short.items()}
     picks: dict[int, list[int]] = {}
     while left and total < ROWS_AT_ONCE and (page := queries.people_by_rank(reader.connection, study, after, 200)):
@@ -116,12 +124,15 @@ def _pick(reader: StudyReader, short: dict[int, Shortfall]) -> dict[int, list[in
         for person in (Person(*each) for each in page):
             if not _may_join(study, person) or total >= ROWS_AT_ONCE:
                 continue
-            number, upload, ineligible = person.person, person.origin == "upload", set(person.ineligible or ())
+            number = person.person
+            upload = person.origin == "upload"
+            ineligible = set(person.ineligible or ())
             for question in list(left):
                 barred = study.unit_of[question] in ineligible or (upload and not short[question].uploads)
                 if not barred and (number, question) not in taken:
                     picks.setdefault(number, []).append(question)
-                    total, left[question] = total + 1, left[question] - 1
+                    total = total + 1
+                    left[question] = left[question] - 1
                     if not left[question]:
                         del left[question]
     return picks
@@ -141,7 +152,8 @@ def _want(tx: StudyTransaction, record: Record, questions: list[int]) -> None:
 
 def _backfill(tx: StudyTransaction) -> None:
     """Predict again, under the new version, for a page of the people already asked."""
-    study, after = tx.study, tx.row.backfilled or 0
+    study = tx.study
+    after = tx.row.backfilled or 0
     page = queries.people_after(tx.connection, study.pk, after, 200) if study.queue else []
     for record in tx.by_number(person.person for person in page).values():
         for assignment in record.assignments.values():
@@ -153,7 +165,8 @@ def _backfill(tx: StudyTransaction) -> None:
 
 def _switch(tx: StudyTransaction, revision: int) -> bool:
     """Move each question whose new predictions have caught up. Supplied ones have when they match the old in number."""
-    study, staying = tx.study, {}
+    study = tx.study
+    staying = {}
     for question, version in study.predictors.active.items():
         old, new = (tx.tallies.jobs(question, each) for each in (version, study.version))
         wanted = new.count("done") + new.count("pending") if study.queue else old.count("done")

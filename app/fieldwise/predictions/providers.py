@@ -25,7 +25,8 @@ FEATURES: dict[Provider, list[str]] = {
     "llama.cpp": [*_COMMON, "logprobs", "max_tokens"],
     "anthropic": _COMMON,
 }
-UNNAMED, FEW_LOGPROBS = "some_parameter", "few_logprobs"
+UNNAMED = "some_parameter"
+FEW_LOGPROBS = "few_logprobs"
 # What to try leaving out when an endpoint does not say what it refuses: each alone, then each pair, and so on.
 _SUSPECTS = ("logprobs", "schema", "temperature", "max_tokens")
 _TRIES = [set(each) for size in range(len(_SUSPECTS) + 1) for each in combinations(_SUSPECTS, size)]
@@ -57,7 +58,8 @@ class Request:
 
     @property
     def headers(self) -> dict[str, str]:
-        key, headers = self.model.key, {"anthropic-version": "2023-06-01"} if self.anthropic else {}
+        key = self.model.key
+        headers = {"anthropic-version": "2023-06-01"} if self.anthropic else {}
         name = {"anthropic": "x-api-key", "azure": "api-key"}.get(self.model.provider)
         return headers | ({} if not key else {name: key} if name else {"authorization": f"Bearer {key}"})
 
@@ -67,7 +69,8 @@ class Request:
 
     @property
     def body(self) -> dict[str, Any]:
-        prompt, user = self.prompt, {"role": "user", "content": self.prompt.user}
+        prompt = self.prompt
+        user = {"role": "user", "content": self.prompt.user}
         optional: dict[str, dict[str, Any]] = {"temperature": {"temperature": 0}}
         body: dict[str, Any] = {"model": self.model.model}
         if self.anthropic:

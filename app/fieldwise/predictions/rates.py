@@ -24,12 +24,14 @@ class Gate:
     """Calls wait here in turn, so only one of them polls the limiter."""
 
     def __init__(self, name: str, shared: limits.strategies.MovingWindowRateLimiter) -> None:
-        self._name, self._limiter = name, shared
+        self._name = name
+        self._limiter = shared
         self._turn = asyncio.Lock()
 
     async def wait(self, request: Request, gap: float = 0) -> None:
         """`gap` is the least time since the call before."""
-        requests, tokens = request.model.requests_per_minute, request.model.tokens_per_minute
+        requests = request.model.requests_per_minute
+        tokens = request.model.tokens_per_minute
         async with self._turn:
             if gap:
                 await asyncio.sleep(gap)

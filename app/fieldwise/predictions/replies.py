@@ -55,12 +55,14 @@ def read(request: Request, body: Any) -> Result:
     if request.anthropic:
         blocks = body["content"] if isinstance(body.get("content"), list) else []
         text = "".join(str(dig(block, "text")) for block in blocks if dig(block, "type") == "text")
-        stop, tokens = body.get("stop_reason"), None
+        stop = body.get("stop_reason")
+        tokens = None
         sent = count("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
         received = count("output_tokens")
     else:
         choice = dig(body, "choices", 0)
-        text, tokens = dig(choice, "message", "content"), dig(choice, "logprobs", "content")
+        text = dig(choice, "message", "content")
+        tokens = dig(choice, "logprobs", "content")
         stop = "refusal" if dig(choice, "message", "refusal") else dig(choice, "finish_reason")
         stop = stop if dig(choice, "message") or stop == "length" else "content_filter"
         sent = count("prompt_tokens")
@@ -111,9 +113,11 @@ def _distribution(tokens: Any, answer: int, options: int) -> list[float] | None:
     markers = list(_BEFORE_ANSWER.finditer("".join(texts)))
     if not markers:
         return None
-    position, place = markers[-1].end(), 0
+    position = markers[-1].end()
+    place = 0
     while place < len(texts) and position >= len(texts[place]):
-        position, place = position - len(texts[place]), place + 1
+        position = position - len(texts[place])
+        place = place + 1
     alternatives = dig(tokens, place, "top_logprobs")
     if not isinstance(alternatives, list):
         return None

@@ -10,7 +10,8 @@ PEOPLE_AT_ONCE = 500
 
 
 def retry_failed(store: Store, study_id: str, actor: str) -> int:
-    total, after = 0, 0
+    total = 0
+    after = 0
     while True:
         with store.write(study_id) as tx:
             study = tx.study
@@ -21,7 +22,10 @@ def retry_failed(store: Store, study_id: str, actor: str) -> int:
                 with tx.changing(record):
                     for by_version in record.predictions.values():
                         if (row := by_version.get(study.version)) and row.state == "failed":
-                            row.state, row.attempts, row.due, row.outcome = "pending", 0, 0, None
+                            row.state = "pending"
+                            row.attempts = 0
+                            row.due = 0
+                            row.outcome = None
                             tx.save(row)
                             total += 1
             if not people:

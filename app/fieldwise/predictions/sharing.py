@@ -38,7 +38,8 @@ def want(tx: StudyTransaction, name: str, wanted: Sequence[Prompt]) -> None:
     by_digest = {digest(prompt): prompt for prompt in wanted}
     for key in by_digest.keys() - stored(tx, list(by_digest)).keys():
         prompt = by_digest[key]
-        number, text = tx.study.question_numbers[prompt.question.id], {"system": prompt.system, "user": prompt.user}
+        number = tx.study.question_numbers[prompt.question.id]
+        text = {"system": prompt.system, "user": prompt.user}
         tx.save(SharedPrompt(tx.row.pk, key, number, text, "pending", name))
 
 
@@ -67,7 +68,9 @@ class SharedPrompts:
     """An `Outbox`."""
 
     def __init__(self, tx: StudyTransaction, name: str) -> None:
-        self._tx, self._name, self._ours = tx, name, rows.study == tx.row.pk
+        self._tx = tx
+        self._name = name
+        self._ours = rows.study == tx.row.pk
 
     @property
     def pinned(self) -> PinnedModel:
@@ -86,7 +89,9 @@ class SharedPrompts:
         return True
 
     def claim(self, model: Model, usage: Usage, limit: int) -> tuple[list[Job], int]:
-        tx, study, jobs = self._tx, self._tx.study, []
+        tx = self._tx
+        study = self._tx.study
+        jobs = []
         query = sa.select(prompts).where(PENDING, self._ours, rows.due <= tx.now).order_by(rows.due).limit(limit)
         for columns in tx.connection.execute(query).all() if affordable(tx, usage) else ():
             row = SharedPrompt(*columns)
@@ -108,7 +113,8 @@ class SharedPrompts:
         self._tx.save(row)
 
     def finish(self, row: SharedPrompt, result: Result) -> None:
-        row.state, row.distribution = "done" if result.distribution else "failed", result.distribution
+        row.state = "done" if result.distribution else "failed"
+        row.distribution = result.distribution
         row.outcome = NO_PROBABILITIES if result.action == "done" and not result.distribution else result.outcome
         self._tx.save(row)
 

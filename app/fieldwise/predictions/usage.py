@@ -45,8 +45,10 @@ class Usage(BaseModel):
 
     def room(self, source: StudyTransaction | StudyReader, pool: bool) -> int:
         """Calls left. The pool must leave what the rest of the field needs for pairs, up to half the budget."""
-        study_row, study = source.row, source.study
-        budget, kept = study.definition.llm_budget, 0.0
+        study_row = source.row
+        study = source.study
+        budget = study.definition.llm_budget
+        kept = 0.0
         if pool and study_row.state != "closed":
             kept = answers_left(source)
         price = self.money / self.calls if self.calls else 0

@@ -24,7 +24,8 @@ def named_by(definition: Definition, settings: Settings) -> Predictor | None:
 
 def revise(tx: StudyTransaction, edition: Edition, settings: Settings) -> None:
     """Store a changed definition, with a new version if it names another predictor."""
-    before, definition = tx.study.definition, edition.study.definition
+    before = tx.study.definition
+    definition = edition.study.definition
     if definition.model_dump(include=FIELDS) == before.model_dump(include=FIELDS) or not (
         definition.model or before.model
     ):
@@ -44,7 +45,8 @@ def start(tx: StudyTransaction, predictor: Predictor | None, edition: Edition | 
     )
     for question in study.items:
         contributions.drop_pending(tx.tallies, question, study.version)
-    tx.row.backfilled, tx.row.router_notice = 0, None
+    tx.row.backfilled = 0
+    tx.row.router_notice = None
     holds.lift_all(tx)
     tx.revise(edition, Predictors(versions=[*study.predictors.versions, predictor], active=active))
 

@@ -36,7 +36,8 @@ _PANELS_WAITING = sa.select(studies.c.id, studies.c.holds, _SHARED_DUE).where(_S
 
 def waiting(store: Store, now: float) -> list[tuple[str, str]]:
     """Each queue and study that has rows due and is not held. It takes one query a queue, and scans no backlog."""
-    found, after = {}, ""
+    found = {}
+    after = ""
     with store.database.read() as connection:
         while study_rows := connection.execute(_WAITING, {"after": after}).all():
             after = min(study_row.queue for study_row in study_rows)

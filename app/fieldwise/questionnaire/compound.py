@@ -61,12 +61,14 @@ class Compound(Question):
         """A label may hold the separator itself, so the longest run of parts that is an option is taken."""
         failures = []
         for mark in [each for each in SEPARATORS if each in text] or [","]:
-            parts, found = text.split(mark), list[Option]()
+            parts = text.split(mark)
+            found = list[Option]()
             longest = 1 + max(label.count(mark) for option in self.options for label in option.written("label"))
             try:
                 while parts:
                     size, option = self._first(parts[:longest], mark, answer_format)
-                    parts, found = parts[size:], [*found, option]
+                    parts = parts[size:]
+                    found = [*found, option]
                 return found
             except NotAnAnswer as error:
                 failures.append(error)
@@ -82,7 +84,8 @@ class Compound(Question):
         """By option's value, without the blanks."""
         found: dict[float, float] = {}
         for key, cell in raw.items():
-            value, text = self.finder.find(key, answer_format).value, "" if cell is None else one_text(cell)
+            value = self.finder.find(key, answer_format).value
+            text = "" if cell is None else one_text(cell)
             if text and (value in found or (number := as_number(text)) is None):
                 raise NotAnAnswer(f"send one number for {quoted(key)}, not {quoted(cell)}")
             found |= {value: number} if text and number is not None else {}

@@ -38,7 +38,9 @@ def _cleaner(address: str) -> nh3.Cleaner:
 
 
 _ADDRESS = r"https?://|mailto:|data:image/(png|jpeg|gif|webp);"
-_STORED, _SHOWN = _cleaner(_ADDRESS + r"|\{"), _cleaner(_ADDRESS)  # an address may be piped in
+# an address may be piped in
+_STORED = _cleaner(_ADDRESS + r"|\{")
+_SHOWN = _cleaner(_ADDRESS)
 
 
 def as_stored(html: str) -> str:

@@ -19,7 +19,8 @@ class Problem(Exception):
 
     def __init__(self, words: str, **values: Any) -> None:
         super().__init__(words)
-        self.words, self.values = words, values
+        self.words = words
+        self.values = values
 
 
 def picked(text: str) -> Any:

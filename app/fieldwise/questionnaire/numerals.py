@@ -9,7 +9,8 @@ import numpy as np
 from babel import Locale, UnknownLocaleError, numbers
 
 # Arabic's own marks mean the same in every language that uses them, so they are kept apart from the point and comma.
-_ARABIC_DECIMAL, _ARABIC_THOUSANDS = "٫", "٬"
+_ARABIC_DECIMAL = "٫"
+_ARABIC_THOUSANDS = "٬"
 _ALIKE = str.maketrans("−–’،", "--',")
 
 

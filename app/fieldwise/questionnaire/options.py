@@ -40,7 +40,8 @@ class Option(Schema):
 
 class OptionFinder:
     def __init__(self, options: list[Option], from_qualtrics: bool) -> None:
-        self._options, self._from_qualtrics = options, from_qualtrics
+        self._options = options
+        self._from_qualtrics = from_qualtrics
         self._numbered: dict[Reading, dict[float, list[Option]]] = {"value": {}, "code": {}, "label": {}}
         for reading, by_number in self._numbered.items():
             for option in options:
@@ -59,7 +60,8 @@ class OptionFinder:
 
     def find(self, raw: Any, answer_format: AnswerFormat) -> Option:
         text = one_text(raw)
-        number, readings = as_number(text), self._readings(answer_format, sent_as_text=isinstance(raw, str))
+        number = as_number(text)
+        readings = self._readings(answer_format, sent_as_text=isinstance(raw, str))
         found = [self._matching(text, number, reading) for reading in readings]
         matches = min(filter(None, found), key=len, default=[])
         if not matches:

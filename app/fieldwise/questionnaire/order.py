@@ -67,10 +67,8 @@ _FILLER = re.compile(
     r"no|not|a|an|the|of|or|and|to|at|in|on|than|i|it|is|am|do|would|will|almost|nearly|about|just|far|really|enough"
     r"|several|per|(time|hour|day|week|month|year)s?|nicht|pas|de|en|non|niet|helemaal|inte|ikke|nie|не"
 )
-_SMALLEST, _LARGEST = (
-    re.compile(r"(none|never|no|zero|nothing)\b(?! \w+ \w)"),
-    re.compile(r"(more|over|longer|older)\b"),
-)
+_SMALLEST = re.compile(r"(none|never|no|zero|nothing)\b(?! \w+ \w)")
+_LARGEST = re.compile(r"(more|over|longer|older)\b")
 _MINUTES = {"minute": 1, "hour": 60, "day": 1440, "week": 10_080, "month": 43_800, "year": 525_600}
 _SPAN = re.compile(rf"\d.*?\b({'|'.join(_MINUTES)})")
 

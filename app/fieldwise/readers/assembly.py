@@ -13,13 +13,19 @@ class Assembly:
 
     def __init__(self, result: Questionnaire, ids: set[str]) -> None:
         """`ids` are of all the questions, whether or not they turn out to be usable."""
-        self._result, self._ids, self._kept = result, ids, set[str]()
-        self._module, self._reason = "", ""
+        self._result = result
+        self._ids = ids
+        self._kept = set[str]()
+        self._module = ""
+        self._reason = ""
         self._missed: str | None = None  # a screen that was lost, while the questions may be about it
         self._asked_since = self._break_due = False
 
     def start_module(self, name: str, shown_if: Logic | Lost, shuffle_with: str | None = None) -> None:
-        self._module, self._reason, self._missed, self._break_due = name, "", None, False
+        self._module = name
+        self._reason = ""
+        self._missed = None
+        self._break_due = False
         try:
             fields = {"ask_if": self._text(shown_if), "shuffle_with": shuffle_with}
         except Lost as lost:
@@ -48,7 +54,9 @@ class Assembly:
         self._missed = None if self._asked_since else self._missed
 
     def add(self, question: Fields, shown_if: Logic | Lost = True) -> None:
-        name, is_screen, count = str(question["id"]), question.get("kind") == "info", len(self._result.questions)
+        name = str(question["id"])
+        is_screen = question.get("kind") == "info"
+        count = len(self._result.questions)
         self._asked_since |= not is_screen
         try:
             if self._reason:
@@ -68,7 +76,8 @@ class Assembly:
             self._kept.add(name)
             self._break_due = False
         elif is_screen and shown_if is not False:
-            self._missed, self._asked_since = name, False
+            self._missed = name
+            self._asked_since = False
 
     def has(self, name: str) -> bool:
         return name in self._kept
@@ -82,7 +91,8 @@ class Assembly:
             self._result.skip(name, f"it ends the survey for some people, and now nobody is stopped there: {lost}")
 
     def finish(self) -> None:
-        result, used = self._result, {question["module"] for question in self._result.questions}
+        result = self._result
+        used = {question["module"] for question in self._result.questions}
         result.modules = [each for each in result.modules if each["id"] in used and len(each) > 1]
         for arm in (arm for experiment in result.experiments for arm in experiment["arms"] if "order" in arm):
             arm["order"] = [name for name in arm["order"] if name in used]

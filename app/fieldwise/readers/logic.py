@@ -83,11 +83,13 @@ def either(*logics: Logic) -> Logic:
 
 
 def _joined(word: str, logics: Iterable[Logic]) -> Logic:
-    decisive, kept = word == "or", dict[object, Logic]()
+    decisive = word == "or"
+    kept = dict[object, Logic]()
     for part in (part for logic in logics for part in parts_of(logic, word)):
         key: object = part
         if isinstance(part, InArms) and (decisive or part.pick == 1):
-            key, earlier = (part.experiment,), kept.get((part.experiment,), part)
+            key = (part.experiment,)
+            earlier = kept.get((part.experiment,), part)
             assert isinstance(earlier, InArms)
             part = _in_arms(replace(part, arms=earlier.arms | part.arms if decisive else earlier.arms & part.arms))
         if part is decisive or negated(part) in kept:

@@ -53,7 +53,8 @@ _ORDER_TO_CHOOSE = re.compile(
 # "Please select one" and "Not a rider? Select N/A" are ordinary instructions, even where they match a label.
 _ORDINARY = re.compile(r"one|two|three|four|five|all|any|none|other|n/a|not applicable|\d+")
 _CODE_IN_LABEL = re.compile(r"^\d+ ?[-–=.:)] ?(?=\D)| ?\(\d+\)$|\.$")
-_CONSENT_TEXT, _CHECK_TEXT = re.compile("|".join(_CONSENT_TEXTS)), re.compile("|".join(_CHECK_TEXTS))
+_CONSENT_TEXT = re.compile("|".join(_CONSENT_TEXTS))
+_CHECK_TEXT = re.compile("|".join(_CHECK_TEXTS))
 
 
 def _as_words(name: str) -> str:

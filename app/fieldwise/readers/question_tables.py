@@ -34,7 +34,8 @@ NAMES = {
     "kind": ("kind",),
     "pick": ("pick",),
 }
-YES, NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0", "")
+YES = ("yes", "y", "true", "1", "x")
+NO = ("no", "n", "false", "0", "")
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")  # a word processor curls them
 _VALUED = re.compile(r"([+−-]?\d+(?:[.,]\d+)?)\s*(?:=|:\s)\s*(.*)", re.DOTALL)
 
@@ -77,7 +78,8 @@ def read(file: reading.File) -> Questionnaire:
 
 class _Sheet:
     def __init__(self, table: reading.Table, result: Questionnaire) -> None:
-        self.table, self._result = table, result
+        self.table = table
+        self._result = result
         self.columns = {field: table.column(*names) for field, names in NAMES.items()}
         self.by_option = self.columns["value"] is not None
         self._spread = [
@@ -177,7 +179,8 @@ class _Sheet:
         if text := self._condition(row, "screen_out_if"):
             self._result.screen_out_if.append(text)
         stated: Fields = {"core": self._flag(row, "core")} if self.cell(row, "core") else {}
-        own, text = [self._condition(row, "show_if")], self._condition(row, "ask_if")
+        own = [self._condition(row, "show_if")]
+        text = self._condition(row, "ask_if")
         if not question["module"] or question["module"] not in self._modules:
             stated |= {"ask_if": text} if text else {}
         elif text != self._modules[question["module"]].get("ask_if"):
@@ -202,7 +205,8 @@ class _Sheet:
         return text
 
     def finish_logic(self) -> None:
-        result, ids = self._result, {question["id"] for question in self._result.questions}
+        result = self._result
+        ids = {question["id"] for question in self._result.questions}
         result.modules = [{"id": name} | fields for name, fields in self._modules.items() if any(fields.values())]
         spellings: dict[str, str] = {}
         for name in (each["module"] for each in result.questions if "module" in each and result.modules):
@@ -234,7 +238,8 @@ class _Sheet:
         valued = [found for label in labels if (found := _VALUED.fullmatch(label))]
         if valued and len(valued) < len(labels):
             raise self.table.error(row[0], "give every option a value, as in 1=No|2=Yes, or none of them")
-        written, labels = [found[1] for found in valued] or labels, [found[2] for found in valued] or labels
+        written = [found[1] for found in valued] or labels
+        labels = [found[2] for found in valued] or labels
         values = scales.values_in(written, self.table.delimiter)
         options: list[Fields] = [
             {"value": value, "label": label}

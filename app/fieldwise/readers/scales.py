@@ -63,7 +63,8 @@ def _scale(stated: list[float | None], bare: list[float | None]) -> list[float] 
     slopes = {round((b - a) / (j - i), 9) for (i, a), (j, b) in pairwise(known)}
     if len(slopes) != 1 or 0 in slopes:
         return None
-    (slope,), (start, first) = slopes, known[0]
+    (slope,) = slopes
+    start, first = known[0]
     return [round(first + slope * (place - start), 9) for place in range(len(stated))]
 
 
@@ -126,7 +127,9 @@ def _standing_apart(options: list[OptionFields]) -> list[OptionFields]:
     starts = range(len(list(takewhile(_may_be_code, ordered))) + 1)
     stops = range(len(ordered) - len(list(takewhile(_may_be_code, reversed(ordered)))), len(ordered) + 1)
     for start, stop in sorted(((a, b) for a in starts for b in stops), key=lambda ends: ends[0] - ends[1]):
-        scale, below, above = values[start:stop], values[:start], values[stop:]
+        scale = values[start:stop]
+        below = values[:start]
+        above = values[stop:]
         no_midpoint = 0 not in scale and scale == [-value for value in reversed(scale)]  # as in -2, -1, 1, 2
         if len(scale) < 2 or not (_is_even(scale) or (no_midpoint and _is_even(sorted([*scale, 0])))):
             continue
@@ -140,7 +143,8 @@ def _standing_apart(options: list[OptionFields]) -> list[OptionFields]:
 
 def _may_be_code(option: OptionFields) -> bool:
     """Not if the label states the value as an amount, as "9" and "99 or more" do."""
-    value, label = f"{option['value']:g}", option["label"].replace("−", "-")
+    value = f"{option['value']:g}"
+    label = option["label"].replace("−", "-")
     is_amount = value in NUMBER.findall(label) and (label != value or len(value.lstrip("-")) == 1)
     return bool(_MISSING_CODE.fullmatch(value)) and not is_amount
 

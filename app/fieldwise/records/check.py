@@ -10,7 +10,9 @@ from fieldwise.records.transaction import StudyTransaction
 
 
 def _from_rows(source: StudyReader | StudyTransaction) -> tuple[Tallies, int, int]:
-    tallies, reserved, ledger = Tallies(), 0, tables.ledger.c
+    tallies = Tallies()
+    reserved = 0
+    ledger = tables.ledger.c
     for record in queries.all_records(source.connection, source.row.pk):
         contributions.add_record(tallies, source.study, record)
         reserved += record.reserved

@@ -61,7 +61,8 @@ def add_person(tallies: Tallies, person: Person, sign: int, counted: bool = True
 def add_interview(tallies: Tallies, person: Person, sign: int) -> None:
     if person.disposition is None or person.exclusion is not None:
         return
-    sums, complete = tallies.edit(InterviewTally), person.disposition == "complete"
+    sums = tallies.edit(InterviewTally)
+    complete = person.disposition == "complete"
     bump(sums.dispositions, person.disposition, sign)
     sums.qualified += sign * (person.qualified and person.disposition != "screened_out")
     for quota in person.quotas or ():
@@ -87,11 +88,15 @@ def add_interview(tallies: Tallies, person: Person, sign: int) -> None:
 
 def add_unit(tallies: Tallies, study: Study, record: Record, unit: int, sign: int) -> None:
     """What one unit's assignment, answers and predictions contribute."""
-    person, assignment = record.person, record.assignments.get(unit)
-    counted, answered, skipped = person.counts(study), False, False
+    person = record.person
+    assignment = record.assignments.get(unit)
+    counted = person.counts(study)
+    answered = False
+    skipped = False
     given = set(assignment.questions(study)) if assignment and assignment.asked else set()
     for number in study.units[unit].questions:
-        answer, y = record.answers.get(number), None
+        answer = record.answers.get(number)
+        y = None
         answered |= bool(answer and not answer.skip)
         skipped |= answer is None or answer.skip not in ("not_shown", "seen")
         if answer and counted and answer.source != "off_route":

@@ -50,7 +50,9 @@ def weighed(frame: Frame, question: int) -> Weighed:
 
 
 def _weighed(frame: Frame, question: int) -> Weighed:
-    sources, respondent, column = sources_of(frame), frame.respondent, frame.columns[question]
+    sources = sources_of(frame)
+    respondent = frame.respondent
+    column = frame.columns[question]
     reach, is_unclear = sources.standing(question)
     if not frame.uploads_usable[frame.study.unit_of[question]]:
         column = column.where(~frame.uploaded[column.person])
@@ -68,9 +70,12 @@ def _weighed(frame: Frame, question: int) -> Weighed:
     weight = _by_probability(frame, column, could_draw, reach)
     left_out = column.person[weight == 0]
     if len(left_out):  # the pool lacks those people too, so it no longer stands for all who were not asked
-        column, weight = column.where(weight > 0), weight[weight > 0]
+        column = column.where(weight > 0)
+        weight = weight[weight > 0]
         column = replace(column, f=column.f * np.nan)
-    person, in_file, drawn = column.person, sources.source >= 0, column.drawn
+    person = column.person
+    in_file = sources.source >= 0
+    drawn = column.drawn
 
     # Each part of the sample is stood for by its own answers: those who drew, an arg-max's people, and each file's.
     represented = could_draw | column.by_person(column.asked, len(respondent))
@@ -163,7 +168,8 @@ def _weigh_files(frame: Frame, question: int, column: Column, is_blank: Array, w
     This changes `weight`, except in a file that states its probabilities.
     """
     sources = sources_of(frame)
-    source_of_row, represented = sources.source[column.person], np.zeros(len(is_blank), bool)
+    source_of_row = sources.source[column.person]
+    represented = np.zeros(len(is_blank), bool)
     share_responding = _share_responding(frame, question)
     for source in np.unique(source_of_row[column.responded & (source_of_row >= 0)]):
         rows = column.asked & (source_of_row == source)
@@ -218,7 +224,8 @@ def weigh_predictions(
     """
     unasked = may_be_pooled.copy()
     unasked[person[asked]] = False
-    pooled, uploaded = ~asked & may_be_pooled[person], ~asked & ~respondent[person]
+    pooled = ~asked & may_be_pooled[person]
+    uploaded = ~asked & ~respondent[person]
     own_precision = pooled.sum() * everyone
     own = float(ratio(own_precision, own_precision + uploaded.sum() * unasked.sum()))
     of_asked = own * (weight - 1) * may_be_pooled[person] + (1 - own) * weight
@@ -235,10 +242,8 @@ def _by_arrival(pool: Array, everyone: Array, whole: bool) -> tuple[Array, float
 
     A pool that grew faster at some times than at others would otherwise lean to the people who came then.
     """
-    places, slices = (
-        np.searchsorted(everyone, pool),
-        np.minimum(np.arange(len(pool)) // SLICE, max(len(pool) // SLICE, 1) - 1),
-    )
+    places = np.searchsorted(everyone, pool)
+    slices = np.minimum(np.arange(len(pool)) // SLICE, max(len(pool) // SLICE, 1) - 1)
     firsts = np.flatnonzero(np.diff(slices)) + 1
     end = len(everyone) if whole else min(places[-1] + 1 + SLICE * (places[-1] + 1) // len(pool), len(everyone))
     edges = np.concatenate([[0], (places[firsts - 1] + places[firsts] + 1) / 2, [end]])

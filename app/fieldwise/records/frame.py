@@ -74,8 +74,10 @@ class Column:
         person = _union(asked.people, predictions.people)
         was_asked, imported = np.zeros((2, len(person)), bool)
         rows = np.searchsorted(person, asked.people)
-        was_asked[rows], imported[rows] = True, asked.imported
-        y, chosen = _spread(answers, person), _spread(unsure, person)
+        was_asked[rows] = True
+        imported[rows] = asked.imported
+        y = _spread(answers, person)
+        chosen = _spread(unsure, person)
         if isinstance(question, Scalar):
             chosen = np.where(np.isnan(chosen), y[:, 0], chosen)
         whole = cls(

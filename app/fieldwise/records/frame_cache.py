@@ -38,24 +38,32 @@ class FrameCache:
         self._start(None, False)
 
     def _start(self, basis: object, distributions: bool) -> None:
-        self._basis, self._distributions, self._tick = basis, distributions, -1
+        self._basis = basis
+        self._distributions = distributions
+        self._tick = -1
         self._columns: dict[int, Column] = {}
         self._stored: dict[str, Values] = {}
         self._first: dict[str, Values] = {}
         self._superseded: dict[str, Values] = {}
         self._edition = -1
-        self._unfinished, self._derived = np.zeros(1, bool), Slots()
+        self._unfinished = np.zeros(1, bool)
+        self._derived = Slots()
         self._fitted: int | None = None
         self._model: str | None = None
         self._kinds: dict[str, int] = {}
         self._files: dict[str, int] = {}
         self._not_in_file = np.zeros((0, 0), bool)
-        self._file, self._says_not_asked = np.zeros(0, int), np.zeros(0, bool)
-        self._kind, self._reach = np.zeros(1, np.int32), np.zeros((0, 0), np.int8)
-        self._counted, self._uploaded, self._weight = np.zeros(1, bool), np.zeros(1, bool), np.full(1, np.nan)
+        self._file = np.zeros(0, int)
+        self._says_not_asked = np.zeros(0, bool)
+        self._kind = np.zeros(1, np.int32)
+        self._reach = np.zeros((0, 0), np.int8)
+        self._counted = np.zeros(1, bool)
+        self._uploaded = np.zeros(1, bool)
+        self._weight = np.full(1, np.nan)
 
     def frame(self, reader: StudyReader, distributions: bool) -> Frame:
-        row, study = reader.row, reader.study
+        row = reader.row
+        study = reader.study
         distributions |= any(question.nominal for question in study.predicted.values())
         basis = (
             row.pk,
@@ -73,13 +81,15 @@ class FrameCache:
         if row.tick != self._tick:
             self._basis = None  # until it is whole again
             self._refresh(Scan(reader))
-            self._basis, self._tick = basis, row.tick
+            self._basis = basis
+            self._tick = row.tick
         if (fitted := _of_last_fit(reader, tables.fits.c.tick)) != self._fitted:
             self._fitted = fitted
             self._model = _of_last_fit(reader, tables.fits.c.model)
             self._derived = Slots()
         if study.edition != self._edition:
-            self._edition, self._derived = study.edition, Slots()
+            self._edition = study.edition
+            self._derived = Slots()
         usable = np.ones(len(study.units), bool)
         if self._uploaded.any():
             usable = Summary(study, reader.tallies).moments()[1].usable
@@ -104,7 +114,8 @@ class FrameCache:
         )
 
     def _refresh(self, scan: Scan) -> None:
-        size, people = scan.reader.row.people + 1, tables.people.c
+        size = scan.reader.row.people + 1
+        people = tables.people.c
         changed = np.arange(1, size)
         if self._tick >= 0:
             changed = np.sort(scan.columns(tables.people, people.tick > self._tick, people.person)[0])
@@ -132,9 +143,11 @@ class FrameCache:
             self._columns[number] = Column.joined(pieces)
 
     def _read_people(self, scan: Scan, people: Array) -> None:
-        study, found = scan.reader.study, scan.people(people)
+        study = scan.reader.study
+        found = scan.people(people)
         self._counted[found.person] = membership.counted(study, found.excluded, found.qualified, found.unfinished)
-        self._uploaded[found.person], self._weight[found.person] = found.uploaded, found.weight
+        self._uploaded[found.person] = found.uploaded
+        self._weight[found.person] = found.weight
         self._unfinished[found.person] = found.unfinished
         new = list(set(found.standing or ["[null,null,null]"]) - self._kinds.keys())
         self._kinds |= {text: len(self._kinds) + place for place, text in enumerate(new)}
@@ -159,11 +172,14 @@ class FrameCache:
 
     def _read_variables(self, scan: Scan, chunks: list[Array]) -> None:
         """Earlier frames keep the values that they were given, so these are new objects."""
-        study, size = scan.reader.study, len(self._counted)
+        study = scan.reader.study
+        size = len(self._counted)
         first = {name: list[str | None]() for name in study.definition.attributes}
         latest: defaultdict[str, list[str | None]] = defaultdict(list)
         superseded: defaultdict[str, list[str | None]] = defaultdict(list)
-        people, questions, routing = [], _not_in_columns(study), study.read_by_conditions
+        people = []
+        questions = _not_in_columns(study)
+        routing = study.read_by_conditions
         arms = [variable for variable in study.variables.values() if variable.source == "arm"]
         for chunk in giving_way(chunks) if first or arms or questions or routing else ():
             profiles = scan.profiles(chunk)
@@ -193,9 +209,12 @@ class FrameCache:
 
     def _read(self, scan: Scan, people: Array) -> dict[int, Column]:
         study = scan.reader.study
-        asked, answers = scan.asked(people), scan.answers(people)
-        predictions, distributions = scan.predictions(people), scan.distributions(people, self._distributions)
-        unsure, nothing = scan.unsure(people), ByPerson(NOBODY, np.zeros((0, 1)))
+        asked = scan.asked(people)
+        answers = scan.answers(people)
+        predictions = scan.predictions(people)
+        distributions = scan.distributions(people, self._distributions)
+        unsure = scan.unsure(people)
+        nothing = ByPerson(NOBODY, np.zeros((0, 1)))
         # A unit with nothing to estimate still takes up a person's draw, which borrowing must know.
         others = [
             unit.questions[0] for unit in study.units if not unit.core and study.items.keys().isdisjoint(unit.questions)

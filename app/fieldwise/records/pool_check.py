@@ -23,7 +23,8 @@ class PoolVerdict:
 
 def check_upload(study: Study, tallies: Tallies, predicted: Sample, uploaded: Sample) -> PoolVerdict:
     """`predicted` and `uploaded` are the predictions for respondents and for uploaded people."""
-    live, upload = tallies.people("respondent"), tallies.people("upload")
+    live = tallies.people("respondent")
+    upload = tallies.people("upload")
     everywhere = np.ones(len(study.units), bool)
     if upload.n and study.queue and study.definition.model_sees:
         return PoolVerdict(~everywhere, "The uploaded pool is left out: it has no opening answers for model_sees.")

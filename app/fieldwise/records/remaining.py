@@ -25,7 +25,9 @@ def unmet_quotas(source: Source) -> list[str]:
 
 
 def share_done(source: Source) -> float:
-    definition, money, places = source.study.definition, free_money(source), free_places(source)
+    definition = source.study.definition
+    money = free_money(source)
+    places = free_places(source)
     if places <= 0 or money < min(unit.cost for unit in source.study.units) + to_millionths(
         definition.cost_per_complete
     ):
@@ -36,7 +38,8 @@ def share_done(source: Source) -> float:
 
 def answers_left(source: Source) -> float:
     """To rotating questions, roughly."""
-    study, definition = source.study, source.study.definition
+    study = source.study
+    definition = source.study.definition
     units = [unit for unit in study.units if not unit.core]
     if not units:
         return 0

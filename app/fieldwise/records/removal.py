@@ -17,7 +17,8 @@ _BY_PERSON = (tables.predictions, tables.answers, tables.assignments, tables.peo
 
 def delete(store: Store, study_id: str) -> None:
     with store.write(study_id) as tx:
-        pk, people = tx.row.pk, tx.row.people
+        pk = tx.row.pk
+        people = tx.row.people
         for table in (tables.definitions, tables.keys, tables.imports, tables.panels, tables.prompts, tables.fits):
             tx.connection.execute(sa.delete(table).where(table.c.study == pk))
         hidden = {"id": f"{DELETED}{pk}", "next_expiry": tx.now}

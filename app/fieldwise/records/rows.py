@@ -48,7 +48,9 @@ class Waiting(TypedDict):
     first: dict[str, Any]  # the first value of each of their gates that has come
 
 
-PAIRED, POOL = 0, 1  # a prediction's priority
+# a prediction's priority
+PAIRED = 0
+POOL = 1
 
 
 @dataclass
@@ -317,7 +319,8 @@ class Record:
 
     def answered_elsewhere(self, question: int) -> bool:
         """Whether it came from an earlier browser, a file or a field key, and is hidden from their present browser."""
-        answer, person = self.answers.get(question), self.person
+        answer = self.answers.get(question)
+        person = self.person
         if answer is None or answer.skip == "due":
             return False
         return answer.at < (person.moved_at or 0) or question in (person.withheld_answers or ())

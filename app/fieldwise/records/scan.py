@@ -44,7 +44,9 @@ class Scan:
     """The methods that take `people` want their numbers in order, and give an entry for every estimated question."""
 
     def __init__(self, reader: StudyReader) -> None:
-        self.reader, self._lock = reader, threading.Lock()  # for the connection
+        # for the connection
+        self.reader = reader
+        self._lock = threading.Lock()
 
     def columns(self, table: sa.Table, condition: sa.ColumnElement[bool], *columns: Any) -> list[Any]:
         """An array for each column of numbers, and a list for each of JSON or of text without bars. None may be null.
@@ -76,7 +78,8 @@ class Scan:
 
     def said(self, people: Array, questions: Collection[int]) -> dict[int, dict[int, str]]:
         """By question and person, their latest answer as text, even one that is off the scale. A list is JSON."""
-        c, found = tables.answers.c, {number: dict[int, str]() for number in questions}
+        c = tables.answers.c
+        found = {number: dict[int, str]() for number in questions}
         if questions:
             given = _of(tables.answers, people) & c.question.in_(questions) & (c.source != "off_route") & _is_latest()
             rows = self.columns(tables.answers, given, c.question, c.person, _value_or_compound())
@@ -87,7 +90,8 @@ class Scan:
 
     def superseded(self, people: Array, questions: Collection[int]) -> dict[int, dict[int, str]]:
         """In the same form, the first answer of each person who has given another since."""
-        c, found = tables.answers.c, {number: dict[int, str]() for number in questions}
+        c = tables.answers.c
+        found = {number: dict[int, str]() for number in questions}
         if questions:
             given = _of(tables.answers, people) & c.question.in_(questions) & ~_is_latest()
             rows = self.columns(tables.answers, given, c.revision, c.question, c.person, _value_or_compound())
@@ -115,7 +119,8 @@ class Scan:
         return Profiles(*self.columns(tables.people, _of(tables.people, people), c.person, c.attributes, *others))
 
     def asked(self, people: Array) -> dict[int, Asked]:
-        table, c = tables.assignments, tables.assignments.c
+        table = tables.assignments
+        c = tables.assignments.c
         given = _of(table, people) & c.state.in_(membership.ASKED)
         # An import is marked by a minus sign, which saves reading another column.
         signed = sa.func.coalesce(c.probability, NO_VALUE) * sa.case((c.source == "import", -1), else_=1)
@@ -136,7 +141,9 @@ class Scan:
 
     def answers(self, people: Array) -> dict[int, ByPerson]:
         """The latest of each person's. A skip is NaN."""
-        study, table, c = self.reader.study, tables.answers, tables.answers.c
+        study = self.reader.study
+        table = tables.answers
+        c = tables.answers.c
         # A revision that is off the route, or is from a panel's round, takes the place of the answer before it.
         sampled = _of(table, people) & (c.source.in_(membership.SAMPLED) | (c.revision > 0))
         is_left_out = c.source.not_in(membership.SAMPLED)
@@ -160,9 +167,12 @@ class Scan:
             }
         found = {}
         for number in study.items:
-            question, (person, revision, values) = study.questions[number], rows.get(number, (NOBODY,) * 3)
+            question = study.questions[number]
+            person, revision, values = rows.get(number, (NOBODY,) * 3)
             latest = (np.diff(person, append=-1) != 0) & (values != LEFT_OUT)
-            person, revision, numbers = person[latest], revision[latest], _with_nan(values[latest])[:, None]
+            person = person[latest]
+            revision = revision[latest]
+            numbers = _with_nan(values[latest])[:, None]
             if number not in study.predicted:
                 numbers = np.full((len(person), width_of(question)), np.nan)
                 for place, key in enumerate(zip(person, revision, strict=True)):
@@ -178,7 +188,8 @@ class Scan:
 
     def distributions(self, people: Array, wanted: bool) -> dict[int, ByPerson]:
         """With no columns, unless they are `wanted`."""
-        study, c = self.reader.study, tables.predictions.c
+        study = self.reader.study
+        c = tables.predictions.c
         rows: dict[int, dict[int, list[float]]] = {number: {} for number in study.items}
         if wanted:
             known = self._in_use(people) & c.distribution.is_not(None)
@@ -192,7 +203,8 @@ class Scan:
         return found
 
     def _in_use(self, people: Array) -> sa.ColumnElement[bool]:
-        study, c = self.reader.study, tables.predictions.c
+        study = self.reader.study
+        c = tables.predictions.c
         older = study.predictors.active
         version = sa.case(older, value=c.question, else_=study.version) if older else study.version
         return _of(tables.predictions, people) & c.value.is_not(None) & (c.version == version)
@@ -216,7 +228,8 @@ def _value_or_compound() -> sa.ColumnElement[Any]:
 
 def _is_latest() -> sa.ColumnElement[bool]:
     """Whether a row of answers is the last revision of its question."""
-    c, later = tables.answers.c, tables.answers.alias().c
+    c = tables.answers.c
+    later = tables.answers.alias().c
     same = (later.study == c.study) & (later.person == c.person) & (later.question == c.question)
     return ~sa.exists().where(same, later.revision > c.revision)
 

@@ -79,7 +79,8 @@ class Sources:
 
         Those answers came by a correction or from another file, and nothing says that they stand for the rest.
         """
-        frame, column = self._frame, self._frame.columns[question]
+        frame = self._frame
+        column = self._frame.columns[question]
         if not frame.not_in_file[:, question].any():
             return np.zeros(len(self._file), bool)
         found = self._from_file & frame.not_in_file[:, question].take(frame.kind)
@@ -89,7 +90,8 @@ class Sources:
         unit = frame.study.units[frame.study.unit_of[question]]
         lacks_unit = np.asarray(frame.not_in_file[:, unit.questions].all(axis=1))
         is_due = found & (was_asked | lacks_unit[frame.kind])
-        answers, due = self._in_their_file(has_answer), self._in_their_file(has_answer | is_due)
+        answers = self._in_their_file(has_answer)
+        due = self._in_their_file(has_answer | is_due)
         return np.asarray(found & (answers > 0) & (answers < FEW_ADDED * due))
 
     def _in_their_file(self, people: Array) -> Array:
@@ -101,14 +103,16 @@ class Sources:
 
         A small file that has nothing of the unit is left to its source, since its people may just not have drawn it.
         """
-        column, without = self._frame.columns[question], self.without(question)
+        column = self._frame.columns[question]
+        without = self.without(question)
         if not without.any():
             return without
         was_asked = column.by_person(column.asked, len(without))
         return np.asarray(self._in_their_file((without & was_asked) | self._still_without(question)) > 0)
 
     def _applies_to(self, question: int) -> Array:
-        own_condition, found = self._frame.study.conditions_of(question)[1], self.open_to_unit(question)
+        own_condition = self._frame.study.conditions_of(question)[1]
+        found = self.open_to_unit(question)
         return np.asarray(found & self._frame.holds(own_condition)) if own_condition else found
 
     def _in_a_part_without(self, question: int, part: Array, imported_parts: Array) -> Array:
@@ -160,7 +164,8 @@ class Sources:
         return bool(2 * ((eligible > most) & (given == most)).sum() > (eligible > most).sum())
 
     def _if_weighed(self, question: int) -> Standing:
-        frame, unit = self._frame, self._frame.study.unit_of[question]
+        frame = self._frame
+        unit = self._frame.study.unit_of[question]
         reach = frame.reach_of(question)
         is_blank = reach == Reach.BLANK
         if not is_blank.any():
@@ -196,7 +201,8 @@ class Sources:
     @cached_property
     def _counts(self) -> tuple[Array, Array, Array]:
         """For each person: the units that they were eligible for, those that they had, and the most in their file."""
-        study, source = self._frame.study, self.source + 1
+        study = self._frame.study
+        source = self.source + 1
         eligible, given = np.zeros((2, len(source)))
         for unit in np.flatnonzero(study.rotating):
             reach = self._if_weighed(study.units[unit].questions[0]).reach

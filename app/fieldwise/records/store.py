@@ -79,7 +79,8 @@ class Store:
         deadline = time.monotonic() + WAIT_SECONDS
         with holding(self._lock("writing", study_id), deadline):
             cache = self._caches.pop(study_id, None)
-            known, tx = cache and cache.study, None
+            known = cache and cache.study
+            tx = None
             while tx is None:
                 # A definition is read before the database is locked, since on SQLite every study would wait.
                 known = known or self.study(study_id, field=True).laid_out()
@@ -146,7 +147,8 @@ class Store:
         return StudyTransaction(connection, study_row, cache, self.clock(), self.chance.generator)
 
     def _keep(self, tx: StudyTransaction) -> None:
-        self._caches[tx.row.id], self._studies[tx.row.id] = tx.cache, tx.study
+        self._caches[tx.row.id] = tx.cache
+        self._studies[tx.row.id] = tx.study
 
     def _lock(self, purpose: str, study_id: str) -> threading.Lock:
         with self._naming_locks:

@@ -17,15 +17,20 @@ class Summary:
     """Uses each question's active predictor version, or `version` for all of them."""
 
     def __init__(self, study: Study, tallies: Tallies, version: int | None = None) -> None:
-        self._study, self._tallies, self._version = study, tallies, version
+        self._study = study
+        self._tallies = tallies
+        self._version = version
         items = len(study.design.options)
-        self._sums, self._cubes, self._products = np.zeros((items, PARTS, 3)), np.zeros(items), np.zeros(items)
+        self._sums = np.zeros((items, PARTS, 3))
+        self._cubes = np.zeros(items)
+        self._products = np.zeros(items)
         self.update(study.items)
 
     def update(self, questions: Iterable[int]) -> None:
         for number in self._study.items.keys() & questions:
             version = self._study.active_version(number) if self._version is None else self._version
-            answers, predicted = self._tallies.answers(number), self._tallies.predicted(number, version)
+            answers = self._tallies.answers(number)
+            predicted = self._tallies.predicted(number, version)
             parts = (
                 answers.y,
                 predicted.paired_y,

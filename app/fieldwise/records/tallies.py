@@ -228,7 +228,8 @@ class Tallies:
 
     def take_changes(self) -> Changes:
         """Since this was last called."""
-        changed, self._changed = self._changed, set()
+        changed = self._changed
+        self._changed = set()
         return Changes(
             *([key[1] for key in changed if key[0] is kind] for kind in (UnitTally, AnswerTally, PredictedTally))
         )

@@ -75,8 +75,11 @@ class StudyTransaction:
     def __init__(
         self, connection: sa.Connection, study_row: StudyRow, cache: StudyCache, now: float, rng: np.random.Generator
     ) -> None:
-        self.connection, self.row, self.cache = connection, study_row, cache
-        self.study, self.tallies = cache.study, cache.tallies
+        self.connection = connection
+        self.row = study_row
+        self.cache = cache
+        self.study = cache.study
+        self.tallies = cache.tallies
         self.now = now
         self.rng = rng
         self.features = Slots()  # for this transaction only; those in `cache` outlast it
@@ -124,7 +127,8 @@ class StudyTransaction:
         weight: float | None = None,
     ) -> Record:
         self.row.people += 1
-        number, rank = self.row.people, self.study.rank(person_id)
+        number = self.row.people
+        rank = self.study.rank(person_id)
         person = Person(self.row.pk, number, person_id, rank, origin, attributes, history or None, ineligible, weight)
         person.created_at = self.now
         record = self._records[number] = self._by_id[person_id] = Record(person)
@@ -143,11 +147,13 @@ class StudyTransaction:
 
     def progress(self, record: Record, **fields: Any) -> None:
         """Set fields of a person's interview. It costs less than `changing`, unless it alters whether they count."""
-        person, values = record.person, vars(record.person)
+        person = record.person
+        values = vars(record.person)
         before = {name: values[name] for name in fields}
         if before == fields:
             return
-        reserved, standing = person.reserved, self._standing(person)
+        reserved = person.reserved
+        standing = self._standing(person)
         contributions.add_interview(self.tallies, person, -1)
         values.update(fields)
         self.row.reserved += person.reserved - reserved
@@ -179,7 +185,8 @@ class StudyTransaction:
     def add_draw(self, record: Record, unit: int, state: Any, source: Source) -> Assignment:
         """A draw that holds no money yet."""
         name = f"a{random.getrandbits(60):015x}"  # not a secret; the letter keeps spreadsheets from reading a number
-        person, price = record.person.person, self.study.units[unit].cost
+        person = record.person.person
+        price = self.study.units[unit].cost
         earlier = record.assignments.get(unit)  # one that was withdrawn
         draw = record.assignments[unit] = Assignment(
             self.row.pk, person, unit, name, state, source, 0, price, self.now, self.now
@@ -284,10 +291,13 @@ def _keep(transactions: Collection[StudyTransaction], people: Sequence[Any]) -> 
 
 
 def flush_together(transactions: Iterable[StudyTransaction]) -> None:
-    new, changed = defaultdict[sa.Table, list[dict[str, Any]]](list), defaultdict[sa.Table, list[dict[str, Any]]](list)
-    study_rows, names = [], tuple[str, ...](_COUNTERS)
+    new = defaultdict[sa.Table, list[dict[str, Any]]](list)
+    changed = defaultdict[sa.Table, list[dict[str, Any]]](list)
+    study_rows = []
+    names = tuple[str, ...](_COUNTERS)
     for tx in transactions:
-        row, tallies = vars(tx.row), tx.tallies
+        row = vars(tx.row)
+        tallies = tx.tallies
         if not tx._rows and not tx._new and not tallies.unsaved and row == tx._row_before:
             continue
         tx.cache.tick = tx.row.tick = tick = tx.row.tick + 1

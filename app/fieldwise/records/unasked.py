@@ -42,7 +42,8 @@ def never_met(frame: Frame, numbers: Iterable[int]) -> Array:
     They did not draw it, or they left before it, or their file lacks it. Someone who skipped it has met it, and so has
     someone whom their own answers ruled out.
     """
-    known, found = frame.derived.get(_NeverMet), np.zeros(len(frame.counted), bool)
+    known = frame.derived.get(_NeverMet)
+    found = np.zeros(len(frame.counted), bool)
     for number in numbers:
         if number not in known:
             for each in gates_first(frame, number, known):

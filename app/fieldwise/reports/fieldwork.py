@@ -46,7 +46,8 @@ class Fieldwork(History):
 
     def has_answered(self) -> Array:
         """By person, whether they have answered anything."""
-        answers, found = tables.answers.c, np.zeros(len(self._frame.counted), bool)
+        answers = tables.answers.c
+        found = np.zeros(len(self._frame.counted), bool)
         for column in self._frame.columns.values():
             found[column.person[column.responded]] = True
         texts = [number for number in self._frame.study.unit_of if number not in self._frame.study.items]
@@ -56,7 +57,8 @@ class Fieldwork(History):
         return found
 
     def parts(self, respondents: Array) -> Parts:
-        frame, sources = self._frame, sources_of(self._frame)
+        frame = self._frame
+        sources = sources_of(self._frame)
         units = np.zeros(len(frame.counted), int)
         for unit in (unit for unit in frame.study.units if not unit.core):
             is_given = np.zeros(len(units), bool)

@@ -39,7 +39,8 @@ def _quotas(reader: StudyReader, least: int) -> list[Quota]:
 
 def _precision(total: Cut, request: TablesRequest) -> dict[str, Any]:
     """Over the rows of the topline, as shares of each one's range."""
-    study, method = total.people.study, Method.of(request)
+    study = total.people.study
+    method = Method.of(request)
     table = rows.Rows(study, wanted(study, request), request.dont_know == "in", request.box)
     alone = method.of_answers_alone()
     ours, no_llm, human = (
@@ -49,7 +50,8 @@ def _precision(total: Cut, request: TablesRequest) -> dict[str, Any]:
     quantities = [each.quantity for own in table.by_question.values() for each in own]
     withheld = [each for each in quantities if ours.cells.reason[0, ours.places[each]] in withholding.NOTES]
     quantities = [each for each in quantities if not ours.cells.reason[0, ours.places[each]]]
-    places, spans = [ours.places[each] for each in quantities], [each.measure.span for each in quantities]
+    places = [ours.places[each] for each in quantities]
+    spans = [each.measure.span for each in quantities]
 
     def median_and_largest(sizes: Any) -> list[str]:
         points = 100 * np.abs(sizes[0, places]) / spans
@@ -72,7 +74,8 @@ def _precision(total: Cut, request: TablesRequest) -> dict[str, Any]:
 
 def _models(store: Store, reader: StudyReader) -> list[dict[str, Any]]:
     """Each predictor, with a prompt as it was sent. The person's own details are stand-ins."""
-    study, found = reader.study, []
+    study = reader.study
+    found = []
     for predictor in filter(None, study.predictors.versions):
         attributes = dict.fromkeys(study.definition.attributes, "VALUE")
         history = [
@@ -90,7 +93,8 @@ def _models(store: Store, reader: StudyReader) -> list[dict[str, Any]]:
 
 def statement(store: Store, study_id: str, request: TablesRequest, caller: Caller) -> str:
     with frame_cache.with_reader(store, study_id, distributions=True) as (frame, reader):
-        study, request = frame.study, banners.with_saved(frame.study, request)
+        study = frame.study
+        request = banners.with_saved(frame.study, request)
         people = People(frame, request, caller)
         columns, cuts, _ = banners.columns(people, request)
         filters = bases.filters_in_words(study, [people.variables.split(each, "where") for each in request.where])

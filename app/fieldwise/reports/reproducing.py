@@ -18,16 +18,19 @@ from fieldwise.reports.markdown import templates
 
 def page(store: Store, study_id: str, request: TablesRequest, caller: Caller) -> str:
     with frame_cache.reading(store, study_id, distributions=True) as frame:
-        study, request = frame.study, banners.with_saved(frame.study, request)
+        study = frame.study
+        request = banners.with_saved(frame.study, request)
         people = People(frame, request, caller)
-        total, table = people.cut(request.where), rows.Rows(study, wanted(study, request), request.dont_know == "in")
+        total = people.cut(request.where)
+        table = rows.Rows(study, wanted(study, request), request.dont_know == "in")
         method = Method.of(request)
         book, alone = (estimated([total], table.plan.families, each) for each in (method, method.of_answers_alone()))
         columns = [column for column in weight_columns(frame) if not column.is_unclear]
         column_of = {number: column.name for column in columns for number in column.questions}
         checks = []
         for number, (first, *_) in table.by_question.items():
-            place, is_share = book.places[first.quantity], first.quantity.measure.is_share
+            place = book.places[first.quantity]
+            is_share = first.quantity.measure.is_share
             check = {"question": study.questions[number].id, "row": first.label}
             check["weight"] = column_of.get(number, "none")
             check["data"] = _shown(alone.cells, place, is_share)

@@ -17,16 +17,24 @@ from fieldwise.records.store import Store
 from fieldwise.scheduling.priority import giving_way
 from fieldwise.values import decimals
 
-INK, RULE, SHADE, LINK, FAINT = "#1F3552", "#C9D1DC", "#EEF2F7", "#0B5FB8", "#6B7480"
-LABEL_WIDTH, CELL_WIDTH, LINE_HEIGHT = 58, 13, 15
+INK = "#1F3552"
+RULE = "#C9D1DC"
+SHADE = "#EEF2F7"
+LINK = "#0B5FB8"
+FAINT = "#6B7480"
+LABEL_WIDTH = 58
+CELL_WIDTH = 13
+LINE_HEIGHT = 15
 HEADER = {"bold": True, "font_color": "white", "bg_color": INK, "text_wrap": True, "valign": "vcenter"}
 OWN_BASE = {"font_color": FAINT, "font_size": 9, "num_format": "#,##0"}
-CENTRED, TITLE = {"align": "center"}, {"bold": True, "font_size": 14, "font_color": INK}
+CENTRED = {"align": "center"}
+TITLE = {"bold": True, "font_size": 14, "font_color": INK}
 
 
 class _Workbook:
     def __init__(self, file: Any) -> None:
-        self._file, self._formats = file, dict[str, Any]()
+        self._file = file
+        self._formats = dict[str, Any]()
 
     def style(self, **style: Any) -> Any:
         key = repr(sorted(style.items()))
@@ -44,7 +52,10 @@ class _Workbook:
 
 class _Sheet:
     def __init__(self, workbook: _Workbook, sheet: Any, widths: Sequence[float]) -> None:
-        self.workbook, self.sheet, self._widths, self.row = workbook, sheet, widths, 0
+        self.workbook = workbook
+        self.sheet = sheet
+        self._widths = widths
+        self.row = 0
 
     def put(self, column: int, value: str | float | None, **style: Any) -> None:
         write = self.sheet.write_number if isinstance(value, int | float) else self.sheet.write_string
@@ -57,7 +68,8 @@ class _Sheet:
 
     def across(self, text: str, **style: Any) -> None:
         """Merged cells do not grow to fit, so the height is worked out."""
-        last, style = min(len(self._widths) - 1, 7), style | {"text_wrap": True}
+        last = min(len(self._widths) - 1, 7)
+        style = style | {"text_wrap": True}
         if last:
             self.sheet.merge_range(self.row, 0, self.row, last, "", self.workbook.style(**style))
         self.put(0, text, **style)
@@ -81,14 +93,17 @@ def _header(sheet: _Sheet, book: Book) -> None:
         sheet.line(["", "Total", f"{level} from", f"{level} to"], **HEADER)
         return sheet.freeze()
     sheet.line([""] * (len(book.columns) + 1), **HEADER)
-    sheet.row, first = 0, 1
+    sheet.row = 0
+    first = 1
     for variable, own in groupby(book.columns, lambda column: column.variable):
-        last, style = first + len(list(own)) - 1, HEADER | CENTRED | {"left": 1, "left_color": "white"}
+        last = first + len(list(own)) - 1
+        style = HEADER | CENTRED | {"left": 1, "left_color": "white"}
         if last > first:
             sheet.sheet.merge_range(0, first, 0, last, "", sheet.workbook.style(**style))
         sheet.put(first, (variable or "").replace(">", " › "), **style)
         first = last + 1
-    sheet.row, longest = 1, max(len(column.label) for column in book.columns)
+    sheet.row = 1
+    longest = max(len(column.label) for column in book.columns)
     sheet.sheet.set_row(1, LINE_HEIGHT * min(math.ceil(longest / (CELL_WIDTH - 3)), 6))
     sheet.line(["", *(column.label for column in book.columns)], **HEADER)
     sheet.line(["", *(column.letter for column in book.columns)], bg_color=SHADE, bold=True)
@@ -119,13 +134,10 @@ def _row(sheet: _Sheet, row: Row, bases: list[Base] | None) -> None:
 
 def _tables(sheet: _Sheet, book: Book) -> list[tuple[str, str, int]]:
     """Each one's name, text and row."""
-    places, summaries = (
-        [],
-        [
-            (f"{each.grid} (summary)", each.text, "As in each row's own table", None, each.rows)
-            for each in book.summaries
-        ],
-    )
+    places = []
+    summaries = [
+        (f"{each.grid} (summary)", each.text, "As in each row's own table", None, each.rows) for each in book.summaries
+    ]
     _header(sheet, book)
     for name, text, base, bases, rows in [
         *((t.question_id, t.text, t.base, t.bases, t.rows) for t in book.tables),
@@ -192,12 +204,14 @@ def _weights(sheet: _Sheet, report: WeightsReport) -> None:
 
 def write(path: Path, title: str, book: BookWithTrend) -> None:
     with xlsxwriter.Workbook(path, {"tmpdir": path.parent}) as file:
-        workbook, name = _Workbook(file), "Tables" if book.columns[1:] else "Topline"
+        workbook = _Workbook(file)
+        name = "Tables" if book.columns[1:] else "Topline"
         contents = workbook.sheet("Contents", [24, 120])
         places = _tables(
             workbook.sheet(name, [LABEL_WIDTH] + [CELL_WIDTH] * (len(book.columns) if book.columns[1:] else 3)), book
         )
-        notes, others = [*book.notes, "A small base has a star, and its figures are grey."], []
+        notes = [*book.notes, "A small base has a star, and its figures are grey."]
+        others = []
         notes += [book.no_trend] if book.no_trend else []
         if trend := book.trend:
             _trend(workbook.sheet("Trend", [LABEL_WIDTH] + [CELL_WIDTH + 4] * (2 * len(trend.waves) - 1)), trend)

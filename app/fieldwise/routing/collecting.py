@@ -40,7 +40,8 @@ class ActionStudy:
 class Collection:
     def __init__(self, client: Client, data: Dataset, actions: list[Action], requests: int, seed: int) -> None:
         """Sets up the studies, with no LLM budget yet."""
-        self._data, answered = data, np.argwhere(~np.isnan(data.answers))
+        self._data = data
+        answered = np.argwhere(~np.isnan(data.answers))
         self.requests = answered[np.random.default_rng(seed).permutation(len(answered))[:requests]]
         if not len(self.requests):
             raise Invalid("answers.csv: it has no answers")
@@ -48,7 +49,8 @@ class Collection:
         self.jobs = [self._job(client, action, known) for action in actions]
 
     def _people(self, start: int) -> list[dict[str, Any]]:
-        data, people = self._data, []
+        data = self._data
+        people = []
         for number, (person, target) in enumerate(self.requests[start : start + UPLOAD], start):
             others = [
                 (q, value)
@@ -61,7 +63,8 @@ class Collection:
         return people
 
     def _job(self, client: Client, action: Action, known: set[str]) -> ActionStudy:
-        data, size = self._data, len(self.requests)
+        data = self._data
+        size = len(self.requests)
         definition = {
             "title": f"Router supervision: {action.name}",
             "budget": 0,
@@ -85,13 +88,15 @@ class Collection:
 
     def run(self, money: float, progress: Callable[[int], None]) -> None:
         """`money` is the most to spend in all, over every run of this collection."""
-        total, size = sum(job.forecast for job in self.jobs), len(self.requests)
+        total = sum(job.forecast for job in self.jobs)
+        size = len(self.requests)
         for job in self.jobs:
             share = job.forecast / total if job.forecast else 1
             job.study.adjust(
                 llm_budget={"calls": 2 * size, "money": round(money * share, 6)}
             )  # calls allow for retries
-        last, since = -1, time.monotonic()
+        last = -1
+        since = time.monotonic()
         while True:
             statuses = [job.study.status() for job in self.jobs]
             done = sum(each["predictions_done"] + each["predictions_failed"] for each in statuses)
@@ -99,7 +104,8 @@ class Collection:
             if done >= size * len(self.jobs):
                 return
             if done != last:
-                last, since = done, time.monotonic()
+                last = done
+                since = time.monotonic()
             notices = [{n["kind"]: n["detail"] for n in s["attention"]} for s in statuses if s["predictions_pending"]]
             waited = time.monotonic() - since
             if notices and all("llm_budget" in each for each in notices) and waited > 3:
@@ -113,7 +119,8 @@ class Collection:
 
     def write(self, folder: Path) -> None:
         """A dataset folder, in which a request is a cell with a cost."""
-        data, ids = self._data, [question.id for question in self._data.questions]
+        data = self._data
+        ids = [question.id for question in self._data.questions]
         people = np.unique(self.requests[:, 0])
 
         def table(name: str, header: list[str], rows: Iterable[Iterable[Any]]) -> None:
@@ -135,7 +142,8 @@ class Collection:
 
     def _results(self, job: ActionStudy) -> Any:
         text = job.study.client.send("GET", f"{job.study.path}/exports/predictions.csv").content.decode("utf-8-sig")
-        rows, (input_price, output_price) = list(csv.DictReader(io.StringIO(text))), job.prices
+        rows = list(csv.DictReader(io.StringIO(text)))
+        input_price, output_price = job.prices
         results = value, choice, cost = np.full((3, *self._data.answers.shape), np.nan)
         for row in sorted(rows, key=lambda row: int(row["version"])):
             cell = tuple(self.requests[int(row["person_id"])])

@@ -38,7 +38,8 @@ class Contest:
 
 def text_of(data: Supervision, row: int, recipe: Recipe, rng: np.random.Generator | None = None) -> str:
     """With `rng`, its history is perturbed."""
-    person, earlier = data.person[row], data.earlier[[row]]
+    person = data.person[row]
+    earlier = data.earlier[[row]]
     if recipe.objective != "accuracy":
         return request_text(data.questions[data.question[row]], {}, [])
     if rng and recipe.augment and earlier.size:
@@ -55,7 +56,8 @@ def run(
     scoring: Callable[[int], Callable[[], None]],
 ) -> Contest:
     """`scoring` is told how many requests are to be scored, and gives what to call after each."""
-    rng, most = np.random.default_rng(recipe.seed), tuning.requests
+    rng = np.random.default_rng(recipe.seed)
+    most = tuning.requests
     sample = known.only(rng.permutation(len(known.y))[:most])
     # Routing by question has only a text for each question to score, so its test can be whole.
     is_sampled = most is not None and recipe.objective == "accuracy"
@@ -73,7 +75,8 @@ def run(
         tuning.at_once,
         recipe.seed,
     )
-    texts, network = [text_of(test, row, recipe) for row in range(len(test.y))], training.fit(known, recipe)
+    texts = [text_of(test, row, recipe) for row in range(len(test.y))]
+    network = training.fit(known, recipe)
     choices: dict[str, Array] = {
         ENCODER: encoder.scores(texts, scoring(len(texts))).argmax(axis=1),
         "small network": choices_of(network, test),
@@ -84,7 +87,8 @@ def run(
     if len(sample.y) < len(known.y):
         choices["small network, from the encoder's requests"] = choices_of(training.fit(sample, recipe), test)
         choices["lookup, from the encoder's requests"] = training.lookup(sample, recipe)[test.question]
-    act, rows = test.scores("accuracy", recipe.alpha), np.arange(len(texts))
+    act = test.scores("accuracy", recipe.alpha)
+    rows = np.arange(len(texts))
     results = {
         name: outcome(test, each, recipe.alpha)
         | {"act_error": float(np.std(act[rows, each] - act[rows, choices[ENCODER]]) / np.sqrt(len(rows)))}

@@ -16,7 +16,9 @@ from fieldwise.stats.arrays import Array
 from fieldwise.tuning import models, runs
 
 # As in the paper.
-LONGEST, BATCH, LEARNING_RATE = 1250, 12, 1e-4
+LONGEST = 1250
+BATCH = 12
+LEARNING_RATE = 1e-4
 ADAM_COPIES = 4  # the weights, their gradients and two moments
 
 

@@ -52,14 +52,18 @@ class Evaluation:
 
     def headline(self) -> dict[str, Any]:
         """As in the paper, the best fixed action is picked on the test people themselves, which flatters it."""
-        alpha, actions = self.recipe.alpha, self.test.actions
-        scores, rng = self.test.scores("accuracy", alpha), np.random.default_rng(self.recipe.seed)
+        alpha = self.recipe.alpha
+        actions = self.test.actions
+        scores = self.test.scores("accuracy", alpha)
+        rng = np.random.default_rng(self.recipe.seed)
         best, best_for_variance = (
             int(self.test.scores(o, alpha).mean(axis=0).argmax()) for o in ("accuracy", "variance")
         )
         lookup = training.lookup(self.known, self.recipe)
-        routed, fixed = self._outcome(choices_of(self.router, self.test)), self._outcome(best)
-        gain, saved = routed["act"] - fixed["act"], fixed["cost"] - routed["cost"]
+        routed = self._outcome(choices_of(self.router, self.test))
+        fixed = self._outcome(best)
+        gain = routed["act"] - fixed["act"]
+        saved = fixed["cost"] - routed["cost"]
         supervision = float(self.known.cost.sum())
         return {
             "router": routed,
@@ -102,7 +106,8 @@ class Evaluation:
     def _two_stage(self, seed: int) -> dict[str, float]:
         """First the model, by its score with the least history; then that model's amount of history."""
         self.advance()
-        scores, embedded = self.known.scores("accuracy", self.recipe.alpha), training.reduced(self.known.embedded)
+        scores = self.known.scores("accuracy", self.recipe.alpha)
+        embedded = training.reduced(self.known.embedded)
         known, test = (training.requests_of(each, self.router.card) for each in (self.known, self.test))
         by_model: dict[str, list[int]] = {}
         for place, action in sorted(enumerate(self.test.actions), key=lambda each: each[1].history_size or 0):
@@ -121,16 +126,19 @@ class Evaluation:
 def generated(people: int = 1000, seed: int = 0) -> Supervision:
     """Made-up requests with histories. The large model makes better use of a long history, the small one knows
     one group better, and an earlier answer helps only if its question is close to the target."""
-    rng, sizes = np.random.default_rng(seed), (0, 1, 3, 5)
+    rng = np.random.default_rng(seed)
+    sizes = (0, 1, 3, 5)
     options = [Option(value=value) for value in (0, 1)]
     questions: list[Scalar] = [SingleQuestion(id=f"q{number}", options=options) for number in range(20)]
     actions = [Action(name=f"{m}.k{k}", model=m, history_size=k) for m in ("small", "large") for k in sizes]
     person, question = np.divmod(np.arange(people * len(questions)), len(questions))
-    group, y = rng.integers(3, size=people), rng.integers(2, size=len(person)) * 1.0
+    group = rng.integers(3, size=people)
+    y = rng.integers(2, size=len(person)) * 1.0
     present = np.arange(5) < rng.integers(6, size=(len(y), 1))
     similarity = -np.sort(-rng.random(present.shape), axis=1) * rng.random((len(y), 1)) * present
     code = np.where(present, rng.integers(scorer.ANSWER_BUCKETS, size=present.shape), -1)
-    chance, cost = [], []
+    chance = []
+    cost = []
     for large, knack in enumerate(rng.normal(0, 0.06, (2, len(questions)))):
         for k in sizes:
             evidence = ((similarity[:, :k] - 0.25) * present[:, :k]).sum(axis=1)
@@ -142,7 +150,8 @@ def generated(people: int = 1000, seed: int = 0) -> Supervision:
     luck = np.where(
         rng.random((len(y), len(actions))) < 0.7, rng.random((len(y), 1)), rng.random((len(y), len(actions)))
     )
-    right, embedded = luck < np.array(chance).T, rng.normal(0, 0.25, (len(questions), 16))
+    right = luck < np.array(chance).T
+    embedded = rng.normal(0, 0.25, (len(questions), 16))
     return Supervision(
         *(actions, questions, [str(n) for n in range(people)], [{"group": str(g)} for g in group], embedded, None),
         *(y.reshape(people, -1), person, question, code[:, :0], similarity, code, y),  # its histories have no text

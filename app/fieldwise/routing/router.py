@@ -111,7 +111,8 @@ class Router:
         self, source: Endpoint, question: Question, attributes: Mapping[str, str], history: Sequence[Mapping[str, str]]
     ) -> Action:
         """A question that it was not trained on gets the best fixed action."""
-        card, place = self.card, self.place_of(question)
+        card = self.card
+        place = self.place_of(question)
         if place is None:
             return card.actions[card.fixed]
         order, near = embeddings.ranked(source, question.text_or_id, [h["question"] for h in history], card.depth)
@@ -122,7 +123,8 @@ class Router:
                 question, attributes if card.objective == "accuracy" else {}, [history[n] for n in order]
             )
             return card.actions[int(encoder.load(self.encoder, card.encoder).scores([text]).argmax())]
-        similarity, code = np.zeros((1, card.depth)), np.full((1, card.depth), -1)
+        similarity = np.zeros((1, card.depth))
+        code = np.full((1, card.depth), -1)
         similarity[0, : len(order)] = near
         code[0, : len(order)] = [answer_code(history[each]["question"], history[each]["answer"]) for each in order]
         request = scorer.Requests(card.personas.encode([attributes]), np.array([place]), similarity, code)
@@ -130,7 +132,8 @@ class Router:
 
     def save(self, path: Path, write_encoder: Callable[[Path], None] | None = None) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        described, kept = self.card, None
+        described = self.card
+        kept = None
         if write_encoder:
             write_encoder(written := encoder_folder(path, "part"))
             described = described.model_copy(update={"format": 2, "beats_fixed": True, "encoder": digest_of(written)})
@@ -173,8 +176,10 @@ def _load(path: Path, *version: int) -> Router:
     try:
         data = path.read_bytes()
         arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
-        card, trained_on = Card.model_validate_json(arrays.pop("card").tobytes()), arrays.pop("trained_on")
-        last, blank = np.array([len(card.questions) - 1]), np.zeros((1, card.depth), int)
+        card = Card.model_validate_json(arrays.pop("card").tobytes())
+        trained_on = arrays.pop("trained_on")
+        last = np.array([len(card.questions) - 1])
+        blank = np.zeros((1, card.depth), int)
         scores = scorer.predict(arrays, scorer.Requests(card.personas.encode([{}]), last, blank, blank))
         if (
             scores.shape[1] != len(card.actions)

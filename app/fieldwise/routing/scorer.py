@@ -11,9 +11,15 @@ from fieldwise.stats.arrays import Array
 
 HIDDEN = 32
 ANSWER_BUCKETS = 64
-CURRICULUM_EPOCHS, FULL_EPOCHS, FIRST_SHARE = 10, 10, 0.3
-DROP, MOST_DROPPED, MOST_DROPPED_SHARE, SWAP = 0.25, 2, 0.4, 0.15
-LEARNING_RATE, STEPS_PER_EPOCH = 0.01, 100
+CURRICULUM_EPOCHS = 10
+FULL_EPOCHS = 10
+FIRST_SHARE = 0.3
+DROP = 0.25
+MOST_DROPPED = 2
+MOST_DROPPED_SHARE = 0.4
+SWAP = 0.15
+LEARNING_RATE = 0.01
+STEPS_PER_EPOCH = 100
 DECAY = 8  # strong, since a score is one noisy hit or miss; each question's own scores are left free
 
 NetworkWeights = dict[str, Array]
@@ -37,11 +43,13 @@ class Requests:
 
 def perturbed(requests: Requests, rng: np.random.Generator) -> Requests:
     """Another view of each request: a few earlier answers dropped, and perhaps two swapped."""
-    present, rows = requests.code >= 0, np.arange(len(requests.code))
+    present = requests.code >= 0
+    rows = np.arange(len(requests.code))
     luck = np.where(present, rng.random(present.shape), 1)
     allowed = np.minimum(MOST_DROPPED, (MOST_DROPPED_SHARE * present.sum(axis=1, keepdims=True)).astype(int))
     kept = present & ~((luck < DROP) & (luck.argsort(axis=1).argsort(axis=1) < allowed))
-    order, left = np.argsort(~kept, axis=1, kind="stable"), kept.sum(axis=1)
+    order = np.argsort(~kept, axis=1, kind="stable")
+    left = kept.sum(axis=1)
     rows = rows[(left > 1) & (rng.random(len(rows)) < SWAP)]
     one = rng.integers(left[rows])
     other = (one + 1 + rng.integers(left[rows] - 1)) % left[rows]
@@ -104,14 +112,16 @@ def train(
     requests: Requests, scores: Array, embedded: Array, seed: int = 0, curriculum: bool = True, augment: bool = True
 ) -> NetworkWeights:
     """`embedded` has a row for each question, which may be empty. The optimiser is AdamW, as in the paper."""
-    rng, actions = np.random.default_rng(seed), scores.shape[1]
+    rng = np.random.default_rng(seed)
+    actions = scores.shape[1]
     margins, scores = margins_and_targets(scores, rng)
     width = _inputs(requests[np.arange(1)], embedded).shape[1]
     shapes = {"input": (width, HIDDEN), "question": (len(embedded), HIDDEN), "output": (HIDDEN, actions)}
     weights = {name: rng.normal(0, 0.1, shape).astype(np.float32) for name, shape in shapes.items()}
     weights |= {"question_score": np.zeros((len(embedded), actions), np.float32), "score": scores.mean(axis=0)}
     first, second = ({name: np.zeros_like(each) for name, each in weights.items()} for _ in range(2))
-    epochs, step = CURRICULUM_EPOCHS + FULL_EPOCHS, 0
+    epochs = CURRICULUM_EPOCHS + FULL_EPOCHS
+    step = 0
     for epoch in range(epochs):
         rows = rng.permutation(admitted(margins, epoch if curriculum else epochs))
         for batch in np.array_split(rows, min(STEPS_PER_EPOCH, len(rows) // 32 + 1)):

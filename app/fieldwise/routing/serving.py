@@ -17,7 +17,9 @@ from fieldwise.studies.definitions import ROUTER, SUPPLIED, Definition
 from fieldwise.studies.predictors import PREPARE, PinnedModel
 from fieldwise.studies.study import Study
 
-AT_ONCE, AT_ONCE_BY_ENCODER = 200, 20  # so that they are done before their claim runs out
+# so that they are done before their claim runs out
+AT_ONCE = 200
+AT_ONCE_BY_ENCODER = 20
 
 ModelAndHistory = tuple[str, dict[str, Any] | None]  # the model's name, and the earlier answers to send if not all
 
@@ -50,11 +52,14 @@ def route(settings: Settings, study: Study, record: Record, question: int) -> Mo
 
 def _route(settings: Settings, study: Study, found: Router | None, record: Record, number: int) -> ModelAndHistory:
     """It sees the profile and the question, and never whether the person was asked."""
-    question, history = study.questions[number], personal.history_of(study, record)
-    model, size = str(study.definition.model), study.definition.history_size
+    question = study.questions[number]
+    history = personal.history_of(study, record)
+    model = str(study.definition.model)
+    size = study.definition.history_size
     if found:
         action = found.choose(settings.embeddings, question, record.person.attributes, history)
-        model, size = action.model, action.history_size
+        model = action.model
+        size = action.history_size
     if size is None:
         return model, None
     earlier = [each["question"] for each in history]
@@ -90,7 +95,8 @@ def _prepare(store: Store, study_id: str) -> None:
         if not versions.pin(tx, PREPARE, PinnedModel(fingerprint=fingerprint, settled=True)):
             return
         most = AT_ONCE_BY_ENCODER if found and found.encoder else AT_ONCE
-        study, due = tx.study, personal.due(tx, PREPARE, PAIRED, most)
+        study = tx.study
+        due = personal.due(tx, PREPARE, PAIRED, most)
         due += personal.due(tx, PREPARE, POOL, most - len(due))
         for _, claimed in due:
             claimed.due = tx.now + CLAIM_SECONDS
@@ -111,7 +117,9 @@ def _prepare(store: Store, study_id: str) -> None:
                 source.finish(row, Result("failed", "trained_on"))
                 usage.count("trained_on")
             else:
-                row.queue, row.route, row.due = model, chosen, 0
+                row.queue = model
+                row.route = chosen
+                row.due = 0
                 tx.save(row)
         if tx.study.version == study.version:
             holds.troubles.pop(PREPARE, None)

@@ -53,19 +53,24 @@ class Supervision:
 
         As in the estimates, a question has one λ, and a failed prediction removes nothing.
         """
-        removed, total = np.zeros(len(f)), 0.0
+        removed = np.zeros(len(f))
+        total = 0.0
         for number in np.unique(self.question):
-            question, rows = self.questions[number], self.question == number
+            question = self.questions[number]
+            rows = self.question == number
             y, predicted = (_centred(question, values[rows]) for values in (self.y, f))
-            lam, size = np.clip(ratio((y * predicted).sum(), (predicted**2).sum()), 0, 1), rows.sum()
+            lam = np.clip(ratio((y * predicted).sum(), (predicted**2).sum()), 0, 1)
+            size = rows.sum()
             # Fitting λ gains one answer's worth by chance.
             left = ((y - lam * predicted) ** 2).sum() * (1 + (0 < lam < 1) / max(size - 2, 1))
-            removed[rows], total = ((y**2).sum() - left) / size, total + (y**2).sum()
+            removed[rows] = ((y**2).sum() - left) / size
+            total = total + (y**2).sum()
         return ratio(removed * len(f), total)
 
 
 def _centred(question: Scalar, values: Array) -> Array:
-    known, table = ~np.isnan(values), question.on_unit_scales(values)
+    known = ~np.isnan(values)
+    table = question.on_unit_scales(values)
     return np.where(known[:, None], table - ratio(table[known].sum(axis=0), known.sum()), 0)
 
 
@@ -85,9 +90,12 @@ def read(data: Dataset, source: Endpoint) -> Supervision:
         name = f"{kind}/{action.name}.csv"
         return data.numbers(name) if (data.folder / name).exists() else None
 
-    predicted, chosen, costs = [data.predictions(action.name) for action in actions], [], []
+    predicted = [data.predictions(action.name) for action in actions]
+    chosen = []
+    costs = []
     for action, values in zip(actions, predicted, strict=True):
-        choices, own = table("choices", action), table("costs", action)
+        choices = table("choices", action)
+        own = table("costs", action)
         if own is None and action.cost is None:
             raise Invalid(f"models.json: give {action.name} a cost")
         chosen.append(values if choices is None else choices)
@@ -102,7 +110,8 @@ def read(data: Dataset, source: Endpoint) -> Supervision:
     tolerance = np.array([0 if each.options else NEAR * each.span for each in data.questions])[question, None]
 
     depth = max(action.history_size or 0 for action in actions)
-    embedded, (earlier, similarity, code) = np.zeros((len(data.questions), 0)), np.zeros((3, len(y), 0), int)
+    embedded = np.zeros((len(data.questions), 0))
+    earlier, similarity, code = np.zeros((3, len(y), 0), int)
     if depth:
         embedded = embeddings.embed(source, [each.text_or_id for each in data.questions])
         earlier, similarity, code = _histories(data, embedded @ embedded.T, person, question, depth)
@@ -115,11 +124,13 @@ def read(data: Dataset, source: Endpoint) -> Supervision:
 
 def _histories(data: Dataset, likeness: Array, person: Array, question: Array, depth: int) -> tuple[Array, ...]:
     """A request's history is the person's answers to the other questions."""
-    similarity, (earlier, code) = np.zeros((len(person), depth)), np.full((2, len(person), depth), -1)
+    similarity = np.zeros((len(person), depth))
+    earlier, code = np.full((2, len(person), depth), -1)
     by_likeness = np.argsort(-likeness.round(5), axis=1, kind="stable")
     for row, (answers, target) in enumerate(zip(data.answers[person], question, strict=True)):
         order = by_likeness[target]
         for rank, other in enumerate(order[(order != target) & ~np.isnan(answers[order])][:depth]):
-            earlier[row, rank], similarity[row, rank] = other, likeness[target, other]
+            earlier[row, rank] = other
+            similarity[row, rank] = likeness[target, other]
             code[row, rank] = answer_code(**said(data.questions[other], answers[other]))
     return earlier, similarity, code

@@ -37,7 +37,8 @@ def fit(data: Supervision, recipe: Recipe) -> Router:
     The variance objective routes by question alone. A question has one λ, so mixing models within it would add
     their differences in level to the variance that they are meant to remove.
     """
-    scores, personal = data.scores(recipe.objective, recipe.alpha), recipe.objective == "accuracy"
+    scores = data.scores(recipe.objective, recipe.alpha)
+    personal = recipe.objective == "accuracy"
     card = Card(
         actions=data.actions,
         objective=recipe.objective,
@@ -65,7 +66,8 @@ def reduced(embedded: Array) -> Array:
 
 def outcome(data: Supervision, choices: Array, alpha: float) -> dict[str, float]:
     rows = np.arange(len(choices))
-    accuracy, cost = float(data.right[rows, choices].mean()), float(data.cost[rows, choices].mean())
+    accuracy = float(data.right[rows, choices].mean())
+    cost = float(data.cost[rows, choices].mean())
     removed = float(data.removed(data.f[rows, choices]).mean())
     return {"accuracy": accuracy, "cost": cost, "act": accuracy - alpha * cost, "variance_removed": removed}
 

@@ -18,7 +18,8 @@ class ArgMax(Sampler):
 
     def draw(self, ineligible: Collection[int], drawn: Collection[int]) -> Drawn:
         """Blind to eligibility, since passing on to the next unit would bias that unit's sample."""
-        progress, available = self.progress, self.wanted()
+        progress = self.progress
+        available = self.wanted()
         if progress.money < self.study.dearest:
             available &= self.cost <= progress.money
         if drawn:

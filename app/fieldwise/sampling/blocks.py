@@ -73,7 +73,8 @@ class Blocks(Sampler):
         return np.asarray(self._rotating & (self.progress.answered + self.progress.open < self.most))
 
     def accepting(self) -> bool:
-        study, progress = self.study, self.progress
+        study = self.study
+        progress = self.progress
         if self.stops_at_margin and not super().wanted().any():
             return False
         if progress.money >= self.study.total_cost and not self._has_limits:
@@ -95,10 +96,12 @@ class Blocks(Sampler):
     def _start_block(self) -> list[float]:
         is_paced = self._has_limits or self.least.any()
         if is_paced or self._since_pacing >= PACE_EVERY:
-            self._pace, self._since_pacing = self.pace(), 0
+            self._pace = self.pace()
+            self._since_pacing = 0
             self._rates = draws.floored(self._pace.rates, self._rotating)  # a unit that is full may have room again
             self._chances: dict[tuple[object, ...], tuple[Array, list[int]]] = {}
-        pace, sizes = self._pace, pacing.sizes_of(self.study)
+        pace = self._pace
+        sizes = pacing.sizes_of(self.study)
         self._order = draws.orders(sizes, self.rng)[0]
         self._lines: dict[tuple[object, ...], _Line] = {}
         length = draws.round_length(int(self.wanted().sum()), pace.each)
@@ -118,7 +121,8 @@ class Blocks(Sampler):
         line = self._lines.get(key)
         if line is None:
             if len(self._chances) >= LINES_KEPT:
-                self._lines, self._chances = {}, {}
+                self._lines = {}
+                self._chances = {}
             if key not in self._chances:
                 self._chances[key] = self._probabilities(ineligible, money)
             chances, no_chance = self._chances[key]
@@ -131,7 +135,8 @@ class Blocks(Sampler):
 
     def _probabilities(self, ineligible: Collection[int], money: float) -> tuple[Array, list[int]]:
         """And the units for which they are eligible, and have none."""
-        study, eligible = self.study, np.ones(len(self.cost), bool)
+        study = self.study
+        eligible = np.ones(len(self.cost), bool)
         eligible[list(ineligible)] = False
         # Whether a later core module applies may not be known yet.
         asked = eligible * 1.0
@@ -139,10 +144,8 @@ class Blocks(Sampler):
             if any(study.unit_of[n] not in study.opening for n in study.questions_read(study.conditional[unit])):
                 asked[unit] *= self.progress.incidence[unit]
         rates = self._rates * (eligible & self.wanted() & (self.cost <= money))
-        chances, ones = (
-            draws.probabilities(rates, pacing.sizes_of(study), pacing.allowance(study, asked)),
-            np.ones(len(rates)),
-        )
+        chances = draws.probabilities(rates, pacing.sizes_of(study), pacing.allowance(study, asked))
+        ones = np.ones(len(rates))
         if chances.sum() < 1 and not study.core:  # nobody who is eligible leaves with nothing
             chances = draws.probabilities(rates, ones, 1)
         # The set is cut down before it is drawn, since dropping a unit afterwards would change its probability.

@@ -77,8 +77,11 @@ class Sampler(ABC):
     by_invitation = False  # if so, something else makes the draws, and nothing uninvited is taken
 
     def __init__(self, study: Layout, progress: Progress, rng: np.random.Generator) -> None:
-        self.study, self.progress, self.rng = study, progress, rng
-        definition, units = study.definition, study.units
+        self.study = study
+        self.progress = progress
+        self.rng = rng
+        definition = study.definition
+        units = study.units
         self.policy = policies.live_policy(definition.policy, definition.budget or 0)
         if definition.target and definition.target.kind == "conjoint":
             self.policy = ConjointUcb([study.tasks(name)[1] for name in study.conjoints], definition.target.criterion)
@@ -89,20 +92,20 @@ class Sampler(ABC):
         self.cost = np.array([unit.cost for unit in units])
         self.least = np.array([unit.min_answers for unit in units])
         self.most = np.array([np.inf if unit.max_answers is None else unit.max_answers for unit in units])
-        self._weight, self._estimated = (
-            np.array([unit.weight for unit in units]),
-            np.isin(range(len(units)), study.design.unit),
-        )
+        self._weight = np.array([unit.weight for unit in units])
+        self._estimated = np.isin(range(len(units)), study.design.unit)
         self.weighted = self.imprecise = self._weight > 0
 
     def learn(self, moments: Moments, difficulty: Array | None = None) -> None:
         """`difficulty` is each item's, if something better than the policy's own is known."""
-        design, margin = self.study.design, self.study.definition.target_margin
+        design = self.study.design
+        margin = self.study.definition.target_margin
         if difficulty is None and self.progress.gains and not self.study.definition.target:
             difficulty = self.policy.difficulty(moments, design) * self.progress.gains.difficulty
         if self.study.definition.difficulties and not self.study.definition.target:
             own = self.policy.difficulty(moments, design) if difficulty is None else difficulty
-            earlier, trust = self.study.earlier_difficulty, EARLIER_WORTH / (EARLIER_WORTH + moments.answers.n)
+            earlier = self.study.earlier_difficulty
+            trust = EARLIER_WORTH / (EARLIER_WORTH + moments.answers.n)
             difficulty = np.where(np.isnan(earlier), own, trust * earlier + (1 - trust) * own)
         self.need = (
             self.policy.need(moments, design)

@@ -12,7 +12,9 @@ from fieldwise.stats.arrays import Array, ratio
 from fieldwise.studies.layout import Layout
 from fieldwise.values import to_millionths
 
-LEAST_INCIDENCE, LEAST_YIELD = 0.1, 0.25  # so that a unit which few can or do answer does not take the traffic
+# so that a unit which few can or do answer does not take the traffic
+LEAST_INCIDENCE = 0.1
+LEAST_YIELD = 0.25
 EARLY = 0.9  # the share of the remaining field in which to meet a minimum
 LEAST_ROTATING = 0.1  # of an interview's length, however long a person's own core is
 
@@ -47,15 +49,18 @@ def pace(
 
     The field `stops` once it has those, unless its completes or quotas keep it going.
     """
-    incidence, yields = progress.incidence, np.maximum(progress.yields, LEAST_YIELD)
+    incidence = progress.incidence
+    yields = np.maximum(progress.yields, LEAST_YIELD)
     equal_counts = needed is not None or study.definition.policy == "uniform"
     per_answer = np.maximum(incidence, LEAST_INCIDENCE) * (yields if equal_counts else np.sqrt(yields))
     rates = draws.floored((ideal if needed is None else needed) / per_answer, wanted)
-    sizes, total = sizes_of(study) * incidence, allowance(study, incidence)
+    sizes = sizes_of(study) * incidence
+    total = allowance(study, incidence)
     chances = draws.probabilities(rates, sizes, total)
     least = np.array([unit.min_answers for unit in study.units]) * wanted
     most = np.array([math.inf if unit.max_answers is None else unit.max_answers for unit in study.units])
-    have, answering = progress.answered + progress.open * yields, incidence * progress.yields
+    have = progress.answered + progress.open * yields
+    answering = incidence * progress.yields
     ends = np.minimum(most, np.maximum(needed, least) if needed is not None and stops else math.inf)
     people = _people_left(
         study, progress, chances * incidence, np.maximum(ends - have, 0)[wanted] / yields[wanted], wanted
@@ -66,7 +71,8 @@ def pace(
         rates = draws.floored(_within(rates, np.minimum(low, high), high, sizes, total), wanted)
         chances = draws.probabilities(rates, sizes, total)
     coming = chances * answering * people
-    short, early = have + coming < EARLY * least, wanted & (most - have < EARLY * coming - 1)
+    short = have + coming < EARLY * least
+    early = wanted & (most - have < EARLY * coming - 1)
     return Pace(rates, max(float(chances @ incidence), 1), people, short, early)
 
 

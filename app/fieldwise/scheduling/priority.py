@@ -9,9 +9,13 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-LONGEST_PAUSE, THEN_WORK = 0.08, 0.02  # seconds, so that a field that never rests cannot stop the rest
+# seconds, so that a field that never rests cannot stop the rest
+LONGEST_PAUSE = 0.08
+THEN_WORK = 0.02
 
-_calm, _thread, _waiting = threading.Event(), threading.local(), set[object]()
+_calm = threading.Event()
+_thread = threading.local()
+_waiting = set[object]()
 _calm.set()
 
 

@@ -15,7 +15,8 @@ class Turns:
     """A study has one turn at a time, and then goes to the back, so a crowd at one study holds up no other."""
 
     def __init__(self, at_once: int) -> None:
-        self._at_once, self._lock = at_once, threading.Lock()
+        self._at_once = at_once
+        self._lock = threading.Lock()
         self._queues: dict[str, list[threading.Event]] = {}
         self._running: set[str] = set()
         self._holder = threading.local()

@@ -11,8 +11,11 @@ from fieldwise.stats.arrays import Array
 from fieldwise.stats.conjoint import ConjointUcb, Task, information
 from fieldwise.stats.design import Design
 
-TASKS, ALTERNATIVES, BUDGET = 50, 3, 2000
-QUALITY, NOISE = 0.7, 0.3
+TASKS = 50
+ALTERNATIVES = 3
+BUDGET = 2000
+QUALITY = 0.7
+NOISE = 0.3
 
 
 class Choices:

@@ -52,8 +52,11 @@ SETTINGS: dict[str, Any] = {
 
 def recording() -> Recording:
     rng = np.random.default_rng(0)
-    region, age = rng.integers(3, size=PEOPLE), rng.integers(3, size=PEOPLE)
-    questions, answers, predictions = list[Scalar](), dict[str, Array](), dict[str, Array]()
+    region = rng.integers(3, size=PEOPLE)
+    age = rng.integers(3, size=PEOPLE)
+    questions = list[Scalar]()
+    answers = dict[str, Array]()
+    predictions = dict[str, Array]()
     for module, name, text, labels, centre, spread, skill in QUESTIONS:
         options = [Option(value=value, label=label) for value, label in enumerate(labels, 1)]
         question: Scalar = NumberQuestion(id=name, text=text, module=module, min=0, max=30)

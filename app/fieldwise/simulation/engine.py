@@ -44,10 +44,15 @@ class Field:
     def __init__(
         self, population: Population, design: Design, conditions: Conditions, reps: int, rng: np.random.Generator
     ) -> None:
-        self.population, self.design, self.conditions, self.rng = population, design, conditions, rng
+        self.population = population
+        self.design = design
+        self.conditions = conditions
+        self.rng = rng
         shape = (reps, len(design.options))
         self.assigned = np.zeros((reps, len(design.cost)))
-        self._answers, self._pairs, self._pool = np.zeros((4, *shape)), np.zeros((6, *shape)), np.zeros((3, *shape))
+        self._answers = np.zeros((4, *shape))
+        self._pairs = np.zeros((6, *shape))
+        self._pool = np.zeros((3, *shape))
         self._members = design.unit == np.arange(len(design.cost))[:, None]
         self._drawn: list[tuple[Array, ...]] = []
         self._open: deque[Pairs] = deque()
@@ -110,16 +115,23 @@ class Field:
         rep, item, y, f, probability = map(np.concatenate, zip(*self._drawn, strict=True))
         # Each replication is a column. Items share no people, so each one's answers in it take the same numbers.
         order = np.lexsort((rep, item))
-        rep, item, y, f, weight = rep[order], item[order], y[order], f[order], 1 / probability[order]
+        rep = rep[order]
+        item = item[order]
+        y = y[order]
+        f = f[order]
+        weight = 1 / probability[order]
         first = np.searchsorted(item * len(self.assigned) + rep, item * len(self.assigned) + rep)
         place = np.arange(len(rep)) - first
         most = int(place.max()) + 1
-        person, people = rep * most + place, len(self.assigned) * most
+        person = rep * most + place
+        people = len(self.assigned) * most
 
         def block(number: int) -> Block:
             rows = slice(*np.searchsorted(item, [number, number + 1]))
-            (values, sample), is_known = np.zeros((2, people)), np.zeros(people, bool)
-            is_known[person[rows]], values[person[rows]] = ~np.isnan(f[rows]), np.nan_to_num(f[rows])
+            values, sample = np.zeros((2, people))
+            is_known = np.zeros(people, bool)
+            is_known[person[rows]] = ~np.isnan(f[rows])
+            values[person[rows]] = np.nan_to_num(f[rows])
             sample[person[rows]] = weight[rows] * is_known[person[rows]]
             predictor = Predictor(values[None], np.ones(1), is_known, sample, np.zeros(people), has_pool=True)
             return Block(person[rows], weight[rows], np.ones(len(y[rows]), bool), y[None, rows], [predictor])
@@ -141,7 +153,8 @@ class Field:
         )
         if self.conditions.pool is not None:
             return moments
-        size, truth = np.full(n.shape, ENDLESS_POOL), self.population
+        size = np.full(n.shape, ENDLESS_POOL)
+        truth = self.population
         return replace(moments, pool=Sample(size, truth.predicted_mean + 0 * n, truth.predicted_variance * size))
 
     def _deliver(self, stay_open: int, stay_unpredicted: int) -> None:
@@ -166,6 +179,7 @@ class Field:
             cell = np.repeat(np.arange(more[reps].size), more[reps].ravel())
             place, item = np.divmod(cell, more.shape[1])
             f = self.population.draw(reps[place], item, self.rng)[1]
-            cell, f = cell[~np.isnan(f)], f[~np.isnan(f)]
+            cell = cell[~np.isnan(f)]
+            f = f[~np.isnan(f)]
             for sums, values in zip(self._pool, (None, f, f**2), strict=True):
                 sums[reps] += np.bincount(cell, values, more[reps].size).reshape(more[reps].shape)

@@ -27,7 +27,9 @@ class Interviews:
 
     def __init__(self, study: Study, crowd: Crowd, rng: np.random.Generator, borrow: bool = False) -> None:
         """With `borrow`, a model is fitted each time that the field has grown fourfold, and at the end."""
-        self.crowd, self._rng, self.arrived = crowd, rng, 0
+        self.crowd = crowd
+        self._rng = rng
+        self.arrived = 0
         self._shuffler = rng.spawn(1)[0]  # It is apart, so that shuffling modules changes nobody's draws.
         self._next_fit = FIRST_FIT if borrow else math.inf
         self.unfinished = np.zeros(len(crowd), bool)
@@ -41,10 +43,13 @@ class Interviews:
         self.asked = np.zeros(self.eligible.shape, bool)  # people by units, as are the next two
         self._probability = np.full(self.asked.shape, np.nan)
         self._reach = np.where(self.eligible, Reach.UNDRAWN, Reach.INELIGIBLE)
-        self._progress, definition = Progress.empty(len(study.units)), study.definition
+        self._progress = Progress.empty(len(study.units))
+        definition = study.definition
         self._progress.money = math.inf if definition.budget is None else to_millionths(definition.budget)
         self._progress.places = math.inf if definition.completes is None else definition.completes
-        self._sums, self._summed, self._news = np.zeros((17, len(study.design.unit))), 0, 0
+        self._sums = np.zeros((17, len(study.design.unit)))
+        self._summed = 0
+        self._news = 0
         self._adopt(study)
 
     def _numbers(self, question: int) -> Array:
@@ -61,7 +66,8 @@ class Interviews:
             if changes and person in changes:
                 self._adopt(Study(changes[person].applied_to(self.study).definition))
             if person >= self._next_fit and self._progress.places > person / 4:  # or it would steer too few
-                self._progress.gains, self._next_fit = measuring.fit(self._frame()).gains, 4 * person
+                self._progress.gains = measuring.fit(self._frame()).gains
+                self._next_fit = 4 * person
             if self._news >= self._sampler.refresh:
                 self._sampler.learn(self._moments())
             if not self._interview(person):
@@ -71,10 +77,14 @@ class Interviews:
 
     def _interview(self, person: int) -> bool:
         """False if the study is full."""
-        study, sampler, progress, eligible = self.study, self._sampler, self._progress, self.eligible[person]
+        study = self.study
+        sampler = self._sampler
+        progress = self._progress
+        eligible = self.eligible[person]
         if progress.places < 1 or not sampler.accepting():
             return False
-        ineligible, drawn = np.flatnonzero(~eligible).tolist(), list[int]()
+        ineligible = np.flatnonzero(~eligible).tolist()
+        drawn = list[int]()
         if sampler.at_once:
             progress.money -= (core := sum(study.units[unit].cost for unit in study.core if eligible[unit]))
             draws, no_chance = sampler.draw(ineligible, drawn)
@@ -103,11 +113,14 @@ class Interviews:
         for unit, _ in () if self.crowd.strain is None else order.shown(self.study, draws, self._shuffler):
             questions = self.study.units[unit].questions
             if strain >= 1:
-                self.unfinished[person], self._would_answer[person, unit] = True, False
+                self.unfinished[person] = True
+                self._would_answer[person, unit] = False
                 self._answers[person, questions] = self._y[person, self.study.design.unit == unit] = np.nan
             strain += self.crowd.strain[person, questions].sum()  # type: ignore[index]
         if not self._counts(person):
-            self._would_answer[person], self._y[person], self._f[person] = False, np.nan, np.nan
+            self._would_answer[person] = False
+            self._y[person] = np.nan
+            self._f[person] = np.nan
 
     def _give(self, person: int, draws: list[Draw]) -> None:
         progress = self._progress
@@ -115,7 +128,8 @@ class Interviews:
             progress.drawn[unit] += 1
             if not self.eligible[person, unit]:
                 continue
-            self.asked[person, unit], self._probability[person, unit] = True, probability
+            self.asked[person, unit] = True
+            self._probability[person, unit] = probability
             progress.assigned[unit] += 1
             progress.money -= self.study.units[unit].cost
             if self._would_answer[person, unit]:
@@ -125,12 +139,16 @@ class Interviews:
         self._news += bool(draws)
 
     def _moments(self) -> Moments:
-        people, unit = slice(self._summed, self.arrived), self.study.design.unit
-        asked, eligible = self.asked[people][:, unit], self.eligible[people][:, unit]
-        y, f = np.where(asked, self._y[people], np.nan), np.where(asked, self._f[people], np.nan)
+        people = slice(self._summed, self.arrived)
+        unit = self.study.design.unit
+        asked = self.asked[people][:, unit]
+        eligible = self.eligible[people][:, unit]
+        y = np.where(asked, self._y[people], np.nan)
+        f = np.where(asked, self._f[people], np.nan)
         parts = y, y + 0 * f, f + 0 * y, f, np.where(eligible & ~asked, self._f[people], np.nan)
         self._sums += [*(each for part in parts for each in Sums.of(part)), np.nansum(y**3, 0), np.nansum(y * f, 0)]
-        self._summed, self._news = self.arrived, 0
+        self._summed = self.arrived
+        self._news = 0
         answers, paired_y, paired_f, predicted, pool = (
             Sums(*each) for each in self._sums[:15].reshape(5, 3, -1).copy()
         )
@@ -139,8 +157,10 @@ class Interviews:
 
     def _frame(self) -> Frame:
         """People are numbered from 1."""
-        size, crowd = self.arrived + 1, self.crowd
-        counted, columns = np.array([False, *map(self._counts, range(self.arrived))]), {}
+        size = self.arrived + 1
+        crowd = self.crowd
+        counted = np.array([False, *map(self._counts, range(self.arrived))])
+        columns = {}
         reach = (self._reach[:, self._unit_of] * crowd.eligible)[: self.arrived]
         reach = np.vstack([np.zeros(len(self._unit_of), int), reach])
         for number, unit in enumerate(self._unit_of):

@@ -104,13 +104,17 @@ def simulate(
 
 
 def _score(field: Field, budget: float, estimator: EstimatorName) -> tuple[Array, ...]:
-    design, truth, moments = field.design, field.population, field.moments()
-    result, counted = field.estimate(ESTIMATORS[estimator]), design.importance > 0
+    design = field.design
+    truth = field.population
+    moments = field.moments()
+    result = field.estimate(ESTIMATORS[estimator])
+    counted = design.importance > 0
     need = np.broadcast_to(design.importance * truth.difficulty, moments.answers.n.shape)
     oracle = np.sqrt(design.units.sum(need) * design.cost).sum(axis=1) ** 2 / budget
     # A question that got no answer is scored as a guess at the middle, on half an answer.
     error = (np.nan_to_num(result.value, nan=0.5 if design.bounded else 0) - truth.mean)[:, counted]
     covered = (result.low <= truth.mean + 1e-12) & (truth.mean - 1e-12 <= result.high)
     by_item = (covered, np.nan_to_num(result.high - result.low, nan=1), moments.answers.n, moments.pool.n)
-    expected, actual = (need / np.maximum(moments.answers.n, 0.5)).sum(axis=1), error**2 @ design.importance[counted]
+    expected = (need / np.maximum(moments.answers.n, 0.5)).sum(axis=1)
+    actual = error**2 @ design.importance[counted]
     return oracle, expected, actual, error, *(values[:, counted] for values in by_item)

@@ -35,7 +35,8 @@ class Recorded:
         self.mean = whole.answers.mean
         self.difficulty = whole.rss(self.lam) / self._n
         predicted = Sample.of(predictions)
-        self.predicted_mean, self.predicted_variance = predicted.mean, ratio(predicted.ss, predicted.n)
+        self.predicted_mean = predicted.mean
+        self.predicted_variance = ratio(predicted.ss, predicted.n)
 
     def draw(self, rep: Array, item: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         person = (rng.random(len(item)) * self._n[item]).astype(int)
@@ -62,7 +63,8 @@ class Gaussian:
     """The synthetic design, with a fresh draw of the questions' variances for each replication."""
 
     def __init__(self, design: Synthetic, scale: Array) -> None:
-        self._design, self.predicted_variance = design, scale
+        self._design = design
+        self.predicted_variance = scale
         self.mean = self.predicted_mean = np.zeros(scale.shape)
         self.difficulty = scale * (1 - design.quality**2 + design.noise**2)
 

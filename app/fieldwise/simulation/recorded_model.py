@@ -43,7 +43,8 @@ def _choice(question: Scalar | None, value: float) -> dict[str, Any]:
     answer: float | None = value if question else None
     logprobs = None
     if question and question.options:
-        below, above = max(v for v in question.places if v <= value), min(v for v in question.places if v >= value)
+        below = max(v for v in question.places if v <= value)
+        above = min(v for v in question.places if v >= value)
         answer = question.places[below if value - below <= above - value else above]
         if below != above:
             shares = {below: (above - value) / (above - below), above: (value - below) / (above - below)}

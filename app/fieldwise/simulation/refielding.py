@@ -51,18 +51,24 @@ def score(
     borrow: bool = True,
 ) -> Score:
     """For the study's number of completes. The truth is the mean over the crowd, or over those who match `where`."""
-    rng, size = np.random.default_rng(seed), study.definition.completes or 0
+    rng = np.random.default_rng(seed)
+    size = study.definition.completes or 0
     members = _members(study, crowd, where, rng)
     y = np.where(members[:, None], study.on_unit_scales(crowd.answers), np.nan)
     weight = study.design.importance * (~np.isnan(y)).any(axis=0)
     if not weight.any():
         raise Invalid("nobody in the dataset matches it", "--where")
-    truth, counted, weight = _means(y), weight > 0, weight / weight.sum()
-    spread, seconds, runs = _means((y - truth) ** 2), np.array([unit.seconds for unit in study.units]), []
+    truth = _means(y)
+    counted = weight > 0
+    weight = weight / weight.sum()
+    spread = _means((y - truth) ** 2)
+    seconds = np.array([unit.seconds for unit in study.units])
+    runs = []
     for _ in range(reps):
         chosen = rng.integers(len(crowd), size=size)
         field = Interviews(study, crowd[chosen], rng, borrow)
-        result, theirs = _estimated(field.run(), where), y[chosen]
+        result = _estimated(field.run(), where)
+        theirs = y[chosen]
         splits = [
             np.where(asked[:, study.design.unit], theirs, np.nan) for asked in _splits(study, field.eligible, rng)
         ]
@@ -80,7 +86,8 @@ def score(
         runs.append((*errors, taken, held[counted], margin[counted]))
         advance(1)
     ours, split, whole, lengths, covered, margins = map(np.array, zip(*runs, strict=True))
-    times, (minutes, full_minutes) = float(ratio(ours.mean(), split.mean(), otherwise=1)), np.mean(lengths, axis=0)
+    times = float(ratio(ours.mean(), split.mean(), otherwise=1))
+    minutes, full_minutes = np.mean(lengths, axis=0)
     return Score(
         minutes=float(minutes),
         error_ratio=times,
@@ -99,7 +106,8 @@ def score(
 
 def _estimated(frame: Frame, where: list[str]) -> Ends:
     """Each reported item, on the unit scale."""
-    study, people = frame.study, People(frame, Selection(), SERVICE)
+    study = frame.study
+    people = People(frame, Selection(), SERVICE)
     kinds = {FIGURES[study.questions[number].report or study.definition.report] for number in study.items}
     cut = Cut(people, np.flatnonzero(people.matching(where)))
     figures = estimated([cut], Plan(study, study.items, sorted(kinds)).families, Method())
@@ -134,10 +142,12 @@ def _members(study: Study, crowd: Crowd, where: list[str], rng: np.random.Genera
 def _splits(study: Study, eligible: Array, rng: np.random.Generator) -> Iterator[Array]:
     """Who is asked what by a randomiser, which gives each rotating unit the same chance."""
     kinds, kind = np.unique(eligible, axis=0, return_inverse=True)
-    wanted, sizes = study.rotating & _wanted(study), pacing.sizes_of(study)
+    wanted = study.rotating & _wanted(study)
+    sizes = pacing.sizes_of(study)
     each = [draws.probabilities((theirs & wanted) * 1.0, sizes, pacing.allowance(study, theirs)) for theirs in kinds]
     for _ in range(SPLITS):
-        order, asked = rng.random(eligible.shape).argsort(axis=1), np.zeros(eligible.shape, bool)
+        order = rng.random(eligible.shape).argsort(axis=1)
+        asked = np.zeros(eligible.shape, bool)
         ends = np.take_along_axis(np.array(each)[kind.ravel()], order, axis=1).cumsum(axis=1)
         np.put_along_axis(asked, order, np.diff(np.floor(ends + rng.random((len(ends), 1))), prepend=0) > 0, axis=1)
         yield asked | (eligible & ~study.rotating)

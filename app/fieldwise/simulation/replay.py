@@ -110,13 +110,12 @@ def create(client: Client, recording: Recording, budget: float | None, model: st
 
 def field(study: Study, recording: Recording, seed: int, advance: Callable[[float], None]) -> None:
     """People arrive in a random order until the study is full. `advance` is told of the money, or the completes."""
-    is_interview, costs = (
-        recording.qualifies is not None,
-        {question.id: question.cost for question in recording.questions},
-    )
+    is_interview = recording.qualifies is not None
+    costs = {question.id: question.cost for question in recording.questions}
     for person in np.random.default_rng(seed).permutation(len(recording.answers)):
         given = {q.id: value for q, value in zip(recording.questions, recording.answers[person], strict=True)}
-        name, attributes = f"r{person}", recording.attributes[person] | {recorded_model.RECORD: str(person)}
+        name = f"r{person}"
+        attributes = recording.attributes[person] | {recorded_model.RECORD: str(person)}
         exclude = [] if is_interview else [each for each, value in given.items() if math.isnan(value)]
         reply = study.next_assignment(name, attributes, exclude=exclude)
         while reply["status"] == "assigned":
@@ -129,7 +128,8 @@ def field(study: Study, recording: Recording, seed: int, advance: Callable[[floa
 
 def wait_for_predictions(study: Study, progress: Callable[[int, int], None]) -> dict[str, Any]:
     """The final status. Gives up if nothing has finished for a while."""
-    last, since = -1, time.monotonic()
+    last = -1
+    since = time.monotonic()
     while True:
         status = study.status()
         finished = status["predictions_done"] + status["predictions_failed"]
@@ -137,7 +137,8 @@ def wait_for_predictions(study: Study, progress: Callable[[int, int], None]) -> 
         if not status["predictions_pending"]:
             return status
         if finished != last:
-            last, since = finished, time.monotonic()
+            last = finished
+            since = time.monotonic()
         elif time.monotonic() - since > STALL_SECONDS:
             causes = " ".join(notice["detail"] for notice in status["attention"])
             raise Unavailable(f"predictions have stalled. {causes or 'Is Redis running?'}")

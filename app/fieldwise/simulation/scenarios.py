@@ -55,7 +55,8 @@ def load(
         return Scenario(source, replace(_study(questions, unit, weights or {}, costs or {}).design, bounded=False))
 
     data = Dataset(Path(where))
-    answers, predicted = data.answers, data.predictions(predictions)
+    answers = data.answers
+    predicted = data.predictions(predictions)
     for question, count in zip(data.questions, np.sum(~np.isnan(answers), axis=0), strict=True):
         if count < 2:
             raise Invalid(f"answers.csv: {quoted(question.id)} has under two answers; remove it from questions.json")

@@ -27,7 +27,8 @@ class Unclear(ValueError):
 
 def _readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that it allows."""
-    text, found = cell.translate(_TYPED), {}
+    text = cell.translate(_TYPED)
+    found = {}
     for mark, form in _FORMS.items():
         if form.fullmatch(text):
             number = as_number(re.sub(rf"[^\deE+{mark}-]", "", text).replace(mark, "."))
@@ -40,7 +41,8 @@ class Numbers:
     """Reads cells that were written together, such as a column's. `delimiter` is the file's, or None for a workbook."""
 
     def __init__(self, cells: Iterable[str], delimiter: str | None) -> None:
-        self._cells, self._delimiter = cells, delimiter
+        self._cells = cells
+        self._delimiter = delimiter
 
     @cached_property
     def _marks(self) -> set[str]:
@@ -65,7 +67,8 @@ class Numbers:
 class NumberColumn(Numbers):
     def __init__(self, table: Table, column: int) -> None:
         super().__init__((cells[column] for _, cells in table.rows), table.delimiter)
-        self._table, self._column = table, column
+        self._table = table
+        self._column = column
 
     def read(self, row: int, cell: str) -> float | None:
         """None for a blank."""

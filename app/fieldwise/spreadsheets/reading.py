@@ -112,7 +112,8 @@ class Table:
 
     def columns(self, names: Sequence[str]) -> dict[str, int]:
         """Those of the names that the file has. Q1_1 never borrows the column of Q11, though both read q11."""
-        given, exact = set(names), {name.casefold() for name in names}
+        given = set(names)
+        exact = {name.casefold() for name in names}
         found = {name: place for name in names if (place := self.column(name)) is not None}
         return {
             name: place
@@ -146,7 +147,8 @@ def _one_row(top: list[TableRow], place: int) -> tuple[list[str], int]:
 
 def read(file: File, is_header: IsHeader, expected: str, heading: Heading = _one_row) -> Table:
     """The header is the first row that `is_header` accepts, so titles above it do no harm."""
-    name, encoding = file.name, None
+    name = file.name
+    encoding = None
     if file.is_old_workbook:
         raise Invalid(f"{name}: this is an old or password-protected Excel file; save it as xlsx or CSV")
     if not file.is_workbook:
@@ -229,13 +231,16 @@ def _check_workbook_size(data: bytes, name: str) -> None:
                 column = 0
                 for letter in cell[1][:4].upper():
                     column = column * 26 + letter - 64
-                rows, columns = max(rows, int(cell[2][:9])), max(columns, column)
+                rows = max(rows, int(cell[2][:9]))
+                columns = max(columns, column)
             if rows * columns > MAX_CELLS:
                 raise TooLarge(f"{name}: a sheet spans over {MAX_CELLS:,} cells; delete stray cells, or split it")
 
 
 def _filled(table: Table, rows: Iterator[TableRow]) -> Table:
-    name, header, delimiter = table.name, table.header, table.delimiter
+    name = table.name
+    header = table.header
+    delimiter = table.delimiter
     most = min(MAX_ROWS, MAX_CELLS // len(header))
     named = max(place for place, cell in enumerate(header) if cell) + 1
     shared: dict[str, str] = {}  # most cells repeat, and a copy of each would triple the memory

@@ -62,7 +62,8 @@ def write_sav(path: Path, rows: Iterable[Sequence[Any]], described: Sequence[Exp
     import pyreadstat
 
     header, *data = rows
-    names, known = _spss_names(header), {column.name: column for column in described}
+    names = _spss_names(header)
+    known = {column.name: column for column in described}
     frame = pandas.DataFrame(data, columns=names, dtype=object)
     by_name = {name: known[title] for name, title in zip(names, header, strict=True) if title in known}
     for name in names:

@@ -10,7 +10,8 @@ Array = NDArray[Any]
 
 def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = 0.0) -> Array:
     """Divide top by bottom, and give `otherwise` where the bottom is not positive."""
-    top, bottom = np.asarray(top, float), np.asarray(bottom, float)
+    top = np.asarray(top, float)
+    bottom = np.asarray(bottom, float)
     result = np.full(np.broadcast(top, bottom).shape, otherwise, float)
     return np.asarray(np.divide(top, bottom, out=result, where=bottom > 0))
 

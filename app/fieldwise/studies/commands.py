@@ -55,7 +55,8 @@ class SetWeights(Command):
     weights: dict[Name, Weight] = Field(max_length=MAX_QUESTIONS)
 
     def applied_to(self, study: Layout) -> Change:
-        questions, before = list(study.questions), {}
+        questions = list(study.questions)
+        before = {}
         for name, weight in self.weights.items():
             number = study.question_number(name, "weights", estimated=False)
             if number in study.checks:
@@ -85,10 +86,13 @@ class SetCosts(Command):
     costs: dict[Name, Cost] = Field(max_length=MAX_QUESTIONS)
 
     def applied_to(self, study: Layout) -> Change:
-        questions, modules, before = list(study.questions), {each.id: each for each in study.definition.modules}, {}
+        questions = list(study.questions)
+        modules = {each.id: each for each in study.definition.modules}
+        before = {}
         for name, cost in self.costs.items():
             unit = study.units[study.unit_number(name, "costs")]
-            first, before[name] = unit.questions[0], from_millionths(unit.cost)
+            first = unit.questions[0]
+            before[name] = from_millionths(unit.cost)
             if study.definition.in_module_unit(questions[first]):
                 modules[name] = modules.get(name, Module(id=name)).model_copy(update={"cost": cost})
             else:
@@ -173,7 +177,8 @@ class QuotasFromPopulation(Command):
     slack: Annotated[Number, Field(ge=0, le=1)] = Field(0, description="The share by which a cell may run over.")
 
     def applied_to(self, study: Layout) -> Change:
-        population, completes = study.definition.population, study.definition.completes
+        population = study.definition.population
+        completes = study.definition.completes
         if completes is None or not population:
             raise Invalid("quotas are made from the study's completes and population; set both first", "population")
         names = list(dict.fromkeys(self.variables or population))

@@ -268,7 +268,8 @@ class Definition(Adjustable):
 
     def _add_specifiers(self) -> None:
         """The text question beside an option need not be written out."""
-        known, questions = {question.id: question for question in self.questions}, []
+        known = {question.id: question for question in self.questions}
+        questions = []
         for question in self.questions:
             questions.append(question)
             for option in (each for each in question.options if each.specify):

@@ -21,7 +21,9 @@ from fieldwise.studies.definitions import NESTED, Definition, Module
 from fieldwise.studies.skip_logic import Routing
 from fieldwise.values import MILLIONTHS, as_number, as_text, to_millionths
 
-SECTION_SIZE, LEAST_SIZE = 2000, 8  # options, so a section has up to 250 questions
+# options, so a section has up to 250 questions
+SECTION_SIZE = 2000
+LEAST_SIZE = 8
 FIGURES = {"mean": Figure(), "shares": Figure("shares"), "top2": Figure("top", 2)}
 
 
@@ -105,7 +107,8 @@ class Layout:
 
     def _gates_of(self, number: int) -> set[str]:
         """With the gates of its gates."""
-        found, waiting = set[str](), [number]
+        found = set[str]()
+        waiting = [number]
         while waiting:
             each = waiting.pop()
             of_options = (parse(option.ask_if) for option in self.questions[each].options if option.ask_if)
@@ -137,7 +140,8 @@ class Layout:
         return [self._unit(name, numbers) for name, numbers in members.items()]
 
     def _unit(self, name: str, numbers: list[int]) -> Unit:
-        definition, questions = self.definition, [self.questions[number] for number in numbers]
+        definition = self.definition
+        questions = [self.questions[number] for number in numbers]
         module = self._modules.get(definition.leader_of(questions[0]).module)
         whole = module if module and definition.in_module_unit(questions[0]) else None
         shown = [number for number in numbers if number not in self.stopped] or numbers
@@ -146,7 +150,8 @@ class Layout:
             if whole and whole.cost
             else sum(to_millionths(self.questions[n].cost) for n in shown)
         )
-        core, main = definition.is_core(questions[0]), self._main(numbers)
+        core = definition.is_core(questions[0])
+        main = self._main(numbers)
         limits: list[Limits] = [] if core else [*([whole] if whole else []), *questions, definition]
         return Unit(
             id=name,
@@ -163,7 +168,8 @@ class Layout:
 
     def _main(self, numbers: list[int]) -> list[int]:
         """Those of a unit's questions that it is there for."""
-        questions, leader_of = self.questions, self.definition.leader_of
+        questions = self.questions
+        leader_of = self.definition.leader_of
         return [n for n in numbers if not questions[n].is_screen and leader_of(questions[n]) is questions[n]] or numbers
 
     def _eligibility(self, module: Module | None, numbers: list[int], core: bool) -> Condition | None:
@@ -178,7 +184,8 @@ class Layout:
 
     @cached_property
     def _opening_questions(self) -> set[int]:
-        definition, asked = self.definition, [n for n, each in enumerate(self.questions) if not each.expected]
+        definition = self.definition
+        asked = [n for n, each in enumerate(self.questions) if not each.expected]
         first = {
             definition.unit_of(self.questions[n])
             for n in takewhile(lambda n: definition.is_core(self.questions[n]), asked)
@@ -282,7 +289,8 @@ class Layout:
 
     @cached_property
     def usual_rotating_seconds(self) -> float:
-        seconds, definition = [unit.seconds for unit in self.units if not unit.core], self.definition
+        seconds = [unit.seconds for unit in self.units if not unit.core]
+        definition = self.definition
         if definition.interview_seconds:
             return min(
                 max(definition.interview_seconds - sum(self.units[n].seconds for n in self.core), 0), sum(seconds)
@@ -367,7 +375,8 @@ class Layout:
     @cached_property
     def items(self) -> dict[int, slice]:
         """Each estimated question's place among the design's items."""
-        places, start = {}, 0
+        places = {}
+        start = 0
         for number, measures in self.reported.items():
             places[number] = slice(start, start + len(measures))
             start += len(measures)
@@ -375,10 +384,12 @@ class Layout:
 
     def on_unit_scale(self, number: int, value: Any, distribution: list[float] | None = None) -> list[float]:
         """An answer or a prediction, as each of the question's items takes it."""
-        question, measures = self.questions[number], self.reported.get(number, [])
+        question = self.questions[number]
+        measures = self.reported.get(number, [])
         if measures is question.measures:
             return question.on_unit_scale(value, distribution)
-        numbers, chances = np.array(question.numbers(value)), np.array([distribution or []])
+        numbers = np.array(question.numbers(value))
+        chances = np.array([distribution or []])
         return [float(measure.on_unit_scale(numbers[[measure.place]], chances)[0]) for measure in measures]
 
     @cached_property

@@ -23,7 +23,8 @@ _PLACEHOLDER = re.compile(
 
 def check_change(before: Layout | None, study: Layout) -> None:
     """Refuse what a change would break. A fault that is stored already must not block every other change."""
-    link, old_link = study.definition.link or Link(), (before and before.definition.link) or Link()
+    link = study.definition.link or Link()
+    old_link = (before and before.definition.link) or Link()
     for field in _URLS:
         url = getattr(link, field)
         if url and url != getattr(old_link, field):
@@ -85,7 +86,8 @@ def _check_pipes(before: Layout, study: Layout) -> None:
 
 def check(study: Layout, before: Definition | None = None) -> None:
     """`before` is what is in the field already."""
-    definition, old = study.definition, len(before.questions) if before else 0
+    definition = study.definition
+    old = len(before.questions) if before else 0
     options, had = (sum(len(each.options) for each in some) for some in (study.questions, study.questions[:old]))
     if options > max(MAX_OPTIONS_IN_ALL, had):
         raise TooLarge(
@@ -117,7 +119,8 @@ def check(study: Layout, before: Definition | None = None) -> None:
     for place, quota in enumerate(definition.quotas):
         _check(study, quota.when, f"quotas.{place}.when", names, core, everyone)
     for place, module in enumerate(definition.modules):
-        known, rule = opening, _ROTATING.format("module")
+        known = opening
+        rule = _ROTATING.format("module")
         if module.id in study.unit_numbers and study.units[study.unit_numbers[module.id]].core:
             known = {number for number in core if study.unit_of[number] < study.unit_numbers[module.id]}
             rule = "a core module reads only attributes and the core modules before it"
@@ -137,7 +140,8 @@ def check(study: Layout, before: Definition | None = None) -> None:
 
 
 def _check_question(study: Layout, number: int, names: set[str], opening: set[int], is_new: bool) -> None:
-    question, unit = study.questions[number], study.unit_of.get(number)
+    question = study.questions[number]
+    unit = study.unit_of.get(number)
     known = {other for other in study.unit_of if study.routing.may_read(number, other)}
     rule = "a question reads only attributes, arms, and earlier questions of its own module or of core ones"
     for field, text in question.conditions.items():

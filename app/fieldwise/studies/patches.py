@@ -31,7 +31,8 @@ def patch_model(model: type[BaseModel]) -> type[Schema]:
 
 
 def _patchable(kind: Any) -> Any:
-    origin, parts = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    parts = get_args(kind)
     if origin is None and isinstance(kind, type) and issubclass(kind, BaseModel):
         return patch_model(kind)
     if origin in (Union, UnionType):

@@ -23,7 +23,9 @@ class Recode:
     """`values` has the new value of each of the question's options that stays, by its old one."""
 
     def __init__(self, study: Layout, question: Question, values: dict[float, float]) -> None:
-        self._study, self._question, self._values = study, question, values
+        self._study = study
+        self._question = question
+        self._values = values
         self._labels = {option.value: option.shown for option in question.options}
 
     def applied_to(self, definition: Fields) -> Fields:

@@ -14,14 +14,18 @@ class Routing:
     def __init__(
         self, definition: Definition, variables: dict[str, Variable], units: list[list[int]], opening: list[int]
     ) -> None:
-        self._definition, self._questions, self._variables = definition, definition.questions, variables
-        self._units, self._opening = units, opening
+        self._definition = definition
+        self._questions = definition.questions
+        self._variables = variables
+        self._units = units
+        self._opening = opening
         self._unit_of = {number: unit for unit, numbers in enumerate(units) for number in numbers}
         self._is_core = [definition.is_core(self._questions[numbers[0]]) for numbers in units]
 
     def may_read(self, number: int, other: int) -> bool:
         """Whether everyone who is asked the one has been offered the other before it."""
-        unit, theirs = self._unit_of.get(number), self._unit_of.get(other)
+        unit = self._unit_of.get(number)
+        theirs = self._unit_of.get(other)
         if unit is None or theirs is None or not (unit == theirs or self._is_core[theirs]):
             return False
         if unit == theirs:
@@ -122,9 +126,11 @@ class Routing:
         return [self._paged(numbers) for numbers in self._units]
 
     def _paged(self, numbers: list[int]) -> list[list[int]]:
-        questions, pages = self._questions, [[numbers[0]]]
+        questions = self._questions
+        pages = [[numbers[0]]]
         for place, number in enumerate(numbers[1:], 1):
-            question, leader = questions[number], self._definition.leader_of(questions[number])
+            question = questions[number]
+            leader = self._definition.leader_of(questions[number])
             if leader is not question and not question.is_screen:
                 next(page for page in pages if any(questions[n] is leader for n in page)).append(number)
                 continue

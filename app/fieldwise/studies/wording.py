@@ -67,7 +67,8 @@ class Reword(Command):
         """The new `text`, `html` and `row` of the question, and of any others that have the same words in them."""
         question = study.questions[study.question_number(self.question, "question", estimated=False)]
         own = self._own_fields(question)
-        stem_before, stem = _stem(question.text, question.row), _stem(own["text"], own["row"])
+        stem_before = _stem(question.text, question.row)
+        stem = _stem(own["text"], own["row"])
         found = {question.id: own}
         for other in study.questions:
             if other is question:
@@ -87,8 +88,10 @@ class Reword(Command):
         text = question.text if _spaced(self.text) == _spaced(question.text) else self.text
         markup = question.html if _spaced(self.html) == _spaced(question.html) else self.html
         row = self._row(question, text)
-        old_words, new_words = _words_of(question.html), _words_of(markup)
-        old_stem, stem = _spaced(_stem(question.text, question.row)), _spaced(_stem(text, row))
+        old_words = _words_of(question.html)
+        new_words = _words_of(markup)
+        old_stem = _spaced(_stem(question.text, question.row))
+        stem = _spaced(_stem(text, row))
         if markup and new_words != old_words and stem == old_stem:
             text = self._following(question, text, row, old_words, new_words)
         elif markup and stem != old_stem:
@@ -116,10 +119,12 @@ class Reword(Command):
         return f"{new_words} {row or ''}".strip() if new_words else text
 
     def _options(self, question: Question) -> list[Fields]:
-        labels, options = dict(self.labels), []
+        labels = dict(self.labels)
+        options = []
         taken = {text: option.value for option in question.options for text in option.written("label")}
         for option in question.options:
-            label, fields = labels.pop(str(as_text(option.value)), option.label), option.model_dump()
+            label = labels.pop(str(as_text(option.value)), option.label)
+            fields = option.model_dump()
             if option.label and not label:
                 cause = f"give {quoted(option.label)} a label; an option cannot be removed after launch"
                 raise Invalid(cause, "labels")
@@ -175,7 +180,8 @@ class AddAliases(Command):
 
     def applied_to(self, study: Layout) -> Change:
         number = study.question_number(self.question, "question", estimated=False)
-        question, left = study.questions[number], dict(self.options)
+        question = study.questions[number]
+        left = dict(self.options)
         fields = question.model_dump()
         taken = {text.casefold(): option.value for option in question.options for text in option.written("label")}
         for option, option_fields in zip(question.options, fields["options"], strict=True):

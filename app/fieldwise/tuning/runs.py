@@ -40,7 +40,8 @@ class Examples:
 
 class _Saving(transformers.TrainerCallback):  # type: ignore[misc]
     def __init__(self) -> None:
-        self.is_stopping, self._saved = False, time.monotonic()
+        self.is_stopping = False
+        self._saved = time.monotonic()
 
     def stop(self, *_: object) -> None:
         if self.is_stopping:  # for someone who will not wait for the step to end
@@ -49,7 +50,8 @@ class _Saving(transformers.TrainerCallback):  # type: ignore[misc]
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self.is_stopping or time.monotonic() - self._saved > SAVE_SECONDS or state.global_step == state.max_steps:
-            control.should_save, self._saved = True, time.monotonic()
+            control.should_save = True
+            self._saved = time.monotonic()
         control.should_training_stop |= self.is_stopping
 
 
@@ -57,7 +59,8 @@ class _Progress(transformers.ProgressCallback):  # type: ignore[misc]
     """One bar, with the loss beside it."""
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.current_step, verb = state.global_step, "Going on" if state.global_step else "Training"
+        self.current_step = state.global_step
+        verb = "Going on" if state.global_step else "Training"
         self.training_bar = tqdm(desc=verb, total=state.max_steps, initial=state.global_step, unit="step")
 
     def on_prediction_step(self, *_: Any, **__: Any) -> None:
@@ -84,7 +87,8 @@ def train(model: Any, examples: Examples, folder: Path, batch: int, at_once: int
     """The examples are taken once, in order. It gives the loss as it went. `settings` are the Trainer's own."""
     at_once = max(size for size in range(1, at_once + 1) if batch % size == 0)
     own = {name: settings.pop(name, None) for name in ("data_collator", "compute_loss_func", "eval_dataset")}
-    steps, saving = max(len(examples) // batch, 1), _Saving()
+    steps = max(len(examples) // batch, 1)
+    saving = _Saving()
     arguments = transformers.TrainingArguments(
         str(folder),
         max_steps=steps,

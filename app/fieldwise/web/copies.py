@@ -37,7 +37,8 @@ def _fingerprint(study: Study, record: Record, values: dict[str, Any]) -> str:
 
 def is_old(visit: Visit, record: Record, numbers: list[int], filled: Filled, is_correction: bool) -> bool:
     """Whether it asked something else, or would change answers that whoever sent it has not seen."""
-    study, form = visit.study, visit.form
+    study = visit.study
+    form = visit.form
     now = fingerprints(study, record, numbers)
     if form.get(BASIS, now.get(BASIS)) != now.get(BASIS):
         return True
@@ -64,7 +65,8 @@ def _undoes_answers(study: Study, record: Record, numbers: list[int], filled: Fi
 def changes_a_check(visit: Visit, record: Record) -> bool:
     """An attention check is shown until it is answered, so only an old copy of a page can have another answer."""
     for number in visit.study.checks:
-        question, stored = visit.study.questions[number], record.value(number)
+        question = visit.study.questions[number]
+        stored = record.value(number)
         if stored is not None and (sent := str(visit.form.get(f"answers.{question.id}", ""))):
             number_sent = as_number(sent) if question.options else visit.voice.numerals.read(sent)
             if number_sent != stored:

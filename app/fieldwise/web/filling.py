@@ -29,7 +29,9 @@ class Filled:
 
 def read(visit: Visit, shown: list[Shown]) -> Filled:
     """A blank is a problem if the question is required, and is otherwise asked about once."""
-    study, form, filled = visit.study, visit.form, Filled()
+    study = visit.study
+    form = visit.form
+    filled = Filled()
     beside = {option["specify"] for each in shown for option in each["options"] if "specify" in option}
     for each in shown:
         question = study.questions[study.question_numbers[each["id"]]]
@@ -42,7 +44,8 @@ def read(visit: Visit, shown: list[Shown]) -> Filled:
             if given != BLANK and question.id in beside and _is_passed_over(shown, filled, question.id):
                 if LEAVE_OUT + question.id not in form:
                     raise Problem("specify_unchosen")
-                raw, given = "", BLANK
+                raw = ""
+                given = BLANK
             if given != BLANK:
                 _require_offered(each, given)
                 question.check_form(given.value, len(each["options"]))
@@ -51,7 +54,8 @@ def read(visit: Visit, shown: list[Shown]) -> Filled:
         except (Problem, NotAnAnswer) as problem:
             filled.problems[question.id] = problem if isinstance(problem, Problem) else Problem("invalid")
             continue
-        filled.raw[question.id], filled.given[question.id] = raw, given
+        filled.raw[question.id] = raw
+        filled.given[question.id] = given
         # A radio button cannot be unticked, so a blank one is from a copy of the page that was never filled in.
         if given == BLANK and question.kind != "single":
             filled.emptied.append(question.id)
@@ -104,7 +108,8 @@ def page(
 
     `notice` names the words that say why what was sent has not been taken.
     """
-    filled, voice = filled or Filled(), visit.voice
+    filled = filled or Filled()
+    voice = visit.voice
     remarks = {name: voice.say(each.words, **each.values) for name, each in filled.problems.items()}
     remarks = remarks or dict.fromkeys(filled.blanks, voice.say("blank"))
     asked_once = bool(filled.blanks and not filled.problems) or ("go_on" in visit.form and bool(remarks))
@@ -126,7 +131,8 @@ def page(
 
 
 def _as_form(visit: Visit, answers: dict[str, Any]) -> FormData:
-    study, fields = visit.study, list[tuple[str, Any]]()
+    study = visit.study
+    fields = list[tuple[str, Any]]()
     for name, value in answers.items():
         if value is not None:
             question = study.questions[study.question_numbers[name]]

@@ -75,7 +75,8 @@ def page_router(on_error: Callable[[Request, FieldwiseError], Response], any_par
 
     class PageRoute(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-            handler, parameters = super().get_route_handler(), Parameters(self)
+            handler = super().get_route_handler()
+            parameters = Parameters(self)
 
             async def explained(request: Request) -> Response:
                 try:

@@ -49,7 +49,8 @@ class QualtricsSettings(BaseModel):
 def qualtrics_settings(study: Study, base_url: str) -> dict[str, Any]:
     def element(route: str, body: dict[str, str], sets: dict[str, str]) -> dict[str, Any]:
         common = {"respondent_id": "${e://Field/ResponseID}", "Q_CHL": "${e://Field/Q_CHL}"}
-        url, headers = f"{base_url}/v1/studies/{study.id}/{route}", {"Authorization": "Bearer FIELD_KEY"}
+        url = f"{base_url}/v1/studies/{study.id}/{route}"
+        headers = {"Authorization": "Bearer FIELD_KEY"}
         return {"url": url, "method": "POST", "headers": headers, "body": common | body, "set_embedded_data": sets}
 
     attributes = {f"attributes.{name}": f"${{e://Field/{name}}}" for name in study.definition.attributes}

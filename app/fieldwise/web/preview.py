@@ -52,10 +52,14 @@ class _Walk:
     """A made-up person who has been given every unit, and has answered the pages that are behind them."""
 
     def __init__(self, visit: Visit, state: _State) -> None:
-        self._visit, self._study, self._state = visit, visit.study, state
+        self._visit = visit
+        self._study = visit.study
+        self._state = state
         self._record = self._given_every_unit()
         self._facts = places.facts_of(self._study, self._record)
-        self._unit, self._shown, self._ending = 0, list[Shown](), ""
+        self._unit = 0
+        self._shown = list[Shown]()
+        self._ending = ""
         self._find_page()
         for _ in range(state.place):
             if self._ending:
@@ -64,22 +68,26 @@ class _Walk:
             self._find_page()
 
     def _given_every_unit(self) -> Record:
-        study, state = self._study, self._state
+        study = self._study
+        state = self._state
         barred = profiles.check(study, Profile(exclude=self._visit.ruled_out(state.attributes))).ineligible or []
         person = Person(0, 0, "test", state.seed, "respondent", state.attributes, None, None, None, arms=state.arms)
-        person.disposition, person.ineligible = "in_progress", barred
+        person.disposition = "in_progress"
+        person.ineligible = barred
         person.offer = Offer(questions=len(study.questions), stopped=[])
         record = Record(person)
         ordered = sorted(order.units(study, state.arms, state.seed), key=lambda unit: unit not in study.opening)
         for position, unit in enumerate(ordered, 1):
             if study.is_asked(unit) and unit not in barred:
                 assignment = Assignment(0, 0, unit, "test", "open", "field", len(study.units[unit].questions), 0, 0, 0)
-                assignment.position, assignment.stopped = position, list(study.stopped)
+                assignment.position = position
+                assignment.stopped = list(study.stopped)
                 record.assignments[unit] = assignment
         return record
 
     def _find_page(self) -> None:
-        study, record = self._study, self._record
+        study = self._study
+        record = self._record
         while (following := steps.next_step(study, record, _EmptyField(), True, may_draw=False)).step == Step.SHOW:
             self._unit = following.units[0]
             assignment = record.assignments[self._unit]
@@ -95,7 +103,8 @@ class _Walk:
         self._ending = ENDINGS.get(following.step, "screened_out")
 
     def _replay_page(self) -> None:
-        study, record = self._study, self._record
+        study = self._study
+        record = self._record
         for number in sorted(study.question_numbers[each["id"]] for each in self._shown):
             question = study.questions[number]
             given = SEEN if question.is_screen else question.read_stored(self._state.answers.get(question.id))
@@ -119,7 +128,8 @@ class _Walk:
         return _Walk(self._visit, state).go_on()
 
     def go_on(self) -> Response:
-        study, visit = self._study, self._visit
+        study = self._study
+        visit = self._visit
         if self._ending:
             cells = self._facts.screening().quotas if self._ending == "finished" else []
             return end(visit, self._ending, f" They would count in the quotas {', '.join(cells)}." if cells else "")
@@ -128,7 +138,8 @@ class _Walk:
         return self._page(None)
 
     def _page(self, filled: filling.Filled | None) -> Response:
-        state, unit = self._state, self._study.units[self._unit]
+        state = self._state
+        unit = self._study.units[self._unit]
         drawn = "" if unit.core else ", which rotates: a respondent gets it only if it is drawn"
         hidden = {"assignment_id": f"test{state.place}", "state": state.model_dump_json()}
         earlier = {each["id"]: state.answers.get(each["id"]) for each in self._shown}
@@ -151,7 +162,8 @@ def end(visit: Visit, ending: str, more: str = "") -> Response:
 
 
 def submit(visit: Visit) -> Response:
-    form, experiments = visit.form, visit.study.definition.experiments
+    form = visit.form
+    experiments = visit.study.definition.experiments
     try:
         if "state" in form:
             return _Walk(visit, _State.model_validate_json(str(form["state"]))).take_answers()

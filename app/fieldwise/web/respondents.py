@@ -56,7 +56,9 @@ def _is_stranger(visit: Visit) -> bool:
 
 
 def _where_they_stand(visit: Visit) -> Response:
-    study, record, state = visit.study, visit.record, visit.state
+    study = visit.study
+    record = visit.record
+    state = visit.state
     if visit.erased:
         return visit.voice.message("erased", 410)
     if record and identity.came_by_field_key(record) and not study.definition.panel:
@@ -85,7 +87,8 @@ def _where_they_stand(visit: Visit) -> Response:
 
 def _first_page(visit: Visit, unanswered: list[str] | None = None) -> Response:
     """Consent; or, for an entry link that asks nothing, only a button."""
-    definition, asked = visit.study.definition, {each.name for each in visit.link.attributes}
+    definition = visit.study.definition
+    asked = {each.name for each in visit.link.attributes}
     return visit.voice.page(
         "consent.html",
         422 if unanswered else 200,
@@ -195,7 +198,9 @@ async def _after(visit: Visit, reply: Reply) -> Response:
 
 
 async def _answer(visit: Visit, record: Record) -> Response:
-    study, form, page_id = visit.study, visit.form, str(visit.form["assignment_id"])
+    study = visit.study
+    form = visit.form
+    page_id = str(visit.form["assignment_id"])
     if not visit.is_theirs:
         record = replace(record, person=replace(record.person, moved_at=None if visit.is_personal else math.inf))
     page = next((each for each in own_pages.route(study, record) if each.id == page_id), None)
@@ -208,9 +213,11 @@ async def _answer(visit: Visit, record: Record) -> Response:
 
 
 async def _take_page(visit: Visit, record: Record, page: paging.Page) -> Response:
-    study, form = visit.study, visit.form
+    study = visit.study
+    form = visit.form
     shown = replies.shown(study, record, page.questions)
-    filled, is_new = filling.read(visit, shown), any(map(record.awaits, page.questions))
+    filled = filling.read(visit, shown)
+    is_new = any(map(record.awaits, page.questions))
     cleared = [name for name in filled.emptied if _stored(study, record, name) is not None]
     is_correction = not is_new and _would_change(study, record, filled, cleared)
     is_stale = copies.is_old(visit, record, page.questions, filled, is_correction)

@@ -77,7 +77,8 @@ class Voice:
         return response
 
     def message(self, name: str, status: int = 200, banner: str = "", **values: Any) -> Response:
-        heading, text = self.say(f"{name}_title"), self.say(name, **values)
+        heading = self.say(f"{name}_title")
+        text = self.say(name, **values)
         return self.page("message.html", status, heading=heading, text=text, banner=banner)
 
 
@@ -140,7 +141,8 @@ class Visit:
     @property
     def attributes(self) -> dict[str, str]:
         """From the link, unless the first page asks for them."""
-        names, query = self.study.definition.attributes, self.query
+        names = self.study.definition.attributes
+        query = self.query
         given = {name: query.get(f"attributes.{name}", query.get(name, "")) for name in names}
         asked = names if self.preview else [each.name for each in self.link.attributes]
         return given | {
@@ -158,7 +160,8 @@ class Visit:
             with store.read(self.study.id, field=True) as reader:
                 found = queries.people_by_id(reader.connection, reader.study, [self.person_id])
                 self.record = next(iter(queries.records(reader.connection, found)), None)
-                self.study, self.state = reader.study, "paused" if reader.row.state == "draft" else reader.row.state
+                self.study = reader.study
+                self.state = "paused" if reader.row.state == "draft" else reader.row.state
                 self.is_draft = reader.row.state == "draft"
                 self.erased = not found and not queries.strangers(reader.connection, reader.study, [self.person_id])
                 is_new = not arrivals.has_arrived(self.record) and self.request.method != "POST"
@@ -208,7 +211,8 @@ class Visit:
 
 async def visit_to(request: Request, study_id: str) -> Visit:
     study = await request.app.state.batcher.read(request.app.state.store.study, study_id, True)
-    link, form = study.definition.link, FormData()
+    link = study.definition.link
+    form = FormData()
     if link is None:
         raise errors.NotFound("the study has no link")
     request.state.voice = Voice(link)

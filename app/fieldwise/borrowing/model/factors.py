@@ -16,8 +16,12 @@ from fieldwise.stats.arrays import Array, ratio
 
 MOST_FACTORS = 8
 MOST_INPUTS = 150  # columns of x; the cost grows with their square
-STEPS, DIRECT_EVERY = 12, 4  # twice as many of either, or more factors, gained nothing on four surveys
-FEW, RIDGE = 5, 0.25  # people, and the variance of an input; they steady the start
+# twice as many of either, or more factors, gained nothing on four surveys
+STEPS = 12
+DIRECT_EVERY = 4
+# people, and the variance of an input; they steady the start
+FEW = 5
+RIDGE = 0.25
 LEAST_NOISE = 0.05
 LEAST_USE = 0.005  # of a factor's variance that people's answers reveal; below it, the factor is dropped
 PEERS = 2  # coefficients' worth of weight on the prior variance of an input's variable
@@ -51,10 +55,12 @@ def inverses(matrices: Array) -> Array:
     """Of many small positive definite matrices. Sweeping them all together is five times as quick as LAPACK."""
     swept = np.array(matrices.transpose(1, 2, 0), np.float32, order="C")
     for k in range(len(swept)):
-        pivot, column = 1 / swept[k, k], swept[:, k].copy()
+        pivot = 1 / swept[k, k]
+        column = swept[:, k].copy()
         row = swept[k] * pivot
         swept -= column[:, None] * row
-        swept[k], swept[:, k] = row, -column * pivot
+        swept[k] = row
+        swept[:, k] = -column * pivot
         swept[k, k] = pivot
     return swept.transpose(2, 0, 1)
 
@@ -71,7 +77,9 @@ def _matrix(rows: list[Array], values: list[Array], people: int) -> sparse.csr_a
 
 class _Fitting:
     def __init__(self, blocks: list[Block], x: sparse.csr_array, centre: Array, variable: Array) -> None:
-        self.blocks, self.edges, people = blocks, edges(blocks), x.shape[0]
+        self.blocks = blocks
+        self.edges = edges(blocks)
+        people = x.shape[0]
         self.block = np.repeat(np.arange(len(blocks)), np.diff(self.edges))
         self.seen = _matrix([each.people for each in blocks], [np.ones(len(each.people)) for each in blocks], people)
         columns = [column for each in blocks for column in each.values.T]
@@ -82,12 +90,16 @@ class _Fitting:
         self.gram = (self.x.T @ self.x).astype(float)
         self.variable = np.unique(variable[self.inputs], return_inverse=True)[1]
         self.loadings = self._principal_axes()
-        (width, factors), inputs = self.loadings.shape, len(self.inputs)
+        width, factors = self.loadings.shape
+        inputs = len(self.inputs)
         self.squares = self.loadings[:, :, None] * self.loadings[:, None]  # their expectation, so with their own error
-        self.intercept, self.noise = np.zeros(width), np.full(width, 0.7)
-        self.direct, self.gamma = np.zeros((width, inputs)), np.zeros((factors, inputs))
+        self.intercept = np.zeros(width)
+        self.noise = np.full(width, 0.7)
+        self.direct = np.zeros((width, inputs))
+        self.gamma = np.zeros((factors, inputs))
         self.loading_prior = (self.loadings**2).mean(axis=0)
-        self.direct_prior, self.gamma_prior = np.full(inputs, 0.01), np.full((factors, inputs), 0.03)
+        self.direct_prior = np.full(inputs, 0.01)
+        self.gamma_prior = np.full((factors, inputs), 0.03)
 
     def _most_telling(self, x: sparse.csr_array, centre: Array) -> Array:
         if x.shape[1] <= MOST_INPUTS:
@@ -98,8 +110,10 @@ class _Fitting:
 
     def _principal_axes(self) -> Array:
         """The start, which leaves nothing to chance. Where few answered both of two units, x tells what they share."""
-        width, pairs = len(self.n), (self.seen @ self.seen.T).toarray()[np.ix_(self.block, self.block)]
-        most, with_x = max(min(MOST_FACTORS, width // 2), 1), ratio(self.y @ self.x, self.n[:, None] + FEW)
+        width = len(self.n)
+        pairs = (self.seen @ self.seen.T).toarray()[np.ix_(self.block, self.block)]
+        most = max(min(MOST_FACTORS, width // 2), 1)
+        with_x = ratio(self.y @ self.x, self.n[:, None] + FEW)
         through_x = with_x @ np.linalg.solve(self.gram / len(self.x) + RIDGE * np.eye(len(self.gram)), with_x.T)
         np.fill_diagonal(through_x, 1)
         covariance = ((self.y @ self.y.T).toarray() + FEW * through_x) / (pairs + FEW)
@@ -134,15 +148,18 @@ class _Fitting:
 
     def _update_gamma(self, surprise: Array) -> None:
         """A Newton step with the factors integrated out. EM's own would take what it had inferred for data."""
-        weight, prior = np.abs(self.revealed).sum(axis=1)[:, None, None], self.gamma_prior
+        weight = np.abs(self.revealed).sum(axis=1)[:, None, None]
+        prior = self.gamma_prior
         covariance = np.linalg.inv(weight * self.gram + np.eye(len(self.gram)) / prior[:, None])
         self.gamma += np.einsum("kij,kj->ki", covariance, surprise.T @ self.x - self.gamma / prior)
         self.gamma_prior = self._learnt(self.gamma**2, 1 - np.einsum("kii->ki", covariance) / prior)
 
     def _update_loadings(self, residuals: sparse.csr_array, z: Array, covariance: Array) -> None:
-        factors, noise = len(self.gamma), self.noise[:, None]
+        factors = len(self.gamma)
+        noise = self.noise[:, None]
         squares = self.seen @ (z[:, :, None] * z[:, None] + covariance).reshape(len(z), -1)
-        squares, cross = squares.reshape(-1, factors, factors)[self.block], residuals @ z
+        squares = squares.reshape(-1, factors, factors)[self.block]
+        cross = residuals @ z
         error = np.linalg.inv(squares / noise[..., None] + np.diag(1 / self.loading_prior))
         self.loadings = np.einsum("qij,qj->qi", error, cross) / noise
         self.squares = self.loadings[:, :, None] * self.loadings[:, None] + error
@@ -156,8 +173,10 @@ class _Fitting:
         for block, start, stop in zip(self.blocks, self.edges, self.edges[1:], strict=False):
             if start == stop or not len(block.people):
                 continue
-            x, noise = self.x[block.people], self.noise[start:stop].mean()
-            left, centred = block.values - z[block.people] @ self.loadings[start:stop].T, x - x.mean(axis=0)
+            x = self.x[block.people]
+            noise = self.noise[start:stop].mean()
+            left = block.values - z[block.people] @ self.loadings[start:stop].T
+            centred = x - x.mean(axis=0)
             covariance = np.linalg.inv(centred.T @ centred / noise + np.diag(1 / self.direct_prior))
             self.direct[start:stop] = left.T @ centred @ covariance / noise
             determined += (stop - start) * (1 - np.diag(covariance) / self.direct_prior)

@@ -67,8 +67,10 @@ def sources(frame: Frame) -> Iterator[Source]:
         if each.pick == 1:
             yield Source(f"arm {each.id}", frame.values(study.variables[each.id]), False, False)
     for number in sorted(study.core_questions & frame.columns.keys()):
-        column, question = frame.columns[number], study.questions[number]
-        late, ordered = study.unit_of[number] not in study.opening, not question.measures[0].one_of_set
+        column = frame.columns[number]
+        question = study.questions[number]
+        late = study.unit_of[number] not in study.opening
+        ordered = not question.measures[0].one_of_set
         for place, numbers in enumerate(column.y[column.answered].T):
             values = Values.of(ByPerson(column.person[column.answered], numbers), len(frame.counted))
             yield Source(f"answer {number}.{place}", values, ordered, late)
@@ -76,7 +78,8 @@ def sources(frame: Frame) -> Iterator[Source]:
 
 def learn(source: Source, people: Array) -> Input | None:
     """From the people who are fitted. It does not depend on the order in which values were first met."""
-    levels, codes = source.values.levels, source.values.codes[people]
+    levels = source.values.levels
+    codes = source.values.codes[people]
     holders = np.bincount(codes[codes >= 0], minlength=len(levels))
     held = sorted((level for level in levels if holders[levels[level]]), key=lambda x: (-holders[levels[x]], x))
     found = Input(name=source.name, values=[x for x in held[:MOST_VALUES] if holders[levels[x]] >= LEAST_HOLDERS])
@@ -91,7 +94,8 @@ def learn(source: Source, people: Array) -> Input | None:
 
 def matrix(frame: Frame, inputs: list[Input]) -> sparse.csr_array:
     """With a row for each person. Someone who has not finished is taken as having given no late answers."""
-    known, parts = {source.name: source for source in sources(frame)}, [sparse.csr_array((len(frame.counted), 0))]
+    known = {source.name: source for source in sources(frame)}
+    parts = [sparse.csr_array((len(frame.counted), 0))]
     for each in inputs:
         source = known[each.name]
         codes = np.where(frame.unfinished, -1, source.values.codes) if source.late else source.values.codes

@@ -17,7 +17,8 @@ LEAST_LEAVERS = 5  # expected, for a unit to be tested
 
 
 def matters(frame: Frame, drawn: dict[int, Draws], blocks: dict[int, Block]) -> bool:
-    left, scores = frame.unfinished, []
+    left = frame.unfinished
+    scores = []
     if (left & frame.counted).sum() < LEAST_LEAVERS:
         return False
     for unit, (people, values) in blocks.items():

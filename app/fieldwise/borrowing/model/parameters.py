@@ -51,7 +51,8 @@ class Fold(BaseModel):
     @property
     def factors(self) -> Factors:
         width = len(self.noise)
-        slopes, loadings = self.slopes.reshape(width, len(self.inputs)), self.loadings.reshape(width, -1)
+        slopes = self.slopes.reshape(width, len(self.inputs))
+        loadings = self.loadings.reshape(width, -1)
         information = self.information.reshape(-1, loadings.shape[1], loadings.shape[1])
         return Factors(np.array(self.inputs, int), self.intercept, slopes, loadings, self.noise, information)
 

@@ -26,11 +26,14 @@ class _Pairs(NamedTuple):
 
 class Predictions:
     def __init__(self, frame: Frame, model: Model) -> None:
-        self._frame, self.model, size = frame, model, len(frame.counted)
+        self._frame = frame
+        self.model = model
+        size = len(frame.counted)
         self._place = {number: place for place, axes in enumerate(model.axes) for number in axes.questions}
         self._edges = np.cumsum([0, *(len(axes.back) for axes in model.axes)])
         self._folds = [fold.factors for fold in model.folds]
-        fold, x = fold_of(np.arange(size)), inputs.matrix(frame, model.inputs)
+        fold = fold_of(np.arange(size))
+        x = inputs.matrix(frame, model.inputs)
         self._members = [np.flatnonzero(fold == each) for each in range(FOLDS)]
         self._x = [x[people][:, own.inputs] for people, own in zip(self._members, self._folds, strict=True)]
         self._fold = fold
@@ -56,19 +59,28 @@ class Predictions:
         return Block(block.people[rows], block.values[rows])
 
     def _infer(self, fold: int, blocks: list[Block]) -> None:
-        factors, members, pairs = self._folds[fold], self._members[fold], self._pairs
+        factors = self._folds[fold]
+        members = self._members[fold]
+        pairs = self._pairs
         x = self._x[fold].toarray() - self.model.centre[factors.inputs].astype(np.float32)
-        count, starts = factors.loadings.shape[1], edges(blocks)
-        ours, row_of = np.flatnonzero(self._fold[pairs.person] == fold), np.cumsum(self._fold == fold) - 1
-        evidence, block_of = np.zeros((len(ours), count), np.float32), np.full(len(ours), len(blocks))
+        count = factors.loadings.shape[1]
+        starts = edges(blocks)
+        ours = np.flatnonzero(self._fold[pairs.person] == fold)
+        row_of = np.cumsum(self._fold == fold) - 1
+        evidence = np.zeros((len(ours), count), np.float32)
+        block_of = np.full(len(ours), len(blocks))
         for place, (axes, block) in enumerate(zip(self.model.axes, blocks, strict=True)):
-            columns, rows = slice(starts[place], starts[place + 1]), self._fold[block.people] == fold
-            people, (first, last) = block.people[rows], self._starts[axes.unit : axes.unit + 2]
+            columns = slice(starts[place], starts[place + 1])
+            rows = self._fold[block.people] == fold
+            people = block.people[rows]
+            first, last = self._starts[axes.unit : axes.unit + 2]
             left = block.values[rows] - factors.intercept[columns] - x[row_of[people]] @ factors.slopes[columns].T
             at = np.searchsorted(ours, first + np.searchsorted(pairs.person[first:last], people))
-            evidence[at], block_of[at] = left @ (factors.loadings[columns] / factors.noise[columns, None]), place
+            evidence[at] = left @ (factors.loadings[columns] / factors.noise[columns, None])
+            block_of[at] = place
         information = np.concatenate([factors.information, np.zeros((1, count, count))], dtype=np.float32)
-        row, ones = row_of[pairs.person[ours]], np.ones(len(ours), np.float32)
+        row = row_of[pairs.person[ours]]
+        ones = np.ones(len(ours), np.float32)
         seen = sparse.csr_array((ones, (row, block_of)), (len(members), len(information)))
         precision = (seen @ information.reshape(len(information), -1)).reshape(-1, count, count)
         precision += np.eye(count, dtype=np.float32)
@@ -83,7 +95,8 @@ class Predictions:
 
     def _leaving_out(self, shares: Array) -> Array:
         """The change in each person's factors from leaving out these shares of their units."""
-        person, size = self._pairs.person, len(self._whole)
+        person = self._pairs.person
+        size = len(self._whole)
         weights = sparse.csc_array((shares.astype(np.float32), person, np.arange(len(person) + 1)), (size, len(person)))
         return np.asarray(weights @ self._without - np.bincount(person, shares, size)[:, None] * self._whole)
 
@@ -92,9 +105,13 @@ class Predictions:
 
         Units of like length take each other's place, so the people who drew it have not seen the same mix.
         """
-        (person, other, probability), count = self._pairs, len(self._starts) - 1
-        ours, stands_for, unasked = other == unit, np.zeros(len(chance)), chance.copy()
-        stands_for[person[ours]], unasked[person[ours]] = 1 / probability[ours] - 1, False
+        person, other, probability = self._pairs
+        count = len(self._starts) - 1
+        ours = other == unit
+        stands_for = np.zeros(len(chance))
+        unasked = chance.copy()
+        stands_for[person[ours]] = 1 / probability[ours] - 1
+        unasked[person[ours]] = False
         asked_side = ratio(np.bincount(other, stands_for[person], count), stands_for.sum())
         have, kept = (np.bincount(other, unasked[person] * each, count) for each in (1, 1 - self._left_out))
         more = np.clip(ratio(kept - asked_side * unasked.sum(), have), -1, 1)
@@ -102,8 +119,10 @@ class Predictions:
 
     def _columns(self, place: int) -> Array:
         """A unit's predictions, with a row for each of its axes and a column for each person."""
-        axes, frame = self.model.axes[place], self._frame
-        z, pairs = self._matched.copy(), slice(*self._starts[axes.unit : axes.unit + 2])
+        axes = self.model.axes[place]
+        frame = self._frame
+        z = self._matched.copy()
+        pairs = slice(*self._starts[axes.unit : axes.unit + 2])
         if self.model.match_pairs:
             chance = frame.respondent & (frame.reach_of(axes.questions[0]) == Reach.CHANCE)
             z += self._leaving_out(self._unmatched(axes.unit, chance))
@@ -121,7 +140,8 @@ class Predictions:
         """
         if number not in self._place:
             return None
-        place, questions = self._place[number], self._frame.study.questions
+        place = self._place[number]
+        questions = self._frame.study.questions
         if place not in self._kept:
             self._kept[place] = self._columns(place)
         axes = self.model.axes[place]
@@ -136,7 +156,8 @@ def _solved(precision: Array, evidence: Array) -> Array:
 
 def _expected(factors: Factors, columns: slice, x: sparse.csr_array, centre: Array, z: Array) -> Array:
     """Without the intercept, which is higher in a fold's model just when that fold's own answers are lower."""
-    slopes, loadings = factors.slopes[columns].T, factors.loadings[columns].T
+    slopes = factors.slopes[columns].T
+    loadings = factors.loadings[columns].T
     return np.asarray(x @ slopes - centre[factors.inputs] @ slopes + z[:, : len(loadings)] @ loadings)
 
 

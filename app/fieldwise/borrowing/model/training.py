@@ -19,7 +19,8 @@ def train(frame: Frame) -> Model | None:
     if not any((each.probability < 1).any() for each in drawn.values()):
         return None
     axes = [each for unit in drawn if (each := units.learn(frame, unit))]
-    blocks, fitted = {each.unit: units.block(frame, each) for each in axes}, np.zeros(len(frame.counted), bool)
+    blocks = {each.unit: units.block(frame, each) for each in axes}
+    fitted = np.zeros(len(frame.counted), bool)
     for block in blocks.values():
         fitted[block.people] = True
     if fitted.sum() < LEAST_PEOPLE:
@@ -29,8 +30,11 @@ def train(frame: Frame) -> Model | None:
     other_answers = not leaving.matters(frame, drawn, blocks)
     usable = (source for source in inputs.sources(frame) if other_answers or not source.late)
     used = [found for source in usable if (found := inputs.learn(source, fitted))]
-    x, variable = inputs.matrix(frame, used), np.repeat(np.arange(len(used)), [each.width for each in used])
-    centre, fold, folds = fitted @ x / fitted.sum(), fold_of(np.arange(len(fitted))), []
+    x = inputs.matrix(frame, used)
+    variable = np.repeat(np.arange(len(used)), [each.width for each in used])
+    centre = fitted @ x / fitted.sum()
+    fold = fold_of(np.arange(len(fitted)))
+    folds = []
     for others in (fitted & (fold != each) for each in range(FOLDS)):
         theirs = [block.of(others) for block in blocks.values()]
         folds.append(Fold.of(factors.fit(theirs, x[others], centre, variable)))
@@ -48,10 +52,12 @@ def train(frame: Frame) -> Model | None:
 
 def _guard(frame: Frame, model: Model) -> float:
     """The survey-wide slope of answers on their predictions, each question on its own scale."""
-    predictions, totals = Predictions(frame, model), np.zeros(2)
+    predictions = Predictions(frame, model)
+    totals = np.zeros(2)
     for number in (number for axes in model.axes for number in axes.questions):
         column = frame.columns[number]
-        column, sums = column.where(column.answered & column.drawn), np.zeros(3)
+        column = column.where(column.answered & column.drawn)
+        sums = np.zeros(3)
         predicted = predictions.of(number)
         assert predicted is not None
         for measure, row in (

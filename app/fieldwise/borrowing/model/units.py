@@ -10,7 +10,9 @@ from fieldwise.borrowing.model.parameters import Axes
 from fieldwise.records.frame import Frame
 from fieldwise.stats.arrays import Array, ratio
 
-MOST_COLUMNS, MOST_IN_UNIT = 2000, 16  # the smallest axes of a larger unit are not predicted
+# the smallest axes of a larger unit are not predicted
+MOST_COLUMNS = 2000
+MOST_IN_UNIT = 16
 MOST_CELLS = 20_000_000  # people by measures, in one unit
 LEAST_ANSWERS = 3
 RIDGE = 0.2  # keeps an axis with little variance from being blown up to the size of the others
@@ -37,7 +39,8 @@ def draws(frame: Frame, unit: int) -> Draws:
 def _measured(frame: Frame, questions: list[int]) -> Block:
     """For those who answered any of the questions, with a column for each measure. NaN is no answer."""
     columns = [frame.columns[number].where(frame.columns[number].answered) for number in questions]
-    people, parts = np.unique(np.concatenate([column.person for column in columns])), []
+    people = np.unique(np.concatenate([column.person for column in columns]))
+    parts = []
     for number, column in zip(questions, columns, strict=True):
         measures = frame.study.questions[number].measures
         parts.append(np.full((len(people), len(measures)), np.nan))
@@ -47,7 +50,9 @@ def _measured(frame: Frame, questions: list[int]) -> Block:
 
 
 def learn(frame: Frame, unit: int) -> Axes | None:
-    study, questions, widths = frame.study, list[int](), list[int]()
+    study = frame.study
+    questions = list[int]()
+    widths = list[int]()
     answers = {n: int(frame.columns[n].answered.sum()) for n in study.units[unit].questions if n in frame.columns}
     for number, count in answers.items():
         width = len(study.questions[number].measures)
@@ -56,8 +61,10 @@ def learn(frame: Frame, unit: int) -> Axes | None:
             widths.append(width)
     if not questions:
         return None
-    values, question = _measured(frame, questions).values, np.repeat(np.arange(len(widths)), widths)
-    centre, answered = np.nanmean(values, axis=0), (~np.isnan(values)).mean(axis=0)
+    values = _measured(frame, questions).values
+    question = np.repeat(np.arange(len(widths)), widths)
+    centre = np.nanmean(values, axis=0)
+    answered = (~np.isnan(values)).mean(axis=0)
     # A question's measures share a scale, so that predictions of its shares still add up.
     variance = np.nanvar(values, axis=0)
     scale = np.sqrt(ratio(np.bincount(question, variance**2), np.bincount(question, variance) - 1e-18))[question]
@@ -67,7 +74,8 @@ def learn(frame: Frame, unit: int) -> Axes | None:
     kept = np.flatnonzero(sizes > 1e-6)[::-1][:most]
     if not len(kept):
         return None
-    axes, length = axes[:, kept], np.sqrt((sizes[kept] + RIDGE) / (1 + RIDGE))
+    axes = axes[:, kept]
+    length = np.sqrt((sizes[kept] + RIDGE) / (1 + RIDGE))
     forward = axes / length * ratio(1, scale)[:, None]
     # A skip was read as the mean, which weakened its question by the share of skips.
     back = (axes * length).T * scale / np.maximum(answered, 0.25)

@@ -38,7 +38,8 @@ class SingleQuestion(Scalar):
         if self.conjoint or any(option.features for option in self.options):
             if not any(option.features for option in self.scored):
                 raise FieldError("options", f"{quoted(self.id)} is a conjoint task, so its options need features")
-            self.conjoint, self.nominal = self.conjoint or self.id, True
+            self.conjoint = self.conjoint or self.id
+            self.nominal = True
         if self.nominal and self.ordered:
             raise FieldError("ordered", f"{quoted(self.id)} is nominal, so it has no order")
         return self
@@ -68,7 +69,8 @@ class SingleQuestion(Scalar):
             return [self.share([option], one_of_set=True) for option in self.scored]
         if figure.kind == "usual":
             return [Measure(low=self.low, span=self.span, levels=len(self.scored))]
-        ordered, size = sorted(self.scored, key=lambda option: option.value), min(figure.size, len(self.scored) - 1)
+        ordered = sorted(self.scored, key=lambda option: option.value)
+        size = min(figure.size, len(self.scored) - 1)
         return [self.share(ordered[-size:] if figure.kind == "top" else ordered[:size])]
 
     @property

@@ -21,7 +21,8 @@ def read(file: Fields) -> Questionnaire:
         elements["FL"][0].get("Flow") or [] if "FL" in elements else [{"Type": "Block", "ID": each} for each in found]
     )
     survey = Survey(payloads, found, keyed(file.get("SurveyEntry")).get("SurveyBrandID"))
-    flow, result = Flow(survey, steps), survey.result
+    flow = Flow(survey, steps)
+    result = survey.result
     assembly = Assembly(result, survey.ids)
     for module in flow.modules():
         blocks.add(assembly, survey, module)
@@ -45,7 +46,8 @@ def read(file: Fields) -> Questionnaire:
 
 
 def _note_options(result: Questionnaire, options: Fields) -> None:
-    ending, name = options.get("SurveyTermination"), "survey options"
+    ending = options.get("SurveyTermination")
+    name = "survey options"
     if ending == "Redirect" and options.get("EOSRedirectURL"):
         result.note(name, f"it ends by redirecting to {options['EOSRedirectURL']}; for that, set link.complete_url")
     if ending == "DisplayMessage":

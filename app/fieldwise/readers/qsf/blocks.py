@@ -31,17 +31,16 @@ def add(assembly: Assembly, survey: Survey, module: Module) -> None:
     path = either(*known)
     lost = next((each for each in paths if isinstance(each, Lost)), None) if path is not True else None
     assembly.start_module(module.name, lost or path, module.occurrences[0].shuffle_with)
-    scope, options = Scope(survey, _data_of(module), path, module), keyed(module.block.get("Options"))
+    scope = Scope(survey, _data_of(module), path, module)
+    options = keyed(module.block.get("Options"))
     style = {"RandomWithXPerPage": "All", "RandomWithOnlyX": "SubSet", "Advanced": "Advanced"}.get(
         str(options.get("RandomizeQuestions"))
     )
     advanced = keyed(keyed(options.get("Randomization")).get("Advanced"))
     settings = {"Type": style, "Advanced": advanced, "TotalRandSubset": advanced.get("TotalRandSubset")}
     seen = [key for key, source in module.sources.items() if source.payload["QuestionType"] not in UNSEEN]
-    order, breaks = (
-        _order(survey, f"{module.name} shown", settings, {key: module.sources[key].name for key in seen}),
-        _breaks(module),
-    )
+    order = _order(survey, f"{module.name} shown", settings, {key: module.sources[key].name for key in seen})
+    breaks = _breaks(module)
     if order.moving and (breaks & order.moving or as_number(str(advanced.get("QuestionsPerPage")))):
         survey.result.note(module.name, "its shuffled questions are shown on one page")
     after_break = False
@@ -80,7 +79,8 @@ def _under(cases: Cases, path: Logic) -> Cases:
 
 def _breaks(module: Module) -> set[str]:
     """The questions that start a page. One does after any skip logic."""
-    found, is_due = set(), False
+    found = set()
+    is_due = False
     for entry in module.block.get("BlockElements") or []:
         source = module.sources.get(entry.get("QuestionID"))
         if source and source.payload["QuestionType"] not in UNSEEN:
@@ -92,17 +92,23 @@ def _breaks(module: Module) -> set[str]:
 
 def _order(survey: Survey, name: str, settings: Fields, labels: dict[str, str]) -> Order:
     """A random subset is an experiment, so that each of its members is shown as often."""
-    keys, advanced, kind = list(labels), keyed(settings.get("Advanced")), settings.get("Type")
+    keys = list(labels)
+    advanced = keyed(settings.get("Advanced"))
+    kind = settings.get("Type")
     if kind not in ("All", "SubSet", "Advanced"):
         return Order(keys, set(), {})
 
     def listed(field: str) -> list[str]:
         return [str(key) for key in keyed(advanced.get(field)).values() if str(key) in labels or key == RANDOM]
 
-    subset, count, hidden = keys * (kind == "SubSet"), settings.get("TotalRandSubset"), list[str]()
+    subset = keys * (kind == "SubSet")
+    count = settings.get("TotalRandSubset")
+    hidden = list[str]()
     moving = keys
     if kind == "Advanced":
-        subset, count, hidden = listed("RandomSubSet"), advanced.get("TotalRandSubset"), listed("Undisplayed")
+        subset = listed("RandomSubSet")
+        count = advanced.get("TotalRandSubset")
+        hidden = listed("Undisplayed")
         moving = listed("RandomizeAll") + subset
         coming = iter(moving)
         placed = [next(coming, None) if key == RANDOM else key for key in listed("FixedOrder")]
@@ -115,7 +121,8 @@ def _order(survey: Survey, name: str, settings: Fields, labels: dict[str, str]) 
 
 
 def _add_question(assembly: Assembly, scope: Scope, source: Source, drawn: Logic, moves: str | None) -> None:
-    payload, result = source.payload, scope.survey.result
+    payload = source.payload
+    result = scope.survey.result
     if (payload.get("QuestionJS") and _does_something(str(payload["QuestionJS"]))) or "<script" in str(
         payload.get("QuestionText")
     ):
@@ -208,9 +215,11 @@ def _worded(scope: Scope, part: Part, order: Order) -> Fields:
 
 
 def _options(scope: Scope, part: Part, order: Order) -> list[Fields]:
-    by_value, options = {each["value"]: each for each in part.fields["options"]}, []
+    by_value = {each["value"]: each for each in part.fields["options"]}
+    options = []
     for key in order.keys:
-        choice, option = part.choices[key], by_value.pop(part.values[key], None)
+        choice = part.choices[key]
+        option = by_value.pop(part.values[key], None)
         when = logic.given(both(scope.condition(choice.get("DisplayLogic")), order.shown_if.get(key, True)), scope.path)
         if option is None or when is False:
             continue

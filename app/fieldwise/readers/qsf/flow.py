@@ -21,7 +21,8 @@ Path = Logic | Lost
 
 class Flow:
     def __init__(self, survey: Survey, steps: list[Fields]) -> None:
-        self._survey, self._data = survey, Data()
+        self._survey = survey
+        self._data = Data()
         self._visits: list[tuple[Module, Path]] = []
         self._left: Logic = False  # who has finished early
         self._drawn: dict[str, list[tuple[Path, list[InArms]]]] = {}  # by what a randomiser holds
@@ -42,7 +43,8 @@ class Flow:
         """`shuffle` is the shuffle_with of whatever moves with these steps."""
         for place, step in enumerate(steps):
             kind = step.get("Type") or ("Block" if "ID" in step else "Group")
-            name, result = str(step.get("FlowID") or "the flow"), self._survey.result
+            name = str(step.get("FlowID") or "the flow")
+            result = self._survey.result
             if kind in BLOCKS:
                 self._block(step["ID"], path, shuffle)
             elif kind == "EmbeddedData":
@@ -123,7 +125,8 @@ class Flow:
         self._data[name] = (*((both(path, when), value) for when, value in cases), *self._data.get(name, ()))
 
     def _randomise(self, step: Fields, path: Path, shuffle: str | None) -> None:
-        children, name = step.get("Flow") or [], str(step.get("FlowID") or "randomiser")
+        children = step.get("Flow") or []
+        name = str(step.get("FlowID") or "randomiser")
         pick = min(int(as_number(str(step.get("SubSet"))) or len(children)), len(children))
         fields = [{name for each in _steps([child]) for name, _ in _settings(each)} for child in children]
         has_blocks = any(each.get("Type") in BLOCKS for each in _steps(children))
@@ -138,7 +141,8 @@ class Flow:
 
     def _arms(self, step: Fields, path: Path, pick: int) -> list[InArms]:
         """A copy of a randomiser, in a branch that nobody in the first can reach, is the same experiment."""
-        content, children = _content(step), step["Flow"]
+        content = _content(step)
+        children = step["Flow"]
         for earlier, arms in self._drawn.get(content, []):
             if not isinstance(earlier, Lost) and _and(path, earlier) is False:
                 return arms
@@ -149,10 +153,8 @@ class Flow:
             if are_short and len(set(ids)) == len(ids) and self._setters[name] == {content}:
                 break
         else:
-            name, ids = (
-                str(step.get("FlowID") or "experiment"),
-                [self._described(each, n) for n, each in enumerate(children, 1)],
-            )
+            name = str(step.get("FlowID") or "experiment")
+            ids = [self._described(each, n) for n, each in enumerate(children, 1)]
         arms = self._survey.experiment(name, ids, pick)
         self._drawn.setdefault(content, []).append((path, arms))
         return arms
@@ -163,7 +165,9 @@ class Flow:
 
     def _end(self, step: Fields, before: list[Fields], path: Path) -> None:
         """After questions of its own, a branch's end is an early finish. Otherwise it screens people out."""
-        survey, name, options = self._survey, str(step.get("FlowID") or "the end"), keyed(step.get("Options"))
+        survey = self._survey
+        name = str(step.get("FlowID") or "the end")
+        options = keyed(step.get("Options"))
         blocks = [each["ID"] for each in _steps(before) if each.get("ID") in survey.modules]
         parts = (p for each in blocks for m in survey.modules[each] for s in m.sources.values() for p in s.parts)
         is_flagged = options.get("ResponseFlag") in ("Screened", "QuotaMet", "ScreenedOut", "OverQuota")

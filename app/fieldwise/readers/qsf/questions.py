@@ -86,14 +86,20 @@ class Reader:
     """`unique` gives an id that no other question has."""
 
     def __init__(self, source: Source, prefix: str, unique: Callable[[str], str]) -> None:
-        self._source, self._prefix, self._unique = source, prefix, unique
+        self._source = source
+        self._prefix = prefix
+        self._unique = unique
 
     def read(self, payload: Fields, stem: str) -> None:
         """Raises Lost."""
-        kind, selector, source = payload["QuestionType"], payload.get("Selector"), self._source
-        self._payload, self._stem = payload, stem
+        kind = payload["QuestionType"]
+        selector = payload.get("Selector")
+        source = self._source
+        self._payload = payload
+        self._stem = stem
         self._checks = keyed(keyed(payload.get("Validation")).get("Settings"))
-        self._name, self._import_id = self._prefix + tag_of(payload), self._prefix + payload["QuestionID"]
+        self._name = self._prefix + tag_of(payload)
+        self._import_id = self._prefix + payload["QuestionID"]
         if kind in UNSEEN:
             raise Lost(UNSEEN[kind])
         if kind == "SBS":
@@ -157,7 +163,8 @@ class Reader:
     def _give_options(self, part: Part, choices: dict[str, Fields], recoded: bool = True) -> None:
         is_scale = "kind" not in part.fields
         options, part.values = _options(self._payload if recoded else {}, choices, is_scale)
-        part.fields["options"], part.choices = options, choices
+        part.fields["options"] = options
+        part.choices = choices
 
     @staticmethod
     def _is_number(checks: Fields) -> bool:
@@ -180,8 +187,10 @@ class Reader:
         return {"kind": "text", "short": short} | {name: int(count) for name, count in used.items() if count}
 
     def _rows(self, kind: str, selector: str | None) -> None:
-        payload, tags = self._payload, keyed(self._payload.get("ChoiceDataExportTags"))
-        answers, grid = ordered(payload, "Answers", "AnswerOrder"), self._name
+        payload = self._payload
+        tags = keyed(self._payload.get("ChoiceDataExportTags"))
+        answers = ordered(payload, "Answers", "AnswerOrder")
+        grid = self._name
         if kind == "Slider":
             self._stem += _slider_labels(payload)
         for place, (key, choice) in enumerate(self._source.choices.items(), 1):
@@ -231,7 +240,8 @@ def _range(payload: Fields) -> Fields:
 
 def _slider_labels(payload: Fields) -> str:
     """They are spread evenly along it, and here it is a box for a number."""
-    labels, limits = [wording.plain(shown(each)) for each in keyed(payload.get("Labels")).values()], _range(payload)
+    labels = [wording.plain(shown(each)) for each in keyed(payload.get("Labels")).values()]
+    limits = _range(payload)
     if len(labels) < 2 or "min" not in limits:
         return ""
     step = (limits["max"] - limits["min"]) / (len(labels) - 1)
@@ -242,8 +252,10 @@ def _slider_labels(payload: Fields) -> str:
 
 def _options(payload: Fields, choices: dict[str, Fields], is_scale: bool) -> tuple[list[Fields], dict[str, float]]:
     """And the value of each of Qualtrics' ids."""
-    recodes, names = keyed(payload.get("RecodeValues")), keyed(payload.get("VariableNaming"))
-    labels, by_recode = {key: wording.plain(shown(each)) for key, each in choices.items()}, dict[float, list[str]]()
+    recodes = keyed(payload.get("RecodeValues"))
+    names = keyed(payload.get("VariableNaming"))
+    labels = {key: wording.plain(shown(each)) for key, each in choices.items()}
+    by_recode = dict[float, list[str]]()
     for key, label in labels.items():
         recode = as_number(
             str(recodes.get(key, "")).strip() or key.lstrip("x")
@@ -272,7 +284,8 @@ def _options(payload: Fields, choices: dict[str, Fields], is_scale: bool) -> tup
 
 def _as_displayed(options: list[Fields]) -> list[Fields]:
     """With no recodes Qualtrics sends choice ids, which keep the history of the editing and need not be a scale."""
-    ids, values = [option["value"] for option in options], None
+    ids = [option["value"] for option in options]
+    values = None
     with suppress(Unclear):
         values = scales.values_in([option["label"] for option in options])
     if values is None or len(set(values)) < len(values):

@@ -58,7 +58,9 @@ class Scope:
         return _chained([(str(each.get("Conjuction")).lower() == "and", self.statement(each)) for each in found])
 
     def statement(self, statement: Fields) -> Logic:
-        kind, left, operator = statement.get("LogicType"), statement.get("LeftOperand"), statement.get("Operator")
+        kind = statement.get("LogicType")
+        left = statement.get("LeftOperand")
+        operator = statement.get("Operator")
         if kind == "BooleanValue":
             return is_on(statement.get("Value"))
         if kind == "Question":
@@ -115,7 +117,8 @@ class Scope:
     def shown_if(self, source: Source) -> Logic:
         """Within its block: its own display logic, and that no earlier question has skipped past it."""
         assert self.module
-        order, skipped = list(self.module.sources), list[Logic]()
+        order = list(self.module.sources)
+        skipped = list[Logic]()
         place = order.index(source.payload["QuestionID"])
         for entry in self.module.block["BlockElements"]:
             if entry.get("QuestionID") in order[:place] and entry.get("SkipLogic"):
@@ -131,10 +134,12 @@ class Scope:
     def skips(self, entry: Fields) -> list[tuple[str, Logic]]:
         """Where a question skips to, and when. Only its first skip that holds is taken."""
         assert self.module
-        source, found = self.module.sources[entry["QuestionID"]], list[tuple[str, Logic]]()
+        source = self.module.sources[entry["QuestionID"]]
+        found = list[tuple[str, Logic]]()
         if source.name not in self.module.skips:
             for skip in keyed(entry["SkipLogic"]).values():
-                locator, operator = str(skip.get("Locator") or skip["ChoiceLocator"]), str(skip["Condition"])
+                locator = str(skip.get("Locator") or skip["ChoiceLocator"])
+                operator = str(skip["Condition"])
                 when = replace(self, name=source.name)._about_question(locator, operator, skip.get("Value"))
                 when = (
                     when if operator in ("Selected", "NotEmpty", "NotDisplayed") else both(self.shown_if(source), when)
@@ -159,9 +164,11 @@ class Scope:
     def _test(self, cases: Cases, operator: str, right: Any) -> Logic:
         if operator not in OPERATORS:
             raise Lost(f"its logic uses {operator}, which has no match here")
-        sign, constant = OPERATORS[operator], self._operand(right)
+        sign = OPERATORS[operator]
+        constant = self._operand(right)
         constant = None if sign.endswith("empty") else constant
-        result, earlier = list[Logic](), list[Logic]()
+        result = list[Logic]()
+        earlier = list[Logic]()
         for when, value in self._live(cases):
             result.append(both(when, negated(either(*earlier)), self._compare(value, sign, constant)))
             earlier.append(when)
@@ -206,7 +213,8 @@ class Scope:
         if locator.startswith("e://Field/"):
             return self._field(locator.removeprefix("e://Field/").replace("%20", " "))
         if locator.startswith("lm://") and self.module and self.module.prefix:
-            turns, what = self.survey.modules[self.module.block["ID"]], locator.removeprefix("lm://")
+            turns = self.survey.modules[self.module.block["ID"]]
+            what = locator.removeprefix("lm://")
             is_shuffled = keyed(self.module.block["Options"].get("LoopingOptions")).get("Randomization") not in (
                 None,
                 "None",
@@ -279,7 +287,8 @@ class Scope:
         return found
 
     def _piece(self, locator: str, may_fill: bool) -> str:
-        cases, name = self._live(self.cases(locator)), re.sub(r"[^\w .-]", "_", locator.removeprefix("e://Field/"))
+        cases = self._live(self.cases(locator))
+        name = re.sub(r"[^\w .-]", "_", locator.removeprefix("e://Field/"))
         if not cases or cases[0][0] is True:
             return cases[0][1] if cases else ""
         if any("{" in value for _, value in cases):

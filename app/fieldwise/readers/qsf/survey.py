@@ -41,7 +41,9 @@ class Module:
 
 class Survey:
     def __init__(self, payloads: dict[str, Fields], blocks: dict[str, Fields], brand: str | None) -> None:
-        self.result, self._payloads, self.blocks = Questionnaire(), payloads, blocks
+        self.result = Questionnaire()
+        self._payloads = payloads
+        self.blocks = blocks
         self.host = f"https://{brand if re.fullmatch(r'[a-z0-9-]+', str(brand or '')) else 'www'}.qualtrics.com"
         self.modules: dict[str, list[Module]] = {}  # by block
         self.sources: dict[str, tuple[Module, Source]] = {}  # by Qualtrics' id, with any prefix
@@ -54,7 +56,8 @@ class Survey:
         self._module_names: set[str] = set()
 
     def free_name(self, name: str, taken: set[str] | None = None) -> str:
-        name, number = _as_name(name), 1
+        name = _as_name(name)
+        number = 1
         taken = self.ids | self.names if taken is None else taken
         while (found := name if number == 1 else f"{name}_{number}") in taken:
             number += 1
@@ -62,7 +65,8 @@ class Survey:
 
     def experiment(self, name: str, arms: list[str], pick: int) -> list[InArms]:
         """A new one, as the condition of being in each of its arms."""
-        name, ids = self.free_name(name), list[str]()
+        name = self.free_name(name)
+        ids = list[str]()
         for arm in arms:
             ids.append(self.free_name(arm, set(ids)))
         self.names.add(name)
@@ -84,10 +88,8 @@ class Survey:
         return self.modules[block_id]
 
     def _turns(self, block: Fields) -> list[Module]:
-        name, options = (
-            wording.plain(str(block.get("Description") or ""))[:150] or block["ID"],
-            keyed(block.get("Options")),
-        )
+        name = wording.plain(str(block.get("Description") or ""))[:150] or block["ID"]
+        options = keyed(block.get("Options"))
         if options.get("Looping") in (None, "None"):
             return [Module(name, block)]
         looping = keyed(options.get("LoopingOptions"))
@@ -144,8 +146,10 @@ class Survey:
             text = str(payload.get("QuestionText") or "") if payload.get("Selector") != "WOTXB" else ""
             Reader(source, module.prefix, unique).read(payload, text + picture)
         except Lost as lost:
-            source.lost, source.parts = str(lost), []
-        module.sources[payload["QuestionID"]], self.sources[key] = source, (module, source)
+            source.lost = str(lost)
+            source.parts = []
+        module.sources[payload["QuestionID"]] = source
+        self.sources[key] = (module, source)
 
     def picture(self, graphic: object, description: object = None) -> str:
         """One from the account's library."""

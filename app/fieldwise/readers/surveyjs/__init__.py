@@ -31,7 +31,8 @@ class _Element:
 
 
 def read(survey: Fields) -> Questionnaire:
-    result, known = Questionnaire(), dict[str, _Element]()
+    result = Questionnaire()
+    known = dict[str, _Element]()
     pages = [(page, list(_elements(page, [], survey))) for page in survey.get("pages") or [survey]]
     for element in (each for _, elements in pages for each in elements):
         _read_element(element, known)
@@ -39,8 +40,10 @@ def read(survey: Fields) -> Questionnaire:
     lost = {name for name, each in known.items() if each.lost} | {
         each["name"] for each in survey.get("calculatedValues", [])
     }
-    expressions, assembly = Expressions(result, everything, lost), Assembly(result, {each["id"] for each in everything})
-    skips, names = _triggers(survey, result), set[str]()
+    expressions = Expressions(result, everything, lost)
+    assembly = Assembly(result, {each["id"] for each in everything})
+    skips = _triggers(survey, result)
+    names = set[str]()
     for place, (page, elements) in enumerate(pages, 1):
         name = str(page.get("name") or "").strip()
         names.add(name := name if name and name not in names else f"page{place}")
@@ -70,7 +73,8 @@ def _elements(container: Fields, conditions: list[str], survey: Fields) -> Itera
     orders = (each.get(name) for each in (container, survey) for name in ("questionOrder", "questionsOrder"))
     moves = str(container.get("name") or "page") if next(filter(None, orders), None) == "random" else None
     for each in container.get("elements") or container.get("questions") or []:
-        settings, theirs = each | {"type": each["type"].lower()}, conditions + _conditions(each)
+        settings = each | {"type": each["type"].lower()}
+        theirs = conditions + _conditions(each)
         if settings["type"] != "panel":
             yield _Element(str(each.get("valueName") or each["name"]), settings, theirs, moves)
             continue
@@ -138,7 +142,8 @@ def _all(expressions: Expressions, conditions: list[str]) -> Logic | Lost:
 def _add(
     assembly: Assembly, result: Questionnaire, expressions: Expressions, element: _Element, more: list[str]
 ) -> None:
-    name, settings = element.name, element.settings
+    name = element.name
+    settings = element.settings
     if element.lost:
         return assembly.add(
             {"id": name, "kind": "info" if settings["type"] in ("html", "image") else None}, element.lost

@@ -22,7 +22,8 @@ class Expressions:
 
     def __init__(self, result: Questionnaire, questions: list[Fields], lost: set[str]) -> None:
         """`lost` are the names of elements and of calculated values that have no question here."""
-        self._result, self._lost = result, {name.casefold() for name in lost}
+        self._result = result
+        self._lost = {name.casefold() for name in lost}
         self._questions = {each["id"].casefold(): each for each in questions}
         for option in (option for each in questions for option in each.get("options", ()) if "specify" in option):
             self._questions[option["specify"].casefold()] = {"id": option["specify"]}
@@ -70,7 +71,8 @@ class Expressions:
             if operator not in _MIRRORED:
                 raise ValueError
             left, operator, right = right, _MIRRORED[operator], left
-        name, options = self._named(left.name), self._questions.get(left.name.casefold(), {}).get("options", [])
+        name = self._named(left.name)
+        options = self._questions.get(left.name.casefold(), {}).get("options", [])
         if isinstance(right, Reference):
             theirs = self._questions.get(right.name.casefold(), {}).get("options", [])
             if any("code" in each for each in (*options, *theirs)) and options != theirs:

@@ -18,7 +18,8 @@ from fieldwise.values import as_number, as_text
 
 SINGLE_CHOICE = ("radiogroup", "dropdown", "buttongroup", "imagepicker")
 KINDS = {"checkbox": "multi", "tagbox": "multi", "ranking": "rank"}
-MOST_RATES, MOST_SMILEYS = 20, 10
+MOST_RATES = 20
+MOST_SMILEYS = 10
 # Choices that stand outside the scale: their value, the switches that show them, and their text's field and default.
 SPECIAL = (
     ("none", ("showNoneItem", "hasNone"), "noneText", "None"),
@@ -107,7 +108,8 @@ def _steps(low: Decimal, high: Decimal, step: Decimal, most: int) -> list[float]
 
 def _choices(element: Fields, name: str) -> list[Fields]:
     items = _items(element.get("choices") or [])
-    low, high = _number(element, "choicesMin", 0), _number(element, "choicesMax", 0)
+    low = _number(element, "choicesMin", 0)
+    high = _number(element, "choicesMax", 0)
     if element["type"] == "dropdown" and high > low:
         more = _steps(low, high, max(_number(element, "choicesStep", 1), Decimal(1)), MAX_OPTIONS + 1)
         listed = {item.value for item in items}
@@ -120,7 +122,8 @@ def _choices(element: Fields, name: str) -> list[Fields]:
         options.sort(key=lambda option: option["label"], reverse=element["choicesOrder"] == "desc")
     for code, switches, field, default in SPECIAL if options else ():
         if any(element.get(switch) for switch in switches) and (kind != "rank" or code == "other"):
-            value, label = max(option["value"] for option in options) + 1, _text(element.get(field)) or default
+            value = max(option["value"] for option in options) + 1
+            label = _text(element.get(field)) or default
             # In a multi-select, none and other are answers like the rest.
             options.append(
                 {"value": value, "label": label, "code": code, "missing": not kind or code in ("refused", "dontknow")}
@@ -200,7 +203,8 @@ def _fields(element: Fields, name: str) -> Fields:
 
 
 def _rows(element: Fields, question: Fields) -> list[Fields]:
-    name, found = question["id"], []
+    name = question["id"]
+    found = []
     entries = [{"value": each["name"], "text": each.get("title"), **each} for each in element.get("items", [])]
     for value, label, entry in _items(entries or element.get("rows", [])):
         if element["type"] == "multipletext":

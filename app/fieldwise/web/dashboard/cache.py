@@ -22,7 +22,8 @@ T = TypeVar("T")
 QUICK_SECONDS = 0.2  # what takes less is made afresh whenever it is asked for
 REST = 10  # times as long as something took to make, before it is made again
 KEPT_SECONDS = 900
-MOST_CELLS, USUAL_CELLS = 150_000, 1000
+MOST_CELLS = 150_000
+USUAL_CELLS = 1000
 
 
 @dataclass
@@ -42,7 +43,9 @@ def _size(kept: Kept[object]) -> int:
 
 class Cache:
     def __init__(self, store: Store) -> None:
-        self._store, self._lock, self._thread = store, threading.Lock(), ThreadPoolExecutor(1)
+        self._store = store
+        self._lock = threading.Lock()
+        self._thread = ThreadPoolExecutor(1)
         self._kept: TTLCache[object, Kept[Any]] = TTLCache(MOST_CELLS, KEPT_SECONDS, getsizeof=_size)
 
     def get(self, study_id: str, name: str, caller: Caller, make: Callable[[], T], is_poll: bool = False) -> Kept[T]:
@@ -53,7 +56,8 @@ class Cache:
             version = reader.row.tick, (fit := stored.summary(reader)) and fit.tick
 
         def made() -> Kept[T]:
-            at, began = time.time(), time.perf_counter()
+            at = time.time()
+            began = time.perf_counter()
             found = Kept(make(), version, at, time.perf_counter() - began)
             with self._lock:
                 self._kept[key] = found

@@ -40,6 +40,7 @@ class Chart:
     @classmethod
     def of(cls, series: Mapping[str, Sequence[tuple[float, float]]], x: Axis | None = None) -> Self | None:
         points = [point for each in series.values() for point in each]
-        across, up = x or Axis.up_to(point[0] for point in points), Axis.up_to(point[1] for point in points)
+        across = x or Axis.up_to(point[0] for point in points)
+        up = Axis.up_to(point[1] for point in points)
         placed = {name: [(across.at(a), round(100 - up.at(b), 2)) for a, b in each] for name, each in series.items()}
         return cls(across, up, placed) if points else None

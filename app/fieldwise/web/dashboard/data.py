@@ -57,7 +57,9 @@ def _page(user: User, view: View, status: int = 200, **context: Any) -> Response
     try:
         request = request_of(user, view)
     except forms.MENDABLE as error:
-        request, view, context = request_of(user, View()), View(), context | {"problem": error.detail}
+        request = request_of(user, View())
+        view = View()
+        context = context | {"problem": error.detail}
     chosen = request.model_dump(exclude_defaults=True)
 
     def query(kind: type[Schema]) -> str:
@@ -83,7 +85,9 @@ def show(user: TheUser, view: TheView) -> Response:
 
 @router.post(STUDY + "/data")
 def load(user: TheAdmin, form: TheForm, view: TheView) -> Response:
-    sent, report, problem = forms.typed(form), None, ""
+    sent = forms.typed(form)
+    report = None
+    problem = ""
     try:
         read, kind = READERS.get(sent.get("kind", ""), READERS["answers"])
         given = {name: sent[name] for name in OPTIONS if sent.get(name)}

@@ -73,7 +73,8 @@ def _money(reader: StudyReader, found: Status) -> list[tuple[str, float, int]]:
 
 def _charts(reader: StudyReader) -> dict[str, Any]:
     history = outlook.history(reader)
-    began, lasted = history[0].at, history[-1].at - history[0].at
+    began = history[0].at
+    lasted = history[-1].at - history[0].at
     spans = (("days", 86400), ("hours", 3600), ("minutes", 60))
     unit, seconds = next((each for each in spans if lasted > 3 * each[1]), ("seconds", 1))
     points = [((point.at - began) / seconds, point) for point in history if lasted]

@@ -27,7 +27,8 @@ NEW_KEY = "fieldwise_new_key"  # a cookie that carries it across one redirect, s
 
 def _plan(study: Study) -> dict[str, float]:
     """If everyone is eligible for everything, and rotating units are asked equally often."""
-    definition, asked = study.definition, [unit for number, unit in enumerate(study.units) if study.is_asked(number)]
+    definition = study.definition
+    asked = [unit for number, unit in enumerate(study.units) if study.is_asked(number)]
     core, rotating = (sum(unit.seconds for unit in asked if unit.core is each) for each in (True, False))
     share = min(study.usual_rotating_seconds / rotating, 1) if rotating else 0
     price = definition.cost_per_complete + sum(
@@ -48,7 +49,8 @@ def _tight_quotas(study: Study) -> list[tuple[list[str], int]]:
 
 
 def _page(user: User, status: int = 200, **context: Any) -> Response:
-    study, base = user.store.study(user.study_id), base_url(user.request)
+    study = user.store.study(user.study_id)
+    base = base_url(user.request)
     shown = {"plan": _plan(study), "keys": auth.listing(user.store, study.id), "link": f"{base}/s/{study.id}"}
     qualtrics = platforms.qualtrics_settings(study, base)["text"]
     return user.page(
@@ -66,7 +68,10 @@ def show(user: TheAdmin, done: str = "") -> Response:
 
 
 def _act(user: User, sent: forms.Typed) -> Response:
-    store, study_id, actor, action = user.store, user.study_id, user.key.id, sent.get("action", "")
+    store = user.store
+    study_id = user.study_id
+    actor = user.key.id
+    action = sent.get("action", "")
     response = user.go(f"/manage?done={action}")
     if action in STATES:
         admin.set_state(store, study_id, STATES[action], actor, launch=action == "launch")

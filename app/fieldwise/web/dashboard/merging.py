@@ -36,9 +36,11 @@ def merged_rows(
     """`was` and `sent` have the form's rows by position, with the empty ones. `key` finds a row in `now`."""
     if [row for row in was if any(row.values())] == now:
         return [row for row in sent if any(row.values())]
-    rows, added = {key(row): row for row in now}, []
+    rows = {key(row): row for row in now}
+    added = []
     for old, new in zip(was, sent, strict=True):
-        current, what = rows.get(key(old)), f"the {table} “{next(iter(old.values()))}”"
+        current = rows.get(key(old))
+        what = f"the {table} “{next(iter(old.values()))}”"
         if old == new:
             continue
         if not any(old.values()):

@@ -32,18 +32,23 @@ def show(user: TheAdmin, done: str = "") -> Response:
 
 @router.post(STUDY + "/panel")
 def act(user: TheAdmin, form: TheForm, done: str = "") -> Response:
-    store, study, actor, sent = user.store, user.store.study(user.study_id), user.key.id, forms.typed(form)
+    store = user.store
+    study = user.store.study(user.study_id)
+    actor = user.key.id
+    sent = forms.typed(form)
     action = sent.get("action")
     try:
         if action == "make":
-            targets, share = form.getlist("target"), forms.number(sent.get("share", ""))
+            targets = form.getlist("target")
+            share = forms.number(sent.get("share", ""))
             if not targets or not isinstance(share, int | float):
                 raise Invalid("Tick the questions to predict, and give the share of members to invite.")
             others = [each.id for each in study.questions if each.kind == "single" and each.id not in targets]
             panel = {"targets": targets, "candidates": others, "share": share / 100}
             admin.replace(store, study.id, validated(Definition, dict(study.definition) | {"panel": panel}), actor)
         elif action == "members":
-            file, options = forms.file_in(form), PoolImport()
+            file = forms.file_in(form)
+            options = PoolImport()
             report = applying.run(
                 store, study.id, lambda reader: people.pool_from_table(reader, file, options), options, actor
             )

@@ -30,10 +30,8 @@ def _page(user: User, status: int = 200, **context: Any) -> Response:
         excluded = reader.connection.execute(
             query.where(people.c.exclusion.is_not(None)).order_by(people.c.tick.desc())
         ).all()
-    suspects, refused = (
-        user.kept("suspects", lambda: _suspects(user)).value,
-        refusals.listing(user.store, user.study_id, 50),
-    )
+    suspects = user.kept("suspects", lambda: _suspects(user)).value
+    refused = refusals.listing(user.store, user.study_id, 50)
     return user.page(
         "people",
         status,
@@ -52,7 +50,10 @@ def show(user: TheAdmin, done: str = "") -> Response:
 
 @router.post(STUDY + "/people")
 def act(user: TheAdmin, form: TheForm, done: str = "") -> Response:
-    store, study_id, actor, sent = user.store, user.study_id, user.key.id, forms.typed(form)
+    store = user.store
+    study_id = user.study_id
+    actor = user.key.id
+    sent = forms.typed(form)
     try:
         if "restore" in sent:
             exclusions.restore(store, study_id, sent["restore"], actor)

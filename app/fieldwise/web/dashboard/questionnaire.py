@@ -32,7 +32,9 @@ ORDERED = {"": None, "yes": True, "no": False}
 
 def _remarks(study: Study) -> tuple[dict[str, list[str]], list[str]]:
     """By question or module, and the rest. A remark on a matrix goes with its first row."""
-    found, others, definition = dict[str, list[str]](), list[str](), study.definition
+    found = dict[str, list[str]]()
+    others = list[str]()
+    definition = study.definition
     owners = {each.grid: each.id for each in reversed(study.questions) if each.grid}
     owners |= {name: name for each in study.questions for name in (each.id, each.module) if name}
     for note in definition.notes:
@@ -78,7 +80,8 @@ def _modules_as_typed(study: Study) -> forms.Typed:
 @router.post(STUDY + "/questionnaire")
 def set_modules(user: TheAdmin, form: TheForm, done: str = "") -> Response:
     """Only what was changed on the page is saved, so that one left open does not undo someone else's change."""
-    study, sent = user.store.study(user.study_id), forms.typed(form)
+    study = user.store.study(user.study_id)
+    sent = forms.typed(form)
     now = _modules_as_typed(study)
     was = forms.as_opened(sent) if "was" in sent else now
     edited = {name: sent[name] for name in now if name in sent and sent[name] != was.get(name)}
@@ -144,7 +147,8 @@ def _options(question: Question, sent: forms.Typed) -> tuple[list[dict[str, Any]
         for place in range(len(question.options) + SPARE_ROWS)
     }
     rows = {place: row for place, row in rows.items() if row["value"] or row["label"]}
-    options, values = [], {}
+    options = []
+    values = {}
     for row, earlier in zip(rows.values(), _earlier_options(question, rows), strict=True):
         fields = earlier.model_dump() if earlier else {"label": row["label"]}
         fields |= {"value": forms.number(row["value"]), "missing": bool(row["missing"])}
@@ -201,7 +205,8 @@ def _redraft(user: User, study: Study, question: Question, sent: forms.Typed, wo
 
 @router.post(STUDY + "/edit")
 def save(user: TheAdmin, form: TheForm, id: str) -> Response:
-    study, sent = user.store.study(user.study_id), forms.typed(form)
+    study = user.store.study(user.study_id)
+    sent = forms.typed(form)
     question = _question(study, id)
     fields = {"question": id, "text": sent.get("text", ""), "html": sent.get("html") or None}
     try:

@@ -44,7 +44,9 @@ def _book(user: User, view: View, with_banner: bool, with_trend: bool = False) -
     """A trend is kept with its book, so that the two are of the same answers."""
     request = request_of(user, view, with_banner)
     request = request if with_banner else request.model_copy(update={"banner": []})
-    store, study_id, caller = user.store, user.study_id, user.key
+    store = user.store
+    study_id = user.study_id
+    caller = user.key
     with_trend = with_trend and user.admin and len(waves.chain(store, study_id)) > 1
 
     def read() -> BookWithTrend:
@@ -90,7 +92,8 @@ def list_questions(user: TheUser, view: TheView) -> Response:
         rows = [(table, _headline(question_of[table.question_id], table)) for table in _found(book, view)]
 
         def margin(table: Table, row: Row) -> float:
-            cell, span = row.cells[0], question_of[table.question_id].measures[0].span
+            cell = row.cells[0]
+            span = question_of[table.question_id].measures[0].span
             return (
                 1
                 if cell.ci_low is None or cell.ci_high is None
@@ -121,14 +124,16 @@ def show_question(user: TheUser, view: TheView) -> Response:
             with user.store.read(study.id) as reader:
                 return texts.by_question(reader, [view.id]).questions[0].answers
 
-        said, start = user.kept(f"texts {view.id}", read), (view.page - 1) * TEXTS_ON_A_PAGE
+        said = user.kept(f"texts {view.id}", read)
+        start = (view.page - 1) * TEXTS_ON_A_PAGE
         paging = {"view": view, "pages": -(-len(said.value) // TEXTS_ON_A_PAGE), "count": len(said.value)}
         answers = said.value[start : start + TEXTS_ON_A_PAGE]
         return user.page("texts", tab="questions", question=question, answers=answers, updated=said.at, **paging)
 
     def shown(book: BookWithTrend) -> dict[str, Any]:
         ids = [each.question_id for each in book.tables]
-        place, trend = ids.index(view.id), book.trend
+        place = ids.index(view.id)
+        trend = book.trend
         series = [each for each in trend.series if each.question_id == view.id] if trend else []
         beside = {"before": ids[place - 1] if place else None, "after": next(iter(ids[place + 1 :]), None)}
         return {"table": book.tables[place], "trend": trend, "series": series, "bases": waves.bases(series)} | beside
@@ -138,12 +143,14 @@ def show_question(user: TheUser, view: TheView) -> Response:
 
 def _tables(user: User, view: View, **more: Any) -> Response:
     def shown(book: Book) -> dict[str, Any]:
-        paged, cells = [list[Any]()], 0
+        paged = [list[Any]()]
+        cells = 0
         for table in _found(book, view) + (book.summaries if not view.search else []):
             if (cells := cells + (size := len(table.rows) * max(len(book.columns), 10))) > CELLS_ON_A_PAGE and paged[
                 -1
             ]:
-                paged, cells = [*paged, []], size
+                paged = [*paged, []]
+                cells = size
             paged[-1].append(table)
         return {"tables": paged[min(view.page, len(paged)) - 1], "pages": len(paged)}
 
@@ -157,12 +164,11 @@ def show_tables(user: TheUser, view: TheView) -> Response:
 
 @router.post(STUDY + "/tables")
 def save_banner(user: TheAdmin, form: TheForm, view: TheView) -> Response:
-    sent, study = forms.typed(form), user.store.study(user.study_id)
-    request, name, forget = (
-        banners.with_saved(study, view.request()),
-        sent.get("name", ""),
-        sent.get("action") == "forget",
-    )
+    sent = forms.typed(form)
+    study = user.store.study(user.study_id)
+    request = banners.with_saved(study, view.request())
+    name = sent.get("name", "")
+    forget = sent.get("action") == "forget"
     patch = {view.saved: None} if forget else {name: {"banner": request.banner, "where": request.where}}
     try:
         if name in study.definition.banners and name != view.saved:
@@ -176,7 +182,8 @@ def save_banner(user: TheAdmin, form: TheForm, view: TheView) -> Response:
 @router.get(STUDY + "/tables.xlsx")
 def download_view(user: TheUser, view: TheView) -> Response:
     """The figures that are on screen, from the same book."""
-    book, study = _book(user, view, True, with_trend=True).value, user.store.study(user.study_id)
+    book = _book(user, view, True, with_trend=True).value
+    study = user.store.study(user.study_id)
     found = [each for each in book.tables if each.question_id == view.id] if view.id else _found(book, view)
     book = book.model_copy(update={"tables": found, "summaries": [] if view.id or view.search else book.summaries})
     book.notes = book.notes if view.weights else [*choices_for(user)["unweighted"], *book.notes]

@@ -33,12 +33,15 @@ SPARE_ROWS = 2
 
 
 def _as_typed(study: Layout) -> Typed:
-    definition, link, population = study.definition, study.definition.link, io.StringIO()
+    definition = study.definition
+    link = study.definition.link
+    population = io.StringIO()
     found: dict[str, Any] = {name: getattr(definition, name) for name in (*TEXTS, *NUMBERS, "budget")}
     found["minutes"] = definition.interview_seconds and round(definition.interview_seconds / 60, 6)
     found["per_respondent"] = None if definition.interview_seconds else definition.per_respondent
     found["margin"] = definition.target_margin and round(100 * definition.target_margin, 6)
-    found["llm_money"], found["hosted"] = definition.llm_budget.money, "on" if link else ""
+    found["llm_money"] = definition.llm_budget.money
+    found["hosted"] = "on" if link else ""
     found["options"] = merging.options_fingerprint(study)
     found["no_back"] = "on" if link and not link.back else ""
     found |= {f"link.{name}": getattr(link or Link(), name) for name in OF_LINK}
@@ -72,7 +75,8 @@ def _page(user: User, sent: Typed, was: str, status: int = 200, **context: Any) 
 
 def _warnings(user: User) -> list[str]:
     with user.store.read(user.study_id) as reader:
-        study, row = reader.study, reader.row
+        study = reader.study
+        row = reader.row
         found = {
             "The study is closed, so this changes only its analysis.": row.state == "closed",
             "Every weight is 0, so nothing is asked.": not any(each.weight for each in study.units),
@@ -164,7 +168,8 @@ class _SavedForm(commands.Command):
     is_draft: bool
 
     def applied_to(self, study: Layout) -> commands.Change:
-        now, was = _as_typed(study), self.was
+        now = _as_typed(study)
+        was = self.was
         sent = now | was | self.typed
         edited = {name for name in was if sent[name] != was[name] and (name in now or name.startswith(tuple(TABLES)))}
         for name in edited.intersection(now):
@@ -206,7 +211,8 @@ def _merged_table(table: str, was: Typed, sent: Typed, now: Typed) -> list[Typed
 @router.post(STUDY + "/settings")
 def save(user: TheAdmin, form: TheForm, done: str = "") -> Response:
     with user.store.read(user.study_id) as reader:
-        study, is_draft = reader.study, reader.row.state == "draft" and not reader.row.people
+        study = reader.study
+        is_draft = reader.row.state == "draft" and not reader.row.people
     # A box that is not ticked is left out of a form.
     typed = dict.fromkeys(TICKS, "") | forms.typed(form)
     was = forms.as_opened(typed)

@@ -130,7 +130,8 @@ async def sign_in(request: Request, store: TheStore) -> Response:
     if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
         raise Forbidden("Sign in from this service's own page.")
     async with limited(request, FIELD_CALL_BYTES).form(max_files=0) as form:
-        secret, then = str(form.get("key", "")).strip(), str(form.get("then", ""))
+        secret = str(form.get("key", "")).strip()
+        then = str(form.get("then", ""))
     try:
         token = await run_in_threadpool(sessions.start, store, secret)
     except (Unauthorized, Forbidden) as error:

@@ -40,7 +40,8 @@ def home(user: TheUser, done: str = "") -> Response:
 
 
 def _free_id(user: User, words: str) -> str:
-    stem, taken = re.sub(r"[^a-z0-9]+", "-", words.lower()).strip("-")[:50] or "study", admin.listing(user.store, None)
+    stem = re.sub(r"[^a-z0-9]+", "-", words.lower()).strip("-")[:50] or "study"
+    taken = admin.listing(user.store, None)
     ids = (stem if count == 1 else f"{stem}-{count}" for count in range(1, len(taken) + 2))
     return next(each for each in ids if all(study.id != each for study in taken))
 

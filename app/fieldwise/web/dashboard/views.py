@@ -66,7 +66,8 @@ class View(Schema):
 
 
 def _values(variables: Variables, name: str) -> list[str]:
-    keep, levels = variables.frame.counted, variables.named(name, name, to_cut=True)
+    keep = variables.frame.counted
+    levels = variables.named(name, name, to_cut=True)
     numbers = np.array([*map(as_number, levels.levels), None], float)
     if len(levels.levels) > MOST_VALUES and not np.isnan(numbers[:-1]).all():
         known = numbers[levels.codes[keep]]
@@ -86,13 +87,18 @@ def choices(frame: Frame, caller: Caller) -> dict[str, Any]:
 
     `weights` are those of a view that has not chosen any, and `unweighted` says why, if they are not the study's own.
     """
-    study, variables = frame.study, Variables(frame, min_base(frame.study, caller))
-    filters, splits, numbers = dict[str, list[tuple[str, str]]](), list[str](), 0
+    study = frame.study
+    variables = Variables(frame, min_base(frame.study, caller))
+    filters = dict[str, list[tuple[str, str]]]()
+    splits = list[str]()
+    numbers = 0
     for variable in sorted(study.variables.values(), key=lambda each: each.source == "answer"):
-        name, values = variable.name, list[str]()
+        name = variable.name
+        values = list[str]()
         if variable.source == "answer":
             (number,) = variable.questions
-            question, numbers = study.questions[number], numbers + (study.questions[number].kind == "number")
+            question = study.questions[number]
+            numbers = numbers + (study.questions[number].kind == "number")
             if number not in study.items or question.kind not in ("single", "multi", "number"):
                 continue
             if question.options:
@@ -113,7 +119,8 @@ def choices(frame: Frame, caller: Caller) -> dict[str, Any]:
             continue
         filters[name] = [(value, bases.value_in_words(study, name, value)) for value in values[:MOST_GROUPS]]
         splits += [name] * (not any(".." in value for value in values))
-    answered, (usual, why) = frame.respondent, weights.usual(variables)
+    answered = frame.respondent
+    usual, why = weights.usual(variables)
     has_own = bool(answered.any() and not np.isnan(frame.weight[answered]).any())
     return {
         "filters": {name: values for name, values in filters.items() if values},
