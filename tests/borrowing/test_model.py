@@ -11,7 +11,7 @@ from fieldwise.auth.callers import SERVICE
 from fieldwise.borrowing import measuring
 from fieldwise.borrowing.model import factors
 from fieldwise.borrowing.model.parameters import fold_of
-from fieldwise.borrowing.model.predictions import Predictions, predictions_of
+from fieldwise.borrowing.model.predictions import BorrowedPredictions, predictions_of
 from fieldwise.borrowing.model.training import train
 from fieldwise.simulation.crowds import Crowd
 from fieldwise.simulation.interviews import Interviews
@@ -61,7 +61,7 @@ def test_no_answer_in_a_unit_reaches_that_units_predictions():
     model, flipped = train(frame), with_answers(frame, 0, 3 - frame.columns[0].y)
 
     def g(frame, number):
-        return Predictions(frame, model).of(number)[0]
+        return BorrowedPredictions(frame, model).of(number)[0]
 
     for number in (0, 1):
         assert g(flipped, number) == pytest.approx(g(frame, number), abs=1e-5)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fieldwise.estimation import engine
-from fieldwise.estimation.blocks import Block, Choices, Predictor
+from fieldwise.estimation.blocks import Block, ClassedAnswers, Predictor
 from fieldwise.estimation.columns import Columns
 from fieldwise.stats import weighting
 from fieldwise.stats.design import Design
@@ -19,8 +19,8 @@ FIGURES = np.array([[0, 0], [0.5, 0], [1, 1.0]])  # a mean and a top box, of thr
 
 def estimated(block, columns):
     figures = np.arange(block.figures)
-    family = engine.Family(figures, Design.of([3, 2][: block.figures]), figures >= 0)
-    return engine.estimate([lambda: block], [family], columns, engine.Method(ESTIMATORS["stable"]))
+    family = engine.FigureFamily(figures, Design.of([3, 2][: block.figures]), figures >= 0)
+    return engine.estimate([lambda: block], [family], columns, engine.EngineOptions(ESTIMATORS["stable"]))
 
 
 def fitted(values, probability, asked, weight, loadings):
@@ -40,7 +40,11 @@ def test_short_forms_give_what_each_persons_own_figures_do(seed, is_raked):
     predictor = fitted(guess, probability, asked, weight, [1, 0.8])
     answered = rng.random(asked.sum()) < 0.9
     short = Block(
-        np.flatnonzero(asked), (weight / probability)[asked], answered, Choices(chosen[asked], FIGURES), [predictor]
+        np.flatnonzero(asked),
+        (weight / probability)[asked],
+        answered,
+        ClassedAnswers(chosen[asked], FIGURES),
+        [predictor],
     )
     in_full = replace(predictor, values=np.outer(predictor.loadings, guess), loadings=np.ones(2))
     ours, theirs = (
@@ -67,9 +71,9 @@ def test_a_second_predictor_adds_only_what_the_first_does_not_know():
             block = Block(
                 np.flatnonzero(asked), 1 / probability[asked], asked[asked], answers[None, asked], predictors[:count]
             )
-            family = engine.Family(np.zeros(1, int), Design.of([0]), np.ones(1, bool))
+            family = engine.FigureFamily(np.zeros(1, int), Design.of([0]), np.ones(1, bool))
             result = engine.estimate(
-                [lambda block=block: block], [family], columns, engine.Method(ESTIMATORS["stable"])
+                [lambda block=block: block], [family], columns, engine.EngineOptions(ESTIMATORS["stable"])
             )
             own.append((result.estimate.value.item() - 0.5, result.estimate.std_error.item()))
     (one, _), (errors, stated) = (np.array(each).T for each in found.values())

@@ -145,7 +145,9 @@ def test_visible_if_agrees_with_surveyjs_itself(local, survey_core):
 
 
 ARMS = ("p", "q", "r")
-terms = st.sampled_from(["{a} = 1", "{b} = 1", True, False]) | st.sets(st.sampled_from(ARMS), min_size=1, max_size=2)
+terms = st.sampled_from([logic.compared("a", "=", 1), logic.compared("b", "=", 1), True, False]) | st.sets(
+    st.sampled_from(ARMS), min_size=1, max_size=2
+)
 trees = st.recursive(terms, lambda inner: st.tuples(st.sampled_from(["and", "or", "not"]), inner, inner), max_leaves=8)
 
 
@@ -153,13 +155,15 @@ trees = st.recursive(terms, lambda inner: st.tuples(st.sampled_from(["and", "or"
 def test_shortening_a_condition_keeps_its_meaning(tree):
     def built(node):
         if not isinstance(node, tuple):
-            return logic.InArms("arm", frozenset(node), ARMS) if isinstance(node, set) else node
+            return logic.InArms.of("arm", frozenset(node), ARMS) if isinstance(node, set) else node
         word, left, right = node[0], built(node[1]), built(node[2])
         return logic.negated(left) if word == "not" else (logic.both if word == "and" else logic.either)(left, right)
 
     def holds(node, facts):
         if not isinstance(node, tuple):
-            return node if isinstance(node, bool) else facts["arm"] in node if isinstance(node, set) else facts[node[1]]
+            if isinstance(node, set):
+                return facts["arm"] in node
+            return node if isinstance(node, bool) else facts[node.left.name]
         left, right = holds(node[1], facts), holds(node[2], facts)
         return {"and": left and right, "or": left or right, "not": not left}[node[0]]
 

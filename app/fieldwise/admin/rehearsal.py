@@ -1,6 +1,5 @@
 """Fill a throw-away copy of a study with made-up respondents, to check its logic and tables before launch."""
 
-import math
 import random
 import secrets
 from typing import Any
@@ -15,61 +14,59 @@ from fieldwise.records.store import Store
 from fieldwise.studies.definitions import Definition
 from fieldwise.studies.replies import StudyReply
 from fieldwise.studies.study import Study
-from fieldwise.values import as_text, plain
+from fieldwise.values import as_text
 
 PEOPLE = 200
 MOST_ANSWERS = 20_000
 
 
 def _attribute_values(study: Study) -> dict[str, list[str]]:
-    """Those that the study itself names, with some on each side of a number that a condition compares."""
+    """Choose values for each attribute: those of its margin, of the start page or of conditions, or else A, B and C."""
     definition = study.definition
-    found = {name: list[str]() for name in study.definition.attributes}
-    texts = [*definition.screen_out_if, *(each.when for each in definition.quotas)]
-    texts += [text for values in definition.groups.values() for text in values.values()]
-    texts += [each.ask_if for each in definition.modules if each.ask_if]
-    texts += [text for question in study.questions for text in question.conditions.values()]
-    for each in (comparison for text in texts for comparison in parse(text).comparisons):
-        if (
-            isinstance(each.left, Reference)
-            and each.left.name in found
-            and not isinstance(each.right, Reference | None)
-        ):
-            for constant in each.right if isinstance(each.right, list) else [each.right]:
-                near = (
-                    [constant - 1, constant, constant + 1] if isinstance(constant, int | float) else [constant, "other"]
-                )
-                found[each.left.name] += [str(as_text(value)) for value in near]
-    asked = {each.name: each.options for each in definition.link.attributes} if definition.link else {}
+    compared = _compared_values(study)
+    asked = {field.name: field.options for field in definition.link.attributes} if definition.link else {}
     return {
-        name: list(definition.population.get(name) or asked.get(name) or own or "ABC") for name, own in found.items()
+        name: list(definition.population.get(name) or asked.get(name) or compared.get(name) or "ABC")
+        for name in definition.attributes
     }
 
 
-def _answer(study: Study, shown: dict[str, Any], rng: random.Random) -> Any:
-    question = study.questions[study.question_numbers[shown["id"]]]
-    options = shown["options"]
-    values = [each["value"] for each in options]
-    if question.expected:
-        return question.expected[0]
-    if question.kind == "number" and shown.get("whole"):
-        return rng.randint(math.ceil(shown["min"]), math.floor(shown["max"]))
-    if question.kind == "number":
-        value = rng.uniform(shown["min"], shown["max"])
-        return min(max(round(value, 0 if shown["max"] - shown["min"] >= 5 else 2), shown["min"]), shown["max"])
-    if question.kind == "text" or not values:
-        return "A made-up answer" if question.kind == "text" else ""
-    if question.kind == "multi":
-        first = rng.choice(values)
-        together = [o["value"] for o in options if not (o.get("exclusive") or o["missing"])]
-        return sorted({first, rng.choice(together)}) if first in together else [first]
-    if question.kind == "allocate":
-        return {as_text(rng.choice(values)): plain(shown["total"])}
-    return rng.sample(values, len(values)) if question.kind == "rank" else rng.choice(values)
+def _compared_values(study: Study) -> dict[str, list[str]]:
+    """List the constants that conditions compare each variable with, and values beside them that do not match."""
+    definition = study.definition
+    texts = [*definition.screen_out_if, *(quota.when for quota in definition.quotas)]
+    texts += [text for values in definition.groups.values() for text in values.values()]
+    texts += [module.ask_if for module in definition.modules if module.ask_if]
+    texts += [text for question in study.questions for text in question.conditions.values()]
+    values: dict[str, list[str]] = {}
+    for comparison in (comparison for text in texts for comparison in parse(text).comparisons):
+        if not isinstance(comparison.left, Reference) or isinstance(comparison.right, Reference | None):
+            continue
+        for constant in comparison.right if isinstance(comparison.right, list) else [comparison.right]:
+            is_number = isinstance(constant, int | float)
+            near = [constant - 1, constant, constant + 1] if is_number else [constant, "other"]
+            values.setdefault(comparison.left.name, []).extend(str(as_text(value)) for value in near)
+    return values
+
+
+def _answers_to(study: Study, page: list[dict[str, Any]], rng: random.Random) -> dict[str, Any]:
+    """Make up an answer to each question on a page. Attention checks are passed."""
+    answers: dict[str, Any] = {}
+    for shown in page:
+        question = study.questions[study.question_numbers[shown["id"]]]
+        options = {option.value: option for option in question.options}
+        offered = [options[option["value"]] for option in shown["options"]]
+        if question.expected:
+            answers[question.id] = question.expected[0]
+        elif options and not offered:
+            answers[question.id] = ""
+        elif not question.is_screen:
+            answers[question.id] = question.made_up_answer(offered, rng)
+    return answers
 
 
 def rehearse(store: Store, study_id: str, actor: str) -> StudyReply:
-    """The copy has no model and no link, so it costs nothing and nobody real can enter it."""
+    """Make the test copy. It has no model and no link, so it costs nothing and nobody real can enter it."""
     definition = store.study(study_id).definition
     if definition.panel:
         raise Invalid("a panel's rounds need its members and a trained model, so it has no test copy")
@@ -78,26 +75,26 @@ def rehearse(store: Store, study_id: str, actor: str) -> StudyReply:
     copy = service.create(store, validated(Definition, dict(definition) | changes), actor)
     study = store.study(copy.id)
     rng = random.Random(0)
-    key = Caller(actor, Role.ADMIN, None)
+    caller = Caller(actor, Role.ADMIN, None)
     answered = 0
     values = _attribute_values(study)
     for start in range(0, PEOPLE, 25):
         calls: list[dict[str, Any]] = [
             {
                 "respondent_id": f"made-up-{number + 1}",
-                "attributes": {name: rng.choice(own) for name, own in values.items()},
+                "attributes": {name: rng.choice(choices) for name, choices in values.items()},
             }
             for number in range(start, start + 25)
             if answered < MOST_ANSWERS
         ]
         while calls:
-            tickets = [fielding.Ticket("next-assignment", key, validated(Call, each), each) for each in calls]
+            tickets = [fielding.Ticket("next-assignment", caller, validated(Call, call), call) for call in calls]
             replies = zip(calls, fielding.handle(store, study.id, tickets), strict=True)
             calls = []
             for call, reply in replies:
                 if isinstance(reply, dict) and reply["status"] == "assigned":
-                    said = {q["id"]: _answer(study, q, rng) for q in reply["questions"] if q["kind"] != "info"}
-                    page = {"assignment_id": reply["assignment_id"], "answers": said, "answer_format": "value"}
+                    answers = _answers_to(study, reply["questions"], rng)
+                    page = {"assignment_id": reply["assignment_id"], "answers": answers, "answer_format": "value"}
                     calls.append({"respondent_id": call["respondent_id"]} | page)
-                    answered += len(said)
+                    answered += len(answers)
     return copy

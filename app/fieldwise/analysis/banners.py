@@ -1,4 +1,4 @@
-"""A banner's columns."""
+"""Work out a banner's columns."""
 
 import itertools
 import string
@@ -17,6 +17,7 @@ _LETTERS = ["".join(each) for size in (1, 2) for each in itertools.product(strin
 
 
 def with_saved(study: Layout, request: TablesRequest) -> TablesRequest:
+    """Add the banner and the filters of a saved banner to a request that names one."""
     if request.saved is None:
         return request
     if not (saved := study.definition.banners.get(request.saved)):
@@ -27,7 +28,7 @@ def with_saved(study: Layout, request: TablesRequest) -> TablesRequest:
 
 
 def columns(people: People, request: TablesRequest) -> tuple[list[Column], list[Cut], list[str]]:
-    """The total first; and notes on the respondents who are in no column of a variable."""
+    """Make a book's columns, with the total first, and notes on the respondents who are in no column of a variable."""
     study = people.study
     total = people.cut(request.where)
     notes = []
@@ -66,7 +67,7 @@ def columns(people: People, request: TablesRequest) -> tuple[list[Column], list[
 
 
 def _nested(people: People, filters: list[str], names: list[str], most: int) -> dict[tuple[str, ...], Array]:
-    """The people who have each combination of these variables' values."""
+    """List the people who have each combination of these variables' values."""
     found = {tuple[str, ...](): np.flatnonzero(people.matching(filters))}
     for name in names:
         outer = found

@@ -1,21 +1,28 @@
-"""A table's base, in words."""
-
-import re
+"""Put conditions, filters and a table's base into words."""
 
 from fieldwise.analysis import hidden, reach
 from fieldwise.analysis.people import Cut
 from fieldwise.analysis.quantities import SHARES
-from fieldwise.questionnaire.conditions import parse
+from fieldwise.questionnaire.conditions import EMPTINESS, Comparison, Reference, operand_text, parse, text_of
 from fieldwise.records.design_weights import weighed
 from fieldwise.studies.layout import Layout
 
-LONGEST = 80  # of a question's text; beyond it, its id reads better
-_WORDS = {"=": "is", "==": "is", "!=": "is not", "<>": "is not", "<": "is under", "<=": "is at most", ">": "is over"}
-_WORDS |= {">=": "is at least", "contains": "includes", "notcontains": "does not include", "anyof": "is any of"}
-_WORDS |= {"allof": "includes all of", "empty": "is blank", "notempty": "is answered"}
-_COMPARISON = re.compile(
-    rf"\{{([^{{}}]+)\}}\s*({'|'.join(sorted(_WORDS, key=len, reverse=True))})\s*(\[[^\]]*\]|-?[\d.]+)?", re.IGNORECASE
-)
+# A question whose text is longer than this is named by its id, which then reads better.
+LONGEST = 80
+_WORDS = {
+    "=": "is",
+    "!=": "is not",
+    "<": "is under",
+    "<=": "is at most",
+    ">": "is over",
+    ">=": "is at least",
+    "contains": "includes",
+    "notcontains": "does not include",
+    "anyof": "is any of",
+    "allof": "includes all of",
+    "empty": "is blank",
+    "notempty": "is answered",
+}
 
 
 def name_of(study: Layout, name: str) -> str:
@@ -25,22 +32,33 @@ def name_of(study: Layout, name: str) -> str:
 
 
 def in_words(study: Layout, condition: str) -> str:
-    def comparison(found: re.Match[str]) -> str:
-        name = found[1].strip()
-        constant = found[3] or ""
-        if name not in study.variables:
-            return found[0]
-        values = [each.strip() for each in constant.strip("[]").split(",") if each.strip()]
-        labels = [value if (label := study.label_of(name, value)) == value else f"“{label}”" for value in values]
-        return f"{name_of(study, name)} {_WORDS[found[2].lower()]} {', '.join(labels)}" + " " * (not constant)
+    return text_of(parse(condition).root, lambda comparison: _comparison_in_words(study, comparison))
 
-    return " ".join(_COMPARISON.sub(comparison, parse(condition).text).split())
+
+def _comparison_in_words(study: Layout, comparison: Comparison) -> str:
+    """Name the variable by its question's text, and options by their labels."""
+    if not isinstance(comparison.left, Reference) or comparison.left.name not in study.variables:
+        return comparison.text
+    name = comparison.left.name
+    words = f"{name_of(study, name)} {_WORDS[comparison.operator]}"
+    if comparison.operator in EMPTINESS:
+        return words
+    labels = []
+    for constant in comparison.right if isinstance(comparison.right, list) else [comparison.right]:
+        text = operand_text(constant)
+        label = study.label_of(name, text)
+        labels.append(text if label == text else f"“{label}”")
+    return f"{words} {', '.join(labels)}"
 
 
 def value_in_words(study: Layout, name: str, value: str) -> str:
+    """Put a filter's value into words. It may be a range, such as 18..34."""
     low, dots, high = value.partition("..")
-    ends = f"{low} to {high}" if low and high else f"{low} or more" if low else f"up to {high}"
-    return ends if dots else study.label_of(name, value)
+    if not dots:
+        return study.label_of(name, value)
+    if low and high:
+        return f"{low} to {high}"
+    return f"{low} or more" if low else f"up to {high}"
 
 
 def filters_in_words(study: Layout, filters: list[tuple[str, str]]) -> list[str]:
@@ -52,12 +70,12 @@ def filters_in_words(study: Layout, filters: list[tuple[str, str]]) -> list[str]
 
 
 def base_of(total: Cut, number: int, filters: list[str], with_unsure: bool) -> str:
-    """`filters` are in words already, and `total` is who fits them."""
+    """Say who is in the base of a question's table. `filters` are in words already, and `total` is who fits them."""
     study = total.people.study
     question = total.people.study.questions[number]
-    module = next((each for each in study.definition.modules if each.id == question.module), None)
+    module = next((module for module in study.definition.modules if module.id == question.module), None)
     conditions = [in_words(study, text) for text in (module and module.ask_if, question.ask_if) if text] + filters
-    conditions = [f"({each})" if " or " in each and conditions[1:] else each for each in conditions]
+    conditions = [f"({text})" if " or " in text and conditions[1:] else text for text in conditions]
     words = f"Respondents for whom {' and '.join(conditions)}," if conditions else "All respondents"
     if question.options and all(option.ask_if for option in question.options):
         words += " with any of its options to choose from,"
@@ -65,13 +83,13 @@ def base_of(total: Cut, number: int, filters: list[str], with_unsure: bool) -> s
         words += " who were asked, at random, and answered"
     else:
         words += " who answered"
-    if unsure := " and ".join(f"“{each.shown}”" for each in question.options if each.missing):
+    if unsure := " and ".join(f"“{option.shown}”" for option in question.options if option.missing):
         words += f", {'including' if with_unsure else 'leaving out'} {unsure}"
     measures = question.measures_for(SHARES) if any(option.ask_if for option in question.options) else []
-    conditional = [each for each in measures if hidden.shown_if(study, number, each)]
-    if not all(hidden.own_base(study, number, each) for each in conditional):
+    conditional = [measure for measure in measures if hidden.shown_if(study, number, measure)]
+    if not all(hidden.own_base(study, number, measure) for measure in conditional):
         words += ". An option that someone was not shown counts as not chosen"
-        if any(hidden.own_base(study, number, each) for each in conditional):
+        if any(hidden.own_base(study, number, measure) for measure in conditional):
             words += ", unless its row says otherwise"
     if (share := reach.field_shares(total, [number])[number]) < reach.LEAST_FIELD_SHARE:
         words += f". Only {share:.0%} of them had a chance of being asked"

@@ -1,4 +1,4 @@
-"""What is asked of a table book, and what it holds."""
+"""The request for a table book, and the parts of a book and of a trend."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal

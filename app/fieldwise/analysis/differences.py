@@ -25,19 +25,21 @@ class Side(NamedTuple):
 
     n: int
     reason: str | None
-    interval: tuple[float, float, float]  # the estimate, and its low and high ends
+    # These are the estimate, and its low and high ends.
+    interval: tuple[float, float, float]
     std_error: float
     influence: Array
     answered: Array
 
     @classmethod
     def of(cls, figures: Figures, cut: Cut, quantity: Quantity, shared: Array) -> "Side":
-        """From figures that have this one column."""
+        """Take one quantity from figures that have only this column."""
         cells = figures.cells
         place = figures.places[quantity]
-        value, std_error, low, high = (float(each[0, place]) for each in cells.for_differences)
+        value, std_error, low, high = (float(array[0, place]) for array in cells.for_differences)
         column = cut.people.frame.columns[quantity.number]
-        has_answered, is_member = np.zeros((2, len(cut.people.weight)), bool)
+        has_answered = np.zeros(len(cut.people.weight), bool)
+        is_member = np.zeros(len(cut.people.weight), bool)
         has_answered[column.person[column.responded if quantity.with_unsure else column.answered]] = True
         is_member[cut.members] = True
         influence = figures.influence(0, quantity)[shared].astype(np.float32) if len(shared) else np.zeros(0)
@@ -49,6 +51,13 @@ class Side(NamedTuple):
         return int((self.answered & other.answered).sum())
 
     def less(self, other: "Side") -> Interval:
+        """Subtract another figure from this one.
+
+            variance = se₁² + se₂² − 2·r·se₁·se₂
+
+        The correlation r is the sum over people of the products of their scaled influences. The interval comes from the
+        two figures' own intervals; `intervals.difference` has its formula and source.
+        """
         correlation = float(self.influence.astype(float) @ other.influence)
         correlation = float(intervals.shrunk_correlation(correlation, min(self.n, other.n)))
         value, low, high = map(float, intervals.difference(self.interval, other.interval, correlation))
@@ -57,7 +66,7 @@ class Side(NamedTuple):
 
 
 def differences(frame: Frame, request: DifferenceRequest, caller: Caller) -> Differences:
-    """`where` less `versus`, which is everyone if it is left out; or `question` less `versus_question`."""
+    """Take `versus`, or else everyone, from `where`; or take `versus_question` from `question`."""
     if not (request.where or request.versus or request.versus_question):
         raise Invalid(
             "name two groups with where and versus, or two questions with question and versus_question", "versus"
@@ -103,6 +112,7 @@ def differences(frame: Frame, request: DifferenceRequest, caller: Caller) -> Dif
 
 
 def _partner(study: Layout, quantity: Quantity, others: list[Quantity]) -> Quantity:
+    """Find the quantity of the other question that means the same as this one."""
     for other in others:
         if _meaning(other.measure) == _meaning(quantity.measure):
             return other
@@ -111,7 +121,9 @@ def _partner(study: Layout, quantity: Quantity, others: list[Quantity]) -> Quant
 
 
 def _meaning(measure: Measure) -> object:
-    """Any two top boxes can be compared, but the share of one option only with that of the same value."""
-    if isinstance(measure, Share):
-        return measure.chosen if measure.one_of_set else measure.option if measure.is_net else "box"
-    return measure.key
+    """Give equal keys to measures that can be compared: any two boxes, but an option only with the same value."""
+    if not isinstance(measure, Share):
+        return measure.key
+    if measure.one_of_set:
+        return measure.chosen
+    return measure.option if measure.is_net else "box"

@@ -22,18 +22,23 @@ from fieldwise.estimation.columns import Columns
 from fieldwise.estimation.sums import BlockSums, combined
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.estimators import ESTIMATORS, EstimatorName
+from fieldwise.stats.intervals import Estimate
 from fieldwise.studies.layout import Layout
 
-MOST_WORKED_OUT = 1_000_000  # figures by columns, with the peers; one section by the most groups is within it
-FIGURES_AT_ONCE = 40  # of one question, which bounds the memory that a long list takes
+# One request works out at most this many figures times columns, counting the questions that only lend strength.
+MOST_WORKED_OUT = 1_000_000
+# The engine takes this many of one question's figures at once, which bounds the memory that a long list takes.
+FIGURES_AT_ONCE = 40
 
 
 class Method(NamedTuple):
+    """How figures are to be estimated. `predicts` says whether the LLM's predictions are read."""
+
     estimator: EstimatorName = "stable"
     borrows: bool = True
     confidence: float = 0.95
     anytime: bool = False
-    predicts: bool = True  # whether the LLM's predictions are read
+    predicts: bool = True
 
     @classmethod
     def of(cls, request: FiguresRequest) -> "Method":
@@ -44,6 +49,8 @@ class Method(NamedTuple):
 
 
 class Ends(NamedTuple):
+    """Estimates, with their standard errors and the ends of their intervals."""
+
     value: Array
     std_error: Array
     low: Array
@@ -52,40 +59,49 @@ class Ends(NamedTuple):
 
 @dataclass(frozen=True)
 class Cells:
-    """Arrays have a row for each column and a column for each quantity."""
+    """All that is known of each figure. Arrays have a row for each column and a column for each quantity."""
 
     ends: Ends
-    for_differences: Ends  # they take no credit for even blocks
-    reason: Array  # why it is withheld, or None
+    for_differences: Ends  # These take no credit for an even spread over the field.
+    reason: Array  # This says why the figure is withheld, or is None.
     n: Array
-    base: Array  # Kish's
-    is_even: Array  # whether the answers have equal weights
+    base: Array  # This is Kish's effective base.
+    is_even: Array  # This is true where the answers have equal weights.
     n_paired: Array
     n_pool: Array
     lam: Array
     beta: Array
-    adjustment: Array  # what was added to keep it within its range, and to keep shares adding up
+    adjustment: Array  # This was added to keep the figure within its range, and to keep shares adding up.
     difficulty: Array
     effective_n: Array
 
 
 @dataclass(frozen=True)
 class Figures:
+    """The result of `estimated`. `places` gives each quantity's place in the arrays of `cells`."""
+
     places: dict[Quantity, int]
     cells: Cells
-    sums: BlockSums  # of the first run of columns
+    sums: BlockSums  # These are of the first run of columns only.
     # For each variable: its pairs of columns, as a row of the first and one of the second, and their correlations.
     pairs: list[tuple[Array, Array]]
-    influences: list[Callable[[int], Array]]  # for each column, every person's influence on a quantity
+    # For each column, this gives every person's influence on a quantity.
+    influences: list[Callable[[int], Array]]
 
     def influence(self, column: int, quantity: Quantity) -> Array:
-        """By person, scaled so that the squares add up to 1. The product of two gives their correlation."""
+        """Return each person's influence, scaled so that the squares add up to 1.
+
+        The sum of the products of two such arrays is the correlation of their figures.
+        """
         found = self.influences[column](self.places[quantity])
         return ratio(found, np.linalg.norm(found))
 
 
 def estimated(cuts: list[Cut], families: list[Family], method: Method) -> Figures:
-    """The cuts of one variable come together, and are compared with each other."""
+    """Estimate the families' quantities in every column.
+
+    The columns of one variable must be next to each other in `cuts`, and are compared with each other.
+    """
     study = cuts[0].people.study
     places = _in_blocks(study, families)
     if len(cuts) * len(places) > MOST_WORKED_OUT:
@@ -99,7 +115,9 @@ def estimated(cuts: list[Cut], families: list[Family], method: Method) -> Figure
         columns = columns_of(own)
         # A rotating cut can have a few very heavy answers, and if they agree by luck the variance looks too small.
         may_narrow = own[0].people.together is None
-        how = engine.Method(ESTIMATORS[method.estimator], method.confidence, method.anytime, may_narrow=may_narrow)
+        how = engine.EngineOptions(
+            ESTIMATORS[method.estimator], method.confidence, method.anytime, may_narrow=may_narrow
+        )
         found = engine.estimate(list(_blocks(own[0].people, list(places), method)), numbered, columns, how)
         parts.append(_cells(own, list(places), found, families))
         sums.append(found.sums)
@@ -112,7 +130,7 @@ def estimated(cuts: list[Cut], families: list[Family], method: Method) -> Figure
 
 
 def runs_of(cuts: list[Cut]) -> list[list[Cut]]:
-    """Columns that rest on a rotating question have weights of their own, so each such run is estimated by itself."""
+    """Split the columns into runs that share their weights. A cut by a rotating question has weights of its own."""
     return [list(run) for _, run in groupby(cuts, lambda cut: cut.people.together)]
 
 
@@ -123,23 +141,27 @@ def columns_of(cuts: list[Cut]) -> Columns:
 
 
 def _base_of(study: Layout, quantity: Quantity) -> tuple[int, bool, str]:
-    """Quantities for which this is the same rest on the same people."""
+    """Return a key that is the same for quantities that rest on the same people."""
     condition = hidden.own_base(study, quantity.number, quantity.measure)
     return quantity.number, quantity.with_unsure, condition.text if condition else ""
 
 
 def _in_blocks(study: Layout, families: list[Family]) -> dict[Quantity, int]:
+    """Number the quantities so that those which rest on the same people are together."""
     quantities = dict.fromkeys(quantity for family in families for quantity in family.quantities)
     return {quantity: place for place, quantity in enumerate(sorted(quantities, key=partial(_base_of, study)))}
 
 
-def _numbered(study: Layout, family: Family, families: list[Family], places: dict[Quantity, int]) -> engine.Family:
+def _numbered(
+    study: Layout, family: Family, families: list[Family], places: dict[Quantity, int]
+) -> engine.FigureFamily:
+    """Describe a family to the engine, which knows its figures only by number."""
     follows = None
     if family.follows is not None:
         option_of = {quantity.number: place for place, quantity in enumerate(families[family.follows].quantities)}
         follows = family.follows, np.array([option_of[quantity.number] for quantity in family.quantities])
     figures = np.array([places[quantity] for quantity in family.quantities])
-    return engine.Family(figures, study.design_of(family.items), np.array(family.reported), follows)
+    return engine.FigureFamily(figures, study.design_of(family.items), np.array(family.reported), follows)
 
 
 def _blocks(people: People, quantities: list[Quantity], method: Method) -> Iterator[Callable[[], Block]]:
@@ -151,7 +173,8 @@ def _blocks(people: People, quantities: list[Quantity], method: Method) -> Itera
             yield partial(blocks.block, people, number, some, with_unsure, only, method.borrows, method.predicts)
 
 
-def _cells(cuts: list[Cut], quantities: list[Quantity], found: engine.Estimates, families: list[Family]) -> Cells:
+def _cells(cuts: list[Cut], quantities: list[Quantity], found: engine.EngineResult, families: list[Family]) -> Cells:
+    """Put the engine's results on each question's own scale, and say which are withheld."""
     low, span = np.array([(quantity.measure.low, quantity.measure.span) for quantity in quantities]).T
     answers = found.sums.answers
     estimate = found.estimate
@@ -164,23 +187,20 @@ def _cells(cuts: list[Cut], quantities: list[Quantity], found: engine.Estimates,
     value = _adding_up(cuts[0].people.study, quantities, value, answers.mean)
 
     def on_own_scale(unit: Array) -> Array:
-        """To 15 digits, so that a mean of equal answers is that answer."""
+        """Rescale, and round to 15 digits, so that a mean of equal answers is that answer."""
         figures = low + span * unit
         scale = 10 ** (14 - np.floor(np.log10(np.maximum(np.abs(figures), 1e-8))))
         return np.asarray(np.round(figures * scale) / scale)
 
-    ends = [
-        Ends(
-            on_own_scale(value),
-            span * each.std_error,
-            *map(on_own_scale, (np.minimum(each.low, value), np.maximum(each.high, value))),
-        )
-        for each in (estimate, found.for_differences)
-    ]
+    def ends_of(fitted: Estimate) -> Ends:
+        lowest = on_own_scale(np.minimum(fitted.low, value))
+        highest = on_own_scale(np.maximum(fitted.high, value))
+        return Ends(on_own_scale(value), span * fitted.std_error, lowest, highest)
+
     adjustment = span * (value - found.unbounded)
     return Cells(
-        ends=ends[0],
-        for_differences=ends[1],
+        ends=ends_of(estimate),
+        for_differences=ends_of(found.for_differences),
         reason=reason,
         n=n,
         base=base,
@@ -196,9 +216,10 @@ def _cells(cuts: list[Cut], quantities: list[Quantity], found: engine.Estimates,
 
 
 def _adding_up(study: Layout, quantities: list[Quantity], value: Array, plain: Array) -> Array:
-    """Predictors can push a rare option below 0. Once it is held at 0, the others are scaled so as to add up again.
+    """Scale a question's shares so that they add up again.
 
-    `plain` are the means of the answers alone, which have the right total. Boxes and nets follow their options.
+    Predictors can push a rare option below 0. Once it is held at 0, the others add up to too much. `plain` are the
+    means of the answers alone, which have the right total. Boxes and nets are then summed again from their options.
     """
     value = value.copy()
     for (number, _), run in groupby(enumerate(quantities), lambda each: (each[1].number, each[1].with_unsure)):

@@ -17,19 +17,25 @@ MOST_GROUPS = 200
 
 
 class Filter(NamedTuple):
-    name: str  # of a variable
-    value: str  # or a range of values, such as 18..34
+    name: str  # This names a variable.
+    value: str  # This may be a range of values, such as 18..34.
 
 
 @dataclass(frozen=True)
 class Variables:
-    """Arrays are indexed by person. A value that fewer than `least` respondents have is rare, and is never named."""
+    """A frame's variables, as one caller may use them. Arrays are indexed by person.
+
+    A value that fewer than `least` respondents have is rare, and is never named.
+    """
 
     frame: Frame
     least: int
 
     def named(self, name: str, field: str, to_cut: bool = False) -> Values:
-        """A variable that only cuts the sample may be a list, or rest on a rotating question."""
+        """Return a variable's values, or refuse the request's `field` that named it.
+
+        A variable may be a list, or rest on a rotating question, only if it is used `to_cut` the sample.
+        """
         study = self.frame.study
         variable = study.variables.get(name)
         if variable is None:
@@ -44,24 +50,24 @@ class Variables:
                 f"people can have several values of {quoted(name)}; use where={name}:VALUE, or a group", field
             )
         for number in variable.questions:
-            is_usable = number in study.predicted or (number in study.items and (variable.is_list or variable.values))
-            if not is_usable or (variable.source == "answer" and study.questions[number].kind == "rank"):
-                raise Invalid(
-                    f"{quoted(study.questions[number].id)} is an attention check, or has no single value", field
-                )
-        for number in () if to_cut else self.drawn([name]).values():
+            question = study.questions[number]
+            can_cut = question.is_tick_all if variable.source == "answer" else bool(variable.values)
+            if not (number in study.predicted or (number in study.items and can_cut)):
+                raise Invalid(f"{quoted(question.id)} is an attention check, or has no single value", field)
+        if not to_cut and (drawn := self.drawn([name])):
+            number = next(iter(drawn.values()))
             cause = f"{quoted(study.questions[number].id)} rotates, so it is known only for a part of the sample"
             raise Invalid(f"{cause}; use an attribute or a core question", field)
         return grouping_of(self.frame, name).values if variable.source == "group" else self.frame.values(variable)
 
     def drawn(self, names: Iterable[str]) -> dict[int, int]:
-        """The units on whose draw these variables rest, each with one of its questions."""
+        """Find the units on whose draw these variables rest, each with one of its questions."""
         study = self.frame.study
         numbers = (number for name in names for number in study.variables[name].questions)
         return {study.unit_of[n]: n for n in numbers if n in study.items and weighed(self.frame, n).is_sampled}
 
     def members(self, name: str, keep: Array, field: str) -> dict[str | None, Array]:
-        """The people's numbers, for each value that the respondents kept have. People can have several of a list's."""
+        """List the people who have each value, among those kept. Someone can have several values of a list."""
         values = self.named(name, field, to_cut=True)
         variable = self.frame.study.variables[name]
         if not variable.is_list:
@@ -86,7 +92,7 @@ class Variables:
         return self.fitting([self.split(each, field) for each in filters], field)
 
     def fitting(self, filters: Iterable[Filter], field: str) -> Array:
-        """Who has any of the values given for a variable, for all of the variables."""
+        """Say who fits the filters. Values of one variable are alternatives, and every variable must fit."""
         allowed: dict[str, Array] = {}
         for name, value in filters:
             levels = self.named(name, field, to_cut=True).levels
@@ -97,19 +103,14 @@ class Variables:
             elif value in levels:
                 fits[levels[value]] = True
             else:
-                low, dots, high = value.partition("..")
-                ends = (as_number(low or "-1e300"), as_number(high or "1e300")) if dots else (as_number(value),) * 2
-                numbers = np.array([as_number(level) for level in levels], float)
-                if dots:  # a missing option is in no range
-                    numbers[np.isin(numbers, list(variable.missing))] = np.nan
-                fits[:-1] |= (np.array(ends[0], float) <= numbers) & (numbers <= np.array(ends[1], float))
+                fits[:-1] |= _are_within(levels, value, variable.missing)
         keep = self.frame.counted.copy()
         for name, fits in allowed.items():
             keep &= fits[self.named(name, field, to_cut=True).codes]
         return keep
 
     def holders(self, name: str, keep: Array, field: str) -> Array:
-        """For each level, how many of the respondents kept have it."""
+        """Count, for each level of a variable, the respondents kept who have it."""
         variable = self.named(name, field, to_cut=True)
         codes = variable.codes[keep & ~self.frame.uploaded]
         return np.bincount(codes[codes >= 0], minlength=len(variable.levels))
@@ -119,15 +120,15 @@ class Variables:
         return 0 if code is None else int(self.holders(name, self.frame.counted, name)[code])
 
     def describe(self, name: str, code: int) -> str:
-        """A value, for a message."""
+        """Name a value in a message, unless it is rare."""
         value = list(self.named(name, name).levels)[code]
         rare = self.least > 1 and self.holders_of(name, value) < self.least
         return f"a value held by under {self.least} people" if rare else quoted(value)
 
     def groups(self, name: str, keep: Array, field: str, least: int) -> tuple[list[str | None], Array]:
-        """The values that the respondents kept have, in order, and each person's place among them or else -1.
+        """List the values that the respondents kept have, in order, and each person's place among them or else −1.
 
-        Those that under `least` have make one last group, with no name.
+        Values that fewer than `least` people have make one last group, which has no name.
         """
         variable = self.named(name, field, to_cut=True)
         holders = self.holders(name, keep, field)
@@ -140,6 +141,17 @@ class Variables:
         places[[variable.levels[level] for level in names]] = range(len(names))
         rare = [None] if (places == len(names)).any() else []
         return [*names, *rare], np.where(keep, places[variable.codes], -1)
+
+
+def _are_within(levels: Iterable[str], value: str, missing: frozenset[float]) -> Array:
+    """Say which levels are this number, or lie in this range of numbers. A missing option is in no range."""
+    numbers = np.array([as_number(level) for level in levels], float)
+    low, dots, high = value.partition("..")
+    if not dots:
+        return np.asarray(numbers == np.array(as_number(value), float))
+    lowest = np.array(as_number(low or "-1e300"), float)
+    highest = np.array(as_number(high or "1e300"), float)
+    return np.asarray((lowest <= numbers) & (numbers <= highest) & ~np.isin(numbers, list(missing)))
 
 
 def _in_order(level: str) -> tuple[bool, float, str]:

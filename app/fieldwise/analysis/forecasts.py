@@ -27,8 +27,10 @@ from fieldwise.stats.arrays import Array, ratio
 from fieldwise.studies.layout import FIGURES, Item, Layout
 from fieldwise.values import from_millionths
 
-LENGTHS = (0.25, 0.5, 0.75, 1)  # shares of the rotating part
-LEAST_FOR_SHARE = 30  # respondents, before their own share of a subgroup is believed
+# A forecast is also made for interviews that hold these shares of the rotating part.
+LENGTHS = (0.25, 0.5, 0.75, 1)
+# A subgroup's share is taken from the respondents once there are this many.
+LEAST_FOR_SHARE = 30
 
 
 def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, caller: Caller) -> Forecast:
@@ -71,6 +73,7 @@ def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, caller
     core = float((seconds * incidence) @ ~study.rotating) + study.check_seconds
 
     def length(sizes: Array, total: float) -> Length:
+        """Find the minutes and the completes needed if an interview takes `total` of the units' `sizes`."""
         asked = np.where(study.rotating, draws.probabilities(rates, sizes * incidence, total), 1) * incidence
         minutes = (core + (seconds * asked) @ study.rotating) / 60
         return Length(minutes=round(minutes, 1), completes_needed=math.ceil(ratio(given, asked).max() / share - 1e-9))
@@ -82,7 +85,9 @@ def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, caller
         notes.append(f"Until there are respondents, everyone is taken to be eligible for {listed(conditional)}.")
     if definition.population and request.weights != "none" and not frame.respondent.any():
         notes.append("Until there are respondents, it is not known how much the weights will widen the margins.")
-    is_unclear = any(weighed(frame, number).is_unclear for number in study.items)
+    notes += people.notes
+    if any(weighed(frame, number).is_unclear for number in study.items):
+        notes.append(NOTES[UNCLEAR_BLANKS])
     return Forecast(
         margin=margin,
         budget_needed=total,
@@ -94,12 +99,12 @@ def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, caller
         units=units,
         questions=list(questions.values()),
         weighting=people.weighting,
-        notes=notes + people.notes + [NOTES[UNCLEAR_BLANKS]] * is_unclear,
+        notes=notes,
     )
 
 
 def _share(people: People, keep: Array, request: ForecastRequest) -> float:
-    """Of the subgroup among completes."""
+    """Find the subgroup's share of the completes: as given, as seen so far, or from the population's margins."""
     if request.share and not request.where:
         raise Invalid("it is the share of a subgroup; name one with where", "share")
     if request.share or not request.where:
@@ -123,9 +128,9 @@ def _margin(study: Layout, name: str) -> dict[str, float]:
 
 
 def _quantities(study: Layout, request: ForecastRequest) -> tuple[list[Family], list[Quantity]]:
-    """Those that must reach the margin, with the families that estimate them."""
+    """List the quantities that must reach the margin, with the families that estimate them."""
     if request.figures == "all":
-        table = rows.Rows(study, study.items)
+        table = rows.TableRows(study, study.items)
         return table.plan.families, [each.quantity for own in table.by_question.values() for each in own]
     figure_of = {}
     for number in study.items:
@@ -138,7 +143,10 @@ def _quantities(study: Layout, request: ForecastRequest) -> tuple[list[Family], 
 
 
 def _questions(cut: Cut, margin: float, request: ForecastRequest) -> dict[int, QuestionForecast]:
-    """Weights are taken to go on costing what they have cost so far, and borrowing to go on saving what it has."""
+    """Find how many more answers each question needs.
+
+    The weights are taken to go on costing what they have cost so far, and borrowing to go on saving what it has.
+    """
     study = cut.people.study
     families, quantities = _quantities(study, request)
     figures = estimated([cut], families, Method())

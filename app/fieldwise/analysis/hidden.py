@@ -4,13 +4,12 @@ from collections.abc import Collection
 
 from fieldwise.errors import listed
 from fieldwise.questionnaire.conditions import Condition, joined, parse
-from fieldwise.questionnaire.kinds.multi import MultiQuestion
 from fieldwise.questionnaire.measures import Measure
 from fieldwise.studies.layout import Layout
 
 
 def shown_if(study: Layout, number: int, measure: Measure) -> Condition | None:
-    """Who is shown any of the options that a measure is of. None if everyone is."""
+    """Return the condition for being shown any of the options of a measure, or None if everyone is."""
     question = study.questions[number]
     if not any(option.ask_if for option in question.options):
         return None
@@ -21,13 +20,13 @@ def shown_if(study: Layout, number: int, measure: Measure) -> Condition | None:
 
 
 def own_base(study: Layout, number: int, measure: Measure) -> Condition | None:
-    """Who is in the base of a tick-all's option, if that is not everyone who answered.
+    """Return the condition for being in the base of a tick-all's option, or None if everyone who answered is.
 
     Someone who was not shown an option because of their market or their arm has said nothing about it. Where it is
     carried forward from an earlier list they have: someone who has not heard of a brand does not use it. The other
     kinds' options compete with each other, so they keep one base.
     """
-    condition = shown_if(study, number, measure) if isinstance(study.questions[number], MultiQuestion) else None
+    condition = shown_if(study, number, measure) if study.questions[number].is_tick_all else None
     if condition is None:
         return None
     is_carried_forward = any(study.questions[each].is_list for each in study.questions_read(condition))
@@ -35,7 +34,7 @@ def own_base(study: Layout, number: int, measure: Measure) -> Condition | None:
 
 
 def about_bases(study: Layout, questions: Collection[int]) -> list[str]:
-    """A note for views whose rows are labelled by their option alone."""
+    """Write the note on such bases, for views whose rows are labelled by their option alone."""
     names = [
         f"{study.questions[number].id} ({measure.option})"
         for number in sorted(questions)

@@ -24,6 +24,7 @@ SHOWN_IF_WITHHELD = "question_id", "group", "option", "label", "n", "n_paired", 
 
 
 def wanted(study: Layout, request: FiguresRequest) -> set[int]:
+    """Return the numbers of the questions that a request names, or else of all that are estimated."""
     return {study.question_number(name, "question") for name in request.question} or set(study.items)
 
 
@@ -59,10 +60,12 @@ def estimates(frame: Frame, request: EstimatesRequest, caller: Caller) -> Estima
 def _rows(
     groups: list[tuple[str | None, Cut]], plan: Plan, represented: Representation, request: EstimatesRequest
 ) -> list[EstimateRow]:
+    """Make a reply's rows. Each field is built as one array, since a reply can have many thousands of rows."""
     cuts = [cut for _, cut in groups]
     method = Method.of(request)
     people = cuts[0].people
-    figures = human = estimated(cuts, plan.families, method)
+    figures = estimated(cuts, plan.families, method)
+    human = figures
     cells = figures.cells
     if np.nansum(cells.lam + cells.beta) or request.estimator not in ("stable", "human"):
         human = estimated(cuts, plan.families, method.of_answers_alone())
@@ -85,7 +88,7 @@ def _rows(
 
 
 def _fields(cells: Cells, human: Cells, is_weighted: bool) -> dict[str, Array]:
-    """The fields of a row, by column and quantity."""
+    """Gather the fields of the rows, each as an array by column and quantity."""
     names = "n", "n_paired", "n_pool", "reason", "lam", "beta", "difficulty", "effective_n", "adjustment"
     fields = {name: getattr(cells, name) for name in names}
     fields |= dict(zip(("estimate", "std_error", "ci_low", "ci_high"), cells.ends, strict=True))
@@ -94,7 +97,7 @@ def _fields(cells: Cells, human: Cells, is_weighted: bool) -> dict[str, Array]:
 
 
 def _as_rows(fields: dict[str, Array]) -> list[EstimateRow]:
-    """The rows, from an array for each of their fields. One that has a reason loses its figures."""
+    """Make the rows from an array for each of their fields. A row that has a reason loses its figures."""
     is_given = _is_none(fields["reason"])
     is_single = is_given & np.isnan(fields["difficulty"])
     fields["reason"][is_single] = "one_answer"

@@ -30,6 +30,7 @@ from fieldwise.values import as_number
 RARE = "(too few)"
 MOST_TERMS = 100
 MOST_CELLS = 20_000_000  # rows × terms
+FIXED_LAMBDAS = {"ppi": 1.0, "human": 0.0}  # The other estimators choose their own.
 
 DETAILS = {
     "no_answers": "Nobody has answered yet.",
@@ -43,12 +44,15 @@ DETAILS = {
 
 @dataclass
 class Terms:
+    """A model that is ready to be fitted, with the names of its terms."""
+
     data: ModelData
     names: list[str]
     questions: list[int]
     reference: dict[str, str] = field(default_factory=dict)
     scale: tuple[float, float] = (0, 1)
-    withheld: set[int] = field(default_factory=set)  # terms that rest on too few people; with the intercept, all are
+    # These terms rest on too few people to be shown. If the intercept is among them, no term is shown.
+    withheld: set[int] = field(default_factory=set)
 
 
 class _Cases(NamedTuple):
@@ -81,6 +85,7 @@ def regression(frame: Frame, request: RegressionRequest, caller: Caller) -> Fitt
 
 
 def outcome(question: Question, request: RegressionRequest) -> Measure:
+    """Find the measure of the question that a regression is to explain."""
     values = set(request.option)
     if isinstance(question, Compound):
         chosen = [each for each in question.measures if {each.value} == values]
@@ -99,7 +104,10 @@ def outcome(question: Question, request: RegressionRequest) -> Measure:
 
 
 def regression_terms(people: People, item: Item, request: RegressionRequest) -> Terms:
-    """People who lack an attribute, or have a level that nobody who answered has, are left out on every side."""
+    """Build a regression's rows and terms.
+
+    People who lack an attribute, or have a level that nobody who answered has, are left out on every side.
+    """
     keep = people.matching(request.where)
     attributes = {name: people.variables.named(name, "on") for name in request.on}
     for attribute in attributes.values():
@@ -128,9 +136,9 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
             # The slope of a number that nearly everyone shares gives away the answers of the rest.
             if 0 < holders.sum() - holders.max(initial=0) < people.least:
                 withheld.add(0)
-            names = [*names, name]
-            columns = [*columns, np.nan_to_num(numbers)]
-            usable = usable & ~np.isnan(numbers)
+            names.append(name)
+            columns.append(np.nan_to_num(numbers))
+            usable &= ~np.isnan(numbers)
             continue
         found, place = people.variables.groups(name, answerers, "on", least=1)
         rare = {level for level in found if level and holders[attribute.levels[level]] < people.least}
@@ -144,23 +152,17 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
         withheld |= {len(names) + offset for offset, level in enumerate(levels[1:]) if level in rare}
         names += [f"{name}:{RARE if level in rare else level}" for level in levels[1:]]
         columns += [codes == attribute.levels[level] for level in levels[1:]]
-        reference |= {name: levels[0]} if levels and levels[0] not in rare else {}
+        if levels and levels[0] not in rare:
+            reference[name] = levels[0]
     x = np.column_stack(columns)[usable][:, None, :]
-    person, weight, asked, y, f = (each[usable] for each in (rows.person, rows.weight, rows.asked, rows.y, rows.f))
+    rows = _Cases(*(array[usable] for array in rows))
     offered = np.ones((len(x), 1), bool)
+    pattern = np.arange(len(x))
     block = np.zeros(len(x), int)
+    y = rows.y[:, None]
+    f = rows.f[:, None]
     data = ModelData(
-        request.kind,
-        x,
-        offered,
-        np.arange(len(x)),
-        person,
-        block,
-        weight,
-        asked,
-        y[:, None],
-        f[:, None],
-        rows.f_weight[usable],
+        request.kind, x, offered, pattern, rows.person, block, rows.weight, rows.asked, y, f, rows.f_weight
     )
     return Terms(data, names, [item.number], reference, (item.measure.low, item.measure.span), withheld)
 
@@ -173,7 +175,7 @@ def conjoints(frame: Frame, request: ModelRequest, caller: Caller) -> Conjoints:
 
 
 def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
-    """Each set of options that people were shown in a task is a choice of its own, which the model calls a pattern."""
+    """Build a conjoint's rows and terms. Each set of options that was shown in a task is a pattern of the model."""
     study = people.study
     names, tasks = study.tasks(name)
     most_options = max(len(task.features) for task in tasks)
@@ -199,7 +201,7 @@ def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
 
 
 def _choices(people: People, number: int, keep: Array) -> tuple[_Cases, Array]:
-    """A task's rows, with a column of `y` and of `f` for each option, and which options each row was shown."""
+    """Gather a task's rows, with a column of `y` and of `f` for each option, and say which options each was shown."""
     question = people.study.questions[number]
     frame = people.frame
     by_option = [_cases(people, Item(number, measure), keep) for measure in question.measures]
@@ -221,6 +223,7 @@ def _choices(people: People, number: int, keep: Array) -> tuple[_Cases, Array]:
 
 
 def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> FittedModel:
+    """Fit a model, with predictions and without, and leave out whatever the caller may not see."""
     data = terms.data
     answered = ~np.isnan(data.y[:, 0])
     predicted = ~np.isnan(data.f[:, 0])
@@ -249,10 +252,14 @@ def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> F
         model.detail = withholding.NOTES[withholding.UNCLEAR_BLANKS]
         return model
     explained = people.calibration.explained if people.calibration else None
-    chosen = request.estimator
-    lam = request.lam if request.lam is not None else 1.0 if chosen == "ppi" else 0.0 if chosen == "human" else chosen
+    lam = request.lam
+    if lam is None:
+        lam = FIXED_LAMBDAS.get(request.estimator)
     try:
-        fits = [_on_own_scale(models.fit(data, each, explained), terms) for each in (lam, 0.0)]
+        fits = [
+            _on_own_scale(models.fit(data, choice, explained), terms)
+            for choice in (request.estimator if lam is None else lam, 0.0)
+        ]
     except Unfit as unfit:
         model.reason = unfit.reason
         model.detail = DETAILS[unfit.reason].format(", ".join(terms.names[t] for t in unfit.terms))
@@ -278,6 +285,7 @@ def _on_own_scale(fit: models.Fit, terms: Terms) -> models.Fit:
 
 
 def _interval(fit: models.Fit, place: int, confidence: float) -> Interval:
+    """Give a coefficient its interval: estimate ± t · standard error, with the fit's degrees of freedom."""
     value = fit.coefficients[place]
     error = np.sqrt(fit.covariance[place, place])
     half = special.stdtrit(fit.dof[place], (1 + confidence) / 2) * error

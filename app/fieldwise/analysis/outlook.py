@@ -14,20 +14,27 @@ from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.summary import Summary
 from fieldwise.sampling import projection
 from fieldwise.sampling.pacing import LEAST_INCIDENCE
-from fieldwise.stats.arrays import ratio
+from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import estimate
+from fieldwise.stats.intervals import Estimate
 from fieldwise.stats.moments import Moments
 from fieldwise.values import MILLIONTHS
 
-STEP = 25  # a point of progress each time that the spend has grown by one part in this many
-SLOW_SECONDS = 60  # a slow field gets a point this often, as long as something was spent
-LEAST_FOR_SAVINGS = 10  # answers to each question, on average
+# A point of progress is saved each time that the spend has grown by one part in this many.
+STEP = 25
+# A slow field gets a point this often, as long as something was spent.
+SLOW_SECONDS = 60
+# Savings are given once questions have this many answers on average.
+LEAST_FOR_SAVINGS = 10
 
 
 @dataclass(frozen=True)
-class Point:
-    """Margins are the intervals' mean half-width, as a share of the range; None until most questions are answered."""
+class ProgressPoint:
+    """The field at one moment.
+
+    A margin is the intervals' mean half-width, as a share of the range. It is None until most questions are answered.
+    """
 
     at: float
     spent: int
@@ -36,39 +43,42 @@ class Point:
 
 
 def _answered(reader: StudyReader) -> tuple[Moments, Design] | None:
-    """The design, with no weight on questions that have under two answers; None if more than a few have."""
+    """Return the moments, and the design with no importance on questions that have under two answers.
+
+    This returns None if a fifth or more of the questions have so few.
+    """
     moments = Summary(reader.study, reader.tallies).moments()[0]
     design = reader.study.design
-    weight = design.importance * (moments.answers.n > 1)
+    importance = design.importance * (moments.answers.n > 1)
     return (
-        (moments, replace(design, importance=weight))
-        if np.count_nonzero(weight) > 0.8 * np.count_nonzero(design.importance)
+        (moments, replace(design, importance=importance))
+        if np.count_nonzero(importance) > 0.8 * np.count_nonzero(design.importance)
         else None
     )
 
 
-def now(reader: StudyReader) -> Point:
-    if not (found := _answered(reader)):
-        return Point(reader.now, reader.row.spent, None, None)
-    moments, design = found
-    counted = found[1].importance > 0
+def now(reader: StudyReader) -> ProgressPoint:
+    answered = _answered(reader)
+    if not answered:
+        return ProgressPoint(reader.now, reader.row.spent, None, None)
+    moments, design = answered
     so_far = progress_of(reader)
     widening = so_far.design_effect[design.unit]
-    kept = so_far.gains.variance if so_far.gains else 1
-    ours, human = (
-        float(np.mean(((each.high - each.low) * np.sqrt(factor))[counted]) / 2)
-        for each, factor in (
-            (estimate(moments, design), widening * kept),
-            (estimate(moments, design, "human"), widening),
-        )
-    )
-    return Point(reader.now, reader.row.spent, ours, human)
+    left_by_borrowing = so_far.gains.variance if so_far.gains else 1
+
+    def mean_margin(fitted: Estimate, variance_factor: Array) -> float:
+        widths = (fitted.high - fitted.low) * np.sqrt(variance_factor)
+        return float(np.mean(widths[design.importance > 0]) / 2)
+
+    margin = mean_margin(estimate(moments, design), widening * left_by_borrowing)
+    human_margin = mean_margin(estimate(moments, design, "human"), widening)
+    return ProgressPoint(reader.now, reader.row.spent, margin, human_margin)
 
 
-def history(reader: StudyReader) -> list[Point]:
+def history(reader: StudyReader) -> list[ProgressPoint]:
     c = progress.c
     query = sa.select(c.at, c.spent, c.margin, c.human_margin).where(c.study == reader.row.pk).order_by(c.pk)
-    points = [Point(*row) for row in reader.connection.execute(query)]
+    points = [ProgressPoint(*row) for row in reader.connection.execute(query)]
     latest = now(reader)
     # Once the field has stopped, its curve should not shrink as the clock runs on.
     idle = points and points[-1].spent == latest.spent
@@ -76,7 +86,7 @@ def history(reader: StudyReader) -> list[Point]:
 
 
 def _has_progressed() -> sa.ColumnElement[bool]:
-    """Whether a study is due another point."""
+    """Build the SQL test of whether a study is due another point."""
     ours = progress.alias()
     latest = sa.select(sa.func.max(ours.c.pk)).where(ours.c.study == studies.c.pk).correlate(studies).scalar_subquery()
     spent, at = (
@@ -98,7 +108,7 @@ def record(store: Store, study_id: str) -> None:
 
 
 def savings(reader: StudyReader, llm_money: float) -> Savings | None:
-    """None while it is too early to tell."""
+    """Estimate what adapting, borrowing and the LLM have each saved, or return None while it is too early to tell."""
     found = _answered(reader)
     if not found or found[0].answers.n[found[1].importance > 0].mean() < LEAST_FOR_SAVINGS:
         return None

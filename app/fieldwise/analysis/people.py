@@ -17,7 +17,7 @@ from fieldwise.stats.arrays import Array
 
 
 class People:
-    """Arrays are indexed by person. Someone with a weight of 0 is left out."""
+    """A study's people, weighted as one request asks. Arrays are indexed by person, and a weight of 0 leaves one out."""
 
     def __init__(self, frame: Frame, request: WeightsRequest, caller: Caller) -> None:
         self.frame = frame
@@ -29,10 +29,14 @@ class People:
         self.weighting = weights.report
         self.calibration = weights.calibration
         self.notes = weights.notes
-        self.together: Together | None = None  # if they are cut by a rotating question
+        # This is set if they are cut by a rotating question.
+        self.together: Together | None = None
 
     def cut_by(self, filters: list[str], *names: str | None, field: str = "where") -> Self:
-        """Those who are cut by a rotating question stand for more, by one over their chance of being asked both."""
+        """Return these people, ready to be cut by some filters and variables.
+
+        Those who are cut by a rotating question stand for more, by one over their chance of being asked both questions.
+        """
         for name in filter(None, names):
             self.variables.named(name, "by", to_cut=True)
         used = [*(self.variables.split(each, field).name for each in filters), *filter(None, names)]
@@ -49,12 +53,12 @@ class People:
         return np.asarray(keep & self.together.is_known if self.together else keep)
 
     def cut(self, filters: list[str], field: str = "where") -> "Cut":
-        """One column, of those who fit the filters."""
+        """Make one column, of those who fit the filters."""
         people = self.cut_by(filters, field=field)
         return people.column(np.flatnonzero(people.matching(filters, field)), filters)
 
     def groups(self, filters: list[str], by: str | None) -> "list[tuple[str | None, Cut]]":
-        """A column for each value of `by`. The last has no name, if it is of the people with rare values."""
+        """Make a column for each value of `by`. A last one with no name may hold the people who have rare values."""
         if not by:
             return [(None, self.cut(filters))]
         people = self.cut_by(filters, by)
@@ -62,7 +66,7 @@ class People:
         return [(value, people.column(each, filters, {by: value})) for value, each in members.items()]
 
     def column(self, members: Array, filters: list[str], values: Mapping[str, str | None] | None = None) -> "Cut":
-        """The column of these people, who fit the filters and have these values. None stands for several values."""
+        """Make the column of these members, who fit the filters and have these values. None stands for several values."""
         values = values or {}
         where = [self.variables.split(each, "where") for each in filters]
         own = [Filter(name, value) for name, value in values.items() if value is not None]
@@ -70,7 +74,7 @@ class People:
         return Cut(self, members, rests_on=self.questions_behind([*where, *own], *several), filters=(where, own))
 
     def questions_behind(self, filters: Iterable[Filter], *names: str) -> tuple[int, ...]:
-        """The questions whose answers these filters and variables read."""
+        """List the questions whose answers these filters and variables read."""
         study = self.study
         found = {number for name in names for number in study.variables[name].questions}
         for name, value in filters:
@@ -87,17 +91,17 @@ class Cut(NamedTuple):
     """A column. If it names a `variable`, it is compared with the others of that variable."""
 
     people: People
-    members: Array  # their numbers, in order
+    members: Array  # These are the people's numbers, in order.
     variable: str | None = None
-    rests_on: tuple[int, ...] = ()  # the questions whose answers say who is in it
-    filters: tuple[list[Filter], ...] = ()  # its members fit each of these lists
+    rests_on: tuple[int, ...] = ()  # The answers to these questions say who is in the column.
+    filters: tuple[list[Filter], ...] = ()  # Its members fit each of these lists.
 
     @property
     def respondents(self) -> Array:
         return np.asarray(self.members[~self.people.frame.uploaded[self.members]])
 
     def peers(self) -> Array:
-        """The numbers of those who could have been asked its rotating questions, and who fit its other filters."""
+        """List those who could have been asked the column's rotating questions, and who fit its other filters."""
         variables = self.people.variables
         together = self.people.together
         assert together

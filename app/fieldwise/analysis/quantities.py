@@ -15,15 +15,19 @@ DONT_KNOW = Figure("dont_know")
 
 
 class Quantity(NamedTuple):
-    number: int  # of its question
+    """One measure of the question with this `number`. `with_unsure` puts "don't know" and the like into its base."""
+
+    number: int
     measure: Measure
-    with_unsure: bool = False  # whether its base takes in the people who chose a missing option
+    with_unsure: bool = False
 
 
 class Family(NamedTuple):
+    """Quantities that are fitted together. Those that are not `reported` only lend strength to the rest."""
+
     quantities: list[Quantity]
     reported: list[bool]
-    follows: int | None = None  # for boxes, the place in the list of the family that has their options
+    follows: int | None = None  # For boxes, this is the place in the list of the family that has their options.
 
     @property
     def items(self) -> list[Item]:
@@ -56,12 +60,12 @@ class Plan:
             self.families.append(Family(members, is_reported, needed.index(SHARES) if figure.size else None))
 
     def of(self, number: int, figure: Figure) -> list[Quantity]:
-        """What a question gives for a kind of figure, in order. Nets come with every kind but a box."""
+        """List a question's quantities for a kind of figure, in order. Nets come with every kind but a box."""
         found = self._of(number, figure, self._unsure_in_base)
         return [each for each in found if not each.measure.is_net] if figure.size else found
 
     def _home(self, number: int, figure: Figure) -> Figure:
-        """The family that reports them. A list with no order has its shares as its usual figures, for instance."""
+        """Name the family that reports a question's figures. A list with no order has its shares as its usual ones."""
         quantities = self._of(number, figure, self._unsure_in_base)
         if quantities == self._of(number, USUAL, False):
             return USUAL
@@ -86,7 +90,9 @@ def _quantities(study: Layout, number: int, figure: Figure, unsure_in_base: bool
         return [Quantity(number, first)]
     if first.one_of_set or first.value is not None:  # these are of every option, where a box is of a few
         measures = [*measures, *question.net_measures]
-        for option in missing if unsure_in_base else ():
-            like = {"levels": first.levels, "one_of_set": first.one_of_set}
-            measures.append(Unsure(option=option.shown, value=option.value, **like))  # type: ignore[arg-type]
+        if unsure_in_base:
+            measures += [
+                Unsure(option=option.shown, value=option.value, levels=first.levels, one_of_set=first.one_of_set)
+                for option in missing
+            ]
     return [Quantity(number, measure, unsure_in_base and bool(missing)) for measure in measures]

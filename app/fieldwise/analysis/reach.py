@@ -30,11 +30,11 @@ class _Reach(NamedTuple):
 
 
 class _Known(dict[int, _Reach | None]):
-    """By question."""
+    """The reach of each question that has been worked out, by the question's number."""
 
 
 def _reach(frame: Frame, number: int) -> _Reach | None:
-    """None if all who are eligible had a chance."""
+    """Return a question's reach, or None if all who are eligible had a chance."""
     known = frame.derived.get(_Known)
     if number not in known:
         for each in gates_first(frame, number, known):
@@ -44,7 +44,10 @@ def _reach(frame: Frame, number: int) -> _Reach | None:
 
 
 def _reach_after_gates(frame: Frame, number: int) -> _Reach | None:
-    """A question's reach, once that of each of its gates is known. None if nobody missed it or a gate."""
+    """Work out a question's reach, or return None if nobody missed it or a gate.
+
+    A gate is a question that its conditions read. The reach of each gate must be known already.
+    """
     rows = weighed(frame, number)
     late = _let_in_too_late(frame, number)
     unit_condition, own_condition = frame.study.conditions_of(number)
@@ -76,7 +79,7 @@ def _reach_after_gates(frame: Frame, number: int) -> _Reach | None:
 
 
 def _missed_a_gate(frame: Frame, condition: Condition | None) -> Array:
-    """By person, who had no chance of some question that a condition reads. Those are worked out first."""
+    """Say, by person, who had no chance of some question that a condition reads."""
     found = np.zeros(len(frame.counted), bool)
     known = frame.derived.get(_Known)
     for number in read_by(frame, condition):
@@ -86,13 +89,13 @@ def _missed_a_gate(frame: Frame, condition: Condition | None) -> Array:
 
 
 def _filled_in(holds: Array, is_unknown: Array, among: Array) -> Array:
-    """Those for whom a condition cannot be decided get the share for whom it holds `among` the rest."""
+    """Give those for whom a condition cannot be decided the share of the rest, `among` some, for whom it holds."""
     known = among & ~is_unknown
     return np.where(is_unknown, holds[known].mean() if known.any() else 1.0, holds)
 
 
 def _let_in_too_late(frame: Frame, number: int) -> Array:
-    """Those to whom a correction has made the question apply, and who have not come back for it."""
+    """Say to whom a correction has made the question apply, and who have not come back for it."""
     late = let_in_by_a_correction(frame, number)
     if not late.any():
         return late
@@ -106,7 +109,7 @@ def _let_in_too_late(frame: Frame, number: int) -> Array:
 
 
 def field_shares(cut: Cut, numbers: Collection[int]) -> dict[int, float]:
-    """For each question, the share of a column's eligible people who had a chance of it and of all that cut it."""
+    """Find, for each question, the share of a column's eligible people who had a chance of it and of the cut."""
     frame = cut.people.frame
     members = cut.members
     partial = list(filter(None, (_reach(frame, each) for each in cut.rests_on)))
@@ -130,15 +133,16 @@ def field_shares(cut: Cut, numbers: Collection[int]) -> dict[int, float]:
 
 
 def _share(reach: _Reach | None, among: Array) -> float:
-    """Of those of these people who are eligible, the share who had a chance."""
+    """Find the share of the eligible, among these people, who had a chance."""
     if reach is None:
         return 1.0
-    eligible, had_chance = (each[among] for each in reach)
+    eligible = reach.eligible[among]
+    had_chance = reach.had_chance[among]
     return float(eligible[had_chance].sum() / eligible.sum()) if eligible.any() else 1.0
 
 
 def _candidates(cut: Cut) -> Array:
-    """By person, who fits a column in all but the questions that some people had no chance of."""
+    """Say, by person, who fits a column in all but the questions that some people had no chance of."""
     people = cut.people
     found = cut.people.frame.counted.copy()
     for filters in cut.filters:

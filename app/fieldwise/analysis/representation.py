@@ -26,7 +26,7 @@ class Representation:
         return min(each[number] for each in self.field_shares)
 
     def notes(self) -> list[str]:
-        """On the questions that are partial, and on answers that are left out."""
+        """Write the notes on the questions that are partial, and on the answers that are left out."""
         if not self._cuts:
             return []
         frame = self._cuts[0].people.frame
@@ -63,7 +63,7 @@ class Representation:
 
 
 def _in_doubt(frame: Frame, number: int) -> int:
-    """How many answers are of people for whom a correction has changed which options apply."""
+    """Count the answers of people for whom a correction has changed which options apply."""
     question = frame.study.questions[number]
     column = frame.columns[number]
     if not any(option.ask_if for option in question.options):

@@ -15,13 +15,15 @@ ORDER: tuple[RowKind, ...] = ("option", "dont_know", "net", "top", "bottom", "me
 
 
 class Heading(NamedTuple):
+    """One row of a question's table, before it has any figures."""
+
     quantity: Quantity
     kind: RowKind
     label: str
     has_own_base: bool = False
 
 
-class Rows:
+class TableRows:
     def __init__(
         self,
         study: Layout,
@@ -30,7 +32,10 @@ class Rows:
         box: int = 2,
         scales: Collection[str] = (),
     ) -> None:
-        """A `box` of 0 leaves the boxes out. `scales` are questions that a later wave has said to be ordered."""
+        """List each question's rows, from the measures that its kind gives.
+
+        A `box` of 0 leaves the boxes out. `scales` are questions that a later wave has said to be ordered.
+        """
         self._study = study
         self._scales = scales
         boxes = [Figure("top", box), Figure("bottom", box)] if box else []
@@ -61,12 +66,12 @@ class Rows:
 
 
 def lacks_order(question: Question) -> bool:
-    """Whether its usual figure is a mean of options that may have no order."""
+    """Whether a question's usual figure is a mean of options that may have no order."""
     return bool(question.options) and question.measures[0].option is None and not question.is_scale
 
 
 def about_order(study: Layout, questions: Collection[int], effect: str) -> list[str]:
-    """A note on those of the questions that lack a known order, if any do. Two options need none."""
+    """Write a note on those of the questions that lack a known order, if any do. Two options need no order."""
     doubtful = (study.questions[number] for number in sorted(questions))
     names = listed([each.id for each in doubtful if lacks_order(each) and len(each.scored) > 2])
     return [f"The options of {names} are not known to have an order, so {effect}."] if names else []

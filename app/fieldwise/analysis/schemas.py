@@ -12,16 +12,18 @@ from fieldwise.stats.estimators import ESTIMATORS, EstimatorName
 from fieldwise.values import Name, Schema, Text
 
 Pluses = BeforeValidator(lambda name: "ppi++" if name == "ppi  " else name)  # in a URL, + is read as a space
-Weights = Literal["auto", "raked", "given", "none"]
+WeightsChoice = Literal["auto", "raked", "given", "none"]
 Trim = Annotated[float, Field(gt=1, le=1e6, description="The largest weight, as a multiple of the mean.")]
 OptionKey = Annotated[str | int | float | None, Field(description="For a single choice its label, and else its value.")]
 Changed = Literal["scale", "wording", "base"]
 Filters = Annotated[list[Text], Field(max_length=100, description="ATTRIBUTE:VALUE, or ATTRIBUTE:LOW..HIGH.")]
-Values = Annotated[list[float], Field(max_length=300, description="Take the share who chose one of these values.")]
+OptionValues = Annotated[
+    list[float], Field(max_length=300, description="Take the share who chose one of these values.")
+]
 
 
 class WeightsRequest(Schema):
-    weights: Weights | None = Field(
+    weights: WeightsChoice | None = Field(
         None, description="auto is raked if the study has a population, and else any given."
     )
     margin: list[Text] = Field([], max_length=500, description="ATTRIBUTE:VALUE=SHARE, in place of the study's own.")
@@ -98,7 +100,7 @@ class RegressionRequest(ModelRequest):
     kind: Literal["linear", "logistic"] = "linear"
     on: list[Name] = Field([], max_length=20, description="Attributes.")
     categorical: list[Name] = Field([], max_length=20, description="Those whose numbers are only codes.")
-    option: Values = Field([])
+    option: OptionValues = Field([])
 
     @model_validator(mode="after")
     def _check_categorical(self) -> Self:
@@ -235,7 +237,7 @@ class ForecastRequest(Schema):
     margin: float | None = Field(None, ge=0.0001, lt=1, description="As a share of each question's range.")
     where: Filters = Field([])
     share: float | None = Field(None, gt=0, le=1, description="Of that subgroup among completes, if not yet known.")
-    weights: Weights = "auto"
+    weights: WeightsChoice = "auto"
     trim: Trim | None = None
     figures: Literal["reported", "all"] = Field("reported", description="all is every row of the topline.")
 

@@ -26,7 +26,8 @@ from fieldwise.stats.arrays import Array, ratio
 from fieldwise.studies.layout import Layout
 
 MOST_CELLS = 200_000
-PAIRS_AT_ONCE = 500_000  # of columns, by rows
+# At most this many pairs of columns times rows are tested at once, which bounds the memory.
+PAIRS_AT_ONCE = 500_000
 QUANTILES = {"Lower quartile": 0.25, "Median": 0.5, "Upper quartile": 0.75}
 CORRECTIONS = {
     "none": "There is no correction for many comparisons, so expect some letters by chance.",
@@ -54,7 +55,7 @@ def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
         raise TooLarge(
             f"these options and columns make over {MOST_CELLS:,} cells; use fewer, or name questions", "banner"
         )
-    headings = rows.Rows(study, questions, request.dont_know == "in", request.box)
+    headings = rows.TableRows(study, questions, request.dont_know == "in", request.box)
     figures = estimated(cuts, headings.plan.families, Method.of(request))
     filters = bases.filters_in_words(study, [people.variables.split(each, "where") for each in request.where])
     cells = _Cells(figures, columns, request)
@@ -62,7 +63,7 @@ def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
     for number, own in giving_way(headings.by_question.items()):
         question = study.questions[number]
         found = [cells.row(heading) for heading in own]
-        if question.kind == "number":
+        if question.has_quartiles:
             found += cells.quartiles(cuts, own[0].quantity)
         tables[number] = Table(
             question_id=question.id,
@@ -89,6 +90,8 @@ def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
 
 
 class _Cells:
+    """Turns estimated figures into a table's rows, with their letters."""
+
     def __init__(self, figures: Figures, columns: list[Column], request: TablesRequest) -> None:
         self._figures = figures
         self._request = request
@@ -96,7 +99,7 @@ class _Cells:
         self._above = self._letters(columns)
 
     def _letters(self, columns: list[Column]) -> dict[tuple[int, int], list[str]]:
-        """By quantity and column, the columns that it is significantly above."""
+        """List, by quantity and column, the columns that it is significantly above."""
         cells = self._figures.cells
         request = self._request
         found = dict[tuple[int, int], list[str]]()
@@ -118,14 +121,12 @@ class _Cells:
                 pair, place = np.nonzero(directions)
                 is_first = directions[pair, place] > 0
                 higher, lower = np.where(is_first, [first[pair], second[pair]], [second[pair], first[pair]])
-                for key, other in zip(
-                    zip((start + place).tolist(), higher.tolist(), strict=True), lower.tolist(), strict=True
-                ):
-                    found.setdefault(key, []).append(columns[other].letter)
+                for quantity, above, below in np.column_stack([start + place, higher, lower]).tolist():
+                    found.setdefault((quantity, above), []).append(columns[below].letter)
         return found
 
     def bases(self, quantities: list[Quantity]) -> list[Base]:
-        """Of the quantity that rests on the most people, since a few options can have a narrower base."""
+        """Give the bases of the quantity that rests on the most people, since a few options can have a narrower one."""
         cells = self._figures.cells
         place = max((self._figures.places[each] for each in quantities), key=lambda place: cells.n[0, place])
         found = zip(*(each[:, place].tolist() for each in (cells.n, cells.base, self._is_small)), strict=True)
@@ -161,14 +162,14 @@ class _Cells:
         ]
 
     def _untested(self, place: int, ends: list[Array]) -> list[Cell]:
-        """From each column's estimate, standard error, low and high."""
+        """Make a row's cells, without letters, from each column's estimate, standard error, low and high."""
         cells = self._figures.cells
         found = zip(*(each.tolist() for each in (cells.n[:, place], cells.reason[:, place], *ends)), strict=True)
         return [Cell(n, [], reason) if reason else Cell(n, [], None, *figures) for n, reason, *figures in found]
 
 
 def _summaries(study: Layout, tables: dict[int, Table]) -> list[Summary]:
-    """For each grid, its rows' top boxes and means; or, if it has neither, each option."""
+    """Summarise each grid by its rows' top boxes and means, or by each option if it has neither."""
     found = []
     for grid, group in groupby(sorted(tables), lambda number: study.questions[number].grid):
         numbers = list(group)
@@ -189,27 +190,37 @@ def _summaries(study: Layout, tables: dict[int, Table]) -> list[Summary]:
 
 
 def _notes(people: People, request: TablesRequest, filters: list[str], steps: list[str]) -> list[str]:
-    level = f"{100 * request.confidence:g}%"
+    """Write the notes that say how a book was made. `steps` are those of its weighting."""
     frame = people.frame
-    uses = ["borrow from the rest of each interview"] * bool(request.borrows and frame.model)
-    if request.estimator != "human" and any(not np.isnan(each.f).all() for each in frame.columns.values()):
+    notes = []
+    if filters:
+        notes.append(f"Only respondents for whom {' and '.join(filters)}.")
+    notes.append(f"Weighted by {', then '.join(steps)}." if steps else "Not weighted to a population.")
+    notes += people.notes
+    if any(weighed(frame, number).is_sampled for number in frame.columns):
+        notes.append("An answer to a rotating question is weighted by one over its chance of being asked.")
+    uses = []
+    if request.borrows and frame.model:
+        uses.append("borrow from the rest of each interview")
+    if request.estimator != "human" and any(not np.isnan(column.f).all() for column in frame.columns.values()):
         uses.append("use a language model's predictions, corrected by the answers")
-    notes = [
-        filters and f"Only respondents for whom {' and '.join(filters)}.",
-        f"Weighted by {', then '.join(steps)}." if steps else "Not weighted to a population.",
-        *people.notes,
-        any(weighed(frame, number).is_sampled for number in frame.columns)
-        and "An answer to a rotating question is weighted by one over its chance of being asked.",
-        uses
-        and f"Estimates {' and '.join(uses)}, so they are not plain counts, and a mean can differ a little "
-        "from what its percentages imply. Quartiles use the answers alone.",
-        "The effective base is Kish's: the number of equally weighted answers that would be as precise.",
-        request.banner
-        and f"A letter means significantly above that column of the same variable, at {level}, on both sides. "
-        f"{CORRECTIONS[request.correction]} Quartiles are not tested.",
-        f"An effective base under {request.small_base} is small: it is marked, and not tested.",
-        "“Don't know” and the like are in the base of percentages, and never of a mean."
-        if request.dont_know == "in"
-        else "“Don't know” and the like are shown as a share of all who answered, and are out of the other rows' base.",
-    ]
-    return [str(note) for note in notes if note]
+    if uses:
+        notes.append(
+            f"Estimates {' and '.join(uses)}, so they are not plain counts, and a mean can differ a little "
+            "from what its percentages imply. Quartiles use the answers alone."
+        )
+    notes.append("The effective base is Kish's: the number of equally weighted answers that would be as precise.")
+    if request.banner:
+        level = f"{100 * request.confidence:g}%"
+        notes.append(
+            f"A letter means significantly above that column of the same variable, at {level}, on both sides. "
+            f"{CORRECTIONS[request.correction]} Quartiles are not tested."
+        )
+    notes.append(f"An effective base under {request.small_base} is small: it is marked, and not tested.")
+    if request.dont_know == "in":
+        notes.append("“Don't know” and the like are in the base of percentages, and never of a mean.")
+    else:
+        notes.append(
+            "“Don't know” and the like are shown as a share of all who answered, and are out of the other rows' base."
+        )
+    return notes

@@ -19,12 +19,14 @@ from fieldwise.stats.model_data import Unfit
 from fieldwise.studies.definitions import Target
 from fieldwise.studies.layout import Item
 
-ANSWERS_PER_TERM = 5  # before a question's own fit is believed at all
-CAUTION = 10  # answers
+# A question's own fit is used once it has this many answers for each term.
+ANSWERS_PER_TERM = 5
+# Its difficulty is then shrunk to that of the others, as if by this many answers.
+CAUTION = 10
 
 
 def refresh(store: Store, study_id: str) -> None:
-    """A question that cannot be fitted yet, or by this kind of model, is taken to be as hard as the others."""
+    """Save each question's difficulty. One that cannot be fitted yet, or at all, is taken to be as hard as the others."""
     target = store.study(study_id).definition.target
     if target is None or target.kind == "conjoint":
         return
@@ -41,7 +43,10 @@ def refresh(store: Store, study_id: str) -> None:
 
 
 def _difficulty(people: People, number: int, target: Target) -> tuple[float, float]:
-    """n times the criterion, for coefficients per standard deviation; and how many answers that is worth."""
+    """Return a question's difficulty, and the number of answers that this estimate of it is worth.
+
+    The difficulty is n times the target's criterion, for coefficients per standard deviation of each term.
+    """
     question = people.study.questions[number]
     request = RegressionRequest.model_validate({"question": question.id, "kind": target.kind, "on": target.attributes})
     with suppress(Invalid, Unfit):

@@ -19,28 +19,34 @@ from fieldwise.scheduling.priority import giving_way
 from fieldwise.stats import draws
 from fieldwise.stats.arrays import Array, combinations, ratio
 
-# people in a row, over whom the rates are taken as steady
+# The units' rates are taken as steady over this many people in a row.
 STRETCH = 150
 MOST_STRETCHES = 12
 FITTING_ROUNDS = 20
-SIMULATED_CELLS = 10_000_000  # blocks by units, over all kinds of people
+# The simulation has at most this many blocks times units, over all kinds of people.
+SIMULATED_CELLS = 10_000_000
 FEWEST_BLOCKS = 200
 MOST_BLOCKS = 10_000
-# Shares of the chance of both that independent draws would give.
+# People "never" or "hardly" get both if their chance is under this share of what independent draws would give.
 NEVER = 0.02
 HARDLY = 0.2
-MOST_MISSED = 0.02  # the share of a column that may be people who could hardly get both
-ENOUGH = 5  # of such people expected to have both, beyond which their weights can speak for the rest
-HEAVY = 4  # times a column's median weight
-# the share of a column that may be heavy, unless this many of them get both
+# At most this share of a column may be people who could hardly get both.
+MOST_MISSED = 0.02
+# If this many such people are expected to have both, their weights can speak for the rest.
+ENOUGH = 5
+# Someone is heavy if their weight is this many times the column's median.
+HEAVY = 4
+# At most this share of a column may be heavy, unless ENOUGH_HEAVY of those people get both questions.
 MOST_ON_FEW = 0.05
 ENOUGH_HEAVY = 15
-MISSED_BY_LUCK = 3  # heavy people; a column that should have so many has none one time in twenty
-# how far the weights' total may be off: as a share, or else in standard errors
+# A column that should have this many heavy people has none one time in twenty.
+MISSED_BY_LUCK = 3
+# The weights' total may be off by this share, or else by CONVINCING standard errors.
 MOST_OFF = 0.15
 CONVINCING = 4
 
-DRAWN = -2  # a source, beside the files' numbers and the −1 of those whom an arg-max fielded
+# This is the source of those whom we drew. A file has its own number, and those whom an arg-max fielded have −1.
+DRAWN = -2
 CERTAIN = 1 - 1e-9
 
 
@@ -48,13 +54,13 @@ CERTAIN = 1 - 1e-9
 class Joint:
     """One question's weights under a cut. Arrays are indexed by person."""
 
-    weight: Array  # in place of its design weight
-    stands_for: Array  # by the cut alone, for those whom the question's answers stand for
-    chance: Array  # of the question, for someone who has the cut
-    dependence: Array  # that chance as a share of its usual one
+    weight: Array  # This takes the place of the question's design weight.
+    stands_for: Array  # This is the weight by the cut alone, for those whom the question's answers stand for.
+    chance: Array  # This is the chance of the question, for someone who has the cut.
+    dependence: Array  # This is that chance as a share of the question's usual one.
     # The next two are known also for those who did not draw the cut. They are 0 for anyone who is not stood for.
-    would_stand_for: Array  # if they had drawn the cut
-    would_weigh: Array  # if they had drawn the question too, with the two draws taken as independent
+    would_stand_for: Array  # This is `stands_for`, had they drawn the cut.
+    would_weigh: Array  # This is `weight`, had they drawn both, with the two draws taken as independent.
 
     def is_lacking(self, members: Array, peers: Array) -> bool:
         """Whether the members of a column who were asked both cannot stand for the rest."""
@@ -71,7 +77,10 @@ class Joint:
         return bool(gap > MOST_OFF * stands_for.sum() and gap > CONVINCING * np.sqrt(variance) > 0)
 
     def _rests_on_few(self, members: Array, peers: Array) -> bool:
-        """A sample that happens to have few of the heaviest people has a narrow interval, about the wrong figure."""
+        """Whether too much of a column rests on a few heavy people.
+
+        A sample that happens to have few of the heaviest people has a narrow interval, about the wrong figure.
+        """
         answered = members[self.weight[members] > 0]
         total = self.stands_for[members].sum()
         if not len(answered):
@@ -95,15 +104,17 @@ class Joint:
 
 
 class _Simulated(NamedTuple):
-    kind: Array  # each person's row in the others; the first row is for those whose cut was not left to chance
-    among_cut: Array  # the chance of all the cut's units, over the product of their chances
-    chance: Array  # this and the next have a column for each unit
+    """The result of simulating the draw, with a row for each kind of person."""
+
+    kind: Array  # This is each person's row. The first row is for those whose cut was not left to chance.
+    among_cut: Array  # This is the chance of all the cut's units, over the product of their chances.
+    chance: Array  # This and the next have a column for each unit.
     dependence: Array
 
 
 class Together:
     def __init__(self, frame: Frame, cut: dict[int, int]) -> None:
-        """`cut` has the units that the columns rest on, each with one of its questions."""
+        """Gather the cut's design weights. `cut` has the units that it rests on, each with one of its questions."""
         self._frame = frame
         self._weights: dict[int, Array] = {}
         self._represented: dict[int, Array] = {}
@@ -119,6 +130,13 @@ class Together:
         self.is_unclear = any(weighed(frame, number).is_unclear for number in cut.values())
 
     def of(self, question: int) -> Joint:
+        """Weight a question's answers under the cut.
+
+            weight = 1 / P(cut and question) = design weight of the cut · design weight of the question / dependence
+
+        The dependence is P(question | cut) / P(question), which comes from the simulated draw. This is the weight of
+        Horvitz and Thompson (1952), with a joint probability of inclusion.
+        """
         found = weighed(self._frame, question)
         unit = self._frame.study.unit_of[question]
         simulated = self._simulated
@@ -132,7 +150,8 @@ class Together:
         chance = simulated.chance[simulated.kind, unit]
         dependence = simulated.dependence[simulated.kind, unit]
         if not found.is_sampled:
-            chance, dependence = np.ones((2, len(own)))
+            chance = np.ones(len(own))
+            dependence = np.ones(len(own))
         weight = by_cut * own / np.where(own * CERTAIN > 1, np.maximum(dependence, NEVER), 1)
         # Where nothing was simulated, the question's own weights tell its usual chance.
         usual = ratio(np.count_nonzero(own), own.sum(), otherwise=1)
@@ -145,7 +164,8 @@ class Together:
             if weight[theirs].any():
                 weight[theirs] *= stands_for[theirs].sum() / weight[theirs].sum()
             else:
-                chance[theirs] = dependence[theirs] = 0
+                chance[theirs] = 0
+                dependence[theirs] = 0
         would_weigh = would_stand_for * (self._for_everyone(own, unit) if found.is_sampled else 1)
         return Joint(weight, stands_for, chance, dependence, would_stand_for, would_weigh)
 
@@ -154,8 +174,8 @@ class Together:
         return np.asarray(np.prod([self._for_everyone(own, unit) for unit, own in self._weights.items()], axis=0))
 
     def _for_everyone(self, weight: Array, unit: int) -> Array:
-        """A unit's weights by person, with those that the others would have had if they had drawn it."""
-        chance = self._lines.chance_of(unit) if self._frame.study.rotating[unit] else 1
+        """Fill out a unit's design weights with those that the other people would have had if they had drawn it."""
+        chance = self._draws.chance_of(unit) if self._frame.study.rotating[unit] else 1
         return np.where(weight > 0, weight, 1 / chance)
 
     @cached_property
@@ -168,24 +188,24 @@ class Together:
         return {unit: weight * CERTAIN > 1 for unit, weight in self._weights.items()}
 
     @cached_property
-    def _lines(self) -> "_Lines":
-        """Of the people who drew some of the cut by chance."""
+    def _draws(self) -> "_Lines":
+        """The draws of the people who got some of the cut by chance."""
         people = np.flatnonzero(self.is_known & np.any([*self._is_left_to_chance.values()], axis=0))
-        return _Lines(self._frame, self._source, people)
+        return _FittedDraws(self._frame, self._source, people)
 
     @cached_property
     def _simulated(self) -> _Simulated:
         """The draw is simulated once for each kind of person, since people who stood alike had the same chances."""
         study = self._frame.study
-        lines = self._lines
+        fitted = self._draws
         is_left_to_chance = self._is_left_to_chance
-        people = lines.people
+        people = fitted.people
         # This has a column for each of the cut's units, and says whether the person got it by chance.
-        drew = np.column_stack([each[people] & lines.is_open[:, unit] for unit, each in is_left_to_chance.items()])
-        kinds = lines.kinds(drew)
+        drew = np.column_stack([each[people] & fitted.is_open[:, unit] for unit, each in is_left_to_chance.items()])
+        kinds = fitted.kinds(drew)
         examples = np.unique(kinds, return_index=True)[1]
         # An interview's length is the same for people who stood alike, and their mean tells it best.
-        lengths = np.bincount(kinds, lines.length) / np.bincount(kinds)
+        lengths = np.bincount(kinds, fitted.length) / np.bincount(kinds)
 
         rows = len(examples) + 1
         found = _Simulated(
@@ -195,16 +215,16 @@ class Together:
             dependence=np.ones((rows, len(study.units))),
         )
         found.kind[people] = kinds + 1
-        blocks = int(np.clip(SIMULATED_CELLS / max(lines.is_open[examples].sum(), 1), FEWEST_BLOCKS, MOST_BLOCKS))
+        blocks = int(np.clip(SIMULATED_CELLS / max(fitted.is_open[examples].sum(), 1), FEWEST_BLOCKS, MOST_BLOCKS))
         rng = np.random.default_rng(0)  # so that the same rows always give the same figures
         for kind, example in enumerate(giving_way(examples)):
             cut_units = np.array([*self._weights])[drew[example]]
             if not len(cut_units):
                 continue
-            units = np.flatnonzero(lines.is_open[example])
+            units = np.flatnonzero(fitted.is_open[example])
             places = np.searchsorted(units, cut_units)
-            sizes = pacing.sizes_of(study)[units] if lines.is_timed[example] else np.ones(len(units))
-            alone = draws.probabilities(lines.rates[lines.stretch[example], units], sizes, lengths[kind])
+            sizes = pacing.sizes_of(study)[units] if fitted.is_timed[example] else np.ones(len(units))
+            alone = draws.probabilities(fitted.rates[fitted.stretch[example], units], sizes, lengths[kind])
             of_cut, beside_cut = draws.together(alone, sizes, places, blocks, rng)
             found.among_cut[kind + 1] = max(of_cut / alone[places].prod(), NEVER)
             found.chance[kind + 1, units] = beside_cut
@@ -212,7 +232,7 @@ class Together:
         return found
 
 
-class _Lines:
+class _FittedDraws:
     """What some people's draws were made from. Arrays have a row for each of them, apart from `rates`.
 
     A probability that is under 1 is the person's own factor times the unit's rate. Both are fitted to the stored
@@ -266,11 +286,11 @@ class _Lines:
         self.length = np.where(self.is_timed, self._filled(pacing.sizes_of(study)), given)
 
     def chance_of(self, unit: int) -> Array:
-        """By person, for the whole study: the chance of a unit that their other draws imply, if they were eligible."""
+        """Give everyone in the study the chance of a unit that their other draws imply, if they were eligible."""
         return np.asarray(np.minimum(self._factor_by_person * self.rates[self._stretch_by_person, unit], 1))
 
     def kinds(self, marks: Array) -> Array:
-        """A number for each person, which those share who stood alike in the draw and have the same row of `marks`."""
+        """Number the people, so that those who stood alike in the draw and have the same `marks` share a number."""
         if not len(marks):
             return np.zeros(0, int)
         packed = np.packbits(np.hstack([self.is_open, marks]), axis=1)
@@ -278,5 +298,5 @@ class _Lines:
         return combinations([each.astype(int) for each in (self.stretch, count, *packed.T)])
 
     def _filled(self, sizes: Array) -> Array:
-        """How much of each person's interview their open units were expected to take up."""
+        """Find how much of each person's interview their open units were expected to take up."""
         return np.asarray((np.minimum(self._factor[:, None] * self.rates[self.stretch], 1) * self.is_open) @ sizes)

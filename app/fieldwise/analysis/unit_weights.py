@@ -9,15 +9,17 @@ from fieldwise.records.frame import ByPerson, Frame
 
 
 class WeightColumn(NamedTuple):
+    """One column of weights in a data file."""
+
     name: str
     unit: int
-    questions: list[int]  # the estimated ones that it serves
-    design: ByPerson  # of the people who were asked; their survey weights go on top
-    is_unclear: bool = False  # whether the weights hang on what a file's blanks mean; there are then none
+    questions: list[int]  # It serves these estimated questions.
+    design: ByPerson  # These are the design weights of the people asked. Their survey weights go on top.
+    is_unclear: bool = False  # There are no weights if they hang on what a file's blanks mean.
 
 
 def weight_columns(frame: Frame) -> list[WeightColumn]:
-    """One for each unit. A question gets one of its own if an import has given it other weights than its unit's."""
+    """Make a column for each unit, and one for any question to which an import has given other weights."""
     study = frame.study
     found = []
     for number, unit in enumerate(study.units):

@@ -38,7 +38,8 @@ from fieldwise.records.store import Store
 from fieldwise.stats.arrays import Array
 from fieldwise.studies.study import Study
 
-Name = tuple[str, float | str | None]  # of a figure: its question's id, and its option
+# A figure is named by its question's id and its option.
+FigureName = tuple[str, float | str | None]
 
 
 class _Figure(NamedTuple):
@@ -46,7 +47,7 @@ class _Figure(NamedTuple):
     label: str | None
     interval: Interval
     base: float
-    side: Side  # its arrays are of the people who are in more than one wave
+    side: Side  # Its arrays are about the people who are in more than one wave.
 
 
 @dataclass
@@ -55,10 +56,10 @@ class Wave:
     weighting: Weighting | None
     notes: list[str]
     cut_by: list[str]
-    partial: set[str]  # the questions of which many of the eligible had no chance
-    figures: dict[Name, _Figure]
+    partial: set[str]  # Many of the eligible had no chance of these questions.
+    figures: dict[FigureName, _Figure]
 
-    def point(self, name: Name, small_base: int = SMALL_BASE) -> Point:
+    def point(self, name: FigureName, small_base: int = SMALL_BASE) -> Point:
         figure = self.figures.get(name)
         if figure is None:
             return Point(study=self.study.id, reason="not_asked")
@@ -69,7 +70,7 @@ class Wave:
 
 
 def chain(store: Store, study_id: str) -> list[str]:
-    """The study and those that it follows, the first wave first."""
+    """List the study and those that it follows, with the first wave first."""
     found = [study_id]
     while (earlier := store.study(found[0]).definition.follows) and earlier not in found:
         try:
@@ -83,7 +84,7 @@ def chain(store: Store, study_id: str) -> list[str]:
 
 
 def _times(store: Store, study_id: str) -> tuple[float, float]:
-    """When a study was created, and when it last chose which study it follows. A restore keeps both."""
+    """Return when a study was created, and when it last chose which study it follows. A restore keeps both."""
     audit = tables.audit.c
     with store.read(study_id) as reader:
         replaced = sa.select(sa.func.max(audit.at)).where(audit.study == reader.row.pk, audit.action == "replace")
@@ -91,6 +92,7 @@ def _times(store: Store, study_id: str) -> tuple[float, float]:
 
 
 def _numbers(store: Store, study_id: str) -> dict[str, int]:
+    """Return the number of each of a study's people, by their id."""
     with store.analysis.take(study_id), store.read(study_id) as reader:
         people = tables.people.c
         return dict(
@@ -106,9 +108,10 @@ def wave_of(
     followed: Array,
     caller: Caller,
 ) -> Wave:
-    """Of the last wave's questions `asked`. `followed` has this wave's number, or 0, for each person in several.
+    """Estimate one wave's figures for the questions that the last wave `asked`.
 
-    With a `table`, it has the rows of each question's table in place of the request's figure.
+    For each person who is in several waves, `followed` has their number in this one, or 0. With a `table`, the figures
+    are the rows of each question's table, in place of the request's figure.
     """
     people = People(frame, request, caller)
     study = frame.study
@@ -125,7 +128,7 @@ def wave_of(
     shown: dict[Quantity, str | None]
     if table:
         box = table.box if table.box > 1 else 0  # a box of one option has the name of that option's row
-        found = rows.Rows(study, questions, request.dont_know == "in", box, {q.id for q in asked if q.is_scale})
+        found = rows.TableRows(study, questions, request.dont_know == "in", box, {q.id for q in asked if q.is_scale})
         plan = found.plan
         shown = {each.quantity: each.label for own in found.by_question.values() for each in own}
     else:
@@ -146,7 +149,7 @@ def wave_of(
 def _read(
     store: Store, ids: list[str], request: TrendRequest, table: TablesRequest | None, caller: Caller
 ) -> list[Wave]:
-    """One frame at a time, since each has a lock. `question` names those of the last wave."""
+    """Estimate each wave. The frames are read one at a time, since each has a lock."""
     for study_id in ids:
         caller.require((Role.ANALYST,), study_id)
     numbers = [_numbers(store, study_id) for study_id in ids]
@@ -165,12 +168,13 @@ def _read(
 
 
 def _scale(question: Question) -> object:
+    """Return what must be the same for two questions to have the same scale."""
     options = sorted((each.value, each.shown.split(), each.missing) for each in question.options)
     return question.model_dump(include={"kind", "min", "max", "total", "nominal"}), options
 
 
 def _meanings(study: Study, names: Iterable[str]) -> dict[str, object]:
-    """What each variable's values stand for."""
+    """Return what each variable's values stand for, in a form that can be compared between waves."""
     found: dict[str, object] = {}
     for variable in (study.variables[name] for name in names if name in study.variables):
         if variable.source == "group":
@@ -183,7 +187,7 @@ def _meanings(study: Study, names: Iterable[str]) -> dict[str, object]:
 
 
 def _aspects(wave: Wave, name: str) -> dict[Changed, object] | None:
-    """What must be the same for a question to be compared, the gravest first."""
+    """Return what must be the same for a question to be compared between waves, with the gravest first."""
     study = wave.study
     definition = wave.study.definition
     if name not in study.question_numbers:
@@ -199,7 +203,8 @@ def _aspects(wave: Wave, name: str) -> dict[Changed, object] | None:
     }
 
 
-def point_of(wave: Wave, before: Wave | None, name: Name, reworded: bool, small_base: int = SMALL_BASE) -> Point:
+def point_of(wave: Wave, before: Wave | None, name: FigureName, reworded: bool, small_base: int = SMALL_BASE) -> Point:
+    """Give a wave's figure, with its change from the wave before if the two can be compared."""
     point = wave.point(name, small_base)
     if before is None:
         return point
@@ -223,7 +228,7 @@ def point_of(wave: Wave, before: Wave | None, name: Name, reworded: bool, small_
 
 
 def with_trend(book: Book, store: Store, study_id: str, table: TablesRequest, caller: Caller) -> BookWithTrend:
-    """The book that `table` asked for, with the trend of its rows if the study has earlier waves."""
+    """Add to a book the trend of its rows, if the study has earlier waves. `table` is the book's request."""
     found = BookWithTrend(**dict(book))
     if len(chain(store, study_id)) > 1:
         request = TrendRequest(**table.model_dump(include=set(FiguresRequest.model_fields)))
@@ -235,7 +240,7 @@ def with_trend(book: Book, store: Store, study_id: str, table: TablesRequest, ca
 
 
 def bases(series: list[Series]) -> list[Point]:
-    """For each wave, the point whose base is its question's, where a few rows can have a narrower or a wider one."""
+    """Pick for each wave a point whose base is its question's. A few rows can have a narrower or a wider one."""
     answered = [each.points for each in series if each.base != "all"]
     return [max(points, key=lambda point: point.n) for points in zip(*answered, strict=True)]
 
@@ -243,7 +248,7 @@ def bases(series: list[Series]) -> list[Point]:
 def trend(
     store: Store, study_id: str, request: TrendRequest, caller: Caller, table: TablesRequest | None = None
 ) -> Trend:
-    """Of the latest wave's questions."""
+    """Follow the latest wave's questions through all the waves."""
     waves = _read(store, chain(store, study_id), request, table, caller)
     series = []
     last = waves[-1]
@@ -262,7 +267,7 @@ def trend(
     return Trend(waves=ids, series=series, weighting=last.weighting, notes=_notes(waves), **settings)
 
 
-def _base(study: Study, name: Name, figure: _Figure) -> Literal["question", "all", "shown"]:
+def _base(study: Study, name: FigureName, figure: _Figure) -> Literal["question", "all", "shown"]:
     if hidden.own_base(study, study.question_numbers[name[0]], figure.measure):
         return "shown"
     return "all" if isinstance(figure.measure, Unsure) else "question"
@@ -277,7 +282,7 @@ def _notes(waves: list[Wave]) -> list[str]:
 
 
 def differences(store: Store, study_id: str, request: DifferenceRequest, caller: Caller) -> Differences:
-    """This study less `versus_study`."""
+    """Take the figures of `versus_study` from those of this study."""
     if request.versus or request.versus_question or request.versus_study == study_id:
         raise Invalid("name another study, and no versus or versus_question; where applies to both", "versus_study")
     before, wave = _read(store, [str(request.versus_study), study_id], request, None, caller)

@@ -15,21 +15,22 @@ from fieldwise.stats.arrays import Array
 from fieldwise.values import as_number
 
 MARGINS_MET = 1e-4
-GAP_OF_NOTE = 0.0005  # a share; a smaller one would print as 0.0 points
+# A smaller gap from a margin than this share would print as 0.0 points, so it gets no note.
+GAP_OF_NOTE = 0.0005
 
 Margins = dict[str, dict[str, float]]
 
 
 @dataclass
-class Weights:
-    weight: Array  # by person; someone with 0 is left out
+class SurveyWeights:
+    weight: Array  # This is indexed by person. Someone with 0 is left out.
     report: Weighting | None = None
     calibration: weighting.Calibration | None = None
     notes: list[str] = field(default_factory=list)
 
 
 def resolved(frame: Frame, request: WeightsRequest) -> WeightsRequest:
-    """The request with `weights` as raked, given or None."""
+    """Return the request with its `weights` settled as raked, given or None."""
     kind = request.weights
     if request.margin and kind in ("given", "none"):
         raise Invalid(f"margins are for raking; remove them, or weights={kind}", "margin")
@@ -43,7 +44,7 @@ def resolved(frame: Frame, request: WeightsRequest) -> WeightsRequest:
 
 
 def usual(variables: Variables) -> tuple[Literal["auto", "none"], list[str]]:
-    """The weights for a view that has not chosen any: the study's own, or else none, with a note that says why.
+    """Choose weights for a view that has not chosen any: the study's own, or else none, with a note that says why.
 
     Early in a field nobody has some of the population's values yet, and a page must still show something.
     """
@@ -54,7 +55,7 @@ def usual(variables: Variables) -> tuple[Literal["auto", "none"], list[str]]:
     return "auto", []
 
 
-def weights_for(variables: Variables, request: WeightsRequest) -> Weights:
+def weights_for(variables: Variables, request: WeightsRequest) -> SurveyWeights:
     request = resolved(variables.frame, request)
     if request.weights == "given":
         return _given(variables, request.trim)
@@ -62,11 +63,11 @@ def weights_for(variables: Variables, request: WeightsRequest) -> Weights:
         return _raked(variables, _margins(variables, request.margin), request.trim)
     if request.trim:
         raise Invalid("there are no weights to trim; add weights=raked or weights=given", "trim")
-    return Weights(variables.frame.counted * 1.0)
+    return SurveyWeights(variables.frame.counted * 1.0)
 
 
 def report(variables: Variables, request: WeightsRequest) -> WeightsReport:
-    """Targets against what was achieved. Without raking, the targets are the study's population, if it has one."""
+    """Set the targets against what was achieved. Without raking, the targets are the study's population, if any."""
     weights = weights_for(variables, request)
     frame = variables.frame
     request = resolved(frame, request)
@@ -94,9 +95,13 @@ def report(variables: Variables, request: WeightsRequest) -> WeightsReport:
         if lacking.any():
             label = "another value, or none" if (variable.codes[side][lacking] >= 0).any() else "no value"
             rows.append(_margin_row(name, None, label, 1 - left, lacking, weight))
-    steps = ["each respondent's own weight"] * (has_own and (is_raked or request.weights == "given"))
-    steps += [f"raking to {', '.join(margins)}"] * is_raked
-    steps += [f"trimming at {request.trim:g} times the mean"] if request.trim else []
+    steps = []
+    if has_own and (is_raked or request.weights == "given"):
+        steps.append("each respondent's own weight")
+    if is_raked:
+        steps.append(f"raking to {', '.join(margins)}")
+    if request.trim:
+        steps.append(f"trimming at {request.trim:g} times the mean")
     summary = weights.report or _report(weight)
     return WeightsReport(
         **dict(summary),
@@ -117,13 +122,13 @@ def _margin_row(name: str, value: str | None, label: str, target: float, has: Ar
 
 
 def _sides(variables: Variables) -> tuple[Array, Array]:
-    """Respondents, and uploaded people."""
+    """Say who are respondents, and who are uploaded people. The two are weighted apart."""
     frame = variables.frame
     counted = frame.counted & (frame.weight != 0)
     return counted & ~frame.uploaded, counted & frame.uploaded
 
 
-def _given(variables: Variables, trim: float | None) -> Weights:
+def _given(variables: Variables, trim: float | None) -> SurveyWeights:
     respondents, uploaded = _sides(variables)
     given = variables.frame.weight
     answered = np.zeros(len(given), bool)
@@ -137,10 +142,11 @@ def _given(variables: Variables, trim: float | None) -> Weights:
     for side in (respondents & ~np.isnan(given), uploaded):
         if side.any() and not np.isnan(given[side]).any():  # an upload without weights stands for nobody
             weight[side] = weighting.trimmed(given[side], trim)
-    return Weights(weight, _report(weight[respondents]))
+    return SurveyWeights(weight, _report(weight[respondents]))
 
 
 def _margins(variables: Variables, given: list[str]) -> Margins:
+    """Read the margins that a request gives, or else take those of the study's population."""
     margins: Margins = {}
     for each in given:
         level, _, text = each.rpartition("=")
@@ -162,10 +168,10 @@ def _margins(variables: Variables, given: list[str]) -> Margins:
     return margins
 
 
-def _raked(variables: Variables, margins: Margins, trim: float | None) -> Weights:
+def _raked(variables: Variables, margins: Margins, trim: float | None) -> SurveyWeights:
     respondents, uploaded = _sides(variables)
     if not respondents.any():
-        return Weights(uploaded * 1.0)
+        return SurveyWeights(uploaded * 1.0)
     weight = np.zeros(len(respondents))
     weight[respondents], levels, gap = _rake(variables, respondents, margins, trim)
     calibration = weighting.Calibration(weight.copy(), levels) if gap < MARGINS_MET else None
@@ -181,18 +187,18 @@ def _raked(variables: Variables, margins: Margins, trim: float | None) -> Weight
     notes = _strays(variables, respondents, margins)
     if gap >= GAP_OF_NOTE:
         notes.append(f"Trimming keeps the weights from meeting the margins, by up to {100 * gap:.1f} points.")
-    return Weights(weight, _report(weight[respondents], gap), calibration, notes)
+    return SurveyWeights(weight, _report(weight[respondents], gap), calibration, notes)
 
 
 def _levels(variables: Variables, name: str, shares: dict[str, float]) -> Array:
-    """Each person's place among a margin's values. Those with any other value, or none, have the place after them."""
+    """Find each person's place among a margin's values. Any other value, or none, has the place after them."""
     variable = variables.named(name, "margin")
     wanted = {level: place for place, level in enumerate(shares)}
     return np.asarray(np.array([wanted.get(level, len(shares)) for level in (*variable.levels, "")])[variable.codes])
 
 
 def _strays(variables: Variables, side: Array, margins: Margins) -> list[str]:
-    """Notes on the respondents whose value has no share in its margin. A rare value is not named."""
+    """Write notes on the respondents whose value has no share in its margin. A rare value is not named."""
     notes = []
     for name, shares in margins.items():
         holders = variables.holders(name, side, "margin")
@@ -211,10 +217,10 @@ def _strays(variables: Variables, side: Array, margins: Margins) -> list[str]:
 
 
 def _rake(variables: Variables, side: Array, margins: Margins, trim: float | None) -> tuple[Array, list[Array], float]:
-    """The side's weights, everyone's level in each margin, and the largest share that is still missed.
+    """Rake one side, and return its weights, everyone's level in each margin, and the largest share still missed.
 
-    It starts from people's own weights, and from their mean for anyone who has none. People who have none of a margin's
-    values keep the share that they have.
+    Raking starts from people's own weights, and from the mean of those for anyone who has none. People who have none of
+    a margin's values keep the share that they have. `weighting.rake` has the method.
     """
     own = variables.frame.weight[side]
     start = np.where(np.isnan(own), 1 if np.isnan(own).all() else np.nanmean(own), own)

@@ -41,7 +41,10 @@ def notes_on(reasons: Array) -> list[str]:
 
 
 def reasons(cuts: list[Cut], quantities: list[Quantity | None], n: Array, base: Array) -> Array:
-    """For each column and quantity, the reason or else None. The cuts are of one run. None is passed over."""
+    """Give the reason for withholding each quantity in each column, or None.
+
+    The cuts must be of one run. A quantity that is None is passed over.
+    """
     people = cuts[0].people
     found: Array = np.full(n.shape, None, object)
     places = [(place, quantity) for place, quantity in enumerate(quantities) if quantity]

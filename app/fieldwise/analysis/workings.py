@@ -48,7 +48,7 @@ class Workings:
 
 
 def _table(tabulation: Tabulation, quantity: Quantity) -> Array:
-    """With a column for each of NUMBERS, on the quantity's own scale."""
+    """Lay out a quantity's rows, with a column for each of NUMBERS, on the quantity's own scale."""
     low = quantity.measure.low
     span = quantity.measure.span
     rows = tabulation.everyone

@@ -19,11 +19,12 @@ from fieldwise.records.frame import Frame
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.estimators import EstimatorName
 
-CAUTION = 30  # answers; a question's own luck must not steer its rate
+# A question's gain is shrunk to the study's, as if by this many answers, so that its own luck cannot steer its rate.
+CAUTION = 30
 
 
 class Fitted(NamedTuple):
-    frame: Frame  # with the model
+    frame: Frame  # This frame holds the model.
     gains: Gains | None = None
     other_answers: bool = True
 
@@ -40,6 +41,7 @@ def with_model(frame: Frame) -> Frame:
 
 
 def _gains(frame: Frame) -> Gains:
+    """Measure the gains by estimating every reported item with borrowing and without."""
     study = frame.study
     everyone = People(frame, Selection(), SERVICE).cut([])
     quantities = [Quantity(*item) for item in study.reported_items]
@@ -48,24 +50,28 @@ def _gains(frame: Frame) -> Gains:
 
     def cells(estimator: EstimatorName, borrows: bool) -> Cells:
         figures = estimated([everyone], [family], Method(estimator, borrows))
-        return of_figures(figures.cells, np.array([figures.places[each] for each in quantities]))
+        return of_figures(figures.cells, np.array([figures.places[quantity] for quantity in quantities]))
 
-    ours = cells("stable", True)
+    borrowed = cells("stable", True)
     plain = cells("stable", False)
     predictions = predictions_of(frame)
     assert predictions
     modelled = [number for axes in predictions.model.axes for number in axes.questions]
-    n = ours.base[0] * np.isin(study.design.question, modelled)
+    n = borrowed.base[0] * np.isin(study.design.question, modelled)
 
     def share(part: Array, whole: Array) -> Array:
-        part, whole = (questions.total(np.nan_to_num(each[0])) for each in (part, whole))
-        own = ratio(part, whole, otherwise=1)
-        shrunk = (n * own + CAUTION * ratio(n @ own, n.sum(), otherwise=1)) / (n + CAUTION)
+        """Divide one figure by another for each question, and shrink the result to the study's mean.
+
+        gain = (n · measured + CAUTION · mean over questions) / (n + CAUTION)
+        """
+        part, whole = (questions.total(np.nan_to_num(array[0])) for array in (part, whole))
+        measured = ratio(part, whole, otherwise=1)
+        shrunk = (n * measured + CAUTION * ratio(n @ measured, n.sum(), otherwise=1)) / (n + CAUTION)
         return np.round(np.where(n > 0, shrunk, 1), 4)
 
     def of_variance(one: Cells, other: Cells) -> Array:
         return share(one.for_differences.std_error**2, other.for_differences.std_error**2)
 
-    kept = of_variance(ours, plain)
-    without_llm = of_variance(cells("human", True), cells("human", False)) if ours.n_pool.any() else kept
-    return Gains(share(ours.difficulty, plain.difficulty), kept, without_llm)
+    kept = of_variance(borrowed, plain)
+    without_llm = of_variance(cells("human", True), cells("human", False)) if borrowed.n_pool.any() else kept
+    return Gains(share(borrowed.difficulty, plain.difficulty), kept, without_llm)

@@ -21,8 +21,10 @@ from fieldwise.records.frame_cache import FrameCache
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.settings import Settings
 
-SMALL = 25_000  # rows; a larger fit has a process of its own, which gives way to the field and returns its memory
-REST = 9  # times as long as a fit took
+# A fit to more rows than this has a process of its own, which gives way to the field and returns its memory.
+SMALL = 25_000
+# After a fit, a study rests for this many times as long as the fit took.
+REST = 9
 CLAIM_SECONDS = 15
 RETRY_SECONDS = 60
 PUT_OFF = 75  # the exit code for a fit that did not fail, and could not be made now
@@ -42,7 +44,7 @@ _NONE_YET = {"tick": 0, "people": 0, "rests_until": 0, "other_answers": True} | 
 )
 
 
-class Result(BaseModel):
+class FitResult(BaseModel):
     tick: int
     people: int
     other_answers: bool = True
@@ -51,14 +53,14 @@ class Result(BaseModel):
 
 
 class Failed(Exception):
-    """Its message is shown in status."""
+    """A fit failed. The message is shown in status."""
 
 
-def compute(store: Store, study_id: str) -> Result:
-    """From a frame of its own, so that no analyst waits for it."""
+def compute(store: Store, study_id: str) -> FitResult:
+    """Fit a study. This reads a frame of its own, so that no analyst waits for it."""
     with store.read(study_id) as reader:
         study = reader.study
-        result = Result(tick=reader.row.tick, people=reader.tallies.people("respondent").n)
+        result = FitResult(tick=reader.row.tick, people=reader.tallies.people("respondent").n)
         if sum(reader.tallies.answers(n).y.n for n in study.items.keys() - study.core_questions) < LEAST_PEOPLE:
             return result
         shares = any(study.reported[number] != study.questions[number].measures for number in study.items)
@@ -66,13 +68,13 @@ def compute(store: Store, study_id: str) -> Result:
     fitted = measuring.fit(frame)
     result.model = fitted.frame.model
     result.other_answers = fitted.other_answers
-    result.gains = fitted.gains and [each.tolist() for each in fitted.gains]
+    result.gains = fitted.gains and [shares_left.tolist() for shares_left in fitted.gains]
     return result
 
 
 class Refits:
     def __init__(self, store: Store, stopping: Callable[[], bool], rest: Callable[[float], None]) -> None:
-        """`rest` is given the seconds for which a fit has had this process."""
+        """Set up a worker's refits. After each small fit, `rest` is given the seconds that it took in this process."""
         self._store = store
         self._stopping = stopping
         self._rest = rest
@@ -81,7 +83,7 @@ class Refits:
     def due(self) -> list[str]:
         with self._store.database.read() as connection:
             changed = connection.execute(_CHANGED, {"now": self._store.clock()}).all()
-        return [each.id for each in changed if self._current.get(each.pk) != each.tick]
+        return [study.id for study in changed if self._current.get(study.pk) != study.tick]
 
     def run(self, study_id: str) -> None:
         with self._store.read(study_id) as reader:
@@ -104,7 +106,7 @@ class Refits:
         except Exception as error:
             log.exception("a fit for borrowing failed", study=study_id)
             cause = str(error) if isinstance(error, Failed) else type(error).__name__
-            # The one before it may hold people who have since been excluded.
+            # The last fit is dropped too, since it may hold people who have since been excluded.
             saved = _NONE_YET | {"failure": cause, "claimed_until": self._store.clock() + RETRY_SECONDS}
         self._update(reader, saved)
         if is_small:
@@ -124,14 +126,14 @@ class Refits:
         return True
 
     def _update(self, reader: StudyReader, values: dict[str, Any]) -> bool:
-        """False if the claim has been lost, as it is when someone is erased."""
-        ours = (_fit.study == reader.row.pk) & (_fit.claimed_until == self._until)
+        """Save values under our claim. This returns False if the claim has been lost, as it is when someone is erased."""
+        is_our_claim = (_fit.study == reader.row.pk) & (_fit.claimed_until == self._until)
         with self._store.database.write() as connection:
-            kept = connection.execute(sa.update(tables.fits).where(ours).values(values)).rowcount > 0
+            kept = connection.execute(sa.update(tables.fits).where(is_our_claim).values(values)).rowcount > 0
         self._until = values["claimed_until"]
         return kept
 
-    def _in_own_process(self, study_id: str, reader: StudyReader) -> Result:
+    def _in_own_process(self, study_id: str, reader: StudyReader) -> FitResult:
         environment = os.environ | {"FIELDWISE_DATABASE_URL": self._store.settings.database_url, "OMP_NUM_THREADS": "1"}
         with subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, study_id], stdout=subprocess.PIPE, env=environment
@@ -146,7 +148,7 @@ class Refits:
             raise Unavailable("the fit was put off")
         if child.returncode:
             raise Failed("its process was killed, perhaps for lack of memory" if child.returncode < 0 else "an error")
-        return Result.model_validate_json(output)
+        return FitResult.model_validate_json(output)
 
     def _wait_for(self, child: subprocess.Popen[bytes], reader: StudyReader) -> bytes:
         while not self._stopping():
@@ -161,7 +163,7 @@ class Refits:
 def _rows(reader: StudyReader) -> int:
     study = reader.study
     tallies = reader.tallies
-    asked = sum(tallies.unit(unit).drawn * len(each.questions) for unit, each in enumerate(study.units))
+    asked = sum(tallies.unit(number).drawn * len(unit.questions) for number, unit in enumerate(study.units))
     return max(asked, reader.row.people, sum(tallies.jobs(number, study.version).total for number in study.items))
 
 

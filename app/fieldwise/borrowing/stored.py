@@ -1,4 +1,4 @@
-"""Read a study's last fit for borrowing. `analysis.refits` makes them."""
+"""Read a study's last fit for borrowing. `borrowing.refits` makes the fits."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def has_draws(source: Source) -> bool:
 
 
 def status(source: Source) -> BorrowingStatus:
-    """Any change to a person's rows passes through the tallies, so the last to them is the last that matters."""
+    """Say whether the last fit is current. Every change to a person's rows marks the tallies with its tick."""
     if not (fit := summary(source)):
         return BorrowingStatus(current=not has_draws(source))
     changed = source.connection.scalar(_LAST_CHANGE, {"study": source.row.pk}) or 0

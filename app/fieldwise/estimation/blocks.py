@@ -1,4 +1,4 @@
-"""What the engine is given about one question."""
+"""The input of the engine: one question's answers, weights and predictors."""
 
 from dataclasses import dataclass, field
 
@@ -6,11 +6,13 @@ from fieldwise.stats.arrays import Array
 
 
 @dataclass(frozen=True)
-class Choices:
+class ClassedAnswers:
     """Answers that fall into a few classes, as those to a single choice do. They are summed by class."""
 
-    chosen: Array  # the class of each person who was asked
-    figures: Array  # what each class counts as, with a row for each class and a column for each figure
+    # This is the class of each person who was asked.
+    chosen: Array
+    # This says what each class counts as, with a row for each class and a column for each figure.
+    figures: Array
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,15 @@ class Predictor:
     the same people, so the term adds no bias, whatever the predictor is worth. Arrays are indexed by person.
     """
 
-    values: Array  # a row for each figure, or one row for them all; 0 where it is not known
-    loadings: Array  # what each figure multiplies its row by
+    # The values have a row for each figure, or one row for them all. They are 0 where they are not known.
+    values: Array
+    # Each figure multiplies its row of values by its loading.
+    loadings: Array
     is_known: Array
-    sample: Array  # the weights of the people who were asked
-    population: Array  # the weights of the people whom they are compared with
+    # These are the weights of the people who were asked.
+    sample: Array
+    # These are the weights of the people whom they are compared with.
+    population: Array
     # A predictor with a pool is compared with people who were not asked, and the estimator chooses its slope, λ.
     # Any other is known for everyone and has been fitted to these answers, so its slope, β, is expected to be 1.
     has_pool: bool = False
@@ -33,17 +39,19 @@ class Predictor:
 
 @dataclass(frozen=True)
 class Block:
-    """Some figures that rest on the same people. They are on the unit scale."""
+    """Some figures that rest on the same people, such as one question's shares. Each is on the scale from 0 to 1."""
 
-    asked: Array  # people's numbers, in order of arrival; the next three are in the same order
-    weight: Array
+    # These are people's numbers, in order of arrival. The next three fields are in the same order.
+    asked: Array
+    weight: Array  # This is the design weight times the survey weight.
     answered: Array
-    answers: Choices | Array  # an array has a row for each figure, and 0 where there is no answer
-    # Each is credited only with what those before it do not know. Only the last may have a pool.
+    # An array of answers has a row for each figure, and 0 where there is no answer.
+    answers: ClassedAnswers | Array
+    # Each predictor is credited only with what those before it do not know. Only the last may have a pool.
     predictors: list[Predictor] = field(default_factory=list)
-    # If the draw spread the question evenly over the field: the survey weights of all who could draw it, by person.
+    # If the draw spread the question evenly over the field, these are the survey weights of all who could draw it.
     spread_over: Array | None = None
 
     @property
     def figures(self) -> int:
-        return self.answers.figures.shape[1] if isinstance(self.answers, Choices) else len(self.answers)
+        return self.answers.figures.shape[1] if isinstance(self.answers, ClassedAnswers) else len(self.answers)

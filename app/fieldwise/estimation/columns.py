@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from fieldwise.estimation.rows import Rows
-from fieldwise.estimation.values import Values, squared
+from fieldwise.estimation.values import RowValues, squared
 from fieldwise.stats.arrays import Array
 from fieldwise.stats.weighting import Calibration
 
 
 class Columns:
-    """Columns may share people. Those in one set of `compared` get their covariances with each other."""
+    """The groups of people that figures are estimated for. Columns may share people."""
 
     def __init__(
         self,
@@ -23,15 +23,20 @@ class Columns:
         compared: Sequence[Sequence[int]] = (),
         calibration: Calibration | None = None,
     ) -> None:
-        """`members` are each column's people, in order. `people` is the length of arrays that are indexed by person."""
+        """Lay out the columns.
+
+        `members` lists each column's people, in order. `people` is the length of arrays that are indexed by person.
+        Columns that are in one set of `compared` get their covariances with each other. `calibration` is the raking, if
+        there is any.
+        """
         self.rows = Rows.of_columns(members)
         self.people = people
         self.calibration = calibration
         self.pairs = pairs_within(compared)
         self._overlapping = [
-            np.array(own)
-            for own in compared
-            if np.bincount(np.concatenate([members[c] for c in own])).max(initial=0) > 1
+            np.array(columns)
+            for columns in compared
+            if np.bincount(np.concatenate([members[column] for column in columns])).max(initial=0) > 1
         ]
 
     def __len__(self) -> int:
@@ -42,8 +47,16 @@ class Columns:
         """Whether any two columns that are compared can have a covariance."""
         return bool(self._overlapping) or (self.calibration is not None and self.pairs.size > 0)
 
-    def covariances(self, influence: list[Values]) -> tuple[Array, Array]:
-        """Each column's variance, and each pair's covariance, with a column for each figure."""
+    def covariances(self, influence: list[RowValues]) -> tuple[Array, Array]:
+        """Find each column's variance and each pair's covariance, with a column for each figure.
+
+        With u[i, c] for the influence of person i on the estimate in column c,
+
+            cov(c, d) = Σ u[i, c] · u[i, d], summed over people.
+
+        Under raking, u is first replaced by its residual on the margins. This is Taylor linearisation; see Deville
+        (1999), "Variance estimation for complex statistics and estimators".
+        """
         variances = sum(times * product.total() for times, product in squared(influence))
         assert isinstance(variances, np.ndarray)
         if not self._overlapping and self.calibration is None:
@@ -52,45 +65,46 @@ class Columns:
         products = np.zeros((variances.shape[1], len(self), len(self)))
         if self._overlapping:
             by_row = self.by_row(influence)
-            for own in self._overlapping:
-                products[:, own[:, None], own] = self._products(by_row, own)
+            for columns in self._overlapping:
+                products[:, columns[:, None], columns] = self._products(by_row, columns)
         products[:, diagonal, diagonal] = variances.T
         if self.calibration:
             by_level = sum(self._by_level(part) for part in influence)
             products = self.calibration.residual_products(products, np.transpose(by_level))
         return products[:, diagonal, diagonal].T.clip(0), products[:, self.pairs[0], self.pairs[1]].T
 
-    def by_row(self, influence: list[Values]) -> Array:
-        """The parts added up, with a row for each figure."""
+    def by_row(self, influence: list[RowValues]) -> Array:
+        """Add up the parts of an influence. The result has a row for each figure and a column for each of `rows`."""
         in_full = [part.in_full() for part in influence]
-        found = np.zeros((max(map(len, in_full)), len(self.rows.person)))
+        total = np.zeros((max(map(len, in_full)), len(self.rows.person)))
         for part, values in zip(influence, in_full, strict=True):
-            found[:, part.rows.places_in(self.rows)] += values
-        return found
+            total[:, part.rows.places_in(self.rows)] += values
+        return total
 
     def by_person(self, by_row: Array, column: int) -> Array:
-        """One column's influences, less what raking explains, with a row for each person."""
+        """Lay out one column's influences with a row for each person, less what raking explains."""
         rows = slice(*self.rows.edges[column : column + 2])
-        found = np.zeros((self.people, len(by_row)))
-        found[self.rows.person[rows]] = by_row[:, rows].T
-        return self.calibration.residuals(found) if self.calibration else found
+        influences = np.zeros((self.people, len(by_row)))
+        influences[self.rows.person[rows]] = by_row[:, rows].T
+        return self.calibration.residuals(influences) if self.calibration else influences
 
     def _products(self, by_row: Array, columns: Array) -> Array:
-        """For each figure, the sums over people of the products of their influences on any two of these columns."""
+        """For each figure, sum over people the products of their influences on any two of these columns."""
         rows = np.flatnonzero(np.isin(self.rows.column, columns))
         cells = np.searchsorted(columns, self.rows.column[rows]), self.rows.person[rows]
         table = np.zeros((len(columns), self.people))
-        found = []
+        products = []
         for influences in by_row:
             table[cells] = influences[rows]
-            found.append(table @ table.T)
-        return np.array(found)
+            products.append(table @ table.T)
+        return np.array(products)
 
     @cached_property
     def _profiles(self) -> tuple[Array, sparse.csr_array]:
-        """Rows of one column whose people were raked alike are summed together first.
+        """Group the rows of one column whose people were raked alike, so that they can be summed together first.
 
-        This gives each row's group, and the matrix that takes the groups' sums to sums by column and margin's level.
+        This gives each row's group, and the matrix that takes the groups' sums to sums by column and by level of a
+        margin.
         """
         assert self.calibration
         profile = self.calibration.profile.take(self.rows.person)
@@ -99,8 +113,8 @@ class Columns:
         level = self.rows.column[first][sides.col] * sides.shape[0] + sides.row
         return group, sparse.csr_array((sides.data, (level, sides.col)), (len(self) * sides.shape[0], len(first)))
 
-    def _by_level(self, part: Values) -> Array:
-        """The sums that `Calibration.left` takes, by column, level and figure."""
+    def _by_level(self, part: RowValues) -> Array:
+        """Sum one part of an influence by column, level of a margin and figure, as `Calibration` needs it."""
         assert part.numbers is not None
         group, to_levels = self._profiles
         group = group[part.rows.places_in(self.rows)]
@@ -114,5 +128,5 @@ class Columns:
 
 
 def pairs_within(sets: Sequence[Sequence[int]]) -> Array:
-    """Every pair of columns that are in one set, as a row of the first and a row of the second."""
-    return np.array([pair for own in sets for pair in combinations(own, 2)], int).reshape(-1, 2).T
+    """List every pair of columns that are in one set, as a row of first columns and a row of second ones."""
+    return np.array([pair for columns in sets for pair in combinations(columns, 2)], int).reshape(-1, 2).T

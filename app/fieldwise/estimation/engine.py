@@ -27,53 +27,71 @@ from fieldwise.stats.moments import Sample
 
 
 @dataclass(frozen=True)
-class Family:
-    """Figures that lend each other strength. Figures are numbered in the order of their blocks."""
+class FigureFamily:
+    """Figures whose λ and intervals are fitted together, so that each lends strength to the others.
+
+    Figures are numbered in the order of their blocks.
+    """
 
     figures: Array
     design: Design
-    is_reported: Array  # the rest only lend strength here; no figure is reported by two families
-    # For boxes: a figure of the family before them in the list, whose slopes each takes so as to be a sum of options.
+    # A figure that is not reported only lends strength here. No figure is reported by two families.
+    is_reported: Array
+    # A box must be the sum of its options, so it takes their slopes. This gives the place of their family in the list,
+    # and for each box one of their figures.
     follows: "tuple[int, Array] | None" = None
 
 
 @dataclass(frozen=True)
-class Method:
+class EngineOptions:
     estimator: Estimator
     confidence: float = 0.95
     anytime: bool = False
-    pool: Sample | None = None  # for a simulator that keeps no rows for its pools
-    may_narrow: bool = True  # whether an interval may be narrower than at Kish's base
+    # A simulator that keeps no rows for its pools passes their moments here.
+    pool: Sample | None = None
+    # If this is false, no interval is narrower than it would be at the effective base.
+    may_narrow: bool = True
 
 
 @dataclass(frozen=True)
-class Estimates:
-    """Figures that no family reports are NaN."""
+class EngineResult:
+    """The estimates, with a row for each column and a column for each figure. An unreported figure is NaN."""
 
     estimate: Estimate
-    for_differences: Estimate  # without the credit for even blocks, which is not known between two figures
-    unbounded: Array  # the estimates before they were held within their range
+    # These lack the credit for an even spread over the field, which is not known between two figures.
+    for_differences: Estimate
+    # These are the estimates before they were held within their range.
+    unbounded: Array
     sums: BlockSums
-    correlation: Array  # with a row for each of the columns' pairs
-    influence: Callable[[int, int], Array]  # of each person on a column's figure, less what raking explains
+    # This has a row for each pair of columns that are compared.
+    correlation: Array
+    # Given a column and a figure, this returns each person's influence, less what raking explains.
+    influence: Callable[[int, int], Array]
 
 
 def estimate(
-    blocks: Sequence[Callable[[], Block]], families: list[Family], columns: Columns, method: Method
-) -> Estimates:
+    blocks: Sequence[Callable[[], Block]], families: list[FigureFamily], columns: Columns, method: EngineOptions
+) -> EngineResult:
+    """Estimate every figure in every column.
+
+        estimate = mean of the answers + Σ slope · (predictor's mean in the population − its mean in the sample)
+
+    This is the difference estimator of Särndal, Swensson and Wretman (1992), chapter 6, with fitted slopes. With one
+    predictor that has a pool it is PPI++ (Angelopoulos, Duchi and Zrnic, 2023).
+    """
     by_block = [Tabulation(block(), columns).sums() for block in giving_way(blocks)]
-    edges = np.cumsum([0, *(each.answers.mean.shape[1] for each in by_block)])
+    edges = np.cumsum([0, *(block_sums.answers.mean.shape[1] for block_sums in by_block)])
     sums = side_by_side(by_block)
-    fits: list[_Fit] = []
+    fits: list[_FamilyFit] = []
     for family in families:
-        fits.append(_Fit(family, of_figures(sums, family.figures), method, fits))
+        fits.append(_FamilyFit(family, of_figures(sums, family.figures), method, fits))
 
     def gathered(arrays: list[Array], otherwise: float = np.nan) -> Array:
-        """From an array for each family to one for all the figures."""
-        found = np.full(sums.answers.mean.shape, otherwise, float)
+        """Put each family's reported figures into one array for all the figures."""
+        whole = np.full(sums.answers.mean.shape, otherwise, float)
         for family, array in zip(families, arrays, strict=True):
-            found[:, family.figures[family.is_reported]] = array[:, family.is_reported]
-        return found
+            whole[:, family.figures[family.is_reported]] = array[:, family.is_reported]
+        return whole
 
     all_slopes = combined([fit.slopes for fit in fits], lambda arrays: gathered(arrays, 0))
 
@@ -84,18 +102,21 @@ def estimate(
     # With equal weights and nothing fitted, the sums alone give the variance.
     needs_rows = gathered([fit.needs_rows | bool(columns.calibration) for fit in fits], 0) > 0
     is_visited = np.asarray(needs_rows.any(axis=0))
-    for family in families if columns.are_related else ():
-        is_visited[family.figures[family.is_reported]] = True
+    if columns.are_related:
+        for family in families:
+            is_visited[family.figures[family.is_reported]] = True
     variance = np.full(needs_rows.shape, np.nan)
     credit = np.zeros(needs_rows.shape)
     correlation = np.zeros((columns.pairs.shape[1], needs_rows.shape[1]), np.float32)
     for block in giving_way(range(len(blocks))):
-        own = slice(*edges[block : block + 2])
-        if is_visited[own].any():
+        figures = slice(*edges[block : block + 2])
+        if is_visited[figures].any():
             tabulation, influence = influence_on(block)
-            variance[:, own], between = columns.covariances(influence.whole)
-            correlation[:, own] = _correlation(between, variance[:, own], sums.answers.count[:, own], columns.pairs)
-            credit[:, own] = evenness.credit(tabulation, influence, columns)
+            variance[:, figures], between = columns.covariances(influence.whole)
+            correlation[:, figures] = _correlation(
+                between, variance[:, figures], sums.answers.count[:, figures], columns.pairs
+            )
+            credit[:, figures] = evenness.credit(tabulation, influence, columns)
 
     def with_variances(variances: Array) -> Estimate:
         variances = np.where(needs_rows, variances, np.nan)
@@ -110,7 +131,7 @@ def estimate(
         return by_person(column, block)[:, figure - edges[block]]
 
     uncredited = with_variances(variance)
-    return Estimates(
+    return EngineResult(
         estimate=with_variances(variance - credit) if credit.any() else uncredited,
         for_differences=uncredited,
         unbounded=gathered([fit.unbounded for fit in fits]),
@@ -121,6 +142,7 @@ def estimate(
 
 
 def _correlation(covariance: Array, variance: Array, count: Array, pairs: Array) -> Array:
+    """Turn the pairs' covariances into correlations, which are shrunk to 0 where they rest on few answers."""
     if not covariance.any():
         return covariance
     first, second = pairs
@@ -128,13 +150,17 @@ def _correlation(covariance: Array, variance: Array, count: Array, pairs: Array)
     return intervals.shrunk_correlation(correlation, np.minimum(count[first], count[second]))
 
 
-class _Fit:
-    """A family's estimates, with intervals at Kish's base that wait for the true variances.
+class _FamilyFit:
+    """One family's slopes and estimates, which are known after the first pass.
 
-    An interval keeps the shape that it would have had without the fitted predictors, at the new value and variance.
+    Its intervals are first worked out as if the weights only cut the base to Kish's effective base. `with_variance`
+    then puts in the variances of the second pass. An interval keeps the shape that it would have had without the fitted
+    predictors, at the new value and variance.
     """
 
-    def __init__(self, family: Family, sums: BlockSums, method: Method, earlier: "list[_Fit]") -> None:
+    def __init__(
+        self, family: FigureFamily, sums: BlockSums, method: EngineOptions, earlier: "list[_FamilyFit]"
+    ) -> None:
         self.family = family
         self._method = method
         estimator = method.estimator
@@ -157,19 +183,21 @@ class _Fit:
         shift = correction - moments.correction(estimator.lam(moments, design))
         self._moments = moments
         self._residuals = residuals
-        self._at_kish = estimator.estimate(moments, design, method.confidence, method.anytime, shift)
+        self._at_effective_base = estimator.estimate(moments, design, method.confidence, method.anytime, shift)
         is_even = sums.answers.is_even & sums.pool.is_even
-        self.needs_rows = ~is_even | slopes.is_fitted(sums) | (lam != np.nan_to_num(self._at_kish.lam))
+        self.needs_rows = ~is_even | slopes.is_fitted(sums) | (lam != np.nan_to_num(self._at_effective_base.lam))
 
     def with_variance(self, variance: Array) -> Estimate:
-        """Where the variance is NaN, the one at Kish's base stands."""
+        """Finish the estimates with their true variances. Where one is NaN, that of the effective base stands."""
         lam = self.trust.lam
         answers = self._moments.answers
         if self._method.pool is not None:
             variance = variance + self._moments.pool_variance(lam)
         blank = np.where(answers.n > 0, 0, np.nan)
         return replace(
-            with_variance(self._at_kish, self._moments, self.family.design, variance, self._method.may_narrow),
+            with_variance(
+                self._at_effective_base, self._moments, self.family.design, variance, self._method.may_narrow
+            ),
             lam=lam + blank,
             beta=self.trust.betas[0] + blank if self.trust.betas else blank,
             difficulty=ratio(self._residuals.rss(lam), answers.n - 1, otherwise=np.nan),

@@ -1,4 +1,4 @@
-"""Blocks spread each unit evenly over the field. Where answers follow the time of arrival, that removes variance."""
+"""The draw spreads each unit evenly over the field. Where answers follow the time of arrival, that removes variance."""
 
 import numpy as np
 
@@ -8,15 +8,23 @@ from fieldwise.estimation.tabulation import Influence, Tabulation
 from fieldwise.stats.arrays import Array, ratio
 
 ASKED_IN_STRETCH = 4
-CONVINCING = 3  # standard errors; below this no credit is taken, so that noise cannot narrow an interval
+# No credit is taken until it is this many standard errors, so that noise cannot narrow an interval.
+CONVINCING = 3
 
 
 def credit(tabulation: Tabulation, influence: Influence, columns: Columns) -> Array | float:
-    """What to take off each column's variance, for each figure.
+    """Find what to take off each column's variance, for each figure, because the draw was spread evenly.
 
     A column's people are cut into stretches, in their order of arrival. A stretch whose people differ from the rest by
-    m adds m² times the squared error in how many of them its answers stand for. The usual variance assumes the error
-    of independent draws, and this puts the error that was seen in its place.
+    m adds m² times the squared error in how many people its answers stand for. The usual variance assumes the error of
+    independent draws, and the credit puts the error that was seen in its place:
+
+        credit  = Σ m² · (assumed − seen), summed over stretches
+        assumed = Σ w · (w − s), over the people asked
+        seen    = (Σ w over the people asked − Σ s over everyone)²
+
+    Here s is a survey weight, and w is s times the design weight. `assumed` is the variance under Poisson sampling
+    (Särndal, Swensson and Wretman, 1992, section 3.5). The rest is our own; docs/method.md has its coverage.
     """
     spread_over = tabulation.block.spread_over
     asked = tabulation.asked
@@ -47,6 +55,6 @@ def credit(tabulation: Tabulation, influence: Influence, columns: Columns) -> Ar
     assumed = total(weight * (weight - survey_weight))
     seen = (mass - Rows(everyone.person, edges).sum(everyone.take(spread_over))) ** 2
     terms = (squared_gap * (assumed - seen)).T
-    found = stretches.sum(terms)
+    total_credit = stretches.sum(terms)
     most = asked.sum(squares * (1 - survey_weight / weight))
-    return np.where(found > CONVINCING * np.sqrt(stretches.sum(terms**2)), np.minimum(found, most), 0)
+    return np.where(total_credit > CONVINCING * np.sqrt(stretches.sum(terms**2)), np.minimum(total_credit, most), 0)

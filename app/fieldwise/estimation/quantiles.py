@@ -9,12 +9,12 @@ from scipy import special
 from fieldwise.estimation.blocks import Block
 from fieldwise.estimation.columns import Columns
 from fieldwise.estimation.tabulation import Tabulation
-from fieldwise.estimation.values import Values
+from fieldwise.estimation.values import RowValues
 from fieldwise.stats.arrays import Array
 
 
 class Quantiles(NamedTuple):
-    """Each has a row for each column and a column for each share. They are NaN where nobody has answered."""
+    """Each array has a row for each column and a column for each share. It is NaN where nobody has answered."""
 
     value: Array
     std_error: Array
@@ -25,27 +25,29 @@ class Quantiles(NamedTuple):
 def estimate(
     block: Block, columns: Columns, shares: Array, confidence: float, limits: tuple[float, float]
 ) -> Quantiles:
-    """From the answers alone. The block has one figure, which is on the scale that `limits` are the ends of."""
+    """Estimate quantiles from the answers alone. The block has one figure, whose scale has `limits` as its ends."""
     tabulation = Tabulation(block, columns)
     rows = tabulation.asked
     weight = tabulation.answers.weight
     answers = tabulation.values.in_full()[0]
-    found = Quantiles(*np.full((4, len(columns), len(shares)), np.nan))
+    quantiles = Quantiles(*np.full((4, len(columns), len(shares)), np.nan))
     by_column = {}
     for column, (start, stop) in enumerate(pairwise(rows.edges)):
         if len(answered := start + np.flatnonzero(weight[start:stop])):
             by_column[column] = answers[answered], weight[answered]
-            found.value[column] = _at(*by_column[column], shares)
-    is_below = Values(rows, 1.0 * (answers <= rows.spread(found.value)))
+            quantiles.value[column] = _at(*by_column[column], shares)
+    is_below = RowValues(rows, 1.0 * (answers <= rows.spread(quantiles.value)))
     variance, _ = columns.covariances([tabulation.answers.influence(is_below)])
     for column, (values, weights) in by_column.items():
-        interval = _interval(values, weights, shares, variance[column], confidence, limits)
-        found.std_error[column], found.low[column], found.high[column] = interval
-    return found
+        std_error, low, high = _interval(values, weights, shares, variance[column], confidence, limits)
+        quantiles.std_error[column] = std_error
+        quantiles.low[column] = low
+        quantiles.high[column] = high
+    return quantiles
 
 
 def _at(values: Array, weight: Array, shares: Array) -> Array:
-    """The least value that has at least each share of the weight at or below it."""
+    """Return the least value that has at least each share of the weight at or below it."""
     order = np.argsort(values)
     places = np.searchsorted(np.cumsum(weight[order]) / weight.sum(), shares - 1e-12)
     return np.asarray(values[order][np.minimum(places, len(values) - 1)])
@@ -54,9 +56,13 @@ def _at(values: Array, weight: Array, shares: Array) -> Array:
 def _interval(
     values: Array, weight: Array, shares: Array, variance: Array, confidence: float, limits: tuple[float, float]
 ) -> tuple[Array, Array, Array]:
-    """Standard errors, lows and highs. `variance` is that of the share at or below each quantile.
+    """Return the standard errors, lows and highs of quantiles.
 
-    Where the answers are too few to bound a side, it ends at the question's own limit.
+    An interval for the share p at or below a quantile is mapped back through the quantile function Q (Woodruff, 1952):
+
+        low, high = Q(p − t·se), Q(p + t·se)        standard error = (high − low) / 2t
+
+    `variance` is that of the share. Where the answers are too few to bound a side, it ends at the question's limit.
     """
     t = -special.stdtrit(max(len(values) - 1, 1), (1 - confidence) / 2)
     base = weight.sum() ** 2 / (weight**2).sum()

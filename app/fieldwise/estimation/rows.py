@@ -8,10 +8,13 @@ from fieldwise.stats.arrays import Array
 
 
 class Rows:
-    """They are in order of column and then of person. Arrays about rows have the rows on their last axis."""
+    """The rows of some columns, in order of column and then of person. Arrays have the rows on their last axis."""
 
     def __init__(self, person: Array, edges: Array, whole: "Rows | None" = None, kept: Array | None = None) -> None:
-        """`edges` are where each column starts, and where the last ends. These may be the `kept` rows of a `whole`."""
+        """Hold each row's person. `edges` are where each column starts, and where the last ends.
+
+        If these rows were taken from others, `whole` holds those, and `kept` says where among them these are.
+        """
         self.person = person
         self.edges = edges
         self.whole = whole
@@ -21,19 +24,19 @@ class Rows:
 
     @classmethod
     def of_columns(cls, members: list[Array]) -> "Rows":
-        """From each column's people, in order."""
+        """Make the rows from a list of each column's people, in order."""
         return cls(np.concatenate(members).astype(np.intp), np.cumsum([0, *map(len, members)]))
 
     def of_people(self, is_kept: Array) -> "Rows":
-        """The rows of some people. `is_kept` is indexed by person."""
-        found = is_kept.take(self.person)
-        if found.all():
+        """Keep the rows of some people. `is_kept` is indexed by person."""
+        is_row_kept = is_kept.take(self.person)
+        if is_row_kept.all():
             return self
-        kept = np.flatnonzero(found)
+        kept = np.flatnonzero(is_row_kept)
         return Rows(self.person.take(kept), np.searchsorted(kept, self.edges), self, kept)
 
     def places_in(self, whole: "Rows") -> Array | slice:
-        """Where these rows are among those that they were taken from, directly or not."""
+        """Find where these rows are among those that they were taken from, directly or not."""
         if self is whole:
             return slice(None)
         assert self.whole is not None and self.kept is not None
@@ -48,7 +51,7 @@ class Rows:
         return by_person.take(self.person, axis=-1)
 
     def sum(self, by_row: Array) -> Array:
-        """The result has a row for each column, and a column for each row of `by_row`."""
+        """Sum within each column. The result has a row for each column, and a column for each row of `by_row`."""
         by_row = np.atleast_2d(by_row)
         sums = np.zeros((len(self.counts), len(by_row)))
         if len(self._filled):

@@ -10,23 +10,26 @@ from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import Estimator
 from fieldwise.stats.moments import Moments
 
-SLOPE_SPREAD = 0.25  # of the true slopes on a fitted predictor, between questions and between groups
+# This is the prior standard deviation of a fitted predictor's slope, between questions and between groups.
+SLOPE_SPREAD = 0.25
 STEEPEST = 1.5
 
 
 @dataclass(frozen=True)
 class Trust:
-    lam: Array  # in the predictor that has a pool
-    betas: list[Array]  # in each of the fitted ones
+    """The slopes that are given to the predictors: λ for the one that has a pool, and a β for each fitted one."""
+
+    lam: Array
+    betas: list[Array]
 
 
 def is_fitted(sums: BlockSums) -> Array:
-    """For each column and figure, whether any of the people asked have a fitted predictor."""
-    return np.asarray(sum((each.share for each in sums.fitted), np.zeros(sums.answers.mean.shape)) > 0)
+    """Say, for each column and figure, whether any of the people asked have a fitted predictor."""
+    return np.asarray(sum((fitted.share for fitted in sums.fitted), np.zeros(sums.answers.mean.shape)) > 0)
 
 
 def chosen(estimator: Estimator, design: Design, sums: BlockSums, moments: Moments, residuals: Moments) -> Trust:
-    """λ is the slope on what the fitted predictors leave, and each β is the slope on what λ then leaves."""
+    """Choose the slopes. λ is fitted to what the fitted predictors leave, and each β to what λ then leaves."""
     lam = estimator.lam(moments, design)
     if sums.fitted:
         lam = np.where(is_fitted(sums), estimator.lam(residuals, design), lam)
@@ -34,7 +37,15 @@ def chosen(estimator: Estimator, design: Design, sums: BlockSums, moments: Momen
 
 
 def _beta(fitted: FittedSums, residuals: Moments, design: Design, lam: Array) -> Array:
-    """A question's own slope in each column, shrunk to 1. Its shares get one slope, so that they still add up."""
+    """Find a question's slope on a fitted predictor g in each column, shrunk towards 1.
+
+    With r = answer − g − λ·f, and sums over the answers,
+
+        β = 1 + Σ g·r / (Σ g² + σ² / SLOPE_SPREAD²)
+
+    where σ² is the variance that the slope leaves unexplained. This is the posterior mean under a normal prior, which
+    is ridge regression (Hoerl and Kennard, 1970) about 1. A question's shares get one slope, so that they still add up.
+    """
     total = design.questions.total
     squares = total(fitted.squares)
     products = total(fitted.with_residuals - lam * fitted.with_pooled)
@@ -47,6 +58,11 @@ def _beta(fitted: FittedSums, residuals: Moments, design: Design, lam: Array) ->
 
 
 def correction(trust: Trust, sums: BlockSums, residuals: Moments) -> Array:
-    """What all the predictors add to the mean of the answers."""
-    fitted = (beta * each.gap for beta, each in zip(trust.betas, sums.fitted, strict=True))
+    """Find what all the predictors add to the mean of the answers.
+
+        correction = Σ β · gap of each fitted predictor + λ · gap of the pooled one
+
+    A gap is a predictor's mean in the population less its mean in the sample. `engine.estimate` has the source.
+    """
+    fitted = (beta * sums_of_one.gap for beta, sums_of_one in zip(trust.betas, sums.fitted, strict=True))
     return np.asarray(sum(fitted, residuals.correction(trust.lam)))

@@ -17,13 +17,13 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class AnswerSums:
-    """The sums are of the answers less their column's mean, so a column that lies far off loses no precision."""
+    """The sums of the answers. They are taken about each column's mean, so that no precision is lost."""
 
     mean: Array
     sums: Sums
     cubes: Array
     count: Array
-    is_even: Array  # whether the weights are all the same
+    is_even: Array  # This is true where the weights are all the same.
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ class PoolSums:
     """The sums of a predictor that has a pool. Its values are taken from their mean among the people asked."""
 
     origin: Array
-    paired_answers: Sums  # of the answers that have a prediction
+    paired_answers: Sums  # These are the answers that have a prediction.
     paired_predictions: Sums
-    products: Array  # of those two
-    asked: Sums  # of the predictions for everyone asked, whether or not they answered
+    products: Array  # This is the sum of each such answer times its prediction.
+    asked: Sums  # These are the predictions for everyone asked, whether or not they answered.
     pool: Sums
-    unasked: Array  # the share of the population that the pool stands for
-    pairs: Array  # this and the next are counts of people
+    unasked: Array  # The pool stands for this share of the population.
+    pairs: Array  # This and the next are plain counts of people.
     pooled: Array
     is_even: Array
 
@@ -51,11 +51,11 @@ class PoolSums:
 class FittedSums:
     """The sums of a predictor that is known for everyone. The last three are centred, and are over the answers."""
 
-    gap: Array  # its mean in the population, less that in the sample
-    share: Array  # of the asked people's weight that is in its sample; an imported answer is not
+    gap: Array  # This is its mean in the population, less its mean in the sample.
+    share: Array  # This share of the asked people's weight is in its sample. An imported answer is not.
     squares: Array
-    with_residuals: Array
-    with_pooled: Array  # its products with the predictor that has a pool
+    with_residuals: Array  # This is the sum of its products with the residuals.
+    with_pooled: Array  # This is the sum of its products with the predictor that has a pool.
 
     @classmethod
     def none(cls, zeros: Array) -> Self:
@@ -64,10 +64,16 @@ class FittedSums:
 
 @dataclass(frozen=True)
 class BlockSums:
+    """All the sums of a block. A residual is an answer less its fitted predictors.
+
+    `pool` pairs the pooled predictor with the answers as they are. `residual_pool` pairs it with the residuals, after
+    taking out of it whatever the fitted predictors know.
+    """
+
     answers: AnswerSums
-    pool: PoolSums  # beside the answers as they are
-    residuals: Sums  # of the answers less the fitted predictors
-    residual_pool: PoolSums  # beside those residuals, and less what the fitted predictors know
+    pool: PoolSums
+    residuals: Sums
+    residual_pool: PoolSums
     fitted: list[FittedSums]
 
     def moments(self) -> Moments:
@@ -91,17 +97,17 @@ class BlockSums:
 
 
 def combined(parts: Sequence[T], combine: Callable[[list[Array]], Array]) -> T:
-    """One object like the parts, in which each array is made from the arrays that have its place in them."""
+    """Make one object like the parts, in which each array is combined from the arrays that have its place in them."""
     first: Any = parts[0]
     if isinstance(first, np.ndarray):
         return combine(list(parts))  # type: ignore[arg-type, return-value]
     members: list[Any] = [vars(part).values() for part in parts] if is_dataclass(first) else list(parts)
-    found = [combined(each, combine) for each in zip(*members, strict=True)]
-    return found if isinstance(first, list) else type(first)(*found)  # type: ignore[return-value]
+    fields = [combined(member, combine) for member in zip(*members, strict=True)]
+    return fields if isinstance(first, list) else type(first)(*fields)  # type: ignore[return-value]
 
 
 def side_by_side(blocks: list[BlockSums]) -> BlockSums:
-    """The sums of all the blocks' figures, in order."""
+    """Join the blocks' sums into those of all their figures, in order."""
     most = max(len(block.fitted) for block in blocks)
     for block in blocks:
         block.fitted.extend([FittedSums.none(np.zeros_like(block.answers.mean))] * (most - len(block.fitted)))
@@ -109,4 +115,5 @@ def side_by_side(blocks: list[BlockSums]) -> BlockSums:
 
 
 def of_figures(whole: T, figures: Array) -> T:
+    """Keep only some figures of every array in an object."""
     return combined([whole], lambda arrays: arrays[0][:, figures])

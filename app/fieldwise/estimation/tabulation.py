@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fieldwise.estimation.blocks import Block, Choices, Predictor
+from fieldwise.estimation.blocks import Block, ClassedAnswers, Predictor
 from fieldwise.estimation.columns import Columns
 from fieldwise.estimation.rows import Rows
 from fieldwise.estimation.sums import AnswerSums, BlockSums, FittedSums, PoolSums
-from fieldwise.estimation.values import Values, Weighted, squared
+from fieldwise.estimation.values import RowValues, Weighted, squared
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.moments import Sums
 
 
 class Slopes(NamedTuple):
-    """What each predictor's term is multiplied by, for each column and figure."""
+    """The numbers that each predictor's term is multiplied by, for each column and figure."""
 
     fitted: list[Array]
     pooled: Array
@@ -24,23 +24,28 @@ class Slopes(NamedTuple):
 class Influence(NamedTuple):
     """Each row's share of its column's error. Both are lists of parts that add up."""
 
-    whole: list[Values]
-    from_sample: list[Values]  # the part that comes from who happened to be asked
+    whole: list[RowValues]
+    # This is the part that comes from who happened to be asked.
+    from_sample: list[RowValues]
 
 
 @dataclass(frozen=True)
 class Term:
-    """A predictor's rows."""
+    """One predictor's values and weights, by row."""
 
-    raw: Values
-    values: Values  # less what the predictors before it know
-    overlaps: list[Array]  # its slope on each of those
+    raw: RowValues
+    # These are the raw values less what the predictors before this one know.
+    values: RowValues
+    # These are its slopes on each of those predictors.
+    overlaps: list[Array]
     is_known: Array
     sample: Weighted
     population: Weighted
 
 
 class Tabulation:
+    """One block, laid out by row for all the columns at once."""
+
     def __init__(self, block: Block, columns: Columns) -> None:
         self.block = block
         is_asked = np.zeros(columns.people, bool)
@@ -73,17 +78,24 @@ class Tabulation:
         return [*self._fitted, self.pooled] if self.pooled else self._fitted
 
     def _term(self, predictor: Predictor) -> Term:
+        """Lay out a predictor, and take out of it what each earlier one knows.
+
+            values = raw − Σ overlap · earlier,   where overlap = cov(raw, earlier) / var(earlier)
+
+        This is Gram–Schmidt orthogonalisation. Without it, two predictors would both be credited for what they share.
+        """
         rows = self.everyone
         is_known = rows.take(predictor.is_known)
         sample = Weighted(self.asked, self.asked.take(predictor.sample))
         population = Weighted(rows, rows.take(predictor.population))
-        raw = values = Values(rows, rows.take(predictor.values), predictor.loadings[None, None, :])
+        raw = RowValues(rows, rows.take(predictor.values), predictor.loadings[None, None, :])
+        values = raw
         overlaps = []
-        for earlier in self._fitted:  # or two predictors would both be credited for what they share
+        for earlier in self._fitted:
             both = Weighted(rows, 1.0 * (is_known & earlier.is_known))
             centred = both.centred(earlier.values)
             overlaps.append(ratio(both.mean(centred * values), both.mean(centred * centred) - 1e-15))
-            values = Values(rows, values.in_full() - earlier.values.times_columns(overlaps[-1]).in_full())
+            values = RowValues(rows, values.in_full() - earlier.values.times_columns(overlaps[-1]).in_full())
         if not predictor.has_pool:  # someone for whom it is not known then stands at its mean
             values = population.centred(values)
             values = values if is_known.all() else values.times_rows(is_known)
@@ -92,6 +104,7 @@ class Tabulation:
     # Sums
 
     def sums(self) -> BlockSums:
+        """Take the sums of the first pass."""
         zeros = np.zeros((len(self.asked.counts), self.block.figures))
         answers = self.answers
         centred = answers.centred(self.values)
@@ -106,20 +119,20 @@ class Tabulation:
         if not self._fitted:
             return BlockSums(answer_sums, pool, answer_sums.sums, pool, [])
         predictions = [term.values.within(self.asked) for term in self._fitted]
-        residuals = [centred, *(each.times_columns(zeros - 1) for each in predictions)]
+        residuals = [centred, *(prediction.times_columns(zeros - 1) for prediction in predictions)]
         return BlockSums(
             answer_sums,
             pool,
             residuals=_sums(answers, residuals, zeros),
             residual_pool=self._pool_sums(residuals, self.pooled.values if self.pooled else None, zeros),
-            fitted=[self._fitted_sums(*each, residuals, zeros) for each in zip(self._fitted, predictions, strict=True)],
+            fitted=[self._fitted_sums(*pair, residuals, zeros) for pair in zip(self._fitted, predictions, strict=True)],
         )
 
     def _asked_with(self, term: Term) -> Array:
-        """Which rows of the people asked have this predictor."""
+        """Say which rows of the people asked have this predictor."""
         return np.asarray(term.is_known[self.asked.places_in(self.everyone)])
 
-    def _pool_sums(self, answers: list[Values], predictions: Values | None, zeros: Array) -> PoolSums:
+    def _pool_sums(self, answers: list[RowValues], predictions: RowValues | None, zeros: Array) -> PoolSums:
         if self.pooled is None or predictions is None:
             return PoolSums.none(zeros)
         sample = self.pooled.sample
@@ -142,7 +155,7 @@ class Tabulation:
             is_even=predicted.is_even & pool.is_even & (zeros == 0),
         )
 
-    def _fitted_sums(self, term: Term, predictions: Values, residuals: list[Values], zeros: Array) -> FittedSums:
+    def _fitted_sums(self, term: Term, predictions: RowValues, residuals: list[RowValues], zeros: Array) -> FittedSums:
         answers = self.answers
         with_pooled = zeros
         centred = answers.centred(predictions)
@@ -162,9 +175,16 @@ class Tabulation:
     # Influence
 
     def influence(self, slopes: Slopes) -> Influence:
-        """An estimate is a sum of weighted means, so a row's influence is the same sum of its influences on them."""
+        """Find each row's influence on the estimates, at these slopes.
+
+        An estimate is a sum of weighted means, so a row's influence is the same sum of its influences on those means:
+
+            u = u(answers) + Σ slope · (u(predictor in the population) − u(predictor in the sample))
+
+        `Weighted.influence` gives each u, and `Columns.covariances` has the source.
+        """
         of_answers = self.answers.influence(self.values)
-        found = Influence([of_answers], [of_answers])
+        influence = Influence([of_answers], [of_answers])
         terms = list(zip(self._fitted, slopes.fitted, strict=False))  # another block may have more predictors
         terms += [(self.pooled, slopes.pooled)] if self.pooled else []
         for term, slope in terms:
@@ -174,33 +194,35 @@ class Tabulation:
             of_population = term.population.influence(term.values)
             assert of_population.numbers is not None and of_sample.numbers is not None
             of_population.numbers[:, self.asked.places_in(self.everyone)] -= of_sample.numbers
-            found.whole.append(of_population.times_columns(slope))
-            found.from_sample.append(of_sample.times_columns(-slope))
-            found.whole.extend(self._through_centring(term, slope))
-        return found
+            influence.whole.append(of_population.times_columns(slope))
+            influence.from_sample.append(of_sample.times_columns(-slope))
+            influence.whole.extend(self._through_centring(term, slope))
+        return influence
 
-    def _through_centring(self, term: Term, slope: Array) -> list[Values]:
-        """An earlier predictor was taken out of this one less its own mean, and that mean has an error too.
+    def _through_centring(self, term: Term, slope: Array) -> list[RowValues]:
+        """Find the influence that comes through the mean of an earlier predictor.
 
-        The error cancels between this one's two sides, unless one side lacks the earlier predictor, as an upload does.
+        The earlier predictor was centred before it was taken out of this one, and its mean has an error too. That error
+        cancels between this predictor's two sides, unless one side lacks the earlier predictor, as an uploaded pool
+        does.
         """
-        found = []
+        parts = []
         for earlier, overlap in zip(self._fitted, term.overlaps, strict=False):
-            has_it = Values(self.everyone, 1.0 * earlier.is_known[None, :])
+            has_it = RowValues(self.everyone, 1.0 * earlier.is_known[None, :])
             imbalance = term.population.mean(has_it) - term.sample.mean(has_it)
             if np.abs(imbalance).max() > 1e-12:
-                found.append(earlier.population.influence(earlier.values).times_columns(slope * overlap * imbalance))
-        return found
+                parts.append(earlier.population.influence(earlier.values).times_columns(slope * overlap * imbalance))
+        return parts
 
 
-def _answer_values(block: Block, rows: Rows, places: Array) -> Values:
-    if isinstance(block.answers, Choices):
-        return Values(rows, None, block.answers.figures[None], block.answers.chosen.take(places))
-    return Values(rows, block.answers.take(places, axis=1))
+def _answer_values(block: Block, rows: Rows, places: Array) -> RowValues:
+    if isinstance(block.answers, ClassedAnswers):
+        return RowValues(rows, None, block.answers.figures[None], block.answers.chosen.take(places))
+    return RowValues(rows, block.answers.take(places, axis=1))
 
 
-def _sums(rows: Weighted, parts: list[Values], zeros: Array, base: Array | None = None) -> Sums:
-    """The sums of the values that these parts add up to."""
+def _sums(rows: Weighted, parts: list[RowValues], zeros: Array, base: Array | None = None) -> Sums:
+    """Take the count, sum and sum of squares of the values that these parts add up to, on the effective base."""
     base = (rows.base if base is None else base) + zeros
     mean = sum(rows.mean(part) for part in parts)
     return Sums(base, base * mean, base * sum(times * rows.mean(product) for times, product in squared(parts)))

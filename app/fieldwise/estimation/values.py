@@ -12,11 +12,12 @@ import numpy as np
 from fieldwise.estimation.rows import Rows
 from fieldwise.stats.arrays import Array, ratio
 
-ONE = np.ones((1, 1, 1))  # the table that changes nothing
+# This table changes nothing.
+ONE = np.ones((1, 1, 1))
 
 
 @dataclass(frozen=True, eq=False)
-class Values:
+class RowValues:
     """A row's value for a figure is numbers[figure, row] × table[its column, its class, figure].
 
     An axis of length one is shared by all. Without `numbers` they are all 1, and without `classes` there is one class.
@@ -27,31 +28,31 @@ class Values:
     table: Array = field(default_factory=lambda: ONE)
     classes: Array | None = None
 
-    def within(self, rows: Rows) -> "Values":
-        """The same values, for some of the rows."""
+    def within(self, rows: Rows) -> "RowValues":
+        """Return the same values for some of the rows."""
         if rows is self.rows:
             return self
         places = rows.places_in(self.rows)
         assert self.numbers is not None and self.classes is None and not isinstance(places, slice)
-        return Values(rows, self.numbers.take(places, axis=-1), self.table)
+        return RowValues(rows, self.numbers.take(places, axis=-1), self.table)
 
-    def __mul__(self, other: "Values") -> "Values":
-        """Values are 0 outside their rows, so a product has the fewer rows of the two."""
-        rows = min(self.rows, other.rows, key=lambda each: len(each.person))
+    def __mul__(self, other: "RowValues") -> "RowValues":
+        """Multiply row by row. Values are 0 outside their rows, so the product has the fewer rows of the two."""
+        rows = min(self.rows, other.rows, key=lambda rows_of_one: len(rows_of_one.person))
         one = self.within(rows)
         other = other.within(rows)
         classes = other.classes if one.classes is None else one.classes
-        return Values(rows, _product(one.numbers, other.numbers), one.table * other.table, classes)
+        return RowValues(rows, _product(one.numbers, other.numbers), one.table * other.table, classes)
 
-    def times_rows(self, factor: Array) -> "Values":
+    def times_rows(self, factor: Array) -> "RowValues":
         return replace(self, numbers=_product(self.numbers, np.atleast_2d(factor)))
 
-    def times_columns(self, factor: Array) -> "Values":
-        """`factor` has a row for each column, and a column for each figure."""
+    def times_columns(self, factor: Array) -> "RowValues":
+        """Multiply by a factor that has a row for each column, and a column for each figure."""
         return replace(self, table=self.table * factor[:, None, :])
 
     def by_class(self) -> Array:
-        """The sums of the numbers, by column, class and figure."""
+        """Sum the numbers by column, class and figure."""
         assert self.numbers is not None
         if self.classes is None:
             return self.rows.sum(self.numbers)[:, None, :]
@@ -62,11 +63,11 @@ class Values:
         return np.stack(sums, axis=-1).reshape(columns, classes, -1)
 
     def total(self) -> Array:
-        """By column and figure."""
+        """Sum the values by column and figure."""
         return np.asarray((self.by_class() * self.table).sum(axis=1))
 
     def in_full(self) -> Array:
-        """With a row for each figure."""
+        """Write the values out in full, with a row for each figure and a column for each of the rows."""
         table = np.broadcast_to(self.table, (len(self.rows.counts), *self.table.shape[1:]))
         if self.classes is None:
             factors = self.rows.spread(table[:, 0])
@@ -75,8 +76,8 @@ class Values:
         return factors if self.numbers is None else factors * self.numbers
 
 
-def squared(parts: list[Values]) -> list[tuple[int, Values]]:
-    """The square of a sum of parts, as products that each count once or twice."""
+def squared(parts: list[RowValues]) -> list[tuple[int, RowValues]]:
+    """Expand the square of a sum of parts into products, each with the number of times that it counts."""
     return [(1 if other is one else 2, one * other) for place, one in enumerate(parts) for other in parts[place:]]
 
 
@@ -101,7 +102,12 @@ class Weighted:
 
     @cached_property
     def base(self) -> Array:
-        """Kish's effective base: the number of equally weighted rows that would be as precise."""
+        """Kish's effective base, which is the number of equally weighted rows that would be as precise.
+
+            base = (Σ w)² / Σ w²
+
+        See Kish (1965), Survey Sampling, section 11.7.
+        """
         return ratio(self.mass**2, self.rows.sum(self.weight * self.weight))
 
     @property
@@ -109,7 +115,8 @@ class Weighted:
         """Whether all of a column's weights are the same."""
         return np.asarray(self.base >= self.count * (1 - 1e-12))
 
-    def mean(self, values: Values) -> Array:
+    def mean(self, values: RowValues) -> Array:
+        """Take the weighted mean in each column, Σ w·y / Σ w. This is Hájek's (1971) estimator."""
         values = values.within(self.rows)
         if values.numbers is not None:
             return ratio(values.times_rows(self.weight).total(), self.mass)
@@ -117,18 +124,20 @@ class Weighted:
             self._by_class = values.times_rows(self.weight).by_class()
         return ratio((self._by_class * values.table).sum(axis=1), self.mass)
 
-    def centred(self, values: Values) -> Values:
-        """The values less their column's mean. They may have more rows than the mean is taken over."""
+    def centred(self, values: RowValues) -> RowValues:
+        """Subtract each column's mean. The values may have more rows than the mean is taken over."""
         if values.numbers is None:
             return replace(values, table=values.table - self.mean(values)[:, None, :])
         mean = self.mean(replace(values, table=ONE))
         return replace(values, numbers=values.numbers - values.rows.spread(mean))
 
-    def influence(self, values: Values) -> Values:
-        """Each row's share of the error in its column's mean. The squares add up to the mean's variance.
+    def influence(self, values: RowValues) -> RowValues:
+        """Find each row's share of the error in its column's mean. The squares add up to the mean's variance.
 
-        People pull the mean towards themselves, and heavy ones most, which hides part of their own deviation. Dividing
-        by the root of (1 − their share of the weight) restores it, as in MacKinnon and White's HC2.
+            influence = h · (y − mean) / √(1 − h),   where h = w / Σ w
+
+        People pull the mean towards themselves, and heavy ones most, which hides part of their own deviation. The root
+        restores it, as in the HC2 variance of MacKinnon and White (1985).
         """
         share = self.weight * self.rows.spread(ratio(1, self.mass))[0]
         rest = np.sqrt(np.maximum(1 - share, 1e-12))  # someone who is alone has no deviation to restore

@@ -43,7 +43,7 @@ def answers_long(reader: StudyReader) -> Rows:
     yield ["respondent_id", "question_id", "value", "label", "skip", "source", "at", "revision", "current", "exclusion"]
     questions = reader.study.questions
     after = 0
-    open_questions = {number for number, question in enumerate(questions) if question.kind == "text"}
+    open_questions = {number for number, question in enumerate(questions) if question.is_open_text}
     while page := queries.people_after(reader.connection, reader.row.pk, after):
         after = page[-1].person
         found = {person.person: person for person in page}

@@ -31,7 +31,7 @@ def by_question(reader: StudyReader, names: Sequence[str] = ()) -> Texts:
     found = {
         number: OpenQuestion(question_id=each.id, text=each.text, answers=[])
         for number, each in enumerate(study.questions)
-        if each.kind == "text" and (not names or each.id in names)
+        if each.is_open_text and (not names or each.id in names)
     }
     for name in set(names) - {each.question_id for each in found.values()}:
         raise Invalid(f"the study has no text question {quoted(name)}", "question")

@@ -1,7 +1,7 @@
 """The two routes that platforms call, and the admin's routes for respondents."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.routing import APIRoute
@@ -130,7 +130,7 @@ async def receive_webhook(request: Request, study_id: str, platform: webhooks.Pl
     if key.role is not Role.FIELD:
         raise Forbidden("a webhook's address is seen by others, so it takes only a key with the role field")
     study = await state.batcher.read(state.store.study, study_id, True)
-    fields: webhooks.Fields = {}
+    fields: dict[str, Any] = {}
     ending = None
     try:
         fields, ending, fault = webhooks.read(study, platform, body)

@@ -362,8 +362,11 @@ def _note_unread(
         others = [name for name in found.names if name not in found.attributes]
         misnamed = list(found.answers) or ([] if given else others)
     elif ticket.is_webhook and record:  # any of them may be what seems to have been skipped
-        blank = {tx.study.questions[n].kind for n, each in record.answers.items() if each.given in (BLANK, OMITTED)}
-        misnamed = found.names if "text" in blank else list(found.answers) if blank else misnamed
+        blank = [tx.study.questions[n] for n, answer in record.answers.items() if answer.given in (BLANK, OMITTED)]
+        if any(question.is_open_text for question in blank):
+            misnamed = found.names
+        elif blank:
+            misnamed = list(found.answers)
     if misnamed:
         advice = (
             "give each question its id in the platform"

@@ -7,25 +7,23 @@ from typing import Any, Literal, NamedTuple
 from fieldwise.errors import Invalid, quoted
 from fieldwise.fielding.elsewhere import Ending
 from fieldwise.http.bodies import parse_json
-from fieldwise.questionnaire.answers import AnswerFormat, NotAnAnswer
-from fieldwise.questionnaire.compound import Compound
+from fieldwise.questionnaire.answers import NotAnAnswer
+from fieldwise.questionnaire.platforms import Fields
 from fieldwise.questionnaire.question import Question
 from fieldwise.studies.definitions import Link
 from fieldwise.studies.study import Study
-from fieldwise.values import CONTROL, as_text
+from fieldwise.values import CONTROL
 
 Platform = Literal["formbricks", "limesurvey"]
-Fields = dict[str, Any]
 
 _FROM_THE_LINK = re.compile(r"assignmentid|units?|questions|variables.*")
 _LIMESURVEYS_OWN = re.compile(
     r"id|token|seed|lastpage|startlanguage|(submit|start)date|datestamp|ipaddr|refurl|\d+time"
 )
-OTHER = "-oth-"
 
 
 def _plain(name: str) -> str:
-    """LimeSurvey's codes hold only letters and digits."""
+    """Reduce a name to its letters and digits, which are all that LimeSurvey's codes can hold."""
     return re.sub(r"[\W_]+", "", name).casefold()
 
 
@@ -33,7 +31,7 @@ class _Response:
     """A platform's fields. Each is taken out as it is read, so what is left was not understood."""
 
     def __init__(self, fields: Any, study: Study, language: str | None = None) -> None:
-        """`language` is given if it is not the study's own."""
+        """Hold a response's fields. `language` is given only if it is not the study's own."""
         if not isinstance(fields, dict):
             raise Invalid("it holds no response as this platform sends them; check the end of the address", "body")
         self.left = dict[str, Any](fields)
@@ -45,21 +43,30 @@ class _Response:
             self._spelt.setdefault(_plain(name), []).append(name)
 
     def find(self, name: str) -> str | None:
-        """Q1_1 is never taken for Q11."""
+        """Return the platform's spelling of a name. Marks and case may differ, but Q1_1 is never taken for Q11."""
         if name in self.left:
             return name
-        near = [each for each in self._spelt.get(_plain(name), ()) if each in self.left]
-        near = [each for each in near if re.findall(r"\d+", each) == re.findall(r"\d+", name)]
+        near = [spelling for spelling in self._spelt.get(_plain(name), ()) if spelling in self.left]
+        near = [spelling for spelling in near if re.findall(r"\d+", spelling) == re.findall(r"\d+", name)]
         return near[0] if len(near) == 1 else None
 
     def take(self, name: str) -> Any:
         return self.left.pop(self.find(name) or "", None)
 
+    def strays(self, question_id: str) -> Fields:
+        return {
+            name.partition("_")[2]: value
+            for name, value in self.left.items()
+            if value and name.startswith(f"{question_id}_") and not name.endswith("comment") and name not in self.ids
+        }
+
 
 class Delivery(NamedTuple):
-    call: Fields  # as a call to `responses` would have it, though its answers are still in the platform's words
+    # These are the fields of a call to `responses`, though the answers are still in the platform's words.
+    call: Fields
     ending: Ending | None = None
-    fault: Invalid | None = None  # why it must be refused, once it has been read for keeping
+    # The call must be refused for this reason, once it has been read for keeping.
+    fault: Invalid | None = None
 
 
 def read(study: Study, platform: Platform, body: Fields) -> Delivery:
@@ -77,8 +84,9 @@ def read(study: Study, platform: Platform, body: Fields) -> Delivery:
         ending = Ending(finished=bool(sent.left.get("submitdate", True)))
         call = {"finished": ending.finished, "idempotency_key": f"{body.get('survey')} {body.get('respondId')}"}
     answers: Fields = {}
-    for question in (each for each in study.questions if not each.is_screen):
-        answers |= READERS[platform](question, sent)
+    for question in study.questions:
+        if not question.is_screen:
+            answers |= READERS[platform](question, sent)
     call["answers"] = {name: value for name, value in answers.items() if value not in (None, "", [], {})}
     if platform == "formbricks":  # each event has the whole response, so what is empty in it has been taken back
         emptied = [name for name, value in answers.items() if value in ("", [])]
@@ -91,7 +99,7 @@ def read(study: Study, platform: Platform, body: Fields) -> Delivery:
         for name in study.definition.attributes
     }
     call |= {"respondent_id": sent.take("respondent_id"), "test": sent.take("test")}
-    screens = {_plain(each.id) for each in study.questions if each.is_screen}
+    screens = {_plain(question.id) for question in study.questions if question.is_screen}
     call["webhook"] = {
         name: value
         for name, value in sent.left.items()
@@ -107,26 +115,26 @@ def _ending_id(sent: Any) -> str | None:
 
 def _other_language(study: Study, language: Any) -> str | None:
     """The response's language, if the study's labels may be in another. A survey with one language sends none."""
-    own = (study.definition.link or Link()).language
-    is_own = not language or language == "default" or _covers(own, str(language))
-    return None if is_own else str(language)
+    study_language = (study.definition.link or Link()).language
+    is_same = not language or language == "default" or _covers(study_language, str(language))
+    return None if is_same else str(language)
 
 
-def _covers(ours: str, theirs: str) -> bool:
-    """`pt` covers `pt-BR`, and `pt-PT` does not."""
-    ours = ours.lower()
-    theirs = theirs.lower()
-    return ours == theirs or theirs.startswith(f"{ours}-") or ours.startswith(f"{theirs}-")
+def _covers(first: str, second: str) -> bool:
+    """Whether two language tags can name the same language: `pt` covers `pt-BR`, and `pt-PT` does not."""
+    first = first.lower()
+    second = second.lower()
+    return first == second or second.startswith(f"{first}-") or first.startswith(f"{second}-")
 
 
 def _is_translated(question: Question, language: str) -> bool:
     """Aliases that were written into a definition with no `alias_languages` are taken to be in this language."""
-    is_covered = any(_covers(each, language) for each in question.alias_languages or [language])
-    return is_covered and all(each.aliases or each.specify for each in question.options)
+    is_covered = any(_covers(tag, language) for tag in question.alias_languages or [language])
+    return is_covered and all(option.aliases or option.specify for option in question.options)
 
 
 def _reached(study: Study, sent: _Response, times: Any) -> frozenset[int]:
-    """Formbricks times each question that it shows, even one that is skipped."""
+    """Find the questions that a person reached. Formbricks times each one that it shows, even if it is skipped."""
     timed = times if isinstance(times, dict) else {}
     return frozenset(
         number
@@ -136,7 +144,7 @@ def _reached(study: Study, sent: _Response, times: Any) -> frozenset[int]:
 
 
 def _check_rows(study: Study, sent: _Response) -> None:
-    """An answer under a row that the study does not know would leave its own row blank."""
+    """Refuse an answer under a row that the study does not know, since it would leave its own row blank."""
     for grid in dict.fromkeys(question.grid for question in study.questions if question.grid):
         rows = sent.left.get(sent.find(grid) or "")
         for label in (label for label, answer in rows.items() if answer) if isinstance(rows, dict) else ():
@@ -152,16 +160,19 @@ def untranslated(question: Question, text: str) -> str:
 
 
 def _from_formbricks(question: Question, sent: _Response) -> Fields:
-    """It sends labels in the respondent's language, a matrix as an object by row, and for "other" what was typed."""
+    """Take a question's answer out of a Formbricks response.
+
+    Formbricks sends labels in the respondent's language, a matrix as an object by row, and for "other" what was typed.
+    """
     grid = sent.left.get(sent.find(question.grid or "") or "")
     if isinstance(grid, dict) and sent.find(question.id) is None:
         labels = [question.row or question.text, *(question.row_aliases or ())]
         said = [grid.pop(label) for label in labels if label in grid]
         return {question.id: next(filter(None, said), said[0] if said else None)}
     raw = sent.take(question.id)
-    other = [each for each in question.options if each.specify]
-    chosen = [each for each in (raw if isinstance(raw, list) else [raw]) if each not in (None, "")]
-    typed = [each for each in chosen if isinstance(each, str) and len(other) == 1 and not is_label(question, each)]
+    other = [option for option in question.options if option.specify]
+    chosen = [label for label in (raw if isinstance(raw, list) else [raw]) if label not in (None, "")]
+    typed = [label for label in chosen if isinstance(label, str) and len(other) == 1 and not is_label(question, label)]
     if typed and sent.language and not _is_translated(question, sent.language):
         advice = f"or, if the study's own labels are in {quoted(sent.language)}, set link.language"
         sent.fault = sent.fault or Invalid(f"{untranslated(question, typed[0])}; {advice}", f"answers.{question.id}")
@@ -170,7 +181,7 @@ def _from_formbricks(question: Question, sent: _Response) -> Fields:
         chosen.append(other[0].shown)
     if len(typed) != 1:
         return {question.id: chosen if isinstance(raw, list) else raw} if raw is not None else {}
-    chosen = [other[0].shown if each == typed[0] else each for each in chosen]
+    chosen = [other[0].shown if label == typed[0] else label for label in chosen]
     return {question.id: chosen if isinstance(raw, list) else chosen[0], str(other[0].specify): typed[0]}
 
 
@@ -182,30 +193,16 @@ def is_label(question: Question, text: str) -> bool:
 
 
 def _from_limesurvey(question: Question, sent: _Response) -> Fields:
-    """It sends codes, with a field for each tick box, each amount and each place in a ranking."""
-    other = next((each for each in question.options if each.specify), None)
+    """Take a question's answer out of a LimeSurvey response, with any text that was typed beside "other"."""
+    answers: Fields = {}
+    other = question.other_option
     typed = sent.take(f"{question.id}_other") if other else None
-    found: Fields = {str(other.specify): typed} if other and typed else {}
-    if not isinstance(question, Compound) or sent.find(question.id):
-        raw = sent.take(question.id)
-        return found | (
-            {} if raw is None else {question.id: other.written("code")[0] if other and raw == OTHER else raw}
-        )
-    codes = [each.written("code")[0] for each in question.options]
-    if question.kind == "rank":
-        places = (sent.take(f"{question.id}_{place + 1}") for place in range(len(codes)))
-        return found | {question.id: [each for each in places if each] or None}
-    boxes = {code: sent.take(f"{question.id}_{code}") for code in codes}
-    cells = {code: cell for code, cell in boxes.items() if cell}
-    # A box that the study does not know would change the answer unseen, so it is passed on to be refused.
-    strays = [name for name in sent.left if name.startswith(f"{question.id}_") and not name.endswith("comment")]
-    cells |= {name.partition("_")[2]: sent.left[name] for name in strays if sent.left[name] and name not in sent.ids}
-    if question.kind == "multi":
-        ticked = [code for code, cell in cells.items() if cell != "N"]
-        ticked += other.written("code") if other and typed else []
-        was_shown = any(cell is not None for cell in boxes.values())
-        return found | {question.id: ticked if ticked or was_shown else None}
-    return found | {question.id: cells}
+    if other and typed:
+        answers[str(other.specify)] = typed
+    answer = question.from_limesurvey(sent, typed_other=bool(typed))
+    if answer is not None:
+        answers[question.id] = answer
+    return answers
 
 
 READERS: dict[Platform, Callable[[Question, _Response], Fields]] = {
@@ -215,15 +212,15 @@ READERS: dict[Platform, Callable[[Question, _Response], Fields]] = {
 
 
 def as_values(study: Study, platform: Platform, answers: Fields) -> Fields:
-    """Each platform has its own format, whatever the study's is. Formbricks sends a rating as a bare number."""
+    """Turn a platform's answers into options' values. Each platform has its own format, whatever the study's is."""
     values = {}
     for name, raw in answers.items():
         question = study.questions[study.question_numbers[name]]
-        is_rating = platform == "formbricks" and isinstance(raw, int | float)
-        answer_format: AnswerFormat = "code" if platform == "limesurvey" else "value" if is_rating else "label"
         try:
-            value = question.read_answer(as_text(raw) if question.kind == "text" else raw, answer_format).value
+            given = question.from_formbricks(raw) if platform == "formbricks" else question.read_answer(raw, "code")
         except NotAnAnswer as error:
             raise Invalid(str(error), f"answers.{name}") from None
-        values[name] = {float(key): each for key, each in value.items()} if isinstance(value, dict) else value
+        values[name] = given.value
+        if isinstance(given.value, dict):
+            values[name] = {float(option): amount for option, amount in given.value.items()}
     return values

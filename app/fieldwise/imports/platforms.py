@@ -3,9 +3,11 @@
 import re
 
 from fieldwise.errors import quoted
-from fieldwise.fielding.webhooks import OTHER, is_label, untranslated
+from fieldwise.fielding.webhooks import is_label, untranslated
 from fieldwise.imports.headers import words
 from fieldwise.questionnaire.compound import Compound
+from fieldwise.questionnaire.kinds.rank import RankQuestion
+from fieldwise.questionnaire.platforms import LIMESURVEY_OTHER
 from fieldwise.questionnaire.question import Question
 from fieldwise.spreadsheets.reading import Table
 from fieldwise.studies.study import Study
@@ -40,7 +42,7 @@ def read_limesurvey_parts(study: Study, table: Table) -> set[int]:
             table.header[place] = f"{stem}_{part}"
         elif len(questions) != 1:
             continue
-        elif questions[0].kind == "rank" and (rank := _PLACE.fullmatch(part.casefold())):
+        elif isinstance(questions[0], RankQuestion) and (rank := _PLACE.fullmatch(part.casefold())):
             rankings.setdefault(questions[0].id, {})[int(rank[1])] = place
         else:
             _read_part(questions[0], part, table, place)
@@ -50,14 +52,14 @@ def read_limesurvey_parts(study: Study, table: Table) -> set[int]:
 
 
 def _read_part(question: Question, part: str, table: Table, place: int) -> None:
-    other = next((each for each in question.options if each.specify), None)
+    other = question.other_option
     if other and part.casefold() == "other":
         table.header[place] = str(other.specify)
         if isinstance(question, Compound):  # its text is its tick
             _add(table, question.column_name(other), ["1" if row[place] else "" for _, row in table.rows])
         elif (own := table.column(question.id)) is not None:
             for _, row in table.rows:
-                row[own] = other.written("code")[0] if row[own] == OTHER else row[own]
+                row[own] = other.written("code")[0] if row[own] == LIMESURVEY_OTHER else row[own]
     elif isinstance(question, Compound):
         for option in (each for each in question.options if each.code == part):
             table.header[place] = question.column_name(option)

@@ -1,4 +1,4 @@
-"""An answer, once it has been read."""
+"""An answer as it is after its question has read it."""
 
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -12,7 +12,10 @@ AnswerFormat = Literal["auto", Reading]
 
 
 class Given(NamedTuple):
-    value: Any  # a float, or whatever JSON the question's kind keeps; None if there is no answer
+    """What a person gave to a question: a value, or the reason that there is none."""
+
+    # The value is a float, or whatever JSON the question's kind keeps. It is None if there is no answer.
+    value: Any
     skip: Skip | None = None
 
 
@@ -21,19 +24,20 @@ OMITTED = Given(None, "omitted")
 NOT_SHOWN = Given(None, "not_shown")
 SEEN = Given(None, "seen")
 DUE = Given(None, "due")
-CLEARED = Given(None, "cleared")  # a blank that replaces an answer; it is stored as BLANK
+# This blank replaces an earlier answer, and is stored as BLANK.
+CLEARED = Given(None, "cleared")
 NONE_TICKED = Given([])
 
 
 def options_in(value: Any) -> list[float]:
-    """The values of the options that an answer names, whatever the kind of its question."""
+    """List the values of the options that an answer names, whatever the kind of its question."""
     if isinstance(value, dict):
         return [float(key) for key in value]
     return value if isinstance(value, list) else [value]
 
 
 class NotAnAnswer(ValueError):
-    """Why what was sent does not answer the question, and how to put it right."""
+    """What was sent does not answer the question. The message says why, and how to put it right."""
 
 
 @lru_cache(maxsize=2048)

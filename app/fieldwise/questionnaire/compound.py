@@ -1,4 +1,4 @@
-"""What the kinds share whose answer says something about each option."""
+"""The base of the kinds whose answer says something about each option: tick-alls, rankings and constant sums."""
 
 import re
 from abc import abstractmethod
@@ -11,6 +11,7 @@ from pydantic import model_validator
 from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.answers import AnswerFormat, NotAnAnswer
 from fieldwise.questionnaire.options import Option, one_text
+from fieldwise.questionnaire.platforms import Fields, PlatformFields
 from fieldwise.questionnaire.question import ExportColumn, Question
 from fieldwise.values import as_number, as_text
 
@@ -30,15 +31,16 @@ class Compound(Question):
 
     def _columns(self, level: Any, labels: dict[float, str]) -> list[ExportColumn]:
         return [
-            ExportColumn(self.column_name(o), f"{self.text} {o.shown}".strip(), level, labels) for o in self.options
+            ExportColumn(self.column_name(option), f"{self.text} {option.shown}".strip(), level, labels)
+            for option in self.options
         ]
 
     @abstractmethod
     def from_cells(self, cells: dict[float, str]) -> Any:
-        """An answer to `parse` as values, from a table that has a column for each option. Raises NotAnAnswer."""
+        """Gather an answer for `parse` from a table that has a column for each option. This raises NotAnAnswer."""
 
     def _decoded(self, raw: Any) -> Any:
-        """A form or a cell can carry only text: JSON, or pairs such as 1=60|2=40."""
+        """Decode the text in which a form or a cell carries an answer: JSON, or pairs such as 1=60|2=40."""
         if not isinstance(raw, str):
             return raw
         text = one_text(raw)
@@ -46,30 +48,30 @@ class Compound(Question):
             with suppress(ValueError):
                 return pydantic_core.from_json(text)
         pairs = [_PAIR.fullmatch(part) for part in text.split("|")]
-        return {each[1].strip(): each[2].strip() for each in pairs if each} if all(pairs) else text
+        return {pair[1].strip(): pair[2].strip() for pair in pairs if pair} if all(pairs) else text
 
     def _listed(self, raw: Any, answer_format: AnswerFormat) -> list[Option]:
         if isinstance(raw, str):
-            found = self._split(raw, answer_format)
+            options = self._split(raw, answer_format)
         else:
-            found = [self.finder.find(each, answer_format) for each in (raw if isinstance(raw, list) else [raw])]
-        if len({option.value for option in found}) < len(found):
+            options = [self.finder.find(name, answer_format) for name in (raw if isinstance(raw, list) else [raw])]
+        if len({option.value for option in options}) < len(options):
             raise NotAnAnswer(f"{quoted(raw)} names an option twice")
-        return found
+        return options
 
     def _split(self, text: str, answer_format: AnswerFormat) -> list[Option]:
-        """A label may hold the separator itself, so the longest run of parts that is an option is taken."""
+        """Split a list of options. A label may hold the separator, so the longest run that is an option is taken."""
         failures = []
-        for mark in [each for each in SEPARATORS if each in text] or [","]:
+        for mark in [separator for separator in SEPARATORS if separator in text] or [","]:
             parts = text.split(mark)
-            found = list[Option]()
+            options = list[Option]()
             longest = 1 + max(label.count(mark) for option in self.options for label in option.written("label"))
             try:
                 while parts:
                     size, option = self._first(parts[:longest], mark, answer_format)
                     parts = parts[size:]
-                    found = [*found, option]
-                return found
+                    options = [*options, option]
+                return options
             except NotAnAnswer as error:
                 failures.append(error)
         raise failures[0]
@@ -81,19 +83,39 @@ class Compound(Question):
         return 1, self.finder.find(parts[0], answer_format)
 
     def _amounts(self, raw: dict[Any, Any], answer_format: AnswerFormat) -> dict[float, float]:
-        """By option's value, without the blanks."""
-        found: dict[float, float] = {}
+        """Read a number for each option, by the option's value. Blanks are left out."""
+        amounts: dict[float, float] = {}
         for key, cell in raw.items():
             value = self.finder.find(key, answer_format).value
             text = "" if cell is None else one_text(cell)
-            if text and (value in found or (number := as_number(text)) is None):
+            if not text:
+                continue
+            number = as_number(text)
+            if number is None or value in amounts:
                 raise NotAnAnswer(f"send one number for {quoted(key)}, not {quoted(cell)}")
-            found |= {value: number} if text and number is not None else {}
-        return found
+            amounts[value] = number
+        return amounts
+
+    def from_limesurvey(self, sent: PlatformFields, typed_other: bool) -> Any:
+        if sent.find(self.id):
+            return super().from_limesurvey(sent, typed_other)
+        return self._from_limesurvey_parts(sent, typed_other)
+
+    def _from_limesurvey_parts(self, sent: PlatformFields, typed_other: bool) -> Any:
+        """Read an answer that LimeSurvey has spread over several fields. Most kinds have one for each option."""
+        return self._filled_in(self._limesurvey_boxes(sent), sent)
+
+    def _limesurvey_boxes(self, sent: PlatformFields) -> Fields:
+        codes = [option.written("code")[0] for option in self.options]
+        return {code: sent.take(f"{self.id}_{code}") for code in codes}
+
+    def _filled_in(self, boxes: Fields, sent: PlatformFields) -> Fields:
+        """Keep the boxes that are filled in. One that the study does not know is kept too, so that it is refused."""
+        return {code: cell for code, cell in boxes.items() if cell} | sent.strays(self.id)
 
     def label_of(self, value: Any) -> str | None:
         labels = {option.value: option.shown for option in self.options}
-        return ", ".join(labels[each] for each in value) if isinstance(value, list) else None
+        return ", ".join(labels[chosen] for chosen in value) if isinstance(value, list) else None
 
     def in_words(self, value: Any) -> str:
         return self.label_of(value) or ""

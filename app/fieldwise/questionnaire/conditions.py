@@ -1,10 +1,14 @@
-"""Conditions: a subset of SurveyJS's expressions. Each is parsed once, and lists the variables that it reads."""
+"""Conditions, which are a subset of SurveyJS's expressions.
+
+A condition has one parsed form: a tree of `Comparison` and `Combination`. That tree is evaluated in the field, built by
+the questionnaire readers, rewritten when options are recoded, and written out as a condition or in words.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, cast
 
 import lark
 from pydantic import AfterValidator
@@ -14,7 +18,8 @@ from fieldwise.values import Text, as_number, as_text
 
 LONGEST = 2000  # characters
 DEEPEST = 30  # brackets and negations
-Lookup = Callable[[str], Any]  # a variable's value: a number, a text, a list, or None
+# A lookup gives a variable's value: a number, a text, a list, or None.
+Lookup = Callable[[str], Any]
 
 _GRAMMAR = r"""
     ?any: all (("or"i | "||") all)*
@@ -36,31 +41,59 @@ _GRAMMAR = r"""
 _PARSER = lark.Lark(_GRAMMAR, start="any", parser="lalr")
 _SPELLINGS = {"==": "=", "<>": "!="}
 ORDERING = ("<", "<=", ">", ">=")
+EMPTINESS = ("empty", "notempty")
 
 
 class OffScale(float):
     """The value of a missing option. It equals its own number, and is neither less nor more than anything."""
 
 
+class QuotedNumber(float):
+    """A constant that was typed as text and reads as a number, such as '02134'. It is written out as it was typed."""
+
+    text: str
+
+
 class Reference(NamedTuple):
     name: str
 
 
-class Comparison(NamedTuple):
-    left: Any  # a Reference or a constant, as is `right`
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Two operands and an operator. Each operand is a Reference or a constant, and `right` is None after `empty`."""
+
+    left: Any
     operator: str
     right: Any
 
+    @cached_property
+    def text(self) -> str:
+        if self.operator in EMPTINESS:
+            return f"{operand_text(self.left)} {self.operator}"
+        return f"{operand_text(self.left)} {self.operator} {operand_text(self.right)}"
 
-class Combination(NamedTuple):
-    operator: str  # any, all or negation
-    parts: "list[Comparison | Combination]"
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Comparison) and self.text == other.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+
+@dataclass(frozen=True)
+class Combination:
+    """Parts of which all must hold, or any must hold, or the negation of one part."""
+
+    operator: Literal["all", "any", "negation"]
+    parts: "tuple[Node, ...]"
+
+
+Node = Comparison | Combination
 
 
 @dataclass(frozen=True)
 class Condition:
     text: str
-    root: Comparison | Combination
+    root: Node
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
@@ -68,7 +101,8 @@ class Condition:
 
     @cached_property
     def reads(self) -> list[str]:
-        sides = (side for each in self.comparisons for side in (each.left, each.right))
+        """The names of the variables that the condition reads, in the order of their first use."""
+        sides = (side for comparison in self.comparisons for side in (comparison.left, comparison.right))
         return list(dict.fromkeys(side.name for side in sides if isinstance(side, Reference)))
 
     def holds(self, lookup: Lookup) -> bool:
@@ -77,7 +111,7 @@ class Condition:
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Condition:
-    """Raises ValueError, which says where it stops making sense."""
+    """Parse a condition, or raise a ValueError that says where it stops making sense."""
     if len(text) > LONGEST:
         raise ValueError(f"a condition has at most {LONGEST:,} characters; use anyof, or a group")
     try:
@@ -96,44 +130,53 @@ ConditionText = Annotated[Text, AfterValidator(lambda text: parse(text).text)]
 def joined(operator: Literal["all", "any"], conditions: Sequence[Condition]) -> Condition:
     if len(conditions) == 1:
         return conditions[0]
-    text = (" and " if operator == "all" else " or ").join(f"({each.text})" for each in conditions)
-    return Condition(text, Combination(operator, [each.root for each in conditions]))
+    text = (" and " if operator == "all" else " or ").join(f"({condition.text})" for condition in conditions)
+    return Condition(text, Combination(operator, tuple(condition.root for condition in conditions)))
 
 
 def written(value: str) -> str:
-    """A value as a constant in a condition."""
-    return (
-        value
-        if re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", value)
-        else "'" + re.sub(r"(['\\])", r"\\\1", value) + "'"
-    )
+    """Write a value as a constant in a condition. Anything but a plain number is put in quotes."""
+    if re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", value):
+        return value
+    escaped = re.sub(r"(['\\])", r"\\\1", value)
+    return f"'{escaped}'"
 
 
-def text_of(node: Comparison | Combination) -> str:
-    """Write a parsed condition out again."""
+def text_of(node: Node, write: Callable[[Comparison], str] = lambda comparison: comparison.text) -> str:
+    """Write a parsed condition out again. `write` can put each comparison into other words."""
     if isinstance(node, Comparison):
-        if node.operator in ("empty", "notempty"):
-            return f"{_operand_text(node.left)} {node.operator}"
-        return f"{_operand_text(node.left)} {node.operator} {_operand_text(node.right)}"
+        return write(node)
     if node.operator == "negation":
-        return f"not ({text_of(node.parts[0])})"
-    parts = [text_of(part) if isinstance(part, Comparison) else f"({text_of(part)})" for part in node.parts]
-    return (" and " if node.operator == "all" else " or ").join(parts)
+        return f"not ({text_of(node.parts[0], write)})"
+    texts = []
+    for part in node.parts:
+        needs_brackets = isinstance(part, Combination) and part.operator != "negation"
+        texts.append(f"({text_of(part, write)})" if needs_brackets else text_of(part, write))
+    return (" and " if node.operator == "all" else " or ").join(texts)
 
 
-def _operand_text(operand: Any) -> str:
+def rewritten(node: Node, change: Callable[[Comparison], Node]) -> Node:
+    """Rebuild a parsed condition, with each of its comparisons changed."""
+    if isinstance(node, Comparison):
+        return change(node)
+    return Combination(node.operator, tuple(rewritten(part, change) for part in node.parts))
+
+
+def operand_text(operand: Any) -> str:
     if isinstance(operand, Reference):
         return f"{{{operand.name}}}"
     if isinstance(operand, list):
-        return f"[{', '.join(map(_operand_text, operand))}]"
+        return f"[{', '.join(map(operand_text, operand))}]"
+    if isinstance(operand, QuotedNumber):
+        return written(operand.text)
     return written("" if operand is None else str(as_text(operand)))
 
 
-def _built(tree: Any, depth: int) -> Comparison | Combination:
+def _built(tree: Any, depth: int) -> Node:
     if depth > DEEPEST:
         raise ValueError(f"a condition is nested at most {DEEPEST} deep")
     if tree.data != "comparison":
-        return Combination(str(tree.data), [_built(child, depth + 1) for child in tree.children])
+        return Combination(cast(Any, str(tree.data)), tuple(_built(child, depth + 1) for child in tree.children))
     left, operator, *right = tree.children
     return Comparison(_operand(left), _SPELLINGS.get(operator, operator.lower()), _operand(right[0]) if right else None)
 
@@ -143,10 +186,17 @@ def _operand(node: Any) -> Any:
         return [_operand(child) for child in node.children]
     if node.type == "VARIABLE":
         return Reference(node[1:-1].strip())
-    return float(node) if node.type == "NUMBER" else _value(re.sub(r"\\(.)", r"\1", node[1:-1]))
+    if node.type == "NUMBER":
+        return float(node)
+    text = re.sub(r"\\(.)", r"\1", node[1:-1]).strip()
+    if (number := as_number(text)) is None:
+        return text or None
+    constant = QuotedNumber(number)
+    constant.text = text
+    return constant
 
 
-def _comparisons(node: Comparison | Combination) -> Iterator[Comparison]:
+def _comparisons(node: Node) -> Iterator[Comparison]:
     if isinstance(node, Comparison):
         yield node
     else:
@@ -162,10 +212,12 @@ def _value(value: Any) -> Any:
     return None if value == [] else value
 
 
-def _holds(node: Comparison | Combination, lookup: Lookup) -> bool:
+def _holds(node: Node, lookup: Lookup) -> bool:
     if isinstance(node, Combination):
         parts = (_holds(part, lookup) for part in node.parts)
-        return all(parts) if node.operator == "all" else any(parts) if node.operator == "any" else not next(parts)
+        if node.operator == "negation":
+            return not next(parts)
+        return all(parts) if node.operator == "all" else any(parts)
     left, right = (
         _value(lookup(side.name) if isinstance(side, Reference) else side) for side in (node.left, node.right)
     )
@@ -179,9 +231,9 @@ def _listed(value: Any) -> list[Any]:
 
 
 def equal(left: Any, right: Any) -> bool:
-    """Case does not matter, nor does the order of a list."""
+    """Whether two values are equal. Case does not matter, nor does the order of a list."""
     if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(_contains(right, each) for each in left)
+        return len(left) == len(right) and all(_contains(right, item) for item in left)
     if isinstance(left, str) and isinstance(right, str):
         return bool(_value(left.casefold()) == _value(right.casefold()))
     return bool(_value(left) == _value(right))
@@ -199,8 +251,8 @@ def _contains(whole: Any, part: Any) -> bool:
     if whole is None or part is None:
         return False
     if isinstance(whole, list):
-        return all(any(equal(each, wanted) for each in whole) for wanted in _listed(part))
-    return all(str(as_text(each)).casefold() in str(as_text(whole)).casefold() for each in _listed(part))
+        return all(any(equal(item, wanted) for item in whole) for wanted in _listed(part))
+    return all(str(as_text(item)).casefold() in str(as_text(whole)).casefold() for item in _listed(part))
 
 
 _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
@@ -212,7 +264,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": lambda left, right: equal(left, right) or _less(right, left),
     "contains": _contains,
     "notcontains": lambda left, right: not _contains(left, right),
-    "anyof": lambda left, right: any(_contains(_listed(right), each) for each in _listed(left)),
+    "anyof": lambda left, right: any(_contains(_listed(right), item) for item in _listed(left)),
     "allof": _contains,
     "empty": lambda left, _: left is None,
     "notempty": lambda left, _: left is not None,

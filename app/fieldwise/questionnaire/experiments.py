@@ -11,7 +11,8 @@ from fieldwise.values import Count, Name, Schema, Text, as_number, require_uniqu
 
 MAX_ARMS = 300
 
-Arms = Mapping[str, list[str]]  # a person's, by experiment
+# A person's arms are listed by experiment.
+Arms = Mapping[str, list[str]]
 
 
 def arm_key(experiment: str, arm: str) -> str:
@@ -44,30 +45,32 @@ class Experiment(Schema):
 
     @cached_property
     def names(self) -> list[str]:
-        """Of its variables."""
+        """The names of the experiment's variables: its own id, and whatever its arms set."""
         return list(dict.fromkeys([self.id, *(name for arm in self.arms for name in arm.sets)]))
 
     def value(self, name: str, arms: Arms) -> Any:
-        """None for someone whose arms are not known."""
-        theirs = arms.get(self.id, [])
+        """Return a person's value of one of the experiment's variables, or None if their arms are not known."""
+        given = arms.get(self.id, [])
+        if not given:
+            return None
         if name == self.id:
-            return theirs or None if self.pick > 1 else next(iter(theirs), None)
-        return next((self.by_id[arm].sets[name] for arm in theirs if name in self.by_id[arm].sets), None)
+            return given if self.pick > 1 else given[0]
+        return next((self.by_id[arm].sets[name] for arm in given if name in self.by_id[arm].sets), None)
 
     def read(self, raw: Any) -> list[str]:
-        """Arms as a platform or a file gives them. Raises ValueError."""
+        """Read a person's arms as a platform or a file gives them. This raises ValueError."""
         parts = raw if isinstance(raw, list) else str(raw).split("|") if self.pick > 1 else [raw]
-        found = list(dict.fromkeys(self._named(str(part).strip()) for part in parts))
-        if len(found) != self.pick:
+        arms = list(dict.fromkeys(self._named(str(part).strip()) for part in parts))
+        if len(arms) != self.pick:
             raise ValueError(f"{quoted(self.id)} gives each person {self.pick} of its arms; put | between them")
-        return found
+        return arms
 
     def _named(self, text: str) -> str:
-        for arm in () if text in self.by_id else self.arms:
-            if arm.id.casefold() == text.casefold() or (
-                as_number(text) is not None and as_number(arm.id) == as_number(text)
-            ):
+        """Find the arm that a text names, whatever its case and however its number is written."""
+        if text in self.by_id:
+            return text
+        number = as_number(text)
+        for arm in self.arms:
+            if arm.id.casefold() == text.casefold() or (number is not None and as_number(arm.id) == number):
                 return arm.id
-        if text not in self.by_id:
-            raise ValueError(f"{quoted(text)} is not an arm; send one of {quoted(', '.join(self.by_id))}")
-        return text
+        raise ValueError(f"{quoted(text)} is not an arm; send one of {quoted(', '.join(self.by_id))}")

@@ -48,7 +48,7 @@ def as_stored(html: str) -> str:
 
 
 def as_shown(html: str) -> str:
-    """Every heading comes just under the page's own."""
+    """Clean markup for a page, and put every heading just under the page's own."""
     return re.sub(r"<(/?)h[134]>", r"<\1h2>", _SHOWN.clean(html))
 
 
@@ -60,5 +60,5 @@ def names_in(text: str) -> list[str]:
 
 
 def piped(text: str, value_of: Callable[[str], str | None]) -> str:
-    """Braces around anything that has no value stay as they are. What is put in is not read again."""
-    return _PIPE.sub(lambda found: found[0] if (value := value_of(found[1])) is None else value, text)
+    """Fill in the names in braces. A name with no value stays as it is, and what is put in is not read again."""
+    return _PIPE.sub(lambda match: match[0] if (value := value_of(match[1])) is None else value, text)

@@ -14,8 +14,8 @@ class Form(Protocol):
     def getlist(self, key: str, /) -> list[Any]: ...
 
 
-class Problem(Exception):
-    """The name of the words that tell a respondent about it, and what to fill into them."""
+class FormProblem(Exception):
+    """Something that a respondent must correct. `words` names the message, and `values` fill in its braces."""
 
     def __init__(self, words: str, **values: Any) -> None:
         super().__init__(words)
@@ -24,20 +24,20 @@ class Problem(Exception):
 
 
 def picked(text: str) -> Any:
-    """As a number, an option's value cannot be taken for a code."""
+    """Read a posted option as a number if it is one, so that its value cannot be taken for a code."""
     number = as_number(text)
     return text if number is None else number
 
 
 def typed_number(text: str, numerals: Numerals, low: float, high: float, whole: bool) -> float | None:
-    """None if the box was left empty."""
+    """Read a number from a box, or return None if the box was left empty. This raises FormProblem."""
     if not text.strip():
         return None
     number = numerals.read(text)
     if number is None:
-        raise Problem("number_unclear")
+        raise FormProblem("number_unclear")
     if not low <= number <= high:
-        raise Problem("number_range", min=low, max=high)
+        raise FormProblem("number_range", min=low, max=high)
     if whole and not number.is_integer():
-        raise Problem("number_whole")
+        raise FormProblem("number_whole")
     return number

@@ -1,30 +1,37 @@
 """What can be estimated about a question: the mean of one of its numbers, or a share."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from fieldwise.questionnaire.options import Option
 from fieldwise.stats.arrays import Array
 from fieldwise.values import plain
 
 
 class Figure(NamedTuple):
-    """What an analyst asks for. A kind to which it does not apply gives its usual measures."""
+    """The kind of figure that an analyst asks for. A box also has a `size`, which is its number of options."""
 
     kind: Literal["usual", "shares", "top", "bottom", "dont_know"] = "usual"
-    size: int = 0  # of a box
+    size: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Measure:
-    option: str | None = None  # its label
-    value: float | None = None  # its option's, if it is known by that in an estimate's row
-    place: int = 0  # among the numbers of an answer
-    low: float = 0
-    span: float = 1
-    levels: int = 0  # how many options lie behind it; 0 for any number
-    one_of_set: bool = False  # whether it and the question's other measures add up to 1
+    """One estimated number of a question, which is one row of its table. It is a mean unless `is_share` is set.
+
+    The engine works on a scale from 0 to 1, so `low` and `span` must cover every possible answer.
+    """
+
+    option: str | None = None  # This label names the row. A question's only mean needs none.
+    value: float | None = None  # This is the value of its option, if estimates name the option by value.
+    place: int = 0  # It reads this one of the question's `numbers`, counted from 0.
+    low: float = 0  # This is the lowest possible number.
+    span: float = 1  # This is the highest possible number less the lowest.
+    levels: int = 0  # The number takes this many values, or any value if this is 0.
+    one_of_set: bool = False  # It and the question's other measures add up to 1.
     is_share: bool = False
     is_net: bool = False
 
@@ -37,17 +44,17 @@ class Measure:
         return () if self.value is None else (self.value,)
 
     def of(self, numbers: Array) -> Array:
-        """On the unit scale, from a row of numbers for each answer."""
+        """Take the measure's values, on the scale from 0 to 1, from an array with a row of numbers for each answer."""
         return np.asarray(self.on_unit_scale(numbers[:, self.place]))
 
     def on_unit_scale(self, values: Any, distribution: Array | None = None) -> Any:
-        """For one number, or an array of them."""
+        """Put one number, or an array of them, on the scale from 0 to 1."""
         return (values - self.low) / self.span
 
 
 @dataclass(frozen=True, kw_only=True)
 class Share(Measure):
-    """Of those who chose one of the options in `chosen`."""
+    """The share of people who chose one of the options in `chosen`."""
 
     chosen: tuple[float, ...]
     scale: tuple[float, ...]  # the values of all the scored options, in the order of a distribution
@@ -92,8 +99,24 @@ class Unsure(Measure):
 
     @property
     def key(self) -> float | str | None:
-        """Among a single choice's shares it goes by its label, as they do."""
+        """Among a single choice's shares, the option goes by its label, as the others do."""
         return self.option if self.one_of_set else super().key
 
     def on_unit_scale(self, values: Any, distribution: Array | None = None) -> Any:
         return values * 0
+
+
+def by_option(options: list[Option], measures: tuple[Measure, ...]) -> Array:
+    """Say what each option of a single choice counts as, with a row for each option and a column for each measure."""
+    return _by_option(tuple((option.value, option.missing) for option in options), measures)
+
+
+@lru_cache(maxsize=256)
+def _by_option(options: tuple[tuple[float, bool], ...], measures: tuple[Measure, ...]) -> Array:
+    values = np.array([value for value, _ in options])
+    is_scored = np.array([not is_missing for _, is_missing in options])
+    columns = [
+        values == measure.value if isinstance(measure, Unsure) else measure.of(values[:, None]) * is_scored
+        for measure in measures
+    ]
+    return np.column_stack(columns).astype(float)

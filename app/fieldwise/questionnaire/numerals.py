@@ -16,24 +16,24 @@ _ALIKE = str.maketrans("−–’،", "--',")
 
 @dataclass(frozen=True)
 class Numerals:
-    """A language's marks. Both are empty for a language that we do not know."""
+    """A language's decimal and thousands marks. Both are empty for a language that we do not know."""
 
     decimal: str
     thousands: str
 
     def read(self, typed: str) -> float | None:
-        """None if it is no number, or could be meant as two. A question's range has no say in this."""
+        """Read a typed number, or return None if it is no number or could mean two. The question's range has no say."""
         text = _plain(typed)
         sign = -1 if text.startswith("-") else 1
         text = text[1:].lstrip() if text.startswith(("-", "+")) else text
-        found = _form(self.decimal, self.thousands).fullmatch(text) or _WITH_EITHER_MARK.fullmatch(text)
-        if not found:
+        match = _form(self.decimal, self.thousands).fullmatch(text) or _WITH_EITHER_MARK.fullmatch(text)
+        if not match:
             return None
-        whole = re.sub(r"\D", "", found["whole"])
-        return sign * float(f"0{whole}.{found['fraction'] or 0}") + 0.0
+        whole = re.sub(r"\D", "", match["whole"])
+        return sign * float(f"0{whole}.{match['fraction'] or 0}") + 0.0
 
     def write(self, number: float) -> str:
-        """Without marks between the thousands. `read` takes it back, if the language is known."""
+        """Write a number without thousands marks, so that `read` takes it back if the language is known."""
         return np.format_float_positional(float(number), trim="-").replace(".", self.decimal or ".")
 
 
@@ -50,7 +50,7 @@ def _form(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 def _plain(typed: str) -> str:
-    """With any script's digits as 0 to 9, and without the invisible marks that right-to-left keyboards add."""
+    """Write any script's digits as 0 to 9, and drop the invisible marks that right-to-left keyboards add."""
     letters = (letter for letter in typed if unicodedata.category(letter) != "Cf")
     # Only decimal digits are converted, so that 5² does not become 52.
     return "".join(map(_plain_letter, letters)).translate(_ALIKE).strip()
@@ -64,7 +64,7 @@ def _plain_letter(letter: str) -> str:
 
 @lru_cache(maxsize=256)
 def of(language: str) -> Numerals:
-    """An unknown region, as in de-XX, falls back to its language."""
+    """Return a language's numerals. An unknown region, as in de-XX, falls back to its language."""
     try:
         locale = Locale.parse(language, sep="-")
     except (UnknownLocaleError, ValueError):

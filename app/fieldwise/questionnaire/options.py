@@ -32,7 +32,7 @@ class Option(Schema):
         return self.label or str(as_text(self.value))
 
     def written(self, reading: Reading) -> list[str]:
-        """What stands for it. An option with no code goes by its value."""
+        """List the texts that stand for the option. An option with no code goes by its value."""
         if reading == "label":
             return [self.shown, *(self.aliases or ())]
         return [self.code if reading == "code" and self.code else as_text(self.value)]
@@ -51,8 +51,8 @@ class OptionFinder:
         # The pairs of readings under which some number means different options.
         self._clashes = [
             {one, other}
-            for (one, ours), (other, theirs) in combinations(self._numbered.items(), 2)
-            if any(ours[number][0] not in theirs[number] for number in ours.keys() & theirs.keys())
+            for (one, first), (other, second) in combinations(self._numbered.items(), 2)
+            if any(first[number][0] not in second[number] for number in first.keys() & second.keys())
         ]
 
     def knows(self, number: float) -> bool:
@@ -62,8 +62,8 @@ class OptionFinder:
         text = one_text(raw)
         number = as_number(text)
         readings = self._readings(answer_format, sent_as_text=isinstance(raw, str))
-        found = [self._matching(text, number, reading) for reading in readings]
-        matches = min(filter(None, found), key=len, default=[])
+        by_reading = [self._matching(text, number, reading) for reading in readings]
+        matches = min(filter(None, by_reading), key=len, default=[])
         if not matches:
             if answer_format == "value" and self._matching(text, number, "code"):
                 raise NotAnAnswer(f"{quoted(raw)} is a code and not a value; set answer_format to code")
@@ -73,7 +73,7 @@ class OptionFinder:
             raise NotAnAnswer(f"{quoted(raw)} is not an option; send one of {quoted(listed)}")
         # If one number is in doubt, all are: taking the clear ones and refusing the rest would keep a biased part.
         clash = number is not None and any(pair.issubset(readings) for pair in self._clashes)
-        if clash or len(matches) > 1 or any(each and matches[0] not in each for each in found):
+        if clash or len(matches) > 1 or any(options and matches[0] not in options for options in by_reading):
             raise NotAnAnswer(self.ambiguous(raw))
         return matches[0]
 

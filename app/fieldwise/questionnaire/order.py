@@ -75,7 +75,7 @@ _SPAN = re.compile(rf"\d.*?\b({'|'.join(_MINUTES)})")
 
 @lru_cache(maxsize=4096)
 def reads_as_scale(labels: tuple[str, ...]) -> bool:
-    """The labels are in the order of their options' values, without "don't know" and the like."""
+    """Whether labels read as a scale. They are in the order of their values, without "don't know" and the like."""
     texts = [folded(label) for label in labels]
     if any(_OFF_THE_SCALE.match(text) for text in texts):
         return False
@@ -84,17 +84,17 @@ def reads_as_scale(labels: tuple[str, ...]) -> bool:
 
 def _counts_one_way(texts: list[str]) -> bool:
     """Only the two ends may lack a number, as in "None, 1 to 2, 3 to 5, More"."""
-    found = [_NUMBER.search(text) for text in texts]
-    numbers = [_size(each[0]) for each in found if each]
-    if None in found[1:-1] or len(numbers) < 2 or any(_NAMED_BY_NUMBER.match(text) for text in texts):
+    matches = [_NUMBER.search(text) for text in texts]
+    numbers = [_size(match[0]) for match in matches if match]
+    if None in matches[1:-1] or len(numbers) < 2 or any(_NAMED_BY_NUMBER.match(text) for text in texts):
         return False
-    spans = [_SPAN.search(text) for text, number in zip(texts, found, strict=True) if number]
+    spans = [_SPAN.search(text) for text, number in zip(texts, matches, strict=True) if number]
     if all(spans) and not _goes_one_way(numbers):
         numbers = [number * _MINUTES[span[1]] for number, span in zip(numbers, spans, strict=True) if span]
     low, high = (0, -1) if numbers[0] < numbers[-1] else (-1, 0)
-    if not found[low] and not (_SMALLEST.match(texts[low]) or _is_anchor(texts[low])):
+    if not matches[low] and not (_SMALLEST.match(texts[low]) or _is_anchor(texts[low])):
         return False
-    if not found[high] and not (_LARGEST.match(texts[high]) or _is_anchor(texts[high])):
+    if not matches[high] and not (_LARGEST.match(texts[high]) or _is_anchor(texts[high])):
         return False
     return _goes_one_way(numbers)
 
@@ -123,7 +123,7 @@ def _is_by_degree(texts: list[str]) -> bool:
 
 
 def _subject(text: str) -> set[str]:
-    """The stems of the words that are neither of degree nor filler."""
+    """Return the stems of a label's words that are neither words of degree nor filler."""
     for pattern in (_DEGREE, _MIDPOINT, _LOW_SIDE):
         text = re.sub(rf"\w*(?:{pattern.pattern})\w*", " ", text)
     return {word[:5] for word in re.findall(r"[^\W\d]{2,}", text) if not _FILLER.fullmatch(word)}

@@ -10,7 +10,7 @@ MISSING_CODES = (-1, -7, -8, -9, -66, -77, -88, -97, -98, -99, -999)
 
 
 def is_unresolved(text: str) -> bool:
-    """Piped text that the platform did not fill in."""
+    """Whether this is piped text that the platform did not fill in."""
     return "${" in text or "{{%" in text
 
 

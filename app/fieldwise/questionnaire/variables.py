@@ -13,9 +13,10 @@ from fieldwise.values import as_number
 class Variable:
     name: str
     source: Literal["attribute", "answer", "arm", "group"]
-    questions: tuple[int, ...] = ()  # its own, or those that a group rests on
-    values: dict[str, Condition] = field(default_factory=dict)  # of a group
-    experiments: tuple[Experiment, ...] = ()  # its own, or those that a group rests on
+    # The variable comes from these questions and experiments, directly or through a group.
+    questions: tuple[int, ...] = ()
+    values: dict[str, Condition] = field(default_factory=dict)  # A group has a condition for each value.
+    experiments: tuple[Experiment, ...] = ()
     is_list: bool = False
     missing: frozenset[float] = frozenset()  # the values of a single choice's options that are off its scale
 
@@ -31,6 +32,7 @@ class Variable:
         return list(dict.fromkeys(name for condition in self.values.values() for name in condition.reads))
 
     def group_of(self, lookup: Lookup) -> str | None:
+        """Return the first of a group's values whose condition holds for a person, or None."""
         return next((value for value, condition in self.values.items() if condition.holds(lookup)), None)
 
 
@@ -42,16 +44,24 @@ def _answer_to(question: Question, number: int) -> Variable:
 def variables_of(
     attributes: list[str], questions: list[Question], experiments: list[Experiment], groups: dict[str, dict[str, str]]
 ) -> dict[str, Variable]:
-    """Where an attribute and a question share a name, it means the attribute. A group reads only what is above it."""
-    found = {question.id: _answer_to(question, number) for number, question in enumerate(questions)}
-    found |= {name: Variable(name, "attribute") for name in attributes}
-    for each in experiments:
-        for name in each.names:
-            found[name] = Variable(name, "arm", experiments=(each,), is_list=each.pick > 1 and name == each.id)
+    """Gather a study's variables by name.
+
+    Where an attribute and a question share a name, the name means the attribute. A group reads only what is above it.
+    """
+    variables = {question.id: _answer_to(question, number) for number, question in enumerate(questions)}
+    variables |= {name: Variable(name, "attribute") for name in attributes}
+    for experiment in experiments:
+        for name in experiment.names:
+            is_list = experiment.pick > 1 and name == experiment.id
+            variables[name] = Variable(name, "arm", experiments=(experiment,), is_list=is_list)
     for name, values in groups.items():
-        conditions = {value: parse(text) for value, text in values.items()}
-        read = [found[each] for condition in conditions.values() for each in condition.reads if each in found]
-        rests_on = {experiment.id: experiment for each in read for experiment in each.experiments}
-        numbers = tuple({number for each in read for number in each.questions})
-        found[name] = Variable(name, "group", numbers, conditions, tuple(rests_on.values()))
-    return found
+        variables[name] = _group(name, values, variables)
+    return variables
+
+
+def _group(name: str, values: dict[str, str], known: dict[str, Variable]) -> Variable:
+    conditions = {value: parse(text) for value, text in values.items()}
+    sources = [known[source] for condition in conditions.values() for source in condition.reads if source in known]
+    experiments = {experiment.id: experiment for source in sources for experiment in source.experiments}
+    questions = tuple({number for source in sources for number in source.questions})
+    return Variable(name, "group", questions, conditions, tuple(experiments.values()))

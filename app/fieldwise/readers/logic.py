@@ -1,123 +1,116 @@
 """Build conditions from another platform's logic, and keep them as short as they can plainly be."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal, Self
 
-from fieldwise.questionnaire.conditions import Comparison, Condition, Reference, written
-from fieldwise.values import as_text
+from fieldwise.questionnaire import conditions
+from fieldwise.questionnaire.conditions import Combination, Comparison, Condition, Node, Reference
+
+# While a questionnaire is being read, a condition may turn out always to hold, or never to.
+Logic = bool | Node
+Joining = Literal["all", "any"]
 
 
 class Lost(Exception):
-    """Why a question, a condition or a piped text cannot be carried over."""
+    """A question, a condition or a piped text cannot be carried over. The message says why."""
 
 
-@dataclass(frozen=True)
-class InArms:
-    experiment: str
+@dataclass(frozen=True, eq=False)
+class InArms(Comparison):
+    """The comparison "the person has one of these arms". It knows the experiment's other arms, so it can be merged."""
+
     arms: frozenset[str]
     every: tuple[str, ...]
-    pick: int = 1
+    pick: int
+
+    @classmethod
+    def of(cls, experiment: str, arms: frozenset[str], every: tuple[str, ...], pick: int = 1) -> Self:
+        listed = [arm for arm in every if arm in arms]
+        if len(listed) == 1:
+            return cls(Reference(experiment), "=" if pick == 1 else "contains", listed[0], arms, every, pick)
+        return cls(Reference(experiment), "anyof", listed, arms, every, pick)
+
+    @property
+    def experiment(self) -> str:
+        return str(self.left.name)
+
+    def with_arms(self, arms: frozenset[str]) -> Logic:
+        """Ask about other arms of the same experiment. This is True if nobody can avoid them all."""
+        if len(arms) > len(self.every) - self.pick:
+            return True
+        return self.of(self.experiment, arms, self.every, self.pick) if arms else False
 
 
-@dataclass(frozen=True)
-class Joined:
-    word: str  # and, or
-    parts: "tuple[Logic, ...]"
-
-
-@dataclass(frozen=True)
-class Not:
-    part: "Logic"
-
-
-Logic = bool | str | InArms | Joined | Not  # a text is one comparison
-
-
-def compared(name: str, operator: str, constant: Any = None) -> str:
-    return f"{{{name}}} {operator} {_constant(constant)}".strip()
-
-
-def _constant(value: Any) -> str:
-    if isinstance(value, Reference):
-        return f"{{{value.name}}}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_constant, value))}]"
-    return "" if value is None else written(str(as_text(value)))
+def compared(name: str, operator: str, constant: Any = None) -> Comparison:
+    return Comparison(Reference(name), operator, constant)
 
 
 def is_true(value: Any, operator: str, constant: Any) -> bool:
-    """For a value that is known already."""
-    return Condition("", Comparison(Reference(""), operator, constant)).holds(lambda _: value)
+    """Decide a comparison whose variable has a value that is known already."""
+    return Condition("", compared("", operator, constant)).holds(lambda _: value)
 
 
-def parts_of(logic: Logic, word: str = "and") -> tuple[Logic, ...]:
-    if isinstance(logic, Joined) and logic.word == word:
+def parts_of(logic: Logic, joining: Joining = "all") -> tuple[Logic, ...]:
+    """List the parts that are joined in this way. True is all of no parts, and False is any of none."""
+    if isinstance(logic, Combination) and logic.operator == joining:
         return logic.parts
-    return () if logic is (word == "and") else (logic,)
+    return () if logic is (joining == "all") else (logic,)
 
 
 def negated(logic: Logic) -> Logic:
+    if isinstance(logic, bool):
+        return not logic
     if isinstance(logic, InArms) and logic.pick == 1:
-        return _in_arms(replace(logic, arms=frozenset(logic.every) - logic.arms))
-    return (not logic) if isinstance(logic, bool) else logic.part if isinstance(logic, Not) else Not(logic)
-
-
-def _in_arms(logic: InArms) -> Logic:
-    return len(logic.arms) > len(logic.every) - logic.pick or (logic if logic.arms else False)
+        return logic.with_arms(frozenset(logic.every) - logic.arms)
+    if isinstance(logic, Combination) and logic.operator == "negation":
+        return logic.parts[0]
+    return Combination("negation", (logic,))
 
 
 def both(*logics: Logic) -> Logic:
-    return _joined("and", logics)
+    return _joined("all", logics)
 
 
 def either(*logics: Logic) -> Logic:
-    """What all of them require is taken outside."""
-    found = [part for logic in logics for part in parts_of(logic, "or")]
-    common = (
-        [each for each in parts_of(found[0]) if all(each in parts_of(other) for other in found)] if found[1:] else []
-    )
-    if common:
-        return both(*common, either(*(given(each, both(*common)) for each in found)))
-    return _joined("or", found)
+    """Join alternatives. Whatever all of them require is taken outside the brackets."""
+    alternatives = [part for logic in logics for part in parts_of(logic, "any")]
+    if len(alternatives) > 1:
+        common = [part for part in parts_of(alternatives[0]) if all(part in parts_of(other) for other in alternatives)]
+        if common:
+            remainders = [given(alternative, both(*common)) for alternative in alternatives]
+            return both(*common, either(*remainders))
+    return _joined("any", alternatives)
 
 
-def _joined(word: str, logics: Iterable[Logic]) -> Logic:
-    decisive = word == "or"
-    kept = dict[object, Logic]()
-    for part in (part for logic in logics for part in parts_of(logic, word)):
+def _joined(joining: Joining, logics: Iterable[Logic]) -> Logic:
+    """Join parts without repeating any, and merge those that ask about the same experiment."""
+    decisive = joining == "any"  # One true part decides `any`, and one false part decides `all`.
+    kept = dict[object, Node]()
+    for part in (part for logic in logics for part in parts_of(logic, joining)):
         key: object = part
-        if isinstance(part, InArms) and (decisive or part.pick == 1):
-            key = (part.experiment,)
-            earlier = kept.get((part.experiment,), part)
+        if isinstance(part, InArms) and (joining == "any" or part.pick == 1):
+            key = part.experiment
+            earlier = kept.get(key, part)
             assert isinstance(earlier, InArms)
-            part = _in_arms(replace(part, arms=earlier.arms | part.arms if decisive else earlier.arms & part.arms))
+            part = part.with_arms(earlier.arms | part.arms if joining == "any" else earlier.arms & part.arms)
         if part is decisive or negated(part) in kept:
             return decisive
         if not isinstance(part, bool):
             kept[key] = part
-    return Joined(word, tuple(kept.values())) if len(kept) > 1 else next(iter(kept.values()), not decisive)
+    if len(kept) > 1:
+        return Combination(joining, tuple(kept.values()))
+    return next(iter(kept.values()), not decisive)
 
 
 def given(logic: Logic, known: Logic) -> Logic:
-    """Without what is sure once `known` holds."""
+    """Leave out of a condition whatever is sure to hold once `known` does."""
     if both(logic, known) is False:
         return False
     return both(*(part for part in parts_of(logic) if both(negated(part), known) is not False))
 
 
 def text_of(logic: Logic) -> str | None:
-    """None if it always holds. It must be able to."""
-    if isinstance(logic, bool):
-        assert logic
-        return None
-    if isinstance(logic, InArms):
-        arms = [arm for arm in logic.every if arm in logic.arms]
-        one = "=" if logic.pick == 1 else "contains"
-        return compared(logic.experiment, "anyof", arms) if arms[1:] else compared(logic.experiment, one, arms[0])
-    if isinstance(logic, Not):
-        return f"not ({text_of(logic.part)})"
-    if isinstance(logic, Joined):
-        texts = (f"({text_of(part)})" if isinstance(part, Joined) else str(text_of(part)) for part in logic.parts)
-        return f" {logic.word} ".join(texts)
-    return logic
+    """Write a condition that can hold, or return None if it always does."""
+    assert logic is not False
+    return None if logic is True else conditions.text_of(logic)

@@ -7,7 +7,7 @@ import unicodedata
 from fieldwise.errors import Invalid, quoted, validated
 from fieldwise.questionnaire.conditions import Condition, parse
 from fieldwise.questionnaire.experiments import Experiment
-from fieldwise.readers import logic, scales
+from fieldwise.readers import scales
 from fieldwise.readers.questionnaires import Fields, Questionnaire
 from fieldwise.spreadsheets import reading
 from fieldwise.spreadsheets.numbers import NumberColumn, Numbers, Unclear
@@ -185,9 +185,8 @@ class _Sheet:
             stated |= {"ask_if": text} if text else {}
         elif text != self._modules[question["module"]].get("ask_if"):
             own.append(text)
-        question["ask_if"] = logic.text_of(
-            logic.both(*(f"({each})" if all(own) and own[1:] else each for each in own if each))
-        )
+        texts = list(dict.fromkeys(filter(None, own)))
+        question["ask_if"] = " and ".join(f"({text})" if len(texts) > 1 else text for text in texts) or None
         if not question["module"] and any(stated.values()):
             question["module"] = question["id"]
         settings = self._modules.setdefault(question["module"], {}) if question["module"] else {}

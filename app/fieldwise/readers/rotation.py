@@ -84,7 +84,7 @@ def _make_core(result: Questionnaire, modules: dict[str, Fields], names: list[st
         )
         (make if modules[name].get("core") else make_opening)(read, f"the module {quoted(name)} depends on it")
     specified = {option.specify for each in questions for option in each.options}
-    boxes = {each.id for each in questions if each.kind == "text"} - specified  # often about the question before
+    boxes = {each.id for each in questions if each.is_open_text} - specified  # often about the question before
     return any(
         each.module and (each.is_screen or each.id in boxes or each.reads & module_of.keys()) for each in questions
     )

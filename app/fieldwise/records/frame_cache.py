@@ -14,8 +14,6 @@ import sqlalchemy as sa
 
 from fieldwise.db import tables
 from fieldwise.db.engine import to_json
-from fieldwise.questionnaire.kinds.multi import MultiQuestion
-from fieldwise.questionnaire.question import Scalar
 from fieldwise.records import membership, runs
 from fieldwise.records.feature_state import Slots
 from fieldwise.records.frame import ByPerson, Column, Frame, Reach, Values
@@ -240,7 +238,7 @@ def _not_in_columns(study: Study) -> list[int]:
         return [number for number in study.items if study.variables[study.questions[number].id].source == "answer"]
     read = set(study.read_by_conditions)
     read.update(number for name in study.definition.groups for number in study.variables[name].questions)
-    in_columns = {n for n in study.items if isinstance(study.questions[n], Scalar | MultiQuestion)}
+    in_columns = {n for n in study.items if n in study.predicted or study.questions[n].is_tick_all}
     return sorted(read - in_columns)
 
 

@@ -41,7 +41,7 @@ def _precision(total: Cut, request: TablesRequest) -> dict[str, Any]:
     """Over the rows of the topline, as shares of each one's range."""
     study = total.people.study
     method = Method.of(request)
-    table = rows.Rows(study, wanted(study, request), request.dont_know == "in", request.box)
+    table = rows.TableRows(study, wanted(study, request), request.dont_know == "in", request.box)
     alone = method.of_answers_alone()
     ours, no_llm, human = (
         estimated([total], table.plan.families, each)

@@ -22,7 +22,7 @@ def page(store: Store, study_id: str, request: TablesRequest, caller: Caller) ->
         request = banners.with_saved(frame.study, request)
         people = People(frame, request, caller)
         total = people.cut(request.where)
-        table = rows.Rows(study, wanted(study, request), request.dont_know == "in")
+        table = rows.TableRows(study, wanted(study, request), request.dont_know == "in")
         method = Method.of(request)
         book, alone = (estimated([total], table.plan.families, each) for each in (method, method.of_answers_alone()))
         columns = [column for column in weight_columns(frame) if not column.is_unclear]

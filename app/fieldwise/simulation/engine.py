@@ -138,8 +138,8 @@ class Field:
 
         items = np.arange(len(self.design.options))
         columns = Columns(list(np.arange(people).reshape(-1, most)), people)
-        family = engine.Family(items, self.design, np.ones(len(items), bool))
-        method = engine.Method(estimator, pool=self.moments().pool)
+        family = engine.FigureFamily(items, self.design, np.ones(len(items), bool))
+        method = engine.EngineOptions(estimator, pool=self.moments().pool)
         return engine.estimate(
             [partial(block, number) for number in items.tolist()], [family], columns, method
         ).estimate

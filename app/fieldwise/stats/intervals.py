@@ -231,8 +231,8 @@ def with_variance(
     is NaN, the interval stays as it is.
     """
     n = moments.answers.n
-    variance_at_kish_base = moments.variance(np.nan_to_num(estimate.lam))
-    effect = np.where(np.isnan(variance), 1, ratio(variance, variance_at_kish_base, otherwise=1))
+    variance_at_effective_base = moments.variance(np.nan_to_num(estimate.lam))
+    effect = np.where(np.isnan(variance), 1, ratio(variance, variance_at_effective_base, otherwise=1))
     least_effect = (n * effect + KISH_WORTH) / (n + KISH_WORTH) if may_narrow else 1
     effect = np.maximum(effect, least_effect)
 

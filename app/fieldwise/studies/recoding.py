@@ -1,15 +1,17 @@
 """When a draft's options get new values, everything that names the old ones follows."""
 
+from dataclasses import replace
 from typing import Any
 
 from fieldwise.errors import Invalid, quoted
 from fieldwise.questionnaire.conditions import (
+    EMPTINESS,
     ORDERING,
-    Combination,
     Comparison,
     Condition,
     Reference,
     parse,
+    rewritten,
     text_of,
 )
 from fieldwise.questionnaire.question import Question
@@ -20,16 +22,17 @@ Fields = dict[str, Any]
 
 
 class Recode:
-    """`values` has the new value of each of the question's options that stays, by its old one."""
+    """A change of one question's option values."""
 
     def __init__(self, study: Layout, question: Question, values: dict[float, float]) -> None:
+        """Hold the change. `values` has the new value of each option that stays, by its old one."""
         self._study = study
         self._question = question
         self._values = values
         self._labels = {option.value: option.shown for option in question.options}
 
     def applied_to(self, definition: Fields) -> Fields:
-        """The definition as plain data, whose question has its new options already. It is changed in place."""
+        """Change a definition, given as plain data, in place. Its question has the new options already."""
         if all(self._values.get(value) == value for value in self._labels):
             return definition
         for question in definition["questions"]:
@@ -70,7 +73,7 @@ class Recode:
         return self._values.get(old, old)
 
     def _named(self, text: str, place: str) -> str:
-        """An option that is named by its value, or by a label that may have changed with it."""
+        """Follow an option that is named by its value, or by a label that may have changed with it."""
         old = as_number(self._study.value_of(self._question.id, text))
         if old not in self._labels or old is None:
             return text
@@ -92,35 +95,40 @@ class Recode:
     def _condition(self, text: str | None, place: str) -> str | None:
         if not text or self._question.id not in parse(text).reads:
             return text
-        return text_of(self._node(parse(text).root, place))
+        return text_of(rewritten(parse(text).root, lambda comparison: self._comparison(comparison, place)))
 
-    def _node(self, node: Comparison | Combination, place: str) -> Comparison | Combination:
-        if isinstance(node, Combination):
-            return Combination(node.operator, [self._node(part, place) for part in node.parts])
-        ours = Reference(self._question.id)
-        if ours not in (node.left, node.right) or node.operator in ("empty", "notempty"):
+    def _comparison(self, node: Comparison, place: str) -> Comparison:
+        recoded = Reference(self._question.id)
+        if recoded not in (node.left, node.right) or node.operator in EMPTINESS:
             return node
-        side = "right" if node.left == ours else "left"
+        side = "right" if node.left == recoded else "left"
         constant = getattr(node, side)
         if isinstance(constant, Reference):
             raise Invalid(f"{place} compares this question with {quoted(constant.name)}, so its values must stay")
         if node.operator in ORDERING:
             return self._ordering(node, side, place)
         if isinstance(constant, list):
-            return node._replace(**{side: [self._value(each, place) for each in constant]})  # type: ignore[arg-type]
-        return node._replace(**{side: self._value(constant, place)})  # type: ignore[arg-type]
+            return _with_constant(node, side, [self._value(value, place) for value in constant])
+        return _with_constant(node, side, self._value(constant, place))
 
     def _ordering(self, node: Comparison, side: str, place: str) -> Comparison:
-        """It keeps its form if the options keep their order, and otherwise lists those for which it held."""
+        """Rewrite a comparison such as `{q} > 2`.
+
+        It keeps its form if the options keep their order, and otherwise lists the options for which it held.
+        """
         scale = {old: new for old, new in self._values.items() if old in self._question.places}
         fitting = [new for old, new in scale.items() if _holds(node, old)]
         bound = getattr(node, side)
-        moved = node._replace(**{side: self._values.get(bound, bound)})  # type: ignore[arg-type]
+        moved = _with_constant(node, side, self._values.get(bound, bound))
         if [new for new in scale.values() if _holds(moved, new)] == fitting:
             return moved
         if not fitting:
             raise Invalid(f"{place} would hold for none of the options; change it first")
         return Comparison(Reference(self._question.id), "anyof", fitting)
+
+
+def _with_constant(comparison: Comparison, side: str, constant: Any) -> Comparison:
+    return replace(comparison, left=constant) if side == "left" else replace(comparison, right=constant)
 
 
 def _holds(comparison: Comparison, value: float) -> bool:

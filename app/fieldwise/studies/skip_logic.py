@@ -107,7 +107,7 @@ class Routing:
         for number, question in enumerate(self._questions):
             for option in (each for each in question.options if each.specify):
                 chosen = Condition("it is chosen", Comparison(Reference(question.id), "anyof", [option.value]))
-                implied = [chosen] if question.kind in ("single", "multi") else found.get(number, [])
+                implied = [chosen] if question.is_choice else found.get(number, [])
                 found[numbers[str(option.specify)]] = found.get(numbers[str(option.specify)], []) + implied
         return {number: joined("all", each) for number, each in found.items() if each}
 

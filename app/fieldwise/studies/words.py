@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field
 
 from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.formatting import names_in
+from fieldwise.questionnaire.kinds import KINDS
 from fieldwise.values import Name, Text
 
 RIGHT_TO_LEFT = ("ar", "ckb", "dv", "fa", "he", "ps", "sd", "ug", "ur", "yi")
@@ -104,6 +105,7 @@ WORDS = {
     "failed_title": "That did not work",
     "failed": "Please open your link again.",
 }
+WORDS |= {name: text for kind in KINDS.values() for name, text in kind.page_words.items()}
 
 
 def _checked(words: dict[str, str]) -> dict[str, str]:

@@ -59,7 +59,7 @@ def _undoes_answers(study: Study, record: Record, numbers: list[int], filled: Fi
     lost = [number for number in blank if record.value(number) not in (None, [])]
     is_untouched = not filled.problems and len(blank) == len(sent)
     was_corrected = not record.earlier.keys().isdisjoint(numbers)
-    return is_untouched or any(was_corrected or study.questions[number].kind != "text" for number in lost)
+    return is_untouched or any(was_corrected or not study.questions[number].is_open_text for number in lost)
 
 
 def changes_a_check(visit: Visit, record: Record) -> bool:

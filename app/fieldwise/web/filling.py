@@ -9,7 +9,9 @@ from starlette.datastructures import FormData
 
 from fieldwise.interview.presenting import Shown
 from fieldwise.questionnaire.answers import BLANK, Given, NotAnAnswer, options_in
-from fieldwise.questionnaire.forms import Problem
+from fieldwise.questionnaire.forms import FormProblem
+from fieldwise.questionnaire.kinds import KINDS
+from fieldwise.questionnaire.question import Question
 from fieldwise.values import as_text
 from fieldwise.web.visits import Visit
 
@@ -22,7 +24,7 @@ class Filled:
 
     raw: dict[str, Any] = field(default_factory=dict)
     given: dict[str, Given] = field(default_factory=dict)
-    problems: dict[str, Problem] = field(default_factory=dict)
+    problems: dict[str, FormProblem] = field(default_factory=dict)
     blanks: list[str] = field(default_factory=list)  # to ask about
     emptied: list[str] = field(default_factory=list)  # the blanks that take back any earlier answer
 
@@ -39,25 +41,25 @@ def read(visit: Visit, shown: list[Shown]) -> Filled:
             continue
         name = f"answers.{question.id}"
         try:
-            raw = question.read_form(_with_implied(each, form), name, visit.voice.numerals)
+            raw = question.read_form(_with_implied(question, each, form), name, visit.voice.numerals)
             given = question.read_answer(raw, "value")
             if given != BLANK and question.id in beside and _is_passed_over(shown, filled, question.id):
                 if LEAVE_OUT + question.id not in form:
-                    raise Problem("specify_unchosen")
+                    raise FormProblem("specify_unchosen")
                 raw = ""
                 given = BLANK
             if given != BLANK:
                 _require_offered(each, given)
                 question.check_form(given.value, len(each["options"]))
             elif question.required and (question.id not in beside or _is_chosen(shown, filled, question.id)):
-                raise Problem("unanswered")
-        except (Problem, NotAnAnswer) as problem:
-            filled.problems[question.id] = problem if isinstance(problem, Problem) else Problem("invalid")
+                raise FormProblem("unanswered")
+        except (FormProblem, NotAnAnswer) as problem:
+            filled.problems[question.id] = problem if isinstance(problem, FormProblem) else FormProblem("invalid")
             continue
         filled.raw[question.id] = raw
         filled.given[question.id] = given
         # A radio button cannot be unticked, so a blank one is from a copy of the page that was never filled in.
-        if given == BLANK and question.kind != "single":
+        if given == BLANK and not question.is_single_choice:
             filled.emptied.append(question.id)
         if given == BLANK and question.id not in beside and "go_on" not in form:
             filled.blanks.append(question.id)
@@ -66,14 +68,14 @@ def read(visit: Visit, shown: list[Shown]) -> Filled:
 
 def _require_offered(shown: Shown, given: Given) -> None:
     if shown["options"] and not {option["value"] for option in shown["options"]}.issuperset(options_in(given.value)):
-        raise Problem("invalid")
+        raise FormProblem("invalid")
 
 
-def _with_implied(shown: Shown, form: FormData) -> FormData:
+def _with_implied(question: Question, shown: Shown, form: FormData) -> FormData:
     """Someone who types beside a radio button and picks none has chosen it. A tick box may have been unticked."""
     name = f"answers.{shown['id']}"
     typed = [each for each in shown["options"] if str(form.get(f"answers.{each.get('specify')}", "")).strip()]
-    if shown["kind"] != "single" or not typed or any(form.getlist(name)):
+    if not question.is_single_choice or not typed or any(form.getlist(name)):
         return form
     return FormData([*form.multi_items(), (name, as_text(typed[0]["value"]))])
 
@@ -90,9 +92,7 @@ def _is_chosen(shown: list[Shown], filled: Filled, text_id: str) -> bool:
 def _is_passed_over(shown: list[Shown], filled: Filled, text_id: str) -> bool:
     """Whether the option that this text belongs to is not chosen."""
     owner = next(each for each in shown if any(option.get("specify") == text_id for option in each["options"]))
-    return (
-        owner["kind"] in ("single", "multi") and owner["id"] in filled.given and not _is_chosen(shown, filled, text_id)
-    )
+    return KINDS[owner["kind"]].is_choice and owner["id"] in filled.given and not _is_chosen(shown, filled, text_id)
 
 
 def page(
@@ -155,7 +155,7 @@ def _blocks(shown: list[Shown]) -> list[dict[str, Any]]:
             each | {"row": each.get("row") or each["text"].removeprefix(stem).strip() or each["id"]} for each in rows
         ]
         labels = [[option["label"] for option in each["options"]] for each in rows]
-        is_table = rows[0]["kind"] in ("single", "multi") and all(each == labels[0] for each in labels)
+        is_table = KINDS[rows[0]["kind"]].is_choice and all(each == labels[0] for each in labels)
         heading = {"text": stem} | ({"html": rows[0]["html"]} if "html" in rows[0] else {})
         blocks.append({"rows": rows, "heading": heading, "columns": labels[0] if is_table else []})
     return blocks

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, PlainSerializer, PlainValidator
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from fieldwise.borrowing.model.factors import Factors
 from fieldwise.borrowing.model.inputs import Input
@@ -15,7 +15,7 @@ Numbers = Annotated[Array, PlainValidator(lambda values: np.asarray(values, floa
 
 
 def fold_of(people: Array) -> Array:
-    """Steps of the golden ratio fill the folds evenly, and follow no rhythm in which people might arrive."""
+    """Give each person a fold. Steps of the golden ratio fill the folds evenly, and follow no rhythm of arrivals."""
     return np.asarray(people * 0.6180339887498949 % 1 * FOLDS, np.int8)
 
 
@@ -28,12 +28,12 @@ class Axes(BaseModel):
     unit: int
     questions: list[int]
     centre: Numbers
-    forward: Numbers  # measures by columns
-    back: Numbers  # columns by measures
+    forward: Numbers  # This has a row for each measure and a column for each axis.
+    back: Numbers  # This has a row for each axis and a column for each measure.
 
 
 class Fold(BaseModel):
-    """Fitted to the people of the other folds. Its arrays are flat, so that an empty one keeps its shape."""
+    """The model for one fold's people, fitted to those of the other folds. Flat arrays keep their shape when empty."""
 
     inputs: list[int]
     intercept: Numbers
@@ -44,7 +44,7 @@ class Fold(BaseModel):
 
     @classmethod
     def of(cls, factors: Factors) -> "Fold":
-        """Rounding halves what is stored."""
+        """Flatten a fit for storing. Rounding halves its size."""
         rounded = {name: np.round(values.astype(float), 6).ravel() for name, values in vars(factors).items()}
         return cls(**rounded | {"inputs": factors.inputs.tolist()})
 
@@ -57,11 +57,15 @@ class Fold(BaseModel):
         return Factors(np.array(self.inputs, int), self.intercept, slopes, loadings, self.noise, information)
 
 
-class Model(BaseModel):
+class BorrowingModel(BaseModel):
+    """All that is stored of a fit. Its JSON is a stored format, so its fields keep their names there."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
     inputs: list[Input]
-    centre: Numbers  # of the inputs' columns
+    centre: Numbers  # This is the mean of each column of x.
     axes: list[Axes]
     folds: list[Fold]
-    other_answers: bool  # false if only what is known before the draw may be used
-    match_pairs: bool  # whether units differ in how often they are drawn together
-    guard: float = 1
+    other_answers: bool  # This is false if only what is known before the draw may be used.
+    match_pairs: bool  # This is true if units differ in how often they are drawn together.
+    shrinkage: float = Field(default=1, alias="guard")  # Every prediction is multiplied by this.

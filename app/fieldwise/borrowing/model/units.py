@@ -5,18 +5,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from fieldwise.borrowing.model.factors import Block
+from fieldwise.borrowing.model.factors import UnitAnswers
 from fieldwise.borrowing.model.parameters import Axes
 from fieldwise.records.frame import Frame
 from fieldwise.stats.arrays import Array, ratio
 
-# the smallest axes of a larger unit are not predicted
+# All units together, and one unit alone, have at most this many axes. The smallest axes beyond are not predicted.
 MOST_COLUMNS = 2000
 MOST_IN_UNIT = 16
-MOST_CELLS = 20_000_000  # people by measures, in one unit
+# One unit has at most this many people times measures.
+MOST_CELLS = 20_000_000
 LEAST_ANSWERS = 3
-RIDGE = 0.2  # keeps an axis with little variance from being blown up to the size of the others
-LARGEST = 4  # standard deviations, so that one wild answer moves nobody's prediction far
+# This keeps an axis with little variance from being blown up to the size of the others.
+RIDGE = 0.2
+# Answers are clipped at this many standard deviations, so that a wild one moves nobody's prediction far.
+LARGEST = 4
 
 
 class Draws(NamedTuple):
@@ -25,19 +28,18 @@ class Draws(NamedTuple):
 
 
 def draws(frame: Frame, unit: int) -> Draws:
-    """Of the people who count. Nobody draws a core unit."""
+    """List the people who count and drew a unit, with their probabilities of drawing it. Nobody draws a core unit."""
     questions = frame.study.units[unit].questions if frame.study.rotating[unit] else []
     columns = [frame.columns[number] for number in questions if number in frame.columns]
-    person, probability = (
-        np.concatenate([np.zeros(0, int), *(getattr(each, name)[each.drawn] for each in columns)])
-        for name in ("person", "probability")
-    )
+    nobody = np.zeros(0, int)
+    person = np.concatenate([nobody, *(column.person[column.drawn] for column in columns)])
+    probability = np.concatenate([nobody, *(column.probability[column.drawn] for column in columns)])
     people, first = np.unique(person, return_index=True)
     return Draws(people, probability[first])
 
 
-def _measured(frame: Frame, questions: list[int]) -> Block:
-    """For those who answered any of the questions, with a column for each measure. NaN is no answer."""
+def _measured(frame: Frame, questions: list[int]) -> UnitAnswers:
+    """Gather the answers of those who answered any of the questions, with a column for each measure. NaN is none."""
     columns = [frame.columns[number].where(frame.columns[number].answered) for number in questions]
     people = np.unique(np.concatenate([column.person for column in columns]))
     parts = []
@@ -46,10 +48,16 @@ def _measured(frame: Frame, questions: list[int]) -> Block:
         parts.append(np.full((len(people), len(measures)), np.nan))
         values = [measure.of(column.y) for measure in measures]
         parts[-1][np.searchsorted(people, column.person)] = np.column_stack(values)
-    return Block(people, np.hstack(parts))
+    return UnitAnswers(people, np.hstack(parts))
 
 
 def learn(frame: Frame, unit: int) -> Axes | None:
+    """Find the axes that turn a unit's measures into uncorrelated columns, or None if it has too few answers.
+
+        column = (measures − centre) / scale · eigenvector / √((eigenvalue + RIDGE) / (1 + RIDGE))
+
+    This is whitening by principal components (Kessy, Lewin and Strimmer, 2018), with a ridge.
+    """
     study = frame.study
     questions = list[int]()
     widths = list[int]()
@@ -82,7 +90,8 @@ def learn(frame: Frame, unit: int) -> Axes | None:
     return Axes(unit=unit, questions=questions, centre=centre, forward=forward, back=back)
 
 
-def block(frame: Frame, axes: Axes) -> Block:
+def block(frame: Frame, axes: Axes) -> UnitAnswers:
+    """Put a unit's answers on its axes."""
     people, values = _measured(frame, axes.questions)
     columns = np.nan_to_num(values - axes.centre) @ axes.forward
-    return Block(people, np.clip(columns, -LARGEST, LARGEST).astype(np.float32))
+    return UnitAnswers(people, np.clip(columns, -LARGEST, LARGEST).astype(np.float32))

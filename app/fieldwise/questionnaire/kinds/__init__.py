@@ -11,16 +11,18 @@ from fieldwise.questionnaire.question import Question
 
 
 def _load(name: str) -> type[Question]:
-    classes = [each for each in vars(importlib.import_module(f"{__name__}.{name}")).values() if isinstance(each, type)]
-    (found,) = (each for each in classes if issubclass(each, Question) and each.model_fields["kind"].default == name)
-    return found
+    module = importlib.import_module(f"{__name__}.{name}")
+    for member in vars(module).values():
+        if isinstance(member, type) and issubclass(member, Question) and member.model_fields["kind"].default == name:
+            return member
+    raise TypeError(f'{module.__name__} needs a subclass of Question with the field kind: Literal["{name}"] = "{name}"')
 
 
 KINDS = {module.name: _load(module.name) for module in pkgutil.iter_modules(__path__)}
 
 
 def _tag(question: Any) -> str:
-    """`kind` may be left out of a single choice or a number."""
+    """Tell a question's kind. A single choice or a number need not state it."""
     if not isinstance(question, dict):
         return f"{TAG}{getattr(question, 'kind', 'number')}"
     return f"{TAG}{question.get('kind') or ('single' if question.get('options') else 'number')}"

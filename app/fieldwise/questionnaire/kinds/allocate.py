@@ -1,17 +1,19 @@
 """A constant sum. An answer is an object from each option's value to its amount, without the zeros."""
 
 import math
+import random
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.answers import BLANK, AnswerFormat, Given, NotAnAnswer
 from fieldwise.questionnaire.compound import Compound
-from fieldwise.questionnaire.forms import Form, FormFields, Problem, typed_number
+from fieldwise.questionnaire.forms import Form, FormFields, FormProblem, typed_number
 from fieldwise.questionnaire.measures import Figure, Measure
 from fieldwise.questionnaire.numerals import Numerals
+from fieldwise.questionnaire.options import Option
 from fieldwise.questionnaire.question import SECONDS_TO_ANSWER, ExportColumn
 from fieldwise.values import Number, as_text, plain
 
@@ -21,7 +23,8 @@ class AllocateQuestion(Compound):
     total: Annotated[Number, Field(gt=0)] = 100
     whole: bool = Field(False, description="Its amounts take no decimals.")
 
-    has_fixed_total: ClassVar[bool] = True
+    kind_name = "Constant sum"
+    has_fixed_total = True
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -44,10 +47,19 @@ class AllocateQuestion(Compound):
             )
         if self.whole and any(amount % 1 for amount in amounts.values()):
             raise NotAnAnswer("the amounts must be whole numbers")
-        return Given({as_text(o.value): plain(amounts[o.value]) for o in self.options if amounts.get(o.value)})
+        return Given(
+            {
+                as_text(option.value): plain(amounts[option.value])
+                for option in self.options
+                if amounts.get(option.value)
+            }
+        )
 
     def _adds_up(self, amounts: dict[Any, float]) -> bool:
         return math.isclose(sum(amounts.values()), self.total, rel_tol=1e-6)
+
+    def made_up_answer(self, offered: list[Option], rng: random.Random) -> Any:
+        return {as_text(rng.choice(offered).value): plain(self.total)}
 
     def from_cells(self, cells: dict[float, str]) -> Any:
         return {value: cell for value, cell in cells.items() if cell not in ("-99", "NA")}
@@ -59,7 +71,10 @@ class AllocateQuestion(Compound):
         return [float(value.get(as_text(option.value), 0)) for option in self.options]
 
     def measures_for(self, figure: Figure) -> list[Measure]:
-        return [Measure(option=o.shown, value=o.value, place=n, span=self.total) for n, o in enumerate(self.options)]
+        return [
+            Measure(option=option.shown, value=option.value, place=place, span=self.total)
+            for place, option in enumerate(self.options)
+        ]
 
     @property
     def usual_seconds(self) -> float:
@@ -78,7 +93,7 @@ class AllocateQuestion(Compound):
         typed = {value: typed_number(text, numerals, 0, self.total, self.whole) for value, text in texts.items()}
         amounts = {value: amount for value, amount in typed.items() if amount is not None}
         if amounts and not self._adds_up(amounts):
-            raise Problem("allocate_total", total=self.total, sum=round(sum(amounts.values()), 9))
+            raise FormProblem("allocate_total", total=self.total, sum=round(sum(amounts.values()), 9))
         return amounts or ""
 
     def as_form(self, value: Any, name: str, numerals: Numerals) -> FormFields:

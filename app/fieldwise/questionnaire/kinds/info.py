@@ -1,12 +1,14 @@
 """A screen that takes no answer: a vignette, an instruction or a picture."""
 
-from typing import Any, ClassVar, Literal, Self
+import random
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
 from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.answers import AnswerFormat, Given, NotAnAnswer
 from fieldwise.questionnaire.measures import Figure, Measure
+from fieldwise.questionnaire.options import Option
 from fieldwise.questionnaire.question import ExportColumn, Question
 from fieldwise.values import Money
 
@@ -15,7 +17,8 @@ class InfoQuestion(Question):
     kind: Literal["info"] = "info"
     cost: Money = 0
 
-    is_screen: ClassVar[bool] = True
+    kind_name = "Screen"
+    is_screen = True
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -25,6 +28,9 @@ class InfoQuestion(Question):
 
     def parse(self, raw: Any, answer_format: AnswerFormat) -> Given:
         raise NotAnAnswer("it is a screen to read, and takes no answer; leave it out, or send a blank")
+
+    def made_up_answer(self, offered: list[Option], rng: random.Random) -> Any:
+        return ""
 
     def numbers(self, value: Any) -> list[float]:
         return []

@@ -1,6 +1,7 @@
 """A number within a range."""
 
 import math
+import random
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -11,7 +12,7 @@ from fieldwise.questionnaire.answers import AnswerFormat, Given, NotAnAnswer
 from fieldwise.questionnaire.forms import Form, FormFields, typed_number
 from fieldwise.questionnaire.measures import Figure, Measure
 from fieldwise.questionnaire.numerals import Numerals
-from fieldwise.questionnaire.options import one_text
+from fieldwise.questionnaire.options import Option, one_text
 from fieldwise.questionnaire.question import SECONDS_TO_ANSWER, ExportColumn, PromptPart, Scalar
 from fieldwise.values import Number, as_number, as_text, plain
 
@@ -21,6 +22,9 @@ class NumberQuestion(Scalar):
     min: Number
     max: Number
     whole: bool = Field(False, description="It takes no decimals.")
+
+    kind_name = "Number"
+    has_quartiles = True
 
     @model_validator(mode="before")
     @classmethod
@@ -52,6 +56,13 @@ class NumberQuestion(Scalar):
         if self.whole and not number.is_integer():
             raise NotAnAnswer(f"{quoted(raw)} is not a whole number")
         return Given(number)
+
+    def made_up_answer(self, offered: list[Option], rng: random.Random) -> Any:
+        if self.whole:
+            return rng.randint(math.ceil(self.min), math.floor(self.max))
+        decimals = 0 if self.span >= 5 else 2
+        number = round(rng.uniform(self.min, self.max), decimals)
+        return min(max(number, self.min), self.max)
 
     def check_constant(self, constant: Any) -> None:
         if isinstance(constant, str) or not self.min <= constant <= self.max:

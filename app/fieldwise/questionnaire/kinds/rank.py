@@ -1,15 +1,18 @@
 """The options in order. An answer is the list of their values, best first."""
 
-from typing import Any, ClassVar, Literal, Self
+import random
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.answers import BLANK, AnswerFormat, Given, NotAnAnswer
 from fieldwise.questionnaire.compound import Compound
-from fieldwise.questionnaire.forms import Form, FormFields, Problem
+from fieldwise.questionnaire.forms import Form, FormFields, FormProblem
 from fieldwise.questionnaire.measures import Figure, Measure
 from fieldwise.questionnaire.numerals import Numerals
+from fieldwise.questionnaire.options import Option
+from fieldwise.questionnaire.platforms import PlatformFields
 from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.values import Count, as_number, as_text, plain
 
@@ -18,8 +21,10 @@ class RankQuestion(Compound):
     kind: Literal["rank"] = "rank"
     min_choices: Count | None = Field(None, description="If fewer than all may be ranked.")
 
-    is_list: ClassVar[bool] = True
-    has_fixed_total: ClassVar[bool] = True
+    kind_name = "Ranking"
+    is_list = True
+    has_fixed_total = True
+    lowest_is_best = True
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -36,21 +41,31 @@ class RankQuestion(Compound):
         always = sum(not option.ask_if and not option.specify for option in self.options)
         if values and len(values) < (least := min(always if self.min_choices is None else self.min_choices, always)):
             raise NotAnAnswer(f"it ranks {len(values)} options and not {least}; to allow that, set min_choices")
-        return Given([plain(each) for each in values]) if values else BLANK
+        return Given([plain(value) for value in values]) if values else BLANK
+
+    def made_up_answer(self, offered: list[Option], rng: random.Random) -> Any:
+        return [option.value for option in rng.sample(offered, len(offered))]
+
+    def _from_limesurvey_parts(self, sent: PlatformFields, typed_other: bool) -> Any:
+        """List the ranked options. LimeSurvey has a field for each place, which holds the code of its option."""
+        codes = [sent.take(f"{self.id}_{place}") for place in range(1, len(self.options) + 1)]
+        return [code for code in codes if code] or None
 
     def from_cells(self, cells: dict[float, str]) -> Any:
-        return _in_order(self._amounts({k: v for k, v in cells.items() if v not in ("-99", "NA")}, "value"))
+        return _in_order(
+            self._amounts({value: cell for value, cell in cells.items() if cell not in ("-99", "NA")}, "value")
+        )
 
     def numbers(self, value: Any) -> list[float]:
         """The options that were not ranked share the ranks that are left."""
         rest = (len(value) + 1 + len(self.options)) / 2
-        return [value.index(each.value) + 1.0 if each.value in value else rest for each in self.options]
+        return [value.index(option.value) + 1.0 if option.value in value else rest for option in self.options]
 
     def measures_for(self, figure: Figure) -> list[Measure]:
         count = len(self.options)
         return [
-            Measure(option=each.shown, value=each.value, place=place, low=1, span=count - 1, levels=count)
-            for place, each in enumerate(self.options)
+            Measure(option=option.shown, value=option.value, place=place, low=1, span=count - 1, levels=count)
+            for place, option in enumerate(self.options)
         ]
 
     def row_label(self, measure: Measure) -> str:
@@ -65,14 +80,16 @@ class RankQuestion(Compound):
         return ("min_choices",)
 
     def read_form(self, form: Form, name: str, numerals: Numerals) -> Any:
-        ranks = {each.value: as_number(form.get(f"{name}.{as_text(each.value)}", "")) for each in self.options}
+        ranks = {option.value: as_number(form.get(f"{name}.{as_text(option.value)}", "")) for option in self.options}
         try:
             values = _in_order({value: rank for value, rank in ranks.items() if rank is not None})
         except NotAnAnswer:
-            raise Problem("rank_order") from None
-        offered = sum(not each.specify and bool(form.getlist(f"{name}.{as_text(each.value)}")) for each in self.options)
+            raise FormProblem("rank_order") from None
+        offered = sum(
+            not option.specify and bool(form.getlist(f"{name}.{as_text(option.value)}")) for option in self.options
+        )
         if values and len(values) < (least := min(offered if self.min_choices is None else self.min_choices, offered)):
-            raise Problem("rank_at_least", count=least)
+            raise FormProblem("rank_at_least", count=least)
         return values or ""
 
     def as_form(self, value: Any, name: str, numerals: Numerals) -> FormFields:
@@ -86,7 +103,7 @@ class RankQuestion(Compound):
         return self._columns("ordinal", {})
 
     def export_cells(self, value: Any) -> list[Any]:
-        return [value.index(each.value) + 1 if each.value in value else None for each in self.options]
+        return [value.index(option.value) + 1 if option.value in value else None for option in self.options]
 
 
 def _in_order(ranks: dict[float, float]) -> list[float]:

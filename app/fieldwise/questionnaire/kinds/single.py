@@ -1,5 +1,6 @@
 """One choice among options: a scale, a list with no order, or a conjoint task."""
 
+import random
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -21,6 +22,9 @@ class SingleQuestion(Scalar):
     kind: Literal["single"] = "single"
     conjoint: Name | None = Field(None, description="Tasks with the same name share their partworths.")
     ordered: bool | None = Field(None, description="Whether tables give a mean and boxes. By default, its labels tell.")
+
+    kind_name = "One choice"
+    is_choice = True
 
     @model_validator(mode="before")
     @classmethod
@@ -63,8 +67,11 @@ class SingleQuestion(Scalar):
         option = self.finder.find(raw, answer_format)
         return Given(option.value, "missing" if option.missing else None)
 
+    def made_up_answer(self, offered: list[Option], rng: random.Random) -> Any:
+        return rng.choice(offered).value
+
     def measures_for(self, figure: Figure) -> list[Measure]:
-        """A box always leaves an option out."""
+        """List the shares, the mean or one box. A box always leaves at least one option out."""
         if self.nominal or figure.kind == "shares":
             return [self.share([option], one_of_set=True) for option in self.scored]
         if figure.kind == "usual":
@@ -75,7 +82,9 @@ class SingleQuestion(Scalar):
 
     @property
     def net_measures(self) -> list[Measure]:
-        boxes = {name: [each for each in self.scored if each.value in values] for name, values in self.nets.items()}
+        boxes = {
+            name: [option for option in self.scored if option.value in values] for name, values in self.nets.items()
+        }
         return [replace(self.share(options), option=name, is_net=True) for name, options in boxes.items()]
 
     def read_form(self, form: Form, name: str, numerals: Numerals) -> Any:

@@ -1,14 +1,16 @@
 """Open text. It is stored and exported, and never estimated or predicted."""
 
+import random
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.answers import AnswerFormat, Given, NotAnAnswer
-from fieldwise.questionnaire.forms import Form, Problem
+from fieldwise.questionnaire.forms import Form, FormProblem
 from fieldwise.questionnaire.measures import Figure, Measure
 from fieldwise.questionnaire.numerals import Numerals
+from fieldwise.questionnaire.options import Option
 from fieldwise.questionnaire.question import ExportColumn, Question
 from fieldwise.values import Count, as_text
 
@@ -23,6 +25,9 @@ class TextQuestion(Question):
     min_length: Length | None = None
     max_length: Length | None = None
 
+    kind_name = "Open text"
+    is_open_text = True
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.options:
@@ -34,6 +39,9 @@ class TextQuestion(Question):
         if not isinstance(text, str) or len(text) > LONGEST or "\x00" in text:
             raise NotAnAnswer(f"send text of at most {LONGEST:,} characters, without NUL")
         return Given(text)
+
+    def made_up_answer(self, offered: list[Option], rng: random.Random) -> Any:
+        return "A made-up answer"
 
     def numbers(self, value: Any) -> list[float]:
         return []
@@ -52,14 +60,15 @@ class TextQuestion(Question):
     def read_form(self, form: Form, name: str, numerals: Numerals) -> Any:
         text = form.get(name, "").replace("\r\n", "\n").strip()
         if len(text) > (most := self.max_length or LONGEST):
-            raise Problem("too_long", count=most)
+            raise FormProblem("too_long", count=most)
         if text and len(text) < (self.min_length or 0):
-            raise Problem("too_short", count=self.min_length)
+            raise FormProblem("too_short", count=self.min_length)
         return text
 
     def piped_from_qualtrics(self, question: str, row: str) -> str:
         row = row.removesuffix("TEXT").strip("_").replace("_", "/")
-        return f"${{q://{question}/ChoiceTextEntryValue{'/' * bool(row)}{row}}}"
+        field = f"ChoiceTextEntryValue/{row}" if row else "ChoiceTextEntryValue"
+        return f"${{q://{question}/{field}}}"
 
     @property
     def export_columns(self) -> list[ExportColumn]:

@@ -74,7 +74,7 @@ class Survey:
             {"pick": pick} if pick > 1 else {}
         )
         self.result.experiments.append(self.experiments[name])
-        return [InArms(name, frozenset([arm]), tuple(ids), pick) for arm in ids]
+        return [InArms.of(name, frozenset([arm]), tuple(ids), pick) for arm in ids]
 
     def open_block(self, block_id: str) -> list[Module]:
         if block_id not in self.modules:

@@ -64,7 +64,9 @@ class Expressions:
                 if node.operator == "any"
                 else negated(parts[0])
             )
-        left, operator, right = node
+        left = node.left
+        operator = node.operator
+        right = node.right
         if not isinstance(left, Reference):
             if not isinstance(right, Reference):
                 return logic.is_true(left, operator, right)

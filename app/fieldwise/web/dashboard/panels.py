@@ -43,7 +43,7 @@ def act(user: TheAdmin, form: TheForm, done: str = "") -> Response:
             share = forms.number(sent.get("share", ""))
             if not targets or not isinstance(share, int | float):
                 raise Invalid("Tick the questions to predict, and give the share of members to invite.")
-            others = [each.id for each in study.questions if each.kind == "single" and each.id not in targets]
+            others = [each.id for each in study.questions if each.is_single_choice and each.id not in targets]
             panel = {"targets": targets, "candidates": others, "share": share / 100}
             admin.replace(store, study.id, validated(Definition, dict(study.definition) | {"panel": panel}), actor)
         elif action == "members":

@@ -80,7 +80,7 @@ def _headline(question: Question, table: Table) -> Row:
     """A scale's top box, a number's mean, or else the option that leads among those that everyone was shown."""
     tops, options, means = ([row for row in table.rows if row.kind == kind] for kind in ("top", "option", "mean"))
     options = [row for row in options if not row.bases] or options
-    best = min if question.kind == "rank" else max
+    best = min if question.lowest_is_best else max
     return best(tops or options or means, key=lambda row: row.cells[0].estimate or 0)
 
 
@@ -100,13 +100,15 @@ def list_questions(user: TheUser, view: TheView) -> Response:
                 else (cell.ci_high - cell.ci_low) / (1 if row.is_share else span)
             )
 
-        keys: dict[str, Any] = {"text": lambda each: each[0].text.casefold(), "base": lambda each: each[0].bases[0].n}
-        keys |= {"margin": lambda each: -margin(*each), "": lambda _: 0}
+        keys: dict[str, Any] = {"text": lambda pair: pair[0].text.casefold(), "base": lambda pair: pair[0].bases[0].n}
+        keys |= {"margin": lambda pair: -margin(*pair), "": lambda _: 0}
         words = view.search.casefold().split()
         open_ones = [
-            q for q in study.questions if q.kind == "text" and all(w in f"{q.id} {q.text}".casefold() for w in words)
+            question
+            for question in study.questions
+            if question.is_open_text and all(word in f"{question.id} {question.text}".casefold() for word in words)
         ]
-        return {"rows": sorted(rows, key=keys[view.sort]), "open_ones": open_ones * user.admin}
+        return {"rows": sorted(rows, key=keys[view.sort]), "open_ones": open_ones if user.admin else []}
 
     return _page(user, "questions", view, False, shown)
 
@@ -115,10 +117,10 @@ def list_questions(user: TheUser, view: TheView) -> Response:
 def show_question(user: TheUser, view: TheView) -> Response:
     study = user.store.study(user.study_id)
     number = study.question_numbers.get(view.id, -1)
-    if number not in study.items and not (user.admin and number >= 0 and study.questions[number].kind == "text"):
+    if number not in study.items and not (user.admin and number >= 0 and study.questions[number].is_open_text):
         raise NotFound("no such question")
     question = study.questions[number]
-    if question.kind == "text":
+    if question.is_open_text:
 
         def read() -> list[texts.Said]:
             with user.store.read(study.id) as reader:

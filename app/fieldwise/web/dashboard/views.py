@@ -12,6 +12,7 @@ from fieldwise.analysis.disclosure import min_base
 from fieldwise.analysis.filters import MOST_GROUPS, Variables
 from fieldwise.auth.callers import Caller
 from fieldwise.errors import Invalid, validated
+from fieldwise.questionnaire.question import Scalar
 from fieldwise.records.frame import Frame
 from fieldwise.stats.letters import Correction
 from fieldwise.studies.definitions import NESTED
@@ -98,8 +99,9 @@ def choices(frame: Frame, caller: Caller) -> dict[str, Any]:
         if variable.source == "answer":
             (number,) = variable.questions
             question = study.questions[number]
-            numbers = numbers + (study.questions[number].kind == "number")
-            if number not in study.items or question.kind not in ("single", "multi", "number"):
+            is_number = isinstance(question, Scalar) and not question.options
+            numbers += is_number
+            if number not in study.items or not (question.is_choice or is_number):
                 continue
             if question.options:
                 said = frame.columns[number].y[frame.columns[number].answered]
