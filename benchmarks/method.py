@@ -10,7 +10,7 @@ import numpy as np
 
 from fieldwise.simulation import scenarios
 from fieldwise.simulation.engine import Conditions
-from fieldwise.simulation.measures import Plan, simulate
+from fieldwise.simulation.measures import SimulationPlan, simulate
 from fieldwise.simulation.populations import Recorded
 from fieldwise.simulation.scenarios import Scenario
 from fieldwise.stats.design import Design
@@ -20,7 +20,11 @@ twin = scenarios.load(sys.argv[1], "gpt-4.1-mini.full")
 
 def row(name, scenario, budget, policy="ucb", estimators=("stable",), reps=2000, **conditions):
     outcomes = simulate(
-        scenario.source, scenario.design, Plan(budget, policy, conditions=Conditions(**conditions)), estimators, reps
+        scenario.source,
+        scenario.design,
+        SimulationPlan(budget, policy, conditions=Conditions(**conditions)),
+        estimators,
+        reps,
     )
     for estimator, outcome in outcomes.items():
         s = outcome.summary()

@@ -18,7 +18,7 @@ from fieldwise.borrowing import stored
 from fieldwise.client import Client
 from fieldwise.db.migrate import migrate
 from fieldwise.records import check
-from fieldwise.records.chance import Chance
+from fieldwise.records.chance import Randomness
 from fieldwise.records.store import Store
 from fieldwise.server import Server
 from fieldwise.settings import Model, Settings
@@ -126,7 +126,7 @@ def checked(running, request):
 
     Whatever the test did, the stored statistics and money must match the rows afterwards.
     """
-    running.store.chance = Chance(zlib.crc32(f"{os.environ.get('TEST_SEED', '')}{request.node.name}".encode()))
+    running.store.chance = Randomness(zlib.crc32(f"{os.environ.get('TEST_SEED', '')}{request.node.name}".encode()))
     running.clock.reset()
     if "model" in request.fixturenames:
         running.clock.run()

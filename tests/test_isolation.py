@@ -10,7 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 from fieldwise.admin import service as admin
-from fieldwise.auth.callers import Caller
+from fieldwise.auth.callers import Caller, Role
 from fieldwise.errors import Busy
 from fieldwise.fielding import answers
 from fieldwise.fielding import service as fielding
@@ -76,7 +76,7 @@ def test_studies_take_turns_and_a_full_queue_refuses_at_once(monkeypatch):
 
 
 def tickets(*people, **fields):
-    key = Caller("admin", "admin", None)
+    key = Caller("admin", Role.ADMIN, None)
     return [fielding.Ticket("next-assignment", key, Call(respondent_id=each, **fields)) for each in people]
 
 

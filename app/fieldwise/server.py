@@ -68,8 +68,8 @@ ROUTERS = (
     platforms.router,
     respondents.router,
     *(
-        each.router
-        for each in (signin, studies, questionnaire, settings, manage, field, results, people, data, panel_pages)
+        page_module.router
+        for page_module in (signin, studies, questionnaire, settings, manage, field, results, people, data, panel_pages)
     ),
     panels.router,
     panels.readers,

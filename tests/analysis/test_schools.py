@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from fieldwise.stats import estimators
+from fieldwise.stats import intervals
 from tests.support.studies import numeric, refused, send
 
 MARGINS = "Variable;Value;Count\nSTYPE;E;4421\n;H;755\n;M;1018\nsch.wide;No;1072\n;Yes;5122"
@@ -59,7 +59,7 @@ def test_means_shares_quartiles_and_letters_agree_with_r(schools, weights):
 
 @pytest.mark.parametrize("weights", ["given", "raked"])
 def test_the_excess_over_r_is_the_caution_about_weights_that_cut_the_variance(schools, weights, monkeypatch):
-    monkeypatch.setattr(estimators, "TRUST_IN_KISH", 0)
+    monkeypatch.setattr(intervals, "ANSWERS_OF_CAUTION", 0)
     base = schools.get("/weighting", weights=weights)["effective_base"]
     tables = schools.get("/tables", weights=weights, question=["api00", "enroll"])["tables"]
     # Raking fits three levels, whose degrees of freedom R does not count.

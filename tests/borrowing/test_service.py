@@ -81,12 +81,12 @@ def test_a_large_fit_has_its_own_process_and_a_failed_one_leaves_valid_estimates
     in_thread = values(study)
     with monkeypatch.context() as patch:
         patch.setattr(measuring, "train", lambda frame: np.linalg.inv(np.zeros((1, 1))))
-        patch.setattr(refits, "RETRY_SECONDS", 0.5)
         study.exclude(["r1"], "to see")
         assert "LinAlgError" in eventually(lambda: notices(study).get("fit_failed"))
         assert values(study) == values(study, borrow=False)
         study.restore("r1")
         patch.setattr(refits, "SMALL", 0)
+        local.clock.advance(refits.RETRY_SECONDS + 1)
         assert fitted(study)["attention"] == []
     assert values(study) == pytest.approx(in_thread, abs=1e-6)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fieldwise.questionnaire.kinds import read_question
-from fieldwise.records.frame import Asked, ByPerson, Column
+from fieldwise.records.frame import Asked, ByPerson, QuestionRows
 from tests.fielding.test_any_sequence import expire
 from tests.support.interviews import dispositions, interview, quotas, tracker
 from tests.support.studies import estimate_of, exported, numeric, refused, scale, send, tick_all
@@ -368,7 +368,7 @@ def test_a_stored_answer_of_someone_who_was_not_asked_is_nobody_elses():
     asked = Asked(np.array([1, 3]), np.ones(2), np.zeros(2, bool))
     answers = ByPerson(np.array([1, 2, 4]), np.array([[5.0], [1.0], [1.0]]))
     nothing = ByPerson(np.zeros(0, int), np.zeros(0))
-    column = Column.of(
+    column = QuestionRows.of(
         read_question(scale("a")), asked, answers, nothing, nothing, nothing, np.ones(5, bool), np.zeros_like
     )
     assert column.answered.tolist() == [True, False]

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from tests.support.servers import eventually
 from tests.support.studies import ask, estimate_of, notices, scale, send, settled, units
 
 
@@ -48,7 +47,9 @@ def test_money_is_held_while_leases_often_run_out_and_are_then_answered(service)
     assert ask(study, "slow3", 1)["status"] == "assigned"
     for n in range(4, 9):
         study.respond(f"slow{n}", {"a": 1})
-    eventually(lambda: ask(study, "new", 1)["status"] == "assigned")  # the last one never answers
+    assert study.next_assignment("new")["status"] == "full"
+    service.clock.advance(2)  # The last one never answers.
+    assert ask(study, "new", 1)["status"] == "assigned"
     assert (study.status()["spent"], notices(study)) == (10, {})
 
 

@@ -7,7 +7,7 @@ import pytest
 from fieldwise.routing import evaluation, scorer, training
 from fieldwise.routing.training import Recipe
 from fieldwise.simulation.engine import Conditions
-from fieldwise.simulation.measures import Plan, simulate
+from fieldwise.simulation.measures import SimulationPlan, simulate
 from fieldwise.simulation.populations import Recorded
 from fieldwise.stats.design import Design
 from tests.support.servers import run_command
@@ -78,7 +78,10 @@ def test_routed_estimates_keep_their_coverage(run):
     fresh = evaluation.generated(3000)
     fresh = fresh.only(fresh.person >= 400)
     routed = fresh.f[np.arange(len(fresh.y)), training.choices_of(run.router, fresh)]
-    truth, plan = Recorded(fresh.y.reshape(-1, 20), routed.reshape(-1, 20)), Plan(1000, conditions=Conditions(pool=200))
+    truth, plan = (
+        Recorded(fresh.y.reshape(-1, 20), routed.reshape(-1, 20)),
+        SimulationPlan(1000, conditions=Conditions(pool=200)),
+    )
     outcomes = simulate(truth, Design.of([2] * 20), plan, ("stable", "human"), reps=300)
     assert 0.94 <= outcomes["stable"].covered.mean() <= 0.975
     assert outcomes["stable"].actual.mean() < 0.95 * outcomes["human"].actual.mean()

@@ -66,7 +66,7 @@ def test_a_malformed_folder_gets_the_file_row_and_cause(folder, name, old, new, 
 
 
 def test_a_figure_that_is_not_reproduced_is_marked(tmp_path):
-    page = paper.Page(2, tmp_path, print)
+    page = paper.PaperPage(2, tmp_path, print)
     assert [page.beside("Uniform", ours, 10) for ours in (9.1, 14)] == ["9.1 (10)", "14.0 (10) ✗"]
     assert page.agreement == {"Uniform": [True, False]}
 

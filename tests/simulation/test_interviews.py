@@ -41,7 +41,7 @@ def test_the_fast_engine_agrees_with_whole_people(policy):
         for _ in range(60)
     ]
     population = Recorded(study.on_unit_scales(y), study.on_unit_scales(f))
-    plan = measures.Plan(200, policy, conditions=measures.Conditions(pool=160))
+    plan = measures.SimulationPlan(200, policy, conditions=measures.Conditions(pool=160))
     fast = measures.simulate(population, study.design, plan, reps=400)["stable"]
     assert np.mean([[row.n for row in each] for each in rows], axis=0) == pytest.approx(
         fast.answers.mean(axis=0), rel=0.06

@@ -5,7 +5,7 @@ import pytest
 
 from fieldwise.simulation import scenarios
 from fieldwise.simulation.engine import Conditions
-from fieldwise.simulation.measures import Plan, simulate
+from fieldwise.simulation.measures import SimulationPlan, simulate
 from fieldwise.simulation.populations import Recorded
 from fieldwise.stats.design import Design
 
@@ -15,14 +15,14 @@ GOOD_MODEL = np.clip(LIKERT + RNG.normal(0.1, 0.08, LIKERT.shape), 0, 1)
 
 
 def run(y, f, options, budget, estimators=("stable",), reps=1500, policy="ucb", **conditions):
-    plan = Plan(budget, policy, conditions=Conditions(**conditions))
+    plan = SimulationPlan(budget, policy, conditions=Conditions(**conditions))
     return list(simulate(Recorded(y, f), Design.of(options), plan, estimators, reps).values())
 
 
 @pytest.mark.parametrize(("policy", "gap"), [("ucb", 3.9), ("ucb-argmax", 2.1)])
 def test_twin2k_meets_its_targets(shared, policy, gap):
     twin = scenarios.load(str(shared / "data/twin2k"), "gpt-4.1-mini.full")
-    outcomes = simulate(twin.source, twin.design, Plan(1000, policy), ("stable", "shrunk"), 1500)
+    outcomes = simulate(twin.source, twin.design, SimulationPlan(1000, policy), ("stable", "shrunk"), 1500)
     stable, shrunk = (outcome.summary() for outcome in outcomes.values())
     assert stable["oracle_error"] == pytest.approx(0.465, abs=0.001)
     assert stable["gap_percent"] <= gap
@@ -36,7 +36,7 @@ def test_twin2k_meets_its_targets(shared, policy, gap):
 def test_the_arg_max_beats_the_papers_gap_on_the_synthetic_design():
     synthetic = scenarios.load("synthetic")
     assert (
-        simulate(synthetic.source, synthetic.design, Plan(2000, "ucb-argmax"), reps=340)["stable"].summary()[
+        simulate(synthetic.source, synthetic.design, SimulationPlan(2000, "ucb-argmax"), reps=340)["stable"].summary()[
             "gap_percent"
         ]
         <= 3.2

@@ -7,15 +7,15 @@ import pytest
 
 from fieldwise.cli import simulating
 from fieldwise.simulation.engine import Conditions, Field
-from fieldwise.simulation.measures import Plan, PolicyName
+from fieldwise.simulation.measures import PolicyName, SimulationPlan
 from fieldwise.simulation.populations import Recorded
 from fieldwise.stats.design import Design
 from fieldwise.stats.estimators import EstimatorName
 from fieldwise.stats.moments import Moments
 from fieldwise.stats.policies import PaperUcb
 
-PLANS = [Plan(200, name) for name in get_args(PolicyName)] + [
-    Plan(200, name, radius=0.5) for name in ("paper-ppi", "paper-ppi++")
+PLANS = [SimulationPlan(200, name) for name in get_args(PolicyName)] + [
+    SimulationPlan(200, name, radius=0.5) for name in ("paper-ppi", "paper-ppi++")
 ]
 every_policy = pytest.mark.parametrize("plan", PLANS, ids=lambda plan: f"{plan.policy}-{plan.radius}")
 
@@ -39,7 +39,7 @@ def test_it_spends_the_budget_and_no_more_and_gives_every_unit_three(plan):
 
 @every_policy
 def test_it_never_picks_a_unit_without_weight(plan):
-    assert not fielded(plan, [1, 1, 1], weight=[1, 0, 1])[:, 1].any()
+    assert not fielded(plan, [1, 1, 1], importance=[1, 0, 1])[:, 1].any()
 
 
 @every_policy
@@ -51,7 +51,7 @@ def test_it_is_seeded_and_treats_equal_units_alike(plan):
 
 @every_policy
 def test_it_follows_weights_and_costs_unless_it_is_uniform(plan):
-    plain, weighty, dear = fielded(plan, [1, 1, 1], weight=[1, 9, 1], cost=[1, 1, 4]).mean(axis=0)
+    plain, weighty, dear = fielded(plan, [1, 1, 1], importance=[1, 9, 1], cost=[1, 1, 4]).mean(axis=0)
     assert abs(weighty - dear) <= 1 if plan.policy == "uniform" else weighty > 1.5 * plain > 1.9 * dear
 
 

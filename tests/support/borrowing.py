@@ -15,7 +15,7 @@ from fieldwise.analysis.means import estimates
 from fieldwise.analysis.schemas import DifferenceRequest, EstimatesRequest
 from fieldwise.auth.callers import SERVICE
 from fieldwise.borrowing import measuring
-from fieldwise.records.frame import Values
+from fieldwise.records.frame import VariableValues
 from fieldwise.simulation.crowds import Crowd
 from fieldwise.simulation.interviews import Interviews
 from fieldwise.studies.commands import SetWeights
@@ -148,7 +148,7 @@ def in_order(case, questions, crowd, rng):
     changes = case.changes and {people // 2: SetWeights(weights={questions[0]["id"]: case.changes["weight"]})}
     frame = Interviews(study, crowd, rng).run(changes)
     if case.hidden:
-        frame = replace(frame, first=dict.fromkeys(frame.first, Values(codes=np.full(len(frame.counted), -1))))
+        frame = replace(frame, first=dict.fromkeys(frame.first, VariableValues(codes=np.full(len(frame.counted), -1))))
     return measuring.with_model(frame)
 
 

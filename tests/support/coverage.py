@@ -92,7 +92,7 @@ def coverage(n, reps, seed=0, errors=None):
         return estimates(frame, schemas.EstimatesRequest(**request), SERVICE).estimates
 
     def differences(**request):
-        return compare(frame, schemas.DifferenceRequest(**request)).differences
+        return compare(frame, schemas.DifferenceRequest(**request), SERVICE).differences
 
     four = ["a", "b", "yes", "x"]
     for _ in range(reps):

@@ -50,6 +50,6 @@ def _remove(tx: StudyTransaction, record: Record) -> None:
     contributions.add_record(tx.tallies, tx.study, record, -1)
     tx.row.reserved -= record.reserved
     for table in (tables.predictions, tables.answers, tables.assignments, tables.people, tables.ledger):
-        theirs = (table.c.study == tx.row.pk) & (table.c.person == record.person.person)
+        is_this_person = (table.c.study == tx.row.pk) & (table.c.person == record.person.person)
         change = sa.update(table).values(person=None) if table is tables.ledger else sa.delete(table)
-        tx.connection.execute(change.where(theirs))
+        tx.connection.execute(change.where(is_this_person))

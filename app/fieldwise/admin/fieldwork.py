@@ -11,7 +11,7 @@ from fieldwise.fielding import elsewhere
 from fieldwise.fielding.live_sampler import progress_of
 from fieldwise.records.rows import ACTIVE
 from fieldwise.records.store import StudyReader
-from fieldwise.records.summary import Summary
+from fieldwise.records.summary import TallyMoments
 from fieldwise.sampling import samplers
 from fieldwise.sampling.blocks import Blocks
 from fieldwise.values import to_millionths
@@ -83,7 +83,7 @@ def quotas(reader: StudyReader) -> list[QuotaStatus]:
 
 def notices(reader: StudyReader) -> dict[str, str]:
     """By kind. An empty one does not apply."""
-    over = listed([each.id for each in quotas(reader) if each.complete + each.held > each.max])
+    over = listed([quota.id for quota in quotas(reader) if quota.complete + quota.held > quota.max])
     partial = listed(_partly_fielded(reader))
     short, early = map(listed, _limits_at_risk(reader))
     return {
@@ -133,11 +133,11 @@ def _completes_at_risk(reader: StudyReader) -> str:
                 f"The budget pays for at most {max(most, made):,} of the {wanted:,} completes. Raise it, or lower them."
             )
     # Quotas on the same variables may take in everyone. Only the completes so far can show that they do.
-    by_id = {each.id: each for each in quotas(reader)}
+    by_id = {quota.id: quota for quota in quotas(reader)}
     for family in reader.study.quota_families if made >= LEAST_TO_JUDGE else ():
         cells = [by_id[name] for name in family]
-        most = sum(max(each.max, each.complete) for each in cells)
-        if sum(each.complete for each in cells) == made and most < wanted:
+        most = sum(max(cell.max, cell.complete) for cell in cells)
+        if sum(cell.complete for cell in cells) == made and most < wanted:
             names = listed(family)
             return f"Every complete so far is in one of {names}, which allow only {most:,} of the {wanted:,} wanted."
     return ""
@@ -146,7 +146,7 @@ def _completes_at_risk(reader: StudyReader) -> str:
 def _partly_fielded(reader: StudyReader) -> list[str]:
     study = reader.study
     sums = reader.tallies.interviews
-    found = []
+    partial = []
     people = sum(sums.offered.values())
     for number in study.items if people else ():
         eligible = people - sums.ineligible.get(study.unit_of[number], 0)
@@ -154,8 +154,8 @@ def _partly_fielded(reader: StudyReader) -> list[str]:
         if eligible and reader.tallies.answers(number).y.n:
             share = max(1 - sums.stopped.get(number, 0) / eligible - before / people, 0)
             if share < LEAST_FIELD_SHARE:
-                found.append(f"{study.questions[number].id} ({share:.0%})")
-    return found
+                partial.append(f"{study.questions[number].id} ({share:.0%})")
+    return partial
 
 
 def _limits_at_risk(reader: StudyReader) -> tuple[list[str], list[str]]:
@@ -166,7 +166,7 @@ def _limits_at_risk(reader: StudyReader) -> tuple[list[str], list[str]]:
     sampler = Blocks(study, progress_of(reader), np.random.default_rng(0))
     if not sampler.wanted().any():
         return [], []
-    sampler.learn(Summary(study, reader.tallies).moments()[0])
+    sampler.learn(TallyMoments(study, reader.tallies).moments()[0])
     pace = sampler.pace()
-    short, early = ([study.units[unit].id for unit in np.flatnonzero(each)] for each in (pace.short, pace.early))
+    short, early = ([study.units[unit].id for unit in np.flatnonzero(flags)] for flags in (pace.short, pace.early))
     return short, early

@@ -68,10 +68,10 @@ def preview(store: Store, study_id: str, wanted: Preview) -> PromptPreview:
         study = reader.study
         person = _imagined(profiles.check(reader.study, wanted))
         if wanted.person_id:
-            found = queries.people_by_id(reader.connection, study, [wanted.person_id])
-            if not found:
+            people = queries.people_by_id(reader.connection, study, [wanted.person_id])
+            if not people:
                 raise NotFound("the study has no such person; leave it out and send attributes instead", "person_id")
-            (person,) = queries.records(reader.connection, found)
+            (person,) = queries.records(reader.connection, people)
     name, request = _request(store, study, person, study.question_number(wanted.question_id, "question_id"))
     return PromptPreview(model=name, system=request.prompt.system, user=request.prompt.user, request=request.body)
 

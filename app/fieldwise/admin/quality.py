@@ -41,7 +41,9 @@ def suspects(reader: StudyReader) -> Suspects:
     study = reader.study
     people = []
     scales = {
-        n: tuple(option.shown for option in each.scored) for n, each in study.predicted.items() if not each.nominal
+        n: tuple(option.shown for option in question.scored)
+        for n, question in study.predicted.items()
+        if not question.nominal
     }
     for record in queries.all_records(reader.connection, study.pk):
         person = record.person
@@ -51,14 +53,14 @@ def suspects(reader: StudyReader) -> Suspects:
             people.append((person, pace, _straight_lines(study, scales, record)))
     paces = [pace for _, pace, _ in people if pace is not None]
     fastest = SPEEDING * median(paces) if len(paces) >= LEAST_TIMED else 0
-    found = []
+    flagged = []
     for person, pace, straight in people:
         flags: dict[Flag, bool] = {"speeder": pace is not None and pace < fastest, "straight_liner": straight}
         if raised := [flag for flag, applies in flags.items() if applies]:
-            found.append(
+            flagged.append(
                 Suspect(respondent_id=person.id, flags=raised, seconds=person.seconds and round(person.seconds, 1))
             )
-    return Suspects(suspects=found)
+    return Suspects(suspects=flagged)
 
 
 def _straight_lines(study: Study, scales: dict[int, tuple[str, ...]], record: Record) -> bool:
@@ -74,11 +76,11 @@ def _straight_lines(study: Study, scales: dict[int, tuple[str, ...]], record: Re
 
 def exclude(store: Store, study_id: str, request: ExcludeSuspects, actor: str) -> Excluded:
     with store.read(study_id) as reader:
-        found = suspects(reader).suspects
+        remaining = suspects(reader).suspects
     total = 0
     for flag in dict.fromkeys(request.flags):
-        ids = [each.respondent_id for each in found if flag in each.flags]
-        found = [each for each in found if flag not in each.flags]
+        ids = [suspect.respondent_id for suspect in remaining if flag in suspect.flags]
+        remaining = [suspect for suspect in remaining if flag not in suspect.flags]
         if ids:
             exclusion = Exclusion.model_construct(
                 respondent_ids=ids, reason=flag.replace("_", "-"), refund=request.refund

@@ -34,12 +34,14 @@ def after_change(tx: StudyTransaction, before: Layout) -> dict[str, object]:
     quotas = _quotas(study)
     if quotas != quotas_before:
         places.recount(tx, {name for name in {*quotas, *quotas_before} if quotas.get(name) != quotas_before.get(name)})
-    if redefined := {name for name, each in definition.endings.items() if each != before.definition.endings.get(name)}:
+    if redefined := {
+        name for name, outcome in definition.endings.items() if outcome != before.definition.endings.get(name)
+    }:
         elsewhere.follow_endings(tx, redefined)
     screeners_before = [_meaning(before, text) for text in before.definition.screen_out_if]
     screeners = [_meaning(study, text) for text in definition.screen_out_if]
     is_rescreened = sorted(map(repr, screeners)) != sorted(map(repr, screeners_before))
-    if not is_rescreened and regrouped.isdisjoint(study.routing.read_by_any):
+    if not is_rescreened and regrouped.isdisjoint(study.skip_logic.read_by_any):
         return {}
     report = Rechecked()
     for record in places.respondents(tx):
@@ -96,7 +98,7 @@ def _read_by_wrong_turns(study: Study, record: Record) -> set[str]:
     """What is read by the modules that they answered, and that do not apply to them."""
     facts = places.facts_of(study, record)
     answered = (unit for unit in study.conditional if unit in record.assignments and record.person.eligible(unit))
-    return study.routing.sources(name for u in answered if facts.rules_out(u) for name in study.conditional[u].reads)
+    return study.skip_logic.sources(name for u in answered if facts.rules_out(u) for name in study.conditional[u].reads)
 
 
 def _chose_missing(study: Layout, record: Record, name: str) -> bool:
@@ -124,7 +126,7 @@ def _meaning(study: Layout, condition: str) -> object:
 
 def _definitions_behind(study: Layout, names: list[str]) -> object:
     groups = study.definition.groups
-    return [list(groups[name].items()) for name in sorted(study.routing.sources(names) & groups.keys())]
+    return [list(groups[name].items()) for name in sorted(study.skip_logic.sources(names) & groups.keys())]
 
 
 def _groups(study: Layout) -> dict[str, object]:

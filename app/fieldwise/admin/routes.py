@@ -102,9 +102,9 @@ async def upload_population(
     file = await uploaded(request, encoding)
 
     def load() -> Population:
-        found, unread = margins.read(store.study(study_id).variables, file)
-        service.run(store, study_id, validated(commands.SetVariables, {"population": found}), caller.id)
-        return Population(population=found, ignored_columns=unread)
+        margins_read, unread = margins.read(store.study(study_id).variables, file)
+        service.run(store, study_id, validated(commands.SetVariables, {"population": margins_read}), caller.id)
+        return Population(population=margins_read, ignored_columns=unread)
 
     return await run_in_threadpool(load)
 

@@ -14,7 +14,7 @@ from fieldwise.records.store import Store
 from fieldwise.records.transaction import Edition
 from fieldwise.routing import serving
 from fieldwise.studies import logic_checks
-from fieldwise.studies.commands import NOTHING, Change, Command
+from fieldwise.studies.commands import NOTHING, Command, DefinitionChange
 from fieldwise.studies.definitions import Definition, State
 from fieldwise.studies.layout import Layout
 from fieldwise.studies.predictors import Predictors
@@ -107,7 +107,7 @@ def run(store: Store, study_id: str, command: Command, actor: str) -> bool:
             return True
 
 
-def _tried(store: Store, study: Study, change: Change, actor: str) -> bool:
+def _tried(store: Store, study: Study, change: DefinitionChange, actor: str) -> bool:
     before = study.definition
     definition = change.definition
     edition = Edition.of(definition, study)

@@ -17,7 +17,7 @@ from fieldwise.predictions.holds import Holds
 from fieldwise.predictions.usage import LlmStatus, Usage
 from fieldwise.records import purging
 from fieldwise.records.store import Store, StudyReader
-from fieldwise.records.summary import Summary
+from fieldwise.records.summary import TallyMoments
 from fieldwise.sampling import samplers
 from fieldwise.scheduling.priority import give_way
 from fieldwise.studies.definitions import State
@@ -141,7 +141,7 @@ def status_of(reader: StudyReader) -> Status:
         "erasing": purging.waiting_for(reader.connection, study_row.id)
         and "SQLite may still hold copies of an erased person's rows. They go once long downloads have ended and, "
         "in a large file, nobody is answering.",
-        "model_held": " ".join(f"Calls to {name} are held: {each.cause}." for name, each in holds.held().items()),
+        "model_held": " ".join(f"Calls to {name} are held: {hold.cause}." for name, hold in holds.held().items()),
         "llm_budget": pending
         and _lacks_llm_budget(reader, usage)
         and "The LLM budget is used up or kept for paired predictions.",
@@ -156,7 +156,9 @@ def status_of(reader: StudyReader) -> Status:
         "predictor_change": switching and f"{switching} questions still use an earlier predictor version.",
         "router": study_row.router_notice,
         "unanswered_unit": flagged and f"Few of the people given {flagged} answer. Check that it is shown.",
-        "pool_left_out": study.predictor and tallies.people("upload").n and Summary(study, tallies).moments()[1].reason,
+        "pool_left_out": study.predictor
+        and tallies.people("upload").n
+        and TallyMoments(study, tallies).moments()[1].reason,
         "refused_calls": refused and f"{refused:,} field calls were refused, which the platform shows to nobody.",
     }
     return Status(

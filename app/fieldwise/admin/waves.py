@@ -7,7 +7,7 @@ from fieldwise.admin import service
 from fieldwise.errors import Invalid, validated
 from fieldwise.fielding.live_sampler import progress_of
 from fieldwise.records.store import Store, StudyReader
-from fieldwise.records.summary import Summary
+from fieldwise.records.summary import TallyMoments
 from fieldwise.stats.difficulty import upper_bound
 from fieldwise.studies.definitions import STUDY_ID, Definition
 from fieldwise.studies.replies import StudyReply
@@ -25,7 +25,7 @@ def difficulties(reader: StudyReader) -> dict[str, float]:
     """What borrowing and the LLM left of each question's variance. Only these figures pass to the next wave."""
     study = reader.study
     gains = progress_of(reader).gains
-    moments = Summary(study, reader.tallies).moments()[0]
+    moments = TallyMoments(study, reader.tallies).moments()[0]
     left = upper_bound(moments, study.design) * (gains.difficulty if gains else 1)
     return {
         study.questions[number].id: float(f"{np.clip(left[items].mean(), 1e-12, 1):.3g}")

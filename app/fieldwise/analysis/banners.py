@@ -13,7 +13,7 @@ from fieldwise.studies.definitions import NESTED
 from fieldwise.studies.layout import Layout
 
 MOST_COLUMNS = 200
-_LETTERS = ["".join(each) for size in (1, 2) for each in itertools.product(string.ascii_uppercase, repeat=size)]
+_LETTERS = ["".join(letters) for size in (1, 2) for letters in itertools.product(string.ascii_uppercase, repeat=size)]
 
 
 def with_saved(study: Layout, request: TablesRequest) -> TablesRequest:
@@ -32,7 +32,7 @@ def columns(people: People, request: TablesRequest) -> tuple[list[Column], list[
     study = people.study
     total = people.cut(request.where)
     notes = []
-    found = [Column(letter="A", label="Total", n=len(total.respondents))]
+    headers = [Column(letter="A", label="Total", n=len(total.respondents))]
     cuts = [total]
     if total.people.together:
         notes.append("The filter rests on a rotating question, so the figures use the answers alone.")
@@ -45,38 +45,38 @@ def columns(people: People, request: TablesRequest) -> tuple[list[Column], list[
             people.variables.named(name, "banner", to_cut=True)
         rotates = bool(people.variables.drawn(names))
         variable = NESTED.join(names)
-        theirs = people.cut_by(request.where, *names) if rotates else total.people
+        weighted = people.cut_by(request.where, *names) if rotates else total.people
         is_placed = np.zeros(len(people.weight), bool)
-        for values, members in _nested(theirs, request.where, names, MOST_COLUMNS - len(found)).items():
-            cut = theirs.column(members, request.where, dict(zip(names, values, strict=True)))
+        for values, members in _nested(weighted, request.where, names, MOST_COLUMNS - len(headers)).items():
+            cut = weighted.column(members, request.where, dict(zip(names, values, strict=True)))
             cuts.append(cut._replace(variable=variable))
-            label = ", ".join(study.label_of(*each) for each in zip(names, values, strict=True))
-            place = {"letter": _LETTERS[len(found)], "variable": variable, "value": NESTED.join(values)}
-            found.append(Column(**place, label=label, n=len(cuts[-1].respondents)))
+            label = ", ".join(study.label_of(*pair) for pair in zip(names, values, strict=True))
+            place = {"letter": _LETTERS[len(headers)], "variable": variable, "value": NESTED.join(values)}
+            headers.append(Column(**place, label=label, n=len(cuts[-1].respondents)))
             is_placed[members] = True
         if unplaced := (~is_placed[total.respondents]).sum():
             cause = "no value"
-            if any(study.variables[each].is_list for each in names):
+            if any(study.variables[name].is_list for name in names):
                 cause += ", or none ticked,"
             if people.least > 1:
                 cause += f", or one that under {people.least} people have,"
             notes.append(f"Respondents with {cause} for {variable} are in none of its columns: {unplaced:,}.")
         if rotates:
             notes.append(f"{variable} rests on a rotating question, so its columns use the answers alone.")
-    return found, cuts, notes
+    return headers, cuts, notes
 
 
 def _nested(people: People, filters: list[str], names: list[str], most: int) -> dict[tuple[str, ...], Array]:
     """List the people who have each combination of these variables' values."""
-    found = {tuple[str, ...](): np.flatnonzero(people.matching(filters))}
+    by_values = {tuple[str, ...](): np.flatnonzero(people.matching(filters))}
     for name in names:
-        outer = found
-        found = {}
+        outer = by_values
+        by_values = {}
         for values, members in outer.items():
             keep = np.zeros(len(people.weight), bool)
             keep[members] = True
             inner = people.variables.members(name, keep, "banner")
-            found |= {(*values, value): own for value, own in inner.items() if value is not None}
-            if len(found) > most:
+            by_values |= {(*values, value): subgroup for value, subgroup in inner.items() if value is not None}
+            if len(by_values) > most:
                 raise TooLarge(f"a book has at most {MOST_COLUMNS} columns; put {quoted(name)} into a group", "banner")
-    return found
+    return by_values

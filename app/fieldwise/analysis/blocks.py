@@ -11,7 +11,7 @@ from fieldwise.questionnaire.measures import Measure, Unsure, by_option
 from fieldwise.questionnaire.question import Question
 from fieldwise.records import hindsight
 from fieldwise.records.design_weights import Weighed, weighed
-from fieldwise.records.frame import Column
+from fieldwise.records.frame import QuestionRows
 from fieldwise.stats.arrays import Array
 
 # Beyond this many options, summing by option saves nothing.
@@ -57,13 +57,13 @@ def block(
     return Block(column.person, weight, answered, answers, list(filter(None, predictors)), spread_over)
 
 
-def _answers(question: Question, column: Column, measures: Measures) -> ClassedAnswers | Array:
+def _answers(question: Question, column: QuestionRows, measures: Measures) -> ClassedAnswers | Array:
     if isinstance(question, SingleQuestion):
         table = by_option(question.options, measures)
         chosen = np.maximum(column.choice, 0)
         return ClassedAnswers(chosen, table) if len(table) <= MOST_CLASSES else np.asarray(table.T.take(chosen, axis=1))
     missing = np.array([*(option.value for option in question.options), np.nan])[column.choice]
-    rows = [missing == each.value if isinstance(each, Unsure) else each.of(column.y) for each in measures]
+    rows = [missing == measure.value if isinstance(measure, Unsure) else measure.of(column.y) for measure in measures]
     return np.asarray(np.nan_to_num(np.array(rows, float), copy=False))
 
 

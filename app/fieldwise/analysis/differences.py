@@ -82,14 +82,16 @@ def differences(frame: Frame, request: DifferenceRequest, caller: Caller) -> Dif
     other_cut = people.cut(request.versus, "versus") if request.versus or versus is None else cut
     figures = estimated([cut], plan.families, Method.of(request))
     others = figures if other_cut is cut else estimated([other_cut], plan.families, Method.of(request))
-    found = []
+    rows = []
     everyone = np.arange(len(people.weight))
-    for quantity in giving_way(each for number in sorted(questions) for each in plan.of(number, request.figure)):
+    for quantity in giving_way(
+        wanted_one for number in sorted(questions) for wanted_one in plan.of(number, request.figure)
+    ):
         partner = quantity if versus is None else _partner(study, quantity, plan.of(versus, request.figure))
         one = Side.of(figures, cut, quantity, everyone)
         other = Side.of(others, other_cut, partner, everyone)
         reason = one.reason or other.reason
-        found.append(
+        rows.append(
             Difference(
                 question_id=study.questions[quantity.number].id,
                 option=quantity.measure.key,
@@ -105,7 +107,7 @@ def differences(frame: Frame, request: DifferenceRequest, caller: Caller) -> Dif
     represented = Representation([cut] if other_cut is cut else [cut, other_cut], plan.questions)
     return Differences(
         **request.model_dump(include={"estimator", "confidence", "anytime"}),
-        differences=found,
+        differences=rows,
         weighting=people.weighting,
         notes=notes_on(people, represented, request),
     )

@@ -93,8 +93,8 @@ class Figures:
 
         The sum of the products of two such arrays is the correlation of their figures.
         """
-        found = self.influences[column](self.places[quantity])
-        return ratio(found, np.linalg.norm(found))
+        influences = self.influences[column](self.places[quantity])
+        return ratio(influences, np.linalg.norm(influences))
 
 
 def estimated(cuts: list[Cut], families: list[Family], method: Method) -> Figures:
@@ -111,21 +111,21 @@ def estimated(cuts: list[Cut], families: list[Family], method: Method) -> Figure
     sums = []
     pairs = list[tuple[Array, Array]]()
     influences = list[Callable[[int], Array]]()
-    for own in runs_of(cuts):
-        columns = columns_of(own)
+    for run in runs_of(cuts):
+        columns = columns_of(run)
         # A rotating cut can have a few very heavy answers, and if they agree by luck the variance looks too small.
-        may_narrow = own[0].people.together is None
+        may_narrow = run[0].people.together is None
         how = engine.EngineOptions(
             ESTIMATORS[method.estimator], method.confidence, method.anytime, may_narrow=may_narrow
         )
-        found = engine.estimate(list(_blocks(own[0].people, list(places), method)), numbered, columns, how)
-        parts.append(_cells(own, list(places), found, families))
-        sums.append(found.sums)
-        variable_of = np.array([cut.variable for cut in own], object)[columns.pairs[0]]
+        result = engine.estimate(list(_blocks(run[0].people, list(places), method)), numbered, columns, how)
+        parts.append(_cells(run, list(places), result, families))
+        sums.append(result.sums)
+        variable_of = np.array([cut.variable for cut in run], object)[columns.pairs[0]]
         for variable in dict.fromkeys(variable_of):
-            theirs = variable_of == variable
-            pairs.append((columns.pairs[:, theirs] + len(influences), found.correlation[theirs]))
-        influences += [partial(found.influence, column) for column in range(len(own))]
+            is_of_variable = variable_of == variable
+            pairs.append((columns.pairs[:, is_of_variable] + len(influences), result.correlation[is_of_variable]))
+        influences += [partial(result.influence, column) for column in range(len(run))]
     return Figures(places, combined(parts, np.concatenate), sums[0], pairs, influences)
 
 
@@ -136,7 +136,9 @@ def runs_of(cuts: list[Cut]) -> list[list[Cut]]:
 
 def columns_of(cuts: list[Cut]) -> Columns:
     people = cuts[0].people
-    compared = [list(own) for variable, own in groupby(range(len(cuts)), lambda at: cuts[at].variable) if variable]
+    compared = [
+        list(places) for variable, places in groupby(range(len(cuts)), lambda at: cuts[at].variable) if variable
+    ]
     return Columns([cut.members for cut in cuts], len(people.weight), compared, people.calibration)
 
 
@@ -173,15 +175,15 @@ def _blocks(people: People, quantities: list[Quantity], method: Method) -> Itera
             yield partial(blocks.block, people, number, some, with_unsure, only, method.borrows, method.predicts)
 
 
-def _cells(cuts: list[Cut], quantities: list[Quantity], found: engine.EngineResult, families: list[Family]) -> Cells:
+def _cells(cuts: list[Cut], quantities: list[Quantity], result: engine.EngineResult, families: list[Family]) -> Cells:
     """Put the engine's results on each question's own scale, and say which are withheld."""
     low, span = np.array([(quantity.measure.low, quantity.measure.span) for quantity in quantities]).T
-    answers = found.sums.answers
-    estimate = found.estimate
+    answers = result.sums.answers
+    estimate = result.estimate
     n = answers.count.astype(int)
     base = answers.sums.n
-    reported = {each for family in families for each in compress(family.quantities, family.reported)}
-    reason = withholding.reasons(cuts, [each if each in reported else None for each in quantities], n, base)
+    reported = {quantity for family in families for quantity in compress(family.quantities, family.reported)}
+    reason = withholding.reasons(cuts, [quantity if quantity in reported else None for quantity in quantities], n, base)
     # An option that nobody was shown is given no share by a predictor, which the others would then lack.
     value = np.where(reason == withholding.NOT_SHOWN, answers.mean, estimate.value)
     value = _adding_up(cuts[0].people.study, quantities, value, answers.mean)
@@ -197,16 +199,16 @@ def _cells(cuts: list[Cut], quantities: list[Quantity], found: engine.EngineResu
         highest = on_own_scale(np.maximum(fitted.high, value))
         return Ends(on_own_scale(value), span * fitted.std_error, lowest, highest)
 
-    adjustment = span * (value - found.unbounded)
+    adjustment = span * (value - result.unbounded)
     return Cells(
         ends=ends_of(estimate),
-        for_differences=ends_of(found.for_differences),
+        for_differences=ends_of(result.for_differences),
         reason=reason,
         n=n,
         base=base,
-        is_even=answers.is_even & found.sums.pool.is_even,
-        n_paired=found.sums.pool.pairs.astype(int),
-        n_pool=found.sums.pool.pooled.astype(int),
+        is_even=answers.is_even & result.sums.pool.is_even,
+        n_paired=result.sums.pool.pairs.astype(int),
+        n_pool=result.sums.pool.pooled.astype(int),
         lam=estimate.lam,
         beta=estimate.beta,
         adjustment=np.where(np.abs(adjustment) > 1e-12 * span, adjustment, 0),
@@ -222,7 +224,7 @@ def _adding_up(study: Layout, quantities: list[Quantity], value: Array, plain: A
     means of the answers alone, which have the right total. Boxes and nets are then summed again from their options.
     """
     value = value.copy()
-    for (number, _), run in groupby(enumerate(quantities), lambda each: (each[1].number, each[1].with_unsure)):
+    for (number, _), run in groupby(enumerate(quantities), lambda entry: (entry[1].number, entry[1].with_unsure)):
         measures = {place: quantity.measure for place, quantity in run}
         has_total = study.questions[number].has_fixed_total
         parts = [place for place, measure in measures.items() if measure.one_of_set or has_total]
@@ -234,7 +236,7 @@ def _adding_up(study: Layout, quantities: list[Quantity], value: Array, plain: A
         value[:, parts] = np.minimum(value[:, parts] * np.where(is_off, ratio(wanted, total), 1)[:, None], 1)
         place_of = {measures[place].option_values[0]: place for place in parts}
         for place in measures.keys() - parts:
-            options = [place_of[each] for each in measures[place].option_values if each in place_of]
+            options = [place_of[option] for option in measures[place].option_values if option in place_of]
             if options:
                 value[is_off, place] = value[is_off][:, options].sum(axis=1)
     return value

@@ -8,7 +8,7 @@ import numpy as np
 
 from fieldwise.errors import Invalid, quoted
 from fieldwise.records.design_weights import weighed
-from fieldwise.records.frame import Frame, Values
+from fieldwise.records.frame import Frame, VariableValues
 from fieldwise.records.unasked import grouping_of
 from fieldwise.stats.arrays import Array
 from fieldwise.values import as_number, as_text
@@ -31,7 +31,7 @@ class Variables:
     frame: Frame
     least: int
 
-    def named(self, name: str, field: str, to_cut: bool = False) -> Values:
+    def named(self, name: str, field: str, to_cut: bool = False) -> VariableValues:
         """Return a variable's values, or refuse the request's `field` that named it.
 
         A variable may be a list, or rest on a rotating question, only if it is used `to_cut` the sample.
@@ -40,7 +40,11 @@ class Variables:
         variable = study.variables.get(name)
         if variable is None:
             definition = study.definition
-            names = [*definition.attributes, *definition.groups, *(each.id for each in definition.experiments)]
+            names = [
+                *definition.attributes,
+                *definition.groups,
+                *(experiment.id for experiment in definition.experiments),
+            ]
             known = ", ".join(names) or "none"
             raise Invalid(
                 f"the study has no attribute {quoted(name)}, nor a question or group; it has {quoted(known)}", field
@@ -72,14 +76,14 @@ class Variables:
         variable = self.frame.study.variables[name]
         if not variable.is_list:
             names, group = self.groups(name, keep, field, self.least)
-            return {each: np.flatnonzero(group == place) for place, each in enumerate(names)}
-        lists = [set(map(as_text, each)) for each in self.frame.decoded(variable)]
-        found = {}
-        for value in sorted({str(each) for theirs in lists for each in theirs}, key=_in_order):
-            has = keep & np.array([*(value in each for each in lists), False])[values.codes]
+            return {name: np.flatnonzero(group == place) for place, name in enumerate(names)}
+        lists = [set(map(as_text, decoded)) for decoded in self.frame.decoded(variable)]
+        by_value = {}
+        for value in sorted({str(item) for items in lists for item in items}, key=_in_order):
+            has = keep & np.array([*(value in items for items in lists), False])[values.codes]
             if (has & ~self.frame.uploaded).sum() >= self.least:
-                found[value] = np.flatnonzero(has)
-        return dict[str | None, Array](found.items())
+                by_value[value] = np.flatnonzero(has)
+        return dict[str | None, Array](by_value.items())
 
     def split(self, text: str, field: str) -> Filter:
         name, value = self.frame.study.split(text) or (text.partition(":")[0], "")
@@ -89,7 +93,7 @@ class Variables:
         return Filter(name, value)
 
     def matching(self, filters: list[str], field: str) -> Array:
-        return self.fitting([self.split(each, field) for each in filters], field)
+        return self.fitting([self.split(text, field) for text in filters], field)
 
     def fitting(self, filters: Iterable[Filter], field: str) -> Array:
         """Say who fits the filters. Values of one variable are alternatives, and every variable must fit."""
@@ -99,7 +103,9 @@ class Variables:
             variable = self.frame.study.variables[name]
             fits = allowed.setdefault(name, np.zeros(len(levels) + 1, bool))  # the last is for people with none
             if variable.is_list:
-                fits[:-1] |= np.array([value in map(as_text, each) for each in self.frame.decoded(variable)], bool)
+                fits[:-1] |= np.array(
+                    [value in map(as_text, decoded) for decoded in self.frame.decoded(variable)], bool
+                )
             elif value in levels:
                 fits[levels[value]] = True
             else:

@@ -19,7 +19,7 @@ from fieldwise.fielding.live_sampler import progress_of
 from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame
 from fieldwise.records.store import StudyReader
-from fieldwise.records.summary import Summary
+from fieldwise.records.summary import TallyMoments
 from fieldwise.sampling import pacing, projection
 from fieldwise.sampling.blocks import Blocks
 from fieldwise.stats import draws
@@ -46,17 +46,17 @@ def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, caller
     keep = people.matching(request.where)
     share = _share(people, keep, request)
     progress = progress_of(reader)
-    summary = Summary(reader.study, reader.tallies).moments()[0]
+    summary = TallyMoments(reader.study, reader.tallies).moments()[0]
     questions = _questions(Cut(people, np.flatnonzero(keep)), margin, request)
     units = []
     given = np.zeros(len(study.units))
     for number, unit in enumerate(study.units):
         sums = reader.tallies.unit(number)
-        own = [each for each in unit.questions if each in questions]
-        answers = np.array([questions[each].answers_needed for each in own], int)
+        estimated_here = [member for member in unit.questions if member in questions]
+        answers = np.array([questions[member].answers_needed for member in estimated_here], int)
         # Skips are paid for too.
         paid = (sums.answered + sums.skipped + sums.excluded + 1) / np.array(
-            [reader.tallies.answers(n).y.n + 1 for n in own]
+            [reader.tallies.answers(n).y.n + 1 for n in estimated_here]
         )
         given[number] = np.ceil(answers * paid - 1e-9).max(initial=0)
         money = from_millionths(math.ceil(given[number] / share) * unit.cost)
@@ -113,7 +113,7 @@ def _share(people: People, keep: Array, request: ForecastRequest) -> float:
     if respondents.sum() >= LEAST_FOR_SHARE and (keep & respondents).sum() >= people.least:
         return float((keep & respondents).sum() / respondents.sum())
     wanted: dict[str, set[str]] = {}
-    for name, value in (people.variables.split(each, "where") for each in request.where):
+    for name, value in (people.variables.split(text, "where") for text in request.where):
         wanted.setdefault(name, set()).add(value)
     margins = {name: _margin(people.study, name) for name in wanted}
     if not all(values <= margins[name].keys() for name, values in wanted.items()):
@@ -131,7 +131,9 @@ def _quantities(study: Layout, request: ForecastRequest) -> tuple[list[Family], 
     """List the quantities that must reach the margin, with the families that estimate them."""
     if request.figures == "all":
         table = rows.TableRows(study, study.items)
-        return table.plan.families, [each.quantity for own in table.by_question.values() for each in own]
+        return table.plan.families, [
+            heading.quantity for headings in table.by_question.values() for heading in headings
+        ]
     figure_of = {}
     for number in study.items:
         question = study.questions[number]
@@ -139,7 +141,7 @@ def _quantities(study: Layout, request: ForecastRequest) -> tuple[list[Family], 
             SHARES if rows.lacks_order(question) else FIGURES[question.report or study.definition.report]
         )
     plan = Plan(study, study.items, list(dict.fromkeys(figure_of.values())))
-    return plan.families, [each for number, figure in figure_of.items() for each in plan.of(number, figure)]
+    return plan.families, [quantity for number, figure in figure_of.items() for quantity in plan.of(number, figure)]
 
 
 def _questions(cut: Cut, margin: float, request: ForecastRequest) -> dict[int, QuestionForecast]:
@@ -153,26 +155,26 @@ def _questions(cut: Cut, margin: float, request: ForecastRequest) -> dict[int, Q
     if figures.cells.n.max() < cut.people.least:  # they would show what a few people said
         cut = cut._replace(members=cut.members[:0])
         figures = estimated([cut], families, Method())
-    places = np.array([figures.places[each] for each in quantities])
+    places = np.array([figures.places[quantity] for quantity in quantities])
     cells = of_figures(figures.cells, places)
     moments = of_figures(figures.sums, places).moments().of_group(0)
     design = study.design_of([Item(number, measure) for number, measure, _ in quantities])
-    halves = (cells.ends.high - cells.ends.low)[0] / [2 * each.measure.span for each in quantities]
+    halves = (cells.ends.high - cells.ends.low)[0] / [2 * quantity.measure.span for quantity in quantities]
     largest_pool = study.definition.pool_size if study.queue else 0
     needed = projection.answers_needed(moments, design, margin, largest_pool, halves)
     needed = needed * ratio(cells.n[0], cells.base[0], otherwise=1)
     is_given = np.equal(cells.reason[0], None) & (cells.n[0] > 1)  # type: ignore[call-overload]
-    found = {}
+    forecasts = {}
     for number in study.items:
-        own = design.question == number
+        is_of_question = design.question == number
         # A row may be of fewer people than answered its question, or of more, and it is their answers that are bought.
         column = cut.people.frame.columns[number]
         n = int(np.isin(column.person[column.answered], cut.members).sum())
         answers = np.ceil(needed * ratio(n, cells.n[0], otherwise=1) - 1e-9)
-        found[number] = QuestionForecast(
+        forecasts[number] = QuestionForecast(
             id=study.questions[number].id,
             n=n,
-            margin=float(halves[own & is_given].max()) if is_given[own].any() else None,
-            answers_needed=int(answers[own & (cells.reason[0] != NOT_SHOWN)].max(initial=0)),
+            margin=float(halves[is_of_question & is_given].max()) if is_given[is_of_question].any() else None,
+            answers_needed=int(answers[is_of_question & (cells.reason[0] != NOT_SHOWN)].max(initial=0)),
         )
-    return found
+    return forecasts

@@ -29,7 +29,7 @@ def own_base(study: Layout, number: int, measure: Measure) -> Condition | None:
     condition = shown_if(study, number, measure) if study.questions[number].is_tick_all else None
     if condition is None:
         return None
-    is_carried_forward = any(study.questions[each].is_list for each in study.questions_read(condition))
+    is_carried_forward = any(study.questions[gate].is_list for gate in study.questions_read(condition))
     return None if is_carried_forward else condition
 
 

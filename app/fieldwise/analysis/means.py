@@ -47,13 +47,13 @@ def estimates(frame: Frame, request: EstimatesRequest, caller: Caller) -> Estima
     if len(groups) * sum(len(plan.of(number, request.figure)) for number in questions) > MOST_ROWS:
         raise TooLarge(f"the table would have over {MOST_ROWS:,} rows; narrow it with question or where", "by")
     represented = Representation([cut for _, cut in groups], questions)
-    found = _rows(groups, plan, represented, request) if groups else []
+    estimate_rows = _rows(groups, plan, represented, request) if groups else []
     notes = notes_on(people, represented, request)
     return Estimates(
         **request.model_dump(include={"estimator", "confidence", "anytime"}),
-        estimates=found,
+        estimates=estimate_rows,
         weighting=people.weighting,
-        notes=notes + withholding.notes_on(np.array([row.reason for row in found], object)),
+        notes=notes + withholding.notes_on(np.array([row.reason for row in estimate_rows], object)),
     )
 
 
@@ -73,7 +73,7 @@ def _rows(
     for number in giving_way(plan.questions):
         question_id = people.study.questions[number].id
         quantities = plan.of(number, request.figure)
-        options = [(figures.places[each], each.measure.key, each.measure.option) for each in quantities]
+        options = [(figures.places[quantity], quantity.measure.key, quantity.measure.option) for quantity in quantities]
         for column, (name, _) in enumerate(groups):
             about = question_id, name, represented.field_shares[column][number], column
             subjects += [(*about, *option) for option in options]
@@ -104,7 +104,7 @@ def _as_rows(fields: dict[str, Array]) -> list[EstimateRow]:
     fields["difficulty"] = np.where(is_single, NONE, fields["difficulty"])
     for name in fields.keys() - SHOWN_IF_WITHHELD:
         fields[name] = np.where(is_given, fields[name], NONE)
-    return list(map(EstimateRow, *(fields[each.name].tolist() for each in dataclasses.fields(EstimateRow))))
+    return list(map(EstimateRow, *(fields[column.name].tolist() for column in dataclasses.fields(EstimateRow))))
 
 
 def _is_none(values: Array) -> Array:

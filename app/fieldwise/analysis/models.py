@@ -1,7 +1,7 @@
 """Regressions on attributes, and conjoint partworths."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -30,7 +30,6 @@ from fieldwise.values import as_number
 RARE = "(too few)"
 MOST_TERMS = 100
 MOST_CELLS = 20_000_000  # rows × terms
-FIXED_LAMBDAS = {"ppi": 1.0, "human": 0.0}  # The other estimators choose their own.
 
 DETAILS = {
     "no_answers": "Nobody has answered yet.",
@@ -67,14 +66,14 @@ class _Cases(NamedTuple):
 
 
 def _cases(people: People, item: Item, keep: Array) -> _Cases:
-    found = weighed(people.frame, item.number)
+    design = weighed(people.frame, item.number)
     measure = item.measure
-    rows = keep[found.column.person] & (found.column.asked | (found.predictions > 0))
-    column = found.column.where(rows)
-    weight = people.weight[found.column.person[rows]]
+    rows = keep[design.column.person] & (design.column.asked | (design.predictions > 0))
+    column = design.column.where(rows)
+    weight = people.weight[design.column.person[rows]]
     y = measure.of(column.y)
     f = measure.on_unit_scale(column.f, column.distribution)
-    return _Cases(column.person, weight * found.answers[rows], column.asked, y, f, weight * found.predictions[rows])
+    return _Cases(column.person, weight * design.answers[rows], column.asked, y, f, weight * design.predictions[rows])
 
 
 def regression(frame: Frame, request: RegressionRequest, caller: Caller) -> FittedModel:
@@ -88,7 +87,7 @@ def outcome(question: Question, request: RegressionRequest) -> Measure:
     """Find the measure of the question that a regression is to explain."""
     values = set(request.option)
     if isinstance(question, Compound):
-        chosen = [each for each in question.measures if {each.value} == values]
+        chosen = [measure for measure in question.measures if {measure.value} == values]
         if not chosen or (request.kind == "logistic" and chosen[0].levels != 2):
             raise Invalid(f"give the value of one option of {quoted(question.id)}; only a tick is logistic", "option")
         return chosen[0]
@@ -140,9 +139,9 @@ def regression_terms(people: People, item: Item, request: RegressionRequest) -> 
             columns.append(np.nan_to_num(numbers))
             usable &= ~np.isnan(numbers)
             continue
-        found, place = people.variables.groups(name, answerers, "on", least=1)
-        rare = {level for level in found if level and holders[attribute.levels[level]] < people.least}
-        levels = sorted(filter(None, found), key=rare.__contains__)
+        present, place = people.variables.groups(name, answerers, "on", least=1)
+        rare = {level for level in present if level and holders[attribute.levels[level]] < people.least}
+        levels = sorted(filter(None, present), key=rare.__contains__)
         if rare and levels[0] in rare:
             withheld.add(0)
         if len(names) + len(levels) - 1 > MOST_TERMS or (len(names) + len(levels)) * len(rows.y) > MOST_CELLS:
@@ -192,7 +191,7 @@ def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
         # A task with fewer options than the largest is filled up with options that are not offered.
         spare = most_options - len(task.features)
         features += [np.pad(task.features, ((0, spare), (0, 0)))] * len(sets)
-        sets, chosen, predicted = (np.pad(each, ((0, 0), (0, spare))) for each in (sets, rows.y, rows.f))
+        sets, chosen, predicted = (np.pad(array, ((0, 0), (0, spare))) for array in (sets, rows.y, rows.f))
         offered += list(sets)
         block = np.full(len(chosen), place)
         parts.append((pattern, rows.person, block, rows.weight, rows.asked, chosen, predicted, rows.f_weight))
@@ -252,14 +251,8 @@ def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> F
         model.detail = withholding.NOTES[withholding.UNCLEAR_BLANKS]
         return model
     explained = people.calibration.explained if people.calibration else None
-    lam = request.lam
-    if lam is None:
-        lam = FIXED_LAMBDAS.get(request.estimator)
     try:
-        fits = [
-            _on_own_scale(models.fit(data, choice, explained), terms)
-            for choice in (request.estimator if lam is None else lam, 0.0)
-        ]
+        fits = [_on_own_scale(models.fit(data, choice, explained), terms) for choice in (_lambda_for(request), 0.0)]
     except Unfit as unfit:
         model.reason = unfit.reason
         model.detail = DETAILS[unfit.reason].format(", ".join(terms.names[t] for t in unfit.terms))
@@ -273,9 +266,18 @@ def _report(name: str, terms: Terms, people: People, request: ModelRequest) -> F
         if place in terms.withheld:
             model.coefficients.append(Coefficient(term=term, human=Interval(), reason=TOO_FEW))
             continue
-        ours, human = (_interval(fit, place, request.confidence) for fit in fits)
-        model.coefficients.append(Coefficient(term=term, human=human, **ours.model_dump()))
+        interval, human = (_interval(fit, place, request.confidence) for fit in fits)
+        model.coefficients.append(Coefficient(term=term, human=human, **interval.model_dump()))
     return model
+
+
+def _lambda_for(request: ModelRequest) -> float | Literal["stable", "ppi++"]:
+    """Return the λ that a request fixes, or else the name of the estimator that chooses it."""
+    if request.lam is not None:
+        return request.lam
+    if request.estimator == "ppi":
+        return 1.0
+    return 0.0 if request.estimator == "human" else request.estimator
 
 
 def _on_own_scale(fit: models.Fit, terms: Terms) -> models.Fit:

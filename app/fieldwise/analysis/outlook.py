@@ -11,7 +11,7 @@ from fieldwise.db.tables import progress, studies
 from fieldwise.fielding.live_sampler import progress_of
 from fieldwise.records.history import History
 from fieldwise.records.store import Store, StudyReader
-from fieldwise.records.summary import Summary
+from fieldwise.records.summary import TallyMoments
 from fieldwise.sampling import projection
 from fieldwise.sampling.pacing import LEAST_INCIDENCE
 from fieldwise.stats.arrays import Array, ratio
@@ -47,7 +47,7 @@ def _answered(reader: StudyReader) -> tuple[Moments, Design] | None:
 
     This returns None if a fifth or more of the questions have so few.
     """
-    moments = Summary(reader.study, reader.tallies).moments()[0]
+    moments = TallyMoments(reader.study, reader.tallies).moments()[0]
     design = reader.study.design
     importance = design.importance * (moments.answers.n > 1)
     return (
@@ -87,8 +87,10 @@ def history(reader: StudyReader) -> list[ProgressPoint]:
 
 def _has_progressed() -> sa.ColumnElement[bool]:
     """Build the SQL test of whether a study is due another point."""
-    ours = progress.alias()
-    latest = sa.select(sa.func.max(ours.c.pk)).where(ours.c.study == studies.c.pk).correlate(studies).scalar_subquery()
+    points = progress.alias()
+    latest = (
+        sa.select(sa.func.max(points.c.pk)).where(points.c.study == studies.c.pk).correlate(studies).scalar_subquery()
+    )
     spent, at = (
         sa.func.coalesce(sa.select(column).where(progress.c.pk == latest).scalar_subquery(), 0)
         for column in (progress.c.spent, progress.c.at)
@@ -109,10 +111,10 @@ def record(store: Store, study_id: str) -> None:
 
 def savings(reader: StudyReader, llm_money: float) -> Savings | None:
     """Estimate what adapting, borrowing and the LLM have each saved, or return None while it is too early to tell."""
-    found = _answered(reader)
-    if not found or found[0].answers.n[found[1].importance > 0].mean() < LEAST_FOR_SAVINGS:
+    answered = _answered(reader)
+    if not answered or answered[0].answers.n[answered[1].importance > 0].mean() < LEAST_FOR_SAVINGS:
         return None
-    moments, design = found
+    moments, design = answered
     study = reader.study
     design = replace(design, importance=design.importance * study.rotating[design.unit])  # the core is asked either way
     spent = (
@@ -136,8 +138,8 @@ def savings(reader: StudyReader, llm_money: float) -> Savings | None:
         saved = saved._replace(adapting=np.zeros(()))
 
     def times(amount: float, digits: int) -> dict[str, Any]:
-        found = {name: round(float(share * amount), digits) + 0 for name, share in saved._asdict().items()}
-        return found | ({"adapting": None} if has_target else {})
+        by_source = {name: round(float(share * amount), digits) + 0 for name, share in saved._asdict().items()}
+        return by_source | ({"adapting": None} if has_target else {})
 
     completes = SavedBySource(**times(reader.tallies.interviews.count("complete"), 1))
     return Savings(**times(total, 6), completes=completes, predictions_cost=llm_money)

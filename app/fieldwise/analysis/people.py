@@ -17,7 +17,10 @@ from fieldwise.stats.arrays import Array
 
 
 class People:
-    """A study's people, weighted as one request asks. Arrays are indexed by person, and a weight of 0 leaves one out."""
+    """A study's people, weighted as one request asks.
+
+    Arrays are indexed by person, and a weight of 0 leaves one out.
+    """
 
     def __init__(self, frame: Frame, request: WeightsRequest, caller: Caller) -> None:
         self.frame = frame
@@ -39,14 +42,14 @@ class People:
         """
         for name in filter(None, names):
             self.variables.named(name, "by", to_cut=True)
-        used = [*(self.variables.split(each, field).name for each in filters), *filter(None, names)]
+        used = [*(self.variables.split(text, field).name for text in filters), *filter(None, names)]
         result = copy.copy(self)
         if drawn := self.variables.drawn(used):
             result.together = Together(self.frame, drawn)
         return result
 
     def matching(self, filters: list[str], field: str = "where") -> Array:
-        for name, _ in (self.variables.split(each, field) for each in filters):
+        for name, _ in (self.variables.split(text, field) for text in filters):
             # Without `cut_by`, nothing weights for a rotating question's draw, so it is refused.
             self.variables.named(name, field, to_cut=self.together is not None or not self.variables.drawn([name]))
         keep = self.variables.matching(filters, field) & (self.weight > 0)
@@ -63,28 +66,33 @@ class People:
             return [(None, self.cut(filters))]
         people = self.cut_by(filters, by)
         members = self.variables.members(by, people.matching(filters), "by")
-        return [(value, people.column(each, filters, {by: value})) for value, each in members.items()]
+        return [(value, people.column(member, filters, {by: value})) for value, member in members.items()]
 
     def column(self, members: Array, filters: list[str], values: Mapping[str, str | None] | None = None) -> "Cut":
-        """Make the column of these members, who fit the filters and have these values. None stands for several values."""
+        """Make the column of these members, who fit the filters and have these values.
+
+        None stands for several values.
+        """
         values = values or {}
-        where = [self.variables.split(each, "where") for each in filters]
-        own = [Filter(name, value) for name, value in values.items() if value is not None]
+        where = [self.variables.split(text, "where") for text in filters]
+        of_values = [Filter(name, value) for name, value in values.items() if value is not None]
         several = [name for name, value in values.items() if value is None]
-        return Cut(self, members, rests_on=self.questions_behind([*where, *own], *several), filters=(where, own))
+        return Cut(
+            self, members, rests_on=self.questions_behind([*where, *of_values], *several), filters=(where, of_values)
+        )
 
     def questions_behind(self, filters: Iterable[Filter], *names: str) -> tuple[int, ...]:
         """List the questions whose answers these filters and variables read."""
         study = self.study
-        found = {number for name in names for number in study.variables[name].questions}
+        numbers = {number for name in names for number in study.variables[name].questions}
         for name, value in filters:
             variable = study.variables[name]
             if value in variable.values:  # a group's later conditions do not bear on this value
                 deciding = list(variable.values.values())[: list(variable.values).index(value) + 1]
-                found.update(*map(study.questions_read, deciding))
+                numbers.update(*map(study.questions_read, deciding))
             else:
-                found.update(variable.questions)
-        return tuple(found & study.items.keys())
+                numbers.update(variable.questions)
+        return tuple(numbers & study.items.keys())
 
 
 class Cut(NamedTuple):
@@ -105,7 +113,7 @@ class Cut(NamedTuple):
         variables = self.people.variables
         together = self.people.together
         assert together
-        found = together.could_be_asked & (self.people.weight > 0)
+        is_peer = together.could_be_asked & (self.people.weight > 0)
         for filters in self.filters:
-            found &= variables.fitting([each for each in filters if not variables.drawn([each.name])], "where")
-        return np.flatnonzero(found)
+            is_peer &= variables.fitting([text for text in filters if not variables.drawn([text.name])], "where")
+        return np.flatnonzero(is_peer)

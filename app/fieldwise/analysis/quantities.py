@@ -55,14 +55,14 @@ class Plan:
         peers = study.with_peers(self.questions)
         self.families = []
         for figure in needed:
-            members = [each for n in peers for each in self._of(n, figure, unsure_in_base and figure != USUAL)]
-            is_reported = [each.number in reported[figure] for each in members]
+            members = [quantity for n in peers for quantity in self._of(n, figure, unsure_in_base and figure != USUAL)]
+            is_reported = [member.number in reported[figure] for member in members]
             self.families.append(Family(members, is_reported, needed.index(SHARES) if figure.size else None))
 
     def of(self, number: int, figure: Figure) -> list[Quantity]:
         """List a question's quantities for a kind of figure, in order. Nets come with every kind but a box."""
-        found = self._of(number, figure, self._unsure_in_base)
-        return [each for each in found if not each.measure.is_net] if figure.size else found
+        quantities = self._of(number, figure, self._unsure_in_base)
+        return [quantity for quantity in quantities if not quantity.measure.is_net] if figure.size else quantities
 
     def _home(self, number: int, figure: Figure) -> Figure:
         """Name the family that reports a question's figures. A list with no order has its shares as its usual ones."""
@@ -82,7 +82,7 @@ def _quantities(study: Layout, number: int, figure: Figure, unsure_in_base: bool
     question = study.questions[number]
     missing = [option for option in question.options if option.missing]
     if figure == DONT_KNOW:  # beside the shares, as a share of all who answered
-        measures: list[Measure] = [Unsure(option=each.shown, value=each.value, levels=2) for each in missing]
+        measures: list[Measure] = [Unsure(option=option.shown, value=option.value, levels=2) for option in missing]
         return [] if unsure_in_base else [Quantity(number, measure, True) for measure in measures]
     measures = question.measures_for(figure)
     first = measures[0]

@@ -37,9 +37,9 @@ def _reach(frame: Frame, number: int) -> _Reach | None:
     """Return a question's reach, or None if all who are eligible had a chance."""
     known = frame.derived.get(_Known)
     if number not in known:
-        for each in gates_first(frame, number, known):
-            found = _reach_after_gates(frame, each)
-            known[each] = found if found and found.missed.any() else None
+        for question in gates_first(frame, number, known):
+            reach = _reach_after_gates(frame, question)
+            known[question] = reach if reach and reach.missed.any() else None
     return known[number]
 
 
@@ -80,12 +80,12 @@ def _reach_after_gates(frame: Frame, number: int) -> _Reach | None:
 
 def _missed_a_gate(frame: Frame, condition: Condition | None) -> Array:
     """Say, by person, who had no chance of some question that a condition reads."""
-    found = np.zeros(len(frame.counted), bool)
+    missed = np.zeros(len(frame.counted), bool)
     known = frame.derived.get(_Known)
     for number in read_by(frame, condition):
         if gate := known.get(number):
-            found |= gate.missed
-    return found
+            missed |= gate.missed
+    return missed
 
 
 def _filled_in(holds: Array, is_unknown: Array, among: Array) -> Array:
@@ -100,11 +100,11 @@ def _let_in_too_late(frame: Frame, number: int) -> Array:
     if not late.any():
         return late
     # Those who were corrected before the draw had their chance, and the answers of some stand for the rest.
-    found = weighed(frame, number)
-    has_answered = found.column.responded & late[found.column.person]
-    if 2 * found.answers[has_answered].sum() >= late.sum():
+    rows = weighed(frame, number)
+    has_answered = rows.column.responded & late[rows.column.person]
+    if 2 * rows.answers[has_answered].sum() >= late.sum():
         return np.zeros(len(late), bool)
-    late[found.column.person[has_answered]] = False
+    late[rows.column.person[has_answered]] = False
     return late
 
 
@@ -112,24 +112,24 @@ def field_shares(cut: Cut, numbers: Collection[int]) -> dict[int, float]:
     """Find, for each question, the share of a column's eligible people who had a chance of it and of the cut."""
     frame = cut.people.frame
     members = cut.members
-    partial = list(filter(None, (_reach(frame, each) for each in cut.rests_on)))
+    partial = list(filter(None, (_reach(frame, gate) for gate in cut.rests_on)))
     if not partial:
         return {number: _share(_reach(frame, number), members) for number in numbers}
-    missed = np.any([each.missed for each in partial], axis=0)
-    of_all = _Reach(np.prod([each.eligible for each in partial], axis=0), ~missed)
+    missed = np.any([gate.missed for gate in partial], axis=0)
+    of_all = _Reach(np.prod([gate.eligible for gate in partial], axis=0), ~missed)
     # It is not known which column those who missed the cut are in, so each is taken to lack its part of them.
     candidates = _candidates(cut)
     members = members[~missed[members]]
-    found = {}
+    shares = {}
     for number in numbers:
-        own = _reach(frame, number)
-        eligible = own.eligible if own else weighed(frame, number).eligible
+        reach = _reach(frame, number)
+        eligible = reach.eligible if reach else weighed(frame, number).eligible
         # A person may count as partly eligible for the cut, and for the question. For both, we take the smaller part,
         # which is exact where one is a follow-up to the other.
-        for_both = (each._replace(eligible=np.minimum(each.eligible, eligible)) for each in (*partial, of_all))
-        of_cut = min(_share(each, candidates) for each in for_both)
-        found[number] = of_cut * _share(own, members) if eligible[cut.members].any() else 1.0
-    return found
+        for_both = (gate._replace(eligible=np.minimum(gate.eligible, eligible)) for gate in (*partial, of_all))
+        of_cut = min(_share(gate, candidates) for gate in for_both)
+        shares[number] = of_cut * _share(reach, members) if eligible[cut.members].any() else 1.0
+    return shares
 
 
 def _share(reach: _Reach | None, among: Array) -> float:
@@ -144,8 +144,8 @@ def _share(reach: _Reach | None, among: Array) -> float:
 def _candidates(cut: Cut) -> Array:
     """Say, by person, who fits a column in all but the questions that some people had no chance of."""
     people = cut.people
-    found = cut.people.frame.counted.copy()
+    fits = cut.people.frame.counted.copy()
     for filters in cut.filters:
-        known = [each for each in filters if not any(_reach(people.frame, n) for n in people.questions_behind([each]))]
-        found &= people.variables.fitting(known, "where")
-    return found
+        known = [text for text in filters if not any(_reach(people.frame, n) for n in people.questions_behind([text]))]
+        fits &= people.variables.fitting(known, "where")
+    return fits

@@ -23,7 +23,7 @@ class Representation:
         return self._least_share(number) < reach.LEAST_FIELD_SHARE
 
     def _least_share(self, number: int) -> float:
-        return min(each[number] for each in self.field_shares)
+        return min(shares[number] for shares in self.field_shares)
 
     def notes(self) -> list[str]:
         """Write the notes on the questions that are partial, and on the answers that are left out."""
@@ -70,5 +70,5 @@ def _in_doubt(frame: Frame, number: int) -> int:
         return 0
     read = hidden.shown_if if getattr(question, "conjoint", None) else hidden.own_base
     conditions = filter(None, (read(frame.study, number, measure) for measure in question.measures))
-    changed = [hindsight.is_changed(frame, each)[column.person[column.responded]] for each in conditions]
+    changed = [hindsight.is_changed(frame, condition)[column.person[column.responded]] for condition in conditions]
     return int(np.any(changed, axis=0).sum())

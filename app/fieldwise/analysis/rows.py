@@ -45,14 +45,14 @@ class TableRows:
     def _headings(self, number: int, boxes: list[Figure]) -> list[Heading]:
         question = self._study.questions[number]
         plan = self.plan
-        found = [self._heading(each) for figure in (SHARES, DONT_KNOW) for each in plan.of(number, figure)]
+        headings = [self._heading(shown) for figure in (SHARES, DONT_KNOW) for shown in plan.of(number, figure)]
         if question.is_scale or (question.id in self._scales and lacks_order(question)):
             for box in (box for box in boxes if len(question.scored) >= max(2 * box.size, 3)):
                 (quantity,) = plan.of(number, box)
                 label = f"{box.kind.capitalize()} {box.size}: {quantity.measure.option}"
-                found.append(Heading(quantity, "top" if box.kind == "top" else "bottom", label))
-            found += [self._heading(each) for each in plan.of(number, USUAL)]
-        return sorted(found, key=lambda heading: ORDER.index(heading.kind))
+                headings.append(Heading(quantity, "top" if box.kind == "top" else "bottom", label))
+            headings += [self._heading(shown) for shown in plan.of(number, USUAL)]
+        return sorted(headings, key=lambda heading: ORDER.index(heading.kind))
 
     def _heading(self, quantity: Quantity) -> Heading:
         number, measure, _ = quantity
@@ -73,5 +73,5 @@ def lacks_order(question: Question) -> bool:
 def about_order(study: Layout, questions: Collection[int], effect: str) -> list[str]:
     """Write a note on those of the questions that lack a known order, if any do. Two options need no order."""
     doubtful = (study.questions[number] for number in sorted(questions))
-    names = listed([each.id for each in doubtful if lacks_order(each) and len(each.scored) > 2])
+    names = listed([question.id for question in doubtful if lacks_order(question) and len(question.scored) > 2])
     return [f"The options of {names} are not known to have an order, so {effect}."] if names else []

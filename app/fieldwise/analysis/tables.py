@@ -38,11 +38,13 @@ CORRECTIONS = {
 
 def read(store: Store, study_id: str, request: TablesRequest, caller: Caller) -> Book:
     with frame_cache.with_reader(store, study_id, distributions=True) as (frame, reader):
-        found = book(frame, request, caller)
-        found.borrowing = stored.status(reader) if request.borrows else None
-        if reader.row.state != "closed" or (found.borrowing and not found.borrowing.current):
-            found.notes.append("These figures can still move: the study is not closed, or its last fit is under way.")
-    return found
+        table_book = book(frame, request, caller)
+        table_book.borrowing = stored.status(reader) if request.borrows else None
+        if reader.row.state != "closed" or (table_book.borrowing and not table_book.borrowing.current):
+            table_book.notes.append(
+                "These figures can still move: the study is not closed, or its last fit is under way."
+            )
+    return table_book
 
 
 def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
@@ -57,20 +59,20 @@ def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
         )
     headings = rows.TableRows(study, questions, request.dont_know == "in", request.box)
     figures = estimated(cuts, headings.plan.families, Method.of(request))
-    filters = bases.filters_in_words(study, [people.variables.split(each, "where") for each in request.where])
+    filters = bases.filters_in_words(study, [people.variables.split(text, "where") for text in request.where])
     cells = _Cells(figures, columns, request)
     tables = dict[int, Table]()
-    for number, own in giving_way(headings.by_question.items()):
+    for number, question_rows in giving_way(headings.by_question.items()):
         question = study.questions[number]
-        found = [cells.row(heading) for heading in own]
+        table_rows = [cells.row(heading) for heading in question_rows]
         if question.has_quartiles:
-            found += cells.quartiles(cuts, own[0].quantity)
+            table_rows += cells.quartiles(cuts, question_rows[0].quantity)
         tables[number] = Table(
             question_id=question.id,
             text=question.text,
             base=bases.base_of(cuts[0], number, filters, request.dont_know == "in"),
-            bases=cells.bases([each.quantity for each in own if each.kind != "dont_know"]),
-            rows=found,
+            bases=cells.bases([heading.quantity for heading in question_rows if heading.kind != "dont_know"]),
+            rows=table_rows,
         )
     weight = people.weight[cuts[0].respondents]
     report = weights.report(people.variables, request) if people.weighting else None
@@ -102,7 +104,7 @@ class _Cells:
         """List, by quantity and column, the columns that it is significantly above."""
         cells = self._figures.cells
         request = self._request
-        found = dict[tuple[int, int], list[str]]()
+        letters_of = dict[tuple[int, int], list[str]]()
         value, _, low, high = cells.for_differences
         ends = np.nan_to_num([value, low, high])
         is_tested = ~self._is_small & np.equal(cells.reason, None) & ~np.isnan(value)  # type: ignore[call-overload]
@@ -122,20 +124,20 @@ class _Cells:
                 is_first = directions[pair, place] > 0
                 higher, lower = np.where(is_first, [first[pair], second[pair]], [second[pair], first[pair]])
                 for quantity, above, below in np.column_stack([start + place, higher, lower]).tolist():
-                    found.setdefault((quantity, above), []).append(columns[below].letter)
-        return found
+                    letters_of.setdefault((quantity, above), []).append(columns[below].letter)
+        return letters_of
 
     def bases(self, quantities: list[Quantity]) -> list[Base]:
         """Give the bases of the quantity that rests on the most people, since a few options can have a narrower one."""
         cells = self._figures.cells
-        place = max((self._figures.places[each] for each in quantities), key=lambda place: cells.n[0, place])
-        found = zip(*(each[:, place].tolist() for each in (cells.n, cells.base, self._is_small)), strict=True)
-        return [Base(n=n, effective=round(base, 6), small=small) for n, base, small in found]
+        place = max((self._figures.places[quantity] for quantity in quantities), key=lambda place: cells.n[0, place])
+        by_column = zip(*(array[:, place].tolist() for array in (cells.n, cells.base, self._is_small)), strict=True)
+        return [Base(n=n, effective=round(base, 6), small=small) for n, base, small in by_column]
 
     def row(self, heading: rows.Heading) -> Row:
         quantity, kind, label, has_own_base = heading
         place = self._figures.places[quantity]
-        cells = self._untested(place, [each[:, place] for each in self._figures.cells.ends])
+        cells = self._untested(place, [array[:, place] for array in self._figures.cells.ends])
         for column, cell in enumerate(cells):
             cell.above = self._above.get((place, column), cell.above)
         bases = self.bases([quantity]) if has_own_base else None
@@ -149,14 +151,14 @@ class _Cells:
         for run in runs_of(cuts):
             block = blocks.block(run[0].people, number, (replace(measure, low=0, span=1),))  # on its own scale
             parts.append(quantiles.estimate(block, columns_of(run), shares, self._request.confidence, limits))
-        found = Ends(*np.concatenate(parts, axis=1))
+        ends = Ends(*np.concatenate(parts, axis=1))
         place = self._figures.places[quantity]
         return [
             Row(
                 label=label,
                 kind="quantile",
                 is_share=False,
-                cells=self._untested(place, [each[:, at] for each in found]),
+                cells=self._untested(place, [array[:, at] for array in ends]),
             )
             for at, label in enumerate(QUANTILES)
         ]
@@ -164,20 +166,22 @@ class _Cells:
     def _untested(self, place: int, ends: list[Array]) -> list[Cell]:
         """Make a row's cells, without letters, from each column's estimate, standard error, low and high."""
         cells = self._figures.cells
-        found = zip(*(each.tolist() for each in (cells.n[:, place], cells.reason[:, place], *ends)), strict=True)
-        return [Cell(n, [], reason) if reason else Cell(n, [], None, *figures) for n, reason, *figures in found]
+        by_column = zip(*(array.tolist() for array in (cells.n[:, place], cells.reason[:, place], *ends)), strict=True)
+        return [Cell(n, [], reason) if reason else Cell(n, [], None, *figures) for n, reason, *figures in by_column]
 
 
 def _summaries(study: Layout, tables: dict[int, Table]) -> list[Summary]:
     """Summarise each grid by its rows' top boxes and means, or by each option if it has neither."""
-    found = []
+    summaries = []
     for grid, group in groupby(sorted(tables), lambda number: study.questions[number].grid):
         numbers = list(group)
         rows = list[tuple[int, Row]]()
         for number in numbers if grid and numbers[1:] else ():
             question = study.questions[number]
-            own = tables[number].rows
-            for place, row in enumerate([each for each in own if each.kind in ("top", "mean")] or own):
+            table_rows = tables[number].rows
+            for place, row in enumerate(
+                [candidate for candidate in table_rows if candidate.kind in ("top", "mean")] or table_rows
+            ):
                 label = f"{question.row or question.text_or_id}: {row.label}"
                 rows.append(
                     (place, row.model_copy(update={"label": label, "bases": row.bases or tables[number].bases}))
@@ -185,8 +189,10 @@ def _summaries(study: Layout, tables: dict[int, Table]) -> list[Summary]:
         if rows:
             first = study.questions[numbers[0]]
             text = first.text.removesuffix(first.row).strip() if first.row else ""
-            found.append(Summary(grid=grid, text=text, rows=[row for _, row in sorted(rows, key=lambda each: each[0])]))
-    return found
+            summaries.append(
+                Summary(grid=grid, text=text, rows=[row for _, row in sorted(rows, key=lambda entry: entry[0])])
+            )
+    return summaries
 
 
 def _notes(people: People, request: TablesRequest, filters: list[str], steps: list[str]) -> list[str]:

@@ -26,7 +26,10 @@ CAUTION = 10
 
 
 def refresh(store: Store, study_id: str) -> None:
-    """Save each question's difficulty. One that cannot be fitted yet, or at all, is taken to be as hard as the others."""
+    """Save each question's difficulty.
+
+    One that cannot be fitted yet, or at all, is taken to be as hard as the others.
+    """
     target = store.study(study_id).definition.target
     if target is None or target.kind == "conjoint":
         return
@@ -35,9 +38,9 @@ def refresh(store: Store, study_id: str) -> None:
         study = frame.study
         difficulty, n = np.array([_difficulty(people, number, target) for number in study.items]).T
     if difficulty.any():
-        each = optimistic(log_pooled(difficulty * (n - 1), n, n > 0, CAUTION))
+        by_question = optimistic(log_pooled(difficulty * (n - 1), n, n > 0, CAUTION))
         questions = study.design.questions
-        by_item = questions.spread(each / questions.sum(np.ones(len(study.design.unit))))
+        by_item = questions.spread(by_question / questions.sum(np.ones(len(study.design.unit))))
         with store.write(study_id) as tx:
             tx.row.targets = {"target": target.model_dump(), "difficulty": by_item.tolist()}
 

@@ -119,11 +119,11 @@ class Together:
         self._weights: dict[int, Array] = {}
         self._represented: dict[int, Array] = {}
         for unit, number in cut.items():
-            found = weighed(frame, number)
-            asked = found.column.asked
-            self._weights[unit] = 1.0 * (frame.respondent & ~found.eligible)  # it is known that they have no answer
-            self._weights[unit][found.column.person[asked]] = found.answers[asked]
-            self._represented[unit] = found.represented
+            rows = weighed(frame, number)
+            asked = rows.column.asked
+            self._weights[unit] = 1.0 * (frame.respondent & ~rows.eligible)  # it is known that they have no answer
+            self._weights[unit][rows.column.person[asked]] = rows.answers[asked]
+            self._represented[unit] = rows.represented
         self.is_known = np.all([*self._weights.values()], axis=0)
         could_be_known = [self._represented[unit] | (self._weights[unit] > 0) for unit in cut]
         self.could_be_asked = np.all(could_be_known, axis=0) & np.any([*self._represented.values()], axis=0)
@@ -137,41 +137,48 @@ class Together:
         The dependence is P(question | cut) / P(question), which comes from the simulated draw. This is the weight of
         Horvitz and Thompson (1952), with a joint probability of inclusion.
         """
-        found = weighed(self._frame, question)
+        rows = weighed(self._frame, question)
         unit = self._frame.study.unit_of[question]
         simulated = self._simulated
-        own = np.zeros(len(self.is_known))
-        own[found.column.person] = found.answers * found.column.asked
+        design_weight = np.zeros(len(self.is_known))
+        design_weight[rows.column.person] = rows.answers * rows.column.asked
         by_cut = np.prod([*self._weights.values()], axis=0) / simulated.among_cut[simulated.kind]
-        would_stand_for = self._would_stand_for * found.represented
+        would_stand_for = self._would_stand_for * rows.represented
         if unit in self._weights:
-            weight = by_cut * ratio(own, self._weights[unit])
-            return Joint(weight, weight, np.ones(len(own)), np.ones(len(own)), would_stand_for, would_stand_for)
+            weight = by_cut * ratio(design_weight, self._weights[unit])
+            return Joint(
+                weight,
+                weight,
+                np.ones(len(design_weight)),
+                np.ones(len(design_weight)),
+                would_stand_for,
+                would_stand_for,
+            )
         chance = simulated.chance[simulated.kind, unit]
         dependence = simulated.dependence[simulated.kind, unit]
-        if not found.is_sampled:
-            chance = np.ones(len(own))
-            dependence = np.ones(len(own))
-        weight = by_cut * own / np.where(own * CERTAIN > 1, np.maximum(dependence, NEVER), 1)
+        if not rows.is_sampled:
+            chance = np.ones(len(design_weight))
+            dependence = np.ones(len(design_weight))
+        weight = by_cut * design_weight / np.where(design_weight * CERTAIN > 1, np.maximum(dependence, NEVER), 1)
         # Where nothing was simulated, the question's own weights tell its usual chance.
-        usual = ratio(np.count_nonzero(own), own.sum(), otherwise=1)
+        usual = ratio(np.count_nonzero(design_weight), design_weight.sum(), otherwise=1)
         chance = np.where(simulated.kind > 0, chance, np.minimum(usual, 1))
-        stands_for = by_cut * found.represented
+        stands_for = by_cut * rows.represented
         # We do not know how others chose what to ask, so each of those sources is brought to its own total.
-        for source in np.unique(self._source[(stands_for > 0) & (self._source != DRAWN)]) if found.is_sampled else ():
-            theirs = self._source == source
-            stands_for[theirs] *= own[theirs].sum() / found.represented[theirs].sum()
-            if weight[theirs].any():
-                weight[theirs] *= stands_for[theirs].sum() / weight[theirs].sum()
+        for source in np.unique(self._source[(stands_for > 0) & (self._source != DRAWN)]) if rows.is_sampled else ():
+            is_of_source = self._source == source
+            stands_for[is_of_source] *= design_weight[is_of_source].sum() / rows.represented[is_of_source].sum()
+            if weight[is_of_source].any():
+                weight[is_of_source] *= stands_for[is_of_source].sum() / weight[is_of_source].sum()
             else:
-                chance[theirs] = 0
-                dependence[theirs] = 0
-        would_weigh = would_stand_for * (self._for_everyone(own, unit) if found.is_sampled else 1)
+                chance[is_of_source] = 0
+                dependence[is_of_source] = 0
+        would_weigh = would_stand_for * (self._for_everyone(design_weight, unit) if rows.is_sampled else 1)
         return Joint(weight, stands_for, chance, dependence, would_stand_for, would_weigh)
 
     @cached_property
     def _would_stand_for(self) -> Array:
-        return np.asarray(np.prod([self._for_everyone(own, unit) for unit, own in self._weights.items()], axis=0))
+        return np.asarray(np.prod([self._for_everyone(weight, unit) for unit, weight in self._weights.items()], axis=0))
 
     def _for_everyone(self, weight: Array, unit: int) -> Array:
         """Fill out a unit's design weights with those that the other people would have had if they had drawn it."""
@@ -188,7 +195,7 @@ class Together:
         return {unit: weight * CERTAIN > 1 for unit, weight in self._weights.items()}
 
     @cached_property
-    def _draws(self) -> "_Lines":
+    def _draws(self) -> "_FittedDraws":
         """The draws of the people who got some of the cut by chance."""
         people = np.flatnonzero(self.is_known & np.any([*self._is_left_to_chance.values()], axis=0))
         return _FittedDraws(self._frame, self._source, people)
@@ -201,20 +208,22 @@ class Together:
         is_left_to_chance = self._is_left_to_chance
         people = fitted.people
         # This has a column for each of the cut's units, and says whether the person got it by chance.
-        drew = np.column_stack([each[people] & fitted.is_open[:, unit] for unit, each in is_left_to_chance.items()])
+        drew = np.column_stack(
+            [by_chance[people] & fitted.is_open[:, unit] for unit, by_chance in is_left_to_chance.items()]
+        )
         kinds = fitted.kinds(drew)
         examples = np.unique(kinds, return_index=True)[1]
         # An interview's length is the same for people who stood alike, and their mean tells it best.
         lengths = np.bincount(kinds, fitted.length) / np.bincount(kinds)
 
         rows = len(examples) + 1
-        found = _Simulated(
+        simulated = _Simulated(
             kind=np.zeros(len(self.is_known), int),
             among_cut=np.ones(rows),
             chance=np.ones((rows, len(study.units))),
             dependence=np.ones((rows, len(study.units))),
         )
-        found.kind[people] = kinds + 1
+        simulated.kind[people] = kinds + 1
         blocks = int(np.clip(SIMULATED_CELLS / max(fitted.is_open[examples].sum(), 1), FEWEST_BLOCKS, MOST_BLOCKS))
         rng = np.random.default_rng(0)  # so that the same rows always give the same figures
         for kind, example in enumerate(giving_way(examples)):
@@ -226,10 +235,10 @@ class Together:
             sizes = pacing.sizes_of(study)[units] if fitted.is_timed[example] else np.ones(len(units))
             alone = draws.probabilities(fitted.rates[fitted.stretch[example], units], sizes, lengths[kind])
             of_cut, beside_cut = draws.together(alone, sizes, places, blocks, rng)
-            found.among_cut[kind + 1] = max(of_cut / alone[places].prod(), NEVER)
-            found.chance[kind + 1, units] = beside_cut
-            found.dependence[kind + 1, units] = beside_cut / alone
-        return found
+            simulated.among_cut[kind + 1] = max(of_cut / alone[places].prod(), NEVER)
+            simulated.chance[kind + 1, units] = beside_cut
+            simulated.dependence[kind + 1, units] = beside_cut / alone
+        return simulated
 
 
 class _FittedDraws:
@@ -244,7 +253,7 @@ class _FittedDraws:
         size = len(source)
         self.people = people
         self.is_open = np.zeros((len(people), len(study.units)), bool)  # the units that were left to chance
-        found = []
+        observed = []
         for unit in np.flatnonzero(study.rotating):
             rows = weighed(frame, next(number for number in study.units[unit].questions if number in frame.columns))
             column = rows.column
@@ -255,8 +264,8 @@ class _FittedDraws:
             is_open[column.person[was_certain]] = False
             self.is_open[:, unit] = is_open[people]
             kept = column.asked & (probability < CERTAIN)
-            found.append((column.person[kept], np.full(kept.sum(), unit), np.log(probability[kept])))
-        person, units, logs = map(np.concatenate, zip(*found, strict=True))
+            observed.append((column.person[kept], np.full(kept.sum(), unit), np.log(probability[kept])))
+        person, units, logs = map(np.concatenate, zip(*observed, strict=True))
 
         place_in_field = np.cumsum(source == DRAWN)
         length = max(STRETCH, place_in_field[-1] / MOST_STRETCHES)
@@ -295,7 +304,7 @@ class _FittedDraws:
             return np.zeros(0, int)
         packed = np.packbits(np.hstack([self.is_open, marks]), axis=1)
         count = np.where(self.is_timed, 0, self.length)
-        return combinations([each.astype(int) for each in (self.stretch, count, *packed.T)])
+        return combinations([column.astype(int) for column in (self.stretch, count, *packed.T)])
 
     def _filled(self, sizes: Array) -> Array:
         """Find how much of each person's interview their open units were expected to take up."""

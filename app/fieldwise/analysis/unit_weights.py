@@ -21,31 +21,33 @@ class WeightColumn(NamedTuple):
 def weight_columns(frame: Frame) -> list[WeightColumn]:
     """Make a column for each unit, and one for any question to which an import has given other weights."""
     study = frame.study
-    found = []
+    columns = []
     for number, unit in enumerate(study.units):
         shared = np.zeros(len(frame.counted))
         served = []
         apart = []
         left_out = np.zeros(len(shared), bool)
-        questions = [each for each in unit.questions if each in frame.columns]
+        questions = [member for member in unit.questions if member in frame.columns]
         if any(weighed(frame, question).is_unclear for question in questions):
             nobody = ByPerson(np.zeros(0, int), np.zeros(0))
-            served = [each for each in questions if each in study.items]
-            found.append(WeightColumn(f"weight.{unit.id}", number, served, nobody, is_unclear=True))
+            served = [member for member in questions if member in study.items]
+            columns.append(WeightColumn(f"weight.{unit.id}", number, served, nobody, is_unclear=True))
             continue
         for question in questions:
             rows = weighed(frame, question)
-            own = ByPerson(rows.column.person[rows.column.asked], rows.answers[rows.column.asked])
-            so_far = shared[own.people]
-            has_same_people = not (left_out[own.people].any() or shared[rows.left_out].any())
-            if has_same_people and np.allclose(so_far[so_far > 0], own.values[so_far > 0], rtol=1e-9):
-                shared[own.people] = own.values
+            design = ByPerson(rows.column.person[rows.column.asked], rows.answers[rows.column.asked])
+            so_far = shared[design.people]
+            has_same_people = not (left_out[design.people].any() or shared[rows.left_out].any())
+            if has_same_people and np.allclose(so_far[so_far > 0], design.values[so_far > 0], rtol=1e-9):
+                shared[design.people] = design.values
                 left_out[rows.left_out] = True
                 served += [question] if question in study.items else []
             else:
-                apart.append(WeightColumn(f"weight.{unit.id}.{study.questions[question].id}", number, [question], own))
+                apart.append(
+                    WeightColumn(f"weight.{unit.id}.{study.questions[question].id}", number, [question], design)
+                )
         if unit.core and not served:  # it has only texts, and everyone is asked it
             shared = 1.0 * frame.respondent
         people = np.flatnonzero(shared)
-        found += [WeightColumn(f"weight.{unit.id}", number, served, ByPerson(people, shared[people])), *apart]
-    return found
+        columns += [WeightColumn(f"weight.{unit.id}", number, served, ByPerson(people, shared[people])), *apart]
+    return columns

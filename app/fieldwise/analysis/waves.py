@@ -71,16 +71,16 @@ class Wave:
 
 def chain(store: Store, study_id: str) -> list[str]:
     """List the study and those that it follows, with the first wave first."""
-    found = [study_id]
-    while (earlier := store.study(found[0]).definition.follows) and earlier not in found:
+    waves = [study_id]
+    while (earlier := store.study(waves[0]).definition.follows) and earlier not in waves:
         try:
             created = _times(store, earlier)[0]
         except NotFound:
             break
-        if created > _times(store, found[0])[1]:  # the wave was deleted, and its id has been used again
+        if created > _times(store, waves[0])[1]:  # the wave was deleted, and its id has been used again
             break
-        found.insert(0, earlier)
-    return found
+        waves.insert(0, earlier)
+    return waves
 
 
 def _times(store: Store, study_id: str) -> tuple[float, float]:
@@ -116,29 +116,37 @@ def wave_of(
     people = People(frame, request, caller)
     study = frame.study
     cut = people.cut(request.where)
-    names = {each.id for each in asked}
+    names = {question.id for question in asked}
     questions = {number for number in study.items if study.questions[number].id in names}
-    cut_by = [people.variables.split(each, "where").name for each in request.where]
+    cut_by = [people.variables.split(text, "where").name for text in request.where]
     represented = Representation([cut], questions)
     notes = people.notes + represented.notes() if table else notes_on(people, represented, request)
-    partial = {study.questions[each].id for each in questions if represented.is_partial(each)}
+    partial = {study.questions[number].id for number in questions if represented.is_partial(number)}
     wave = Wave(study, people.weighting, notes, cut_by, partial, {})
     if not questions:
         return wave
     shown: dict[Quantity, str | None]
     if table:
         box = table.box if table.box > 1 else 0  # a box of one option has the name of that option's row
-        found = rows.TableRows(study, questions, request.dont_know == "in", box, {q.id for q in asked if q.is_scale})
-        plan = found.plan
-        shown = {each.quantity: each.label for own in found.by_question.values() for each in own}
+        table_rows = rows.TableRows(
+            study, questions, request.dont_know == "in", box, {q.id for q in asked if q.is_scale}
+        )
+        plan = table_rows.plan
+        shown = {
+            heading.quantity: heading.label for headings in table_rows.by_question.values() for heading in headings
+        }
     else:
         plan = plan_for(study, questions, request)
-        shown = {each: each.measure.option for number in plan.questions for each in plan.of(number, request.figure)}
+        shown = {
+            quantity: quantity.measure.option
+            for number in plan.questions
+            for quantity in plan.of(number, request.figure)
+        }
     figures = estimated([cut], plan.families, Method.of(request))
     for quantity, label in shown.items():
         place = figures.places[quantity]
         interval = Interval(
-            **dict(zip(Interval.model_fields, (each[0, place] for each in figures.cells.ends), strict=True))
+            **dict(zip(Interval.model_fields, (array[0, place] for array in figures.cells.ends), strict=True))
         )
         side = Side.of(figures, cut, quantity, followed)
         name = study.questions[quantity.number].id, quantity.measure.key
@@ -154,11 +162,11 @@ def _read(
         caller.require((Role.ANALYST,), study_id)
     numbers = [_numbers(store, study_id) for study_id in ids]
     last = store.study(ids[-1])
-    shared = [name for name, count in Counter(name for each in numbers for name in each).items() if count > 1]
+    shared = [name for name, count in Counter(name for number in numbers for name in number).items() if count > 1]
     asked = [last.questions[number] for number in wanted(last, request)]
     waves = []
-    for study_id, own in zip(ids, numbers, strict=True):
-        followed = np.array([own.get(name, 0) for name in shared], int)  # nobody has the number 0
+    for study_id, number_of in zip(ids, numbers, strict=True):
+        followed = np.array([number_of.get(name, 0) for name in shared], int)  # nobody has the number 0
         with frame_cache.reading(store, study_id, bool(table) or request.needs_distributions) as frame:
             try:
                 waves.append(wave_of(frame, request, table, asked, followed, caller))
@@ -169,21 +177,21 @@ def _read(
 
 def _scale(question: Question) -> object:
     """Return what must be the same for two questions to have the same scale."""
-    options = sorted((each.value, each.shown.split(), each.missing) for each in question.options)
+    options = sorted((option.value, option.shown.split(), option.missing) for option in question.options)
     return question.model_dump(include={"kind", "min", "max", "total", "nominal"}), options
 
 
 def _meanings(study: Study, names: Iterable[str]) -> dict[str, object]:
     """Return what each variable's values stand for, in a form that can be compared between waves."""
-    found: dict[str, object] = {}
+    meanings: dict[str, object] = {}
     for variable in (study.variables[name] for name in names if name in study.variables):
         if variable.source == "group":
-            found[variable.name] = study.definition.groups[variable.name], _meanings(study, variable.reads)
+            meanings[variable.name] = study.definition.groups[variable.name], _meanings(study, variable.reads)
         elif variable.source == "answer":
-            found[variable.name] = _scale(study.questions[variable.questions[0]])
+            meanings[variable.name] = _scale(study.questions[variable.questions[0]])
         elif variable.source == "arm":
-            found[variable.name] = {arm.id: arm.sets.get(variable.name) for arm in variable.experiments[0].arms}
-    return found
+            meanings[variable.name] = {arm.id: arm.sets.get(variable.name) for arm in variable.experiments[0].arms}
+    return meanings
 
 
 def _aspects(wave: Wave, name: str) -> dict[Changed, object] | None:
@@ -193,9 +201,9 @@ def _aspects(wave: Wave, name: str) -> dict[Changed, object] | None:
     if name not in study.question_numbers:
         return None
     question = study.questions[study.question_numbers[name]]
-    module = next((each.ask_if for each in definition.modules if each.id == question.module), None)
+    module = next((module.ask_if for module in definition.modules if module.id == question.module), None)
     conditions = sorted(filter(None, (module, *question.conditions.values(), *definition.screen_out_if)))
-    read = [*wave.cut_by, *(each for text in conditions for each in parse(text).reads)]
+    read = [*wave.cut_by, *(variable for text in conditions for variable in parse(text).reads)]
     return {
         "scale": _scale(question),
         "wording": (question.text.split(), question.html, question.fills, _meanings(study, question.pipes)),
@@ -211,9 +219,9 @@ def point_of(wave: Wave, before: Wave | None, name: FigureName, reworded: bool, 
     one = wave.figures.get(name)
     other = before.figures.get(name)
     earlier = before.point(name, small_base)
-    ours = _aspects(wave, name[0])
-    theirs = _aspects(before, name[0])
-    point.changed = next((each for each in ours if ours[each] != theirs[each]), None) if ours and theirs else None
+    now = _aspects(wave, name[0])
+    then = _aspects(before, name[0])
+    point.changed = next((aspect for aspect in now if now[aspect] != then[aspect]), None) if now and then else None
     if one and other and getattr(one.measure, "chosen", None) != getattr(other.measure, "chosen", None):
         point.changed = "scale"  # a net has other options in it
     if one and other and not point.changed and name[0] in wave.partial | before.partial:
@@ -229,19 +237,19 @@ def point_of(wave: Wave, before: Wave | None, name: FigureName, reworded: bool, 
 
 def with_trend(book: Book, store: Store, study_id: str, table: TablesRequest, caller: Caller) -> BookWithTrend:
     """Add to a book the trend of its rows, if the study has earlier waves. `table` is the book's request."""
-    found = BookWithTrend(**dict(book))
+    extended = BookWithTrend(**dict(book))
     if len(chain(store, study_id)) > 1:
         request = TrendRequest(**table.model_dump(include=set(FiguresRequest.model_fields)))
         try:
-            found.trend = trend(store, study_id, request, caller, table)
+            extended.trend = trend(store, study_id, request, caller, table)
         except (Forbidden, Invalid) as error:
-            found.no_trend = f"There is no trend: {error.message}."
-    return found
+            extended.no_trend = f"There is no trend: {error.message}."
+    return extended
 
 
 def bases(series: list[Series]) -> list[Point]:
     """Pick for each wave a point whose base is its question's. A few rows can have a narrower or a wider one."""
-    answered = [each.points for each in series if each.base != "all"]
+    answered = [line.points for line in series if line.base != "all"]
     return [max(points, key=lambda point: point.n) for points in zip(*answered, strict=True)]
 
 
@@ -263,7 +271,7 @@ def trend(
         base = _base(last.study, name, figure)
         series.append(Series(**about, is_share=figure.measure.is_share, base=base, points=points))
     settings = request.model_dump(include={"estimator", "confidence", "anytime"})
-    ids = [each.study.id for each in waves]
+    ids = [wave.study.id for wave in waves]
     return Trend(waves=ids, series=series, weighting=last.weighting, notes=_notes(waves), **settings)
 
 
@@ -296,12 +304,12 @@ def differences(store: Store, study_id: str, request: DifferenceRequest, caller:
             "option": name[1],
             "label": figure.measure.option,
         }
-        found = point.change.model_dump() if point.change else {"n_shared": 0}
+        change = point.change.model_dump() if point.change else {"n_shared": 0}
         reason = (
             None if point.change else point.reason or (point.changed and f"{point.changed}_changed") or earlier.reason
         )
         found_rows.append(
-            Difference(**about, **found, n=point.n, versus_n=earlier.n, changed=point.changed, reason=reason)
+            Difference(**about, **change, n=point.n, versus_n=earlier.n, changed=point.changed, reason=reason)
         )
     settings = request.model_dump(include={"estimator", "confidence", "anytime"})
     return Differences(differences=found_rows, weighting=wave.weighting, notes=_notes([before, wave]), **settings)

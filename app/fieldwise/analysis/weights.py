@@ -148,8 +148,8 @@ def _given(variables: Variables, trim: float | None) -> SurveyWeights:
 def _margins(variables: Variables, given: list[str]) -> Margins:
     """Read the margins that a request gives, or else take those of the study's population."""
     margins: Margins = {}
-    for each in given:
-        level, _, text = each.rpartition("=")
+    for margin in given:
+        level, _, text = margin.rpartition("=")
         share = as_number(text.strip())
         if not level or share is None or not 0 < share <= 1e12:
             raise Invalid("write it as ATTRIBUTE:VALUE=SHARE, such as region:South=0.4", "margin")
@@ -177,13 +177,13 @@ def _raked(variables: Variables, margins: Margins, trim: float | None) -> Survey
     calibration = weighting.Calibration(weight.copy(), levels) if gap < MARGINS_MET else None
     if uploaded.any() and calibration:  # the pool must stand for the same population as the respondents do
         try:
-            theirs, _, their_gap = _rake(variables, uploaded, margins, trim)
+            pool_weight, _, their_gap = _rake(variables, uploaded, margins, trim)
         except Invalid:
             their_gap = np.inf
         # Margins alone cannot weight a pool for whatever the respondents' own weights allow for.
         weighed = [not np.isnan(variables.frame.weight[side]).all() for side in (respondents, uploaded)]
         if their_gap < MARGINS_MET and weighed[0] == weighed[1]:
-            weight[uploaded] = theirs
+            weight[uploaded] = pool_weight
     notes = _strays(variables, respondents, margins)
     if gap >= GAP_OF_NOTE:
         notes.append(f"Trimming keeps the weights from meeting the margins, by up to {100 * gap:.1f} points.")
@@ -222,8 +222,8 @@ def _rake(variables: Variables, side: Array, margins: Margins, trim: float | Non
     Raking starts from people's own weights, and from the mean of those for anyone who has none. People who have none of
     a margin's values keep the share that they have. `weighting.rake` has the method.
     """
-    own = variables.frame.weight[side]
-    start = np.where(np.isnan(own), 1 if np.isnan(own).all() else np.nanmean(own), own)
+    given = variables.frame.weight[side]
+    start = np.where(np.isnan(given), 1 if np.isnan(given).all() else np.nanmean(given), given)
     levels = []
     targets = []
     for name, shares in margins.items():
@@ -241,7 +241,7 @@ def _rake(variables: Variables, side: Array, margins: Margins, trim: float | Non
         target = np.array(list(shares.values()))
         levels.append(np.where(side, place, 0))
         targets.append(np.append(target / target.sum() * (1 - lacking), lacking))
-    weight, gap = weighting.rake([each[side] for each in levels], targets, trim, start)
+    weight, gap = weighting.rake([level[side] for level in levels], targets, trim, start)
     if gap >= MARGINS_MET and not trim:
         raise Invalid("no weights meet all of these margins at once; drop an attribute, or set trim", "margin")
     return weight, levels, gap

@@ -46,25 +46,25 @@ def reasons(cuts: list[Cut], quantities: list[Quantity | None], n: Array, base: 
     The cuts must be of one run. A quantity that is None is passed over.
     """
     people = cuts[0].people
-    found: Array = np.full(n.shape, None, object)
+    withheld: Array = np.full(n.shape, None, object)
     places = [(place, quantity) for place, quantity in enumerate(quantities) if quantity]
     peers = [cut.peers() for cut in cuts] if people.together else []
-    for number, run in groupby(places, lambda each: each[1].number):
-        own = dict(run)
+    for number, run in groupby(places, lambda entry: entry[1].number):
+        by_place = dict(run)
         rows = weighed(people.frame, number)
         if people.together:
             joint = people.together.of(number)
-            is_lacking = [joint.is_lacking(cut.members, theirs) for cut, theirs in zip(cuts, peers, strict=True)]
-            found[np.ix_(is_lacking, list(own))] = RARELY_TOGETHER
+            is_lacking = [joint.is_lacking(cut.members, its_peers) for cut, its_peers in zip(cuts, peers, strict=True)]
+            withheld[np.ix_(is_lacking, list(by_place))] = RARELY_TOGETHER
         if rows.is_unclear or (people.together and people.together.is_unclear):
-            found[:, list(own)] = UNCLEAR_BLANKS
-    found[(n == 0) & (found != RARELY_TOGETHER)] = NO_ANSWERS
+            withheld[:, list(by_place)] = UNCLEAR_BLANKS
+    withheld[(n == 0) & (withheld != RARELY_TOGETHER)] = NO_ANSWERS
     for place, quantity in places:
         if condition := hidden.shown_if(people.study, quantity.number, quantity.measure):
             column = people.frame.columns[quantity.number]
             responded = column.by_person(column.responded, len(people.weight))
             saw = responded & hindsight.saw(people.frame, condition)
             is_hidden = [responded[cut.members].any() and not saw[cut.members].any() for cut in cuts]
-            found[np.array(is_hidden), place] = NOT_SHOWN
-    found[too_few(n, people.least, base)] = TOO_FEW
-    return found
+            withheld[np.array(is_hidden), place] = NOT_SHOWN
+    withheld[too_few(n, people.least, base)] = TOO_FEW
+    return withheld

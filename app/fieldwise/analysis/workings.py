@@ -26,7 +26,7 @@ class Workings:
         self._borrows = request.borrows
         self._groups = People(frame, request, SERVICE).groups(request.where, request.by)
         plan = plan_for(frame.study, wanted(frame.study, request), request)
-        self._quantities = [each for number in plan.questions for each in plan.of(number, request.figure)]
+        self._quantities = [quantity for number in plan.questions for quantity in plan.of(number, request.figure)]
 
     def rows(self, ids: Mapping[int, str]) -> Iterator[list[Any]]:
         yield ["respondent_id", "question_id", "option", "group", *NUMBERS]

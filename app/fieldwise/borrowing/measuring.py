@@ -14,7 +14,7 @@ from fieldwise.borrowing.gains import Gains
 from fieldwise.borrowing.model.predictions import predictions_of
 from fieldwise.borrowing.model.training import train
 from fieldwise.estimation.sums import of_figures
-from fieldwise.records.feature_state import Slots
+from fieldwise.records.feature_state import FeatureState
 from fieldwise.records.frame import Frame
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.estimators import EstimatorName
@@ -37,7 +37,7 @@ def fit(frame: Frame) -> Fitted:
 
 def with_model(frame: Frame) -> Frame:
     model = train(frame)
-    return replace(frame, model=model.model_dump_json() if model else None, derived=Slots())
+    return replace(frame, model=model.model_dump_json() if model else None, derived=FeatureState())
 
 
 def _gains(frame: Frame) -> Gains:

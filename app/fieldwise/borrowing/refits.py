@@ -126,7 +126,10 @@ class Refits:
         return True
 
     def _update(self, reader: StudyReader, values: dict[str, Any]) -> bool:
-        """Save values under our claim. This returns False if the claim has been lost, as it is when someone is erased."""
+        """Save values under our claim.
+
+        This returns False if the claim has been lost, as it is when someone is erased.
+        """
         is_our_claim = (_fit.study == reader.row.pk) & (_fit.claimed_until == self._until)
         with self._store.database.write() as connection:
             kept = connection.execute(sa.update(tables.fits).where(is_our_claim).values(values)).rowcount > 0

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from fieldwise.borrowing.gains import Gains
 from fieldwise.db import tables
-from fieldwise.records.remaining import Source
+from fieldwise.records.remaining import OpenStudy
 
 _fit = tables.fits.c
 _OURS = _fit.study == sa.bindparam("study")
@@ -24,15 +24,15 @@ class BorrowingStatus(BaseModel):
     other_answers: bool = Field(True, description="False if breaking off goes with them, so that they are not used.")
 
 
-def summary(source: Source) -> Any:
+def summary(source: OpenStudy) -> Any:
     return source.connection.execute(_SUMMARY.where(_OURS), {"study": source.row.pk}).first()
 
 
-def has_draws(source: Source) -> bool:
+def has_draws(source: OpenStudy) -> bool:
     return bool(source.tallies.interviews.offered) and bool(source.study.rotating.any())
 
 
-def status(source: Source) -> BorrowingStatus:
+def status(source: OpenStudy) -> BorrowingStatus:
     """Say whether the last fit is current. Every change to a person's rows marks the tallies with its tick."""
     if not (fit := summary(source)):
         return BorrowingStatus(current=not has_draws(source))
@@ -42,6 +42,6 @@ def status(source: Source) -> BorrowingStatus:
     )
 
 
-def gains(source: Source) -> Gains | None:
+def gains(source: OpenStudy) -> Gains | None:
     stored = source.connection.scalar(_GAINS, {"study": source.row.pk})
     return Gains(*np.array(stored)).for_items(len(source.study.design.unit)) if stored else None

@@ -38,21 +38,21 @@ Where = Annotated[list[str] | None, typer.Option(help="ATTRIBUTE:VALUE; repeat i
 def _questionnaire(file: Path, encoding: str | None, rotate: list[str] | None) -> Json:
     from fieldwise.readers.formats import read_questionnaire
 
-    found = read_questionnaire(file.read_bytes(), file.name, encoding, rotate or ())
-    for remark in found.remarks():
+    questionnaire = read_questionnaire(file.read_bytes(), file.name, encoding, rotate or ())
+    for remark in questionnaire.remarks():
         say(remark, stderr=True)
-    return found.definition
+    return questionnaire.definition
 
 
 def _definition(file: Path, encoding: str | None, rotate: list[str] | None = None) -> Json:
     """A definition as it is, or else the questions of a questionnaire."""
     from fieldwise.readers import formats
-    from fieldwise.spreadsheets import reading as tables
+    from fieldwise.spreadsheets import reading
 
-    own = formats.own_definition(tables.File(file.read_bytes(), file.name, encoding))
-    if own and rotate:
+    definition = formats.own_definition(reading.File(file.read_bytes(), file.name, encoding))
+    if definition and rotate:
         raise Invalid("this file is a definition already; set core on its modules instead", "--rotate")
-    return own or _questionnaire(file, encoding, rotate)
+    return definition or _questionnaire(file, encoding, rotate)
 
 
 def _settings(pairs: list[str] | None) -> Json:
@@ -130,34 +130,34 @@ def studies() -> None:
 @command()
 def status(study: StudyId, as_json: AsJson = False) -> None:
     """Show a study's money, units and predictions, and anything that needs attention."""
-    found = connect().study(study).status()
+    current = connect().study(study).status()
     if as_json:
-        return output.print_json(found)
+        return output.print_json(current)
     counts = ("assigned", "open", "answered", "skipped", "screened_out", "broke_off")
-    rows = ((u["id"], f"{u['weight']:g}", f"{u['cost']:g}", *(u[name] for name in counts)) for u in found["units"])
+    rows = ((u["id"], f"{u['weight']:g}", f"{u['cost']:g}", *(u[name] for name in counts)) for u in current["units"])
     output.table(("unit", "weight", "cost", *counts[:4], "not eligible", "broke off"), rows)
-    if found["quotas"]:
-        show_quotas(found)
+    if current["quotas"]:
+        show_quotas(current)
     say(
         "Respondents: "
-        + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in found["respondents"].items())
+        + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in current["respondents"].items())
         + "."
     )
-    times = found["interviews"]
+    times = current["interviews"]
     if times["incidence"] is not None and times["incidence"] < 1:
         say(f"Incidence: {times['incidence']:.0%}.")
     if times["median_seconds"] is not None and times["planned_seconds"]:
         say("Median interview: {median_seconds:g} seconds, against {planned_seconds:g} planned.".format(**times))
-    _summarise(found)
-    if found["llm"]["model"]:
-        predictions = ", ".join(f"{found[f'predictions_{state}']} {state}" for state in ("done", "pending", "failed"))
-        say(f"Predictions: {predictions}; {found['llm']['calls']} calls, costing {found['llm']['money']:.2f}.")
-    _show_savings(found)
-    if found["unread_fields"]:
-        say(f"Fields sent and not read: {', '.join(found['unread_fields'])}")
-    if found["stopped_early"] and all(notice["kind"] != "stopped_early" for notice in found["attention"]):
-        say(found["stopped_early"])
-    for notice in found["attention"]:
+    _summarise(current)
+    if current["llm"]["model"]:
+        predictions = ", ".join(f"{current[f'predictions_{state}']} {state}" for state in ("done", "pending", "failed"))
+        say(f"Predictions: {predictions}; {current['llm']['calls']} calls, costing {current['llm']['money']:.2f}.")
+    _show_savings(current)
+    if current["unread_fields"]:
+        say(f"Fields sent and not read: {', '.join(current['unread_fields'])}")
+    if current["stopped_early"] and all(notice["kind"] != "stopped_early" for notice in current["attention"]):
+        say(current["stopped_early"])
+    for notice in current["attention"]:
         say(f"Attention: {notice['detail']}")
     return None
 
@@ -171,8 +171,8 @@ def _show_savings(status: Json) -> None:
         completes = savings["completes"][source]
         money = savings[source]
         if money is not None and (source != "predictions" or status["llm"]["model"]):
-            cost = f", at a cost of {savings['predictions_cost']:,.2f}" * (source == "predictions")
-            worth = f", or {money:,.2f}" * bool(status["spent"])
+            cost = f", at a cost of {savings['predictions_cost']:,.2f}" if source == "predictions" else ""
+            worth = f", or {money:,.2f}" if status["spent"] else ""
             say(f"Saved by {name}: about {round(completes):,} completes{worth}{cost}.")
 
 
@@ -181,10 +181,10 @@ def show_quotas(status: Json) -> None:
     output.table(("quota", *columns[1:]), ([quota[name] for name in columns] for quota in status["quotas"]))
 
 
-def _summarise(found: Json) -> None:
-    say("{id} is {state}: {spent:.10g} of {budget:.10g} spent, {reserved:.10g} reserved.".format(**found))
-    if found["interviews"]["completes"] is not None:
-        say(f"It has {found['respondents']['complete']} of {found['interviews']['completes']} completes.")
+def _summarise(current: Json) -> None:
+    say("{id} is {state}: {spent:.10g} of {budget:.10g} spent, {reserved:.10g} reserved.".format(**current))
+    if current["interviews"]["completes"] is not None:
+        say(f"It has {current['respondents']['complete']} of {current['interviews']['completes']} completes.")
 
 
 @command()
@@ -283,14 +283,14 @@ def keys(
     revoke: Annotated[str | None, typer.Option(help="A key's id.")] = None,
 ) -> None:
     """List, make or revoke a study's keys."""
-    found = connect().study(study)
+    handle = connect().study(study)
     if revoke:
-        found.delete(f"/keys/{revoke}")
+        handle.delete(f"/keys/{revoke}")
     if new:
-        made = found.post("/keys", role=new)
+        made = handle.post("/keys", role=new)
         return say(made.get("link") or made["key"])
     columns = ("id", "role", "label", "created_at", "revoked")
-    return output.table(columns, ([key[name] for name in columns] for key in found.get("/keys")["keys"]))
+    return output.table(columns, ([key[name] for name in columns] for key in handle.get("/keys")["keys"]))
 
 
 @command("import")
@@ -324,9 +324,10 @@ def load(
         )
     )
     counts = ", ".join(f"{count} {name}" for name, count in report["counts"].items()) or "nothing"
-    say(f"{'Dry run, with nothing stored. ' * dry_run}{report['people']} people; {kind}: {counts}.")
-    for each in report["left_out"][:20]:
-        say(f"Left out row {each['row']}: {each['reason']}")
+    warning = "Dry run, with nothing stored. " if dry_run else ""
+    say(f"{warning}{report['people']} people; {kind}: {counts}.")
+    for refusal in report["left_out"][:20]:
+        say(f"Left out row {refusal['row']}: {refusal['reason']}")
     if len(report["left_out"]) > 20:
         say(f"{len(report['left_out'])} rows were left out in all.")
     if report["ignored_columns"]:
@@ -347,23 +348,23 @@ def exclude(
     undo: Annotated[bool, typer.Option("--undo", help="Bring them back.")] = False,
 ) -> None:
     """Leave respondents out of the estimates."""
-    found = connect().study(study)
+    handle = connect().study(study)
     people = list(ids or ())
     if file:
         from fieldwise.imports.people import with_ids
-        from fieldwise.spreadsheets import reading as tables
+        from fieldwise.spreadsheets import reading
 
-        table, column = with_ids(tables.File(file.read_bytes(), file.name), None)
+        table, column = with_ids(reading.File(file.read_bytes(), file.name), None)
         table.require_whole_ids(column)
         people += [cells[column] for _, cells in table.rows if cells[column]]
     if undo:
         for person in people:
-            found.restore(person)
+            handle.restore(person)
         return say(f"Restored {len(people)}.")
-    report = found.exclude(people, reason, refund)
+    report = handle.exclude(people, reason, refund)
     return say(
         f"Excluded {report['excluded']}."
-        + f" Not in the study: {', '.join(report['unknown'])}" * bool(report["unknown"])
+        + (f" Not in the study: {', '.join(report['unknown'])}" if report["unknown"] else "")
     )
 
 
@@ -382,9 +383,9 @@ def erase(study: StudyId, respondent: str, yes: Yes = False) -> None:
 @command()
 def refusals(study: StudyId) -> None:
     """Show the latest field calls that were refused."""
-    for each in connect().study(study).get("/refusals")["refusals"]:
-        say(f"{each['at']}  {each['route']}  {each['call']['respondent_id']}  {each['detail']}")
-        for name, value in each["call"].get("unread", {}).items():
+    for refusal in connect().study(study).get("/refusals")["refusals"]:
+        say(f"{refusal['at']}  {refusal['route']}  {refusal['call']['respondent_id']}  {refusal['detail']}")
+        for name, value in refusal["call"].get("unread", {}).items():
             say(f"    {name} = {value}")
 
 

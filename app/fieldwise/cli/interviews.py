@@ -28,16 +28,16 @@ def quotas(
     slack: Annotated[float, typer.Option(help="The share by which a cell may run over.")] = 0,
 ) -> None:
     """Show a study's quotas, change their sizes, or make them from its population."""
-    found = connect().study(study)
+    handle = connect().study(study)
     if from_population:
-        found.post("/quotas/from-population", variables=variable or [], interlock=interlock, slack=slack)
+        handle.post("/quotas/from-population", variables=variable or [], interlock=interlock, slack=slack)
     elif variable or interlock or slack:
         raise Invalid("--variable, --interlock and --slack go with --from-population")
     if pairs:
-        found.post(
+        handle.post(
             "/quotas", quotas={name: int(size) if size.is_integer() else size for name, size in amounts(pairs).items()}
         )
-    show_quotas(found.status())
+    show_quotas(handle.status())
 
 
 @command()
@@ -49,13 +49,14 @@ def quality(
     """List speeders and straight-liners."""
     if refund and not exclude:
         raise Invalid("--refund goes with --exclude")
-    found = connect().study(study)
+    handle = connect().study(study)
     rows = [
-        (each["respondent_id"], ", ".join(each["flags"]), each["seconds"]) for each in found.get("/quality")["suspects"]
+        (suspect["respondent_id"], ", ".join(suspect["flags"]), suspect["seconds"])
+        for suspect in handle.get("/quality")["suspects"]
     ]
     output.table(("respondent", "flags", "seconds"), rows)
     if exclude:
-        say(f"Excluded {found.post('/quality/exclude', refund=refund)['excluded']}.")
+        say(f"Excluded {handle.post('/quality/exclude', refund=refund)['excluded']}.")
 
 
 @command()
@@ -71,18 +72,23 @@ def precision(
 ) -> None:
     """Show how many more completes, of what length, bring each question's reported figure within a margin."""
     asked = {"margin": margin, "where": where, "share": share, "weights": weights, "trim": trim}
-    found = connect().study(study).get("/forecast", **asked, figures="all" if every_row else "reported")
+    forecast = connect().study(study).get("/forecast", **asked, figures="all" if every_row else "reported")
     if as_json:
-        return output.print_json(found)
+        return output.print_json(forecast)
     needs = "At {minutes:.1f} minutes it needs {completes_needed:,} more completes, costing {budget_needed:,.2f}."
-    say(needs.format(**found))
-    say("The margins are of weighted figures." if found["weighting"] else "The margins are of figures with no weights.")
-    for note in found["notes"]:
+    say(needs.format(**forecast))
+    say(
+        "The margins are of weighted figures."
+        if forecast["weighting"]
+        else "The margins are of figures with no weights."
+    )
+    for note in forecast["notes"]:
         say(note)
     if not every_row:
         more = connect().study(study).get("/forecast", **asked, figures="all")["completes_needed"]
-        if more > found["completes_needed"]:
+        if more > forecast["completes_needed"]:
             say(f"That is for each question's reported figure. For every percentage too, it needs {more:,}.")
     return output.table(
-        ("minutes", "more completes"), ((f"{each['minutes']:g}", each["completes_needed"]) for each in found["lengths"])
+        ("minutes", "more completes"),
+        ((f"{length['minutes']:g}", length["completes_needed"]) for length in forecast["lengths"]),
     )

@@ -44,27 +44,30 @@ def train(
 @app.command()
 def status(study: StudyId) -> None:
     """Show the model's state and the rounds."""
-    found = connect().study(study).get("/panel")
+    state = connect().study(study).get("/panel")
     columns = ("question_id", "number", "state", "invited", "answered")
-    say(f"{found['members']:,} members; the model is {found['state']}. {found['detail'] or ''}")
-    output.table(("question", "round", *columns[2:]), ([each[name] for name in columns] for each in found["rounds"]))
+    say(f"{state['members']:,} members; the model is {state['state']}. {state['detail'] or ''}")
+    output.table(
+        ("question", "round", *columns[2:]),
+        ([panel_round[name] for name in columns] for panel_round in state["rounds"]),
+    )
 
 
 @app.command("open")
 def open_round(study: StudyId) -> None:
     """Open the next round, and print the ids of the members to invite."""
-    found = connect().study(study).post("/rounds")
-    say("Round {number} asks {question_id} of {invited:,} members.".format(**found), stderr=True)
-    say("\n".join(found["invitations"]))
+    opened = connect().study(study).post("/rounds")
+    say("Round {number} asks {question_id} of {invited:,} members.".format(**opened), stderr=True)
+    say("\n".join(opened["invitations"]))
 
 
 @app.command("close")
 def close_round(study: StudyId) -> None:
     """Close the latest round, and show the model's shares."""
     panel = connect().study(study)
-    found = panel.post(f"/rounds/{len(panel.get('/panel')['rounds'])}/close")
-    say("Round {number} is closed: {answered:,} of {invited:,} answered.".format(**found))
-    if shares := found["shares"]:
+    closed = panel.post(f"/rounds/{len(panel.get('/panel')['rounds'])}/close")
+    say("Round {number} is closed: {answered:,} of {invited:,} answered.".format(**closed))
+    if shares := closed["shares"]:
         rows = (
             (f"{t['question_id']}: {o['label']}", o["probability"]) for t in shares["targets"] for o in t["options"]
         )
@@ -108,7 +111,7 @@ def evaluate(
 
     if share != share:
         raise Invalid("--share: give a number from 0 to 1")
-    experiment = evaluation.Experiment(Dataset(folder), trials, members, seed)
+    experiment = evaluation.PanelTrials(Dataset(folder), trials, members, seed)
 
     def build(name: str) -> ResponseModel:
         if name.startswith("llm:"):
@@ -130,19 +133,22 @@ def evaluate(
         results = {
             name: experiment.run(models, method, share, rounds, lambda: bars.advance(task)) for name, method in methods
         }
-    ours = results[methods[0][0]].by_round
+    by_round = results[methods[0][0]].by_round
     if as_json:
-        return output.print_json(ours[-1] | {"model_based": True, "share": share, "rounds": ours})
+        return output.print_json(by_round[-1] | {"model_based": True, "share": share, "rounds": by_round})
     output.table(
-        ("round", *evaluation.MEASURES), ((n, *(f"{v:.4f}" for v in each.values())) for n, each in enumerate(ours))
+        ("round", *evaluation.MEASURES),
+        ((n, *(f"{v:.4f}" for v in scores.values())) for n, scores in enumerate(by_round)),
     )
     if compare:
         for measure in evaluation.MEASURES:
             say("")
-            rows = ((name, *(f"{each[measure]:.4f}" for each in result.by_round)) for name, result in results.items())
+            rows = (
+                (name, *(f"{scores[measure]:.4f}" for scores in result.by_round)) for name, result in results.items()
+            )
             output.table((f"{measure}, by round", *map(str, range(rounds + 1))), rows)
         say("")
-        ends = [experiment.run(models, methods[0][1], each, rounds) for each in (0, 1)]
+        ends = [experiment.run(models, methods[0][1], share, rounds) for share in (0, 1)]
         header = ("accuracy of the most sensitive", *(f"{tier:.0%}" for tier in evaluation.TIERS))
         output.table(header, ((name, *evaluation.tiers(result, *ends)) for name, result in results.items()))
     return None
@@ -167,13 +173,13 @@ def tune(
     tuning.require()
     from fieldwise.imports.datasets import Dataset
     from fieldwise.panels.adapters import Schedule
-    from fieldwise.panels.evaluation import MEASURES, Experiment
+    from fieldwise.panels.evaluation import MEASURES, PanelTrials
     from fieldwise.panels.metatraining import Tuned
 
     if not learning_rate > 0:
         raise Invalid("--learning-rate: give a number above 0")
     schedule = Schedule(steps, batch, learning_rate, answers, seed)
-    tuned = Tuned.of(Experiment(Dataset(folder), seed=seed), model, schedule, out, at_once)
+    tuned = Tuned.of(PanelTrials(Dataset(folder), seed=seed), model, schedule, out, at_once)
     with output.progress() as bars:
         results = tuned.measure(probes, seed, partial(bars.advance, bars.add_task("Measuring", total=2 * probes)))
     tuned.save(merge)
@@ -183,5 +189,7 @@ def tune(
         say("Tuning has not lowered the perplexity. Try more steps, or another learning rate.", stderr=True)
     if as_json:
         return output.print_json(results)
-    output.table(("model", *MEASURES), ((name, *(f"{v:.4f}" for v in each.values())) for name, each in results.items()))
+    output.table(
+        ("model", *MEASURES), ((name, *(f"{v:.4f}" for v in result.values())) for name, result in results.items())
+    )
     return say(f"Each is over {probes:,} answers of test people, given four of their others. Wrote {out}.")

@@ -13,7 +13,7 @@ from fieldwise.cli.output import say
 
 
 @dataclass(frozen=True)
-class Plan:
+class Refielding:
     people: list[int]
     per_respondent: list[int]
     minutes: list[float]
@@ -26,7 +26,7 @@ class Plan:
 
 
 def simulate(
-    source: str, predictions: str | None, plan: Plan, design: tuple[Any, ...], reps: int, seed: int, as_json: bool
+    source: str, predictions: str | None, plan: Refielding, design: tuple[Any, ...], reps: int, seed: int, as_json: bool
 ) -> None:
     """`design` is the unit, the weights and the costs."""
     from fieldwise.simulation import refielding, scenarios
@@ -38,8 +38,8 @@ def simulate(
     results = []
     study_of = partial(scenarios.interview, data, unit, weights, costs, plan.core, report=plan.report)
     counts = plan.per_respondent or ([] if plan.minutes else refielding.usual_lengths(study_of(completes=1), crowd))
-    lengths: list[dict[str, Any]] = [{"per_respondent": each} for each in counts]
-    lengths += [{"interview_seconds": 60 * each} for each in plan.minutes]
+    lengths: list[dict[str, Any]] = [{"per_respondent": count} for count in counts]
+    lengths += [{"interview_seconds": 60 * minutes} for minutes in plan.minutes]
     studies = [(size, length, study_of(completes=size, **length)) for size, length in product(plan.people, lengths)]
     with output.progress() as bars:
         task = bars.add_task("Simulating", total=reps * len(studies))
@@ -59,21 +59,21 @@ def _report(results: list[dict[str, Any]], margin: float | None) -> None:
     header = ["completes", "minutes", "error ratio", "asking all", "cover %", "worst %", "margin", "worst margin"]
     rows = (
         [
-            each["people"],
-            f"{each['minutes']:.1f}",
-            f"{each['error_ratio']:.2f} ±{each['error_ratio_se']:.2f}",
-            f"{each['full_error_ratio']:.2f}",
-            *(f"{100 * each[name]:.1f}" for name in ("coverage", "worst_coverage")),
-            *(each[name] for name in ("mean_margin", "worst_margin", "completes_needed") if name in each),
+            result["people"],
+            f"{result['minutes']:.1f}",
+            f"{result['error_ratio']:.2f} ±{result['error_ratio_se']:.2f}",
+            f"{result['full_error_ratio']:.2f}",
+            *(f"{100 * result[name]:.1f}" for name in ("coverage", "worst_coverage")),
+            *(result[name] for name in ("mean_margin", "worst_margin", "completes_needed") if name in result),
         ]
-        for each in results
+        for result in results
     )
     output.table([*header, f"for ±{margin:g}"] if margin else header, rows)
     say("\nFor the same error as asking everything:")
-    for each in results:
+    for result in results:
         say(
             "  {full_minutes:.1f} minutes become {minutes:.1f}, with {completes_to_match:,} completes in place of "
-            "{people:,}. A plain split would need {split_completes_to_match:,}.".format(**each)
+            "{people:,}. A plain split would need {split_completes_to_match:,}.".format(**result)
         )
     say(
         "\nErrors are squared, and are shares of a plain split questionnaire's. Margins are shares of the range."
@@ -85,18 +85,18 @@ def _plot(path: Path, results: list[dict[str, Any]]) -> None:
     """Each line ends at the whole questionnaire, where all designs meet."""
     errors = {}
     completes = {}
-    sizes = sorted({each["people"] for each in results})
+    sizes = sorted({result["people"] for result in results})
     for size in sizes:
-        ours = sorted((each for each in results if each["people"] == size), key=lambda each: each["minutes"])
-        named = f", {size:,} completes" * (len(sizes) > 1)
-        last = ours[-1]
+        of_size = sorted((result for result in results if result["people"] == size), key=lambda point: point["minutes"])
+        named = f", {size:,} completes" if len(sizes) > 1 else ""
+        last = of_size[-1]
         whole = 100 * math.sqrt(last["error"] * last["full_error_ratio"] / (last["error_ratio"] or 1))
         for name, field in (("Fieldwise", "completes_to_match"), ("A plain split", "split_completes_to_match")):
-            points = [*((each["minutes"], each[field]) for each in ours), (last["full_minutes"], size)]
+            points = [*((point["minutes"], point[field]) for point in of_size), (last["full_minutes"], size)]
             completes[name + named] = points
             errors[name + named] = [(minutes, whole * math.sqrt(needed / size)) for minutes, needed in points]
         errors[f"Asking everything{named}"] = [
-            (minutes, whole) for minutes in (ours[0]["minutes"], last["full_minutes"])
+            (minutes, whole) for minutes in (of_size[0]["minutes"], last["full_minutes"])
         ]
     plots.save(
         path,

@@ -39,7 +39,9 @@ def _fielded(
         if own_database or "database_url" not in settings.model_fields_set:
             settings.database_url = f"sqlite:///{folder}/replay.db"
         if own_database:
-            settings.redis_url = settings.admin_key = settings.public_url = None
+            settings.redis_url = None
+            settings.admin_key = None
+            settings.public_url = None
         with (
             replay.with_recorded_model(settings, recording) as (settings, model),
             replay.local_service(settings, port) as (client, key),
@@ -68,8 +70,8 @@ def _report(study: Study, recording: "Recording") -> None:
     for question, column in zip(recording.questions, answers.T, strict=True):
         values = column[~np.isnan(column)]
         truths += [
-            float(each.low + each.span * each.on_unit_scale(values).mean()) if len(values) else None
-            for each in question.measures
+            float(measure.low + measure.span * measure.on_unit_scale(values).mean()) if len(values) else None
+            for measure in question.measures
         ]
     for truth, row in zip(truths, estimates, strict=True):
         low = row["ci_low"]

@@ -36,8 +36,10 @@ SmallBase = Annotated[int | None, typer.Option(help="An effective base below thi
 
 def _query(context: typer.Context) -> Json:
     """The options that are parameters of the route, under the same names."""
-    own = ("study", "name", "out", "as_json")
-    return {name: value for name, value in context.params.items() if name not in own and value not in (None, (), [])}
+    not_query = ("study", "name", "out", "as_json")
+    return {
+        name: value for name, value in context.params.items() if name not in not_query and value not in (None, (), [])
+    }
 
 
 def _say_notes(reply: Json) -> None:
@@ -76,12 +78,12 @@ def estimates(
         .study(study)
         .get("/estimates", estimator=estimator, confidence=confidence, anytime=anytime, **selection)
     )
-    found = reply["estimates"]
+    estimate_rows = reply["estimates"]
     _say_notes(reply)
     if reply["borrowing"] and not reply["borrowing"]["current"]:
         say(f"Borrowing is behind the field{FIT_DUE}.", stderr=True)
     if as_json:
-        return output.print_json({"estimates": found})
+        return output.print_json({"estimates": estimate_rows})
     rows = (
         (
             ", ".join(filter(None, (r["question_id"], r["label"], r["group"]))),
@@ -90,7 +92,7 @@ def estimates(
             r["estimate"],
             output.interval(r["ci_low"], r["ci_high"]) or r["reason"],
         )
-        for r in found
+        for r in estimate_rows
     )
     return output.table(("question", "n", "human", "estimate", f"{100 * confidence:g}% interval"), rows)
 
@@ -118,19 +120,22 @@ def tables(
     book = connect().study(study).get("/tables", **_query(context))
     if as_json:
         return output.print_json(book)
-    columns = ["", *(f"{each['label']} ({each['letter']})" for each in book["columns"])]
+    columns = ["", *(f"{column['label']} ({column['letter']})" for column in book["columns"])]
     for table in book["tables"] + book["summaries"]:
         rows = []
         for row in table["rows"]:
             rows.append([row["label"], *(" ".join([_figure(c, row["is_share"]), *c["above"]]) for c in row["cells"])])
             if row["bases"]:
-                rows.append(["  Base", *(f"{each['n']}{'*' * each['small']}" for each in row["bases"])])
+                rows.append(["  Base", *(f"{base['n']}{'*' if base['small'] else ''}" for base in row["bases"])])
         title = f"{table.get('question_id') or table['grid']}. {table['text']}"
         if "bases" in table:
             title += f"\nBase: {table['base']}"
-            rows.append(["Unweighted base", *(each["n"] for each in table["bases"])])
+            rows.append(["Unweighted base", *(base["n"] for base in table["bases"])])
             rows.append(
-                ["Effective base", *(f"{each['effective']:.0f}{'*' * each['small']}" for each in table["bases"])]
+                [
+                    "Effective base",
+                    *(f"{base['effective']:.0f}{'*' if base['small'] else ''}" for base in table["bases"]),
+                ]
             )
         output.table(columns, rows, title)
         say("")
@@ -154,16 +159,17 @@ def trend(
     as_json: AsJson = False,
 ) -> None:
     """Show this wave and those before it. A star marks a significant change; a small base is not tested."""
-    found = connect().study(study).get("/trend", **_query(context))
+    reply = connect().study(study).get("/trend", **_query(context))
     if as_json:
-        return output.print_json(found)
-    _say_notes(found)
+        return output.print_json(reply)
+    _say_notes(reply)
 
     def cell(point: Json, is_share: bool) -> str:
         change = point["change"]
-        flag = f" ({point['changed']} changed)" * bool(point["changed"])
-        moved = f" ({_figure(change, is_share, '+')}{'*' * change['significant']})" if change else ""
-        base = f" n={point['n']}" + ", small base" * point["small"] if point["n"] else ""
+        flag = f" ({point['changed']} changed)" if point["changed"] else ""
+        moved = f" ({_figure(change, is_share, '+')}{'*' if change['significant'] else ''})" if change else ""
+        small = ", small base" if point["small"] else ""
+        base = f" n={point['n']}{small}" if point["n"] else ""
         return _figure(point, is_share) + moved + flag + base
 
     rows = (
@@ -171,9 +177,9 @@ def trend(
             ", ".join(filter(None, (row["question_id"], row["label"]))),
             *(cell(p, row["is_share"]) for p in row["points"]),
         ]
-        for row in found["series"]
+        for row in reply["series"]
     )
-    return output.table(["question", *found["waves"]], rows)
+    return output.table(["question", *reply["waves"]], rows)
 
 
 @command()
@@ -190,28 +196,28 @@ def ordered(
 @command()
 def population(study: StudyId, file: FileArgument, encoding: EncodingOption = None) -> None:
     """Set the margins to rake to, from a table with the columns variable, value and share."""
-    found = connect().study(study).upload("/population", file, encoding=encoding)
-    for name, shares in found["population"].items():
+    reply = connect().study(study).upload("/population", file, encoding=encoding)
+    for name, shares in reply["population"].items():
         say(f"{name}: " + ", ".join(f"{value} {share / sum(shares.values()):.1%}" for value, share in shares.items()))
-    if found["ignored_columns"]:
-        say(f"Columns not read: {', '.join(found['ignored_columns'])}")
+    if reply["ignored_columns"]:
+        say(f"Columns not read: {', '.join(reply['ignored_columns'])}")
 
 
 @command()
 def weighting(study: StudyId, weights: Weights = "raked", trim: Trim = None, as_json: AsJson = False) -> None:
     """Show the weights' targets against what they achieve, their design effect and their range."""
-    found = connect().study(study).get("/weighting", weights=weights, trim=trim)
+    report = connect().study(study).get("/weighting", weights=weights, trim=trim)
     if as_json:
-        return output.print_json(found)
-    _say_notes(found)
+        return output.print_json(report)
+    _say_notes(report)
     shares = ("unweighted", "target", "achieved")
     rows = (
         [f"{row['variable']}: {row['label']}", row["n"], *(f"{row[name]:.1%}" for name in shares)]
-        for row in found["margins"]
+        for row in report["margins"]
     )
     output.table(("", "n", *shares), rows)
     summary = "Weights run from {smallest_weight:.2f} to {largest_weight:.2f}. The design effect is {design_effect:.2f}"
-    return say(f"{summary}, for an effective base of {{effective_base:,.0f}} from {{respondents:,}}.".format(**found))
+    return say(f"{summary}, for an effective base of {{effective_base:,.0f}} from {{respondents:,}}.".format(**report))
 
 
 @command()
@@ -267,14 +273,14 @@ def deliver(
 
     They all have the same weights, which are the study's own unless you choose others.
     """
-    found = connect().study(study)
+    handle = connect().study(study)
     out = out or Path(study)
     data = {"weights": weights, "trim": trim}
-    report = found.get("/weighting", **data)
+    report = handle.get("/weighting", **data)
     say(f"Weighted by {', then '.join(report['steps'])}." if report["steps"] else "Not weighted to a population.")
     _say_notes(report)
     out.mkdir(parents=True, exist_ok=True)
     reports = dict.fromkeys(("tables.xlsx", "topline.xlsx", "methods.md", "reproduce.md"), _query(context))
     for name, query in (reports | {"answers-wide.sav": data, "answers-wide.csv": data, "codebook.csv": {}}).items():
-        found.export(name, out / name, **query)
+        handle.export(name, out / name, **query)
         say(f"Wrote {out / name}")

@@ -92,14 +92,14 @@ def train(
     recipe = training.Recipe(objective or ("accuracy" if encoder else "variance"), alpha, seed)
     trained = training.train(data, recipe)
     work = path.with_suffix(".training")
-    found = _contest(*training.held_out(data, recipe), recipe, encoder, work, options) if encoder else None
-    trained.save(path, found.encoder.save if found and found.has_won else None)
+    contested = _contest(*training.held_out(data, recipe), recipe, encoder, work, options) if encoder else None
+    trained.save(path, contested.encoder.save if contested and contested.has_won else None)
     fixed = trained.card.actions[trained.card.fixed].name
     verdict = f"beats {fixed}" if trained.card.beats_fixed else f"does not beat {fixed}, so it will always use that"
-    if found:
+    if contested:
         shutil.rmtree(work)
-        _show_contest(found.results, found.learnt, found.tested, found.has_won)
-        if found.has_won:
+        _show_contest(contested.results, contested.learnt, contested.tested, contested.has_won)
+        if contested.has_won:
             return say(f"Wrote {path}, and the encoder's folder beside it.")
         return say(f"Wrote {path}, without the encoder. On held-out people its small network {verdict}.")
     return say(f"Wrote {path}. On held-out people it {verdict}.")
@@ -135,7 +135,7 @@ def _show_contest(results: dict[str, dict[str, float]], learnt: int, tested: int
         "variance_removed": "variance removed",
     }
     keys = [key for key in names if key in results["encoder"]]
-    rows = ((name, *(f"{each[key]:.4f}" for key in keys)) for name, each in results.items())
+    rows = ((name, *(f"{result[key]:.4f}" for key in keys)) for name, result in results.items())
     output.table(("router", *map(names.__getitem__, keys)), rows)
     say(f"The encoder learnt from {learnt:,} requests, and all were tested on {tested:,} requests of held-out people.")
     say("± is the standard error of the difference from the encoder's ACT.")
@@ -184,15 +184,17 @@ def evaluate(
             report["llm_selector"] = llm_selector.evaluate(asker, run.test, alpha, selector_requests, seed)
         if plot:
             lines: dict[str, list[dict[str, float]]] = {"router, α from 1 to 0": list(run.trade_off().values())}
-            for action, each in zip(data.actions, run.fixed_actions().values(), strict=True):
-                lines.setdefault(f"{action.model}, fixed", []).append(each)
+            for action, scores in zip(data.actions, run.fixed_actions().values(), strict=True):
+                lines.setdefault(f"{action.model}, fixed", []).append(scores)
             measure = "accuracy" if objective == "accuracy" else "variance_removed"
-            points = {name: sorted((r["cost"], r[measure]) for r in each) for name, each in lines.items()}
+            points = {name: sorted((r["cost"], r[measure]) for r in line) for name, line in lines.items()}
             plots.save(plot, plots.Plot("Cost", measure.replace("_", " ").capitalize(), points))
     if encoder:
-        found = _contest(run.known, run.test, run.recipe, encoder, work := settings.routers / ".evaluating", options)
+        contested = _contest(
+            run.known, run.test, run.recipe, encoder, work := settings.routers / ".evaluating", options
+        )
         shutil.rmtree(work)
-        report["with_encoder"] = {name: getattr(found, name) for name in ("results", "learnt", "tested", "has_won")}
+        report["with_encoder"] = {name: getattr(contested, name) for name in ("results", "learnt", "tested", "has_won")}
     output.print_json(report) if as_json else _show(report)
 
 
@@ -200,11 +202,11 @@ def _show(report: dict[str, Any]) -> None:
     def table(heading: str, results: dict[str, Any]) -> None:
         rows = (
             (
-                ", ".join(filter(None, (name.replace("_", " "), each.get("action")))),
-                *(f"{each[key]:.4f}" for key in ("accuracy", "cost", "act", "variance_removed")),
+                ", ".join(filter(None, (name.replace("_", " "), result.get("action")))),
+                *(f"{result[key]:.4f}" for key in ("accuracy", "cost", "act", "variance_removed")),
             )
-            for name, each in results.items()
-            if isinstance(each, dict) and "act" in each
+            for name, result in results.items()
+            if isinstance(result, dict) and "act" in result
         )
         output.table((heading, "accuracy", "cost", "ACT", "variance removed"), rows)
         say("")

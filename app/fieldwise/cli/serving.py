@@ -115,7 +115,7 @@ def check(
 
     store = open_store(migrating=False)
     sound = True
-    for study_id in studies or [each.id for each in listing(store, None)]:
+    for study_id in studies or [study.id for study in listing(store, None)]:
         with store.read(study_id) as reader:
             wrong = checking.differences(reader)
         if wrong and rebuild:

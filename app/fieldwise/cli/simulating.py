@@ -13,7 +13,7 @@ from fieldwise.cli.output import say
 from fieldwise.errors import Invalid
 
 if TYPE_CHECKING:
-    from fieldwise.simulation.measures import Outcome
+    from fieldwise.simulation.measures import SimulationResult
 
 app = typer.Typer()
 PANEL = "Plan and evaluate"
@@ -53,7 +53,7 @@ def _refuse_unused(context: typer.Context, whole: bool) -> None:
 
 
 def _choices(option: str, given: list[str], allowed: tuple[str, ...]) -> list[Any]:
-    names = [name.strip() for each in given for name in each.split(",")]
+    names = [name.strip() for names in given for name in names.split(",")]
     if unknown := [name for name in names if name not in (*allowed, "all")]:
         raise Invalid(f"{option}: there is no {unknown[0]!r}; choose from {', '.join(allowed)}, or all")
     return list(allowed if "all" in names else dict.fromkeys(names))
@@ -107,7 +107,7 @@ def simulate(
     """
     _refuse_unused(context, bool(people))
     if people:
-        wanted = refielding.Plan(
+        wanted = refielding.Refielding(
             people, per_respondent or [], minutes or [], core or [], where or [], margin, report, borrow, plot
         )
         return refielding.simulate(
@@ -126,17 +126,17 @@ def simulate(
         plots.check(plot)
     synthetic = Synthetic(questions, quality, heterogeneity)
     scenario = scenarios.load(source, predictions, unit, amounts(weight), amounts(cost), synthetic)
-    for each in budget:
-        scenario.require_budget(each)
+    for amount in budget:
+        scenario.require_budget(amount)
     conditions = Conditions(
         1000 if adaptive_pool and pool is None else pool, adaptive_pool, missing, open_at_once, prediction_delay
     )
     results: list[dict[str, Any]] = []
-    scored: dict[tuple[float, str, str], measures.Outcome] = {}
+    scored: dict[tuple[float, str, str], measures.SimulationResult] = {}
     with output.progress() as bars:
         task = bars.add_task("Simulating", total=reps * len(budget) * len(policies))
         for spend, name in product(sorted(set(budget)), policies):
-            plan = measures.Plan(spend, name, radius, pilot, conditions)
+            plan = measures.SimulationPlan(spend, name, radius, pilot, conditions)
             outcomes = measures.simulate(
                 scenario.source, scenario.design, plan, estimators, reps, seed, lambda n: bars.advance(task, n)
             )
@@ -165,40 +165,42 @@ def _plot(path: Path, results: list[dict[str, Any]]) -> None:
         ("worst_coverage", "Worst question's coverage"),
     ):
         lines: dict[str, list[tuple[float, float]]] = {}
-        for each in results:
-            lines.setdefault(f"{each['policy']}, {each['estimator']}", []).append((each["budget"], each[measure]))
+        for result in results:
+            lines.setdefault(f"{result['policy']}, {result['estimator']}", []).append(
+                (result["budget"], result[measure])
+            )
         panels.append(plots.Plot("Budget", label, lines))
     plots.save(path, *panels)
 
 
 def _report(results: list[dict[str, Any]]) -> None:
-    def figure(each: dict[str, Any], name: str, scale: int = 1, digits: int = 1) -> str:
-        return f"{each[name] * scale:.{digits}f} ±{each[name + '_se'] * scale:.{digits}f}"
+    def figure(scores: dict[str, Any], name: str, scale: int = 1, digits: int = 1) -> str:
+        return f"{scores[name] * scale:.{digits}f} ±{scores[name + '_se'] * scale:.{digits}f}"
 
     output.table(
         ("policy, estimator", "budget", "gap %", "excess %", "cover %", "worst %", "bias", "margin"),
         (
             (
-                f"{each['policy']}, {each['estimator']}",
-                f"{each['budget']:g}",
-                figure(each, "gap_percent"),
-                figure(each, "excess_error_percent"),
-                figure(each, "coverage", 100),
-                figure(each, "worst_coverage", 100),
-                figure(each, "bias", digits=2),
-                each["mean_margin"],
+                f"{result['policy']}, {result['estimator']}",
+                f"{result['budget']:g}",
+                figure(result, "gap_percent"),
+                figure(result, "excess_error_percent"),
+                figure(result, "coverage", 100),
+                figure(result, "worst_coverage", 100),
+                figure(result, "bias", digits=2),
+                result["mean_margin"],
             )
-            for each in results
+            for result in results
         ),
     )
     say("\n± is one Monte Carlo standard error. Margin is the intervals' mean half-width, as a share of the range.")
 
 
-def _compare(scored: dict[tuple[float, str, str], "Outcome"]) -> None:
+def _compare(scored: dict[tuple[float, str, str], "SimulationResult"]) -> None:
     rivals = {("uniform", "stable"): "uniform allocation", ("ucb", "human"): "ucb without predictions"}
-    for (budget, policy, estimator), theirs in scored.items():
-        if (ours := scored.get((budget, "ucb", "stable"))) and (words := rivals.get((policy, estimator))):
-            times, error = theirs.error_ratio(ours)  # error falls as 1 / budget
+    for (budget, policy, estimator), rival in scored.items():
+        if (fieldwise := scored.get((budget, "ucb", "stable"))) and (words := rivals.get((policy, estimator))):
+            times, error = rival.error_ratio(fieldwise)  # error falls as 1 / budget
             more = f"{budget * (times - 1):+,.0f} ±{budget * error:,.0f}"
             more += "" if abs(times - 1) > 2 * error else ", which is noise"
             say(f"To match ucb at {budget:g}, {words} would need about {budget * times:,.0f} ({more}).")

@@ -42,7 +42,7 @@ def _send(
         values = list(chain.from_iterable(map(fields, rows[start : start + size])))
         for place in as_json:
             values[place :: len(names)] = [
-                None if each is None else to_json(each) for each in values[place :: len(names)]
+                None if value is None else to_json(value) for value in values[place :: len(names)]
             ]
         connection.exec_driver_sql(statement(table, names, size), tuple(values))
         start += size
@@ -73,7 +73,7 @@ def _copy_type(kind: Any) -> str:
         (sa.Boolean, "bool"),
         (sa.JSON, "json"),
     )
-    return next((name for each, name in names if isinstance(kind, each)), "text")
+    return next((name for python_type, name in names if isinstance(kind, python_type)), "text")
 
 
 def _source(table: sa.Table, names: tuple[str, ...], size: int) -> tuple[str, str]:
@@ -116,7 +116,8 @@ def among(
     if not values:
         return []
     value = "CAST(v.value AS integer)" if isinstance(column.type, sa.Integer) else "v.value"
-    where = f"{'study = :study AND ' * (study is not None)}t.{column.name} = {value}"
+    of_study = "" if study is None else "study = :study AND "
+    where = f"{of_study}t.{column.name} = {value}"
     statement = _among(column.table, where, through, connection.dialect.name)
     return connection.execute(statement, {"study": study, "values": to_json(values)}).all()
 
@@ -143,10 +144,10 @@ def lock_free(connection: sa.Connection, column: sa.Column[str], values: Sequenc
 @cache
 def _among(table: sa.Table, where: str, through: str, dialect: str, lock: str = "") -> sa.TextualSelect:
     selected = list(table.c)[: table.c.keys().index(through) + 1 if through else None]
-    columns = ", ".join(f't."{each.name}"' for each in selected)
+    columns = ", ".join(f't."{column.name}"' for column in selected)
     match = f"FROM json_each(:values) v CROSS JOIN {table.name} t WHERE {where}"
     if dialect == "postgresql":
         # OFFSET 0 makes each value its own index look-up, whatever the planner believes about the table's size.
-        each = f"SELECT * FROM {table.name} t WHERE {where} OFFSET 0 {lock}"
-        match = f"FROM json_array_elements_text(CAST(:values AS json)) v(value), LATERAL ({each}) t"
+        lookup = f"SELECT * FROM {table.name} t WHERE {where} OFFSET 0 {lock}"
+        match = f"FROM json_array_elements_text(CAST(:values AS json)) v(value), LATERAL ({lookup}) t"
     return sa.text(f"SELECT {columns} {match}").columns(*selected)

@@ -55,16 +55,16 @@ def restore(path: Path, database: Database, only: Sequence[str]) -> list[str]:
 def _copy(source: Database, target: Database, only: Sequence[str]) -> list[str]:
     """All or nothing."""
     with source.read() as reader, target.write() as writer:
-        found = {row.id: row for row in reader.execute(sa.select(studies).join(definitions).order_by(studies.c.pk))}
-        for name in set(only) - found.keys():
+        by_id = {row.id: row for row in reader.execute(sa.select(studies).join(definitions).order_by(studies.c.pk))}
+        for name in set(only) - by_id.keys():
             raise NotFound(f"--study: the file has no study {quoted(name)}")
-        names = list(dict.fromkeys(only or found))
+        names = list(dict.fromkeys(only or by_id))
         for name in set(names).intersection(writer.scalars(sa.select(studies.c.id))):
             raise Conflict(
                 f"the database already has a study {quoted(name)}; delete it first, or pick others with --study"
             )
         for name in names:
-            study_row = dict(found[name]._mapping)
+            study_row = dict(by_id[name]._mapping)
             old = study_row.pop("pk")
             new = writer.scalar(sa.insert(studies).values(study_row).returning(studies.c.pk))
             for table in BY_STUDY:

@@ -66,8 +66,12 @@ class Database:
     @contextmanager
     def read(self, field: bool = False) -> Iterator[sa.Connection]:
         """One consistent view of the database."""
-        with _reporting_outages(), self._watched(), (self._field_reader if field else self.reader).connect() as found:
-            yield found
+        with (
+            _reporting_outages(),
+            self._watched(),
+            (self._field_reader if field else self.reader).connect() as connection,
+        ):
+            yield connection
 
     @contextmanager
     def write(self, field: bool = False, deadline: float | None = None) -> Iterator[sa.Connection]:
@@ -195,13 +199,13 @@ def _postgresql(url: sa.URL, isolation: str, size: int, watchdog: Watchdog) -> s
         if record.info["pooled"]:
             connection.prepare_threshold = None
         else:
-            connection.execute(";".join(f"SET {each}" for each in POSTGRESQL_SETTINGS))
+            connection.execute(";".join(f"SET {setting}" for setting in POSTGRESQL_SETTINGS))
         connection.commit()
         return connection
 
     @sa.event.listens_for(engine, "begin")
     def start(connection: sa.Connection) -> None:
         if connection.info["pooled"]:
-            connection.exec_driver_sql(";".join(f"SET LOCAL {each}" for each in POSTGRESQL_SETTINGS))
+            connection.exec_driver_sql(";".join(f"SET LOCAL {setting}" for setting in POSTGRESQL_SETTINGS))
 
     return engine

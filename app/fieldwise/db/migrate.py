@@ -25,10 +25,10 @@ def alembic_config(connection: sa.Connection) -> Config:
 
 def _is_current(connection: sa.Connection) -> bool:
     scripts = ScriptDirectory.from_config(alembic_config(connection))
-    found = MigrationContext.configure(connection).get_current_revision()
-    if found and found not in {script.revision for script in scripts.walk_revisions()}:
-        raise Conflict(f"the database has schema {found}, from a newer Fieldwise than this one; upgrade Fieldwise")
-    return found == scripts.get_current_head()
+    revision = MigrationContext.configure(connection).get_current_revision()
+    if revision and revision not in {script.revision for script in scripts.walk_revisions()}:
+        raise Conflict(f"the database has schema {revision}, from a newer Fieldwise than this one; upgrade Fieldwise")
+    return revision == scripts.get_current_head()
 
 
 def migrate(database: Database) -> None:

@@ -76,6 +76,6 @@ class Watchdog:
     def _hang_up(self) -> None:
         with self._lock:
             connections = list(self._connections)
-        for each in connections:
-            with suppress(psycopg.Error, OSError), socket.socket(fileno=socket.dup(each.fileno())) as line:
+        for connection in connections:
+            with suppress(psycopg.Error, OSError), socket.socket(fileno=socket.dup(connection.fileno())) as line:
                 line.shutdown(socket.SHUT_RDWR)

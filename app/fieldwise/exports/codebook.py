@@ -32,11 +32,11 @@ Row = dict[str, Any]
 
 def rows(study: Study) -> Iterator[Sequence[Any]]:
     beside = {option.specify for question in study.questions for option in question.options}
-    found = [row for question in study.questions if question.id not in beside for row in _question(question)]
-    found += [row for experiment in study.definition.experiments for row in _experiment(experiment)]
-    header = [*ALWAYS, *(name for name in IF_USED if any(row.get(name) not in (None, "") for row in found))]
+    entries = [row for question in study.questions if question.id not in beside for row in _question(question)]
+    entries += [row for experiment in study.definition.experiments for row in _experiment(experiment)]
+    header = [*ALWAYS, *(name for name in IF_USED if any(row.get(name) not in (None, "") for row in entries))]
     yield header
-    yield from ([row.get(name) for name in header] for row in found)
+    yield from ([row.get(name) for name in header] for row in entries)
 
 
 def _yes(flag: object) -> str | None:
@@ -44,17 +44,17 @@ def _yes(flag: object) -> str | None:
 
 
 def _question(question: Question) -> list[Row]:
-    own = question.written
-    about = own | {name: getattr(question, name) for name in ("text", "weight", "cost")}
-    about |= {name: _yes(own.get(name)) for name in FLAGS} | {"nominal": _yes(own.get("nominal")) or "no"}
-    about["ordered"] = {True: "yes", False: "no", None: None}[own.get("ordered")]
+    written = question.written
+    about = written | {name: getattr(question, name) for name in ("text", "weight", "cost")}
+    about |= {name: _yes(written.get(name)) for name in FLAGS} | {"nominal": _yes(written.get("nominal")) or "no"}
+    about["ordered"] = {True: "yes", False: "no", None: None}[written.get("ordered")]
     about["expected"] = "|".join(map(as_text, question.expected or ()))
     about["show_if"] = question.ask_if
     about["nets"] = "\n".join(f"{name}: {'|'.join(map(as_text, values))}" for name, values in question.nets.items())
     options = [
-        {"value": each.value, "label": each.label, "missing": _yes(each.missing) or "no", "code": each.code}
-        | {"fixed": _yes(each.fixed), "exclusive": _yes(each.exclusive), "other": _yes(each.specify)}
-        for each in question.options
+        {"value": option.value, "label": option.label, "missing": _yes(option.missing) or "no", "code": option.code}
+        | {"fixed": _yes(option.fixed), "exclusive": _yes(option.exclusive), "other": _yes(option.specify)}
+        for option in question.options
     ]
     return [about | option for option in options or [{}]]
 

@@ -46,8 +46,10 @@ def answers_long(reader: StudyReader) -> Rows:
     open_questions = {number for number, question in enumerate(questions) if question.is_open_text}
     while page := queries.people_after(reader.connection, reader.row.pk, after):
         after = page[-1].person
-        found = {person.person: person for person in page}
-        log = sorted(among(reader.connection, answers.c.person, list(found), reader.row.pk), key=lambda row: row[1:4])
+        people_by_number = {person.person: person for person in page}
+        log = sorted(
+            among(reader.connection, answers.c.person, list(people_by_number), reader.row.pk), key=lambda row: row[1:4]
+        )
         latest = {row[1:3]: row[3] for row in log}
         emptied = _emptied_texts([Answer(*row) for row in log if row[2] in open_questions])
         for _, person, question, revision, value, skip, source, at, compound in log:
@@ -56,7 +58,7 @@ def answers_long(reader: StudyReader) -> Rows:
                 skip = "deleted"
             label = questions[question].label_of(value if compound is None else compound)
             said = [
-                found[person].id,
+                people_by_number[person].id,
                 questions[question].id,
                 value if compound is None else compound if isinstance(compound, str) else to_json(compound),
                 label,
@@ -68,7 +70,7 @@ def answers_long(reader: StudyReader) -> Rows:
                 timestamp(at),
                 revision,
                 int(revision == latest[person, question]),
-                found[person].exclusion,
+                people_by_number[person].exclusion,
             ]
 
 
@@ -106,19 +108,27 @@ def assignments(reader: StudyReader) -> Rows:
         "position",
     ]
     for record in queries.all_records(reader.connection, reader.row.pk):
-        for each in sorted(record.assignments.values(), key=lambda each: (each.assigned_at, each.position or 0)):
-            money = [from_millionths(each.price) if each.asked else None, int(each.late), int(each.refunded)]
-            times = [at and timestamp(at) for at in (each.assigned_at, each.expires_at, each.closed_at)]
+        for assignment in sorted(
+            record.assignments.values(), key=lambda assignment: (assignment.assigned_at, assignment.position or 0)
+        ):
+            money = [
+                from_millionths(assignment.price) if assignment.asked else None,
+                int(assignment.late),
+                int(assignment.refunded),
+            ]
+            times = [
+                at and timestamp(at) for at in (assignment.assigned_at, assignment.expires_at, assignment.closed_at)
+            ]
             yield [
                 record.person.id,
-                each.id,
-                reader.study.units[each.unit].id,
-                each.state,
-                each.source,
+                assignment.id,
+                reader.study.units[assignment.unit].id,
+                assignment.state,
+                assignment.source,
                 *money,
                 *times,
-                each.probability,
-                each.position,
+                assignment.probability,
+                assignment.position,
             ]
 
 
@@ -141,7 +151,7 @@ def arrivals(reader: StudyReader) -> Rows:
         if person.disposition not in (None, "declined"):
             charged = from_millionths(max(person.price or 0, 0)) if person.was_complete else 0
             outcome = [_disposition(person), int(person.counts(study)), "|".join(person.quotas or ()), charged]
-            times = [each and round(each, 1) for each in (person.planned, person.seconds)]
+            times = [seconds and round(seconds, 1) for seconds in (person.planned, person.seconds)]
             left_at = None if person.left_at is None else study.units[person.left_at].id
             yield [person.id, *outcome, *times, left_at, timestamp(person.created_at), person.exclusion]
 
@@ -165,13 +175,13 @@ def links(reader: StudyReader, base_url: str) -> Rows:
 
 def _shut_out(reader: StudyReader) -> set[str]:
     """By id. Few people have anything hidden from them, so only their answers are read."""
-    found = set[str]()
+    shut_out = set[str]()
     after = 0
     while page := queries.people_after(reader.connection, reader.row.pk, after):
         after = page[-1].person
         records = queries.records(reader.connection, [row for row in page if Person(*row).has_hidden_details])
-        found.update(record.person.id for record in records if is_shut_out(reader.study, record))
-    return found
+        shut_out.update(record.person.id for record in records if is_shut_out(reader.study, record))
+    return shut_out
 
 
 def _people(reader: StudyReader) -> Iterator[Person]:
@@ -186,7 +196,7 @@ def _disposition(person: Person) -> str | None:
 
 
 def estimates(rows: list[EstimateRow]) -> Rows:
-    names = [each.name for each in dataclasses.fields(EstimateRow)]
+    names = [column.name for column in dataclasses.fields(EstimateRow)]
     yield ["lambda" if name == "lam" else name for name in names]
     yield from map(operator.attrgetter(*names), rows)
 
@@ -217,7 +227,7 @@ def dataset(reader: StudyReader) -> dict[str, Rows]:
     study = reader.study
     attributes = study.definition.attributes
     groups = study.definition.groups
-    experiments = [each.id for each in study.definition.experiments if each.pick == 1]
+    experiments = [experiment.id for experiment in study.definition.experiments if experiment.pick == 1]
     ids = [study.questions[number].id for number in study.predicted]
     group_cells = wide.GroupCells(FrameCache().frame(reader, False)) if groups else None
 
@@ -231,8 +241,8 @@ def dataset(reader: StudyReader) -> dict[str, Rows]:
 
     def answered(record: Record) -> list[float | None]:
         return [
-            each.value if each and not each.skip and each.source != "off_route" else None
-            for each in map(record.answers.get, study.predicted)
+            answer.value if answer and not answer.skip and answer.source != "off_route" else None
+            for answer in map(record.answers.get, study.predicted)
         ]
 
     def predicted(record: Record) -> list[float | None]:

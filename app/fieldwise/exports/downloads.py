@@ -78,8 +78,8 @@ def _chunks(
     def contents(reader: StudyReader) -> tuple[data_tables.Rows, list[ExportColumn]]:
         """The rows, and the columns that have labels."""
         if table in wide.SKIPPED:
-            found = wide.Wide(reader, table, request)
-            return found.rows(), found.described
+            data = wide.Wide(reader, table, request)
+            return data.rows(), data.described
         return data_tables.links(reader, base_url) if table == "links" else data_tables.TABLES[table](reader), []
 
     def write(path: Path) -> None:
@@ -125,7 +125,7 @@ def _write_dataset(path: Path, reader: StudyReader) -> None:
             {"seconds": round(study.seconds[number], 2)} if study.is_interview else {}
         )
         # A blank in the dataset says who was not eligible, so its questions need no logic.
-        fields["options"] = [_without(each, "ask_if", "specify") for each in fields.get("options", [])]
+        fields["options"] = [_without(option, "ask_if", "specify") for option in fields.get("options", [])]
         questions.append(
             _without(fields, "ask_if", "fills", *(name for name in ("cost", "options") if not fields.get(name)))
         )

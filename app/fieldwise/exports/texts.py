@@ -28,21 +28,23 @@ class Texts(BaseModel):
 def by_question(reader: StudyReader, names: Sequence[str] = ()) -> Texts:
     """Of the respondents who count."""
     study = reader.study
-    found = {
-        number: OpenQuestion(question_id=each.id, text=each.text, answers=[])
-        for number, each in enumerate(study.questions)
-        if each.is_open_text and (not names or each.id in names)
+    by_number = {
+        number: OpenQuestion(question_id=question.id, text=question.text, answers=[])
+        for number, question in enumerate(study.questions)
+        if question.is_open_text and (not names or question.id in names)
     }
-    for name in set(names) - {each.question_id for each in found.values()}:
+    for name in set(names) - {question.question_id for question in by_number.values()}:
         raise Invalid(f"the study has no text question {quoted(name)}", "question")
-    for record in queries.all_records(reader.connection, study.pk) if found else ():
-        for number in found.keys() & record.answers.keys() if record.person.counts(study) else ():
+    for record in queries.all_records(reader.connection, study.pk) if by_number else ():
+        for number in by_number.keys() & record.answers.keys() if record.person.counts(study) else ():
             if (answer := record.answers[number]).given.value and answer.source != "off_route":
-                found[number].answers.append(Said(respondent_id=record.person.id, text=answer.given.value))
-    return Texts(questions=list(found.values()))
+                by_number[number].answers.append(Said(respondent_id=record.person.id, text=answer.given.value))
+    return Texts(questions=list(by_number.values()))
 
 
 def rows(reader: StudyReader) -> Iterator[Sequence[Any]]:
     yield ["question_id", "question", "respondent_id", "text"]
     for question in by_question(reader).questions:
-        yield from ([question.question_id, question.text, each.respondent_id, each.text] for each in question.answers)
+        yield from (
+            [question.question_id, question.text, answer.respondent_id, answer.text] for answer in question.answers
+        )

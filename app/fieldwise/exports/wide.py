@@ -29,7 +29,7 @@ SKIPPED = {"answers-wide": None, "answers-marked": UNANSWERED}  # what stands fo
 def respondents(reader: StudyReader) -> Iterator[Record]:
     """Those who count: asked something, qualified, and not excluded."""
     for record in queries.all_records(reader.connection, reader.row.pk):
-        if record.person.counts(reader.study) and any(each.asked for each in record.assignments.values()):
+        if record.person.counts(reader.study) and any(assignment.asked for assignment in record.assignments.values()):
             yield record
 
 
@@ -63,15 +63,19 @@ class Wide:
         self._groups = GroupCells(frame)
         self._columns = weight_columns(frame)
         people, values = (
-            np.concatenate(each) for each in zip(*(column.design for column in self._columns), strict=True)
+            np.concatenate(arrays) for arrays in zip(*(column.design for column in self._columns), strict=True)
         )
         edges = np.cumsum([0, *(len(column.design.people) for column in self._columns)])
         self._design = sparse.csc_array((values, people, edges), (len(frame.counted), len(self._columns))).tocsr()
         places = {column.unit: place for place, column in reversed(list(enumerate(self._columns)))}
         self._rotating = {unit: places[unit] for unit in np.flatnonzero(self._study.rotating).tolist()}
         self._shown_if = {number: self._conditions(number) for number in range(len(self._study.questions))}
-        conditions = {each.text: each for own in self._shown_if.values() for each in own if each}
-        self._saw = {} if self._skipped else {text: hindsight.saw(frame, each) for text, each in conditions.items()}
+        conditions = {
+            condition.text: condition for conditions in self._shown_if.values() for condition in conditions if condition
+        }
+        self._saw = (
+            {} if self._skipped else {text: hindsight.saw(frame, condition) for text, condition in conditions.items()}
+        )
 
     def _conditions(self, number: int) -> list[Condition | None]:
         """For each of a question's cells, the condition without which it is blank. This is empty if there are none."""
@@ -80,7 +84,7 @@ class Wide:
             return []
         if self._skipped:
             return [parse(option.ask_if) if option.ask_if else None for option in question.options]
-        bases = {each.value: hidden.own_base(self._study, number, each) for each in question.measures}
+        bases = {measure.value: hidden.own_base(self._study, number, measure) for measure in question.measures}
         return [bases.get(option.value) for option in question.options]
 
     @property
@@ -118,7 +122,9 @@ class Wide:
         for record in respondents(self._reader):
             person = record.person
             row: list[Any] = [person.id, person.weight, *map(person.latest_attributes.get, definition.attributes)]
-            row += ["|".join((person.arms or {}).get(each.id, ())) or None for each in definition.experiments]
+            row += [
+                "|".join((person.arms or {}).get(experiment.id, ())) or None for experiment in definition.experiments
+            ]
             for number, blank in enumerate(blanks):
                 row += self._cells(record, number, len(blank)) if number in record.answers else blank
             row += self._groups.of(record)
@@ -135,30 +141,32 @@ class Wide:
         if self._skipped:
             shown = list(map(facts_of(self._study, record).allows, self._shown_if[number]))
         else:
-            shown = [not each or self._saw[each.text][record.person.person] for each in self._shown_if[number]]
+            shown = [
+                not condition or self._saw[condition.text][record.person.person] for condition in self._shown_if[number]
+            ]
         return [cell if is_shown else None for cell, is_shown in zip(cells, shown, strict=True)]
 
     def _weights(self, record: Record) -> list[float | None]:
         """Their probabilities, their survey weight if there is one, and their weight for each unit."""
-        own = slice(*self._design.indptr[record.person.person : record.person.person + 2])
-        design = dict(zip(self._design.indices[own].tolist(), self._design.data[own].tolist(), strict=True))
+        entries = slice(*self._design.indptr[record.person.person : record.person.person + 2])
+        design = dict(zip(self._design.indices[entries].tolist(), self._design.data[entries].tolist(), strict=True))
         survey_weight = float(self._survey_weight[record.person.person])
-        found = list[float | None]()
+        weights = list[float | None]()
         for unit, place in self._rotating.items():
             assignment = record.assignments.get(unit)
             is_unclear = self._columns[place].is_unclear
             if is_unclear or assignment is None or not assignment.asked or not assignment.questions(self._study):
-                found.append(None)
+                weights.append(None)
                 continue
             if assignment.source == "import" and place not in design:  # it had no known chance, and is not used
-                found.append(0)
+                weights.append(0)
                 continue
             # Imports change how many people an answer stands for, and the probability says so too.
             stored = assignment.probability or 1
             is_as_drawn = abs(stored * design.get(place, 1 / stored) - 1) < 1e-9
-            found.append(stored if is_as_drawn else min(1 / design[place], 1))
-        found += [survey_weight] if self._is_weighted else []
-        return found + [
+            weights.append(stored if is_as_drawn else min(1 / design[place], 1))
+        weights += [survey_weight] if self._is_weighted else []
+        return weights + [
             survey_weight * design[place] if place in design else None for place in range(len(self._columns))
         ]
 
@@ -167,5 +175,5 @@ def _profile_columns(study: Study) -> dict[str, str]:
     """By variable. An attribute gives way to a question of the same name."""
     definition = study.definition
     taken = {name.casefold() for name in (*study.question_numbers, "respondent_id", "respondent_weight")}
-    found = {name: f"attributes.{name}" if name.casefold() in taken else name for name in definition.attributes}
-    return found | {each.id: each.id for each in definition.experiments}
+    columns = {name: f"attributes.{name}" if name.casefold() in taken else name for name in definition.attributes}
+    return columns | {experiment.id: experiment.id for experiment in definition.experiments}

@@ -5,14 +5,16 @@ from fieldwise.fielding import exclusions, leases, paging, places, profiles
 from fieldwise.fielding.schemas import Call, ResponseStatus
 from fieldwise.questionnaire.answers import BLANK, CLEARED, Given, NotAnAnswer
 from fieldwise.records import membership
-from fieldwise.records.rows import Assignment, Record, Source
+from fieldwise.records.rows import AnswerSource, Assignment, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.study import Study
 
-BY_WEIGHT: list[ResponseStatus] = ["ignored", "duplicate", "recorded", "revised"]
+# A post whose answers had different fates reports the last of these that any had.
+BY_PRECEDENCE: list[ResponseStatus] = ["ignored", "duplicate", "recorded", "revised"]
 
 
 def read_all(study: Study, call: Call) -> dict[int, Given]:
+    """Read a call's answers, by the numbers of their questions. A question that it clears is CLEARED."""
     given = {}
     for name, raw in call.answers.items():
         number = study.question_number(name, "answers", estimated=False)
@@ -31,13 +33,13 @@ def read_all(study: Study, call: Call) -> dict[int, Given]:
 
 
 def named_units(study: Study, record: Record | None, call: Call, given: dict[int, Given]) -> list[int]:
-    """The units that a post is about. This raises before anything is changed."""
+    """Find the units that a post is about. Any refusal is raised here, before anything is changed."""
     if not (given or call.assignment_id or call.finished):
         return []
-    held = {unit: each for unit, each in record.assignments.items() if each.asked} if record else {}
+    held = {unit: assignment for unit, assignment in record.assignments.items() if assignment.asked} if record else {}
     assignment_id = paging.read_id(call.assignment_id)[0]
-    named = {unit for unit, each in held.items() if each.id == assignment_id}
-    withdrawn = record and any(each.id == assignment_id for each in record.assignments.values())
+    named = {unit for unit, assignment in held.items() if assignment.id == assignment_id}
+    withdrawn = record and any(assignment.id == assignment_id for assignment in record.assignments.values())
     if call.assignment_id and not named and not withdrawn:
         cause = "this respondent has no such assignment; send the one from next-assignment, or none"
         raise Conflict(cause, "assignment_id")
@@ -48,11 +50,9 @@ def named_units(study: Study, record: Record | None, call: Call, given: dict[int
         if answer.value is not None or (answer == CLEARED and number in stored)
     }
     answered = {unit for unit in said.values() if unit is not None}
-    known = (
-        {*held, *study.core, *(unit for unit, each in record.assignments.items() if each.probability)}
-        if record
-        else {*study.core}
-    )
+    known = {*held, *study.core}
+    if record:
+        known.update(unit for unit, drawn in record.assignments.items() if drawn.probability)
     for number, unit in said.items():
         if not (held or answered if unit is None else unit in known):
             name = quoted(study.questions[number].id)
@@ -62,12 +62,16 @@ def named_units(study: Study, record: Record | None, call: Call, given: dict[int
             raise Conflict(cause, "answers")
     # Platforms send a blank for every question not shown, so a blank counts only for a unit that surely was.
     blank = {study.unit_of[number] for number in given if number in study.unit_of} - answered
-    if call.finished and any(each.shown and unit not in study.opening for unit, each in held.items()):
+    if call.finished and any(assignment.shown and unit not in study.opening for unit, assignment in held.items()):
         named |= held.keys()  # the platform has been told of them all
     elif call.finished:
-        named |= {unit for unit, each in held.items() if each.shown}
+        named |= {unit for unit, assignment in held.items() if assignment.shown}
     if not call.assignment_id and not answered:
-        named |= {unit for unit, each in held.items() if unit in blank and each.shown and each.state != "expired"}
+        named |= {
+            unit
+            for unit, assignment in held.items()
+            if unit in blank and assignment.shown and assignment.state != "expired"
+        }
     if not call.assignment_id and answered & set(study.opening):
         named |= blank & set(study.opening)
     return sorted(named | answered)
@@ -78,15 +82,16 @@ def record_all(
     record: Record,
     units: list[int],
     given: dict[int, Given],
-    source: Source = "field",
+    source: AnswerSource = "field",
     call: Call | None = None,
     is_partial: bool = False,
     omits_unticked: bool = False,
     is_unfinished: bool = False,
 ) -> ResponseStatus:
-    """In authored order, since an earlier unit's answers can rule out a later one.
+    """Store the answers to these units in authored order, since an earlier unit's answers can rule out a later one.
 
-    With no call, units are whole. If the person `is_unfinished`, each goes only as far as its last page that is given.
+    Without a call, each unit is taken as whole. If the person `is_unfinished`, each goes only as far as its last page
+    that is given.
     """
     is_whole = call.finished if call else not is_unfinished
     named, page = paging.read_id(call.assignment_id if call else None)
@@ -116,7 +121,8 @@ def record_all(
                 if is_partial:  # it holds no money, and the rest of it can still be asked or sent
                     assignment.state = "expired"
         is_sample = assignment.source in membership.SAMPLED
-        last = paging.ALL if is_whole else page if assignment.id == named else -1
+        named_page = page if assignment.id == named else -1
+        last = paging.ALL if is_whole else named_page
         post = paging.Post(given, source if is_sample else assignment.source, last, is_partial, omits_unticked)
         statuses.append(_record(tx, record, assignment, post))
     for number in tx.study.checks:
@@ -127,7 +133,7 @@ def record_all(
             question = tx.study.questions[number]
             if statuses[-1] != "duplicate" and given[number].value not in (question.expected or ()):
                 exclusions.exclude(tx, record, f"failed the attention check {question.id}", refund=False)
-    return max(statuses, key=BY_WEIGHT.index)
+    return max(statuses, key=BY_PRECEDENCE.index)
 
 
 def _record(tx: StudyTransaction, record: Record, assignment: Assignment, post: paging.Post) -> ResponseStatus:
@@ -141,4 +147,4 @@ def _record(tx: StudyTransaction, record: Record, assignment: Assignment, post: 
         statuses += paging.store(tx, record, assignment, post)
         if answered and not assignment.asked:
             leases.mark_lapsed(tx, record, assignment)
-    return max(statuses, key=BY_WEIGHT.index)
+    return max(statuses, key=BY_PRECEDENCE.index)

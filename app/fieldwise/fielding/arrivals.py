@@ -9,12 +9,13 @@ from fieldwise.fielding.profiles import Checked, enrol
 from fieldwise.fielding.schemas import AssignmentStatus
 from fieldwise.records.rows import Record
 from fieldwise.records.store import StudyReader
-from fieldwise.records.summary import Summary
+from fieldwise.records.summary import TallyMoments
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling import samplers
 from fieldwise.values import to_millionths
 
-DECLINED = "declined "  # and then a keyed hash, in place of their id
+# Someone who declines is stored under this prefix and a keyed hash, in place of their id.
+DECLINED = "declined "
 
 
 def has_arrived(record: Record | None) -> bool:
@@ -30,7 +31,7 @@ def can_start(tx: StudyTransaction, record: Record | None) -> bool:
 
 
 def turned_away(tx: StudyTransaction, record: Record | None) -> AssignmentStatus | None:
-    """Why someone who has not arrived before cannot start."""
+    """Say why someone who has not arrived before cannot start, or return None if they can."""
     if barred := _barred(tx, record):
         return barred
     if has_room(tx):
@@ -47,7 +48,7 @@ def _barred(tx: StudyTransaction, record: Record | None) -> AssignmentStatus | N
 
 
 def looks_full(reader: StudyReader) -> bool:
-    """From a read alone, and so without the money that is held for late answers."""
+    """Whether the study is full, judged from a read alone, and so without the money held for late answers."""
     study = reader.study
     progress = progress_of(reader)
     progress.money -= to_millionths(study.definition.cost_per_complete)
@@ -56,12 +57,12 @@ def looks_full(reader: StudyReader) -> bool:
     # This sampler draws nobody, so its seed does not matter.
     sampler = samplers.kind_of(study)(study, progress, np.random.default_rng(0))
     if study.definition.target_margin:
-        sampler.learn(Summary(study, reader.tallies).moments()[0])
+        sampler.learn(TallyMoments(study, reader.tallies).moments()[0])
     return not sampler.accepting()
 
 
 def next_for(tx: StudyTransaction, record: Record, has_answered: bool) -> Decision:
-    """`has_answered` says whether the call carried answers."""
+    """Decide what next-assignment tells a person. `has_answered` says whether the call carried answers."""
     state = tx.row.state
     decision = interviews.advance(tx, record, asking=True)
     if state == "closed":
@@ -83,6 +84,6 @@ def decline(tx: StudyTransaction, person_id: str) -> None:
 
 
 def forget_declining(tx: StudyTransaction, person_id: str) -> None:
-    """They have changed their mind, and are one arrival and not two."""
+    """Stop counting someone as having declined. They have changed their mind, and are one arrival and not two."""
     if tx.tallies.interviews.count("declined") and (record := tx.find(DECLINED + tx.study.keyed_hash(person_id))):
         tx.progress(record, disposition=None)

@@ -17,20 +17,22 @@ from fieldwise.scheduling.priority import respondent_waiting
 T = TypeVar("T")
 
 BATCH = 256
-LOOP_TURNS = 3  # from a socket being readable to its call being queued
-STUDIES_QUEUED = 10  # the whole process may hold this many full queues
+# The event loop takes this many turns from a socket being readable to its call being queued.
+LOOP_TURNS = 3
+# The whole process may hold this many full queues.
+STUDIES_QUEUED = 10
 ALONE_AT_ONCE = 6
-WORTH_HALVING = 16  # studies
+WORTH_HALVING = 16  # A batch of more studies than this is split between two writers.
 
 
-class Waiting(NamedTuple):
+class QueuedCall(NamedTuple):
     ticket: Ticket
     reply: "asyncio.Future[Reply]"
     since: float
 
 
 class Batcher:
-    """It has the field's threads, which no other request can take."""
+    """Queues field calls and commits them in batches, on threads that no other request can take."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -39,8 +41,9 @@ class Batcher:
         self._together = ThreadPoolExecutor(self._at_once, "field")
         self._alone = ThreadPoolExecutor(ALONE_AT_ONCE, "field-alone")
         self._readers = ThreadPoolExecutor(FIELD_READERS, "field-read")
-        self._queues: dict[str, list[Waiting]] = {}  # the study that has waited longest is first
-        self._batches: dict[str, list[Waiting]] = {}  # under way; one for a study, so that its calls keep their order
+        self._queues: dict[str, list[QueuedCall]] = {}  # The study that has waited longest is first.
+        # These batches are under way. A study has only one at a time, so that its calls keep their order.
+        self._batches: dict[str, list[QueuedCall]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._draining = 0
         self._is_watching = False
@@ -54,12 +57,12 @@ class Batcher:
             return await asyncio.get_running_loop().run_in_executor(self._readers, action, *arguments)
 
     async def submit(self, study_id: str, ticket: Ticket) -> Reply:
-        """Returns only after the transaction has committed."""
+        """Queue a call, and return its reply only after its transaction has committed."""
         limit = self._store.settings.queue_limit
         if len(self._queues.get(study_id, ())) >= limit or self.waiting >= STUDIES_QUEUED * limit:
             raise Unavailable("too many calls are waiting; it is safe to repeat this one")
         loop = asyncio.get_running_loop()
-        call = Waiting(ticket, loop.create_future(), time.monotonic())
+        call = QueuedCall(ticket, loop.create_future(), time.monotonic())
         self._queues.setdefault(study_id, []).append(call)
         self.waiting += 1
         self._wake()
@@ -81,7 +84,7 @@ class Batcher:
     async def _drain(self) -> None:
         loop = asyncio.get_running_loop()
         while study_ids := await self._gathered():
-            tickets = {study_id: [each.ticket for each in self._batches[study_id]] for study_id in study_ids}
+            tickets = {study_id: [call.ticket for call in self._batches[study_id]] for study_id in study_ids}
             results = await loop.run_in_executor(self._together, self._run_together, tickets)
             for study_id in study_ids:
                 if study_id in results:
@@ -91,8 +94,11 @@ class Batcher:
         self._draining -= 1
 
     async def _gathered(self) -> list[str]:
-        """Let the loop send its replies and read the calls that have arrived, so that it does not fight the next batch
-        for the interpreter. This waits for nothing: it ends as soon as the loop has found no more calls."""
+        """Form the next batches, and return their studies.
+
+        The loop first sends its replies and reads the calls that have arrived, so that it does not fight the next batch
+        for the interpreter. This sets no timer: it ends as soon as the loop has found no more calls.
+        """
         before = -1
         while before < self.waiting < BATCH:
             before = self.waiting
@@ -102,7 +108,7 @@ class Batcher:
         if self._draining > 1 and not self._batches and len(ready) > WORTH_HALVING:
             ready = ready[: len(ready) // 2]
         room = BATCH
-        for place, study_id in enumerate(sorted(ready, key=lambda each: len(self._queues[each]))):
+        for place, study_id in enumerate(sorted(ready, key=lambda name: len(self._queues[name]))):
             queue = self._queues.pop(study_id)
             share = room // (len(ready) - place)
             self._batches[study_id] = queue[:share]
@@ -112,7 +118,7 @@ class Batcher:
         return ready
 
     async def _wait_alone(self, study_id: str) -> None:
-        tickets = [each.ticket for each in self._batches[study_id]]
+        tickets = [call.ticket for call in self._batches[study_id]]
         loop = asyncio.get_running_loop()
         self._finish(study_id, await loop.run_in_executor(self._alone, self._run_alone, study_id, tickets))
         self._wake()
@@ -129,12 +135,15 @@ class Batcher:
                 call.reply.set_result(result)
 
     def _give_up_on_overdue(self) -> None:
-        """Wherever they wait. One whose transaction has begun may yet be stored, as may any call that gets no reply."""
+        """Fail the calls that have waited too long, wherever they wait.
+
+        One whose transaction has begun may yet be stored, as may any call that gets no reply.
+        """
         since = time.monotonic() - WAIT_SECONDS
         for calls in (*self._queues.values(), *self._batches.values()):
-            for call in (each for each in calls if each.since <= since and not each.reply.done()):
+            for call in (call for call in calls if call.since <= since and not call.reply.done()):
                 call.reply.set_exception(Unavailable("the database is busy; it is safe to repeat the call"))
-        left = {name: [each for each in calls if each.since > since] for name, calls in self._queues.items()}
+        left = {name: [call for call in calls if call.since > since] for name, calls in self._queues.items()}
         self._queues = {name: calls for name, calls in left.items() if calls}
         self.waiting = sum(map(len, (*self._queues.values(), *self._batches.values())))
         self._is_watching = bool(self.waiting)
@@ -156,7 +165,7 @@ class Batcher:
             return [type(error)(error.message, error.field) for _ in tickets]
         except Exception as error:
             # A fault that one call brings out must not fail the others.
-            return [error] if len(tickets) == 1 else [self._run_alone(study_id, [each])[0] for each in tickets]
+            return [error] if len(tickets) == 1 else [self._run_alone(study_id, [ticket])[0] for ticket in tickets]
 
     async def close(self) -> None:
         while self._tasks:

@@ -62,7 +62,7 @@ def _decoded(encoded: bytes) -> list[tuple[str, Any]]:
 
 
 def gathered(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """One value for each name. Several answers to one question become a list, as a form's tick boxes send them."""
+    """Keep one value for each name. Several answers to one question become a list, as a form's tick boxes do."""
     fields: dict[str, Any] = {}
     for name, value in pairs:
         earlier = fields.get(name, "")

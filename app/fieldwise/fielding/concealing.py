@@ -42,7 +42,7 @@ def withhold_changes(tx: StudyTransaction, record: Record, before: Before) -> No
     numbers = set()
     for number, answer in record.answers.items():
         earlier = before.answers[number].given.value if number in before.answers else None
-        is_needed = earlier is not None and study.questions[number].id in study.routing.read_by_any
+        is_needed = earlier is not None and study.questions[number].id in study.skip_logic.read_by_any
         if answer.given.value not in (None, [], earlier) and not is_needed and number not in study.checks:
             numbers.add(number)
     if numbers and _has_only_an_id(study, record):
@@ -51,7 +51,7 @@ def withhold_changes(tx: StudyTransaction, record: Record, before: Before) -> No
 
 
 def release(tx: StudyTransaction, record: Record, answered: Collection[int]) -> None:
-    """These questions were asked again, so their answers are the browser's own now."""
+    """Stop withholding the answers to questions that were asked again, since they are the browser's own now."""
     person = record.person
     if person.withheld_answers and not set(answered).isdisjoint(person.withheld_answers):
         person.withheld_answers = [number for number in person.withheld_answers if number not in answered] or None
@@ -65,18 +65,21 @@ def would_be_shown(study: Study, record: Record) -> bool:
         return False
     # An answer that is only piped is replaced by a stand-in.
     hidden = {study.questions[number].id for number in record.answers if record.answered_elsewhere(number)}
-    names = (hidden & study.routing.revealed_by_route).union(person.withheld_attributes or ())
+    names = (hidden & study.skip_logic.revealed_by_route).union(person.withheld_attributes or ())
     return not names.isdisjoint(_read_by_their_pages(study, record))
 
 
 def _read_by_their_pages(study: Study, record: Record) -> set[str]:
-    """After their draw, they can get no other unit but one that a correction makes apply."""
-    routing = study.routing
+    """List the variables that a person's pages may read.
+
+    After their draw, they can get no other unit but one that a correction makes apply.
+    """
+    logic = study.skip_logic
     if not record.person.has_drawn:
-        return routing.read_by_any
+        return logic.read_by_any
     units = study.opening if study.has_entry_link else {*record.assignments, *study.conditional}
     questions = (number for unit in units for number in study.units[unit].questions)
-    return routing.read_by_modules.union(*(routing.read_by.get(number, ()) for number in questions))
+    return logic.read_by_modules.union(*(logic.read_by.get(number, ()) for number in questions))
 
 
 def is_shut_out(study: Study, record: Record) -> bool:

@@ -21,6 +21,8 @@ from fieldwise.studies.study import Study
 
 @dataclass(slots=True)
 class Before:
+    """A person's answers, attributes and arms before a change."""
+
     answers: dict[int, Answer]
     attributes: dict[str, str]
     arms: dict[str, list[str]]
@@ -30,12 +32,12 @@ class Before:
         return cls(dict(record.answers), record.person.latest_attributes, record.person.arms or {})
 
     def facts(self, study: Study, record: Record) -> Facts:
-        """As they stood."""
+        """Return what conditions would have read before the change."""
         person = replace(record.person, attributes=self.attributes, later_attributes=None, arms=self.arms)
         return places.facts_of(study, Record(person, record.assignments, self.answers))
 
     def changes(self, study: Study, record: Record, posted: Collection[int]) -> set[str]:
-        """The variables that have been corrected since."""
+        """Name the variables that have been corrected since."""
         person = record.person
         changed = {name for name, value in person.latest_attributes.items() if value != self.attributes.get(name)}
         for experiment in study.definition.experiments:
@@ -43,7 +45,7 @@ class Before:
                 changed.update(experiment.names)
         # A first answer counts as a change if it has come later than something that may read it. Where modules are
         # shuffled, that is the author's own doing.
-        furthest = -1 if study.routing.reorders else max(self.answers, default=-1)
+        furthest = -1 if study.skip_logic.reorders else max(self.answers, default=-1)
         is_late = record.is_corrected or person.disposition == "complete"
         for number in record.answers.keys() - self.answers.keys():
             if is_late or number < furthest:
@@ -57,10 +59,10 @@ class Before:
 
 @dataclass
 class Effects:
-    """The questions are by number."""
+    """What a correction led to. Questions are given by number."""
 
-    set_aside: list[int]  # answers that no longer count
-    due: list[int]  # questions that now apply, and have no answer
+    set_aside: list[int]  # The answers to these no longer count.
+    due: list[int]  # These now apply, and have no answer.
     turned_down: Disposition | None = None
     returned: bool = False
 
@@ -68,7 +70,10 @@ class Effects:
 def follow(
     tx: StudyTransaction, record: Record, before: Before, given: Mapping[int, Given], may_return: bool = False
 ) -> Effects | None:
-    """None if nothing was corrected. Only a file or an admin `may_return` someone who was turned down."""
+    """Carry a change through, and return its effects, or None if it corrected nothing.
+
+    Only a file or an admin `may_return` someone who was turned down.
+    """
     changed = before.changes(tx.study, record, given)
     restated = {number for number, answer in given.items() if answer.value is not None}
     settled = gates.settle(tx, record, answered=restated)
@@ -87,17 +92,18 @@ def follow_variables(
     was: Facts | None = None,
     unrouted: Collection[int] = (),
 ) -> Effects:
-    """`restated` are the questions whose answers are known to hold after the change. `was` is how things stood.
+    """Carry through a change to these variables.
 
+    `restated` are the questions whose answers are known to hold after the change. `was` is how things stood.
     The questions that are `unrouted` are followed whether or not they read anything that has changed.
     """
     rerouting = Rerouting(tx, record, set(changed), restated, was)
-    if unrouted or not changed.isdisjoint(tx.study.routing.read_by_any):
+    if unrouted or not changed.isdisjoint(tx.study.skip_logic.read_by_any):
         rerouting.follow(unrouted)
     effects = Effects(rerouting.set_aside, rerouting.due)
     if record.person.disposition in TURNED_DOWN:
         effects.returned = may_return and _bring_back(tx, record, was)
-    elif may_return or not rerouting.changed.isdisjoint(tx.study.routing.read_by_screening):
+    elif may_return or not rerouting.changed.isdisjoint(tx.study.skip_logic.read_by_screening):
         effects.turned_down = _screen_again(tx, record)
     return effects
 
@@ -109,7 +115,7 @@ def go_on(tx: StudyTransaction, record: Record) -> None:
 
 
 def _verdict(tx: StudyTransaction, record: Record, as_complete: bool) -> tuple[Disposition | None, list[str]]:
-    """What stops them now, if anything; and, for a complete, the quotas that they match."""
+    """Say what stops a person now, if anything does, and for a complete list the quotas that they match."""
     person = record.person
     if places.facts_of(tx.study, record).screening().screened_out:
         return "screened_out", []
@@ -123,7 +129,10 @@ def _verdict(tx: StudyTransaction, record: Record, as_complete: bool) -> tuple[D
 
 
 def _screen_again(tx: StudyTransaction, record: Record) -> Disposition | None:
-    """A complete moves to the quotas that they now match. This gives what they are turned down as, if they are."""
+    """Screen a person again, and return what they are turned down as, if they are.
+
+    A complete moves to the quotas that they now match.
+    """
     disposition = record.person.disposition
     if disposition in (None, "declined"):
         return None
@@ -137,7 +146,10 @@ def _screen_again(tx: StudyTransaction, record: Record) -> Disposition | None:
 
 
 def _bring_back(tx: StudyTransaction, record: Record, was: Facts | None) -> bool:
-    """Whether someone who was turned down is so no longer. It never overrules another platform."""
+    """Bring back someone whom our rules no longer turn down, and say whether that happened.
+
+    This never overrules another platform.
+    """
     person = record.person
     facts = places.facts_of(tx.study, record)
     if not person.former and not (was and _was_ours_and_has_changed(record, was, facts)):
@@ -161,14 +173,18 @@ def _bring_back(tx: StudyTransaction, record: Record, was: Facts | None) -> bool
 
 
 def _give_back_units(tx: StudyTransaction, record: Record) -> None:
-    """What was cut short or withdrawn when they were turned down is theirs again, to answer when they come back."""
+    """Return what was cut short or withdrawn when a person was turned down, to answer when they come back."""
     study = tx.study
     person = record.person
-    theirs = [each for each in record.assignments.values() if person.eligible(each.unit)]
-    closed = (each for each in theirs if each.state == "closed")
-    units = [each.unit for each in closed if not set(each.questions(study)) <= record.answers.keys()]
+    eligible = [assignment for assignment in record.assignments.values() if person.eligible(assignment.unit)]
+    closed = (assignment for assignment in eligible if assignment.state == "closed")
+    units = [assignment.unit for assignment in closed if not set(assignment.questions(study)) <= record.answers.keys()]
     if person.has_drawn:
-        drawn = [Draw(each.unit, each.probability) for each in theirs if each.state == "screened" and each.probability]
+        drawn = [
+            Draw(assignment.unit, assignment.probability)
+            for assignment in eligible
+            if assignment.state == "screened" and assignment.probability
+        ]
         units += [draw.unit for draw in order.shown(study, drawn, tx.rng, person.arms, person.rank)]
     for unit in units:
         with tx.changing(record, unit):

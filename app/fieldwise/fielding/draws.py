@@ -9,7 +9,7 @@ from fieldwise.sampling.interface import Draw
 
 
 def give(tx: StudyTransaction, record: Record, draw: Draw) -> None:
-    """A draw on a unit that they are not eligible for is used up."""
+    """Lease a drawn unit. A draw that falls on a unit for which the person is not eligible is used up."""
     if record.person.eligible(draw.unit):
         leases.lease_drawn(tx, record, [draw])
         return
@@ -18,7 +18,7 @@ def give(tx: StudyTransaction, record: Record, draw: Draw) -> None:
 
 
 def whole_set(tx: StudyTransaction, record: Record) -> bool:
-    """Lease all the units that are still to come. False, with nothing changed, if the study has no room for them."""
+    """Lease all the units that are still to come. If there is no room, change nothing and return False."""
     study = tx.study
     person = record.person
     core = [
@@ -43,7 +43,7 @@ def whole_set(tx: StudyTransaction, record: Record) -> bool:
 
 
 def one_at_a_time(tx: StudyTransaction, record: Record) -> bool:
-    """Draw until a unit is leased, or their draws are used up. False if the study has no room."""
+    """Draw until a unit is leased or the person's draws are used up. Return False if the study has no room."""
     while not record.open and (sampler := sampler_of(tx)).owed(tx.study, record.assignments):
         draws = sampler.draw(record.person.ineligible or (), record.assignments).draws
         if not draws:
@@ -53,29 +53,36 @@ def one_at_a_time(tx: StudyTransaction, record: Record) -> bool:
 
 
 def waiting(tx: StudyTransaction, record: Record) -> list[Assignment]:
-    """Invitations, and leases that ran out, on units that are still wanted. One that was called off has closed_at."""
-    found = [
-        each for each in record.assignments.values() if each.state in ("invited", "expired") and each.closed_at is None
+    """List a person's invitations and lapsed leases whose units are still wanted.
+
+    One that was called off has a `closed_at`, and is left out.
+    """
+    pending = [
+        assignment
+        for assignment in record.assignments.values()
+        if assignment.state in ("invited", "expired") and assignment.closed_at is None
     ]
-    if not found:
+    if not pending:
         return []
     wanted = sampler_of(tx).wanted() | ~tx.study.rotating
-    found = [each for each in found if wanted[each.unit] and record.person.eligible(each.unit)]
+    pending = [
+        assignment for assignment in pending if wanted[assignment.unit] and record.person.eligible(assignment.unit)
+    ]
     # What a correction has added is left out if it cannot be paid for, so that the interview can still be finished.
-    if _cost(tx, found) > max(leases.spendable(tx, found), 0):
-        return [each for each in found if not each.is_follow_up]
-    return found
+    if _cost(tx, pending) > max(leases.spendable(tx, pending), 0):
+        return [assignment for assignment in pending if not assignment.is_follow_up]
+    return pending
 
 
 def _cost(tx: StudyTransaction, assignments: list[Assignment]) -> int:
-    return sum(tx.study.units[each.unit].cost for each in assignments)
+    return sum(tx.study.units[assignment.unit].cost for assignment in assignments)
 
 
 def resume(tx: StudyTransaction, record: Record, assignments: list[Assignment]) -> bool:
-    """False, with nothing changed, if they cannot be paid for."""
+    """Lease these assignments again. If they cannot be paid for, change nothing and return False."""
     if _cost(tx, assignments) > max(leases.spendable(tx, assignments), 0):
         return False
-    for each in assignments:
-        with tx.changing(record, each.unit):
-            leases.lease(tx, record, each)
+    for assignment in assignments:
+        with tx.changing(record, assignment.unit):
+            leases.lease(tx, record, assignment)
     return True

@@ -15,12 +15,12 @@ class Ending(NamedTuple):
     """What a webhook says about its response."""
 
     finished: bool
-    id: str | None = None  # of the ending that the person was shown
-    reached: frozenset[int] = frozenset()  # the questions that they are known to have seen
+    id: str | None = None  # This names the ending that the person was shown.
+    reached: frozenset[int] = frozenset()  # They are known to have seen these questions.
 
 
 def named_by(study: Study, ending_id: str) -> Outcome | None:
-    """What an ending means, if the study's `endings` or the id itself says so."""
+    """Say what an ending means, if the study's `endings` or the id itself tells."""
     if ending_id in study.definition.endings:
         return study.definition.endings[ending_id]
     if re.search("quota", ending_id, re.IGNORECASE):
@@ -29,14 +29,17 @@ def named_by(study: Study, ending_id: str) -> Outcome | None:
 
 
 def outcome_of(study: Study, record: Record | None, ending: Ending) -> Outcome | None:
-    """None while they are still answering. An unknown ending is a complete only if it came after the last question."""
+    """Say how an interview ended, or return None while it goes on.
+
+    An ending that we do not know is a complete only if it came after the last question.
+    """
     if not ending.finished:
         return None
     if ending.id is None:
         return "complete"
     if outcome := named_by(study, ending.id):
         return outcome
-    units = [each.unit for each in record.assignments.values() if each.asked] if record else []
+    units = [assignment.unit for assignment in record.assignments.values() if assignment.asked] if record else []
     sure = [
         number for number in furthest.expected_questions(study, units) if not record or record.value(number) is None
     ]
@@ -49,13 +52,16 @@ def is_on_our_pages(study: Study, record: Record) -> bool:
 
 
 def was_stopped(record: Record) -> bool:
-    """Whether they have been turned down before they had finished, even if they have been brought back since."""
+    """Whether a person was turned down before they had finished, even if they have been brought back since."""
     person = record.person
     return person.was_brought_back or (person.disposition in TURNED_DOWN and person.former not in ("complete", "full"))
 
 
 def settle(tx: StudyTransaction, record: Record, outcome: Outcome | None, overrule: bool = False) -> None:
-    """`outcome` is None if nothing says how it ended. Only with `overrule` does a complete or a turn-down change."""
+    """Give a person the ending that another platform reports, under the study's own screeners and quotas.
+
+    `outcome` is None if nothing says how it ended. A complete or a turn-down changes only with `overrule`.
+    """
     person = record.person
     if overrule and outcome and person.disposition in ENDED and (person.disposition != outcome or person.former):
         _undo_ending(tx, record)
@@ -78,13 +84,13 @@ def settle(tx: StudyTransaction, record: Record, outcome: Outcome | None, overru
         interviews.advance(tx, record, asking=False)
     else:
         open_leases = record.open
-        for each in open_leases:
-            leases.release(tx, record, each)
+        for assignment in open_leases:
+            leases.release(tx, record, assignment)
         places.give_up(tx, record, open_leases[0].unit if open_leases else None)
 
 
 def keep_finish(tx: StudyTransaction, record: Record, ending: Ending | None) -> None:
-    """Someone whom a quota stops at their last page has finished, and can be let in if it is raised."""
+    """Remember that someone whom a quota stopped at their last page had finished, in case it is raised."""
     study = tx.study
     person = record.person
     if person.former or not (person.has_drawn or study.is_all_opening):
@@ -110,7 +116,7 @@ def is_ours_to_overrule(record: Record) -> bool:
 
 
 def _undo_ending(tx: StudyTransaction, record: Record) -> None:
-    """It was a mistake, so any price of a complete comes back."""
+    """Take back an ending that was a mistake, and refund any price of a complete."""
     person = record.person
     tx.charge_complete(person, -max(person.price or 0, 0))
     tx.progress(record, disposition="broke_off", quotas=None, price=None, former=None)

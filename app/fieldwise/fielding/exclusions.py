@@ -10,7 +10,7 @@ from fieldwise.records.transaction import StudyTransaction
 
 
 def exclude(tx: StudyTransaction, record: Record, reason: str, refund: bool) -> None:
-    """Their places come back. They can still answer what is on their screen."""
+    """Leave a person out of the estimates and free their places. They can still answer what is on their screen."""
     person = record.person
     for assignment in record.open:
         if not assignment.shown:
@@ -36,11 +36,11 @@ def _known(tx: StudyTransaction, person_id: str) -> Record:
 
 
 def exclude_many(store: Store, study_id: str, request: Exclusion, actor: str) -> Excluded:
-    """A panel's list of rejections may name people who never reached the study, so those are reported, not refused."""
+    """Exclude a list of people. A panel's rejections may name some who never came, and those are only reported."""
     with store.write(study_id) as tx:
         ids = list(dict.fromkeys(request.respondent_ids))
         tx.load(ids)
-        unknown = [each for each in ids if tx.is_erased(each) or not tx.find(each)]
+        unknown = [name for name in ids if tx.is_erased(name) or not tx.find(name)]
         known = set(ids).difference(unknown)
         if not known:
             raise NotFound("the study has none of these respondents; check the ids", "respondent_ids")
@@ -62,7 +62,7 @@ def restore(store: Store, study_id: str, person_id: str, actor: str) -> None:
                 raise Conflict(f"their place in the quota {quoted(quota)} has been taken; raise it first")
             if remaining.free_places(tx) < 1:
                 raise Conflict("their place among the completes has been taken; raise completes first")
-        refunded = owed + sum(each.price for each in record.assignments.values() if each.refunded)
+        refunded = owed + sum(assignment.price for assignment in record.assignments.values() if assignment.refunded)
         if tx.study.is_interview and refunded and refunded > leases.spendable(tx):
             raise Conflict("their refund has been spent; raise the budget first")
         with tx.changing(record):

@@ -14,23 +14,28 @@ from fieldwise.values import as_text
 
 
 def read(study: Study, variables: dict[str, Any]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for experiment in study.definition.experiments if variables else ():
+    """Read the arms that a platform has sent, by experiment."""
+    sent: dict[str, list[str]] = {}
+    if not variables:
+        return sent
+    for experiment in study.definition.experiments:
         raw = as_text(variables.get(experiment.id))
+        if not raw or is_unresolved(str(raw)):
+            continue
         try:
-            found |= {experiment.id: experiment.read(raw)} if raw and not is_unresolved(str(raw)) else {}
+            sent[experiment.id] = experiment.read(raw)
         except ValueError as error:
             raise Invalid(str(error), f"variables.{experiment.id}") from None
-    return found
+    return sent
 
 
 def accept(tx: StudyTransaction, record: Record, sent: dict[str, list[str]], given: dict[int, Given]) -> None:
-    """What a platform says that it showed outranks what it was told to show."""
+    """Store the arms that a platform sent or that its answers imply. They outrank what it was told to show."""
     known = (record.person.arms or {}) | sent
     answered = [number for number, answer in given.items() if answer.value is not None]
     for experiment in tx.study.definition.experiments:
-        if experiment.id not in known and (found := arms.implied(tx.study, experiment, answered)):
-            known[experiment.id] = found
+        if experiment.id not in known and (implied := arms.implied(tx.study, experiment, answered)):
+            known[experiment.id] = implied
     for name, earlier in (record.person.arms or {}).items():
         if known[name] != earlier:
             profiles.remember_replaced(record, f"variables.{name}", earlier)
@@ -40,7 +45,9 @@ def accept(tx: StudyTransaction, record: Record, sent: dict[str, list[str]], giv
 def give_arms(tx: StudyTransaction, record: Record) -> None:
     known = record.person.arms or {}
     sums = tx.tallies.interviews
-    lacking = (each for each in tx.study.definition.experiments if each.id not in known)
+    lacking = (experiment for experiment in tx.study.definition.experiments if experiment.id not in known)
     tx.progress(
-        record, arms=known | {each.id: arms.choose(each, sums.arms, sums.arms_lost, tx.rng) for each in lacking}
+        record,
+        arms=known
+        | {experiment.id: arms.choose(experiment, sums.arms, sums.arms_lost, tx.rng) for experiment in lacking},
     )

@@ -9,7 +9,8 @@ from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
 
 EXPIRED_AT_ONCE = 500
-PEOPLE_AT_ONCE = 1000  # more than one transaction serves
+# No transaction serves this many people.
+PEOPLE_AT_ONCE = 1000
 
 
 def any_due(study_row: StudyRow, now: float) -> bool:
@@ -17,7 +18,7 @@ def any_due(study_row: StudyRow, now: float) -> bool:
 
 
 def expire(tx: StudyTransaction) -> None:
-    """Call it first in a transaction."""
+    """Release the leases that have run out. Call this first in a transaction."""
     study_row = tx.row
     study = tx.study
     if study_row.lateness:
@@ -38,16 +39,19 @@ def expire(tx: StudyTransaction) -> None:
 
 
 def expire_person(tx: StudyTransaction, record: Record) -> None:
-    """A person's leases last as long as the latest of them. Only then are the others renewed, which saves writes."""
+    """Release a person's leases if all have run out, or else renew those that have to the end of the latest.
+
+    Renewing only now, and not at each call, saves writes.
+    """
     held = record.open
-    if not held or min(each.expires_at for each in held) > tx.now:
+    if not held or min(assignment.expires_at for assignment in held) > tx.now:
         return
-    until = max(each.expires_at for each in held)
-    for each in held:
+    until = max(assignment.expires_at for assignment in held)
+    for assignment in held:
         if until > tx.now:
-            leases.extend(tx, each, until)
+            leases.extend(tx, assignment, until)
         else:
-            leases.release(tx, record, each)
+            leases.release(tx, record, assignment)
     if until <= tx.now:
         places.give_up(tx, record, held[0].unit)
 

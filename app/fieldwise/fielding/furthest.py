@@ -8,36 +8,40 @@ from collections.abc import Collection, Iterable
 from fieldwise.records.rows import Record
 from fieldwise.studies.study import Study
 
-NOWHERE = -1  # in place of the furthest question, if there is none
+# This stands in place of the furthest question, if there is none.
+NOWHERE = -1
 
 
 def answered_by(study: Study, record: Record) -> set[int]:
-    """A tick-all with no ticks is left out, since it may be only a blank cell after the place where they stopped."""
+    """List the questions that a person answered.
+
+    A tick-all with no ticks is left out, since it may be only a blank cell after the place where they stopped.
+    """
     return {number for number in record.answers if number in study.unit_of and record.value(number) not in (None, [])}
 
 
 def furthest_of(study: Study, questions: Iterable[int]) -> int:
-    """The last in authored order. An attention check has no place in that order."""
+    """Return the last of some questions in authored order. An attention check has no place in that order."""
     return max((number for number in questions if number in study.unit_of), default=NOWHERE)
 
 
 def units_given(record: Record) -> list[int]:
-    """The units that the person was given, with any that were withdrawn when they were turned down."""
-    drawn = (each for each in record.assignments.values() if each.asked or each.probability)
-    return [each.unit for each in drawn if record.person.eligible(each.unit)]
+    """List the units that the person was given, with any that were withdrawn when they were turned down."""
+    drawn = (assignment for assignment in record.assignments.values() if assignment.asked or assignment.probability)
+    return [assignment.unit for assignment in drawn if record.person.eligible(assignment.unit)]
 
 
 def expected_questions(study: Study, units: Iterable[int]) -> list[int]:
-    """The questions of the core and of these units that a finished interview nearly always has answers to."""
+    """List the questions of the core and of these units that a finished interview nearly always answers."""
     questions = (number for unit in {*units, *study.core} for number in study.units[unit].questions)
     return [number for number in questions if _is_expected(study, number)]
 
 
 def _is_expected(study: Study, number: int) -> bool:
-    """Whether everyone who gets through its unit meets it. An optional text or tick-all is often left out."""
+    """Whether everyone who gets through a question's unit answers it. An optional text or tick-all may be left."""
     question = study.questions[number]
     unit = study.units[study.unit_of[number]]
-    is_conditional = number in study.routing.conditions or (unit.core and unit.ask_if is not None)
+    is_conditional = number in study.skip_logic.conditions or (unit.core and unit.ask_if is not None)
     return not is_conditional and number not in study.stopped and (question.required or number in study.predicted)
 
 
@@ -48,14 +52,14 @@ def ends_at_screening(study: Study, record: Record, answered: Collection[int]) -
         return False
     if _screens_among_shuffled_units(study):
         return not _answers_every_unit(study, record, answered)
-    screening = study.routing.screening_questions
+    screening = study.skip_logic.screening_questions
     unit = study.unit_of[furthest]
     if screening.isdisjoint(study.units[unit].questions):
         return False
     unanswered = [number for number in expected_questions(study, units_given(record)) if number > furthest]
     if any(study.unit_of[number] != unit for number in unanswered):
         return True
-    page = next(page for page in study.routing.pages[unit] if furthest in page)
+    page = next(page for page in study.skip_logic.pages[unit] if furthest in page)
     # One blank on the same page is more likely a skip. A blank tick-all on a later one must not pass for "none".
     has_later_page = any(number > max(page) for number in (*unanswered, *study.tick_alls))
     return not screening.isdisjoint(page) and (len(unanswered) > 1 or has_later_page)
@@ -67,7 +71,7 @@ def reaches_the_end(study: Study, record: Record, answered: Collection[int]) -> 
     later = _after_screening(study)
     if later and furthest < later[0]:
         return False
-    if study.routing.is_shuffled:
+    if study.skip_logic.is_shuffled:
         return _answers_every_unit(study, record, answered)
     return furthest >= furthest_of(study, expected_questions(study, units_given(record)))
 
@@ -78,15 +82,15 @@ def went_through(study: Study, record: Record) -> bool:
     later = {number for number, unit in study.unit_of.items() if unit not in study.opening}
     if later:
         return not answered.isdisjoint(later) or all(study.questions[number].is_screen for number in later)
-    has_only_screening = answered <= study.routing.screening_questions and bool(_after_screening(study))
+    has_only_screening = answered <= study.skip_logic.screening_questions and bool(_after_screening(study))
     return not has_only_screening and not ends_at_screening(study, record, answered)
 
 
 def _screens_among_shuffled_units(study: Study) -> bool:
     """Whether someone who is stopped after the opening may have met a unit that was written after that place."""
-    routing = study.routing
-    units = {study.unit_of[number] for number in routing.screening_questions}.difference(study.opening)
-    return routing.is_shuffled and any(routing.reorders or study.rotating[unit:].any() for unit in units)
+    logic = study.skip_logic
+    units = {study.unit_of[number] for number in logic.screening_questions}.difference(study.opening)
+    return logic.is_shuffled and any(logic.reorders or study.rotating[unit:].any() for unit in units)
 
 
 def _answers_every_unit(study: Study, record: Record, answered: Collection[int]) -> bool:
@@ -95,7 +99,7 @@ def _answers_every_unit(study: Study, record: Record, answered: Collection[int])
 
 
 def _after_screening(study: Study) -> list[int]:
-    """The questions that follow the last one which a screener or a quota reads."""
-    last = furthest_of(study, study.routing.screening_questions)
+    """List the questions that follow the last one which a screener or a quota reads."""
+    last = furthest_of(study, study.skip_logic.screening_questions)
     later = (number for number in study.unit_of if number > last)
     return sorted(number for number in later if not study.questions[number].is_screen)

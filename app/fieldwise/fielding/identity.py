@@ -14,8 +14,10 @@ from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.study import Study
 
 SHORTEST_TOKEN = 16
-PERSONAL = "personal_token"  # the parameter of a personal link
-LINK = Caller("link", Role.PUBLIC, None)  # the hosted pages act as a public key that nobody holds
+# A personal link carries its token in this parameter.
+PERSONAL = "personal_token"
+# The hosted pages act as a public key that nobody holds.
+LINK = Caller("link", Role.PUBLIC, None)
 
 
 class NeedsPersonalLink(Forbidden):
@@ -43,26 +45,30 @@ def _needs_personal_link(study: Study, record: Record) -> bool:
     It rests on which variables the study reads, and never on their values, or the refusal itself would tell.
     """
     person = record.person
-    routing = study.routing
+    logic = study.skip_logic
     link = study.definition.link
     if concealing.has_used_personal_link(study, record):
         return True
-    shown = routing.read_by_any | {each.name for each in (link.attributes if link else ()) if each.excludes}
+    shown = logic.read_by_any | {
+        attribute.name for attribute in (link.attributes if link else ()) if attribute.excludes
+    }
     if not has_arrived(record):
-        shown |= routing.read_by_screening
+        shown |= logic.read_by_screening
     if person.latest_attributes and not shown.isdisjoint(study.definition.attributes):
         return True
     # An answer that is only piped is replaced by a stand-in.
-    return any(study.questions[number].id in routing.revealed_by_route for number in record.answers)
+    return any(study.questions[number].id in logic.revealed_by_route for number in record.answers)
 
 
 def came_by_field_key(record: Record) -> bool:
-    has_started = record.person.disposition or any(each.state != "invited" for each in record.assignments.values())
+    has_started = record.person.disposition or any(
+        assignment.state != "invited" for assignment in record.assignments.values()
+    )
     return not record.person.token and bool(has_started)
 
 
 def token_for(study: Study, record: Record | None, token: str | None, key: Caller) -> str:
-    """A browser may bring its own token to the first call, which makes that call safe to repeat."""
+    """Check a browser's token, or make one. It may bring its own to the first call, which is then safe to repeat."""
     if record and came_by_field_key(record) and not (key is LINK and study.definition.panel):
         raise Forbidden("this respondent came through a field key, so a public key cannot act for them", "token")
     is_theirs = record and token and (is_bound_to(record, token) or is_personal(study, record.person.id, token))
@@ -78,7 +84,7 @@ def token_for(study: Study, record: Record | None, token: str | None, key: Calle
 
 
 def bind(tx: StudyTransaction, record: Record, token: str, attributes_sent: dict[str, str]) -> None:
-    """A person is bound to the token of the call at which they arrive."""
+    """Bind a person to the token of the call at which they arrive."""
     if token and record.person.token is None:
         record.person.token = digest(token)
         tx.save(record.person)
@@ -92,9 +98,11 @@ def move(tx: StudyTransaction, record: Record, token: str) -> None:
         return
     person.token = digest(token)
     person.moved_at = None
-    person.withheld_attributes = person.withheld_answers = None
+    person.withheld_attributes = None
+    person.withheld_answers = None
     if not is_personal(tx.study, person.id, token):
-        # Just after the present, which earlier calls in this batch share.
-        tx.now = person.moved_at = math.nextafter(tx.now, math.inf)
+        # The move is dated just after the present, which earlier calls in this batch share.
+        tx.now = math.nextafter(tx.now, math.inf)
+        person.moved_at = tx.now
         concealing.withhold_attributes(tx, record, known={})
     tx.save(person)

@@ -13,7 +13,8 @@ from fieldwise.sampling.interface import Draw
 from fieldwise.studies.definitions import State
 
 Decision = Assignment | AssignmentStatus
-STEPS_FOR_A_UNIT = 5  # more than it takes to lease, pass over and reopen one
+# It takes fewer steps than this to lease, pass over and reopen one unit.
+STEPS_FOR_A_UNIT = 5
 _LEASING = (Step.REOPEN, Step.RESUME, Step.OPENING, Step.DRAW)
 
 
@@ -38,7 +39,10 @@ class LiveField:
 
 
 def advance(tx: StudyTransaction, record: Record, asking: bool) -> Decision:
-    """Call it after any change to their answers. Only someone who is `asking` for questions starts, or comes back."""
+    """Take steps until there is a page to show, or none can be shown. Call this after any change to a person's answers.
+
+    Only someone who is `asking` for questions starts, or comes back.
+    """
     study = tx.study
     field = LiveField(tx)
     may_draw = True
@@ -61,7 +65,7 @@ def advance(tx: StudyTransaction, record: Record, asking: bool) -> Decision:
         assignment = record.open[0]
         if not assignment.shown and assignment.assigned_at != tx.now:  # its lease runs from when its turn comes
             leases.extend(tx, assignment, tx.now + study.definition.lease_seconds)
-        if study.routing.plain[assignment.unit] or paging.current(study, record, assignment)[1]:
+        if study.skip_logic.plain[assignment.unit] or paging.current(study, record, assignment)[1]:
             return assignment
         paging.pass_over(tx, record, assignment)
     # This holds the study's lock, so a fault must fail the one call and not hang the field.
@@ -83,7 +87,7 @@ def _rule_out(tx: StudyTransaction, record: Record) -> None:
 
 
 def _lease(tx: StudyTransaction, record: Record, following: Next) -> bool:
-    """False if the study has no room for it."""
+    """Carry out a step that leases units. Return False if the study has no room for them."""
     match following.step:
         case Step.REOPEN:
             leases.reopen(tx, record, record.assignments[following.units[0]])
@@ -145,12 +149,12 @@ def status_at_end(record: Record) -> AssignmentStatus:
 
 
 def _no_room(tx: StudyTransaction, record: Record) -> AssignmentStatus:
-    """They may try again, since places and money come back."""
+    """Turn away someone for whom there is no room. They may try again, since places and money come back."""
     person = record.person
     if person.disposition == "complete":  # what a correction has added cannot be paid for
         return "finished"
     past_opening = person.has_drawn or any(
-        each.asked and tx.study.rotating[each.unit] for each in record.assignments.values()
+        assignment.asked and tx.study.rotating[assignment.unit] for assignment in record.assignments.values()
     )
     has_finished = not record.unfinished
     if not past_opening or person.disposition is None or (has_finished and tx.study.is_interview):

@@ -11,22 +11,24 @@ from fieldwise.records.rows import Assignment, StudyRow
 from fieldwise.studies.study import Study
 
 FEWEST_LATE = 3
-OFTEN = 0.1  # of the leases that ran out. It is low because, early on, most late answers are still to come
-RECENT = 20  # late answers
+# Answers are often late if this share of the lapsed leases got one. It is low because, early on, most late answers are
+# still to come.
+OFTEN = 0.1
+RECENT = 20  # The delays of this many late answers are remembered.
 
 
 @dataclass(frozen=True)
 class Lateness:
     expired: int = 0
     late: int = 0
-    recent: list[float] = field(default_factory=list)  # seconds after the lease ran out
+    recent: list[float] = field(default_factory=list)  # These are in seconds after the lease ran out.
 
     @classmethod
     def of(cls, study_row: StudyRow) -> Self:
         return cls(**study_row.lateness or {})
 
     def wait(self, study: Study) -> float:
-        """Seconds after a lease runs out, which make twice the time that a late answer takes in all."""
+        """Say for how many seconds to hold a lapsed lease's money, which is until twice a late answer's usual time."""
         if self.late < max(FEWEST_LATE, OFTEN * self.expired):
             return 0
         return study.definition.lease_seconds + 2 * median_high(self.recent)
@@ -43,7 +45,7 @@ def count_late(study_row: StudyRow, seconds: float) -> None:
 
 
 def awaited(connection: sa.Connection, study_row: StudyRow, study: Study, now: float) -> int:
-    """The money held for leases that have run out."""
+    """Add up the money that is held for leases that have run out."""
     if not (wait := Lateness.of(study_row).wait(study)):
         return 0
     columns = assignments.c

@@ -18,10 +18,10 @@ class Awaited:
 
 
 def spendable(tx: StudyTransaction, returning: Collection[Assignment] = ()) -> float:
-    """What can be leased. Someone who returns can have the money that was held for their own late answers."""
+    """Return the money that can be leased. Someone who returns can have what was held for their late answers."""
     awaited = tx.features.get(Awaited).money
     if awaited and returning:
-        awaited -= sum(_awaited_for(tx, each) for each in returning)
+        awaited -= sum(_awaited_for(tx, assignment) for assignment in returning)
     return remaining.free_money(tx) - max(awaited, 0)
 
 
@@ -30,7 +30,7 @@ def _awaited_for(tx: StudyTransaction, assignment: Assignment) -> int:
 
 
 def lease(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
-    """Call this inside `tx.changing`, as also `close`."""
+    """Open an assignment and hold its cost. Call this, like `close`, inside `tx.changing`."""
     tx.features.get(Awaited).money -= _awaited_for(tx, assignment)
     assignment.state = "open"
     assignment.price = tx.study.units[assignment.unit].cost
@@ -40,7 +40,10 @@ def lease(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
 
 
 def lease_drawn(tx: StudyTransaction, record: Record, draws: Iterable[Draw]) -> None:
-    """New leases, as the next in their interview. This runs for every unit of every set, so it does all in one go."""
+    """Lease newly drawn units, as the next in a person's interview.
+
+    This runs for every unit of every interview, so it updates the tallies itself and not through `tx.changing`.
+    """
     study = tx.study
     until = tx.now + tx.study.definition.lease_seconds
     position = record.last_position
@@ -48,26 +51,26 @@ def lease_drawn(tx: StudyTransaction, record: Record, draws: Iterable[Draw]) -> 
     for unit, probability in draws:
         if unit in touched:
             contributions.add_unit(tx.tallies, study, record, unit, -1)
-        each = tx.add_draw(record, unit, "open", "field")
+        assignment = tx.add_draw(record, unit, "open", "field")
         questions = study.units[unit].questions
         position += 1
-        each.probability = probability
-        each.position = position
-        each.expires_at = until
-        each.size = len(questions)
+        assignment.probability = probability
+        assignment.position = position
+        assignment.expires_at = until
+        assignment.size = len(questions)
         if study.stopped:
-            each.stopped = [number for number in questions if number in study.stopped] or None
-        tx.row.reserved += each.price
+            assignment.stopped = [number for number in questions if number in study.stopped] or None
+        tx.row.reserved += assignment.price
         if unit in touched:
             contributions.add_unit(tx.tallies, study, record, unit, 1)
         else:
-            contributions.add_assignment(tx.tallies, each, record.person, 1)
+            contributions.add_assignment(tx.tallies, assignment, record.person, 1)
     tx.row.next_expiry = min(tx.row.next_expiry or until, until)
-    tx.save(record.person)  # which tells the frame to read them again
+    tx.save(record.person)  # This tells the frame to read the person again.
 
 
 def predict(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
-    """Everyone asked is predicted, whether or not they answer. It waits until the unit is shown, or has ended."""
+    """Ask for predictions of a unit, once it is shown or has ended. They are needed whether or not it is answered."""
     for question in assignment.questions(tx.study):
         tx.want(record, question)
 
@@ -89,7 +92,7 @@ def extend(tx: StudyTransaction, assignment: Assignment, until: float) -> None:
 
 
 def ask(tx: StudyTransaction, record: Record, assignment: Assignment, answered: Collection[int] = ()) -> None:
-    """A stopped question is left out, unless it has been answered all the same."""
+    """Fix which questions an assignment holds. A stopped one is left out, unless it has been answered all the same."""
     study = tx.study
     questions = tx.study.units[assignment.unit].questions
     kept = {*answered, *(assignment.questions(study) if answered else ())}
@@ -100,7 +103,7 @@ def ask(tx: StudyTransaction, record: Record, assignment: Assignment, answered: 
 
 
 def close(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
-    """Charge it once, in full, at the price when it was leased."""
+    """Close an assignment, and charge it once, in full, at the price when it was leased."""
     tx.features.get(Awaited).money -= _awaited_for(tx, assignment)
     overdue = assignment.state == "open" and assignment.expires_at <= tx.now
     if assignment.state == "open":
@@ -128,7 +131,7 @@ def reopen(tx: StudyTransaction, record: Record, assignment: Assignment) -> None
 
 
 def release(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
-    """It has run out, and can still be answered late. One that was reopened is closed as it was before."""
+    """Let a lease run out. It can still be answered late. One that was reopened is closed as it was before."""
     if assignment.is_reopened:
         with tx.changing(record, assignment.unit):
             assignment.state = "closed"
@@ -159,9 +162,9 @@ def mark_lapsed(tx: StudyTransaction, record: Record, assignment: Assignment) ->
 
 
 def withdraw(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
-    """It will not be asked after all. If some of its pages were answered, they are kept and charged."""
+    """Take back a unit that will not be asked after all. Any pages that were answered are kept and charged."""
     answers = (record.answers.get(number) for number in assignment.questions(tx.study))
-    if assignment.is_reopened or any(each and each.source != "off_route" for each in answers):
+    if assignment.is_reopened or any(answer and answer.source != "off_route" for answer in answers):
         with tx.changing(record, assignment.unit):
             close(tx, record, assignment)
         return

@@ -5,7 +5,7 @@ import numpy as np
 from fieldwise.borrowing import stored
 from fieldwise.fielding import leases
 from fieldwise.records import remaining
-from fieldwise.records.summary import Summary
+from fieldwise.records.summary import TallyMoments
 from fieldwise.records.tallies import WEIGHT_STEPS, Tallies
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling import samplers
@@ -13,8 +13,10 @@ from fieldwise.sampling.interface import Progress, Sampler
 from fieldwise.stats.arrays import Array
 from fieldwise.studies.study import Study
 
-STALE_SECONDS = 1.0  # a slow study still sees its latest answers
-FIT_SECONDS = 2.0  # between looks for a new fit
+# The sampler learns at least this often, so that a slow study still sees its latest answers.
+STALE_SECONDS = 1.0
+# The sampler looks for a new fit for borrowing this often.
+FIT_SECONDS = 2.0
 
 
 def count_unit(progress: Progress, tallies: Tallies, unit: int) -> None:
@@ -34,7 +36,7 @@ def _count_people(progress: Progress, tallies: Tallies) -> None:
     progress.ineligible[list(sums.ineligible)] = list(sums.ineligible.values())
 
 
-def progress_of(source: remaining.Source) -> Progress:
+def progress_of(source: remaining.OpenStudy) -> Progress:
     progress = Progress.empty(len(source.study.units))
     for unit in range(len(source.study.units)):
         count_unit(progress, source.tallies, unit)
@@ -47,11 +49,14 @@ def progress_of(source: remaining.Source) -> Progress:
 
 
 class _Following:
+    """A study's sampler, with the changes to the tallies that it has yet to learn from."""
+
     def __init__(self, tx: StudyTransaction) -> None:
-        study = self.study = tx.study
+        study = tx.study
+        self.study = study
         self.sampler = samplers.kind_of(study)(study, progress_of(tx), tx.rng)
         self.sampler.before_planning = self._bring_up_to_date
-        self._summary = Summary(study, tx.tallies)
+        self._summary = TallyMoments(study, tx.tallies)
         self._tallies = tx.tallies
         self._uncounted: set[int] = set()
         self._seen = 0.0
@@ -100,7 +105,7 @@ class _Following:
 
 
 def _fitted_difficulty(tx: StudyTransaction) -> Array | None:
-    """A regression's, which a worker keeps up to date."""
+    """Return the difficulties for the study's regression target, if a worker has fitted them for this definition."""
     fitted = tx.row.targets
     target = tx.study.definition.target
     if (
@@ -118,7 +123,7 @@ def _basis(study: Study) -> tuple[object, ...]:
 
 
 def sampler_of(tx: StudyTransaction, less: int = 0) -> Sampler:
-    """As of now, with `less` money to spend. Ask again after any change."""
+    """Return the study's sampler as of now, with `less` money to spend. Ask again after any change."""
     features = tx.cache.features
     following = features.get(_Following, lambda: _Following(tx))
     if following.study is not tx.study and _basis(following.study) != _basis(tx.study):

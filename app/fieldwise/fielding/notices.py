@@ -33,12 +33,12 @@ def about_call(study: Study, record: Record, given: Mapping[int, Given], effects
 
 
 def added(reply: Reply, sentence: str) -> Reply:
-    """The reply, with this sentence after any notice that it has."""
+    """Return the reply with this sentence after any notice that it has."""
     return reply | {"notice": f"{reply.get('notice', '')} {sentence}".strip()}
 
 
 def about_hidden(study: Study, reply: Reply, hidden: list[int]) -> Reply:
-    """The reply, with a notice of any answers that a browser has sent and may not change."""
+    """Return the reply with a notice of any answers that a browser has sent and may not change."""
     if not hidden:
         return reply
     names = _named(study, hidden)
@@ -46,7 +46,7 @@ def about_hidden(study: Study, reply: Reply, hidden: list[int]) -> Reply:
 
 
 def second_try(study: Study, record: Record, given: Mapping[int, Given], attributes: Mapping[str, str]) -> str | None:
-    """Why a call is refused, if it would change what a person was turned down for."""
+    """Say why a call is refused, if it would change what a person was turned down for."""
     person = record.person
     if person.exclusion is None and person.disposition not in TURNED_DOWN:
         return None
@@ -57,7 +57,7 @@ def second_try(study: Study, record: Record, given: Mapping[int, Given], attribu
         return f"this respondent failed {_named(study, failed)}, which cannot be tried again; an admin can restore them"
     names = {study.questions[number].id for number in changed}
     names |= {name for name, value in attributes.items() if person.latest_attributes.get(name, value) != value}
-    if person.disposition in TURNED_DOWN and (retried := names & study.routing.read_by_screening):
+    if person.disposition in TURNED_DOWN and (retried := names & study.skip_logic.read_by_screening):
         return (
             f"this respondent is {str(person.disposition).replace('_', ' ')}, so a call cannot change "
             f"{', '.join(sorted(retried))}; nothing was stored. "

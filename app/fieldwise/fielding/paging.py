@@ -8,41 +8,44 @@ from fieldwise.fielding import leases, places
 from fieldwise.fielding.schemas import ResponseStatus
 from fieldwise.interview.facts import Facts
 from fieldwise.questionnaire.answers import BLANK, CLEARED, NONE_TICKED, NOT_SHOWN, OMITTED, SEEN, Given
-from fieldwise.records.rows import Answer, Assignment, Record, Source
+from fieldwise.records.rows import Answer, AnswerSource, Assignment, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.layout import Layout
 from fieldwise.studies.study import Study
 
-ALL = math.inf  # pages
-SKIPS_OF_A_BLANK = 2  # of closed questions, beside which an empty tick-all shows no sign of having been read
-MARK = "p"  # between an assignment's id, which is hexadecimal, and the number of any page after its first
+ALL = math.inf  # A post that names this page is about every page.
+# Beside this many skips of closed questions, an empty tick-all shows no sign of having been read.
+SKIPS_OF_A_BLANK = 2
+# This comes between an assignment's id, which is hexadecimal, and the number of any page after its first.
+MARK = "p"
 
 
 def page_id(assignment: Assignment, page: int) -> str:
-    """Each page has its own, so that a repeat cannot pass the next one."""
+    """Give a page an id of its own, so that a repeated call cannot pass the next page."""
     return f"{assignment.id}{MARK}{page + 1}" if page else assignment.id
 
 
 def read_id(text: str | None) -> tuple[str | None, int]:
+    """Split a page's id into its assignment's id and the page's place, from 0."""
     name, _, page = (text or "").rpartition(MARK)
     return (name, int(page) - 1) if name and page.isascii() and page.isdigit() and len(page) < 6 else (text, 0)
 
 
 def pages_of(study: Layout, assignment: Assignment, given: Collection[int]) -> list[list[int]]:
-    return [[number for number in page if number in given] for page in study.routing.pages[assignment.unit]]
+    return [[number for number in page if number in given] for page in study.skip_logic.pages[assignment.unit]]
 
 
 def on_screen(facts: Facts, page: list[int]) -> list[int]:
-    """The text beside an option is shown with its question, before the option is chosen."""
+    """List the questions of a page that are shown. The text beside an option is shown before the option is chosen."""
     study = facts.study
     leaders = {n: study.question_numbers[study.definition.leader_of(study.questions[n]).id] for n in page}
     return [n for n in page if facts.shows(n if study.questions[n].is_screen else leaders[n])]
 
 
 def current(study: Study, record: Record, assignment: Assignment) -> tuple[int, list[int]]:
-    """The page that is next, and its questions; none if there is nothing left to show."""
+    """Return the place of the next page and its questions. There are none if nothing is left to show."""
     given = assignment.questions(study)
-    if study.routing.plain[assignment.unit]:
+    if study.skip_logic.plain[assignment.unit]:
         return 0, given
     facts = places.facts_of(study, record)
     for place, page in enumerate(pages_of(study, assignment, set(given))):
@@ -63,25 +66,26 @@ class Page(NamedTuple):
 
 
 def route(study: Study, record: Record) -> list[Page]:
-    """The pages of the units that they have been given, in their order, as their answers now stand."""
+    """List the pages of the units that a person was given, in their order, as their answers now stand."""
     facts = places.facts_of(study, record)
-    found = []
-    given = [each for each in record.assignments.values() if each.asked]
-    for assignment in sorted(given, key=lambda each: each.position or 0):
+    pages = []
+    given = [assignment for assignment in record.assignments.values() if assignment.asked]
+    for assignment in sorted(given, key=lambda assignment: assignment.position or 0):
         for place, page in enumerate(pages_of(study, assignment, set(assignment.questions(study)))):
             if shown := on_screen(facts, page):
-                found.append(Page(page_id(assignment, place), shown))
-    return found
+                pages.append(Page(page_id(assignment, place), shown))
+    return pages
 
 
 class Post(NamedTuple):
     """What was sent about one unit."""
 
     given: dict[int, Given]
-    source: Source
-    page: float  # the page that it names, which is -1 for none. It is also of any later page that it has a question of
-    is_partial: bool = False  # if so, the person is still answering, and what is left out has not been skipped
-    omits_unticked: bool = False  # if so, it leaves out a tick-all that has no ticks, as a form does
+    source: AnswerSource
+    # The post names this page, or −1 for none. It is also about any later page that it has a question of.
+    page: float
+    is_partial: bool = False  # The person is still answering, so what is left out has not been skipped.
+    omits_unticked: bool = False  # It leaves out a tick-all that has no ticks, as a form does.
 
     def answer_to(self, study: Layout, record: Record, number: int) -> Given:
         is_unticked = self.omits_unticked and number in study.tick_alls and record.awaits(number)
@@ -89,11 +93,11 @@ class Post(NamedTuple):
 
 
 def store(tx: StudyTransaction, record: Record, assignment: Assignment, post: Post) -> list[ResponseStatus]:
-    """Call this inside `tx.changing`."""
+    """Store a post's answers, and close the unit if no page is left. Call this inside `tx.changing`."""
     study = tx.study
     given = post.given
     questions = assignment.questions(study)
-    facts = None if study.routing.plain[assignment.unit] else places.facts_of(study, record)
+    facts = None if study.skip_logic.plain[assignment.unit] else places.facts_of(study, record)
     if post.is_partial and assignment.state in ("open", "expired"):
         statuses = [_routed(tx, record, facts, n, given[n], post.source) for n in questions if n in given]
         has_more = True
@@ -112,7 +116,7 @@ def store(tx: StudyTransaction, record: Record, assignment: Assignment, post: Po
 def _store_pages(
     tx: StudyTransaction, record: Record, facts: Facts, assignment: Assignment, post: Post
 ) -> tuple[list[ResponseStatus], bool]:
-    """This gives what became of each answer, and whether a page is still to be answered."""
+    """Store a post page by page. Return what became of each answer, and whether a page is still to be answered."""
     given = post.given
     has_more = False
     statuses: list[ResponseStatus] = []
@@ -134,9 +138,9 @@ def _store_pages(
 
 
 def _routed(
-    tx: StudyTransaction, record: Record, facts: Facts | None, number: int, given: Given, source: Source
+    tx: StudyTransaction, record: Record, facts: Facts | None, number: int, given: Given, source: AnswerSource
 ) -> ResponseStatus:
-    """`facts` is None for a unit with no logic."""
+    """Store one answer, as off the route if its question is not shown. `facts` is None for a unit with no logic."""
     if facts and not facts.shows(number):
         return append(
             tx, record, number, given if given.value is not None or given == CLEARED else NOT_SHOWN, "off_route"
@@ -157,8 +161,8 @@ def pass_over(tx: StudyTransaction, record: Record, assignment: Assignment) -> N
         store(tx, record, assignment, Post({}, assignment.source, ALL))
 
 
-def append(tx: StudyTransaction, record: Record, question: int, given: Given, source: Source) -> ResponseStatus:
-    """Store it if it says something new. Only CLEARED puts a blank in the place of an answer."""
+def append(tx: StudyTransaction, record: Record, question: int, given: Given, source: AnswerSource) -> ResponseStatus:
+    """Store an answer if it says something new. Only CLEARED puts a blank in the place of an answer."""
     earlier = record.answers.get(question)
     earlier_value = earlier.given.value if earlier else None
     if given == CLEARED and earlier_value is not None:
@@ -173,7 +177,7 @@ def append(tx: StudyTransaction, record: Record, question: int, given: Given, so
     return "recorded" if earlier_value is None else "revised"
 
 
-def write(tx: StudyTransaction, record: Record, question: int, given: Given, source: Source) -> None:
+def write(tx: StudyTransaction, record: Record, question: int, given: Given, source: AnswerSource) -> None:
     earlier = record.answers.get(question)
     answer = Answer.of(record.person, question, earlier.revision + 1 if earlier else 0, given, source, tx.now)
     record.put(answer)
@@ -185,9 +189,9 @@ def is_blank(study: Layout, record: Record) -> bool:
 
     So is ticking nothing, unless they passed over other closed questions in the same way.
     """
-    theirs = {number: each.given for number, each in record.answers.items() if number in study.unit_of}
-    skipped = [number for number, given in theirs.items() if given in (BLANK, OMITTED)]
-    said = [given for given in theirs.values() if given.value is not None]
+    answers = {number: answer.given for number, answer in record.answers.items() if number in study.unit_of}
+    skipped = [number for number, given in answers.items() if given in (BLANK, OMITTED)]
+    said = [given for given in answers.values() if given.value is not None]
     if not said:
         return bool(skipped)
     return all(given == NONE_TICKED for given in said) and len(study.items.keys() & skipped) >= SKIPS_OF_A_BLANK

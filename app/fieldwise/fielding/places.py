@@ -12,16 +12,21 @@ from fieldwise.values import to_millionths
 
 
 def facts_of(study: Study, record: Record, finished: bool = False) -> Facts:
-    """They follow the record as it changes. Of someone who has `finished`, nothing more will be learnt."""
+    """Return what conditions read of a person. The facts follow the record as it changes.
+
+    Of someone who has `finished`, nothing more will be learnt.
+    """
 
     def settled(question: int) -> bool:
         if finished or question in record.answers:
             return finished or not record.awaits(question)
         unit = study.unit_of[question]
-        found = record.assignments.get(unit)
+        assignment = record.assignments.get(unit)
         # A question that joined its module after they had answered it was never put to them.
         is_past = (
-            found is not None and found.state == "closed" and question in study.units[unit].questions[: found.size]
+            assignment is not None
+            and assignment.state == "closed"
+            and question in study.units[unit].questions[: assignment.size]
         )
         return is_past or not record.person.eligible(unit)
 
@@ -34,7 +39,7 @@ def price(tx: StudyTransaction) -> int:
 
 
 def has_place(tx: StudyTransaction) -> bool:
-    """For one more complete."""
+    """Whether there is a place, and money, for one more complete."""
     return remaining.free_places(tx) >= 1 and (not price(tx) or leases.spendable(tx) >= price(tx))
 
 
@@ -42,7 +47,7 @@ def full_quota(tx: StudyTransaction, cells: Iterable[str]) -> str | None:
     sums = tx.tallies.interviews
     most = tx.study.quota_sizes
     return next(
-        (each for each in cells if sums.complete_in.get(each, 0) + sums.held_in.get(each, 0) >= most[each]), None
+        (cell for cell in cells if sums.complete_in.get(cell, 0) + sums.held_in.get(cell, 0) >= most[cell]), None
     )
 
 
@@ -58,13 +63,13 @@ def hold(tx: StudyTransaction, record: Record, quotas: list[str], is_admitted: b
 
 
 def give_up(tx: StudyTransaction, record: Record, unit: int | None) -> None:
-    """They have broken off at this unit. They can go on later, if there is still room."""
+    """Mark a person as having broken off at this unit. They can go on later, if there is still room."""
     if record.person.disposition in ACTIVE:
         tx.progress(record, disposition="broke_off", quotas=None, price=None, left_at=unit)
 
 
 def end(tx: StudyTransaction, record: Record, disposition: Disposition) -> None:
-    """They are not wanted, so they are asked nothing more, and do not count. A complete's price stays spent."""
+    """Turn a person down, so that they are asked nothing more and do not count. A complete's price stays spent."""
     person = record.person
     charged = person.price if person.was_complete else None
     for assignment in list(record.assignments.values()):
@@ -74,20 +79,20 @@ def end(tx: StudyTransaction, record: Record, disposition: Disposition) -> None:
 
 
 def complete(tx: StudyTransaction, record: Record) -> None:
-    """Of someone who holds a place."""
-    closed = [each for each in record.assignments.values() if each.state == "closed"]
+    """Make a complete of someone who holds a place, and charge for it."""
+    closed = [assignment for assignment in record.assignments.values() if assignment.state == "closed"]
     seconds = seconds_taken(record) if record.person.seconds is None else record.person.seconds
     planned = None
     if record.person.offer:
-        planned = sum(tx.study.units[each.unit].seconds for each in closed) + tx.study.check_seconds
+        planned = sum(tx.study.units[assignment.unit].seconds for assignment in closed) + tx.study.check_seconds
     tx.progress(record, disposition="complete", seconds=seconds, planned=planned)
     tx.charge_complete(record.person, record.person.price or 0)
 
 
 def seconds_taken(record: Record) -> float | None:
-    """Up to their last answer. It is None unless they were fielded here, or if that answer came by a file."""
+    """Time an interview up to its last answer, or return None if it was not fielded here to the end."""
     closed = [assignment for assignment in record.assignments.values() if assignment.state == "closed"]
-    if not any(each.shown for each in closed) or any(each.source != "field" for each in closed):
+    if not any(assignment.shown for assignment in closed) or any(assignment.source != "field" for assignment in closed):
         return None
     closed_at = max(assignment.closed_at or 0 for assignment in closed)
     answers = [answer for answer in record.answers.values() if answer.at <= closed_at]
@@ -102,12 +107,12 @@ def recount(tx: StudyTransaction, changed: set[str]) -> None:
     for record in respondents(tx):
         if record.person.disposition in (*ACTIVE, "complete"):
             cells = facts_of(tx.study, record, record.person.disposition == "complete").screening().quotas
-            kept = [each for each in record.person.quotas or () if each not in changed]
-            tx.progress(record, quotas=kept + [each for each in cells if each in changed] or None)
+            kept = [quota for quota in record.person.quotas or () if quota not in changed]
+            tx.progress(record, quotas=kept + [cell for cell in cells if cell in changed] or None)
 
 
 def respondents(tx: StudyTransaction) -> Iterator[Record]:
-    """Everyone who has started, in order of arrival."""
+    """Read the record of everyone who has started, in order of arrival."""
     after = 0
     while page := queries.people_after(tx.connection, tx.row.pk, after):
         after = page[-1].person

@@ -11,8 +11,8 @@ from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.study import Study
 from fieldwise.values import as_text
 
-MAX_ATTRIBUTE = 10_000  # characters
-REPLACED_KEPT = 50  # earlier values, for each of a person's attributes
+MAX_ATTRIBUTE = 10_000  # An attribute has at most this many characters.
+REPLACED_KEPT = 50  # This many earlier values are kept for each of a person's attributes.
 
 
 @dataclass
@@ -37,11 +37,11 @@ def check(study: Study, profile: Profile) -> Checked:
         if value and not placeholders.is_unresolved(value):
             attributes[name] = value
     ineligible = None if profile.exclude is None else _units(study, profile.exclude)
-    return Checked(attributes, [vars(each) for each in profile.history or ()] or None, ineligible, profile.weight)
+    return Checked(attributes, [vars(earlier) for earlier in profile.history or ()] or None, ineligible, profile.weight)
 
 
 def _units(study: Study, names: list[str]) -> list[int]:
-    """A form's list was split at its commas, and so was any unit whose own name has some."""
+    """Find the units that a list names. A form's list was split at its commas, even those within a unit's name."""
     units = set()
     start = 0
     while start < len(names):
@@ -76,7 +76,7 @@ def enrol(
 
 
 def update(tx: StudyTransaction, record: Record, profile: Checked) -> bool:
-    """Whether anything changed. A platform can only exclude them from more."""
+    """Update a known person's profile, and say whether anything changed. A platform can only exclude them from more."""
     person = record.person
     _bar(tx, record, profile)
     attributes = person.latest_attributes | {
@@ -103,7 +103,7 @@ def update(tx: StudyTransaction, record: Record, profile: Checked) -> bool:
 
 
 def _bar(tx: StudyTransaction, record: Record, profile: Checked) -> None:
-    """No correction, and no blank in a file, brings back a unit that the platform has excluded."""
+    """Remember the units that the platform has excluded, so that no correction or blank in a file brings one back."""
     person = record.person
     barred = tx.study.may_be_opened.intersection(profile.ineligible) if profile.ineligible else None
     if barred and not barred.issubset(person.barred or ()):
@@ -127,7 +127,7 @@ def remember_replaced(record: Record, part: str, value: object) -> None:
 
 
 def replaced(record: Record, part: str) -> list[Any]:
-    """Its earlier values, from the oldest that is kept."""
+    """List the earlier values of a part of a profile, from the oldest that is kept."""
     return list((record.person.receipts or {}).get("replaced", {}).get(part, ()))
 
 
@@ -136,5 +136,5 @@ def was_replaced(record: Record, part: str, value: object) -> bool:
 
 
 def has_new_history(record: Record, profile: Checked) -> bool:
-    """It serves only models, so one that comes after first contact has no use."""
+    """Whether a call brings another history. Only models read it, so one after first contact has no use."""
     return bool(profile.history) and profile.history != record.person.history

@@ -25,21 +25,21 @@ class Rerouting:
         self._was = was
         self._restated = restated
         self._corrected = frozenset(changed)
-        self.changed = changed  # it grows as answers are set aside or brought back
+        self.changed = changed  # This grows as answers are set aside or brought back.
         self.set_aside: list[int] = []
         self.due: list[int] = []
 
     def follow(self, unrouted: Collection[int]) -> None:
         study = self._study
-        for unit, each in enumerate(study.units):
+        for unit, definition in enumerate(study.units):
             has_unrouted = any(study.unit_of[number] == unit for number in unrouted)
-            is_touched = each.ask_if is not None and (has_unrouted or self._touches(each.ask_if.reads))
+            is_touched = definition.ask_if is not None and (has_unrouted or self._touches(definition.ask_if.reads))
             has_moved = is_touched and self._follow_unit(unit)
             if has_unrouted and self._is_invited(unit):  # it turns out that they were shown it after all
                 self._open(unit)
                 has_moved = True
-            for number in each.questions:
-                is_touched = has_moved or not self.changed.isdisjoint(study.routing.read_by.get(number, ()))
+            for number in definition.questions:
+                is_touched = has_moved or not self.changed.isdisjoint(study.skip_logic.read_by.get(number, ()))
                 if (is_touched or number in unrouted) and number in self._record.answers:
                     with self._tx.changing(self._record, unit):
                         self._follow_question(number)
@@ -47,12 +47,12 @@ class Rerouting:
                     self.changed.add(study.questions[number].id)
 
     def _touches(self, names: Collection[str]) -> bool:
-        return not self.changed.isdisjoint(self._study.routing.sources(names))
+        return not self.changed.isdisjoint(self._study.skip_logic.sources(names))
 
     # Units
 
     def _follow_unit(self, unit: int) -> bool:
-        """Whether they have become eligible for it, or have stopped being so."""
+        """Open or shut a unit if the person's eligibility for it has changed, and say whether it has."""
         record = self._record
         condition = self._study.conditional[unit]
         person = record.person
@@ -71,7 +71,7 @@ class Rerouting:
         return True
 
     def _was_ruled_out(self, condition: Condition) -> bool:
-        """Whether it failed before this change. Values that have only now come, in a later file, held all along."""
+        """Whether a condition failed before this change. Values that came only now, in a later file, held all along."""
         was = self._was
         if was is None or was.allows(condition):
             return False
@@ -90,7 +90,7 @@ class Rerouting:
         return not self._record.person.eligible(unit) and not is_given
 
     def _shut(self, unit: int) -> None:
-        """What it cost stays spent. They are no longer among those who were asked it."""
+        """Take a person out of those who were asked a unit. What it cost stays spent."""
         tx = self._tx
         record = self._record
         assignment = record.assignments.get(unit)
@@ -106,7 +106,10 @@ class Rerouting:
                 tx.save(assignment)
 
     def _open(self, unit: int) -> None:
-        """Nobody draws again. A rotating unit that they had no chance of is given with a probability of 1."""
+        """Make a person eligible for a unit.
+
+        Nobody draws again, so one that they had no chance of is given for certain.
+        """
         tx = self._tx
         study = self._study
         record = self._record
@@ -134,9 +137,11 @@ class Rerouting:
                 self._invite(assignment or tx.add_draw(record, unit, "screened", "field"))
 
     def _invite(self, assignment: Assignment) -> None:
-        """It goes before the units that were written after it."""
+        """Add a unit to a person's interview, before the units that were written after it."""
         record = self._record
-        later = [each.position for each in record.assignments.values() if each.position and each.unit > assignment.unit]
+        later = [
+            other.position for other in record.assignments.values() if other.position and other.unit > assignment.unit
+        ]
         position = min(later, default=1 + record.last_position)
         for other in record.assignments.values():
             if other.position and other.position >= position:
@@ -171,7 +176,8 @@ class Rerouting:
             source = assignment.source if source == "off_route" else source
         elif given in (NOT_SHOWN, DUE) or source == "off_route":
             is_beside_option = not question.is_screen and study.definition.leader_of(question) is not question
-            given, source = (OMITTED, assignment.source) if is_beside_option else (DUE, "off_route")
+            given = OMITTED if is_beside_option else DUE
+            source = assignment.source if is_beside_option else "off_route"
         if (given, source) == (row.given, row.source):
             return
         paging.write(self._tx, record, number, given, source)
@@ -183,7 +189,11 @@ class Rerouting:
             self.due.append(number)
 
     def _what_still_holds(self, number: int) -> Given:
-        """Nothing, if the question piped an answer that has changed. An option that is hidden now is not chosen."""
+        """Return what is left of an answer after the change.
+
+        Nothing is left if the question piped an answer that has changed. An option that is hidden now is no longer
+        chosen.
+        """
         question = self._study.questions[number]
         given = self._record.answers[number].given
         if self._pipes_have_changed(number):
@@ -201,10 +211,13 @@ class Rerouting:
         return Given(left) if left and question.is_list else NOT_SHOWN
 
     def _pipes_have_changed(self, number: int) -> bool:
-        """A corrected attribute or arm does not change what they were shown, and nor does an answer that is late."""
+        """Whether an answer that was piped into this question has been corrected.
+
+        A corrected attribute or arm does not change what the person was shown, and nor does an answer that is late.
+        """
         study = self._study
         was = self._was
-        names = (name for name in study.routing.piped_into(number) if study.variables[name].questions)
+        names = (name for name in study.skip_logic.piped_into(number) if study.variables[name].questions)
         piped = {name: was.value(name) for name in names} if was else {}
         piped = {name: value for name, value in piped.items() if value is not None or self._was_skipped(name)}
         return any(not _same(value, self._facts.value(name)) for name, value in piped.items())

@@ -14,17 +14,19 @@ from fieldwise.questionnaire.answers import BLANK, Given
 from fieldwise.records.rows import Record
 from fieldwise.records.transaction import StudyTransaction
 
-KEYS_KEPT = 500  # for each person
-KEY_LENGTH = 16  # characters of its hash
+KEYS_KEPT = 500  # This many keys are kept for each person.
+KEY_LENGTH = 16  # This many characters of each key are kept.
 WEIGHT = "weight"
 
 
 @dataclass(frozen=True)
 class Stamp:
-    key: str  # a hash of the change and whatever identifies it
+    """What identifies a change."""
+
+    key: str  # This is a hash of the change and of whatever identifies it.
     at: float | None = None
-    from_file: bool = False  # a file's cell is old if its value has been corrected, whatever file it is in
-    from_webhook: bool = False  # each event repeats the whole response, so a value is old if the last one had it too
+    from_file: bool = False  # A file's cell is old if its value has been corrected, whatever file it is in.
+    from_webhook: bool = False  # Each event repeats the whole response, so a value is old if the last had it.
 
     def is_repeat(self, record: Record) -> bool:
         return self.key[:KEY_LENGTH] in (record.person.receipts or {}).get("keys", ())
@@ -48,7 +50,7 @@ def _attribute(name: str) -> str:
 
 
 def answers_to_store(record: Record, stamp: Stamp, given: dict[int, Given]) -> dict[int, Given]:
-    """Without those that are old, and would undo a correction."""
+    """Leave out the answers that are old, and would undo a correction."""
 
     def would_undo(question: int, answer: Given) -> bool:
         stored = record.answers.get(question)
@@ -83,7 +85,7 @@ def arms_to_store(record: Record, stamp: Stamp, arms: dict[str, list[str]]) -> d
         was_replaced = profiles.was_replaced(record, part, arms[name])
         return stored != arms[name] and stamp.is_old(record, part, arms[name], was_replaced)
 
-    return {name: own for name, own in arms.items() if not would_undo(name)}
+    return {name: sent for name, sent in arms.items() if not would_undo(name)}
 
 
 def keep(tx: StudyTransaction, record: Record, stamp: Stamp, given: dict[int, Given], profile: Checked) -> None:
@@ -99,6 +101,8 @@ def keep(tx: StudyTransaction, record: Record, stamp: Stamp, given: dict[int, Gi
         values = {part: value for part, value in values.items() if stamp.at >= times.get(part, stamp.at)}
         receipts["times"] = times | dict.fromkeys(values, stamp.at)
     if stamp.from_webhook:
-        receipts["webhook"] = receipts.get("webhook", {}) | {part: _fingerprint(each) for part, each in values.items()}
+        receipts["webhook"] = receipts.get("webhook", {}) | {
+            part: _fingerprint(value) for part, value in values.items()
+        }
     record.person.receipts = receipts
     tx.save(record.person)

@@ -14,8 +14,9 @@ from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.study import Study
 from fieldwise.values import as_text, timestamp
 
-KEPT = 10_000  # for each study; the oldest go first
-TRIM_EVERY = 100  # writes
+# Each study keeps this many refusals, and the oldest go first.
+KEPT = 10_000
+TRIM_EVERY = 100  # They are trimmed once in this many writes.
 
 
 class Refusal(BaseModel):
@@ -34,14 +35,14 @@ def _short(value: Any, size: int = 200) -> str:
 
 
 def _size(study: Study, part: str, name: str) -> int:
-    """Open text, and a list of options, are kept whole."""
+    """Say how many characters of a value to keep. Open text, and a list of options, are kept whole."""
     return (
         LONGEST if part == "answers" and not isinstance(study.questions[study.question_numbers[name]], Scalar) else 200
     )
 
 
 def keep(tx: StudyTransaction, route: str, fields: dict[str, Any], detail: str) -> None:
-    """Only the ids, the weight, the attributes and answers that the study declares, and what could be an answer."""
+    """Keep a refused call: its ids, its weight, what the study declares, and whatever else could be an answer."""
     ids = (value for name, value in fields.items() if name.casefold().replace("_", "") == "respondentid")
     study = tx.study
     person_id = _short(fields.get("respondent_id") or next(ids, None))
@@ -59,9 +60,9 @@ def keep(tx: StudyTransaction, route: str, fields: dict[str, Any], detail: str) 
         call["unread"] = {name: _short(value) for name, value in answers.items()}
     tx.log(refusals, rank=study.rank(person_id), route=route, detail=detail.replace("\x00", "\\0"), call=call)
     if tx.row.tick % TRIM_EVERY == 0:
-        ours = refusals.c.study == study.pk
-        oldest = sa.select(refusals.c.pk).where(ours).order_by(refusals.c.pk.desc()).offset(KEPT).limit(1)
-        tx.connection.execute(sa.delete(refusals).where(ours, refusals.c.pk <= oldest.scalar_subquery()))
+        is_of_study = refusals.c.study == study.pk
+        oldest = sa.select(refusals.c.pk).where(is_of_study).order_by(refusals.c.pk.desc()).offset(KEPT).limit(1)
+        tx.connection.execute(sa.delete(refusals).where(is_of_study, refusals.c.pk <= oldest.scalar_subquery()))
 
 
 def listing(store: Store, study_id: str, limit: int) -> list[Refusal]:

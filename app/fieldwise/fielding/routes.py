@@ -18,7 +18,8 @@ from fieldwise.fielding.service import FIELD_ROLES, Route, Ticket
 from fieldwise.http.bodies import documented
 from fieldwise.http.replies import JsonReply, Outcome, problem
 
-WEBHOOK_BYTES = 2**20  # they repeat the questionnaire's words
+# A webhook's body may be this large, since it repeats the questionnaire's words.
+WEBHOOK_BYTES = 2**20
 PREFLIGHT = {
     "access-control-allow-methods": "POST",
     "access-control-allow-headers": "authorization, content-type",
@@ -40,11 +41,12 @@ class Shortcut:
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        found = scope.get("method") == "POST" and self._PATH.fullmatch(scope["path"])
-        if not found:
+        match = scope.get("method") == "POST" and self._PATH.fullmatch(scope["path"])
+        if not match:
             return await self._app(scope, receive, send)
-        route = scope["route"] = self._routes[found[2]]
-        reply: Response = await route.endpoint(Request(scope, receive), found[1])
+        route = self._routes[match[2]]
+        scope["route"] = route
+        reply: Response = await route.endpoint(Request(scope, receive), match[1])
         return await reply(scope, receive, send)
 
 
@@ -96,7 +98,10 @@ async def _serve(request: Request, study_id: str, route: Route) -> Response:
 
 
 async def _key(request: Request, study_id: str, secret: str) -> Caller:
-    """A study's keys can be remembered, because each batch checks them again under the study's lock."""
+    """Identify a caller.
+
+    A study's keys can be remembered, since each batch checks them again under the study's lock.
+    """
     state = request.app.state
     key: Caller | None = state.field_keys.get(secret) or auth.settings_key(state.store, secret)
     if key is None:

@@ -12,7 +12,8 @@ from fieldwise.studies.definitions import MAX_QUESTIONS
 from fieldwise.values import Name, Schema, Text, as_text
 
 MAX_HISTORY = 1000
-NOT_A_PERSON = "ASSIGNMENT_ID_NOT_AVAILABLE"  # what MTurk sends in a preview
+# MTurk sends this in a preview.
+NOT_A_PERSON = "ASSIGNMENT_ID_NOT_AVAILABLE"
 NOTICE = "Only if there is something to say: what a correction led to, or why a part of the call had no effect."
 FLAT = ("attributes", "answers", "variables")
 
@@ -23,7 +24,7 @@ ResponseStatus = Literal["recorded", "duplicate", "revised", "ignored", "test"]
 
 
 def _listed(value: Any) -> Any:
-    """A list, or the comma-separated text that a form must send in its place."""
+    """Read a list, or the comma-separated text that a form must send in its place."""
     if isinstance(value, str):
         return [part for part in value.split(",") if part.strip()]
     return value
@@ -124,7 +125,7 @@ def nested(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_test(fields: dict[str, Any]) -> bool:
-    """A preview, or a test button that has sent its piped text unresolved."""
+    """Whether a call is a preview, or comes from a test button that has sent its piped text unresolved."""
     respondent = str(fields.get("respondent_id"))
     return (
         is_unresolved(respondent)

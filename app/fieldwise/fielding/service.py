@@ -48,26 +48,28 @@ DAY = 86400
 
 @dataclass
 class Ticket:
+    """A field call that waits for its batch."""
+
     route: Route
     key: Caller
-    call: Call | FieldwiseError  # or why it could not be read
-    fields: dict[str, Any] = field(default_factory=dict)  # as sent, to keep if the call is refused
+    call: Call | FieldwiseError  # A call that could not be read is the error that says why.
+    fields: dict[str, Any] = field(default_factory=dict)  # These are as sent, to keep if it is refused.
     address: str = ""
     is_webhook: bool = False
-    ending: elsewhere.Ending | None = None  # as a webhook gives it
+    ending: elsewhere.Ending | None = None  # Only a webhook gives one.
 
 
 class _Post(NamedTuple):
     """A call, once it has been read."""
 
     call: Call
-    units: list[int]  # that its answers are about
+    units: list[int]  # Its answers are about these units.
     sent: dict[int, Given]
-    given: dict[int, Given]  # the same, unless the call is a repeat and would undo a correction
+    given: dict[int, Given]  # This is what was sent, less any repeat that would undo a correction.
     profile: profiles.Checked
     arms: dict[str, list[str]]
     ending: elsewhere.Ending | None
-    outcome: Outcome | None  # of that ending
+    outcome: Outcome | None  # This is what the ending means.
     omits_unticked: bool
 
 
@@ -77,7 +79,7 @@ def handle(store: Store, study_id: str, tickets: Sequence[Ticket]) -> Results:
 
 
 def handle_together(store: Store, tickets: Mapping[str, Sequence[Ticket]]) -> dict[str, Results]:
-    """By study. One that would have kept the others waiting is left out."""
+    """Handle several studies' calls in one commit. A study that would keep the others waiting is left out."""
     with store.write_together(tickets, field=True) as transactions:
         return _handle_all({tx: tickets[study_id] for study_id, tx in transactions.items()})
 
@@ -87,15 +89,15 @@ def _handle_all(tickets: Mapping[StudyTransaction, Sequence[Ticket]]) -> dict[st
         expiry.expire(tx)
     load_together(
         {
-            tx: [each.call.respondent_id for each in calls if isinstance(each.call, Call)]
+            tx: [call.call.respondent_id for call in calls if isinstance(call.call, Call)]
             for tx, calls in tickets.items()
         }
     )
-    return {tx.row.id: [_reply_or_refusal(tx, each) for each in calls] for tx, calls in tickets.items()}
+    return {tx.row.id: [_reply_or_refusal(tx, call) for call in calls] for tx, calls in tickets.items()}
 
 
 def _reply_or_refusal(tx: StudyTransaction, ticket: Ticket) -> Reply | Exception:
-    """A refused call has changed nothing, so it cannot spoil its batch."""
+    """Handle one call. A refused call has changed nothing, so it cannot spoil its batch."""
     try:
         return _handle(tx, ticket)
     except FieldwiseError as error:
@@ -208,12 +210,12 @@ def _profile_of(record: Record) -> tuple[object, ...]:
 
 
 def _hidden(tx: StudyTransaction, record: Record, given: dict[int, Given]) -> list[int]:
-    """The questions whose stored answers this browser cannot see, and so cannot change."""
+    """List the questions whose stored answers this browser cannot see, and so cannot change."""
     return [number for number in given if record.answered_elsewhere(number) and not _is_open_check(tx, record, number)]
 
 
 def _test(tx: StudyTransaction, ticket: Ticket) -> Reply:
-    """Anyone can hold a public key, so its test shows only what a new respondent could see."""
+    """Answer a test call. Anyone can hold a public key, so its test shows only what a new respondent could see."""
     if ticket.route != "next-assignment":
         return {"status": "test", "late": False}
     if ticket.key.role is not Role.PUBLIC:
@@ -225,7 +227,10 @@ def _test(tx: StudyTransaction, ticket: Ticket) -> Reply:
 
 
 def _refuse_second_try(tx: StudyTransaction, ticket: Ticket, record: Record, token: str, refusal: str) -> Reply:
-    """A platform that asks what to show is told again how the interview ended, so that it takes the right exit."""
+    """Refuse a change of answer by someone who was turned down.
+
+    A platform that asks what to show is told again how the interview ended, so that it takes the right exit.
+    """
     if ticket.route != "next-assignment":
         raise Conflict(refusal, "answers")
     refusals.keep(tx, ticket.route, ticket.fields, refusal)
@@ -295,7 +300,7 @@ def _respond(tx: StudyTransaction, record: Record | None, post: _Post) -> Reply:
         corrections.go_on(tx, record)
     if post.ending and post.ending.finished and record.person.ending is None:
         tx.progress(record, ending=post.ending.id)
-    late = any(each.late for each in record.assignments.values() if each.unit in post.units)
+    late = any(assignment.late for assignment in record.assignments.values() if assignment.unit in post.units)
     return _with_notice(study, {"status": status, "late": late}, record, post, effects)
 
 
@@ -332,12 +337,20 @@ def _stamp(
 
 
 def _unless_repeated(tx: StudyTransaction, record: Record, post: _Post) -> list[int]:
-    """Repeating a call must not let its blanks, or its `finished`, close the units that it has just been given."""
+    """List the units that a post may close.
+
+    Repeating a call must not let its blanks, or its `finished`, close the units that it has just been given.
+    """
     call = post.call
     units = post.units
-    fingerprint = digest(to_json([call.assignment_id, sorted(post.sent.items()), *["finished"] * call.finished]))
+    contents: list[object] = [call.assignment_id, sorted(post.sent.items())]
+    if call.finished:
+        contents.append("finished")
+    fingerprint = digest(to_json(contents))
     if fingerprint == record.person.last_post:
-        fresh = {each.unit for each in record.open if each.id != paging.read_id(call.assignment_id)[0]}
+        fresh = {
+            assignment.unit for assignment in record.open if assignment.id != paging.read_id(call.assignment_id)[0]
+        }
         units = [unit for unit in units if unit not in fresh]
     record.person.last_post = fingerprint
     tx.save(record.person)
@@ -352,21 +365,24 @@ def _note_unread(
     record: Record | None,
     profile: profiles.Checked,
 ) -> None:
-    """A post whose answers seem to be under the wrong names has had its usual reply, and is kept with the refusals."""
-    found = unread.find(tx.study, ticket.fields)
+    """Note a call's unread fields for status.
+
+    A post whose answers seem to be under the wrong names has had its usual reply, and is kept with the refusals.
+    """
+    strays = unread.find(tx.study, ticket.fields)
     history = ["history"] if record and profiles.has_new_history(record, profile) else []
-    if not found.names and not history:
+    if not strays.names and not history:
         return
-    misnamed = found.questions
+    misnamed = strays.questions
     if (ticket.route == "responses" or call.assignment_id) and all(answer.value is None for answer in given.values()):
-        others = [name for name in found.names if name not in found.attributes]
-        misnamed = list(found.answers) or ([] if given else others)
+        others = [name for name in strays.names if name not in strays.attributes]
+        misnamed = list(strays.answers) or ([] if given else others)
     elif ticket.is_webhook and record:  # any of them may be what seems to have been skipped
         blank = [tx.study.questions[n] for n, answer in record.answers.items() if answer.given in (BLANK, OMITTED)]
         if any(question.is_open_text for question in blank):
-            misnamed = found.names
+            misnamed = strays.names
         elif blank:
-            misnamed = list(found.answers)
+            misnamed = list(strays.answers)
     if misnamed:
         advice = (
             "give each question its id in the platform"
@@ -375,7 +391,7 @@ def _note_unread(
         )
         detail = f"these fields were not read: {', '.join(misnamed[:10])}; {advice}"
         refusals.keep(tx, ticket.route, ticket.fields, detail)
-    unread.remember(tx, found.names, [*misnamed, *found.attributes, *history])
+    unread.remember(tx, strays.names, [*misnamed, *strays.attributes, *history])
 
 
 def _is_open_check(tx: StudyTransaction, record: Record, number: int) -> bool:

@@ -16,24 +16,24 @@ from fieldwise.studies.study import Study
 
 class Step(Enum):
     # The interview goes on.
-    SHOW = auto()  # a unit that they hold
-    REOPEN = auto()  # a closed unit, in which a correction has made a question due
-    RESUME = auto()  # units that they were given before, and do not hold now
-    OPENING = auto()  # the next unit of the opening
+    SHOW = auto()  # Show a unit that they hold.
+    REOPEN = auto()  # Reopen a closed unit, in which a correction has made a question due.
+    RESUME = auto()  # Lease units that they were given before, and do not hold now.
+    OPENING = auto()  # Lease the next unit of the opening.
     DRAW = auto()
     # It cannot go on for now.
     WAIT = auto()
-    LAPSE = auto()  # they were under way, and now give up their places
+    LAPSE = auto()  # They were under way, and now give up their places.
     NO_ROOM = auto()
     # It ends.
     COMPLETE = auto()
     SCREEN_OUT = auto()
     OVER_QUOTA = auto()
     NOTHING_APPLIES = auto()
-    NOTHING_ANSWERED = auto()  # every lease ran out
+    NOTHING_ANSWERED = auto()  # Every lease ran out.
     ALL_BLANK = auto()
     CHECK_BLANK = auto()
-    ENDED = auto()  # before this call
+    ENDED = auto()  # It had ended before this call.
 
 
 class FieldState(Protocol):
@@ -43,19 +43,19 @@ class FieldState(Protocol):
     def state(self) -> State: ...
 
     def has_place(self) -> bool:
-        """For one more complete."""
+        """Whether there is a place for one more complete."""
 
     def has_room_in(self, quotas: Iterable[str]) -> bool: ...
 
     def waiting(self, record: Record) -> list[Assignment]:
-        """Those of their invitations and lapsed leases that are still wanted."""
+        """List those of a person's invitations and lapsed leases that are still wanted."""
 
 
 class Places(NamedTuple):
     """What is to be held for a person before the step is taken."""
 
     quotas: list[str]
-    is_admitted: bool  # whether their screening is over, so that they have a place among the completes
+    is_admitted: bool  # Their screening is over, so they have a place among the completes.
 
 
 class Next(NamedTuple):
@@ -65,7 +65,10 @@ class Next(NamedTuple):
 
 
 def next_step(study: Study, record: Record, field: FieldState, asking: bool, may_draw: bool = True) -> Next:
-    """Only someone who is `asking` for questions starts, or comes back. `may_draw` is false just after a draw."""
+    """Decide a person's next step. The field, test copies and the preview all go by this.
+
+    Only someone who is `asking` for questions starts, or comes back. `may_draw` is false just after a draw.
+    """
     person = record.person
     at_once = samplers.kind_of(study).at_once
     if person.exclusion is not None:
@@ -100,7 +103,7 @@ def next_step(study: Study, record: Record, field: FieldState, asking: bool, may
 
 
 def admission(facts: Facts, record: Record, field: FieldState, past_opening: bool) -> Places | Step:
-    """Screen them. This gives the places that they can hold, or the step that stops them."""
+    """Screen a person, and return the places that they can hold, or the step that stops them."""
     person = record.person
     screened_out, quotas, decided = facts.screening()
     if screened_out:
@@ -115,11 +118,11 @@ def admission(facts: Facts, record: Record, field: FieldState, past_opening: boo
 
 
 def _work(study: Study, record: Record, field: FieldState, opening: int | None, owed: bool) -> Next | None:
-    """The first thing that is still to be asked."""
-    if found := _follow_up(study, record, field) or _show(record):
-        return found
+    """Find the first thing that is still to be asked."""
+    if pending := _follow_up(study, record, field) or _show(record):
+        return pending
     if waiting := field.waiting(record):
-        return Next(Step.RESUME, [each.unit for each in waiting])
+        return Next(Step.RESUME, [assignment.unit for assignment in waiting])
     if opening is not None:
         return Next(Step.OPENING, [opening])
     return Next(Step.DRAW) if owed else None
@@ -131,17 +134,17 @@ def _show(record: Record) -> Next | None:
 
 
 def _follow_up(study: Study, record: Record, field: FieldState) -> Next | None:
-    """What a correction has made apply. It is leased at once, so that it takes its turn among what they hold."""
+    """Find what a correction has made apply. It is leased at once, so that it takes its turn among what they hold."""
     if (unit := _unit_to_reopen(study, record)) is not None:
         return Next(Step.REOPEN, [unit])
-    if any(each.is_follow_up for each in record.assignments.values()):
-        units = [each.unit for each in field.waiting(record) if each.is_follow_up]
+    if any(assignment.is_follow_up for assignment in record.assignments.values()):
+        units = [assignment.unit for assignment in field.waiting(record) if assignment.is_follow_up]
         return Next(Step.RESUME, units) if units else None
     return None
 
 
 def _unit_to_reopen(study: Study, record: Record) -> int | None:
-    """A question can be due only in a later revision, so the others need no look."""
+    """Find a closed unit with a question that is due. Only a question that has been revised can be."""
     for number in filter(record.awaits, record.earlier):
         assignment = record.assignments.get(unit := study.unit_of[number])
         is_closed = assignment is not None and assignment.state == "closed" and number in assignment.questions(study)
@@ -153,9 +156,13 @@ def _unit_to_reopen(study: Study, record: Record) -> int | None:
 def has_follow_up(study: Study, record: Record) -> bool:
     """Whether a correction has left something that they have not answered."""
     if not record.is_corrected:
-        return any(each.is_follow_up for each in record.assignments.values())
-    left = (each for each in record.assignments.values() if each.state in ("invited", "open", "expired"))
-    return _unit_to_reopen(study, record) is not None or any(record.person.eligible(each.unit) for each in left)
+        return any(assignment.is_follow_up for assignment in record.assignments.values())
+    left = (
+        assignment for assignment in record.assignments.values() if assignment.state in ("invited", "open", "expired")
+    )
+    return _unit_to_reopen(study, record) is not None or any(
+        record.person.eligible(assignment.unit) for assignment in left
+    )
 
 
 def _next_in_opening(study: Study, record: Record) -> int | None:
@@ -177,15 +184,17 @@ def _has_more_to_draw(study: Study, record: Record) -> bool:
 
 
 def _ended_elsewhere(record: Record) -> bool:
-    """A file has said how their interview ended, and only another can say otherwise."""
-    return not record.person.has_drawn and any(each.source == "import" for each in record.assignments.values())
+    """Whether a file has said how their interview ended. Only another file can then say otherwise."""
+    return not record.person.has_drawn and any(
+        assignment.source == "import" for assignment in record.assignments.values()
+    )
 
 
 def _ending(study: Study, record: Record) -> Step:
     assignments = record.assignments.values()
-    if not any(each.asked for each in assignments):
+    if not any(assignment.asked for assignment in assignments):
         return Step.NOTHING_APPLIES
-    if not any(each.state == "closed" for each in assignments):
+    if not any(assignment.state == "closed" for assignment in assignments):
         return Step.NOTHING_ANSWERED
     if paging.is_blank(study, record):
         return Step.ALL_BLANK
@@ -193,5 +202,5 @@ def _ending(study: Study, record: Record) -> Step:
 
 
 def blank_check(study: Study, record: Record) -> int | None:
-    """An attention check that they were shown and left blank."""
+    """Find an attention check that a person was shown and left blank."""
     return next((n for n in study.checks if n in record.answers and record.answers[n].given == BLANK), None)

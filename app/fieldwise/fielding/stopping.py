@@ -10,7 +10,7 @@ from fieldwise.errors import listed
 from fieldwise.fielding.live_sampler import progress_of
 from fieldwise.records import remaining
 from fieldwise.records.rows import ACTIVE
-from fieldwise.records.summary import Summary
+from fieldwise.records.summary import TallyMoments
 from fieldwise.sampling import samplers
 from fieldwise.values import from_millionths, to_millionths
 
@@ -19,12 +19,12 @@ CAVEAT = "The figures speak only for the people who had come by then."
 
 
 class EarlyStop(NamedTuple):
-    words: str  # whole sentences
-    by_hand: bool = False  # an admin closed it, and so needs no warning
+    words: str  # These are whole sentences.
+    by_hand: bool = False  # An admin closed it, and so needs no warning.
 
 
-def early_stop(source: remaining.Source) -> EarlyStop | None:
-    """None if the field is still going, or has all that it was meant to."""
+def early_stop(source: remaining.OpenStudy) -> EarlyStop | None:
+    """Describe an early stop, or return None if the field is still going or has all that it was meant to."""
     is_closed = source.row.state == "closed"
     cause = None
     if is_closed:
@@ -41,8 +41,8 @@ def early_stop(source: remaining.Source) -> EarlyStop | None:
     return None
 
 
-def cause_of_stop(source: remaining.Source) -> str | None:
-    """Why the study itself takes nobody new. Closing it records this, since later changes could hide it."""
+def cause_of_stop(source: remaining.OpenStudy) -> str | None:
+    """Say why the study itself takes nobody new. Closing it records this, since later changes could hide it."""
     study = source.study
     definition = source.study.definition
     if definition.panel or source.row.state == "draft" or not (definition.target_margin or _shortfall(source)):
@@ -52,7 +52,7 @@ def cause_of_stop(source: remaining.Source) -> str | None:
     sampler = samplers.kind_of(study)(study, progress, np.random.default_rng(0))
     can_pay = progress.money >= 0 and sampler.accepting()
     if definition.target_margin:
-        sampler.learn(Summary(study, source.tallies).moments()[0])
+        sampler.learn(TallyMoments(study, source.tallies).moments()[0])
         if can_pay and sampler.has_reached_margin():
             spent = f"{from_millionths(source.row.spent):,} of {from_millionths(source.row.budget):,}"
             return f"{_AT_MARGIN} of ±{100 * definition.target_margin:g} points, with {spent} spent"
@@ -62,8 +62,8 @@ def cause_of_stop(source: remaining.Source) -> str | None:
     return "its budget ran out" if sampler.accepting() else "no question could take more answers"
 
 
-def _shortfall(source: remaining.Source) -> str | None:
-    """With `completes` met, a quota that has room is only slack."""
+def _shortfall(source: remaining.OpenStudy) -> str | None:
+    """Say what the field lacks. Once `completes` is met, a quota that has room is only slack."""
     wanted = source.study.definition.completes
     made = source.tallies.interviews.count("complete")
     if wanted is not None:

@@ -13,11 +13,11 @@ _limiter = limits.strategies.MovingWindowRateLimiter(limits.storage.MemoryStorag
 
 
 def admit(study: Study, address: str, declining: bool = False) -> None:
-    """Those who decline are counted apart, since they store a row and yet start nothing."""
+    """Count a new respondent, or raise RateLimited. Those who decline are counted apart, since they start nothing."""
     hourly = limits.RateLimitItemPerHour(study.definition.public_starts_per_address_per_hour)
     overall = limits.RateLimitItemPerMinute(study.definition.public_starts_per_minute)
     name = f"{study.secret} {declining}"
-    # The address first, so that one script cannot use up everyone else's share.
+    # The address is checked first, so that one script cannot use up everyone else's share.
     if not _limiter.test(hourly, name, address):
         cause = "too many people have started from this address; see public_starts_per_address_per_hour"
         raise _refusal(cause, hourly, name, address)

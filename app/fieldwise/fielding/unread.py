@@ -17,18 +17,18 @@ from fieldwise.studies.study import Study
 from fieldwise.values import as_number, as_text
 
 READ = {*Call.model_fields, "Q_CHL", "assignmentId"}
-MOST_FIELDS = 2000  # looked at, in one call
-MOST_NAMES = 50  # kept for a study's status
+MOST_FIELDS = 2000  # At most this many fields of one call are looked at.
+MOST_NAMES = 50  # At most this many names are kept for a study's status.
 LONGEST_NAME = 100
-_PERSONAL = re.compile(r"[^.]*(@.*|\d{6}.*)")  # an address or a long number, used as a key
+_PERSONAL = re.compile(r"[^.]*(@.*|\d{6}.*)")  # This matches an address or a long number that is used as a key.
 
 
 @dataclass
 class Unread:
     names: list[str] = field(default_factory=list)
-    answers: dict[str, str] = field(default_factory=dict)  # those that could be answers; the rest may be personal
-    questions: list[str] = field(default_factory=list)  # those named after a question
-    attributes: list[str] = field(default_factory=list)  # those named like an attribute
+    answers: dict[str, str] = field(default_factory=dict)  # These could be answers. The rest may be personal.
+    questions: list[str] = field(default_factory=list)  # These are named after a question.
+    attributes: list[str] = field(default_factory=list)  # These are named like an attribute.
 
 
 class _Vocabulary:
@@ -38,8 +38,10 @@ class _Vocabulary:
         names = {name for question in study.questions for name in (question.id, question.import_id) if name}
         self.names = names | {name.casefold() for name in names}
         options = [option for question in study.questions for option in question.options]
-        self._texts = {text.casefold() for each in options for text in (*each.written("label"), *each.written("code"))}
-        ranges = [(each.low, each.high) for each in study.questions if isinstance(each, Scalar)]
+        self._texts = {
+            text.casefold() for option in options for text in (*option.written("label"), *option.written("code"))
+        }
+        ranges = [(question.low, question.high) for question in study.questions if isinstance(question, Scalar)]
         numbers = [*(option.value for option in options), *(end for ends in ranges for end in ends)]
         self._low = min(numbers, default=0)
         self._high = max(numbers, default=0)
@@ -54,22 +56,22 @@ _vocabulary = lru_cache(maxsize=32)(_Vocabulary)
 
 
 def find(study: Study, fields: dict[str, Any]) -> Unread:
-    found = Unread()
+    unread = Unread()
     declared = study.definition.attributes
     for name, value in _unread(study, fields):
-        if len(found.names) == MOST_FIELDS:
+        if len(unread.names) == MOST_FIELDS:
             break
-        found.names.append(name)
+        unread.names.append(name)
         last = re.split(r"[.\[]", name.rstrip("]"))[-1]
         if name.startswith("attributes.") or last in declared:
-            found.attributes.append(name)
+            unread.attributes.append(name)
             continue
         if {name, last.casefold(), name.partition(".")[2]} & _vocabulary(study).names:
-            found.questions.append(name)
+            unread.questions.append(name)
         elif not _vocabulary(study).could_be_answer(value):
             continue
-        found.answers[name] = value
-    return found
+        unread.answers[name] = value
+    return unread
 
 
 def _unread(study: Study, fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -77,14 +79,14 @@ def _unread(study: Study, fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
         if name in FLAT:
             known: Collection[str] = study.definition.attributes if name == "attributes" else study.question_numbers
             if name == "variables":
-                known = [each for experiment in study.definition.experiments for each in experiment.names]
+                known = [name for experiment in study.definition.experiments for name in experiment.names]
             others = value
             if isinstance(value, dict):
                 unfilled = name == "attributes"
                 others = {
-                    k: v
-                    for k, v in value.items()
-                    if k not in known or (unfilled and isinstance(v, str) and is_unresolved(v))
+                    key: sent
+                    for key, sent in value.items()
+                    if key not in known or (unfilled and isinstance(sent, str) and is_unresolved(sent))
                 }
             if others:
                 yield from _flattened(name, others)
@@ -97,16 +99,17 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, str]]:
         with suppress(ValueError):
             value = pydantic_core.from_json(value)
     if isinstance(value, dict | list):
-        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _flattened(f"{name}.{key}"[:LONGEST_NAME], each)
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flattened(f"{name}.{key}"[:LONGEST_NAME], item)
     elif value is not None and (text := str(as_text(value))):
         yield name[:LONGEST_NAME].replace("\x00", "\\0"), text
 
 
 def remember(tx: StudyTransaction, names: list[str], suspect: list[str]) -> None:
-    """For status. The suspect ones need attention, and come first when there is no room for all."""
+    """Keep unread names for status. The suspect ones need attention, and come first if there is no room for all."""
     before = tx.row.unread or {}
-    names, suspect = ([_PERSONAL.sub("*", name) for name in each] for each in (names, suspect))
+    names = [_PERSONAL.sub("*", name) for name in names]
+    suspect = [_PERSONAL.sub("*", name) for name in suspect]
     marks = dict.fromkeys(names, False) | before | dict.fromkeys(suspect, True)
     if marks != before:
         tx.row.unread = dict(sorted(marks.items(), key=lambda mark: (not mark[1], mark[0] not in before))[:MOST_NAMES])

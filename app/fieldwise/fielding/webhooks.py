@@ -114,7 +114,7 @@ def _ending_id(sent: Any) -> str | None:
 
 
 def _other_language(study: Study, language: Any) -> str | None:
-    """The response's language, if the study's labels may be in another. A survey with one language sends none."""
+    """Return the response's language, if it is not the study's own. A survey with one language sends none."""
     study_language = (study.definition.link or Link()).language
     is_same = not language or language == "default" or _covers(study_language, str(language))
     return None if is_same else str(language)
@@ -128,7 +128,7 @@ def _covers(first: str, second: str) -> bool:
 
 
 def _is_translated(question: Question, language: str) -> bool:
-    """Aliases that were written into a definition with no `alias_languages` are taken to be in this language."""
+    """Whether every option has a label in this language. Aliases with no `alias_languages` are taken to be in it."""
     is_covered = any(_covers(tag, language) for tag in question.alias_languages or [language])
     return is_covered and all(option.aliases or option.specify for option in question.options)
 

@@ -76,7 +76,7 @@ def _apply(tx: StudyTransaction, kind: str, entries: list[Entry], report: Report
         if hurry and place and time.monotonic() > until:
             break
         if place % LOADED_AT_ONCE == 0:
-            tx.load(each["id"] for each in entries[place : place + LOADED_AT_ONCE] if "id" in each)
+            tx.load(entry["id"] for entry in entries[place : place + LOADED_AT_ONCE] if "id" in entry)
         erased = "id" not in entry or tx.is_erased(entry["id"])
         if reason := "this person was erased from the study" if erased else apply_entry(tx, kind, entry, counts):
             report.left_out.append(LeftOut(row=entry["row"], reason=reason))
@@ -116,7 +116,7 @@ def run(
         with suppress(FieldwiseError):  # a worker will see to it
             _discard(store, study_id, batch)
         raise
-    report.left_out.sort(key=lambda each: each.row)
+    report.left_out.sort(key=lambda refusal: refusal.row)
     return report
 
 
@@ -152,12 +152,14 @@ def _accept(
         with store.write(study_id) as tx:
             staging.put(tx, batch, number, kind, chunk)
     with store.write(study_id) as tx:
-        ours = staging.of_batch(tx, batch)
-        if not tx.connection.execute(sa.delete(imports).where(ours, imports.c.chunk == staging.READING)).rowcount:
+        is_of_batch = staging.of_batch(tx, batch)
+        if not tx.connection.execute(
+            sa.delete(imports).where(is_of_batch, imports.c.chunk == staging.READING)
+        ).rowcount:
             raise Unavailable("the import took so long that it was discarded, and nothing is stored; send it again")
         if left := _apply(tx, kind, chunks[0], report, hurry=True):
             staging.put(tx, batch, 0, kind, left)
-        tx.connection.execute(sa.update(imports).where(ours).values(accepted=True, at=tx.now))
+        tx.connection.execute(sa.update(imports).where(is_of_batch).values(accepted=True, at=tx.now))
         tx.audit(actor, f"import {kind}", people=sum(map(len, chunks)))
     return bool(left or chunks[1:])
 
@@ -176,11 +178,11 @@ def _finish(store: Store, study_id: str, batch: str, report: Report) -> None:
             chunk = tx.connection.execute(query.order_by(imports.c.chunk).limit(1)).first()
             if chunk is None:
                 return
-            ours = staging.of_batch(tx, batch) & (imports.c.chunk == chunk.chunk)
+            is_this_chunk = staging.of_batch(tx, batch) & (imports.c.chunk == chunk.chunk)
             if left := _apply(tx, chunk.kind, chunk.rows, report, hurry=True):
-                tx.connection.execute(sa.update(imports).where(ours).values(rows=left, at=tx.now))
+                tx.connection.execute(sa.update(imports).where(is_this_chunk).values(rows=left, at=tx.now))
                 continue
-            tx.connection.execute(sa.delete(imports).where(ours))
+            tx.connection.execute(sa.delete(imports).where(is_this_chunk))
             following = staging.of_batch(tx, batch) & (imports.c.chunk == chunk.chunk + 1)
             tx.connection.execute(sa.update(imports).where(following).values(at=tx.now))
 
@@ -189,8 +191,8 @@ def recover(store: Store) -> None:
     """Deal with imports whose process has died."""
     batches = sa.select(studies.c.id, imports.c.batch, imports.c.accepted, sa.func.max(imports.c.at)).join(studies)
     with store.database.read() as connection:
-        found = connection.execute(batches.group_by(studies.c.id, imports.c.batch, imports.c.accepted)).all()
-    for study_id, batch, accepted, last in found:
+        unfinished = connection.execute(batches.group_by(studies.c.id, imports.c.batch, imports.c.accepted)).all()
+    for study_id, batch, accepted, last in unfinished:
         if accepted and store.clock() - last > STALLED_SECONDS:
             _finish(store, study_id, batch, Report())
         elif not accepted and store.clock() - last > ABANDONED_SECONDS:

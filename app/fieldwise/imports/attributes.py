@@ -6,7 +6,7 @@ from typing import Literal
 from fieldwise.errors import Invalid
 from fieldwise.questionnaire.placeholders import MISSING_CODES, NO_VALUE, UNANSWERED
 from fieldwise.spreadsheets.numbers import NumberColumn, Unclear
-from fieldwise.spreadsheets.reading import Table
+from fieldwise.spreadsheets.reading import Spreadsheet
 from fieldwise.values import as_number, as_text
 
 Minus99 = Literal["blank", "number"]
@@ -19,13 +19,15 @@ def is_unanswered(cell: str) -> bool:
     return as_number(cell.replace("−", "-").replace(",", ".")) == UNANSWERED
 
 
-def unclear_minus_99(table: Table, row: int, column: int) -> Invalid:
+def unclear_minus_99(table: Spreadsheet, row: int, column: int) -> Invalid:
     return table.error(
         row, f"{UNANSWERED} could be a number, or mean no answer; set minus_99 to number or blank", column
     )
 
 
-def read_column(table: Table, column: int, minus_99: Minus99 | None = None, keep_na: bool = False) -> dict[str, str]:
+def read_column(
+    table: Spreadsheet, column: int, minus_99: Minus99 | None = None, keep_na: bool = False
+) -> dict[str, str]:
     """What each distinct cell stands for; "" is no value. Whatever is taken as blank goes in the table's notes."""
     rows = table.first_rows(column)
     blank = {cell for cell in rows if cell.casefold() in NO_VALUE}
@@ -40,10 +42,10 @@ def read_column(table: Table, column: int, minus_99: Minus99 | None = None, keep
     return {cell: "" if cell in blank else _as_sent(cell, numbers.get(cell)) for cell in rows}
 
 
-def _numbers(table: Table, column: int, rows: dict[str, int]) -> dict[str, float]:
+def _numbers(table: Spreadsheet, column: int, rows: dict[str, int]) -> dict[str, float]:
     """The cells' values, if all are numbers."""
     reader = NumberColumn(table, column)
-    found = {}
+    numbers = {}
     unclear = []
     for cell, row in rows.items():
         try:
@@ -53,10 +55,10 @@ def _numbers(table: Table, column: int, rows: dict[str, int]) -> dict[str, float
             continue
         if number is None:
             return {}
-        found[cell] = number
+        numbers[cell] = number
     if unclear:
         raise unclear[0]
-    return found
+    return numbers
 
 
 def _as_sent(cell: str, number: float | None) -> str:

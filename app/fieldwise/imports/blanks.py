@@ -14,7 +14,7 @@ from fieldwise.studies.study import Study
 
 def gated(
     study: Study, known: Record | None, entry: Entry, sent: dict[int, Given], lacked: set[int]
-) -> dict[int, gates.Values]:
+) -> dict[int, gates.GateValues]:
     """The row's blank tick-alls that came in a different file from one of their gates, or still lack one.
 
     Each is given with the values of the gates that have come. `lacked` is what the person's earlier files lacked.
@@ -47,10 +47,10 @@ def _may_have_been_blank(study: Study, record: Record, number: int) -> bool:
 
 
 def unticked(
-    study: Study, known: Record | None, entry: Entry, sent: dict[int, Given], gated: dict[int, gates.Values]
+    study: Study, known: Record | None, entry: Entry, sent: dict[int, Given], gated: dict[int, gates.GateValues]
 ) -> dict[int, Given]:
     """The tick-alls that were shown, or may have been, and have no tick."""
-    found = {}
+    blanks = {}
     answered = {study.unit_of.get(question) for question in sent}
     for number in entry.get("unticked", ()):
         unit = study.unit_of[number]
@@ -63,15 +63,15 @@ def unticked(
             continue
         if number not in gated:
             if not (known and _was_hidden(study, known, entry, sent, number)):
-                found[number] = BLANK
+                blanks[number] = BLANK
         elif gates.was_shown(study, number, gated[number]):
-            found[number] = NONE_TICKED
+            blanks[number] = NONE_TICKED
         elif not (known and _is_due(study, known, number)):
-            found[number] = BLANK
-    return found
+            blanks[number] = BLANK
+    return blanks
 
 
-def _filled_in(values: gates.Values, others: gates.Values) -> gates.Values:
+def _filled_in(values: gates.GateValues, others: gates.GateValues) -> gates.GateValues:
     return values | {name: value for name, value in others.items() if values.get(name) is None}
 
 
@@ -80,7 +80,7 @@ def _has_gone_on(record: Record, sent: dict[int, Given]) -> bool:
 
 
 def _was_drawn(known: Record | None) -> bool:
-    return known is not None and any(each.source != "import" for each in known.assignments.values())
+    return known is not None and any(assignment.source != "import" for assignment in known.assignments.values())
 
 
 def _is_due(study: Study, record: Record, number: int) -> bool:
@@ -100,7 +100,7 @@ def goes_further(record: Record, sent: dict[int, Given]) -> bool:
 def _was_corrected(study: Study, record: Record, names: list[str]) -> bool:
     """Whether any of these variables, or any that they are made from, has had another value."""
     person = record.person
-    sources = study.routing.sources(names)
+    sources = study.skip_logic.sources(names)
     questions = (number for name in sources for number in study.variables[name].questions)
     if any(map(record.replaced_values, questions)):
         return True
@@ -111,7 +111,7 @@ def _was_hidden(study: Study, record: Record, entry: Entry, sent: dict[int, Give
     """Whether the question may apply only because of a correction, so that its cell is blank from before that."""
     unit = study.units[study.unit_of[number]]
     is_due = _is_due(study, record, number)
-    if not (is_due or unit.ask_if or number in study.routing.read_by):
+    if not (is_due or unit.ask_if or number in study.skip_logic.read_by):
         return False
     is_begun = not sent.keys().isdisjoint(unit.questions)
     # Someone who was shown the module would have answered something in it.
@@ -155,7 +155,7 @@ def _two_accounts(study: Study, record: Record, entry: Entry, sent: dict[int, Gi
 
 def cleared(known: Record | None, entry: Entry, counts: Counter[str]) -> dict[int, Given]:
     """The answers that are to be taken back. A blank that has been corrected since undoes nothing."""
-    found = {}
+    emptied = {}
     for number in entry.get("blank", ()):
         if known is None or known.value(number) in (None, []):
             continue
@@ -166,5 +166,5 @@ def cleared(known: Record | None, entry: Entry, counts: Counter[str]) -> dict[in
             counts[SUPERSEDED] += 1
         else:
             counts[CLEARED_CELLS] += 1
-            found[number] = CLEARED
-    return found
+            emptied[number] = CLEARED
+    return emptied

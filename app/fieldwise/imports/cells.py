@@ -12,7 +12,7 @@ from fieldwise.questionnaire.answers import BLANK, AnswerFormat, Given, NotAnAns
 from fieldwise.questionnaire.placeholders import NO_VALUE
 from fieldwise.questionnaire.question import Question, Scalar
 from fieldwise.spreadsheets.numbers import NumberColumn, Unclear
-from fieldwise.spreadsheets.reading import Table
+from fieldwise.spreadsheets.reading import Spreadsheet
 from fieldwise.studies.study import Study
 from fieldwise.values import as_number
 
@@ -28,7 +28,7 @@ _CHOICES = re.compile(r"[1-9]\d?(,\d{1,2})+")  # as a multi-select is written
 
 
 class _Column:
-    def __init__(self, question: Question, table: Table, place: int, maker: Maker) -> None:
+    def __init__(self, question: Question, table: Spreadsheet, place: int, maker: Maker) -> None:
         self.question = question
         self._table = table
         self._place = place
@@ -51,11 +51,11 @@ class _Column:
 
     def fitting(self) -> dict[Reading, Meanings]:
         """The readings under which every cell is an option."""
-        found = {}
+        by_format = {}
         for reading in READINGS[self._maker] if self.question.options else ():
             with suppress(Invalid):
-                found[reading] = self._read(reading, exact=True)
-        return found
+                by_format[reading] = self._read(reading, exact=True)
+        return by_format
 
     def as_options(self, stated: AnswerFormat | None, declared: AnswerFormat, evidence: set[Reading]) -> Meanings:
         """`stated` is the import's format, `declared` the study's, and `evidence` what the other columns show."""
@@ -120,7 +120,7 @@ class _Column:
 
 
 def read(
-    study: Study, table: Table, places: dict[int, int], options: AnswerOptions, maker: Maker
+    study: Study, table: Spreadsheet, places: dict[int, int], options: AnswerOptions, maker: Maker
 ) -> dict[int, Meanings]:
     """For each question, what each distinct cell of its column means."""
     columns = {number: _Column(study.questions[number], table, place, maker) for number, place in places.items()}
@@ -141,12 +141,12 @@ def read(
     return meanings
 
 
-def gathered(question: Question, table: Table, place: int) -> Meanings:
+def gathered(question: Question, table: Spreadsheet, place: int) -> Meanings:
     """Of a column that holds answers as they are stored."""
     return {cell: question.read_stored(json.loads(cell)) if cell else BLANK for cell in table.first_rows(place)}
 
 
-def _shows_minus_99_as_blank(table: Table, columns: list[_Column], places: set[int], maker: Maker) -> bool:
+def _shows_minus_99_as_blank(table: Spreadsheet, columns: list[_Column], places: set[int], maker: Maker) -> bool:
     """It does if it has -99 where that can be no answer: among options, out of range, or among texts."""
     if maker == "fieldwise" or not any(column.unanswered and column.allows_minus_99 for column in columns):
         return False

@@ -12,7 +12,7 @@ from fieldwise.imports.staging import Entry
 from fieldwise.records.sources import MANY_BLANKS, MANY_EXCLUDED, SMALL_FILE
 from fieldwise.records.store import StudyReader
 from fieldwise.spreadsheets.numbers import NumberColumn
-from fieldwise.spreadsheets.reading import Table
+from fieldwise.spreadsheets.reading import Spreadsheet
 from fieldwise.studies.study import Study
 
 LEAST_PROBABILITY = 1e-6
@@ -24,7 +24,7 @@ CONVINCING = 4
 class Probabilities:
     """The columns probability.UNIT, as our own wide exports have them."""
 
-    def __init__(self, study: Study, table: Table) -> None:
+    def __init__(self, study: Study, table: Spreadsheet) -> None:
         self._study = study
         self._table = table
         self.places: dict[int, int] = {}  # by unit
@@ -33,7 +33,7 @@ class Probabilities:
             names = filter(None, (unit.id, study.questions[unit.questions[0]].module))
             if (place := self._column(*names)) is not None:
                 self.places[number] = place
-            elif (place := self._column(*(study.questions[each].id for each in unit.questions))) is not None:
+            elif (place := self._column(*(study.questions[number].id for number in unit.questions))) is not None:
                 cause = f"this study asks {quoted(unit.id)} as a whole, so it takes one probability for it"
                 raise table.column_error(place, f"{cause}; make the study with the units that the file has")
         self._numbers = {place: NumberColumn(table, place) for place in self.places.values()}
@@ -41,7 +41,7 @@ class Probabilities:
     def _column(self, *names: str) -> int | None:
         """A program that has no dots in its names writes an underscore."""
         spellings = [f"probability{mark}{name}" for name in names for mark in "._"]
-        spellings = [each for each in spellings if each not in self._study.variables]
+        spellings = [spelling for spelling in spellings if spelling not in self._study.variables]
         return next(iter(self._table.columns(spellings).values()), None)
 
     def add_to(self, entry: Entry, row: int, cells: list[str]) -> None:
@@ -62,9 +62,9 @@ class Probabilities:
         weights: defaultdict[int, list[float]] = defaultdict(list)
         for unit, probability in (pair for entry in entries for pair in entry.get("probabilities", ())):
             weights[unit] += [1 / probability] if probability else []
-        for unit, own in weights.items():
-            total = sum(own)
-            error = math.sqrt(sum(each * (each - 1) for each in own))
+        for unit, unit_weights in weights.items():
+            total = sum(unit_weights)
+            error = math.sqrt(sum(weight * (weight - 1) for weight in unit_weights))
             if total > UNLIKE * people and total - people > CONVINCING * error:
                 raise self._table.column_error(
                     self.places[unit],
@@ -77,7 +77,7 @@ def units_answered(study: Study, entry: Entry) -> set[int]:
     return {study.unit_of[number] for number, *_ in entry["values"] if number in study.unit_of}
 
 
-def check_blanks(reader: StudyReader, table: Table, entries: Collection[Entry]) -> list[str]:
+def check_blanks(reader: StudyReader, table: Spreadsheet, entries: Collection[Entry]) -> list[str]:
     """Refuse a file whose blanks could mean "not asked" or "not eligible", where that would change the figures.
 
     Otherwise this gives the notes for the report. `entries` are those of the people who are new to the study.
@@ -121,8 +121,10 @@ def check_blanks(reader: StudyReader, table: Table, entries: Collection[Entry]) 
 def _is_unlike(reader: StudyReader, unit: int, share: float, size: int) -> bool:
     """Whether the files before this one had the unit filled in for a very different share of their people."""
     earlier = reader.tallies.people("respondent")
-    if min(earlier.n, size) < SMALL_FILE or not (theirs := 1 - earlier.ineligible.get(unit, 0) / earlier.n):
+    if min(earlier.n, size) < SMALL_FILE or not (earlier_share := 1 - earlier.ineligible.get(unit, 0) / earlier.n):
         return False
-    both = (theirs * earlier.n + share * size) / (earlier.n + size)
+    both = (earlier_share * earlier.n + share * size) / (earlier.n + size)
     error = math.sqrt(both * (1 - both) * (1 / earlier.n + 1 / size))
-    return max(theirs / share, share / theirs) > UNLIKE and abs(theirs - share) > CONVINCING * error
+    return (
+        max(earlier_share / share, share / earlier_share) > UNLIKE and abs(earlier_share - share) > CONVINCING * error
+    )

@@ -34,7 +34,7 @@ class Dataset:
     def json(self, name: str) -> Any:
         return parse_json(self._file(name).text().encode(), name)
 
-    def _table(self, name: str) -> tuple[reading.Table, dict[str, reading.TableRow]]:
+    def _table(self, name: str) -> tuple[reading.Spreadsheet, dict[str, reading.TableRow]]:
         table = reading.read(self._file(name), reading.has_column("respondent_id"), "a respondent_id column")
         column = table.column("respondent_id") or 0
         by_id = dict[str, reading.TableRow]()
@@ -52,7 +52,7 @@ class Dataset:
         return list(Layout(validated(Definition, definition, "questions.json: ")).predicted.values())
 
     @cached_property
-    def _answer_table(self) -> tuple[reading.Table, dict[str, reading.TableRow]]:
+    def _answer_table(self) -> tuple[reading.Spreadsheet, dict[str, reading.TableRow]]:
         return self._table("answers.csv")
 
     @cached_property
@@ -76,8 +76,8 @@ class Dataset:
                 raise Invalid(f"respondents.csv: it has no row for {quoted(person)}, who is in answers.csv")
         meanings = {place: attributes.read_column(table, place) for place, _ in columns}
         return [
-            {name: value for place, name in columns if (value := meanings[place][by_id[each][1][place]])}
-            for each in self.ids
+            {name: value for place, name in columns if (value := meanings[place][by_id[person_id][1][place]])}
+            for person_id in self.ids
         ]
 
     @property
@@ -109,7 +109,7 @@ class Dataset:
             raise Invalid(f"{name}: none of its respondent ids is in answers.csv")
         return self._values(table, by_id, predicted=True)
 
-    def _values(self, table: reading.Table, by_id: dict[str, reading.TableRow], predicted: bool) -> Array:
+    def _values(self, table: reading.Spreadsheet, by_id: dict[str, reading.TableRow], predicted: bool) -> Array:
         columns = table.columns([question.id for question in self.questions])
         values = np.full((len(self.ids), len(self.questions)), np.nan)
         rows = [(place, *by_id[person]) for place, person in enumerate(self.ids) if person in by_id]
@@ -135,7 +135,7 @@ class Dataset:
         )
 
 
-def _checked(table: reading.Table, row: int, column: int, question: Scalar, number: float | None) -> float | None:
+def _checked(table: reading.Spreadsheet, row: int, column: int, question: Scalar, number: float | None) -> float | None:
     try:
         given = question.read_answer(number, "value")
     except NotAnAnswer as error:

@@ -8,7 +8,7 @@ from fieldwise.imports.platforms import is_from_formbricks
 from fieldwise.imports.staging import Entry
 from fieldwise.questionnaire.placeholders import NO_VALUE
 from fieldwise.spreadsheets.numbers import NumberColumn
-from fieldwise.spreadsheets.reading import Table, key
+from fieldwise.spreadsheets.reading import Spreadsheet, key
 from fieldwise.studies.definitions import Outcome
 from fieldwise.studies.study import Study
 
@@ -22,7 +22,7 @@ _LIMESURVEYS = ("lastpage", "Last page", "startlanguage", "Start language", "see
 
 
 class Endings:
-    def __init__(self, study: Study, table: Table, taken: Collection[int | None]) -> None:
+    def __init__(self, study: Study, table: Spreadsheet, taken: Collection[int | None]) -> None:
         """`taken` are the columns of questions and attributes, which may have these names too."""
 
         def column(*names: str) -> int | None:
@@ -47,7 +47,8 @@ class Endings:
         except Invalid:
             if study.is_interview:
                 raise
-            self._finished = self._seconds = None  # nothing rests on them, so they are listed as not read
+            self._finished = None
+            self._seconds = None  # nothing rests on them, so they are listed as not read
 
     @property
     def used(self) -> list[int | None]:
@@ -84,8 +85,8 @@ class Endings:
         notes = []
         if not study.is_interview:
             return []
-        said = (each for each in entries if each["values"] or "unticked" in each)
-        if any("finished" not in each and "ended" not in each for each in said):
+        said = (entry for entry in entries if entry["values"] or "unticked" in entry)
+        if any("finished" not in ending and "ended" not in ending for ending in said):
             rule = "a new answer" + ("" if len(study.opening) in (0, len(study.units)) else " beyond the opening")
             notes.append(
                 f"Where the file does not say who finished, a row with {rule} is assumed to be finished. To say who "
@@ -104,6 +105,6 @@ class Endings:
         return notes
 
 
-def _coded(table: Table, code: str) -> list[str]:
+def _coded(table: Spreadsheet, code: str) -> list[str]:
     """LimeSurvey can head a column with its code and then its name, which is in the language of the export."""
     return [name for name in table.header if name.casefold().startswith(f"{code}. ")]

@@ -125,7 +125,7 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     sent = {question: Given(value, skip) for question, value, skip in entry["values"]}
     by_invitation = samplers.kind_of(study).by_invitation
     if by_invitation:
-        invited = {q: each for q, each in sent.items() if known and study.unit_of.get(q) in known.assignments}
+        invited = {q: answer for q, answer in sent.items() if known and study.unit_of.get(q) in known.assignments}
         counts["not invited"] += len(sent) - len(invited)
         sent = invited
     if known and progress.is_under_way_here(study, known, entry):
@@ -157,7 +157,7 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     _note_file(tx, record, entry, progress.units_of(study, sent), is_new, excluded)
     given = _not_superseded(tx, record, entry, sent, counts)
     disposition = record.person.disposition
-    reading = progress.read(tx, record, progress.Row(entry, sent, given, unticked, is_new, lacked))
+    reading = progress.read(tx, record, progress.RowProgress(entry, sent, given, unticked, is_new, lacked))
     outcome = _store(tx, record, reading, sent, reading.unticked | cleared | given, before, counts)
     _store_probabilities(tx, record, entry)
     if stored := {number: first for number, first in gated.items() if number in reading.unticked}:
@@ -248,11 +248,11 @@ def _store(
     if before and record.person.offer is None:
         _open_absent(tx, record, set(units))
     if outcome == "complete" and disposition != "complete" and not reading.is_cut_short:
-        units = sorted({*units, *(each.unit for each in record.unfinished)})
+        units = sorted({*units, *(lease.unit for lease in record.unfinished)})
     is_unfinished = reading.is_cut_short or (outcome not in (None, "complete") and record.person.offer is not None)
     answers.record_all(tx, record, units, cells, "import", is_partial=reading.is_partial, is_unfinished=is_unfinished)
     if reading.is_partial and not reading.is_cut_short:
-        done = [each.unit for each in record.unfinished if not any(map(record.awaits, each.questions(study)))]
+        done = [lease.unit for lease in record.unfinished if not any(map(record.awaits, lease.questions(study)))]
         answers.record_all(tx, record, sorted(set(done).intersection(units)), {}, "import")
     if before:
         _follow(tx, record, before, cells, counts)
@@ -260,7 +260,7 @@ def _store(
         if not furthest.went_through(study, record):
             return None
         if record.person.disposition not in TURNED_DOWN:  # the row also ends what they have been given back
-            answers.record_all(tx, record, sorted(each.unit for each in record.unfinished), {}, "import")
+            answers.record_all(tx, record, sorted(lease.unit for lease in record.unfinished), {}, "import")
     return outcome
 
 
@@ -276,7 +276,7 @@ def _not_superseded(
         counts[SUPERSEDED] += len(entry.get("arms", {})) - len(arms)
     if tx.study.definition.experiments:
         stored = record.person.arms or {}
-        counts["arms revised"] += sum(stored.get(name, own) != own for name, own in arms.items())
+        counts["arms revised"] += sum(stored.get(name, sent_arms) != sent_arms for name, sent_arms in arms.items())
         experiments.accept(tx, record, arms, sent)
     _count_answers(record, sent, given, counts)
     return given

@@ -4,7 +4,7 @@ import re
 
 from fieldwise.questionnaire.answers import without_html
 from fieldwise.spreadsheets import reading
-from fieldwise.spreadsheets.reading import Table, TableRow
+from fieldwise.spreadsheets.reading import Spreadsheet, TableRow
 from fieldwise.studies.study import Study
 
 ImportIds = list[str | None]
@@ -41,15 +41,17 @@ def _survey_monkey(questions: list[str], parts: list[str]) -> list[str]:
     return names
 
 
-def take_qualtrics_rows(table: Table, ids: int) -> ImportIds | None:
+def take_qualtrics_rows(table: Spreadsheet, ids: int) -> ImportIds | None:
     """Remove an export's extra header rows, and give each column's ImportId. None if it is a plain table."""
     for place, (_, cells) in enumerate(table.rows[:2]):
-        found = [_IMPORT_ID.match(cell) for cell in cells]
-        if any(found):
+        matches = [_IMPORT_ID.match(cell) for cell in cells]
+        if any(matches):
             del table.rows[: place + 1]
             # A choiceId marks one choice of a multi-select, or a display order.
-            choices = [each and _CHOICE_ID.search(each[2]) for each in found]
-            return [each and each[1] + (f"/{one[1]}" if one else "") for each, one in zip(found, choices, strict=True)]
+            choices = [match and _CHOICE_ID.search(match[2]) for match in matches]
+            return [
+                match and match[1] + (f"/{one[1]}" if one else "") for match, one in zip(matches, choices, strict=True)
+            ]
     if table.rows and reading.key(table.rows[0][1][ids]) == reading.key(table.header[ids]):
         del table.rows[0]  # a row of question texts, with no ImportIds below it
         return [None] * len(table.header)
@@ -57,10 +59,12 @@ def take_qualtrics_rows(table: Table, ids: int) -> ImportIds | None:
     return [None] * len(table.header) if is_export and table.column("Collector ID") is None else None
 
 
-def question_columns(study: Study, table: Table, import_ids: ImportIds | None = None) -> dict[int, int]:
+def question_columns(study: Study, table: Spreadsheet, import_ids: ImportIds | None = None) -> dict[int, int]:
     """By ImportId where there is one, since names repeat and need not match their rows; then by name; then by text."""
     by_import_id = {
-        each.replace("-", "_"): place for place, each in reversed(list(enumerate(import_ids or ()))) if each
+        import_id.replace("-", "_"): place
+        for place, import_id in reversed(list(enumerate(import_ids or ())))
+        if import_id
     }
     columns = {}
     by_name = []
@@ -71,7 +75,7 @@ def question_columns(study: Study, table: Table, import_ids: ImportIds | None = 
         name = question.import_id or question.id
         stem = name.removesuffix("_TEXT")
         spellings = [name] if re.search(r"QID\d+_x?\d+", stem) else [name, stem, f"{stem}_TEXT"]
-        place = next((by_import_id[each] for each in spellings if each in by_import_id), None)
+        place = next((by_import_id[spelling] for spelling in spellings if spelling in by_import_id), None)
         if place is not None:
             columns[number] = place
         elif not (question.import_id and by_import_id):
@@ -91,14 +95,14 @@ def words(text: str) -> str:
 
 def _spellings(name: str) -> list[str]:
     """What a column's name may hold, the surest first: a question's code, its text, or its text after a number."""
-    found = _NUMBERED.fullmatch(name)
-    if not found:
+    match = _NUMBERED.fullmatch(name)
+    if not match:
         return ["", words(name), ""]
-    code = "" if found[1].isdigit() else found[1].replace("[", "_").removesuffix("]").casefold()
-    return [code, words(name), words(found[2])]
+    code = "" if match[1].isdigit() else match[1].replace("[", "_").removesuffix("]").casefold()
+    return [code, words(name), words(match[2])]
 
 
-def _by_wording(study: Study, table: Table, questions: list[int], taken: set[int]) -> dict[int, int]:
+def _by_wording(study: Study, table: Spreadsheet, questions: list[int], taken: set[int]) -> dict[int, int]:
     """Only where one question and one column have the wording."""
     spellings = {place: _spellings(name) for place, name in enumerate(table.header) if questions and place not in taken}
     columns: dict[int, int] = {}
@@ -122,4 +126,4 @@ def _by_wording(study: Study, table: Table, questions: list[int], taken: set[int
 
 def names_a_question(study: Study) -> reading.IsHeader:
     known = {words(text) for question in study.questions for text in (question.id, question.text)} - {""}
-    return lambda cells: any(words(each) in known for cell in cells for each in _spellings(cell))
+    return lambda cells: any(words(spelling) in known for cell in cells for spelling in _spellings(cell))

@@ -43,7 +43,7 @@ def read(variables: Collection[str], file: reading.File) -> tuple[dict[str, dict
         value = cells[places[1]]
         share = numbers.read(row, cells[places[2]])
         name = next(
-            (each for each in variables if name not in variables and _alike(each) == _alike(name)),
+            (variable for variable in variables if name not in variables and _alike(variable) == _alike(name)),
             name,
         )
         if name not in variables:

@@ -7,12 +7,16 @@ from fieldwise.imports.options import AnswerOptions
 from fieldwise.imports.staging import Entry
 from fieldwise.questionnaire.conditions import Condition, parse
 from fieldwise.questionnaire.experiments import Experiment
-from fieldwise.spreadsheets.reading import Table
+from fieldwise.spreadsheets.reading import Spreadsheet
 from fieldwise.studies.study import Study
 
 
 def check(
-    study: Study, table: Table, experiments: Iterable[Experiment], entries: Collection[Entry], options: AnswerOptions
+    study: Study,
+    table: Spreadsheet,
+    experiments: Iterable[Experiment],
+    entries: Collection[Entry],
+    options: AnswerOptions,
 ) -> list[str]:
     """Refuse a file if a missing arm leaves a blank tick-all unclear. Otherwise give the notes for the report.
 
@@ -29,7 +33,7 @@ def check(
                 "the file was shown it, you can set unticked to none instead"
             )
         answered = (study.questions[n] for n in {number for entry in entries for number, *_ in entry["values"]})
-        conditions = (parse(option.ask_if) for each in answered for option in each.options if option.ask_if)
+        conditions = (parse(option.ask_if) for question in answered for option in question.options if option.ask_if)
         if any(_reads(study, condition, experiment) for condition in conditions):
             notes.append(
                 f"The file does not say which arm of {name} its people had. Until you import that, they are taken to "
@@ -40,12 +44,12 @@ def check(
 
 def _may_hide(study: Study, experiment: Experiment, entry: Entry, number: int) -> bool:
     """Someone who answered any of a module was shown that module."""
-    of_unit, own = study.conditions_of(number)
-    if _reads(study, own, experiment):
+    of_unit, of_question = study.conditions_of(number)
+    if _reads(study, of_question, experiment):
         return True
     answered = (study.unit_of.get(other) for other, *_ in entry["values"])
     return _reads(study, of_unit, experiment) and study.unit_of[number] not in answered
 
 
 def _reads(study: Study, condition: Condition | None, experiment: Experiment) -> bool:
-    return condition is not None and not study.routing.sources(condition.reads).isdisjoint(experiment.names)
+    return condition is not None and not study.skip_logic.sources(condition.reads).isdisjoint(experiment.names)

@@ -19,7 +19,7 @@ from fieldwise.records.store import StudyReader
 from fieldwise.scheduling.priority import giving_way
 from fieldwise.spreadsheets import reading
 from fieldwise.spreadsheets.numbers import NumberColumn
-from fieldwise.spreadsheets.reading import File, Table
+from fieldwise.spreadsheets.reading import File, Spreadsheet
 from fieldwise.studies.definitions import SUPPLIED
 from fieldwise.studies.study import Study
 from fieldwise.values import Name, Number, Schema, as_text
@@ -84,7 +84,7 @@ def checked_profile(study: Study, profile: Profile, where: str) -> dict[str, Any
 class ProfileColumns:
     """The columns of a table that describe its people."""
 
-    def __init__(self, reader: StudyReader, table: Table, options: PeopleOptions, is_pool: bool) -> None:
+    def __init__(self, reader: StudyReader, table: Spreadsheet, options: PeopleOptions, is_pool: bool) -> None:
         study = reader.study
         names = study.definition.attributes
         self._attributes = table.columns(names) | {
@@ -101,7 +101,8 @@ class ProfileColumns:
         }
         # A study may well have an attribute or a question called weight.
         taken = {reading.key(name) for name in (*names, *study.question_numbers)}
-        self._weight = table.column("respondent_weight", *["weight"] * (is_pool and "weight" not in taken))
+        other_names = ["weight"] if is_pool and "weight" not in taken else []
+        self._weight = table.column("respondent_weight", *other_names)
         self._exclude = table.column("exclude") if is_pool else None
         self._weights = NumberColumn(table, self._weight or 0)
         self.used = {*self._attributes.values(), *self._history.values(), self._weight, self._exclude} - {None}
@@ -121,7 +122,7 @@ class ProfileColumns:
         return profile
 
 
-def with_ids(file: File, id_column: str | None) -> tuple[Table, int]:
+def with_ids(file: File, id_column: str | None) -> tuple[Spreadsheet, int]:
     names = (id_column,) if id_column else ID_COLUMNS
     expected = f"a column named {names[0]}, or id_column to name another"
     table = reading.read(file, reading.has_column(*names), expected, headers.heading)
@@ -139,7 +140,7 @@ def receipt(rows: Iterable[list[str]], options: TableOptions) -> str:
     return digest.hexdigest()
 
 
-def from_table(plan: Import, table: Table, used: Iterable[int | None], options: TableOptions) -> Import:
+def from_table(plan: Import, table: Spreadsheet, used: Iterable[int | None], options: TableOptions) -> Import:
     """Add what the report says about the file, and what tells a repeat of it."""
     whole = receipt([table.header, *(cells for _, cells in table.rows)], options)
     for entry in plan.entries:
@@ -174,14 +175,16 @@ def predictions(reader: StudyReader, items: Iterable[Located]) -> Import:
     values: dict[str, dict[int, float]] = {}
     first: dict[str, tuple[str, int]] = {}
     for where, row, item in items:
-        each = validated(Supplied, item, where)
-        number = study.question_number(each.question_id, where + "question_id")
+        supplied = validated(Supplied, item, where)
+        number = study.question_number(supplied.question_id, where + "question_id")
         question = study.predicted.get(number)
-        if question is None or not question.allows_prediction(each.value):
+        if question is None or not question.allows_prediction(supplied.value):
             wanted = f"it must be {question.allowed_predictions}" if question else "its kind is not predicted"
-            raise Invalid(f"{as_text(each.value)} does not fit {quoted(each.question_id)}; {wanted}", where + "value")
-        first.setdefault(each.person_id, (where, row))
-        if values.setdefault(each.person_id, {}).setdefault(number, each.value) != each.value:
+            raise Invalid(
+                f"{as_text(supplied.value)} does not fit {quoted(supplied.question_id)}; {wanted}", where + "value"
+            )
+        first.setdefault(supplied.person_id, (where, row))
+        if values.setdefault(supplied.person_id, {}).setdefault(number, supplied.value) != supplied.value:
             raise Invalid(f"{where}value: this person and question already have another value above; keep one")
     for person in queries.strangers(reader.connection, study, first):
         raise Invalid(

@@ -2,8 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from fieldwise.fielding import elsewhere, places
-from fieldwise.fielding import furthest as reach
+from fieldwise.fielding import elsewhere, furthest, places
 from fieldwise.imports import blanks
 from fieldwise.imports.staging import Entry
 from fieldwise.interview.facts import Facts
@@ -14,7 +13,7 @@ from fieldwise.studies.definitions import Outcome
 from fieldwise.studies.study import Study
 
 
-class Row(NamedTuple):
+class RowProgress(NamedTuple):
     """The answers are by their questions' numbers."""
 
     entry: Entry
@@ -48,7 +47,7 @@ def stated(entry: Entry) -> Outcome | None:
     return None
 
 
-def read(tx: StudyTransaction, record: Record, row: Row) -> Reading:
+def read(tx: StudyTransaction, record: Record, row: RowProgress) -> Reading:
     """Call this before the row is stored.
 
     A platform calls its screen-outs finished, and their rows stay in every later export, whatever has been corrected.
@@ -64,9 +63,9 @@ def read(tx: StudyTransaction, record: Record, row: Row) -> Reading:
     reading = _at_face_value(study, record, row)
     if person.has_ended:
         return reading
-    if reading.outcome == "complete" and study.routing.read_by_screening:
-        answered = reach.answered_by(study, record).union(row.sent)
-        is_doubtful = "not_stopped" not in row.entry and reach.ends_at_screening(study, record, answered)
+    if reading.outcome == "complete" and study.skip_logic.read_by_screening:
+        answered = furthest.answered_by(study, record).union(row.sent)
+        is_doubtful = "not_stopped" not in row.entry and furthest.ends_at_screening(study, record, answered)
         may_be_stopped = is_doubtful or not study.is_past_opening(units_of(study, row.sent))
         if may_be_stopped and (verdict := _turned_down_as(tx, record, row)):
             return Reading(_passed(study, row), verdict, is_partial=False)
@@ -76,18 +75,18 @@ def read(tx: StudyTransaction, record: Record, row: Row) -> Reading:
     return reading
 
 
-def _passed(study: Study, row: Row) -> dict[int, Given]:
+def _passed(study: Study, row: RowProgress) -> dict[int, Given]:
     """The blank tick-alls that have an answer after them, which shows that the person got past them."""
 
     def is_after(other: int, number: int) -> bool:
-        is_in_order = study.unit_of[other] == study.unit_of[number] or not study.routing.is_shuffled
+        is_in_order = study.unit_of[other] == study.unit_of[number] or not study.skip_logic.is_shuffled
         return other > number and is_in_order
 
     answered = [number for number in row.sent if number in study.unit_of]
     return {n: blank for n, blank in row.unticked.items() if any(is_after(other, n) for other in answered)}
 
 
-def _texts_beside(study: Study, record: Record, row: Row) -> dict[int, Given]:
+def _texts_beside(study: Study, record: Record, row: RowProgress) -> dict[int, Given]:
     """A blank text beside an option that the row has chosen is skipped, or asking for it would show the choice."""
     options = (option for number in row.given for option in study.questions[number].options)
     numbers = (study.question_numbers[option.specify] for option in options if option.specify)
@@ -100,22 +99,22 @@ def is_under_way_here(study: Study, record: Record, entry: Entry) -> bool:
     return can_go_on and elsewhere.is_on_our_pages(study, record) and stated(entry) == "broke_off"
 
 
-def _went_on(study: Study, record: Record, row: Row) -> bool:
+def _went_on(study: Study, record: Record, row: RowProgress) -> bool:
     """Whether the row shows that someone who was turned down got further all the same."""
-    furthest = reach.furthest_of(study, row.sent)
-    if furthest == reach.NOWHERE or not study.is_past_opening(units_of(study, row.sent)):
+    last_answered = furthest.furthest_of(study, row.sent)
+    if last_answered == furthest.NOWHERE or not study.is_past_opening(units_of(study, row.sent)):
         return False
-    superseded = study.routing.screening_questions & (row.sent.keys() - row.given.keys())
-    ends_at_old_value = any(study.unit_of[number] == study.unit_of[furthest] for number in superseded)
+    superseded = study.skip_logic.screening_questions & (row.sent.keys() - row.given.keys())
+    ends_at_old_value = any(study.unit_of[number] == study.unit_of[last_answered] for number in superseded)
     had_reason_to_stop = record.person.disposition in TURNED_DOWN or ends_at_old_value
-    is_stop = had_reason_to_stop and reach.ends_at_screening(study, record, row.sent)
-    is_further = record.awaits(furthest) and not is_stop
+    is_stop = had_reason_to_stop and furthest.ends_at_screening(study, record, row.sent)
+    is_further = record.awaits(last_answered) and not is_stop
     if "ended" in row.entry:
         return is_further and not superseded
-    return is_further or reach.reaches_the_end(study, record, row.sent)
+    return is_further or furthest.reaches_the_end(study, record, row.sent)
 
 
-def _turned_down_as(tx: StudyTransaction, record: Record, row: Row) -> Outcome | None:
+def _turned_down_as(tx: StudyTransaction, record: Record, row: RowProgress) -> Outcome | None:
     """What the study's own screeners and quotas will make of the row."""
     study = tx.study
     person = record.person
@@ -133,7 +132,7 @@ def _turned_down_as(tx: StudyTransaction, record: Record, row: Row) -> Outcome |
     return "over_quota" if places.full_quota(tx, set(quotas).difference(person.quotas or ())) else None
 
 
-def _at_face_value(study: Study, record: Record, row: Row) -> Reading:
+def _at_face_value(study: Study, record: Record, row: RowProgress) -> Reading:
     """If the file does not say, a row with a new answer beyond the opening is taken as finished."""
     entry = row.entry
     unticked = row.unticked
@@ -146,7 +145,7 @@ def _at_face_value(study: Study, record: Record, row: Row) -> Reading:
         unticked = {number: blank for number, blank in unticked.items() if number in new}
     adds_answers |= any(map(record.awaits, unticked))
     held = record.unfinished
-    lacks_nothing = bool(held) and not any(record.awaits(n) for each in held for n in each.questions(study))
+    lacks_nothing = bool(held) and not any(record.awaits(n) for assignment in held for n in assignment.questions(study))
     is_whole = row.is_new or adds_answers or lacks_nothing
     outcome = stated(entry)
     if outcome is None and (is_whole or record.person.disposition == "full"):
@@ -157,13 +156,13 @@ def _at_face_value(study: Study, record: Record, row: Row) -> Reading:
     return Reading(unticked, outcome, is_partial=not is_whole and outcome in (None, "broke_off"))
 
 
-def _is_only_part(study: Study, record: Record, row: Row) -> bool:
+def _is_only_part(study: Study, record: Record, row: RowProgress) -> bool:
     """Whether a row with no new answer is a correction, now or in an earlier file, or stops short of the end."""
     changed = [number for number, answer in row.given.items() if record.value(number) != answer.value]
     only_fills = all(record.value(number) is None for number in changed)
     if only_fills and len(changed) < len(row.given) and blanks.goes_further(record, row.given):
         return False  # it is a later export of the same interview
     corrected_before = any(record.answers[number].source == "import" for number in record.earlier.keys() & row.sent)
-    questions = (number for each in record.unfinished for number in each.questions(study))
+    questions = (number for assignment in record.unfinished for number in assignment.questions(study))
     stops_short = any(map(record.awaits, study.usually_answered.intersection(questions)))
     return bool(changed) or corrected_before or stops_short

@@ -22,7 +22,7 @@ from fieldwise.records.rows import FromFile
 from fieldwise.records.store import StudyReader
 from fieldwise.scheduling.priority import giving_way
 from fieldwise.spreadsheets import reading
-from fieldwise.spreadsheets.reading import File, Table
+from fieldwise.spreadsheets.reading import File, Spreadsheet
 from fieldwise.studies.study import Study
 
 _NOT_REAL_STATUSES = "survey preview, survey test, spam, survey preview spam, imported spam, offline survey preview"
@@ -110,11 +110,13 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
         plan.remarks += late_tick_alls.leave_out(study, entries, known)
     plan.remarks += tick_alls.check(plan.entries, drawn.keys()) + endings.assumptions(plan.entries)
     new = [entry for entry in plan.entries if entry["id"] not in arrived]
-    unstated = [each for each in study.definition.experiments if each not in (stated for stated, _ in arms)]
+    unstated = [
+        experiment for experiment in study.definition.experiments if experiment not in (stated for stated, _ in arms)
+    ]
     plan.remarks += missing_arms.check(study, table, unstated, new, options)
     if "blanks" not in source:
         plan.remarks += chances.check_blanks(reader, table, new)
-    before = reader.row.people if any(each["id"] in arrived for each in plan.entries) else 0
+    before = reader.row.people if any(entry["id"] in arrived for entry in plan.entries) else 0
     probabilities.check(plan.entries, len(plan.entries) + before)
     used += probabilities.places.values()
     return people.from_table(
@@ -135,22 +137,22 @@ def _compare_blanks(entries: Collection[Entry], attributes: set[str]) -> None:
 
 
 def _answered_in(entries: Iterable[Entry]) -> list[int]:
-    found: set[int] = set()
+    answered: set[int] = set()
     for entry in entries:
-        found.update((number for number, *_ in entry["values"]), entry.get("unticked", ()))
-    return sorted(found)
+        answered.update((number for number, *_ in entry["values"]), entry.get("unticked", ()))
+    return sorted(answered)
 
 
 def _drawn_units(reader: StudyReader, people: Sequence[Any]) -> dict[str, set[int]]:
     """By id, for those of the people whom we have fielded. Someone who has not drawn yet might get any unit."""
     by_number = {person.person: person for person in people}
-    found = dict[str, set[int]]()
+    by_person = dict[str, set[int]]()
     for row in among(reader.connection, assignments.c.person, list(by_number), reader.row.pk):
         person = by_number[row.person]
         if row.source != "import":
             is_undrawn = person.offer and not person.offer["questions"]
-            found.setdefault(person.id, set()).update(range(len(reader.study.units)) if is_undrawn else [row.unit])
-    return found
+            by_person.setdefault(person.id, set()).update(range(len(reader.study.units)) if is_undrawn else [row.unit])
+    return by_person
 
 
 def _worth(entry: Entry) -> tuple[bool, bool]:
@@ -158,23 +160,28 @@ def _worth(entry: Entry) -> tuple[bool, bool]:
     return bool(entry["values"]), entry.get("finished", True)
 
 
-def _arm_columns(study: Study, table: Table) -> list[tuple[Experiment, int]]:
-    found = ((each, table.column(each.id, f"variables.{each.id}")) for each in study.definition.experiments)
-    return [(experiment, place) for experiment, place in found if place is not None]
+def _arm_columns(study: Study, table: Spreadsheet) -> list[tuple[Experiment, int]]:
+    candidates = (
+        (experiment, table.column(experiment.id, f"variables.{experiment.id}"))
+        for experiment in study.definition.experiments
+    )
+    return [(experiment, place) for experiment, place in candidates if place is not None]
 
 
-def _arms(table: Table, columns: list[tuple[Experiment, int]], row: int, texts: list[str]) -> dict[str, list[str]]:
-    found = {}
+def _arms(
+    table: Spreadsheet, columns: list[tuple[Experiment, int]], row: int, texts: list[str]
+) -> dict[str, list[str]]:
+    by_experiment = {}
     for experiment, place in columns:
         try:
             if texts[place] and texts[place].casefold() not in NO_VALUE:
-                found[experiment.id] = experiment.read(texts[place])
+                by_experiment[experiment.id] = experiment.read(texts[place])
         except ValueError as error:
             raise table.error(row, str(error), place) from None
-    return found
+    return by_experiment
 
 
-def _with_ids(study: Study, file: File, options: AnswerOptions) -> tuple[Table, int]:
+def _with_ids(study: Study, file: File, options: AnswerOptions) -> tuple[Spreadsheet, int]:
     if options.id_prefix and options.id_column:
         raise Invalid("this is for a file with no ids; leave out either it or id_column", "id_prefix")
     if not options.id_prefix:
@@ -197,13 +204,13 @@ def _with_ids(study: Study, file: File, options: AnswerOptions) -> tuple[Table, 
     return table, len(table.header) - 1
 
 
-def _check_id_column(reader: StudyReader, table: Table, ids: int, answers: set[int]) -> None:
+def _check_id_column(reader: StudyReader, table: Spreadsheet, ids: int, answers: set[int]) -> None:
     """With the wrong id column, everyone who was fielded live would be counted a second time."""
 
     def known(place: int) -> int:
         values = {texts[place] for _, texts in table.rows[:: len(table.rows) // 200 + 1] if texts[place]}
-        found = len(queries.people_by_id(reader.connection, reader.study, values))
-        return found if 2 * found >= len(values) or len(min(values, key=len, default="")) > 7 else 0
+        count = len(queries.people_by_id(reader.connection, reader.study, values))
+        return count if 2 * count >= len(values) or len(min(values, key=len, default="")) > 7 else 0
 
     if reader.row.people and not known(ids):
         for place, name in enumerate(table.header):
@@ -213,7 +220,7 @@ def _check_id_column(reader: StudyReader, table: Table, ids: int, answers: set[i
                 raise Invalid(f"{table.name}: {cause}; name the right one with id_column")
 
 
-def _leave_out_rows(table: Table, ids: int, qualtrics: bool, answers: set[int]) -> list[LeftOut]:
+def _leave_out_rows(table: Spreadsheet, ids: int, qualtrics: bool, answers: set[int]) -> list[LeftOut]:
     """Before any cell is read, so that nonsense typed into a preview cannot stop the import."""
     markers = [
         (place, NOT_REAL.get(reading.key(name), ())) for place, name in enumerate(table.header) if place not in answers

@@ -5,18 +5,20 @@ from fieldwise.imports import headers
 from fieldwise.imports.headers import ImportIds
 from fieldwise.questionnaire.answers import NotAnAnswer
 from fieldwise.questionnaire.compound import Compound
-from fieldwise.spreadsheets.reading import Table
+from fieldwise.spreadsheets.reading import Spreadsheet
 from fieldwise.studies.study import Study
 from fieldwise.values import as_text
 
 
-def gather(study: Study, table: Table, import_ids: ImportIds | None, found: dict[int, int]) -> dict[int, list[int]]:
+def gather(
+    study: Study, table: Spreadsheet, import_ids: ImportIds | None, columns: dict[int, int]
+) -> dict[int, list[int]]:
     """Give each such question a new column of JSON, in `found`. It returns the columns that each was read from."""
     used: dict[int, list[int]] = {}
-    by_id = {each: place for place, each in enumerate(import_ids or ()) if each}
-    by_words = {headers.words(name): place for place, name in enumerate(table.header) if place not in found.values()}
+    by_id = {import_id: place for place, import_id in enumerate(import_ids or ()) if import_id}
+    by_words = {headers.words(name): place for place, name in enumerate(table.header) if place not in columns.values()}
     for number, question in enumerate(study.questions):
-        if number in found or not isinstance(question, Compound):
+        if number in columns or not isinstance(question, Compound):
             continue
         places: dict[float, int] = {}
         for option in question.options:
@@ -31,17 +33,17 @@ def gather(study: Study, table: Table, import_ids: ImportIds | None, found: dict
                 f"{question.id} {key}",
             ]
             named = (by_words.get(headers.words(name)) for name in names)
-            place = next((each for each in (*map(by_id.get, ids), *named) if each is not None), None)
+            place = next((match for match in (*map(by_id.get, ids), *named) if match is not None), None)
             places |= {} if place is None else {option.value: place}
         if places:
             _add_column(table, question, places)
-            found[number] = len(table.header) - 1
+            columns[number] = len(table.header) - 1
             used[number] = list(places.values())
     return used
 
 
-def _add_column(table: Table, question: Compound, places: dict[float, int]) -> None:
-    for option in (each for each in question.options if each.value not in places):
+def _add_column(table: Spreadsheet, question: Compound, places: dict[float, int]) -> None:
+    for option in (option for option in question.options if option.value not in places):
         example = question.column_name(option)
         cause = f"it is one option of {question.id}, and there is none for {option.shown}, such as {example}"
         raise table.column_error(min(places.values()), cause)

@@ -67,12 +67,12 @@ def chunks_naming(connection: sa.Connection, study: int, person_id: str) -> set[
 
 def remove_person(tx: StudyTransaction, person_id: str, keys: Collection[ChunkKey]) -> bool:
     """Whether they were in any of these chunks."""
-    found = False
+    was_there = False
     for batch, number in keys:
-        ours = of_batch(tx, batch) & (imports.c.chunk == number)
-        entries: list[Entry] = tx.connection.scalar(sa.select(imports.c.rows).where(ours)) or []
+        is_this_chunk = of_batch(tx, batch) & (imports.c.chunk == number)
+        entries: list[Entry] = tx.connection.scalar(sa.select(imports.c.rows).where(is_this_chunk)) or []
         left = [Entry(row=entry["row"]) if entry.get("id") == person_id else entry for entry in entries]
         if left != entries:
-            tx.connection.execute(sa.update(imports).where(ours).values(rows=left))
-            found = True
-    return found
+            tx.connection.execute(sa.update(imports).where(is_this_chunk).values(rows=left))
+            was_there = True
+    return was_there

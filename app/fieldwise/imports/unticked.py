@@ -8,7 +8,7 @@ from fieldwise.imports.attributes import is_unanswered
 from fieldwise.imports.cells import Maker
 from fieldwise.imports.options import AnswerOptions
 from fieldwise.imports.staging import Entry
-from fieldwise.spreadsheets.reading import Table
+from fieldwise.spreadsheets.reading import Spreadsheet
 from fieldwise.studies.study import Study
 
 USUALLY_ANSWERED = 0.8  # the share of rows, below which a file's blanks look like questions that were not asked
@@ -20,7 +20,7 @@ class TickAlls:
     def __init__(
         self,
         study: Study,
-        table: Table,
+        table: Spreadsheet,
         places: dict[int, list[int]],
         probabilities: dict[int, int],
         maker: Maker,
@@ -31,7 +31,7 @@ class TickAlls:
         self._table = table
         self._stated = options.unticked
         self._is_said_to_be_split = options.blanks == "not_asked"
-        self._places = {number: own for number, own in places.items() if number in study.tick_alls}
+        self._places = {number: columns for number, columns in places.items() if number in study.tick_alls}
         # Our own exports, and Qualtrics' with -99, mark what was seen, so a plain blank in them was not.
         self._marks_seen = maker == "fieldwise" or (maker == "qualtrics" and self._has_minus_99(places))
         self._beyond_opening = {n for n in places if study.is_all_opening or study.unit_of.get(n) not in study.opening}
@@ -40,7 +40,7 @@ class TickAlls:
             for number in self._beyond_opening & study.usually_answered
             if study.unit_of[number] not in study.conditional
         }
-        self._others = [own[0] for number, own in places.items() if number in study.usually_answered]
+        self._others = [columns[0] for number, columns in places.items() if number in study.usually_answered]
         # Whoever was given one of these units would have answered something in it.
         self._telling_units = self._rotating_units(places.keys() & study.usually_answered)
         # A column of probabilities shows who was given its unit, unless it is filled in for everyone.
@@ -48,7 +48,7 @@ class TickAlls:
         self._drawn = {number: marks.get(study.unit_of[number]) for number in self._places}
 
     def _has_minus_99(self, places: dict[int, list[int]]) -> bool:
-        columns = [place for own in places.values() for place in own] if self._places else []
+        columns = [place for columns in places.values() for place in columns] if self._places else []
         return any(is_unanswered(cell) for place in columns for cell in self._table.first_rows(place))
 
     def add_to(self, entry: Entry, cells: list[str], drawn_units: Collection[int] | None) -> None:
@@ -64,10 +64,10 @@ class TickAlls:
             return
         has_finished = entry.get("finished", is_assumed_finished or has_probability) and "ended" not in entry
         for number, places in self._places.items():
-            own = [cells[place] for place in places]
-            if number in answered or all(cell.casefold() == NOT_SHOWN for cell in own):
+            its_cells = [cells[place] for place in places]
+            if number in answered or all(cell.casefold() == NOT_SHOWN for cell in its_cells):
                 continue
-            if any(map(is_unanswered, own)):
+            if any(map(is_unanswered, its_cells)):
                 entry["values"].append([number, [], None])
             elif self._was_not_shown(entry, number, cells, is_fielded=drawn_units is not None):
                 continue
@@ -76,7 +76,7 @@ class TickAlls:
 
     def _skipped_the_rest(self, cells: list[str]) -> bool:
         """Whether a row with no answer has left the interview blank, as opposed to having had only tick-alls."""
-        is_marked = self._marks_seen or any(is_unanswered(cells[own[0]]) for own in self._places.values())
+        is_marked = self._marks_seen or any(is_unanswered(cells[columns[0]]) for columns in self._places.values())
         skipped = [place for place in self._others if not is_marked or is_unanswered(cells[place])]
         return len(skipped) >= SKIPS_OF_A_BLANK
 

@@ -45,7 +45,7 @@ class Facts:
     def _knows_arms(self, condition: Condition) -> bool:
         """A file may not say which arms its people had."""
         variables = self.study.variables
-        return all(each.id in self.arms for name in condition.reads for each in variables[name].experiments)
+        return all(experiment.id in self.arms for name in condition.reads for experiment in variables[name].experiments)
 
     def allows(self, condition: Condition | None) -> bool:
         """As things stand, with whatever is not answered taken as empty."""
@@ -56,10 +56,10 @@ class Facts:
         study = self.study
         unit = study.units[study.unit_of[number]]
         options = study.questions[number].options
-        if unit.core and study.routing.reorders and not self.allows(unit.ask_if):  # it may come before what it reads
+        if unit.core and study.skip_logic.reorders and not self.allows(unit.ask_if):  # it may come before what it reads
             return False
-        has_option = not options or any(not each.ask_if or self.allows(parse(each.ask_if)) for each in options)
-        return has_option and self.allows(study.routing.conditions.get(number))
+        has_option = not options or any(not option.ask_if or self.allows(parse(option.ask_if)) for option in options)
+        return has_option and self.allows(study.skip_logic.conditions.get(number))
 
     def screening(self) -> Screening:
         definition = self.study.definition

@@ -21,14 +21,14 @@ def shown(
 ) -> list[Draw]:
     """Core units keep their places, even when the rest are shuffled."""
     ordered = sorted(draws)
-    if study.routing.reorders:
+    if study.skip_logic.reorders:
         places = {unit: place for place, unit in enumerate(units(study, arms or {}, seed))}
-        ordered.sort(key=lambda each: places[each.unit])
+        ordered.sort(key=lambda draw: places[draw.unit])
     if study.definition.order == "authored":
         return ordered
-    rotating = [each for each in ordered if study.rotating[each.unit]]
+    rotating = [draw for draw in ordered if study.rotating[draw.unit]]
     rotating = [rotating[place] for place in rng.permutation(len(rotating))]
-    return [rotating.pop() if study.rotating[each.unit] else each for each in ordered]
+    return [rotating.pop() if study.rotating[draw.unit] else draw for draw in ordered]
 
 
 def units(study: Layout, arms: Arms, seed: str) -> list[int]:
@@ -36,20 +36,22 @@ def units(study: Layout, arms: Arms, seed: str) -> list[int]:
     ordered = list(range(len(study.units)))
     definition = study.definition
     module_of = [definition.leader_of(study.questions[unit.questions[0]]).module for unit in study.units]
-    for arm in (each.by_id[name] for each in definition.experiments for name in arms.get(each.id, ())):
+    for arm in (
+        experiment.by_id[name] for experiment in definition.experiments for name in arms.get(experiment.id, ())
+    ):
         named = [unit for module in arm.order for unit in ordered if module_of[unit] == module]
         ordered = _replaced(ordered, named)
     return swapped(ordered, lambda unit: study.units[unit].shuffle_with, module_of.__getitem__, seed)
 
 
 def opening(study: Layout, arms: Arms, seed: str) -> list[int]:
-    if not study.routing.reorders:
+    if not study.skip_logic.reorders:
         return study.opening
     return [unit for unit in units(study, arms, seed) if unit < len(study.opening)]
 
 
 def swapped(
-    items: Sequence[T], name_of: Callable[[T], str | None], own: Callable[[T], object], seed: str, depth: int = 0
+    items: Sequence[T], name_of: Callable[[T], str | None], key_of: Callable[[T], object], seed: str, depth: int = 0
 ) -> list[T]:
     """Items with the same name swap places. Those named a/x stay together, and a/x/b swap again among themselves.
 
@@ -59,10 +61,10 @@ def swapped(
     groups = dict[str, dict[object, list[T]]]()
     for item in items:
         if parts := (name_of(item) or "").split("/")[2 * depth :] if name_of(item) else []:
-            groups.setdefault(parts[0], {}).setdefault(parts[1] if parts[1:] else (own(item),), []).append(item)
+            groups.setdefault(parts[0], {}).setdefault(parts[1] if parts[1:] else (key_of(item),), []).append(item)
     for name, members in groups.items():
         chunks = shuffled(list(members.values()), f"{seed} {depth} {name}")
-        moved = [item for chunk in chunks for item in swapped(chunk, name_of, own, f"{seed} {name}", depth + 1)]
+        moved = [item for chunk in chunks for item in swapped(chunk, name_of, key_of, f"{seed} {name}", depth + 1)]
         result = _replaced(result, moved)
     return result
 

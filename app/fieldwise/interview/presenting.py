@@ -29,12 +29,14 @@ class Presenter:
     def question(self, number: int) -> Shown:
         study = self.facts.study
         question = study.questions[number]
-        if number not in study.routing.personal:
+        if number not in study.skip_logic.personal:
             return question.shown
         pairs = zip(question.options, question.shown["options"], strict=True)
-        kept = [(each, shown) for each, shown in pairs if not each.ask_if or self.facts.allows(parse(each.ask_if))]
+        kept = [
+            (option, shown) for option, shown in pairs if not option.ask_if or self.facts.allows(parse(option.ask_if))
+        ]
         if question.shuffle:
-            stays = [each.fixed or each.exclusive or each.missing or bool(each.specify) for each, _ in kept]
+            stays = [option.fixed or option.exclusive or option.missing or bool(option.specify) for option, _ in kept]
             moving = [pair for pair, fixed in zip(kept, stays, strict=True) if not fixed]
             moved = iter(order.shuffled(moving, f"{self.seed} {question.grid or question.id}"))
             kept = [pair if fixed else next(moved) for pair, fixed in zip(kept, stays, strict=True)]
@@ -61,13 +63,13 @@ class Presenter:
         fill = self.facts.study.questions[number].fills.get(name)
         if fill:
             return next((text for text, condition in fill.items() if parse(condition).holds(self.facts.value)), "")
-        if name not in study.routing.pipes.get(number, ()):
+        if name not in study.skip_logic.pipes.get(number, ()):
             return None
         variable = study.variables[name]
         value = self.facts.value(name)
         if value is None:
             return ""
-        if any(each in self.hidden for each in variable.questions):
+        if any(source_number in self.hidden for source_number in variable.questions):
             return self.stand_in
         if variable.source != "answer":
             return ", ".join(value) if variable.is_list else str(as_text(value))
@@ -77,7 +79,8 @@ class Presenter:
         if not question.options or isinstance(value, dict):
             return question.in_words(value)
         options = {option.value: option for option in question.options}
-        chosen = (options[each] for each in (value if isinstance(value, list) else [value]))
+        chosen = (options[choice] for choice in (value if isinstance(value, list) else [value]))
         return ", ".join(
-            (each.specify and self.facts.value(each.specify)) or self.filled(source, each.shown) for each in chosen
+            (option.specify and self.facts.value(option.specify)) or self.filled(source, option.shown)
+            for option in chosen
         )

@@ -47,7 +47,7 @@ class Schedule:
 
 
 def require_few_options(questions: Sequence[Question]) -> None:
-    for question in (each for each in questions if len(each.scored) > MOST_OPTIONS_WITH_LOGPROBS):
+    for question in (question for question in questions if len(question.scored) > MOST_OPTIONS_WITH_LOGPROBS):
         raise Invalid(f"questions.json: {question.id} has over ten options, too many for logprobs; leave it out")
 
 
@@ -63,7 +63,7 @@ class LocalModel:
         with (
             torch.no_grad()
         ):  # transformers will put a new head on an encoder, which then sees the answer that it predicts
-            one, other = (self.model(torch.tensor([[2, each]], device=models.DEVICE)).logits[0, 0] for each in (3, 4))
+            one, other = (self.model(torch.tensor([[2, token]], device=models.DEVICE)).logits[0, 0] for token in (3, 4))
         if not torch.allclose(one, other, atol=1e-4):
             raise Invalid(f"{quoted(name)} is not a causal model; choose one that writes text")
         self.model = peft.PeftModel.from_pretrained(self.model, name) if adapter else self.model
@@ -97,9 +97,9 @@ class LocalModel:
         with torch.inference_mode(), models.mixed_precision(), models.watching_memory():
             for prompt in prompts:
                 replies = [self._reply(option) for option in range(len(prompt.question.scored))]
-                shared = next(place for place, each in enumerate(zip(*replies, strict=False)) if len(set(each)) > 1)
+                shared = next(place for place, tokens in enumerate(zip(*replies, strict=False)) if len(set(tokens)) > 1)
                 tokens = torch.tensor([self._after(prompt, replies[0][:shared])], device=models.DEVICE)
-                logits = self._logits(tokens, [each[shared] for each in replies])
+                logits = self._logits(tokens, [reply[shared] for reply in replies])
                 results.append(Result("done", "ok", distribution=logits.softmax(0).tolist()))
                 advance()
         return results
@@ -134,9 +134,11 @@ class LocalModel:
     ) -> list[float]:
         """`known` and `check` have a row of answers for each respondent. It gives the loss as it went."""
         transformers.set_seed(schedule.seed)
-        layers = {name: each for name, each in self.model.named_modules() if isinstance(each, torch.nn.Linear | Conv1D)}
+        layers = {
+            name: module for name, module in self.model.named_modules() if isinstance(module, torch.nn.Linear | Conv1D)
+        }
         attention = [name for name in layers if "attn" in name or "attention" in name]
-        is_transposed = any(isinstance(each, Conv1D) for each in layers.values())
+        is_transposed = any(isinstance(layer, Conv1D) for layer in layers.values())
         lora = peft.LoraConfig(
             task_type="CAUSAL_LM", target_modules=attention or "all-linear", fan_in_fan_out=is_transposed, **LORA
         )

@@ -46,7 +46,7 @@ class Beliefs:
 
     @property
     def asked(self) -> list[int]:
-        return [each.question for each in self.rounds if each.closed_at]
+        return [panel_round.question for panel_round in self.rounds if panel_round.closed_at]
 
     def predictions(self, after_round: int | None = None) -> list[tuple[Question, Array]]:
         """For each target. Raises NotPredicted."""
@@ -67,7 +67,9 @@ def of(store: Store, study_id: str) -> Beliefs:
         if kinds(panel) and not stored:
             raise Conflict("the panel's model is not trained yet; POST /panel/training, and watch GET /panel")
         rounds = queries.rounds(reader.connection, study.pk)
-        roll = queries.roll(reader, next((each.question for each in rounds if not each.closed_at), None))
+        roll = queries.roll(
+            reader, next((panel_round.question for panel_round in rounds if not panel_round.closed_at), None)
+        )
     if not len(roll.members):
         raise Conflict("the panel has no members; upload them to /pool")
     models: dict[str, ResponseModel] = {kind: trainable(kind)(study.questions, stored[kind]) for kind in kinds(panel)}

@@ -70,17 +70,17 @@ class Elicitor:
         question = candidates[rng.integers(len(candidates))]
         if self.greedy:
             gains = self.model.gains(believed.only(sample), candidates, self.targets)
-            gains *= np.column_stack([available[each][sample] for each in candidates])
+            gains *= np.column_stack([available[candidate][sample] for candidate in candidates])
             if self.selection == "gain":  # only those with the most to tell will be asked
                 gains = np.sort(gains, axis=0)[-int(np.ceil(count * len(sample) / len(members))) :]
             question = candidates[gains.sum(axis=0).argmax()]
         rows = rng.permutation(np.flatnonzero(available[question]))
-        own = self.model.gains(believed, [question], self.targets)[:, 0]
+        gains_by_member = self.model.gains(believed, [question], self.targets)[:, 0]
         if self.selection == "gain":
-            rows = rows[np.argsort(-own[rows], kind="stable")]
+            rows = rows[np.argsort(-gains_by_member[rows], kind="stable")]
         elif self.selection == "k-means" and count < len(rows):
             rows = rows[_centres(self.helper.embed(members, self.targets)[rows], count, rng)]
-        return question, np.sort(rows[:count]), float(own[rows[:count]].sum())
+        return question, np.sort(rows[:count]), float(gains_by_member[rows[:count]].sum())
 
 
 def _centres(points: Array, count: int, rng: np.random.Generator) -> Array:

@@ -44,7 +44,7 @@ class Scores:
     by_member: Array  # accuracy after the last
 
 
-class Experiment:
+class PanelTrials:
     def __init__(self, data: Dataset, trials: int | None = None, members: int | None = None, seed: int = 0) -> None:
         self._seed = seed
         self.questions = data.questions
@@ -56,7 +56,10 @@ class Experiment:
         everyone = Members(data.attributes, answers)
         test = np.isin(data.ids, protocol.splits.get("test", []))
         known = (
-            np.isin(data.ids, [each for name, ids in protocol.splits.items() if name != "test" for each in ids]) & ~test
+            np.isin(
+                data.ids, [person_id for name, ids in protocol.splits.items() if name != "test" for person_id in ids]
+            )
+            & ~test
         )
         if not test.any() or not known.any():
             raise Invalid("protocol.json: its splits need a test list and a train list, with ids from answers.csv")
@@ -85,7 +88,7 @@ class Experiment:
         ids = rng.permutation(data.ids).tolist()
         size = min(max(len(names) // 5, 1), 5)
         draws = [rng.permutation(names).tolist() for _ in range(10)]
-        trials = [Trial(targets=each[:size], candidates=each[size:][:20]) for each in draws]
+        trials = [Trial(targets=draw[:size], candidates=draw[size:][:20]) for draw in draws]
         return Protocol(splits={"test": ids[: len(ids) // 3], "train": ids[len(ids) // 3 :]}, trials=trials)
 
     def run(
@@ -111,7 +114,7 @@ class Experiment:
             asked = list[int]()
             by_round = []
             for step in range(rounds + 1):
-                available = {each: np.ones(len(truth), bool) for each in candidates if each not in asked}
+                available = {candidate: np.ones(len(truth), bool) for candidate in candidates if candidate not in asked}
                 if step and count and available:
                     question, rows, _ = elicitor.choose(members, asked, available, count, rng)
                     invited = np.isin(np.arange(len(truth)), rows)
@@ -128,7 +131,8 @@ class Experiment:
             scores.append(by_round)
             advance()
         return Scores(
-            [dict(zip(MEASURES, each, strict=True)) for each in np.mean(scores, axis=0).tolist()], ratio(right, scored)
+            [dict(zip(MEASURES, means, strict=True)) for means in np.mean(scores, axis=0).tolist()],
+            ratio(right, scored),
         )
 
 

@@ -61,7 +61,7 @@ class GraphNetwork(Trained):
             "relations": rng.normal(0, WIDTH**-0.5, (LAYERS, RELATIONS, WIDTH, WIDTH)),
             "temperature": np.log([WIDTH / 4]),
         }
-        weights = {name: torch.tensor(each, dtype=torch.float32, requires_grad=True) for name, each in start.items()}
+        weights = {name: torch.tensor(array, dtype=torch.float32, requires_grad=True) for name, array in start.items()}
         optimiser = torch.optim.AdamW(weights.values(), LEARNING_RATE, weight_decay=DECAY)
         question = torch.tensor(options.question)
 
@@ -82,10 +82,10 @@ class GraphNetwork(Trained):
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
-        return {name: each.detach().numpy() for name, each in weights.items()}
+        return {name: tensor.detach().numpy() for name, tensor in weights.items()}
 
     def _embeddings(self, members: Members) -> tuple[dict[str, Any], Any, Any]:
-        weights = {name: torch.tensor(each) for name, each in self.arrays.items()}
+        weights = {name: torch.tensor(array) for name, array in self.arrays.items()}
         edges = members.encoded(self.personas), self.options.chosen(members.answers).toarray()
         return weights, *_pass_messages(weights, *map(torch.tensor, edges))
 

@@ -58,7 +58,7 @@ class Options:
 
 def entropy(probabilities: Sequence[Array]) -> Array:
     """For each member, summed over the questions."""
-    return np.asarray(sum(special.entr(each).sum(axis=1) for each in probabilities))
+    return np.asarray(sum(special.entr(chances).sum(axis=1) for chances in probabilities))
 
 
 class ResponseModel:
@@ -91,7 +91,7 @@ class Trained(ResponseModel):
     def train(cls, questions: Sequence[Question], people: Members, seed: int = 0) -> dict[str, Any]:
         personas = Personas.learn(people.attributes)
         arrays = cls._fit(Options(questions), people.encoded(personas), people.answers, np.random.default_rng(seed))
-        return {"personas": vars(personas), "arrays": {name: each.tolist() for name, each in arrays.items()}}
+        return {"personas": vars(personas), "arrays": {name: array.tolist() for name, array in arrays.items()}}
 
     @staticmethod
     def _fit(options: Options, attributes: Array, answers: Array, rng: np.random.Generator) -> dict[str, Array]:

@@ -44,14 +44,14 @@ class LanguageModel(ResponseModel):
 
     def predict(self, members: Members, questions: Sequence[int]) -> list[Array]:
         histories, place = _histories(members)
-        self._learn([(each, question) for each in histories for question in questions])
-        return [np.array([self._known[each, question] for each in histories])[place] for question in questions]
+        self._learn([(history, question) for history in histories for question in questions])
+        return [np.array([self._known[history, question] for history in histories])[place] for question in questions]
 
     def gains(self, members: Members, candidates: Sequence[int], targets: Sequence[int]) -> Array:
         """All that it needs is asked for at once, after the few calls that show whether the model works."""
         self.predict(members, targets)
         histories, _ = _histories(members)
-        wanted = [(each, question) for each in histories for question in candidates]
+        wanted = [(history, question) for history in histories for question in candidates]
         for history, question in list(wanted):
             for option in range(len(self._questions[question].scored)):
                 after = (*history[:question], option, *history[question + 1 :])
@@ -61,7 +61,7 @@ class LanguageModel(ResponseModel):
 
     def _learn(self, wanted: list[tuple[History, int]]) -> None:
         new = [pair for pair in dict.fromkeys(wanted) if pair not in self._known]
-        results = self._ask([_prompt(self._questions, *each) for each in new]) if new else []
+        results = self._ask([_prompt(self._questions, *pair) for pair in new]) if new else []
         for pair, result in zip(new, results, strict=True):
             if result.distribution:
                 chances = np.array(result.distribution) + SMOOTHING
@@ -96,7 +96,7 @@ def examples_of(
 def sequences(questions: Sequence[Question], answers: Array, seed: int = 0) -> Iterator[bytes]:
     """JSON lines, for fine-tuning elsewhere."""
     rng = np.random.default_rng(seed)
-    for prompt, option in (each for row in answers for each in examples_of(questions, row, rng)):
+    for prompt, option in (example for row in answers for example in examples_of(questions, row, rng)):
         turns = {"system": prompt.system, "user": prompt.user, "assistant": json.dumps({"answer": option})}
         messages = [{"role": role, "content": text} for role, text in turns.items()]
         yield json.dumps({"messages": messages}).encode() + b"\n"

@@ -63,7 +63,7 @@ class LatentClasses(Trained):
     def gains(self, members: Members, candidates: Sequence[int], targets: Sequence[int]) -> Array:
         """The mutual information of candidate and target, summed over the targets."""
         beliefs = self._beliefs(members)
-        wanted = np.vstack([self._chances(each) for each in targets])
+        wanted = np.vstack([self._chances(target) for target in targets])
         gains = np.tile(special.entr(beliefs @ wanted.T).sum(axis=1, keepdims=True), len(candidates))
         for place, question in enumerate(candidates):
             for chance in self._chances(question):
@@ -86,5 +86,5 @@ def _logit(x: Array, beliefs: Array, start: Array) -> Array:
         gradient = x.T @ (np.exp(logs) - wanted) + RIDGE * slopes
         return RIDGE * (flat @ flat) / 2 - (wanted * logs).sum(dtype=float), gradient.ravel()
 
-    found = optimize.minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 5})
-    return np.asarray(found.x.reshape(start.shape))
+    solution = optimize.minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 5})
+    return np.asarray(solution.x.reshape(start.shape))

@@ -11,7 +11,7 @@ import numpy as np
 from fieldwise.errors import Invalid
 from fieldwise.panels import adapters
 from fieldwise.panels.elicitation import trainable
-from fieldwise.panels.evaluation import Experiment
+from fieldwise.panels.evaluation import PanelTrials
 from fieldwise.panels.interface import UNKNOWN
 from fieldwise.panels.language import LanguageModel
 from fieldwise.panels.probes import Probes
@@ -24,12 +24,12 @@ WORK = "training"  # the folder for checkpoints, inside the adapter's
 @dataclass
 class Tuned:
     model: adapters.LocalModel
-    experiment: Experiment
+    experiment: PanelTrials
     out: Path
 
     @classmethod
-    def of(cls, experiment: Experiment, name: str, schedule: adapters.Schedule, out: Path, at_once: int) -> "Tuned":
-        if out.exists() and (out.is_file() or {each.name for each in out.iterdir()} - {WORK}):
+    def of(cls, experiment: PanelTrials, name: str, schedule: adapters.Schedule, out: Path, at_once: int) -> "Tuned":
+        if out.exists() and (out.is_file() or {path.name for path in out.iterdir()} - {WORK}):
             raise Invalid(f"--out: {out} is in use; name a new folder")
         if (Path(name) / "adapter_config.json").exists():
             raise Invalid("--model: this is an adapter; name its base model, or the whole one that --merge wrote")
@@ -41,7 +41,7 @@ class Tuned:
         adapters.require_few_options(questions)
         model = adapters.LocalModel(name)
         checked = len(rows) // CHECKED_ON
-        words = repr([each.written for each in questions])
+        words = repr([question.written for question in questions])
         runs.claim(out / WORK, asdict(schedule) | {"model": name}, rows.tobytes() + words.encode())
         model.tune(questions, rows[checked:], rows[:checked], schedule, out / WORK, at_once)
         return cls(model, experiment, out)

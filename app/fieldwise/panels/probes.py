@@ -25,9 +25,9 @@ class Probes:
 
     def measure(self, model: ResponseModel, attributes: bool = True) -> dict[str, float]:
         members = self._members if attributes else Members([{}] * len(self._truth), self._members.answers)
-        by_target = {each: np.flatnonzero(self._targets == each) for each in np.unique(self._targets).tolist()}
-        found = [model.predict(members.only(rows), [target])[0] for target, rows in by_target.items()]
-        widest = max(each.shape[1] for each in found)
-        chances = np.vstack([np.pad(each, ((0, 0), (0, widest - each.shape[1]))) for each in found])
+        by_target = {target: np.flatnonzero(self._targets == target) for target in np.unique(self._targets).tolist()}
+        predicted = [model.predict(members.only(rows), [target])[0] for target, rows in by_target.items()]
+        widest = max(array.shape[1] for array in predicted)
+        chances = np.vstack([np.pad(array, ((0, 0), (0, widest - array.shape[1]))) for array in predicted])
         truth = self._truth[np.concatenate(list(by_target.values()))]
         return dict(zip(MEASURES, map(float, score(chances, truth)), strict=True))

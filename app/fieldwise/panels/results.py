@@ -28,17 +28,17 @@ def status(reader: StudyReader, caller: Caller) -> schemas.PanelStatus:
     state, detail = stored or ("untrained" if kinds(panel_of(study)) else "ready", None)
     rounds = [
         schemas.Round(
-            number=each.number,
-            question_id=study.questions[each.question].id,
-            state="closed" if each.closed_at else "open",
-            expected_gain=each.gain,
-            invited=each.invited,
-            answered=reader.tallies.unit(study.unit_of[each.question]).answered,
-            opened_at=timestamp(each.opened_at),
-            closed_at=each.closed_at and timestamp(each.closed_at),
-            shares=each.shares and _disclosed(schemas.Shares(**each.shares), min_base(study, caller)),
+            number=held.number,
+            question_id=study.questions[held.question].id,
+            state="closed" if held.closed_at else "open",
+            expected_gain=held.gain,
+            invited=held.invited,
+            answered=reader.tallies.unit(study.unit_of[held.question]).answered,
+            opened_at=timestamp(held.opened_at),
+            closed_at=held.closed_at and timestamp(held.closed_at),
+            shares=held.shares and _disclosed(schemas.Shares(**held.shares), min_base(study, caller)),
         )
-        for each in queries.rounds(reader.connection, study.pk)
+        for held in queries.rounds(reader.connection, study.pk)
     ]
     members = reader.tallies.people("upload").n + reader.tallies.people("respondent").n
     return schemas.PanelStatus(state=state, detail=detail, members=members, rounds=rounds)
@@ -64,8 +64,8 @@ def shares_of(believed: Beliefs, after_round: int | None = None) -> schemas.Shar
 
 def shares(store: Store, study_id: str, caller: Caller) -> schemas.Shares:
     believed = beliefs.of(store, study_id)
-    found = beliefs.when_predicted(store, study_id, lambda: shares_of(believed), READ_SECONDS)
-    return _disclosed(found, min_base(believed.reader.study, caller))
+    predicted = beliefs.when_predicted(store, study_id, lambda: shares_of(believed), READ_SECONDS)
+    return _disclosed(predicted, min_base(believed.reader.study, caller))
 
 
 def members(store: Store, study_id: str, caller: Caller, offset: int, limit: int) -> schemas.MemberPage:

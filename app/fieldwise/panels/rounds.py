@@ -73,7 +73,9 @@ def open_round(store: Store, study_id: str, actor: str) -> schemas.Invitations:
     with store.write(study_id) as tx:
         if len(queries.rounds(tx.connection, tx.row.pk)) != len(state.rounds) or tx.row.pk != study_row.pk:
             raise Conflict("another round has just been opened; read it with GET /panel")
-        invited = [each for each in tx.by_number(roll.numbers[rows].tolist()).values() if unit not in each.assignments]
+        invited = [
+            member for member in tx.by_number(roll.numbers[rows].tolist()).values() if unit not in member.assignments
+        ]
         for record in invited:
             with tx.changing(record, unit):
                 tx.add_draw(record, unit, "invited", "round")
@@ -89,11 +91,11 @@ def close_round(store: Store, study_id: str, number: int, actor: str) -> schemas
         rounds = queries.rounds(tx.connection, tx.row.pk)
         stored = _round(rounds, number)
         c = tables.assignments.c
-        ours = (tables.rounds.c.study == tx.row.pk) & (tables.rounds.c.number == number)
+        is_this_round = (tables.rounds.c.study == tx.row.pk) & (tables.rounds.c.number == number)
         if not stored.closed_at:
             waiting = (c.study == tx.row.pk) & (c.unit == tx.study.unit_of[stored.question]) & c.closed_at.is_(None)
             tx.connection.execute(sa.update(tables.assignments).where(waiting).values(closed_at=tx.now))
-            tx.connection.execute(sa.update(tables.rounds).where(ours).values(closed_at=tx.now))
+            tx.connection.execute(sa.update(tables.rounds).where(is_this_round).values(closed_at=tx.now))
             tx.audit(actor, "close round", number=number)
     if not stored.shares:
         with suppress(FieldwiseError):  # a model that is down must not keep the round open; a worker will see to it
@@ -109,12 +111,14 @@ def _store_shares(store: Store, state: Beliefs) -> None:
     """For each closed round that has none."""
     study = state.reader.study
     c = tables.rounds.c
-    for each in state.rounds:
-        if each.closed_at and not each.shares:
-            shares = results.shares_of(state, each.number).model_dump()
+    for panel_round in state.rounds:
+        if panel_round.closed_at and not panel_round.shares:
+            shares = results.shares_of(state, panel_round.number).model_dump()
             with store.write(study.id) as tx:
-                ours = sa.update(tables.rounds).where(c.study == study.pk, c.number == each.number, c.shares.is_(None))
-                tx.connection.execute(ours.values(shares=shares))
+                statement = sa.update(tables.rounds).where(
+                    c.study == study.pk, c.number == panel_round.number, c.shares.is_(None)
+                )
+                tx.connection.execute(statement.values(shares=shares))
 
 
 def plan(store: Store, study_id: str) -> float:
@@ -122,7 +126,7 @@ def plan(store: Store, study_id: str) -> float:
     with store.read(study_id) as reader:
         tick = reader.row.tick
         predicts = panel_of(reader.study).language_model
-        lacking = any(each.closed_at and not each.shares for each in queries.rounds(reader.connection, reader.row.pk))
+        lacking = any(held.closed_at and not held.shares for held in queries.rounds(reader.connection, reader.row.pk))
     if predicts or lacking:
         try:
             state = beliefs.of(store, study_id)
@@ -145,10 +149,10 @@ def _round(rounds: Sequence[Any], number: int) -> Any:
 
 def invitations(store: Store, study_id: str, number: int) -> schemas.Invitations:
     with store.read(study_id) as reader:
-        found = _round(results.status(reader, SERVICE).rounds, number)
+        panel_round = _round(results.status(reader, SERVICE).rounds, number)
         study = reader.study
         c = tables.assignments.c
-        drawn = (c.study == study.pk) & (c.unit == study.unit_numbers[found.question_id]) & (c.source == "round")
+        drawn = (c.study == study.pk) & (c.unit == study.unit_numbers[panel_round.question_id]) & (c.source == "round")
         people = reader.connection.scalars(sa.select(c.person).where(drawn).order_by(c.person)).all()
         rows = among(reader.connection, tables.people.c.person, people, study.pk, through="id")
-    return schemas.Invitations(**vars(found), invitations=[row.id for row in rows])
+    return schemas.Invitations(**vars(panel_round), invitations=[row.id for row in rows])

@@ -54,25 +54,27 @@ def kinds(panel: Panel) -> set[str]:
 
 
 def from_json(study: Study, body: Any) -> list[Respondent]:
-    found = []
+    earlier_people = []
     for where, _, item in people.listed(body, "respondents"):
-        each = validated(Earlier, item, where)
-        call = Call(respondent_id="earlier", attributes=each.attributes, answers=each.answers)
+        earlier = validated(Earlier, item, where)
+        call = Call(respondent_id="earlier", attributes=earlier.attributes, answers=earlier.answers)
         try:
             given = answers.read_all(study, call)
-            found.append((profiles.check(study, call).attributes, [(number, *said) for number, said in given.items()]))
+            earlier_people.append(
+                (profiles.check(study, call).attributes, [(number, *said) for number, said in given.items()])
+            )
         except Invalid as error:
             raise Invalid(where + error.detail) from None
-    return found
+    return earlier_people
 
 
 def from_table(reader: StudyReader, file: File, options: AnswerOptions) -> tuple[list[Respondent], list[str]]:
     """The respondents, and notes on what was assumed or left out."""
     plan = responses.read(reader, file, options)
     notes = plan.notes + encodings.remarks(plan.encoding)
-    notes += [f"Left out row {each.row}: {each.reason}." for each in plan.left_out[:20]]
+    notes += [f"Left out row {refusal.row}: {refusal.reason}." for refusal in plan.left_out[:20]]
     notes += [f"Columns not read: {', '.join(plan.ignored_columns)}."] if plan.ignored_columns else []
-    return [(each["profile"]["attributes"], each["values"]) for each in plan.entries if each["values"]], notes
+    return [(entry["profile"]["attributes"], entry["values"]) for entry in plan.entries if entry["values"]], notes
 
 
 def submit(store: Store, study: Study, respondents: list[Respondent], actor: str) -> None:
@@ -110,15 +112,15 @@ def run(store: Store, study_id: str) -> None:
     """The claim is renewed while the models train, so another worker takes over only if this one dies."""
     with store.write(study_id) as tx:
         study = tx.study
-        ours = panels.c.study == tx.row.pk
-        claim = sa.update(panels).where(ours, _UNCLAIMED).values(claimed_until=tx.now + CLAIM_SECONDS)
+        is_of_study = panels.c.study == tx.row.pk
+        claim = sa.update(panels).where(is_of_study, _UNCLAIMED).values(claimed_until=tx.now + CLAIM_SECONDS)
         if (upload := tx.connection.scalar(claim.returning(panels.c.upload), {"now": tx.now})) is None:
             return
         known = earlier(tx.connection, study.pk)
 
     def update(**values: Any) -> None:
         with store.database.write() as connection:
-            connection.execute(sa.update(panels).where(ours, panels.c.upload == upload).values(values))
+            connection.execute(sa.update(panels).where(is_of_study, panels.c.upload == upload).values(values))
 
     def learn() -> dict[str, Any]:
         try:

@@ -59,7 +59,8 @@ class CallLoop:
         self._caller = Gateway(shared.name, shared.gate)
 
     async def run(self, studies_waiting: Callable[[], list[str]]) -> None:
-        began = renewed = time.monotonic()
+        began = time.monotonic()
+        renewed = began
         looked = -LOOK_SECONDS
         async with self._caller:
             while True:
@@ -91,7 +92,9 @@ class CallLoop:
         """The studies that have waited longest go next, so that a large backlog does not hold up a small study."""
         for _ in range(len(self._studies)):
             free = self._width - len(self._calls)
-            chosen = heapq.nsmallest(-(-free // LEAST_CLAIM), self._studies, lambda each: self._last_turns.get(each, 0))
+            chosen = heapq.nsmallest(
+                -(-free // LEAST_CLAIM), self._studies, lambda turn_key: self._last_turns.get(turn_key, 0)
+            )
             if not chosen:
                 return
             self._last_turns.update(dict.fromkeys(chosen, time.monotonic()))
@@ -122,7 +125,9 @@ class CallLoop:
         settle = partial(outbox.settle, name=self._name, results=results)
         outcomes = await self._in_each({job.study_id for job in done.values()}, settle)
         waiting = {
-            name for name, each in outcomes.items() if isinstance(each, Unavailable) and not self._stopping.is_set()
+            name
+            for name, outcome in outcomes.items()
+            if isinstance(outcome, Unavailable) and not self._stopping.is_set()
         }
         for task in (task for task, job in done.items() if job.study_id not in waiting):
             self._at_gate.discard(self._calls.pop(task))

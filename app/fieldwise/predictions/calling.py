@@ -115,7 +115,9 @@ def _retry_after(headers: httpx.Headers, error: Any) -> float | None:
         lambda: float(headers["retry-after-ms"]) / 1000,
         lambda: float(headers["retry-after"]),
         lambda: email.utils.parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
-        lambda: max(float(each["retryDelay"].removesuffix("s")) for each in error["details"] if "retryDelay" in each),
+        lambda: max(
+            float(detail["retryDelay"].removesuffix("s")) for detail in error["details"] if "retryDelay" in detail
+        ),
     )
     for reader in readers:
         try:

@@ -20,7 +20,7 @@ async def check(model: Model) -> tuple[bool, str]:
     began = time.monotonic()
     (result,) = await asker.results([prompts.build(QUESTION, {"habits": "drinks tea every morning"}, [])])
     if result.action != "done":
-        advice = "; raise max_output_tokens" * (result.outcome == "cut_off")
+        advice = "; raise max_output_tokens" if result.outcome == "cut_off" else ""
         return False, result.cause or f"it replied, but the outcome was {result.outcome}{advice}"
     supports = {
         "a schema": "schema" in asker.features,
@@ -28,5 +28,5 @@ async def check(model: Model) -> tuple[bool, str]:
         "logprobs": result.distribution,
     }
     listed = ", ".join(f"{name}: {'yes' if present else 'no'}" for name, present in supports.items())
-    unpriced = "; it has no prices, so only the limit on calls applies" * (model.input_price is None)
+    unpriced = "; it has no prices, so only the limit on calls applies" if model.input_price is None else ""
     return True, f"answered in {time.monotonic() - began:.1f} s; {listed}{unpriced}"

@@ -55,9 +55,9 @@ def renew(tx: StudyTransaction, name: str, jobs: Sequence[Job]) -> None:
 def settle(tx: StudyTransaction, name: str, results: Sequence[tuple[Job, Result]]) -> None:
     """Those of the results that are this study's. It may have been deleted, and its id used again."""
     with changing_usage(tx) as usage, changing_holds(tx) as holds:
-        ours = [(job, result) for job, result in results if job.study == tx.row.pk]
+        of_study = [(job, result) for job, result in results if job.study == tx.row.pk]
         source = _source(tx, name)
-        for (job, result), row in zip(ours, source.still_wanted([job.key for job, _ in ours]), strict=True):
+        for (job, result), row in zip(of_study, source.still_wanted([job.key for job, _ in of_study]), strict=True):
             usage.charge(job.request.model, result)
             if result.action not in ("unsent", "unsupported"):
                 usage.count(result.outcome)

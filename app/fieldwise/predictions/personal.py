@@ -81,13 +81,15 @@ def prompt_for(study: Study, record: Record, question: int, route: dict[str, Any
 def _as_asked(study: Study, record: Record, number: int) -> Scalar:
     """Piped, and after the screens of its unit that they would have read."""
     question = study.predicted[number]
-    screens = study.routing.screens_before(number)
-    if not (screens or question.fills or number in study.routing.pipes):
+    screens = study.skip_logic.screens_before(number)
+    if not (screens or question.fills or number in study.skip_logic.pipes):
         return question
     facts = replace(facts_of(study, record), attributes=record.person.attributes)
     presenter = Presenter(facts, "")
-    read = [presenter.filled(each, study.questions[each].text) for each in (*filter(facts.shows, screens), number)]
-    options = [each.model_copy(update={"label": presenter.filled(number, each.label)}) for each in question.options]
+    read = [presenter.filled(shown, study.questions[shown].text) for shown in (*filter(facts.shows, screens), number)]
+    options = [
+        option.model_copy(update={"label": presenter.filled(number, option.label)}) for option in question.options
+    ]
     fields: dict[str, Any] = {name: getattr(question, name) for name in type(question).model_fields}
     fields |= {"text": "\n".join(read), "options": options}
     return type(question).model_construct(**fields)
@@ -115,16 +117,16 @@ class PersonalPredictions:
         """Paired rows go first. A request that has been made before is not paid for again."""
         tx = self._tx
         study = self._tx.study
-        found = due(tx, self._name, PAIRED, min(limit, usage.room(tx, pool=False)))
-        found += due(tx, self._name, POOL, min(limit, usage.room(tx, pool=True)) - len(found))
+        claimed = due(tx, self._name, PAIRED, min(limit, usage.room(tx, pool=False)))
+        claimed += due(tx, self._name, POOL, min(limit, usage.room(tx, pool=True)) - len(claimed))
         requests = [
             Request(model, prompt_for(study, record, row.question, row.route), self.pinned.features)
-            for record, row in found
+            for record, row in claimed
         ]
         digests = [study.keyed_hash(request.digest) for request in requests]
         twins = self._twins(digests)
         jobs = []
-        for (_, row), request, digest in zip(found, requests, digests, strict=True):
+        for (_, row), request, digest in zip(claimed, requests, digests, strict=True):
             twin = twins.get(digest)
             if twin is None:
                 row.request = digest
@@ -138,25 +140,27 @@ class PersonalPredictions:
                 usage.count("cached")
             else:
                 self.release(row, tx.now + TWIN_SECONDS)
-        return jobs, len(found)
+        return jobs, len(claimed)
 
     def _twins(self, digests: list[str]) -> dict[str, Any]:
         """Rows that have sent the same request, and have its answer or are waiting for it."""
         if not digests:
             return {}
         query = sa.select(rows.request, rows.state, rows.due, rows.value, rows.distribution)
-        found = self._tx.connection.execute(query.where(rows.request.is_not(None), rows.request.in_(digests)))
-        return {row.request: row for row in found if row.state == "done" or row.due > self._tx.now}
+        requested = self._tx.connection.execute(query.where(rows.request.is_not(None), rows.request.in_(digests)))
+        return {row.request: row for row in requested if row.state == "done" or row.due > self._tx.now}
 
     def renew(self, keys: Sequence[RowKey]) -> None:
         common = {"its_study": self._tx.row.pk, "until": self._tx.now + CLAIM_SECONDS}
-        each = [{f"its_{name}": value for name, value in key._asdict().items()} | common for key in keys]
-        self._tx.connection.execute(_RENEW, each)
+        renewals = [{f"its_{name}": value for name, value in key._asdict().items()} | common for key in keys]
+        self._tx.connection.execute(_RENEW, renewals)
 
     def still_wanted(self, keys: Sequence[RowKey]) -> list[Prediction | None]:
         records = self._tx.by_number(key.person for key in keys)
-        found = (records[p].prediction(question, version) if p in records else None for p, question, version in keys)
-        return [row if row and row.state == "pending" else None for row in found]
+        predictions = (
+            records[p].prediction(question, version) if p in records else None for p, question, version in keys
+        )
+        return [row if row and row.state == "pending" else None for row in predictions]
 
     def release(self, row: Prediction, due: float) -> None:
         row.request = None

@@ -10,7 +10,7 @@ from fieldwise.records import queries
 from fieldwise.records.remaining import share_done
 from fieldwise.records.rows import POOL, Origin, Person, Record
 from fieldwise.records.store import Store, StudyReader
-from fieldwise.records.summary import Summary
+from fieldwise.records.summary import TallyMoments
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.stats.pools import pool_sizes
 from fieldwise.studies.study import Study
@@ -35,7 +35,7 @@ def shortfalls(reader: StudyReader) -> dict[int, Shortfall]:
     definition = reader.study.definition
     if study.queue is None or not definition.pool_size:
         return {}
-    moments, verdict = Summary(study, tallies, study.version).moments()
+    moments, verdict = TallyMoments(study, tallies, study.version).moments()
     sizes = pool_sizes(moments, study.design, definition.pool_size)
     uploaded = tallies.people("upload")
     respondents = tallies.people("respondent")
@@ -71,7 +71,7 @@ def unplanned(reader: StudyReader) -> int:
     if reader.row.backfilled is not None or study.predictors.active:
         asked = sum(reader.tallies.unit(study.unit_of[number]).assigned for number in study.pooled)
         behind = max(asked - sum(reader.tallies.jobs(q, study.version).total for q in study.items), 1)
-    return behind + sum(each.count for each in shortfalls(reader).values())
+    return behind + sum(shortfall.count for shortfall in shortfalls(reader).values())
 
 
 def plan(store: Store, study_id: str) -> float:
@@ -109,7 +109,7 @@ def _pick(reader: StudyReader, short: dict[int, Shortfall]) -> dict[int, list[in
     study = reader.study
     after = ""
     total = 0
-    left = {question: each.count for question, each in short.items()}
+    left = {question: shortfall.count for question, shortfall in short.items()}
     picks: dict[int, list[int]] = {}
     while left and total < ROWS_AT_ONCE and (page := queries.people_by_rank(reader.connection, study, after, 200)):
         after = page[-1].rank
@@ -121,7 +121,7 @@ def _pick(reader: StudyReader, short: dict[int, Shortfall]) -> dict[int, list[in
             through="version",
         )
         taken = {(person, question) for _, person, question, version in rows if version == study.version}
-        for person in (Person(*each) for each in page):
+        for person in (Person(*row) for row in page):
             if not _may_join(study, person) or total >= ROWS_AT_ONCE:
                 continue
             number = person.person
@@ -168,7 +168,7 @@ def _switch(tx: StudyTransaction, revision: int) -> bool:
     study = tx.study
     staying = {}
     for question, version in study.predictors.active.items():
-        old, new = (tx.tallies.jobs(question, each) for each in (version, study.version))
+        old, new = (tx.tallies.jobs(question, counted_version) for counted_version in (version, study.version))
         wanted = new.count("done") + new.count("pending") if study.queue else old.count("done")
         if not new.count("done") or new.count("done") < CAUGHT_UP * wanted:
             staying[question] = version

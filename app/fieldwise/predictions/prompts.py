@@ -50,7 +50,9 @@ def build(
         lines.append("- nothing is known")
     if history:
         lines += ["", "What they said in earlier surveys:"]
-        lines += [f"- Asked {_quoted(each['question'])}, they said {_quoted(each['answer'])}" for each in history]
+        lines += [
+            f"- Asked {_quoted(earlier['question'])}, they said {_quoted(earlier['answer'])}" for earlier in history
+        ]
     lines += ["", f"Question: {question.text_or_id}", *question.prompt.lines]
     lines += ["", f'Reply with JSON only: {{"answer": <{question.prompt.wanted}>}}']
     return Prompt(f"{TASK}\n\n{instructions}".strip(), "\n".join(lines), question)

@@ -29,7 +29,7 @@ UNNAMED = "some_parameter"
 FEW_LOGPROBS = "few_logprobs"
 # What to try leaving out when an endpoint does not say what it refuses: each alone, then each pair, and so on.
 _SUSPECTS = ("logprobs", "schema", "temperature", "max_tokens")
-_TRIES = [set(each) for size in range(len(_SUSPECTS) + 1) for each in combinations(_SUSPECTS, size)]
+_TRIES = [set(dropped) for size in range(len(_SUSPECTS) + 1) for dropped in combinations(_SUSPECTS, size)]
 
 
 def after_refusal(features: Collection[str], refused: str) -> list[str]:
@@ -37,9 +37,9 @@ def after_refusal(features: Collection[str], refused: str) -> list[str]:
     if refused == "top_logprobs":
         return [*features, FEW_LOGPROBS]
     if refused != UNNAMED:
-        return [each for each in features if each != refused]
+        return [feature for feature in features if feature != refused]
     left_out = _TRIES[min(_TRIES.index(set(_SUSPECTS).difference(features)) + 1, len(_TRIES) - 1)]
-    return [each for each in dict.fromkeys([*features, *_SUSPECTS]) if each not in left_out]
+    return [feature for feature in dict.fromkeys([*features, *_SUSPECTS]) if feature not in left_out]
 
 
 @dataclass(frozen=True)

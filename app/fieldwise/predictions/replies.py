@@ -50,7 +50,7 @@ def dig(data: Any, *path: str | int) -> Any:
 def read(request: Request, body: Any) -> Result:
     def count(*names: str) -> int:
         counts = (dig(body, "usage", name) for name in names)
-        return sum(each for each in counts if isinstance(each, int) and 0 <= each < 10**8)
+        return sum(count for count in counts if isinstance(count, int) and 0 <= count < 10**8)
 
     if request.anthropic:
         blocks = body["content"] if isinstance(body.get("content"), list) else []
@@ -91,8 +91,8 @@ def _interpret(request: Request, text: str, stop: str, tokens: Any) -> tuple[str
     if stop in ("length", "max_tokens", "model_context_window_exceeded") or "<think>" in text:
         return "cut_off", None, None
     try:
-        (found,) = set(_OBJECT.findall(text))  # a model without a schema may wrap it in a code fence
-        answer = pydantic_core.from_json(found)["answer"]
+        (object_text,) = set(_OBJECT.findall(text))  # a model without a schema may wrap it in a code fence
+        answer = pydantic_core.from_json(object_text)["answer"]
     except (ValueError, KeyError):
         return "not_json", None, None
     question = request.prompt.question
@@ -122,11 +122,11 @@ def _distribution(tokens: Any, answer: int, options: int) -> list[float] | None:
     if not isinstance(alternatives, list):
         return None
     numbers = {str(number): number for number in range(options)}
-    by_token = {str(dig(each, "token")): dig(each, "logprob") for each in [tokens[place], *alternatives]}
+    by_token = {str(dig(candidate, "token")): dig(candidate, "logprob") for candidate in [tokens[place], *alternatives]}
     mass = [0.0] * options
     for token, logprob in by_token.items():
         number = numbers.get(token.strip().lstrip('": ').rstrip("}\n "))
         if number is not None and isinstance(logprob, int | float) and logprob <= 0:
             mass[number] += math.exp(max(logprob, -700))
     total = sum(mass)
-    return [each / total for each in mass] if mass[answer] and total > LEAST_OPTION_MASS else None
+    return [chance / total for chance in mass] if mass[answer] and total > LEAST_OPTION_MASS else None

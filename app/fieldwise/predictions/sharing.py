@@ -105,8 +105,10 @@ class SharedPrompts:
         self._tx.connection.execute(claimed.values(due=self._tx.now + CLAIM_SECONDS))
 
     def still_wanted(self, keys: Sequence[str]) -> list[SharedPrompt | None]:
-        found = stored(self._tx, keys)
-        return [found[key] if key in found and found[key].state == "pending" else None for key in keys]
+        rows_by_key = stored(self._tx, keys)
+        return [
+            rows_by_key[key] if key in rows_by_key and rows_by_key[key].state == "pending" else None for key in keys
+        ]
 
     def release(self, row: SharedPrompt, due: float) -> None:
         row.due = due

@@ -8,18 +8,18 @@ from fieldwise.records import contributions
 from fieldwise.records.transaction import Edition, StudyTransaction
 from fieldwise.settings import Settings
 from fieldwise.studies.definitions import ROUTER, SUPPLIED, Definition
-from fieldwise.studies.predictors import PinnedModel, Predictor, Predictors
+from fieldwise.studies.predictors import PinnedModel, Predictors, PredictorVersion
 
 FIELDS = {"model", "instructions", "history_size", "model_sees"}  # of a definition, that make its predictor
 
 
-def named_by(definition: Definition, settings: Settings) -> Predictor | None:
+def named_by(definition: Definition, settings: Settings) -> PredictorVersion | None:
     """The predictor that a definition asks for, if the operator's settings can provide it."""
     if definition.model is None:
         return None
     if definition.model != SUPPLIED and not definition.model.startswith(ROUTER):
         settings.model(definition.model)
-    return Predictor(**definition.model_dump(include=FIELDS))
+    return PredictorVersion(**definition.model_dump(include=FIELDS))
 
 
 def revise(tx: StudyTransaction, edition: Edition, settings: Settings) -> None:
@@ -34,7 +34,7 @@ def revise(tx: StudyTransaction, edition: Edition, settings: Settings) -> None:
         start(tx, named_by(definition, settings), edition)
 
 
-def start(tx: StudyTransaction, predictor: Predictor | None, edition: Edition | None = None) -> None:
+def start(tx: StudyTransaction, predictor: PredictorVersion | None, edition: Edition | None = None) -> None:
     """Each question keeps its present version until the planner finds that the new one has caught up."""
     study = tx.study
     in_use = {question: study.active_version(question) for question in study.items}

@@ -17,8 +17,11 @@ def _waiting_query() -> sa.Select[*tuple[Any, ...]]:
     first = sa.select(rows.queue).where(PENDING, rows.study == studies.c.pk, rows.queue > sa.bindparam("after"))
     queue = first.order_by(rows.queue).limit(1).scalar_subquery().label("queue")
     study_rows = sa.select(studies.c.pk, studies.c.id, studies.c.holds, queue).subquery()
-    ours = sa.select(rows.due).where(PENDING, rows.study == study_rows.c.pk, rows.queue == study_rows.c.queue)
-    dues = (ours.where(rows.priority == each).order_by(rows.due).limit(1).scalar_subquery() for each in (PAIRED, POOL))
+    of_queue = sa.select(rows.due).where(PENDING, rows.study == study_rows.c.pk, rows.queue == study_rows.c.queue)
+    dues = (
+        of_queue.where(rows.priority == priority).order_by(rows.due).limit(1).scalar_subquery()
+        for priority in (PAIRED, POOL)
+    )
     return sa.select(study_rows.c.id, study_rows.c.holds, study_rows.c.queue, *dues).where(
         study_rows.c.queue.is_not(None)
     )
@@ -36,14 +39,14 @@ _PANELS_WAITING = sa.select(studies.c.id, studies.c.holds, _SHARED_DUE).where(_S
 
 def waiting(store: Store, now: float) -> list[tuple[str, str]]:
     """Each queue and study that has rows due and is not held. It takes one query a queue, and scans no backlog."""
-    found = {}
+    is_free = {}
     after = ""
     with store.database.read() as connection:
         while study_rows := connection.execute(_WAITING, {"after": after}).all():
             after = min(study_row.queue for study_row in study_rows)
             for study_id, holds, queue, *dues in study_rows:
                 if any(due is not None and due <= now for due in dues):
-                    found[queue, study_id] = not Holds.of(holds).is_held(queue, now)
+                    is_free[queue, study_id] = not Holds.of(holds).is_held(queue, now)
         for study_id, holds, queue in connection.execute(_PANELS_WAITING, {"now": now}):
-            found[queue, study_id] = not Holds.of(holds).is_held(queue, now)
-    return [pair for pair, free in found.items() if free]
+            is_free[queue, study_id] = not Holds.of(holds).is_held(queue, now)
+    return [pair for pair, free in is_free.items() if free]

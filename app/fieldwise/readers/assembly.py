@@ -19,7 +19,8 @@ class Assembly:
         self._module = ""
         self._reason = ""
         self._missed: str | None = None  # a screen that was lost, while the questions may be about it
-        self._asked_since = self._break_due = False
+        self._asked_since = False
+        self._break_due = False
 
     def start_module(self, name: str, shown_if: Logic | Lost, shuffle_with: str | None = None) -> None:
         self._module = name
@@ -93,7 +94,7 @@ class Assembly:
     def finish(self) -> None:
         result = self._result
         used = {question["module"] for question in self._result.questions}
-        result.modules = [each for each in result.modules if each["id"] in used and len(each) > 1]
+        result.modules = [module for module in result.modules if module["id"] in used and len(module) > 1]
         for arm in (arm for experiment in result.experiments for arm in experiment["arms"] if "order" in arm):
             arm["order"] = [name for name in arm["order"] if name in used]
 

@@ -24,11 +24,15 @@ def _as_json(file: File) -> Any:
 
 def own_definition(file: File) -> dict[str, Any] | None:
     """The file's fields, if it is a study definition or a list of questions in Fieldwise's own form."""
-    found = _as_json(file)
-    found = {"questions": found} if isinstance(found, list) else found or {}
-    questions = found.get("questions")
-    ours = isinstance(questions, list) and any(isinstance(each, dict) and "id" in each for each in questions)
-    return {name: value for name, value in found.items() if name != "state"} if ours else None  # a saved reply has one
+    fields = _as_json(file)
+    fields = {"questions": fields} if isinstance(fields, list) else fields or {}
+    questions = fields.get("questions")
+    is_definition = isinstance(questions, list) and any(
+        isinstance(question, dict) and "id" in question for question in questions
+    )
+    return (
+        {name: value for name, value in fields.items() if name != "state"} if is_definition else None
+    )  # a saved reply has one
 
 
 def read_questionnaire(

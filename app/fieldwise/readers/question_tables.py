@@ -77,7 +77,7 @@ def read(file: reading.File) -> Questionnaire:
 
 
 class _Sheet:
-    def __init__(self, table: reading.Table, result: Questionnaire) -> None:
+    def __init__(self, table: reading.Spreadsheet, result: Questionnaire) -> None:
         self.table = table
         self._result = result
         self.columns = {field: table.column(*names) for field, names in NAMES.items()}
@@ -146,7 +146,7 @@ class _Sheet:
     def _lists(self, row: reading.TableRow, field: str, example: str) -> dict[str, list[str]]:
         """As in Agree: 4|5; Disagree: 1|2. Each may have its own line instead."""
         cell = self.cell(row, field)
-        entries = [each.partition(":") for each in cell.split("\n" if "\n" in cell else ";") if each.strip()]
+        entries = [entry.partition(":") for entry in cell.split("\n" if "\n" in cell else ";") if entry.strip()]
         if not all(name.strip() and colon for name, colon, _ in entries):
             raise self.table.error(row[0], f"write it like {example}", self.columns[field])
         return {name.strip(): [part.strip() for part in parts.split("|")] for name, _, parts in entries}
@@ -154,7 +154,8 @@ class _Sheet:
     def _nets(self, row: reading.TableRow, options: list[Fields]) -> dict[str, list[float]]:
         nets = self._lists(row, "nets", "Agree: 4|5; Disagree: 1|2")
         return {
-            name: [each["value"] for each in self._named(row, "nets", options, parts)] for name, parts in nets.items()
+            name: [option["value"] for option in self._named(row, "nets", options, parts)]
+            for name, parts in nets.items()
         }
 
     def experiment(self, name: str, rows: list[reading.TableRow]) -> Fields:
@@ -179,13 +180,13 @@ class _Sheet:
         if text := self._condition(row, "screen_out_if"):
             self._result.screen_out_if.append(text)
         stated: Fields = {"core": self._flag(row, "core")} if self.cell(row, "core") else {}
-        own = [self._condition(row, "show_if")]
+        conditions = [self._condition(row, "show_if")]
         text = self._condition(row, "ask_if")
         if not question["module"] or question["module"] not in self._modules:
             stated |= {"ask_if": text} if text else {}
         elif text != self._modules[question["module"]].get("ask_if"):
-            own.append(text)
-        texts = list(dict.fromkeys(filter(None, own)))
+            conditions.append(text)
+        texts = list(dict.fromkeys(filter(None, conditions)))
         question["ask_if"] = " and ".join(f"({text})" if len(texts) > 1 else text for text in texts) or None
         if not question["module"] and any(stated.values()):
             question["module"] = question["id"]
@@ -208,16 +209,21 @@ class _Sheet:
         ids = {question["id"] for question in self._result.questions}
         result.modules = [{"id": name} | fields for name, fields in self._modules.items() if any(fields.values())]
         spellings: dict[str, str] = {}
-        for name in (each["module"] for each in result.questions if "module" in each and result.modules):
+        for name in (question["module"] for question in result.questions if "module" in question and result.modules):
             if (first := spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().strip("."), name)) != name:
                 raise Invalid(
                     f"the modules {quoted(first)} and {quoted(name)} look like one; spell them alike", self.table.name
                 )
-        ids |= {name for each in result.experiments for name in Experiment.model_validate(each).names}
+        ids |= {name for experiment in result.experiments for name in Experiment.model_validate(experiment).names}
         ids |= {
-            option["specify"] for each in result.questions for option in each.get("options", ()) if "specify" in option
+            option["specify"]
+            for question in result.questions
+            for option in question.get("options", ())
+            if "specify" in option
         }
-        for name in dict.fromkeys(name for each in self._conditions for name in each.reads if name not in ids):
+        for name in dict.fromkeys(
+            name for condition in self._conditions for name in condition.reads if name not in ids
+        ):
             result.note(
                 name, "a condition reads it, and it is not a question, so declare it as an attribute or a group"
             )
@@ -234,17 +240,17 @@ class _Sheet:
 
     def _listed_options(self, question_id: str, row: reading.TableRow) -> list[Fields]:
         labels = [row[1][place] for place in self._spread if row[1][place]] or self._split(row, "options")
-        valued = [found for label in labels if (found := _VALUED.fullmatch(label))]
+        valued = [match for label in labels if (match := _VALUED.fullmatch(label))]
         if valued and len(valued) < len(labels):
             raise self.table.error(row[0], "give every option a value, as in 1=No|2=Yes, or none of them")
-        written = [found[1] for found in valued] or labels
-        labels = [found[2] for found in valued] or labels
+        written = [match[1] for match in valued] or labels
+        labels = [match[2] for match in valued] or labels
         values = scales.values_in(written, self.table.delimiter)
         options: list[Fields] = [
             {"value": value, "label": label}
             for value, label in zip(values or range(1, len(labels) + 1), labels, strict=True)
         ]
-        is_number = [Numbers(written, self.table.delimiter).parse(each) is not None for each in written]
+        is_number = [Numbers(written, self.table.delimiter).parse(text) is not None for text in written]
         if (not all(is_number) and any(is_number)) or (not valued and values is None and scales.hides_numbers(options)):
             self._result.note_values(question_id, "some of its labels are numbers, and these are the values", options)
         for option in self._named(row, "missing", options):
@@ -273,10 +279,10 @@ class _Sheet:
             if by_value and by_label and by_value != by_label:
                 cause = f"{quoted(part)} is one option's value and another's label; give each option a row"
                 raise self.table.error(row[0], cause, self.columns[field])
-            found = by_value or by_label
-            if not found:
+            matching = by_value or by_label
+            if not matching:
                 raise self.table.error(
                     row[0], f"{quoted(part)} is not the value or label of an option", self.columns[field]
                 )
-            named += found
+            named += matching
         return named

@@ -49,8 +49,8 @@ class Questionnaire:
             self.notes.append(note)
 
     def remarks(self) -> list[str]:
-        skipped = [f"Skipped {each['id']}: {each['reason']}" for each in self.skipped]
-        notes = [f"Note on {each['id']}: {each['note']}" for each in self.notes]
+        skipped = [f"Skipped {skip['id']}: {skip['reason']}" for skip in self.skipped]
+        notes = [f"Note on {note['id']}: {note['note']}" for note in self.notes]
         return skipped + notes + encodings.remarks(self.encoding)
 
     def add(self, question: Fields, where: str | None = None, missing_stated: bool = False) -> None:
@@ -78,12 +78,12 @@ class Questionnaire:
 
     def note_order(self) -> None:
         """Say which single choices will have a mean and boxes. No file states it, so it is judged from their labels."""
-        questions = [read_question(each) for each in self.questions if each.get("options")]
-        judged = [each for each in questions if isinstance(each, SingleQuestion) and not each.expected]
-        judged = [each for each in judged if each.ordered is None and not each.nominal]
-        if scales := [each.id for each in judged if each.is_scale]:
+        questions = [read_question(question) for question in self.questions if question.get("options")]
+        judged = [question for question in questions if isinstance(question, SingleQuestion) and not question.expected]
+        judged = [question for question in judged if question.ordered is None and not question.nominal]
+        if scales := [question.id for question in judged if question.is_scale]:
             self.note(ORDER, f"taken as ordered, so tables give them a mean and boxes: {', '.join(scales)}")
-        if lists := [each.id for each in judged if not each.is_scale and len(each.scored) > 2]:
+        if lists := [question.id for question in judged if not question.is_scale and len(question.scored) > 2]:
             self.note(ORDER, f"taken as having no order; set ordered on any that is a scale: {', '.join(lists)}")
 
     def note_values(self, name: str, cause: str, options: list[Fields]) -> None:

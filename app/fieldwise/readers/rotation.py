@@ -17,17 +17,19 @@ def settle(result: Questionnaire, rotate: list[str]) -> None:
     for question in result.questions if rotate else ():
         question.setdefault("module", WHOLE)
     loose = _give_modules_to_loose_questions(result)
-    names = list(dict.fromkeys(each["module"] for each in result.questions if "module" in each))
+    names = list(dict.fromkeys(question["module"] for question in result.questions if "module" in question))
     if NONE in rotate and len(rotate) > 1 and NONE not in names:
         raise Invalid("give either none, or the modules to rotate", "rotate")
     for name in set(rotate) - {*names, NONE}:
         raise Invalid(f"there is no module {quoted(name)}; the file has {quoted(', '.join(names))}", "rotate")
-    modules = {name: {"id": name} for name in names} | {each["id"]: each for each in result.modules}
+    modules = {name: {"id": name} for name in names} | {module["id"]: module for module in result.modules}
     for name in names if rotate else ():
         modules[name]["core"] = name not in rotate
     needs_modules = _make_core(result, modules, names, guesses=not rotate)
     result.modules = [_stated(modules[name]) for name in names if len(_stated(modules[name])) > 1]
-    result.unit = "module" if needs_modules or any(each["id"] not in loose for each in result.modules) else "question"
+    result.unit = (
+        "module" if needs_modules or any(module["id"] not in loose for module in result.modules) else "question"
+    )
 
 
 def _give_modules_to_loose_questions(result: Questionnaire) -> set[str]:
@@ -49,7 +51,7 @@ def _stated(module: Fields) -> Fields:
 
 def _make_core(result: Questionnaire, modules: dict[str, Fields], names: list[str], guesses: bool) -> bool:
     """True if some module's questions make no sense apart. `guesses` is false if the user has said what rotates."""
-    questions = [read_question(each) for each in result.questions]
+    questions = [read_question(written) for written in result.questions]
     module_of = {question.id: question.module for question in questions if question.module}
 
     def make(needed: Iterable[str], cause: str) -> None:
@@ -71,7 +73,9 @@ def _make_core(result: Questionnaire, modules: dict[str, Fields], names: list[st
     answered = {question.module for question in questions if not question.is_screen}
     make((name for name in names if name not in answered), "it has nothing to answer")
     for name in names if guesses else ():
-        if purpose := purposes.guess(name, [each for each in questions if each.module == name], name == names[0]):
+        if purpose := purposes.guess(
+            name, [question for question in questions if question.module == name], name == names[0]
+        ):
             make([name], f"it seems to hold {purpose}, which everyone should get")
     for question in questions:
         others = {module_of[name] for name in question.reads if name in module_of} - {question.module}
@@ -80,11 +84,16 @@ def _make_core(result: Questionnaire, modules: dict[str, Fields], names: list[st
         make_opening(read_by(text), "a screener reads it")
     for name in reversed(names):
         read = (
-            [each for each in read_by(modules[name]["ask_if"]) if each != name] if modules[name].get("ask_if") else []
+            [needed for needed in read_by(modules[name]["ask_if"]) if needed != name]
+            if modules[name].get("ask_if")
+            else []
         )
         (make if modules[name].get("core") else make_opening)(read, f"the module {quoted(name)} depends on it")
-    specified = {option.specify for each in questions for option in each.options}
-    boxes = {each.id for each in questions if each.is_open_text} - specified  # often about the question before
+    specified = {option.specify for question in questions for option in question.options}
+    boxes = {
+        question.id for question in questions if question.is_open_text
+    } - specified  # often about the question before
     return any(
-        each.module and (each.is_screen or each.id in boxes or each.reads & module_of.keys()) for each in questions
+        question.module and (question.is_screen or question.id in boxes or question.reads & module_of.keys())
+        for question in questions
     )

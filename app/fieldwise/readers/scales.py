@@ -27,7 +27,7 @@ def values_in(labels: Sequence[str], delimiter: str | None = ",") -> list[float]
     reader = Numbers(labels, delimiter)
     bare = [reader.parse(label) for label in labels]
     if None not in bare:
-        return [each for each in bare if each is not None]
+        return [number for number in bare if number is not None]
     stated = [
         _number_in(label, reader) if number is None else number for label, number in zip(labels, bare, strict=True)
     ]
@@ -43,9 +43,9 @@ def values_in(labels: Sequence[str], delimiter: str | None = ",") -> list[float]
 
 
 def _number_in(label: str, reader: Numbers) -> float | None:
-    found = NUMBER.findall(label)
+    numbers = NUMBER.findall(label)
     try:
-        return reader.parse(found[0]) if len(found) == 1 else None
+        return reader.parse(numbers[0]) if len(numbers) == 1 else None
     except Unclear:
         return None
 
@@ -76,33 +76,33 @@ def _is_even(values: Sequence[float]) -> bool:
 
 def outside(options: list[OptionFields]) -> list[OptionFields]:
     """The options that would otherwise count as the far end of the scale, such as "don't know"."""
-    found = [option for option in options if says_no_answer(option["label"]) and not _is_midpoint(option, options)]
-    found = [option for option in found if not _is_degree_of_sureness(option, options)]
+    off_scale = [option for option in options if says_no_answer(option["label"]) and not _is_midpoint(option, options)]
+    off_scale = [option for option in off_scale if not _is_degree_of_sureness(option, options)]
     others = [option for option in options if _OTHER.fullmatch(option["label"])]
-    rest = [option for option in options if option not in found + others]
-    follows_one = found and others and options.index(found[0]) < options.index(others[0])
+    rest = [option for option in options if option not in off_scale + others]
+    follows_one = off_scale and others and options.index(off_scale[0]) < options.index(others[0])
     if follows_one or all(NUMBER.fullmatch(option["label"]) for option in rest):
-        found += others
+        off_scale += others
     for rule in (_trailing_negatives, _standing_apart):
-        found += rule([option for option in options if option not in found])
-    return [option for option in options if option in found] if len(options) - len(found) >= 2 else []
+        off_scale += rule([option for option in options if option not in off_scale])
+    return [option for option in options if option in off_scale] if len(options) - len(off_scale) >= 2 else []
 
 
 def _is_degree_of_sureness(option: OptionFields, options: list[OptionFields]) -> bool:
     """After "very sure" and "fairly sure", "not sure" is on the scale, unless it is beyond another such end."""
-    degrees = [each for each in options if _SURE.fullmatch(each["label"].strip())]
+    degrees = [option for option in options if _SURE.fullmatch(option["label"].strip())]
     if option not in degrees or len(degrees) < 3:
         return False
-    has_other_end = any(_NOT_SURE.match(each["label"].strip()) for each in degrees if each is not option)
+    has_other_end = any(_NOT_SURE.match(degree["label"].strip()) for degree in degrees if degree is not option)
     return not has_other_end or option in degrees[1:-1]
 
 
 def _is_midpoint(option: OptionFields, options: list[OptionFields]) -> bool:
     """A "not sure" is on the scale if it is shown in the middle, and has a value between its neighbours'."""
     shown = [
-        each
-        for each in options
-        if each is option or not (says_no_answer(each["label"]) or _OTHER.fullmatch(each["label"]))
+        other
+        for other in options
+        if other is option or not (says_no_answer(other["label"]) or _OTHER.fullmatch(other["label"]))
     ]
     place = shown.index(option)
     if not place or 2 * place != len(shown) - 1:
@@ -152,4 +152,4 @@ def _may_be_code(option: OptionFields) -> bool:
 def hides_numbers(options: list[OptionFields]) -> bool:
     """Whether some label is an amount, such as 25% or $5, that is not its option's value."""
     amounts = ((re.fullmatch(r"\W{0,3}(\d+)\W{0,2}", option["label"]), option["value"]) for option in options)
-    return any(found and int(found[1]) != abs(value) for found, value in amounts)
+    return any(match and int(match[1]) != abs(value) for match, value in amounts)

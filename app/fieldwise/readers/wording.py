@@ -21,8 +21,8 @@ def plain(html: str) -> str:
 def worded(html: str, field: str = "text") -> Fields:
     """Raises Lost if a respondent would miss something that they were meant to see."""
     text = plain(html)
-    if found := _EMBEDDED.search(html):
-        raise Lost(f"it has an embedded <{found[1].lower()}>, which cannot be shown")
+    if match := _EMBEDDED.search(html):
+        raise Lost(f"it has an embedded <{match[1].lower()}>, which cannot be shown")
     kept = formatting.as_stored(html) if "<" in html or "}" in html or len(text) > LONGEST_TEXT else ""
     if len(_PICTURE.findall(html)) > len(re.findall(r'<img\b[^>]* src="', kept)):
         raise Lost("it has a picture with no full web address")

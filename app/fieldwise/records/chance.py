@@ -7,7 +7,7 @@ import numpy as np
 SECRET_BYTES = 16
 
 
-class Chance:
+class Randomness:
     """Without a seed, as in the service, nothing that this gives can be foreseen. Keys never come from it."""
 
     def __init__(self, seed: int | None = None) -> None:

@@ -10,6 +10,7 @@ from fieldwise.records.transaction import StudyTransaction
 
 
 def _from_rows(source: StudyReader | StudyTransaction) -> tuple[Tallies, int, int]:
+    """Work out the tallies, the money spent and the money reserved from the rows alone."""
     tallies = Tallies()
     reserved = 0
     ledger = tables.ledger.c
@@ -21,11 +22,15 @@ def _from_rows(source: StudyReader | StudyTransaction) -> tuple[Tallies, int, in
 
 
 def differences(reader: StudyReader) -> list[str]:
-    """The names of the figures that do not match the rows."""
+    """Name the stored figures that do not match the rows."""
     tallies, spent, reserved = _from_rows(reader)
     keys = {*tallies.rows, *reader.tallies.rows}
     wrong = sorted(name_of(key) for key in keys if tallies.get(*key) != reader.tallies.get(*key))
-    return wrong + ["spent"] * (spent != reader.row.spent) + ["reserved"] * (reserved != reader.row.reserved)
+    if spent != reader.row.spent:
+        wrong.append("spent")
+    if reserved != reader.row.reserved:
+        wrong.append("reserved")
+    return wrong
 
 
 def rebuild(tx: StudyTransaction) -> None:

@@ -26,12 +26,16 @@ from fieldwise.studies.study import Study
 from fieldwise.values import as_number
 
 TURNED_AWAY = ("screened_out", "over_quota", "full")
-BUCKETS = 61  # for an attribute's values
-THOUSANDTHS = 1000  # the step of an attribute's numbers
-LARGEST_NUMBER = 1e15  # beyond this it is an id
+# An attribute's values are counted in this many buckets, by their hash.
+BUCKETS = 61
+# An attribute's numbers are summed in thousandths.
+THOUSANDTHS = 1000
+# A larger number than this is taken for an id.
+LARGEST_NUMBER = 1e15
 
 
 def add_record(tallies: Tallies, study: Study, record: Record, sign: int = 1) -> None:
+    """Add all that a person contributes. Here and below, a `sign` of −1 takes it out again."""
     add_person(tallies, record.person, sign, record.person.counts(study))
     add_interview(tallies, record.person, sign)
     for unit in {*record.assignments, *(study.unit_of[question] for question in record.predictions)}:
@@ -45,7 +49,8 @@ def add_person(tallies: Tallies, person: Person, sign: int, counted: bool = True
     people = tallies.edit(PeopleTally, person.origin)
     people.n += sign
     people.stated += sign * (person.ineligible is not None)
-    people.history += sign * bool(person.history)
+    if person.history:
+        people.history += sign
     for unit in person.ineligible or ():
         bump(people.ineligible, unit, sign)
     for name, value in person.attributes.items():
@@ -78,16 +83,23 @@ def add_interview(tallies: Tallies, person: Person, sign: int) -> None:
         bump(sums.left_at, person.left_at, sign)
     if person.offer and person.has_drawn:
         bump(sums.offered, person.offer["questions"], sign)
-        for counts, numbers in ((sums.stopped, person.offer["stopped"]), (sums.ineligible, person.ineligible or [])):
-            for number in numbers:
-                bump(counts, number, sign)
-    for counts, seconds in ((sums.planned, person.planned), (sums.seconds, person.seconds)) if complete else ():
-        if seconds is not None:
-            bump(counts, round(float(f"{seconds:.3g}")), sign)
+        for number in person.offer["stopped"]:
+            bump(sums.stopped, number, sign)
+        for unit in person.ineligible or ():
+            bump(sums.ineligible, unit, sign)
+    if complete and person.planned is not None:
+        bump(sums.planned, _rounded_seconds(person.planned), sign)
+    if complete and person.seconds is not None:
+        bump(sums.seconds, _rounded_seconds(person.seconds), sign)
+
+
+def _rounded_seconds(seconds: float) -> int:
+    """Keep three significant digits, so that the counts of people by their time stay few."""
+    return round(float(f"{seconds:.3g}"))
 
 
 def add_unit(tallies: Tallies, study: Study, record: Record, unit: int, sign: int) -> None:
-    """What one unit's assignment, answers and predictions contribute."""
+    """Add what one unit's assignment, answers and predictions contribute."""
     person = record.person
     assignment = record.assignments.get(unit)
     counted = person.counts(study)
@@ -132,6 +144,7 @@ def _add_predictions(
     pooled: bool,
     sign: int,
 ) -> None:
+    """Add a person's predictions for one question. `y` is their answer in whole numbers, if it counts."""
     origin = record.person.origin
     for version, prediction in record.predictions[number].items():
         jobs = tallies.edit(JobTally, number, version)
@@ -153,7 +166,7 @@ def _add_predictions(
 def add_assignment(
     tallies: Tallies, assignment: Assignment, person: Person, sign: int, counted: bool = True, answered: bool = False
 ) -> None:
-    """The last two matter only once it is closed."""
+    """Add one assignment. `counted` and `answered` matter only once it is closed."""
     sums = tallies.edit(UnitTally, assignment.unit)
     sums.drawn += sign
     sums.assigned += sign * assignment.asked
@@ -180,12 +193,12 @@ def add_assignment(
 
 
 def add_pending(tallies: Tallies, question: int, version: int) -> None:
-    """A new prediction for someone who was asked."""
+    """Count a new prediction for someone who was asked."""
     bump(tallies.edit(JobTally, question, version).states, "pending", 1)
 
 
 def drop_pending(tallies: Tallies, question: int, version: int) -> None:
-    """For when a version's pending rows are deleted all at once."""
+    """Stop counting a version's pending rows, when they are deleted all at once."""
     if tallies.jobs(question, version).count("pending"):
         jobs = tallies.edit(JobTally, question, version)
         for states in (jobs.states, jobs.respondent, jobs.upload):
@@ -193,4 +206,5 @@ def drop_pending(tallies: Tallies, question: int, version: int) -> None:
 
 
 def _whole(values: list[float]) -> list[int]:
+    """Turn values on the scale from 0 to 1 into the whole numbers that tallies add."""
     return [round(value * ONE) for value in values]

@@ -1,4 +1,4 @@
-"""What each row of a question stands for, given how its people were drawn. See docs/method.md."""
+"""Design weights: how many people each row of a question stands for, given how they were drawn. See docs/method.md."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,42 +6,47 @@ from functools import cached_property
 import numpy as np
 from cachetools import LRUCache
 
-from fieldwise.records.frame import Column, Frame, Reach
+from fieldwise.records.frame import Frame, QuestionRows, Reach
 from fieldwise.records.sources import sources_of
 from fieldwise.scheduling.priority import give_way
 from fieldwise.stats.arrays import Array, ratio
 
-SLICE = 5  # people in a pool, who together stand for those who arrived beside them
-NEARLY_ALL = 0.9  # of the people who were not drawn; the rest are then like people who skip
-TRUST_IN_CHANCE = 5  # answers; with so few, what a file shows of a chance counts as much as what is supposed
-KEPT_BYTES = 50_000_000  # of weights, for each study
+# This many people of a pool together stand for those who arrived beside them.
+SLICE = 5
+# Once a file has answers for this share of the people who were not drawn, the rest are like people who skip.
+NEARLY_ALL = 0.9
+# With this many answers, what a file shows of a chance counts as much as what is supposed of it.
+TRUST_IN_CHANCE = 5
+# Each study's design weights are kept until they take this many bytes.
+KEPT_BYTES = 50_000_000
 
 
 @dataclass(frozen=True)
 class Weighed:
     """A question's rows with their design weights."""
 
-    column: Column
-    answers: Array  # by row, as is the next
-    predictions: Array  # 0 leaves a row of the pool out
-    eligible: Array  # by person, as are the next two
-    represented: Array  # the respondents whom the answers stand for
-    could_draw: Array  # those of them who had a chance of it in our draw
-    is_unclear: bool  # whether the weights hang on what a file's blanks mean, and that is not known
-    left_out: Array  # the people whose imported answers are not used, since they had no known chance
+    column: QuestionRows
+    answers: Array  # These are the design weights of the answers, by row.
+    predictions: Array  # These are the design weights of the predictions, by row. A 0 leaves a row of the pool out.
+    eligible: Array  # This and the next two are indexed by person.
+    represented: Array  # The answers stand for these respondents.
+    could_draw: Array  # These respondents had a chance of the question in our draw.
+    is_unclear: bool  # The weights hang on what a file's blanks mean, and that is not known.
+    left_out: Array  # These people's imported answers are not used, since they had no known chance.
 
     @cached_property
     def is_sampled(self) -> bool:
-        """Whether it was asked by chance, so that some answers stand for people who were not asked."""
+        """Whether the question was asked by chance, so that some answers stand for people who were not asked."""
         return bool((self.column.probability < 1).any() or self.answers.max(initial=1) > 1 + 1e-9)
 
 
 class _Kept(LRUCache[int, Weighed]):
     def __init__(self) -> None:
-        super().__init__(KEPT_BYTES, lambda each: min(2 * each.answers.nbytes + 3 * each.eligible.nbytes, KEPT_BYTES))
+        super().__init__(KEPT_BYTES, lambda rows: min(2 * rows.answers.nbytes + 3 * rows.eligible.nbytes, KEPT_BYTES))
 
 
 def weighed(frame: Frame, question: int) -> Weighed:
+    """Return a question's rows with their design weights. Every design weight in a figure or a file comes from here."""
     give_way()
     kept = frame.derived.get(_Kept)
     if question not in kept:
@@ -50,21 +55,16 @@ def weighed(frame: Frame, question: int) -> Weighed:
 
 
 def _weighed(frame: Frame, question: int) -> Weighed:
+    """Give each answer the weight 1 / P(asked), as Horvitz and Thompson (1952) do.
+
+    The probability is that of our draw, or the one that a file states. Otherwise it is estimated within each part of
+    the sample, as the share of its eligible people who were asked.
+    """
     sources = sources_of(frame)
     respondent = frame.respondent
-    column = frame.columns[question]
     reach, is_unclear = sources.standing(question)
-    if not frame.uploads_usable[frame.study.unit_of[question]]:
-        column = column.where(~frame.uploaded[column.person])
-    # A file that gave fielded people another question of this unit has not asked them this one.
-    is_added = column.imported & (sources.source[column.person] < 0)
-    if is_added.any() and not column.responded[is_added].any():
-        column = column.where(~is_added)
-    if (is_skip := column.asked & ~column.responded).any():
-        # A later file that opened a unit for someone did not ask them the questions that it lacks.
-        column = column.where(~(is_skip & (frame.reach_of(question)[column.person] == Reach.BLANK)))
     not_in_their_file = sources.without(question)
-    column = column.where(~(column.asked & not_in_their_file[column.person]))
+    column = _usable_rows(frame, question, not_in_their_file)
     chance = respondent & (reach == Reach.CHANCE)
     column, could_draw = _with_earlier_draws(frame, question, column, chance, respondent & (reach == Reach.NO_CHANCE))
     weight = _by_probability(frame, column, could_draw, reach)
@@ -102,13 +102,29 @@ def _weighed(frame: Frame, question: int) -> Weighed:
     return Weighed(column, weight, predictions, eligible, represented, could_draw, is_unclear, left_out)
 
 
-def _is_stated(column: Column, could_draw: Array) -> Array:
-    """Which rows have their probability from a file. Its word does not count for people who were in our own draw."""
+def _usable_rows(frame: Frame, question: int, not_in_their_file: Array) -> QuestionRows:
+    """Drop the rows of an uploaded pool that cannot be used, and of people who only seem to have been asked."""
+    column = frame.columns[question]
+    if not frame.uploads_usable[frame.study.unit_of[question]]:
+        column = column.where(~frame.uploaded[column.person])
+    # A file that gave fielded people another question of this unit has not asked them this one.
+    is_added = column.imported & (sources_of(frame).source[column.person] < 0)
+    if is_added.any() and not column.responded[is_added].any():
+        column = column.where(~is_added)
+    # A later file that opened a unit for someone did not ask them the questions that it lacks.
+    is_skip = column.asked & ~column.responded
+    if is_skip.any():
+        column = column.where(~(is_skip & (frame.reach_of(question)[column.person] == Reach.BLANK)))
+    return column.where(~(column.asked & not_in_their_file[column.person]))
+
+
+def _is_stated(column: QuestionRows, could_draw: Array) -> Array:
+    """Say which rows have their probability from a file. A file's word does not count for people in our own draw."""
     return np.asarray(column.imported & (column.probability > 0) & ~could_draw[column.person])
 
 
-def _by_probability(frame: Frame, column: Column, could_draw: Array, reach: Array) -> Array:
-    """One over each row's probability, in our draw or as its file states it.
+def _by_probability(frame: Frame, column: QuestionRows, could_draw: Array, reach: Array) -> Array:
+    """Weight each row by one over its probability, in our draw or as its file states it.
 
     A later file may have answers of people who were not drawn. If it has nearly all of them, they stand for themselves.
     Otherwise nothing says that they are like the rest, for whom the drawn answers must still stand, so they get 0.
@@ -118,9 +134,9 @@ def _by_probability(frame: Frame, column: Column, could_draw: Array, reach: Arra
     weight[column.drawn | is_stated] = 1 / column.probability[column.drawn | is_stated]
     parts = [(column.drawn, could_draw)]
     if is_stated.any():
-        file = np.where(frame.respondent & (reach != Reach.INELIGIBLE), frame.file[frame.kind], -1)
+        file = np.where(frame.respondent & (reach != Reach.INELIGIBLE), frame.file[frame.standing], -1)
         files = np.unique(file[column.person[is_stated]])
-        parts += [(is_stated & (file[column.person] == each), file == each) for each in files[files >= 0]]
+        parts += [(is_stated & (file[column.person] == number), file == number) for number in files[files >= 0]]
     for sampled, people in parts:
         recovered = column.imported & ~sampled & people[column.person]
         if recovered.any() and (weight[sampled] > 1).any():
@@ -133,12 +149,12 @@ def _by_probability(frame: Frame, column: Column, could_draw: Array, reach: Arra
 
 
 def _with_earlier_draws(
-    frame: Frame, question: int, column: Column, chance: Array, no_chance: Array
-) -> tuple[Column, Array]:
-    """A question that joined its unit late may have been imported for the people who drew the unit before.
+    frame: Frame, question: int, column: QuestionRows, chance: Array, no_chance: Array
+) -> tuple[QuestionRows, Array]:
+    """Count in the people who drew a unit before this question joined it, if it was imported for them.
 
-    If most of them have it, it is as if it had been there from the start, and the rest of them have skipped it. This
-    gives the column with those skips, and everyone who could have drawn it.
+    If most of them have an answer, it is as if the question had been there from the start, and the rest of them have
+    skipped it. This returns the rows with those skips, and everyone who could have drawn the question.
     """
     recovered = (column.drawn & no_chance[column.person]).sum()
     unit = frame.study.units[frame.study.unit_of[question]]
@@ -159,11 +175,11 @@ def _with_earlier_draws(
         f=np.full(size, np.nan),
         distribution=np.full((size, column.distribution.shape[1]), np.nan),
     )
-    return Column.joined([column, skips]), chance | earlier
+    return QuestionRows.joined([column, skips]), chance | earlier
 
 
-def _weigh_files(frame: Frame, question: int, column: Column, is_blank: Array, weight: Array) -> Array:
-    """Make each file's answers stand for its people who were not asked too, and give those people.
+def _weigh_files(frame: Frame, question: int, column: QuestionRows, is_blank: Array, weight: Array) -> Array:
+    """Make each file's answers stand also for its people who were not asked, and say who those people are.
 
     This changes `weight`, except in a file that states its probabilities.
     """
@@ -183,30 +199,34 @@ def _weigh_files(frame: Frame, question: int, column: Column, is_blank: Array, w
 
 
 def _as_seen(chance: Array, asked: Array, not_asked: Array) -> Array:
-    """Weights for the people `asked`, which follow how many of those with each supposed chance were in fact asked.
+    """Weight the people `asked` by how many of those with the same supposed chance were in fact asked.
 
-    The supposed chances can be wrong. In a file of only those who got some module, each had less room for the others.
+        weight = (people + TRUST_IN_CHANCE / expected chance) / (people asked + TRUST_IN_CHANCE)
+
+    This is a weighting-class adjustment (Oh and Scheuren, 1983), shrunk towards the supposed chance. That chance can be
+    wrong: in a file of only those who got some module, each person had less room for the others.
     """
     supposed = chance[asked]
     if supposed.min() == supposed.max():
         return np.asarray(1 / supposed)
     levels, which, counts = np.unique(supposed, return_inverse=True, return_counts=True)
     others = chance[not_asked]
-    people = counts + np.array([np.count_nonzero(others == each) for each in levels])
+    people = counts + np.array([np.count_nonzero(others == level) for level in levels])
     expected = np.minimum(levels * counts.sum() / (levels @ people), 1)
     return np.asarray((people + TRUST_IN_CHANCE / expected) / (counts + TRUST_IN_CHANCE))[which]
 
 
 def _adding_up_to(total: float, weights: Array) -> Array:
-    """Scale weights that are at least 1, and keep them so, since every answer stands for itself."""
+    """Scale weights to a total, and keep each at 1 or more, since every answer stands at least for itself."""
     if total >= weights.sum():
         return np.asarray(weights * total / weights.sum())
     return np.asarray(1 + (weights - 1) * ratio(max(total - len(weights), 0), (weights - 1).sum()))
 
 
 def _share_responding(frame: Frame, question: int) -> float:
-    """Of the people who drew the question's unit, the share who answered anything in it."""
-    drew, responded = np.zeros((2, len(frame.counted)), bool)
+    """Find the share of the people who drew the question's unit who answered anything in it."""
+    drew = np.zeros(len(frame.counted), bool)
+    responded = np.zeros(len(frame.counted), bool)
     for number in frame.study.units[frame.study.unit_of[question]].questions:
         if column := frame.columns.get(number):
             drew[column.person[column.drawn]] = True
@@ -217,28 +237,31 @@ def _share_responding(frame: Frame, question: int) -> float:
 def weigh_predictions(
     person: Array, asked: Array, weight: Array, may_be_pooled: Array, respondent: Array, everyone: int
 ) -> Array:
-    """Weights under which the people asked and the pool stand for the same people. The first three are by row.
+    """Weight the predictions so that the people asked and the pool stand for the same people.
 
-    A weight less 1 is how many people who were not asked a row stands for, and they are what our own pool is of. An
-    uploaded pool is of `everyone`. The two are mixed by their precision.
+    `person`, `asked` and `weight` are by row, and the next two by person. A row with the design weight w stands for w −
+    1 people who were not asked, and our own pool is of those people. An uploaded pool is of `everyone`. If our own pool
+    has the share s of the two pools' precision, then for someone who was asked
+
+        weight of the prediction = s · (w − 1) + (1 − s) · w
     """
     unasked = may_be_pooled.copy()
     unasked[person[asked]] = False
     pooled = ~asked & may_be_pooled[person]
     uploaded = ~asked & ~respondent[person]
     own_precision = pooled.sum() * everyone
-    own = float(ratio(own_precision, own_precision + uploaded.sum() * unasked.sum()))
-    of_asked = own * (weight - 1) * may_be_pooled[person] + (1 - own) * weight
-    predictions = np.where(asked, of_asked, uploaded * (1 - own) * everyone / max(uploaded.sum(), 1))
+    own_share = float(ratio(own_precision, own_precision + uploaded.sum() * unasked.sum()))
+    of_asked = own_share * (weight - 1) * may_be_pooled[person] + (1 - own_share) * weight
+    predictions = np.where(asked, of_asked, uploaded * (1 - own_share) * everyone / max(uploaded.sum(), 1))
     if pooled.any():
-        stands_for, last = _by_arrival(person[pooled], np.flatnonzero(unasked), whole=own < 1)
-        predictions[pooled] = own * stands_for
+        stands_for, last = _by_arrival(person[pooled], np.flatnonzero(unasked), whole=own_share < 1)
+        predictions[pooled] = own_share * stands_for
         predictions[person > last] = 0
     return predictions
 
 
 def _by_arrival(pool: Array, everyone: Array, whole: bool) -> tuple[Array, float]:
-    """How many of `everyone` each member stands for, and the last person for whom the pool can speak.
+    """Find how many of `everyone` each member of a pool stands for, and the last person whom it can speak for.
 
     A pool that grew faster at some times than at others would otherwise lean to the people who came then.
     """

@@ -7,21 +7,21 @@ from typing import Any, Self, TypeVar, cast
 T = TypeVar("T")
 
 
-class Slots:
-    """One object of each class."""
+class FeatureState:
+    """Keeps one object of each class."""
 
     def __init__(self) -> None:
         self._kept: dict[type, Any] = {}
 
     def get(self, kind: type[T], make: Callable[[], T] | None = None) -> T:
-        found: T | None = self._kept.get(kind)
-        if found is None:
-            found = self._kept.setdefault(kind, (make or kind)())
-        return found
+        kept: T | None = self._kept.get(kind)
+        if kept is None:
+            kept = self._kept.setdefault(kind, (make or kind)())
+        return kept
 
     def drop(self, kind: type) -> None:
         self._kept.pop(kind, None)
 
     def weakly(self) -> Self:
-        """The same slots, by a reference that does not keep them alive."""
+        """Return the same state, by a reference that does not keep it alive."""
         return cast(Self, weakref.proxy(self))

@@ -15,18 +15,19 @@ import sqlalchemy as sa
 from fieldwise.db import tables
 from fieldwise.db.engine import to_json
 from fieldwise.records import membership, runs
-from fieldwise.records.feature_state import Slots
-from fieldwise.records.frame import ByPerson, Column, Frame, Reach, Values
+from fieldwise.records.feature_state import FeatureState
+from fieldwise.records.frame import ByPerson, Frame, QuestionRows, Reach, VariableValues
 from fieldwise.records.rows import FromFile, Offer
 from fieldwise.records.scan import NOBODY, Scan
 from fieldwise.records.store import Store, StudyReader
-from fieldwise.records.summary import Summary
+from fieldwise.records.summary import TallyMoments
 from fieldwise.scheduling.priority import giving_way
 from fieldwise.stats.arrays import Array
 from fieldwise.studies.study import Study
 
 PEOPLE_AT_ONCE = 10_000
-KEPT_SECONDS = 300  # after its last use; this also bounds how long another process remembers an erased person
+# A frame is kept this long after its last use. That also bounds how long another process remembers an erased person.
+KEPT_SECONDS = 300
 
 
 class FrameCache:
@@ -36,24 +37,25 @@ class FrameCache:
         self._start(None, False)
 
     def _start(self, basis: object, distributions: bool) -> None:
+        """Forget all that has been read. `basis` is whatever must stay the same for the arrays to be reused."""
         self._basis = basis
         self._distributions = distributions
         self._tick = -1
-        self._columns: dict[int, Column] = {}
-        self._stored: dict[str, Values] = {}
-        self._first: dict[str, Values] = {}
-        self._superseded: dict[str, Values] = {}
+        self._columns: dict[int, QuestionRows] = {}
+        self._stored: dict[str, VariableValues] = {}
+        self._first: dict[str, VariableValues] = {}
+        self._superseded: dict[str, VariableValues] = {}
         self._edition = -1
         self._unfinished = np.zeros(1, bool)
-        self._derived = Slots()
+        self._derived = FeatureState()
         self._fitted: int | None = None
         self._model: str | None = None
-        self._kinds: dict[str, int] = {}
+        self._standing_numbers: dict[str, int] = {}
         self._files: dict[str, int] = {}
         self._not_in_file = np.zeros((0, 0), bool)
         self._file = np.zeros(0, int)
         self._says_not_asked = np.zeros(0, bool)
-        self._kind = np.zeros(1, np.int32)
+        self._standing = np.zeros(1, np.int32)
         self._reach = np.zeros((0, 0), np.int8)
         self._counted = np.zeros(1, bool)
         self._uploaded = np.zeros(1, bool)
@@ -84,13 +86,13 @@ class FrameCache:
         if (fitted := _of_last_fit(reader, tables.fits.c.tick)) != self._fitted:
             self._fitted = fitted
             self._model = _of_last_fit(reader, tables.fits.c.model)
-            self._derived = Slots()
+            self._derived = FeatureState()
         if study.edition != self._edition:
             self._edition = study.edition
-            self._derived = Slots()
+            self._derived = FeatureState()
         usable = np.ones(len(study.units), bool)
         if self._uploaded.any():
-            usable = Summary(study, reader.tallies).moments()[1].usable
+            usable = TallyMoments(study, reader.tallies).moments()[1].usable
         return Frame(
             study,
             counted=self._counted,
@@ -99,7 +101,7 @@ class FrameCache:
             columns=self._columns,
             stored=self._stored,
             uploads_usable=usable,
-            kind=self._kind,
+            standing=self._standing,
             reach=self._reach,
             unfinished=self._unfinished,
             first=self._first,
@@ -112,6 +114,7 @@ class FrameCache:
         )
 
     def _refresh(self, scan: Scan) -> None:
+        """Read again the rows of the people who have changed since the last tick."""
         size = scan.reader.row.people + 1
         people = tables.people.c
         changed = np.arange(1, size)
@@ -119,11 +122,13 @@ class FrameCache:
             changed = np.sort(scan.columns(tables.people, people.tick > self._tick, people.person)[0])
             if not len(changed):
                 return
-        by_person = self._counted, self._uploaded, self._weight, self._kind, self._unfinished
-        self._counted, self._uploaded, self._weight, self._kind, self._unfinished = (
-            np.pad(each, (0, size - len(each))) for each in by_person
-        )
-        self._derived = Slots()
+        more = (0, size - len(self._counted))
+        self._counted = np.pad(self._counted, more)
+        self._uploaded = np.pad(self._uploaded, more)
+        self._weight = np.pad(self._weight, more)
+        self._standing = np.pad(self._standing, more)
+        self._unfinished = np.pad(self._unfinished, more)
+        self._derived = FeatureState()
         stale = np.zeros(size, bool)
         stale[changed] = True
         parts = {number: [column.where(~stale[column.person])] for number, column in self._columns.items()}
@@ -132,28 +137,30 @@ class FrameCache:
             self._read_people(scan, chunk)
         self._read_variables(scan, chunks)
         with ThreadPoolExecutor(2) as threads:  # one builds its arrays while the other waits for the database
-            for found in threads.map(partial(self._read, scan), chunks):
-                for number, column in found.items():
+            for columns in threads.map(partial(self._read, scan), chunks):
+                for number, column in columns.items():
                     parts.setdefault(number, []).append(column)
         self._columns = {}
         while parts:  # a question at a time, so that the frame is never in memory twice
             number, pieces = parts.popitem()
-            self._columns[number] = Column.joined(pieces)
+            self._columns[number] = QuestionRows.joined(pieces)
 
     def _read_people(self, scan: Scan, people: Array) -> None:
         study = scan.reader.study
-        found = scan.people(people)
-        self._counted[found.person] = membership.counted(study, found.excluded, found.qualified, found.unfinished)
-        self._uploaded[found.person] = found.uploaded
-        self._weight[found.person] = found.weight
-        self._unfinished[found.person] = found.unfinished
-        new = list(set(found.standing or ["[null,null,null]"]) - self._kinds.keys())
-        self._kinds |= {text: len(self._kinds) + place for place, text in enumerate(new)}
+        columns = scan.people(people)
+        self._counted[columns.person] = membership.counted(
+            study, columns.excluded, columns.qualified, columns.unfinished
+        )
+        self._uploaded[columns.person] = columns.uploaded
+        self._weight[columns.person] = columns.weight
+        self._unfinished[columns.person] = columns.unfinished
+        new = list(set(columns.standing or ["[null,null,null]"]) - self._standing_numbers.keys())
+        self._standing_numbers |= {text: len(self._standing_numbers) + place for place, text in enumerate(new)}
         if new:
-            self._add_kinds(study, [pydantic_core.from_json(text) for text in new])
-        self._kind[found.person] = [self._kinds[text] for text in found.standing]
+            self._add_standings(study, [pydantic_core.from_json(text) for text in new])
+        self._standing[columns.person] = [self._standing_numbers[text] for text in columns.standing]
 
-    def _add_kinds(self, study: Study, standings: list[Any]) -> None:
+    def _add_standings(self, study: Study, standings: list[Any]) -> None:
         # Someone whom we have fielded since is no longer known only from their file.
         files = [None if offer else file for _, offer, file in standings]
         rows = [
@@ -169,7 +176,7 @@ class FrameCache:
         self._says_not_asked = np.append(self._says_not_asked, says_not_asked)
 
     def _read_variables(self, scan: Scan, chunks: list[Array]) -> None:
-        """Earlier frames keep the values that they were given, so these are new objects."""
+        """Read these people's variables into new objects, so that earlier frames keep the values that they had."""
         study = scan.reader.study
         size = len(self._counted)
         first = {name: list[str | None]() for name in study.definition.attributes}
@@ -177,35 +184,37 @@ class FrameCache:
         superseded: defaultdict[str, list[str | None]] = defaultdict(list)
         people = []
         questions = _not_in_columns(study)
-        routing = study.read_by_conditions
+        gates = study.read_by_conditions
         arms = [variable for variable in study.variables.values() if variable.source == "arm"]
-        for chunk in giving_way(chunks) if first or arms or questions or routing else ():
+        for chunk in giving_way(chunks) if first or arms or questions or gates else ():
             profiles = scan.profiles(chunk)
             people.append(profiles.person)
-            current = [later or own for own, later in zip(profiles.first, profiles.later, strict=True)]
+            current = [later or original for original, later in zip(profiles.first, profiles.later, strict=True)]
             for name, texts in first.items():
                 texts += [profile.get(name) for profile in profiles.first]
                 latest[name] += [profile.get(name) for profile in current]
             for variable in arms:
-                values = [variable.experiments[0].value(variable.name, own or {}) for own in profiles.arms]
+                values = [variable.experiments[0].value(variable.name, given or {}) for given in profiles.arms]
                 latest[variable.name] += [to_json(value) if isinstance(value, list) else value for value in values]
             for number, said in scan.said(chunk, questions).items():
                 latest[study.questions[number].id] += map(said.get, profiles.person.tolist())
-            for number, said in scan.superseded(chunk, routing).items():
+            for number, said in scan.superseded(chunk, gates).items():
                 superseded[study.questions[number].id] += map(said.get, profiles.person.tolist())
 
-        def changed(values: dict[str, Values], texts: dict[str, list[str | None]]) -> dict[str, Values]:
+        def changed(values: dict[str, VariableValues], texts: dict[str, list[str | None]]) -> dict[str, VariableValues]:
             return {
-                name: values.get(name, Values()).changed(np.concatenate(people), texts[name], size) for name in texts
+                name: values.get(name, VariableValues()).changed(np.concatenate(people), texts[name], size)
+                for name in texts
             }
 
-        self._first, self._stored = changed(self._first, first), changed(self._stored, latest)
+        self._first = changed(self._first, first)
+        self._stored = changed(self._stored, latest)
         self._superseded = changed(self._superseded, superseded)
 
     def _reach_of(self, question: int, people: Array) -> Array:
-        return np.asarray(self._reach[self._kind[people], question])
+        return np.asarray(self._reach[self._standing[people], question])
 
-    def _read(self, scan: Scan, people: Array) -> dict[int, Column]:
+    def _read(self, scan: Scan, people: Array) -> dict[int, QuestionRows]:
         study = scan.reader.study
         asked = scan.asked(people)
         answers = scan.answers(people)
@@ -218,7 +227,7 @@ class FrameCache:
             unit.questions[0] for unit in study.units if not unit.core and study.items.keys().isdisjoint(unit.questions)
         ]
         return {
-            number: Column.of(
+            number: QuestionRows.of(
                 study.questions[number],
                 asked[number],
                 answers.get(number, nothing),
@@ -233,7 +242,7 @@ class FrameCache:
 
 
 def _not_in_columns(study: Study) -> list[int]:
-    """The questions that can cut or route people, and whose answers cannot be told from their columns."""
+    """List the questions that can cut or route people, and whose answers cannot be told from their rows."""
     if study.definition.panel:  # a round's answers are no sample, so columns leave them out
         return [number for number in study.items if study.variables[study.questions[number].id].source == "answer"]
     read = set(study.read_by_conditions)
@@ -243,10 +252,12 @@ def _not_in_columns(study: Study) -> list[int]:
 
 
 def _reach(study: Study, ineligible: list[int] | None, offer: Offer | None, file: FromFile | None) -> Array:
+    """Say how someone with this standing stood to each question."""
     reach = np.full(len(study.questions), Reach.UNDRAWN if offer is None else Reach.INELIGIBLE, np.int8)
     if offer and offer["questions"]:
         reach[:] = Reach.CHANCE
-        reach[offer["questions"] :] = reach[offer["stopped"]] = Reach.NO_CHANCE
+        reach[offer["questions"] :] = Reach.NO_CHANCE
+        reach[offer["stopped"]] = Reach.NO_CHANCE
     units = runs.unpacked(ineligible)
     reach[[number for unit in units for number in study.units[unit].questions]] = Reach.INELIGIBLE
     if file and file.get("blanks") != "not_eligible":
@@ -257,24 +268,24 @@ def _reach(study: Study, ineligible: list[int] | None, offer: Offer | None, file
 
 
 def _not_in(study: Study, file: FromFile | None) -> Array:
-    """By question. Files that 0.2.0 imported did not record what they had."""
-    found = np.zeros(len(study.questions), bool)
+    """Say, by question, which ones a person's files lacked. A file that 0.2.0 imported has no record of that."""
+    lacks = np.zeros(len(study.questions), bool)
     if file and "has" in file:
-        found[:] = True
-        found[runs.unpacked(file["has"])] = False
-    return found
+        lacks[:] = True
+        lacks[runs.unpacked(file["has"])] = False
+    return lacks
 
 
 @contextmanager
 def reading(store: Store, study_id: str, distributions: bool = False) -> Iterator[Frame]:
-    """The study's frame as it is now. `distributions` adds those of the predictions, which shares need."""
+    """Hold the study's frame as it is now. `distributions` adds those of the predictions, which shares need."""
     with with_reader(store, study_id, distributions) as (frame, _):
         yield frame
 
 
 @contextmanager
 def with_reader(store: Store, study_id: str, distributions: bool = False) -> Iterator[tuple[Frame, StudyReader]]:
-    """Both as of the same moment."""
+    """Hold the study's frame and a reader, both as of the same moment."""
     features = store.features(study_id)
     cache = features.get(FrameCache)
     with store.analysis.take(study_id), cache.lock, store.read(study_id) as reader:

@@ -9,37 +9,39 @@ from dataclasses import replace
 import numpy as np
 
 from fieldwise.questionnaire.conditions import Condition
-from fieldwise.records.feature_state import Slots
-from fieldwise.records.frame import Frame, Values
+from fieldwise.records.feature_state import FeatureState
+from fieldwise.records.frame import Frame, VariableValues
 from fieldwise.stats.arrays import Array
 
 
 class _AtFirst:
+    """A frame with everyone's values as they were before any correction, or None if nothing was corrected."""
+
     def __init__(self, frame: Frame) -> None:
         variables = frame.study.variables
-        attributes = {name: each for name, each in frame.first.items() if variables[name].source == "attribute"}
-        stored: dict[str, Values] = {}
+        attributes = {name: values for name, values in frame.first.items() if variables[name].source == "attribute"}
+        stored: dict[str, VariableValues] = {}
         for name, earlier in (attributes | frame.superseded).items():
             latest = frame.values(variables[name])
             as_latest = np.array([*(latest.levels.get(level, -2) for level in earlier.levels), -1])[earlier.codes]
             if len(people := np.flatnonzero((earlier.codes >= 0) & (as_latest != latest.codes) & frame.counted)):
                 texts = np.array(list(earlier.levels), object)[earlier.codes[people]]
                 stored[name] = latest.changed(people, texts, len(frame.counted))
-        self.frame = replace(frame, stored=frame.stored | stored, derived=Slots()) if stored else None
+        self.frame = replace(frame, stored=frame.stored | stored, derived=FeatureState()) if stored else None
 
 
 def is_changed(frame: Frame, condition: Condition) -> Array:
-    """For each person, whether a correction has changed what the condition says."""
+    """Say for whom a correction has changed what the condition says."""
     at_first = frame.derived.get(_AtFirst, lambda: _AtFirst(frame)).frame
     return np.asarray(frame.holds(condition) != at_first.holds(condition) if at_first else frame.counted & False)
 
 
 def saw(frame: Frame, condition: Condition) -> Array:
-    """Who is known to have met the condition when their pages were made."""
+    """Say who is known to have met the condition when their pages were made."""
     return np.asarray(frame.holds(condition) & ~is_changed(frame, condition))
 
 
 def let_in_late(frame: Frame, condition: Condition) -> Array:
-    """Who meets the condition only since a correction."""
+    """Say who meets the condition only since a correction."""
     changed = is_changed(frame, condition)
     return np.asarray(changed & frame.holds(condition)) if changed.any() else changed

@@ -12,7 +12,7 @@ from fieldwise.records.store import StudyReader
 from fieldwise.studies import wording
 from fieldwise.values import timestamp
 
-Span = tuple[float, float]  # the first time and the last
+Span = tuple[float, float]  # These are the first time and the last.
 NEVER = np.inf, np.inf
 
 
@@ -44,25 +44,29 @@ class History:
             audit = tables.audit.c
             log = sa.select(audit.at, audit.action, audit.detail).order_by(audit.pk)
             log = log.where(audit.study == self._reader.row.pk, audit.action.in_([action, "settings"]))
-            steps = [each for row in self._reader.connection.execute(log) for each in _steps(Logged(*row))]
-            self._changes[action] = [each for each in steps if each.action == action]
-        found = self._changes[action]
-        return [each for each in found if wording.is_change(action, each.detail)] if action == "wording" else found
+            steps = [step for row in self._reader.connection.execute(log) for step in _steps(Logged(*row))]
+            self._changes[action] = [step for step in steps if step.action == action]
+        changes = self._changes[action]
+        return (
+            [change for change in changes if wording.is_change(action, change.detail)]
+            if action == "wording"
+            else changes
+        )
 
     def in_mid_field(self, action: str) -> list[Logged]:
         first, last = self.spans.get("field", (0, 0))
-        return [each for each in self.changes(action) if first < each.at < last]
+        return [change for change in self.changes(action) if first < change.at < last]
 
     def in_force(self, setting: str, part: str | None = None) -> list[tuple[str | None, Any]]:
-        """Each value that a setting, or a part of it, had during the field. All but the first have their day."""
+        """List each value that a setting, or a part of it, had during the field. All but the first have their day."""
         return self._in_force(setting, part, lambda: self.spans.get("field", NEVER))
 
     def policies(self) -> set[str]:
-        """Those under which people were drawn. This does not read the answers, so it is quick in any study."""
+        """List the policies under which people were drawn. This reads no answers, so it is quick in any study."""
         return {policy for _, policy in self._in_force("policy", None, self._span_of_draws)}
 
     def _span_of_draws(self) -> Span:
-        """When the first person was first given a unit, and when the last was last given one."""
+        """Find when the first person was first given a unit, and when the last was last given one."""
         given = tables.assignments.c
         times = sa.select(given.assigned_at).where(given.study == self._reader.row.pk, given.source == "field")
         first, last = (
@@ -72,29 +76,29 @@ class History:
         return NEVER if first is None or last is None else (first, last)
 
     def _in_force(self, setting: str, part: str | None, span: Callable[[], Span]) -> list[tuple[str | None, Any]]:
-        changes = [each for each in self.changes("settings") if setting in each.detail["before"]]
+        changes = [change for change in self.changes("settings") if setting in change.detail["before"]]
         now = self._reader.study.definition.model_dump(mode="json", include={setting})[setting]
-        values = [*(each.detail["before"][setting] for each in changes), now]
+        values = [*(change.detail["before"][setting] for change in changes), now]
         values = [value and value[part] for value in values] if part else values
         if all(value == values[0] for value in values):
             return [(None, values[0])]
         first, last = span()
-        found: list[tuple[str | None, Any]] = [(None, values[0])]
+        in_force: list[tuple[str | None, Any]] = [(None, values[0])]
         for change, value in zip(changes, values[1:], strict=True):
             if change.at < first:
-                found = [(None, value)]
-            elif change.at < last and value != found[-1][1]:
-                found.append((change.day, value))
-        return found
+                in_force = [(None, value)]
+            elif change.at < last and value != in_force[-1][1]:
+                in_force.append((change.day, value))
+        return in_force
 
     def values_of(self, setting: str, part: str | None = None) -> list[Any]:
-        """Those values alone, without the times when it was not set."""
+        """List the values of `in_force` alone, without the times when the setting had none."""
         return [value for _, value in self.in_force(setting, part) if value]
 
 
 def _steps(entry: Logged) -> Iterator[Logged]:
-    """Changes that were saved together have one entry."""
+    """Split an entry of the audit log into its changes, since changes that were saved together have one entry."""
     if entry.action == "settings" and "changes" in entry.detail:
-        yield from (each for step in entry.detail["changes"] for each in _steps(Logged(entry.at, step["action"], step)))
+        yield from (part for step in entry.detail["changes"] for part in _steps(Logged(entry.at, step["action"], step)))
     else:
         yield entry

@@ -1,4 +1,4 @@
-"""Who counts in a question's figures. The tallies ask of one person, and the frame of an array of them."""
+"""Who counts in a question's figures. The tallies ask this about one person, and the frame about an array of them."""
 
 from typing import TypeVar
 
@@ -7,12 +7,14 @@ from fieldwise.studies.layout import Layout
 
 Flag = TypeVar("Flag", bool, Array)
 
-ASKED = ("open", "expired", "closed")  # the states of an assignment that the person has been given
-SAMPLED = ("field", "import")  # the sources of answers that are estimated from; a panel's round is not a sample
+# In these states, an assignment has been given to the person.
+ASKED = ("open", "expired", "closed")
+# Estimates use the answers from these sources. A panel's round is not a sample.
+SAMPLED = ("field", "import")
 
 
 def counted(study: Layout, excluded: Flag, qualified: Flag, unfinished: Flag) -> Flag:
-    """In a study that buys completes, only completes count."""
+    """Whether a person's answers count. In a study that buys completes, only those of completes do."""
     counts = _not(excluded) & qualified
     return counts if study.definition.completes is None else counts & _not(unfinished)
 

@@ -12,17 +12,21 @@ from fieldwise.stats.pools import mean_differs, share_differs
 from fieldwise.studies.definitions import SUPPLIED
 from fieldwise.studies.study import Study
 
-LEVEL = 0.002  # for each family of tests at each look; a study is looked at many times
+# This is the level for each family of tests at each look. It is low because a study is looked at many times.
+LEVEL = 0.002
 
 
 @dataclass(frozen=True)
 class PoolVerdict:
-    usable: Array  # for each unit
+    usable: Array  # For each unit, this says whether the uploaded pool may be used.
     reason: str | None = None
 
 
 def check_upload(study: Study, tallies: Tallies, predicted: Sample, uploaded: Sample) -> PoolVerdict:
-    """`predicted` and `uploaded` are the predictions for respondents and for uploaded people."""
+    """Test whether the uploaded people are like the respondents, in profile, eligibility and predictions.
+
+    `predicted` and `uploaded` are the predictions for the two sides. Each family of tests has Bonferroni's correction.
+    """
     live = tallies.people("respondent")
     upload = tallies.people("upload")
     everywhere = np.ones(len(study.units), bool)
@@ -34,11 +38,12 @@ def check_upload(study: Study, tallies: Tallies, predicted: Sample, uploaded: Sa
     if difference:
         return PoolVerdict(~everywhere, f"The uploaded pool is left out: {difference}.")
 
-    ours, theirs = (_counts(people.ineligible, len(everywhere)) for people in (live, upload))
-    unsaid = (ours > 0) & (theirs == 0) & (upload.stated < upload.n)
+    among_live = _counts(live.ineligible, len(everywhere))
+    among_uploaded = _counts(upload.ineligible, len(everywhere))
+    unsaid = (among_live > 0) & (among_uploaded == 0) & (upload.stated < upload.n)
     for number in study.pooled if study.definition.experiments and study.queue else ():  # an upload has no arms
-        unsaid[study.unit_of[number]] |= study.routing.has_arms_in_prompt(number)
-    unsaid |= share_differs(ours, np.array(live.n), theirs, np.array(upload.n)) < LEVEL / len(ours)
+        unsaid[study.unit_of[number]] |= study.skip_logic.has_arms_in_prompt(number)
+    unsaid |= share_differs(among_live, np.array(live.n), among_uploaded, np.array(upload.n)) < LEVEL / len(among_live)
     compared = ~unsaid[study.design.unit] & (uploaded.n > 0)
     p = np.where(compared, mean_differs(predicted, uploaded), 1)
     if p.min() < LEVEL / max(compared.sum(), 1):
@@ -58,27 +63,32 @@ def _counts(counts: dict[int, int], size: int) -> Array:
 
 
 def _profile_difference(study: Study, live: PeopleTally, upload: PeopleTally) -> str | None:
-    """A model that is told more about one side predicts it differently."""
+    """Say how the two sides' profiles differ, since a model that is told more about one predicts it differently."""
     if not study.predictor or study.predictor.model == SUPPLIED:
         return None
     parts = [(name, live.attribute(name).n, upload.attribute(name).n) for name in study.definition.attributes]
     if study.predictor.history_size != 0:
         parts.append(("history", live.history, upload.history))
-    for name, ours, theirs in parts:
-        all_or_none = abs(ours / live.n - theirs / upload.n) == 1
-        if all_or_none or share_differs(*np.array([ours, live.n, theirs, upload.n], float)) < LEVEL / len(parts):
-            shares = f"{theirs / upload.n:.0%} of it and {ours / live.n:.0%} of the respondents"
+    for name, among_live, among_uploaded in parts:
+        all_or_none = abs(among_live / live.n - among_uploaded / upload.n) == 1
+        if all_or_none or share_differs(*np.array([among_live, live.n, among_uploaded, upload.n], float)) < LEVEL / len(
+            parts
+        ):
+            shares = f"{among_uploaded / upload.n:.0%} of it and {among_live / live.n:.0%} of the respondents"
             return f"its kind of profile differs, since {name} is given for {shares}"
     return None
 
 
 def _attribute_difference(study: Study, live: PeopleTally, upload: PeopleTally) -> str | None:
+    """Name the attributes whose shares or means differ between the two sides, if any do."""
     p_values = {}
     for name in study.definition.attributes:
         sides = live.attribute(name), upload.attribute(name)
         if all(side.n for side in sides):
-            ours, theirs = (_counts(side.buckets, BUCKETS) for side in sides)
-            shares = share_differs(ours, ours.sum(), theirs, theirs.sum())[ours + theirs > 0]
+            among_live, among_uploaded = (_counts(side.buckets, BUCKETS) for side in sides)
+            shares = share_differs(among_live, among_live.sum(), among_uploaded, among_uploaded.sum())[
+                among_live + among_uploaded > 0
+            ]
             means = mean_differs(
                 *(Sample.from_sums(Sums(*np.array(side.numbers.at(0, THOUSANDTHS)))) for side in sides)
             )

@@ -1,5 +1,7 @@
-"""SQLite's log keeps deleted rows until it is emptied, which has to wait for every read that began before. And when
-it moves rows between pages it can leave old copies in their unused parts, which only rewriting the file removes.
+"""Remove what SQLite keeps of deleted rows.
+
+Its log keeps them until it is emptied, which has to wait for every read that began before. And when it moves rows
+between pages it can leave old copies in their unused parts, which only rewriting the file removes.
 
 A deletion leaves a row in `purges` in its own transaction, so the job is finished whatever happens next.
 """
@@ -12,7 +14,8 @@ import sqlalchemy as sa
 from fieldwise.db.engine import Database
 from fieldwise.db.tables import assignments, purges
 
-PAUSE_SECONDS = 0.03  # between tries, in which the field has the database to itself
+# Between tries, the field has the database to itself for this long.
+PAUSE_SECONDS = 0.03
 QUICK_BYTES = 30_000_000
 
 
@@ -22,7 +25,7 @@ def require(connection: sa.Connection, study_id: str | None = None) -> None:
 
 
 def clear_log(database: Database, tries: int = 1) -> bool:
-    """Whether nothing deleted is left in the log."""
+    """Try to empty the log, and say whether nothing deleted is left in it."""
     for attempt in range(tries):
         time.sleep(PAUSE_SECONDS if attempt else 0)
         if database.empty_log():
@@ -31,7 +34,10 @@ def clear_log(database: Database, tries: int = 1) -> bool:
 
 
 def finish(database: Database) -> None:
-    """A worker's job. Writers wait while the file is rewritten, so a large one waits until nobody is answering."""
+    """Finish any purges, as a worker's job.
+
+    Writers wait for a rewrite, so a large file waits until nobody is answering.
+    """
     with database.read() as connection:
         waiting = connection.scalars(sa.select(purges.c.id).limit(1000)).all()
         if not waiting:

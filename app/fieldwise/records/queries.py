@@ -15,7 +15,7 @@ from fieldwise.studies.definitions import STUDY_ID, Definition
 from fieldwise.studies.predictors import Predictors
 from fieldwise.studies.study import Study
 
-PAGE = 200  # people
+PAGE = 200  # Records are read for this many people at a time.
 
 _STUDY_ROW = sa.select(tables.studies).where(tables.studies.c.id == sa.bindparam("id"))
 _LOCKED_STUDY_ROW = _STUDY_ROW.with_for_update(key_share=True)
@@ -40,12 +40,12 @@ def study_row(connection: sa.Connection, study_id: str, lock: bool = False) -> S
 
 
 def free_study_rows(connection: sa.Connection, study_ids: Sequence[str]) -> list[StudyRow]:
-    """Locked. Those that someone else has locked are left out."""
+    """Lock and return these studies' rows, leaving out any that someone else has locked."""
     return [StudyRow(*row) for row in lock_free(connection, tables.studies.c.id, study_ids)]
 
 
 def revised(connection: sa.Connection, study_row: StudyRow, earlier: Study | None) -> Study | None:
-    """The study as it is now, unless its definition must be read, which is slow."""
+    """Bring an earlier study up to date, or return None if its definition must be read again, which is slow."""
     if earlier is None or not earlier.is_of(study_row.pk, study_row.secret):
         return None
     if earlier.revision == study_row.revision:
@@ -61,9 +61,9 @@ def study(connection: sa.Connection, study_row: StudyRow) -> Study:
 
 
 def _beside_definition(connection: sa.Connection, study_row: StudyRow) -> tuple[int, Predictors, frozenset[str]]:
-    ours = {"study": study_row.pk}
-    edition, stored = connection.execute(_PREDICTORS, ours).one()
-    return edition, Predictors.model_validate(stored), frozenset(connection.scalars(_KEYS, ours))
+    parameters = {"study": study_row.pk}
+    edition, stored = connection.execute(_PREDICTORS, parameters).one()
+    return edition, Predictors.model_validate(stored), frozenset(connection.scalars(_KEYS, parameters))
 
 
 def tallies(connection: sa.Connection, study: int, since: int = -1) -> Sequence[Any]:
@@ -71,20 +71,20 @@ def tallies(connection: sa.Connection, study: int, since: int = -1) -> Sequence[
 
 
 def records(connection: sa.Connection, people: Sequence[Any]) -> list[Record]:
-    """The whole records of the people whose rows are given, in any studies."""
-    found = {row[:2]: Record(Person(*row)) for row in people}
-    keys = list(found)
+    """Read the whole records of the people whose rows are given. They may be in different studies."""
+    by_key = {row[:2]: Record(Person(*row)) for row in people}
+    keys = list(by_key)
     for row in of_people(connection, tables.assignments, keys):
-        found[row[:2]].assignments[row[2]] = Assignment(*row)
+        by_key[row[:2]].assignments[row[2]] = Assignment(*row)
     for row in sorted(of_people(connection, tables.answers, keys), key=lambda row: row[3]):
-        found[row[:2]].put(Answer(*row))
+        by_key[row[:2]].put(Answer(*row))
     for row in of_people(connection, tables.predictions, keys):
-        found[row[:2]].predictions.setdefault(row[2], {})[row[3]] = Prediction(*row)
-    return list(found.values())
+        by_key[row[:2]].predictions.setdefault(row[2], {})[row[3]] = Prediction(*row)
+    return list(by_key.values())
 
 
 def people_by_id(connection: sa.Connection, study: Study, ids: Iterable[str]) -> Sequence[Any]:
-    return among(connection, tables.people.c.rank, [study.rank(each) for each in set(ids)])
+    return among(connection, tables.people.c.rank, [study.rank(person_id) for person_id in set(ids)])
 
 
 def people_after(connection: sa.Connection, study: int, after: int, limit: int = PAGE) -> Sequence[Any]:
@@ -100,7 +100,7 @@ def people_by_rank(connection: sa.Connection, study: Study, after: str, limit: i
 
 
 def all_records(connection: sa.Connection, study: int) -> Iterator[Record]:
-    """In order of arrival, a page in memory at a time."""
+    """Read every record in order of arrival, with one page in memory at a time."""
     after = 0
     while page := people_after(connection, study, after):
         yield from records(connection, page)
@@ -108,8 +108,8 @@ def all_records(connection: sa.Connection, study: int) -> Iterator[Record]:
 
 
 def strangers(connection: sa.Connection, study: Study, ids: Iterable[str]) -> list[str]:
-    """Those of the ids that the study has never had."""
-    ranks = {study.rank(each): each for each in ids}
+    """List those of the ids that the study has never had."""
+    ranks = {study.rank(person_id): person_id for person_id in ids}
     for table in (tables.people, tables.erased):
         for row in among(connection, table.c.rank, list(ranks), through="rank"):
             del ranks[row.rank]

@@ -9,7 +9,7 @@ from fieldwise.studies.definitions import State
 from fieldwise.studies.study import Study
 
 Origin = Literal["respondent", "upload"]
-Source = Literal["field", "import", "round", "off_route"]
+AnswerSource = Literal["field", "import", "round", "off_route"]
 # Someone `screening` has no place among the completes yet. `full` is someone who passed, and found none.
 Disposition = Literal[
     "screening", "in_progress", "complete", "screened_out", "over_quota", "full", "declined", "broke_off"
@@ -18,37 +18,42 @@ ACTIVE: tuple[Disposition, ...] = ("screening", "in_progress")
 TURNED_DOWN: tuple[Disposition, ...] = ("screened_out", "over_quota")
 ENDED: tuple[Disposition, ...] = ("complete", *TURNED_DOWN)
 REPORTED_AS: dict[Disposition | None, str] = {"screening": "in_progress", "full": "over_quota"}
-COMPLETE = -1  # in the ledger, in place of a unit
+# In the ledger, this stands in place of a unit for the price of a complete.
+COMPLETE = -1
 
 
 class Offer(TypedDict):
     """What a person had a chance of at their draw."""
 
-    questions: int  # the first so many; 0 until they draw
-    stopped: list[int]  # but not these
-    had_chance: NotRequired[list[int]]  # units that they did not draw, and that a correction has ruled out since
+    # They had a chance of the study's first so many questions. This is 0 until they draw.
+    questions: int
+    stopped: list[int]  # They had no chance of these.
+    # They did not draw these units, and a correction has ruled them out since.
+    had_chance: NotRequired[list[int]]
 
 
 Blanks = Literal["not_asked", "not_eligible"]
 
 
 class FromFile(TypedDict):
-    id: str  # the same for all the people of one file
-    blanks: NotRequired[Blanks]  # what a blank rotating unit means in it, if that has been said
+    id: str  # This is the same for all the people of one file.
+    blanks: NotRequired[Blanks]  # This is what a blank rotating unit means in it, if that has been said.
     # The questions that anyone answered in it, or in a later file that has this person. See `records.runs`.
     has: NotRequired[list[int | list[int]]]
-    not_given: NotRequired[list[int]]  # the rest of a rotating unit of which a later file gave them only a part
-    excluded: NotRequired[list[int]]  # units that an upload had ruled out for this person before
+    # These are the rest of a rotating unit of which a later file gave them only a part.
+    not_given: NotRequired[list[int]]
+    # An upload had ruled out these units for this person before.
+    excluded: NotRequired[list[int]]
 
 
-class Waiting(TypedDict):
-    """See `fielding.gates`."""
+class WaitingTickAlls(TypedDict):
+    """Blank tick-alls that wait for the answers which say whether they were shown. See `fielding.gates`."""
 
     tick_alls: list[int]
-    first: dict[str, Any]  # the first value of each of their gates that has come
+    first: dict[str, Any]  # This has the first value of each of their gates that has come.
 
 
-# a prediction's priority
+# These are a prediction's priorities. One that is paired with an answer is fetched before one for the pool.
 PAIRED = 0
 POOL = 1
 
@@ -79,7 +84,7 @@ class StudyRow:
     holds: dict[str, Any] | None = None  # predictions.holds
     backfilled: int | None = None  # predictions.versions
     router_notice: str | None = None  # routing.serving
-    turned_away: int = 0  # fielding.assignments
+    turned_away: int = 0  # fielding.arrivals
 
     @property
     def free(self) -> int:
@@ -93,37 +98,39 @@ class Person:
     id: str
     rank: str
     origin: Origin
-    attributes: dict[str, str]  # as at first contact, which is what models are sent
+    attributes: dict[str, str]  # These are as at first contact, and are what models are sent.
     history: list[dict[str, str]] | None
-    ineligible: list[int] | None  # units; None where an upload does not say
-    weight: float | None
+    ineligible: list[int] | None  # They are not eligible for these units. It is None where an upload does not say.
+    weight: float | None  # This is the survey weight that came with them.
     exclusion: str | None = None
     token: str | None = None
     last_post: str | None = None
     created_at: float = 0
     tick: int = 0
-    later_attributes: dict[str, str] | None = None  # all of them, once any has been added or corrected
+    later_attributes: dict[str, str] | None = None  # This has all of them, once any has been added or corrected.
     receipts: dict[str, Any] | None = None
-    disposition: Disposition | None = None  # None until they arrive
-    qualified: bool = True  # false while they are being screened, and if they fail
-    offer: Offer | None = None  # None unless they were fielded at random
-    quotas: list[str] | None = None  # in which they hold or fill a place
-    price: int | None = None  # held, and then charged, for their complete; below 0 once it is refunded
-    planned: float | None = None  # seconds for the units that they were given
-    seconds: float | None = None  # that they took
-    left_at: int | None = None  # the unit at which they broke off
-    arms: dict[str, list[str]] | None = None  # by experiment
-    moved_at: float | None = None  # when they last went on in another browser
-    barred: list[int] | None = None  # those of `Layout.may_be_opened` that the platform has excluded
-    # What they go back to if our rules stop turning them down. It is `full` for someone who finished and was not paid.
+    disposition: Disposition | None = None  # This is None until they arrive.
+    qualified: bool = True  # This is false while they are being screened, and if they fail.
+    offer: Offer | None = None  # This is None unless they were fielded at random.
+    quotas: list[str] | None = None  # They hold or fill a place in these.
+    price: int | None = None  # This is held, and then charged, for their complete. It is below 0 once refunded.
+    planned: float | None = None  # The units that they were given should take this many seconds.
+    seconds: float | None = None  # They took this long.
+    left_at: int | None = None  # They broke off at this unit.
+    arms: dict[str, list[str]] | None = None  # These are by experiment.
+    moved_at: float | None = None  # They last went on in another browser at this time.
+    barred: list[int] | None = None  # The platform has excluded these of `Layout.may_be_opened`.
+    # They go back to this if our rules stop turning them down. It is `full` for someone who finished and was not paid.
     former: Disposition | None = None
-    ending: str | None = None  # the id of the ending that they reached on another platform
-    was_brought_back: bool = False  # after our rules had stopped them in mid-interview
-    # What their present browser did not send, and must not be shown. The answers are by their questions' numbers.
+    ending: str | None = None  # They reached the ending with this id on another platform.
+    was_brought_back: bool = False  # They came back after our rules had stopped them in mid-interview.
+    # Their present browser did not send these, and must not be shown them. Answers go by their questions' numbers.
     withheld_attributes: list[str] | None = None
     withheld_answers: list[int] | None = None
-    file: FromFile | None = None  # if a file of answers brought them
-    waiting: Waiting | None = None  # if a tick-all was blank in a file that lacked one of its gates
+    file: FromFile | None = None  # This is set if a file of answers brought them.
+    waiting: WaitingTickAlls | None = (
+        None  # This is set if a tick-all was blank in a file that lacked one of its gates.
+    )
 
     def __post_init__(self) -> None:
         if self.ineligible:
@@ -135,7 +142,7 @@ class Person:
 
     @property
     def has_drawn(self) -> bool:
-        """A whole set."""
+        """Whether they have drawn their whole set of rotating units."""
         return bool(self.offer and self.offer["questions"])
 
     @property
@@ -174,7 +181,7 @@ class Assignment:
     unit: int
     id: str
     state: Literal["invited", "screened", "open", "expired", "closed"]
-    source: Source
+    source: AnswerSource
     size: int
     price: int
     assigned_at: float
@@ -184,8 +191,8 @@ class Assignment:
     refunded: bool = False
     stopped: list[int] | None = None
     probability: float | None = None
-    position: int | None = None  # in the interview, from 1
-    shown: bool = False  # whether a reply has carried its questions
+    position: int | None = None  # This is its place in the interview, from 1.
+    shown: bool = False  # A reply has carried its questions.
 
     @property
     def is_follow_up(self) -> bool:
@@ -198,7 +205,7 @@ class Assignment:
         return self.state == "open" and self.closed_at is not None
 
     def questions(self, study: Study) -> list[int]:
-        """Those of its unit that the person was given."""
+        """List the questions of the unit that the person was given."""
         numbers = study.units[self.unit].questions[: self.size]
         return [number for number in numbers if number not in self.stopped] if self.stopped else numbers
 
@@ -215,13 +222,15 @@ class Answer:
     revision: int
     value: float | None
     skip: Skip | None
-    source: Source
+    source: AnswerSource
     at: float
-    compound: Any = None  # in place of `value`, for an answer that is not one number
+    compound: Any = None  # This takes the place of `value` for an answer that is not one number.
 
     @classmethod
-    def of(cls, person: Person, question: int, revision: int, given: Given, source: Source, at: float) -> Self:
-        value, compound = (given.value, None) if isinstance(given.value, float | int) else (None, given.value)
+    def of(cls, person: Person, question: int, revision: int, given: Given, source: AnswerSource, at: float) -> Self:
+        is_number = isinstance(given.value, float | int)
+        value = given.value if is_number else None
+        compound = None if is_number else given.value
         return cls(person.study, person.person, question, revision, value, given.skip, source, at, compound)
 
     @property
@@ -238,10 +247,10 @@ class Prediction:
     state: Literal["pending", "done", "failed"]
     queue: str
     priority: int
-    due: float = 0  # while a worker has the row, when its claim runs out
+    due: float = 0  # While a worker has the row, this is when its claim runs out.
     attempts: int = 0
-    route: dict[str, Any] | None = None  # the earlier answers chosen for the prompt
-    request: str | None = None  # a hash of the request, on the row that sent it; it serves as the cache
+    route: dict[str, Any] | None = None  # This names the earlier answers that were chosen for the prompt.
+    request: str | None = None  # The row that sent a request keeps its hash, which serves as the cache.
     value: float | None = None
     distribution: list[float] | None = None
     outcome: str | None = None
@@ -269,56 +278,56 @@ class Record:
 
     person: Person
     assignments: dict[int, Assignment] = field(default_factory=dict)
-    answers: dict[int, Answer] = field(default_factory=dict)  # the latest for each question
-    predictions: dict[int, dict[int, Prediction]] = field(default_factory=dict)  # by question, then version
-    earlier: dict[int, list[Given]] = field(default_factory=dict)  # the revisions that `answers` have replaced
+    answers: dict[int, Answer] = field(default_factory=dict)  # This has the latest for each question.
+    predictions: dict[int, dict[int, Prediction]] = field(default_factory=dict)  # These are by question and version.
+    earlier: dict[int, list[Given]] = field(default_factory=dict)  # `answers` have replaced these revisions.
 
     @property
     def open(self) -> list[Assignment]:
-        """In the order in which they are shown."""
-        found = [each for each in self.assignments.values() if each.state == "open"]
-        return sorted(found, key=lambda each: each.position or 0) if len(found) > 1 else found
+        """The assignments that they hold, in the order in which they are shown."""
+        held = [assignment for assignment in self.assignments.values() if assignment.state == "open"]
+        return sorted(held, key=lambda lease: lease.position or 0) if len(held) > 1 else held
 
     @property
     def unfinished(self) -> list[Assignment]:
-        """Those that they were given and have not closed, whether or not the lease has run out."""
-        return [each for each in self.assignments.values() if each.state in ("open", "expired")]
+        """The assignments that they were given and have not closed, whether or not the lease has run out."""
+        return [assignment for assignment in self.assignments.values() if assignment.state in ("open", "expired")]
 
     @property
     def reserved(self) -> int:
-        return self.person.reserved + sum(each.price for each in self.open)
+        return self.person.reserved + sum(assignment.price for assignment in self.open)
 
     @property
     def last_position(self) -> int:
-        return max((each.position or 0 for each in self.assignments.values()), default=0)
+        return max((assignment.position or 0 for assignment in self.assignments.values()), default=0)
 
     @property
     def is_corrected(self) -> bool:
         return bool(self.earlier or self.person.later_attributes)
 
     def value(self, question: int) -> Any:
-        """Their answer as conditions and figures take it, which is None if it is off their route."""
+        """Return their answer as conditions and figures take it, which is None if it is off their route."""
         answer = self.answers.get(question)
         return answer.given.value if answer and answer.source != "off_route" else None
 
     def replaced_values(self, question: int) -> list[Any]:
-        """The other answers that they gave to it before."""
+        """List the other answers that they gave to a question before."""
         now = self.answers[question].given.value if question in self.answers else None
-        return [each.value for each in self.earlier.get(question, ()) if each.value not in (None, now)]
+        return [given.value for given in self.earlier.get(question, ()) if given.value not in (None, now)]
 
     def awaits(self, question: int) -> bool:
-        """Whether it has not had its turn, or is due again."""
+        """Whether a question has not had its turn, or is due again."""
         answer = self.answers.get(question)
         return answer is None or answer.skip == "due"
 
     def put(self, answer: Answer) -> None:
-        """Make it the latest revision of its question."""
+        """Make an answer the latest revision of its question."""
         if replaced := self.answers.get(answer.question):
             self.earlier.setdefault(answer.question, []).append(replaced.given)
         self.answers[answer.question] = answer
 
     def answered_elsewhere(self, question: int) -> bool:
-        """Whether it came from an earlier browser, a file or a field key, and is hidden from their present browser."""
+        """Whether an answer came from an earlier browser, a file or a field key, and so is hidden from this browser."""
         answer = self.answers.get(question)
         person = self.person
         if answer is None or answer.skip == "due":

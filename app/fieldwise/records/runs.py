@@ -10,12 +10,18 @@ SHORTEST = 8
 
 
 def packed(numbers: list[int]) -> list[int | list[int]]:
-    found: list[int | list[int]] = []
-    for _, members in groupby(enumerate(numbers), lambda each: each[1] - each[0]):
+    entries: list[int | list[int]] = []
+    for _, members in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
         run = [number for _, number in members]
-        found += run if len(run) < SHORTEST else [[run[0], run[-1]]]
-    return found
+        entries += run if len(run) < SHORTEST else [[run[0], run[-1]]]
+    return entries
 
 
 def unpacked(stored: Iterable[int | list[int]] | None) -> list[int]:
-    return [n for each in stored or () for n in (range(each[0], each[1] + 1) if isinstance(each, list) else (each,))]
+    numbers: list[int] = []
+    for entry in stored or ():
+        if isinstance(entry, list):
+            numbers += range(entry[0], entry[1] + 1)
+        else:
+            numbers.append(entry)
+    return numbers

@@ -18,7 +18,8 @@ from fieldwise.records.store import StudyReader
 from fieldwise.stats.arrays import Array
 from fieldwise.values import as_text
 
-NO_VALUE = 1e13  # beyond any answer or weight, since a null would be left out of its column
+# These stand in for nulls, which would be left out of their column. They are beyond any answer or weight.
+NO_VALUE = 1e13
 LEFT_OUT = 2e13
 NOBODY = np.zeros(0, int)
 
@@ -30,31 +31,32 @@ class PeopleColumns(NamedTuple):
     qualified: Array
     unfinished: Array
     weight: Array
-    standing: list[str]  # `ineligible`, `offer` and `file`, as a JSON list
+    standing: list[str]  # This is `ineligible`, `offer` and `file`, as a JSON list.
 
 
 class Profiles(NamedTuple):
     person: Array
-    first: list[dict[str, str]]  # their attributes at first contact
+    first: list[dict[str, str]]  # These are their attributes at first contact.
     later: list[dict[str, str] | None]
     arms: list[Arms | None]
 
 
 class Scan:
-    """The methods that take `people` want their numbers in order, and give an entry for every estimated question."""
+    """Reads some people's rows. Their numbers must be in order, and most results are by question."""
 
     def __init__(self, reader: StudyReader) -> None:
-        # for the connection
         self.reader = reader
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # Threads take turns with the connection.
 
     def columns(self, table: sa.Table, condition: sa.ColumnElement[bool], *columns: Any) -> list[Any]:
-        """An array for each column of numbers, and a list for each of JSON or of text without bars. None may be null.
+        """Read an array for each column of numbers, and a list for each column of JSON or of text.
 
-        The database joins each into one text, since a row at a time is far slower.
+        The database joins each column into one text, since a row at a time is far slower. So no value may be null, and
+        no text may hold a bar.
         """
         joined = (
-            sa.func.aggregate_strings(sa.cast(each, sa.Text), "|" if _is_text(each.type) else ",") for each in columns
+            sa.func.aggregate_strings(sa.cast(column, sa.Text), "|" if _is_text(column.type) else ",")
+            for column in columns
         )
         query = sa.select(*joined).where(table.c.study == self.reader.row.pk, condition)
         with self._lock:
@@ -65,57 +67,57 @@ class Scan:
         c = tables.people.c
         unfinished = sa.func.coalesce(c.disposition, "complete") != "complete"
         flags = (
-            sa.cast(each, sa.Integer)
-            for each in (c.exclusion.is_not(None), c.origin == "upload", c.qualified, unfinished)
+            sa.cast(flag, sa.Integer)
+            for flag in (c.exclusion.is_not(None), c.origin == "upload", c.qualified, unfinished)
         )
         ineligible, offer, file = map(_or_null, (c.ineligible, c.offer, c.file))
         others = sa.func.coalesce(c.weight, NO_VALUE), "[" + ineligible + "," + offer + "," + file + "]"
-        person, weight, standing, *found = self.columns(
+        person, weight, standing, *flag_columns = self.columns(
             tables.people, _of(tables.people, people), c.person, *others, *flags
         )
-        excluded, uploaded, qualified, unfinished = (each > 0 for each in found)
+        excluded, uploaded, qualified, unfinished = (column > 0 for column in flag_columns)
         return PeopleColumns(person, excluded, uploaded, qualified, unfinished, _with_nan(weight), standing)
 
     def said(self, people: Array, questions: Collection[int]) -> dict[int, dict[int, str]]:
-        """By question and person, their latest answer as text, even one that is off the scale. A list is JSON."""
+        """Read each person's latest answer as text, even one that is off the scale. A list is JSON."""
         c = tables.answers.c
-        found = {number: dict[int, str]() for number in questions}
+        texts = {number: dict[int, str]() for number in questions}
         if questions:
             given = _of(tables.answers, people) & c.question.in_(questions) & (c.source != "off_route") & _is_latest()
             rows = self.columns(tables.answers, given, c.question, c.person, _value_or_compound())
             for number, person, value in zip(*rows, strict=True):
                 if value is not None:
-                    found[number][person] = self._as_text(number, value)
-        return found
+                    texts[number][person] = self._as_text(number, value)
+        return texts
 
     def superseded(self, people: Array, questions: Collection[int]) -> dict[int, dict[int, str]]:
-        """In the same form, the first answer of each person who has given another since."""
+        """Read, as `said` does, the first answer of each person who has given another since."""
         c = tables.answers.c
-        found = {number: dict[int, str]() for number in questions}
+        texts = {number: dict[int, str]() for number in questions}
         if questions:
             given = _of(tables.answers, people) & c.question.in_(questions) & ~_is_latest()
             rows = self.columns(tables.answers, given, c.revision, c.question, c.person, _value_or_compound())
             for _, number, person, value in sorted(zip(*rows, strict=True), key=lambda row: row[0]):
                 if value is not None:
-                    found[number].setdefault(person, self._as_text(number, value))
-        return found
+                    texts[number].setdefault(person, self._as_text(number, value))
+        return texts
 
     def _as_text(self, question: int, value: Any) -> str:
         return as_text(value) if isinstance(self.reader.study.questions[question], Scalar) else to_json(value)
 
     def unsure(self, people: Array) -> dict[int, ByPerson]:
-        """By question, the people whose latest answer is a missing option."""
+        """Read the people whose latest answer is a missing option, with that option's value."""
         c = tables.answers.c
         if not any(option.missing for question in self.reader.study.questions for option in question.options):
             return {}
         given = _of(tables.answers, people) & (c.skip == "missing") & c.source.in_(membership.SAMPLED) & _is_latest()
         question, person, chosen = self.columns(tables.answers, given, c.question, c.person, _value_or_compound())
-        values = np.array([each[0] if isinstance(each, list) else each for each in chosen], float)
+        values = np.array([value[0] if isinstance(value, list) else value for value in chosen], float)
         return {number: ByPerson(*rows) for number, rows in _grouped(question, person, values).items()}
 
     def profiles(self, people: Array) -> Profiles:
         c = tables.people.c
-        others = (sa.type_coerce(_or_null(each), sa.JSON) for each in (c.later_attributes, c.arms))
+        others = (sa.type_coerce(_or_null(column), sa.JSON) for column in (c.later_attributes, c.arms))
         return Profiles(*self.columns(tables.people, _of(tables.people, people), c.person, c.attributes, *others))
 
     def asked(self, people: Array) -> dict[int, Asked]:
@@ -131,16 +133,16 @@ class Scan:
         ):
             for number in numbers:
                 stopped.setdefault(number, []).append(person)
-        found = {}
-        for unit, each in enumerate(self.reader.study.units):
+        by_question = {}
+        for unit, definition in enumerate(self.reader.study.units):
             person, size, probability = by_unit.get(unit, (NOBODY,) * 3)
-            for place, number in enumerate(each.questions):
+            for place, number in enumerate(definition.questions):
                 rows = (size > place) & ~np.isin(person, stopped.get(number, []))
-                found[number] = Asked(person[rows], _with_nan(np.abs(probability[rows])), probability[rows] < 0)
-        return found
+                by_question[number] = Asked(person[rows], _with_nan(np.abs(probability[rows])), probability[rows] < 0)
+        return by_question
 
     def answers(self, people: Array) -> dict[int, ByPerson]:
-        """The latest of each person's. A skip is NaN."""
+        """Read each person's latest answer as numbers. A skip is NaN."""
         study = self.reader.study
         table = tables.answers
         c = tables.answers.c
@@ -163,9 +165,10 @@ class Scan:
             usable &= c.question.in_(study.items.keys() - study.predicted.keys())
             keys = self.columns(table, usable, c.question, c.person, c.revision, c.compound)
             compounds = {
-                (question, person, revision): each for question, person, revision, each in zip(*keys, strict=True)
+                (question, person, revision): compound
+                for question, person, revision, compound in zip(*keys, strict=True)
             }
-        found = {}
+        by_question = {}
         for number in study.items:
             question = study.questions[number]
             person, revision, values = rows.get(number, (NOBODY,) * 3)
@@ -178,8 +181,8 @@ class Scan:
                 for place, key in enumerate(zip(person, revision, strict=True)):
                     if (number, *key) in compounds:
                         numbers[place] = question.numbers(compounds[number, *key])
-            found[number] = ByPerson(person, numbers)
-        return found
+            by_question[number] = ByPerson(person, numbers)
+        return by_question
 
     def predictions(self, people: Array) -> dict[int, ByPerson]:
         c = tables.predictions.c
@@ -187,7 +190,7 @@ class Scan:
         return {number: ByPerson(*rows.get(number, (NOBODY, NOBODY))) for number in self.reader.study.items}
 
     def distributions(self, people: Array, wanted: bool) -> dict[int, ByPerson]:
-        """With no columns, unless they are `wanted`."""
+        """Read the predictions' distributions. The arrays have no columns unless they are `wanted`."""
         study = self.reader.study
         c = tables.predictions.c
         rows: dict[int, dict[int, list[float]]] = {number: {} for number in study.items}
@@ -196,11 +199,11 @@ class Scan:
             columns = self.columns(tables.predictions, known, c.question, c.person, c.distribution)
             for number, person, chances in zip(*columns, strict=True):
                 rows[number][person] = chances
-        found = {}
+        by_question = {}
         for number, by_person in rows.items():
             shape = len(by_person), len(study.questions[number].scored) if wanted and number in study.predicted else 0
-            found[number] = ByPerson(np.array(list(by_person), int), np.reshape(list(by_person.values()), shape))
-        return found
+            by_question[number] = ByPerson(np.array(list(by_person), int), np.reshape(list(by_person.values()), shape))
+        return by_question
 
     def _in_use(self, people: Array) -> sa.ColumnElement[bool]:
         study = self.reader.study
@@ -217,7 +220,7 @@ def _of(table: sa.Table, people: Array) -> sa.ColumnElement[bool]:
 
 
 def _or_null(column: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
-    """As JSON text."""
+    """Read a column as JSON text, in which a null is "null"."""
     return sa.func.coalesce(sa.cast(column, sa.Text), "null")
 
 
@@ -252,8 +255,8 @@ def _with_nan(values: Array) -> Array:
 
 
 def _grouped(key: Array, person: Array, *others: Array) -> dict[int, tuple[Array, ...]]:
-    """For each key, its rows in order of person and then of the next column."""
+    """Split rows by their key, and order each part by person and then by the next column."""
     order = np.lexsort((others[0], person, key))
     keys, starts = np.unique(key[order], return_index=True)
     pieces = [np.split(column[order], starts[1:]) for column in (person, *others)]
-    return {int(each): tuple(column[place] for column in pieces) for place, each in enumerate(keys)}
+    return {int(key): tuple(column[place] for column in pieces) for place, key in enumerate(keys)}

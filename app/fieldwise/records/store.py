@@ -14,8 +14,8 @@ import sqlalchemy as sa
 from fieldwise.db.engine import WAIT_SECONDS, Database, holding
 from fieldwise.errors import Unavailable
 from fieldwise.records import queries
-from fieldwise.records.chance import Chance
-from fieldwise.records.feature_state import Slots
+from fieldwise.records.chance import Randomness
+from fieldwise.records.feature_state import FeatureState
 from fieldwise.records.rows import StudyRow
 from fieldwise.records.tallies import Tallies
 from fieldwise.records.transaction import StudyCache, StudyTransaction, flush_together
@@ -42,30 +42,35 @@ class StudyReader:
 
 class Store:
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.time, seed: int | None = None) -> None:
-        """`clock` gives the time for leases, claims and every stored timestamp. `seed` makes draws repeatable."""
+        """Open the database. `clock` gives the time for leases, claims and timestamps, and `seed` repeats the draws."""
         self.settings = settings
         self.clock = clock
-        self.chance = Chance(seed)
+        self.chance = Randomness(seed)
         self.database = Database(settings.database_url)
-        # Apart, so that a long export holds up no figure, and a long table no status.
-        self.turns = Turns(2), Turns(2), Turns(2), Turns(1)
-        self.analysis, self.files, self.imports, self.statuses = self.turns
+        # Each kind of long work has its own turns, so that a long export holds up no figure, and a long table no
+        # status.
+        self.analysis = Turns(2)
+        self.files = Turns(2)
+        self.imports = Turns(2)
+        self.statuses = Turns(1)
+        self.turns = self.analysis, self.files, self.imports, self.statuses
         self._studies: dict[str, Study] = {}
         self._caches: dict[str, StudyCache] = {}
-        self._features: dict[str, Slots] = {}
+        self._features: dict[str, FeatureState] = {}
         self._locks: WeakValueDictionary[tuple[str, str], threading.Lock] = WeakValueDictionary()
         self._naming_locks = threading.Lock()
 
     @contextmanager
     def read(self, study_id: str, field: bool = False) -> Iterator[StudyReader]:
-        """`field` is for a short read that a respondent waits for."""
+        """Read one state of a study. `field` is for a short read that a respondent waits for."""
         with self.database.read(field) as connection:
             study_row = queries.study_row(connection, study_id)
             study = queries.revised(connection, study_row, self._studies.get(study_id))
             if study is None:
                 with self._lock("loading", study_id):  # so that a crowd of readers loads it once
                     study = queries.revised(connection, study_row, self._studies.get(study_id))
-                    study = self._studies[study_id] = study or queries.study(connection, study_row)
+                    study = study or queries.study(connection, study_row)
+                    self._studies[study_id] = study
             self._studies[study_id] = study
             yield StudyReader(connection, study_row, study, self.clock())
 
@@ -75,7 +80,7 @@ class Store:
 
     @contextmanager
     def write(self, study_id: str) -> Iterator[StudyTransaction]:
-        """Commits on leaving. After any failure the process forgets what it knew, and reads it afresh next time."""
+        """Lock a study, and commit on leaving. After any failure the process forgets what it knew of the study."""
         deadline = time.monotonic() + WAIT_SECONDS
         with holding(self._lock("writing", study_id), deadline):
             cache = self._caches.pop(study_id, None)
@@ -94,9 +99,9 @@ class Store:
 
     @contextmanager
     def write_together(self, study_ids: Iterable[str], field: bool = False) -> Iterator[dict[str, StudyTransaction]]:
-        """One commit for those of the studies that are at hand. Any that would mean a wait is left out, for `write`."""
-        locks = {each: self._lock("writing", each) for each in study_ids if each in self._caches}
-        locks = {each: lock for each, lock in locks.items() if lock.acquire(blocking=False)}
+        """Change in one commit those studies that are at hand. Any that would mean a wait is left for `write`."""
+        locks = {study_id: self._lock("writing", study_id) for study_id in study_ids if study_id in self._caches}
+        locks = {name: lock for name, lock in locks.items() if lock.acquire(blocking=False)}
         transactions: dict[str, StudyTransaction] = {}
         try:
             with self.database.write(field) if locks else nullcontext() as connection:
@@ -116,7 +121,7 @@ class Store:
     def write_each(
         self, study_ids: Collection[str], change: Callable[[StudyTransaction], T]
     ) -> dict[str, T | Exception]:
-        """In one commit, as far as can be. One study's failure leaves the others' changes stored."""
+        """Change each study, in one commit if possible. One study's failure leaves the others' changes stored."""
         results: dict[str, T | Exception]
         try:
             with self.write_together(study_ids) as transactions:
@@ -125,7 +130,7 @@ class Store:
             return dict.fromkeys(study_ids, error)
         except Exception:
             results = {}
-        for study_id in [each for each in study_ids if each not in results]:
+        for study_id in [study_id for study_id in study_ids if study_id not in results]:
             try:
                 with self.write(study_id) as tx:
                     results[study_id] = change(tx)
@@ -154,9 +159,9 @@ class Store:
         with self._naming_locks:
             return self._locks.setdefault((purpose, study_id), threading.Lock())
 
-    def features(self, study_id: str) -> Slots:
-        """What this process keeps for readers of a study that exists. Each feature does its own locking."""
-        return self._features.get(study_id) or self._features.setdefault(self.study(study_id).id, Slots())
+    def features(self, study_id: str) -> FeatureState:
+        """Return what this process keeps for the readers of a study that exists. Each feature does its own locking."""
+        return self._features.get(study_id) or self._features.setdefault(self.study(study_id).id, FeatureState())
 
     def forget(self, study_id: str) -> None:
         self._caches.pop(study_id, None)

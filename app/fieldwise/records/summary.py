@@ -10,11 +10,12 @@ from fieldwise.records.tallies import ONE, Tallies
 from fieldwise.stats.moments import Moments, Sample, Sums
 from fieldwise.studies.study import Study
 
-PARTS = 6  # answers, paired answers, paired predictions, those asked, and the two pools
+# Each item has sums of its answers, paired answers, paired predictions, predictions for those asked, and two pools.
+PARTS = 6
 
 
-class Summary:
-    """Uses each question's active predictor version, or `version` for all of them."""
+class TallyMoments:
+    """Reads the tallies of each question's active predictor version, or of `version` for all of them."""
 
     def __init__(self, study: Study, tallies: Tallies, version: int | None = None) -> None:
         self._study = study
@@ -46,9 +47,9 @@ class Summary:
                 self._products[item] = predicted.products.get(place, 0) / ONE**2
 
     def moments(self) -> tuple[Moments, PoolVerdict]:
-        """The pool is the respondents' own, and the uploaded people wherever they may be used."""
+        """Return the moments, whose pool is the respondents' own and the uploaded people where they may be used."""
         answers, paired_y, paired_f, asked, respondents, upload = (
-            Sums(*each) for each in self._sums.transpose(1, 2, 0).copy()
+            Sums(*sums) for sums in self._sums.transpose(1, 2, 0).copy()
         )
         moments = Moments.from_sums(answers, self._cubes, paired_y, paired_f, self._products, asked, respondents)
         uploaded = Sample.from_sums(upload)

@@ -13,14 +13,15 @@ from pydantic import TypeAdapter
 
 from fieldwise.records.rows import Disposition, Origin
 
-ONE = 2**62  # on the unit scale
+# This whole number stands for 1 on the scale from 0 to 1.
+ONE = 2**62
 WEIGHT_STEPS = 1000
 
 K = TypeVar("K")
 
 
 def bump(counts: dict[K, int], key: K, amount: int) -> None:
-    """Zeros are not kept, so that equal sums are equal dictionaries."""
+    """Add to a count. Zeros are not kept, so that equal sums are equal dictionaries."""
     if total := counts.get(key, 0) + amount:
         counts[key] = total
     else:
@@ -29,7 +30,7 @@ def bump(counts: dict[K, int], key: K, amount: int) -> None:
 
 @dataclass(slots=True)
 class ExactSums:
-    """Of values and their squares, by each measure's place."""
+    """The sums of values and of their squares, by each measure's place."""
 
     n: int = 0
     totals: dict[int, int] = field(default_factory=dict)
@@ -48,7 +49,8 @@ class ExactSums:
 
 @dataclass(slots=True)
 class AttributeTally:
-    buckets: dict[int, int] = field(default_factory=dict)  # by a hash, so that free text cannot grow it without limit
+    # Values are counted by a hash, so that free text cannot grow this without limit.
+    buckets: dict[int, int] = field(default_factory=dict)
     numbers: ExactSums = field(default_factory=ExactSums)
 
     @property
@@ -59,9 +61,9 @@ class AttributeTally:
 @dataclass(slots=True)
 class PeopleTally:
     n: int = 0
-    stated: int = 0  # of whom it is known what they are eligible for
+    stated: int = 0  # It is known what these people are eligible for.
     history: int = 0
-    ineligible: dict[int, int] = field(default_factory=dict)  # by unit
+    ineligible: dict[int, int] = field(default_factory=dict)  # This counts people by unit.
     attributes: dict[str, AttributeTally] = field(default_factory=dict)
 
     def attribute(self, name: str) -> AttributeTally:
@@ -79,40 +81,41 @@ class UnitTally:
     excluded: int = 0
     late: int = 0
     spent: int = 0
-    waiting: int = 0  # answered by people who will count if they finish
-    uncounted: int = 0  # closed by people who did not qualify, or did not finish
-    weights: int = 0  # over the answers, in steps of 1 / WEIGHT_STEPS
+    waiting: int = 0  # These were answered by people who will count if they finish.
+    uncounted: int = 0  # These were closed by people who did not qualify, or did not finish.
+    weights: int = 0  # This sums the answers' design weights, in steps of 1 / WEIGHT_STEPS.
     squared_weights: int = 0
 
 
 @dataclass(slots=True)
 class InterviewTally:
-    """Of respondents who are not excluded."""
+    """Counts of the respondents who are not excluded. The comment beside each field says what they are counted by."""
 
     dispositions: dict[str, int] = field(default_factory=dict)
-    complete_in: dict[str, int] = field(default_factory=dict)  # by quota, as is the next
-    held_in: dict[str, int] = field(default_factory=dict)
+    complete_in: dict[str, int] = field(default_factory=dict)  # by quota
+    held_in: dict[str, int] = field(default_factory=dict)  # by quota
     qualified: int = 0
     left_at: dict[int, int] = field(default_factory=dict)  # by unit
-    offered: dict[int, int] = field(default_factory=dict)  # people, by how many questions there were at their draw
-    stopped: dict[int, int] = field(default_factory=dict)  # of those, by the question that they had no chance of
-    ineligible: dict[int, int] = field(default_factory=dict)  # and by unit
-    planned: dict[int, int] = field(default_factory=dict)  # completes, by their seconds, as is the next
-    seconds: dict[int, int] = field(default_factory=dict)
-    arms: dict[str, int] = field(default_factory=dict)  # people, by `arm_key`; the next is those who were turned away
-    arms_lost: dict[str, int] = field(default_factory=dict)
-    endings: dict[str, int] = field(default_factory=dict)  # people, by their ending on another platform
-    complete_at: dict[str, int] = field(default_factory=dict)  # the completes among those
+    offered: dict[int, int] = field(default_factory=dict)  # by how many questions there were at their draw
+    stopped: dict[int, int] = field(default_factory=dict)  # by each question that their draw had no chance of
+    ineligible: dict[int, int] = field(default_factory=dict)  # by each unit that they were ineligible for
+    planned: dict[int, int] = field(default_factory=dict)  # by planned seconds, for completes
+    seconds: dict[int, int] = field(default_factory=dict)  # by seconds taken, for completes
+    arms: dict[str, int] = field(default_factory=dict)  # by `arm_key`
+    arms_lost: dict[str, int] = field(default_factory=dict)  # by `arm_key`, for those who were turned away
+    endings: dict[str, int] = field(default_factory=dict)  # by their ending on another platform
+    complete_at: dict[str, int] = field(default_factory=dict)  # by that ending, for completes
 
     def count(self, *dispositions: Disposition) -> int:
-        return sum(self.dispositions.get(each, 0) for each in dispositions)
+        return sum(self.dispositions.get(disposition, 0) for disposition in dispositions)
 
 
 @dataclass(slots=True)
 class AnswerTally:
     skipped: int = 0
     y: ExactSums = field(default_factory=ExactSums)
-    cubes: dict[int, int] = field(default_factory=dict)  # for the measures that are any number, whose skew matters
+    # Cubes are kept for the measures that can be any number, whose skew matters.
+    cubes: dict[int, int] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -121,7 +124,8 @@ class PredictedTally:
     paired_y: ExactSums = field(default_factory=ExactSums)
     paired_f: ExactSums = field(default_factory=ExactSums)
     products: dict[int, int] = field(default_factory=dict)
-    respondent: ExactSums = field(default_factory=ExactSums)  # in the pool, as is the next
+    # These two are the predictions in each origin's pool.
+    respondent: ExactSums = field(default_factory=ExactSums)
     upload: ExactSums = field(default_factory=ExactSums)
 
     def pool(self, origin: Origin) -> ExactSums:
@@ -151,7 +155,8 @@ class JobTally:
 
 
 Tally = TypeVar("Tally")
-TallyKey = tuple[Any, ...]  # its class, and then what it is of
+# A key is the tally's class, and then the numbers or names of what it is about.
+TallyKey = tuple[Any, ...]
 
 _NAMES = {
     PeopleTally: "people",
@@ -166,13 +171,15 @@ _STORED = {name: (kind, TypeAdapter[Any](kind)) for kind, name in _NAMES.items()
 
 @lru_cache(maxsize=20_000)
 def name_of(key: TallyKey) -> str:
-    """As it is stored, such as predicted:3:0."""
+    """Return the name under which a tally is stored, such as predicted:3:0."""
     return ":".join([_NAMES[key[0]], *map(str, key[1:])])
 
 
 class Changes(NamedTuple):
+    """The units, and the questions by their answers and their predictions, whose tallies have changed."""
+
     units: list[int]
-    answered: list[int]  # questions
+    answered: list[int]
     predicted: list[int]
 
 
@@ -202,17 +209,17 @@ class Tallies:
         return self.get(JobTally, question, version)
 
     def get(self, kind: type[Tally], *of: str | int) -> Tally:
-        found: Tally | None = self.rows.get((kind, *of))
-        return kind() if found is None else found
+        tally: Tally | None = self.rows.get((kind, *of))
+        return kind() if tally is None else tally
 
     def edit(self, kind: type[Tally], *of: str | int) -> Tally:
         key = (kind, *of)
         self.unsaved.add(key)
         self._changed.add(key)
-        found: Tally | None = self.rows.get(key)
-        if found is None:
-            found = self.rows[key] = kind()
-        return found
+        tally: Tally | None = self.rows.get(key)
+        if tally is None:
+            tally = self.rows[key] = kind()
+        return tally
 
     def replace(self, key: TallyKey, tally: Any) -> None:
         self.edit(*key)
@@ -227,7 +234,7 @@ class Tallies:
             self._changed.add(key)
 
     def take_changes(self) -> Changes:
-        """Since this was last called."""
+        """Return what has changed since this was last called."""
         changed = self._changed
         self._changed = set()
         return Changes(

@@ -15,19 +15,19 @@ from fieldwise.db import tables
 from fieldwise.db.bulk import among, insert, of_people, update, upsert
 from fieldwise.errors import Erased
 from fieldwise.records import contributions, queries, runs
-from fieldwise.records.feature_state import Slots
+from fieldwise.records.feature_state import FeatureState
 from fieldwise.records.rows import (
     ACTIVE,
     COMPLETE,
     PAIRED,
     Answer,
+    AnswerSource,
     Assignment,
     Origin,
     Person,
     Prediction,
     Record,
     SharedPrompt,
-    Source,
     StudyRow,
 )
 from fieldwise.records.tallies import Tallies, name_of
@@ -42,7 +42,8 @@ TABLES = {
     Prediction: tables.predictions,
     SharedPrompt: tables.prompts,
 }
-_COUNTERS = ("pk", "tick", "spent", "reserved", "people", "next_expiry")  # all that most field calls change
+# Most field calls change only these columns of the study's row.
+_COUNTERS = ("pk", "tick", "spent", "reserved", "people", "next_expiry")
 _OTHERS = tuple(name for name in StudyRow.__annotations__ if name not in (*_COUNTERS, "id", "secret", "planned"))
 _others = itemgetter(*_OTHERS)
 
@@ -68,7 +69,7 @@ class StudyCache:
     study: Study
     tick: int = -1
     tallies: Tallies = field(default_factory=Tallies)
-    features: Slots = field(default_factory=Slots)
+    features: FeatureState = field(default_factory=FeatureState)
 
 
 class StudyTransaction:
@@ -82,13 +83,13 @@ class StudyTransaction:
         self.tallies = cache.tallies
         self.now = now
         self.rng = rng
-        self.features = Slots()  # for this transaction only; those in `cache` outlast it
+        self.features = FeatureState()  # These last for this transaction only. Those in `cache` outlast it.
         self._row_before = vars(study_row).copy()
         self._records: dict[int, Record] = {}
         self._by_id: dict[str, Record | None] = {}
         self._erased: set[str] = set()
         self._rows: dict[sa.Table, dict[int, dict[str, Any]]] = defaultdict(dict)
-        self._new: dict[sa.Table, dict[int, dict[str, Any]]] = defaultdict(dict)  # which are quicker to write
+        self._new: dict[sa.Table, dict[int, dict[str, Any]]] = defaultdict(dict)  # New rows are quicker to write.
 
     # Reading
 
@@ -97,7 +98,7 @@ class StudyTransaction:
         load_together({self: person_ids})
 
     def by_number(self, people: Iterable[int]) -> dict[int, Record]:
-        """Those of the people who still exist."""
+        """Return the records of those of these people who still exist."""
         numbers = set(people)
         if not numbers <= self._records.keys():
             load_by_number({self: numbers})
@@ -131,7 +132,9 @@ class StudyTransaction:
         rank = self.study.rank(person_id)
         person = Person(self.row.pk, number, person_id, rank, origin, attributes, history or None, ineligible, weight)
         person.created_at = self.now
-        record = self._records[number] = self._by_id[person_id] = Record(person)
+        record = Record(person)
+        self._records[number] = record
+        self._by_id[person_id] = record
         contributions.add_person(self.tallies, person, 1)
         self._new[tables.people][id(person.__dict__)] = person.__dict__
         self.save(person)
@@ -167,8 +170,10 @@ class StudyTransaction:
             values.update(fields)
 
     def _standing(self, person: Person) -> str:
-        """All that the tallies of their answers take from their interview."""
-        return "counts" if person.counts(self.study) else "waiting" if person.disposition in ACTIVE else "out"
+        """Return all that the tallies of a person's answers take from the state of their interview."""
+        if person.counts(self.study):
+            return "counts"
+        return "waiting" if person.disposition in ACTIVE else "out"
 
     def _count(self, record: Record, unit: int | None, sign: int) -> None:
         if unit is None:
@@ -182,25 +187,23 @@ class StudyTransaction:
             row.tick = self.row.tick + 1
         self._rows[TABLES[type(row)]][id(fields)] = fields
 
-    def add_draw(self, record: Record, unit: int, state: Any, source: Source) -> Assignment:
-        """A draw that holds no money yet."""
+    def add_draw(self, record: Record, unit: int, state: Any, source: AnswerSource) -> Assignment:
+        """Give a person an assignment that holds no money yet."""
         name = f"a{random.getrandbits(60):015x}"  # not a secret; the letter keeps spreadsheets from reading a number
         person = record.person.person
         price = self.study.units[unit].cost
-        earlier = record.assignments.get(unit)  # one that was withdrawn
-        draw = record.assignments[unit] = Assignment(
-            self.row.pk, person, unit, name, state, source, 0, price, self.now, self.now
-        )
+        earlier = record.assignments.get(unit)  # A draw that was withdrawn has left its row.
+        draw = Assignment(self.row.pk, person, unit, name, state, source, 0, price, self.now, self.now)
         if earlier:
             earlier.__dict__.update(draw.__dict__)
-            draw = record.assignments[unit] = earlier
-            self.save(draw)
-        else:
-            self._new[tables.assignments][id(draw.__dict__)] = draw.__dict__
+            self.save(earlier)
+            return earlier
+        record.assignments[unit] = draw
+        self._new[tables.assignments][id(draw.__dict__)] = draw.__dict__
         return draw
 
     def want(self, record: Record, question: int, priority: int = PAIRED) -> bool:
-        """Put a prediction in the outbox, if the workers make any for this question. True if it was not there."""
+        """Put a prediction in the outbox, if the workers make any for this question, and say whether it is new."""
         study = self.study
         if study.queue is None or question not in study.pooled:
             return False
@@ -218,14 +221,15 @@ class StudyTransaction:
         return is_new
 
     def charge(self, assignment: Assignment, refund: bool = False) -> None:
-        amount, kind = (-assignment.price, "refund") if refund else (assignment.price, "charge")
+        amount = -assignment.price if refund else assignment.price
+        kind = "refund" if refund else "charge"
         assignment.refunded = refund
         self.row.spent += amount
         self.save(assignment)
         self.log(tables.ledger, person=assignment.person, unit=assignment.unit, kind=kind, amount=amount)
 
     def charge_complete(self, person: Person, amount: int) -> None:
-        """A refund if it is below 0."""
+        """Charge for a complete, or refund one if the amount is below 0."""
         if amount:
             self.row.spent += amount
             self.log(
@@ -243,7 +247,7 @@ class StudyTransaction:
         self._rows[table][id(row)] = row
 
     def audit(self, actor: str, action: str, **detail: Any) -> None:
-        """Never name a respondent here: the audit log outlives erasure."""
+        """Write to the audit log. Never name a respondent here, since the log outlives erasure."""
         self.log(tables.audit, actor=actor, action=action, detail=detail)
 
     def revise(self, edition: Edition | None = None, predictors: Predictors | None = None) -> None:
@@ -256,7 +260,8 @@ class StudyTransaction:
         earlier = edition.study.as_edition(self.row.revision) if edition else self.study
         revised = queries.revised(self.connection, self.row, earlier)
         assert revised
-        self.study = self.cache.study = revised
+        self.study = revised
+        self.cache.study = revised
 
     def flush(self) -> None:
         flush_together([self])
@@ -266,7 +271,7 @@ class StudyTransaction:
 
 
 def load_together(wanted: Mapping[StudyTransaction, Iterable[str]]) -> None:
-    ranks = {tx.study.rank(each): (tx, each) for tx, ids in wanted.items() for each in ids if each not in tx._by_id}
+    ranks = {tx.study.rank(name): (tx, name) for tx, ids in wanted.items() for name in ids if name not in tx._by_id}
     if not ranks:
         return
     for tx, person_id in ranks.values():
@@ -287,7 +292,8 @@ def _keep(transactions: Collection[StudyTransaction], people: Sequence[Any]) -> 
     by_study = {tx.row.pk: tx for tx in transactions} if people else {}
     for record in queries.records(next(iter(transactions)).connection, people):
         tx = by_study[record.person.study]
-        tx._records[record.person.person] = tx._by_id[record.person.id] = record
+        tx._records[record.person.person] = record
+        tx._by_id[record.person.id] = record
 
 
 def flush_together(transactions: Iterable[StudyTransaction]) -> None:
@@ -300,12 +306,14 @@ def flush_together(transactions: Iterable[StudyTransaction]) -> None:
         tallies = tx.tallies
         if not tx._rows and not tx._new and not tallies.unsaved and row == tx._row_before:
             continue
-        tx.cache.tick = tx.row.tick = tick = tx.row.tick + 1
+        tick = tx.row.tick + 1
+        tx.row.tick = tick
+        tx.cache.tick = tick
         for table, rows in tx._new.items():
             new[table] += rows.values()
         for table, rows in tx._rows.items():
             fresh = tx._new.get(table, ())
-            changed[table] += [each for key, each in rows.items() if key not in fresh]
+            changed[table] += [row for key, row in rows.items() if key not in fresh]
         changed[tables.tallies] += [
             {"study": row["pk"], "tick": tick, "name": name_of(key), "sums": tallies.rows[key]}
             for key in tallies.unsaved
@@ -318,10 +326,10 @@ def flush_together(transactions: Iterable[StudyTransaction]) -> None:
         tallies.unsaved.clear()
         tx._row_before = row.copy()
     if study_rows:
-        for written in (each for each in (new, changed) if tables.people in each):
+        for written in (batch for batch in (new, changed) if tables.people in batch):
             written[tables.people] = [
-                each | {"ineligible": runs.packed(each["ineligible"])} if each["ineligible"] else each
-                for each in written[tables.people]
+                person | {"ineligible": runs.packed(person["ineligible"])} if person["ineligible"] else person
+                for person in written[tables.people]
             ]
         for table, fields in new.items():
             insert(tx.connection, table, fields)

@@ -32,12 +32,12 @@ class Fieldwork(History):
     def __init__(self, reader: StudyReader, frame: Frame) -> None:
         super().__init__(reader)
         self._frame = frame
-        self.dates = {source: [timestamp(each)[:10] for each in ends] for source, ends in self.spans.items()}
+        self.dates = {source: [timestamp(end)[:10] for end in ends] for source, ends in self.spans.items()}
 
     def removed_quotas(self) -> list[dict[str, Any]]:
         """Those that were in force and are no more, each as it last stood."""
-        found = {quota["id"]: quota for quotas in self.values_of("quotas") for quota in quotas}
-        return [quota for name, quota in found.items() if name not in self._frame.study.quota_sizes]
+        earlier = {quota["id"]: quota for quotas in self.values_of("quotas") for quota in quotas}
+        return [quota for name, quota in earlier.items() if name not in self._frame.study.quota_sizes]
 
     def days_requoted(self) -> list[str]:
         days = [entry.day for entry in self.in_mid_field("quotas")]
@@ -47,14 +47,14 @@ class Fieldwork(History):
     def has_answered(self) -> Array:
         """By person, whether they have answered anything."""
         answers = tables.answers.c
-        found = np.zeros(len(self._frame.counted), bool)
+        answered = np.zeros(len(self._frame.counted), bool)
         for column in self._frame.columns.values():
-            found[column.person[column.responded]] = True
+            answered[column.person[column.responded]] = True
         texts = [number for number in self._frame.study.unit_of if number not in self._frame.study.items]
         is_said = sa.or_(answers.question.in_(texts), answers.source == "round") & answers.skip.is_(None)
         query = sa.select(answers.person).distinct().where(answers.study == self._reader.row.pk, is_said)
-        found[list(self._reader.connection.scalars(query.where(answers.source != "off_route")))] = True
-        return found
+        answered[list(self._reader.connection.scalars(query.where(answers.source != "off_route")))] = True
+        return answered
 
     def parts(self, respondents: Array) -> Parts:
         frame = self._frame

@@ -23,4 +23,4 @@ templates = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
 )
 templates.filters["count"] = "{:,}".format
-templates.filters["respondents"] = lambda count: f"{count:,} respondent{'s' * (count != 1)}"
+templates.filters["respondents"] = lambda count: "1 respondent" if count == 1 else f"{count:,} respondents"

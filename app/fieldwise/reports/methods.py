@@ -43,39 +43,40 @@ def _precision(total: Cut, request: TablesRequest) -> dict[str, Any]:
     method = Method.of(request)
     table = rows.TableRows(study, wanted(study, request), request.dont_know == "in", request.box)
     alone = method.of_answers_alone()
-    ours, no_llm, human = (
-        estimated([total], table.plan.families, each)
-        for each in (method, alone._replace(borrows=method.borrows), alone)
+    full, no_llm, human = (
+        estimated([total], table.plan.families, way) for way in (method, alone._replace(borrows=method.borrows), alone)
     )
-    quantities = [each.quantity for own in table.by_question.values() for each in own]
-    withheld = [each for each in quantities if ours.cells.reason[0, ours.places[each]] in withholding.NOTES]
-    quantities = [each for each in quantities if not ours.cells.reason[0, ours.places[each]]]
-    places = [ours.places[each] for each in quantities]
-    spans = [each.measure.span for each in quantities]
+    quantities = [heading.quantity for headings in table.by_question.values() for heading in headings]
+    withheld = [quantity for quantity in quantities if full.cells.reason[0, full.places[quantity]] in withholding.NOTES]
+    quantities = [quantity for quantity in quantities if not full.cells.reason[0, full.places[quantity]]]
+    places = [full.places[quantity] for quantity in quantities]
+    spans = [quantity.measure.span for quantity in quantities]
 
     def median_and_largest(sizes: Any) -> list[str]:
         points = 100 * np.abs(sizes[0, places]) / spans
-        return [f"{each(points):.1f}" for each in (np.median, np.max)] if points.max(initial=0) > 1e-9 else []
+        return [f"{summarise(points):.1f}" for summarise in (np.median, np.max)] if points.max(initial=0) > 1e-9 else []
 
     answers = {
-        number: max(int(ours.cells.n[0, ours.places[each.quantity]]) for each in own if each.kind != "dont_know")
-        for number, own in table.by_question.items()
+        number: max(
+            int(full.cells.n[0, full.places[heading.quantity]]) for heading in headings if heading.kind != "dont_know"
+        )
+        for number, headings in table.by_question.items()
     }
     return {
         "answers": answers,
         "reach_notes": Representation([total], table.by_question).notes(),
-        "withheld": list(dict.fromkeys(study.questions[each.number].id for each in withheld)),
-        "why_withheld": withholding.notes_on(ours.cells.reason),
-        "margins": median_and_largest((ours.cells.ends.high - ours.cells.ends.low) / 2),
+        "withheld": list(dict.fromkeys(study.questions[quantity.number].id for quantity in withheld)),
+        "why_withheld": withholding.notes_on(full.cells.reason),
+        "margins": median_and_largest((full.cells.ends.high - full.cells.ends.low) / 2),
         "borrowed": median_and_largest(no_llm.cells.ends.value - human.cells.ends.value),
-        "predicted": median_and_largest(ours.cells.ends.value - no_llm.cells.ends.value),
+        "predicted": median_and_largest(full.cells.ends.value - no_llm.cells.ends.value),
     }
 
 
 def _models(store: Store, reader: StudyReader) -> list[dict[str, Any]]:
     """Each predictor, with a prompt as it was sent. The person's own details are stand-ins."""
     study = reader.study
-    found = []
+    models = []
     for predictor in filter(None, study.predictors.versions):
         attributes = dict.fromkeys(study.definition.attributes, "VALUE")
         history = [
@@ -87,8 +88,8 @@ def _models(store: Store, reader: StudyReader) -> list[dict[str, Any]]:
         known = store.settings.models
         names = [f"{name} (now set to {known[name].model})" if name in known else name for name in predictor.pinned]
         text = f"System: {prompt.system}\n\nUser: {prompt.user}" if prompt else ""
-        found.append({"predictor": predictor, "names": names or [predictor.model], "prompt": text})
-    return found
+        models.append({"predictor": predictor, "names": names or [predictor.model], "prompt": text})
+    return models
 
 
 def statement(store: Store, study_id: str, request: TablesRequest, caller: Caller) -> str:
@@ -97,7 +98,7 @@ def statement(store: Store, study_id: str, request: TablesRequest, caller: Calle
         request = banners.with_saved(frame.study, request)
         people = People(frame, request, caller)
         columns, cuts, _ = banners.columns(people, request)
-        filters = bases.filters_in_words(study, [people.variables.split(each, "where") for each in request.where])
+        filters = bases.filters_in_words(study, [people.variables.split(text, "where") for text in request.where])
         fieldwork = Fieldwork(reader, frame)
         has_answered = fieldwork.has_answered()
         answered = [cut.respondents[has_answered[cut.respondents]] for cut in cuts]
@@ -120,7 +121,7 @@ def statement(store: Store, study_id: str, request: TablesRequest, caller: Calle
             pictures=_pictures,
             asks_consent=lambda text: (study.definition.link or Link()).model_copy(update={"consent": text}).asks_first,
             fieldwork=fieldwork,
-            sizes=[len(each) for each in answered],
+            sizes=[len(people) for people in answered],
             parts=fieldwork.parts(answered[0]),
             complete_in=reader.tallies.interviews.complete_in,
             stopped_early=stopping.early_stop(reader),
@@ -129,5 +130,5 @@ def statement(store: Store, study_id: str, request: TablesRequest, caller: Calle
             **_precision(cuts[0], request),
         )
     # An indented block shows a prompt exactly, whatever it holds.
-    blocks = ["".join(f"    {line}\n" for line in each["prompt"].splitlines()) for each in models]
-    return re.sub(r"^<prompt (\d+)>$", lambda found: blocks[int(found[1])], text, flags=re.MULTILINE) + "\n"
+    blocks = ["".join(f"    {line}\n" for line in model["prompt"].splitlines()) for model in models]
+    return re.sub(r"^<prompt (\d+)>$", lambda match: blocks[int(match[1])], text, flags=re.MULTILINE) + "\n"

@@ -24,7 +24,7 @@ def page(store: Store, study_id: str, request: TablesRequest, caller: Caller) ->
         total = people.cut(request.where)
         table = rows.TableRows(study, wanted(study, request), request.dont_know == "in")
         method = Method.of(request)
-        book, alone = (estimated([total], table.plan.families, each) for each in (method, method.of_answers_alone()))
+        book, alone = (estimated([total], table.plan.families, way) for way in (method, method.of_answers_alone()))
         columns = [column for column in weight_columns(frame) if not column.is_unclear]
         column_of = {number: column.name for column in columns for number in column.questions}
         checks = []
@@ -40,7 +40,7 @@ def page(store: Store, study_id: str, request: TablesRequest, caller: Caller) ->
             "definition": study.definition,
             "request": request,
             "steps": weights.report(people.variables, request).steps,
-            "filters": bases.filters_in_words(study, [people.variables.split(each, "where") for each in request.where]),
+            "filters": bases.filters_in_words(study, [people.variables.split(text, "where") for text in request.where]),
             "rotating_cuts": [
                 cut.variable or "The filter" for cut in banners.columns(people, request)[1] if cut.people.together
             ],

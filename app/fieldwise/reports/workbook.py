@@ -73,7 +73,7 @@ class _Sheet:
         if last:
             self.sheet.merge_range(self.row, 0, self.row, last, "", self.workbook.style(**style))
         self.put(0, text, **style)
-        lines = sum(math.ceil(max(len(each), 1) / (0.95 * sum(self._widths[: last + 1]))) for each in text.split("\n"))
+        lines = sum(math.ceil(max(len(line), 1) / (0.95 * sum(self._widths[: last + 1]))) for line in text.split("\n"))
         self.sheet.set_row(self.row, min(lines * LINE_HEIGHT * style.get("font_size", 11) / 11 + 2, 409))
         self.row += 1
 
@@ -95,8 +95,8 @@ def _header(sheet: _Sheet, book: Book) -> None:
     sheet.line([""] * (len(book.columns) + 1), **HEADER)
     sheet.row = 0
     first = 1
-    for variable, own in groupby(book.columns, lambda column: column.variable):
-        last = first + len(list(own)) - 1
+    for variable, columns in groupby(book.columns, lambda column: column.variable):
+        last = first + len(list(columns)) - 1
         style = HEADER | CENTRED | {"left": 1, "left_color": "white"}
         if last > first:
             sheet.sheet.merge_range(0, first, 0, last, "", sheet.workbook.style(**style))
@@ -117,26 +117,29 @@ def _row(sheet: _Sheet, row: Row, bases: list[Base] | None) -> None:
     cells: list[Cell] = row.cells
     figures = [cell.estimate for cell in cells] if cells[1:] else [cells[0].estimate, cells[0].ci_low, cells[0].ci_high]
     for place, figure in enumerate(figures):
-        own = min(place, len(cells) - 1)
-        is_small = (row.bases or bases or [])[own].small
-        faint = {"font_color": FAINT} if is_small or place != own else {}
-        if is_small and row.bases and place == own:
+        cell_place = min(place, len(cells) - 1)
+        is_small = (row.bases or bases or [])[cell_place].small
+        faint = {"font_color": FAINT} if is_small or place != cell_place else {}
+        if is_small and row.bases and place == cell_place:
             faint["num_format"] = f'{number["num_format"]}"*"'
-        sheet.put(place + 1, IN_WORDS.get(cells[own].reason or "", "–") if figure is None else figure, **number | faint)
+        sheet.put(
+            place + 1, IN_WORDS.get(cells[cell_place].reason or "", "–") if figure is None else figure, **number | faint
+        )
     sheet.row += 1
     if any(cell.above for cell in cells):
         sheet.line(
             ["", *(" ".join(cell.above) for cell in cells)], font_color=LINK, bold=True, font_size=9, text_wrap=True
         )
     if row.bases and bases:
-        sheet.line(["Shown it", *(each.n for each in row.bases)], **OWN_BASE)
+        sheet.line(["Shown it", *(base.n for base in row.bases)], **OWN_BASE)
 
 
 def _tables(sheet: _Sheet, book: Book) -> list[tuple[str, str, int]]:
     """Each one's name, text and row."""
     places = []
     summaries = [
-        (f"{each.grid} (summary)", each.text, "As in each row's own table", None, each.rows) for each in book.summaries
+        (f"{summary.grid} (summary)", summary.text, "As in each row's own table", None, summary.rows)
+        for summary in book.summaries
     ]
     _header(sheet, book)
     for name, text, base, bases, rows in [
@@ -148,10 +151,16 @@ def _tables(sheet: _Sheet, book: Book) -> list[tuple[str, str, int]]:
         sheet.across(f"{name}. {text}" if text else name, bold=True, font_color=INK)
         sheet.across(f"Base: {base}", italic=True, font_color=FAINT)
         if bases:
-            sheet.line(["Unweighted base", *(each.n for each in bases)], bg_color=SHADE, num_format="#,##0")
+            sheet.line(["Unweighted base", *(base.n for base in bases)], bg_color=SHADE, num_format="#,##0")
             sheet.put(0, "Effective base", bg_color=SHADE)
-            for place, each in enumerate(bases, 1):
-                sheet.put(place, each.effective, bg_color=SHADE, num_format="#,##0" + '"*"' * each.small, **CENTRED)
+            for place, column_base in enumerate(bases, 1):
+                sheet.put(
+                    place,
+                    column_base.effective,
+                    bg_color=SHADE,
+                    num_format=_starred("#,##0", column_base.small),
+                    **CENTRED,
+                )
             sheet.row += 1
         for row in giving_way(rows):
             _row(sheet, row, bases)
@@ -161,20 +170,20 @@ def _tables(sheet: _Sheet, book: Book) -> list[tuple[str, str, int]]:
 def _trend(sheet: _Sheet, trend: Trend) -> None:
     sheet.line(["", *trend.waves, *(f"Change to {name}" for name in trend.waves[1:])], **HEADER)
     sheet.freeze()
-    for name, group in groupby(trend.series, lambda each: each.question_id):
+    for name, group in groupby(trend.series, lambda line: line.question_id):
         rows = list(group)
         sheet.row += 1
         sheet.across(f"{name}. {rows[0].text}", bold=True, font_color=INK)
         sheet.put(0, "Unweighted base", bg_color=SHADE)
         for place, point in enumerate(waves.bases(rows), 1):
-            sheet.put(place, point.n, bg_color=SHADE, num_format="#,##0" + '"*"' * point.small, **CENTRED)
+            sheet.put(place, point.n, bg_color=SHADE, num_format=_starred("#,##0", point.small), **CENTRED)
         sheet.row += 1
         for row in giving_way(rows):
-            shown = _number_format(row.is_share, [each.std_error for each in row.points])
+            shown = _number_format(row.is_share, [point.std_error for point in row.points])
             sheet.put(0, row.label or "Mean", text_wrap=True)
             for place, point in enumerate(row.points, 1):
                 figure = IN_WORDS.get(point.reason or "", "–") if point.estimate is None else point.estimate
-                sheet.put(place, figure, num_format=shown + '"*"' * point.small, **CENTRED)
+                sheet.put(place, figure, num_format=_starred(shown, point.small), **CENTRED)
             for place, point in enumerate(row.points[1:], len(row.points) + 1):
                 if not point.change:
                     sheet.put(place, f"{point.changed} changed" if point.changed else "–", font_color=FAINT, **CENTRED)
@@ -190,9 +199,9 @@ def _trend(sheet: _Sheet, trend: Trend) -> None:
 def _weights(sheet: _Sheet, report: WeightsReport) -> None:
     sheet.line(["", "Respondents", "Unweighted", "Target", "Achieved"], **HEADER)
     sheet.freeze()
-    for each in report.margins:
-        sheet.put(0, f"{each.variable}: {each.label}")
-        for place, figure in enumerate((each.n, each.unweighted, each.target, each.achieved), 1):
+    for margin in report.margins:
+        sheet.put(0, f"{margin.variable}: {margin.label}")
+        for place, figure in enumerate((margin.n, margin.unweighted, margin.target, margin.achieved), 1):
             sheet.put(place, figure, num_format="0.0%" if place > 1 else "#,##0", **CENTRED)
         sheet.row += 1
     sheet.row += 1
@@ -235,7 +244,7 @@ def write(path: Path, title: str, book: BookWithTrend) -> None:
         contents.row += 1
         links = [(f"{name}!A{row + 1}", label, text) for label, text, row in places]
         for target, label, text in links + [
-            (f"{each}!A1", each, text) for each, text in [*others, ("Notes", "How to read it")]
+            (f"{sheet_name}!A1", sheet_name, text) for sheet_name, text in [*others, ("Notes", "How to read it")]
         ]:
             contents.sheet.write_url(contents.row, 0, f"internal:{target}")
             contents.put(0, label, font_color=LINK, underline=1)
@@ -253,3 +262,8 @@ def save(path: Path, store: Store, study_id: str, request: TablesRequest, caller
     if name == "topline" and request.banner:
         book.notes.append("A topline has only the total. The banner's columns are in the table book.")
     write(path, study.definition.title or study_id, waves.with_trend(book, store, study_id, request, caller))
+
+
+def _starred(number_format: str, is_small: bool) -> str:
+    """Add to a number format the star that marks a small base."""
+    return f'{number_format}"*"' if is_small else number_format

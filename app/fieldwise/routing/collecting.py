@@ -45,7 +45,7 @@ class Collection:
         self.requests = answered[np.random.default_rng(seed).permutation(len(answered))[:requests]]
         if not len(self.requests):
             raise Invalid("answers.csv: it has no answers")
-        known = {each["id"] for each in client.studies()}
+        known = {existing["id"] for existing in client.studies()}
         self.jobs = [self._job(client, action, known) for action in actions]
 
     def _people(self, start: int) -> list[dict[str, Any]]:
@@ -99,7 +99,7 @@ class Collection:
         since = time.monotonic()
         while True:
             statuses = [job.study.status() for job in self.jobs]
-            done = sum(each["predictions_done"] + each["predictions_failed"] for each in statuses)
+            done = sum(status["predictions_done"] + status["predictions_failed"] for status in statuses)
             progress(done)
             if done >= size * len(self.jobs):
                 return
@@ -108,12 +108,14 @@ class Collection:
                 since = time.monotonic()
             notices = [{n["kind"]: n["detail"] for n in s["attention"]} for s in statuses if s["predictions_pending"]]
             waited = time.monotonic() - since
-            if notices and all("llm_budget" in each for each in notices) and waited > 3:
+            if notices and all("llm_budget" in notice for notice in notices) and waited > 3:
                 raise Invalid(
                     f"--money: it ran out after {done:,} predictions; raise it and run this again to carry on"
                 )
             if waited > STALL_SECONDS:
-                causes = " ".join({each.get("model_held", "") for each in notices}).strip() or "Is a worker running?"
+                causes = (
+                    " ".join({notice.get("model_held", "") for notice in notices}).strip() or "Is a worker running?"
+                )
                 raise Unavailable(f"predictions have stalled. {causes} Run this again to carry on.")
             time.sleep(0.3)
 

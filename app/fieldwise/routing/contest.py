@@ -44,7 +44,9 @@ def text_of(data: Supervision, row: int, recipe: Recipe, rng: np.random.Generato
         return request_text(data.questions[data.question[row]], {}, [])
     if rng and recipe.augment and earlier.size:
         earlier = scorer.perturbed(scorer.Requests(earlier, earlier, earlier, earlier), rng).code
-    history = [said(data.questions[each], data.answers[person, each]) for each in earlier[0] if each >= 0]
+    history = [
+        said(data.questions[answered], data.answers[person, answered]) for answered in earlier[0] if answered >= 0
+    ]
     return request_text(data.questions[data.question[row]], data.attributes[person], history)
 
 
@@ -83,17 +85,17 @@ def run(
         "lookup by question": training.lookup(known, recipe)[test.question],
         "best fixed action": np.full(len(texts), network.card.fixed),
     }
-    worth = {name: training.worth(test, each, recipe) for name, each in choices.items()}
+    worth = {name: training.worth(test, choice, recipe) for name, choice in choices.items()}
     if len(sample.y) < len(known.y):
         choices["small network, from the encoder's requests"] = choices_of(training.fit(sample, recipe), test)
         choices["lookup, from the encoder's requests"] = training.lookup(sample, recipe)[test.question]
     act = test.scores("accuracy", recipe.alpha)
     rows = np.arange(len(texts))
     results = {
-        name: outcome(test, each, recipe.alpha)
-        | {"act_error": float(np.std(act[rows, each] - act[rows, choices[ENCODER]]) / np.sqrt(len(rows)))}
-        for name, each in choices.items()
+        name: outcome(test, choice, recipe.alpha)
+        | {"act_error": float(np.std(act[rows, choice] - act[rows, choices[ENCODER]]) / np.sqrt(len(rows)))}
+        for name, choice in choices.items()
     }
-    for each in results.values() if is_sampled else ():
-        del each["variance_removed"]  # a few answers to each question fit any predictions
+    for figures in results.values() if is_sampled else ():
+        del figures["variance_removed"]  # a few answers to each question fit any predictions
     return Contest(encoder, losses, len(scores), len(texts), results, worth.pop(ENCODER) > max(worth.values()))

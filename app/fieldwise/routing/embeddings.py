@@ -31,15 +31,15 @@ def require(source: Endpoint) -> None:
 def embed(source: Endpoint, texts: Sequence[str]) -> Array:
     """Of unit length. A process computes each text's once."""
     with _turn:
-        found = {text: _known.get((source.base_url, source.model, text)) for text in texts}
-        new = [text for text, vector in found.items() if vector is None]
+        by_text = {text: _known.get((source.base_url, source.model, text)) for text in texts}
+        new = [text for text, vector in by_text.items() if vector is None]
         for start in range(0, len(new), BATCH):
             batch = new[start : start + BATCH]
             vectors = _remote(source, batch) if source.base_url else np.array(list(_local(source).embed(batch)))
             vectors = ratio(vectors, np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
             for text, vector in zip(batch, vectors, strict=True):
-                found[text] = _known[source.base_url, source.model, text] = vector
-    return np.array([found[text] for text in texts])
+                by_text[text] = _known[source.base_url, source.model, text] = vector
+    return np.array([by_text[text] for text in texts])
 
 
 def ranked(source: Endpoint, target: str, earlier: Sequence[str], most: int) -> tuple[list[int], Array]:
@@ -79,6 +79,8 @@ def _loaded(name: str) -> Any:
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 
-    if name == SMALL_EMBEDDER and name not in {each["model"] for each in TextEmbedding.list_supported_models()}:
+    if name == SMALL_EMBEDDER and name not in {
+        supported["model"] for supported in TextEmbedding.list_supported_models()
+    }:
         TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=name), dim=384)
     return TextEmbedding(name, threads=1)

@@ -40,15 +40,15 @@ class Encoder:
 
     def scores(self, texts: Sequence[str], advance: Callable[[], None] = lambda: None) -> Array:
         """One at a time, so that a request's scores do not depend on what it came with."""
-        found = {}
+        by_text = {}
         self.model.eval()
         with torch.inference_mode(), models.mixed_precision(), models.watching_memory():
             for text in texts:
-                if text not in found:
+                if text not in by_text:
                     inputs = self.tokenizer.pad([self.tokens(text)], return_tensors="pt").to(models.DEVICE)
-                    found[text] = self.model(**inputs).logits[0].float().cpu().numpy()
+                    by_text[text] = self.model(**inputs).logits[0].float().cpu().numpy()
                 advance()
-        return np.array([found[text] for text in texts])
+        return np.array([by_text[text] for text in texts])
 
     def train(
         self,
@@ -62,7 +62,9 @@ class Encoder:
         """`view` gives a request's text, perturbed. The first half of the epochs are the curriculum's."""
         rng = np.random.default_rng(seed)
         margins, targets = scorer.margins_and_targets(scores, rng)
-        order = np.concatenate([rng.permutation(scorer.admitted(margins, each, epochs // 2)) for each in range(epochs)])
+        order = np.concatenate(
+            [rng.permutation(scorer.admitted(margins, epoch, epochs // 2)) for epoch in range(epochs)]
+        )
 
         def example(place: int) -> dict[str, Any]:
             row = order[place]

@@ -23,7 +23,10 @@ SEEDS = 3  # for each ablation
 
 def split(data: Supervision) -> tuple[Supervision, Supervision]:
     """The test people are those whose id, or its checksum if it is not a number, divides by 5."""
-    numbers = [int(each[-1]) if each.isascii() and each.isdigit() else zlib.crc32(each.encode()) for each in data.ids]
+    numbers = [
+        int(person_id[-1]) if person_id.isascii() and person_id.isdigit() else zlib.crc32(person_id.encode())
+        for person_id in data.ids
+    ]
     test = (np.array(numbers) % 5 == 0)[data.person]
     if test.all() or not test.any():
         raise Invalid(
@@ -100,7 +103,8 @@ class Evaluation:
             }
         results = {name: [run(self.recipe.seed + seed) for seed in range(SEEDS)] for name, run in runs.items()}
         return {
-            name: {key: float(np.mean([r[key] for r in each])) for key in each[0]} for name, each in results.items()
+            name: {key: float(np.mean([r[key] for r in result])) for key in result[0]}
+            for name, result in results.items()
         }
 
     def _two_stage(self, seed: int) -> dict[str, float]:
@@ -108,16 +112,18 @@ class Evaluation:
         self.advance()
         scores = self.known.scores("accuracy", self.recipe.alpha)
         embedded = training.reduced(self.known.embedded)
-        known, test = (training.requests_of(each, self.router.card) for each in (self.known, self.test))
+        known, test = (training.requests_of(part, self.router.card) for part in (self.known, self.test))
         by_model: dict[str, list[int]] = {}
-        for place, action in sorted(enumerate(self.test.actions), key=lambda each: each[1].history_size or 0):
+        for place, action in sorted(enumerate(self.test.actions), key=lambda pair: pair[1].history_size or 0):
             by_model.setdefault(action.model, []).append(place)
         first = scorer.train(
-            known.without_history(), scores[:, [each[0] for each in by_model.values()]], embedded, seed
+            known.without_history(), scores[:, [choices[0] for choices in by_model.values()]], embedded, seed
         )
         second = [
-            np.array(each)[scorer.predict(scorer.train(known, scores[:, each], embedded, seed), test).argmax(axis=1)]
-            for each in by_model.values()
+            np.array(choices)[
+                scorer.predict(scorer.train(known, scores[:, choices], embedded, seed), test).argmax(axis=1)
+            ]
+            for choices in by_model.values()
         ]
         model = scorer.predict(first, test.without_history()).argmax(axis=1)
         return self._outcome(np.array(second)[model, np.arange(len(model))])

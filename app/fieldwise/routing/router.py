@@ -64,15 +64,16 @@ def answer_code(question: str, answer: str) -> int:
 def request_text(question: Question, attributes: Mapping[str, str], history: Sequence[Mapping[str, str]]) -> str:
     """What an encoder reads. A saved one has learnt this wording, so it must stay."""
     lines = [f"{name}: {value}" for name, value in sorted(attributes.items())]
-    lines += [f"Asked: {each['question']} Said: {each['answer']}" for each in history]
+    lines += [f"Asked: {earlier['question']} Said: {earlier['answer']}" for earlier in history]
     return "\n".join([*lines, f"Question: {question.text_or_id}", *(option.shown for option in question.scored)])
 
 
 def digest_of(folder: Path) -> str:
     whole = hashlib.sha256()
-    for path in sorted(each for each in folder.iterdir() if each.suffix in (".json", ".safetensors")):
+    for path in sorted(file_path for file_path in folder.iterdir() if file_path.suffix in (".json", ".safetensors")):
         with path.open("rb") as file:
-            whole.update(hashlib.file_digest(file, "sha256").digest() * (not path.name.startswith(".")))
+            if not path.name.startswith("."):
+                whole.update(hashlib.file_digest(file, "sha256").digest())
     return whole.hexdigest()[:16]
 
 
@@ -126,7 +127,7 @@ class Router:
         similarity = np.zeros((1, card.depth))
         code = np.full((1, card.depth), -1)
         similarity[0, : len(order)] = near
-        code[0, : len(order)] = [answer_code(history[each]["question"], history[each]["answer"]) for each in order]
+        code[0, : len(order)] = [answer_code(history[place]["question"], history[place]["answer"]) for place in order]
         request = scorer.Requests(card.personas.encode([attributes]), np.array([place]), similarity, code)
         return card.actions[int(self.choose_all(request)[0])]
 
@@ -158,12 +159,12 @@ def path_of(folder: Path, name: str) -> Path:
 def load(folder: Path, name: str) -> Router:
     path = path_of(folder, name)
     try:
-        found = path.stat()
+        details = path.stat()
     except OSError:
         raise Invalid(
             f"the routers folder has no {path.name}; make it with `fieldwise router train`", "model"
         ) from None
-    router = _load(path, found.st_mtime_ns, found.st_size)
+    router = _load(path, details.st_mtime_ns, details.st_size)
     if router.encoder and not router.encoder.is_dir():
         raise Invalid(f"the routers folder has {path.name}, but not {router.encoder.name}; copy that too", "model")
     if router.encoder:

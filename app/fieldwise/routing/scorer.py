@@ -55,8 +55,8 @@ def perturbed(requests: Requests, rng: np.random.Generator) -> Requests:
     other = (one + 1 + rng.integers(left[rows] - 1)) % left[rows]
     order[rows, one], order[rows, other] = order[rows, other], order[rows, one]
     similarity, code = (
-        np.take_along_axis(each, order, axis=1)
-        for each in (requests.similarity * kept, np.where(kept, requests.code, -1))
+        np.take_along_axis(array, order, axis=1)
+        for array in (requests.similarity * kept, np.where(kept, requests.code, -1))
     )
     return replace(requests, similarity=similarity, code=code)
 
@@ -119,7 +119,7 @@ def train(
     shapes = {"input": (width, HIDDEN), "question": (len(embedded), HIDDEN), "output": (HIDDEN, actions)}
     weights = {name: rng.normal(0, 0.1, shape).astype(np.float32) for name, shape in shapes.items()}
     weights |= {"question_score": np.zeros((len(embedded), actions), np.float32), "score": scores.mean(axis=0)}
-    first, second = ({name: np.zeros_like(each) for name, each in weights.items()} for _ in range(2))
+    first, second = ({name: np.zeros_like(array) for name, array in weights.items()} for _ in range(2))
     epochs = CURRICULUM_EPOCHS + FULL_EPOCHS
     step = 0
     for epoch in range(epochs):

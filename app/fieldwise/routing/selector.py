@@ -29,9 +29,9 @@ def evaluate(asker: Asker, test: Supervision, alpha: float, requests: int, seed:
         return replace(prompts.build(choice, test.attributes[person], []), system=TASK)
 
     results = asker.ask([prompt(*pair) for pair in zip(sample.person, sample.question, strict=True)])
-    found = outcome(sample, np.array([int(costs.argmin() if r.value is None else r.value) for r in results]), alpha)
-    own = max(
+    scores = outcome(sample, np.array([int(costs.argmin() if r.value is None else r.value) for r in results]), alpha)
+    selector_cost = max(
         (cost for cost, action in zip(costs, test.actions, strict=True) if action.model == asker.name),
         default=costs.max(),
     )
-    return found | {"cost": found["cost"] + own, "act": found["act"] - alpha * own}
+    return scores | {"cost": scores["cost"] + selector_cost, "act": scores["act"] - alpha * selector_cost}

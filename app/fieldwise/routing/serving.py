@@ -28,21 +28,23 @@ def router_of(settings: Settings, definition: Definition) -> Router | None:
     name = definition.model or ""
     if not name.startswith(ROUTER):
         return None
-    found = router.load(settings.routers, name.removeprefix(ROUTER))
-    if found.card.embeddings not in (None, settings.embeddings.model):
-        raise Invalid(f"the router needs the embedding model {found.card.embeddings}; name it in the settings", "model")
-    return found
+    loaded = router.load(settings.routers, name.removeprefix(ROUTER))
+    if loaded.card.embeddings not in (None, settings.embeddings.model):
+        raise Invalid(
+            f"the router needs the embedding model {loaded.card.embeddings}; name it in the settings", "model"
+        )
+    return loaded
 
 
 def check(settings: Settings, definition: Definition) -> None:
     """Refuse a predictor that the workers could not serve."""
-    found = router_of(settings, definition)
-    if found and definition.history_size is not None:
+    loaded = router_of(settings, definition)
+    if loaded and definition.history_size is not None:
         raise Invalid("a router chooses it for each prediction; remove it", "history_size")
-    for action in found.card.actions if found else ():
+    for action in loaded.card.actions if loaded else ():
         settings.model(action.model)
     ranks = definition.history_size and definition.model not in (None, SUPPLIED)
-    if ranks or (found and found.card.embeddings):
+    if ranks or (loaded and loaded.card.embeddings):
         embeddings.require(settings.embeddings)
 
 
@@ -50,29 +52,29 @@ def route(settings: Settings, study: Study, record: Record, question: int) -> Mo
     return _route(settings, study, router_of(settings, study.definition), record, question)
 
 
-def _route(settings: Settings, study: Study, found: Router | None, record: Record, number: int) -> ModelAndHistory:
+def _route(settings: Settings, study: Study, chooser: Router | None, record: Record, number: int) -> ModelAndHistory:
     """It sees the profile and the question, and never whether the person was asked."""
     question = study.questions[number]
     history = personal.history_of(study, record)
     model = str(study.definition.model)
     size = study.definition.history_size
-    if found:
-        action = found.choose(settings.embeddings, question, record.person.attributes, history)
+    if chooser:
+        action = chooser.choose(settings.embeddings, question, record.person.attributes, history)
         model = action.model
         size = action.history_size
     if size is None:
         return model, None
-    earlier = [each["question"] for each in history]
+    earlier = [earlier["question"] for earlier in history]
     return model, {"history": embeddings.ranked(settings.embeddings, question.text_or_id, earlier, size)[0]}
 
 
-def _notice(study: Study, found: Router | None) -> str | None:
-    if found is None:
+def _notice(study: Study, chooser: Router | None) -> str | None:
+    if chooser is None:
         return None
-    fixed = found.card.actions[found.card.fixed].name
-    if not found.card.beats_fixed:
+    fixed = chooser.card.actions[chooser.card.fixed].name
+    if not chooser.card.beats_fixed:
         return f"The router did not beat the best fixed action on held-out people, so {fixed} is used throughout."
-    unseen = sum(found.place_of(study.questions[number]) is None for number in study.items)
+    unseen = sum(chooser.place_of(study.questions[number]) is None for number in study.items)
     return f"The router was not trained on {unseen} of the questions, so they use {fixed}." if unseen else None
 
 
@@ -89,12 +91,12 @@ def _prepare(store: Store, study_id: str) -> None:
     with store.write(study_id) as tx:
         if tx.study.queue != PREPARE or Holds.of(tx.row.holds).is_held(PREPARE, tx.now):
             return
-        found = router_of(settings, tx.study.definition)
+        loaded = router_of(settings, tx.study.definition)
         # Another router file or embedding model is another predictor.
-        fingerprint = f"{found and found.fingerprint} {settings.embeddings.model}"
+        fingerprint = f"{loaded and loaded.fingerprint} {settings.embeddings.model}"
         if not versions.pin(tx, PREPARE, PinnedModel(fingerprint=fingerprint, settled=True)):
             return
-        most = AT_ONCE_BY_ENCODER if found and found.encoder else AT_ONCE
+        most = AT_ONCE_BY_ENCODER if loaded and loaded.encoder else AT_ONCE
         study = tx.study
         due = personal.due(tx, PREPARE, PAIRED, most)
         due += personal.due(tx, PREPARE, POOL, most - len(due))
@@ -103,7 +105,7 @@ def _prepare(store: Store, study_id: str) -> None:
             tx.save(claimed)
     if not due:
         return
-    routes = [_route(settings, study, found, record, row.question) for record, row in due]
+    routes = [_route(settings, study, loaded, record, row.question) for record, row in due]
     with store.write(study_id) as tx, changing_usage(tx) as usage, changing_holds(tx) as holds:
         if tx.row.pk != study.pk:
             return
@@ -113,7 +115,7 @@ def _prepare(store: Store, study_id: str) -> None:
             if not row or row.queue != PREPARE:
                 continue
             # Whether or not the person has been asked here, so that both sides lose the same kind of prediction.
-            if found and found.has_seen(source.record_of(row).person.id, study.questions[row.question]):
+            if loaded and loaded.has_seen(source.record_of(row).person.id, study.questions[row.question]):
                 source.finish(row, Result("failed", "trained_on"))
                 usage.count("trained_on")
             else:
@@ -123,4 +125,4 @@ def _prepare(store: Store, study_id: str) -> None:
                 tx.save(row)
         if tx.study.version == study.version:
             holds.troubles.pop(PREPARE, None)
-            tx.row.router_notice = _notice(study, found)
+            tx.row.router_notice = _notice(study, loaded)

@@ -46,7 +46,7 @@ class Supervision:
         """The paper's accuracy or, ours, the share of the variance removed; less α times the cost."""
         if objective == "accuracy":
             return np.asarray(self.right - alpha * self.cost)
-        return np.asarray(np.column_stack([self.removed(each) for each in self.f.T]) - alpha * self.cost)
+        return np.asarray(np.column_stack([self.removed(column) for column in self.f.T]) - alpha * self.cost)
 
     def removed(self, f: Array) -> Array:
         """For each request, the share of the survey's variance that these predictions remove on its question.
@@ -95,25 +95,27 @@ def read(data: Dataset, source: Endpoint) -> Supervision:
     costs = []
     for action, values in zip(actions, predicted, strict=True):
         choices = table("choices", action)
-        own = table("costs", action)
-        if own is None and action.cost is None:
+        measured = table("costs", action)
+        if measured is None and action.cost is None:
             raise Invalid(f"models.json: give {action.name} a cost")
         chosen.append(values if choices is None else choices)
-        costs.append(np.full(values.shape, action.cost) if own is None else own)
+        costs.append(np.full(values.shape, action.cost) if measured is None else measured)
     person, question = np.nonzero(~np.isnan(data.answers + sum(costs)))
     if not len(person):
         raise Invalid("answers.csv: no answer has been predicted under every action")
     y = data.answers[person, question]
     f, choice, cost = (
-        np.column_stack([each[person, question] for each in kind]) for kind in (predicted, chosen, costs)
+        np.column_stack([array[person, question] for array in kind]) for kind in (predicted, chosen, costs)
     )
-    tolerance = np.array([0 if each.options else NEAR * each.span for each in data.questions])[question, None]
+    tolerance = np.array([0 if question.options else NEAR * question.span for question in data.questions])[
+        question, None
+    ]
 
     depth = max(action.history_size or 0 for action in actions)
     embedded = np.zeros((len(data.questions), 0))
     earlier, similarity, code = np.zeros((3, len(y), 0), int)
     if depth:
-        embedded = embeddings.embed(source, [each.text_or_id for each in data.questions])
+        embedded = embeddings.embed(source, [question.text_or_id for question in data.questions])
         earlier, similarity, code = _histories(data, embedded @ embedded.T, person, question, depth)
     return Supervision(
         *(actions, data.questions, data.ids, data.attributes, embedded, source.model if depth else None),

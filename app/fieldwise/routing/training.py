@@ -43,7 +43,7 @@ def fit(data: Supervision, recipe: Recipe) -> Router:
         actions=data.actions,
         objective=recipe.objective,
         alpha=recipe.alpha,
-        personas=Personas.learn([data.attributes[each] for each in np.unique(data.person)] * personal),
+        personas=Personas.learn([data.attributes[person] for person in np.unique(data.person)] * personal),
         depth=data.code.shape[1] * personal,
         embeddings=data.embeddings,
         questions=[(question.id, wording(question)) for question in data.questions],
@@ -79,13 +79,13 @@ def choices_of(router: Router, data: Supervision) -> Array:
 def lookup(data: Supervision, recipe: Recipe) -> Array:
     """The best action for each question."""
     scores = data.scores(recipe.objective, recipe.alpha)
-    table = np.array([np.bincount(data.question, each, len(data.questions)) for each in scores.T])
+    table = np.array([np.bincount(data.question, column, len(data.questions)) for column in scores.T])
     return np.asarray(np.where(table.any(axis=0), table.argmax(axis=0), scores.mean(axis=0).argmax()))
 
 
 def worth(data: Supervision, choices: Array, recipe: Recipe) -> float:
-    found = outcome(data, choices, recipe.alpha)
-    return found["accuracy" if recipe.objective == "accuracy" else "variance_removed"] - recipe.alpha * found["cost"]
+    scores = outcome(data, choices, recipe.alpha)
+    return scores["accuracy" if recipe.objective == "accuracy" else "variance_removed"] - recipe.alpha * scores["cost"]
 
 
 def held_out(data: Supervision, recipe: Recipe) -> tuple[Supervision, Supervision]:
@@ -103,7 +103,9 @@ def train(data: Supervision, recipe: Recipe, advance: Callable[[], None] = lambd
     advance()
     router = fit(data, recipe)
     advance()
-    fixed = max(worth(unseen, np.full(len(unseen.y), each), recipe) for each in {trial.card.fixed, router.card.fixed})
+    fixed = max(
+        worth(unseen, np.full(len(unseen.y), action), recipe) for action in {trial.card.fixed, router.card.fixed}
+    )
     used = np.isin(np.arange(len(data.questions)), data.question)
     questions = [pair if known else ("", "") for pair, known in zip(router.card.questions, used, strict=True)]
     card = router.card.model_copy(

@@ -28,7 +28,7 @@ def choose(
 
 def implied(study: Layout, experiment: Experiment, answered: Collection[int]) -> list[str] | None:
     """The arms of someone whom a platform has randomised itself, if the questions that they answered tell."""
-    conditions = [study.routing.conditions.get(number) for number in answered]
+    conditions = [study.skip_logic.conditions.get(number) for number in answered]
     conditions += [study.units[unit].ask_if for unit in {study.unit_of.get(n) for n in answered} if unit is not None]
     needed = set()
     for condition in filter(None, conditions):

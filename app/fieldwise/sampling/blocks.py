@@ -42,13 +42,13 @@ class Blocks(Sampler):
         self._since_pacing = PACE_EVERY
         if margin := self.study.definition.target_margin:
             design = self.study.design
-            each = (
+            needed = (
                 (special.ndtri(0.975) / self.margins(margin)) ** 2
                 * upper_bound(moments, design)
                 * (design.importance > 0)
             )
             self._needed = np.full(len(self.cost), float(projection.LEAST_FOR_MARGIN))
-            np.maximum.at(self._needed, design.unit, each)
+            np.maximum.at(self._needed, design.unit, needed)
 
     @cached_property
     def _rotating(self) -> Array:

@@ -103,10 +103,10 @@ class Sampler(ABC):
         if difficulty is None and self.progress.gains and not self.study.definition.target:
             difficulty = self.policy.difficulty(moments, design) * self.progress.gains.difficulty
         if self.study.definition.difficulties and not self.study.definition.target:
-            own = self.policy.difficulty(moments, design) if difficulty is None else difficulty
+            estimated = self.policy.difficulty(moments, design) if difficulty is None else difficulty
             earlier = self.study.earlier_difficulty
             trust = EARLIER_WORTH / (EARLIER_WORTH + moments.answers.n)
-            difficulty = np.where(np.isnan(earlier), own, trust * earlier + (1 - trust) * own)
+            difficulty = np.where(np.isnan(earlier), estimated, trust * earlier + (1 - trust) * estimated)
         self.need = (
             self.policy.need(moments, design)
             if difficulty is None

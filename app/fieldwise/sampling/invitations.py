@@ -7,7 +7,7 @@ from fieldwise.stats.arrays import Array
 from fieldwise.studies.layout import Layout
 
 
-class Invitations(Sampler):
+class InvitationSampler(Sampler):
     by_invitation = True
 
     def wanted(self) -> Array:

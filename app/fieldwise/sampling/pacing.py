@@ -79,12 +79,12 @@ def pace(
 def _people_left(study: Layout, progress: Progress, given: Array, room: Array, wanted: Array) -> float:
     """Until the completes, the money or the units' room run out. `given` is each unit's share of people."""
     cost = np.array([unit.cost for unit in study.units])
-    each = cost @ np.where(study.rotating, given, progress.incidence) + to_millionths(
+    cost_of_one = cost @ np.where(study.rotating, given, progress.incidence) + to_millionths(
         study.definition.cost_per_complete
     )
     sizes = sizes_of(study)
     by_room = ratio(room @ sizes[wanted], given @ sizes, otherwise=0).item()
-    return max(min(progress.places, progress.money / each if each else math.inf, by_room, 1e9), 0)
+    return max(min(progress.places, progress.money / cost_of_one if cost_of_one else math.inf, by_room, 1e9), 0)
 
 
 def _within(rates: Array, low: Array, high: Array, sizes: Array, total: float) -> Array:

@@ -39,7 +39,7 @@ def give_way() -> None:
 
 
 def giving_way(items: Iterable[T]) -> Iterator[T]:
-    for each in items:
+    for item in items:
         if _waiting:
             give_way()
-        yield each
+        yield item

@@ -47,8 +47,8 @@ class Turns:
         with self._lock:
             self._is_closed = True
             for queue in self._queues.values():
-                for each in queue:
-                    each.set()
+                for waiter in queue:
+                    waiter.set()
 
     def _wait(self, study_id: str) -> None:
         called = threading.Event()

@@ -30,13 +30,14 @@ class Choices:
             1 if equal_lengths else rng.uniform(0, 1.5, (TASKS, 1))
         )
         self._human, self._model = (
-            special.softmax(np.einsum("tkd,td->tk", self.features, each), axis=1)
-            for each in (worth, QUALITY * worth + rng.normal(0, NOISE, worth.shape))
+            special.softmax(np.einsum("tkd,td->tk", self.features, partworths), axis=1)
+            for partworths in (worth, QUALITY * worth + rng.normal(0, NOISE, worth.shape))
         )
-        self.mean, self.predicted_mean = self._human.ravel(), self._model.ravel()
+        self.mean = self._human.ravel()
+        self.predicted_mean = self._model.ravel()
         self.predicted_variance = self.predicted_mean * (1 - self.predicted_mean)
         # Independent choices make the best λ 0, and the sandwich the inverse of the Hessian.
-        traces = [np.trace(np.linalg.inv(information(*each))) for each in zip(self.features, self._human, strict=True)]
+        traces = [np.trace(np.linalg.inv(information(*task))) for task in zip(self.features, self._human, strict=True)]
         self.difficulty = np.repeat(traces, ALTERNATIVES) / ALTERNATIVES
 
     def draw(self, rep: Array, item: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -48,7 +49,7 @@ def gaps(policy: Literal["ucb", "uniform"], draws: int, reps: int, equal_lengths
     """The gap in percent for each of several draws of the tasks, since the paper does not publish its own."""
     task = np.repeat(np.arange(TASKS), ALTERNATIVES)
     design = Design(np.full(len(task), ALTERNATIVES), task >= 0, task, task, np.ones(len(task)), np.ones(TASKS))
-    found = []
+    gaps = []
     for seed in range(draws):
         rng = np.random.default_rng(seed)
         choices = Choices(rng, equal_lengths)
@@ -56,5 +57,5 @@ def gaps(policy: Literal["ucb", "uniform"], draws: int, reps: int, equal_lengths
         field = Field(choices, design, Conditions(), reps, rng)
         field.run(ConjointUcb(models, "A") if policy == "ucb" else policies.Uniform(), BUDGET)
         need = design.units.sum(choices.difficulty)
-        found.append(100 * ((need / field.assigned).sum(axis=1).mean() * BUDGET / np.sqrt(need).sum() ** 2 - 1))
-    return np.array(found)
+        gaps.append(100 * ((need / field.assigned).sum(axis=1).mean() * BUDGET / np.sqrt(need).sum() ** 2 - 1))
+    return np.array(gaps)

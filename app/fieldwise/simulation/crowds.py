@@ -30,9 +30,11 @@ class Crowd:
 
     def __getitem__(self, people: Array) -> Self:
         attributes = {name: values[people] for name, values in self.attributes.items()}
-        weight, strain = (None if each is None else each[people] for each in (self.weight, self.strain))
+        weight, strain = (None if array is None else array[people] for array in (self.weight, self.strain))
         tables = self.answers[people], self.eligible[people], self.predictions[people]
-        return type(self)(*tables, attributes, weight, {n: each[people] for n, each in self.numbers.items()}, strain)
+        return type(self)(
+            *tables, attributes, weight, {n: number[people] for n, number in self.numbers.items()}, strain
+        )
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         """With replacement, so that the crowd's own figures are the truth."""

@@ -13,7 +13,7 @@ import numpy as np
 from fieldwise.estimation import engine
 from fieldwise.estimation.blocks import Block, Predictor
 from fieldwise.estimation.columns import Columns
-from fieldwise.simulation.populations import Population
+from fieldwise.simulation.populations import SimulatedPopulation
 from fieldwise.stats import draws
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
@@ -42,7 +42,12 @@ class Field:
     """Running sums for every replication and item."""
 
     def __init__(
-        self, population: Population, design: Design, conditions: Conditions, reps: int, rng: np.random.Generator
+        self,
+        population: SimulatedPopulation,
+        design: Design,
+        conditions: Conditions,
+        reps: int,
+        rng: np.random.Generator,
     ) -> None:
         self.population = population
         self.design = design

@@ -9,7 +9,7 @@ import numpy as np
 from fieldwise.borrowing import measuring
 from fieldwise.interview import order
 from fieldwise.records import membership
-from fieldwise.records.frame import Asked, ByPerson, Column, Frame, Reach, Values
+from fieldwise.records.frame import Asked, ByPerson, Frame, QuestionRows, Reach, VariableValues
 from fieldwise.sampling import samplers
 from fieldwise.sampling.interface import Draw, Progress
 from fieldwise.simulation.crowds import Crowd
@@ -39,7 +39,9 @@ class Interviews:
         self._answers = np.where(said, crowd.answers, np.nan)
         self._would_answer = np.column_stack([said[:, unit.questions].any(axis=1) for unit in study.units])
         self._y = np.column_stack([measure.of(self._numbers(number)) for number, measure in study.reported_items])
-        self._f = np.column_stack([each.on_unit_scale(crowd.predictions[:, n]) for n, each in study.reported_items])
+        self._f = np.column_stack(
+            [measure.on_unit_scale(crowd.predictions[:, n]) for n, measure in study.reported_items]
+        )
         self.asked = np.zeros(self.eligible.shape, bool)  # people by units, as are the next two
         self._probability = np.full(self.asked.shape, np.nan)
         self._reach = np.where(self.eligible, Reach.UNDRAWN, Reach.INELIGIBLE)
@@ -57,7 +59,8 @@ class Interviews:
         return self.crowd.numbers[question] + 0 * answers if question in self.crowd.numbers else answers
 
     def _adopt(self, study: Study) -> None:
-        self.study, self._sampler = study, samplers.kind_of(study)(study, self._progress, self._rng)
+        self.study = study
+        self._sampler = samplers.kind_of(study)(study, self._progress, self._rng)
         self._sampler.learn(self._moments())
 
     def run(self, changes: Mapping[int, Command] | None = None) -> Frame:
@@ -97,7 +100,7 @@ class Interviews:
             progress.people += 1
             progress.ineligible += ~eligible
         while not sampler.at_once and sampler.owed(study, drawn) and (draws := sampler.draw(ineligible, drawn).draws):
-            drawn += [each.unit for each in draws]
+            drawn += [draw.unit for draw in draws]
             self._give(person, draws)
         if self.asked[person].any() and self._counts(person):
             progress.places -= 1
@@ -115,7 +118,8 @@ class Interviews:
             if strain >= 1:
                 self.unfinished[person] = True
                 self._would_answer[person, unit] = False
-                self._answers[person, questions] = self._y[person, self.study.design.unit == unit] = np.nan
+                self._answers[person, questions] = np.nan
+                self._y[person, self.study.design.unit == unit] = np.nan
             strain += self.crowd.strain[person, questions].sum()  # type: ignore[index]
         if not self._counts(person):
             self._would_answer[person] = False
@@ -146,11 +150,11 @@ class Interviews:
         y = np.where(asked, self._y[people], np.nan)
         f = np.where(asked, self._f[people], np.nan)
         parts = y, y + 0 * f, f + 0 * y, f, np.where(eligible & ~asked, self._f[people], np.nan)
-        self._sums += [*(each for part in parts for each in Sums.of(part)), np.nansum(y**3, 0), np.nansum(y * f, 0)]
+        self._sums += [*(total for part in parts for total in Sums.of(part)), np.nansum(y**3, 0), np.nansum(y * f, 0)]
         self._summed = self.arrived
         self._news = 0
         answers, paired_y, paired_f, predicted, pool = (
-            Sums(*each) for each in self._sums[:15].reshape(5, 3, -1).copy()
+            Sums(*sums) for sums in self._sums[:15].reshape(5, 3, -1).copy()
         )
         cubes, products = self._sums[15:].copy()
         return Moments.from_sums(answers, cubes, paired_y, paired_f, products, predicted, pool)
@@ -166,7 +170,7 @@ class Interviews:
         for number, unit in enumerate(self._unit_of):
             asked = np.flatnonzero(self.asked[:, unit] & crowd.eligible[:, number])
             predicted = np.flatnonzero(~np.isnan(crowd.predictions[: self.arrived, number]))
-            columns[number] = Column.of(
+            columns[number] = QuestionRows.of(
                 self.study.questions[number],
                 Asked(asked + 1, self._probability[asked, unit], np.zeros(len(asked), bool)),
                 ByPerson(asked + 1, self._numbers(number)[asked]),
@@ -180,7 +184,7 @@ class Interviews:
         attributes = {}
         for name, values in crowd.attributes.items():
             known = np.flatnonzero(values[: self.arrived] != "")
-            attributes[name] = Values.of(ByPerson(known + 1, values[known]), size)
+            attributes[name] = VariableValues.of(ByPerson(known + 1, values[known]), size)
         return Frame(
             self.study,
             counted=counted,
@@ -191,7 +195,7 @@ class Interviews:
             stored=attributes,
             first=attributes,
             uploads_usable=np.ones(len(self.study.units), bool),
-            kind=np.arange(size),
+            standing=np.arange(size),
             reach=reach,
             file=np.full(size, -1),
             says_not_asked=np.zeros(size, bool),

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from fieldwise.simulation.engine import Conditions, Field
-from fieldwise.simulation.populations import Gaussian, Population, Synthetic
+from fieldwise.simulation.populations import Gaussian, SimulatedPopulation, Synthetic
 from fieldwise.stats import policies
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.design import Design
@@ -21,7 +21,7 @@ CELLS_AT_ONCE = 17_000  # replications × items; small enough to stay in the pro
 
 
 @dataclass(frozen=True)
-class Plan:
+class SimulationPlan:
     budget: float
     policy: PolicyName = "ucb"
     radius: float | None = None
@@ -39,7 +39,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SimulationResult:
     """One row for each replication, and one column for each item with weight."""
 
     oracle: Array
@@ -51,7 +51,7 @@ class Outcome:
     answers: Array
     pool: Array
 
-    def error_ratio(self, other: "Outcome") -> tuple[float, float]:
+    def error_ratio(self, other: "SimulationResult") -> tuple[float, float]:
         """Its mean error over the other's, and that ratio's standard error. Replications are paired by their seed."""
         times = self.actual.mean() / other.actual.mean()
         spread = (self.actual - times * other.actual).std(ddof=1)
@@ -79,14 +79,14 @@ class Outcome:
 
 
 def simulate(
-    source: Population | Synthetic,
+    source: SimulatedPopulation | Synthetic,
     design: Design,
-    plan: Plan,
+    plan: SimulationPlan,
     estimators: Sequence[EstimatorName] = ("stable",),
     reps: int = 500,
     seed: int = 0,
     advance: Callable[[int], None] = lambda reps: None,
-) -> dict[EstimatorName, Outcome]:
+) -> dict[EstimatorName, SimulationResult]:
     """Every estimator is scored on the same simulated answers."""
     block = max(CELLS_AT_ONCE // len(design.options), 1)
     parts: dict[EstimatorName, list[tuple[Array, ...]]] = {estimator: [] for estimator in estimators}
@@ -100,7 +100,7 @@ def simulate(
         for estimator in estimators:
             parts[estimator].append(_score(field, plan.budget, estimator))
         advance(size)
-    return {name: Outcome(*map(np.concatenate, zip(*rows, strict=True))) for name, rows in parts.items()}
+    return {name: SimulationResult(*map(np.concatenate, zip(*rows, strict=True))) for name, rows in parts.items()}
 
 
 def _score(field: Field, budget: float, estimator: EstimatorName) -> tuple[Array, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fieldwise import plots
 from fieldwise.simulation import scenarios
-from fieldwise.simulation.measures import Plan, simulate
+from fieldwise.simulation.measures import SimulationPlan, simulate
 from fieldwise.simulation.populations import Recorded, Synthetic
 from fieldwise.simulation.scenarios import Scenario
 
@@ -65,14 +65,14 @@ Results = dict[str, dict[str, float]]  # by policy, then measure
 
 
 @dataclass
-class Page:
+class PaperPage:
     reps: int
     images: Path
     advance: Callable[[int], None]
     parts: list[str] = field(default_factory=list)
     agreement: dict[str, list[bool]] = field(default_factory=dict)
 
-    def run(self, scenario: Scenario, plan: Plan) -> dict[str, float]:
+    def run(self, scenario: Scenario, plan: SimulationPlan) -> dict[str, float]:
         """The paper's policies get the paper's estimator, and ours gets ours."""
         outcomes = simulate(
             scenario.source,
@@ -86,15 +86,15 @@ class Page:
         return next(iter(outcomes.values())).summary()
 
     def compare(self, scenario: Scenario, budget: float) -> Results:
-        return {name: self.run(scenario, Plan(budget, **settings)) for name, settings in POLICIES.items()}
+        return {name: self.run(scenario, SimulationPlan(budget, **settings)) for name, settings in POLICIES.items()}
 
-    def beside(self, name: str, ours: float, theirs: float | None) -> str:
-        if theirs is None:
-            return f"{ours:.1f}"
-        close = abs(ours - theirs) <= max(1, REPRODUCED_WITHIN * theirs)
+    def beside(self, name: str, measured: float, published: float | None) -> str:
+        if published is None:
+            return f"{measured:.1f}"
+        close = abs(measured - published) <= max(1, REPRODUCED_WITHIN * published)
         if name != "Fieldwise":
             self.agreement.setdefault(name, []).append(close)
-        return f"{ours:.1f} ({theirs:g}){'' if close or name == 'Fieldwise' else ' ✗'}"
+        return f"{measured:.1f} ({published:g}){'' if close or name == 'Fieldwise' else ' ✗'}"
 
     def table(self, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
         lines = [list(header), *(list(map(str, row)) for row in rows)]
@@ -107,7 +107,12 @@ class Page:
         for setting, by_policy in results.items():
             ucb, *others = reported.get(setting) or (None,) * 4
             pairs = zip(by_policy.items(), (ucb, ucb, ucb, *others), strict=True)
-            rows.append([setting, *(self.beside(name, ours["gap_percent"], theirs) for (name, ours), theirs in pairs)])
+            rows.append(
+                [
+                    setting,
+                    *(self.beside(name, measured["gap_percent"], published) for (name, measured), published in pairs),
+                ]
+            )
         self.table([label, *POLICIES], rows)
 
     def plot(self, name: str, description: str, *panels: plots.Plot) -> None:
@@ -119,14 +124,14 @@ def _lines(results: Mapping[Any, Results], measure: str) -> dict[str, plots.Poin
     return {name: [(x, by_policy[name][measure]) for x, by_policy in results.items()] for name in POLICIES}
 
 
-def _synthetic(page: Page) -> None:
+def _synthetic(page: PaperPage) -> None:
     def design(**changes: Any) -> Scenario:
         return scenarios.load(scenarios.SYNTHETIC, synthetic=Synthetic(**changes))
 
     by_budget = {budget: page.compare(design(), budget) for budget in (500, 1000, 2000)}
     page.gaps("Figure 1: synthetic design, by budget", "Budget", by_budget, {2000: FIGURE_1})
     runs = {budget: results["Fieldwise"] for budget, results in by_budget.items()}
-    runs |= {budget: page.run(design(), Plan(budget)) for budget in (5000, 10_000)}
+    runs |= {budget: page.run(design(), SimulationPlan(budget)) for budget in (5000, 10_000)}
     regret = [(budget, run["expected_error"] - run["oracle_error"]) for budget, run in runs.items()]
     slope, late = (np.polyfit(np.log(points)[:, 0], np.log(points)[:, 1], 1)[0] for points in (regret, regret[2:]))
     reference = [(b, regret[2][1] * np.log(b) / np.log(2000) * (2000 / b) ** 2) for b, _ in regret]
@@ -153,7 +158,7 @@ def _synthetic(page: Page) -> None:
         page.plot(f"figure-{number}", f"Expected error and gap by {name}", *panels)
 
 
-def _twin(page: Page, folder: Path, predictions: str) -> None:
+def _twin(page: PaperPage, folder: Path, predictions: str) -> None:
     twin = scenarios.load(str(folder), predictions)
     by_budget = {budget: page.compare(twin, budget) for budget in TABLE_2}
     page.gaps("Table 2: Twin-2K, by budget", "Budget", by_budget, TABLE_2)
@@ -180,7 +185,10 @@ def _twin(page: Page, folder: Path, predictions: str) -> None:
     page.gaps("Table 4: Twin-2K at 1,000, with difficulties spread or evened", "Heterogeneity h", results, TABLE_4)
 
     page.parts.append("## Table EC.2: explore-then-commit on Twin-2K at 1,000")
-    gaps = {pilot: page.run(twin, Plan(1000, "explore-then-commit", pilot=pilot))["gap_percent"] for pilot in TABLE_EC2}
+    gaps = {
+        pilot: page.run(twin, SimulationPlan(1000, "explore-then-commit", pilot=pilot))["gap_percent"]
+        for pilot in TABLE_EC2
+    }
     page.table(
         ["Pilot share", *map(str, gaps)],
         [["Gap", *(page.beside("Explore-then-commit", gaps[p], TABLE_EC2[p]) for p in gaps)]],
@@ -215,7 +223,7 @@ quarter away. Fieldwise's own policy is set beside the paper's UCB.
 
 
 def write_page(folder: Path, predictions: str, out: Path, reps: int, advance: Callable[[int], None]) -> None:
-    page = Page(reps, out.parent / "images", advance)
+    page = PaperPage(reps, out.parent / "images", advance)
     page.images.mkdir(parents=True, exist_ok=True)
     plots.check(page.images / "figure-1.png")
     _twin(page, folder, predictions)

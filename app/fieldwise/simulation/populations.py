@@ -9,7 +9,7 @@ from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.moments import Moments, Sample
 
 
-class Population(Protocol):
+class SimulatedPopulation(Protocol):
     """Its truths have the shape (items,), or (replications, items) where each replication has its own questions."""
 
     mean: Array
@@ -65,7 +65,8 @@ class Gaussian:
     def __init__(self, design: Synthetic, scale: Array) -> None:
         self._design = design
         self.predicted_variance = scale
-        self.mean = self.predicted_mean = np.zeros(scale.shape)
+        self.mean = np.zeros(scale.shape)
+        self.predicted_mean = np.zeros(scale.shape)
         self.difficulty = scale * (1 - design.quality**2 + design.noise**2)
 
     @classmethod

@@ -31,7 +31,9 @@ def endpoint(questions: list[Scalar], predictions: Array) -> Starlette:
         prompt = (await request.json())["messages"][-1]["content"]
         recorded = predictions[int(_RECORD.findall(prompt)[0])]
         # Some questions share their wording, but nobody has a recording for both.
-        number = next((each for each in by_wording[_asked(prompt)] if not math.isnan(recorded[each])), None)
+        number = next(
+            (candidate for candidate in by_wording[_asked(prompt)] if not math.isnan(recorded[candidate])), None
+        )
         choice = _choice(None, 0) if number is None else _choice(questions[number], recorded[number])
         return JSONResponse({"choices": [choice], "usage": {"prompt_tokens": len(prompt) // 4, "completion_tokens": 6}})
 
@@ -48,7 +50,9 @@ def _choice(question: Scalar | None, value: float) -> dict[str, Any]:
         answer = question.places[below if value - below <= above - value else above]
         if below != above:
             shares = {below: (above - value) / (above - below), above: (value - below) / (above - below)}
-            top = [{"token": str(question.places[each]), "logprob": math.log(share)} for each, share in shares.items()]
+            top = [
+                {"token": str(question.places[value]), "logprob": math.log(share)} for value, share in shares.items()
+            ]
             logprobs = {
                 "content": [{"token": '{"answer": '}, {"token": str(answer), "top_logprobs": top}, {"token": "}"}]
             }

@@ -68,34 +68,34 @@ def score(
         chosen = rng.integers(len(crowd), size=size)
         field = Interviews(study, crowd[chosen], rng, borrow)
         result = _estimated(field.run(), where)
-        theirs = y[chosen]
+        sample = y[chosen]
         splits = [
-            np.where(asked[:, study.design.unit], theirs, np.nan) for asked in _splits(study, field.eligible, rng)
+            np.where(asked[:, study.design.unit], sample, np.nan) for asked in _splits(study, field.eligible, rng)
         ]
-        ours, whole, *plain = (
-            (each - truth) ** 2 @ weight
-            for each in (np.nan_to_num(result.value, nan=0.5), *map(_means, (theirs, *splits)))
+        error, whole, *plain = (
+            (guess - truth) ** 2 @ weight
+            for guess in (np.nan_to_num(result.value, nan=0.5), *map(_means, (sample, *splits)))
         )
         # The luck of who came is in every design's error, and has a known mean. Taking it out saves replications.
-        answers = (~np.isnan(theirs)).sum(axis=0)
+        answers = (~np.isnan(sample)).sum(axis=0)
         usual = np.where(answers > 0, ratio(spread, answers), (0.5 - truth) ** 2) @ weight
         held = (result.low <= truth + 1e-12) & (truth - 1e-12 <= result.high)
         margin = np.nan_to_num(result.high - result.low, nan=1) / 2
-        taken = [(each @ seconds).mean() / 60 for each in (field.asked, field.eligible & _wanted(study))]
-        errors = ours - whole + usual, np.mean(plain) - whole + usual, usual
+        taken = [(units @ seconds).mean() / 60 for units in (field.asked, field.eligible & _wanted(study))]
+        errors = error - whole + usual, np.mean(plain) - whole + usual, usual
         runs.append((*errors, taken, held[counted], margin[counted]))
         advance(1)
-    ours, split, whole, lengths, covered, margins = map(np.array, zip(*runs, strict=True))
-    times = float(ratio(ours.mean(), split.mean(), otherwise=1))
+    error, split, whole, lengths, covered, margins = map(np.array, zip(*runs, strict=True))
+    times = float(ratio(error.mean(), split.mean(), otherwise=1))
     minutes, full_minutes = np.mean(lengths, axis=0)
     return Score(
         minutes=float(minutes),
         error_ratio=times,
-        error_ratio_se=float(ratio((ours - times * split).std(ddof=1) / np.sqrt(reps), split.mean())),
-        error=float(ours.mean()),
+        error_ratio_se=float(ratio((error - times * split).std(ddof=1) / np.sqrt(reps), split.mean())),
+        error=float(error.mean()),
         full_minutes=float(full_minutes),
         full_error_ratio=float(ratio(whole.mean(), split.mean(), otherwise=1)),
-        completes_to_match=round(size * ratio(ours.mean(), whole.mean(), otherwise=1).item()),
+        completes_to_match=round(size * ratio(error.mean(), whole.mean(), otherwise=1).item()),
         split_completes_to_match=round(size * ratio(split.mean(), whole.mean(), otherwise=1).item()),
         coverage=float(covered.mean()),
         worst_coverage=float(covered.mean(axis=0).min()),
@@ -113,8 +113,8 @@ def _estimated(frame: Frame, where: list[str]) -> Ends:
     figures = estimated([cut], Plan(study, study.items, sorted(kinds)).families, Method())
     places = [figures.places[Quantity(*item)] for item in study.reported_items]
     low, span = np.array([(measure.low, measure.span) for _, measure in study.reported_items]).T
-    value, error, *ends = (each[0, places] for each in figures.cells.ends)
-    return Ends((value - low) / span, error / span, *((each - low) / span for each in ends))
+    value, error, *ends = (array[0, places] for array in figures.cells.ends)
+    return Ends((value - low) / span, error / span, *((end - low) / span for end in ends))
 
 
 def usual_lengths(study: Study, crowd: Crowd) -> list[int]:
@@ -144,10 +144,13 @@ def _splits(study: Study, eligible: Array, rng: np.random.Generator) -> Iterator
     kinds, kind = np.unique(eligible, axis=0, return_inverse=True)
     wanted = study.rotating & _wanted(study)
     sizes = pacing.sizes_of(study)
-    each = [draws.probabilities((theirs & wanted) * 1.0, sizes, pacing.allowance(study, theirs)) for theirs in kinds]
+    chances = [
+        draws.probabilities((eligible_units & wanted) * 1.0, sizes, pacing.allowance(study, eligible_units))
+        for eligible_units in kinds
+    ]
     for _ in range(SPLITS):
         order = rng.random(eligible.shape).argsort(axis=1)
         asked = np.zeros(eligible.shape, bool)
-        ends = np.take_along_axis(np.array(each)[kind.ravel()], order, axis=1).cumsum(axis=1)
+        ends = np.take_along_axis(np.array(chances)[kind.ravel()], order, axis=1).cumsum(axis=1)
         np.put_along_axis(asked, order, np.diff(np.floor(ends + rng.random((len(ends), 1))), prepend=0) > 0, axis=1)
         yield asked | (eligible & ~study.rotating)

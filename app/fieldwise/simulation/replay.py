@@ -116,7 +116,7 @@ def field(study: Study, recording: Recording, seed: int, advance: Callable[[floa
         given = {q.id: value for q, value in zip(recording.questions, recording.answers[person], strict=True)}
         name = f"r{person}"
         attributes = recording.attributes[person] | {recorded_model.RECORD: str(person)}
-        exclude = [] if is_interview else [each for each, value in given.items() if math.isnan(value)]
+        exclude = [] if is_interview else [name for name, value in given.items() if math.isnan(value)]
         reply = study.next_assignment(name, attributes, exclude=exclude)
         while reply["status"] == "assigned":
             answers = {question["id"]: given[question["id"]] for question in reply["questions"]}

@@ -10,7 +10,7 @@ import numpy as np
 from fieldwise.errors import Invalid, quoted, validated
 from fieldwise.imports.datasets import Dataset
 from fieldwise.simulation.crowds import Crowd
-from fieldwise.simulation.populations import Population, Recorded, Synthetic
+from fieldwise.simulation.populations import Recorded, SimulatedPopulation, Synthetic
 from fieldwise.stats.design import Design
 from fieldwise.studies import logic_checks
 from fieldwise.studies.definitions import Definition
@@ -21,7 +21,7 @@ SYNTHETIC = "synthetic"
 
 @dataclass(frozen=True)
 class Scenario:
-    source: Population | Synthetic
+    source: SimulatedPopulation | Synthetic
     design: Design
     note: str = ""
 
@@ -67,7 +67,7 @@ def load(
     if not (design.importance * population.difficulty).sum() > 1e-12 and design.importance.any():
         raise Invalid("answers.csv: no answer is left to learn, since each question is constant or perfectly predicted")
     failed = int(np.sum(~np.isnan(answers) & np.isnan(predicted)))
-    note = f"{failed:,} predictions are blank or outside their question's range, and count as failed." * bool(failed)
+    note = f"{failed:,} predictions are blank or outside their question's range, and count as failed." if failed else ""
     if predictions is None:
         note = (
             "No --predictions, so the study is human-only. The folder has: "

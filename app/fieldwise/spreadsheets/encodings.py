@@ -14,8 +14,8 @@ DETECTED = (
 def decode(data: bytes, name: str, encoding: str | None = None) -> tuple[str, str]:
     """The text, and the encoding that it was read in."""
     if encoding is None:
-        found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=DETECTED, compat_names=False)
-        encoding = found["encoding"] or "utf-8"
+        detected = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=DETECTED, compat_names=False)
+        encoding = detected["encoding"] or "utf-8"
     try:
         return data.decode(encoding).removeprefix("\ufeff"), encoding
     except LookupError:

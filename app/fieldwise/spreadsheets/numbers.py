@@ -6,7 +6,7 @@ from functools import cached_property
 
 from fieldwise.errors import quoted
 from fieldwise.questionnaire.placeholders import NO_VALUE
-from fieldwise.spreadsheets.reading import Table
+from fieldwise.spreadsheets.reading import Spreadsheet
 from fieldwise.values import as_number
 
 _TYPED = str.maketrans("−–－\xa0\u202f\u2009’．，０１２３４５６７８９", "---   '.,0123456789")
@@ -28,13 +28,13 @@ class Unclear(ValueError):
 def _readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that it allows."""
     text = cell.translate(_TYPED)
-    found = {}
+    readings = {}
     for mark, form in _FORMS.items():
         if form.fullmatch(text):
             number = as_number(re.sub(rf"[^\deE+{mark}-]", "", text).replace(mark, "."))
             if number is not None:
-                found[mark] = number
-    return found
+                readings[mark] = number
+    return readings
 
 
 class Numbers:
@@ -47,13 +47,13 @@ class Numbers:
     @cached_property
     def _marks(self) -> set[str]:
         """The decimal marks of the cells that can be read in one way only."""
-        return {mark for found in map(_readings, set(self._cells)) if len(found) == 1 for mark in found}
+        return {mark for readings in map(_readings, set(self._cells)) if len(readings) == 1 for mark in readings}
 
     def parse(self, cell: str) -> float | None:
         """None if it is not a number. Raises Unclear."""
-        found = _readings(cell)
-        if len(set(found.values())) < 2:
-            return next(iter(found.values()), None)
+        readings = _readings(cell)
+        if len(set(readings.values())) < 2:
+            return next(iter(readings.values()), None)
         marks = self._marks
         if "." in cell and (self._delimiter is None or (self._delimiter != ";" and not marks)):
             marks = marks | {"."}  # a workbook's own numbers come with a point, and so do most comma-separated ones
@@ -61,11 +61,11 @@ class Numbers:
             raise Unclear(
                 f"{quoted(cell)} could have decimals or thousands; write it with a decimal point and no other marks"
             )
-        return found[next(iter(marks))]
+        return readings[next(iter(marks))]
 
 
 class NumberColumn(Numbers):
-    def __init__(self, table: Table, column: int) -> None:
+    def __init__(self, table: Spreadsheet, column: int) -> None:
         super().__init__((cells[column] for _, cells in table.rows), table.delimiter)
         self._table = table
         self._column = column

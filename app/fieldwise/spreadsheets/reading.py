@@ -60,7 +60,7 @@ class File:
 
 
 @dataclass
-class Table:
+class Spreadsheet:
     name: str
     header: list[str]
     rows: list[TableRow]  # none is empty, and each is as long as the header
@@ -77,10 +77,10 @@ class Table:
 
     def first_rows(self, column: int) -> dict[str, int]:
         """Each distinct cell, in order, and the row where it first appears."""
-        found: dict[str, int] = {}
+        rows_by_value: dict[str, int] = {}
         for row, cells in self.rows:
-            found.setdefault(cells[column], row)
-        return found
+            rows_by_value.setdefault(cells[column], row)
+        return rows_by_value
 
     def note_blanks(self, column: int, cells: Iterable[str]) -> None:
         if written := sorted(filter(None, cells)):
@@ -114,10 +114,10 @@ class Table:
         """Those of the names that the file has. Q1_1 never borrows the column of Q11, though both read q11."""
         given = set(names)
         exact = {name.casefold() for name in names}
-        found = {name: place for name in names if (place := self.column(name)) is not None}
+        places = {name: place for name in names if (place := self.column(name)) is not None}
         return {
             name: place
-            for name, place in found.items()
+            for name, place in places.items()
             if self.header[place] == name
             or (self.header[place] not in given and self.header[place].casefold() == name.casefold())
             or (
@@ -130,10 +130,10 @@ class Table:
 @lru_cache(maxsize=2)
 def _places(header: tuple[str, ...]) -> list[tuple[Callable[[str], str], dict[str, list[int]]]]:
     """For each way of comparing names, the strictest first."""
-    found: list[tuple[Callable[[str], str], dict[str, list[int]]]] = [(str, {}), (str.casefold, {}), (key, {})]
-    for (same, by_name), (place, name) in product(found, enumerate(header)):
+    lookups: list[tuple[Callable[[str], str], dict[str, list[int]]]] = [(str, {}), (str.casefold, {}), (key, {})]
+    for (same, by_name), (place, name) in product(lookups, enumerate(header)):
         by_name.setdefault(same(name), []).append(place)
-    return found
+    return lookups
 
 
 def has_column(*names: str) -> IsHeader:
@@ -145,7 +145,7 @@ def _one_row(top: list[TableRow], place: int) -> tuple[list[str], int]:
     return top[place][1], place + 1
 
 
-def read(file: File, is_header: IsHeader, expected: str, heading: Heading = _one_row) -> Table:
+def read(file: File, is_header: IsHeader, expected: str, heading: Heading = _one_row) -> Spreadsheet:
     """The header is the first row that `is_header` accepts, so titles above it do no harm."""
     name = file.name
     encoding = None
@@ -163,16 +163,18 @@ def read(file: File, is_header: IsHeader, expected: str, heading: Heading = _one
             top = list(islice(rows, HEADER_WITHIN))
             if (place := _header_place(top, is_header)) is not None:
                 header, start = heading(top, place)
-                return _filled(Table(name, header, [], delimiter, encoding), chain(top[start:], rows))
+                return _filled(Spreadsheet(name, header, [], delimiter, encoding), chain(top[start:], rows))
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError):
         raise Invalid(f"{name}: this is not a readable xlsx file; save it again as xlsx or CSV") from None
     raise NoHeader(f"{name}: no header row was found; it needs {expected}")
 
 
 def _header_place(top: list[TableRow], is_header: IsHeader) -> int | None:
-    found = [place for place, (_, cells) in enumerate(top) if is_header(cells)]
+    candidates = [place for place, (_, cells) in enumerate(top) if is_header(cells)]
     # A title of one cell can be a column's name too, as "Questions" is.
-    return next((place for place in found if sum(map(bool, top[place][1])) > 1), found[0] if found else None)
+    return next(
+        (place for place in candidates if sum(map(bool, top[place][1])) > 1), candidates[0] if candidates else None
+    )
 
 
 def _cleaned(rows: Iterable[Iterable[str]]) -> Iterator[TableRow]:
@@ -226,7 +228,8 @@ def _check_workbook_size(data: bytes, name: str) -> None:
         if "xl/workbook.xml" not in archive.namelist():
             raise Invalid(f"{name}: this is a zip file but not an xlsx workbook; unzip it, or save it as xlsx or CSV")
         for part in archive.namelist():
-            rows = columns = 0
+            rows = 0
+            columns = 0
             for cell in re.finditer(rb"""\br=["']([A-Za-z]+)(\d+)["'][^>]*(?<!/)>""", archive.read(part)):
                 column = 0
                 for letter in cell[1][:4].upper():
@@ -237,7 +240,7 @@ def _check_workbook_size(data: bytes, name: str) -> None:
                 raise TooLarge(f"{name}: a sheet spans over {MAX_CELLS:,} cells; delete stray cells, or split it")
 
 
-def _filled(table: Table, rows: Iterator[TableRow]) -> Table:
+def _filled(table: Spreadsheet, rows: Iterator[TableRow]) -> Spreadsheet:
     name = table.name
     header = table.header
     delimiter = table.delimiter

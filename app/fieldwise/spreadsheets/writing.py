@@ -99,8 +99,8 @@ def _coded(cells: list[Any], column: ExportColumn) -> tuple[list[Any], ExportCol
     """Numbers stay numbers, unless that would change one, as it would a postal code's leading zero."""
     texts = set(filter(None, cells))
     blank = set(placeholders.among(texts))
-    if not column.codes and all(as_text(as_number(each)) == each for each in texts - blank):
-        return [as_number(each) if each and each not in blank else None for each in cells], replace(
+    if not column.codes and all(as_text(as_number(text)) == text for text in texts - blank):
+        return [as_number(cell) if cell and cell not in blank else None for cell in cells], replace(
             column, level="scale"
         )
     codes = {text: code for code, text in enumerate(dict.fromkeys([*(column.codes or ()), *sorted(texts)]), 1)}

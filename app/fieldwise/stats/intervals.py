@@ -18,7 +18,7 @@ USUAL_DISSENT = 0.6
 """How far from the rest someone who differs goes, as a share of the way to the end of the scale."""
 MOST_STRETCH = 0.55
 """The most that skew lengthens one side of a number's interval, as a share of its length."""
-KISH_WORTH = 15
+ANSWERS_OF_CAUTION = 15
 """The answers that Kish's variance counts as, since a few people say little of how weights and answers go together."""
 
 Ends = Iterable[Array | float]
@@ -233,7 +233,7 @@ def with_variance(
     n = moments.answers.n
     variance_at_effective_base = moments.variance(np.nan_to_num(estimate.lam))
     effect = np.where(np.isnan(variance), 1, ratio(variance, variance_at_effective_base, otherwise=1))
-    least_effect = (n * effect + KISH_WORTH) / (n + KISH_WORTH) if may_narrow else 1
+    least_effect = (n * effect + ANSWERS_OF_CAUTION) / (n + ANSWERS_OF_CAUTION) if may_narrow else 1
     effect = np.maximum(effect, least_effect)
 
     def rescaled(reach: Array, room: Array) -> Array:

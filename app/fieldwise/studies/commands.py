@@ -28,7 +28,7 @@ NOTHING = "nothing"  # the action of a command that finds the study as it would 
 
 
 @dataclass(frozen=True)
-class Change:
+class DefinitionChange:
     definition: Definition  # it has passed every check that a new one would
     action: str
     detail: dict[str, Any]  # for the audit log
@@ -36,7 +36,7 @@ class Change:
 
 class Command(Schema):
     @abstractmethod
-    def applied_to(self, study: Layout) -> Change: ...
+    def applied_to(self, study: Layout) -> DefinitionChange: ...
 
 
 def revised(study: Layout, **fields: Any) -> Definition:
@@ -46,15 +46,15 @@ def revised(study: Layout, **fields: Any) -> Definition:
 class SetBudget(Command):
     budget: Money
 
-    def applied_to(self, study: Layout) -> Change:
+    def applied_to(self, study: Layout) -> DefinitionChange:
         detail = {"before": study.definition.budget, "after": self.budget}
-        return Change(revised(study, budget=self.budget), "budget", detail)
+        return DefinitionChange(revised(study, budget=self.budget), "budget", detail)
 
 
 class SetWeights(Command):
     weights: dict[Name, Weight] = Field(max_length=MAX_QUESTIONS)
 
-    def applied_to(self, study: Layout) -> Change:
+    def applied_to(self, study: Layout) -> DefinitionChange:
         questions = list(study.questions)
         before = {}
         for name, weight in self.weights.items():
@@ -63,7 +63,9 @@ class SetWeights(Command):
                 raise Invalid(f"{name} is an attention check, which has no weight", "weights")
             before[name] = questions[number].weight
             questions[number] = questions[number].model_copy(update={"weight": weight})
-        return Change(revised(study, questions=questions), "weights", {"before": before, "after": self.weights})
+        return DefinitionChange(
+            revised(study, questions=questions), "weights", {"before": before, "after": self.weights}
+        )
 
 
 class SetOrdered(Command):
@@ -71,7 +73,7 @@ class SetOrdered(Command):
 
     ordered: dict[Name, bool | None] = Field(max_length=MAX_QUESTIONS)
 
-    def applied_to(self, study: Layout) -> Change:
+    def applied_to(self, study: Layout) -> DefinitionChange:
         questions = list(study.questions)
         for name, ordered in self.ordered.items():
             number = study.question_number(name, "ordered", estimated=False)
@@ -79,15 +81,15 @@ class SetOrdered(Command):
                 raise Invalid(f"{quoted(name)} is not a single choice", "ordered")
             questions[number] = read_question(question.model_dump(exclude_unset=True) | {"ordered": ordered})
         action = NOTHING if questions == study.questions else "ordered"
-        return Change(revised(study, questions=questions), action, {"after": self.ordered})
+        return DefinitionChange(revised(study, questions=questions), action, {"after": self.ordered})
 
 
 class SetCosts(Command):
     costs: dict[Name, Cost] = Field(max_length=MAX_QUESTIONS)
 
-    def applied_to(self, study: Layout) -> Change:
+    def applied_to(self, study: Layout) -> DefinitionChange:
         questions = list(study.questions)
-        modules = {each.id: each for each in study.definition.modules}
+        modules = {module.id: module for module in study.definition.modules}
         before = {}
         for name, cost in self.costs.items():
             unit = study.units[study.unit_number(name, "costs")]
@@ -98,14 +100,14 @@ class SetCosts(Command):
             else:
                 questions[first] = questions[first].model_copy(update={"cost": cost})
         definition = revised(study, questions=questions, modules=list(modules.values()))
-        return Change(definition, "costs", {"before": before, "after": self.costs})
+        return DefinitionChange(definition, "costs", {"before": before, "after": self.costs})
 
 
 class AddQuestions(Command):
     questions: Questions
     modules: list[Module] = Field(default_factory=list, max_length=MAX_QUESTIONS)
 
-    def applied_to(self, study: Layout) -> Change:
+    def applied_to(self, study: Layout) -> DefinitionChange:
         if study.definition.panel:
             raise Invalid("a panel's model is trained on its questions; start a new panel to add any", "questions")
         fielded = {question.module for question in study.questions}
@@ -115,7 +117,7 @@ class AddQuestions(Command):
         definition = revised(
             study, questions=study.questions + self.questions, modules=study.definition.modules + self.modules
         )
-        return Change(definition, "add questions", {"ids": [question.id for question in self.questions]})
+        return DefinitionChange(definition, "add questions", {"ids": [question.id for question in self.questions]})
 
 
 class ChangeSettings(Command, patch_model(Adjustable)):  # type: ignore[misc]
@@ -129,7 +131,7 @@ class ChangeSettings(Command, patch_model(Adjustable)):  # type: ignore[misc]
                 raise FieldError(name, "it cannot be changed by PATCH")
         return fields
 
-    def applied_to(self, study: Layout) -> Change:
+    def applied_to(self, study: Layout) -> DefinitionChange:
         patch = self.model_dump(mode="json", exclude_unset=True)
         if "completes" in patch and (patch["completes"] is None) != (study.definition.completes is None):
             raise Invalid(
@@ -137,7 +139,7 @@ class ChangeSettings(Command, patch_model(Adjustable)):  # type: ignore[misc]
             )
         before = study.definition.model_dump(mode="json", include=set(patch))
         others = {name: value for name, value in study.definition if name not in patch}
-        return Change(
+        return DefinitionChange(
             validated(Definition, others | merged(before, patch)), "settings", {"before": before, "after": patch}
         )
 
@@ -149,24 +151,24 @@ class SetVariables(Command):
     groups: dict[Name, Group] = Field(default_factory=dict, max_length=100)
     population: dict[Name, Margin] = Field(default_factory=dict, max_length=100)
 
-    def applied_to(self, study: Layout) -> Change:
+    def applied_to(self, study: Layout) -> DefinitionChange:
         after = self.model_dump(exclude_unset=True)
         detail = {"before": study.definition.model_dump(include=set(after)), "after": after}
-        return Change(revised(study, **after), "settings", detail)
+        return DefinitionChange(revised(study, **after), "settings", detail)
 
 
-class Together(Command):
+class SeveralCommands(Command):
     """All of them, or none."""
 
     steps: list[Command]
 
-    def applied_to(self, study: Layout) -> Change:
+    def applied_to(self, study: Layout) -> DefinitionChange:
         changes = []
         for step in self.steps:
             changes.append(step.applied_to(study))
             study = Layout(changes[-1].definition)
-        detail = {"changes": [{"action": each.action} | each.detail for each in changes]}
-        return changes[0] if len(changes) == 1 else Change(study.definition, "settings", detail)
+        detail = {"changes": [{"action": change.action} | change.detail for change in changes]}
+        return changes[0] if len(changes) == 1 else DefinitionChange(study.definition, "settings", detail)
 
 
 class QuotasFromPopulation(Command):
@@ -176,7 +178,7 @@ class QuotasFromPopulation(Command):
     interlock: bool = Field(False, description="A quota for each combination, taking the margins as independent.")
     slack: Annotated[Number, Field(ge=0, le=1)] = Field(0, description="The share by which a cell may run over.")
 
-    def applied_to(self, study: Layout) -> Change:
+    def applied_to(self, study: Layout) -> DefinitionChange:
         population = study.definition.population
         completes = study.definition.completes
         if completes is None or not population:
@@ -191,8 +193,10 @@ class QuotasFromPopulation(Command):
                 study, {name: population[name] for name in together}, completes, self.slack
             )
         ]
-        kept = [quota for quota in study.definition.quotas if quota.id not in {each.id for each in made}]
-        return Change(revised(study, quotas=kept + made), "quotas", {"after": {quota.id: quota.max for quota in made}})
+        kept = [quota for quota in study.definition.quotas if quota.id not in {quota.id for quota in made}]
+        return DefinitionChange(
+            revised(study, quotas=kept + made), "quotas", {"after": {quota.id: quota.max for quota in made}}
+        )
 
 
 class SetQuotas(Command):
@@ -200,11 +204,11 @@ class SetQuotas(Command):
 
     quotas: dict[Name, Count] = Field(max_length=MAX_QUOTAS)
 
-    def applied_to(self, study: Layout) -> Change:
+    def applied_to(self, study: Layout) -> DefinitionChange:
         for name in self.quotas.keys() - study.quota_sizes.keys():
             raise Invalid(f"the study has no quota {quoted(name)}", "quotas")
         changed = [
-            each.model_copy(update={"max": self.quotas.get(each.id, each.max)}) for each in study.definition.quotas
+            quota.model_copy(update={"max": self.quotas.get(quota.id, quota.max)}) for quota in study.definition.quotas
         ]
         detail = {"before": {name: study.quota_sizes[name] for name in self.quotas}, "after": self.quotas}
-        return Change(revised(study, quotas=changed), "quotas", detail)
+        return DefinitionChange(revised(study, quotas=changed), "quotas", detail)

@@ -186,23 +186,30 @@ class Definition(Adjustable):
         """The modules whose questions make no sense apart: one has a screen, or reads another."""
         module_of = {question.id: question.module for question in self.questions}
         return {*self._core} | {
-            each.module
-            for each in self.questions
-            if each.is_screen or any(name != each.id and module_of.get(name) == each.module for name in each.reads)
+            question.module
+            for question in self.questions
+            if question.is_screen
+            or any(name != question.id and module_of.get(name) == question.module for name in question.reads)
         }
 
     @cached_property
     def _leaders(self) -> dict[str, Question]:
         """The question with which another is asked: the one that it specifies, or the one after a screen."""
-        found = {option.specify: each for each in self.questions for option in each.options if option.specify}
-        asked = [each for each in self.questions if not (each.is_screen or each.expected or each.id in found)]
+        leaders = {
+            option.specify: question for question in self.questions for option in question.options if option.specify
+        }
+        asked = [
+            question
+            for question in self.questions
+            if not (question.is_screen or question.expected or question.id in leaders)
+        ]
         leader = asked[-1]
-        for each in reversed(self.questions):
-            if each.is_screen and each.module is None:
-                found[each.id] = leader
-            elif not (each.is_screen or each.expected or each.id in found):
-                leader = each
-        return found
+        for question in reversed(self.questions):
+            if question.is_screen and question.module is None:
+                leaders[question.id] = leader
+            elif not (question.is_screen or question.expected or question.id in leaders):
+                leader = question
+        return leaders
 
     def is_core(self, question: Question) -> bool:
         return self.leader_of(question).module in self._core
@@ -250,11 +257,11 @@ class Definition(Adjustable):
             if limits.max_answers is not None and (limits.min_answers or 0) > limits.max_answers:
                 raise FieldError("min_answers", "lower it to max_answers or less")
         if self.link:
-            _require_known("link.attributes", [each.name for each in self.link.attributes], set(self.attributes))
-            ruled_out = [unit for each in self.link.attributes for units in each.excludes.values() for unit in units]
+            _require_known("link.attributes", [field.name for field in self.link.attributes], set(self.attributes))
+            ruled_out = [unit for field in self.link.attributes for units in field.excludes.values() for unit in units]
             _require_known("link.attributes.excludes", ruled_out, {self.unit_of(question) for question in asked})
-            for each in self.link.attributes:
-                _require_known("link.attributes.excludes", list(each.excludes), set(each.options))
+            for attribute in self.link.attributes:
+                _require_known("link.attributes.excludes", list(attribute.excludes), set(attribute.options))
         if self.target:
             if self.policy not in ("ucb", "ucb-argmax"):
                 raise FieldError("target", "only the policy ucb can follow a target; remove one or the other")
@@ -272,7 +279,7 @@ class Definition(Adjustable):
         questions = []
         for question in self.questions:
             questions.append(question)
-            for option in (each for each in question.options if each.specify):
+            for option in (option for option in question.options if option.specify):
                 if option.specify not in known:
                     text = f"{question.text} {option.shown}".strip()[:10_000]
                     questions.append(
@@ -283,11 +290,11 @@ class Definition(Adjustable):
         self.questions = questions
 
     def _check_experiments(self, modules: set[str]) -> None:
-        names = [name for each in self.experiments for name in each.names]
+        names = [name for experiment in self.experiments for name in experiment.names]
         require_unique("experiments", "the variable", names)
         for name in set(names) & {*self.attributes, *self.groups, *(question.id for question in self.questions)}:
             raise FieldError("experiments", f"{quoted(name)} is also an attribute, a group or a question; rename one")
-        for arm in (arm for each in self.experiments for arm in each.arms):
+        for arm in (arm for experiment in self.experiments for arm in experiment.arms):
             _require_known("experiments", arm.order, modules, "module ")
             require_unique("experiments", "in an arm's order, the module", arm.order)
 
@@ -311,10 +318,10 @@ class Definition(Adjustable):
             cause = "a panel" if self.panel else f"the policy {self.policy}"
             raise FieldError(settings[0], f"{cause} draws one unit at a time, and cannot field an interview")
         in_core = (question for question in self.questions if question.module in self._core)
-        for each in list[Module | Question]((*(module for module in self.modules if module.core), *in_core)):
-            if each.min_answers is not None or each.max_answers is not None:
+        for core_part in list[Module | Question]((*(module for module in self.modules if module.core), *in_core)):
+            if core_part.min_answers is not None or core_part.max_answers is not None:
                 raise FieldError(
-                    "modules", f"{quoted(each.id)} is core, so it has no min_answers or max_answers; use a quota"
+                    "modules", f"{quoted(core_part.id)} is core, so it has no min_answers or max_answers; use a quota"
                 )
 
     def _check_panel(self, panel: Panel, choices: set[str]) -> None:

@@ -18,7 +18,7 @@ from fieldwise.stats.arrays import Array
 from fieldwise.stats.conjoint import Task
 from fieldwise.stats.design import Design
 from fieldwise.studies.definitions import NESTED, Definition, Module
-from fieldwise.studies.skip_logic import Routing
+from fieldwise.studies.skip_logic import SkipLogic
 from fieldwise.values import MILLIONTHS, as_number, as_text, to_millionths
 
 # options, so a section has up to 250 questions
@@ -83,7 +83,7 @@ class Layout:
     def label_of(self, name: str, value: str) -> str:
         variable = self.variables[name]
         options = self.questions[variable.questions[0]].options if variable.source == "answer" else []
-        return next((each.shown for each in options if as_text(each.value) == value), value)
+        return next((option.shown for option in options if as_text(option.value) == value), value)
 
     def value_of(self, name: str, text: str) -> str:
         """A variable's value as text. A question's may be named by its option's label."""
@@ -91,7 +91,9 @@ class Layout:
         options = self.questions[variable.questions[0]].options if variable and variable.source == "answer" else []
         if any(option.value == as_number(text) for option in options):
             return str(as_text(as_number(text)))
-        labels = [(each.label, each) for each in options] + [(x, each) for each in options for x in each.aliases or ()]
+        labels = [(option.label, option) for option in options] + [
+            (x, option) for option in options for x in option.aliases or ()
+        ]
         return next((as_text(option.value) for label, option in labels if label.casefold() == text.casefold()), text)
 
     @cached_property
@@ -102,23 +104,23 @@ class Layout:
     @cached_property
     def gates(self) -> dict[int, set[str]]:
         """For each tick-all that not everyone is shown, the questions, attributes and experiments that decide it."""
-        found = {number: self._gates_of(number) for number in self.tick_alls & self.unit_of.keys()}
-        return {number: names for number, names in found.items() if names}
+        by_question = {number: self._gates_of(number) for number in self.tick_alls & self.unit_of.keys()}
+        return {number: names for number, names in by_question.items() if names}
 
     def _gates_of(self, number: int) -> set[str]:
         """With the gates of its gates."""
-        found = set[str]()
+        gates = set[str]()
         waiting = [number]
         while waiting:
-            each = waiting.pop()
-            of_options = (parse(option.ask_if) for option in self.questions[each].options if option.ask_if)
-            conditions = [*self.conditions_of(each), *of_options]
-            names = self.routing.sources(name for condition in conditions if condition for name in condition.reads)
-            for variable in (self.variables[name] for name in names - found):
+            question_number = waiting.pop()
+            of_options = (parse(option.ask_if) for option in self.questions[question_number].options if option.ask_if)
+            conditions = [*self.conditions_of(question_number), *of_options]
+            names = self.skip_logic.sources(name for condition in conditions if condition for name in condition.reads)
+            for variable in (self.variables[name] for name in names - gates):
                 if variable.source != "group":
-                    found.add(variable.experiments[0].id if variable.experiments else variable.name)
+                    gates.add(variable.experiments[0].id if variable.experiments else variable.name)
                     waiting += self.unit_of.keys() & variable.questions
-        return found
+        return gates
 
     @cached_property
     def may_be_opened(self) -> set[int]:
@@ -158,8 +160,8 @@ class Layout:
             questions=numbers,
             cost=cost,
             weight=sum(self.questions[number].weight for number in main),
-            min_answers=next((each.min_answers for each in limits if each.min_answers is not None), 0),
-            max_answers=next((each.max_answers for each in limits if each.max_answers is not None), None),
+            min_answers=next((limit.min_answers for limit in limits if limit.min_answers is not None), 0),
+            max_answers=next((limit.max_answers for limit in limits if limit.max_answers is not None), None),
             seconds=sum(self.seconds[number] for number in shown),
             core=core,
             ask_if=self._eligibility(module, numbers, core),
@@ -176,16 +178,16 @@ class Layout:
         """Its module's condition; and, if all its questions have one that is decided beforehand, any of theirs."""
         conditions = [parse(module.ask_if)] if module and module.ask_if else []
         main = numbers if core else self._main(numbers)  # a core unit's screens may be all that some people get
-        own = [parse(text) for number in main if (text := self.questions[number].ask_if)]
-        read = {number for each in own for number in self.questions_read(each)}
-        if len(own) == len(main) and read.isdisjoint(numbers) and (core or read <= self._opening_questions):
-            conditions.append(joined("any", list({each.text: each for each in own}.values())))
+        per_question = [parse(text) for number in main if (text := self.questions[number].ask_if)]
+        read = {number for condition in per_question for number in self.questions_read(condition)}
+        if len(per_question) == len(main) and read.isdisjoint(numbers) and (core or read <= self._opening_questions):
+            conditions.append(joined("any", list({condition.text: condition for condition in per_question}.values())))
         return joined("all", conditions) if conditions else None
 
     @cached_property
     def _opening_questions(self) -> set[int]:
         definition = self.definition
-        asked = [n for n, each in enumerate(self.questions) if not each.expected]
+        asked = [n for n, question in enumerate(self.questions) if not question.expected]
         first = {
             definition.unit_of(self.questions[n])
             for n in takewhile(lambda n: definition.is_core(self.questions[n]), asked)
@@ -199,12 +201,14 @@ class Layout:
     @cached_property
     def seconds(self) -> list[float]:
         """Each question's. A module's own are shared among its questions in proportion."""
-        own = [question.seconds or question.usual_seconds for question in self.questions]
+        planned = [question.seconds or question.usual_seconds for question in self.questions]
         totals: dict[str | None, float] = {}
-        for question, seconds in zip(self.questions, own, strict=True):
+        for question, seconds in zip(self.questions, planned, strict=True):
             totals[question.module] = totals.get(question.module, 0) + (0 if question.expected else seconds)
         scales = {name: module.seconds / totals[name] for name, module in self._modules.items() if module.seconds}
-        return [seconds * scales.get(question.module, 1) for question, seconds in zip(self.questions, own, strict=True)]
+        return [
+            seconds * scales.get(question.module, 1) for question, seconds in zip(self.questions, planned, strict=True)
+        ]
 
     @cached_property
     def stopped(self) -> set[int]:
@@ -213,10 +217,14 @@ class Layout:
         texts = [*definition.screen_out_if, *(quota.when for quota in definition.quotas)]
         texts += [module.ask_if for module in definition.modules if module.ask_if]
         read = {number for text in texts for number in self.questions_read(parse(text))}
-        read |= {n for each in self.questions if each.weight for name in each.reads for n in self._rests_on(name)}
-        found = {number for number, question in enumerate(self.questions) if not question.weight} - read
-        names = {self.questions[number].id for number in found}
-        return found | {n for n, each in enumerate(self.questions) if names and definition.leader_of(each).id in names}
+        read |= {
+            n for question in self.questions if question.weight for name in question.reads for n in self._rests_on(name)
+        }
+        stopped = {number for number, question in enumerate(self.questions) if not question.weight} - read
+        names = {self.questions[number].id for number in stopped}
+        return stopped | {
+            n for n, candidate in enumerate(self.questions) if names and definition.leader_of(candidate).id in names
+        }
 
     def _rests_on(self, name: str) -> tuple[int, ...]:
         return self.variables[name].questions if name in self.variables else ()
@@ -226,8 +234,8 @@ class Layout:
 
     def conditions_of(self, number: int) -> tuple[Condition | None, Condition | None]:
         """The two conditions that can keep a question from someone: that of its unit, and its own."""
-        own = self.questions[number].ask_if
-        return self.units[self.unit_of[number]].ask_if, parse(own) if own else None
+        text = self.questions[number].ask_if
+        return self.units[self.unit_of[number]].ask_if, parse(text) if text else None
 
     def questions_read(self, condition: Condition) -> set[int]:
         return {number for name in condition.reads for number in self._rests_on(name)}
@@ -241,8 +249,8 @@ class Layout:
         return sorted({number for condition in conditions for number in self.questions_read(condition)})
 
     @cached_property
-    def routing(self) -> Routing:
-        return Routing(self.definition, self.variables, [unit.questions for unit in self.units], self.opening)
+    def skip_logic(self) -> SkipLogic:
+        return SkipLogic(self.definition, self.variables, [unit.questions for unit in self.units], self.opening)
 
     @cached_property
     def rotating(self) -> Array:
@@ -278,10 +286,10 @@ class Layout:
     @cached_property
     def quota_families(self) -> list[list[str]]:
         """The ids of the quotas that are on the same variables."""
-        found: dict[frozenset[str], list[str]] = {}
+        families: dict[frozenset[str], list[str]] = {}
         for quota in self.definition.quotas:
-            found.setdefault(frozenset(parse(quota.when).reads), []).append(quota.id)
-        return list(found.values())
+            families.setdefault(frozenset(parse(quota.when).reads), []).append(quota.id)
+        return list(families.values())
 
     @cached_property
     def check_seconds(self) -> float:
@@ -309,7 +317,7 @@ class Layout:
     @cached_property
     def usually_answered(self) -> set[int]:
         """The single choices and numbers that have no condition. Nearly everyone who gets their unit answers them."""
-        return self.predicted.keys() - self.routing.conditions.keys()
+        return self.predicted.keys() - self.skip_logic.conditions.keys()
 
     @cached_property
     def has_entry_link(self) -> bool:
@@ -364,13 +372,13 @@ class Layout:
     @cached_property
     def reported(self) -> dict[int, list[Measure]]:
         """For each estimated question, the measures whose error the draw cuts. The tallies are of these."""
-        found = {}
+        by_question = {}
         for number in self.unit_of:
             question = self.questions[number]
             measures = question.measures_for(FIGURES[question.report or self.definition.report])
             if measures:
-                found[number] = question.measures if measures == question.measures else measures
-        return found
+                by_question[number] = question.measures if measures == question.measures else measures
+        return by_question
 
     @cached_property
     def items(self) -> dict[int, slice]:
@@ -402,23 +410,23 @@ class Layout:
         """Those that are worth predicting, since some people are not asked, and that read alike on both sides."""
         seen = {self.question_numbers.get(name) for name in self.definition.model_sees}
         rotating = (number for number in self.predicted if not self.units[self.unit_of[number]].core)
-        return {number for number in rotating if self.routing.in_prompt(number) <= seen}
+        return {number for number in rotating if self.skip_logic.in_prompt(number) <= seen}
 
     def on_unit_scales(self, table: Array) -> Array:
         """From a column for each predicted question to one for each item."""
         columns = zip(self.predicted, table.T, strict=True)
         return np.column_stack(
-            [each.on_unit_scale(column) for number, column in columns for each in self.reported[number]]
+            [measure.on_unit_scale(column) for number, column in columns for measure in self.reported[number]]
         )
 
     @cached_property
     def conjoints(self) -> dict[str, list[int]]:
         """The questions that share each set of partworths."""
-        found: dict[str, list[int]] = {}
+        tasks: dict[str, list[int]] = {}
         for number, question in self.predicted.items():
             if isinstance(question, SingleQuestion) and question.conjoint:
-                found.setdefault(question.conjoint, []).append(number)
-        return found
+                tasks.setdefault(question.conjoint, []).append(number)
+        return tasks
 
     def tasks(self, conjoint: str) -> tuple[list[str], list[Task]]:
         """A conjoint's features and tasks. A feature that an alternative does not name is 0."""
@@ -435,7 +443,7 @@ class Layout:
 
     @cached_property
     def reported_items(self) -> list[Item]:
-        return [Item(number, each) for number, measures in self.reported.items() for each in measures]
+        return [Item(number, measure) for number, measures in self.reported.items() for measure in measures]
 
     @cached_property
     def _effort(self) -> Array:

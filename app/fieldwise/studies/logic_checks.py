@@ -28,9 +28,9 @@ def check_change(before: Layout | None, study: Layout) -> None:
     for field in _URLS:
         url = getattr(link, field)
         if url and url != getattr(old_link, field):
-            for found in _PLACEHOLDER.finditer(url):
-                if found[0] != "{respondent_id}":
-                    cause = f"{quoted(found[0])} would be sent as it is; only {{respondent_id}} can be filled in"
+            for match in _PLACEHOLDER.finditer(url):
+                if match[0] != "{respondent_id}":
+                    cause = f"{quoted(match[0])} would be sent as it is; only {{respondent_id}} can be filled in"
                     raise Invalid(cause, f"link.{field}")
     if before:
         _check_pipes(before, study)
@@ -78,8 +78,8 @@ def _why_never(study: Layout, name: str, values: Collection[str], is_fielded: bo
 
 def _check_pipes(before: Layout, study: Layout) -> None:
     for number, question in enumerate(study.questions):
-        piped = before.routing.pipes.get(before.question_numbers.get(question.id, -1), set())
-        for name in sorted(piped.intersection(question.pipes) - study.routing.pipes.get(number, set())):
+        piped = before.skip_logic.pipes.get(before.question_numbers.get(question.id, -1), set())
+        for name in sorted(piped.intersection(question.pipes) - study.skip_logic.pipes.get(number, set())):
             cause = f"{quoted(question.id)} pipes {quoted(name)}, which would be gone, or not known in time"
             raise Invalid(f"{cause}; people would read {{{name}}}", f"questions.{number}.text")
 
@@ -88,7 +88,7 @@ def check(study: Layout, before: Definition | None = None) -> None:
     """`before` is what is in the field already."""
     definition = study.definition
     old = len(before.questions) if before else 0
-    options, had = (sum(len(each.options) for each in some) for some in (study.questions, study.questions[:old]))
+    options, had = (sum(len(item.options) for item in some) for some in (study.questions, study.questions[:old]))
     if options > max(MAX_OPTIONS_IN_ALL, had):
         raise TooLarge(
             f"they have {options:,} options, and a study takes {MAX_OPTIONS_IN_ALL:,}; split it", "questions"
@@ -109,7 +109,7 @@ def check(study: Layout, before: Definition | None = None) -> None:
         if len({study.value_of(name, value) for value in shares}) < len(shares):
             raise Invalid("it names one option twice, by its value and by its label; keep one", f"population.{name}")
     for name, saved in definition.banners.items():
-        for variable in {each for banner in saved.banner for each in study.nested(banner)} - names:
+        for variable in {part for banner in saved.banner for part in study.nested(banner)} - names:
             raise Invalid(f"there is no attribute, question or group {quoted(variable)}", f"banners.{name}.banner")
         for text in (text for text in saved.where if not study.split(text)):
             raise Invalid(f"write {quoted(text)} as VARIABLE:VALUE, of a variable here", f"banners.{name}.where")
@@ -142,14 +142,14 @@ def check(study: Layout, before: Definition | None = None) -> None:
 def _check_question(study: Layout, number: int, names: set[str], opening: set[int], is_new: bool) -> None:
     question = study.questions[number]
     unit = study.unit_of.get(number)
-    known = {other for other in study.unit_of if study.routing.may_read(number, other)}
+    known = {other for other in study.unit_of if study.skip_logic.may_read(number, other)}
     rule = "a question reads only attributes, arms, and earlier questions of its own module or of core ones"
     for field, text in question.conditions.items():
         if field == "ask_if" and unit is not None and study.units[unit].id == question.id and study.rotating[unit]:
             _check(study, text, f"questions.{number}.ask_if", names, opening, _ROTATING.format("question"))
         _check(study, text, f"questions.{number}.{field}", names, known, rule)
     for name in question.pipes if is_new else ():
-        if name in names and name not in study.routing.pipes.get(number, ()):
+        if name in names and name not in study.skip_logic.pipes.get(number, ()):
             raise Invalid(f"{quoted(name)} cannot be piped here: {rule}", f"questions.{number}.text")
 
 
@@ -188,7 +188,9 @@ def _check_constant(study: Layout, variable: Variable, comparison: Comparison, c
             study.questions[variable.questions[0]].check_constant(constant)
         return
     asked = study.definition.link.attributes if study.definition.link else []
-    values = list(variable.values) or next((each.options for each in asked if each.name == variable.name), [])
+    values = list(variable.values) or next(
+        (attribute.options for attribute in asked if attribute.name == variable.name), []
+    )
     if variable.source == "arm":
         arms = variable.experiments[0].arms
         is_own = variable.name == variable.experiments[0].id

@@ -16,7 +16,7 @@ class PinnedModel(BaseModel):
     settled: bool = False  # the endpoint has accepted them, so they may no longer change
 
 
-class Predictor(BaseModel):
+class PredictorVersion(BaseModel):
     model: str
     instructions: str = ""
     history_size: int | None = None
@@ -29,6 +29,6 @@ class Predictor(BaseModel):
 
 
 class Predictors(BaseModel):
-    versions: list[Predictor | None] = [None]  # None stands for no model
+    versions: list[PredictorVersion | None] = [None]  # None stands for no model
     panel: PinnedModel | None = None  # a panel's language model, which has no versions
     active: dict[int, int] = {}  # the older version still used by each question that has not switched

@@ -8,8 +8,8 @@ from fieldwise.questionnaire.variables import Variable
 from fieldwise.studies.definitions import Definition
 
 
-class Routing:
-    """Questions and units are by number."""
+class SkipLogic:
+    """A study's conditions and piping, worked out once. Questions and units are given by number."""
 
     def __init__(
         self, definition: Definition, variables: dict[str, Variable], units: list[list[int]], opening: list[int]
@@ -23,28 +23,32 @@ class Routing:
         self._is_core = [definition.is_core(self._questions[numbers[0]]) for numbers in units]
 
     def may_read(self, number: int, other: int) -> bool:
-        """Whether everyone who is asked the one has been offered the other before it."""
+        """Whether everyone who is asked a question has been offered the `other` before it."""
         unit = self._unit_of.get(number)
-        theirs = self._unit_of.get(other)
-        if unit is None or theirs is None or not (unit == theirs or self._is_core[theirs]):
+        other_unit = self._unit_of.get(other)
+        if unit is None or other_unit is None or not (unit == other_unit or self._is_core[other_unit]):
             return False
-        if unit == theirs:
+        if unit == other_unit:
             return other < number
         moves = self._definition.order == "shuffled" and not self._is_core[unit]
-        return theirs < unit and (theirs in self._opening or not moves)
+        return other_unit < unit and (other_unit in self._opening or not moves)
 
     @cached_property
     def pipes(self) -> dict[int, set[str]]:
-        """The names that are filled in. Those that cannot be known are refused, except in a study from 0.1.0."""
-        found = {}
+        """For each question, the names in braces that are filled in.
+
+        A new question is refused if it names something that cannot be known in time. A stored one keeps such braces as
+        they are, since respondents have already read them so.
+        """
+        piped = {}
         for number, question in enumerate(self._questions):
             names = (self._variables[name] for name in question.pipes if name in self._variables)
-            if known := {each.name for each in names if all(self.may_read(number, n) for n in each.questions)}:
-                found[number] = known
-        return found
+            if known := {name.name for name in names if all(self.may_read(number, n) for n in name.questions)}:
+                piped[number] = known
+        return piped
 
     def piped_into(self, number: int) -> set[str]:
-        """With whatever stands in for a piped option's label: text typed beside it, or something piped into it."""
+        """Name what is piped into a question, with any text that is typed beside a piped option or piped into it."""
         names = set(self.pipes.get(number, ()))
         for source in [self._variables[name] for name in names if self._variables[name].source == "answer"]:
             options = self._questions[source.questions[0]].options
@@ -54,19 +58,19 @@ class Routing:
         return names
 
     def sources(self, names: Iterable[str]) -> set[str]:
-        """These variables, and those that any groups among them are made from."""
-        found = {name for name in names if name in self._variables}
-        return found.union(*(self.sources(self._variables[name].reads) for name in found))
+        """Name these variables, and those that any groups among them are made from."""
+        known = {name for name in names if name in self._variables}
+        return known.union(*(self.sources(self._variables[name].reads) for name in known))
 
     @cached_property
     def read_by(self) -> dict[int, set[str]]:
         """For each question, the variables that decide whether it is shown, and with which options and words."""
-        found = {}
+        variables = {}
         for number in self._unit_of:
             shown_if = self.conditions[number].reads if number in self.conditions else []
             if names := [*shown_if, *self.piped_into(number), *(variable.name for variable in self.reads(number))]:
-                found[number] = self.sources(names)
-        return found
+                variables[number] = self.sources(names)
+        return variables
 
     @cached_property
     def read_by_modules(self) -> set[str]:
@@ -101,28 +105,33 @@ class Routing:
 
     @cached_property
     def conditions(self) -> dict[int, Condition]:
-        """For showing a question: its own; and for a text beside an option, that the option was chosen."""
-        found = {n: [parse(each.ask_if)] for n, each in enumerate(self._questions) if each.ask_if}
+        """The condition for showing each question that has one.
+
+        A text beside an option also needs that option chosen.
+        """
+        parts = {n: [parse(question.ask_if)] for n, question in enumerate(self._questions) if question.ask_if}
         numbers = {question.id: number for number, question in enumerate(self._questions)}
         for number, question in enumerate(self._questions):
-            for option in (each for each in question.options if each.specify):
+            for option in (option for option in question.options if option.specify):
                 chosen = Condition("it is chosen", Comparison(Reference(question.id), "anyof", [option.value]))
-                implied = [chosen] if question.is_choice else found.get(number, [])
-                found[numbers[str(option.specify)]] = found.get(numbers[str(option.specify)], []) + implied
-        return {number: joined("all", each) for number, each in found.items() if each}
+                implied = [chosen] if question.is_choice else parts.get(number, [])
+                parts[numbers[str(option.specify)]] = parts.get(numbers[str(option.specify)], []) + implied
+        return {number: joined("all", required) for number, required in parts.items() if required}
 
     @cached_property
     def personal(self) -> set[int]:
         """The questions that do not look the same to everyone."""
         return {
             number
-            for number, each in enumerate(self._questions)
-            if number in self.pipes or each.shuffle or each.html or each.conditions.keys() - {"ask_if"}
-        } | {number for number, each in enumerate(self._questions) if any(option.html for option in each.options)}
+            for number, question in enumerate(self._questions)
+            if number in self.pipes or question.shuffle or question.html or question.conditions.keys() - {"ask_if"}
+        } | {
+            number for number, question in enumerate(self._questions) if any(option.html for option in question.options)
+        }
 
     @cached_property
     def pages(self) -> list[list[list[int]]]:
-        """For each unit. A page ends where its author says, and before any question that reads it."""
+        """Each unit's pages. A page ends where its author says, and before any question that reads it."""
         return [self._paged(numbers) for numbers in self._units]
 
     def _paged(self, numbers: list[int]) -> list[list[int]]:
@@ -170,11 +179,11 @@ class Routing:
         return [n for n in self._units[self._unit_of[number]] if n < number and self._questions[n].is_screen]
 
     def in_prompt(self, number: int) -> set[int]:
-        """The questions whose answers a model would need, in order to see this one as a respondent does."""
-        own = [self._variables[name] for name in self.pipes.get(number, ())]
-        own += self.reads(number) if self._questions[number].conditions.keys() - {"ask_if"} else []
+        """List the questions whose answers a model would need, in order to see this one as a respondent does."""
+        needed = [self._variables[name] for name in self.pipes.get(number, ())]
+        needed += self.reads(number) if self._questions[number].conditions.keys() - {"ask_if"} else []
         others = [variable for screen in self.screens_before(number) for variable in self.reads(screen)]
-        return {other for variable in (*own, *others) for other in variable.questions}
+        return {other for variable in (*needed, *others) for other in variable.questions}
 
     def has_arms_in_prompt(self, number: int) -> bool:
-        return any(each.experiments for n in (number, *self.screens_before(number)) for each in self.reads(n))
+        return any(variable.experiments for n in (number, *self.screens_before(number)) for variable in self.reads(n))

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from fieldwise.studies.definitions import SUPPLIED
 from fieldwise.studies.layout import Layout
-from fieldwise.studies.predictors import Predictor, Predictors
+from fieldwise.studies.predictors import Predictors, PredictorVersion
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Study(Layout):
         return len(self.predictors.versions) - 1
 
     @property
-    def predictor(self) -> Predictor | None:
+    def predictor(self) -> PredictorVersion | None:
         return self.predictors.versions[-1]
 
     @cached_property
@@ -48,7 +48,7 @@ class Study(Layout):
 
     def laid_out(self) -> "Study":
         """With the slow parts worked out, so that no lock is held meanwhile."""
-        _ = self.design, self.routing.plain, self.pooled, self.stopped, self.is_interview
+        _ = self.design, self.skip_logic.plain, self.pooled, self.stopped, self.is_interview
         return self
 
     def is_of(self, pk: int, secret: str) -> bool:

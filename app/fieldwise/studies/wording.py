@@ -11,7 +11,7 @@ from fieldwise.questionnaire.formatting import MARKUP, Html
 from fieldwise.questionnaire.kinds import read_question
 from fieldwise.questionnaire.options import MAX_OPTIONS, Option
 from fieldwise.questionnaire.question import Question
-from fieldwise.studies.commands import NOTHING, Change, Command, revised
+from fieldwise.studies.commands import NOTHING, Command, DefinitionChange, revised
 from fieldwise.studies.layout import Layout
 from fieldwise.studies.words import Language
 from fieldwise.values import Name, Text, as_text
@@ -66,21 +66,21 @@ class Reword(Command):
     def fields_by_id(self, study: Layout) -> dict[str, Fields]:
         """The new `text`, `html` and `row` of the question, and of any others that have the same words in them."""
         question = study.questions[study.question_number(self.question, "question", estimated=False)]
-        own = self._own_fields(question)
+        changed = self._own_fields(question)
         stem_before = _stem(question.text, question.row)
-        stem = _stem(own["text"], own["row"])
-        found = {question.id: own}
+        stem = _stem(changed["text"], changed["row"])
+        by_id = {question.id: changed}
         for other in study.questions:
             if other is question:
                 continue
             if question.grid and other.grid == question.grid and other.module == question.module:
-                fields = {"html": own["html"]} if other.html == question.html else {}
+                fields = {"html": changed["html"]} if other.html == question.html else {}
                 if question.row and stem != stem_before and _stem(other.text, other.row) == stem_before:
                     fields["text"] = f"{stem} {other.row or ''}".strip()
-                found[other.id] = fields
+                by_id[other.id] = fields
             elif question.text and other.id in (option.specify for option in question.options):
-                found[other.id] = {"text": other.text.replace(question.text, own["text"], 1)}
-        return found
+                by_id[other.id] = {"text": other.text.replace(question.text, changed["text"], 1)}
+        return by_id
 
     def _own_fields(self, question: Question) -> Fields:
         if question.text and not self.text:
@@ -138,10 +138,10 @@ class Reword(Command):
             options.append(fields)
         for value in labels:
             raise Invalid(f"{quoted(self.question)} has no option with the value {quoted(value)}", "labels")
-        require_distinct_labels([option.label for option in question.options], [each["label"] for each in options])
+        require_distinct_labels([option.label for option in question.options], [option["label"] for option in options])
         return options
 
-    def applied_to(self, study: Layout) -> Change:
+    def applied_to(self, study: Layout) -> DefinitionChange:
         changes = self.fields_by_id(study)
         before = study.questions[study.question_numbers[self.question]]
         changes[before.id]["options"] = self._options(before)
@@ -159,7 +159,7 @@ class Reword(Command):
         detail |= {"formatting": True} if before.html != after.html else {}
         if rows := [old.id for old, _ in changed if old.grid and old is not before]:
             detail["rows"] = rows
-        return Change(revised(study, questions=questions), "wording" if changed else NOTHING, detail)
+        return DefinitionChange(revised(study, questions=questions), "wording" if changed else NOTHING, detail)
 
 
 def _differ(old: Question, new: Question) -> bool:
@@ -178,7 +178,7 @@ class AddAliases(Command):
     options: dict[Name, Aliases] = Field(default_factory=dict, max_length=MAX_OPTIONS, description="By option value.")
     row: Aliases = Field(default_factory=list, description="For its row of a grid.")
 
-    def applied_to(self, study: Layout) -> Change:
+    def applied_to(self, study: Layout) -> DefinitionChange:
         number = study.question_number(self.question, "question", estimated=False)
         question = study.questions[number]
         left = dict(self.options)
@@ -199,5 +199,5 @@ class AddAliases(Command):
         if self.row and not question.grid:
             raise Invalid(f"{quoted(self.question)} is no row of a grid", "row")
         fields["row_aliases"] = list(dict.fromkeys([*(question.row_aliases or ()), *self.row])) or None
-        questions = [read_question(fields) if each is question else each for each in study.questions]
-        return Change(revised(study, questions=questions), "aliases", self.model_dump())
+        questions = [read_question(fields) if other is question else other for other in study.questions]
+        return DefinitionChange(revised(study, questions=questions), "aliases", self.model_dump())

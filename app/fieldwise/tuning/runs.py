@@ -74,19 +74,21 @@ class _Progress(transformers.ProgressCallback):  # type: ignore[misc]
 def claim(folder: Path, options: dict[str, object], data: bytes) -> None:
     """These are all that decides the run. A folder that holds another run is left as it is."""
     mark = folder / "run.json"
-    ours = options | {"data": hashlib.sha256(data).hexdigest()[:12]}
+    settings = options | {"data": hashlib.sha256(data).hexdigest()[:12]}
     if mark.exists() and get_last_checkpoint(str(folder)):
-        theirs = json.loads(mark.read_text())
-        if changed := ", ".join(f"{name} {value}" for name, value in theirs.items() if ours.get(name) != value):
+        stored = json.loads(mark.read_text())
+        if changed := ", ".join(f"{name} {value}" for name, value in stored.items() if settings.get(name) != value):
             raise Invalid(f"{folder} holds a run with other data or options ({changed}); repeat those, or delete it")
     folder.mkdir(parents=True, exist_ok=True)
-    mark.write_text(json.dumps(ours))
+    mark.write_text(json.dumps(settings))
 
 
 def train(model: Any, examples: Examples, folder: Path, batch: int, at_once: int, **settings: Any) -> list[float]:
     """The examples are taken once, in order. It gives the loss as it went. `settings` are the Trainer's own."""
     at_once = max(size for size in range(1, at_once + 1) if batch % size == 0)
-    own = {name: settings.pop(name, None) for name in ("data_collator", "compute_loss_func", "eval_dataset")}
+    trainer_settings = {
+        name: settings.pop(name, None) for name in ("data_collator", "compute_loss_func", "eval_dataset")
+    }
     steps = max(len(examples) // batch, 1)
     saving = _Saving()
     arguments = transformers.TrainingArguments(
@@ -107,16 +109,16 @@ def train(model: Any, examples: Examples, folder: Path, batch: int, at_once: int
         **{"save_strategy": "no", "save_total_limit": 1, "warmup_steps": 0.1} | settings,
     )
     arguments._n_gpu = min(arguments.n_gpu, 1)  # more would each take a batch of their own
-    trainer = transformers.Trainer(model, arguments, train_dataset=examples, callbacks=[saving], **own)
+    trainer = transformers.Trainer(model, arguments, train_dataset=examples, callbacks=[saving], **trainer_settings)
     trainer.remove_callback(transformers.ProgressCallback)
     trainer.add_callback(_Progress())
-    before = [signal.signal(each, saving.stop) for each in STOP_SIGNALS]
+    before = [signal.signal(stop_signal, saving.stop) for stop_signal in STOP_SIGNALS]
     try:
         with models.watching_memory():
             trainer.train(resume_from_checkpoint=get_last_checkpoint(str(folder)))
     finally:
-        for each, handler in zip(STOP_SIGNALS, before, strict=True):
-            signal.signal(each, handler)
+        for stop_signal, handler in zip(STOP_SIGNALS, before, strict=True):
+            signal.signal(stop_signal, handler)
     if saving.is_stopping:
         raise Stopped(f"stopped at step {trainer.state.global_step:,} of {steps:,}; run the same command to go on")
-    return [each["loss"] for each in trainer.state.log_history if "loss" in each]
+    return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]

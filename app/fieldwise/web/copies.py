@@ -20,12 +20,12 @@ REVISIT = "revisit"  # of its own answers, if it was shown with them
 def fingerprints(study: Study, record: Record, numbers: list[int]) -> dict[str, str]:
     """The page's hidden fields. One that would be of nothing is left out."""
     numbers = [number for number in numbers if number not in study.checks]
-    own = {study.questions[n].id: record.value(n) for n in numbers}
-    read = {name for number in numbers for name in study.routing.read_by.get(number, ())} - own.keys()
+    answers = {study.questions[n].id: record.value(n) for n in numbers}
+    read = {name for number in numbers for name in study.skip_logic.read_by.get(number, ())} - answers.keys()
     facts = places.facts_of(study, record)
     parts = {
         BASIS: {name: facts.value(name) for name in read if study.variables[name].source == "answer"},
-        REVISIT: {name: value for name, value in own.items() if value is not None},
+        REVISIT: {name: value for name, value in answers.items() if value is not None},
     }
     return {field: _fingerprint(study, record, values) for field, values in parts.items() if values}
 

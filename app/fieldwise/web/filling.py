@@ -34,14 +34,14 @@ def read(visit: Visit, shown: list[Shown]) -> Filled:
     study = visit.study
     form = visit.form
     filled = Filled()
-    beside = {option["specify"] for each in shown for option in each["options"] if "specify" in option}
-    for each in shown:
-        question = study.questions[study.question_numbers[each["id"]]]
+    beside = {option["specify"] for presented in shown for option in presented["options"] if "specify" in option}
+    for presented in shown:
+        question = study.questions[study.question_numbers[presented["id"]]]
         if question.is_screen:
             continue
         name = f"answers.{question.id}"
         try:
-            raw = question.read_form(_with_implied(question, each, form), name, visit.voice.numerals)
+            raw = question.read_form(_with_implied(question, presented, form), name, visit.voice.numerals)
             given = question.read_answer(raw, "value")
             if given != BLANK and question.id in beside and _is_passed_over(shown, filled, question.id):
                 if LEAVE_OUT + question.id not in form:
@@ -49,8 +49,8 @@ def read(visit: Visit, shown: list[Shown]) -> Filled:
                 raw = ""
                 given = BLANK
             if given != BLANK:
-                _require_offered(each, given)
-                question.check_form(given.value, len(each["options"]))
+                _require_offered(presented, given)
+                question.check_form(given.value, len(presented["options"]))
             elif question.required and (question.id not in beside or _is_chosen(shown, filled, question.id)):
                 raise FormProblem("unanswered")
         except (FormProblem, NotAnAnswer) as problem:
@@ -74,24 +74,26 @@ def _require_offered(shown: Shown, given: Given) -> None:
 def _with_implied(question: Question, shown: Shown, form: FormData) -> FormData:
     """Someone who types beside a radio button and picks none has chosen it. A tick box may have been unticked."""
     name = f"answers.{shown['id']}"
-    typed = [each for each in shown["options"] if str(form.get(f"answers.{each.get('specify')}", "")).strip()]
+    typed = [option for option in shown["options"] if str(form.get(f"answers.{option.get('specify')}", "")).strip()]
     if not question.is_single_choice or not typed or any(form.getlist(name)):
         return form
     return FormData([*form.multi_items(), (name, as_text(typed[0]["value"]))])
 
 
 def _is_chosen(shown: list[Shown], filled: Filled, text_id: str) -> bool:
-    for each in shown:
-        value = filled.given.get(each["id"], BLANK).value
+    for presented in shown:
+        value = filled.given.get(presented["id"], BLANK).value
         chosen = value if isinstance(value, list) else [value]
-        if any(option.get("specify") == text_id and option["value"] in chosen for option in each["options"]):
+        if any(option.get("specify") == text_id and option["value"] in chosen for option in presented["options"]):
             return True
     return False
 
 
 def _is_passed_over(shown: list[Shown], filled: Filled, text_id: str) -> bool:
     """Whether the option that this text belongs to is not chosen."""
-    owner = next(each for each in shown if any(option.get("specify") == text_id for option in each["options"]))
+    owner = next(
+        presented for presented in shown if any(option.get("specify") == text_id for option in presented["options"])
+    )
     return KINDS[owner["kind"]].is_choice and owner["id"] in filled.given and not _is_chosen(shown, filled, text_id)
 
 
@@ -110,17 +112,19 @@ def page(
     """
     filled = filled or Filled()
     voice = visit.voice
-    remarks = {name: voice.say(each.words, **each.values) for name, each in filled.problems.items()}
+    remarks = {name: voice.say(problem.words, **problem.values) for name, problem in filled.problems.items()}
     remarks = remarks or dict.fromkeys(filled.blanks, voice.say("blank"))
     asked_once = bool(filled.blanks and not filled.problems) or ("go_on" in visit.form and bool(remarks))
-    unchosen = {LEAVE_OUT + name: "1" for name, each in filled.problems.items() if each.words == "specify_unchosen"}
-    by_id = {each["id"]: each | {"place": place} for place, each in enumerate(shown, 1)}
-    beside = {option["specify"] for each in shown for option in each["options"] if "specify" in option}
+    unchosen = {
+        LEAVE_OUT + name: "1" for name, problem in filled.problems.items() if problem.words == "specify_unchosen"
+    }
+    by_id = {presented["id"]: presented | {"place": place} for place, presented in enumerate(shown, 1)}
+    beside = {option["specify"] for presented in shown for option in presented["options"] if "specify" in option}
     return voice.page(
         "questions.html",
         409 if notice else 422 if filled.problems else 200,
         notice=notice and voice.say(notice),
-        blocks=_blocks([each for each in by_id.values() if each["id"] not in beside]),
+        blocks=_blocks([presented for presented in by_id.values() if presented["id"] not in beside]),
         questions=by_id,
         hidden=hidden | unchosen | ({"go_on": "1"} if asked_once else {}),
         sent=visit.form if remarks else _as_form(visit, earlier),
@@ -143,19 +147,19 @@ def _as_form(visit: Visit, answers: dict[str, Any]) -> FormData:
 def _blocks(shown: list[Shown]) -> list[dict[str, Any]]:
     """A question, or a grid's rows under one heading."""
     blocks: list[dict[str, Any]] = []
-    for (grid, _), group in groupby(shown, lambda each: (each.get("grid"), None if each.get("grid") else each["id"])):
+    for (grid, _), group in groupby(
+        shown, lambda presented: (presented.get("grid"), None if presented.get("grid") else presented["id"])
+    ):
         rows = list(group)
         if not grid or (len(rows) == 1 and "row" not in rows[0]):
             blocks.append({"rows": rows, "heading": None})
             continue
-        words = zip(*(each["text"].split(" ")[:-1] for each in rows), strict=False)
-        common = " ".join(each[0] for each in takewhile(lambda each: len(set(each)) == 1, words))
+        words = zip(*(row["text"].split(" ")[:-1] for row in rows), strict=False)
+        common = " ".join(column[0] for column in takewhile(lambda variants: len(set(variants)) == 1, words))
         stem = rows[0]["text"].removesuffix(rows[0]["row"]).strip() if "row" in rows[0] else _sentences(common)
-        rows = [
-            each | {"row": each.get("row") or each["text"].removeprefix(stem).strip() or each["id"]} for each in rows
-        ]
-        labels = [[option["label"] for option in each["options"]] for each in rows]
-        is_table = KINDS[rows[0]["kind"]].is_choice and all(each == labels[0] for each in labels)
+        rows = [row | {"row": row.get("row") or row["text"].removeprefix(stem).strip() or row["id"]} for row in rows]
+        labels = [[option["label"] for option in row["options"]] for row in rows]
+        is_table = KINDS[rows[0]["kind"]].is_choice and all(label == labels[0] for label in labels)
         heading = {"text": stem} | ({"html": rows[0]["html"]} if "html" in rows[0] else {})
         blocks.append({"rows": rows, "heading": heading, "columns": labels[0] if is_table else []})
     return blocks

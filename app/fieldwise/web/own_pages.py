@@ -17,8 +17,8 @@ def route(study: Study, record: Record) -> list[Page]:
     if not any(map(record.answered_elsewhere, record.answers)):
         return pages
     next_id = current(study, record, record.open[0]).id if record.open else None
-    own = (_own(study, record, page) for page in pages)
-    return [page for page in own if page.questions or page.id == next_id]
+    visible = (_own(study, record, page) for page in pages)
+    return [page for page in visible if page.questions or page.id == next_id]
 
 
 def _own(study: Study, record: Record, page: Page) -> Page:

@@ -19,8 +19,8 @@ router = guarded("platforms")
 
 def _piped(question: Question) -> str:
     """Qualtrics' piped text for a question's answer: its recode, or the number entered."""
-    found = re.fullmatch(r"((?:x?\d+_)?[^_]+)_?(.*)", question.import_id or "")  # in a loop, its turn comes first
-    name, row = found.groups() if found else (f"QID-of-{question.id}".partition("_")[0], "")
+    match = re.fullmatch(r"((?:x?\d+_)?[^_]+)_?(.*)", question.import_id or "")  # in a loop, its turn comes first
+    name, row = match.groups() if match else (f"QID-of-{question.id}".partition("_")[0], "")
     return question.piped_from_qualtrics(name.replace("#", "%23"), row)
 
 
@@ -73,7 +73,7 @@ def qualtrics_settings(study: Study, base_url: str) -> dict[str, Any]:
     at_once = samplers.kind_of(study).at_once and (study.is_interview or study.definition.per_respondent > 1)
     posted = {"assignment_id": "${e://Field/fw_assignment}"} | answers(later, *study.checks)
     sets = {"fw_status": "status", "fw_unit": "unit", "fw_assignment": "assignment_id"}
-    arms = {each.id: [arm.id for arm in each.arms] for each in study.definition.experiments}
+    arms = {experiment.id: [arm.id for arm in experiment.arms] for experiment in study.definition.experiments}
     attributes |= {f"variables.{name}": f"${{e://Field/{name}}}" for name in arms}
     first = attributes | {"exclude": "${e://Field/fw_exclude}"} | (answers(opening) if opening else {})
     settings = {

@@ -105,7 +105,7 @@ class _Walk:
     def _replay_page(self) -> None:
         study = self._study
         record = self._record
-        for number in sorted(study.question_numbers[each["id"]] for each in self._shown):
+        for number in sorted(study.question_numbers[shown["id"]] for shown in self._shown):
             question = study.questions[number]
             given = SEEN if question.is_screen else question.read_stored(self._state.answers.get(question.id))
             if number not in study.checks and not self._facts.shows(number):
@@ -142,7 +142,7 @@ class _Walk:
         unit = self._study.units[self._unit]
         drawn = "" if unit.core else ", which rotates: a respondent gets it only if it is drawn"
         hidden = {"assignment_id": f"test{state.place}", "state": state.model_dump_json()}
-        earlier = {each["id"]: state.answers.get(each["id"]) for each in self._shown}
+        earlier = {shown["id"]: state.answers.get(shown["id"]) for shown in self._shown}
         more = {
             "banner": f"{BANNER} You are in {unit.id}{drawn}.",
             "progress": replies.progress(self._study, self._record),
@@ -167,13 +167,16 @@ def submit(visit: Visit) -> Response:
     try:
         if "state" in form:
             return _Walk(visit, _State.model_validate_json(str(form["state"]))).take_answers()
-        chosen = {each.id: [arm for arm in form.getlist(f"variables.{each.id}") if arm] for each in experiments}
-        theirs = {
-            each.id: each.read(chosen[each.id])
-            if len(chosen[each.id]) == each.pick
-            else arms.choose(each, {}, {}, visit.store.chance.generator)
-            for each in experiments
+        chosen = {
+            experiment.id: [arm for arm in form.getlist(f"variables.{experiment.id}") if arm]
+            for experiment in experiments
         }
-        return _Walk(visit, _State(seed=secrets.token_hex(4), attributes=visit.attributes, arms=theirs)).go_on()
+        given_arms = {
+            experiment.id: experiment.read(chosen[experiment.id])
+            if len(chosen[experiment.id]) == experiment.pick
+            else arms.choose(experiment, {}, {}, visit.store.chance.generator)
+            for experiment in experiments
+        }
+        return _Walk(visit, _State(seed=secrets.token_hex(4), attributes=visit.attributes, arms=given_arms)).go_on()
     except (ValidationError, NotAnAnswer, LookupError, ValueError):  # the study has changed, or the page was edited
         raise Invalid("start the preview again", "state") from None

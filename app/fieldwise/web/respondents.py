@@ -75,8 +75,10 @@ def _where_they_stand(visit: Visit) -> Response:
     if visit.on_screen:
         return _next(visit, record, visit.on_screen) if visit.is_theirs else _resume(visit)
     if study.definition.panel:
-        lapsed = (each for each in record.assignments.values() if each.state in ("invited", "expired"))
-        has_more = any(each.closed_at is None for each in lapsed)
+        lapsed = (
+            assignment for assignment in record.assignments.values() if assignment.state in ("invited", "expired")
+        )
+        has_more = any(assignment.closed_at is None for assignment in lapsed)
     else:
         is_complete = record.person.disposition == "complete" and record.person.exclusion is None
         has_more = not record.person.has_ended or (is_complete and steps.has_follow_up(study, record))
@@ -88,7 +90,7 @@ def _where_they_stand(visit: Visit) -> Response:
 def _first_page(visit: Visit, unanswered: list[str] | None = None) -> Response:
     """Consent; or, for an entry link that asks nothing, only a button."""
     definition = visit.study.definition
-    asked = {each.name for each in visit.link.attributes}
+    asked = {attribute.name for attribute in visit.link.attributes}
     return visit.voice.page(
         "consent.html",
         422 if unanswered else 200,
@@ -133,7 +135,7 @@ def _questions(
 ) -> Response:
     """A page, with whatever they have answered on it before."""
     study = visit.study
-    numbers = [study.question_numbers[each["id"]] for each in shown]
+    numbers = [study.question_numbers[question["id"]] for question in shown]
     earlier = {study.questions[number].id: record.value(number) for number in numbers}
     hidden = {"assignment_id": page_id} | copies.fingerprints(study, record, numbers)
     if filled and copies.REVISIT not in visit.form:  # it comes back as it was sent, and not with the stored answers
@@ -179,9 +181,9 @@ async def submit(request: Request, study_id: str) -> Response:
         return visit.voice.message("started") if record and record.answers else visit.end("declined")
     given = visit.attributes
     unanswered = [
-        each.name
-        for each in visit.link.attributes
-        if not given[each.name] or given[each.name] not in (each.options or given.values())
+        attribute.name
+        for attribute in visit.link.attributes
+        if not given[attribute.name] or given[attribute.name] not in (attribute.options or given.values())
     ]
     if unanswered or form.get("consent") != "yes":
         return _first_page(visit, unanswered)
@@ -203,9 +205,9 @@ async def _answer(visit: Visit, record: Record) -> Response:
     page_id = str(visit.form["assignment_id"])
     if not visit.is_theirs:
         record = replace(record, person=replace(record.person, moved_at=None if visit.is_personal else math.inf))
-    page = next((each for each in own_pages.route(study, record) if each.id == page_id), None)
+    page = next((candidate for candidate in own_pages.route(study, record) if candidate.id == page_id), None)
     if page is None:  # it is hidden from this browser, or a correction has taken it off their route
-        is_hidden = any(each.id == page_id for each in paging.route(study, record))
+        is_hidden = any(page.id == page_id for page in paging.route(study, record))
         return _resume(visit, "answered_elsewhere") if is_hidden else visit.again()
     if not visit.is_theirs and "resume" not in form:  # what they filled in goes with the button
         return _resume(visit, carried=[(key, str(value)) for key, value in form.multi_items()])

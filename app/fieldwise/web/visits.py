@@ -136,7 +136,7 @@ class Visit:
     @property
     def on_screen(self) -> Assignment | None:
         held = self.record.open if self.record and self.state != "closed" else []
-        return held[0] if held and max(each.expires_at for each in held) > self.store.clock() else None
+        return held[0] if held and max(assignment.expires_at for assignment in held) > self.store.clock() else None
 
     @property
     def attributes(self) -> dict[str, str]:
@@ -144,13 +144,17 @@ class Visit:
         names = self.study.definition.attributes
         query = self.query
         given = {name: query.get(f"attributes.{name}", query.get(name, "")) for name in names}
-        asked = names if self.preview else [each.name for each in self.link.attributes]
+        asked = names if self.preview else [attribute.name for attribute in self.link.attributes]
         return given | {
             name: str(self.form[f"attributes.{name}"]).strip() for name in asked if f"attributes.{name}" in self.form
         }
 
     def ruled_out(self, attributes: dict[str, str]) -> list[str]:
-        units = [unit for each in self.link.attributes for unit in each.excludes.get(attributes[each.name], ())]
+        units = [
+            unit
+            for attribute in self.link.attributes
+            for unit in attribute.excludes.get(attributes[attribute.name], ())
+        ]
         return units + [unit for unit in self.query.get("exclude", "").split(",") if unit.strip()]
 
     async def read(self) -> None:
@@ -158,12 +162,12 @@ class Visit:
 
         def from_store(store: Store) -> None:
             with store.read(self.study.id, field=True) as reader:
-                found = queries.people_by_id(reader.connection, reader.study, [self.person_id])
-                self.record = next(iter(queries.records(reader.connection, found)), None)
+                people = queries.people_by_id(reader.connection, reader.study, [self.person_id])
+                self.record = next(iter(queries.records(reader.connection, people)), None)
                 self.study = reader.study
                 self.state = "paused" if reader.row.state == "draft" else reader.row.state
                 self.is_draft = reader.row.state == "draft"
-                self.erased = not found and not queries.strangers(reader.connection, reader.study, [self.person_id])
+                self.erased = not people and not queries.strangers(reader.connection, reader.study, [self.person_id])
                 is_new = not arrivals.has_arrived(self.record) and self.request.method != "POST"
                 self.full = is_new and not self.study.definition.panel and arrivals.looks_full(reader)
 
@@ -198,7 +202,9 @@ class Visit:
         study = self.study
         numbers = [number for name in reply["units"] for number in study.units[study.unit_numbers[name]].questions]
         questions = [study.questions[number].id for number in numbers if number not in study.stopped]
-        questions += [each["id"] for each in reply["questions"] if study.question_numbers[each["id"]] in study.checks]
+        questions += [
+            question["id"] for question in reply["questions"] if study.question_numbers[question["id"]] in study.checks
+        ]
         passed = {"respondent_id": self.person_id, "assignment_id": reply["assignment_id"], "unit": reply["unit"]}
         passed |= {"units": ",".join(reply["units"]), "questions": ",".join(questions)}
         for experiment in study.definition.experiments:
@@ -206,7 +212,9 @@ class Visit:
             passed[f"variables.{experiment.id}"] = "|".join(arms) if experiment.pick > 1 else arms
         address, _, fragment = self._filled_in(str(self.link.survey_url)).partition("#")
         query = urlencode(passed | ({"test": "1"} if self.preview else {}))
-        return pages.redirect(f"{address}{'&' if '?' in address else '?'}{query}{'#' * bool(fragment)}{fragment}")
+        separator = "&" if "?" in address else "?"
+        anchor = f"#{fragment}" if fragment else ""
+        return pages.redirect(f"{address}{separator}{query}{anchor}")
 
 
 async def visit_to(request: Request, study_id: str) -> Visit:
@@ -259,14 +267,14 @@ def ending_of(study: Study, record: Record | None, status: str) -> str:
     if person.exclusion is not None:
         return "screened_out"
     if study.definition.panel:
-        last = max(record.assignments.values(), key=lambda each: each.assigned_at, default=None)
+        last = max(record.assignments.values(), key=lambda assignment: assignment.assigned_at, default=None)
         said = [record.answers.get(number) for number in last.questions(study)] if last else []
         if last and last.state == "closed":
-            return "finished" if any(each and each.given.value is not None for each in said) else "no_answers"
+            return "finished" if any(answer and answer.given.value is not None for answer in said) else "no_answers"
         return status if status in ("closed", "paused", "full") else "no_round"
     if person.disposition in ("screened_out", "over_quota"):
         return person.disposition
-    answered = any(each.given.value is not None for each in record.answers.values())
+    answered = any(answer.given.value is not None for answer in record.answers.values())
     # Outside an interview any answer earns it, even if the budget ran out before their last draw.
     if (person.disposition == "complete" and not paging.is_blank(study, record)) or (
         answered and not study.is_interview and status != "paused"

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy import sparse
 
-from fieldwise.records.frame import ByPerson, Frame, Values
+from fieldwise.records.frame import ByPerson, Frame, VariableValues
 from fieldwise.stats.arrays import Array
 from fieldwise.values import as_number
 
@@ -25,7 +25,7 @@ class KnownVariable(NamedTuple):
     """An attribute, an arm or one number of a core answer."""
 
     name: str
-    values: Values
+    values: VariableValues
     ordered: bool  # Its values have an order, if they are numbers.
     late: bool  # It is asked after the draw.
 
@@ -79,7 +79,7 @@ def sources(frame: Frame) -> Iterator[KnownVariable]:
         late = study.unit_of[number] not in study.opening
         ordered = not question.measures[0].one_of_set
         for place, numbers in enumerate(column.y[column.answered].T):
-            values = Values.of(ByPerson(column.person[column.answered], numbers), len(frame.counted))
+            values = VariableValues.of(ByPerson(column.person[column.answered], numbers), len(frame.counted))
             yield KnownVariable(f"answer {number}.{place}", values, ordered, late)
 
 

@@ -185,7 +185,10 @@ def _expected(factors: Factors, columns: slice, x: sparse.csr_array, centre: Arr
 
 
 def predictions_of(frame: Frame) -> BorrowedPredictions | None:
-    """Return the frame's predictions, or None if it has no model. They are worked out once for each state of a study."""
+    """Return the frame's predictions, or None if it has no model.
+
+    They are worked out once for each state of a study.
+    """
     stored = frame.model
     if not stored:
         return None

@@ -7,7 +7,7 @@ from fieldwise.estimation.blocks import Predictor
 from fieldwise.questionnaire.measures import Measure, by_option
 from fieldwise.questionnaire.question import Question
 from fieldwise.records.design_weights import weighed
-from fieldwise.records.frame import Column, Frame
+from fieldwise.records.frame import Frame, QuestionRows
 from fieldwise.stats.arrays import Array
 
 
@@ -34,7 +34,7 @@ def borrowed_predictor(
     return Predictor(values * rows.could_draw, loadings[0], rows.could_draw, sample, survey_weight * rows.could_draw)
 
 
-def _loadings(question: Question, column: Column, measures: tuple[Measure, ...]) -> Array:
+def _loadings(question: Question, column: QuestionRows, measures: tuple[Measure, ...]) -> Array:
     """Say how these measures follow from the question's usual ones, which are all that the model predicts.
 
     The result has a row for each usual measure, and a column for each of these. A usual measure follows itself. A box,

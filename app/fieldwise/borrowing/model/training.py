@@ -33,7 +33,7 @@ def train(frame: Frame) -> BorrowingModel | None:
     fitted[people[np.arange(len(people)) % stride > 0]] = False
     other_answers = not leaving.matters(frame, drawn, blocks)
     usable = (source for source in inputs.sources(frame) if other_answers or not source.late)
-    used = [learnt for source in usable if (learnt := inputs.learn(source, fitted))]
+    used = [columns for source in usable if (columns := inputs.learn(source, fitted))]
     x = inputs.matrix(frame, used)
     variable = np.repeat(np.arange(len(used)), [learnt.width for learnt in used])
     centre = fitted @ x / fitted.sum()

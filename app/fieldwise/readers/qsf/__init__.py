@@ -16,11 +16,13 @@ def read(file: Fields) -> Questionnaire:
     for element in file["SurveyElements"]:
         elements.setdefault(element["Element"], []).append(element["Payload"])
     payloads = {payload["QuestionID"]: payload for payload in elements.get("SQ", [])}
-    found = {block["ID"]: block for payload in elements.get("BL", []) for block in keyed(payload).values() if block}
+    by_id = {block["ID"]: block for payload in elements.get("BL", []) for block in keyed(payload).values() if block}
     steps = (
-        elements["FL"][0].get("Flow") or [] if "FL" in elements else [{"Type": "Block", "ID": each} for each in found]
+        elements["FL"][0].get("Flow") or []
+        if "FL" in elements
+        else [{"Type": "Block", "ID": block_id} for block_id in by_id]
     )
-    survey = Survey(payloads, found, keyed(file.get("SurveyEntry")).get("SurveyBrandID"))
+    survey = Survey(payloads, by_id, keyed(file.get("SurveyEntry")).get("SurveyBrandID"))
     flow = Flow(survey, steps)
     result = survey.result
     assembly = Assembly(result, survey.ids)
@@ -30,7 +32,7 @@ def read(file: Fields) -> Questionnaire:
         assembly.add_screener(name, condition)
     assembly.finish()
     flow.finish()
-    for block in found.values():
+    for block in by_id.values():
         for entry in block.get("BlockElements") or []:
             payload = payloads.pop(entry.get("QuestionID"), None)
             if payload and block["ID"] not in survey.modules:

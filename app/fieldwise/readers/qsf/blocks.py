@@ -9,7 +9,7 @@ from fieldwise.readers.assembly import Assembly
 from fieldwise.readers.logic import Logic, Lost, both, either
 from fieldwise.readers.qsf.questions import UNSEEN, Part, Source, is_on, keyed, shown
 from fieldwise.readers.qsf.scope import Scope
-from fieldwise.readers.qsf.survey import Cases, Data, Module, Survey
+from fieldwise.readers.qsf.survey import Cases, Data, QualtricsModule, Survey
 from fieldwise.readers.questionnaires import Fields
 from fieldwise.values import as_number
 
@@ -25,11 +25,11 @@ class Order(NamedTuple):
     shown_if: dict[str, Logic]
 
 
-def add(assembly: Assembly, survey: Survey, module: Module) -> None:
-    paths = [each.path for each in module.occurrences]
-    known = [each for each in paths if not isinstance(each, Lost)]
+def add(assembly: Assembly, survey: Survey, module: QualtricsModule) -> None:
+    paths = [occurrence.path for occurrence in module.occurrences]
+    known = [path for path in paths if not isinstance(path, Lost)]
     path = either(*known)
-    lost = next((each for each in paths if isinstance(each, Lost)), None) if path is not True else None
+    lost = next((path for path in paths if isinstance(path, Lost)), None) if path is not True else None
     assembly.start_module(module.name, lost or path, module.occurrences[0].shuffle_with)
     scope = Scope(survey, _data_of(module), path, module)
     options = keyed(module.block.get("Options"))
@@ -44,7 +44,7 @@ def add(assembly: Assembly, survey: Survey, module: Module) -> None:
     if order.moving and (breaks & order.moving or as_number(str(advanced.get("QuestionsPerPage")))):
         survey.result.note(module.name, "its shuffled questions are shown on one page")
     after_break = False
-    for key in [*order.keys, *(each for each in module.sources if each not in order.keys)]:
+    for key in [*order.keys, *(source_key for source_key in module.sources if source_key not in order.keys)]:
         source = module.sources[key]
         if key in breaks and not (after_break and key in order.moving):
             assembly.new_page()
@@ -53,15 +53,15 @@ def add(assembly: Assembly, survey: Survey, module: Module) -> None:
         _add_question(assembly, replace(scope, name=source.name), source, order.shown_if.get(key, True), moves)
 
 
-def _data_of(module: Module) -> Data:
+def _data_of(module: QualtricsModule) -> Data:
     """A block that stands in several branches reads each one's own values."""
-    usable = [each for each in module.occurrences if not isinstance(each.path, Lost)]
+    usable = [occurrence for occurrence in module.occurrences if not isinstance(occurrence.path, Lost)]
     data = Data()
-    for name in dict.fromkeys(name for each in usable for name in each.data):
-        theirs = [(each.path, each.data.get(name, ())) for each in usable]
-        data[name] = theirs[0][1]
-        if len({cases for _, cases in theirs}) > 1:
-            live = [(path, _under(cases, path)) for path, cases in theirs]  # type: ignore[arg-type]
+    for name in dict.fromkeys(name for occurrence in usable for name in occurrence.data):
+        by_path = [(occurrence.path, occurrence.data.get(name, ())) for occurrence in usable]
+        data[name] = by_path[0][1]
+        if len({cases for _, cases in by_path}) > 1:
+            live = [(path, _under(cases, path)) for path, cases in by_path]  # type: ignore[arg-type]
             data[name] = live[0][1]
             if len({frozenset(cases) for _, cases in live}) > 1:
                 data[name] = tuple((both(path, when), value) for path, cases in live for when, value in cases)  # type: ignore[arg-type]
@@ -70,24 +70,24 @@ def _data_of(module: Module) -> Data:
 
 def _under(cases: Cases, path: Logic) -> Cases:
     """Those that can hold on a path, up to the first that must."""
-    found: list[tuple[Logic, str | Lost]] = []
+    live: list[tuple[Logic, str | Lost]] = []
     for when, value in cases:
-        if (when := logic.given(when, path)) is not False and either(*(each for each, _ in found)) is not True:
-            found.append((when, value))
-    return tuple(found)
+        if (when := logic.given(when, path)) is not False and either(*(earlier for earlier, _ in live)) is not True:
+            live.append((when, value))
+    return tuple(live)
 
 
-def _breaks(module: Module) -> set[str]:
+def _breaks(module: QualtricsModule) -> set[str]:
     """The questions that start a page. One does after any skip logic."""
-    found = set()
+    breaks = set()
     is_due = False
     for entry in module.block.get("BlockElements") or []:
         source = module.sources.get(entry.get("QuestionID"))
         if source and source.payload["QuestionType"] not in UNSEEN:
-            found |= {entry["QuestionID"]} if is_due else set()
+            breaks |= {entry["QuestionID"]} if is_due else set()
             is_due = bool(entry.get("SkipLogic"))
         is_due |= entry.get("Type") == "Page Break"
-    return found
+    return breaks
 
 
 def _order(survey: Survey, name: str, settings: Fields, labels: dict[str, str]) -> Order:
@@ -135,7 +135,7 @@ def _add_question(assembly: Assembly, scope: Scope, source: Source, drawn: Logic
             else result.skip(source.name, source.lost)
         )
     settings = keyed(payload.get("Randomization"))
-    labels = {key: wording.plain(shown(each)) for key, each in source.choices.items()}
+    labels = {key: wording.plain(shown(choice)) for key, choice in source.choices.items()}
     order = _order(scope.survey, f"{source.name} shown", settings, labels)
     if settings.get("Type") == "ScaleReversal" or keyed(payload.get("AnswerRandomization")).get("Type") not in (
         None,
@@ -152,16 +152,16 @@ def _add_question(assembly: Assembly, scope: Scope, source: Source, drawn: Logic
         key=lambda part: (part.fields.get("grid") is None, _column(part), places.get(part.row_key or "", 0)),
     )
     for part in rows if source.has_rows else source.parts:
-        own = replace(scope, fills={})
+        inner = replace(scope, fills={})
         try:
-            when = _shown_if(own, source, part, order)
-            fields: Fields = _worded(own, part, order) | {"shuffle_with": _moves_with(part, order, moves)}
+            when = _shown_if(inner, source, part, order)
+            fields: Fields = _worded(inner, part, order) | {"shuffle_with": _moves_with(part, order, moves)}
         except Lost as lost:
             assembly.add(part.fields, lost)
             continue
         if part.beside and not assembly.has(part.beside.fields["id"]):
             continue
-        assembly.add(fields | {"fills": own.fills}, True if part.beside else both(drawn, when))
+        assembly.add(fields | {"fills": inner.fills}, True if part.beside else both(drawn, when))
         if any("code" in option for option in fields.get("options", [])):
             cause = "it has no recodes, and its choice ids are not its scale, so they are kept as codes for the values"
             result.note_values(fields["id"], cause, fields["options"])
@@ -170,8 +170,8 @@ def _add_question(assembly: Assembly, scope: Scope, source: Source, drawn: Logic
 
 def _column(part: Part) -> int:
     """Of a side-by-side question."""
-    found = re.search(r"#(\d+)_", part.fields.get("import_id", ""))
-    return int(found[1]) if found else 0
+    match = re.search(r"#(\d+)_", part.fields.get("import_id", ""))
+    return int(match[1]) if match else 0
 
 
 def _does_something(script: str) -> bool:
@@ -192,7 +192,7 @@ def _moves_with(part: Part, order: Order, moves: str | None) -> str | None:
 
 
 def _html(scope: Scope, text: str) -> str:
-    return _RELATIVE.sub(lambda found: found[1] + scope.survey.host + found[2], scope.piped(text))
+    return _RELATIVE.sub(lambda match: match[1] + scope.survey.host + match[2], scope.piped(text))
 
 
 def _worded(scope: Scope, part: Part, order: Order) -> Fields:
@@ -209,13 +209,13 @@ def _worded(scope: Scope, part: Part, order: Order) -> Fields:
         if row["text"] and "html" in fields:
             fields["html"] += f"<br>{_html(scope, part.row or '')}"
     if "options" in fields:
-        ours = order if not part.row_key else Order(list(part.choices), set(), {})
-        fields |= {"options": _options(scope, part, ours), "shuffle": bool(ours.moving)}
+        option_order = order if not part.row_key else Order(list(part.choices), set(), {})
+        fields |= {"options": _options(scope, part, option_order), "shuffle": bool(option_order.moving)}
     return fields
 
 
 def _options(scope: Scope, part: Part, order: Order) -> list[Fields]:
-    by_value = {each["value"]: each for each in part.fields["options"]}
+    by_value = {option["value"]: option for option in part.fields["options"]}
     options = []
     for key in order.keys:
         choice = part.choices[key]

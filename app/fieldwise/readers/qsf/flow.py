@@ -9,7 +9,7 @@ from fieldwise.readers import logic, wording
 from fieldwise.readers.logic import InArms, Logic, Lost, both, either, negated
 from fieldwise.readers.qsf.questions import keyed
 from fieldwise.readers.qsf.scope import PIPE, Scope
-from fieldwise.readers.qsf.survey import Cases, Data, Module, Occurrence, Survey
+from fieldwise.readers.qsf.survey import Cases, Data, Occurrence, QualtricsModule, Survey
 from fieldwise.readers.questionnaires import Fields
 from fieldwise.values import as_number, as_text
 
@@ -23,7 +23,7 @@ class Flow:
     def __init__(self, survey: Survey, steps: list[Fields]) -> None:
         self._survey = survey
         self._data = Data()
-        self._visits: list[tuple[Module, Path]] = []
+        self._visits: list[tuple[QualtricsModule, Path]] = []
         self._left: Logic = False  # who has finished early
         self._drawn: dict[str, list[tuple[Path, list[InArms]]]] = {}  # by what a randomiser holds
         self._setters: dict[str, set[str]] = {}
@@ -58,15 +58,15 @@ class Flow:
                 return
             elif kind == "WebService":
                 result.skip(name, "it calls a web service")
-                for each in keyed(step.get("ResponseMap")).values():
-                    field = str(each.get("value"))
+                for mapping in keyed(step.get("ResponseMap")).values():
+                    field = str(mapping.get("value"))
                     self._assign(field, path, ((True, Lost(f"it reads the field {field}, which a web service sets")),))
             else:
                 if kind != "Group":
                     result.skip(name, f"it is a step of the flow that has no match here ({kind})")
                 self._walk(step.get("Flow") or [], path, shuffle)
 
-    def _within(self, path: Path, expression: Fields | None, name: str, module: Module | None = None) -> Path:
+    def _within(self, path: Path, expression: Fields | None, name: str, module: QualtricsModule | None = None) -> Path:
         try:
             if isinstance(path, Lost):
                 return path
@@ -83,31 +83,33 @@ class Flow:
         arms: list[Logic] = [True] * len(turns)
         count = int(as_number(str(looping.get("TotalRandSubset"))) or 0)
         if looping.get("Randomization") == "Subset" and 0 < count < len(turns):
-            arms = list(survey.experiment(f"{turns[0].name} loops", [each.name for each in turns], count))
+            arms = list(survey.experiment(f"{turns[0].name} loops", [turn.name for turn in turns], count))
         if looping.get("Randomization") in ("All", "Subset"):
             shuffle = _nested(shuffle, block_id)
         for module, arm in zip(turns, arms, strict=True):
-            theirs = (
+            reached = (
                 Lost(module.lost)
                 if module.lost
                 else self._within(_and(path, both(arm, negated(self._left))), module.shown_if, module.name)
             )
-            module.occurrences.append(Occurrence(theirs, dict(self._data), shuffle))
-            self._visits.append((module, theirs))
-            self._screen_by_skips(module, theirs)
+            module.occurrences.append(Occurrence(reached, dict(self._data), shuffle))
+            self._visits.append((module, reached))
+            self._screen_by_skips(module, reached)
 
-    def _screen_by_skips(self, module: Module, path: Path) -> None:
+    def _screen_by_skips(self, module: QualtricsModule, path: Path) -> None:
         for entry in module.block.get("BlockElements") or []:
             if "ENDOFSURVEY" in str(entry.get("SkipLogic")) and (source := module.sources.get(entry["QuestionID"])):
                 try:
                     skips = Scope(self._survey, self._data, module=module, name=source.name).skips(entry)
-                    when = _and(path, either(*(each for destination, each in skips if destination == "ENDOFSURVEY")))
+                    when = _and(
+                        path, either(*(condition for destination, condition in skips if destination == "ENDOFSURVEY"))
+                    )
                 except Lost as lost:
                     when = lost
                 self._survey.screeners.append((source.name, when))
 
     def _set(self, step: Fields, path: Path) -> None:
-        self._declared += [str(each.get("Field")) for each in keyed(step.get("EmbeddedData")).values()]
+        self._declared += [str(embedded.get("Field")) for embedded in keyed(step.get("EmbeddedData")).values()]
         for name, value in _settings(step):
             scope = Scope(self._survey, self._data, True if isinstance(path, Lost) else path)
             try:
@@ -121,15 +123,16 @@ class Flow:
 
     def _assign(self, name: str, path: Path, cases: Cases) -> None:
         if isinstance(path, Lost):
-            path, cases = True, ((True, Lost(f"it reads the field {name}, which is set in a branch of which: {path}")),)
+            cases = ((True, Lost(f"it reads the field {name}, which is set in a branch of which: {path}")),)
+            path = True
         self._data[name] = (*((both(path, when), value) for when, value in cases), *self._data.get(name, ()))
 
     def _randomise(self, step: Fields, path: Path, shuffle: str | None) -> None:
         children = step.get("Flow") or []
         name = str(step.get("FlowID") or "randomiser")
         pick = min(int(as_number(str(step.get("SubSet"))) or len(children)), len(children))
-        fields = [{name for each in _steps([child]) for name, _ in _settings(each)} for child in children]
-        has_blocks = any(each.get("Type") in BLOCKS for each in _steps(children))
+        fields = [{name for descendant in _steps([child]) for name, _ in _settings(descendant)} for child in children]
+        has_blocks = any(descendant.get("Type") in BLOCKS for descendant in _steps(children))
         if children and not has_blocks and set.intersection(*fields):  # only the last that is set is ever seen
             pick = 1
         arms: list[Logic] = list(self._arms(step, path, pick)) if pick < len(children) else [True] * len(children)
@@ -146,15 +149,18 @@ class Flow:
         for earlier, arms in self._drawn.get(content, []):
             if not isinstance(earlier, Lost) and _and(path, earlier) is False:
                 return arms
-        values = [dict(pair for each in _steps([child], "Group") for pair in _settings(each)) for child in children]
+        values = [
+            dict(pair for descendant in _steps([child], "Group") for pair in _settings(descendant))
+            for child in children
+        ]
         for name in values[0] if pick == 1 else ():
-            ids = [wording.plain(each.get(name, "")) for each in values]
-            are_short = all(0 < len(each) <= LONGEST_ARM and "{" not in each for each in ids)
+            ids = [wording.plain(value.get(name, "")) for value in values]
+            are_short = all(0 < len(arm_id) <= LONGEST_ARM and "{" not in arm_id for arm_id in ids)
             if are_short and len(set(ids)) == len(ids) and self._setters[name] == {content}:
                 break
         else:
             name = str(step.get("FlowID") or "experiment")
-            ids = [self._described(each, n) for n, each in enumerate(children, 1)]
+            ids = [self._described(branch, n) for n, branch in enumerate(children, 1)]
         arms = self._survey.experiment(name, ids, pick)
         self._drawn.setdefault(content, []).append((path, arms))
         return arms
@@ -168,14 +174,14 @@ class Flow:
         survey = self._survey
         name = str(step.get("FlowID") or "the end")
         options = keyed(step.get("Options"))
-        blocks = [each["ID"] for each in _steps(before) if each.get("ID") in survey.modules]
-        parts = (p for each in blocks for m in survey.modules[each] for s in m.sources.values() for p in s.parts)
+        blocks = [earlier["ID"] for earlier in _steps(before) if earlier.get("ID") in survey.modules]
+        parts = (p for block in blocks for m in survey.modules[block] for s in m.sources.values() for p in s.parts)
         is_flagged = options.get("ResponseFlag") in ("Screened", "QuotaMet", "ScreenedOut", "OverQuota")
         is_finish = path is True or (any(part.fields.get("kind") != "info" for part in parts) and not is_flagged)
         if not is_finish or isinstance(path, Lost):
             survey.screeners.append((name, _and(path, negated(self._left))))
             for module in (
-                module for each in blocks for module in survey.modules[each] if len(module.occurrences) == 1
+                module for block in blocks for module in survey.modules[block] if len(module.occurrences) == 1
             ):
                 module.occurrences[0] = replace(
                     module.occurrences[0],
@@ -187,42 +193,42 @@ class Flow:
             setting = "link.complete_url" if is_finish else "link.screen_out_url"
             survey.result.note(name, f"it redirects to {options['EOSRedirectURL']}; to do the same, set {setting}")
 
-    def modules(self) -> list[Module]:
+    def modules(self) -> list[QualtricsModule]:
         """In an order that every path keeps. Where arms differ in it, each has its own."""
-        found = {module.name: module for module, _ in self._visits}
+        by_name = {module.name: module for module, _ in self._visits}
         visits = [(module.name, path) for module, path in self._visits if not isinstance(path, Lost)]
-        before: dict[str, set[str]] = {name: set() for name in found}
-        repeated = {name for name in found if len(found[name].occurrences) > 1}
+        before: dict[str, set[str]] = {name: set() for name in by_name}
+        repeated = {name for name in by_name if len(by_name[name].occurrences) > 1}
         for place, (name, path) in enumerate(visits):
-            for other, theirs in visits[:place] if repeated else ():
-                if other != name and _is_on_the_way(theirs, path):
+            for other, other_path in visits[:place] if repeated else ():
+                if other != name and _is_on_the_way(other_path, path):
                     before[name].add(other)
-                elif other == name and _is_on_the_way(theirs, path):
+                elif other == name and _is_on_the_way(other_path, path):
                     self._survey.result.note(
                         name, "the flow shows this block twice to some people; here it is shown once"
                     )
         ordered: list[str] = []
-        while left := [name for name in found if name not in ordered]:
+        while left := [name for name in by_name if name not in ordered]:
             ordered.append(next((name for name in left if before[name].issubset(ordered)), left[0]))
-        unexplained = {name for name in found if not before[name].issubset(ordered[: ordered.index(name)])}
+        unexplained = {name for name in by_name if not before[name].issubset(ordered[: ordered.index(name)])}
         for experiment in self._survey.experiments.values() if unexplained else ():
             unexplained -= self._order_by_arm(experiment, visits, ordered)
         for name in sorted(unexplained):
             self._survey.result.note(name, "its place differs between branches; here it has the first for everyone")
-        return [found[name] for name in ordered]
+        return [by_name[name] for name in ordered]
 
     def _order_by_arm(self, experiment: Fields, visits: list[tuple[str, Logic]], ordered: list[str]) -> set[str]:
         moved = set()
         for arm in experiment["arms"] if "pick" not in experiment else ():
-            tests = [(name, each) for name, path in visits for each in logic.parts_of(path) if isinstance(each, InArms)]
-            theirs = list(
+            tests = [(name, part) for name, path in visits for part in logic.parts_of(path) if isinstance(part, InArms)]
+            met = list(
                 dict.fromkeys(
-                    name for name, each in tests if each.experiment == experiment["id"] and arm["id"] in each.arms
+                    name for name, test in tests if test.experiment == experiment["id"] and arm["id"] in test.arms
                 )
             )
-            if theirs != sorted(theirs, key=ordered.index):
-                arm["order"] = theirs
-                moved |= set(theirs)
+            if met != sorted(met, key=ordered.index):
+                arm["order"] = met
+                moved |= set(met)
         return moved
 
     def finish(self) -> None:
@@ -256,8 +262,8 @@ def _steps(steps: list[Fields], through: str | None = None) -> Iterator[Fields]:
 def _settings(step: Fields) -> list[tuple[str, str]]:
     """A field with no value is only declared, and keeps whatever the link gave it."""
     entries = keyed(step.get("EmbeddedData")).values() if step.get("Type") == "EmbeddedData" else []
-    valued = (each for each in entries if each.get("Type") != "Recipient" and each.get("Value") not in (None, ""))
-    return [(str(each.get("Field")).strip(), str(as_text(each["Value"]))) for each in valued]
+    valued = (entry for entry in entries if entry.get("Type") != "Recipient" and entry.get("Value") not in (None, ""))
+    return [(str(setting.get("Field")).strip(), str(as_text(setting["Value"]))) for setting in valued]
 
 
 def _content(step: Fields) -> str:

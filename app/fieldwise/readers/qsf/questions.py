@@ -52,9 +52,9 @@ class Source:
         return any(part.row_key for part in self.parts)
 
     def part(self, row_key: str | None = None) -> Part:
-        for each in self.parts:
-            if each.row_key == row_key and not each.beside:
-                return each
+        for part in self.parts:
+            if part.row_key == row_key and not part.beside:
+                return part
         raise Lost(f"it rests on a part of {self.name} that is not there")
 
 
@@ -147,11 +147,11 @@ class Reader:
             }
         part = self._add(fields)
         self._give_options(part, choices, recoded=kind == "MC")
-        ends = [wording.plain(shown(each)) for each in keyed(self._payload.get("ColumnLabels")).values()]
+        ends = [wording.plain(shown(label)) for label in keyed(self._payload.get("ColumnLabels")).values()]
         if selector == "NPS" and len(ends) == 2:
             part.stem += f"<br>0 = {ends[0]}; 10 = {ends[1]}"
         for key, choice in choices.items():
-            option = next(each for each in part.fields["options"] if each["value"] == part.values[key])
+            option = next(option for option in part.fields["options"] if option["value"] == part.values[key])
             if is_on(choice.get("TextEntry")) and "specify" not in option:
                 option["specify"] = self._text_entry(key, choice, beside=part).fields["id"]
 
@@ -215,13 +215,13 @@ class Reader:
                 is_tick = len(answers) == 1 and selector != "Profile"  # one point is no scale
                 several = {"kind": "multi"} if payload.get("SubSelector") == "MultipleAnswer" or is_tick else {}
                 part = self._add(several | {"grid": grid}, f"_{key}", name, **row)
-                own = (
+                row_answers = (
                     keyed(answers.get(key))
                     if selector == "Profile" and "Display" not in keyed(answers.get(key))
                     else {}
                 )
-                blank: dict[str, Fields] = {each: {} for each in answers}
-                self._give_options(part, own or (blank if selector == "Profile" else answers))
+                blank: dict[str, Fields] = {answer: {} for answer in answers}
+                self._give_options(part, row_answers or (blank if selector == "Profile" else answers))
                 if selector == "Bipolar" and ":" in row["row"]:
                     part.row = row["row"].replace(":", " … ", 1)
         for key, choice in self._source.choices.items() if kind != "TE" else ():
@@ -240,13 +240,13 @@ def _range(payload: Fields) -> Fields:
 
 def _slider_labels(payload: Fields) -> str:
     """They are spread evenly along it, and here it is a box for a number."""
-    labels = [wording.plain(shown(each)) for each in keyed(payload.get("Labels")).values()]
+    labels = [wording.plain(shown(label)) for label in keyed(payload.get("Labels")).values()]
     limits = _range(payload)
     if len(labels) < 2 or "min" not in limits:
         return ""
     step = (limits["max"] - limits["min"]) / (len(labels) - 1)
     return "".join(
-        f"<br>{as_text(round(limits['min'] + n * step, 2))} = {each}" for n, each in enumerate(labels) if each
+        f"<br>{as_text(round(limits['min'] + n * step, 2))} = {label}" for n, label in enumerate(labels) if label
     )
 
 
@@ -254,7 +254,7 @@ def _options(payload: Fields, choices: dict[str, Fields], is_scale: bool) -> tup
     """And the value of each of Qualtrics' ids."""
     recodes = keyed(payload.get("RecodeValues"))
     names = keyed(payload.get("VariableNaming"))
-    labels = {key: wording.plain(shown(each)) for key, each in choices.items()}
+    labels = {key: wording.plain(shown(choice)) for key, choice in choices.items()}
     by_recode = dict[float, list[str]]()
     for key, label in labels.items():
         recode = as_number(

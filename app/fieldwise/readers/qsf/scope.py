@@ -9,7 +9,7 @@ from fieldwise.questionnaire.conditions import Reference
 from fieldwise.readers import logic, wording
 from fieldwise.readers.logic import InArms, Logic, Lost, both, compared, either, negated
 from fieldwise.readers.qsf.questions import Part, Source, is_on, keyed, shown
-from fieldwise.readers.qsf.survey import Cases, Data, Module, Survey
+from fieldwise.readers.qsf.survey import Cases, Data, QualtricsModule, Survey
 from fieldwise.readers.questionnaires import Fields
 from fieldwise.values import as_text
 
@@ -40,7 +40,7 @@ class Scope:
     survey: Survey
     data: Data
     path: Logic = True
-    module: Module | None = None
+    module: QualtricsModule | None = None
     fills: dict[str, dict[str, str]] = field(default_factory=dict)  # those that piping has called for
     name: str = ""  # of what is being read, for notes
 
@@ -48,14 +48,14 @@ class Scope:
 
     def condition(self, expression: Fields | None) -> Logic:
         """And binds more tightly than Or, within a set of statements and between sets."""
-        sets = [each for _, each in sorted(_numbered(expression).items())]
-        return _chained([(each.get("Type") == "AndIf", self._statements(each)) for each in sets]) if sets else True
+        sets = [group for _, group in sorted(_numbered(expression).items())]
+        return _chained([(group.get("Type") == "AndIf", self._statements(group)) for group in sets]) if sets else True
 
     def _statements(self, statements: Fields) -> Logic:
-        found = [each for _, each in sorted(_numbered(statements).items())]
-        if len({each.get("Conjuction") for each in found[1:]}) > 1:
+        ordered = [entry for _, entry in sorted(_numbered(statements).items())]
+        if len({entry.get("Conjuction") for entry in ordered[1:]}) > 1:
             self.survey.result.note(self.name, "its logic mixes And with Or; And was taken first, so check it")
-        return _chained([(str(each.get("Conjuction")).lower() == "and", self.statement(each)) for each in found])
+        return _chained([(str(entry.get("Conjuction")).lower() == "and", self.statement(entry)) for entry in ordered])
 
     def statement(self, statement: Fields) -> Logic:
         kind = statement.get("LogicType")
@@ -73,18 +73,18 @@ class Scope:
             return self._test(self.cases(str(left)), str(operator), statement.get("RightOperand"))
         raise Lost(f"its logic reads something that only Qualtrics knows ({kind})")
 
-    def _find(self, locator: str) -> tuple[Module, Source, str, list[str]]:
-        found = _LOCATOR.fullmatch(locator.replace("%23", "#"))
-        name = found[1].partition("#")[0] if found else ""
+    def _find(self, locator: str) -> tuple[QualtricsModule, Source, str, list[str]]:
+        match = _LOCATOR.fullmatch(locator.replace("%23", "#"))
+        name = match[1].partition("#")[0] if match else ""
         known = self.survey.sources.get(self.module.prefix + name if self.module else "") or self.survey.sources.get(
             name
         )
-        if not found or not known or known[1].lost:
+        if not match or not known or known[1].lost:
             raise Lost(f"it rests on {known[1].name if known else name or locator}, which is left out or comes later")
         module, source = known
-        if column := found[1].partition("#")[2]:  # of a side-by-side question
-            source = replace(source, parts=[each for each in source.parts if f"#{column}_" in each.fields["import_id"]])
-        return module, source, found[2], [each for each in (found[3] or "").split("/") if each]
+        if column := match[1].partition("#")[2]:  # of a side-by-side question
+            source = replace(source, parts=[part for part in source.parts if f"#{column}_" in part.fields["import_id"]])
+        return module, source, match[2], [segment for segment in (match[3] or "").split("/") if segment]
 
     def _about_question(self, locator: str, operator: str, right: Any) -> Logic:
         module, source, what, keys = self._find(locator)
@@ -102,17 +102,17 @@ class Scope:
         return negated(result) if operator.startswith("Not") else result
 
     def _comes_later(self, source: Source) -> bool:
-        names = [each.name for each in self.module.sources.values()] if self.module else []
+        names = [candidate.name for candidate in self.module.sources.values()] if self.module else []
         return self.name in names and source.name in names[names.index(self.name) + 1 :]
 
-    def displayed(self, module: Module, source: Source, choice: str | None = None) -> Logic:
-        paths = [each.path for each in module.occurrences]
-        if lost := next((each for each in paths if isinstance(each, Lost)), None):
+    def displayed(self, module: QualtricsModule, source: Source, choice: str | None = None) -> Logic:
+        paths = [occurrence.path for occurrence in module.occurrences]
+        if lost := next((path for path in paths if isinstance(path, Lost)), None):
             raise lost
         there = replace(self, module=module, name=source.name)
-        own = there.condition(keyed(source.choices.get(choice or "")).get("DisplayLogic"))
+        of_choice = there.condition(keyed(source.choices.get(choice or "")).get("DisplayLogic"))
         path = True if module is self.module else either(*paths)  # type: ignore[arg-type]
-        return both(path, there.shown_if(source), own)
+        return both(path, there.shown_if(source), of_choice)
 
     def shown_if(self, source: Source) -> Logic:
         """Within its block: its own display logic, and that no earlier question has skipped past it."""
@@ -125,17 +125,19 @@ class Scope:
                 for destination, when in self.skips(entry):
                     if destination == "ENDOFBLOCK" or destination in order[place + 1 :]:
                         skipped.append(when)
-        own = [source.payload.get(each) for each in ("DisplayLogic", "InPageDisplayLogic")]
-        is_live = own[1] or is_on(keyed(own[0]).get("inPage"))  # it changes as the page is filled in
-        if any(f"q://{later}/" in str(own) for later in order[place : None if is_live else place + 1]):
+        display_logic = [source.payload.get(field) for field in ("DisplayLogic", "InPageDisplayLogic")]
+        is_live = display_logic[1] or is_on(
+            keyed(display_logic[0]).get("inPage")
+        )  # it changes as the page is filled in
+        if any(f"q://{later}/" in str(display_logic) for later in order[place : None if is_live else place + 1]):
             raise Lost("its logic reads a question that comes later")
-        return both(negated(either(*skipped)), *map(replace(self, name=source.name).condition, own))
+        return both(negated(either(*skipped)), *map(replace(self, name=source.name).condition, display_logic))
 
     def skips(self, entry: Fields) -> list[tuple[str, Logic]]:
         """Where a question skips to, and when. Only its first skip that holds is taken."""
         assert self.module
         source = self.module.sources[entry["QuestionID"]]
-        found = list[tuple[str, Logic]]()
+        conditions = list[tuple[str, Logic]]()
         if source.name not in self.module.skips:
             for skip in keyed(entry["SkipLogic"]).values():
                 locator = str(skip.get("Locator") or skip["ChoiceLocator"])
@@ -144,10 +146,13 @@ class Scope:
                 when = (
                     when if operator in ("Selected", "NotEmpty", "NotDisplayed") else both(self.shown_if(source), when)
                 )
-                found.append(
-                    (str(skip["SkipToDestination"]), both(when, negated(either(*(each for _, each in found)))))
+                conditions.append(
+                    (
+                        str(skip["SkipToDestination"]),
+                        both(when, negated(either(*(earlier for _, earlier in conditions)))),
+                    )
                 )
-            self.module.skips[source.name] = found
+            self.module.skips[source.name] = conditions
         return self.module.skips[source.name]
 
     def _count(self, part: Part, operator: str, right: Any) -> Logic:
@@ -176,30 +181,30 @@ class Scope:
 
     def _operand(self, right: Any) -> Any:
         text = self.piped("" if right is None else str(as_text(right)), may_fill=False).strip()
-        found = _ONE_NAME.fullmatch(text)
-        if "{" in text and (not found or self._options(found[1])):
+        match = _ONE_NAME.fullmatch(text)
+        if "{" in text and (not match or self._options(match[1])):
             raise Lost("its logic compares two piped texts")
-        return Reference(found[1]) if found else text
+        return Reference(match[1]) if match else text
 
     def _options(self, name: str) -> list[Fields]:
         parts = (part for _, source in self.survey.sources.values() for part in source.parts)
         return next((part.fields.get("options", []) for part in parts if part.fields["id"] == name), [])
 
     def _compare(self, value: str, sign: str, constant: Any) -> Logic:
-        found = _ONE_NAME.fullmatch(value)
-        if not found and ("{" in value or isinstance(constant, Reference)):
+        match = _ONE_NAME.fullmatch(value)
+        if not match and ("{" in value or isinstance(constant, Reference)):
             if "{" in value or sign not in ("=", "!="):
                 raise Lost("its logic reads a text that is put together from several parts")
             return compared(constant.name, sign, value)
-        if not found:
+        if not match:
             return logic.is_true(value, sign, constant)
         if constant == "" and sign in ("=", "!="):
-            return compared(found[1], "empty" if sign == "=" else "notempty")
-        if not (options := self._options(found[1])) or sign.endswith("empty"):
-            return compared(found[1], sign, constant)
-        fitting = [each["value"] for each in options if logic.is_true(each["label"], sign, constant)]
-        blank = logic.is_true(None, sign, constant) and compared(found[1], "empty")
-        return either(bool(fitting) and compared(found[1], "anyof", fitting), blank)
+            return compared(match[1], "empty" if sign == "=" else "notempty")
+        if not (options := self._options(match[1])) or sign.endswith("empty"):
+            return compared(match[1], sign, constant)
+        fitting = [option["value"] for option in options if logic.is_true(option["label"], sign, constant)]
+        blank = logic.is_true(None, sign, constant) and compared(match[1], "empty")
+        return either(bool(fitting) and compared(match[1], "anyof", fitting), blank)
 
     # Piped text
 
@@ -207,7 +212,7 @@ class Scope:
         """With each piece put in, or left in braces for the field."""
         if "$e{" in text:
             raise Lost("it pipes the result of a calculation")
-        return PIPE.sub(lambda found: self._piece(found[1].strip(), may_fill), text)
+        return PIPE.sub(lambda match: self._piece(match[1].strip(), may_fill), text)
 
     def cases(self, locator: str) -> Cases:
         if locator.startswith("e://Field/"):
@@ -228,7 +233,7 @@ class Scope:
                         str(
                             len(turns)
                             if what == "TotalLoops"
-                            else 1 + [each is self.module for each in turns].index(True)
+                            else 1 + [turn is self.module for turn in turns].index(True)
                         ),
                     ),
                 )
@@ -276,15 +281,15 @@ class Scope:
 
     def _live(self, cases: Cases) -> list[tuple[Logic, str]]:
         """Those that can still hold here."""
-        found: list[tuple[Logic, str]] = []
+        live: list[tuple[Logic, str]] = []
         for when, value in cases:
             if (when := logic.given(when, self.path)) is not False:
                 if isinstance(value, Lost):
                     raise value
-                found.append((when, value))
-                if logic.given(either(*(each for each, _ in found)), self.path) is True:
+                live.append((when, value))
+                if logic.given(either(*(earlier for earlier, _ in live)), self.path) is True:
                     break
-        return found
+        return live
 
     def _piece(self, locator: str, may_fill: bool) -> str:
         cases = self._live(self.cases(locator))
@@ -328,7 +333,7 @@ class Scope:
 
 
 def _numbered(collection: Any) -> dict[int, Fields]:
-    return {int(key): each for key, each in keyed(collection).items() if key.isdigit()}
+    return {int(key): item for key, item in keyed(collection).items() if key.isdigit()}
 
 
 def _chained(terms: list[tuple[bool, Logic]]) -> Logic:
@@ -366,8 +371,8 @@ def _selected(source: Source, what: str, keys: list[str]) -> Logic:
 
 def _fill(cases: list[tuple[Logic, str]]) -> dict[str, str]:
     """A value is listed once, so its later cases must keep out of the way of those in between."""
-    found: dict[str, Logic] = {}
+    conditions: dict[str, Logic] = {}
     for place, (when, value) in enumerate(cases):
-        others = either(*(each for each, other in cases[:place] if other != value))
-        found[value] = either(found[value], both(when, negated(others))) if value in found else when
-    return {value: logic.text_of(when) or "1 = 1" for value, when in found.items() if when is not False}
+        others = either(*(earlier for earlier, other in cases[:place] if other != value))
+        conditions[value] = either(conditions[value], both(when, negated(others))) if value in conditions else when
+    return {value: logic.text_of(when) or "1 = 1" for value, when in conditions.items() if when is not False}

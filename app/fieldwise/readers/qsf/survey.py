@@ -25,7 +25,7 @@ class Occurrence:
 
 
 @dataclass
-class Module:
+class QualtricsModule:
     """A block, or one turn of its loop."""
 
     name: str
@@ -45,23 +45,23 @@ class Survey:
         self._payloads = payloads
         self.blocks = blocks
         self.host = f"https://{brand if re.fullmatch(r'[a-z0-9-]+', str(brand or '')) else 'www'}.qualtrics.com"
-        self.modules: dict[str, list[Module]] = {}  # by block
-        self.sources: dict[str, tuple[Module, Source]] = {}  # by Qualtrics' id, with any prefix
+        self.modules: dict[str, list[QualtricsModule]] = {}  # by block
+        self.sources: dict[str, tuple[QualtricsModule, Source]] = {}  # by Qualtrics' id, with any prefix
         self.ids: set[str] = set()
         self.names: set[str] = set()  # of variables other than questions
         self.screeners: list[tuple[str, Logic | Lost]] = []
         self.experiments: dict[str, Fields] = {}
         self.fields_read: set[str] = set()
-        self.scripts = " ".join(str(each.get("QuestionJS") or "") for each in payloads.values())
+        self.scripts = " ".join(str(script_payload.get("QuestionJS") or "") for script_payload in payloads.values())
         self._module_names: set[str] = set()
 
     def free_name(self, name: str, taken: set[str] | None = None) -> str:
         name = _as_name(name)
         number = 1
         taken = self.ids | self.names if taken is None else taken
-        while (found := name if number == 1 else f"{name}_{number}") in taken:
+        while (candidate := name if number == 1 else f"{name}_{number}") in taken:
             number += 1
-        return found
+        return candidate
 
     def experiment(self, name: str, arms: list[str], pick: int) -> list[InArms]:
         """A new one, as the condition of being in each of its arms."""
@@ -76,7 +76,7 @@ class Survey:
         self.result.experiments.append(self.experiments[name])
         return [InArms.of(name, frozenset([arm]), tuple(ids), pick) for arm in ids]
 
-    def open_block(self, block_id: str) -> list[Module]:
+    def open_block(self, block_id: str) -> list[QualtricsModule]:
         if block_id not in self.modules:
             self.modules[block_id] = self._turns(self.blocks[block_id])
             for module in self.modules[block_id]:
@@ -87,13 +87,13 @@ class Survey:
                         self._read(module, payload)
         return self.modules[block_id]
 
-    def _turns(self, block: Fields) -> list[Module]:
+    def _turns(self, block: Fields) -> list[QualtricsModule]:
         name = wording.plain(str(block.get("Description") or ""))[:150] or block["ID"]
         options = keyed(block.get("Options"))
         if options.get("Looping") in (None, "None"):
-            return [Module(name, block)]
+            return [QualtricsModule(name, block)]
         looping = keyed(options.get("LoopingOptions"))
-        turns = {key: {n: str(v) for n, v in keyed(each).items()} for key, each in keyed(looping.get("Static")).items()}
+        turns = {key: {n: str(v) for n, v in keyed(turn).items()} for key, turn in keyed(looping.get("Static")).items()}
         tests: dict[str, Fields] = {}
         if options["Looping"] != "Static":
             over = _LOOP_OVER.match(str(looping.get("Locator")))
@@ -102,24 +102,26 @@ class Survey:
                     raise Lost
                 if over[2]:
                     carried = self._carried(over[1], over[2], None)
-                    turns = {key[1:]: turns.get(key[1:], {}) | {"1": each["Display"]} for key, each in carried.items()}
-                    tests = {key[1:]: each["DisplayLogic"] for key, each in carried.items()}
+                    turns = {
+                        key[1:]: turns.get(key[1:], {}) | {"1": choice["Display"]} for key, choice in carried.items()
+                    }
+                    tests = {key[1:]: choice["DisplayLogic"] for key, choice in carried.items()}
                 else:
-                    turns = {key: each | {"1": key} for key, each in turns.items()}
+                    turns = {key: turn | {"1": key} for key, turn in turns.items()}
                     locator = f"q://{over[1]}/ChoiceTextEntryValue"
                     tests = {key: _test(locator, "GreaterThanOrEqual", key) for key in turns}
             except Lost:
                 turns = {}
         if not turns:
-            return [Module(name, block, lost="it loops over something that is not a fixed list")]
+            return [QualtricsModule(name, block, lost="it loops over something that is not a fixed list")]
         return [
-            Module(
+            QualtricsModule(
                 f"{name} ({wording.plain(merged.get('1', ''))[:40] or key})", block, f"{key}_", merged, tests.get(key)
             )
             for key, merged in turns.items()
         ]
 
-    def _read(self, module: Module, payload: Fields) -> None:
+    def _read(self, module: QualtricsModule, payload: Fields) -> None:
         key = module.prefix + payload["QuestionID"]
         if key in self.sources:
             return
@@ -138,10 +140,10 @@ class Survey:
             if payload.get("DynamicAnswers"):
                 raise Lost("its scale is carried forward from another question")
             if dynamic := payload.get("DynamicChoices"):
-                if not (found := _CARRIED.match(str(dynamic.get("Locator")))):
+                if not (match := _CARRIED.match(str(dynamic.get("Locator")))):
                     raise Lost("its choices come from a library, or from somewhere else outside the survey")
-                name = module.prefix + found[1] if module.prefix + found[1] in self.sources else found[1]
-                source.choices = self._carried(name, found[2], found[3]) | source.choices
+                name = module.prefix + match[1] if module.prefix + match[1] in self.sources else match[1]
+                source.choices = self._carried(name, match[2], match[3]) | source.choices
             picture = self.picture(payload.get("Graphics"), payload.get("GraphicsDescription"))
             text = str(payload.get("QuestionText") or "") if payload.get("Selector") != "WOTXB" else ""
             Reader(source, module.prefix, unique).read(payload, text + picture)
@@ -165,16 +167,16 @@ class Survey:
         which = group.removesuffix("ForAnswer").removesuffix("Choices")
         if name not in self.sources or self.sources[name][1].lost or which not in operators:
             raise Lost("its choices are carried forward in a way that cannot be followed")
-        found = {}
+        choices = {}
         for key, choice in self.sources[name][1].choices.items():
             locator = f"q://{name}/SelectableChoice/{key}" + (f"/{answer}" if answer else "")
             typed = f" ${{q://{name}/ChoiceTextEntryValue/{key}}}" if is_on(choice.get("TextEntry")) else ""
-            found[f"x{key}"] = {
+            choices[f"x{key}"] = {
                 "Display": f"{choice.get('Display', '')}{typed}",
                 "Image": choice.get("Image"),
                 "DisplayLogic": _test(locator, operators[which]) if operators[which] else None,
             }
-        return found
+        return choices
 
 
 def _test(locator: str, operator: str, value: str | None = None) -> Fields:

@@ -34,26 +34,26 @@ def read(survey: Fields) -> Questionnaire:
     result = Questionnaire()
     known = dict[str, _Element]()
     pages = [(page, list(_elements(page, [], survey))) for page in survey.get("pages") or [survey]]
-    for element in (each for _, elements in pages for each in elements):
+    for element in (element for _, elements in pages for element in elements):
         _read_element(element, known)
-    everything = [question for each in known.values() for question in each.questions]
-    lost = {name for name, each in known.items() if each.lost} | {
-        each["name"] for each in survey.get("calculatedValues", [])
+    everything = [question for parsed in known.values() for question in parsed.questions]
+    lost = {name for name, parsed in known.items() if parsed.lost} | {
+        calculated["name"] for calculated in survey.get("calculatedValues", [])
     }
     expressions = Expressions(result, everything, lost)
-    assembly = Assembly(result, {each["id"] for each in everything})
+    assembly = Assembly(result, {entry["id"] for entry in everything})
     skips = _triggers(survey, result)
     names = set[str]()
     for place, (page, elements) in enumerate(pages, 1):
         name = str(page.get("name") or "").strip()
         names.add(name := name if name and name not in names else f"page{place}")
         assembly.start_module(name, _all(expressions, _conditions(page) if page is not survey else []))
-        for setting in (each for each in ("title", "description") if page is not survey and page.get(each)):
+        for setting in (part for part in ("title", "description") if page is not survey and page.get(part)):
             result.note(name, f"the page's {setting} is not shown: {page[setting]}")
         for element in elements:
-            skips = [each for each in skips if each.get("gotoName") != element.name]
-            passed = [each["expression"] for each in skips if _reads_earlier(each["expression"], assembly, everything)]
-            _add(assembly, result, expressions, element, [f"not ({each})" for each in passed])
+            skips = [skip for skip in skips if skip.get("gotoName") != element.name]
+            passed = [skip["expression"] for skip in skips if _reads_earlier(skip["expression"], assembly, everything)]
+            _add(assembly, result, expressions, element, [f"not ({expression})" for expression in passed])
     for trigger in survey.get("triggers", []):
         if trigger["type"].lower().removesuffix("trigger") == "complete":
             assembly.add_screener("the complete trigger", _all(expressions, [trigger.get("expression") or "?"]))
@@ -70,18 +70,20 @@ def _conditions(container: Fields) -> list[str]:
 
 
 def _elements(container: Fields, conditions: list[str], survey: Fields) -> Iterator[_Element]:
-    orders = (each.get(name) for each in (container, survey) for name in ("questionOrder", "questionsOrder"))
+    orders = (owner.get(name) for owner in (container, survey) for name in ("questionOrder", "questionsOrder"))
     moves = str(container.get("name") or "page") if next(filter(None, orders), None) == "random" else None
-    for each in container.get("elements") or container.get("questions") or []:
-        settings = each | {"type": each["type"].lower()}
-        theirs = conditions + _conditions(each)
+    for element in container.get("elements") or container.get("questions") or []:
+        settings = element | {"type": element["type"].lower()}
+        inherited = conditions + _conditions(element)
         if settings["type"] != "panel":
-            yield _Element(str(each.get("valueName") or each["name"]), settings, theirs, moves)
+            yield _Element(str(element.get("valueName") or element["name"]), settings, inherited, moves)
             continue
-        heading = "".join(f"<p>{questions.raw(each[name])}</p>" for name in ("title", "description") if each.get(name))
-        if heading and each.get("name"):
-            yield _Element(str(each["name"]), {"type": "html", "html": heading}, theirs, None)
-        yield from _elements(each, theirs, survey)
+        heading = "".join(
+            f"<p>{questions.raw(element[name])}</p>" for name in ("title", "description") if element.get(name)
+        )
+        if heading and element.get("name"):
+            yield _Element(str(element["name"]), {"type": "html", "html": heading}, inherited, None)
+        yield from _elements(element, inherited, survey)
 
 
 def _read_element(element: _Element, known: dict[str, _Element]) -> None:
@@ -105,30 +107,30 @@ def _carried(settings: Fields, source: _Element | None) -> list[Fields]:
         settings.get("choicesFromQuestionMode", "")
     )
     options = (
-        each
-        for each in source.questions[0]["options"]
-        if each.get("code") not in ("none", "other", "refused", "dontknow")
+        option
+        for option in source.questions[0]["options"]
+        if option.get("code") not in ("none", "other", "refused", "dontknow")
     )
     return [
-        {"value": (code := each.get("code", each["value"])), "text": each["label"]}
+        {"value": (code := option.get("code", option["value"])), "text": option["label"]}
         | {"visibleIf": form and form.format(f"{{{source.name}}}", written(str(code).removesuffix(".0")))}
-        for each in options
+        for option in options
     ]
 
 
 def _triggers(survey: Fields, result: Questionnaire) -> list[Fields]:
     """Those that skip."""
-    kinds = [(each["type"].lower().removesuffix("trigger"), each) for each in survey.get("triggers", [])]
+    kinds = [(entry["type"].lower().removesuffix("trigger"), entry) for entry in survey.get("triggers", [])]
     for kind, trigger in kinds:
         if kind not in ("skip", "complete"):
             result.skip(f"the {kind} trigger", f"it is not run when {trigger.get('expression')}")
-    for each in survey.get("calculatedValues", []):
-        result.skip(str(each["name"]), "it is a calculated value")
+    for calculated in survey.get("calculatedValues", []):
+        result.skip(str(calculated["name"]), "it is a calculated value")
     return [trigger for kind, trigger in kinds if kind == "skip" and trigger.get("expression")]
 
 
 def _reads_earlier(expression: str, assembly: Assembly, everything: list[Fields]) -> bool:
-    read = [each["id"] for each in everything if f"{{{each['id']}}}".casefold() in expression.casefold()]
+    read = [question["id"] for question in everything if f"{{{question['id']}}}".casefold() in expression.casefold()]
     return bool(read) and all(map(assembly.has, read))
 
 
@@ -148,7 +150,7 @@ def _add(
         return assembly.add(
             {"id": name, "kind": "info" if settings["type"] in ("html", "image") else None}, element.lost
         )
-    if ignored := [each for each in NOT_FOLLOWED if settings.get(each) not in (None, False, "", [])]:
+    if ignored := [setting for setting in NOT_FOLLOWED if settings.get(setting) not in (None, False, "", [])]:
         result.note(name, f"these settings are not followed: {', '.join(ignored)}")
     for question in element.questions:
         shown_if = _all(expressions, [*element.conditions, *more, question.get("ask_if") or "true"])
@@ -158,11 +160,11 @@ def _add(
             question = _piped(expressions, question) | {"shuffle_with": moves}
             if "options" in question:
                 tested = [
-                    (_piped(expressions, each), expressions.condition(each.get("ask_if")))
-                    for each in question["options"]
+                    (_piped(expressions, option), expressions.condition(option.get("ask_if")))
+                    for option in question["options"]
                 ]
                 question["options"] = [
-                    each | {"ask_if": logic.text_of(when)} for each, when in tested if when is not False
+                    option | {"ask_if": logic.text_of(when)} for option, when in tested if when is not False
                 ]
         except Lost as lost:
             shown_if = lost

@@ -24,8 +24,10 @@ class Expressions:
         """`lost` are the names of elements and of calculated values that have no question here."""
         self._result = result
         self._lost = {name.casefold() for name in lost}
-        self._questions = {each["id"].casefold(): each for each in questions}
-        for option in (option for each in questions for option in each.get("options", ()) if "specify" in option):
+        self._questions = {question["id"].casefold(): question for question in questions}
+        for option in (
+            option for question in questions for option in question.get("options", ()) if "specify" in option
+        ):
             self._questions[option["specify"].casefold()] = {"id": option["specify"]}
 
     def condition(self, text: Any) -> Logic:
@@ -76,22 +78,22 @@ class Expressions:
         name = self._named(left.name)
         options = self._questions.get(left.name.casefold(), {}).get("options", [])
         if isinstance(right, Reference):
-            theirs = self._questions.get(right.name.casefold(), {}).get("options", [])
-            if any("code" in each for each in (*options, *theirs)) and options != theirs:
+            other_options = self._questions.get(right.name.casefold(), {}).get("options", [])
+            if any("code" in candidate for candidate in (*options, *other_options)) and options != other_options:
                 raise ValueError
-            if operator in ORDERING and (_may_leave_scale(options) or _may_leave_scale(theirs)):
+            if operator in ORDERING and (_may_leave_scale(options) or _may_leave_scale(other_options)):
                 return self._option_by_option(left, operator, right)
             return compared(name, operator, Reference(self._named(right.name)))
         if right is None and operator in ("=", "!="):
             return compared(name, "empty" if operator == "=" else "notempty")
         if not options or operator.endswith("empty"):
             return compared(name, operator, right)
-        own = {each["value"]: each.get("code", each["value"]) for each in options}
+        codes = {option["value"]: option.get("code", option["value"]) for option in options}
         if self._questions[left.name.casefold()].get("kind"):
-            return _about_list(name, operator, right, own)
-        fitting = [value for value, code in own.items() if logic.is_true(code, operator, right)]
+            return _about_list(name, operator, right, codes)
+        fitting = [value for value, code in codes.items() if logic.is_true(code, operator, right)]
         if logic.is_true(None, operator, right):
-            return negated(_among(name, [value for value in own if value not in fitting]))
+            return negated(_among(name, [value for value in codes if value not in fitting]))
         return _among(name, fitting)
 
     def _option_by_option(self, left: Reference, operator: str, right: Reference) -> Logic:
@@ -112,23 +114,23 @@ def _may_leave_scale(options: list[Fields]) -> bool:
     return any(option.get("missing") for option in options) or bool(scales.outside(options))
 
 
-def _respelled(found: re.Match[str]) -> str:
+def _respelled(match: re.Match[str]) -> str:
     """A bare word is text, and true and false are the codes of a boolean's options."""
-    word = (found[1] or "").lower()
+    word = (match[1] or "").lower()
     if not word or word in _OURS:
-        return found[0]
-    if found[2] and word not in _SPELLED:
+        return match[0]
+    if match[2] and word not in _SPELLED:
         raise ValueError
-    return _SPELLED[word] + (found[2] or "") if word in _SPELLED else f"'{found[1]}'"
+    return _SPELLED[word] + (match[2] or "") if word in _SPELLED else f"'{match[1]}'"
 
 
 def _among(name: str, values: list[float]) -> Logic:
     return bool(values) and (compared(name, "anyof", values) if values[1:] else compared(name, "=", values[0]))
 
 
-def _about_list(name: str, operator: str, right: Any, own: dict[float, Any]) -> Logic:
+def _about_list(name: str, operator: str, right: Any, codes: dict[float, Any]) -> Logic:
     wanted = right if isinstance(right, list) else [right]
-    values = [value for each in wanted for value, code in own.items() if equal(as_text(code), as_text(each))]
+    values = [value for constant in wanted for value, code in codes.items() if equal(as_text(code), as_text(constant))]
     if operator not in ("=", "!=", "contains", "notcontains", "anyof", "allof"):
         raise ValueError
     if not values or (len(values) < len(wanted) and operator != "anyof"):

@@ -75,8 +75,8 @@ def _options(items: list[Choice]) -> list[Fields]:
         ]
         values = list(range(1, len(items) + 1))
         with suppress(Unclear):
-            found = scales.values_in(written)
-            values = list(found) if found and len(set(found)) == len(found) else values
+            numbers = scales.values_in(written)
+            values = list(numbers) if numbers and len(set(numbers)) == len(numbers) else values
     return [
         {"value": value, "label": item.text}
         | ({} if value == as_number(item.value) else {"code": item.value})
@@ -87,10 +87,10 @@ def _options(items: list[Choice]) -> list[Fields]:
 
 def _extras(item: Choice) -> Fields:
     """`ask_if` is still in SurveyJS's own terms."""
-    found = {"ask_if": item.entry.get("visibleIf"), "exclusive": item.entry.get("isExclusive")}
+    extras = {"ask_if": item.entry.get("visibleIf"), "exclusive": item.entry.get("isExclusive")}
     if link := raw(item.entry.get("imageLink")):
-        found["html"] = worded(picture(link, item.text)).get("html")
-    return {name: value for name, value in found.items() if value}
+        extras["html"] = worded(picture(link, item.text)).get("html")
+    return {name: value for name, value in extras.items() if value}
 
 
 def picture(link: str, words: str) -> str:
@@ -129,7 +129,7 @@ def _choices(element: Fields, name: str) -> list[Fields]:
                 {"value": value, "label": label, "code": code, "missing": not kind or code in ("refused", "dontknow")}
             )
             options[-1] |= {"specify": f"{name}-Comment"} if code == "other" else {"exclusive": kind == "multi"}
-    return [each if kind == "multi" else each | {"exclusive": False} for each in options]
+    return [option if kind == "multi" else option | {"exclusive": False} for option in options]
 
 
 def _rates(element: Fields) -> list[Fields]:
@@ -175,22 +175,28 @@ def read(element: Fields, name: str) -> list[Fields]:
     question: Fields = {"id": name, "text": text, "required": bool(element.get("isRequired"))}
     if kind in ("matrix", "multipletext"):
         return _rows(element, question)
-    found = [question | _fields(element, name)]
-    specified = any("specify" in option for option in found[0].get("options", ()))
+    questions = [question | _fields(element, name)]
+    specified = any("specify" in option for option in questions[0].get("options", ()))
     if not specified and (element.get("showCommentArea") or element.get("hasComment")):
-        found.append({"id": f"{name}-Comment", "kind": "text", "text": _text(element.get("commentText")) or "Comment"})
-    return found
+        questions.append(
+            {"id": f"{name}-Comment", "kind": "text", "text": _text(element.get("commentText")) or "Comment"}
+        )
+    return questions
 
 
 def _fields(element: Fields, name: str) -> Fields:
     kind = element["type"]
     if kind in SINGLE_CHOICE or kind in KINDS:
-        ours = KINDS.get(kind) or ("multi" if element.get("multiSelect") else None)
-        limits = {"min_choices": element.get("minSelectedChoices")} if ours else {}
-        limits |= {"max_choices": element.get("maxSelectedChoices")} if ours == "multi" else {}
+        question_kind = KINDS.get(kind) or ("multi" if element.get("multiSelect") else None)
+        limits = {"min_choices": element.get("minSelectedChoices")} if question_kind else {}
+        limits |= {"max_choices": element.get("maxSelectedChoices")} if question_kind == "multi" else {}
         if element.get("selectToRankEnabled"):
             limits["min_choices"] = limits["min_choices"] or 1
-        fields = {"kind": ours, "options": _choices(element, name), "shuffle": element.get("choicesOrder") == "random"}
+        fields = {
+            "kind": question_kind,
+            "options": _choices(element, name),
+            "shuffle": element.get("choicesOrder") == "random",
+        }
         return fields | {field: count for field, count in limits.items() if count}
     if kind in ("rating", "boolean"):
         return {"options": _rates(element) if kind == "rating" else _yes_no(element)}
@@ -204,16 +210,18 @@ def _fields(element: Fields, name: str) -> Fields:
 
 def _rows(element: Fields, question: Fields) -> list[Fields]:
     name = question["id"]
-    found = []
-    entries = [{"value": each["name"], "text": each.get("title"), **each} for each in element.get("items", [])]
+    questions = []
+    entries = [{"value": item["name"], "text": item.get("title"), **item} for item in element.get("items", [])]
     for value, label, entry in _items(entries or element.get("rows", [])):
         if element["type"] == "multipletext":
-            own = _fields(entry | {"type": "text"}, name) | {"required": bool(entry.get("isRequired"))}
+            fields = _fields(entry | {"type": "text"}, name) | {"required": bool(entry.get("isRequired"))}
         else:
-            own = {"kind": "multi" if element.get("cellType") == "checkbox" else None}
-            own |= {"options": _options(_items(element.get("columns", [])))}
-            own["required"] = any(element.get(each) for each in ("isAllRowRequired", "eachRowRequired"))
+            fields = {"kind": "multi" if element.get("cellType") == "checkbox" else None}
+            fields |= {"options": _options(_items(element.get("columns", [])))}
+            fields["required"] = any(element.get(flag) for flag in ("isAllRowRequired", "eachRowRequired"))
         row = {"id": f"{name}.{value}", "text": f"{question['text']} {label}", "grid": name, "row": label}
         is_shuffled = "random" in (element.get("rowsOrder"), element.get("rowOrder"))
-        found.append(own | row | {"ask_if": entry.get("visibleIf"), "shuffle_with": name if is_shuffled else None})
-    return found
+        questions.append(
+            fields | row | {"ask_if": entry.get("visibleIf"), "shuffle_with": name if is_shuffled else None}
+        )
+    return questions

@@ -58,10 +58,10 @@ class Cache:
         def made() -> Kept[T]:
             at = time.time()
             began = time.perf_counter()
-            found = Kept(make(), version, at, time.perf_counter() - began)
+            kept = Kept(make(), version, at, time.perf_counter() - began)
             with self._lock:
-                self._kept[key] = found
-            return found
+                self._kept[key] = kept
+            return kept
 
         def renew() -> None:
             try:

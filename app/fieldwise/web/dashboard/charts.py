@@ -19,7 +19,7 @@ class Axis:
         """From 0 to a round number."""
         most = max(values, default=0) or 1
         power = 10 ** math.floor(math.log10(most / TICKS))
-        step = next(power * each for each in (1, 2, 5, 10) if power * each * TICKS >= most)
+        step = next(power * multiple for multiple in (1, 2, 5, 10) if power * multiple * TICKS >= most)
         return cls(0, step * math.ceil(most / step - 1e-9), step)
 
     def at(self, value: float) -> float:
@@ -39,8 +39,8 @@ class Chart:
 
     @classmethod
     def of(cls, series: Mapping[str, Sequence[tuple[float, float]]], x: Axis | None = None) -> Self | None:
-        points = [point for each in series.values() for point in each]
+        points = [point for line in series.values() for point in line]
         across = x or Axis.up_to(point[0] for point in points)
         up = Axis.up_to(point[1] for point in points)
-        placed = {name: [(across.at(a), round(100 - up.at(b), 2)) for a, b in each] for name, each in series.items()}
+        placed = {name: [(across.at(a), round(100 - up.at(b), 2)) for a, b in line] for name, line in series.items()}
         return cls(across, up, placed) if points else None

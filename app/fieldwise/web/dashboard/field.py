@@ -24,11 +24,9 @@ router = pages.page_router(explain)
 
 USUAL_MARGIN = 0.05
 CLEARED = "clear notice"
-_BUDGET, _MODEL, _CALLS = (
-    ("Change the size", "/settings#size"),
-    ("Change the model", "/settings#model"),
-    ("See the calls", "/people#refused"),
-)
+_BUDGET = ("Change the size", "/settings#size")
+_MODEL = ("Change the model", "/settings#model")
+_CALLS = ("See the calls", "/people#refused")
 REMEDIES = {
     **dict.fromkeys(("overspent", "completes", "min_answers", "max_answers", "late_answers"), _BUDGET),
     **dict.fromkeys(("model_held", "llm_budget", "backlog", "llm_not_paying", "router", "predictor_change"), _MODEL),
@@ -55,19 +53,21 @@ def _margins(user: User) -> dict[str, Any]:
         target = study.definition.target_margin or USUAL_MARGIN
         forecast = forecasts.forecast(reader, frame, ForecastRequest(margin=target, figures="all"), user.key)
     rows = [
-        Margin(each.id, study.questions[number].text, each.n, each.margin, each.answers_needed)
-        for number, each in zip(study.items, forecast.questions, strict=True)
+        Margin(figures.id, study.questions[number].text, figures.n, figures.margin, figures.answers_needed)
+        for number, figures in zip(study.items, forecast.questions, strict=True)
         if number not in study.stopped
     ]
     return {"target": target, "forecast": forecast, "rows": sorted(rows, key=lambda row: -(row.margin or 1))}
 
 
-def _money(reader: StudyReader, found: Status) -> list[tuple[str, float, int]]:
+def _money(reader: StudyReader, current: Status) -> list[tuple[str, float, int]]:
     """By unit, with its answers. What completes cost is shared out by the time that each unit took up."""
-    own = np.array([from_millionths(reader.tallies.unit(number).spent) for number in range(len(found.units))])
-    time = np.array([unit.seconds * (unit.answered + unit.skipped) for unit in found.units])
-    spent = own + max(found.spent - own.sum(), 0) * time / (time.sum() or 1)
-    rows = [(unit.id, round(float(each), 2), unit.answered) for unit, each in zip(found.units, spent, strict=True)]
+    by_unit = np.array([from_millionths(reader.tallies.unit(number).spent) for number in range(len(current.units))])
+    time = np.array([unit.seconds * (unit.answered + unit.skipped) for unit in current.units])
+    spent = by_unit + max(current.spent - by_unit.sum(), 0) * time / (time.sum() or 1)
+    rows = [
+        (unit.id, round(float(amount), 2), unit.answered) for unit, amount in zip(current.units, spent, strict=True)
+    ]
     return sorted(rows, key=lambda row: (-row[1], -row[2]))
 
 
@@ -76,7 +76,7 @@ def _charts(reader: StudyReader) -> dict[str, Any]:
     began = history[0].at
     lasted = history[-1].at - history[0].at
     spans = (("days", 86400), ("hours", 3600), ("minutes", 60))
-    unit, seconds = next((each for each in spans if lasted > 3 * each[1]), ("seconds", 1))
+    unit, seconds = next((span for span in spans if lasted > 3 * span[1]), ("seconds", 1))
     points = [((point.at - began) / seconds, point) for point in history if lasted]
     margins = {
         "human": [(at, 100 * point.human_margin) for at, point in points if point.human_margin],
@@ -94,14 +94,14 @@ def _uncleared(reader: StudyReader, notices: list[Notice]) -> list[Notice]:
     query = sa.select(audit.c.detail, audit.c.at).where(audit.c.study == reader.row.pk, audit.c.action == CLEARED)
     rows = reader.connection.execute(query.order_by(audit.c.pk)) if notices else ()
     cleared_at = {(said["kind"], said["detail"]): timestamp(at) for said, at in rows}
-    return [each for each in notices if cleared_at.get((each.kind, each.detail), "") <= (each.since or "")]
+    return [notice for notice in notices if cleared_at.get((notice.kind, notice.detail), "") <= (notice.since or "")]
 
 
 def _field(user: User) -> dict[str, Any]:
-    found = status(user.store, user.study_id)
+    current = status(user.store, user.study_id)
     with user.store.read(user.study_id) as reader:
         panel = reader.study.definition.panel and panels.status(reader, user.key)
-        shown = {"status": found, "notices": _uncleared(reader, found.attention), "money": _money(reader, found)}
+        shown = {"status": current, "notices": _uncleared(reader, current.attention), "money": _money(reader, current)}
         return shown | _charts(reader) | {"panel": panel}
 
 

@@ -30,26 +30,26 @@ def as_opened(fields: Typed) -> Typed:
 
 def number(text: str) -> Any:
     """None for a blank. Anything else that is no number is left for the command to refuse."""
-    found = as_number(text)
-    return (text or None) if found is None else plain(found)
+    parsed = as_number(text)
+    return (text or None) if parsed is None else plain(parsed)
 
 
 def names(text: str) -> list[str]:
-    return [each.strip() for each in text.replace("\n", ",").split(",") if each.strip()]
+    return [part.strip() for part in text.replace("\n", ",").split(",") if part.strip()]
 
 
 def rows(fields: Mapping[str, str], table: str) -> list[Typed]:
     """From fields named TABLE.ROW.COLUMN, without the rows that are empty."""
-    found: dict[str, Typed] = {}
+    by_place: dict[str, Typed] = {}
     for name, value in fields.items():
         if name.startswith(f"{table}.") and name.count(".") == 2:
             _, row, column = name.split(".")
-            found.setdefault(row, {})[column] = value
-    return [row for row in found.values() if any(row.values())]
+            by_place.setdefault(row, {})[column] = value
+    return [row for row in by_place.values() if any(row.values())]
 
 
-def as_rows(table: str, found: list[Typed]) -> Typed:
-    return {f"{table}.{place}.{column}": value for place, row in enumerate(found) for column, value in row.items()}
+def as_rows(table: str, table_rows: list[Typed]) -> Typed:
+    return {f"{table}.{place}.{column}": value for place, row in enumerate(table_rows) for column, value in row.items()}
 
 
 def file_in(form: FormData) -> File:

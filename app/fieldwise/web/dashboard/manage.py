@@ -29,23 +29,27 @@ def _plan(study: Study) -> dict[str, float]:
     """If everyone is eligible for everything, and rotating units are asked equally often."""
     definition = study.definition
     asked = [unit for number, unit in enumerate(study.units) if study.is_asked(number)]
-    core, rotating = (sum(unit.seconds for unit in asked if unit.core is each) for each in (True, False))
+    core, rotating = (sum(unit.seconds for unit in asked if unit.core is is_core) for is_core in (True, False))
     share = min(study.usual_rotating_seconds / rotating, 1) if rotating else 0
     price = definition.cost_per_complete + sum(
         from_millionths(unit.cost) * (1 if unit.core else share) for unit in asked
     )
     limits = [definition.completes, definition.budget / price if definition.budget is not None and price else None]
-    people = math.floor(min((each for each in limits if each is not None), default=0) + 1e-9)
+    people = math.floor(min((limit for limit in limits if limit is not None), default=0) + 1e-9)
     seconds = core + study.check_seconds
-    found = {"people": people, "cost": people * price, "share": share, "answers": people * share}
-    found |= {"seconds": seconds + share * rotating, "whole": seconds + rotating}
-    return found | {f"{name}_margin": min(98 / math.sqrt(max(found[name], 1)), 50) for name in ("people", "answers")}
+    figures = {"people": people, "cost": people * price, "share": share, "answers": people * share}
+    figures |= {"seconds": seconds + share * rotating, "whole": seconds + rotating}
+    return figures | {
+        f"{name}_margin": min(98 / math.sqrt(max(figures[name], 1)), 50) for name in ("people", "answers")
+    }
 
 
 def _tight_quotas(study: Study) -> list[tuple[list[str], int]]:
     """Quotas on the same variables that together allow fewer than the completes."""
-    found = [(own, sum(study.quota_sizes[name] for name in own)) for own in study.quota_families if own[1:]]
-    return [(names, most) for names, most in found if most < (study.definition.completes or 0)]
+    totals = [
+        (family, sum(study.quota_sizes[name] for name in family)) for family in study.quota_families if family[1:]
+    ]
+    return [(names, most) for names, most in totals if most < (study.definition.completes or 0)]
 
 
 def _page(user: User, status: int = 200, **context: Any) -> Response:

@@ -20,7 +20,9 @@ def require_unchanged(what: str, was: str, sent: str, now: str) -> None:
 
 
 def options_fingerprint(study: Layout) -> str:
-    options = [[each.id, [[option.value, option.label] for option in each.options]] for each in study.questions]
+    options = [
+        [question.id, [[option.value, option.label] for option in question.options]] for question in study.questions
+    ]
     return f"as of {digest(json.dumps(options))}"
 
 

@@ -43,7 +43,9 @@ def act(user: TheAdmin, form: TheForm, done: str = "") -> Response:
             share = forms.number(sent.get("share", ""))
             if not targets or not isinstance(share, int | float):
                 raise Invalid("Tick the questions to predict, and give the share of members to invite.")
-            others = [each.id for each in study.questions if each.is_single_choice and each.id not in targets]
+            others = [
+                question.id for question in study.questions if question.is_single_choice and question.id not in targets
+            ]
             panel = {"targets": targets, "candidates": others, "share": share / 100}
             admin.replace(store, study.id, validated(Definition, dict(study.definition) | {"panel": panel}), actor)
         elif action == "members":
@@ -71,7 +73,7 @@ def act(user: TheAdmin, form: TheForm, done: str = "") -> Response:
 @router.get(STUDY + "/panel/invitations.csv")
 def invitations(user: TheAdmin, round: int) -> Response:
     invited = rounds.invitations(user.store, user.study_id, round).invitations
-    rows = writing.csv_chunks([["respondent_id"], *([each] for each in invited)])
+    rows = writing.csv_chunks([["respondent_id"], *([person_id] for person_id in invited)])
     return attachment(rows, f"{user.study_id}-round-{round}.csv")
 
 

@@ -32,25 +32,27 @@ ORDERED = {"": None, "yes": True, "no": False}
 
 def _remarks(study: Study) -> tuple[dict[str, list[str]], list[str]]:
     """By question or module, and the rest. A remark on a matrix goes with its first row."""
-    found = dict[str, list[str]]()
+    by_question = dict[str, list[str]]()
     others = list[str]()
     definition = study.definition
-    owners = {each.grid: each.id for each in reversed(study.questions) if each.grid}
-    owners |= {name: name for each in study.questions for name in (each.id, each.module) if name}
+    owners = {question.grid: question.id for question in reversed(study.questions) if question.grid}
+    owners |= {name: name for question in study.questions for name in (question.id, question.module) if name}
     for note in definition.notes:
         if note.id in owners:
-            found.setdefault(owners[note.id], []).append(note.note)
+            by_question.setdefault(owners[note.id], []).append(note.note)
         elif note.id != ORDER:  # each question says for itself how it stands now
             others.append(f"{note.id}: {note.note}")
-    return found, others
+    return by_question, others
 
 
 def _listing(user: User, status: int = 200, **context: Any) -> Response:
     study = user.store.study(user.study_id)
     remarks, others = _remarks(study)
-    modules = [(name, list(own)) for name, own in groupby(study.questions, lambda each: each.module)]
-    settings = {each.id: each for each in study.definition.modules}
-    changes = [each for each in admin.audit_log(user.store, study.id) if wording.is_change(each.action, each.detail)]
+    modules = [(name, list(in_module)) for name, in_module in groupby(study.questions, lambda entry: entry.module)]
+    settings = {module.id: module for module in study.definition.modules}
+    changes = [
+        entry for entry in admin.audit_log(user.store, study.id) if wording.is_change(entry.action, entry.detail)
+    ]
     shown = {"modules": modules, "settings": settings, "remarks": remarks, "others": others, "changes": changes}
     return user.page(
         "questionnaire", status, **shown | {"sent": None, "was": json.dumps(_modules_as_typed(study))} | context
@@ -73,8 +75,11 @@ def _replace(user: User, study: Study, fields: dict[str, Any]) -> str:
 
 def _modules_as_typed(study: Study) -> forms.Typed:
     definition = study.definition
-    found = {f"core.{each.module}": "yes" if definition.is_core(each) else "no" for each in reversed(study.questions)}
-    return {name: value for name, value in found.items() if name != "core.None"} | {"unit": definition.unit}
+    fields = {
+        f"core.{question.module}": "yes" if definition.is_core(question) else "no"
+        for question in reversed(study.questions)
+    }
+    return {name: value for name, value in fields.items() if name != "core.None"} | {"unit": definition.unit}
 
 
 @router.post(STUDY + "/questionnaire")
@@ -85,7 +90,7 @@ def set_modules(user: TheAdmin, form: TheForm, done: str = "") -> Response:
     now = _modules_as_typed(study)
     was = forms.as_opened(sent) if "was" in sent else now
     edited = {name: sent[name] for name in now if name in sent and sent[name] != was.get(name)}
-    settings = {each.id: dict(each) for each in study.definition.modules}
+    settings = {module.id: dict(module) for module in study.definition.modules}
     for field, value in edited.items():
         if field.startswith("core."):
             name = field.removeprefix("core.")
@@ -116,12 +121,12 @@ def _as_typed(question: Question) -> forms.Typed:
     fields["ordered"] = {value: word for word, value in ORDERED.items()}[getattr(question, "ordered", None)]
     options = [
         {
-            "value": str(as_text(each.value)),
-            "label": each.label,
-            "missing": "on" * each.missing,
-            "exclusive": "on" * each.exclusive,
+            "value": str(as_text(option.value)),
+            "label": option.label,
+            "missing": "on" if option.missing else "",
+            "exclusive": "on" if option.exclusive else "",
         }
-        for each in question.options
+        for option in question.options
     ]
     return fields | forms.as_rows("option", options)
 
@@ -162,8 +167,10 @@ def _options(question: Question, sent: forms.Typed) -> tuple[list[dict[str, Any]
                 fields["code"] = earlier.code or as_text(earlier.value)  # the platform still sends the old one
             values[earlier.value] = fields["value"]
         options.append(fields)
-    wording.require_distinct_labels([each.label for each in question.options], [each["label"] for each in options])
-    if not all(isinstance(each["value"], int | float) for each in options):
+    wording.require_distinct_labels(
+        [option.label for option in question.options], [option["label"] for option in options]
+    )
+    if not all(isinstance(option["value"], int | float) for option in options):
         raise Invalid("Give every option a number as its value.")
     return options, values
 
@@ -186,19 +193,19 @@ def _redraft(user: User, study: Study, question: Question, sent: forms.Typed, wo
         merging.require_same_options(study, sent)
     options, values = _options(question, sent)
     changes = words.fields_by_id(study)
-    own: dict[str, Any] = {"ask_if": sent.get("ask_if") or None, "options": options}
-    own |= {name: name in sent for name in SWITCHES if hasattr(question, name)}
-    own |= {name: forms.number(sent.get(name, "")) for name in ("min", "max") if hasattr(question, name)}
-    own |= {"ordered": ORDERED.get(sent.get("ordered", ""))} if hasattr(question, "ordered") else {}
-    changes[question.id] |= own
+    edits: dict[str, Any] = {"ask_if": sent.get("ask_if") or None, "options": options}
+    edits |= {name: name in sent for name in SWITCHES if hasattr(question, name)}
+    edits |= {name: forms.number(sent.get(name, "")) for name in ("min", "max") if hasattr(question, name)}
+    edits |= {"ordered": ORDERED.get(sent.get("ordered", ""))} if hasattr(question, "ordered") else {}
+    changes[question.id] |= edits
     definition = study.definition.model_dump()
     for fields in definition["questions"]:
         fields |= changes.get(fields["id"], {})
     # A guess about its options has been settled now.
     definition["notes"] = [
-        each
-        for each in definition["notes"]
-        if each["id"] != question.id or not re.search("missing|values", each["note"])
+        note
+        for note in definition["notes"]
+        if note["id"] != question.id or not re.search("missing|values", note["note"])
     ]
     return _replace(user, study, Recode(study, question, values).applied_to(definition))
 
@@ -219,7 +226,7 @@ def save(user: TheAdmin, form: TheForm, id: str) -> Response:
             commands: list[Command] = [validated(wording.Reword, fields | {"labels": labels})]
             if "ordered" in sent:
                 commands.append(SetOrdered(ordered={id: ORDERED.get(sent["ordered"])}))
-            is_changed = [admin.run(user.store, study.id, each, user.key.id) for each in commands]
+            is_changed = [admin.run(user.store, study.id, command, user.key.id) for command in commands]
             done = "saved" if any(is_changed) else "unchanged"
     except forms.MENDABLE as error:
         return _editor(user, question, sent, 422, problem=error.detail)

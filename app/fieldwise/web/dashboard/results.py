@@ -60,7 +60,7 @@ def _page(user: User, name: str, view: View, with_banner: bool, shown: Any, **mo
     """`shown` gives the page's own part, from the book. A view that cannot be made keeps its form."""
     study = user.store.study(user.study_id)
     common = {"view": view, "view_query": view.query(), "choices": choices_for(user)}
-    pairs = (study.split(each) for each in view.where)
+    pairs = (study.split(text) for text in view.where)
     common["filters"] = [
         bases.filters_in_words(study, [pair])[0] if pair else text for text, pair in zip(view.where, pairs, strict=True)
     ]
@@ -73,7 +73,9 @@ def _page(user: User, name: str, view: View, with_banner: bool, shown: Any, **mo
 
 def _found(book: Book, view: View) -> list[Table]:
     words = view.search.casefold().split()
-    return [each for each in book.tables if all(word in f"{each.question_id} {each.text}".casefold() for word in words)]
+    return [
+        table for table in book.tables if all(word in f"{table.question_id} {table.text}".casefold() for word in words)
+    ]
 
 
 def _headline(question: Question, table: Table) -> Row:
@@ -133,10 +135,10 @@ def show_question(user: TheUser, view: TheView) -> Response:
         return user.page("texts", tab="questions", question=question, answers=answers, updated=said.at, **paging)
 
     def shown(book: BookWithTrend) -> dict[str, Any]:
-        ids = [each.question_id for each in book.tables]
+        ids = [table.question_id for table in book.tables]
         place = ids.index(view.id)
         trend = book.trend
-        series = [each for each in trend.series if each.question_id == view.id] if trend else []
+        series = [line for line in trend.series if line.question_id == view.id] if trend else []
         beside = {"before": ids[place - 1] if place else None, "after": next(iter(ids[place + 1 :]), None)}
         return {"table": book.tables[place], "trend": trend, "series": series, "bases": waves.bases(series)} | beside
 
@@ -186,12 +188,12 @@ def download_view(user: TheUser, view: TheView) -> Response:
     """The figures that are on screen, from the same book."""
     book = _book(user, view, True, with_trend=True).value
     study = user.store.study(user.study_id)
-    found = [each for each in book.tables if each.question_id == view.id] if view.id else _found(book, view)
-    book = book.model_copy(update={"tables": found, "summaries": [] if view.id or view.search else book.summaries})
+    tables = [table for table in book.tables if table.question_id == view.id] if view.id else _found(book, view)
+    book = book.model_copy(update={"tables": tables, "summaries": [] if view.id or view.search else book.summaries})
     book.notes = book.notes if view.weights else [*choices_for(user)["unweighted"], *book.notes]
     if book.trend:
-        ids = {each.question_id for each in found}
-        series = [each for each in book.trend.series if each.question_id in ids]
+        ids = {table.question_id for table in tables}
+        series = [line for line in book.trend.series if line.question_id in ids]
         book.trend = book.trend.model_copy(update={"series": series})
     chunks = downloads.through_file(lambda path: workbook.write(path, study.definition.title or study.id, book), "xlsx")
     with user.store.files.take(study.id):

@@ -36,35 +36,35 @@ def _as_typed(study: Layout) -> Typed:
     definition = study.definition
     link = study.definition.link
     population = io.StringIO()
-    found: dict[str, Any] = {name: getattr(definition, name) for name in (*TEXTS, *NUMBERS, "budget")}
-    found["minutes"] = definition.interview_seconds and round(definition.interview_seconds / 60, 6)
-    found["per_respondent"] = None if definition.interview_seconds else definition.per_respondent
-    found["margin"] = definition.target_margin and round(100 * definition.target_margin, 6)
-    found["llm_money"] = definition.llm_budget.money
-    found["hosted"] = "on" if link else ""
-    found["options"] = merging.options_fingerprint(study)
-    found["no_back"] = "on" if link and not link.back else ""
-    found |= {f"link.{name}": getattr(link or Link(), name) for name in OF_LINK}
-    found |= {"attributes": ", ".join(definition.attributes), "screen_out_if": "\n".join(definition.screen_out_if)}
-    shares = ((name, *pair) for name, own in definition.population.items() for pair in own.items())
+    fields: dict[str, Any] = {name: getattr(definition, name) for name in (*TEXTS, *NUMBERS, "budget")}
+    fields["minutes"] = definition.interview_seconds and round(definition.interview_seconds / 60, 6)
+    fields["per_respondent"] = None if definition.interview_seconds else definition.per_respondent
+    fields["margin"] = definition.target_margin and round(100 * definition.target_margin, 6)
+    fields["llm_money"] = definition.llm_budget.money
+    fields["hosted"] = "on" if link else ""
+    fields["options"] = merging.options_fingerprint(study)
+    fields["no_back"] = "on" if link and not link.back else ""
+    fields |= {f"link.{name}": getattr(link or Link(), name) for name in OF_LINK}
+    fields |= {"attributes": ", ".join(definition.attributes), "screen_out_if": "\n".join(definition.screen_out_if)}
+    shares = ((name, *pair) for name, shares in definition.population.items() for pair in shares.items())
     csv.writer(population, lineterminator="\n").writerows(
         (name, value, as_text(share)) for name, value, share in shares
     )
-    found |= {"population": population.getvalue(), "make_quotas": ""}
-    found |= {
-        f"weight.{number}": each.weight
-        for number, each in enumerate(study.questions)
-        if number in study.unit_of and not each.is_screen
+    fields |= {"population": population.getvalue(), "make_quotas": ""}
+    fields |= {
+        f"weight.{number}": question.weight
+        for number, question in enumerate(study.questions)
+        if number in study.unit_of and not question.is_screen
     }
     groups = [
         {"name": name, "value": value, "when": when}
-        for name, own in definition.groups.items()
-        for value, when in own.items()
+        for name, group in definition.groups.items()
+        for value, when in group.items()
     ]
-    quotas = [{"id": each.id, "when": each.when, "max": str(each.max)} for each in definition.quotas]
-    found |= forms.as_rows("group", groups + [{"name": "", "value": "", "when": ""}] * 2 * SPARE_ROWS)
-    found |= forms.as_rows("quota", quotas + [{"id": "", "when": "", "max": ""}] * SPARE_ROWS)
-    return {name: (as_text(value) or "").replace("\r\n", "\n").strip() for name, value in found.items()}
+    quotas = [{"id": quota.id, "when": quota.when, "max": str(quota.max)} for quota in definition.quotas]
+    fields |= forms.as_rows("group", groups + [{"name": "", "value": "", "when": ""}] * 2 * SPARE_ROWS)
+    fields |= forms.as_rows("quota", quotas + [{"id": "", "when": "", "max": ""}] * SPARE_ROWS)
+    return {name: (as_text(value) or "").replace("\r\n", "\n").strip() for name, value in fields.items()}
 
 
 def _page(user: User, sent: Typed, was: str, status: int = 200, **context: Any) -> Response:
@@ -77,13 +77,13 @@ def _warnings(user: User) -> list[str]:
     with user.store.read(user.study_id) as reader:
         study = reader.study
         row = reader.row
-        found = {
+        warnings = {
             "The study is closed, so this changes only its analysis.": row.state == "closed",
-            "Every weight is 0, so nothing is asked.": not any(each.weight for each in study.units),
+            "Every weight is 0, so nothing is asked.": not any(unit.weight for unit in study.units),
             "The budget is below what is spent, so nobody new is let in.": row.spent > row.budget
             and study.definition.budget is not None,
         }
-    return [text for text, applies in found.items() if applies]
+    return [text for text, applies in warnings.items() if applies]
 
 
 @router.get(STUDY + "/settings")
@@ -93,8 +93,8 @@ def show(user: TheAdmin, done: str = "") -> Response:
 
 
 def _scaled(text: str, factor: float) -> Any:
-    found = forms.number(text)
-    return round(found * factor, 9) if isinstance(found, int | float) else found
+    number = forms.number(text)
+    return round(number * factor, 9) if isinstance(number, int | float) else number
 
 
 def _patch(sent: Typed, edited: set[str], tables: dict[str, list[Typed]]) -> dict[str, Any]:
@@ -107,7 +107,7 @@ def _patch(sent: Typed, edited: set[str], tables: dict[str, list[Typed]]) -> dic
         | ({"per_respondent": None} if sent["minutes"] and "per_respondent" not in edited else {}),
         "margin": {"target_margin": _scaled(sent["margin"], 0.01)},
         "llm_money": {"llm_budget": {"money": forms.number(sent["llm_money"])}},
-        "screen_out_if": {"screen_out_if": [each for each in sent["screen_out_if"].splitlines() if each.strip()]},
+        "screen_out_if": {"screen_out_if": [line for line in sent["screen_out_if"].splitlines() if line.strip()]},
     }
     if "per_respondent" in edited and "minutes" not in edited:
         patch["interview_seconds"] = None
@@ -149,15 +149,17 @@ def _commands(
         )
         names = [*study.variables, *whole.get("attributes", ()), *whole.get("groups", ())]
         whole["population"] = margins.read(names, File((header + text).encode(), "Population"))[0] if text else {}
-    found: list[commands.Command] = [validated(commands.SetVariables, whole)] if whole else []
+    steps: list[commands.Command] = [validated(commands.SetVariables, whole)] if whole else []
     if patch := _patch(sent, edited, tables):
-        found.append(validated(commands.ChangeSettings, patch))
+        steps.append(validated(commands.ChangeSettings, patch))
     if "budget" in edited:
-        found.append(validated(commands.SetBudget, {"budget": forms.number(sent["budget"])}))
+        steps.append(validated(commands.SetBudget, {"budget": forms.number(sent["budget"])}))
     numbers = [int(name[7:]) for name in edited if name.startswith("weight.")]
     if weights := {study.questions[n].id: forms.number(sent[f"weight.{n}"]) for n in numbers}:
-        found.append(validated(commands.SetWeights, {"weights": weights}))
-    return found + [commands.QuotasFromPopulation(slack=0.1)] * bool(sent["make_quotas"])
+        steps.append(validated(commands.SetWeights, {"weights": weights}))
+    if sent["make_quotas"]:
+        steps.append(commands.QuotasFromPopulation(slack=0.1))
+    return steps
 
 
 class _SavedForm(commands.Command):
@@ -167,7 +169,7 @@ class _SavedForm(commands.Command):
     typed: Typed
     is_draft: bool
 
-    def applied_to(self, study: Layout) -> commands.Change:
+    def applied_to(self, study: Layout) -> commands.DefinitionChange:
         now = _as_typed(study)
         was = self.was
         sent = now | was | self.typed
@@ -185,8 +187,8 @@ class _SavedForm(commands.Command):
             merging.require_same_options(study, was)
         steps = _commands(study, sent, edited, tables, self.is_draft)
         if not steps:
-            return commands.Change(study.definition, commands.NOTHING, {})
-        return commands.Together.model_construct(steps=steps).applied_to(study)
+            return commands.DefinitionChange(study.definition, commands.NOTHING, {})
+        return commands.SeveralCommands.model_construct(steps=steps).applied_to(study)
 
 
 def _table(fields: Typed, table: str, size: int) -> list[Typed]:

@@ -31,8 +31,12 @@ _OURS = re.compile(r"/dashboard(/[\w.~%-]+)*(\?[!-\[\]-~]*)?", re.ASCII)
 
 def explain(request: Request, error: FieldwiseError) -> Response:
     if isinstance(error, Unauthorized):
-        lost = "Your session had ended, so that was not done. Sign in, and do it again." * (request.method == "POST")
-        address = request.url.path + f"?{request.url.query}" * bool(request.url.query)
+        lost = (
+            "Your session had ended, so that was not done. Sign in, and do it again."
+            if request.method == "POST"
+            else ""
+        )
+        address = f"{request.url.path}?{request.url.query}" if request.url.query else request.url.path
         return pages.page("dashboard/signin.html", 401, problem=lost, then=address)
     problem = "There is no such study or page. Check the address." if isinstance(error, NotFound) else error.detail
     return pages.page(

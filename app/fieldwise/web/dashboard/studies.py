@@ -43,7 +43,7 @@ def _free_id(user: User, words: str) -> str:
     stem = re.sub(r"[^a-z0-9]+", "-", words.lower()).strip("-")[:50] or "study"
     taken = admin.listing(user.store, None)
     ids = (stem if count == 1 else f"{stem}-{count}" for count in range(1, len(taken) + 2))
-    return next(each for each in ids if all(study.id != each for study in taken))
+    return next(candidate for candidate in ids if all(study.id != candidate for study in taken))
 
 
 @router.post(HOME)

@@ -61,8 +61,8 @@ class View(Schema):
 
     def query(self, **changes: Any) -> str:
         """Of the same figures on another page."""
-        own = {"split", "within", "page", "id", "done"}
-        fields = self.model_dump(exclude=own, exclude_defaults=True) | {"banner": self.columns} | changes
+        not_kept = {"split", "within", "page", "id", "done"}
+        fields = self.model_dump(exclude=not_kept, exclude_defaults=True) | {"banner": self.columns} | changes
         return urlencode({name: value for name, value in fields.items() if value}, doseq=True)
 
 
@@ -93,7 +93,7 @@ def choices(frame: Frame, caller: Caller) -> dict[str, Any]:
     filters = dict[str, list[tuple[str, str]]]()
     splits = list[str]()
     numbers = 0
-    for variable in sorted(study.variables.values(), key=lambda each: each.source == "answer"):
+    for variable in sorted(study.variables.values(), key=lambda candidate: candidate.source == "answer"):
         name = variable.name
         values = list[str]()
         if variable.source == "answer":
@@ -106,7 +106,9 @@ def choices(frame: Frame, caller: Caller) -> dict[str, Any]:
             if question.options:
                 said = frame.columns[number].y[frame.columns[number].answered]
                 counts = (
-                    said.sum(axis=0) if question.is_list else [(said == each.value).sum() for each in question.scored]
+                    said.sum(axis=0)
+                    if question.is_list
+                    else [(said == option.value).sum() for option in question.scored]
                 )
                 values = [
                     str(as_text(o.value)) for o, n in zip(question.scored, counts, strict=True) if n >= variables.least
@@ -120,7 +122,8 @@ def choices(frame: Frame, caller: Caller) -> dict[str, Any]:
         except Invalid:  # it has too many values, or rests on a question that has none
             continue
         filters[name] = [(value, bases.value_in_words(study, name, value)) for value in values[:MOST_GROUPS]]
-        splits += [name] * (not any(".." in value for value in values))
+        if not any(".." in value for value in values):
+            splits.append(name)
     answered = frame.respondent
     usual, why = weights.usual(variables)
     has_own = bool(answered.any() and not np.isnan(frame.weight[answered]).any())
