@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Each worker has one thread for arrays, since there are more workers than cores. Compiled files make commands start faster.
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal
 
-.PHONY: demo test lint lock
+.PHONY: demo test test-full lint lock
 
 demo: .venv/.run
 	$(BIN)/fieldwise demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(PYTEST) -m "not full"
+
+test-full: .venv/.dev
+	$(PYTEST) -m full
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

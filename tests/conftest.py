@@ -126,7 +126,8 @@ def checked(running, request):
 
     Whatever the test did, the stored statistics and money must match the rows afterwards.
     """
-    running.store.chance = Randomness(zlib.crc32(f"{os.environ.get('TEST_SEED', '')}{request.node.name}".encode()))
+    seed = zlib.crc32(f"{os.environ.get('TEST_SEED', '')}{request.node.name}".encode())
+    running.store.chance = Randomness(0 if "seeded_draws" in request.fixturenames else seed)
     running.clock.reset()
     if "model" in request.fixturenames:
         running.clock.run()
@@ -198,6 +199,9 @@ def survey_core(npm_file, tmp_path):
 
 
 @pytest.fixture
-def draws_ignore_fits(monkeypatch):
-    """Keep fits for borrowing from steering the draws, since no seed decides when a worker finishes one."""
+def seeded_draws(monkeypatch):
+    """Give a test the same draws in every run, whatever TEST_SEED is, for a figure that one field cannot pin down.
+
+    Fits for borrowing are kept from steering the draws, since no seed decides when a worker finishes one.
+    """
     monkeypatch.setattr(stored, "gains", lambda source: None)

@@ -27,6 +27,8 @@ from tests.support.model import attribute, failure
 from tests.support.servers import ADMIN_KEY, Fieldwise, eventually, run_command
 from tests.support.studies import at_once, exported, refused, scale, settled
 
+pytestmark = pytest.mark.full
+
 DEFINITION = {
     "id": "s",
     "budget": 100_000,

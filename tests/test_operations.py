@@ -17,6 +17,7 @@ from tests.support.servers import ADMIN_KEY, Fieldwise, eventually, run_command
 from tests.support.studies import ask, at_once, numeric, scale
 
 
+@pytest.mark.full
 def test_check_finds_and_mends_statistics_that_differ_from_the_rows(service):
     study, url = service.create(), service.store.settings.database_url
     for n in range(6):
@@ -89,6 +90,7 @@ def test_a_deletion_cut_short_is_finished(service, monkeypatch):
     eventually(lambda: not rows())
 
 
+@pytest.mark.full
 def test_schemathesis_finds_no_server_error(service, tmp_path):
     questions = scale("a"), numeric("b"), task("t", FEATURES[0])
     study = service.create(*questions, attributes=["region"], model="supplied")

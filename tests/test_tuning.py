@@ -67,6 +67,7 @@ def supervised(folder, models=("small", "large"), by_person=True):
     return folder
 
 
+@pytest.mark.full
 def test_an_encoder_that_wins_is_saved_without_pickle_and_served(local, model, tmp_path, monkeypatch):
     base, routers = tiny(tmp_path / "base", "modernbert"), local.store.settings.routers
     monkeypatch.setattr("fieldwise.routing.encoder.LEARNING_RATE", 0.003)

@@ -30,6 +30,7 @@ def crowd(size=2500):
     return [{"id": f"person-{n}", "attributes": {"job": f"job-{n}-x"}} for n in range(size)]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("known", [False, True])
 def test_erasure_reaches_a_staged_import(service, monkeypatch, tmp_path, known):
     study = service.create(attributes=["job"])
@@ -76,6 +77,7 @@ def test_a_refused_file_leaves_nothing_waiting(service):
     refused(404, study.erase, "r")
 
 
+@pytest.mark.full
 def test_erasure_waits_out_a_long_read_and_a_crash_without_holding_the_field(tmp_path):
     path = tmp_path / "fieldwise.db"
     with Fieldwise(tmp_path, "serve") as server, closing(sqlite3.connect(path, isolation_level=None)) as reader:

@@ -20,7 +20,7 @@ POPULATION = {"sex": {"f": 0.5, "m": 0.5}}
 
 
 @pytest.fixture
-def study(local, draws_ignore_fits):
+def study(local, seeded_draws):
     """Fans are eligible for all three questions, and the others only for the first. A quarter are men."""
     study = local.create(scale("a"), scale("b"), scale("c"), attributes=["sex"], population=POPULATION)
     for n in range(180):
@@ -57,7 +57,7 @@ def test_a_delivery_is_weighted_and_its_weights_give_the_book(local, study, tmp_
 
 
 @pytest.mark.parametrize("unit", ["question", "module"])
-def test_the_topline_example_finds_each_questions_weight(local, draws_ignore_fits, tmp_path, unit):
+def test_the_topline_example_finds_each_questions_weight(local, seeded_draws, tmp_path, unit):
     questions = scale("a", module="first"), scale("b", module="first"), scale("c", module="second")
     study = local.create(*questions, unit=unit)
     others = {"question": ["c"], "module": ["second"]}[unit]

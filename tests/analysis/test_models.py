@@ -19,6 +19,7 @@ def values(model, name="estimate"):
     return [each[name] for each in model["coefficients"]]
 
 
+@pytest.mark.full
 def test_coefficients_agree_with_ppi_python_and_statsmodels(service):
     rng = np.random.default_rng(0)
     age, south, reader = rng.integers(18, 80, 900), rng.random(900) < 0.4, rng.normal(size=900)
@@ -82,6 +83,7 @@ def test_unfit_data_gives_a_reason(local):
     assert "option" in refused(422, study.get, "/regression", question="same", kind="logistic")
 
 
+@pytest.mark.full
 def test_a_conjoint_study_runs_end_to_end(service, model):
     rng = np.random.default_rng(0)
     features = [*FEATURES[:3], 0.05 * FEATURES[3]]  # the last task's offers hardly differ, so it tells little

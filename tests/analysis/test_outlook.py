@@ -128,7 +128,7 @@ def test_what_uniform_would_have_given_allows_for_units_that_are_certain_or_at_t
 
 
 @pytest.mark.parametrize("policy", ["ucb", "uniform"])
-def test_adapting_is_not_blamed_for_what_few_are_eligible_for(local, draws_ignore_fits, policy):
+def test_adapting_is_not_blamed_for_what_few_are_eligible_for(local, seeded_draws, policy):
     """The brands are equally hard, so there is nothing to save, and nothing is lost."""
     rng, names = np.random.default_rng(0), [f"brand{n}" for n in range(5)]
     study = local.create(*map(scale, names), budget=None, completes=400, policy=policy)
@@ -138,7 +138,7 @@ def test_adapting_is_not_blamed_for_what_few_are_eligible_for(local, draws_ignor
     assert -4 <= study.status()["savings"]["completes"]["adapting"] <= 12
 
 
-def test_only_a_policy_under_which_people_were_drawn_counts_as_adapting(service, draws_ignore_fits):
+def test_only_a_policy_under_which_people_were_drawn_counts_as_adapting(service, seeded_draws):
     study, rng = service.create(scale("hard"), scale("easy"), policy="ucb"), np.random.default_rng(0)
 
     def saved_after(people):
@@ -153,7 +153,7 @@ def test_only_a_policy_under_which_people_were_drawn_counts_as_adapting(service,
     assert saved_after(range(30, 90)) > 0
 
 
-def test_the_saving_allows_for_follow_ups_and_outlasts_a_change_of_policy(local, draws_ignore_fits):
+def test_the_saving_allows_for_follow_ups_and_outlasts_a_change_of_policy(local, seeded_draws):
     """One module is hard, and has a follow-up for a fifth of its people. The others are easy."""
     follow_up = scale("why", 2, module="hard", ask_if="{opener} = 1")
     questions = [scale("opener", module="hard"), follow_up, *(scale(name, module=name) for name in "abc")]

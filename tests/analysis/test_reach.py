@@ -10,7 +10,7 @@ import pytest
 from tests.support.interviews import interview
 from tests.support.studies import ask, estimate_of, exported, scale, send
 
-pytestmark = pytest.mark.usefixtures("draws_ignore_fits")
+pytestmark = pytest.mark.usefixtures("seeded_draws")
 
 
 def test_a_question_that_was_stopped_is_flagged_in_cuts_differences_and_trends(local):

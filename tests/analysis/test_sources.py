@@ -12,7 +12,7 @@ from tests.support import borrowing
 from tests.support.interviews import interview
 from tests.support.studies import ask, command, estimate_of, exported, refused, scale, send
 
-pytestmark = pytest.mark.usefixtures("draws_ignore_fits")
+pytestmark = pytest.mark.usefixtures("seeded_draws")
 
 NAMES = [f"q{n}" for n in range(5)]
 
@@ -202,6 +202,7 @@ def test_the_rest_of_a_file_that_stated_its_probabilities_is_not_counted_twice(f
     assert estimate_of(fielded, "q0", borrow=False)["estimate"] == pytest.approx(1.5, abs=0.04)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("for_everyone", [False, True])
 def test_a_copy_that_is_added_after_the_close_has_the_figures_of_its_original(local, for_everyone):
     """Republicans are not eligible for half of the modules, so their chance of the others is twice as high."""

@@ -153,10 +153,11 @@ def test_trimming_keeps_the_mean_the_cap_and_the_order(seed):
     assert (cut.mean(), cut.max() <= cap, (np.diff(cut) >= 0).all()) == (pytest.approx(1), True, True)
 
 
+@pytest.mark.full
 def test_every_kind_of_interval_holds():
     """The benchmark has the precise figures; this catches an interval that is plainly wrong."""
-    held = coverage(130, 40)
-    assert all(share >= 0.88 for share in held.values()), held
+    held = coverage(130, 120)
+    assert all(share >= 0.91 for share in held.values()), held
     assert 0.93 <= np.mean(list(held.values())) <= 0.98
 
 

@@ -39,6 +39,7 @@ CASES = {
 }
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("changes", [None, {3000: SetWeights(weights={"q0": 4})}], ids=["steady", "a weight raised"])
 def test_the_columns_have_the_true_share_and_stand_for_everyone(case, changes):

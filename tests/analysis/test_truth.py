@@ -6,7 +6,7 @@ from tests.support.truth import checks
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_every_figure_agrees_with_the_others_and_is_near_the_truth_or_withheld(local, draws_ignore_fits, seed):
+def test_every_figure_agrees_with_the_others_and_is_near_the_truth_or_withheld(local, seeded_draws, seed):
     score = checks.run(local, seed)
     assert dict(score.faults) == {}
     assert score.coverage["shares"] > 0.85

@@ -1,6 +1,7 @@
 import re
 
 import httpx
+import pytest
 import sqlalchemy as sa
 
 from fieldwise.client import Client
@@ -59,6 +60,7 @@ def test_keys_are_stored_hashed_and_stop_working_when_revoked(service):
     ]
 
 
+@pytest.mark.full
 def test_the_admin_key_is_generated_shown_once_and_can_be_replaced(tmp_path):
     server = Fieldwise(tmp_path, "serve", admin_key=None)
     with server:

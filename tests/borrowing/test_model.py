@@ -79,20 +79,29 @@ def test_both_sides_of_a_group_that_the_model_does_not_know_are_predicted_alike(
     assert np.sqrt(np.mean(shifts**2)) < 0.35
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("case", ["drift, and a weight raised", "one side skips", "a good LLM"])
 def test_intervals_hold(case):
-    """benchmarks/borrowing.py has every case, and enough replications for tight bounds."""
-    scores = borrowing.scores(CASES[case], QUESTIONS, CROWD, 300, 5)
-    assert np.mean([score.coverage for score in scores.values()]) > 0.88
+    """Each kind of figure has 480 intervals or more, so three standard errors of its coverage are 3 points.
+
+    benchmarks/borrowing.py has every case, with more replications.
+    """
+    scores = borrowing.scores(CASES[case], QUESTIONS, CROWD, 300, 40)
+    assert len(scores) == 4
+    for kind, score in scores.items():
+        assert score.coverage == pytest.approx(0.95, abs=0.03), kind
+        assert score.bias < 0.25, kind
 
 
+@pytest.mark.full
 def test_error_falls_by_as_much_as_the_intervals_say():
     study = Study(Definition(id="s", completes=90, per_respondent=4, attributes=["party"], questions=QUESTIONS))
-    measured, error = borrowing.error_ratio(study, lambda rng: CROWD, 25)
+    measured, error = borrowing.error_ratio(study, lambda rng: CROWD, 100)
     stated = measuring.fit(
         Interviews(study, CROWD[np.arange(90)], np.random.default_rng(0)).run()
     ).gains.variance.mean()
-    assert (measured < 1 - 2 * error, measured) == (True, pytest.approx(stated, abs=0.1))
+    assert measured + 2 * error < 0.9  # At least a tenth of the error is gone, beyond luck.
+    assert measured == pytest.approx(stated, abs=min(3 * error, 0.1))
 
 
 @pytest.mark.parametrize(

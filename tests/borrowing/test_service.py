@@ -36,6 +36,7 @@ def values(study, **request):
     return [row["estimate"] for row in study.estimates(**request)]
 
 
+@pytest.mark.full
 def test_a_worker_fits_and_new_answers_count_at_once(service, monkeypatch):
     study = fielded(service)
     assert fitted(study)["borrowing"] == {"people": 80, "current": True, "used": True, "other_answers": True}
@@ -75,6 +76,7 @@ def test_those_who_are_excluded_or_erased_leave_the_fit(local):
     assert (fitted(study)["borrowing"]["people"], study.estimates()) == (78, without)
 
 
+@pytest.mark.full
 def test_a_large_fit_has_its_own_process_and_a_failed_one_leaves_valid_estimates(local, monkeypatch):
     study = fielded(local)
     closed(study)

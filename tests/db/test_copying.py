@@ -28,6 +28,7 @@ def contents(url):
         }
 
 
+@pytest.mark.full
 def test_a_backup_restores_whole(service, tmp_path):
     url, (study, _, key) = service.store.settings.database_url, fill(service.client)
     before = describe(service.client)
@@ -45,6 +46,7 @@ def test_a_backup_restores_whole(service, tmp_path):
     refused(410, study.next_assignment, "3")
 
 
+@pytest.mark.full
 def test_a_study_moves_from_sqlite_to_postgresql(local, postgresql_service):
     study, _, _ = fill(local.client)
     path, url = (

@@ -11,6 +11,7 @@ from tests.support.servers import run_command
 from tests.support.studies import at_once
 
 
+@pytest.mark.full
 def test_migrations_from_several_processes_take_turns_and_match_the_schema(database_url):
     results = at_once(
         lambda _: run_command("migrate", database_url=database_url.replace("postgresql:", "postgres:")), range(3)
@@ -20,6 +21,7 @@ def test_migrations_from_several_processes_take_turns_and_match_the_schema(datab
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
+@pytest.mark.full
 def test_an_older_program_refuses_a_newer_database(database_url):
     database = Database(database_url)
     migrate(database)

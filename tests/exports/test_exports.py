@@ -80,6 +80,7 @@ def test_spss_has_labels_and_missing_values(study, tmp_path):
     assert about.column_names_to_labels["b"] == "How many b?"
 
 
+@pytest.mark.full
 def test_simulate_reads_the_dataset(study, tmp_path):
     zipfile.ZipFile(io.BytesIO(fetch(study, "dataset.zip"))).extractall(tmp_path)
     result = run_command("simulate", tmp_path, "--predictions", "model", "--budget", 40, "--reps", 20, "--json")

@@ -52,6 +52,7 @@ def actions(service, study, rng, acknowledged):
     }
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("seed", range(4))
 def test_limits_money_and_answers(service, model, seed):
     rng, acknowledged = random.Random(seed), set()

@@ -19,6 +19,7 @@ def test_a_burst_neither_overspends_nor_herds(service):
     assert (status["spent"], status["reserved"], status["remaining"], status["counted"]) == (0, 10, 0, 10)
 
 
+@pytest.mark.full
 def test_two_processes_share_one_budget_and_see_changes_at_once(postgres, tmp_path):
     url = postgres.new_database()
     with (
@@ -57,7 +58,8 @@ def test_a_unit_that_nobody_answers_is_flagged_and_does_not_take_the_traffic(ser
 def test_a_unit_that_hardly_anyone_is_eligible_for_does_not_screen_out_everyone(local):
     study = local.create()
     statuses = Counter(ask(study, n, 1 + n % 5, exclude=["b"])["status"] for n in range(150))
-    assert statuses["assigned"] >= 11
+    assert statuses == {"assigned": 150}
+    assert {name: unit["answered"] for name, unit in units(study).items()} == {"a": 150, "b": 0}
 
 
 def test_money_is_exact_and_the_cheapest_unit_uses_the_last_of_it(service):
@@ -121,7 +123,7 @@ def test_a_charge_is_at_the_price_when_leased(service):
     assert study.status()["spent"] == 3 + 5
 
 
-def test_hard_and_weighty_questions_get_more_answers(service, draws_ignore_fits):
+def test_hard_and_weighty_questions_get_more_answers(service, seeded_draws):
     study = service.create(scale("easy"), scale("hard"), scale("weighty", weight=9), budget=240)
     for n in range(240):
         ask(study, n, lambda name, n=n: 3 if name == "easy" else (1, 5)[n % 2])
@@ -138,6 +140,7 @@ def test_a_study_can_choose_its_policy(local, policy):
     assert units(study)["b"]["answered"] in ([30] if policy == "uniform" else range(35, 43))
 
 
+@pytest.mark.full
 def test_eligibility_does_not_decide_who_gets_the_other_question(service):
     study, rng = service.create(scale("car"), scale("everybody", 2), budget=10_000), np.random.default_rng(1)
     for n, owner in enumerate(rng.random(600) < 0.5):

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pytest
 
 from tests.support.datasets import write_table
 from tests.support.model import completion, prompt_of, with_chances
@@ -36,6 +37,7 @@ def accuracy(study):
     return (predicted == ANSWERS[:, 4:]).mean()
 
 
+@pytest.mark.full
 def test_four_rounds_across_a_restart_with_some_never_answering(database_url, tmp_path):
     with Fieldwise(tmp_path, "serve", database_url=database_url) as server:
         definition = {"id": "panel", "budget": 100, "attributes": ["party"], "questions": QUESTIONS, "panel": PANEL}
@@ -69,6 +71,7 @@ def test_four_rounds_across_a_restart_with_some_never_answering(database_url, tm
         assert "model_based_probability" in server.client.send("GET", f"{study.path}/panel/members.csv").text
 
 
+@pytest.mark.full
 def test_what_stops_a_round_is_named(service):
     def create(**panel):
         return service.create(*QUESTIONS, attributes=["party"], panel=PANEL | panel, budget=7)

@@ -39,6 +39,7 @@ def test_an_analyst_gets_no_members_own_predictions(service, panel):
     assert len(analyst.get("/panel/members")["members"]) == 80
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("status", [401, 402])
 def test_a_round_closed_during_an_outage_gets_its_shares_afterwards(service, model, panel, status):
     panel.post("/rounds")

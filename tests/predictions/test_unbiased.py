@@ -27,6 +27,7 @@ def even(count, **more):
     return [{"attributes": {"guess": n % 4}, **more} for n in range(count)]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("change", ["instructions", "operator's model"])
 def test_versions_are_never_mixed(service, model, change):
     study = study_with_pool(service, model, even(40))
@@ -81,6 +82,7 @@ def test_a_pool_is_the_eligible_people_who_were_not_asked(service, model):
     assert [(row["n_paired"], row["n_pool"]) for row in study.estimates()] == [(4, 12 - 4), (1, 24 - 1)]
 
 
+@pytest.mark.full
 def test_the_pool_is_spread_over_the_field_period(local, model):
     study = local.create(
         model=local.add_model(model), attributes=["n"], budget=200, pool_size=20, adaptive_pool=False, policy="uniform"
@@ -111,6 +113,7 @@ def test_an_upload_that_does_not_say_who_is_eligible_stays_out_of_that_unit(loca
     assert [row["n_pool"] >= 20 for row in study.estimates()] == [False, True]
 
 
+@pytest.mark.full
 def test_a_failed_prediction_is_dropped_on_both_sides(service, model):
     model.script = lambda body: (
         completion("I cannot say.") if attribute(body, "guess") == "3" else int(attribute(body, "guess"))

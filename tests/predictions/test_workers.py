@@ -28,6 +28,7 @@ def fielded(service, model, people, settings=None, **definition):
     return study
 
 
+@pytest.mark.full
 def test_an_outage_of_any_length_loses_nothing_and_costs_nothing(service, model, short_holds):
     model.script = lambda body: failure(503)
     study = fielded(service, model, 3, llm_budget={"calls": 5})
@@ -44,6 +45,7 @@ def test_an_outage_of_any_length_loses_nothing_and_costs_nothing(service, model,
     )
 
 
+@pytest.mark.full
 def test_a_refused_key_holds_the_model_and_leaks_nothing(tmp_path, model):
     model.script = lambda body: failure(401, f"Incorrect API key sk-secret for {prompt_of(body)}")
     with Fieldwise(
@@ -141,6 +143,7 @@ def test_parameters_are_found_out_once_and_then_frozen(local, model, short_holds
     assert study.status()["predictions_failed"] == 0
 
 
+@pytest.mark.full
 def test_workers_share_a_models_concurrency_and_rate_and_survive_a_kill(postgres, redis_server, model, tmp_path):
     rng, answered = random.Random(0), Counter()
 
@@ -175,6 +178,7 @@ def test_workers_share_a_models_concurrency_and_rate_and_survive_a_kill(postgres
     assert min(late - early for early, late in zip(model.times, model.times[100:], strict=False)) > 1  # 50 a second
 
 
+@pytest.mark.full
 def test_a_real_model_gives_paired_estimates(shared, local):
     needs(shutil.which("micromamba"), "micromamba")
     port = free_port()

@@ -87,6 +87,7 @@ def test_routed_estimates_keep_their_coverage(run):
     assert outcomes["stable"].actual.mean() < 0.95 * outcomes["human"].actual.mean()
 
 
+@pytest.mark.full
 def test_the_router_beats_the_best_fixed_action_on_twin2k(shared):
     report = json.loads(run_command("router", "evaluate", shared / "data/twin2k", "--json").stdout)
     router, fixed = report["router"], report["best_fixed"]

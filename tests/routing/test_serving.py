@@ -46,6 +46,7 @@ def test_a_long_history_is_embedded_in_batches_that_servers_take(model):
     assert embeddings.ranked(Endpoint(model="long", base_url=model.url), "Use the bus?", earlier, 1)[0] == [100]
 
 
+@pytest.mark.full
 def test_predictions_wait_for_embeddings_that_are_down(local, model, monkeypatch):
     source = Endpoint(model=secrets.token_hex(4), base_url=f"http://127.0.0.1:{free_port()}")
     monkeypatch.setattr(local.store.settings, "embeddings", source)
@@ -63,6 +64,7 @@ def test_the_local_embedding_model_ranks_by_meaning():
     assert embeddings.ranked(source, "Are bus fares too high?", earlier, 1)[0] == [1]
 
 
+@pytest.mark.full
 def test_collect_train_and_serve(routed, model, tmp_path):
     """Each model knows one question. The history helps neither, and costs tokens."""
     answers = np.random.default_rng(0).integers(1, 3, (60, 3)) * 1.0

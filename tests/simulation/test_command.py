@@ -79,6 +79,7 @@ def test_a_difference_within_its_error_is_called_noise(tmp_path):
     assert ("which is noise" in line, "±" in line) == (True, True)
 
 
+@pytest.mark.full
 def test_whole_interviews_are_scored_against_a_plain_split(tmp_path):
     rng = np.random.default_rng(0)
     answers = np.clip(np.round(3 + np.array([0.3, 0.3, 0.3, 3]) * rng.normal(size=(500, 4))), 1, 5)

@@ -50,6 +50,7 @@ def test_the_fast_engine_agrees_with_whole_people(policy):
     assert widths == pytest.approx(fast.width.mean(axis=0), rel=0.06)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("case", ["owners", *arrivals.LIMITS])
 def test_the_default_is_right_in_any_order_of_arrival(case):
     """benchmarks/arrivals.py has enough replications for tight bounds."""

@@ -19,6 +19,7 @@ def run(y, f, options, budget, estimators=("stable",), reps=1500, policy="ucb", 
     return list(simulate(Recorded(y, f), Design.of(options), plan, estimators, reps).values())
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("policy", "gap"), [("ucb", 3.9), ("ucb-argmax", 2.1)])
 def test_twin2k_meets_its_targets(shared, policy, gap):
     twin = scenarios.load(str(shared / "data/twin2k"), "gpt-4.1-mini.full")

@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from tests.support.servers import run_command
 
 
@@ -13,6 +15,7 @@ def answers_and_intervals(report):
     return counts, held
 
 
+@pytest.mark.full
 def test_twin2k_is_fielded_end_to_end(shared, database_url, request):
     redis_url = database_url.startswith("postgresql") and request.getfixturevalue("redis_server").url
     arguments = ("replay", shared / "data/twin2k", "--predictions", "gpt-4.1-mini.full", "--budget", 1000)
@@ -33,6 +36,7 @@ def test_a_replay_names_the_questions_that_got_no_answer(shared):
     assert "These questions got no answer, so they have no interval: " in result.stdout
 
 
+@pytest.mark.full
 def test_the_demo_says_that_it_is_simulated_and_leaves_no_files(tmp_path):
     result = run_command("demo", "--exit", "--port", 0, cwd=tmp_path)
     assert (result.returncode, result.stderr) == (0, "")

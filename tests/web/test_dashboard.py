@@ -62,6 +62,7 @@ def test_chromium_takes_a_study_from_a_file_to_its_table_book(local, page, tmp_p
     field_and_check(local, "brands", read_row, download)
 
 
+@pytest.mark.full
 def test_firefox_does_too(local, firefox, tmp_path):
     def find(path):
         leaving = (JavascriptException, NoSuchElementException, StaleElementException)
@@ -89,6 +90,7 @@ def test_firefox_does_too(local, firefox, tmp_path):
     field_and_check(local, "brands", read_row, download)
 
 
+@pytest.mark.full
 def test_updates_keep_a_selection_and_the_readers_place_and_an_outage_is_on_screen(local, page):
     study = local.create(*(scale(f"q{n}", text=f"{HOSTILE} {n}") for n in range(30)), title=HOSTILE)
     page.set_viewport_size({"width": 375, "height": 600})
@@ -106,6 +108,7 @@ def test_updates_keep_a_selection_and_the_readers_place_and_an_outage_is_on_scre
     expect(page.get_by_text("Updated at")).to_be_in_viewport()
 
 
+@pytest.mark.full
 def test_a_view_that_can_no_longer_be_made_says_why_and_not_that_the_service_is_down(local, page):
     study = local.create(attributes=["party"], population={"party": {"R": 1, "D": 1}})
     ask(study, "r", 1, {"party": "R"}), ask(study, "d", 1, {"party": "D"})
@@ -131,6 +134,7 @@ def test_after_back_the_controls_say_what_is_shown(local, page):
     ]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("is_empty", [False, True])
 def test_every_page_passes_axe_and_fits(local, page, npm_file, is_empty):
     """With answers on a phone in the dark, and empty on a laptop in the light."""

@@ -59,6 +59,7 @@ def test_back_shows_each_page_as_it_was_left_and_follows_a_change(local, phone, 
     assert wide(study, "car", "why", "last") == ["2", "", "4"]
 
 
+@pytest.mark.full
 def test_every_kind_of_answer_survives_going_back_and_forward_again(local, phone):
     study = brands(local, link={"language": "de"})
     page, pages = phone(study), 0
@@ -221,6 +222,7 @@ def test_closing_the_study_does_not_cost_someone_on_their_last_page_their_comple
     assert (browser.answer(b=1).exit, dispositions(study)) == (EXITS["complete_url"], {"complete": 1})
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("scripts", [True, False])
 def test_an_error_link_does_not_scroll_the_next_page(local, browser, scripts):
     questions = [scale(f"q{n}", module="m", new_page=n == 3, required=n == 2) for n in range(7)]

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import httpx
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browsing import Browser, press
@@ -10,6 +11,7 @@ from tests.support.studies import command, estimate_of, send
 EXAMPLE = Path(__file__).parents[2] / "examples/interview.csv"
 
 
+@pytest.mark.full
 def test_a_spreadsheet_is_fielded_on_the_hosted_pages_and_run_from_the_dashboard(local, browser, page):
     page.locator("[type=file]").set_input_files(EXAMPLE)
     page.get_by_label("Title").first.fill("Buses")

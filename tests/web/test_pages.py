@@ -15,6 +15,7 @@ PHONE = {"width": 360, "height": 700}
 LOADED_AT = "return document.readyState === 'complete' ? window.performance.timeOrigin : null"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("viewport", [PHONE, {"width": 1200, "height": 800}])
 def test_every_kind_passes_axe_and_fits_the_window(local, browser, npm_file, viewport):
     study = brands(local, link={})
@@ -63,6 +64,7 @@ def test_back_after_a_network_cut_keeps_what_was_filled_in(local, browser):
     page.close()
 
 
+@pytest.mark.full
 def test_firefox_takes_the_survey_by_keyboard_with_and_without_javascript(local, firefox, npm_file):
     study, tab, space = brands(local, link={}), Keys.TAB, " "
     # To each page its keys, after which Enter is pressed on the button.

@@ -2,6 +2,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import pytest
 import uvicorn
 from bs4 import BeautifulSoup
 from hypothesis import given, settings
@@ -185,6 +186,7 @@ def test_the_surveyjs_example_shows_features_and_a_test_stores_nothing(local, br
 texts = st.sampled_from(["0", "1", "2", "3", "1.0", "3+", "Yes", "yes", "<b>1</b>"])
 
 
+@pytest.mark.full
 @settings(max_examples=25)
 @given(
     st.lists(

@@ -25,6 +25,7 @@ def sample(service, shared, name, **settings):
     return from_file(service, (shared / f"samples/{name}.qsf").read_bytes(), "survey.qsf", **settings)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", SAMPLES)
 def test_it_imports_whole_and_can_be_finished(local, shared, browser, name):
     lost = read(local, (shared / f"samples/{name}.qsf").read_bytes(), "survey.qsf").get("skipped", [])
@@ -37,6 +38,7 @@ def test_it_imports_whole_and_can_be_finished(local, shared, browser, name):
     page.close()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["minimalism", "redistribution"])
 def test_people_from_the_real_export_are_asked_what_qualtrics_asked_them(local, shared, name):
     study = sample(local, shared, name, answer_format="code")

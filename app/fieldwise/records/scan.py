@@ -177,10 +177,13 @@ class Scan:
             revision = revision[latest]
             numbers = _with_nan(values[latest])[:, None]
             if number not in study.predicted:
+                plain_values = numbers[:, 0]
                 numbers = np.full((len(person), width_of(question)), np.nan)
                 for place, key in enumerate(zip(person, revision, strict=True)):
                     if (number, *key) in compounds:
                         numbers[place] = question.numbers(compounds[number, *key])
+                    elif not np.isnan(plain_values[place]):
+                        numbers[place] = question.numbers(float(plain_values[place]))
             by_question[number] = ByPerson(person, numbers)
         return by_question
 
