@@ -35,7 +35,7 @@ def worked_example():
     """Field 600 generated people, and follow the share who say yes to one question through each step."""
     questions, crowd = borrowing.partisans()
     frame = borrowing.fielded(
-        borrowing.CASES["drift, and a weight raised"], questions, crowd, 600, np.random.default_rng(1)
+        borrowing.CASES["drift, and an importance raised"], questions, crowd, 600, np.random.default_rng(1)
     )
     regions = {"N": 40, "S": 30, "E": 15, "W": 15}
     margins = [f"region:{region}={share}" for region, share in regions.items()]
@@ -51,7 +51,7 @@ def worked_example():
     of_those_asked = np.average(column["borrowed"], weights=column["drawn_weight"])
     assert row.estimate == pytest.approx(weighted + row.beta * (of_everyone - of_those_asked))
     return [
-        f"{asked.sum()} of them",
+        f"{asked.sum()} were asked",
         f"{answers.sum():.0f} said yes",
         f"{answers.mean():.1%}",
         f"{np.average(answers, weights=design_weight):.1%}",

@@ -202,7 +202,7 @@ def test_the_readers_say_which_questions_they_took_as_ordered():
     assert (stated.questions[0]["ordered"], stated.notes) == (True, [])
 
 
-@pytest.mark.parametrize("case", ["as it comes", "nominal questions", "a good LLM"])
+@pytest.mark.parametrize("case", ["the plain case", "nominal questions", "a good LLM"])
 def test_shares_add_up_in_small_columns_and_boxes_are_their_sums(case):
     rng, (questions, crowd) = np.random.default_rng(0), borrowing.partisans(8, 7)
     frame = borrowing.fielded(borrowing.CASES[case], questions, borrowing.CASES[case].arrange(crowd, rng), 300, rng)

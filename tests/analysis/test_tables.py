@@ -27,7 +27,8 @@ def frame_of(name, people=500):
 
 
 @pytest.mark.parametrize(
-    "name", ["a good LLM", "drift, and a weight raised", "one side skips", "the same, one party ineligible for half"]
+    "name",
+    ["a good LLM", "drift, and an importance raised", "one side skips", "the same, one party ineligible for half"],
 )
 @pytest.mark.parametrize("settings", [{"margin": letters.MARGINS}, {"margin": letters.MARGINS, "borrow": False}, {}])
 def test_cells_and_letters_are_those_of_estimates_and_differences(name, settings):

@@ -41,7 +41,9 @@ CASES = {
 
 @pytest.mark.full
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("changes", [None, {3000: SetWeights(weights={"q0": 4})}], ids=["steady", "a weight raised"])
+@pytest.mark.parametrize(
+    "changes", [None, {3000: SetWeights(weights={"q0": 4})}], ids=["steady", "an importance raised"]
+)
 def test_the_columns_have_the_true_share_and_stand_for_everyone(case, changes):
     barred, seconds, settings = CASES[case]
     frame = fielded(barred, seconds, changes=changes, **settings)

@@ -80,13 +80,14 @@ def test_both_sides_of_a_group_that_the_model_does_not_know_are_predicted_alike(
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("case", ["drift, and a weight raised", "one side skips", "a good LLM"])
+@pytest.mark.parametrize("case", ["drift, and an importance raised", "one side skips", "a good LLM"])
 def test_intervals_hold(case):
-    """Each kind of figure has 480 intervals or more, so three standard errors of its coverage are 3 points.
+    """Each kind of figure has 1,440 intervals or more, and 3 points are three standard errors for a third as many.
 
+    The allowance is for the intervals of one field, which share their people.
     benchmarks/borrowing.py has every case, with more replications.
     """
-    scores = borrowing.scores(CASES[case], QUESTIONS, CROWD, 300, 40)
+    scores = borrowing.scores(CASES[case], QUESTIONS, CROWD, 300, 120)
     assert len(scores) == 4
     for kind, score in scores.items():
         assert score.coverage == pytest.approx(0.95, abs=0.03), kind

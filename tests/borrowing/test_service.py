@@ -36,6 +36,15 @@ def values(study, **request):
     return [row["estimate"] for row in study.estimates(**request)]
 
 
+def test_status_says_that_the_first_fit_is_due(local, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(refits.Refits, "due", lambda self: [])
+        study = fielded(local, people=25)
+        assert "fit is due" in command(local, f"status {study.id}")
+    closed(study)
+    assert "fit is due" not in command(local, f"status {study.id}")
+
+
 @pytest.mark.full
 def test_a_worker_fits_and_new_answers_count_at_once(service, monkeypatch):
     study = fielded(service)

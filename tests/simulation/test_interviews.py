@@ -20,7 +20,7 @@ def test_the_arg_max_is_biased_when_owners_arrive_in_runs():
     assert arrivals.owners_in_runs(ARG_MAX, 10).coverage == 0
 
 
-@pytest.mark.parametrize("case", ["min_answers", "max_answers", "a weight raised"])
+@pytest.mark.parametrize("case", ["min_answers", "max_answers", "an importance raised"])
 def test_the_arg_max_is_biased_when_one_party_comes_first(case):
     result = arrivals.one_party_first(case, ARG_MAX, 20, *arrivals.partisans())
     assert result.bias > 1.5

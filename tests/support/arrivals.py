@@ -63,7 +63,7 @@ def partisans():
 LIMITS = {
     "min_answers": ({"min_answers": 250}, {}, None),
     "max_answers": ({"max_answers": 80}, {}, None),
-    "a weight raised": ({}, {}, {600: 6}),
+    "an importance raised": ({}, {}, {600: 6}),
     # A field that stops before one party has come cannot speak for it, so this margin takes all who come.
     "target_margin": ({}, {"target_margin": 0.06}, None),
 }

@@ -100,14 +100,14 @@ def _drifting(crowd, rng):
 
 
 CASES = {
-    "as it comes": Case(),
+    "the plain case": Case(),
     "party out of the model": Case(hidden=True),
     "the same, two each": Case({"per_respondent": 2}, hidden=True),
     "the same, uneven lengths": Case(
         {"per_respondent": 1, "interview_seconds": 110}, hidden=True, seconds=[80, 80, 70, 20, 20, 15, 15, 10, 10]
     ),
     "the same, one party ineligible for half": Case(arrange=_ineligible, hidden=True),
-    "drift, and a weight raised": Case(arrive=_drifting, changes={"weight": 6}),
+    "drift, and an importance raised": Case(arrive=_drifting, changes={"weight": 6}),
     "one side skips": Case(arrange=_skipping, hidden=True),
     "one party breaks off": Case(arrange=_tiring),
     "the same, counting completes": Case({"completes": True}, arrange=_tiring, hidden=True),

@@ -34,7 +34,7 @@ def scores(people, reps):
     )
     truth = {kind: each[answered[:, place]].mean(axis=0) for place, (kind, each) in enumerate(numbers.items())}
     case, rows = (
-        replace(borrowing.CASES["drift, and a weight raised"], settings={"per_respondent": 3}),
+        replace(borrowing.CASES["drift, and an importance raised"], settings={"per_respondent": 3}),
         defaultdict(list),
     )
     for _ in range(reps):

@@ -14,7 +14,7 @@ from fieldwise.auth.callers import SERVICE
 from tests.support import borrowing
 
 MARGINS = ["party:Democrat=0.3", "party:Independent=0.2", "party:Republican=0.5"]
-CASE = replace(borrowing.CASES["drift, and a weight raised"], settings={"per_respondent": 4})
+CASE = replace(borrowing.CASES["drift, and an importance raised"], settings={"per_respondent": 4})
 
 
 def _crowd():

@@ -45,7 +45,7 @@ def _questionnaire(file: Path, encoding: str | None, rotate: list[str] | None) -
 
 
 def _definition(file: Path, encoding: str | None, rotate: list[str] | None = None) -> Json:
-    """A definition as it is, or else the questions of a questionnaire."""
+    """Read a definition as it is, or else the questions of a questionnaire."""
     from fieldwise.readers import formats
     from fieldwise.spreadsheets import reading
 
@@ -103,7 +103,7 @@ def create(
     definition |= _settings(setting)
     if hosted:
         definition.setdefault("link", {})
-    if replace:  # what the file does not settle stays as it is
+    if replace:  # What the file does not settle stays as it is.
         study = connect().study(str(definition.get("id")))
         kept = {name: value for name, value in study.get().items() if name not in _OF_A_FILE}
         definition["attributes"] = list(dict.fromkeys([*kept["attributes"], *definition.get("attributes", [])]))
@@ -167,6 +167,8 @@ def _show_savings(status: Json) -> None:
     savings = status["savings"]
     if borrowing["used"]:
         say(f"Borrowing is fitted to {borrowing['people']:,} people{'' if borrowing['current'] else FIT_DUE}.")
+    elif not borrowing["current"]:
+        say("A fit is due for borrowing, and may move the figures a little.")
     for source, name in _SOURCES.items() if savings else ():
         completes = savings["completes"][source]
         money = savings[source]
