@@ -43,8 +43,7 @@ def test_a_new_kind_is_one_file_and_a_template(server):
 
     with httpx.Client(follow_redirects=True) as browser:
         page = browser.get(f"{server.url}/s/new", params={"respondent_id": "page"})
-        while "answers.fruit" not in page.text:
-            page = browser.post(page.url, data=hidden_fields(page))
+        page = browser.post(page.url, data=hidden_fields(page) | {"consent": "yes"})
         same = browser.post(page.url, data=hidden_fields(page) | {"answers.fruit.best": 1, "answers.fruit.worst": 1})
         assert "Please choose two different answers." in same.text
         browser.post(page.url, data=hidden_fields(page) | {"answers.fruit.best": 1, "answers.fruit.worst": 3})

@@ -1,7 +1,6 @@
 """The base of the kinds whose answer says something about each option: tick-alls, rankings and constant sums."""
 
 import re
-from abc import abstractmethod
 from contextlib import suppress
 from typing import Any, Self
 
@@ -29,17 +28,26 @@ class Compound(Question):
     def column_name(self, option: Option) -> str:
         return f"{self.id}_{as_text(option.value)}"
 
-    def _columns(self, level: Any, labels: dict[float, str]) -> list[ExportColumn]:
+    def option_columns(self, level: Any, labels: dict[float, str]) -> list[ExportColumn]:
+        """Describe a column for each option, named as `from_cells` expects to find it again."""
         return [
             ExportColumn(self.column_name(option), f"{self.text} {option.shown}".strip(), level, labels)
             for option in self.options
         ]
 
-    @abstractmethod
     def from_cells(self, cells: dict[float, str]) -> Any:
-        """Gather an answer for `parse` from a table that has a column for each option. This raises NotAnAnswer."""
+        """Gather an answer for `parse` from a table that has a column for each option. This may raise NotAnAnswer.
 
-    def _decoded(self, raw: Any) -> Any:
+        `cells` has a text for each option's value. Blanks are left out, and a row of them is a blank answer.
+        """
+        return {value: cell for value, cell in cells.items() if cell not in ("", "-99", "NA")} or ""
+
+    def check_constant(self, constant: Any) -> None:
+        if not self.is_list:
+            raise ValueError(f"it is a {self.kind_name.lower()}, so a condition can ask only whether it is empty")
+        super().check_constant(constant)
+
+    def decoded(self, raw: Any) -> Any:
         """Decode the text in which a form or a cell carries an answer: JSON, or pairs such as 1=60|2=40."""
         if not isinstance(raw, str):
             return raw
@@ -50,7 +58,8 @@ class Compound(Question):
         pairs = [_PAIR.fullmatch(part) for part in text.split("|")]
         return {pair[1].strip(): pair[2].strip() for pair in pairs if pair} if all(pairs) else text
 
-    def _listed(self, raw: Any, answer_format: AnswerFormat) -> list[Option]:
+    def options_named(self, raw: Any, answer_format: AnswerFormat) -> list[Option]:
+        """Find the options that a list, or a text with separators, names. This raises NotAnAnswer."""
         if isinstance(raw, str):
             options = self._split(raw, answer_format)
         else:
@@ -82,7 +91,7 @@ class Compound(Question):
                 return size, self.finder.find(mark.join(parts[:size]), answer_format)
         return 1, self.finder.find(parts[0], answer_format)
 
-    def _amounts(self, raw: dict[Any, Any], answer_format: AnswerFormat) -> dict[float, float]:
+    def amounts_in(self, raw: dict[Any, Any], answer_format: AnswerFormat) -> dict[float, float]:
         """Read a number for each option, by the option's value. Blanks are left out."""
         amounts: dict[float, float] = {}
         for key, cell in raw.items():

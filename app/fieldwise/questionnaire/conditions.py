@@ -16,8 +16,8 @@ from pydantic import AfterValidator
 from fieldwise.errors import quoted
 from fieldwise.values import Text, as_number, as_text
 
-LONGEST = 2000  # characters
-DEEPEST = 30  # brackets and negations
+LONGEST = 2000  # A condition has at most this many characters.
+DEEPEST = 30  # Brackets and negations nest no deeper than this.
 # A lookup gives a variable's value: a number, a text, a list, or None.
 Lookup = Callable[[str], Any]
 

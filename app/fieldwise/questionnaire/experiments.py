@@ -16,7 +16,7 @@ Arms = Mapping[str, list[str]]
 
 
 def arm_key(experiment: str, arm: str) -> str:
-    return f"{experiment}\n{arm}"  # no name has a line break
+    return f"{experiment}\n{arm}"  # No name has a line break.
 
 
 class Arm(Schema):

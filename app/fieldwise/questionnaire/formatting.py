@@ -8,7 +8,7 @@ import nh3
 from pydantic import AfterValidator, Field
 
 LONGEST = 50_000
-MARKUP = "_html"  # the ending of an arm's or a fill's name whose value is markup
+MARKUP = "_html"  # The name of an arm or a fill whose value is markup ends in this.
 
 _TAGS = "a b strong i em u s sub sup small br p div span ul ol li h1 h2 h3 h4 blockquote hr img audio video source"
 _TABLES = "table caption thead tbody tr th td"
@@ -38,7 +38,7 @@ def _cleaner(address: str) -> nh3.Cleaner:
 
 
 _ADDRESS = r"https?://|mailto:|data:image/(png|jpeg|gif|webp);"
-# an address may be piped in
+# An address may be piped in.
 _STORED = _cleaner(_ADDRESS + r"|\{")
 _SHOWN = _cleaner(_ADDRESS)
 

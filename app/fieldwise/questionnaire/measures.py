@@ -57,7 +57,7 @@ class Share(Measure):
     """The share of people who chose one of the options in `chosen`."""
 
     chosen: tuple[float, ...]
-    scale: tuple[float, ...]  # the values of all the scored options, in the order of a distribution
+    scale: tuple[float, ...]  # These are the values of all the scored options, in the order of a distribution.
     is_share: bool = True
 
     @property
@@ -78,7 +78,7 @@ class Share(Measure):
 class AnyOf(Measure):
     """The share who ticked at least one of some options."""
 
-    chosen: tuple[float, ...]  # their values
+    chosen: tuple[float, ...]  # These are the values of the chosen options.
     places: tuple[int, ...]
     is_share: bool = True
     is_net: bool = True

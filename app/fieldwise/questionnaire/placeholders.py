@@ -4,8 +4,9 @@ from collections.abc import Collection
 
 from fieldwise.values import as_number
 
-NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "#null!", ".")  # how R, SPSS and spreadsheets write a blank
-UNANSWERED = -99  # what Qualtrics, among others, can write for a question that was seen and not answered
+# This is how R, SPSS and spreadsheets write a blank.
+NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "#null!", ".")
+UNANSWERED = -99  # Qualtrics, among others, can write this for a question that was seen and not answered.
 MISSING_CODES = (-1, -7, -8, -9, -66, -77, -88, -97, -98, -99, -999)
 
 

@@ -69,8 +69,8 @@ class Question(Limits):
     """A question as its author defined it. Each subclass is one kind of question.
 
     An answer has three forms. The `raw` form is whatever a call, a form or a cell sent. `parse` turns that into a
-    `value`, which is stored, and must be a number, a text, a list or an object that JSON can hold. `numbers` turns the
-    value into the numbers that are estimated.
+    `value`, which is stored, and must be a number, a text, a list or an object that JSON can hold. An object's keys
+    become text. `numbers` turns the value into the numbers that are estimated.
     """
 
     kind: str
@@ -105,6 +105,7 @@ class Question(Limits):
     is_open_text: ClassVar[bool] = False  # Its answers are free text, which only admins may read.
     is_choice: ClassVar[bool] = False  # Each of its options is either chosen or not.
     is_list: ClassVar[bool] = False  # A condition reads its answer as a list of options' values.
+    can_hide_options: ClassVar[bool] = False  # It copes with answers from people who were shown only some options.
     has_fixed_total: ClassVar[bool] = False  # The numbers of every answer add up to the same total.
     has_quartiles: ClassVar[bool] = False  # Its table ends with a median and quartiles.
     lowest_is_best: ClassVar[bool] = False  # The option with the lowest mean leads, as in a ranking.
@@ -125,6 +126,8 @@ class Question(Limits):
                 raise FieldError(f"nets.{name}", "a net lists values of a single or multi question's scored options")
         if not self.is_tick_all and any(option.exclusive for option in self.options):
             raise FieldError("options", f"{quoted(self.id)} is not a multi-select, so no option is exclusive")
+        if not self.can_hide_options and any(option.ask_if for option in self.options):
+            raise FieldError("options", f"{quoted(self.id)} shows everyone all its options, so none has an ask_if")
         if self.expected and (not isinstance(self, Scalar) or self.conditions):
             raise FieldError("expected", "an attention check is a single choice or a number that everyone is asked")
         if self.shuffle and not self.options:
@@ -188,11 +191,17 @@ class Question(Limits):
 
     def read_answer(self, raw: Any, answer_format: AnswerFormat) -> Given:
         """Read an answer from a call or from a table's cell. This raises NotAnAnswer."""
-        return BLANK if raw is None or as_text(raw) == "" else self.parse(raw, answer_format)
+        if raw is None or as_text(raw) == "":
+            return BLANK
+        given = self.parse(raw, answer_format)
+        if isinstance(given.value, dict):
+            # An object's keys are text once it is stored. They are made so now, so that a kind meets only one form.
+            return given._replace(value={as_text(key): part for key, part in given.value.items()})
+        return given
 
     def read_stored(self, value: Any) -> Given:
         """Read an answer again after it has been through JSON, which turns an object's keys into text."""
-        if isinstance(value, dict):
+        if isinstance(value, dict) and self.options:
             value = {float(option): amount for option, amount in value.items()}
         return self.read_answer(value, "value")
 
@@ -223,7 +232,7 @@ class Question(Limits):
 
     @abstractmethod
     def numbers(self, value: Any) -> list[float]:
-        """Turn a stored value into the numbers that are estimated. Every answer must give equally many."""
+        """Turn a stored value into the numbers that are estimated. Every answer gives equally many, all finite."""
 
     @abstractmethod
     def measures_for(self, figure: Figure) -> list[Measure]:
@@ -374,6 +383,11 @@ class Scalar(Question):
     @abstractmethod
     def predicted(self, reply: float, distribution: list[float] | None) -> float | None:
         """Turn a model's reply to the prompt into a prediction, or return None if it is not an answer."""
+
+    def check_constant(self, constant: Any) -> None:
+        if not self.options and isinstance(constant, str):
+            raise ValueError("its answers are stored as numbers")
+        super().check_constant(constant)
 
     def allows_prediction(self, value: float) -> bool:
         return self.low <= value <= self.high

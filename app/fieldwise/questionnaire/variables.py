@@ -18,7 +18,7 @@ class Variable:
     values: dict[str, Condition] = field(default_factory=dict)  # A group has a condition for each value.
     experiments: tuple[Experiment, ...] = ()
     is_list: bool = False
-    missing: frozenset[float] = frozenset()  # the values of a single choice's options that are off its scale
+    missing: frozenset[float] = frozenset()  # These are the values of a single choice's options that are off its scale.
 
     def for_conditions(self, value: Any) -> Any:
         """Mark a missing option's value, so that no condition takes it for a place on the scale."""

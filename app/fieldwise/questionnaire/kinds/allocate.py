@@ -24,6 +24,7 @@ class AllocateQuestion(Compound):
     whole: bool = Field(False, description="Its amounts take no decimals.")
 
     kind_name = "Constant sum"
+    can_hide_options = True
     has_fixed_total = True
 
     @model_validator(mode="after")
@@ -35,9 +36,9 @@ class AllocateQuestion(Compound):
         return self
 
     def parse(self, raw: Any, answer_format: AnswerFormat) -> Given:
-        if not isinstance(decoded := self._decoded(raw), dict):
+        if not isinstance(decoded := self.decoded(raw), dict):
             raise NotAnAnswer(f'send an amount for each option, as in {{"1": 60, "2": 40}}, not {quoted(raw)}')
-        amounts = self._amounts(decoded, answer_format)
+        amounts = self.amounts_in(decoded, answer_format)
         if not any(amounts.values()):  # Qualtrics fills an untouched question with zeros
             return BLANK
         if min(amounts.values()) < 0 or not self._adds_up(amounts):
@@ -60,12 +61,6 @@ class AllocateQuestion(Compound):
 
     def made_up_answer(self, offered: list[Option], rng: random.Random) -> Any:
         return {as_text(rng.choice(offered).value): plain(self.total)}
-
-    def from_cells(self, cells: dict[float, str]) -> Any:
-        return {value: cell for value, cell in cells.items() if cell not in ("-99", "NA")}
-
-    def check_constant(self, constant: Any) -> None:
-        raise ValueError("it is a constant sum, so a condition can ask only whether it is empty")
 
     def numbers(self, value: Any) -> list[float]:
         return [float(value.get(as_text(option.value), 0)) for option in self.options]
@@ -108,4 +103,4 @@ class AllocateQuestion(Compound):
 
     @property
     def export_columns(self) -> list[ExportColumn]:
-        return self._columns("scale", {})
+        return self.option_columns("scale", {})

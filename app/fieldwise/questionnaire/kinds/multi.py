@@ -25,11 +25,12 @@ class MultiQuestion(Compound):
     max_choices: Count | None = None
 
     kind_name = "Multi-select"
+    can_hide_options = True
     is_choice = True
     is_list = True
 
     def parse(self, raw: Any, answer_format: AnswerFormat) -> Given:
-        chosen = self._listed(self._decoded(raw), answer_format)
+        chosen = self.options_named(self.decoded(raw), answer_format)
         if len(chosen) > 1 and (
             alone := next((option for option in chosen if option.exclusive or option.missing), None)
         ):
@@ -80,7 +81,7 @@ class MultiQuestion(Compound):
 
     @property
     def usual_seconds(self) -> float:
-        return super().usual_seconds + min(len(self.options), 20) / 2  # each option is a decision
+        return super().usual_seconds + min(len(self.options), 20) / 2  # Each option is a decision.
 
     @property
     def shown_fields(self) -> tuple[str, ...]:
@@ -103,7 +104,7 @@ class MultiQuestion(Compound):
 
     @property
     def export_columns(self) -> list[ExportColumn]:
-        return self._columns("nominal", {0: "Not chosen", 1: "Chosen"})
+        return self.option_columns("nominal", {0: "Not chosen", 1: "Chosen"})
 
     def export_cells(self, value: Any) -> list[Any]:
         """Someone who does not know has said nothing of the other options."""

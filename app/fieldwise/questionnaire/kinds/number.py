@@ -70,7 +70,7 @@ class NumberQuestion(Scalar):
 
     @property
     def usual_seconds(self) -> float:
-        return super().usual_seconds + SECONDS_TO_ANSWER  # typing takes as long again
+        return super().usual_seconds + SECONDS_TO_ANSWER  # Typing takes as long again.
 
     @property
     def _wanted(self) -> str:
@@ -81,7 +81,7 @@ class NumberQuestion(Scalar):
 
     @property
     def prompt(self) -> PromptPart:
-        return PromptPart([], self._wanted, {"type": "number"})  # some providers reject a schema with bounds
+        return PromptPart([], self._wanted, {"type": "number"})  # Some providers reject a schema with bounds.
 
     def predicted(self, reply: float, distribution: list[float] | None) -> float | None:
         return float(reply) if self.allows_prediction(reply) else None

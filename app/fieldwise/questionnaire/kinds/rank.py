@@ -23,6 +23,7 @@ class RankQuestion(Compound):
 
     kind_name = "Ranking"
     is_list = True
+    can_hide_options = True
     has_fixed_total = True
     lowest_is_best = True
 
@@ -33,11 +34,11 @@ class RankQuestion(Compound):
         return self
 
     def parse(self, raw: Any, answer_format: AnswerFormat) -> Given:
-        raw = self._decoded(raw)
+        raw = self.decoded(raw)
         if isinstance(raw, dict):
-            values = _in_order(self._amounts(raw, answer_format))
+            values = _in_order(self.amounts_in(raw, answer_format))
         else:
-            values = [option.value for option in self._listed(raw, answer_format)]
+            values = [option.value for option in self.options_named(raw, answer_format)]
         always = sum(not option.ask_if and not option.specify for option in self.options)
         if values and len(values) < (least := min(always if self.min_choices is None else self.min_choices, always)):
             raise NotAnAnswer(f"it ranks {len(values)} options and not {least}; to allow that, set min_choices")
@@ -52,9 +53,8 @@ class RankQuestion(Compound):
         return [code for code in codes if code] or None
 
     def from_cells(self, cells: dict[float, str]) -> Any:
-        return _in_order(
-            self._amounts({value: cell for value, cell in cells.items() if cell not in ("-99", "NA")}, "value")
-        )
+        ranks = super().from_cells(cells)
+        return ranks and _in_order(self.amounts_in(ranks, "value"))
 
     def numbers(self, value: Any) -> list[float]:
         """The options that were not ranked share the ranks that are left."""
@@ -100,7 +100,7 @@ class RankQuestion(Compound):
 
     @property
     def export_columns(self) -> list[ExportColumn]:
-        return self._columns("ordinal", {})
+        return self.option_columns("ordinal", {})
 
     def export_cells(self, value: Any) -> list[Any]:
         return [value.index(option.value) + 1 if option.value in value else None for option in self.options]

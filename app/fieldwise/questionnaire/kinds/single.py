@@ -24,6 +24,7 @@ class SingleQuestion(Scalar):
     ordered: bool | None = Field(None, description="Whether tables give a mean and boxes. By default, its labels tell.")
 
     kind_name = "One choice"
+    can_hide_options = True
     is_choice = True
 
     @model_validator(mode="before")

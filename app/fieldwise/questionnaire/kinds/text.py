@@ -14,7 +14,7 @@ from fieldwise.questionnaire.options import Option
 from fieldwise.questionnaire.question import ExportColumn, Question
 from fieldwise.values import Count, as_text
 
-LONGEST = 20_000  # characters, as in Qualtrics
+LONGEST = 20_000  # A text has at most this many characters, as in Qualtrics.
 SECONDS_TO_TYPE = 15
 Length = Annotated[Count, Field(le=LONGEST)]
 
