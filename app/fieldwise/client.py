@@ -63,7 +63,7 @@ class Client:
 
     def send(self, method: str, path: str, stream: bool = False, **options: Any) -> httpx.Response:
         given = {name: value for name, value in options.get("params", {}).items() if value is not None}
-        options["params"] = given or None  # an empty set would wipe a query string in the path
+        options["params"] = given or None  # An empty set would wipe a query string in the path.
         try:
             response = self.http.send(self.http.build_request(method, path, **options), stream=stream)
         except httpx.TransportError as error:
@@ -136,28 +136,28 @@ class Study:
         self.delete(f"/exclusions/{_in_path(respondent_id)}")
 
     def erase(self, respondent_id: str) -> str:
-        """The status: `erased`, or `erasing` while a long read keeps copies in SQLite's log."""
+        """Erase a person, and return `erased`, or `erasing` while a long read keeps copies in SQLite's log."""
         return str(self.client.send("DELETE", f"{self.path}/respondents/{_in_path(respondent_id)}").json()["status"])
 
     def upload(self, route: str, file: Path, **params: Any) -> Json:
-        """The route is /pool, /predictions or /responses/import."""
+        """Upload a file to the route /pool, /predictions or /responses/import."""
         with file.open("rb") as content:
             return dict(
                 self.client.send("POST", self.path + route, files={"file": (file.name, content)}, params=params).json()
             )
 
     def export(self, name: str, file: Path, **params: Any) -> None:
-        """The name is, for example, answers-wide.csv."""
+        """Download an export, such as answers-wide.csv."""
         self.download(f"/exports/{name}", file, **params)
 
     def download(self, route: str, file: Path, **params: Any) -> None:
         response = self.client.send("GET", self.path + route, stream=True, params=params)
-        partial = file.with_name(f"{file.name}.part")  # so that a download cut short is never taken for the data
+        partial = file.with_name(f"{file.name}.part")  # A download that is cut short must never be taken for the data.
         with closing(response), partial.open("wb") as output:
             output.writelines(response.iter_bytes())
         partial.replace(file)
 
 
 def _in_path(text: str) -> str:
-    """Dots too, or an id of ".." would address the study itself."""
+    """Quote a text for a path. Dots are quoted too, or an id of ".." would address the study itself."""
     return quote(text, safe="").replace(".", "%2E")

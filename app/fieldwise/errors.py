@@ -9,8 +9,8 @@ M = TypeVar("M", bound=BaseModel)
 
 UNKNOWN_FIELD = "unknown field; remove it or check its spelling"
 FIELD_HEADER = "x-error-field"
-TAG = "kind="  # marks the step of a path that only says which variant pydantic tried
-NAMED = 10  # in a list that a message gives
+TAG = "kind="  # This marks the step of a path that only says which variant pydantic tried.
+NAMED = 10  # A list in a message names at most this many things.
 
 
 class FieldwiseError(Exception):
@@ -87,13 +87,13 @@ class Busy(Unavailable):
 
 
 def quoted(value: object) -> str:
-    """A user's value, short enough for a message and with control characters escaped."""
+    """Quote a user's value for a message, cut short and with control characters escaped."""
     text = repr(value)
     return text if len(text) <= 80 else text[:77] + "..."
 
 
 def listed(names: list[str]) -> str:
-    """The first few, and a count of the rest."""
+    """List the first few names, and count the rest."""
     more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
     return ", ".join(names[:NAMED]) + more
 
@@ -108,7 +108,7 @@ def _field_and_message(problem: Mapping[str, Any]) -> tuple[str, str]:
 
 
 def invalid(problems: Iterable[Mapping[str, Any]], where: str = "") -> Invalid:
-    """Pydantic's first few complaints. `where` goes before the first one's field."""
+    """Make an error from Pydantic's first few complaints. `where` goes before the first one's field."""
     (field, message), *others = map(_field_and_message, list(problems)[:5])
     message = "; ".join([message, *(f"{name or 'body'}: {text}" for name, text in others)])
     return Invalid(message, (where + field).rstrip(".: ") or "body")

@@ -25,7 +25,7 @@ def _without_messages(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
 
 class _Printer(structlog.PrintLogger):
     def msg(self, message: str) -> None:
-        with suppress(OSError):  # a log on a full disk must fail no call
+        with suppress(OSError):  # A log on a full disk must fail no call.
             super().msg(message)
 
     debug = info = warning = error = exception = msg

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fieldwise.errors import Invalid
 
+# The colour-blind can tell these apart.
 COLOURS = (
     "#0072b2",
     "#d55e00",
@@ -15,7 +16,7 @@ COLOURS = (
     "#e69f00",
     "#56b4e9",
     "#555555",
-)  # told apart by the colour-blind
+)
 
 Points = Sequence[tuple[float, float]]
 
@@ -29,7 +30,7 @@ class Plot:
 
 
 def check(path: Path) -> None:
-    """Fail before the work, rather than after it."""
+    """Check that a plot can be saved, before the work is done rather than after it."""
     if path.suffix not in (".png", ".svg", ".pdf") or not path.parent.is_dir():
         raise Invalid("--plot: name a .png, .svg or .pdf file in a folder that exists")
     if not importlib.util.find_spec("matplotlib"):

@@ -51,8 +51,8 @@ from fieldwise.worker import Worker
 # Longer than proxies keep a connection, so that none uses one as it closes: Caddy 2 minutes, Google's balancers 10.
 KEEP_ALIVE_SECONDS = 620
 STOP_SECONDS = 20
-STACK_BYTES = 2 * 2**20  # each waiting request has a thread, whose stack counts against a cap on memory
-SWITCH_SECONDS = 0.0002  # how long a thread that computes can keep the interpreter from one that serves the field
+STACK_BYTES = 2 * 2**20  # Each waiting request has a thread, whose stack counts against a cap on memory.
+SWITCH_SECONDS = 0.0002  # A thread that computes can keep the interpreter this long from one that serves the field.
 
 ROUTERS = (
     operations.health,
@@ -158,8 +158,8 @@ class Server(uvicorn.Server):
 
     async def startup(self, sockets: Any = None) -> None:
         await super().startup(sockets)
-        gc.freeze()  # or each full collection walks every imported module, and stalls a batch
-        gc.set_threshold(20_000, 20, 50)  # a batch makes thousands of objects, and few cycles
+        gc.freeze()  # Otherwise each full collection walks every imported module, and stalls a batch.
+        gc.set_threshold(20_000, 20, 50)  # A batch makes thousands of objects, and few cycles.
         sys.setswitchinterval(SWITCH_SECONDS)
         threading.stack_size(STACK_BYTES)
 

@@ -14,7 +14,7 @@ from fieldwise.values import Schema, Url
 Provider = Literal["compatible", "openai", "azure", "gemini", "openrouter", "vllm", "ollama", "llama.cpp", "anthropic"]
 ModelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 
-SMALL_EMBEDDER = "Xenova/all-MiniLM-L6-v2"  # the ONNX export of sentence-transformers/all-MiniLM-L6-v2
+SMALL_EMBEDDER = "Xenova/all-MiniLM-L6-v2"  # This is the ONNX export of sentence-transformers/all-MiniLM-L6-v2.
 BASE_URLS: dict[Provider, str] = {
     "openai": "https://api.openai.com/v1",
     "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
@@ -27,7 +27,7 @@ class Endpoint(Schema):
     model: str
     base_url: Url | None = None
     api_key: SecretStr | None = None
-    api_key_env: str | None = None  # the name of the variable that holds the key
+    api_key_env: str | None = None  # This is the name of the variable that holds the key.
     timeout_seconds: float = Field(60, gt=0)
 
     @property
@@ -37,13 +37,13 @@ class Endpoint(Schema):
 
 class Model(Endpoint):
     provider: Provider = "compatible"
-    input_price: float | None = Field(None, ge=0)  # for a million tokens
+    input_price: float | None = Field(None, ge=0)  # Prices are for a million tokens.
     output_price: float | None = Field(None, ge=0)
     concurrency: int = Field(8, ge=1, le=4096)
     requests_per_minute: int | None = Field(None, ge=1)
     tokens_per_minute: int | None = Field(None, ge=1000)
     max_output_tokens: int = Field(1024, ge=8)
-    context_tokens: int | None = Field(None, ge=64)  # longer prompts fail here, since some servers cut them silently
+    context_tokens: int | None = Field(None, ge=64)  # Longer prompts fail here, since some servers cut them silently.
 
     @model_validator(mode="after")
     def _has_url(self) -> Self:
@@ -66,11 +66,11 @@ class Settings(BaseSettings):
     llm_model: str | None = None
     llm_api_key: SecretStr | None = None
     models: dict[ModelName, Model] = Field(default_factory=dict)
-    embeddings: Endpoint = Endpoint(model=SMALL_EMBEDDER)  # local unless given a base_url
+    embeddings: Endpoint = Endpoint(model=SMALL_EMBEDDER)  # The model is local unless it is given a base_url.
     routers: Path = Path("routers")
     public_url: Url | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
-    queue_limit: int = Field(1000, ge=1)  # field calls waiting in one process, for one study
+    queue_limit: int = Field(1000, ge=1)  # This many field calls may wait in one process, for one study.
 
     @classmethod
     def settings_customise_sources(

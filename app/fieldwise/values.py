@@ -13,8 +13,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from fieldwise.errors import FieldError, quoted
 
-MILLIONTHS = 10**6  # money is held as whole millionths, so that ten answers at 0.1 spend exactly 1
-EXACT_WHOLE = 2**53  # up to here, a float holds every whole number
+MILLIONTHS = 10**6  # Money is held as whole millionths, so that ten answers at 0.1 spend exactly 1.
+EXACT_WHOLE = 2**53  # Up to here, a float holds every whole number.
 DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
@@ -38,12 +38,12 @@ def from_millionths(amount: int) -> float:
 
 
 def plain(number: float) -> float:
-    """2.0 as 2, for JSON and for labels."""
+    """Write 2.0 as 2, for JSON and for labels."""
     return int(number) if abs(number) <= EXACT_WHOLE and number == int(number) else number
 
 
 def as_text(value: Any) -> Any:
-    """A scalar as text, so that 34 from JSON and "34" from a form or a file are the same."""
+    """Write a scalar as text, so that 34 from JSON and "34" from a form or a file are the same."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
@@ -52,7 +52,7 @@ def as_text(value: Any) -> Any:
 
 
 def as_number(text: str) -> float | None:
-    """Unlike float(), this does not take "nan", "1_0" or other scripts' digits."""
+    """Read a number, or return None. Unlike float(), this does not take "nan", "1_0" or other scripts' digits."""
     return float(text) if DECIMAL.fullmatch(text) and math.isfinite(float(text)) else None
 
 
@@ -86,18 +86,18 @@ Count = Annotated[int, Field(strict=True, ge=0, le=10**9)]
 Url = Annotated[str, Field(max_length=2000, pattern=r"^https?://[^\s/?#{}\x00-\x1f]+([/?#][^\s\x00-\x1f]*)?$")]
 
 
-@lru_cache(maxsize=64)  # every assignment in a batch runs out at the same moment
+@lru_cache(maxsize=64)  # Every assignment in a batch runs out at the same moment.
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def decimals(error: float | None) -> int:
-    """As many as a figure with this standard error bears."""
+    """Say how many decimals a figure with this standard error bears."""
     return min(max(math.ceil(-math.log10((error or 0.05) / 3)), 0), 8)
 
 
 def figure(value: float | None, is_share: bool, error: float | None = None, sign: str = "") -> str:
-    """For people to read. A share is a percentage, with a decimal only if its error is under half a point."""
+    """Write a figure for people to read. A share is a percentage, with a decimal if its error is under half a point."""
     if value is None:
         return "–"
     shown = f"{value:{sign}z.{decimals(600 * (error or 1))}%}" if is_share else f"{value:{sign}z,.{decimals(error)}f}"

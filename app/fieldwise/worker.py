@@ -31,8 +31,8 @@ from fieldwise.studies.predictors import PREPARE
 
 SWEEP_SECONDS = 0.25
 LOOPS_AT_ONCE = 32
-REST = 9  # times as long as a study's chore took
-BUSY_REST = 5  # times that, while respondents are waiting in this process
+REST = 9  # A study's chore rests this many times as long as it took.
+BUSY_REST = 5  # The rest is this many times longer while respondents are waiting in this process.
 LONGEST_REST = 30
 
 _TO_PLAN = sa.select(studies.c.id).where(studies.c.planned != studies.c.tick)
@@ -43,21 +43,21 @@ _TO_TRAIN = sa.select(studies.c.id).where(training.IS_DUE)
 
 class Worker:
     def __init__(self, store: Store, is_busy: Callable[[], bool] = lambda: False) -> None:
-        """`is_busy` says whether field calls are waiting in this process."""
+        """Set up a worker. `is_busy` says whether field calls are waiting in this process."""
         self._store = store
         self._settings = store.settings
         self._is_busy = is_busy
         self.stopping = asyncio.Event()
         self._waiting: list[tuple[str, str]] = []
-        self._loops: set[str] = set()  # those running here
+        self._loops: set[str] = set()  # These are the loops that run here.
         self._plan_after: dict[str, float] = {}
         self._limiter = rates.limiter(self._settings.redis_url)
-        calling.new_client()  # the first is slow to make, so it is made before any respondent is waiting
+        calling.new_client()  # The first is slow to make, so it is made before any respondent is waiting.
         self._shared: dict[str, call_loop.ModelShare] = {}
         self._refits = refits.Refits(store, self.stopping.is_set, self._rest)
 
     async def run(self) -> None:
-        """Until `stopping` is set; calls in flight are then finished and stored."""
+        """Work until `stopping` is set, and then finish and store the calls in flight."""
         chores: dict[Callable[[], None], float] = {
             self._plan: 2 * SWEEP_SECONDS,
             self._route: SWEEP_SECONDS,
@@ -96,8 +96,8 @@ class Worker:
             timing = {
                 "redelivery_timeout": timedelta(seconds=CLAIM_SECONDS),
                 "reconnection_delay": timedelta(seconds=1),
-                "minimum_check_interval": timedelta(seconds=1),  # a new job still ends the wait at once
-                "scheduling_resolution": timedelta(seconds=5),  # nothing is scheduled for later
+                "minimum_check_interval": timedelta(seconds=1),  # A new job still ends the wait at once.
+                "scheduling_resolution": timedelta(seconds=5),  # Nothing is scheduled for later.
             }
             async with DocketWorker(docket, concurrency=LOOPS_AT_ONCE, **timing) as worker:  # type: ignore[arg-type]
                 running = asyncio.create_task(worker.run_forever())
@@ -107,7 +107,10 @@ class Worker:
             await running
 
     async def _dispatch(self, docket: Docket) -> None:
-        """A call loop's key is unique in the queue, so all workers together keep to a model's concurrency."""
+        """Queue a call loop for each model that has work.
+
+        A call loop's key is unique in the queue, so all workers together keep to a model's concurrency.
+        """
         self._waiting = await asyncio.to_thread(waiting.waiting, self._store, self._store.clock())
         wanted = set()
         for name in {name for name, _ in self._waiting} - {PREPARE}:
@@ -117,7 +120,7 @@ class Worker:
                 if key not in self._loops:
                     await docket.add("predict", key=key)(key, name, width)
         if wanted and wanted <= self._loops:
-            await asyncio.sleep(3 * SWEEP_SECONDS)  # they have work, so news of more can wait
+            await asyncio.sleep(3 * SWEEP_SECONDS)  # They have work, so news of more can wait.
 
     async def predict(self, key: str, name: str, width: int) -> None:
         shared = self._shared.setdefault(name, call_loop.ModelShare(name, rates.Gate(name, self._limiter)))
@@ -168,17 +171,18 @@ class Worker:
             return list(connection.scalars(query, {"now": self._store.clock()}))
 
     def _each(self, study_ids: list[str], chore: Callable[[str], None], rests: bool = True) -> None:
-        """Studies take turns, and resting leaves most of the time to the field."""
+        """Do a chore for each study. Studies take turns, and resting leaves most of the time to the field."""
         for study_id in study_ids:
             give_way()
-            began = time.thread_time()  # and not the clock, since a chore may wait long for its turn
+            # This is the thread's time and not the clock's, since a chore may wait long for its turn.
+            began = time.thread_time()
             try:
                 chore(study_id)
             except (NotFound, Busy):
                 continue
             except Unavailable:
                 raise
-            except Exception:  # one study's fault must not stop the others' work
+            except Exception:  # One study's fault must not stop the others' work.
                 log.exception("background work on a study failed", study=study_id)
             if rests:
                 self._rest(time.thread_time() - began)

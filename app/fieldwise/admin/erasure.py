@@ -11,11 +11,11 @@ from fieldwise.records.rows import Record
 from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
 
-PURGE_TRIES = 15  # enough to get past short reads; a worker outlasts the long ones
+PURGE_TRIES = 15  # This is enough to get past short reads. A worker outlasts the long ones.
 
 
 def erase(store: Store, study_id: str, person_id: str, actor: str) -> bool:
-    """Every row goes in one commit. False if copies are still in SQLite's log, which a worker will empty."""
+    """Erase a person in one commit. Return False if copies are still in SQLite's log, which a worker will empty."""
     with store.read(study_id) as reader:
         searched = staging.chunk_keys(reader.connection, reader.row.pk)
         naming = staging.chunks_naming(reader.connection, reader.row.pk, person_id)
@@ -41,7 +41,8 @@ def _erase(tx: StudyTransaction, person_id: str, chunks: set[staging.ChunkKey]) 
     elif not (refused.rowcount or staged or arriving):
         raise NotFound(f"the study has no respondent {quoted(person_id)}; check the id")
     upsert(connection, tables.erased, [{"study": study_row.pk, "rank": rank}])
-    connection.execute(sa.delete(tables.fits).where(tables.fits.c.study == study_row.pk))  # it has learnt from them
+    # A fit has learnt from the erased person.
+    connection.execute(sa.delete(tables.fits).where(tables.fits.c.study == study_row.pk))
     study_row.erased += 1
     purging.require(connection, study_row.id)
 

@@ -16,7 +16,7 @@ from fieldwise.sampling import samplers
 from fieldwise.sampling.blocks import Blocks
 from fieldwise.values import to_millionths
 
-LEAST_TO_JUDGE = 10  # completes
+LEAST_TO_JUDGE = 10  # Fieldwork is not judged on fewer completes than this.
 
 
 class Dispositions(BaseModel):
@@ -82,7 +82,7 @@ def quotas(reader: StudyReader) -> list[QuotaStatus]:
 
 
 def notices(reader: StudyReader) -> dict[str, str]:
-    """By kind. An empty one does not apply."""
+    """Write the notices about the field, by kind. One that is empty does not apply."""
     over = listed([quota.id for quota in quotas(reader) if quota.complete + quota.held > quota.max])
     partial = listed(_partly_fielded(reader))
     short, early = map(listed, _limits_at_risk(reader))
@@ -101,7 +101,10 @@ def notices(reader: StudyReader) -> dict[str, str]:
 
 
 def _unknown_endings(reader: StudyReader) -> str:
-    """A survey whose only ending has made everyone a complete needs no word."""
+    """Write the notice about endings that the study has not named.
+
+    A survey whose only ending has made everyone a complete needs no word.
+    """
     sums = reader.tallies.interviews
     unknown = [name for name in sums.endings if not elsewhere.named_by(reader.study, name)]
     if not unknown or (

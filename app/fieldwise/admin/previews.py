@@ -19,7 +19,7 @@ from fieldwise.studies.definitions import LlmBudget
 from fieldwise.studies.study import Study
 from fieldwise.values import Name
 
-SAMPLED = 20  # people, and questions, from which to forecast a call's size
+SAMPLED = 20  # A call's size is forecast from this many people and questions.
 USUAL_OUTPUT_TOKENS = 10
 
 
@@ -77,7 +77,7 @@ def preview(store: Store, study_id: str, wanted: Preview) -> PromptPreview:
 
 
 def forecast(store: Store, study_id: str) -> CostForecast:
-    """For the whole study: the paired predictions that its budget will bring, and at most its full pools."""
+    """Forecast a study's calls: the paired predictions that its budget will bring, and at most its full pools."""
     with store.read(study_id) as reader:
         study = reader.study
         study_row = reader.row

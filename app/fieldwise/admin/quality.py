@@ -14,9 +14,9 @@ from fieldwise.records.store import Store, StudyReader
 from fieldwise.studies.study import Study
 from fieldwise.values import Schema
 
-SPEEDING = 1 / 3  # of the median time, which is the usual rule in the trade
-LEAST_TIMED = 10  # completes, before their median is believed
-BATTERY = 5  # questions in a row on one scale, which has at least LEAST_POINTS
+SPEEDING = 1 / 3  # A speeder takes less than this share of the median time, which is the usual rule in the trade.
+LEAST_TIMED = 10  # The median time is believed once there are this many completes.
+BATTERY = 5  # A battery is this many questions in a row on one scale, which has at least LEAST_POINTS.
 LEAST_POINTS = 4
 Flag = Literal["speeder", "straight_liner"]
 
@@ -37,7 +37,10 @@ class ExcludeSuspects(Schema):
 
 
 def suspects(reader: StudyReader) -> Suspects:
-    """Times are taken against each person's own planned length, since interviews differ."""
+    """List the speeders and straight-liners.
+
+    Times are taken against each person's own planned length, since interviews differ.
+    """
     study = reader.study
     people = []
     scales = {

@@ -53,12 +53,15 @@ def after_change(tx: StudyTransaction, before: Layout) -> dict[str, object]:
 
 
 def everyone(store: Store, study_id: str, actor: str) -> Rechecked:
-    """For a study that an earlier release has fielded, and for people who were turned down when there was no room."""
+    """Put every stored respondent through the study's rules again.
+
+    This is for a study that an earlier release has fielded, and for people who were turned down when there was no room.
+    """
     report = Rechecked()
     with store.write(study_id) as tx:
         study = tx.study
         places.recount(tx, set(study.quota_sizes))
-        in_doubt = []  # the quotas of each person who may have finished
+        in_doubt = []  # This holds the quotas of each person who may have finished.
         off_scale = {name for name, variable in study.variables.items() if variable.missing}
         for record in places.respondents(tx):
             changed = {study.questions[number].id for number in record.earlier}
@@ -95,7 +98,7 @@ def _may_have_finished(study: Study, record: Record) -> bool:
 
 
 def _read_by_wrong_turns(study: Study, record: Record) -> set[str]:
-    """What is read by the modules that they answered, and that do not apply to them."""
+    """Name the variables that decide the modules which a person answered, and which do not apply to them."""
     facts = places.facts_of(study, record)
     answered = (unit for unit in study.conditional if unit in record.assignments and record.person.eligible(unit))
     return study.skip_logic.sources(name for u in answered if facts.rules_out(u) for name in study.conditional[u].reads)
@@ -106,7 +109,10 @@ def _chose_missing(study: Layout, record: Record, name: str) -> bool:
 
 
 def _read_blanks_as_none(tx: StudyTransaction, record: Record, report: Rechecked) -> set[str]:
-    """A blank that a page or a call sent was of a question that had been shown. A file's may not have been."""
+    """Read a person's blank tick-alls as "none", and name those that changed.
+
+    A blank that a page or a call sent was of a question that had been shown. A file's may not have been.
+    """
     changed = set()
     for number in tx.study.tick_alls & record.answers.keys():
         answer = record.answers[number]
@@ -120,7 +126,7 @@ def _read_blanks_as_none(tx: StudyTransaction, record: Record, report: Rechecked
 
 
 def _meaning(study: Layout, condition: str) -> object:
-    """A condition, with those of the groups that it rests on."""
+    """Return a condition with those of the groups that it rests on, in a form that can be compared."""
     return parse(condition).root, _definitions_behind(study, parse(condition).reads)
 
 

@@ -30,7 +30,8 @@ def _checked(store: Store, definition: Definition, before: Definition | None = N
     logic_checks.check_margins(Layout(before) if before else None, study, is_fielded=None)
     serving.check(store.settings, definition)
     rounds.check(store.settings, definition)
-    if definition.follows and not (before and before.follows == definition.follows):  # it may be deleted since
+    # The wave that it follows is checked only when first named, since it may be deleted later.
+    if definition.follows and not (before and before.follows == definition.follows):
         try:
             store.study(definition.follows)
         except NotFound:
@@ -59,7 +60,7 @@ def create(store: Store, definition: Definition, actor: str, draft: bool = False
 
 
 def replace(store: Store, study_id: str, definition: Definition, actor: str, seen: Study | None = None) -> StudyReply:
-    """A draft's whole definition. If it was made from the study as `seen`, any change since then refuses it."""
+    """Replace a draft's whole definition. If it was made from the study as `seen`, any change since then refuses it."""
     if definition.id != study_id:
         raise Invalid(f"it must stay {quoted(study_id)}", "id")
     before = seen or store.study(study_id)
@@ -97,7 +98,10 @@ def listing(store: Store, only: str | None) -> list[StudySummary]:
 
 
 def run(store: Store, study_id: str, command: Command, actor: str) -> bool:
-    """False if it had nothing to change. It is checked before the study is locked, and again if another was first."""
+    """Run a command, and return False if it had nothing to change.
+
+    It is checked before the study is locked, and again if another change came first.
+    """
     while True:
         study = store.study(study_id)
         change = command.applied_to(study)
@@ -124,7 +128,7 @@ def _tried(store: Store, study: Study, change: DefinitionChange, actor: str) -> 
             study, edition.study, bool(sums.offered) if any(sums.dispositions.values()) else None
         )
         tx.audit(actor, change.action, **change.detail)
-        if change.action == "wording" and tx.study.queue:  # a model would be asked something else from now on
+        if change.action == "wording" and tx.study.queue:  # A model would be asked something else from now on.
             versions.start(tx, versions.named_by(definition, store.settings), edition)
         else:
             versions.revise(tx, edition, store.settings)
@@ -137,7 +141,7 @@ def _tried(store: Store, study: Study, change: DefinitionChange, actor: str) -> 
 
 
 def _budget(definition: Definition) -> int:
-    """With none given, it is what the completes will cost, and it limits nothing."""
+    """Return the budget in millionths. With none given, it is what the completes will cost, and it limits nothing."""
     if definition.budget is None:
         return min((definition.completes or 0) * to_millionths(definition.cost_per_complete), to_millionths(1e9))
     return to_millionths(definition.budget)

@@ -23,8 +23,8 @@ from fieldwise.scheduling.priority import give_way
 from fieldwise.studies.definitions import State
 from fieldwise.values import from_millionths, timestamp
 
-UNANSWERED_AFTER = 10  # ended assignments
-BACKLOG = 1000  # predictions
+UNANSWERED_AFTER = 10  # A warning of no answers waits for this many assignments to end.
+BACKLOG = 1000  # This many waiting predictions are a backlog.
 HOLDING = ("unauthorized", "no_money", "unknown_model", "bad_settings")
 
 
@@ -196,7 +196,7 @@ def status_of(reader: StudyReader) -> Status:
 
 
 def _causes(llm: LlmStatus, holds: Holds) -> str:
-    """Calls that are held fail no prediction, so they are not among the causes."""
+    """Say why predictions failed. Calls that are held fail no prediction, so they are not among the causes."""
     outcomes = {name: count for name, count in llm.outcomes.items() if name not in ("ok", *HOLDING)}
     causes = [f"{name.replace('_', ' ')} {count:,}" for name, count in outcomes.items()]
     latest = f"; the latest cause was: {holds.last_failure.cause}" if holds.last_failure else ""

@@ -22,7 +22,7 @@ class NextWave(Schema):
 
 
 def difficulties(reader: StudyReader) -> dict[str, float]:
-    """What borrowing and the LLM left of each question's variance. Only these figures pass to the next wave."""
+    """Find what borrowing and the LLM left of each question's variance. Only these figures pass to the next wave."""
     study = reader.study
     gains = progress_of(reader).gains
     moments = TallyMoments(study, reader.tallies).moments()[0]

@@ -31,7 +31,7 @@ class Column(BaseModel):
     n: int = Field(description="Respondents.")
 
 
-@dataclass(slots=True)  # a model takes five times the memory, and a book has many
+@dataclass(slots=True)  # A pydantic model takes five times the memory, and a book has many of these.
 class Cell:
     n: int
     above: Annotated[list[str], Field(description="The columns of the same variable that it is significantly above.")]
@@ -114,4 +114,4 @@ class BookWithTrend(Book):
     """For a page or a workbook, which show both as of one moment."""
 
     trend: Trend | None = None
-    no_trend: str = ""  # the reason, if the study has earlier waves
+    no_trend: str = ""  # This says why there is no trend, if the study has earlier waves.

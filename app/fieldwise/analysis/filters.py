@@ -101,7 +101,8 @@ class Variables:
         for name, value in filters:
             levels = self.named(name, field, to_cut=True).levels
             variable = self.frame.study.variables[name]
-            fits = allowed.setdefault(name, np.zeros(len(levels) + 1, bool))  # the last is for people with none
+            # The last place is for people with no value.
+            fits = allowed.setdefault(name, np.zeros(len(levels) + 1, bool))
             if variable.is_list:
                 fits[:-1] |= np.array(
                     [value in map(as_text, decoded) for decoded in self.frame.decoded(variable)], bool

@@ -152,7 +152,7 @@ def _questions(cut: Cut, margin: float, request: ForecastRequest) -> dict[int, Q
     study = cut.people.study
     families, quantities = _quantities(study, request)
     figures = estimated([cut], families, Method())
-    if figures.cells.n.max() < cut.people.least:  # they would show what a few people said
+    if figures.cells.n.max() < cut.people.least:  # The figures would show what a few people said.
         cut = cut._replace(members=cut.members[:0])
         figures = estimated([cut], families, Method())
     places = np.array([figures.places[quantity] for quantity in quantities])

@@ -82,7 +82,7 @@ def _rows(
     where = fields.pop("column").astype(int), fields.pop("place").astype(int)
     is_weighted = bool(people.weighting or people.together)
     fields |= {name: array[where] for name, array in _fields(cells, human.cells, is_weighted).items()}
-    if request.by:  # a group with no name is of the people with rare values
+    if request.by:  # A group with no name is of the people with rare values.
         fields["reason"][_is_none(fields["group"]) & (fields["n"] > 0)] = TOO_FEW
     return _as_rows(fields)
 

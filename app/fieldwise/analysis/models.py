@@ -29,7 +29,7 @@ from fieldwise.values import as_number
 
 RARE = "(too few)"
 MOST_TERMS = 100
-MOST_CELLS = 20_000_000  # rows × terms
+MOST_CELLS = 20_000_000  # The limit is on rows times terms.
 
 DETAILS = {
     "no_answers": "Nobody has answered yet.",
@@ -183,10 +183,11 @@ def _conjoint_terms(people: People, name: str, keep: Array) -> Terms:
     parts = []
     for place, (number, task) in enumerate(zip(study.conjoints[name], tasks, strict=True)):
         rows, shown = _choices(people, number, keep)
-        all_options = np.ones(len(task.features), bool)  # so that a task with no answers has a pattern too
+        # With this pattern added, a task that has no answers has a pattern too.
+        all_options = np.ones(len(task.features), bool)
         sets, set_of_row = np.unique(np.vstack([all_options, shown]), axis=0, return_inverse=True)
         pattern = len(features) + set_of_row.ravel()[1:]
-        sets[~sets.any(axis=1)] = True  # an empty set has no usable answers, and must not divide by 0
+        sets[~sets.any(axis=1)] = True  # An empty set has no usable answers, and must not divide by 0.
 
         # A task with fewer options than the largest is filled up with options that are not offered.
         spare = most_options - len(task.features)
@@ -213,7 +214,7 @@ def _choices(people: People, number: int, keep: Array) -> tuple[_Cases, Array]:
             condition = parse(option.ask_if)
             shown[:, place] = frame.holds(condition)[rows.person]
             chosen[hindsight.is_changed(frame, condition)[rows.person]] = np.nan
-    if not shown.all():  # the LLM is shown every option, so it predicts another choice than people made
+    if not shown.all():  # The LLM is shown every option, so it predicts another choice than people made.
         predicted[:] = np.nan
     had_no_choice = shown.sum(axis=1) < 2
     chose_a_hidden_one = ((chosen == 1) & ~shown).any(axis=1)

@@ -116,7 +116,8 @@ def savings(reader: StudyReader, llm_money: float) -> Savings | None:
         return None
     moments, design = answered
     study = reader.study
-    design = replace(design, importance=design.importance * study.rotating[design.unit])  # the core is asked either way
+    # The core is asked either way.
+    design = replace(design, importance=design.importance * study.rotating[design.unit])
     spent = (
         np.array([reader.tallies.unit(unit).spent for unit in range(len(design.cost))]) / MILLIONTHS * study.rotating
     )
@@ -134,7 +135,7 @@ def savings(reader: StudyReader, llm_money: float) -> Savings | None:
         eligible = projection.Eligible(most, np.maximum(so_far.incidence, LEAST_INCIDENCE))
     effect = so_far.design_effect[design.unit]
     saved = projection.savings(moments, replace(design, cost=prices), effect, so_far.gains, eligible)
-    if History(reader).policies() == {"uniform"}:  # it is what adapting is measured against
+    if History(reader).policies() == {"uniform"}:  # Uniform fielding is what adapting is measured against.
         saved = saved._replace(adapting=np.zeros(()))
 
     def times(amount: float, digits: int) -> dict[str, Any]:

@@ -87,7 +87,7 @@ class People:
         numbers = {number for name in names for number in study.variables[name].questions}
         for name, value in filters:
             variable = study.variables[name]
-            if value in variable.values:  # a group's later conditions do not bear on this value
+            if value in variable.values:  # A group's later conditions do not bear on this value.
                 deciding = list(variable.values.values())[: list(variable.values).index(value) + 1]
                 numbers.update(*map(study.questions_read, deciding))
             else:

@@ -81,14 +81,14 @@ class Plan:
 def _quantities(study: Layout, number: int, figure: Figure, unsure_in_base: bool) -> list[Quantity]:
     question = study.questions[number]
     missing = [option for option in question.options if option.missing]
-    if figure == DONT_KNOW:  # beside the shares, as a share of all who answered
+    if figure == DONT_KNOW:  # It stands beside the shares, as a share of all who answered.
         measures: list[Measure] = [Unsure(option=option.shown, value=option.value, levels=2) for option in missing]
         return [] if unsure_in_base else [Quantity(number, measure, True) for measure in measures]
     measures = question.measures_for(figure)
     first = measures[0]
-    if first.option is None:  # a mean never takes in a missing option
+    if first.option is None:  # A mean never takes in a missing option.
         return [Quantity(number, first)]
-    if first.one_of_set or first.value is not None:  # these are of every option, where a box is of a few
+    if first.one_of_set or first.value is not None:  # These figures cover every option, whereas a box covers a few.
         measures = [*measures, *question.net_measures]
         if unsure_in_base:
             measures += [

@@ -11,7 +11,7 @@ from fieldwise.questionnaire.measures import Figure
 from fieldwise.stats.estimators import ESTIMATORS, EstimatorName
 from fieldwise.values import Name, Schema, Text
 
-Pluses = BeforeValidator(lambda name: "ppi++" if name == "ppi  " else name)  # in a URL, + is read as a space
+Pluses = BeforeValidator(lambda name: "ppi++" if name == "ppi  " else name)  # In a URL, + is read as a space.
 WeightsChoice = Literal["auto", "raked", "given", "none"]
 Trim = Annotated[float, Field(gt=1, le=1e6, description="The largest weight, as a multiple of the mean.")]
 OptionKey = Annotated[str | int | float | None, Field(description="For a single choice its label, and else its value.")]
@@ -123,7 +123,7 @@ class Subject(BaseModel):
     n: int = 0
 
 
-@dataclass(slots=True)  # a reply has thousands, and checking each as a model took as long as estimating it
+@dataclass(slots=True)  # A reply has thousands, and checking each as a model took as long as estimating it.
 class EstimateRow:
     question_id: str
     group: str | None

@@ -149,7 +149,8 @@ class _Cells:
         shares = np.array(list(QUANTILES.values()))
         parts = []
         for run in runs_of(cuts):
-            block = blocks.block(run[0].people, number, (replace(measure, low=0, span=1),))  # on its own scale
+            # The measure is put on its own scale.
+            block = blocks.block(run[0].people, number, (replace(measure, low=0, span=1),))
             parts.append(quantiles.estimate(block, columns_of(run), shares, self._request.confidence, limits))
         ends = Ends(*np.concatenate(parts, axis=1))
         place = self._figures.places[quantity]

@@ -121,7 +121,7 @@ class Together:
         for unit, number in cut.items():
             rows = weighed(frame, number)
             asked = rows.column.asked
-            self._weights[unit] = 1.0 * (frame.respondent & ~rows.eligible)  # it is known that they have no answer
+            self._weights[unit] = 1.0 * (frame.respondent & ~rows.eligible)  # It is known that they have no answer.
             self._weights[unit][rows.column.person[asked]] = rows.answers[asked]
             self._represented[unit] = rows.represented
         self.is_known = np.all([*self._weights.values()], axis=0)
@@ -225,7 +225,7 @@ class Together:
         )
         simulated.kind[people] = kinds + 1
         blocks = int(np.clip(SIMULATED_CELLS / max(fitted.is_open[examples].sum(), 1), FEWEST_BLOCKS, MOST_BLOCKS))
-        rng = np.random.default_rng(0)  # so that the same rows always give the same figures
+        rng = np.random.default_rng(0)  # The seed is fixed, so that the same rows always give the same figures.
         for kind, example in enumerate(giving_way(examples)):
             cut_units = np.array([*self._weights])[drew[example]]
             if not len(cut_units):
@@ -252,7 +252,7 @@ class _FittedDraws:
         study = frame.study
         size = len(source)
         self.people = people
-        self.is_open = np.zeros((len(people), len(study.units)), bool)  # the units that were left to chance
+        self.is_open = np.zeros((len(people), len(study.units)), bool)  # This marks the units that were left to chance.
         observed = []
         for unit in np.flatnonzero(study.rotating):
             rows = weighed(frame, next(number for number in study.units[unit].questions if number in frame.columns))
@@ -283,7 +283,7 @@ class _FittedDraws:
         rate = rate.reshape(-1, len(study.units))
         is_seen = seen.reshape(-1, len(study.units)) > 0
         typical = ratio(rate.sum(axis=1), is_seen.sum(axis=1))
-        self.rates = np.exp(np.where(is_seen, rate, typical[:, None]))  # with a row for each stretch
+        self.rates = np.exp(np.where(is_seen, rate, typical[:, None]))  # There is a row for each stretch.
         self._stretch_by_person = stretch
         self._factor_by_person = np.exp(factor)
         self.stretch = stretch[people]

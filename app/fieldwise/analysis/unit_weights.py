@@ -46,7 +46,7 @@ def weight_columns(frame: Frame) -> list[WeightColumn]:
                 apart.append(
                     WeightColumn(f"weight.{unit.id}.{study.questions[question].id}", number, [question], design)
                 )
-        if unit.core and not served:  # it has only texts, and everyone is asked it
+        if unit.core and not served:  # The unit has only texts, and everyone is asked it.
             shared = 1.0 * frame.respondent
         people = np.flatnonzero(shared)
         columns += [WeightColumn(f"weight.{unit.id}", number, served, ByPerson(people, shared[people])), *apart]

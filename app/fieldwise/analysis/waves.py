@@ -77,7 +77,7 @@ def chain(store: Store, study_id: str) -> list[str]:
             created = _times(store, earlier)[0]
         except NotFound:
             break
-        if created > _times(store, waves[0])[1]:  # the wave was deleted, and its id has been used again
+        if created > _times(store, waves[0])[1]:  # The wave was deleted, and its id has been used again.
             break
         waves.insert(0, earlier)
     return waves
@@ -127,7 +127,7 @@ def wave_of(
         return wave
     shown: dict[Quantity, str | None]
     if table:
-        box = table.box if table.box > 1 else 0  # a box of one option has the name of that option's row
+        box = table.box if table.box > 1 else 0  # A box of one option has the name of that option's row.
         table_rows = rows.TableRows(
             study, questions, request.dont_know == "in", box, {q.id for q in asked if q.is_scale}
         )
@@ -166,7 +166,7 @@ def _read(
     asked = [last.questions[number] for number in wanted(last, request)]
     waves = []
     for study_id, number_of in zip(ids, numbers, strict=True):
-        followed = np.array([number_of.get(name, 0) for name in shared], int)  # nobody has the number 0
+        followed = np.array([number_of.get(name, 0) for name in shared], int)  # Nobody has the number 0.
         with frame_cache.reading(store, study_id, bool(table) or request.needs_distributions) as frame:
             try:
                 waves.append(wave_of(frame, request, table, asked, followed, caller))
@@ -223,7 +223,7 @@ def point_of(wave: Wave, before: Wave | None, name: FigureName, reworded: bool, 
     then = _aspects(before, name[0])
     point.changed = next((aspect for aspect in now if now[aspect] != then[aspect]), None) if now and then else None
     if one and other and getattr(one.measure, "chosen", None) != getattr(other.measure, "chosen", None):
-        point.changed = "scale"  # a net has other options in it
+        point.changed = "scale"  # A net has other options in it.
     if one and other and not point.changed and name[0] in wave.partial | before.partial:
         point.changed = "base"
     comparable = point.changed is None or (point.changed != "scale" and reworded)

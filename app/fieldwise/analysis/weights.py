@@ -140,7 +140,7 @@ def _given(variables: Variables, trim: float | None) -> SurveyWeights:
         )
     weight = np.zeros(len(given))
     for side in (respondents & ~np.isnan(given), uploaded):
-        if side.any() and not np.isnan(given[side]).any():  # an upload without weights stands for nobody
+        if side.any() and not np.isnan(given[side]).any():  # An upload without weights stands for nobody.
             weight[side] = weighting.trimmed(given[side], trim)
     return SurveyWeights(weight, _report(weight[respondents]))
 
@@ -175,7 +175,7 @@ def _raked(variables: Variables, margins: Margins, trim: float | None) -> Survey
     weight = np.zeros(len(respondents))
     weight[respondents], levels, gap = _rake(variables, respondents, margins, trim)
     calibration = weighting.Calibration(weight.copy(), levels) if gap < MARGINS_MET else None
-    if uploaded.any() and calibration:  # the pool must stand for the same population as the respondents do
+    if uploaded.any() and calibration:  # The pool must stand for the same population as the respondents do.
         try:
             pool_weight, _, their_gap = _rake(variables, uploaded, margins, trim)
         except Invalid:
@@ -234,7 +234,7 @@ def _rake(variables: Variables, side: Array, margins: Margins, trim: float | Non
             raise Invalid(f"no respondent has {quoted(empty)} for {name}; check its spelling, or wait", "margin")
         codes = variables.named(name, "margin").codes[side]
         strays = codes[(codes >= 0) & (place[side] == len(shares))]
-        if 2 * len(strays) > len(codes):  # the margin is then at fault, and not a few respondents
+        if 2 * len(strays) > len(codes):  # The margin is then at fault, and not a few respondents.
             example = variables.describe(name, int(np.bincount(strays).argmax()))
             raise Invalid(f"most respondents have a {name} with no share, such as {example}; give it one", "margin")
         lacking = totals[-1] / totals.sum()

@@ -33,7 +33,7 @@ def bearer(request: Request) -> str:
 
 
 def guarded(tag: str, *roles: Role, limit: int = JSON_BYTES) -> APIRouter:
-    """A router for the admin, and for `roles` within their own study."""
+    """Make a router for the admin, and for `roles` within their own study."""
 
     class GuardedRoute(APIRoute):
         def get_route_handler(self) -> Handler:
@@ -57,7 +57,10 @@ def guarded(tag: str, *roles: Role, limit: int = JSON_BYTES) -> APIRouter:
 
 
 async def with_checked_body(handler: Handler, request: Request, declared: bool) -> Response:
-    """FastAPI reports any failure to read a body as a bare 400, so this finds the cause."""
+    """Run a handler, and name any fault in its body.
+
+    FastAPI reports any failure to read a body as a bare 400, so this finds the cause.
+    """
     body = await request.body() if declared and "json" in request.headers.get("content-type", "") else None
     if body is not None:
         parse_json(body)

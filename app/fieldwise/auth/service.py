@@ -20,7 +20,7 @@ StudyRole = Literal["field", "public", "analyst", "preview"]
 
 BAD_KEY = "send a valid key as `Authorization: Bearer KEY`"
 PREVIEW_PARAMETER = "preview_key"
-SETTINGS_KEY = "admin"  # the id of the key given in FIELDWISE_ADMIN_KEY
+SETTINGS_KEY = "admin"  # This is the id of the key given in FIELDWISE_ADMIN_KEY.
 
 
 def digest(secret: str) -> str:
@@ -38,7 +38,7 @@ def identify(store: Store, secret: str) -> Caller:
 
 
 def identify_even_if_revoked(store: Store, secret: str, study_id: str) -> Caller:
-    """For field calls, whose batch refuses a revoked key of the study, and lists the call."""
+    """Identify a field call's key, even if it is revoked. The call's batch then refuses it, and lists the call."""
     return stored_key(store, keys.c.digest == digest(secret), revoked_in=study_id)[0]
 
 
@@ -88,7 +88,7 @@ def _insert(connection: sa.Connection, role: str, study: int | None, label: str 
 
 
 def generate_admin_key(store: Store, replace: bool = False) -> str | None:
-    """A new admin key, unless there is one already."""
+    """Make a new admin key, unless there is one already."""
     live = (keys.c.role == "admin") & keys.c.revoked_at.is_(None)
     with store.database.write() as connection:
         if not store.database.sqlite:

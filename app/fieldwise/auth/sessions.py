@@ -43,7 +43,7 @@ def key_of(store: Store, token: str) -> Caller:
         hashed = digest(store.settings.admin_key.get_secret_value())
     else:
         key, hashed = service.stored_key(store, keys.c.id == row.key)
-    if not hmac.compare_digest(row.proof, signed(token, hashed)):  # the operator has changed the admin key
+    if not hmac.compare_digest(row.proof, signed(token, hashed)):  # The operator has changed the admin key.
         raise Unauthorized("sign in again")
     return key
 

@@ -27,7 +27,7 @@ SMALL = 25_000
 REST = 9
 CLAIM_SECONDS = 15
 RETRY_SECONDS = 60
-PUT_OFF = 75  # the exit code for a fit that did not fail, and could not be made now
+PUT_OFF = 75  # This is the exit code of a fit that did not fail, but could not be made now.
 
 _fit = tables.fits.c
 _study = tables.studies.c
@@ -78,7 +78,7 @@ class Refits:
         self._store = store
         self._stopping = stopping
         self._rest = rest
-        self._current: dict[int, int] = {}  # the tick at which each study was found to need none
+        self._current: dict[int, int] = {}  # This holds the tick at which each study was found to need no fit.
 
     def due(self) -> list[str]:
         with self._store.database.read() as connection:
@@ -142,7 +142,7 @@ class Refits:
             [sys.executable, "-P", "-m", __name__, study_id], stdout=subprocess.PIPE, env=environment
         ) as child:
             try:
-                with suppress(AttributeError, OSError):  # not every system has priorities
+                with suppress(AttributeError, OSError):  # Not every system has priorities.
                     os.setpriority(os.PRIO_PROCESS, child.pid, 19)
                 output = self._wait_for(child, reader)
             finally:

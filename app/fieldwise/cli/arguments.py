@@ -22,7 +22,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one object and nothi
 
 
 def connect() -> Client:
-    """The key is never an option, since other users of a machine can see a command's arguments."""
+    """Make a client from the environment.
+
+    The key is never an option, since other users of a machine can see a command's arguments.
+    """
     key = os.environ.get("FIELDWISE_KEY") or os.environ.get("FIELDWISE_ADMIN_KEY")
     if not key:
         raise Invalid(
@@ -32,7 +35,7 @@ def connect() -> Client:
 
 
 def amounts(pairs: list[str] | None) -> dict[str, float]:
-    """From NAME=NUMBER."""
+    """Read pairs that are written as NAME=NUMBER."""
     by_name = {}
     for pair in pairs or ():
         name, _, text = pair.rpartition("=")

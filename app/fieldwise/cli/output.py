@@ -16,7 +16,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def _console(stderr: bool = False) -> Console:
     console = Console(markup=False, highlight=False, emoji=False, stderr=stderr)
     if not console.is_terminal:
-        console.width = 400  # in a pipe or a file, keep each row on one line
+        console.width = 400  # In a pipe or a file, keep each row on one line.
     return console
 
 
@@ -35,7 +35,7 @@ def print_json(value: Any) -> None:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
-    """The first column is a name, and the rest are figures."""
+    """Print a table. The first column is a name, and the rest are figures."""
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for place, name in enumerate(columns):
         grid.add_column(shown(name), justify="right" if place else "left", overflow="fold")

@@ -28,7 +28,7 @@ class Refielding:
 def simulate(
     source: str, predictions: str | None, plan: Refielding, design: tuple[Any, ...], reps: int, seed: int, as_json: bool
 ) -> None:
-    """`design` is the unit, the weights and the costs."""
+    """Simulate whole interviews, and report on them. `design` has the unit, the importances and the costs."""
     from fieldwise.simulation import refielding, scenarios
 
     if plan.plot:
@@ -46,7 +46,7 @@ def simulate(
         for size, length, study in studies:
             score = refielding.score(study, crowd, plan.where, reps, seed, lambda n: bars.advance(task, n), plan.borrow)
             results.append({"people": size, **length, "reps": reps, **score._asdict()})
-            if plan.margin:  # a margin falls as the square root of the completes
+            if plan.margin:  # A margin falls as the square root of the completes.
                 results[-1]["completes_needed"] = math.ceil(size * (score.worst_margin / plan.margin) ** 2)
     if plan.plot:
         _plot(plan.plot, results)
@@ -82,7 +82,7 @@ def _report(results: list[dict[str, Any]], margin: float | None) -> None:
 
 
 def _plot(path: Path, results: list[dict[str, Any]]) -> None:
-    """Each line ends at the whole questionnaire, where all designs meet."""
+    """Plot error and completes against length. Each line ends at the whole questionnaire, where all designs meet."""
     errors = {}
     completes = {}
     sizes = sorted({result["people"] for result in results})

@@ -16,7 +16,8 @@ from fieldwise.values import figure
 app = typer.Typer()
 command = partial(app.command, rich_help_panel="Read the results")
 
-By = Annotated[list[str] | None, typer.Option(help="An attribute, a group or a core question.")]  # a second is refused
+# It is a list so that a second value can be refused.
+By = Annotated[list[str] | None, typer.Option(help="An attribute, a group or a core question.")]
 Borrow = Annotated[bool | None, typer.Option(help="From attributes and other answers.", show_default="borrow")]
 Shares = Annotated[bool, typer.Option("--shares", help="The share choosing each option.")]
 Top = Annotated[int | None, typer.Option(help="The share choosing one of this many highest values.")]
@@ -35,7 +36,7 @@ SmallBase = Annotated[int | None, typer.Option(help="An effective base below thi
 
 
 def _query(context: typer.Context) -> Json:
-    """The options that are parameters of the route, under the same names."""
+    """Gather the options that are parameters of the route, under the same names."""
     not_query = ("study", "name", "out", "as_json")
     return {
         name: value for name, value in context.params.items() if name not in not_query and value not in (None, (), [])

@@ -44,7 +44,7 @@ def serve(
     given = store.settings.admin_key
     if given and len(given.get_secret_value()) < SHORTEST_PUBLIC_KEY and host not in ("127.0.0.1", "::1", "localhost"):
         raise Invalid(f"FIELDWISE_ADMIN_KEY needs {SHORTEST_PUBLIC_KEY} or more characters to listen beyond loopback")
-    try:  # before the key is shown, since it is shown only once
+    try:  # The port is tried before the key is shown, since the key is shown only once.
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
         raise Invalid(f"cannot listen on {host}:{port} ({error.strerror}); stop what is there, or use --port") from None
@@ -74,7 +74,7 @@ def worker() -> None:
         await one.run()
 
     gc.freeze()
-    sys.setswitchinterval(0.0005)  # a thread that holds a study's lock must not wait long for the interpreter
+    sys.setswitchinterval(0.0005)  # A thread that holds a study's lock must not wait long for the interpreter.
     say("Worker started")
     asyncio.run(run())
 

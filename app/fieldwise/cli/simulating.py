@@ -200,7 +200,7 @@ def _compare(scored: dict[tuple[float, str, str], "SimulationResult"]) -> None:
     rivals = {("uniform", "stable"): "uniform allocation", ("ucb", "human"): "ucb without predictions"}
     for (budget, policy, estimator), rival in scored.items():
         if (fieldwise := scored.get((budget, "ucb", "stable"))) and (words := rivals.get((policy, estimator))):
-            times, error = rival.error_ratio(fieldwise)  # error falls as 1 / budget
+            times, error = rival.error_ratio(fieldwise)  # Error falls as 1 / budget.
             more = f"{budget * (times - 1):+,.0f} ±{budget * error:,.0f}"
             more += "" if abs(times - 1) > 2 * error else ", which is noise"
             say(f"To match ucb at {budget:g}, {words} would need about {budget * times:,.0f} ({more}).")

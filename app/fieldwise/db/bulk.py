@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from fieldwise.db.engine import to_json
 
-COPY_FROM = 20  # rows; for fewer, its extra round trip costs more than it saves
+COPY_FROM = 20  # For fewer rows than this, the extra round trip of COPY costs more than it saves.
 
 
 def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -49,7 +49,10 @@ def _send(
 
 
 def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Rows that are known to be new, with their fields in the same order. PostgreSQL takes many faster by COPY."""
+    """Insert rows that are known to be new, with their fields in the same order.
+
+    PostgreSQL takes many faster by COPY.
+    """
     if connection.dialect.name != "postgresql" or len(rows) < COPY_FROM:
         return upsert(connection, table, rows)
     kinds = [_copy_type(table.c[name].type) for name in rows[0]]
@@ -77,7 +80,10 @@ def _copy_type(kind: Any) -> str:
 
 
 def _source(table: sa.Table, names: tuple[str, ...], size: int) -> tuple[str, str]:
-    """The columns, and `size` rows of parameters or, if it is 0, one parameter that holds them all as JSON."""
+    """Write the SQL for the columns and for `size` rows of parameters.
+
+    With a size of 0, one JSON parameter holds all.
+    """
     columns = ", ".join(f'"{name}"' for name in names)
     if size:
         return columns, "VALUES " + ", ".join([f"({', '.join('?' * len(names))})"] * size)
@@ -112,7 +118,10 @@ def among(
     study: int | None = None,
     through: str = "",
 ) -> Sequence[Any]:
-    """Rows whose indexed `column` has one of the values; only their columns up to `through`, if it is given."""
+    """Read the rows whose indexed `column` has one of the values.
+
+    With `through`, read only the columns up to that one.
+    """
     if not values:
         return []
     value = "CAST(v.value AS integer)" if isinstance(column.type, sa.Integer) else "v.value"
@@ -123,7 +132,7 @@ def among(
 
 
 def of_people(connection: sa.Connection, table: sa.Table, people: Sequence[tuple[int, int]]) -> Sequence[Any]:
-    """Rows of people in any studies. Each is given as a study and their number in it."""
+    """Read the rows of people in any studies. Each is given as a study and their number in it."""
     if not people:
         return []
     dialect = connection.dialect.name
@@ -135,7 +144,7 @@ def of_people(connection: sa.Connection, table: sa.Table, people: Sequence[tuple
 
 
 def lock_free(connection: sa.Connection, column: sa.Column[str], values: Sequence[str]) -> Sequence[Any]:
-    """As `among`, but it locks the rows, and leaves out those that another transaction has locked."""
+    """Read and lock rows as `among` finds them, leaving out those that another transaction has locked."""
     lock = "FOR NO KEY UPDATE SKIP LOCKED"
     statement = _among(column.table, f"t.{column.name} = v.value", "", connection.dialect.name, lock)
     return connection.execute(statement, {"values": to_json(values)}).all()

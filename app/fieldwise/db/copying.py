@@ -24,10 +24,11 @@ def _file(path: Path) -> Database:
 
 
 def back_up(database: Database, path: Path) -> list[str]:
-    """One consistent view of every study, taken while the field goes on."""
+    """Save one consistent view of every study, taken while the field goes on."""
     if path.exists():
         raise Conflict(f"{path} exists; name a new file")
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # so that a backup cut short is never taken for one
+    # A backup that is cut short must never be taken for a whole one.
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         partial = Path(folder) / "backup.db"
         partial.touch(0o600)
         with closing(_file(partial)) as backup:
@@ -37,7 +38,10 @@ def back_up(database: Database, path: Path) -> list[str]:
 
 
 def restore(path: Path, database: Database, only: Sequence[str]) -> list[str]:
-    """From a backup, or from a service's own SQLite file. It is read through a copy, and stays as it is."""
+    """Restore studies from a backup, or from a service's own SQLite file.
+
+    It is read through a copy, and stays as it is.
+    """
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder) / "source.db"
         try:
@@ -53,7 +57,7 @@ def restore(path: Path, database: Database, only: Sequence[str]) -> list[str]:
 
 
 def _copy(source: Database, target: Database, only: Sequence[str]) -> list[str]:
-    """All or nothing."""
+    """Copy studies from one database to another, either all of them or none."""
     with source.read() as reader, target.write() as writer:
         by_id = {row.id: row for row in reader.execute(sa.select(studies).join(definitions).order_by(studies.c.pk))}
         for name in set(only) - by_id.keys():

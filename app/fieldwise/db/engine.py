@@ -14,9 +14,9 @@ from fieldwise.db.watchdog import Watchdog
 from fieldwise.errors import Invalid, Unavailable
 from fieldwise.logs import log
 
-WAIT_SECONDS = 10  # for a lock or a connection, before giving up with a 503
+WAIT_SECONDS = 10  # After waiting this long for a lock or a connection, a call gives up with a 503.
 CHECKPOINT_WAIT_SECONDS = 0.02
-OLDEST_SQLITE = (3, 35)  # for RETURNING
+OLDEST_SQLITE = (3, 35)  # This version brought RETURNING.
 FIELD_READERS = 4
 FIELD_WRITERS = 2
 OUT_OF_REACH = "the database is unreachable, busy or full; it is safe to repeat the call"
@@ -65,7 +65,7 @@ class Database:
 
     @contextmanager
     def read(self, field: bool = False) -> Iterator[sa.Connection]:
-        """One consistent view of the database."""
+        """Open one consistent view of the database."""
         with (
             _reporting_outages(),
             self._watched(),
@@ -75,7 +75,7 @@ class Database:
 
     @contextmanager
     def write(self, field: bool = False, deadline: float | None = None) -> Iterator[sa.Connection]:
-        """`deadline` is for a caller who has spent part of the wait already."""
+        """Open a transaction. `deadline` is for a caller who has spent part of the wait already."""
         deadline = deadline or time.monotonic() + WAIT_SECONDS
         with self._writing(field, deadline) as connection, connection.begin():
             yield connection
@@ -92,7 +92,7 @@ class Database:
             yield connection
 
     def empty_log(self) -> bool:
-        """Empty SQLite's write-ahead log. False if a read is in the way, since writers wait while this does."""
+        """Empty SQLite's write-ahead log. Return False if a read is in the way, since writers would wait for it too."""
         if not self.sqlite:
             return True
         with self._writing(False, time.monotonic() + WAIT_SECONDS) as connection:
@@ -105,7 +105,7 @@ class Database:
         """Copy SQLite's file afresh, which cannot be done inside a transaction."""
         with self._writing(False, time.monotonic() + WAIT_SECONDS) as connection:
             cursor = connection.connection.cursor()
-            cursor.execute("PRAGMA temp_store=FILE")  # for the copy
+            cursor.execute("PRAGMA temp_store=FILE")  # The copy may be too large for memory.
             try:
                 cursor.execute("VACUUM")
             except sqlite3.OperationalError as error:
@@ -131,7 +131,7 @@ def holding(lock: threading.Lock, deadline: float) -> Iterator[None]:
 
 
 def _wait_at_most(connection: sa.Connection, seconds: float) -> None:
-    """For another process's lock on a SQLite file."""
+    """Set how long to wait for another process's lock on a SQLite file."""
     if connection.info.get("waits") != seconds:
         connection.connection.cursor().execute(f"PRAGMA busy_timeout = {max(seconds, 0.01) * 1000:.0f}")
         connection.info["waits"] = seconds

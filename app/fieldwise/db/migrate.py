@@ -11,7 +11,7 @@ from alembic.script import ScriptDirectory
 from fieldwise.db.engine import Database
 from fieldwise.errors import Conflict
 
-MIGRATION_LOCK = 0x6669656C64  # any number that other programs on the database are unlikely to use
+MIGRATION_LOCK = 0x6669656C64  # Any number will do that other programs on the database are unlikely to use.
 
 
 def alembic_config(connection: sa.Connection) -> Config:
@@ -32,7 +32,7 @@ def _is_current(connection: sa.Connection) -> bool:
 
 
 def migrate(database: Database) -> None:
-    """Safe to run from several processes at once: SQLite's write lock or an advisory lock puts them in turn."""
+    """Bring the schema up to date. SQLite's write lock, or an advisory lock, makes several processes take turns."""
     with database.write() as connection:
         if not database.sqlite:
             connection.execute(sa.text("SET LOCAL lock_timeout = 0"))

@@ -21,14 +21,14 @@ def _required(name: str, kind: Any) -> Column[Any]:
 
 
 def _keyed(name: str, key: dict[str, Any], *rest: Any) -> sa.Table:
-    """A table whose primary key is the study and then `key`."""
+    """Define a table whose primary key is the study and then `key`."""
     study: Column[int] = Column("study", sa.ForeignKey("studies.pk"), primary_key=True)
     parts = [Column(part, kind, primary_key=True, autoincrement=False) for part, kind in key.items()]
     return sa.Table(name, metadata, study, *parts, *rest, sqlite_with_rowid=False)
 
 
 def _log(name: str, *rest: Any) -> sa.Table:
-    """A table of a study's events, in order."""
+    """Define a table of a study's events, in order."""
     study: Column[int] = Column("study", sa.ForeignKey("studies.pk"), nullable=False, index=True)
     return sa.Table(name, metadata, Column("pk", Serial, primary_key=True), study, _required("at", Double), *rest)
 
@@ -44,9 +44,9 @@ studies = sa.Table(
     Column("id", Text, nullable=False, unique=True),
     _required("secret", Text),
     _required("created_at", Double),
-    _required("revision", Integer),  # counts changes to the definition, the predictors and the keys
-    _required("tick", BigInteger),  # counts every write
-    _required("planned", BigInteger),  # the tick up to which pools have been planned
+    _required("revision", Integer),  # This counts changes to the definition, the predictors and the keys.
+    _required("tick", BigInteger),  # This counts every write.
+    _required("planned", BigInteger),  # Pools have been planned up to this tick.
     _required("state", Text),
     _required("budget", BigInteger),
     _required("spent", BigInteger),
@@ -57,9 +57,9 @@ studies = sa.Table(
     _required("usage", JsonColumn),
     Column("targets", JsonColumn),
     Column("lateness", JsonColumn),
-    Column("unread", JsonColumn),  # the names of fields that calls have sent in vain
+    Column("unread", JsonColumn),  # These are the names of fields that calls have sent in vain.
     Column("holds", JsonColumn),
-    Column("backfilled", Integer),  # while a new predictor version catches up, the last person seen to
+    Column("backfilled", Integer),  # While a new predictor version catches up, this is the last person seen to.
     Column("router_notice", Text),
     Column("turned_away", BigInteger, nullable=False, server_default="0"),
     sqlite_autoincrement=True,
@@ -99,11 +99,11 @@ people = _keyed(
     "people",
     {"person": Integer},
     _required("id", Text),
-    _required("rank", Bytewise),  # see `Study.rank`
+    _required("rank", Bytewise),  # See `Study.rank`.
     _required("origin", Text),
     _required("attributes", JsonColumn),
     Column("history", JsonColumn),
-    Column("ineligible", JsonColumn),  # see `records.runs`
+    Column("ineligible", JsonColumn),  # See `records.runs`.
     Column("weight", Double),
     Column("exclusion", Text),
     Column("token", Text),
@@ -142,14 +142,14 @@ assignments = _keyed(
     _required("id", Text),
     _required("state", Text),
     _required("source", Text),
-    _required("size", Integer),  # how many questions the unit had when it was assigned
+    _required("size", Integer),  # The unit had this many questions when it was assigned.
     _required("price", BigInteger),
     _required("assigned_at", Double),
     _required("expires_at", Double),
     Column("closed_at", Double),
     _required("late", Boolean),
     _required("refunded", Boolean),
-    Column("stopped", JsonColumn),  # those of the questions that had no weight, and were left out
+    Column("stopped", JsonColumn),  # These questions of the unit had no weight, and were left out.
     Column("probability", Double),
     Column("position", Integer),
     Column("shown", Boolean, nullable=False, server_default=sa.true()),
@@ -231,7 +231,7 @@ panels = _keyed(
     "panels",
     {},
     _required("state", Text),
-    _required("upload", Text),  # tells one set of training answers from the next
+    _required("upload", Text),  # This tells one set of training answers from the next.
     _required("claimed_until", Double),
     Column("detail", Text),
     _required("training", JsonColumn),
@@ -245,14 +245,14 @@ rounds = _keyed(
     _required("invited", Integer),
     _required("opened_at", Double),
     Column("closed_at", Double),
-    Column("shares", JsonColumn),  # the targets' predicted shares when it closed
+    Column("shares", JsonColumn),  # These were the targets' predicted shares when the round closed.
 )
 
 # The last fit for borrowing. It has no bearing on `studies.tick`, since the rows can always give it again.
 fits = _keyed(
     "fits",
     {},
-    _required("tick", BigInteger),  # of the rows that were fitted
+    _required("tick", BigInteger),  # The rows were fitted as they stood at this tick.
     _required("people", Integer),
     _required("claimed_until", Double),
     _required("rests_until", Double),

@@ -13,8 +13,8 @@ from weakref import WeakSet
 
 import psycopg
 
-SLOW_SECONDS = 2  # after which the server is asked whether it is there
-SILENT_SECONDS = 6  # for its answer
+SLOW_SECONDS = 2  # When a statement has taken this long, the server is asked whether it is there.
+SILENT_SECONDS = 6  # The server has this long to answer.
 
 
 class Watchdog:
@@ -61,7 +61,10 @@ class Watchdog:
                 self._hang_up()
 
     def _ask(self, answered: threading.Event) -> None:
-        """A refusal is an answer too. A pooler takes a connection by itself, so it needs a query."""
+        """Ask the database for any sign of life.
+
+        A refusal is an answer too. A pooler takes a connection by itself, so it needs a query.
+        """
         until = time.monotonic() + SILENT_SECONDS
         while time.monotonic() < until and not answered.is_set():
             try:

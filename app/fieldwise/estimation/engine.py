@@ -122,7 +122,7 @@ def estimate(
         variances = np.where(needs_rows, variances, np.nan)
         return combined([fit.with_variance(variances[:, fit.family.figures]) for fit in fits], gathered)
 
-    @lru_cache(maxsize=2)  # a difference reads two blocks in turn
+    @lru_cache(maxsize=2)  # A difference reads two blocks in turn.
     def by_person(column: int, block: int) -> Array:
         return columns.by_person(columns.by_row(influence_on(block)[1].whole), column)
 

@@ -51,7 +51,7 @@ def credit(tabulation: Tabulation, influence: Influence, columns: Columns) -> Ar
     squared_weights = total(weight**2)
     pairs = mass**2 - squared_weights
     pairs[pairs <= 1e-9 * squared_weights] = 0
-    squared_gap = ratio(total(np.asarray(influences)) ** 2 - total(squares), pairs)  # this is unbiased for m²
+    squared_gap = ratio(total(np.asarray(influences)) ** 2 - total(squares), pairs)  # This is unbiased for m².
     assumed = total(weight * (weight - survey_weight))
     seen = (mass - Rows(everyone.person, edges).sum(everyone.take(spread_over))) ** 2
     terms = (squared_gap * (assumed - seen)).T

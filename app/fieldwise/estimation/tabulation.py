@@ -96,7 +96,7 @@ class Tabulation:
             centred = both.centred(earlier.values)
             overlaps.append(ratio(both.mean(centred * values), both.mean(centred * centred) - 1e-15))
             values = RowValues(rows, values.in_full() - earlier.values.times_columns(overlaps[-1]).in_full())
-        if not predictor.has_pool:  # someone for whom it is not known then stands at its mean
+        if not predictor.has_pool:  # Someone for whom it is not known then stands at its mean.
             values = population.centred(values)
             values = values if is_known.all() else values.times_rows(is_known)
         return Term(raw, values, overlaps, is_known, sample, population)
@@ -147,7 +147,8 @@ class Tabulation:
             paired_answers=_sums(pairs, answers, zeros),
             paired_predictions=_sums(pairs, [of_asked], zeros),
             products=pairs.base * sum(pairs.mean(part * of_asked) for part in answers),
-            asked=_sums(sample, [of_asked], zeros, predicted.base),  # on the base of the answers beside them
+            # The sums are on the base of the answers beside them.
+            asked=_sums(sample, [of_asked], zeros, predicted.base),
             pool=_sums(pool, [centred], zeros),
             unasked=ratio(sample.mass, predicted.mass) + zeros,
             pairs=pairs.count + zeros,
@@ -165,7 +166,7 @@ class Tabulation:
             with_pooled = answers.base * answers.mean(centred * pooled.times_rows(is_predicted))
         in_sample = self.asked.sum(self.weight * (term.sample.weight > 0))
         return FittedSums(
-            gap=-term.sample.mean(predictions),  # its mean in the population is 0
+            gap=-term.sample.mean(predictions),  # Its mean in the population is 0.
             share=ratio(in_sample, self.asked.sum(self.weight)) + zeros,
             squares=answers.base * answers.mean(centred * centred),
             with_residuals=answers.base * sum(answers.mean(centred * part) for part in residuals),
@@ -185,7 +186,7 @@ class Tabulation:
         """
         of_answers = self.answers.influence(self.values)
         influence = Influence([of_answers], [of_answers])
-        terms = list(zip(self._fitted, slopes.fitted, strict=False))  # another block may have more predictors
+        terms = list(zip(self._fitted, slopes.fitted, strict=False))  # Another block may have more predictors.
         terms += [(self.pooled, slopes.pooled)] if self.pooled else []
         for term, slope in terms:
             if not slope.any():

@@ -67,12 +67,20 @@ class RowValues:
         return np.asarray((self.by_class() * self.table).sum(axis=1))
 
     def in_full(self) -> Array:
-        """Write the values out in full, with a row for each figure and a column for each of the rows."""
-        table = np.broadcast_to(self.table, (len(self.rows.counts), *self.table.shape[1:]))
+        """Write the values out in full, as an array of figures by rows.
+
+            value[figure, row] = numbers[figure, row] × table[the row's column, the row's class, figure]
+
+        A row is one person in one column of a table, such as "Women". Its class is the option that they chose.
+        """
+        _, classes, figures = self.table.shape
+        table = np.broadcast_to(self.table, (len(self.rows.counts), classes, figures))
         if self.classes is None:
             factors = self.rows.spread(table[:, 0])
         else:
-            factors = table.reshape(-1, table.shape[2]).T.take(self.rows.column * table.shape[1] + self.classes, axis=1)
+            figures_by_cell = table.reshape(-1, figures).T
+            cell_of_row = self.rows.column * classes + self.classes
+            factors = figures_by_cell.take(cell_of_row, axis=1)
         return factors if self.numbers is None else factors * self.numbers
 
 
@@ -120,7 +128,7 @@ class Weighted:
         values = values.within(self.rows)
         if values.numbers is not None:
             return ratio(values.times_rows(self.weight).total(), self.mass)
-        if self._by_class is None:  # a block has one set of classes, so every power of its answers shares these sums
+        if self._by_class is None:  # A block has one set of classes, so every power of its answers shares these sums.
             self._by_class = values.times_rows(self.weight).by_class()
         return ratio((self._by_class * values.table).sum(axis=1), self.mass)
 
@@ -140,5 +148,5 @@ class Weighted:
         restores it, as in the HC2 variance of MacKinnon and White (1985).
         """
         share = self.weight * self.rows.spread(ratio(1, self.mass))[0]
-        rest = np.sqrt(np.maximum(1 - share, 1e-12))  # someone who is alone has no deviation to restore
+        rest = np.sqrt(np.maximum(1 - share, 1e-12))  # Someone who is alone has no deviation to restore.
         return self.centred(values.within(self.rows)).times_rows(share / rest)

@@ -30,7 +30,7 @@ Rows = Iterator[Sequence[Any]]
 
 
 def _emptied_texts(log: list[Answer]) -> dict[tuple[int, int], int]:
-    """By person and question, the last revision at which its writer took a text back. The log is in order."""
+    """Find, by person and question, the last revision at which a text was taken back. The log is in order."""
     return {
         (later.person, later.question): later.revision
         for earlier, later in pairwise(log)
@@ -39,7 +39,7 @@ def _emptied_texts(log: list[Answer]) -> dict[tuple[int, int], int]:
 
 
 def answers_long(reader: StudyReader) -> Rows:
-    """The whole log, with revised answers and excluded people marked, and without text that its writer deleted."""
+    """Export the whole log. Revisions and exclusions are marked, and text that its writer deleted is left out."""
     yield ["respondent_id", "question_id", "value", "label", "skip", "source", "at", "revision", "current", "exclusion"]
     questions = reader.study.questions
     after = 0
@@ -133,7 +133,7 @@ def assignments(reader: StudyReader) -> Rows:
 
 
 def arrivals(reader: StudyReader) -> Rows:
-    """Everyone who has arrived, whether or not they count."""
+    """Export everyone who has arrived, whether or not they count."""
     yield [
         "respondent_id",
         "disposition",
@@ -157,7 +157,7 @@ def arrivals(reader: StudyReader) -> Rows:
 
 
 def links(reader: StudyReader, base_url: str) -> Rows:
-    """A personal link for everyone whom the study knows. The token alone serves a page that has a public key."""
+    """Export a personal link for everyone whom the study knows. The token alone serves a page that has a public key."""
     study = reader.study
     link = study.definition.link
     attributes = study.definition.attributes
@@ -174,7 +174,10 @@ def links(reader: StudyReader, base_url: str) -> Rows:
 
 
 def _shut_out(reader: StudyReader) -> set[str]:
-    """By id. Few people have anything hidden from them, so only their answers are read."""
+    """List the ids of those who need their personal link.
+
+    Only the few who have anything hidden have their answers read.
+    """
     shut_out = set[str]()
     after = 0
     while page := queries.people_after(reader.connection, reader.row.pk, after):
@@ -202,7 +205,7 @@ def estimates(rows: list[EstimateRow]) -> Rows:
 
 
 def borrowed(store: Store, study_id: str, request: EstimatesRequest) -> Rows:
-    """From a frame of its own, so that no analyst waits while the file is written."""
+    """Export the rows behind the estimates. It reads a frame of its own, so that no analyst waits for the file."""
     with store.read(study_id) as reader:
         workings = Workings(FrameCache().frame(reader, request.needs_distributions), request)
         everyone = sa.select(people.c.person, people.c.id).where(people.c.study == reader.row.pk)
@@ -223,7 +226,7 @@ AGGREGATES = ("estimates", "codebook")
 
 
 def dataset(reader: StudyReader) -> dict[str, Rows]:
-    """The tables of a dataset folder, by file name."""
+    """Make the tables of a dataset folder, by file name."""
     study = reader.study
     attributes = study.definition.attributes
     groups = study.definition.groups

@@ -26,7 +26,7 @@ class Texts(BaseModel):
 
 
 def by_question(reader: StudyReader, names: Sequence[str] = ()) -> Texts:
-    """Of the respondents who count."""
+    """Gather the open answers of the respondents who count."""
     study = reader.study
     by_number = {
         number: OpenQuestion(question_id=question.id, text=question.text, answers=[])

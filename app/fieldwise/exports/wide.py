@@ -23,11 +23,12 @@ from fieldwise.records.store import StudyReader
 from fieldwise.records.unasked import grouping_of
 from fieldwise.studies.study import Study
 
-SKIPPED = {"answers-wide": None, "answers-marked": UNANSWERED}  # what stands for a question that was left blank
+# This is what stands for a question that was left blank.
+SKIPPED = {"answers-wide": None, "answers-marked": UNANSWERED}
 
 
 def respondents(reader: StudyReader) -> Iterator[Record]:
-    """Those who count: asked something, qualified, and not excluded."""
+    """Read the records of those who count: they were asked something, qualified, and are not excluded."""
     for record in queries.all_records(reader.connection, reader.row.pk):
         if record.person.counts(reader.study) and any(assignment.asked for assignment in record.assignments.values()):
             yield record
@@ -53,7 +54,7 @@ class GroupCells:
 
 class Wide:
     def __init__(self, reader: StudyReader, name: str, request: WeightsRequest) -> None:
-        """The weights come from a frame of its own, as of the same moment as the rows."""
+        """Prepare the export. Its weights come from a frame of its own, as of the same moment as the rows."""
         self._reader = reader
         self._study = reader.study
         self._skipped = SKIPPED[name]
@@ -78,7 +79,10 @@ class Wide:
         )
 
     def _conditions(self, number: int) -> list[Condition | None]:
-        """For each of a question's cells, the condition without which it is blank. This is empty if there are none."""
+        """List, for each of a question's cells, the condition without which it is blank.
+
+        The list is empty if none has one.
+        """
         question = self._study.questions[number]
         if not isinstance(question, Compound) or not any(option.ask_if for option in question.options):
             return []
@@ -147,7 +151,7 @@ class Wide:
         return [cell if is_shown else None for cell, is_shown in zip(cells, shown, strict=True)]
 
     def _weights(self, record: Record) -> list[float | None]:
-        """Their probabilities, their survey weight if there is one, and their weight for each unit."""
+        """List a person's probabilities, any survey weight, and their combined weight for each unit."""
         entries = slice(*self._design.indptr[record.person.person : record.person.person + 2])
         design = dict(zip(self._design.indices[entries].tolist(), self._design.data[entries].tolist(), strict=True))
         survey_weight = float(self._survey_weight[record.person.person])
@@ -158,7 +162,7 @@ class Wide:
             if is_unclear or assignment is None or not assignment.asked or not assignment.questions(self._study):
                 weights.append(None)
                 continue
-            if assignment.source == "import" and place not in design:  # it had no known chance, and is not used
+            if assignment.source == "import" and place not in design:  # It had no known chance, and is not used.
                 weights.append(0)
                 continue
             # Imports change how many people an answer stands for, and the probability says so too.
@@ -172,7 +176,7 @@ class Wide:
 
 
 def _profile_columns(study: Study) -> dict[str, str]:
-    """By variable. An attribute gives way to a question of the same name."""
+    """Name the column of each variable. An attribute gives way to a question of the same name."""
     definition = study.definition
     taken = {name.casefold() for name in (*study.question_numbers, "respondent_id", "respondent_weight")}
     columns = {name: f"attributes.{name}" if name.casefold() in taken else name for name in definition.attributes}

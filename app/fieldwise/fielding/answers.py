@@ -63,7 +63,7 @@ def named_units(study: Study, record: Record | None, call: Call, given: dict[int
     # Platforms send a blank for every question not shown, so a blank counts only for a unit that surely was.
     blank = {study.unit_of[number] for number in given if number in study.unit_of} - answered
     if call.finished and any(assignment.shown and unit not in study.opening for unit, assignment in held.items()):
-        named |= held.keys()  # the platform has been told of them all
+        named |= held.keys()  # The platform has been told of them all.
     elif call.finished:
         named |= {unit for unit, assignment in held.items() if assignment.shown}
     if not call.assignment_id and not answered:
@@ -105,7 +105,7 @@ def record_all(
             profiles.set_eligible(tx, record, unit, False)
             if assignment and assignment.state in ("open", "expired"):
                 leases.withdraw(tx, record, assignment)
-            with tx.changing(record, unit):  # kept and exported, but not estimated from
+            with tx.changing(record, unit):  # The answers are kept and exported, but not estimated from.
                 statuses += [paging.append(tx, record, number, answer, "off_route") for number, answer in said.items()]
             continue
         is_given = assignment is not None and assignment.asked
@@ -118,7 +118,7 @@ def record_all(
                 if source == "field":
                     assignment.probability = 1
                     assignment.position = position
-                if is_partial:  # it holds no money, and the rest of it can still be asked or sent
+                if is_partial:  # It holds no money, and the rest of it can still be asked or sent.
                     assignment.state = "expired"
         is_sample = assignment.source in membership.SAMPLED
         named_page = page if assignment.id == named else -1
@@ -126,7 +126,7 @@ def record_all(
         post = paging.Post(given, source if is_sample else assignment.source, last, is_partial, omits_unticked)
         statuses.append(_record(tx, record, assignment, post))
     for number in tx.study.checks:
-        if given.get(number) == BLANK and units:  # it is asked again, and fails if it is still blank at the end
+        if given.get(number) == BLANK and units:  # It is asked again, and fails if it is still blank at the end.
             paging.append(tx, record, number, BLANK, source)
         elif given.get(number, BLANK) != BLANK:
             statuses.append(paging.append(tx, record, number, given[number], source))

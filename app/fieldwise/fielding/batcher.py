@@ -89,7 +89,7 @@ class Batcher:
             for study_id in study_ids:
                 if study_id in results:
                     self._finish(study_id, results[study_id])
-                else:  # someone else holds it, and the others must not wait for that
+                else:  # Someone else holds it, and the others must not wait for that.
                     self._start(self._wait_alone(study_id))
         self._draining -= 1
 
@@ -155,7 +155,7 @@ class Batcher:
             return service.handle_together(self._store, tickets)
         except Unavailable as error:
             return {study_id: [Unavailable(error.message) for _ in calls] for study_id, calls in tickets.items()}
-        except Exception:  # each is then run alone, which finds whose fault it is
+        except Exception:  # Each call is then run alone, which finds whose fault it is.
             return {}
 
     def _run_alone(self, study_id: str, tickets: list[Ticket]) -> Results:

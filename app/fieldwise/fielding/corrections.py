@@ -123,7 +123,7 @@ def _verdict(tx: StudyTransaction, record: Record, as_complete: bool) -> tuple[D
         return None, []
     quotas = places.facts_of(tx.study, record, finished=True).screening().quotas
     lacks_place = person.disposition != "complete" and remaining.free_places(tx) < 1
-    lacks_place |= person.former == "full" and not places.has_place(tx)  # their price is still to be paid
+    lacks_place |= person.former == "full" and not places.has_place(tx)  # Their price is still to be paid.
     lacks_room = lacks_place or places.full_quota(tx, set(quotas).difference(person.quotas or ()))
     return "over_quota" if lacks_room and person.exclusion is None else None, quotas
 
@@ -154,7 +154,7 @@ def _bring_back(tx: StudyTransaction, record: Record, was: Facts | None) -> bool
     facts = places.facts_of(tx.study, record)
     if not person.former and not (was and _was_ours_and_has_changed(record, was, facts)):
         return False
-    if person.former == "full" and person.exclusion is not None:  # they cannot take a place until they are restored
+    if person.former == "full" and person.exclusion is not None:  # They cannot take a place until they are restored.
         return False
     verdict, quotas = _verdict(tx, record, as_complete=person.former in ("complete", "full"))
     if verdict:

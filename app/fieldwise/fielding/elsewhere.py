@@ -95,7 +95,7 @@ def keep_finish(tx: StudyTransaction, record: Record, ending: Ending | None) -> 
     person = record.person
     if person.former or not (person.has_drawn or study.is_all_opening):
         return
-    if person.ending not in (None, ending and ending.id):  # the platform has ended them in another way before
+    if person.ending not in (None, ending and ending.id):  # The platform has ended them in another way before.
         return
     given = {*furthest.units_given(record), *study.core}
     units = [unit for unit in given if person.eligible(unit) and study.is_asked(unit)]

@@ -16,7 +16,8 @@ def exclude(tx: StudyTransaction, record: Record, reason: str, refund: bool) -> 
         if not assignment.shown:
             leases.release(tx, record, assignment)
     places.give_up(tx, record, None)
-    if person.disposition is None and person.origin == "respondent":  # on arrival, so they have not been screened
+    # They are excluded on arrival, so they have not been screened.
+    if person.disposition is None and person.origin == "respondent":
         tx.progress(record, disposition="broke_off", qualified=not tx.study.is_interview)
     with tx.changing(record):
         person.exclusion = reason
@@ -72,6 +73,6 @@ def restore(store: Store, study_id: str, person_id: str, actor: str) -> None:
             for assignment in record.assignments.values():
                 if assignment.refunded:
                     tx.charge(assignment)
-        if person.disposition == "broke_off":  # they may have finished meanwhile
+        if person.disposition == "broke_off":  # They may have finished meanwhile.
             interviews.advance(tx, record, asking=False)
         tx.audit(actor, "undo exclusion", respondents=1)

@@ -28,7 +28,8 @@ def expire(tx: StudyTransaction) -> None:
     if not any_due(study_row, tx.now):
         return
     columns = assignments.c
-    is_open = (columns.study == tx.row.pk) & sa.text("state = 'open'")  # as a literal, to match the partial index
+    # A literal is needed to match the partial index.
+    is_open = (columns.study == tx.row.pk) & sa.text("state = 'open'")
     query = sa.select(columns.person, columns.expires_at).where(is_open).order_by(columns.expires_at)
     due = tx.connection.execute(query.where(columns.expires_at <= tx.now).limit(EXPIRED_AT_ONCE)).all()
     if len(due) < EXPIRED_AT_ONCE:

@@ -63,7 +63,7 @@ def advance(tx: StudyTransaction, record: Record, asking: bool) -> Decision:
         elif following.step != Step.SHOW:
             return stop(tx, record, following)
         assignment = record.open[0]
-        if not assignment.shown and assignment.assigned_at != tx.now:  # its lease runs from when its turn comes
+        if not assignment.shown and assignment.assigned_at != tx.now:  # Its lease runs from when its turn comes.
             leases.extend(tx, assignment, tx.now + study.definition.lease_seconds)
         if study.skip_logic.plain[assignment.unit] or paging.current(study, record, assignment)[1]:
             return assignment
@@ -151,7 +151,7 @@ def status_at_end(record: Record) -> AssignmentStatus:
 def _no_room(tx: StudyTransaction, record: Record) -> AssignmentStatus:
     """Turn away someone for whom there is no room. They may try again, since places and money come back."""
     person = record.person
-    if person.disposition == "complete":  # what a correction has added cannot be paid for
+    if person.disposition == "complete":  # What a correction has added cannot be paid for.
         return "finished"
     past_opening = person.has_drawn or any(
         assignment.asked and tx.study.rotating[assignment.unit] for assignment in record.assignments.values()

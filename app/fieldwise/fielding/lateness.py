@@ -49,7 +49,8 @@ def awaited(connection: sa.Connection, study_row: StudyRow, study: Study, now: f
     if not (wait := Lateness.of(study_row).wait(study)):
         return 0
     columns = assignments.c
-    expired = (columns.study == study_row.pk) & sa.text("state = 'expired'")  # as a literal, to match the partial index
+    # A literal is needed to match the partial index.
+    expired = (columns.study == study_row.pk) & sa.text("state = 'expired'")
     return int(
         connection.scalar(sa.select(sa.func.sum(columns.price)).where(expired, columns.expires_at > now - wait)) or 0
     )

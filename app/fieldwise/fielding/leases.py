@@ -151,7 +151,7 @@ def release(tx: StudyTransaction, record: Record, assignment: Assignment) -> Non
 def mark_lapsed(tx: StudyTransaction, record: Record, assignment: Assignment) -> None:
     """Make a unit that is not leased like one that has run out: it holds no money, and can still be answered."""
     if assignment.state == "closed":
-        if not assignment.refunded:  # an exclusion may have returned its price already
+        if not assignment.refunded:  # An exclusion may have returned its price already.
             tx.charge(assignment, refund=True)
         assignment.closed_at = None
         assignment.refunded = False

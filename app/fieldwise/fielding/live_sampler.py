@@ -71,7 +71,7 @@ class _Following:
         progress.places = remaining.free_places(tx)
         if tx.study.definition.target_margin:
             progress.quotas_unmet = bool(remaining.unmet_quotas(tx))
-        if self._seen == tx.now and not self.sampler.counts_each_draw:  # once in a transaction is enough
+        if self._seen == tx.now and not self.sampler.counts_each_draw:  # Once in a transaction is enough.
             return
         self._seen = tx.now
         changes = tx.tallies.take_changes()

@@ -35,7 +35,7 @@ class Rerouting:
             has_unrouted = any(study.unit_of[number] == unit for number in unrouted)
             is_touched = definition.ask_if is not None and (has_unrouted or self._touches(definition.ask_if.reads))
             has_moved = is_touched and self._follow_unit(unit)
-            if has_unrouted and self._is_invited(unit):  # it turns out that they were shown it after all
+            if has_unrouted and self._is_invited(unit):  # It turns out that they were shown it after all.
                 self._open(unit)
                 has_moved = True
             for number in definition.questions:

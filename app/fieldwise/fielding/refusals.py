@@ -52,7 +52,7 @@ def keep(tx: StudyTransaction, route: str, fields: dict[str, Any], detail: str) 
     for part, declared in (("attributes", study.definition.attributes), ("answers", study.question_numbers)):
         sent = fields[part] if isinstance(fields.get(part), dict) else {}
         call[part] = {name: _short(value, _size(study, part, name)) for name, value in sent.items() if name in declared}
-    if not person_id:  # erasure could never find them
+    if not person_id:  # Erasure could never find them.
         call["attributes"] = {}
     if weight := _short(fields.get("weight")):
         call["weight"] = weight

@@ -108,7 +108,7 @@ async def _key(request: Request, study_id: str, secret: str) -> Caller:
         key = await state.batcher.read(auth.identify_even_if_revoked, state.store, secret, study_id)
         if key.study:
             state.field_keys[secret] = key
-    if key.study != study_id:  # the study's own keys are checked in its batch, which lists the refusal
+    if key.study != study_id:  # The study's own keys are checked in its batch, which lists the refusal.
         key.require(FIELD_ROLES, study_id)
     return key
 

@@ -110,7 +110,7 @@ def _keep_refusal(tx: StudyTransaction, ticket: Ticket, error: FieldwiseError) -
     detail = error.detail
     is_test = isinstance(ticket.call, Call) and ticket.call.test
     if isinstance(error, Unauthorized):
-        if key.id not in key_ids(tx):  # of a deleted study whose id has been used again
+        if key.id not in key_ids(tx):  # The key is that of a deleted study whose id has been used again.
             return
         detail = f"its key, {key.id}, has been revoked"
     if not is_test:
@@ -274,7 +274,7 @@ def _respond(tx: StudyTransaction, record: Record | None, post: _Post) -> Reply:
     before = corrections.Before.of(record) if record and arrivals.has_arrived(record) else None
     if before is None and not post.units:
         return {"status": "ignored", "late": False}
-    if record is None or before is None:  # with answers to the core, which need no assignment
+    if record is None or before is None:  # Answers to the core need no assignment, so they may come from someone new.
         if tx.row.state in ("closed", "draft") or not arrivals.has_room(tx):
             raise Conflict("this respondent is new, and the study is full, closed or not launched", "respondent_id")
         arrivals.forget_declining(tx, post.call.respondent_id)
@@ -294,7 +294,7 @@ def _respond(tx: StudyTransaction, record: Record | None, post: _Post) -> Reply:
             elsewhere.settle(tx, record, post.outcome or "broke_off", overrule)
     elif post.units:
         interviews.advance(tx, record, asking=before is None)
-        if record.person.disposition is None:  # the study is not open
+        if record.person.disposition is None:  # The study is not open.
             elsewhere.settle(tx, record, None)
     elif effects:
         corrections.go_on(tx, record)
@@ -377,7 +377,7 @@ def _note_unread(
     if (ticket.route == "responses" or call.assignment_id) and all(answer.value is None for answer in given.values()):
         others = [name for name in strays.names if name not in strays.attributes]
         misnamed = list(strays.answers) or ([] if given else others)
-    elif ticket.is_webhook and record:  # any of them may be what seems to have been skipped
+    elif ticket.is_webhook and record:  # Any of them may be what seems to have been skipped.
         blank = [tx.study.questions[n] for n, answer in record.answers.items() if answer.given in (BLANK, OMITTED)]
         if any(question.is_open_text for question in blank):
             misnamed = strays.names

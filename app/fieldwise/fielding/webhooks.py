@@ -79,7 +79,7 @@ def read(study: Study, platform: Platform, body: Fields) -> Delivery:
         ending = Ending(finished, _ending_id(response.get("endingId")), _reached(study, sent, response.get("ttc")))
         call = {"finished": finished, "answered_at": response.get("updatedAt")}
     else:
-        response = body.get("response")  # the first plugin sends a form, with JSON inside it
+        response = body.get("response")  # The first plugin sends a form, with JSON inside it.
         sent = _Response(parse_json(response.encode()) if isinstance(response, str) else response, study)
         ending = Ending(finished=bool(sent.left.get("submitdate", True)))
         call = {"finished": ending.finished, "idempotency_key": f"{body.get('survey')} {body.get('respondId')}"}
@@ -88,7 +88,7 @@ def read(study: Study, platform: Platform, body: Fields) -> Delivery:
         if not question.is_screen:
             answers |= READERS[platform](question, sent)
     call["answers"] = {name: value for name, value in answers.items() if value not in (None, "", [], {})}
-    if platform == "formbricks":  # each event has the whole response, so what is empty in it has been taken back
+    if platform == "formbricks":  # Each event has the whole response, so what is empty in it has been taken back.
         emptied = [name for name, value in answers.items() if value in ("", [])]
         call["clear"] = [name for name in emptied if study.question_numbers[name] not in study.checks]
         _check_rows(study, sent)
@@ -177,7 +177,7 @@ def _from_formbricks(question: Question, sent: _Response) -> Fields:
         advice = f"or, if the study's own labels are in {quoted(sent.language)}, set link.language"
         sent.fault = sent.fault or Invalid(f"{untranslated(question, typed[0])}; {advice}", f"answers.{question.id}")
         return {question.id: raw}
-    if isinstance(raw, list) and "" in raw and len(other) == 1 and not typed:  # ticked, with nothing typed
+    if isinstance(raw, list) and "" in raw and len(other) == 1 and not typed:  # Other was ticked, with nothing typed.
         chosen.append(other[0].shown)
     if len(typed) != 1:
         return {question.id: chosen if isinstance(raw, list) else raw} if raw is not None else {}

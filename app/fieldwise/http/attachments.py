@@ -21,7 +21,10 @@ MEDIA = {
 
 
 def attachment(chunks: Iterable[bytes], name: str) -> StreamingResponse:
-    """A failure is an error reply, and the length tells a client if the file was cut short."""
+    """Make a file whole, and then send it.
+
+    So a failure is an error reply, and a client can tell if it was cut short.
+    """
     try:
         with ExitStack() as cleanup:
             file = cleanup.enter_context(tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES))

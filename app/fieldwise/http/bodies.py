@@ -13,11 +13,11 @@ FIELD_CALL_BYTES = 256 * 2**10
 JSON_BYTES = 4 * 2**20
 UPLOAD_BYTES = 64 * 2**20
 COMPONENT = "#/components/schemas/{model}"
-SCHEMAS: dict[str, Any] = {}  # those that `documented` has named, which FastAPI does not know of
+SCHEMAS: dict[str, Any] = {}  # These are the schemas that `documented` has named, which FastAPI does not know of.
 
 
 def limited(request: Request, limit: int) -> Request:
-    """The same request, with a body that is refused as soon as it is known to be too large."""
+    """Return the same request, with a body that is refused as soon as it is known to be too large."""
 
     def refuse() -> TooLarge:
         return TooLarge(f"this route takes at most {limit // 1024:,} KiB; send less at a time", "body")
@@ -39,7 +39,7 @@ def limited(request: Request, limit: int) -> Request:
 
 
 def parse_json(body: bytes, what: str = "body") -> Any:
-    """Refuses nesting past 200 levels and half characters, both of which json.loads lets through."""
+    """Parse JSON. Nesting past 200 levels and half characters are refused, though json.loads lets both through."""
     try:
         return pydantic_core.from_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValueError as error:
@@ -47,7 +47,7 @@ def parse_json(body: bytes, what: str = "body") -> Any:
 
 
 def documented(model: type[BaseModel], *media: str) -> dict[str, Any]:
-    """The OpenAPI request body of a route that reads the body itself."""
+    """Describe the OpenAPI request body of a route that reads the body itself."""
     schema = model.model_json_schema(ref_template=COMPONENT)
     SCHEMAS.update(schema.pop("$defs", {}) | {model.__name__: schema})
     content = {

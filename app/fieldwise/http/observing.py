@@ -16,9 +16,9 @@ from fieldwise.http.replies import JsonReply, problem
 from fieldwise.logs import log
 
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
-REQUESTS_AT_ONCE = 300  # besides the field's, which have their own queue and count
+REQUESTS_AT_ONCE = 300  # This leaves out the field's calls, which have their own queue and count.
 PAGES_AT_ONCE = 2000
-STALLED_SECONDS = 300  # after which a download that has taken nothing is cut off, and frees its file
+STALLED_SECONDS = 300  # A download that has taken nothing for this long is cut off, which frees its file.
 UNCOUNTED = ("/next-assignment", "/responses", "/formbricks", "/limesurvey", "/healthz", "/readyz")
 RESPONDENTS = ("/s/", "/static/")
 _ID = re.compile(rb"[\w.-]{1,64}")

@@ -61,7 +61,8 @@ class Import:
     ignored_columns: list[str] = field(default_factory=list)
     encoding: str | None = None
     notes: list[str] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)  # on what was assumed; they follow the notes on what was done
+    # Remarks say what was assumed. They follow the notes on what was done.
+    remarks: list[str] = field(default_factory=list)
 
 
 class _Rehearsal(Exception):
@@ -69,7 +70,7 @@ class _Rehearsal(Exception):
 
 
 def _apply(tx: StudyTransaction, kind: str, entries: list[Entry], report: Report, hurry: bool) -> list[Entry]:
-    """In a `hurry` it keeps the study only for a moment, however busy the process is, and gives what is left."""
+    """Apply entries, and return those that are left. In a `hurry` it keeps the study only for a moment."""
     counts = Counter(report.counts)
     until = time.monotonic() + HOLD_SECONDS
     for place, entry in enumerate(entries):
@@ -113,7 +114,7 @@ def run(
         with store.imports.take(study_id):
             report = _run(store, study_id, batch, read, options, actor)
     except Exception:
-        with suppress(FieldwiseError):  # a worker will see to it
+        with suppress(FieldwiseError):  # A worker will see to it.
             _discard(store, study_id, batch)
         raise
     report.left_out.sort(key=lambda refusal: refusal.row)
@@ -147,7 +148,10 @@ def _rehearse(store: Store, study_id: str, kind: Kind, chunks: list[list[Entry]]
 def _accept(
     store: Store, study_id: str, batch: str, kind: Kind, chunks: list[list[Entry]], report: Report, actor: str
 ) -> bool:
-    """The first chunk is begun in the same commit, so a small import is never staged. False if nothing is left."""
+    """Accept an import in one commit, and say whether any of it is left to apply.
+
+    The first chunk is begun in the same commit, so a small import is never staged.
+    """
     for number, chunk in enumerate(chunks[1:], 1):
         with store.write(study_id) as tx:
             staging.put(tx, batch, number, kind, chunk)
@@ -172,7 +176,7 @@ def _discard(store: Store, study_id: str, batch: str) -> None:
 def _finish(store: Store, study_id: str, batch: str, report: Report) -> None:
     while True:
         give_way()
-        time.sleep(0.002)  # locks here are not fair, and the field must get its turn
+        time.sleep(0.002)  # Locks here are not fair, and the field must get its turn.
         with store.write(study_id) as tx:
             query = sa.select(imports.c.chunk, imports.c.kind, imports.c.rows).where(staging.of_batch(tx, batch))
             chunk = tx.connection.execute(query.order_by(imports.c.chunk).limit(1)).first()

@@ -11,8 +11,8 @@ from fieldwise.values import as_number, as_text
 
 Minus99 = Literal["blank", "number"]
 
-_LIST = re.compile(r"\d{1,2}(,\d{1,2})+")  # the choices of a multi-select
-_CODE = re.compile(r"[A-Z]{2,5}")  # such as EU and APAC, beside which NA is a place
+_LIST = re.compile(r"\d{1,2}(,\d{1,2})+")  # This matches the choices of a multi-select.
+_CODE = re.compile(r"[A-Z]{2,5}")  # This matches codes such as EU and APAC, beside which NA is a place.
 
 
 def is_unanswered(cell: str) -> bool:
@@ -28,7 +28,7 @@ def unclear_minus_99(table: Spreadsheet, row: int, column: int) -> Invalid:
 def read_column(
     table: Spreadsheet, column: int, minus_99: Minus99 | None = None, keep_na: bool = False
 ) -> dict[str, str]:
-    """What each distinct cell stands for; "" is no value. Whatever is taken as blank goes in the table's notes."""
+    """Say what each distinct cell stands for, with "" for no value. Whatever is taken as blank goes in the notes."""
     rows = table.first_rows(column)
     blank = {cell for cell in rows if cell.casefold() in NO_VALUE}
     if keep_na or any(_CODE.fullmatch(cell) for cell in rows.keys() - blank):
@@ -43,7 +43,7 @@ def read_column(
 
 
 def _numbers(table: Spreadsheet, column: int, rows: dict[str, int]) -> dict[str, float]:
-    """The cells' values, if all are numbers."""
+    """Return the cells' values, if all are numbers."""
     reader = NumberColumn(table, column)
     numbers = {}
     unclear = []
@@ -62,7 +62,7 @@ def _numbers(table: Spreadsheet, column: int, rows: dict[str, int]) -> dict[str,
 
 
 def _as_sent(cell: str, number: float | None) -> str:
-    """34.0 is 34, and 34,5 is 34.5. Codes keep their digits, as 007, 1.10 and 12E3 must."""
+    """Write a cell as a call would send it: 34.0 is 34, and 34,5 is 34.5. Codes such as 007, 1.10 and 12E3 stay."""
     if number is not None and (number != as_number(cell) or re.search(r"\.\d+[eE]|[eE][+-]", cell)):
         return str(as_text(number))
     return re.sub(r"^(-?\d+)\.0+$", r"\1", cell)

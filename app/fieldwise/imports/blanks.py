@@ -15,7 +15,7 @@ from fieldwise.studies.study import Study
 def gated(
     study: Study, known: Record | None, entry: Entry, sent: dict[int, Given], lacked: set[int]
 ) -> dict[int, gates.GateValues]:
-    """The row's blank tick-alls that came in a different file from one of their gates, or still lack one.
+    """Find the row's blank tick-alls that came in a different file from one of their gates, or still lack one.
 
     Each is given with the values of the gates that have come. `lacked` is what the person's earlier files lacked.
     """
@@ -39,7 +39,10 @@ def gated(
 
 
 def _may_have_been_blank(study: Study, record: Record, number: int) -> bool:
-    """Not if they have answered it, or if it joined its module after they had been through that."""
+    """Whether a person may have left a tick-all blank.
+
+    They have not if they answered it, or if it joined its module after they had been through that.
+    """
     if number in record.answers:
         return record.answers[number].given.value is None
     assignment = record.assignments.get(study.unit_of[number])
@@ -49,7 +52,7 @@ def _may_have_been_blank(study: Study, record: Record, number: int) -> bool:
 def unticked(
     study: Study, known: Record | None, entry: Entry, sent: dict[int, Given], gated: dict[int, gates.GateValues]
 ) -> dict[int, Given]:
-    """The tick-alls that were shown, or may have been, and have no tick."""
+    """Find the tick-alls that were shown, or may have been, and have no tick."""
     blanks = {}
     answered = {study.unit_of.get(question) for question in sent}
     for number in entry.get("unticked", ()):
@@ -130,7 +133,10 @@ def _was_hidden(study: Study, record: Record, entry: Entry, sent: dict[int, Give
 
 
 def _two_accounts(study: Study, record: Record, entry: Entry, sent: dict[int, Given], unit: int) -> tuple[Facts, Facts]:
-    """The person as the row has them, and as they stood when they were given the unit. Each fills the other's gaps."""
+    """Describe the person as the row has them, and as they stood when they were given the unit.
+
+    Each fills the other's gaps.
+    """
     assignment = record.assignments.get(unit)
     given_at = assignment.assigned_at if assignment and assignment.source == "field" else 0
 
@@ -154,7 +160,7 @@ def _two_accounts(study: Study, record: Record, entry: Entry, sent: dict[int, Gi
 
 
 def cleared(known: Record | None, entry: Entry, counts: Counter[str]) -> dict[int, Given]:
-    """The answers that are to be taken back. A blank that has been corrected since undoes nothing."""
+    """Find the answers that are to be taken back. A blank that has been corrected since undoes nothing."""
     emptied = {}
     for number in entry.get("blank", ()):
         if known is None or known.value(number) in (None, []):

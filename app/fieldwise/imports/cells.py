@@ -24,7 +24,7 @@ READINGS: dict[Maker, tuple[Reading, ...]] = {
     "fieldwise": ("value", "code", "label"),
     "other": ("value", "code", "label"),
 }
-_CHOICES = re.compile(r"[1-9]\d?(,\d{1,2})+")  # as a multi-select is written
+_CHOICES = re.compile(r"[1-9]\d?(,\d{1,2})+")  # This is how a multi-select is written.
 
 
 class _Column:
@@ -39,7 +39,7 @@ class _Column:
 
     @property
     def _is_marked(self) -> bool:
-        """In open text, -99 is a mark of no answer only where a platform writes it."""
+        """Whether -99 is a mark of no answer here. In open text it is so only where a platform writes it."""
         return bool(self.question.options) or self._maker != "other"
 
     @property
@@ -50,7 +50,7 @@ class _Column:
         return isinstance(question, Scalar) and question.low <= -99 <= question.high
 
     def fitting(self) -> dict[Reading, Meanings]:
-        """The readings under which every cell is an option."""
+        """Find the readings under which every cell is an option."""
         by_format = {}
         for reading in READINGS[self._maker] if self.question.options else ():
             with suppress(Invalid):
@@ -58,7 +58,10 @@ class _Column:
         return by_format
 
     def as_options(self, stated: AnswerFormat | None, declared: AnswerFormat, evidence: set[Reading]) -> Meanings:
-        """`stated` is the import's format, `declared` the study's, and `evidence` what the other columns show."""
+        """Read the cells as options.
+
+        `stated` is the import's format, `declared` the study's, and `evidence` what the other columns show.
+        """
         if stated and stated != "auto":
             return self._read(stated, exact=self._maker != "qualtrics")
         fitting = self.fitting()
@@ -89,7 +92,7 @@ class _Column:
         self._table.note_blanks(self._place, (cell for cell, given in meanings.items() if given == BLANK))
 
     def _read(self, answer_format: AnswerFormat, exact: bool = False) -> Meanings:
-        """`exact` keeps a value from being taken for Qualtrics' own."""
+        """Read each distinct cell in one format. `exact` keeps a value from being taken for Qualtrics' own."""
         meanings = {}
         for cell, row in self._rows.items():
             try:
@@ -122,10 +125,10 @@ class _Column:
 def read(
     study: Study, table: Spreadsheet, places: dict[int, int], options: AnswerOptions, maker: Maker
 ) -> dict[int, Meanings]:
-    """For each question, what each distinct cell of its column means."""
+    """Say, for each question, what each distinct cell of its column means."""
     columns = {number: _Column(study.questions[number], table, place, maker) for number, place in places.items()}
     evidence: set[Reading] = set()
-    if maker == "qualtrics":  # an export is all codes or all labels, so the columns that are clear settle the rest
+    if maker == "qualtrics":  # An export is all codes or all labels, so the columns that are clear settle the rest.
         evidence = {reading for column in columns.values() if len(fits := column.fitting()) == 1 for reading in fits}
     minus_99 = options.minus_99
     if minus_99 is None and _shows_minus_99_as_blank(table, list(columns.values()), set(places.values()), maker):
@@ -142,12 +145,12 @@ def read(
 
 
 def gathered(question: Question, table: Spreadsheet, place: int) -> Meanings:
-    """Of a column that holds answers as they are stored."""
+    """Say what each distinct cell means, in a column that holds answers as they are stored."""
     return {cell: question.read_stored(json.loads(cell)) if cell else BLANK for cell in table.first_rows(place)}
 
 
 def _shows_minus_99_as_blank(table: Spreadsheet, columns: list[_Column], places: set[int], maker: Maker) -> bool:
-    """It does if it has -99 where that can be no answer: among options, out of range, or among texts."""
+    """Whether a file has -99 where that can be no answer: among options, out of range, or among texts."""
     if maker == "fieldwise" or not any(column.unanswered and column.allows_minus_99 for column in columns):
         return False
     if any(column.unanswered and not column.allows_minus_99 for column in columns):

@@ -16,7 +16,7 @@ from fieldwise.spreadsheets.reading import Spreadsheet
 from fieldwise.studies.study import Study
 
 LEAST_PROBABILITY = 1e-6
-# two files' shares of blanks differ if by this ratio, and by this many standard errors
+# Two files' shares of blanks differ if they are apart by this ratio, and by this many standard errors.
 UNLIKE = 1.5
 CONVINCING = 4
 
@@ -39,7 +39,7 @@ class Probabilities:
         self._numbers = {place: NumberColumn(table, place) for place in self.places.values()}
 
     def _column(self, *names: str) -> int | None:
-        """A program that has no dots in its names writes an underscore."""
+        """Find a unit's column of probabilities. A program that has no dots in its names writes an underscore."""
         spellings = [f"probability{mark}{name}" for name in names for mark in "._"]
         spellings = [spelling for spelling in spellings if spelling not in self._study.variables]
         return next(iter(self._table.columns(spellings).values()), None)
@@ -55,7 +55,8 @@ class Probabilities:
             if probability is None or not (LEAST_PROBABILITY <= probability <= 1 or probability == 0):
                 cause = "this person has answers there, so give their chance of being asked, from 0 to 1"
                 raise self._table.error(row, cause, place)
-            entry.setdefault("probabilities", []).append((unit, probability or None))  # 0 is no known chance
+            # A probability of 0 means that no chance is known.
+            entry.setdefault("probabilities", []).append((unit, probability or None))
 
     def check(self, entries: Collection[Entry], people: int) -> None:
         """Refuse probabilities by which a unit's answers would stand for far more than all these `people`."""

@@ -89,7 +89,10 @@ class Dataset:
         return sorted(path.stem for path in (self.folder / "predictions").glob("*.csv"))
 
     def predictions(self, name: str | None) -> Array:
-        """A prediction outside its question's range is a failed one, as it would be in the field."""
+        """Read one set of predictions.
+
+        A prediction outside its question's range is a failed one, as it would be in the field.
+        """
         if name is None:
             return np.full(self.answers.shape, np.nan)
         if name not in self.prediction_names:
@@ -103,7 +106,7 @@ class Dataset:
         return values
 
     def numbers(self, name: str) -> Array:
-        """Any file in the layout of answers.csv."""
+        """Read any file in the layout of answers.csv."""
         table, by_id = self._table(name)
         if not by_id.keys() & set(self.ids):
             raise Invalid(f"{name}: none of its respondent ids is in answers.csv")
@@ -129,7 +132,7 @@ class Dataset:
         return values
 
     def on_unit_scale(self, values: Array) -> Array:
-        """One column for each item: a question, or each option of a nominal one."""
+        """Scale values from 0 to 1, with a column for each question, or for each option of a nominal one."""
         return np.hstack(
             [question.on_unit_scales(column) for column, question in zip(values.T, self.questions, strict=True)]
         )

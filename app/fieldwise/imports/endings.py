@@ -23,7 +23,10 @@ _LIMESURVEYS = ("lastpage", "Last page", "startlanguage", "Start language", "see
 
 class Endings:
     def __init__(self, study: Study, table: Spreadsheet, taken: Collection[int | None]) -> None:
-        """`taken` are the columns of questions and attributes, which may have these names too."""
+        """Find the columns that say how interviews ended.
+
+        `taken` are the columns of questions and attributes, which may have these names too.
+        """
 
         def column(*names: str) -> int | None:
             place = table.column(*names)
@@ -48,7 +51,7 @@ class Endings:
             if study.is_interview:
                 raise
             self._finished = None
-            self._seconds = None  # nothing rests on them, so they are listed as not read
+            self._seconds = None  # Nothing rests on them, so they are listed as not read.
 
     @property
     def used(self) -> list[int | None]:
@@ -79,7 +82,7 @@ class Endings:
         return None if outcome == "complete" else outcome
 
     def assumptions(self, entries: Collection[Entry]) -> list[str]:
-        """Notes for the report, where the file leaves open who is a complete and the study cares."""
+        """Write notes for the report, where the file leaves open who is a complete and the study cares."""
         study = self._study
         table = self._table
         notes = []
@@ -106,5 +109,8 @@ class Endings:
 
 
 def _coded(table: Spreadsheet, code: str) -> list[str]:
-    """LimeSurvey can head a column with its code and then its name, which is in the language of the export."""
+    """List the headings that start with this code.
+
+    LimeSurvey can head a column with its code and then its name, which is in the language of the export.
+    """
     return [name for name in table.header if name.casefold().startswith(f"{code}. ")]

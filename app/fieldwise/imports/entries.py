@@ -44,7 +44,7 @@ from fieldwise.studies.study import Study
 
 
 def _stamp(entry: Entry) -> receipts.Stamp | None:
-    """None if the entry is to replace whatever is stored, as one from a JSON body does."""
+    """Return an entry's stamp, or None if it is to replace whatever is stored, as one from a JSON body does."""
     is_guarded = "receipt" in entry and not entry.get("overwrite")
     return receipts.Stamp(entry["receipt"], from_file=True) if is_guarded else None
 
@@ -187,11 +187,13 @@ def _stopped_in_opening(study: Study, record: Record | None) -> bool:
 def _note_file(
     tx: StudyTransaction, record: Record, entry: Entry, units: list[int], is_new: bool, excluded: list[int] | None
 ) -> None:
-    """Someone stays with the file that brought them. A later one can add questions, or say what blanks meant.
+    """Record which file brought a person.
+
+    Someone stays with the file that brought them. A later one can add questions, or say what blanks meant.
 
     `units` are those in which the entry has answers.
     """
-    # an import staged by 0.2.0 names none
+    # An import staged by 0.2.0 names none.
     person = record.person
     sent = entry.get("file", FromFile(id=""))
     file = person.file
@@ -222,7 +224,7 @@ def _after_a_later_file(study: Study, record: Record, file: FromFile, sent: From
 
 
 def _store_probabilities(tx: StudyTransaction, record: Record, entry: Entry) -> None:
-    """We know the probabilities of our own draws, so the file's word counts only for what we did not draw."""
+    """Store a file's probabilities. They count only for what we did not draw, since we know those of our own draws."""
     for unit, probability in entry.get("probabilities", ()):
         assignment = record.assignments.get(unit)
         if assignment and assignment.source == "import" and assignment.probability != probability:
@@ -259,7 +261,7 @@ def _store(
     if outcome == "complete" and (disposition in TURNED_DOWN or reading.is_cut_short):
         if not furthest.went_through(study, record):
             return None
-        if record.person.disposition not in TURNED_DOWN:  # the row also ends what they have been given back
+        if record.person.disposition not in TURNED_DOWN:  # The row also ends what they have been given back.
             answers.record_all(tx, record, sorted(lease.unit for lease in record.unfinished), {}, "import")
     return outcome
 
@@ -267,7 +269,7 @@ def _store(
 def _not_superseded(
     tx: StudyTransaction, record: Record, entry: Entry, sent: dict[int, Given], counts: Counter[str]
 ) -> dict[int, Given]:
-    """The answers that undo no correction. The arms that undo none are stored."""
+    """Return the answers that undo no correction, and store the arms that undo none."""
     given = sent
     arms = entry.get("arms", {})
     if stamp := _stamp(entry):
@@ -283,7 +285,7 @@ def _not_superseded(
 
 
 def _open_absent(tx: StudyTransaction, record: Record, units: set[int]) -> None:
-    """An earlier file left these units blank, and this one shows that the person was given them.
+    """Open the units that an earlier file left blank, and that this one shows the person was given.
 
     Their conditions are read as each is stored, since this row may bring the answers that decide them.
     """
@@ -303,7 +305,10 @@ def _count_answers(record: Record, sent: dict[int, Given], given: dict[int, Give
 
 
 def _settle(tx: StudyTransaction, record: Record, entry: Entry, outcome: Outcome | None, counts: Counter[str]) -> None:
-    """An unfinished row may be from an export that is older than their complete, so it undoes one only if told to."""
+    """Give a person their row's ending.
+
+    An unfinished row may be from an export that is older than their complete, so it undoes one only if told to.
+    """
     person = record.person
     is_contradicted = person.disposition == "complete" and outcome not in (None, "complete")
     overrule = is_contradicted and (outcome != "broke_off" or entry.get("overwrite", False))

@@ -12,15 +12,15 @@ ImportIds = list[str | None]
 _IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']\s*:\s*["']([^"']*)["'](.*)""", re.DOTALL)
 _CHOICE_ID = re.compile(r"""choiceId["']\s*:\s*["']?([^"',}]*)""")
 _NUMBERED = re.compile(r"(\S+?)\. (.*)", re.DOTALL)  # LimeSurvey's "code. text", and Formbricks' "1. text"
-_WHOLE_QUESTION = ("response", "openendedresponse")  # in SurveyMonkey's second row
+_WHOLE_QUESTION = ("response", "openendedresponse")  # These stand in SurveyMonkey's second row.
 
 
 def heading(top: list[TableRow], place: int) -> tuple[list[str], int]:
-    """One name for each column, from the platforms that take two rows to give it."""
+    """Give each column one name, even where a platform takes two rows for it, and say where the data start."""
     header = top[place][1]
     above = top[place - 1][1] if place else [""]
     below = top[place + 1][1] if place + 1 < len(top) else ["none"]
-    if above[0] == "V1":  # a legacy Qualtrics export: V1 to V10 are named in the row of question texts
+    if above[0] == "V1":  # In a legacy Qualtrics export, V1 to V10 are named in the row of question texts.
         texts = header + [""] * len(above)
         return [
             texts[n] if re.fullmatch(r"V([1-9]|10)", name) and n < 10 else name for n, name in enumerate(above)
@@ -31,7 +31,7 @@ def heading(top: list[TableRow], place: int) -> tuple[list[str], int]:
 
 
 def _survey_monkey(questions: list[str], parts: list[str]) -> list[str]:
-    """A matrix's text stands over its first column only, with each row's text below."""
+    """Name SurveyMonkey's columns. A matrix's text stands over its first column only, with each row's text below."""
     names = []
     question = ""
     for place in range(max(len(questions), len(parts))):
@@ -53,14 +53,17 @@ def take_qualtrics_rows(table: Spreadsheet, ids: int) -> ImportIds | None:
                 match and match[1] + (f"/{one[1]}" if one else "") for match, one in zip(matches, choices, strict=True)
             ]
     if table.rows and reading.key(table.rows[0][1][ids]) == reading.key(table.header[ids]):
-        del table.rows[0]  # a row of question texts, with no ImportIds below it
+        del table.rows[0]  # This is a row of question texts, with no ImportIds below it.
         return [None] * len(table.header)
     is_export = reading.has_column("StartDate", "DistributionChannel", "ResponseSet")(table.header)
     return [None] * len(table.header) if is_export and table.column("Collector ID") is None else None
 
 
 def question_columns(study: Study, table: Spreadsheet, import_ids: ImportIds | None = None) -> dict[int, int]:
-    """By ImportId where there is one, since names repeat and need not match their rows; then by name; then by text."""
+    """Find each question's column: by ImportId if it has one, or else by name, or else by text.
+
+    ImportId comes first because names repeat, and need not match their rows.
+    """
     by_import_id = {
         import_id.replace("-", "_"): place
         for place, import_id in reversed(list(enumerate(import_ids or ())))
@@ -89,12 +92,12 @@ def question_columns(study: Study, table: Spreadsheet, import_ids: ImportIds | N
 
 
 def words(text: str) -> str:
-    """Platforms differ in their spaces, quotation marks and brackets."""
+    """Reduce a text to its words. Platforms differ in their spaces, quotation marks and brackets."""
     return re.sub(r"[\s\[\]\"'“”‘’*?:.–—-]+", " ", without_html(text).casefold()).strip()
 
 
 def _spellings(name: str) -> list[str]:
-    """What a column's name may hold, the surest first: a question's code, its text, or its text after a number."""
+    """List what a column's name may hold, the surest first: a question's code, its text, or its text after a number."""
     match = _NUMBERED.fullmatch(name)
     if not match:
         return ["", words(name), ""]
@@ -103,7 +106,7 @@ def _spellings(name: str) -> list[str]:
 
 
 def _by_wording(study: Study, table: Spreadsheet, questions: list[int], taken: set[int]) -> dict[int, int]:
-    """Only where one question and one column have the wording."""
+    """Match questions to columns by their wording, where only one question and one column have it."""
     spellings = {place: _spellings(name) for place, name in enumerate(table.header) if questions and place not in taken}
     columns: dict[int, int] = {}
     for kind in range(3):

@@ -45,7 +45,10 @@ def _answered(entry: Entry) -> set[int]:
 
 
 def _take_out(entry: Entry, number: int) -> None:
-    """Their file goes on lacking the question, so that later exports are read in the same way."""
+    """Take a tick-all out of an entry.
+
+    Their file goes on lacking the question, so that later exports are read in the same way.
+    """
     entry["unticked"] = [other for other in entry.get("unticked", ()) if other != number]
     has = [other for other in runs.unpacked(entry["file"]["has"]) if other != number]
     entry["file"] = entry["file"] | {"has": runs.packed(has)}

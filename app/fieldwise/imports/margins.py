@@ -7,7 +7,7 @@ from fieldwise.errors import Invalid, quoted
 from fieldwise.spreadsheets import reading
 from fieldwise.spreadsheets.numbers import NumberColumn
 
-ROUNDING = 0.00501  # in each share
+ROUNDING = 0.00501  # Each share may be out by this much.
 COLUMNS = {
     "variable": ("variable", "attribute", "margin"),
     "value": ("value", "level", "category", "label"),
@@ -20,7 +20,10 @@ def _alike(name: str) -> str:
 
 
 def read(variables: Collection[str], file: reading.File) -> tuple[dict[str, dict[str, float]], list[str]]:
-    """And the columns that were not read. A variable's name may stand on its first row only."""
+    """Read a table of margins, and name the columns that were not read.
+
+    A variable may be named on its first row only.
+    """
     table = reading.read(file, reading.has_column(*COLUMNS["variable"]), "the columns variable, value and share")
     if not table.rows:
         raise Invalid("it has no margins under its header", file.name)
@@ -35,9 +38,8 @@ def read(variables: Collection[str], file: reading.File) -> tuple[dict[str, dict
     margins = dict[str, dict[str, float]]()
     name = ""
     numbers = NumberColumn(table, places[2])
-    wholes: dict[
-        str, tuple[int | None, int]
-    ] = {}  # what each variable should add up to, if that is known; its last row
+    # For each variable, these hold what it should add up to, if that is known, and its last row.
+    wholes: dict[str, tuple[int | None, int]] = {}
     for row, cells in table.rows:
         name = cells[places[0]] or name
         value = cells[places[1]]

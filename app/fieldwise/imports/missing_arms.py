@@ -43,7 +43,7 @@ def check(
 
 
 def _may_hide(study: Study, experiment: Experiment, entry: Entry, number: int) -> bool:
-    """Someone who answered any of a module was shown that module."""
+    """Whether an unknown arm may have hidden a tick-all. Someone who answered any of a module was shown that module."""
     of_unit, of_question = study.conditions_of(number)
     if _reads(study, of_question, experiment):
         return True

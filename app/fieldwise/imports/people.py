@@ -48,11 +48,14 @@ class Predictions(Schema):
     predictions: list[Supplied] = Field(max_length=reading.MAX_ROWS)
 
 
-Located = tuple[str, int, Any]  # where an item is in words, its row or index, and the item
+Located = tuple[str, int, Any]  # This is where an item is in words, its row or index, and the item.
 
 
 def listed(body: Any, name: str) -> Iterator[Located]:
-    """The items of {"name": [...]}. They are checked one by one, since checking all at once doubles the memory."""
+    """Yield the items of {"name": [...]}.
+
+    They are checked one by one, since checking all at once doubles the memory.
+    """
     if not isinstance(body, dict) or list(body) != [name] or not isinstance(body[name], list):
         raise Invalid(f'{name}: send an object with this one field, holding a list: {{"{name}": [...]}}')
     items = body[name]
@@ -133,7 +136,7 @@ def with_ids(file: File, id_column: str | None) -> tuple[Spreadsheet, int]:
 
 
 def receipt(rows: Iterable[list[str]], options: TableOptions) -> str:
-    """The same for the same cells read in the same way, however the file was saved."""
+    """Hash a file's cells and how they are read. The hash is the same however the file was saved."""
     digest = hashlib.sha256(options.model_dump_json(include={"answer_format", "minus_99", "keep_na"}).encode())
     for cells in giving_way(rows):
         digest.update(to_json(cells).encode())
@@ -197,7 +200,7 @@ def predictions(reader: StudyReader, items: Iterable[Located]) -> Import:
 
 
 def predictions_from_table(reader: StudyReader, file: File, options: TableOptions) -> Import:
-    """Long (person_id, question_id, value), or wide with a column for each question."""
+    """Read predictions from a long table (person_id, question_id, value), or one with a column for each question."""
     name = file.name
     table, ids = with_ids(file, options.id_column)
     table.require_whole_ids(ids)

@@ -12,9 +12,8 @@ from fieldwise.questionnaire.question import Question
 from fieldwise.spreadsheets.reading import Spreadsheet
 from fieldwise.studies.study import Study
 
-_WITH_PART = re.compile(
-    r"(?:(\w+)\. )?(.*?) ?\[([^\[\]]+)\]", re.DOTALL
-)  # code[part], text [part], or "code. text [part]"
+# A heading is code[part], text [part], or "code. text [part]".
+_WITH_PART = re.compile(r"(?:(\w+)\. )?(.*?) ?\[([^\[\]]+)\]", re.DOTALL)
 _PLACE = re.compile(r"(?:rank )?(\d+)")
 
 
@@ -55,7 +54,7 @@ def _read_part(question: Question, part: str, table: Spreadsheet, place: int) ->
     other = question.other_option
     if other and part.casefold() == "other":
         table.header[place] = str(other.specify)
-        if isinstance(question, Compound):  # its text is its tick
+        if isinstance(question, Compound):  # Its text is its tick.
             _add(table, question.column_name(other), ["1" if row[place] else "" for _, row in table.rows])
         elif (column := table.column(question.id)) is not None:
             for _, row in table.rows:
@@ -70,7 +69,7 @@ def is_from_formbricks(table: Spreadsheet) -> bool:
 
 
 def read_formbricks_others(study: Study, table: Spreadsheet, columns: dict[int, int]) -> set[int]:
-    """It puts what was typed in place of the option. In any other file, that would be a mistake to point out.
+    """Read Formbricks' "other", which puts what was typed in place of the option. In any other file that is a mistake.
 
     This gives the columns of option ids that it read.
     """
@@ -83,9 +82,8 @@ def read_formbricks_others(study: Study, table: Spreadsheet, columns: dict[int, 
         others = [option for option in question.options if option.specify]
         if len(others) != 1 or (beside := study.question_numbers[str(others[0].specify)]) in columns:
             continue
-        if question.is_list and any(
-            "; " in option.label for option in question.options
-        ):  # its parts cannot be told apart
+        if question.is_list and any("; " in option.label for option in question.options):
+            # Its parts cannot be told apart.
             continue
         ids = table.column(f"{table.header[place]} - Option ID")
         used |= set() if ids is None else {ids}

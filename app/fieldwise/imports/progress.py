@@ -18,10 +18,10 @@ class RowProgress(NamedTuple):
 
     entry: Entry
     sent: dict[int, Given]
-    given: dict[int, Given]  # those that undo no correction
-    unticked: dict[int, Given]  # the blank tick-alls that are "none", if the row is a whole interview
-    is_new: bool  # whether its person has not arrived before
-    lacked: set[int]  # the questions that none of their earlier files had, if they are known only from files
+    given: dict[int, Given]  # These are the answers that undo no correction.
+    unticked: dict[int, Given]  # These blank tick-alls mean "none", if the row is a whole interview.
+    is_new: bool  # A person is new who has not arrived before.
+    lacked: set[int]  # For someone known only from files, these are the questions that none of their earlier files had.
 
 
 class Reading(NamedTuple):
@@ -29,9 +29,11 @@ class Reading(NamedTuple):
 
     unticked: dict[int, Given]
     outcome: Outcome | None
-    is_partial: bool  # if so, the questions that it leaves out have not been skipped
-    is_cut_short: bool = False  # if so, it shows only how far they had come when they were turned down earlier
-    is_doubtful: bool = False  # if so, it is taken as finished, though a screener or a quota may have stopped them
+    is_partial: bool  # The questions that a partial row leaves out have not been skipped.
+    # A row that is cut short shows only how far they had come when they were turned down earlier.
+    is_cut_short: bool = False
+    # A doubtful row is taken as finished, though a screener or a quota may have stopped them.
+    is_doubtful: bool = False
 
 
 def units_of(study: Study, cells: dict[int, Given]) -> list[int]:
@@ -39,7 +41,7 @@ def units_of(study: Study, cells: dict[int, Given]) -> list[int]:
 
 
 def stated(entry: Entry) -> Outcome | None:
-    """What the file's own columns say."""
+    """Return the ending that the file's own columns state, if they do."""
     if "ended" in entry:
         return entry["ended"]
     if "finished" in entry:
@@ -76,7 +78,7 @@ def read(tx: StudyTransaction, record: Record, row: RowProgress) -> Reading:
 
 
 def _passed(study: Study, row: RowProgress) -> dict[int, Given]:
-    """The blank tick-alls that have an answer after them, which shows that the person got past them."""
+    """Find the blank tick-alls that have an answer after them, which shows that the person got past them."""
 
     def is_after(other: int, number: int) -> bool:
         is_in_order = study.unit_of[other] == study.unit_of[number] or not study.skip_logic.is_shuffled
@@ -87,7 +89,7 @@ def _passed(study: Study, row: RowProgress) -> dict[int, Given]:
 
 
 def _texts_beside(study: Study, record: Record, row: RowProgress) -> dict[int, Given]:
-    """A blank text beside an option that the row has chosen is skipped, or asking for it would show the choice."""
+    """Skip each blank text beside an option that the row has chosen, since asking for it would show the choice."""
     options = (option for number in row.given for option in study.questions[number].options)
     numbers = (study.question_numbers[option.specify] for option in options if option.specify)
     return dict.fromkeys(filter(record.awaits, numbers), BLANK)
@@ -115,7 +117,7 @@ def _went_on(study: Study, record: Record, row: RowProgress) -> bool:
 
 
 def _turned_down_as(tx: StudyTransaction, record: Record, row: RowProgress) -> Outcome | None:
-    """What the study's own screeners and quotas will make of the row."""
+    """Say what the study's own screeners and quotas will make of the row."""
     study = tx.study
     person = record.person
 
@@ -133,7 +135,10 @@ def _turned_down_as(tx: StudyTransaction, record: Record, row: RowProgress) -> O
 
 
 def _at_face_value(study: Study, record: Record, row: RowProgress) -> Reading:
-    """If the file does not say, a row with a new answer beyond the opening is taken as finished."""
+    """Read a row's ending as it stands.
+
+    If the file does not say, a row with a new answer beyond the opening is taken as finished.
+    """
     entry = row.entry
     unticked = row.unticked
     # A row that only corrects or repeats what is stored gives no ground to assume that its person has finished.
@@ -161,7 +166,7 @@ def _is_only_part(study: Study, record: Record, row: RowProgress) -> bool:
     changed = [number for number, answer in row.given.items() if record.value(number) != answer.value]
     only_fills = all(record.value(number) is None for number in changed)
     if only_fills and len(changed) < len(row.given) and blanks.goes_further(record, row.given):
-        return False  # it is a later export of the same interview
+        return False  # It is a later export of the same interview.
     corrected_before = any(record.answers[number].source == "import" for number in record.earlier.keys() & row.sent)
     questions = (number for assignment in record.unfinished for number in assignment.questions(study))
     stops_short = any(map(record.awaits, study.usually_answered.intersection(questions)))

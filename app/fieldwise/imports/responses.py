@@ -95,7 +95,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
             entry["clear"] = options.clear_blanks
         if any(texts[place] for _, place in arms):
             entry["arms"] = _arms(table, arms, row, texts)
-        if maker == "qualtrics":  # each row is one submission, which every later export has again
+        if maker == "qualtrics":  # Each row is one submission, which every later export has again.
             entry["receipt"] = people.receipt([texts[:width]], options)
         earlier = entries.setdefault(person.id, entry)
         if earlier is not entry:
@@ -144,7 +144,7 @@ def _answered_in(entries: Iterable[Entry]) -> list[int]:
 
 
 def _drawn_units(reader: StudyReader, people: Sequence[Any]) -> dict[str, set[int]]:
-    """By id, for those of the people whom we have fielded. Someone who has not drawn yet might get any unit."""
+    """List, by id, the units of the people whom we have fielded. Someone who has not drawn yet might get any unit."""
     by_number = {person.person: person for person in people}
     by_person = dict[str, set[int]]()
     for row in among(reader.connection, assignments.c.person, list(by_number), reader.row.pk):
@@ -156,7 +156,7 @@ def _drawn_units(reader: StudyReader, people: Sequence[Any]) -> dict[str, set[in
 
 
 def _worth(entry: Entry) -> tuple[bool, bool]:
-    """Of one person's rows, the first is kept, unless it is empty or a break-off and a later one is not."""
+    """Rank a row. Of one person's rows, the first is kept, unless it is empty or a break-off and a later one is not."""
     return bool(entry["values"]), entry.get("finished", True)
 
 
@@ -205,7 +205,10 @@ def _with_ids(study: Study, file: File, options: AnswerOptions) -> tuple[Spreads
 
 
 def _check_id_column(reader: StudyReader, table: Spreadsheet, ids: int, answers: set[int]) -> None:
-    """With the wrong id column, everyone who was fielded live would be counted a second time."""
+    """Refuse a file whose ids seem to be in another column.
+
+    With the wrong id column, everyone who was fielded live would be counted a second time.
+    """
 
     def known(place: int) -> int:
         values = {texts[place] for _, texts in table.rows[:: len(table.rows) // 200 + 1] if texts[place]}
@@ -221,7 +224,7 @@ def _check_id_column(reader: StudyReader, table: Spreadsheet, ids: int, answers:
 
 
 def _leave_out_rows(table: Spreadsheet, ids: int, qualtrics: bool, answers: set[int]) -> list[LeftOut]:
-    """Before any cell is read, so that nonsense typed into a preview cannot stop the import."""
+    """Drop previews and the like before any cell is read, so that nonsense typed into one cannot stop the import."""
     markers = [
         (place, NOT_REAL.get(reading.key(name), ())) for place, name in enumerate(table.header) if place not in answers
     ]

@@ -14,7 +14,7 @@ from fieldwise.studies.definitions import Outcome
 
 ChunkKey = tuple[str, int]
 
-READING = -1  # the number of an empty chunk which says that the file is still being read
+READING = -1  # An empty chunk with this number says that the file is still being read.
 
 
 class Entry(TypedDict, total=False):
@@ -22,21 +22,22 @@ class Entry(TypedDict, total=False):
 
     row: Required[int]
     id: str
-    profile: dict[str, Any]  # the fields of a profiles.Checked
-    values: list[Any]  # a question's number, and then its answer and skip, or its prediction
-    version: int  # of the predictor
-    finished: bool  # if the file says
-    ended: Outcome  # if it says that they were screened out or over quota
-    not_stopped: bool  # the file marks those who were turned down, and this person is not one
-    unticked: list[int]  # tick-all questions that are blank, and that they had reached if they were given them
-    ticked_by_others: list[int]  # those of them that someone else in the file has answered
-    blank_attributes: list[str]  # if there are any such tick-alls, the attributes whose cells are blank
-    blank: list[int]  # for someone who is known already, the questions whose cells are blank
-    clear: bool  # whether those take back their answers
+    profile: dict[str, Any]  # These are the fields of a `profiles.Checked`.
+    values: list[Any]  # Each is a question's number, and then its answer and skip, or its prediction.
+    version: int  # This is the predictor's version.
+    finished: bool  # This is set if the file says whether they finished.
+    ended: Outcome  # This is set if the file says that they were screened out or over quota.
+    not_stopped: bool  # The file marks those who were turned down, and this person is not one.
+    unticked: list[int]  # These tick-all questions are blank, and the person had reached them if they were given them.
+    ticked_by_others: list[int]  # These are the blank tick-alls that someone else in the file has answered.
+    blank_attributes: list[str]  # If there are any such tick-alls, these are the attributes whose cells are blank.
+    blank: list[int]  # For someone who is known already, these are the questions whose cells are blank.
+    clear: bool  # This says whether those blanks take back their answers.
     seconds: float
     arms: dict[str, list[str]]
     file: FromFile
-    probabilities: list[tuple[int, float | None]]  # of the units that they answered, if the file has them
+    # These are the probabilities of the units that they answered, if the file has them.
+    probabilities: list[tuple[int, float | None]]
     receipt: str
     overwrite: bool
 
@@ -59,7 +60,7 @@ def chunk_keys(connection: sa.Connection, study: int) -> set[ChunkKey]:
 
 
 def chunks_naming(connection: sa.Connection, study: int, person_id: str) -> set[ChunkKey]:
-    """Those that may hold the person. It reads every waiting row, so call it outside the study's lock."""
+    """Find the chunks that may hold a person. This reads every waiting row, so call it outside the study's lock."""
     named = sa.cast(imports.c.rows, sa.Text).contains(f'"id":{to_json(person_id)}', autoescape=True)
     query = sa.select(imports.c.batch, imports.c.chunk).where(imports.c.study == study, named)
     return {(batch, chunk) for batch, chunk in connection.execute(query)}

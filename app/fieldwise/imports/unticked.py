@@ -11,9 +11,9 @@ from fieldwise.imports.staging import Entry
 from fieldwise.spreadsheets.reading import Spreadsheet
 from fieldwise.studies.study import Study
 
-USUALLY_ANSWERED = 0.8  # the share of rows, below which a file's blanks look like questions that were not asked
-ENOUGH_TICKS = 5  # rows; so many would not all skip a question
-NOT_SHOWN = "n/a"  # as LimeSurvey writes it
+USUALLY_ANSWERED = 0.8  # Below this share of rows, a file's blanks look like questions that were not asked.
+ENOUGH_TICKS = 5  # This many rows would not all skip a question.
+NOT_SHOWN = "n/a"  # LimeSurvey writes this.
 
 
 class TickAlls:
@@ -26,7 +26,10 @@ class TickAlls:
         maker: Maker,
         options: AnswerOptions,
     ) -> None:
-        """`places` are each question's columns, as the file has them, and `probabilities` are each unit's."""
+        """Prepare to read a file's blank tick-alls.
+
+        `places` are each question's columns, as the file has them, and `probabilities` are each unit's.
+        """
         self._study = study
         self._table = table
         self._stated = options.unticked
@@ -52,7 +55,10 @@ class TickAlls:
         return any(is_unanswered(cell) for place in columns for cell in self._table.first_rows(place))
 
     def add_to(self, entry: Entry, cells: list[str], drawn_units: Collection[int] | None) -> None:
-        """`drawn_units` are those that we gave the person, if we fielded them."""
+        """Add a row's blank tick-alls to its entry.
+
+        `drawn_units` are those that we gave the person, if we fielded them.
+        """
         if not self._places:
             return
         answered = {number for number, *_ in entry["values"]}

@@ -12,16 +12,16 @@ from fieldwise.studies.layout import Layout
 
 class Screening(NamedTuple):
     screened_out: bool
-    quotas: list[str]  # that they are known to match
-    is_decided: bool  # whether all that the screeners and quotas read is known
+    quotas: list[str]  # These are the quotas that they are known to match.
+    is_decided: bool  # They are decided once all that the screeners and quotas read is known.
 
 
 @dataclass
 class Facts:
     study: Layout
     attributes: Mapping[str, str]
-    answer: Callable[[int], Any]  # to a question; None if there is none
-    settled: Callable[[int], bool]  # whether a question has been answered, or never will be
+    answer: Callable[[int], Any]  # This gives their answer to a question, or None.
+    settled: Callable[[int], bool]  # This says whether a question has been answered, or never will be.
     arms: Arms
 
     def value(self, name: str) -> Any:
@@ -36,19 +36,19 @@ class Facts:
         return variable.for_conditions(self.answer(variable.questions[0]))
 
     def verdict(self, condition: Condition) -> bool | None:
-        """None until all that it reads is known."""
+        """Say whether a condition holds, or return None until all that it reads is known."""
         return condition.holds(self.value) if self.knows(condition) else None
 
     def knows(self, condition: Condition) -> bool:
         return self._knows_arms(condition) and all(map(self.settled, self.study.questions_read(condition)))
 
     def _knows_arms(self, condition: Condition) -> bool:
-        """A file may not say which arms its people had."""
+        """Whether the arms that a condition reads are known. A file may not say which arms its people had."""
         variables = self.study.variables
         return all(experiment.id in self.arms for name in condition.reads for experiment in variables[name].experiments)
 
     def allows(self, condition: Condition | None) -> bool:
-        """As things stand, with whatever is not answered taken as empty."""
+        """Whether a condition holds as things stand, with whatever is not answered taken as empty."""
         return condition is None or not self._knows_arms(condition) or condition.holds(self.value)
 
     def shows(self, number: int) -> bool:
@@ -56,7 +56,8 @@ class Facts:
         study = self.study
         unit = study.units[study.unit_of[number]]
         options = study.questions[number].options
-        if unit.core and study.skip_logic.reorders and not self.allows(unit.ask_if):  # it may come before what it reads
+        # It may come before what it reads.
+        if unit.core and study.skip_logic.reorders and not self.allows(unit.ask_if):
             return False
         has_option = not options or any(not option.ask_if or self.allows(parse(option.ask_if)) for option in options)
         return has_option and self.allows(study.skip_logic.conditions.get(number))

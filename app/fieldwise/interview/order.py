@@ -19,7 +19,10 @@ T = TypeVar("T")
 def shown(
     study: Layout, draws: Iterable[Draw], rng: np.random.Generator, arms: Arms | None = None, seed: str = ""
 ) -> list[Draw]:
-    """Core units keep their places, even when the rest are shuffled."""
+    """Put a person's draws in the order in which they are shown.
+
+    Core units keep their places, even when the rest are shuffled.
+    """
     ordered = sorted(draws)
     if study.skip_logic.reorders:
         places = {unit: place for place, unit in enumerate(units(study, arms or {}, seed))}
@@ -32,7 +35,7 @@ def shown(
 
 
 def units(study: Layout, arms: Arms, seed: str) -> list[int]:
-    """All of them: as the person's arms order them, and then with the shuffled ones swapped."""
+    """Order all the units: first as the person's arms order them, and then with the shuffled ones swapped."""
     ordered = list(range(len(study.units)))
     definition = study.definition
     module_of = [definition.leader_of(study.questions[unit.questions[0]]).module for unit in study.units]
@@ -55,7 +58,7 @@ def swapped(
 ) -> list[T]:
     """Items with the same name swap places. Those named a/x stay together, and a/x/b swap again among themselves.
 
-    Items that are named no further stay together if `own` is the same for them.
+    Items that are named no further stay together if `key_of` is the same for them.
     """
     result = list(items)
     groups = dict[str, dict[object, list[T]]]()
@@ -74,7 +77,7 @@ def shuffled(items: list[T], seed: str) -> list[T]:
 
 
 def _replaced(items: list[T], some: list[T]) -> list[T]:
-    """With `some` of them in this order, in the places that they had."""
+    """Put `some` of the items in this order, in the places that they had."""
     moving = set(some)
     coming = iter(some)
     return [next(coming) if item in moving else item for item in items]

@@ -18,7 +18,8 @@ Shown = dict[str, Any]
 class Presenter:
     facts: Facts
     seed: str
-    hidden: Collection[int] = ()  # questions whose answers must not be shown, and what to show in their place
+    # The answers to the hidden questions must not be shown. The mask is shown in their place.
+    hidden: Collection[int] = ()
     stand_in: str = ""
 
     def page(self, numbers: list[int]) -> list[Shown]:

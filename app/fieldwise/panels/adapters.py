@@ -27,7 +27,7 @@ LONGEST = 1024
 LORA = {"r": 8, "lora_alpha": 24, "lora_dropout": 0.1}
 OPTIMISER = {"adam_beta2": 0.95, "weight_decay": 0.1, "lr_scheduler_type": "cosine"}
 
-# the best of so many checkpoints is kept, by its loss on so many examples
+# The best of so many checkpoints is kept, by its loss on so many examples.
 CHECKS = 4
 MOST_TO_CHECK_ON = 500
 # For a model that has no chat template, or none that takes a system message. It is saved with the adapter.
@@ -42,7 +42,7 @@ class Schedule:
     steps: int = 10_000
     batch: int = 16
     learning_rate: float = 1e-4
-    answers: int = 10  # from one respondent at a time
+    answers: int = 10  # This many answers are taken from one respondent at a time.
     seed: int = 0
 
 
@@ -53,21 +53,20 @@ def require_few_options(questions: Sequence[Question]) -> None:
 
 class LocalModel:
     def __init__(self, name: str) -> None:
-        """`name` is a model's on Hugging Face, or a folder that holds a model or an adapter."""
+        """Load a model by its name on Hugging Face, or from a folder that holds a model or an adapter."""
         models.use_all_cores()
         adapter = (Path(name) / "adapter_config.json").exists()
         base = str(peft.PeftConfig.from_pretrained(name).base_model_name_or_path) if adapter else name
         base = str(Path(base).resolve()) if Path(base).is_dir() else base
         dtype = torch.bfloat16 if models.HAS_BFLOAT16 and models.DEVICE.type != "cpu" else torch.float32
         self.model, self.tokenizer = models.load(transformers.AutoModelForCausalLM, base, dtype)
-        with (
-            torch.no_grad()
-        ):  # transformers will put a new head on an encoder, which then sees the answer that it predicts
+        with torch.no_grad():
+            # Transformers will put a new head on an encoder, which then sees the answer that it predicts.
             one, other = (self.model(torch.tensor([[2, token]], device=models.DEVICE)).logits[0, 0] for token in (3, 4))
         if not torch.allclose(one, other, atol=1e-4):
             raise Invalid(f"{quoted(name)} is not a causal model; choose one that writes text")
         self.model = peft.PeftModel.from_pretrained(self.model, name) if adapter else self.model
-        self.cut = 0  # prompts that were too long, and lost their start
+        self.cut = 0  # This counts the prompts that were too long, and lost their start.
         try:
             self._rendered("A task", "A question")
         except (ValueError, jinja2.TemplateError):
@@ -90,7 +89,7 @@ class LocalModel:
         return tokens[-most:]
 
     def ask(self, prompts: Sequence[Prompt], advance: Callable[[], None] = lambda: None) -> list[Result]:
-        """From the token at which the options' replies part, as a server's logprobs are read."""
+        """Predict each prompt from the token at which the options' replies part, as a server's logprobs are read."""
         results = []
         require_few_options([prompt.question for prompt in prompts])
         self.model.eval()
@@ -105,7 +104,10 @@ class LocalModel:
         return results
 
     def _logits(self, tokens: Any, choices: list[int]) -> Any:
-        """Of the next token. The last layer is worked out again, since bfloat16 would round them to quarters."""
+        """Return the next token's logits.
+
+        The last layer is worked out again, since bfloat16 would round them to quarters.
+        """
 
         def exactly(layer: Any, inputs: Any, rounded: Any) -> Any:
             logits = rounded[:, -1:].float()
@@ -118,7 +120,10 @@ class LocalModel:
             return self.model(input_ids=tokens).logits[0, -1, choices]
 
     def _examples(self, questions: Sequence[Question], answers: Array, count: int, schedule: Schedule) -> runs.Examples:
-        """Each is an answer, given those before it in a random order. The loss is on the reply alone."""
+        """Make the training examples.
+
+        Each is an answer, given those before it in a random order. The loss is on the reply alone.
+        """
 
         def example(place: int) -> dict[str, Any]:
             rng = np.random.default_rng([schedule.seed, place])
@@ -132,7 +137,10 @@ class LocalModel:
     def tune(
         self, questions: Sequence[Question], known: Array, check: Array, schedule: Schedule, folder: Path, at_once: int
     ) -> list[float]:
-        """`known` and `check` have a row of answers for each respondent. It gives the loss as it went."""
+        """Train an adapter, and return the loss as it went.
+
+        `known` and `check` have a row of answers for each respondent.
+        """
         transformers.set_seed(schedule.seed)
         layers = {
             name: module for name, module in self.model.named_modules() if isinstance(module, torch.nn.Linear | Conv1D)
@@ -156,14 +164,14 @@ class LocalModel:
             learning_rate=schedule.learning_rate,
             seed=schedule.seed,
             load_best_model_at_end=True,
-            save_total_limit=2,  # the best, and the last
+            save_total_limit=2,  # The best checkpoint and the last are kept.
             **dict.fromkeys(("eval_strategy", "save_strategy"), "steps"),
             **dict.fromkeys(("eval_steps", "save_steps"), every),
             **OPTIMISER,
         )
 
     def save(self, folder: Path, merged: bool) -> None:
-        """The adapter; and, for servers that take none, the whole model with the adapter in it."""
+        """Save the adapter. For servers that take none, `merged` also saves the whole model with the adapter in it."""
         models.save(self.model, self.tokenizer, folder)
         if merged:
             models.save(self.model.merge_and_unload(), self.tokenizer, folder / "merged")

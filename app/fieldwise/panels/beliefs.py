@@ -49,7 +49,7 @@ class Beliefs:
         return [panel_round.question for panel_round in self.rounds if panel_round.closed_at]
 
     def predictions(self, after_round: int | None = None) -> list[tuple[Question, Array]]:
-        """For each target. Raises NotPredicted."""
+        """Predict each target for every member. This raises NotPredicted."""
         members = self.roll.members
         asked = self.asked[:after_round]
         for question in self.asked[len(asked) :]:
@@ -97,7 +97,7 @@ def _stored_results(store: Store, study_id: str, prompts: Sequence[Prompt]) -> l
 
 
 def order(store: Store, study_id: str, prompts: Sequence[Prompt]) -> None:
-    """The only way in which a panel spends its LLM budget."""
+    """Order predictions. This is the only way in which a panel spends its LLM budget."""
     with store.write(study_id) as tx:
         sharing.want(tx, panel_of(tx.study).language_model or "", prompts)
 

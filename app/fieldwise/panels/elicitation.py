@@ -16,7 +16,7 @@ from fieldwise.panels.interface import UNKNOWN, Members, ResponseModel, Trained
 from fieldwise.panels.latent import LatentClasses
 from fieldwise.stats.arrays import Array
 
-# members on whom questions are compared
+# Questions are compared on a sample of the members.
 SAMPLED_SHARE = 0.1
 FEWEST_SAMPLED = 2000
 CLUSTERED_AT_ONCE = 2000
@@ -37,14 +37,17 @@ def trainable(name: str) -> type[Trained]:
 @dataclass(frozen=True)
 class Elicitor:
     model: ResponseModel
-    helper: ResponseModel  # clusters and imputes
+    helper: ResponseModel  # The helper clusters and imputes.
     targets: Sequence[int]
     selection: Literal["gain", "k-means", "random"] = "gain"
     impute: bool = False
-    greedy: bool = True  # false picks questions at random, as a baseline
+    greedy: bool = True  # Without it, questions are picked at random, as a baseline.
 
     def _believed(self, members: Members, asked: Sequence[int]) -> Members:
-        """Imputed answers are hard labels, and the helper itself sees only real ones."""
+        """Fill in the answers of the members who were not asked.
+
+        Imputed answers are hard labels, and the helper itself sees only real ones.
+        """
         if not (self.impute and asked):
             return members
         for question, chances in zip(asked, self.helper.predict(members, asked), strict=True):
@@ -53,7 +56,7 @@ class Elicitor:
         return members
 
     def predict(self, members: Members, asked: Sequence[int]) -> list[Array]:
-        """Where a member has answered a target, that answer stands."""
+        """Predict the targets. Where a member has answered a target, that answer stands."""
         predicted = self.model.predict(self._believed(members, asked), self.targets)
         return [
             np.where(real[:, None] == UNKNOWN, chances, real[:, None] == np.arange(chances.shape[1]))
@@ -63,7 +66,10 @@ class Elicitor:
     def choose(
         self, members: Members, asked: Sequence[int], available: dict[int, Array], count: int, rng: np.random.Generator
     ) -> tuple[int, Array, float]:
-        """The question, the members to ask, and their expected gain. `available` says who can get each candidate."""
+        """Choose the question, the members to ask, and their expected gain.
+
+        `available` says who can get each candidate.
+        """
         believed = self._believed(members, asked)
         candidates = list(available)
         sample = rng.permutation(len(members))[: max(round(SAMPLED_SHARE * len(members)), FEWEST_SAMPLED)]
@@ -71,7 +77,7 @@ class Elicitor:
         if self.greedy:
             gains = self.model.gains(believed.only(sample), candidates, self.targets)
             gains *= np.column_stack([available[candidate][sample] for candidate in candidates])
-            if self.selection == "gain":  # only those with the most to tell will be asked
+            if self.selection == "gain":  # Only those with the most to tell will be asked.
                 gains = np.sort(gains, axis=0)[-int(np.ceil(count * len(sample) / len(members))) :]
             question = candidates[gains.sum(axis=0).argmax()]
         rows = rng.permutation(np.flatnonzero(available[question]))
@@ -84,12 +90,15 @@ class Elicitor:
 
 
 def _centres(points: Array, count: int, rng: np.random.Generator) -> Array:
-    """A different member near each of `count` k-means centres. The points come in a random order, and are clustered
-    a block at a time, since the work grows with the square of their number."""
+    """Pick a different member near each of `count` k-means centres.
+
+    The points come in a random order, and are clustered a block at a time, since the work grows with the square of
+    their number.
+    """
     chosen = []
     for block in np.array_split(np.arange(len(points)), -(-len(points) // CLUSTERED_AT_ONCE)):
         if size := count * (block[-1] + 1) // len(points) - count * block[0] // len(points):
-            with warnings.catch_warnings(action="ignore"):  # members who look alike leave some clusters empty
+            with warnings.catch_warnings(action="ignore"):  # Members who look alike leave some clusters empty.
                 centres, _ = kmeans2(points[block].astype(float), size, minit="points", seed=rng)
             chosen.append(block[linear_sum_assignment(cdist(centres, points[block]))[1]])
     return np.concatenate(chosen)

@@ -40,8 +40,8 @@ class Protocol(BaseModel):
 
 @dataclass(frozen=True)
 class Scores:
-    by_round: list[dict[str, float]]  # from before the first
-    by_member: Array  # accuracy after the last
+    by_round: list[dict[str, float]]  # The first entry is from before the first round.
+    by_member: Array  # This is each member's accuracy after the last round.
 
 
 class PanelTrials:
@@ -78,7 +78,7 @@ class PanelTrials:
         ]
 
     def _protocol(self, data: Dataset) -> Protocol:
-        """Without a file: a third of the people are the test, in ten draws with a fifth of the questions as targets."""
+        """Read the protocol. Without one, a third of the people are the test, in ten draws with a fifth as targets."""
         if (data.folder / "protocol.json").exists():
             return validated(Protocol, data.json("protocol.json"), "protocol.json: ")
         rng = np.random.default_rng(self._seed)
@@ -99,7 +99,7 @@ class PanelTrials:
         rounds: int,
         advance: Callable[[], None] = lambda: None,
     ) -> Scores:
-        """Each figure is a mean over the targets, and then over the trials."""
+        """Score a method. Each figure is a mean over the targets, and then over the trials."""
         truth = self.test.answers
         rng = np.random.default_rng(self._seed)
         scores = []
@@ -143,6 +143,6 @@ def score(chances: Array, truth: Array) -> tuple[float, float, float]:
 
 
 def tiers(result: Scores, unobserved: Scores, observed: Scores) -> list[float]:
-    """Accuracy among the members who gain most from being asked every round rather than never."""
+    """Find the accuracy among the members who gain most from being asked every round rather than never."""
     order = np.argsort(unobserved.by_member - observed.by_member, kind="stable")
     return [float(result.by_member[order[: max(round(share * len(order)), 1)]].mean()) for share in TIERS]

@@ -16,7 +16,7 @@ EPOCHS = 500
 BATCH = 2048
 LEARNING_RATE = 2e-3
 DECAY = 1e-4
-RELATIONS = 7  # a loop on each of the three kinds of node, and both ways along each of the two kinds of edge
+RELATIONS = 7  # There is a loop on each of the three kinds of node, and both ways along each of the two kinds of edge.
 
 
 def _mean(edges: Any, values: Any) -> Any:
@@ -24,7 +24,7 @@ def _mean(edges: Any, values: Any) -> Any:
 
 
 def _pass_messages(weights: dict[str, Any], has: Any, chose: Any, keep: Any = lambda state: state) -> tuple[Any, Any]:
-    """The last layer's embeddings of the members and of the options."""
+    """Return the last layer's embeddings of the members and of the options."""
     members = torch.ones(len(has), WIDTH)
     levels = weights["levels"].reshape(-1, WIDTH)
     options = weights["options"]
@@ -44,7 +44,7 @@ def _logits(weights: dict[str, Any], members: Any, options: Any) -> Any:
 
 
 def _masked(answers: Array, rng: np.random.Generator) -> Array:
-    """The paper's three groups: all answers shown, half shown, and none. What is hidden must be predicted.
+    """Hide answers for training, in the paper's three groups: all answers shown, half shown, and none.
 
     A panel has answers to a few questions only, so each epoch also hides whole questions, which the paper does not.
     """

@@ -17,8 +17,8 @@ UNKNOWN = -1
 @dataclass(frozen=True)
 class Members:
     attributes: Sequence[dict[str, str]]
-    answers: Array  # member × question: the option's number, or UNKNOWN
-    _encoded: dict[str, Array] = field(default_factory=dict)  # kept from round to round, since it is slow
+    answers: Array  # For each member and question, this holds the option's number, or UNKNOWN.
+    _encoded: dict[str, Array] = field(default_factory=dict)  # Encoding is slow, so it is kept from round to round.
 
     def __len__(self) -> int:
         return len(self.answers)
@@ -50,28 +50,28 @@ class Options:
         return slice(self.starts[question], self.starts[question] + self.sizes[question])
 
     def chosen(self, answers: Array) -> Any:
-        """A sparse table with a 1 for each answer."""
+        """Make a sparse table with a 1 for each answer."""
         member, question = np.nonzero(answers != UNKNOWN)
         cells = member, self.starts[question] + answers[member, question]
         return sparse.csr_array((np.ones(len(member), np.float32), cells), (len(answers), len(self.question)))
 
 
 def entropy(probabilities: Sequence[Array]) -> Array:
-    """For each member, summed over the questions."""
+    """Find each member's entropy, −Σ p·log p, summed over the questions."""
     return np.asarray(sum(special.entr(chances).sum(axis=1) for chances in probabilities))
 
 
 class ResponseModel:
     def predict(self, members: Members, questions: Sequence[int]) -> list[Array]:
-        """For each question, each member's probability of each option."""
+        """Give, for each question, each member's probability of each option."""
         raise NotImplementedError
 
     def embed(self, members: Members, targets: Sequence[int]) -> Array:
-        """Members who are close here are expected to answer alike."""
+        """Place each member as a point. Members who are close here are expected to answer alike."""
         return np.hstack(self.predict(members, targets))
 
     def gains(self, members: Members, candidates: Sequence[int], targets: Sequence[int]) -> Array:
-        """Member × candidate: the expected fall in the entropy of their answers to the targets."""
+        """Find, for each member and candidate, the expected fall in the entropy of their answers to the targets."""
         gains = np.tile(entropy(self.predict(members, targets))[:, None], len(candidates))
         for place, (question, chances) in enumerate(zip(candidates, self.predict(members, candidates), strict=True)):
             for option, chance in enumerate(chances.T):

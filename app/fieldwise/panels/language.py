@@ -12,10 +12,10 @@ from fieldwise.predictions.replies import Result
 from fieldwise.questionnaire.question import Question, Scalar
 from fieldwise.stats.arrays import Array
 
-SMOOTHING = 0.001  # an option outside the endpoint's top few is unlikely, not impossible
-LONGEST_SEQUENCE = 10  # answers from one respondent
+SMOOTHING = 0.001  # An option outside the endpoint's top few is unlikely, not impossible.
+LONGEST_SEQUENCE = 10  # A sequence has at most this many answers from one respondent.
 
-History = tuple[int, ...]  # an option for each question, or UNKNOWN
+History = tuple[int, ...]  # A history has an option for each question, or UNKNOWN.
 Ask = Callable[[Sequence[prompts.Prompt]], list[Result]]
 
 
@@ -25,7 +25,7 @@ class ModelFailed(Unavailable):
 
 def _prompt(questions: Sequence[Question], answers: Sequence[int], target: int) -> prompts.Prompt:
     question = questions[target]
-    assert isinstance(question, Scalar)  # a panel's questions are single choices
+    assert isinstance(question, Scalar)  # A panel's questions are single choices.
     history = [
         {"question": question.text_or_id, "answer": question.scored[option].shown}
         for question, option in zip(questions, answers, strict=True)
@@ -48,7 +48,7 @@ class LanguageModel(ResponseModel):
         return [np.array([self._known[history, question] for history in histories])[place] for question in questions]
 
     def gains(self, members: Members, candidates: Sequence[int], targets: Sequence[int]) -> Array:
-        """All that it needs is asked for at once, after the few calls that show whether the model works."""
+        """Find the gains, asking for all the predictions at once after a few calls have shown that the model works."""
         self.predict(members, targets)
         histories, _ = _histories(members)
         wanted = [(history, question) for history in histories for question in candidates]
@@ -78,7 +78,7 @@ class LanguageModel(ResponseModel):
 
 
 def _histories(members: Members) -> tuple[list[History], Array]:
-    """The distinct ones, and each member's place among them."""
+    """List the distinct histories, and each member's place among them."""
     unique, place = np.unique(members.answers, axis=0, return_inverse=True)
     return list(map(tuple, unique.tolist())), place
 
@@ -86,7 +86,9 @@ def _histories(members: Members) -> tuple[list[History], Array]:
 def examples_of(
     questions: Sequence[Question], answers: Array, rng: np.random.Generator, most: int = LONGEST_SEQUENCE
 ) -> Iterator[tuple[prompts.Prompt, int]]:
-    """One respondent's: each answer given those before it, in a random order, in the prompt that is served."""
+    """Make one respondent's examples: each answer given those before it, in a random order, in the prompt that is
+    served.
+    """
     so_far = [UNKNOWN] * len(answers)
     for target in rng.permutation(np.flatnonzero(answers != UNKNOWN))[:most]:
         yield _prompt(questions, so_far, target), int(answers[target])
@@ -94,7 +96,7 @@ def examples_of(
 
 
 def sequences(questions: Sequence[Question], answers: Array, seed: int = 0) -> Iterator[bytes]:
-    """JSON lines, for fine-tuning elsewhere."""
+    """Write the examples as JSON lines, for fine-tuning elsewhere."""
     rng = np.random.default_rng(seed)
     for prompt, option in (example for row in answers for example in examples_of(questions, row, rng)):
         turns = {"system": prompt.system, "user": prompt.user, "assistant": json.dumps({"answer": option})}

@@ -13,8 +13,8 @@ PEOPLE_PER_CLASS = 50
 RUNS = 5  # EM stops at a different fit from each start, and their mixture predicts better than any one
 ROUNDS = 40
 RIDGE = 1.0
-PSEUDO_ANSWERS = 1.0  # in each class, at the overall shares
-MOST_PEOPLE = 20_000  # to train on
+PSEUDO_ANSWERS = 1.0  # Each class starts with this many answers, at the overall shares.
+MOST_PEOPLE = 20_000  # Training takes at most this many people.
 
 
 class LatentClasses(Trained):
@@ -61,7 +61,7 @@ class LatentClasses(Trained):
         return np.asarray(self._beliefs(members) @ self.arrays["chances"].T)
 
     def gains(self, members: Members, candidates: Sequence[int], targets: Sequence[int]) -> Array:
-        """The mutual information of candidate and target, summed over the targets."""
+        """Find the mutual information of candidate and target, summed over the targets."""
         beliefs = self._beliefs(members)
         wanted = np.vstack([self._chances(target) for target in targets])
         gains = np.tile(special.entr(beliefs @ wanted.T).sum(axis=1, keepdims=True), len(candidates))
@@ -77,7 +77,7 @@ def _with_constant(attributes: Array) -> Array:
 
 
 def _logit(x: Array, beliefs: Array, start: Array) -> Array:
-    """A few steps towards the best slopes, which is all that each round of EM needs."""
+    """Take a few steps towards the best slopes, which is all that each round of EM needs."""
     wanted = beliefs.astype(np.float32)
 
     def loss(flat: Array) -> tuple[float, Array]:

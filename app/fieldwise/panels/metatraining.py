@@ -17,8 +17,8 @@ from fieldwise.panels.language import LanguageModel
 from fieldwise.panels.probes import Probes
 from fieldwise.tuning import runs
 
-CHECKED_ON = 5  # one training person in this many
-WORK = "training"  # the folder for checkpoints, inside the adapter's
+CHECKED_ON = 5  # One training person in this many is kept for checking.
+WORK = "training"  # Checkpoints go in this folder, inside the adapter's.
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Tuned:
         return cls(model, experiment, out)
 
     def measure(self, count: int, seed: int, advance: Callable[[], None]) -> dict[str, dict[str, float]]:
-        """`advance` is called up to twice for each probe."""
+        """Score the models on test answers. `advance` is called up to twice for each probe."""
         questions = self.experiment.questions
         probes = Probes(self.experiment.test, count, seed)
         ask = partial(self.model.ask, advance=advance)

@@ -5,7 +5,7 @@ import numpy as np
 from fieldwise.panels.evaluation import MEASURES, score
 from fieldwise.panels.interface import UNKNOWN, Members, ResponseModel
 
-GIVEN = 4  # answers, as after the paper's four rounds
+GIVEN = 4  # This many answers are given, as after the paper's four rounds.
 
 
 class Probes:

@@ -22,7 +22,7 @@ class Roll:
     numbers: Array
     ids: list[str]
     members: Members
-    barred: Array  # member × unit: ineligible, or drawn already
+    barred: Array  # For each member and unit, this says whether they are ineligible or have drawn it already.
 
 
 def rounds(connection: sa.Connection, study: int) -> Sequence[Any]:
@@ -31,7 +31,7 @@ def rounds(connection: sa.Connection, study: int) -> Sequence[Any]:
 
 
 def roll(reader: StudyReader, leaving_out: int | None = None) -> Roll:
-    """`leaving_out` is the question of a round that is still open."""
+    """Read the panel's members and their answers. `leaving_out` is the question of a round that is still open."""
     study = reader.study
     c = tables.people.c
     latest = sa.func.coalesce(c.later_attributes, c.attributes).label("attributes")

@@ -18,7 +18,7 @@ from fieldwise.records.store import Store, StudyReader
 from fieldwise.stats.arrays import Array
 from fieldwise.values import timestamp
 
-READ_SECONDS = 10  # that a read waits for the workers
+READ_SECONDS = 10  # A read waits this long for the workers.
 
 
 def status(reader: StudyReader, caller: Caller) -> schemas.PanelStatus:
@@ -69,7 +69,10 @@ def shares(store: Store, study_id: str, caller: Caller) -> schemas.Shares:
 
 
 def members(store: Store, study_id: str, caller: Caller, offset: int, limit: int) -> schemas.MemberPage:
-    """A member's predictions follow from their own answers, so they are kept from an analyst as those are."""
+    """List members' predictions.
+
+    A member's predictions follow from their own answers, so they are kept from an analyst as those are.
+    """
     believed = beliefs.of(store, study_id)
     if min_base(believed.reader.study, caller) > 1:
         return schemas.MemberPage(members=[], next_offset=None, reason=TOO_FEW)
@@ -83,7 +86,10 @@ def members(store: Store, study_id: str, caller: Caller, offset: int, limit: int
 
 
 def member_table(store: Store, study_id: str, caller: Caller) -> Iterator[Sequence[Any]]:
-    """The model runs before the first row is asked for, so that a failure is an error reply."""
+    """Export members' predictions.
+
+    The model runs before the first row is asked for, so that a failure is an error reply.
+    """
     believed = beliefs.of(store, study_id)
     if min_base(believed.reader.study, caller) > 1:
         raise Forbidden("each row is about one person; use an admin key, or ask an admin to set min_base to 1")

@@ -22,7 +22,7 @@ from fieldwise.settings import Settings
 from fieldwise.stats.arrays import Array
 from fieldwise.studies.definitions import Definition
 
-OPEN_SECONDS = 90  # with no prediction made, before opening a round gives up; a call may take 60
+OPEN_SECONDS = 90  # Opening a round gives up after this long with no prediction made. One call may take 60 seconds.
 
 
 def check(settings: Settings, definition: Definition) -> None:
@@ -34,7 +34,10 @@ def check(settings: Settings, definition: Definition) -> None:
 
 
 def open_round(store: Store, study_id: str, actor: str) -> schemas.Invitations:
-    """The choice is made outside any transaction, so the field is held only while the invitations are written."""
+    """Open a round.
+
+    The choice is made outside any transaction, so the field is held only while the invitations are written.
+    """
     with store.write(study_id) as tx:
         sharing.retry_failed(tx)
     state = beliefs.of(store, study_id)
@@ -62,7 +65,7 @@ def open_round(store: Store, study_id: str, actor: str) -> schemas.Invitations:
     ):
         raise Conflict("what is left buys no answer; raise it", "budget")
     count = min(count, study_row.free // max(study.units[study.unit_of[question]].cost for question in available))
-    seed = np.random.SeedSequence()  # the same at each pass, so that it needs the same predictions
+    seed = np.random.SeedSequence()  # The seed is the same at each pass, so that each needs the same predictions.
 
     def choose() -> tuple[int, Array, float]:
         return state.elicitor.choose(roll.members, state.asked, available, count, np.random.default_rng(seed))
@@ -86,7 +89,7 @@ def open_round(store: Store, study_id: str, actor: str) -> schemas.Invitations:
 
 
 def close_round(store: Store, study_id: str, number: int, actor: str) -> schemas.Round:
-    """Safe to repeat. Someone who is looking at the question can still answer it."""
+    """Close a round. This is safe to repeat, and someone who is looking at the question can still answer it."""
     with store.write(study_id) as tx:
         rounds = queries.rounds(tx.connection, tx.row.pk)
         stored = _round(rounds, number)
@@ -98,7 +101,7 @@ def close_round(store: Store, study_id: str, number: int, actor: str) -> schemas
             tx.connection.execute(sa.update(tables.rounds).where(is_this_round).values(closed_at=tx.now))
             tx.audit(actor, "close round", number=number)
     if not stored.shares:
-        with suppress(FieldwiseError):  # a model that is down must not keep the round open; a worker will see to it
+        with suppress(FieldwiseError):  # A model that is down must not keep the round open; a worker will see to it.
             state = beliefs.of(store, study_id)
             beliefs.when_predicted(
                 store, study_id, lambda: _store_shares(store, state), results.READ_SECONDS, may_order=True
@@ -108,7 +111,7 @@ def close_round(store: Store, study_id: str, number: int, actor: str) -> schemas
 
 
 def _store_shares(store: Store, state: Beliefs) -> None:
-    """For each closed round that has none."""
+    """Store the shares of each closed round that has none."""
     study = state.reader.study
     c = tables.rounds.c
     for panel_round in state.rounds:
@@ -122,7 +125,7 @@ def _store_shares(store: Store, state: Beliefs) -> None:
 
 
 def plan(store: Store, study_id: str) -> float:
-    """A worker's step: order the predictions that reads will need, and give closed rounds their shares."""
+    """Order the predictions that reads will need, and give closed rounds their shares. This is a worker's step."""
     with store.read(study_id) as reader:
         tick = reader.row.tick
         predicts = panel_of(reader.study).language_model
@@ -134,7 +137,7 @@ def plan(store: Store, study_id: str) -> float:
             _store_shares(store, state)
         except NotPredicted as missing:
             beliefs.order(store, study_id, missing.prompts)
-        except (Conflict, Invalid, ModelFailed):  # status and reads say what is wrong
+        except (Conflict, Invalid, ModelFailed):  # Status and reads say what is wrong.
             pass
     with store.write(study_id) as tx:
         planner.mark_planned(tx, tick)

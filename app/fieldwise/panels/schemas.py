@@ -12,7 +12,7 @@ CAVEAT = (
 class Inferred(BaseModel):
     model_based: Literal[True] = True
     note: str = CAVEAT
-    reason: str | None = None  # why there are no figures
+    reason: str | None = None  # This says why there are no figures.
 
 
 class Chance(BaseModel):
@@ -23,7 +23,7 @@ class Chance(BaseModel):
 
 class Predicted(BaseModel):
     question_id: str
-    value: float  # the likeliest option's
+    value: float  # This is the value of the likeliest option.
     options: list[Chance]
 
 
@@ -63,4 +63,4 @@ class PanelStatus(BaseModel):
     detail: str | None
     members: int
     rounds: list[Round]
-    notes: list[str] = []  # on a training file that has just been read
+    notes: list[str] = []  # The notes are on a training file that has just been read.

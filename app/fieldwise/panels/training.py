@@ -26,10 +26,11 @@ from fieldwise.studies.definitions import Panel
 from fieldwise.studies.study import Study
 from fieldwise.values import Name, Schema
 
-FEWEST = 20  # respondents
+FEWEST = 20  # Training needs at least this many respondents.
 CLAIM_SECONDS = 10
 
-Respondent = tuple[dict[str, str], list[tuple[int, float | None, Any]]]  # attributes; question, value and skip
+# A respondent has attributes, and a question, a value and a skip for each answer.
+Respondent = tuple[dict[str, str], list[tuple[int, float | None, Any]]]
 
 
 class Earlier(Schema):
@@ -49,7 +50,7 @@ def panel_of(study: Study) -> Panel:
 
 
 def kinds(panel: Panel) -> set[str]:
-    """The models that must be trained."""
+    """Name the models that must be trained."""
     return {name for name in (panel.model, panel.helper) if name and not name.startswith("llm:")}
 
 
@@ -69,7 +70,7 @@ def from_json(study: Study, body: Any) -> list[Respondent]:
 
 
 def from_table(reader: StudyReader, file: File, options: AnswerOptions) -> tuple[list[Respondent], list[str]]:
-    """The respondents, and notes on what was assumed or left out."""
+    """Read the respondents, and notes on what was assumed or left out."""
     plan = responses.read(reader, file, options)
     notes = plan.notes + encodings.remarks(plan.encoding)
     notes += [f"Left out row {refusal.row}: {refusal.reason}." for refusal in plan.left_out[:20]]
@@ -78,7 +79,7 @@ def from_table(reader: StudyReader, file: File, options: AnswerOptions) -> tuple
 
 
 def submit(store: Store, study: Study, respondents: list[Respondent], actor: str) -> None:
-    """This replaces any earlier training."""
+    """Store the respondents to train on, in place of any earlier training."""
     panel = panel_of(study)
     table = np.full((len(respondents), len(study.questions)), UNKNOWN)
     for row, (_, given) in zip(table, respondents, strict=True):
@@ -109,7 +110,10 @@ IS_DUE = studies.c.pk.in_(sa.select(panels.c.study).where(_UNCLAIMED))
 
 
 def run(store: Store, study_id: str) -> None:
-    """The claim is renewed while the models train, so another worker takes over only if this one dies."""
+    """Train a panel's models.
+
+    The claim is renewed while the models train, so another worker takes over only if this one dies.
+    """
     with store.write(study_id) as tx:
         study = tx.study
         is_of_study = panels.c.study == tx.row.pk
@@ -138,5 +142,5 @@ def run(store: Store, study_id: str) -> None:
             with suppress(Unavailable):
                 update(claimed_until=store.clock() + CLAIM_SECONDS)
     update(**learning.result())
-    with store.write(study_id) as tx:  # which also has a worker plan the panel's predictions
+    with store.write(study_id) as tx:  # The write also has a worker plan the panel's predictions.
         tx.audit("worker", "panel trained", state=learning.result()["state"])

@@ -11,7 +11,7 @@ from fieldwise.predictions.replies import Result
 from fieldwise.settings import Model
 
 ATTEMPTS = 4
-LONGEST_WAIT = 30  # seconds
+LONGEST_WAIT = 30  # The wait is in seconds.
 
 
 class Asker:
@@ -23,7 +23,10 @@ class Asker:
         self._limiter = rates.limiter(redis_url)
 
     def ask(self, prompts: Sequence[Prompt]) -> list[Result]:
-        """Each result is done or failed. An endpoint that stays down, or needs its operator, raises Unavailable."""
+        """Ask for predictions.
+
+        Each result is done or failed. An endpoint that stays down, or needs its operator, raises Unavailable.
+        """
         results = asyncio.run(self.results(prompts))
         for result in results:
             if result.action not in ("done", "failed"):
@@ -31,7 +34,7 @@ class Asker:
         return results
 
     async def results(self, prompts: Sequence[Prompt]) -> list[Result]:
-        """It stops early if the endpoint cannot be used."""
+        """Call the model for each prompt, and stop early if the endpoint cannot be used."""
         waiting = list(enumerate(prompts))
         results = dict[int, Result]()
 
@@ -51,7 +54,7 @@ class Asker:
         while True:
             result = await caller.call(request := providers.Request(self.model, prompt, list(self.features)))
             if result.action == "unsupported":
-                if request.features == self.features:  # or another call has changed them already
+                if request.features == self.features:  # Otherwise another call has changed them already.
                     self.features = providers.after_refusal(self.features, result.outcome)
                 continue
             failures += 1

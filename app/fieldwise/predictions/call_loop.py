@@ -20,12 +20,12 @@ from fieldwise.records.transaction import StudyTransaction
 
 T = TypeVar("T")
 
-WIDTH = 16  # calls at once
-LEAST_CLAIM = 3  # for a study at a time, where there is room; one costs nearly as much
-LIFE_SECONDS = 120  # then it makes way for other models' loops
+WIDTH = 16  # This many calls run at once.
+LEAST_CLAIM = 3  # Where there is room, this many are claimed for a study at a time, since one costs nearly as much.
+LIFE_SECONDS = 120  # A loop then makes way for other models' loops.
 LOOK_SECONDS = 0.25
-GIVE_WAY_SECONDS = 0.025  # between calls, while respondents are waiting in this process
-GATHER_SECONDS = 0.025  # replies this close together are stored in one transaction
+GIVE_WAY_SECONDS = 0.025  # This pause comes between calls while respondents are waiting in this process.
+GATHER_SECONDS = 0.025  # Replies this close together are stored in one transaction.
 BUSY_GATHER_SECONDS = 1
 
 
@@ -89,7 +89,10 @@ class CallLoop:
                     )
 
     async def _fill(self) -> None:
-        """The studies that have waited longest go next, so that a large backlog does not hold up a small study."""
+        """Start more calls.
+
+        The studies that have waited longest go next, so that a large backlog does not hold up a small study.
+        """
         for _ in range(len(self._studies)):
             free = self._width - len(self._calls)
             chosen = heapq.nsmallest(
@@ -117,7 +120,7 @@ class CallLoop:
                 task.cancel()
 
     async def _settle(self) -> None:
-        """Results are paid for, so they wait here for as long as the database is down."""
+        """Store the finished calls. Results are paid for, so they wait here for as long as the database is down."""
         done = {task: job for task, job in self._calls.items() if task.done()}
         results = [
             (job, Result("unsent", "unsent") if task.cancelled() else task.result()) for task, job in done.items()

@@ -36,7 +36,7 @@ PARAMETERS = {
 
 @cache
 def _certificates() -> SSLContext:
-    return httpx.create_ssl_context()  # slow to load, so loaded once
+    return httpx.create_ssl_context()  # The certificates are slow to load, so they are loaded once.
 
 
 def new_client() -> httpx.AsyncClient:
@@ -48,7 +48,8 @@ async def call(client: httpx.AsyncClient, request: Request) -> Result:
     if model.context_tokens and request.prompt.tokens > model.context_tokens:
         return Result("failed", "too_long")
     try:
-        async with asyncio.timeout(model.timeout_seconds):  # httpx's own limit restarts with every byte
+        # The limit that httpx has of its own restarts with every byte.
+        async with asyncio.timeout(model.timeout_seconds):
             timeout = httpx.Timeout(None, connect=min(10, model.timeout_seconds / 2))
             response = await client.post(request.url, json=request.body, headers=request.headers, timeout=timeout)
     except TimeoutError:

@@ -27,7 +27,7 @@ class Gateway:
         await self._cleanup.aclose()
 
     async def call(self, request: Request, gap: float = 0, on_sending: Callable[[], None] = lambda: None) -> Result:
-        """`gap` is the least time since the call before."""
+        """Make one call. `gap` is the least time since the call before."""
         await self._gate.wait(request, gap)
         on_sending()
         # A client for each call at once: a shared pool looks at all its connections several times in every call.

@@ -12,10 +12,10 @@ from fieldwise.values import timestamp
 
 class Trouble(BaseModel):
     cause: str = ""
-    streak: int = 0  # failures since the last success
-    until: float = 0  # no calls before this
-    rate_limited: bool = False  # which passes by itself
-    since: float = 0  # when calls were first held for this cause
+    streak: int = 0  # This counts the failures since the last success.
+    until: float = 0  # No call is made before this time.
+    rate_limited: bool = False  # A rate limit passes by itself.
+    since: float = 0  # This is when calls were first held for this cause.
 
     def blame(self, cause: str, rate_limited: bool, now: float) -> None:
         if cause != self.cause or not self.until:
@@ -33,7 +33,7 @@ class ModelError(BaseModel):
 class Holds(BaseModel):
     troubles: dict[str, Trouble] = {}
     last_error: ModelError | None = None
-    last_failure: ModelError | None = None  # the last error after which a prediction was given up
+    last_failure: ModelError | None = None  # This is the last error after which a prediction was given up.
 
     @classmethod
     def of(cls, stored: dict[str, Any] | None) -> Self:
@@ -49,7 +49,7 @@ class Holds(BaseModel):
         self.last_error = self.last_failure = ModelError(at=timestamp(now), model=model, cause=cause)
 
     def held(self) -> dict[str, Trouble]:
-        """Models that were held and have not answered since."""
+        """List the models that were held and have not answered since."""
         return {name: trouble for name, trouble in self.troubles.items() if trouble.until}
 
     def is_held(self, model: str, now: float) -> bool:

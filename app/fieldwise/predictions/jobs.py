@@ -12,14 +12,14 @@ from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Model
 from fieldwise.studies.predictors import PinnedModel
 
-CLAIM_SECONDS = 10  # a live worker keeps renewing; a dead one's rows fall due after this
+CLAIM_SECONDS = 10  # A live worker keeps renewing; a dead one's rows fall due after this.
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
     study_id: str
     study: int
-    key: Any  # of its row, within the study
+    key: Any  # This is the key of its row, within the study.
     request: Request
 
 
@@ -38,12 +38,15 @@ class Outbox(Protocol):
         """Call it first. False if there is nothing to claim now, as when the name has come to mean another model."""
 
     def claim(self, model: Model, usage: Usage, limit: int) -> tuple[list[Job], int]:
-        """Jobs for up to `limit` due rows, and how many rows were dealt with in all."""
+        """Claim jobs for up to `limit` due rows, and count the rows that were dealt with in all."""
 
     def renew(self, keys: Sequence[Any]) -> None: ...
 
     def still_wanted(self, keys: Sequence[Any]) -> Sequence[Prediction | SharedPrompt | None]:
-        """A row may have been erased, replaced by a new version, or finished by another worker."""
+        """Return each key's row, if it is still pending.
+
+        A row may have been erased, replaced by a new version, or finished by another worker.
+        """
 
     def release(self, row: Any, due: float) -> None:
         """Give up the claim, so that the row is tried again."""

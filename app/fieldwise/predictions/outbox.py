@@ -17,8 +17,8 @@ from fieldwise.studies.predictors import PinnedModel
 from fieldwise.values import timestamp
 
 HOLD_SECONDS = 15
-OUTAGE_STREAK = 8  # failures in a row that mean the endpoint is down, rather than unlucky
-MOST_ATTEMPTS = 12  # failures of one item while others were succeeding
+OUTAGE_STREAK = 8  # This many failures in a row mean that the endpoint is down, rather than unlucky.
+MOST_ATTEMPTS = 12  # An item is given up after this many failures while others were succeeding.
 
 
 def _source(tx: StudyTransaction, name: str) -> Outbox:
@@ -26,7 +26,7 @@ def _source(tx: StudyTransaction, name: str) -> Outbox:
 
 
 def claim(tx: StudyTransaction, settings: Settings, name: str, limit: int) -> tuple[list[Job], int]:
-    """Jobs for up to `limit` due rows, and how many rows were dealt with in all."""
+    """Claim jobs for up to `limit` due rows, and count the rows that were dealt with in all."""
     usage = Usage.model_validate(tx.row.usage)
     source = _source(tx, name)
     if Holds.of(tx.row.holds).is_held(name, tx.now):
@@ -42,7 +42,8 @@ def claim(tx: StudyTransaction, settings: Settings, name: str, limit: int) -> tu
         return [], 0
     jobs, seen = source.claim(model, usage, limit)
     if seen:
-        usage.calls += len(jobs)  # counted now and returned if unbilled, so workers cannot overshoot together
+        # Calls are counted now and returned if unbilled, so that workers cannot overshoot together.
+        usage.calls += len(jobs)
         tx.row.usage = usage.model_dump()
     return jobs, seen
 
@@ -53,7 +54,7 @@ def renew(tx: StudyTransaction, name: str, jobs: Sequence[Job]) -> None:
 
 
 def settle(tx: StudyTransaction, name: str, results: Sequence[tuple[Job, Result]]) -> None:
-    """Those of the results that are this study's. It may have been deleted, and its id used again."""
+    """Store those of the results that are this study's. It may have been deleted, and its id used again."""
     with changing_usage(tx) as usage, changing_holds(tx) as holds:
         of_study = [(job, result) for job, result in results if job.study == tx.row.pk]
         source = _source(tx, name)
@@ -70,7 +71,7 @@ def settle(tx: StudyTransaction, name: str, results: Sequence[tuple[Job, Result]
 def _settle(
     source: Outbox, holds: Holds, name: str, row: Prediction | SharedPrompt, job: Job, result: Result, now: float
 ) -> float | None:
-    """When to try the row again, unless it is finished."""
+    """Store one result, and return when to try its row again, unless it is finished."""
     pinned = source.pinned
     same = job.request.features == pinned.features and providers.fingerprint(job.request.model) == pinned.fingerprint
     if result.action == "unsent" or not same:
@@ -101,14 +102,17 @@ def _settle(
 def _retry(
     source: Outbox, holds: Holds, name: str, row: Prediction | SharedPrompt, result: Result, now: float
 ) -> float | None:
-    """Only failures among successes count against an item, so an outage of any length fails none."""
+    """Say when to try a row again.
+
+    Only failures among successes count against an item, so an outage of any length fails none.
+    """
     trouble = holds.troubles.setdefault(name, Trouble())
     rate_limited = result.outcome == "rate_limited"
     trouble.streak += 1
     outage = trouble.streak >= OUTAGE_STREAK
     row.attempts += not outage and not rate_limited
     holds.last_error = ModelError(at=timestamp(now), model=name, cause=result.cause)
-    if trouble.until:  # it was held for another cause, which must not be blamed for this
+    if trouble.until:  # It was held for another cause, which must not be blamed for this.
         trouble.blame(result.cause, rate_limited, now)
     if outage or result.wait:
         holds.hold(

@@ -21,10 +21,10 @@ from fieldwise.settings import Model
 from fieldwise.studies.predictors import PinnedModel
 from fieldwise.studies.study import Study
 
-TWIN_SECONDS = 0.5  # between looks at whether an identical request has its answer
+TWIN_SECONDS = 0.5  # This is the wait between looks at whether an identical request has its answer.
 
 rows = predictions.c
-PENDING = sa.text("predictions.state = 'pending'")  # as a literal, to match the partial index
+PENDING = sa.text("predictions.state = 'pending'")  # A literal is needed to match the partial index.
 
 
 class RowKey(NamedTuple):
@@ -59,7 +59,7 @@ def due(tx: StudyTransaction, queue: str, priority: int, limit: int) -> list[tup
 
 
 def history_of(study: Study, record: Record) -> list[dict[str, str]]:
-    """The history given at first contact; and of what was said in this study, only the opening in `model_sees`."""
+    """Return the history given at first contact, with the opening answers that `model_sees` names."""
     history = list(record.person.history or [])
     for number in sorted({study.question_numbers[name] for name in study.definition.model_sees}):
         question = study.questions[number]
@@ -71,7 +71,7 @@ def history_of(study: Study, record: Record) -> list[dict[str, str]]:
 
 def prompt_for(study: Study, record: Record, question: int, route: dict[str, Any] | None) -> prompts.Prompt:
     history = [] if study.definition.history_size == 0 else history_of(study, record)
-    if route:  # an opening answer may have been taken back since it was chosen
+    if route:  # An opening answer may have been taken back since it was chosen.
         history = [history[place] for place in route["history"] if place < len(history)]
     return prompts.build(
         _as_asked(study, record, question), record.person.attributes, history, study.definition.instructions
@@ -79,7 +79,7 @@ def prompt_for(study: Study, record: Record, question: int, route: dict[str, Any
 
 
 def _as_asked(study: Study, record: Record, number: int) -> Scalar:
-    """Piped, and after the screens of its unit that they would have read."""
+    """Return a question as the person saw it: piped, and after the screens of its unit that they would have read."""
     question = study.predicted[number]
     screens = study.skip_logic.screens_before(number)
     if not (screens or question.fills or number in study.skip_logic.pipes):
@@ -114,7 +114,7 @@ class PersonalPredictions:
         return self._tx.study.queue is not None and versions.pin(self._tx, self._name, fresh) is not None
 
     def claim(self, model: Model, usage: Usage, limit: int) -> tuple[list[Job], int]:
-        """Paired rows go first. A request that has been made before is not paid for again."""
+        """Claim rows to predict. Paired rows go first. A request that has been made before is not paid for again."""
         tx = self._tx
         study = self._tx.study
         claimed = due(tx, self._name, PAIRED, min(limit, usage.room(tx, pool=False)))
@@ -143,7 +143,7 @@ class PersonalPredictions:
         return jobs, len(claimed)
 
     def _twins(self, digests: list[str]) -> dict[str, Any]:
-        """Rows that have sent the same request, and have its answer or are waiting for it."""
+        """Find the rows that have sent the same request, and have its answer or are waiting for it."""
         if not digests:
             return {}
         query = sa.select(rows.request, rows.state, rows.due, rows.value, rows.distribution)

@@ -15,8 +15,8 @@ from fieldwise.records.transaction import StudyTransaction
 from fieldwise.stats.pools import pool_sizes
 from fieldwise.studies.study import Study
 
-ROWS_AT_ONCE = 2000  # in one transaction, so that the field is not kept waiting
-QUEUED_AT_MOST = 20_000  # pool rows; the rest are written as these are done
+ROWS_AT_ONCE = 2000  # One transaction writes no more, so that the field is not kept waiting.
+QUEUED_AT_MOST = 20_000  # Further pool rows are written as these are done.
 LEAST_PACE = 0.1
 CAUGHT_UP = 0.95
 
@@ -24,11 +24,11 @@ CAUGHT_UP = 0.95
 @dataclass
 class Shortfall:
     count: int
-    uploads: bool  # whether uploaded people may join this pool
+    uploads: bool  # This says whether uploaded people may join this pool.
 
 
 def shortfalls(reader: StudyReader) -> dict[int, Shortfall]:
-    """How many more pool predictions each question should have."""
+    """Say how many more pool predictions each question should have."""
     study = reader.study
     study_row = reader.row
     tallies = reader.tallies
@@ -61,7 +61,7 @@ def shortfalls(reader: StudyReader) -> dict[int, Shortfall]:
 
 
 def unplanned(reader: StudyReader) -> int:
-    """Predictions that are wanted but have no row yet, at most; exactly 0 once the planner has caught up."""
+    """Count, at most, the predictions that are wanted but have no row yet. It is 0 once the planner has caught up."""
     study = reader.study
     if reader.row.planned == reader.row.tick:
         return 0
@@ -75,7 +75,10 @@ def unplanned(reader: StudyReader) -> int:
 
 
 def plan(store: Store, study_id: str) -> float:
-    """One step, and the seconds until the next is worth taking. A study is planned once there is nothing to do."""
+    """Take one step, and return the seconds until the next is worth taking.
+
+    With nothing to do, the study is planned.
+    """
     with store.read(study_id) as reader:
         study = reader.study
         tick = reader.row.tick
@@ -99,13 +102,16 @@ def plan(store: Store, study_id: str) -> float:
 
 
 def mark_planned(tx: StudyTransaction, tick: int) -> None:
-    """Unless the study has changed since. It bypasses the tick, which would leave it unplanned again."""
+    """Mark a study as planned, unless it has changed since.
+
+    This bypasses the tick, which would leave it unplanned again.
+    """
     if tx.row.tick == tick:
         tx.connection.execute(sa.update(tables.studies).where(tables.studies.c.pk == tx.row.pk).values(planned=tick))
 
 
 def _pick(reader: StudyReader, short: dict[int, Shortfall]) -> dict[int, list[int]]:
-    """For each question that is short, the eligible people of lowest random rank who have no prediction."""
+    """Pick, for each question that is short, the eligible people of lowest random rank who have no prediction."""
     study = reader.study
     after = ""
     total = 0
@@ -139,7 +145,10 @@ def _pick(reader: StudyReader, short: dict[int, Shortfall]) -> dict[int, list[in
 
 
 def _may_join(study: Study, person: Person) -> bool:
-    """A model that sees the opening must see it on both sides, so it waits until they are past it."""
+    """Whether a person may join a pool yet.
+
+    A model that sees the opening must see it on both sides, so it waits until they are past it.
+    """
     is_past_opening = person.has_drawn or (person.offer is None and person.disposition == "complete")
     return person.counts(study) and (is_past_opening or not study.definition.model_sees)
 

@@ -37,7 +37,7 @@ class Prompt:
 
 
 def _quoted(text: str) -> str:
-    """On one line and inside its quotation marks, whatever it holds."""
+    """Put a text on one line and inside quotation marks, whatever it holds."""
     quoted = json.dumps(text, ensure_ascii=False)
     return quoted.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
 

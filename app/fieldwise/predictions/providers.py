@@ -33,7 +33,7 @@ _TRIES = [set(dropped) for size in range(len(_SUSPECTS) + 1) for dropped in comb
 
 
 def after_refusal(features: Collection[str], refused: str) -> list[str]:
-    """Those to try next, which are the same if nothing is left to try."""
+    """List the features to try after a refusal. They are the same as before if nothing is left to try."""
     if refused == "top_logprobs":
         return [*features, FEW_LOGPROBS]
     if refused != UNNAMED:
@@ -91,20 +91,23 @@ class Request:
                 "reasoning_effort": {"reasoning_effort": "none"},
             }
         if self.model.provider == "openrouter":
-            body["provider"] = {"require_parameters": True}  # or it would drop parameters without a word
+            body["provider"] = {"require_parameters": True}  # Without this, it would drop parameters without a word.
         for feature in self.features:
             body |= optional.get(feature, {})
         return body
 
     @property
     def digest(self) -> str:
-        """Equal for requests that must get the same prediction. The values tell apart options that read alike."""
+        """A hash that is equal for requests that must get the same prediction.
+
+        Values tell apart options that read alike.
+        """
         question = self.prompt.question
         return _hash([self.url, self.body, list(question.places), question.nominal])
 
 
 def fingerprint(model: Model) -> str:
-    """What a model's name must go on meaning for its predictions to be comparable."""
+    """Hash what a model's name must go on meaning for its predictions to be comparable."""
     return _hash([TEMPLATE, model.provider, model.base_url, model.model, model.max_output_tokens])
 
 

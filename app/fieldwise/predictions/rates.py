@@ -10,7 +10,7 @@ import redis
 
 from fieldwise.predictions.providers import Request
 
-TOKEN_STEPS = 2000  # a moving window stores an entry for each unit, so tokens are counted in larger steps
+TOKEN_STEPS = 2000  # A moving window stores an entry for each unit, so tokens are counted in larger steps.
 
 
 def limiter(redis_url: str | None) -> limits.strategies.MovingWindowRateLimiter:
@@ -29,7 +29,7 @@ class Gate:
         self._turn = asyncio.Lock()
 
     async def wait(self, request: Request, gap: float = 0) -> None:
-        """`gap` is the least time since the call before."""
+        """Wait until the rate limits allow a call. `gap` is the least time since the call before."""
         requests = request.model.requests_per_minute
         tokens = request.model.tokens_per_minute
         async with self._turn:

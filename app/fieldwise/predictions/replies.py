@@ -28,7 +28,7 @@ class Result:
 
     action: Literal["done", "failed", "retry", "hold", "rejected", "unsupported", "unsent"]
     outcome: str
-    cause: str = ""  # in our own words: a provider's message can quote the key or the prompt
+    cause: str = ""  # The cause is in our own words, since a provider's message can quote the key or the prompt.
     billed: bool = False
     wait: float | None = None
     value: float | None = None
@@ -38,7 +38,7 @@ class Result:
 
 
 def dig(data: Any, *path: str | int) -> Any:
-    """data[a][b]…, or None if the reply has another shape."""
+    """Return data[a][b]…, or None if the reply has another shape."""
     try:
         for step in path:
             data = data[step]
@@ -91,7 +91,7 @@ def _interpret(request: Request, text: str, stop: str, tokens: Any) -> tuple[str
     if stop in ("length", "max_tokens", "model_context_window_exceeded") or "<think>" in text:
         return "cut_off", None, None
     try:
-        (object_text,) = set(_OBJECT.findall(text))  # a model without a schema may wrap it in a code fence
+        (object_text,) = set(_OBJECT.findall(text))  # A model without a schema may wrap it in a code fence.
         answer = pydantic_core.from_json(object_text)["answer"]
     except (ValueError, KeyError):
         return "not_json", None, None
@@ -106,7 +106,7 @@ def _interpret(request: Request, text: str, stop: str, tokens: Any) -> tuple[str
 
 
 def _distribution(tokens: Any, answer: int, options: int) -> list[float] | None:
-    """The alternatives at the answer's token. They predate the schema's constraint, so the rest is dropped."""
+    """Read the options' chances at the answer's token. They predate the schema's constraint, so the rest is dropped."""
     if not isinstance(tokens, list):
         return None
     texts = [str(dig(token, "token")) for token in tokens]

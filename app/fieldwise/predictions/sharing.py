@@ -23,7 +23,7 @@ from fieldwise.studies.predictors import PinnedModel
 NO_PROBABILITIES = "no_probabilities"
 
 rows = prompts.c
-PENDING = sa.text("prompts.state = 'pending'")  # as a literal, to match the partial index
+PENDING = sa.text("prompts.state = 'pending'")  # A literal is needed to match the partial index.
 
 
 def digest(prompt: Prompt) -> str:
@@ -49,7 +49,7 @@ def retry_failed(tx: StudyTransaction) -> int:
 
 
 def counts(reader: StudyReader) -> Counter[str]:
-    """By state."""
+    """Count a study's shared prompts by state."""
     query = sa.select(rows.state, sa.func.count()).where(rows.study == reader.row.pk).group_by(rows.state)
     return Counter(dict(reader.connection.execute(query).all()))
 
@@ -60,7 +60,10 @@ def unclaimed(source: StudyReader | StudyTransaction) -> int:
 
 
 def affordable(source: StudyReader | StudyTransaction, usage: Usage) -> bool:
-    """Some of the answers are of no use without the rest, so none is bought unless all can be."""
+    """Whether the budget covers every waiting prompt.
+
+    Some of the answers are of no use without the rest, so none is bought unless all can be.
+    """
     return usage.room(source, pool=False) >= unclaimed(source)
 
 
@@ -81,7 +84,7 @@ class SharedPrompts:
         self._tx.revise(predictors=self._tx.study.predictors.model_copy(update={"panel": pinned}))
 
     def pin(self, fresh: PinnedModel) -> bool:
-        """Two models' answers are never mixed."""
+        """Fix which model answers, and drop any answers of another, so that two models' are never mixed."""
         pinned = self._tx.study.predictors.panel
         if pinned is None or pinned.fingerprint != fresh.fingerprint:
             self._tx.connection.execute(sa.delete(prompts).where(self._ours, rows.state != "pending"))

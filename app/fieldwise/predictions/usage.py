@@ -37,14 +37,17 @@ class Usage(BaseModel):
         self.outcomes[outcome] = self.outcomes.get(outcome, 0) + 1
 
     def charge(self, model: Model, result: Result) -> None:
-        """A call is counted when it is claimed, and given back here if the provider did not bill it."""
+        """Add a call's tokens and money.
+
+        A call is counted when it is claimed, and given back here if the provider did not bill it.
+        """
         self.calls -= not result.billed
         self.input_tokens += result.input_tokens
         self.output_tokens += result.output_tokens
         self.money += model.price(result.input_tokens, result.output_tokens)
 
     def room(self, source: StudyTransaction | StudyReader, pool: bool) -> int:
-        """Calls left. The pool must leave what the rest of the field needs for pairs, up to half the budget."""
+        """Count the calls that are left. The pool must leave what the rest of the field needs for pairs, up to half."""
         study_row = source.row
         study = source.study
         budget = study.definition.llm_budget

@@ -10,11 +10,11 @@ from fieldwise.settings import Settings
 from fieldwise.studies.definitions import ROUTER, SUPPLIED, Definition
 from fieldwise.studies.predictors import PinnedModel, Predictors, PredictorVersion
 
-FIELDS = {"model", "instructions", "history_size", "model_sees"}  # of a definition, that make its predictor
+FIELDS = {"model", "instructions", "history_size", "model_sees"}  # These fields of a definition make its predictor.
 
 
 def named_by(definition: Definition, settings: Settings) -> PredictorVersion | None:
-    """The predictor that a definition asks for, if the operator's settings can provide it."""
+    """Return the predictor that a definition asks for, if the operator's settings can provide it."""
     if definition.model is None:
         return None
     if definition.model != SUPPLIED and not definition.model.startswith(ROUTER):
@@ -35,7 +35,10 @@ def revise(tx: StudyTransaction, edition: Edition, settings: Settings) -> None:
 
 
 def start(tx: StudyTransaction, predictor: PredictorVersion | None, edition: Edition | None = None) -> None:
-    """Each question keeps its present version until the planner finds that the new one has caught up."""
+    """Start a new predictor version.
+
+    Each question keeps its present version until the planner finds that the new one has caught up.
+    """
     study = tx.study
     in_use = {question: study.active_version(question) for question in study.items}
     active = {q: version for q, version in in_use.items() if predictor and tx.tallies.jobs(q, version).count("done")}
@@ -60,7 +63,7 @@ def repin(tx: StudyTransaction, name: str, pinned: PinnedModel) -> None:
 
 
 def pin(tx: StudyTransaction, name: str, fresh: PinnedModel) -> PinnedModel | None:
-    """Fix what a name means at its first use. None if it has changed since, which starts a new version.
+    """Fix what a name means at its first use. Return None if it has changed since, which starts a new version.
 
     Call this before loading any records.
     """

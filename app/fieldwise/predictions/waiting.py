@@ -13,7 +13,7 @@ from fieldwise.records.store import Store
 
 
 def _waiting_query() -> sa.Select[*tuple[Any, ...]]:
-    """Each study's next queue after a given one, and when the first of its paired and pool rows fall due."""
+    """Build the query for each study's next queue, and for when its first paired and pool rows fall due."""
     first = sa.select(rows.queue).where(PENDING, rows.study == studies.c.pk, rows.queue > sa.bindparam("after"))
     queue = first.order_by(rows.queue).limit(1).scalar_subquery().label("queue")
     study_rows = sa.select(studies.c.pk, studies.c.id, studies.c.holds, queue).subquery()
@@ -38,7 +38,7 @@ _PANELS_WAITING = sa.select(studies.c.id, studies.c.holds, _SHARED_DUE).where(_S
 
 
 def waiting(store: Store, now: float) -> list[tuple[str, str]]:
-    """Each queue and study that has rows due and is not held. It takes one query a queue, and scans no backlog."""
+    """List each queue and study that has rows due and is not held. It takes one query a queue, and scans no backlog."""
     is_free = {}
     after = ""
     with store.database.read() as connection:

@@ -12,13 +12,13 @@ class Assembly:
     """Add modules and their questions in order, and then the screeners."""
 
     def __init__(self, result: Questionnaire, ids: set[str]) -> None:
-        """`ids` are of all the questions, whether or not they turn out to be usable."""
+        """Start an empty questionnaire. `ids` are of all the questions, whether or not they turn out to be usable."""
         self._result = result
         self._ids = ids
         self._kept = set[str]()
         self._module = ""
         self._reason = ""
-        self._missed: str | None = None  # a screen that was lost, while the questions may be about it
+        self._missed: str | None = None  # This names a screen that was lost, while the questions may be about it.
         self._asked_since = False
         self._break_due = False
 
@@ -102,5 +102,5 @@ class Assembly:
 def _reads(fields: Fields) -> set[str]:
     try:
         return read_question({name: value for name, value in fields.items() if value is not None}).reads
-    except Invalid:  # which adding it reports
+    except Invalid:  # The fault is reported when the question is added.
         return set()

@@ -14,25 +14,24 @@ MAX_BYTES = 16 * 2**20
 
 
 def _as_json(file: File) -> Any:
-    """None if it is a table."""
+    """Parse a file as JSON, or return None if it is a table."""
     if len(file.data) > MAX_BYTES:
         raise TooLarge(f"{file.name}: a questionnaire may have at most {MAX_BYTES >> 20} MiB")
     text = "" if file.is_workbook or file.is_old_workbook else file.text().strip()
-    text = re.sub(r"\A```\w*|```\Z", "", text).strip()  # pasted from a chat
+    text = re.sub(r"\A```\w*|```\Z", "", text).strip()  # Text that is pasted from a chat has fences.
     return parse_json(text.encode(), file.name) if text.startswith(("{", "[", "//", "/*")) else None
 
 
 def own_definition(file: File) -> dict[str, Any] | None:
-    """The file's fields, if it is a study definition or a list of questions in Fieldwise's own form."""
+    """Return the file's fields, if it is a study definition or a list of questions in Fieldwise's own form."""
     fields = _as_json(file)
     fields = {"questions": fields} if isinstance(fields, list) else fields or {}
     questions = fields.get("questions")
     is_definition = isinstance(questions, list) and any(
         isinstance(question, dict) and "id" in question for question in questions
     )
-    return (
-        {name: value for name, value in fields.items() if name != "state"} if is_definition else None
-    )  # a saved reply has one
+    # A saved reply of the API has a state, which is no part of a definition.
+    return {name: value for name, value in fields.items() if name != "state"} if is_definition else None
 
 
 def read_questionnaire(

@@ -4,7 +4,7 @@ import re
 
 from fieldwise.questionnaire.question import Question
 
-FEW_QUESTIONS = 2  # as many as an introduction may ask
+FEW_QUESTIONS = 2  # An introduction may ask this many questions.
 
 _CONSENT_NAME = re.compile(
     r"\b(consent\w*|irb|gdpr|einwilligung|einverständnis\w*|consenso|toestemming)\b|同意书|同意書|동의서"
@@ -58,7 +58,7 @@ _CHECK_TEXT = re.compile("|".join(_CHECK_TEXTS))
 
 
 def _as_words(name: str) -> str:
-    """Informed_Consent and AttentionCheck1, with spaces."""
+    """Split a name such as Informed_Consent or AttentionCheck1 into words."""
     return re.sub(r"[_\d]+|(?<=[a-z])(?=[A-Z])", " ", name).casefold()
 
 
@@ -76,7 +76,10 @@ def _names_its_answer(question: Question) -> bool:
 
 
 def guess(module: str, questions: list[Question], is_first: bool = False) -> str | None:
-    """What they seem to be, if everyone should get them. A declared attention check never rotates anyway."""
+    """Say what some questions seem to be, if everyone should get them.
+
+    A declared attention check never rotates anyway.
+    """
     questions = [question for question in questions if not question.expected]
     if not questions:
         return None

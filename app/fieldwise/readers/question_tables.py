@@ -36,7 +36,7 @@ NAMES = {
 }
 YES = ("yes", "y", "true", "1", "x")
 NO = ("no", "n", "false", "0", "")
-_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")  # a word processor curls them
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")  # A word processor curls quotation marks.
 _VALUED = re.compile(r"([+−-]?\d+(?:[.,]\d+)?)\s*(?:=|:\s)\s*(.*)", re.DOTALL)
 
 
@@ -50,7 +50,7 @@ def read(file: reading.File) -> Questionnaire:
     by_id: dict[str, list[reading.TableRow]] = {}
     for place, row in enumerate(sheet.table.rows, 1):
         question_id = sheet.cell(row, "id") if sheet.columns["id"] is not None else f"q{place}"
-        if sheet.by_option and not question_id and by_id:  # the id is often written on the first option's row only
+        if sheet.by_option and not question_id and by_id:  # The id is often written on the first option's row only.
             question_id = next(reversed(by_id))
         if not question_id or (question_id in by_id and not sheet.by_option):
             raise sheet.table.error(
@@ -144,7 +144,7 @@ class _Sheet:
         return f'<p>{words}</p><img src="{html.escape(address)}">'
 
     def _lists(self, row: reading.TableRow, field: str, example: str) -> dict[str, list[str]]:
-        """As in Agree: 4|5; Disagree: 1|2. Each may have its own line instead."""
+        """Read named lists, such as Agree: 4|5; Disagree: 1|2. Each may have its own line instead."""
         cell = self.cell(row, field)
         entries = [entry.partition(":") for entry in cell.split("\n" if "\n" in cell else ";") if entry.strip()]
         if not all(name.strip() and colon for name, colon, _ in entries):
@@ -159,7 +159,7 @@ class _Sheet:
         }
 
     def experiment(self, name: str, rows: list[reading.TableRow]) -> Fields:
-        """Its options are its arms."""
+        """Read an experiment's row, whose options are its arms."""
         first = rows[0]
         spread = [first[1][place] for place in self._spread if first[1][place]]
         arms = [self.cell(row, "label") for row in rows] if self.by_option else spread or self._split(first, "options")
@@ -176,7 +176,10 @@ class _Sheet:
         )
 
     def add_logic(self, question: Fields, row: reading.TableRow) -> None:
-        """An ask_if on a module's first row is the module's. A question with settings and no module becomes one."""
+        """Read a row's conditions.
+
+        An ask_if on a module's first row is the module's. A question with settings and no module becomes one.
+        """
         if text := self._condition(row, "screen_out_if"):
             self._result.screen_out_if.append(text)
         stated: Fields = {"core": self._flag(row, "core")} if self.cell(row, "core") else {}

@@ -13,7 +13,7 @@ from fieldwise.values import as_text
 
 Fields = dict[str, Any]
 
-ORDER = "the order of options"  # in place of a question's id, in a note
+ORDER = "the order of options"  # A note has this in place of a question's id.
 
 
 @dataclass
@@ -54,7 +54,9 @@ class Questionnaire:
         return skipped + notes + encodings.remarks(self.encoding)
 
     def add(self, question: Fields, where: str | None = None, missing_stated: bool = False) -> None:
-        """A question that cannot be used is skipped or, if `where` names a row that the user can mend, refused.
+        """Add a question.
+
+        One that cannot be used is skipped or, if `where` names a row that the user can mend, refused.
 
         Unless the file has stated which options are missing, those outside the scale are marked so.
         """

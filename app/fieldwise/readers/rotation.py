@@ -9,11 +9,11 @@ from fieldwise.readers import purposes
 from fieldwise.readers.questionnaires import Fields, Questionnaire
 
 NONE = "none"
-WHOLE = "survey"  # the module of questions that have none, when nothing rotates
+WHOLE = "survey"  # When nothing rotates, this is the module of the questions that have none.
 
 
 def settle(result: Questionnaire, rotate: list[str]) -> None:
-    """`rotate` is empty for every module that can, or NONE, or the names of modules."""
+    """Decide which modules are core. `rotate` is empty for every module that can, or NONE, or the names of modules."""
     for question in result.questions if rotate else ():
         question.setdefault("module", WHOLE)
     loose = _give_modules_to_loose_questions(result)
@@ -33,7 +33,7 @@ def settle(result: Questionnaire, rotate: list[str]) -> None:
 
 
 def _give_modules_to_loose_questions(result: Questionnaire) -> set[str]:
-    """Only a module can be core, so a consent or a check that is in none becomes one."""
+    """Give a module to each consent or check that is in none, since only a module can be core."""
     taken = {fields.get("module") for fields in result.questions}
     made = set()
     for fields in result.questions:
@@ -50,7 +50,10 @@ def _stated(module: Fields) -> Fields:
 
 
 def _make_core(result: Questionnaire, modules: dict[str, Fields], names: list[str], guesses: bool) -> bool:
-    """True if some module's questions make no sense apart. `guesses` is false if the user has said what rotates."""
+    """Mark the core modules, and say whether some module's questions make no sense apart.
+
+    `guesses` is false if the user has said what rotates.
+    """
     questions = [read_question(written) for written in result.questions]
     module_of = {question.id: question.module for question in questions if question.module}
 
@@ -90,9 +93,8 @@ def _make_core(result: Questionnaire, modules: dict[str, Fields], names: list[st
         )
         (make if modules[name].get("core") else make_opening)(read, f"the module {quoted(name)} depends on it")
     specified = {option.specify for question in questions for option in question.options}
-    boxes = {
-        question.id for question in questions if question.is_open_text
-    } - specified  # often about the question before
+    # Such a text is often about the question before.
+    boxes = {question.id for question in questions if question.is_open_text} - specified
     return any(
         question.module and (question.is_screen or question.id in boxes or question.reads & module_of.keys())
         for question in questions

@@ -20,7 +20,7 @@ _MISSING_CODE = re.compile(r"[789]|66|77+|88+|9+[6-9]|-([1-9]|66|77+|88+|9+[6-9]
 
 
 def values_in(labels: Sequence[str], delimiter: str | None = ",") -> list[float] | None:
-    """The values of labels that are numbers, though some have words too or are "don't know". Raises Unclear.
+    """Find the values of labels that are numbers, though some have words too or are "don't know". This raises Unclear.
 
     None if the labels are not a scale of numbers.
     """
@@ -75,7 +75,7 @@ def _is_even(values: Sequence[float]) -> bool:
 
 
 def outside(options: list[OptionFields]) -> list[OptionFields]:
-    """The options that would otherwise count as the far end of the scale, such as "don't know"."""
+    """Find the options that would otherwise count as the far end of the scale, such as "don't know"."""
     off_scale = [option for option in options if says_no_answer(option["label"]) and not _is_midpoint(option, options)]
     off_scale = [option for option in off_scale if not _is_degree_of_sureness(option, options)]
     others = [option for option in options if _OTHER.fullmatch(option["label"])]
@@ -89,7 +89,10 @@ def outside(options: list[OptionFields]) -> list[OptionFields]:
 
 
 def _is_degree_of_sureness(option: OptionFields, options: list[OptionFields]) -> bool:
-    """After "very sure" and "fairly sure", "not sure" is on the scale, unless it is beyond another such end."""
+    """Whether "not sure" is a degree of sureness.
+
+    After "very sure" and "fairly sure", "not sure" is on the scale, unless it is beyond another such end.
+    """
     degrees = [option for option in options if _SURE.fullmatch(option["label"].strip())]
     if option not in degrees or len(degrees) < 3:
         return False
@@ -98,7 +101,7 @@ def _is_degree_of_sureness(option: OptionFields, options: list[OptionFields]) ->
 
 
 def _is_midpoint(option: OptionFields, options: list[OptionFields]) -> bool:
-    """A "not sure" is on the scale if it is shown in the middle, and has a value between its neighbours'."""
+    """Whether a "not sure" is on the scale: it is shown in the middle, and has a value between its neighbours'."""
     shown = [
         other
         for other in options
@@ -112,7 +115,10 @@ def _is_midpoint(option: OptionFields, options: list[OptionFields]) -> bool:
 
 
 def _trailing_negatives(options: list[OptionFields]) -> list[OptionFields]:
-    """Negative codes mean "no answer" after a rising scale, as in 1, 2, 3, -1. In 2 down to -2 they are the scale."""
+    """Find the negative codes that are off the scale.
+
+    Negative codes mean "no answer" after a rising scale, as in 1, 2, 3, -1. In 2 down to -2 they are the scale.
+    """
     values = [option["value"] for option in takewhile(lambda option: option["value"] >= 0, options)]
     trailing = options[len(values) :]
     if len(values) < 2 or any(option["value"] >= 0 for option in trailing):
@@ -121,7 +127,10 @@ def _trailing_negatives(options: list[OptionFields]) -> list[OptionFields]:
 
 
 def _standing_apart(options: list[OptionFields]) -> list[OptionFields]:
-    """Codes such as 99, or 8 and 9, beyond a gap at either end of an even scale. The label can be in any language."""
+    """Find codes such as 99, or 8 and 9, beyond a gap at either end of an even scale.
+
+    The label can be in any language.
+    """
     ordered = sorted(options, key=lambda option: option["value"])
     values = [option["value"] for option in ordered]
     starts = range(len(list(takewhile(_may_be_code, ordered))) + 1)
@@ -130,7 +139,7 @@ def _standing_apart(options: list[OptionFields]) -> list[OptionFields]:
         scale = values[start:stop]
         below = values[:start]
         above = values[stop:]
-        no_midpoint = 0 not in scale and scale == [-value for value in reversed(scale)]  # as in -2, -1, 1, 2
+        no_midpoint = 0 not in scale and scale == [-value for value in reversed(scale)]  # An example is -2, -1, 1, 2.
         if len(scale) < 2 or not (_is_even(scale) or (no_midpoint and _is_even(sorted([*scale, 0])))):
             continue
         step = scale[1] - scale[0]
@@ -142,7 +151,7 @@ def _standing_apart(options: list[OptionFields]) -> list[OptionFields]:
 
 
 def _may_be_code(option: OptionFields) -> bool:
-    """Not if the label states the value as an amount, as "9" and "99 or more" do."""
+    """Whether a value may be a missing code. It is not if its label states it as an amount, as "99 or more" does."""
     value = f"{option['value']:g}"
     label = option["label"].replace("−", "-")
     is_amount = value in NUMBER.findall(label) and (label != value or len(value.lstrip("-")) == 1)

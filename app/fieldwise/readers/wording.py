@@ -7,7 +7,7 @@ from fieldwise.questionnaire.answers import without_html
 from fieldwise.readers.logic import Lost
 from fieldwise.readers.questionnaires import Fields
 
-LONGEST_TEXT = 9000  # which leaves room for a row's label
+LONGEST_TEXT = 9000  # This leaves room for a row's label.
 _FORMATTED = re.compile(r"<(?!span|div|p>|br)[a-z]|" + formatting.MARKUP + "}")
 _BREAK = re.compile(r"</?(?:div|p|br)>")
 _EMBEDDED = re.compile(r"<(iframe|object|embed|canvas|svg|input|select|textarea)\b", re.IGNORECASE)
@@ -19,7 +19,7 @@ def plain(html: str) -> str:
 
 
 def worded(html: str, field: str = "text") -> Fields:
-    """Raises Lost if a respondent would miss something that they were meant to see."""
+    """Turn markup into a text and any `html`. This raises Lost if a respondent would miss something meant for them."""
     text = plain(html)
     if match := _EMBEDDED.search(html):
         raise Lost(f"it has an embedded <{match[1].lower()}>, which cannot be shown")

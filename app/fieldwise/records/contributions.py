@@ -120,7 +120,7 @@ def add_unit(tallies: Tallies, study: Study, record: Record, unit: int, sign: in
             pooled = membership.in_pool(counted, person.eligible(unit), number in given)
             _add_predictions(tallies, study, record, number, y, counted and number in given, pooled, sign)
     if assignment and assignment.state == "closed" and assignment.stopped and not given and not person.eligible(unit):
-        add_assignment(tallies, assignment, person, sign, counted=False)  # a correction has ruled it out
+        add_assignment(tallies, assignment, person, sign, counted=False)  # A correction has ruled it out.
     elif assignment:
         add_assignment(tallies, assignment, person, sign, counted, answered or not skipped)
 

@@ -69,7 +69,7 @@ def _weighed(frame: Frame, question: int) -> Weighed:
     column, could_draw = _with_earlier_draws(frame, question, column, chance, respondent & (reach == Reach.NO_CHANCE))
     weight = _by_probability(frame, column, could_draw, reach)
     left_out = column.person[weight == 0]
-    if len(left_out):  # the pool lacks those people too, so it no longer stands for all who were not asked
+    if len(left_out):  # The pool lacks those people too, so it no longer stands for all who were not asked.
         column = column.where(weight > 0)
         weight = weight[weight > 0]
         column = replace(column, f=column.f * np.nan)
@@ -231,7 +231,7 @@ def _share_responding(frame: Frame, question: int) -> float:
         if column := frame.columns.get(number):
             drew[column.person[column.drawn]] = True
             responded[column.person[column.drawn & column.responded]] = True
-    return float((responded.sum() + 10) / (drew.sum() + 10))  # the tens keep the first few people from deciding it
+    return float((responded.sum() + 10) / (drew.sum() + 10))  # The tens keep the first few people from deciding it.
 
 
 def weigh_predictions(

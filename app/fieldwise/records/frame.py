@@ -149,7 +149,7 @@ def _spread(known: ByPerson, person: Array) -> Array:
     """Give each row its person's value. Someone who has no row is left out, and never lands in a neighbour's."""
     values = np.full((len(person), *known.values.shape[1:]), np.nan)
     rows = np.searchsorted(person, known.people)
-    is_there = np.append(person, 0)[rows] == known.people  # nobody's number is 0
+    is_there = np.append(person, 0)[rows] == known.people  # Nobody's number is 0.
     values[rows[is_there]] = known.values[is_there]
     return values
 

@@ -79,7 +79,7 @@ class FrameCache:
         if basis != self._basis or row.tick < self._tick or distributions > self._distributions:
             self._start(basis, distributions)
         if row.tick != self._tick:
-            self._basis = None  # until it is whole again
+            self._basis = None  # There is no basis until the frame is whole again.
             self._refresh(Scan(reader))
             self._basis = basis
             self._tick = row.tick
@@ -136,12 +136,12 @@ class FrameCache:
         for chunk in chunks:
             self._read_people(scan, chunk)
         self._read_variables(scan, chunks)
-        with ThreadPoolExecutor(2) as threads:  # one builds its arrays while the other waits for the database
+        with ThreadPoolExecutor(2) as threads:  # One builds its arrays while the other waits for the database.
             for columns in threads.map(partial(self._read, scan), chunks):
                 for number, column in columns.items():
                     parts.setdefault(number, []).append(column)
         self._columns = {}
-        while parts:  # a question at a time, so that the frame is never in memory twice
+        while parts:  # One question is taken at a time, so that the frame is never in memory twice.
             number, pieces = parts.popitem()
             self._columns[number] = QuestionRows.joined(pieces)
 
@@ -243,7 +243,7 @@ class FrameCache:
 
 def _not_in_columns(study: Study) -> list[int]:
     """List the questions that can cut or route people, and whose answers cannot be told from their rows."""
-    if study.definition.panel:  # a round's answers are no sample, so columns leave them out
+    if study.definition.panel:  # A round's answers are no sample, so columns leave them out.
         return [number for number in study.items if study.variables[study.questions[number].id].source == "answer"]
     read = set(study.read_by_conditions)
     read.update(number for name in study.definition.groups for number in study.variables[name].questions)

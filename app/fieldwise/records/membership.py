@@ -25,4 +25,4 @@ def in_pool(counted: Flag, eligible: Flag, asked: Flag) -> Flag:
 
 
 def _not(flag: Flag) -> Flag:
-    return flag ^ True  # `not` fails on an array, and ~ on a bool
+    return flag ^ True  # `not` fails on an array, and `~` on a bool.

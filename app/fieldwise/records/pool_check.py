@@ -41,7 +41,7 @@ def check_upload(study: Study, tallies: Tallies, predicted: Sample, uploaded: Sa
     among_live = _counts(live.ineligible, len(everywhere))
     among_uploaded = _counts(upload.ineligible, len(everywhere))
     unsaid = (among_live > 0) & (among_uploaded == 0) & (upload.stated < upload.n)
-    for number in study.pooled if study.definition.experiments and study.queue else ():  # an upload has no arms
+    for number in study.pooled if study.definition.experiments and study.queue else ():  # An upload has no arms.
         unsaid[study.unit_of[number]] |= study.skip_logic.has_arms_in_prompt(number)
     unsaid |= share_differs(among_live, np.array(live.n), among_uploaded, np.array(upload.n)) < LEVEL / len(among_live)
     compared = ~unsaid[study.design.unit] & (uploaded.n > 0)

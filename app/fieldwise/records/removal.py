@@ -8,7 +8,7 @@ from fieldwise.db import tables
 from fieldwise.records import purging
 from fieldwise.records.store import Store
 
-DELETED = "deleted: "  # no study's id has a space
+DELETED = "deleted: "  # No study's id has a space.
 PEOPLE_AT_ONCE = 500
 CHARGES_AT_ONCE = 5000
 
@@ -40,7 +40,7 @@ def recover(store: Store) -> None:
 
 def _sweep(store: Store, pk: int, people: int) -> None:
     def run(*statements: sa.Delete) -> int:
-        time.sleep(0.002)  # locks here are not fair, and the field must get its turn
+        time.sleep(0.002)  # Locks here are not fair, and the field must get its turn.
         with store.database.write() as connection:
             return sum(connection.execute(statement).rowcount for statement in statements)
 

@@ -149,7 +149,7 @@ class Scan:
         # A revision that is off the route, or is from a panel's round, takes the place of the answer before it.
         sampled = _of(table, people) & (c.source.in_(membership.SAMPLED) | (c.revision > 0))
         is_left_out = c.source.not_in(membership.SAMPLED)
-        whole = sa.cast(c.value, sa.BigInteger)  # which SQLite turns into text in half the time
+        whole = sa.cast(c.value, sa.BigInteger)  # SQLite turns a whole number into text in half the time.
         value = sa.case(
             ((c.revision > 0) & is_left_out, LEFT_OUT),
             (c.skip.is_not(None) | c.value.is_(None), NO_VALUE),

@@ -43,7 +43,7 @@ class Sources:
         self._frame = frame
         self._respondent = frame.respondent
         self._from_file = self._respondent & (frame.file[frame.standing] >= 0)
-        self._file = (frame.file[frame.standing] + 1) * self._from_file  # 0 for those who came otherwise
+        self._file = (frame.file[frame.standing] + 1) * self._from_file  # It is 0 for those who came otherwise.
         had_any = frame.reach.max(axis=1, initial=0)[frame.standing] > Reach.INELIGIBLE if frame.reach.size else False
         self._fielded = self._respondent & ~self._from_file & had_any
         self._is_stated = frame.says_not_asked[frame.standing]

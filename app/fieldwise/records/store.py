@@ -67,7 +67,7 @@ class Store:
             study_row = queries.study_row(connection, study_id)
             study = queries.revised(connection, study_row, self._studies.get(study_id))
             if study is None:
-                with self._lock("loading", study_id):  # so that a crowd of readers loads it once
+                with self._lock("loading", study_id):  # The lock makes a crowd of readers load it once.
                     study = queries.revised(connection, study_row, self._studies.get(study_id))
                     study = study or queries.study(connection, study_row)
                     self._studies[study_id] = study

@@ -189,7 +189,8 @@ class StudyTransaction:
 
     def add_draw(self, record: Record, unit: int, state: Any, source: AnswerSource) -> Assignment:
         """Give a person an assignment that holds no money yet."""
-        name = f"a{random.getrandbits(60):015x}"  # not a secret; the letter keeps spreadsheets from reading a number
+        # The name is no secret. Its letter keeps spreadsheets from reading a number.
+        name = f"a{random.getrandbits(60):015x}"
         person = record.person.person
         price = self.study.units[unit].cost
         earlier = record.assignments.get(unit)  # A draw that was withdrawn has left its row.

@@ -119,7 +119,7 @@ def _asks_for_blanks(frame: Frame, condition: Condition) -> Array:
     belongs = frame.respondent & frame.holds(condition) & never_met(frame, tested)
     belongs &= ~never_met(frame, read_by(frame, condition) - tested)
     for number in tested:
-        if weighed(frame, number).is_sampled:  # those who drew it stand for the others
+        if weighed(frame, number).is_sampled:  # Those who drew it stand for the others.
             belongs &= _was_asked(frame, number)
     return np.asarray(belongs)
 

@@ -15,7 +15,7 @@ from fieldwise.records.store import StudyReader
 from fieldwise.stats.arrays import Array
 from fieldwise.values import timestamp
 
-MOST_LISTED = 4  # different numbers of units, beyond which their range is given
+MOST_LISTED = 4  # Beyond this many different numbers of units, their range is given.
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Parts:
     drawn: int
     by_argmax: int
     imported: int
-    given: str  # how many rotating units the first two were given, in words
+    given: str  # This says in words how many rotating units the first two were given.
 
 
 class Fieldwork(History):
@@ -35,7 +35,7 @@ class Fieldwork(History):
         self.dates = {source: [timestamp(end)[:10] for end in ends] for source, ends in self.spans.items()}
 
     def removed_quotas(self) -> list[dict[str, Any]]:
-        """Those that were in force and are no more, each as it last stood."""
+        """List the quotas that were in force and are no more, each as it last stood."""
         earlier = {quota["id"]: quota for quotas in self.values_of("quotas") for quota in quotas}
         return [quota for name, quota in earlier.items() if name not in self._frame.study.quota_sizes]
 
@@ -45,7 +45,7 @@ class Fieldwork(History):
         return sorted(set(days))
 
     def has_answered(self) -> Array:
-        """By person, whether they have answered anything."""
+        """Whether each person has answered anything."""
         answers = tables.answers.c
         answered = np.zeros(len(self._frame.counted), bool)
         for column in self._frame.columns.values():

@@ -11,7 +11,7 @@ _MARKUP = re.compile(r"([\\`*_\[\]<>|#&~!])")
 
 
 def _as_text(value: Any) -> str:
-    """On one line, and with no markup."""
+    """Put a value on one line, with no markup."""
     return _MARKUP.sub(r"\\\1", re.sub(r"\s+", " ", value if isinstance(value, str) else str(as_text(value))))
 
 

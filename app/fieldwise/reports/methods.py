@@ -26,19 +26,19 @@ from fieldwise.studies.definitions import Link, Quota
 
 
 def _pictures(html: str | None) -> list[str]:
-    """Each one's address, after its description if it has one."""
+    """List each picture's address, after its description if it has one."""
     images = BeautifulSoup(html, "html.parser").find_all("img") if html and "<img" in html else []
     return [", ".join(str(image[name]) for name in ("alt", "src") if image.get(name)) for image in images]
 
 
 def _quotas(reader: StudyReader, least: int) -> list[Quota]:
-    """Without those that too few people are in for the reader to be told of them."""
+    """List the quotas, without those that too few people are in for the reader to be told of them."""
     complete = reader.tallies.interviews.complete_in
     return [quota for quota in reader.study.definition.quotas if not too_few(complete.get(quota.id, 0), least)]
 
 
 def _precision(total: Cut, request: TablesRequest) -> dict[str, Any]:
-    """Over the rows of the topline, as shares of each one's range."""
+    """Summarise the precision of the topline's rows, as shares of each one's range."""
     study = total.people.study
     method = Method.of(request)
     table = rows.TableRows(study, wanted(study, request), request.dont_know == "in", request.box)
@@ -74,7 +74,7 @@ def _precision(total: Cut, request: TablesRequest) -> dict[str, Any]:
 
 
 def _models(store: Store, reader: StudyReader) -> list[dict[str, Any]]:
-    """Each predictor, with a prompt as it was sent. The person's own details are stand-ins."""
+    """Describe each predictor, with a prompt as it was sent. The person's own details are stand-ins."""
     study = reader.study
     models = []
     for predictor in filter(None, study.predictors.versions):

@@ -67,7 +67,7 @@ class _Sheet:
         self.row += 1
 
     def across(self, text: str, **style: Any) -> None:
-        """Merged cells do not grow to fit, so the height is worked out."""
+        """Write a text across the sheet. Merged cells do not grow to fit, so the height is worked out."""
         last = min(len(self._widths) - 1, 7)
         style = style | {"text_wrap": True}
         if last:
@@ -135,7 +135,7 @@ def _row(sheet: _Sheet, row: Row, bases: list[Base] | None) -> None:
 
 
 def _tables(sheet: _Sheet, book: Book) -> list[tuple[str, str, int]]:
-    """Each one's name, text and row."""
+    """Write the tables, and return each one's name, text and row."""
     places = []
     summaries = [
         (f"{summary.grid} (summary)", summary.text, "As in each row's own table", None, summary.rows)
@@ -253,7 +253,7 @@ def write(path: Path, title: str, book: BookWithTrend) -> None:
 
 
 def save(path: Path, store: Store, study_id: str, request: TablesRequest, caller: Caller, name: str) -> None:
-    """`name` is tables or topline."""
+    """Save a workbook, whose `name` is tables or topline."""
     study = store.study(study_id)
     request = banners.with_saved(study, request)
     book = tables.read(

@@ -25,7 +25,7 @@ from fieldwise.routing.router import Action
 from fieldwise.routing.supervision import said
 from fieldwise.spreadsheets.writing import write_csv
 
-UPLOAD = 200  # requests at a time
+UPLOAD = 200  # This many requests are uploaded at a time.
 STALL_SECONDS = 120
 
 
@@ -33,13 +33,13 @@ STALL_SECONDS = 120
 class ActionStudy:
     action: Action
     study: Study
-    prices: tuple[float | None, float | None]  # for a million input and output tokens
-    forecast: float  # money
+    prices: tuple[float | None, float | None]  # The prices are for a million input and output tokens.
+    forecast: float  # The forecast is in money.
 
 
 class Collection:
     def __init__(self, client: Client, data: Dataset, actions: list[Action], requests: int, seed: int) -> None:
-        """Sets up the studies, with no LLM budget yet."""
+        """Set up a study for each action, with no LLM budget yet."""
         self._data = data
         answered = np.argwhere(~np.isnan(data.answers))
         self.requests = answered[np.random.default_rng(seed).permutation(len(answered))[:requests]]
@@ -87,14 +87,13 @@ class Collection:
         return ActionStudy(action, study, prices, (forecast["most_money"] or 0) / forecast["most_calls"] * size)
 
     def run(self, money: float, progress: Callable[[int], None]) -> None:
-        """`money` is the most to spend in all, over every run of this collection."""
+        """Fetch the predictions. `money` is the most to spend in all, over every run of this collection."""
         total = sum(job.forecast for job in self.jobs)
         size = len(self.requests)
         for job in self.jobs:
             share = job.forecast / total if job.forecast else 1
-            job.study.adjust(
-                llm_budget={"calls": 2 * size, "money": round(money * share, 6)}
-            )  # calls allow for retries
+            # The cap on calls allows for retries.
+            job.study.adjust(llm_budget={"calls": 2 * size, "money": round(money * share, 6)})
         last = -1
         since = time.monotonic()
         while True:
@@ -120,7 +119,7 @@ class Collection:
             time.sleep(0.3)
 
     def write(self, folder: Path) -> None:
-        """A dataset folder, in which a request is a cell with a cost."""
+        """Write a dataset folder, in which a request is a cell with a cost."""
         data = self._data
         ids = [question.id for question in self._data.questions]
         people = np.unique(self.requests[:, 0])
@@ -156,6 +155,6 @@ class Collection:
                 )
             tokens = np.array([row["input_tokens"], row["output_tokens"]], float)
             cost[cell] = tokens @ [1 if input_price is None else input_price, output_price or 0]
-        if (cost > 0).any():  # a prompt that was answered from the cache would cost as much as the others
+        if (cost > 0).any():  # A prompt that was answered from the cache would cost as much as the others.
             cost[cost == 0] = cost[cost > 0].mean()
         return results

@@ -20,9 +20,9 @@ ENCODER = "encoder"
 @dataclass(frozen=True)
 class Tuning:
     name: str
-    folder: Path  # for its checkpoints
+    folder: Path  # The folder is for its checkpoints.
     epochs: int = scorer.CURRICULUM_EPOCHS + scorer.FULL_EPOCHS
-    requests: int | None = None  # to learn from; a quarter as many are the test
+    requests: int | None = None  # It learns from this many requests, and is tested on a quarter as many.
     at_once: int = 4
 
 
@@ -37,7 +37,7 @@ class Contest:
 
 
 def text_of(data: Supervision, row: int, recipe: Recipe, rng: np.random.Generator | None = None) -> str:
-    """With `rng`, its history is perturbed."""
+    """Write a request as the encoder reads it. With `rng`, its history is perturbed."""
     person = data.person[row]
     earlier = data.earlier[[row]]
     if recipe.objective != "accuracy":
@@ -57,7 +57,10 @@ def run(
     tuning: Tuning,
     scoring: Callable[[int], Callable[[], None]],
 ) -> Contest:
-    """`scoring` is told how many requests are to be scored, and gives what to call after each."""
+    """Train the encoder, and compare it with its rivals.
+
+    `scoring` is told how many requests are to be scored, and gives what to call after each.
+    """
     rng = np.random.default_rng(recipe.seed)
     most = tuning.requests
     sample = known.only(rng.permutation(len(known.y))[:most])
@@ -97,5 +100,5 @@ def run(
         for name, choice in choices.items()
     }
     for figures in results.values() if is_sampled else ():
-        del figures["variance_removed"]  # a few answers to each question fit any predictions
+        del figures["variance_removed"]  # A few answers to each question fit any predictions.
     return Contest(encoder, losses, len(scores), len(texts), results, worth.pop(ENCODER) > max(worth.values()))

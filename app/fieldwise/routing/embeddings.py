@@ -14,7 +14,7 @@ from fieldwise.errors import Invalid, Unavailable
 from fieldwise.settings import SMALL_EMBEDDER, Endpoint
 from fieldwise.stats.arrays import Array, ratio
 
-BATCH = 32  # the most that text-embeddings-inference takes by default
+BATCH = 32  # This is the most that text-embeddings-inference takes by default.
 
 _known: LRUCache[tuple[str | None, str, str], Array] = LRUCache(20_000)
 _turn = threading.Lock()
@@ -29,7 +29,7 @@ def require(source: Endpoint) -> None:
 
 
 def embed(source: Endpoint, texts: Sequence[str]) -> Array:
-    """Of unit length. A process computes each text's once."""
+    """Embed texts as vectors of unit length. A process embeds each text once."""
     with _turn:
         by_text = {text: _known.get((source.base_url, source.model, text)) for text in texts}
         new = [text for text, vector in by_text.items() if vector is None]
@@ -43,7 +43,7 @@ def embed(source: Endpoint, texts: Sequence[str]) -> Array:
 
 
 def ranked(source: Endpoint, target: str, earlier: Sequence[str], most: int) -> tuple[list[int], Array]:
-    """The places of the most similar questions, best first, and their cosine similarities."""
+    """Return the places of the most similar questions, best first, and their cosine similarities."""
     if not earlier or not most:
         return [], np.zeros(0)
     vectors = embed(source, [target, *earlier])
@@ -70,7 +70,7 @@ def _local(source: Endpoint) -> Any:
     require(source)
     try:
         return _loaded(source.model)
-    except Exception as error:  # the library passes on whatever its download raised
+    except Exception as error:  # The library passes on whatever its download raised.
         raise Unavailable(f"the embedding model {source.model} cannot be loaded ({type(error).__name__})") from None
 
 

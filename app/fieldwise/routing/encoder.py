@@ -19,7 +19,7 @@ from fieldwise.tuning import models, runs
 LONGEST = 1250
 BATCH = 12
 LEARNING_RATE = 1e-4
-ADAM_COPIES = 4  # the weights, their gradients and two moments
+ADAM_COPIES = 4  # Adam holds the weights, their gradients and two moments.
 
 
 @dataclass
@@ -35,11 +35,11 @@ class Encoder:
         return cls(*models.load(kind, name, copies=ADAM_COPIES, num_labels=actions))
 
     def tokens(self, text: str) -> dict[str, Any]:
-        """A long text loses its start, so that the question is always read."""
+        """Tokenise a text. A long text loses its start, so that the question is always read."""
         return dict(self.tokenizer(text, truncation=True, max_length=models.longest(self.model, LONGEST)))
 
     def scores(self, texts: Sequence[str], advance: Callable[[], None] = lambda: None) -> Array:
-        """One at a time, so that a request's scores do not depend on what it came with."""
+        """Score requests one at a time, so that a request's scores do not depend on what it came with."""
         by_text = {}
         self.model.eval()
         with torch.inference_mode(), models.mixed_precision(), models.watching_memory():
@@ -59,7 +59,10 @@ class Encoder:
         at_once: int,
         seed: int,
     ) -> list[float]:
-        """`view` gives a request's text, perturbed. The first half of the epochs are the curriculum's."""
+        """Fine-tune the encoder.
+
+        `view` gives a request's text, perturbed. The first half of the epochs are the curriculum's.
+        """
         rng = np.random.default_rng(seed)
         margins, targets = scorer.margins_and_targets(scores, rng)
         order = np.concatenate(

@@ -18,11 +18,14 @@ from fieldwise.routing.training import Recipe, choices_of, outcome
 from fieldwise.stats.arrays import Array, ratio
 
 ALPHAS = (0, 0.02, 0.05, 0.1, 0.3, 1)
-SEEDS = 3  # for each ablation
+SEEDS = 3  # Each ablation is run with this many seeds.
 
 
 def split(data: Supervision) -> tuple[Supervision, Supervision]:
-    """The test people are those whose id, or its checksum if it is not a number, divides by 5."""
+    """Split the people in two.
+
+    The test people are those whose id, or its checksum if it is not a number, divides by 5.
+    """
     numbers = [
         int(person_id[-1]) if person_id.isascii() and person_id.isdigit() else zlib.crc32(person_id.encode())
         for person_id in data.ids
@@ -54,7 +57,10 @@ class Evaluation:
         return self._outcome(choices_of(training.fit(self.known, replace(self.recipe, **changes)), self.test))
 
     def headline(self) -> dict[str, Any]:
-        """As in the paper, the best fixed action is picked on the test people themselves, which flatters it."""
+        """Compare the router with the baselines.
+
+        As in the paper, the best fixed action is picked on the test people themselves, which flatters it.
+        """
         alpha = self.recipe.alpha
         actions = self.test.actions
         scores = self.test.scores("accuracy", alpha)
@@ -91,7 +97,7 @@ class Evaluation:
         return {action.name: self._outcome(place) for place, action in enumerate(self.test.actions)}
 
     def ablations(self) -> dict[str, dict[str, float]]:
-        """Each is a mean over seeds. Two of the three need histories."""
+        """Score the router without each of its parts, as means over seeds. Two of the three need histories."""
         runs: dict[str, Callable[[int], dict[str, float]]] = {
             "everything": lambda seed: self._fitted(seed=seed),
             "no_curriculum": lambda seed: self._fitted(seed=seed, curriculum=False),
@@ -108,7 +114,7 @@ class Evaluation:
         }
 
     def _two_stage(self, seed: int) -> dict[str, float]:
-        """First the model, by its score with the least history; then that model's amount of history."""
+        """Choose first the model, by its score with the least history, and then that model's amount of history."""
         self.advance()
         scores = self.known.scores("accuracy", self.recipe.alpha)
         embedded = training.reduced(self.known.embedded)
@@ -130,8 +136,11 @@ class Evaluation:
 
 
 def generated(people: int = 1000, seed: int = 0) -> Supervision:
-    """Made-up requests with histories. The large model makes better use of a long history, the small one knows
-    one group better, and an earlier answer helps only if its question is close to the target."""
+    """Make up requests with histories.
+
+    The large model makes better use of a long history, and the small one knows one group better. An earlier answer
+    helps only if its question is close to the target.
+    """
     rng = np.random.default_rng(seed)
     sizes = (0, 1, 3, 5)
     options = [Option(value=value) for value in (0, 1)]
@@ -160,7 +169,7 @@ def generated(people: int = 1000, seed: int = 0) -> Supervision:
     embedded = rng.normal(0, 0.25, (len(questions), 16))
     return Supervision(
         *(actions, questions, [str(n) for n in range(people)], [{"group": str(g)} for g in group], embedded, None),
-        *(y.reshape(people, -1), person, question, code[:, :0], similarity, code, y),  # its histories have no text
+        *(y.reshape(people, -1), person, question, code[:, :0], similarity, code, y),  # Its histories have no text.
         *(np.where(right, y[:, None], 1 - y[:, None]), right),
         ratio(np.array(cost).T, np.max(cost)),
     )

@@ -34,17 +34,17 @@ class Action(BaseModel):
 
 
 class Card(BaseModel):
-    format: Literal[1, 2] = 1  # 2 if it has an encoder, which an earlier release would pass over
+    format: Literal[1, 2] = 1  # The format is 2 if it has an encoder, which an earlier release would pass over.
     actions: list[Action] = Field(min_length=1)
     objective: Objective
     alpha: float
     personas: Personas
-    depth: int  # how many earlier answers the scorer sees
+    depth: int  # The scorer sees this many earlier answers.
     embeddings: str | None
-    questions: list[tuple[str, str]]  # each one's id and wording
-    fixed: int  # the best single action
-    beats_fixed: bool  # on held-out people
-    encoder: str | None = Field(None, pattern="^[0-9a-f]{16}$")  # the digest of its folder
+    questions: list[tuple[str, str]]  # Each is a question's id and wording.
+    fixed: int  # This is the best single action.
+    beats_fixed: bool  # This is judged on held-out people.
+    encoder: str | None = Field(None, pattern="^[0-9a-f]{16}$")  # This is the digest of the encoder's folder.
 
 
 def wording(question: Question) -> str:
@@ -53,7 +53,7 @@ def wording(question: Question) -> str:
 
 
 def mark(person_id: str, question: Question) -> int:
-    """Stands for one answer used in training, without keeping the id."""
+    """Hash one answer that was used in training, so that its id need not be kept."""
     return int.from_bytes(hashlib.sha256(f"{wording(question)}{person_id}".encode()).digest()[:7])
 
 
@@ -62,7 +62,7 @@ def answer_code(question: str, answer: str) -> int:
 
 
 def request_text(question: Question, attributes: Mapping[str, str], history: Sequence[Mapping[str, str]]) -> str:
-    """What an encoder reads. A saved one has learnt this wording, so it must stay."""
+    """Write what an encoder reads. A saved one has learnt this wording, so it must stay."""
     lines = [f"{name}: {value}" for name, value in sorted(attributes.items())]
     lines += [f"Asked: {earlier['question']} Said: {earlier['answer']}" for earlier in history]
     return "\n".join([*lines, f"Question: {question.text_or_id}", *(option.shown for option in question.scored)])
@@ -85,13 +85,13 @@ def encoder_folder(path: Path, digest: str) -> Path:
 class Router:
     card: Card
     weights: scorer.NetworkWeights
-    trained_on: Array  # marks, sorted
+    trained_on: Array  # These are sorted marks.
     fingerprint: str = ""
     encoder: Path | None = None
 
     @cached_property
     def _places(self) -> dict[object, int]:
-        """By id and wording or, failing that, by wording alone."""
+        """Each question's place, by its id and wording or, failing that, by its wording alone."""
         places: dict[object, int] = {words: place for place, (_, words) in enumerate(self.card.questions)}
         return places | {pair: place for place, pair in enumerate(self.card.questions)}
 
@@ -111,7 +111,7 @@ class Router:
     def choose(
         self, source: Endpoint, question: Question, attributes: Mapping[str, str], history: Sequence[Mapping[str, str]]
     ) -> Action:
-        """A question that it was not trained on gets the best fixed action."""
+        """Choose an action for one request. A question that it was not trained on gets the best fixed action."""
         card = self.card
         place = self.place_of(question)
         if place is None:
@@ -138,9 +138,10 @@ class Router:
         if write_encoder:
             write_encoder(written := encoder_folder(path, "part"))
             described = described.model_copy(update={"format": 2, "beats_fixed": True, "encoder": digest_of(written)})
-            shutil.rmtree(kept := encoder_folder(path, str(described.encoder)), ignore_errors=True)  # it may be damaged
+            # It may be damaged.
+            shutil.rmtree(kept := encoder_folder(path, str(described.encoder)), ignore_errors=True)
             written.rename(kept)
-        partial = path.with_suffix(".part")  # so that a worker never reads half a file
+        partial = path.with_suffix(".part")  # A worker must never read half a file.
         with partial.open("wb") as file:
             card = np.frombuffer(described.model_dump_json().encode(), np.uint8)
             np.savez_compressed(file, allow_pickle=False, card=card, trained_on=self.trained_on, **self.weights)
@@ -188,7 +189,7 @@ def _load(path: Path, *version: int) -> Router:
             or not 0 <= card.fixed < len(card.actions)
         ):
             raise ValueError
-    except Exception:  # numpy, zipfile and zlib each have their own ways of failing on a damaged file
+    except Exception:  # Each of numpy, zipfile and zlib has its own ways of failing on a damaged file.
         raise Invalid(
             f"the router file {path.name} is damaged or from a newer Fieldwise; train it again", "model"
         ) from None

@@ -20,7 +20,7 @@ MOST_DROPPED_SHARE = 0.4
 SWAP = 0.15
 LEARNING_RATE = 0.01
 STEPS_PER_EPOCH = 100
-DECAY = 8  # strong, since a score is one noisy hit or miss; each question's own scores are left free
+DECAY = 8  # The decay is strong, since a score is one noisy hit or miss. Each question's own scores are left free.
 
 NetworkWeights = dict[str, Array]
 
@@ -32,7 +32,7 @@ class Requests:
     persona: Array
     question: Array
     similarity: Array
-    code: Array  # a hash of the earlier question and its answer
+    code: Array  # This is a hash of the earlier question and its answer.
 
     def __getitem__(self, rows: Array) -> "Requests":
         return Requests(*(values[rows] for values in vars(self).values()))
@@ -42,7 +42,7 @@ class Requests:
 
 
 def perturbed(requests: Requests, rng: np.random.Generator) -> Requests:
-    """Another view of each request: a few earlier answers dropped, and perhaps two swapped."""
+    """Make another view of each request: a few earlier answers dropped, and perhaps two swapped."""
     present = requests.code >= 0
     rows = np.arange(len(requests.code))
     luck = np.where(present, rng.random(present.shape), 1)
@@ -80,20 +80,23 @@ def predict(weights: NetworkWeights, requests: Requests) -> Array:
 
 
 def admitted(margins: Array, epoch: int, epochs: int = CURRICULUM_EPOCHS) -> Array:
-    """The curriculum: requests whose best action is clearest come first."""
+    """Choose an epoch's requests. In the curriculum, those whose best action is clearest come first."""
     share = min(FIRST_SHARE + (1 - FIRST_SHARE) * epoch / max(epochs - 1, 1), 1) if epochs else 1
     return np.argsort(-margins, kind="stable")[: int(np.ceil(share * len(margins) - 1e-9))]
 
 
 def margins_and_targets(scores: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """What all the actions share on a request is noise to the choice between them, so the targets leave it out."""
+    """Find each request's margin and targets.
+
+    What all the actions share on a request is noise to the choice between them, so the targets leave it out.
+    """
     ordered = np.sort(scores, axis=1)
     margins = ordered[:, -1] - ordered[:, -min(scores.shape[1], 2)] + 1e-9 * rng.random(len(scores))
     return margins, (scores - scores.mean(axis=1, keepdims=True)).astype(np.float32)
 
 
 def gradients(weights: NetworkWeights, x: Array, question: Array, scores: Array) -> NetworkWeights:
-    """Of the mean Smooth-L1 loss."""
+    """Find the gradients of the mean Smooth-L1 loss."""
     hidden, predicted = _forward(weights, x, question)
     at_output = np.clip(predicted - scores, -1, 1) / len(x)
     at_hidden = at_output @ weights["output"].T * (hidden > 0)
@@ -111,7 +114,10 @@ def gradients(weights: NetworkWeights, x: Array, question: Array, scores: Array)
 def train(
     requests: Requests, scores: Array, embedded: Array, seed: int = 0, curriculum: bool = True, augment: bool = True
 ) -> NetworkWeights:
-    """`embedded` has a row for each question, which may be empty. The optimiser is AdamW, as in the paper."""
+    """Train the network.
+
+    `embedded` has a row for each question, which may be empty. The optimiser is AdamW, as in the paper.
+    """
     rng = np.random.default_rng(seed)
     actions = scores.shape[1]
     margins, scores = margins_and_targets(scores, rng)

@@ -18,7 +18,10 @@ TASK = (
 
 
 def evaluate(asker: Asker, test: Supervision, alpha: float, requests: int, seed: int) -> dict[str, float]:
-    """On a sample of the requests. Its own calls are charged at its model's dearest action, or else the dearest."""
+    """Score the LLM selector on a sample.
+
+    Its own calls are charged at its model's dearest action, or else the dearest.
+    """
     sample = test.only(np.random.default_rng(seed).permutation(len(test.y))[:requests])
     costs = test.cost.mean(axis=0)
     options = [Option(value=n, label=f"{action.name}, costing {costs[n]:.3f}") for n, action in enumerate(test.actions)]

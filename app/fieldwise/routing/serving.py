@@ -17,11 +17,12 @@ from fieldwise.studies.definitions import ROUTER, SUPPLIED, Definition
 from fieldwise.studies.predictors import PREPARE, PinnedModel
 from fieldwise.studies.study import Study
 
-# so that they are done before their claim runs out
+# So few are routed at once that they are done before their claim runs out.
 AT_ONCE = 200
 AT_ONCE_BY_ENCODER = 20
 
-ModelAndHistory = tuple[str, dict[str, Any] | None]  # the model's name, and the earlier answers to send if not all
+# This is the model's name, and the earlier answers to send if not all.
+ModelAndHistory = tuple[str, dict[str, Any] | None]
 
 
 def router_of(settings: Settings, definition: Definition) -> Router | None:
@@ -53,7 +54,7 @@ def route(settings: Settings, study: Study, record: Record, question: int) -> Mo
 
 
 def _route(settings: Settings, study: Study, chooser: Router | None, record: Record, number: int) -> ModelAndHistory:
-    """It sees the profile and the question, and never whether the person was asked."""
+    """Choose a model and a history. This sees the profile and the question, and never whether the person was asked."""
     question = study.questions[number]
     history = personal.history_of(study, record)
     model = str(study.definition.model)

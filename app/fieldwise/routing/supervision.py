@@ -15,7 +15,7 @@ from fieldwise.settings import Endpoint
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.values import as_text
 
-NEAR = 0.05  # of its range, within which the prediction of a number counts as right
+NEAR = 0.05  # The prediction of a number counts as right within this share of its range.
 
 
 @dataclass(frozen=True)
@@ -24,32 +24,34 @@ class Supervision:
     questions: list[Scalar]
     ids: list[str]
     attributes: list[dict[str, str]]
-    embedded: Array  # a row for each question, empty if no action ranks a history
+    embedded: Array  # There is a row for each question, which is empty if no action ranks a history.
     embeddings: str | None
     answers: Array  # by person and question
     # The rest have a row for each request; the last three, a column for each action.
     person: Array
     question: Array
-    earlier: Array  # the questions of its history, the most like first, and then -1
+    earlier: Array  # These are the questions of its history, the most like first, and then -1.
     similarity: Array
     code: Array
     y: Array
     f: Array
     right: Array
-    cost: Array  # as a share of the dearest
+    cost: Array  # A cost is a share of the dearest.
 
     def only(self, rows: Array) -> Self:
         names = ("person", "question", "earlier", "similarity", "code", "y", "f", "right", "cost")
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     def scores(self, objective: Objective, alpha: float) -> Array:
-        """The paper's accuracy or, ours, the share of the variance removed; less α times the cost."""
+        """Score each action by its accuracy, as the paper does, or by the variance that it removes; less α times its
+        cost.
+        """
         if objective == "accuracy":
             return np.asarray(self.right - alpha * self.cost)
         return np.asarray(np.column_stack([self.removed(column) for column in self.f.T]) - alpha * self.cost)
 
     def removed(self, f: Array) -> Array:
-        """For each request, the share of the survey's variance that these predictions remove on its question.
+        """Find, for each request, the share of the survey's variance that these predictions remove on its question.
 
         As in the estimates, a question has one λ, and a failed prediction removes nothing.
         """
@@ -75,13 +77,13 @@ def _centred(question: Scalar, values: Array) -> Array:
 
 
 def said(question: Scalar, value: float) -> dict[str, str]:
-    """An answer, as it appears in a history."""
+    """Write an answer as it appears in a history."""
     answer = question.scored[question.places[value]].shown if question.options else as_text(float(value))
     return {"question": question.text_or_id, "answer": answer}
 
 
 def read(data: Dataset, source: Endpoint) -> Supervision:
-    """From a dataset folder. One that `router collect` wrote also has each request's own cost and likeliest option."""
+    """Read a dataset folder. One that `router collect` wrote also has each request's own cost and likeliest option."""
     actions = validated(RootModel[list[Action]], data.json("models.json"), "models.json: ").root
     if len({action.name for action in actions}) < max(len(actions), 2):
         raise Invalid("models.json: it needs two or more entries, each with its own name")
@@ -125,7 +127,7 @@ def read(data: Dataset, source: Endpoint) -> Supervision:
 
 
 def _histories(data: Dataset, likeness: Array, person: Array, question: Array, depth: int) -> tuple[Array, ...]:
-    """A request's history is the person's answers to the other questions."""
+    """Make each request's history from the person's answers to the other questions."""
     similarity = np.zeros((len(person), depth))
     earlier, code = np.full((2, len(person), depth), -1)
     by_likeness = np.argsort(-likeness.round(5), axis=1, kind="stable")

@@ -12,7 +12,7 @@ from fieldwise.routing.supervision import Supervision
 from fieldwise.stats.arrays import Array
 from fieldwise.stats.personas import Personas
 
-HELD_OUT = 5  # one person in this many
+HELD_OUT = 5  # One person in this many is held out.
 FEWEST_PEOPLE = 10
 QUESTION_AXES = 16
 
@@ -32,10 +32,10 @@ def requests_of(data: Supervision, card: Card) -> scorer.Requests:
 
 
 def fit(data: Supervision, recipe: Recipe) -> Router:
-    """With no check against the fixed action.
+    """Fit a router, without checking it against the best fixed action.
 
-    The variance objective routes by question alone. A question has one λ, so mixing models within it would add
-    their differences in level to the variance that they are meant to remove.
+    The variance objective routes by question alone. A question has one λ, so mixing models within it would add their
+    differences in level to the variance that they are meant to remove.
     """
     scores = data.scores(recipe.objective, recipe.alpha)
     personal = recipe.objective == "accuracy"
@@ -57,7 +57,7 @@ def fit(data: Supervision, recipe: Recipe) -> Router:
 
 
 def reduced(embedded: Array) -> Array:
-    """The questions' embeddings along the few axes on which they differ most."""
+    """Project the questions' embeddings along the few axes on which they differ most."""
     if not embedded.size:
         return embedded
     left, sizes, _ = np.linalg.svd(embedded - embedded.mean(axis=0), full_matrices=False)
@@ -77,7 +77,7 @@ def choices_of(router: Router, data: Supervision) -> Array:
 
 
 def lookup(data: Supervision, recipe: Recipe) -> Array:
-    """The best action for each question."""
+    """Find the best action for each question."""
     scores = data.scores(recipe.objective, recipe.alpha)
     table = np.array([np.bincount(data.question, column, len(data.questions)) for column in scores.T])
     return np.asarray(np.where(table.any(axis=0), table.argmax(axis=0), scores.mean(axis=0).argmax()))
@@ -89,7 +89,7 @@ def worth(data: Supervision, choices: Array, recipe: Recipe) -> float:
 
 
 def held_out(data: Supervision, recipe: Recipe) -> tuple[Supervision, Supervision]:
-    """The people to learn from, and those to check on."""
+    """Split the people into those to learn from and those to check on."""
     people = np.unique(data.person)
     if len(people) < FEWEST_PEOPLE:
         raise Invalid(f"a router needs requests from at least {FEWEST_PEOPLE} people to learn from; collect more")

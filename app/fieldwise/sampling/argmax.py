@@ -17,7 +17,10 @@ class ArgMax(Sampler):
         return len(drawn) < study.definition.per_respondent
 
     def draw(self, ineligible: Collection[int], drawn: Collection[int]) -> Drawn:
-        """Blind to eligibility, since passing on to the next unit would bias that unit's sample."""
+        """Take the unit with the highest index, whoever the person is.
+
+        Passing on to the next would bias that unit's sample.
+        """
         progress = self.progress
         available = self.wanted()
         if progress.money < self.study.dearest:

@@ -12,7 +12,7 @@ from fieldwise.studies.layout import Layout
 def choose(
     experiment: Experiment, given: Mapping[str, int], lost: Mapping[str, int], rng: np.random.Generator
 ) -> list[str]:
-    """`given` counts everyone by arm, and `lost` those of them who were then turned away.
+    """Choose a person's arms. `given` counts everyone by arm, and `lost` those of them who were then turned away.
 
     Their places are filled again, but only so far, or an arm that screens people out would take everyone.
     """
@@ -27,7 +27,7 @@ def choose(
 
 
 def implied(study: Layout, experiment: Experiment, answered: Collection[int]) -> list[str] | None:
-    """The arms of someone whom a platform has randomised itself, if the questions that they answered tell."""
+    """Find the arms of someone whom a platform has randomised itself, if the questions that they answered tell."""
     conditions = [study.skip_logic.conditions.get(number) for number in answered]
     conditions += [study.units[unit].ask_if for unit in {study.unit_of.get(n) for n in answered} if unit is not None]
     needed = set()

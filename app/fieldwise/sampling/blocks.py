@@ -17,7 +17,7 @@ from fieldwise.stats.moments import Moments
 from fieldwise.studies.layout import Layout
 
 LINES_KEPT = 100
-PACE_EVERY = 200  # people, unless there are limits or new answers
+PACE_EVERY = 200  # The pace is worked out anew after this many people, unless there are limits or new answers.
 
 
 class _Line(NamedTuple):
@@ -67,7 +67,10 @@ class Blocks(Sampler):
         return self._has_limits or self.study.definition.target_margin is not None
 
     def wanted(self) -> Array:
-        """A unit at its margin goes on until all are, so that everyone in the field has had a chance of it."""
+        """Say which units may be drawn.
+
+        A unit at its margin goes on until all are, so that everyone in the field has had a chance of it.
+        """
         if not self._has_limits:
             return self._rotating
         return np.asarray(self._rotating & (self.progress.answered + self.progress.open < self.most))
@@ -98,7 +101,7 @@ class Blocks(Sampler):
         if is_paced or self._since_pacing >= PACE_EVERY:
             self._pace = self.pace()
             self._since_pacing = 0
-            self._rates = draws.floored(self._pace.rates, self._rotating)  # a unit that is full may have room again
+            self._rates = draws.floored(self._pace.rates, self._rotating)  # A unit that is full may have room again.
             self._chances: dict[tuple[object, ...], tuple[Array, list[int]]] = {}
         pace = self._pace
         sizes = pacing.sizes_of(self.study)
@@ -107,7 +110,7 @@ class Blocks(Sampler):
         length = draws.round_length(int(self.wanted().sum()), pace.each)
         starts: list[float] = draws.starts(length, self.rng)[0].tolist()
         self._since_pacing += len(starts)
-        if is_paced:  # the last rounds are paced one at a time
+        if is_paced:  # The last rounds are paced one at a time.
             starts = starts[: length * max(min(int(pace.people / length / 2), draws.ROUNDS), 1)]
         return starts[::-1]
 
@@ -134,7 +137,7 @@ class Blocks(Sampler):
         return Drawn([Draw(line.units[place], line.chances[place]) for place in places], line.no_chance)
 
     def _probabilities(self, ineligible: Collection[int], money: float) -> tuple[Array, list[int]]:
-        """And the units for which they are eligible, and have none."""
+        """Find a person's chance of each unit, and the units for which they are eligible and yet have no chance."""
         study = self.study
         eligible = np.ones(len(self.cost), bool)
         eligible[list(ineligible)] = False
@@ -146,7 +149,7 @@ class Blocks(Sampler):
         rates = self._rates * (eligible & self.wanted() & (self.cost <= money))
         chances = draws.probabilities(rates, pacing.sizes_of(study), pacing.allowance(study, asked))
         ones = np.ones(len(rates))
-        if chances.sum() < 1 and not study.core:  # nobody who is eligible leaves with nothing
+        if chances.sum() < 1 and not study.core:  # Nobody who is eligible leaves with nothing.
             chances = draws.probabilities(rates, ones, 1)
         # The set is cut down before it is drawn, since dropping a unit afterwards would change its probability.
         affordable = int((np.sort(self.cost[rates > 0])[::-1].cumsum() <= money).sum())

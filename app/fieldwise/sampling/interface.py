@@ -17,25 +17,25 @@ from fieldwise.stats.estimators import estimate
 from fieldwise.stats.moments import Moments
 from fieldwise.studies.layout import Layout
 
-EARLIER_WORTH = 50  # answers, for the difficulty that a question had in the last wave
+EARLIER_WORTH = 50  # The difficulty that a question had in the last wave is worth this many answers.
 
 
 @dataclass
 class Progress:
     """The field so far. Its arrays are by unit, and whoever runs the field keeps them up to date."""
 
-    answered: Array  # usably, by people who count
-    open: Array  # or answered by people who will count if they finish
+    answered: Array  # These are the usable answers of people who count.
+    open: Array  # Open ones include those answered by people who will count if they finish.
     assigned: Array
     drawn: Array
-    ineligible: Array  # among `people`
-    weights: Array  # the sum of 1/probability over the answers, and then of its square
+    ineligible: Array  # These are counted among `people`.
+    weights: Array  # The rows are the sum of 1/probability over the answers, and the sum of its square.
     squared_weights: Array
-    people: int = 0  # who have had a whole set drawn
-    money: float = 0  # that can be spent
-    places: float = math.inf  # completes still to be started
+    people: int = 0  # This many people have had a whole set drawn.
+    money: float = 0  # This much can still be spent.
+    places: float = math.inf  # This many completes are still to be started.
     quotas_unmet: bool = False
-    gains: Gains | None = None  # from borrowing
+    gains: Gains | None = None  # The gains are from borrowing.
 
     @classmethod
     def empty(cls, units: int) -> Self:
@@ -48,12 +48,12 @@ class Progress:
 
     @property
     def yields(self) -> Array:
-        """Usable answers for each assignment."""
+        """The number of usable answers that each unit gets for one assignment."""
         return np.asarray((self.answered + 2) / (self.assigned - self.open + 2))
 
     @property
     def design_effect(self) -> Array:
-        """Kish's: what unequal probabilities add to the variance."""
+        """The factor by which unequal probabilities raise the variance: n·Σw² / (Σw)², as in Kish (1965)."""
         return np.maximum(ratio(self.answered * self.squared_weights, self.weights**2), 1)
 
 
@@ -64,7 +64,7 @@ class Draw(NamedTuple):
 
 class Drawn(NamedTuple):
     draws: list[Draw]
-    no_chance: Sequence[int] = ()  # units that the person was eligible for, and could not have drawn
+    no_chance: Sequence[int] = ()  # The person was eligible for these units, and could not have drawn them.
 
 
 class Sampler(ABC):
@@ -73,8 +73,8 @@ class Sampler(ABC):
     Then, for a person who is `owed` a draw, `draw` gives their units.
     """
 
-    at_once = False  # if so, a person has one draw, which gives their whole set
-    by_invitation = False  # if so, something else makes the draws, and nothing uninvited is taken
+    at_once = False  # If this is set, a person has one draw, which gives their whole set.
+    by_invitation = False  # If this is set, something else makes the draws, and nothing uninvited is taken.
 
     def __init__(self, study: Layout, progress: Progress, rng: np.random.Generator) -> None:
         self.study = study
@@ -88,7 +88,7 @@ class Sampler(ABC):
         self.refresh = (
             min(self.policy.refresh, policies.PooledUcb.refresh) if definition.target_margin else self.policy.refresh
         )
-        self.before_planning: Callable[[], None] = lambda: None  # for bringing `progress` up to date
+        self.before_planning: Callable[[], None] = lambda: None  # This is called to bring `progress` up to date.
         self.cost = np.array([unit.cost for unit in units])
         self.least = np.array([unit.min_answers for unit in units])
         self.most = np.array([np.inf if unit.max_answers is None else unit.max_answers for unit in units])
@@ -97,7 +97,10 @@ class Sampler(ABC):
         self.weighted = self.imprecise = self._weight > 0
 
     def learn(self, moments: Moments, difficulty: Array | None = None) -> None:
-        """`difficulty` is each item's, if something better than the policy's own is known."""
+        """Learn from the answers so far.
+
+        `difficulty` is each item's, if something better than the policy's own is known.
+        """
         design = self.study.design
         margin = self.study.definition.target_margin
         if difficulty is None and self.progress.gains and not self.study.definition.target:
@@ -121,11 +124,14 @@ class Sampler(ABC):
 
     @property
     def counts_each_draw(self) -> bool:
-        """If not, `progress` need be up to date only when the sampler learns or plans, apart from money and places."""
+        """Whether `progress` must be up to date at every draw.
+
+        If not, it need be so only when the sampler learns or plans, apart from money and places.
+        """
         return True
 
     def margins(self, margin: float) -> Array:
-        """For each item, what the tallies' interval must reach for the reported one to be within `margin`."""
+        """Find, for each item, what the tallies' interval must reach for the reported one to be within `margin`."""
         unweighted = projection.unweighted_margin(margin, self.progress.design_effect[self.study.design.unit])
         return np.asarray(unweighted / self.progress.gains.margin) if self.progress.gains else unweighted
 
@@ -134,14 +140,17 @@ class Sampler(ABC):
         return bool((self.wanted() & (self.cost <= self.progress.money)).any())
 
     def wanted(self) -> Array:
-        """The units that should have more answers."""
+        """Say which units should have more answers."""
         bought = self.progress.answered + self.progress.open
         is_short = self.imprecise | (bought < self.least) | (not self.stops_at_margin)
         return np.asarray(self.weighted & is_short & (bought < self.most))
 
     @property
     def stops_at_margin(self) -> bool:
-        """Those who come first differ from the rest, so a margin never ends a field with completes or quotas unmet."""
+        """Whether reaching the target margin would end the field.
+
+        Those who come first differ from the rest, so a margin never ends a field with completes or quotas unmet.
+        """
         definition = self.study.definition
         return bool(definition.target_margin) and definition.completes is None and not self.progress.quotas_unmet
 
@@ -156,4 +165,7 @@ class Sampler(ABC):
 
     @abstractmethod
     def draw(self, ineligible: Collection[int], drawn: Collection[int]) -> Drawn:
-        """Nothing, if no unit is wanted or can be afforded. A draw on an ineligible unit is used up."""
+        """Draw a person's units, or none if no unit is wanted or can be afforded.
+
+        A draw on an ineligible unit is used up.
+        """

@@ -12,29 +12,32 @@ from fieldwise.stats.arrays import Array, ratio
 from fieldwise.studies.layout import Layout
 from fieldwise.values import to_millionths
 
-# so that a unit which few can or do answer does not take the traffic
+# The floor keeps a unit which few can or do answer from taking the traffic.
 LEAST_INCIDENCE = 0.1
 LEAST_YIELD = 0.25
-EARLY = 0.9  # the share of the remaining field in which to meet a minimum
-LEAST_ROTATING = 0.1  # of an interview's length, however long a person's own core is
+EARLY = 0.9  # A minimum is met within this share of the remaining field.
+LEAST_ROTATING = 0.1  # This share of an interview's length rotates, however long a person's own core is.
 
 
 @dataclass(frozen=True)
 class Pace:
     rates: Array
-    each: float  # units for each person
-    people: float  # still to come
-    short: Array  # units that will miss their min_answers
-    early: Array  # units that will reach their max_answers long before the end
+    each: float  # Each person is given this many units.
+    people: float  # This many people are still to come.
+    short: Array  # These units will miss their min_answers.
+    early: Array  # These units will reach their max_answers long before the end.
 
 
 def sizes_of(study: Layout) -> Array:
-    """What each unit takes up of a person's allowance."""
+    """Return what each unit takes up of a person's allowance."""
     return study.design.cost if study.definition.interview_seconds else np.ones(len(study.units))
 
 
 def allowance(study: Layout, asked: Array) -> float:
-    """For rotating units: their number, or their seconds. `asked` is the chance of being asked each core unit."""
+    """Return a person's allowance of rotating units, as a number or in seconds.
+
+    `asked` is the chance of being asked each core unit.
+    """
     seconds = study.definition.interview_seconds
     if not seconds:
         return study.definition.per_respondent
@@ -45,7 +48,9 @@ def allowance(study: Layout, asked: Array) -> float:
 def pace(
     study: Layout, progress: Progress, wanted: Array, ideal: Array, needed: Array | None = None, stops: bool = True
 ) -> Pace:
-    """`ideal` is in proportion to the answers that cut most error. `needed` is the answers for a target margin.
+    """Set each unit's rate for the rest of the field.
+
+    `ideal` is in proportion to the answers that cut most error. `needed` is the answers for a target margin.
 
     The field `stops` once it has those, unless its completes or quotas keep it going.
     """
@@ -77,7 +82,10 @@ def pace(
 
 
 def _people_left(study: Layout, progress: Progress, given: Array, room: Array, wanted: Array) -> float:
-    """Until the completes, the money or the units' room run out. `given` is each unit's share of people."""
+    """Estimate the people still to come before the completes, the money or the units' room run out.
+
+    `given` is the share of people who get each unit.
+    """
     cost = np.array([unit.cost for unit in study.units])
     cost_of_one = cost @ np.where(study.rotating, given, progress.incidence) + to_millionths(
         study.definition.cost_per_complete
@@ -88,7 +96,7 @@ def _people_left(study: Layout, progress: Progress, given: Array, room: Array, w
 
 
 def _within(rates: Array, low: Array, high: Array, sizes: Array, total: float) -> Array:
-    """k·rates, held between the bounds, with the k that fills an interview."""
+    """Return k·rates, held between the bounds, with the k that fills an interview."""
 
     def excess(k: float) -> float:
         return float(np.clip(k * rates, low, high) @ sizes - total)

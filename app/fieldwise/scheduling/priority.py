@@ -9,7 +9,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-# seconds, so that a field that never rests cannot stop the rest
+# The pause is in seconds. It has a limit so that a field that never rests cannot stop other work.
 LONGEST_PAUSE = 0.08
 THEN_WORK = 0.02
 
@@ -33,7 +33,7 @@ def respondent_waiting() -> Iterator[None]:
 
 
 def give_way() -> None:
-    """Never call it in a write transaction, or on the event loop."""
+    """Pause while respondents are waiting. Never call this in a write transaction, or on the event loop."""
     if _waiting and time.monotonic() > getattr(_thread, "works_until", 0) and not _calm.wait(LONGEST_PAUSE):
         _thread.works_until = time.monotonic() + THEN_WORK
 

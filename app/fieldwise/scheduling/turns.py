@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from fieldwise.errors import Busy
 from fieldwise.scheduling.priority import give_way
 
-MOST_WAITING = 60  # for each kind of work, so that together they leave threads for what is cheap
+MOST_WAITING = 60  # The limit is for each kind of work, so that together they leave threads for what is cheap.
 WAIT_SECONDS = 120
 
 
@@ -28,7 +28,7 @@ class Turns:
 
     @contextmanager
     def take(self, study_id: str) -> Iterator[None]:
-        """A thread that has a turn needs no other, as when it compares two waves."""
+        """Wait for a turn, and hold it. A thread that has a turn needs no other, as when it compares two waves."""
         if getattr(self._holder, "has_turn", False):
             yield
             return

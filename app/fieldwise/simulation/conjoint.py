@@ -46,7 +46,7 @@ class Choices:
 
 
 def gaps(policy: Literal["ucb", "uniform"], draws: int, reps: int, equal_lengths: bool = True) -> Array:
-    """The gap in percent for each of several draws of the tasks, since the paper does not publish its own."""
+    """Find the gap in percent for each of several draws of the tasks, since the paper does not publish its own."""
     task = np.repeat(np.arange(TASKS), ALTERNATIVES)
     design = Design(np.full(len(task), ALTERNATIVES), task >= 0, task, task, np.ones(len(task)), np.ones(TASKS))
     gaps = []

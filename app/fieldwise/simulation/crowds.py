@@ -17,12 +17,13 @@ class Crowd:
     predictions: Array  # NaN where there is none
     attributes: dict[str, Array] = field(default_factory=dict)
     weight: Array | None = None
-    numbers: dict[int, Array] = field(default_factory=dict)  # of the questions whose answers are several
-    strain: Array | None = None  # they break off once that of the questions which they have answered adds up to 1
+    # This holds the numbers given to questions that take several.
+    numbers: dict[int, Array] = field(default_factory=dict)
+    strain: Array | None = None  # They break off once the strain of the questions that they have answered adds up to 1.
 
     @classmethod
     def recorded(cls, answers: Array, predictions: Array | None = None, **attributes: Array) -> Self:
-        """From a finished survey, in which a blank means not eligible."""
+        """Make a crowd from a finished survey, in which a blank means not eligible."""
         return cls(answers, ~np.isnan(answers), answers * np.nan if predictions is None else predictions, attributes)
 
     def __len__(self) -> int:
@@ -37,15 +38,15 @@ class Crowd:
         )
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
-        """With replacement, so that the crowd's own figures are the truth."""
+        """Sample people with replacement, so that the crowd's own figures are the truth."""
         return self[rng.integers(len(self), size=size)]
 
     def drifting(self, lateness: Array, rng: np.random.Generator, noise: float = 1) -> Self:
-        """People tend to arrive in order of `lateness`. `noise` is in its standard deviations."""
+        """Order people so that they tend to arrive by `lateness`. `noise` is in its standard deviations."""
         return self[np.argsort(lateness + noise * np.std(lateness) * rng.normal(size=len(self)))]
 
     def in_runs(self, kind: Array, length: int, rng: np.random.Generator) -> Self:
-        """People of one kind arrive together, as when sample sources deliver in batches."""
+        """Order people so that people of one kind arrive together, as when sample sources deliver in batches."""
         order = np.argsort(kind, kind="stable")
         runs = np.array_split(order, max(len(self) // length, 1))
         return self[np.concatenate([runs[place] for place in rng.permutation(len(runs))])]

@@ -17,7 +17,7 @@ OFTEN = ("Never", "Less than weekly", "Weekly", "Most days")
 PEOPLE = 3000
 AGES = ("18-34", "35-54", "55+")
 
-# module, id, text, labels, centre, spread, and the correlation between the model and the person
+# Each has a module, an id, a text, labels, a centre, a spread, and the correlation between model and person.
 QUESTIONS = (
     ("screener", "rides", "How often do you take the bus?", OFTEN, 0.5, 0.35, 0.5),
     ("screener", "car", "Does your household have a car?", YES_NO, 0.6, 0.4, 0.9),
@@ -63,7 +63,7 @@ def recording() -> Recording:
         if labels:
             question = SingleQuestion(id=name, text=text, module=module, options=options)
         view = 0.4 * rng.normal(size=3)[region] + 0.2 * rng.normal(size=3)[age] + rng.normal(size=PEOPLE)
-        guess = skill * view + np.sqrt(1 - skill**2) * rng.normal(size=PEOPLE) + 0.3  # the model is biased, too
+        guess = skill * view + np.sqrt(1 - skill**2) * rng.normal(size=PEOPLE) + 0.3  # The model is biased, too.
         for table, latent in ((answers, view), (predictions, guess)):
             table[name] = question.low + np.round(np.clip(centre + spread * latent, 0, 1) * question.span)
         questions.append(question)

@@ -23,19 +23,19 @@ from fieldwise.stats.moments import Moments, Sample, Sums
 from fieldwise.stats.policies import Policy
 from fieldwise.stats.pools import pool_sizes
 
-ENDLESS_POOL = 1e15  # stands for the paper's pool, whose mean is known
+ENDLESS_POOL = 1e15  # This stands for the paper's pool, whose mean is known.
 POOL_DRAWS_AT_ONCE = 1_000_000
 
-Pairs = tuple[Array, Array, Array, Array]  # replication, item, answer, prediction
+Pairs = tuple[Array, Array, Array, Array]  # The arrays are the replication, the item, the answer and the prediction.
 
 
 @dataclass(frozen=True)
 class Conditions:
-    pool: int | None = None  # predictions for each question; None for a known mean
-    adaptive_pool: bool = False  # grow each pool only while it pays, up to `pool`
-    missing: float = 0.0  # the share of paired predictions that never arrive
-    open_at_once: int = 1  # assignments out in the field at a time
-    prediction_delay: int = 0  # further answers that arrive before an answer's prediction
+    pool: int | None = None  # Each question has this many predictions. None means that their mean is known.
+    adaptive_pool: bool = False  # If this is set, each pool grows only while it pays, up to `pool`.
+    missing: float = 0.0  # This share of the paired predictions never arrives.
+    open_at_once: int = 1  # This many assignments are out in the field at a time.
+    prediction_delay: int = 0  # This many further answers arrive before an answer's prediction.
 
 
 class Field:
@@ -114,7 +114,10 @@ class Field:
                 yield np.where(ends[:, -1] > 0, order[reps, place], -1), chances[reps, place]
 
     def estimate(self, estimator: Estimator) -> Estimate:
-        """With a row for each replication. Answers drawn at random are weighted, as the service weights them."""
+        """Estimate every item, with a row for each replication.
+
+        Answers drawn at random are weighted, as the service weights them.
+        """
         if not self._drawn:
             return estimator.estimate(self.moments(), self.design)
         rep, item, y, f, probability = map(np.concatenate, zip(*self._drawn, strict=True))

@@ -19,14 +19,17 @@ from fieldwise.studies.commands import Command
 from fieldwise.studies.study import Study
 from fieldwise.values import to_millionths
 
-FIRST_FIT = 100  # people
+FIRST_FIT = 100  # The first fit comes after this many people.
 
 
 class Interviews:
     """Everyone answers at once, and everyone eligible has their prediction."""
 
     def __init__(self, study: Study, crowd: Crowd, rng: np.random.Generator, borrow: bool = False) -> None:
-        """With `borrow`, a model is fitted each time that the field has grown fourfold, and at the end."""
+        """Set up a field.
+
+        With `borrow`, a model is fitted each time that the field has grown fourfold, and at the end.
+        """
         self.crowd = crowd
         self._rng = rng
         self.arrived = 0
@@ -42,7 +45,8 @@ class Interviews:
         self._f = np.column_stack(
             [measure.on_unit_scale(crowd.predictions[:, n]) for n, measure in study.reported_items]
         )
-        self.asked = np.zeros(self.eligible.shape, bool)  # people by units, as are the next two
+        # This and the next two have a row for each person and a column for each unit.
+        self.asked = np.zeros(self.eligible.shape, bool)
         self._probability = np.full(self.asked.shape, np.nan)
         self._reach = np.where(self.eligible, Reach.UNDRAWN, Reach.INELIGIBLE)
         self._progress = Progress.empty(len(study.units))
@@ -64,11 +68,15 @@ class Interviews:
         self._sampler.learn(self._moments())
 
     def run(self, changes: Mapping[int, Command] | None = None) -> Frame:
-        """Until the study is full, or the crowd has gone. `changes` are an admin's, by how many people have come."""
+        """Field people until the study is full, or the crowd has gone.
+
+        `changes` are an admin's, by how many people have come.
+        """
         for person in range(len(self.crowd)):
             if changes and person in changes:
                 self._adopt(Study(changes[person].applied_to(self.study).definition))
-            if person >= self._next_fit and self._progress.places > person / 4:  # or it would steer too few
+            # A later fit would steer too few people.
+            if person >= self._next_fit and self._progress.places > person / 4:
                 self._progress.gains = measuring.fit(self._frame()).gains
                 self._next_fit = 4 * person
             if self._news >= self._sampler.refresh:
@@ -79,7 +87,7 @@ class Interviews:
         return self._frame() if math.isinf(self._next_fit) else measuring.with_model(self._frame())
 
     def _interview(self, person: int) -> bool:
-        """False if the study is full."""
+        """Interview one person, or return False if the study is full."""
         study = self.study
         sampler = self._sampler
         progress = self._progress
@@ -111,7 +119,7 @@ class Interviews:
         return membership.counted(self.study, False, True, bool(self.unfinished[person]))
 
     def _break_off(self, person: int, draws: list[Draw]) -> None:
-        """They would have answered nothing more."""
+        """Let a strained person break off, after which they would have answered nothing more."""
         strain = 0.0
         for unit, _ in () if self.crowd.strain is None else order.shown(self.study, draws, self._shuffler):
             questions = self.study.units[unit].questions
@@ -160,7 +168,7 @@ class Interviews:
         return Moments.from_sums(answers, cubes, paired_y, paired_f, products, predicted, pool)
 
     def _frame(self) -> Frame:
-        """People are numbered from 1."""
+        """Make the frame of those who have come, who are numbered from 1."""
         size = self.arrived + 1
         crowd = self.crowd
         counted = np.array([False, *map(self._counts, range(self.arrived))])

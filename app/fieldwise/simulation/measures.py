@@ -17,7 +17,7 @@ PolicyName = Literal[
     "ucb", "ucb-argmax", "uniform", "paper-ppi", "paper-ppi++", "epsilon-greedy", "explore-then-commit", "oracle"
 ]
 
-CELLS_AT_ONCE = 17_000  # replications × items; small enough to stay in the processor's cache
+CELLS_AT_ONCE = 17_000  # So many replications times items stay in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,10 @@ class SimulationResult:
     pool: Array
 
     def error_ratio(self, other: "SimulationResult") -> tuple[float, float]:
-        """Its mean error over the other's, and that ratio's standard error. Replications are paired by their seed."""
+        """Divide this mean error by the other's, and give the ratio's standard error.
+
+        Replications pair by their seed.
+        """
         times = self.actual.mean() / other.actual.mean()
         spread = (self.actual - times * other.actual).std(ddof=1)
         return float(times), float(spread / np.sqrt(len(self.actual)) / other.actual.mean())
@@ -87,7 +90,7 @@ def simulate(
     seed: int = 0,
     advance: Callable[[int], None] = lambda reps: None,
 ) -> dict[EstimatorName, SimulationResult]:
-    """Every estimator is scored on the same simulated answers."""
+    """Simulate a plan. Every estimator is scored on the same simulated answers."""
     block = max(CELLS_AT_ONCE // len(design.options), 1)
     parts: dict[EstimatorName, list[tuple[Array, ...]]] = {estimator: [] for estimator in estimators}
     for start in range(0, reps, block):

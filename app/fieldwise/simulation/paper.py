@@ -14,7 +14,7 @@ from fieldwise.simulation.populations import Recorded, Synthetic
 from fieldwise.simulation.scenarios import Scenario
 
 TUNED_RADIUS = 1.2
-REPRODUCED_WITHIN = 0.25  # of the paper's gap, or one point, whichever is more
+REPRODUCED_WITHIN = 0.25  # The tolerance is this share of the paper's gap, or one point, whichever is more.
 
 POLICIES: dict[str, dict[str, Any]] = {
     "Fieldwise": {"policy": "ucb"},
@@ -73,7 +73,7 @@ class PaperPage:
     agreement: dict[str, list[bool]] = field(default_factory=dict)
 
     def run(self, scenario: Scenario, plan: SimulationPlan) -> dict[str, float]:
-        """The paper's policies get the paper's estimator, and ours gets ours."""
+        """Run one plan. The paper's policies get the paper's estimator, and ours gets ours."""
         outcomes = simulate(
             scenario.source,
             scenario.design,

@@ -18,7 +18,7 @@ class SimulatedPopulation(Protocol):
     predicted_variance: Array
 
     def draw(self, rep: Array, item: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """An answer and its prediction (NaN if there is none) for each replication and item named."""
+        """Draw an answer and its prediction (NaN if there is none) for each replication and item named."""
 
 
 class Recorded:
@@ -43,7 +43,7 @@ class Recorded:
         return self._y[person, item], self._f[person, item]
 
     def with_heterogeneity(self, h: float) -> "Recorded":
-        """The paper's equation 11: stretch each item about its mean, so that log difficulties spread h times as far."""
+        """Stretch each item about its mean, so that log difficulties spread h times as far (equation 11)."""
         wanted = self.difficulty**h
         stretch = np.sqrt(wanted / wanted.mean() * self.difficulty.mean() / self.difficulty)
         return Recorded(self.mean + (self._y - self.mean) * stretch, self.mean + (self._f - self.mean) * stretch)
@@ -55,7 +55,7 @@ class Synthetic:
 
     questions: int = 100
     quality: float = 0.7  # ρ
-    heterogeneity: float = 2.0  # h
+    heterogeneity: float = 2.0  # The paper calls this h.
     noise: float = 0.5  # σ_η
 
 

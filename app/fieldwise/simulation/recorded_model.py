@@ -14,7 +14,8 @@ from fieldwise.predictions import prompts
 from fieldwise.questionnaire.question import Scalar
 from fieldwise.stats.arrays import Array
 
-RECORD = "record"  # an attribute that tells the endpoint whose recording to play; respondent ids never reach a model
+# This attribute tells the endpoint whose recording to play, since respondent ids never reach a model.
+RECORD = "record"
 _RECORD = re.compile(rf'^- {RECORD}: "(\d+)"$', re.MULTILINE)
 
 
@@ -41,7 +42,7 @@ def endpoint(questions: list[Scalar], predictions: Array) -> Starlette:
 
 
 def _choice(question: Scalar | None, value: float) -> dict[str, Any]:
-    """A recording between two options is played as the logprobs whose expected value it is."""
+    """Make a model's reply. A recording between two options is played as the logprobs whose expected value it is."""
     answer: float | None = value if question else None
     logprobs = None
     if question and question.options:

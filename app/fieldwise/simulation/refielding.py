@@ -20,7 +20,7 @@ from fieldwise.stats.arrays import Array, ratio
 from fieldwise.studies.layout import FIGURES
 from fieldwise.studies.study import Study
 
-SPLITS = 10  # for each field, since they cost next to nothing
+SPLITS = 10  # Each field is split this many times, since splits cost next to nothing.
 USUAL_LENGTHS = (0.25, 0.5, 0.75)
 
 
@@ -30,10 +30,10 @@ class Score(NamedTuple):
     minutes: float
     error_ratio: float
     error_ratio_se: float
-    error: float  # the mean over the items, squared and on the unit scale
-    full_minutes: float  # of asking everything, as is the next
+    error: float  # The error is the mean over the items, squared and on the unit scale.
+    full_minutes: float  # This and the next are the figures for asking everything.
     full_error_ratio: float
-    completes_to_match: int  # the error of asking everything, as is the next
+    completes_to_match: int  # This and the next are what it takes to match the error of asking everything.
     split_completes_to_match: int
     coverage: float
     worst_coverage: float
@@ -50,7 +50,10 @@ def score(
     advance: Callable[[int], None],
     borrow: bool = True,
 ) -> Score:
-    """For the study's number of completes. The truth is the mean over the crowd, or over those who match `where`."""
+    """Score a study for the study's number of completes.
+
+    The truth is the mean over the crowd, or over those who match `where`.
+    """
     rng = np.random.default_rng(seed)
     size = study.definition.completes or 0
     members = _members(study, crowd, where, rng)
@@ -105,7 +108,7 @@ def score(
 
 
 def _estimated(frame: Frame, where: list[str]) -> Ends:
-    """Each reported item, on the unit scale."""
+    """Estimate each reported item, on the unit scale."""
     study = frame.study
     people = People(frame, Selection(), SERVICE)
     kinds = {FIGURES[study.questions[number].report or study.definition.report] for number in study.items}
@@ -118,13 +121,13 @@ def _estimated(frame: Frame, where: list[str]) -> Ends:
 
 
 def usual_lengths(study: Study, crowd: Crowd) -> list[int]:
-    """Rotating units for each person: shares of those that the average person is eligible for."""
+    """Choose numbers of rotating units to try, as shares of those that the average person is eligible for."""
     eligible = sum(crowd.eligible[:, unit.questions].any(axis=1).mean() for unit in study.units if not unit.core)
     return sorted({max(round(share * eligible), 1) for share in USUAL_LENGTHS})
 
 
 def _means(table: Array) -> Array:
-    """A question that got no answer is scored as a guess at the middle."""
+    """Take each column's mean. A question that got no answer is scored as a guess at the middle."""
     return ratio(np.nansum(table, axis=0), (~np.isnan(table)).sum(axis=0), 0.5)
 
 
@@ -140,7 +143,7 @@ def _members(study: Study, crowd: Crowd, where: list[str], rng: np.random.Genera
 
 
 def _splits(study: Study, eligible: Array, rng: np.random.Generator) -> Iterator[Array]:
-    """Who is asked what by a randomiser, which gives each rotating unit the same chance."""
+    """Yield who is asked what by a randomiser, which gives each rotating unit the same chance."""
     kinds, kind = np.unique(eligible, axis=0, return_inverse=True)
     wanted = study.rotating & _wanted(study)
     sizes = pacing.sizes_of(study)

@@ -33,7 +33,7 @@ class Recording:
     attributes: list[dict[str, str]]
     answers: Array
     predictions: Array | None
-    qualifies: Array | None = None  # if the study has a screener, who passes it
+    qualifies: Array | None = None  # If the study has a screener, this says who passes it.
 
 
 @contextmanager
@@ -62,7 +62,7 @@ def in_background(server: uvicorn.Server) -> Iterator[str]:
 
 @contextmanager
 def local_service(settings: Settings, port: int = 0) -> Iterator[tuple[Client, str]]:
-    """The service with its worker, an admin's client for it, and the admin key."""
+    """Run the service with its worker, and yield an admin's client for it and the admin key."""
     key = settings.admin_key or SecretStr(f"fw_admin_{secrets.token_urlsafe(24)}")
     store = Store(settings.model_copy(update={"admin_key": key}))
     migrate(store.database)
@@ -75,7 +75,10 @@ def local_service(settings: Settings, port: int = 0) -> Iterator[tuple[Client, s
 
 @contextmanager
 def with_recorded_model(settings: Settings, recording: Recording) -> Iterator[tuple[Settings, str | None]]:
-    """Settings that have the recorded model, and its name. It is new each time, so no real model is ever called."""
+    """Yield settings that have the recorded model, and its name.
+
+    It is new each time, so no real model is ever called.
+    """
     if recording.predictions is None:
         yield settings, None
         return
@@ -90,9 +93,8 @@ def create(client: Client, recording: Recording, budget: float | None, model: st
     answered = ~np.isnan(recording.answers)
     if not answered.any():
         raise Invalid("answers.csv: it has no answers")
-    needed = (
-        1.5 * (budget or 0) / min(question.cost for question in recording.questions) / len(answered)
-    )  # with room to spare
+    # The budget has room to spare.
+    needed = 1.5 * (budget or 0) / min(question.cost for question in recording.questions) / len(answered)
     definition = {
         "budget": budget,
         "model": model,
@@ -109,7 +111,7 @@ def create(client: Client, recording: Recording, budget: float | None, model: st
 
 
 def field(study: Study, recording: Recording, seed: int, advance: Callable[[float], None]) -> None:
-    """People arrive in a random order until the study is full. `advance` is told of the money, or the completes."""
+    """Field people in a random order until the study is full. `advance` is told of the money, or the completes."""
     is_interview = recording.qualifies is not None
     costs = {question.id: question.cost for question in recording.questions}
     for person in np.random.default_rng(seed).permutation(len(recording.answers)):
@@ -127,7 +129,7 @@ def field(study: Study, recording: Recording, seed: int, advance: Callable[[floa
 
 
 def wait_for_predictions(study: Study, progress: Callable[[int, int], None]) -> dict[str, Any]:
-    """The final status. Gives up if nothing has finished for a while."""
+    """Wait for the predictions, and return the final status. Give up if nothing has finished for a while."""
     last = -1
     since = time.monotonic()
     while True:

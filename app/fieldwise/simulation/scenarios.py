@@ -100,7 +100,7 @@ def interview(
 def _study(
     questions: list[dict[str, Any]], unit: str, weights: Mapping[str, float], costs: Mapping[str, float]
 ) -> Study:
-    """As a live study would have it, except that a module costs 1 unless told otherwise, as in the paper."""
+    """Define a study as a live one would be, except that a module costs 1 unless told otherwise, as in the paper."""
     modules = {question.get("module") for question in questions if unit == "module"} - {None}
     for option, given, known in (
         ("--weight", weights, {q["id"] for q in questions}),

@@ -12,7 +12,7 @@ DETECTED = (
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> tuple[str, str]:
-    """The text, and the encoding that it was read in."""
+    """Return the text, and the encoding that it was read in."""
     if encoding is None:
         detected = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=DETECTED, compat_names=False)
         encoding = detected["encoding"] or "utf-8"
@@ -27,7 +27,7 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> tuple[str, st
 
 
 def remarks(encoding: str | None) -> list[str]:
-    """Only a code page can have been mistaken for another."""
+    """Write a note on the encoding, if it needs one. Only a code page can have been mistaken for another."""
     if not encoding or encoding.startswith(("ascii", "utf")):
         return []
     return [f"The file was read as {encoding}. If its letters look wrong, name its encoding."]

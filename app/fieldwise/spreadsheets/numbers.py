@@ -13,7 +13,10 @@ _TYPED = str.maketrans("−–－\xa0\u202f\u2009’．，０１２３４５６�
 
 
 def _form(decimal: str, thousands: str) -> re.Pattern[str]:
-    """Groups never start with 0, so 0.875 has decimals whatever is beside it. India groups in twos, then a three."""
+    """Build the pattern of a number with these marks.
+
+    Groups never start with 0, so 0.875 has decimals whatever is beside it. India groups in twos, then a three.
+    """
     grouped = rf"[1-9]\d{{0,2}}(?P<mark>[{thousands} '])\d{{3}}((?P=mark)\d{{3}})*|[1-9]\d?(,\d\d)+,\d{{3}}"
     return re.compile(rf"[+-]?(?=\D?\d)(\d*|{grouped})([{decimal}]\d*)?([eE][+-]?\d{{1,3}})?", re.ASCII)
 
@@ -26,7 +29,7 @@ class Unclear(ValueError):
 
 
 def _readings(cell: str) -> dict[str, float]:
-    """The cell's value under each decimal mark that it allows."""
+    """Find the cell's value under each decimal mark that it allows."""
     text = cell.translate(_TYPED)
     readings = {}
     for mark, form in _FORMS.items():
@@ -50,13 +53,13 @@ class Numbers:
         return {mark for readings in map(_readings, set(self._cells)) if len(readings) == 1 for mark in readings}
 
     def parse(self, cell: str) -> float | None:
-        """None if it is not a number. Raises Unclear."""
+        """Read a cell, or return None if it is not a number. This raises Unclear."""
         readings = _readings(cell)
         if len(set(readings.values())) < 2:
             return next(iter(readings.values()), None)
         marks = self._marks
         if "." in cell and (self._delimiter is None or (self._delimiter != ";" and not marks)):
-            marks = marks | {"."}  # a workbook's own numbers come with a point, and so do most comma-separated ones
+            marks = marks | {"."}  # A workbook's own numbers come with a point, and so do most comma-separated ones.
         if len(marks) != 1:
             raise Unclear(
                 f"{quoted(cell)} could have decimals or thousands; write it with a decimal point and no other marks"
@@ -71,7 +74,7 @@ class NumberColumn(Numbers):
         self._column = column
 
     def read(self, row: int, cell: str) -> float | None:
-        """None for a blank."""
+        """Read a cell as a number, or return None for a blank."""
         if cell.casefold() in NO_VALUE:
             return None
         try:

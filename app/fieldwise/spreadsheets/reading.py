@@ -21,19 +21,19 @@ DELIMITERS = ",;\t|"
 MAX_ROWS = 1_000_000
 MAX_CELLS = 10_000_000
 MAX_UNZIPPED = 256 * 2**20
-HEADER_WITHIN = 30  # rows
+HEADER_WITHIN = 30  # The header must be within this many rows.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average")
 _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+|\d{16,}\.0")
 
-TableRow = tuple[int, list[str]]  # its number as a spreadsheet shows it, and its cells
+TableRow = tuple[int, list[str]]  # A row is its number as a spreadsheet shows it, and its cells.
 IsHeader = Callable[[list[str]], bool]
 # From the top rows and the header's place among them: the columns' names, and the place where the data starts.
 Heading = Callable[[list[TableRow], int], tuple[list[str], int]]
 
 
 def key(name: str) -> str:
-    """Column names are compared without case, spaces, hyphens or underscores."""
+    """Reduce a column's name for comparing, by dropping case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
@@ -45,7 +45,7 @@ class NoHeader(Invalid):
 class File:
     data: bytes
     name: str = "file"
-    encoding: str | None = None  # if the user has named it
+    encoding: str | None = None  # This is set if the user has named the encoding.
 
     @property
     def is_workbook(self) -> bool:
@@ -63,10 +63,10 @@ class File:
 class Spreadsheet:
     name: str
     header: list[str]
-    rows: list[TableRow]  # none is empty, and each is as long as the header
+    rows: list[TableRow]  # No row is empty, and each is as long as the header.
     delimiter: str | None  # None for a spreadsheet, as is the encoding
     encoding: str | None = None
-    notes: list[str] = field(default_factory=list)  # what its readers have assumed
+    notes: list[str] = field(default_factory=list)  # The notes say what its readers have assumed.
 
     def error(self, row: int, cause: str, column: int | None = None) -> Invalid:
         where = "" if column is None else f", column {quoted(self.header[column])}"
@@ -76,7 +76,7 @@ class Spreadsheet:
         return Invalid(f"{self.name}, column {quoted(self.header[column])}: {cause}")
 
     def first_rows(self, column: int) -> dict[str, int]:
-        """Each distinct cell, in order, and the row where it first appears."""
+        """List each distinct cell, in order, and the row where it first appears."""
         rows_by_value: dict[str, int] = {}
         for row, cells in self.rows:
             rows_by_value.setdefault(cells[column], row)
@@ -98,7 +98,7 @@ class Spreadsheet:
                 raise self.error(row, "a spreadsheet has rounded this id; export it again, with ids as text", column)
 
     def column(self, *names: str) -> int | None:
-        """The column with the first of these names that the file has."""
+        """Find the column with the first of these names that the file has."""
         for name in names:
             for same, by_name in _places(tuple(self.header)):
                 places = by_name.get(same(name), ())
@@ -111,7 +111,10 @@ class Spreadsheet:
         return None
 
     def columns(self, names: Sequence[str]) -> dict[str, int]:
-        """Those of the names that the file has. Q1_1 never borrows the column of Q11, though both read q11."""
+        """Find the columns of those names that the file has.
+
+        Q1_1 never takes the column of Q11, though both read q11.
+        """
         given = set(names)
         exact = {name.casefold() for name in names}
         places = {name: place for name in names if (place := self.column(name)) is not None}
@@ -129,7 +132,7 @@ class Spreadsheet:
 
 @lru_cache(maxsize=2)
 def _places(header: tuple[str, ...]) -> list[tuple[Callable[[str], str], dict[str, list[int]]]]:
-    """For each way of comparing names, the strictest first."""
+    """Index the header under each way of comparing names, with the strictest first."""
     lookups: list[tuple[Callable[[str], str], dict[str, list[int]]]] = [(str, {}), (str.casefold, {}), (key, {})]
     for (same, by_name), (place, name) in product(lookups, enumerate(header)):
         by_name.setdefault(same(name), []).append(place)
@@ -146,7 +149,7 @@ def _one_row(top: list[TableRow], place: int) -> tuple[list[str], int]:
 
 
 def read(file: File, is_header: IsHeader, expected: str, heading: Heading = _one_row) -> Spreadsheet:
-    """The header is the first row that `is_header` accepts, so titles above it do no harm."""
+    """Read a table. The header is the first row that `is_header` accepts, so titles above it do no harm."""
     name = file.name
     encoding = None
     if file.is_old_workbook:
@@ -181,7 +184,7 @@ def _cleaned(rows: Iterable[Iterable[str]]) -> Iterator[TableRow]:
     for number, cells in enumerate(giving_way(rows), 1):
         # Our own exports put an apostrophe before text that a spreadsheet would run.
         row = [cell[1:] if cell[:1] == "'" and cell[1:2] in FORMULA_STARTS else cell for cell in map(str.strip, cells)]
-        if any(row) and not (row[0].startswith("```") and not any(row[1:])):  # a table pasted from a chat has fences
+        if any(row) and not (row[0].startswith("```") and not any(row[1:])):  # A table pasted from a chat has fences.
             yield number, row
 
 
@@ -221,7 +224,10 @@ def _sheets(data: bytes, name: str) -> Iterator[tuple[str | None, Iterator[Table
 
 
 def _check_workbook_size(data: bytes, name: str) -> None:
-    """A sheet is loaded as a full rectangle, so one far-off cell in a tiny file could take all the memory."""
+    """Refuse a workbook that is too large.
+
+    A sheet is loaded as a full rectangle, so one far-off cell in a tiny file could take all the memory.
+    """
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNZIPPED:
             raise TooLarge(f"{name}: it unpacks to over {MAX_UNZIPPED >> 20} MiB; save it as CSV, or split it")
@@ -246,9 +252,9 @@ def _filled(table: Spreadsheet, rows: Iterator[TableRow]) -> Spreadsheet:
     delimiter = table.delimiter
     most = min(MAX_ROWS, MAX_CELLS // len(header))
     named = max(place for place, cell in enumerate(header) if cell) + 1
-    shared: dict[str, str] = {}  # most cells repeat, and a copy of each would triple the memory
+    shared: dict[str, str] = {}  # Most cells repeat, and a copy of each would triple the memory.
     for number, cells in rows:
-        if cells == header:  # files joined end to end
+        if cells == header:  # Files that are joined end to end repeat the header.
             continue
         if any(cells[named if delimiter else len(header) :]):
             raise table.error(

@@ -23,7 +23,7 @@ def is_json(request: Request) -> bool:
 
 
 async def uploaded(request: Request, encoding: str | None) -> File:
-    """A multipart `file`, or the body itself."""
+    """Read a multipart `file`, or the body itself."""
     if not request.headers.get("content-type", "").startswith("multipart/"):
         return File(await request.body(), "file", encoding)
     async with request.form(max_files=1, max_fields=10) as form:

@@ -32,7 +32,7 @@ def _for_csv(cell: Any) -> Any:
 
 
 def csv_chunks(rows: Iterable[Sequence[Any]]) -> Generator[bytes]:
-    yield b"\xef\xbb\xbf"  # without it, Excel reads UTF-8 as the local code page
+    yield b"\xef\xbb\xbf"  # Without it, Excel reads UTF-8 as the local code page.
     rows = giving_way(rows)
     while some := list(islice(rows, 1000)):
         text = io.StringIO()
@@ -58,7 +58,7 @@ def write_xlsx(path: Path, rows: Iterable[Sequence[Any]]) -> None:
 
 
 def write_sav(path: Path, rows: Iterable[Sequence[Any]], described: Sequence[ExportColumn]) -> None:
-    import pandas  # these two are slow to load
+    import pandas  # These two are slow to load.
     import pyreadstat
 
     header, *data = rows
@@ -96,7 +96,10 @@ def write_sav(path: Path, rows: Iterable[Sequence[Any]], described: Sequence[Exp
 
 
 def _coded(cells: list[Any], column: ExportColumn) -> tuple[list[Any], ExportColumn]:
-    """Numbers stay numbers, unless that would change one, as it would a postal code's leading zero."""
+    """Turn a column's texts into codes.
+
+    Numbers stay numbers, unless that would change one, as it would a postal code's leading zero.
+    """
     texts = set(filter(None, cells))
     blank = set(placeholders.among(texts))
     if not column.codes and all(as_text(as_number(text)) == text for text in texts - blank):

@@ -38,7 +38,7 @@ def directions(
         # It is slow to load, and nothing else needs it.
         from scipy.stats import false_discovery_control
 
-        # scipy counts every pair. Those that are not tested have a p of 1 and come last, so only the count is off.
+        # SciPy counts every pair. Those that are not tested have a p of 1 and come last, so only the count is off.
         p_value = false_discovery_control(p_value, axis=0) * share_tested
     is_significant = tested & (p_value < alpha)
     return np.asarray(np.sign(np.nan_to_num(gap)) * is_significant, np.int8)

@@ -38,6 +38,9 @@ def fit(data: ModelData, rule: LambdaRule = "stable", explained: Explained | Non
         linear:  θ = θ of the answers + λ·(θ of the pool's predictions − θ of the predictions for those asked)
         others:  θ minimises the loss in `model_loss`
 
+    `rule` is either λ itself, where 0 leaves the predictions out, or the name of a way to choose it. `explained` gives
+    the part of the covariance that raking removes. The fit is made on whitened terms, which `to_terms` turns back.
+
     Source: PPI++ (Angelopoulos, Duchi and Zrnic, 2023).
     """
     loss = Loss(data)

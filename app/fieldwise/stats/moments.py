@@ -156,6 +156,7 @@ class Moments:
 
             (m / n) · λ · (mean f in the pool − mean f among those asked)
 
+        Here f is the prediction, n counts the answers, and m counts those of them that have a prediction.
         Both means of f stand for the same people, so this adds no bias. It is the difference estimator of survey
         sampling, or PPI++ (Angelopoulos, Duchi and Zrnic, 2023). The factor m / n, for answers with no prediction,
         is ours.

@@ -24,14 +24,14 @@ from fieldwise.studies.layout import Layout
 from fieldwise.studies.patches import merged, patch_model
 from fieldwise.values import Cost, Count, Money, Name, Number, Schema, Weight, from_millionths
 
-NOTHING = "nothing"  # the action of a command that finds the study as it would leave it
+NOTHING = "nothing"  # This is the action of a command that finds the study as it would leave it.
 
 
 @dataclass(frozen=True)
 class DefinitionChange:
-    definition: Definition  # it has passed every check that a new one would
+    definition: Definition  # It has passed every check that a new one would.
     action: str
-    detail: dict[str, Any]  # for the audit log
+    detail: dict[str, Any]  # The detail is for the audit log.
 
 
 class Command(Schema):

@@ -23,7 +23,7 @@ MAX_QUOTAS = 500
 SUPPLIED = "supplied"
 ROUTER = "router:"
 
-NESTED = ">"  # in a banner, between a variable and one within it
+NESTED = ">"  # In a banner, this stands between a variable and one within it.
 
 Outcome = Literal["complete", "screened_out", "over_quota", "broke_off"]
 State = Literal["draft", "open", "paused", "closed"]
@@ -117,7 +117,7 @@ class Panel(Schema):
 
     @property
     def language_model(self) -> str | None:
-        """Its name in the operator's settings."""
+        """The name of the panel's LLM in the operator's settings, if it has one."""
         return self.model.removeprefix("llm:") if self.model.startswith("llm:") else None
 
 
@@ -219,7 +219,7 @@ class Definition(Adjustable):
 
     @property
     def interview_settings(self) -> list[str]:
-        """Those in use that only a whole set, drawn at once, can follow."""
+        """The settings in use that can be followed only if a person's whole set is drawn at once."""
         names = ("interview_seconds", "screen_out_if", "quotas", "cost_per_complete", "experiments")
         used = {name: getattr(self, name) for name in names}
         used |= {"completes": self.completes is not None, "order": self.order != "authored"}
@@ -274,7 +274,7 @@ class Definition(Adjustable):
         return self
 
     def _add_specifiers(self) -> None:
-        """The text question beside an option need not be written out."""
+        """Add the text question beside each option, where its author has not written it out."""
         known = {question.id: question for question in self.questions}
         questions = []
         for question in self.questions:

@@ -21,7 +21,7 @@ from fieldwise.studies.definitions import NESTED, Definition, Module
 from fieldwise.studies.skip_logic import SkipLogic
 from fieldwise.values import MILLIONTHS, as_number, as_text, to_millionths
 
-# options, so a section has up to 250 questions
+# The size is in options, so a section has up to 250 questions.
 SECTION_SIZE = 2000
 LEAST_SIZE = 8
 FIGURES = {"mean": Figure(), "shares": Figure("shares"), "top2": Figure("top", 2)}
@@ -44,7 +44,7 @@ class Unit:
 class Item(NamedTuple):
     """One figure to estimate."""
 
-    number: int  # of its question
+    number: int  # This is the number of its question.
     measure: Measure
 
 
@@ -66,17 +66,17 @@ class Layout:
         return variables_of(definition.attributes, self.questions, definition.experiments, definition.groups)
 
     def split(self, text: str) -> tuple[str, str] | None:
-        """A filter's variable and value. Either may hold a colon, so the declared names decide where it splits."""
+        """Split a filter into its variable and value. Either may hold a colon, so the declared names decide where."""
         name = max((name for name in self.variables if text.startswith(f"{name}:")), key=len, default=None)
         return None if name is None else (name, self.value_of(name, text[len(name) + 1 :].strip()))
 
     def nested(self, banner: str) -> list[str]:
-        """A banner's variables, the outermost first."""
+        """List a banner's variables, the outermost first."""
         return [banner] if banner in self.variables else [name.strip() for name in banner.split(NESTED)]
 
     @cached_property
     def earlier_difficulty(self) -> Array:
-        """For each item; NaN if it is not known."""
+        """Each item's difficulty in the last wave, or NaN if it is not known."""
         known = self.definition.difficulties
         return np.array([known.get(self.questions[number].id, np.nan) for number in self.design.question])
 
@@ -86,7 +86,7 @@ class Layout:
         return next((option.shown for option in options if as_text(option.value) == value), value)
 
     def value_of(self, name: str, text: str) -> str:
-        """A variable's value as text. A question's may be named by its option's label."""
+        """Return a variable's value as text. A question's may be named by its option's label."""
         variable = self.variables.get(name)
         options = self.questions[variable.questions[0]].options if variable and variable.source == "answer" else []
         if any(option.value == as_number(text) for option in options):
@@ -108,7 +108,7 @@ class Layout:
         return {number: names for number, names in by_question.items() if names}
 
     def _gates_of(self, number: int) -> set[str]:
-        """With the gates of its gates."""
+        """Name a question's gates, and the gates of those."""
         gates = set[str]()
         waiting = [number]
         while waiting:
@@ -129,7 +129,7 @@ class Layout:
 
     @cached_property
     def checks(self) -> list[int]:
-        """Attention checks, which belong to no unit."""
+        """The attention checks, which belong to no unit."""
         return [number for number, question in enumerate(self.questions) if question.expected]
 
     @cached_property
@@ -169,15 +169,19 @@ class Layout:
         )
 
     def _main(self, numbers: list[int]) -> list[int]:
-        """Those of a unit's questions that it is there for."""
+        """List the questions that a unit is there for, which leaves out screens and the texts beside options."""
         questions = self.questions
         leader_of = self.definition.leader_of
         return [n for n in numbers if not questions[n].is_screen and leader_of(questions[n]) is questions[n]] or numbers
 
     def _eligibility(self, module: Module | None, numbers: list[int], core: bool) -> Condition | None:
-        """Its module's condition; and, if all its questions have one that is decided beforehand, any of theirs."""
+        """Make the condition for a unit.
+
+        It is its module's condition. If all its questions have a condition that is decided beforehand, one of those
+        must hold too.
+        """
         conditions = [parse(module.ask_if)] if module and module.ask_if else []
-        main = numbers if core else self._main(numbers)  # a core unit's screens may be all that some people get
+        main = numbers if core else self._main(numbers)  # A core unit's screens may be all that some people get.
         per_question = [parse(text) for number in main if (text := self.questions[number].ask_if)]
         read = {number for condition in per_question for number in self.questions_read(condition)}
         if len(per_question) == len(main) and read.isdisjoint(numbers) and (core or read <= self._opening_questions):
@@ -233,7 +237,7 @@ class Layout:
         return not self.stopped or not self.stopped.issuperset(self._main(self.units[unit].questions))
 
     def conditions_of(self, number: int) -> tuple[Condition | None, Condition | None]:
-        """The two conditions that can keep a question from someone: that of its unit, and its own."""
+        """Return the two conditions that can keep a question from someone: that of its unit, and its own."""
         text = self.questions[number].ask_if
         return self.units[self.unit_of[number]].ask_if, parse(text) if text else None
 
@@ -254,7 +258,7 @@ class Layout:
 
     @cached_property
     def rotating(self) -> Array:
-        """For each unit."""
+        """Whether each unit rotates."""
         return np.array([not unit.core for unit in self.units])
 
     @property
@@ -351,12 +355,15 @@ class Layout:
 
     @cached_property
     def units_with_commas(self) -> dict[tuple[str, ...], int]:
-        """By the parts of their names, unless each part is a unit too."""
+        """The units whose names hold commas, by the parts of their names, unless each part is a unit too."""
         split = {tuple(filter(None, map(str.strip, name.split(",")))): unit for name, unit in self.unit_numbers.items()}
         return {parts: unit for parts, unit in split.items() if not set(parts) <= self.unit_numbers.keys()}
 
     def question_number(self, name: str, field: str, estimated: bool = True) -> int:
-        """Attention checks, for instance, are not estimated."""
+        """Find a question by its id, or refuse the request's `field`.
+
+        With `estimated`, it must be one that is estimated.
+        """
         number = self.question_numbers.get(name)
         if number is None:
             raise Invalid(f"the study has no question {quoted(name)}; use an id from its definition", field)
@@ -391,7 +398,7 @@ class Layout:
         return places
 
     def on_unit_scale(self, number: int, value: Any, distribution: list[float] | None = None) -> list[float]:
-        """An answer or a prediction, as each of the question's items takes it."""
+        """Put an answer or a prediction on the scale from 0 to 1 of each of the question's items."""
         question = self.questions[number]
         measures = self.reported.get(number, [])
         if measures is question.measures:
@@ -407,13 +414,13 @@ class Layout:
 
     @cached_property
     def pooled(self) -> set[int]:
-        """Those that are worth predicting, since some people are not asked, and that read alike on both sides."""
+        """The questions worth predicting: some people are not asked them, and they read alike on both sides."""
         seen = {self.question_numbers.get(name) for name in self.definition.model_sees}
         rotating = (number for number in self.predicted if not self.units[self.unit_of[number]].core)
         return {number for number in rotating if self.skip_logic.in_prompt(number) <= seen}
 
     def on_unit_scales(self, table: Array) -> Array:
-        """From a column for each predicted question to one for each item."""
+        """Turn a table with a column for each predicted question into one with a column for each item."""
         columns = zip(self.predicted, table.T, strict=True)
         return np.column_stack(
             [measure.on_unit_scale(column) for number, column in columns for measure in self.reported[number]]
@@ -429,7 +436,7 @@ class Layout:
         return tasks
 
     def tasks(self, conjoint: str) -> tuple[list[str], list[Task]]:
-        """A conjoint's features and tasks. A feature that an alternative does not name is 0."""
+        """Return a conjoint's features and tasks. A feature that an alternative does not name is 0."""
         offers = {n: [option.features or {} for option in self.questions[n].scored] for n in self.conjoints[conjoint]}
         names = list(dict.fromkeys(name for options in offers.values() for option in options for name in option))
         return names, [
@@ -472,6 +479,6 @@ class Layout:
         return dict(zip(self.items, ((sizes.cumsum() - sizes) * count // sizes.sum()).tolist(), strict=True))
 
     def with_peers(self, questions: Collection[int]) -> list[int]:
-        """And all that lend them strength."""
+        """List these questions, and all those that lend them strength."""
         sections = {self.sections[number] for number in questions}
         return [number for number, section in self.sections.items() if section in sections]

@@ -10,7 +10,7 @@ from fieldwise.studies.definitions import Definition, Link
 from fieldwise.studies.layout import Layout
 from fieldwise.values import as_number, as_text
 
-MAX_OPTIONS_IN_ALL = 50_000  # checked here, so that a study stored with more still opens
+MAX_OPTIONS_IN_ALL = 50_000  # This is checked here, so that a study stored with more still opens.
 _MATCHING = ("=", "!=", "anyof", "allof")
 _ROTATING = "a rotating {} reads only attributes, arms and the opening, which come before the draw"
 _URLS = ("survey_url", "complete_url", "screen_out_url", "quota_full_url", "declined_url")
@@ -53,7 +53,7 @@ def check_margins(before: Layout | None, study: Layout, is_fielded: bool | None)
 
 
 def _why_never(study: Layout, name: str, values: Collection[str], is_fielded: bool) -> str | None:
-    """Why a margin of this variable, with these values, can never be met."""
+    """Say why a margin of this variable, with these values, can never be met."""
     variable = study.variables[name]
     if variable.is_list:
         return f"people can have several values of {quoted(name)}, unlike a group that is made from it"
@@ -85,7 +85,7 @@ def _check_pipes(before: Layout, study: Layout) -> None:
 
 
 def check(study: Layout, before: Definition | None = None) -> None:
-    """`before` is what is in the field already."""
+    """Refuse a study whose logic could fail in the field. `before` is what is in the field already."""
     definition = study.definition
     old = len(before.questions) if before else 0
     options, had = (sum(len(item.options) for item in some) for some in (study.questions, study.questions[:old]))

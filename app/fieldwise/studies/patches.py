@@ -9,7 +9,7 @@ from fieldwise.values import Schema
 
 
 def merged(target: Any, patch: Any) -> Any:
-    """Null removes a field, so a setting goes back to its default."""
+    """Apply a JSON Merge Patch. Null removes a field, so a setting goes back to its default."""
     if not isinstance(patch, dict):
         return patch
     result = dict(target) if isinstance(target, dict) else {}
@@ -22,7 +22,10 @@ def merged(target: Any, patch: Any) -> Any:
 
 
 def patch_model(model: type[BaseModel]) -> type[Schema]:
-    """The same fields, any of which may be left out or null, at every depth. The result of a patch is checked whole."""
+    """Make a model with the same fields, any of which may be left out or null, at every depth.
+
+    The result of a patch is checked whole.
+    """
     fields: dict[str, Any] = {
         name: (_patchable(field.rebuild_annotation()) | None, Field(None, description=field.description))
         for name, field in model.model_fields.items()

@@ -12,8 +12,8 @@ class PinnedModel(BaseModel):
     """What a model's name stood for when a predictor first used it."""
 
     fingerprint: str
-    features: list[str] = []  # the optional request parameters in use
-    settled: bool = False  # the endpoint has accepted them, so they may no longer change
+    features: list[str] = []  # These are the optional request parameters in use.
+    settled: bool = False  # The endpoint has accepted them, so they may no longer change.
 
 
 class PredictorVersion(BaseModel):
@@ -30,5 +30,6 @@ class PredictorVersion(BaseModel):
 
 class Predictors(BaseModel):
     versions: list[PredictorVersion | None] = [None]  # None stands for no model
-    panel: PinnedModel | None = None  # a panel's language model, which has no versions
-    active: dict[int, int] = {}  # the older version still used by each question that has not switched
+    panel: PinnedModel | None = None  # This is a panel's language model, which has no versions.
+    # This holds the older version that is still used by each question that has not switched.
+    active: dict[int, int] = {}

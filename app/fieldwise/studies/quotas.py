@@ -12,7 +12,7 @@ from fieldwise.studies.layout import Layout
 
 
 def from_margins(study: Layout, margins: dict[str, dict[str, float]], completes: int, slack: float) -> list[Quota]:
-    """One for each combination of values. Largest remainders are rounded up, so that they add up to `completes`."""
+    """Make a quota for each combination of values. The largest remainders are rounded up, so that they add up."""
     if math.prod(map(len, margins.values())) > MAX_QUOTAS:
         raise Invalid(f"that would make over {MAX_QUOTAS} quotas; interlock fewer margins", "variables")
     cells = list(product(*([(name, value) for value in shares] for name, shares in margins.items())))

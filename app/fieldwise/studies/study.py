@@ -15,9 +15,9 @@ class Study(Layout):
     pk: int = 0
     secret: str = ""
     revision: int = 0
-    edition: int = 0  # the revision at which the definition last changed
+    edition: int = 0  # This is the revision at which the definition last changed.
     predictors: Predictors = field(default_factory=Predictors)
-    keys: frozenset[str] = frozenset()  # the ids of those not revoked
+    keys: frozenset[str] = frozenset()  # These are the ids of the keys that are not revoked.
 
     @cached_property
     def version(self) -> int:
@@ -30,11 +30,11 @@ class Study(Layout):
 
     @cached_property
     def queue(self) -> str | None:
-        """Where new predictions wait; None if the workers make none for this study."""
+        """The queue in which new predictions wait, or None if the workers make none for this study."""
         return self.predictor.queue if self.predictor and self.predictor.model != SUPPLIED else None
 
     def at(self, revision: int, predictors: Predictors, keys: frozenset[str]) -> "Study":
-        """A later revision of the same definition, which keeps all that has been worked out from it."""
+        """Make a later revision of the same definition, which keeps all that has been worked out from it."""
         later = copy.copy(self)
         vars(later).update(revision=revision, predictors=predictors, keys=keys)
         for name in ("version", "queue"):
@@ -47,12 +47,15 @@ class Study(Layout):
         return later
 
     def laid_out(self) -> "Study":
-        """With the slow parts worked out, so that no lock is held meanwhile."""
+        """Return the study with its slow parts worked out, so that no lock need be held meanwhile."""
         _ = self.design, self.skip_logic.plain, self.pooled, self.stopped, self.is_interview
         return self
 
     def is_of(self, pk: int, secret: str) -> bool:
-        """An id can be used again, and a study restored from a backup has its old secret too."""
+        """Whether this is the study with that row and secret.
+
+        An id can be used again, and a study restored from a backup has its old secret too.
+        """
         return (self.pk, self.secret) == (pk, secret)
 
     def active_version(self, question: int) -> int:
@@ -62,7 +65,10 @@ class Study(Layout):
         return hashlib.blake2b(text.encode(), key=self.secret.encode(), digest_size=12).hexdigest()
 
     def personal_token(self, person_id: str) -> str:
-        """The secret in a person's own link. It is hashed apart from `keyed_hash`, so that no id can give it away."""
+        """Make the secret in a person's own link.
+
+        It is hashed apart from `keyed_hash`, so that no id can give it away.
+        """
         key = self.secret.encode()
         return hashlib.blake2b(person_id.encode(), key=key, person=b"personal link", digest_size=16).hexdigest()
 
@@ -72,5 +78,5 @@ class Study(Layout):
         return self.keyed_hash("")[:12]
 
     def rank(self, person_id: str) -> str:
-        """A person's key in look-ups, their place in a random order, and all that is kept of them after erasure."""
+        """Return a person's key in look-ups. It puts people in a random order, and is all that erasure keeps."""
         return self.first_rank + self.keyed_hash(person_id)

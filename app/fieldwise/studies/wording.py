@@ -21,7 +21,7 @@ Aliases = Annotated[list[Annotated[Text, Field(min_length=1)]], Field(max_length
 
 
 def _spaced(text: str | None) -> str:
-    """A form does not give back line ends and spaces just as it got them."""
+    """Normalise a text's spaces. A form does not give back line ends and spaces just as it got them."""
     return " ".join((text or "").split())
 
 
@@ -30,12 +30,15 @@ def _words_of(markup: str | None) -> str:
 
 
 def _stem(text: str, row: str | None) -> str:
-    """A grid's heading, which is the text of each row without the row's own label."""
+    """Return a grid's heading, which is the text of each row without the row's own label."""
     return text.removesuffix(row or "").strip()
 
 
 def require_distinct_labels(before: list[str], after: list[str]) -> None:
-    """Options that shared a label already, as pictures can, may go on doing so."""
+    """Refuse a change that gives two options one label.
+
+    Options that shared a label already, as pictures can, may go on doing so.
+    """
     old, new = ([_spaced(label).casefold() for label in labels] for labels in (before, after))
     for label, folded in zip(after, new, strict=True):
         if folded and new.count(folded) > max(old.count(folded), 1):
@@ -48,7 +51,7 @@ def is_change(action: str, detail: Fields) -> bool:
 
 
 def relabelled(option: Option, label: str) -> Fields:
-    """A picture beside the old label stays."""
+    """Give an option a new label. A picture beside the old label stays."""
     old = html.escape(option.label, quote=False)
     keeps_markup = option.html and old and option.html.count(old) == _words_of(option.html).count(option.label) == 1
     markup = str(option.html).replace(old, html.escape(label, quote=False)) if keeps_markup else None
@@ -64,7 +67,7 @@ class Reword(Command):
     labels: dict[Name, Text] = Field(default_factory=dict, max_length=MAX_OPTIONS, description="By option value.")
 
     def fields_by_id(self, study: Layout) -> dict[str, Fields]:
-        """The new `text`, `html` and `row` of the question, and of any others that have the same words in them."""
+        """Return the new `text`, `html` and `row` of the question, and of any others that have the same words."""
         question = study.questions[study.question_number(self.question, "question", estimated=False)]
         changed = self._own_fields(question)
         stem_before = _stem(question.text, question.row)
@@ -113,7 +116,7 @@ class Reword(Command):
 
     @staticmethod
     def _following(question: Question, text: str, row: str | None, old_words: str, new_words: str) -> str:
-        """The plain text, after only the formatted one has been corrected."""
+        """Work out the plain text, after only the formatted one has been corrected."""
         if old_words and old_words in _spaced(text):
             return _spaced(text).replace(old_words, new_words, 1)
         return f"{new_words} {row or ''}".strip() if new_words else text

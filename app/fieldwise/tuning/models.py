@@ -25,7 +25,7 @@ transformers.logging.disable_progress_bar()
 
 
 def use_all_cores() -> None:
-    """For a command. A worker keeps to one, and leaves the rest to the field."""
+    """Let a command use every core. A worker keeps to one, and leaves the rest to the field."""
     torch.set_num_threads(psutil.cpu_count(logical=False) or 1)
 
 
@@ -34,7 +34,7 @@ def mixed_precision() -> AbstractContextManager[Any]:
 
 
 def load(kind: Any, name: str, dtype: Any = torch.float32, copies: int = 1, **settings: Any) -> tuple[Any, Any]:
-    """The model and its tokenizer. `copies` is how many times its weights the work will need."""
+    """Load the model and its tokenizer. `copies` is how many times its weights the work will need."""
     try:
         config = transformers.AutoConfig.from_pretrained(name, **settings)
         with torch.device("meta"):
@@ -55,20 +55,19 @@ def load(kind: Any, name: str, dtype: Any = torch.float32, copies: int = 1, **se
 def save(model: Any, tokenizer: Any, folder: Path) -> None:
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
-    (folder / "README.md").unlink(missing_ok=True)  # a blank model card
-    for weights in folder.glob(
-        "*.safetensors"
-    ):  # they are written for their owner alone, and a server may be another user
+    (folder / "README.md").unlink(missing_ok=True)  # The library leaves a blank model card.
+    for weights in folder.glob("*.safetensors"):
+        # They are written for their owner alone, and a server may be another user.
         shutil.copymode(folder / "tokenizer_config.json", weights)
 
 
 def longest(model: Any, wanted: int) -> int:
-    """In tokens. Some models' positions start at 2."""
+    """Return the most tokens that a model can be given. Some models' positions start at 2."""
     return min(wanted, getattr(model.config, "max_position_embeddings", wanted + 2) - 2)
 
 
 def _require_room(name: str, needed: int) -> None:
-    """Beforehand, since a system that runs out ends the process without a word."""
+    """Refuse work that lacks the memory, since a system that runs out ends the process without a word."""
     free = torch.cuda.mem_get_info()[0] if DEVICE.type == "cuda" else psutil.virtual_memory().available
     if needed > free:
         sizes = f"at least {needed / 1e9:.1f} GB of memory, and the {DEVICE.type} has {free / 1e9:.1f} GB free"

@@ -44,7 +44,7 @@ class _Saving(transformers.TrainerCallback):  # type: ignore[misc]
         self._saved = time.monotonic()
 
     def stop(self, *_: object) -> None:
-        if self.is_stopping:  # for someone who will not wait for the step to end
+        if self.is_stopping:  # A second signal comes from someone who will not wait for the step to end.
             raise KeyboardInterrupt
         self.is_stopping = True
 
@@ -72,7 +72,7 @@ class _Progress(transformers.ProgressCallback):  # type: ignore[misc]
 
 
 def claim(folder: Path, options: dict[str, object], data: bytes) -> None:
-    """These are all that decides the run. A folder that holds another run is left as it is."""
+    """Claim a folder for the run that these options and data decide. One that holds another run is left as it is."""
     mark = folder / "run.json"
     settings = options | {"data": hashlib.sha256(data).hexdigest()[:12]}
     if mark.exists() and get_last_checkpoint(str(folder)):
@@ -84,7 +84,7 @@ def claim(folder: Path, options: dict[str, object], data: bytes) -> None:
 
 
 def train(model: Any, examples: Examples, folder: Path, batch: int, at_once: int, **settings: Any) -> list[float]:
-    """The examples are taken once, in order. It gives the loss as it went. `settings` are the Trainer's own."""
+    """Train on the examples once, in order, and return the loss as it went. `settings` are the Trainer's own."""
     at_once = max(size for size in range(1, at_once + 1) if batch % size == 0)
     trainer_settings = {
         name: settings.pop(name, None) for name in ("data_collator", "compute_loss_func", "eval_dataset")
@@ -108,7 +108,7 @@ def train(model: Any, examples: Examples, folder: Path, batch: int, at_once: int
         prediction_loss_only=True,
         **{"save_strategy": "no", "save_total_limit": 1, "warmup_steps": 0.1} | settings,
     )
-    arguments._n_gpu = min(arguments.n_gpu, 1)  # more would each take a batch of their own
+    arguments._n_gpu = min(arguments.n_gpu, 1)  # More would each take a batch of their own.
     trainer = transformers.Trainer(model, arguments, train_dataset=examples, callbacks=[saving], **trainer_settings)
     trainer.remove_callback(transformers.ProgressCallback)
     trainer.add_callback(_Progress())

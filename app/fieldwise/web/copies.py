@@ -13,12 +13,12 @@ from fieldwise.values import as_number, as_text
 from fieldwise.web.filling import Filled
 from fieldwise.web.visits import Visit
 
-BASIS = "basis"  # of the earlier answers that its words and options rest on
-REVISIT = "revisit"  # of its own answers, if it was shown with them
+BASIS = "basis"  # This field has the digest of the earlier answers that the page's words and options rest on.
+REVISIT = "revisit"  # This field has the digest of the page's own answers, if it was shown with them.
 
 
 def fingerprints(study: Study, record: Record, numbers: list[int]) -> dict[str, str]:
-    """The page's hidden fields. One that would be of nothing is left out."""
+    """Make the page's hidden fields. One that would be of nothing is left out."""
     numbers = [number for number in numbers if number not in study.checks]
     answers = {study.questions[n].id: record.value(n) for n in numbers}
     read = {name for number in numbers for name in study.skip_logic.read_by.get(number, ())} - answers.keys()
@@ -50,7 +50,7 @@ def is_old(visit: Visit, record: Record, numbers: list[int], filled: Filled, is_
 
 
 def _undoes_answers(study: Study, record: Record, numbers: list[int], filled: Filled) -> bool:
-    """This is for a copy from before the page was answered, such as the browser's own Back may bring up."""
+    """Whether an unanswered copy of a page, as the browser's own Back may bring up, would undo answers."""
     sent = {study.question_numbers[name]: given.value for name, given in filled.given.items()}
     if any(value in record.replaced_values(number) for number, value in sent.items()):
         return True
@@ -63,7 +63,10 @@ def _undoes_answers(study: Study, record: Record, numbers: list[int], filled: Fi
 
 
 def changes_a_check(visit: Visit, record: Record) -> bool:
-    """An attention check is shown until it is answered, so only an old copy of a page can have another answer."""
+    """Whether a post would change the answer to an attention check.
+
+    An attention check is shown until it is answered, so only an old copy of a page can have another answer.
+    """
     for number in visit.study.checks:
         question = visit.study.questions[number]
         stored = record.value(number)

@@ -15,7 +15,7 @@ from fieldwise.questionnaire.question import Question
 from fieldwise.values import as_text
 from fieldwise.web.visits import Visit
 
-LEAVE_OUT = "leave_out."  # and then the id of a text whose option is not chosen, once they have been told so
+LEAVE_OUT = "leave_out."  # This comes before the id of a text whose option is not chosen, once they have been told so.
 
 
 @dataclass
@@ -25,12 +25,12 @@ class Filled:
     raw: dict[str, Any] = field(default_factory=dict)
     given: dict[str, Given] = field(default_factory=dict)
     problems: dict[str, FormProblem] = field(default_factory=dict)
-    blanks: list[str] = field(default_factory=list)  # to ask about
-    emptied: list[str] = field(default_factory=list)  # the blanks that take back any earlier answer
+    blanks: list[str] = field(default_factory=list)  # The respondent is asked about these blanks.
+    emptied: list[str] = field(default_factory=list)  # These blanks take back any earlier answer.
 
 
 def read(visit: Visit, shown: list[Shown]) -> Filled:
-    """A blank is a problem if the question is required, and is otherwise asked about once."""
+    """Read a posted page. A blank is a problem if the question is required, and is otherwise asked about once."""
     study = visit.study
     form = visit.form
     filled = Filled()
@@ -72,7 +72,10 @@ def _require_offered(shown: Shown, given: Given) -> None:
 
 
 def _with_implied(question: Question, shown: Shown, form: FormData) -> FormData:
-    """Someone who types beside a radio button and picks none has chosen it. A tick box may have been unticked."""
+    """Add to a form the choice that a typed text implies.
+
+    Someone who types beside a radio button and picks none has chosen it. A tick box may have been unticked.
+    """
     name = f"answers.{shown['id']}"
     typed = [option for option in shown["options"] if str(form.get(f"answers.{option.get('specify')}", "")).strip()]
     if not question.is_single_choice or not typed or any(form.getlist(name)):
@@ -106,7 +109,9 @@ def page(
     notice: str = "",
     **more: Any,
 ) -> Response:
-    """`hidden` are the fields that say which page this is. `earlier` has any answers that it was given before.
+    """Show a page of questions.
+
+    `hidden` are the fields that say which page this is. `earlier` has any answers that it was given before.
 
     `notice` names the words that say why what was sent has not been taken.
     """
@@ -145,7 +150,7 @@ def _as_form(visit: Visit, answers: dict[str, Any]) -> FormData:
 
 
 def _blocks(shown: list[Shown]) -> list[dict[str, Any]]:
-    """A question, or a grid's rows under one heading."""
+    """Group a page into blocks, each of which is a question or a grid's rows under one heading."""
     blocks: list[dict[str, Any]] = []
     for (grid, _), group in groupby(
         shown, lambda presented: (presented.get("grid"), None if presented.get("grid") else presented["id"])
@@ -166,5 +171,5 @@ def _blocks(shown: list[Shown]) -> list[dict[str, Any]]:
 
 
 def _sentences(text: str) -> str:
-    """Rows that only happen to start alike share no heading."""
+    """Keep only whole sentences, since rows that merely happen to start alike share no heading."""
     return text[: 1 + max(text.rfind(mark) for mark in ".?:…？")]

@@ -12,7 +12,10 @@ def current(study: Study, record: Record, assignment: Assignment) -> Page:
 
 
 def route(study: Study, record: Record) -> list[Page]:
-    """A page with nothing left is passed over, unless it is the one that has to be sent next."""
+    """List the pages that this browser may see.
+
+    A page with nothing left is passed over, unless it is the one that has to be sent next.
+    """
     pages = paging.route(study, record)
     if not any(map(record.answered_elsewhere, record.answers)):
         return pages
@@ -22,7 +25,10 @@ def route(study: Study, record: Record) -> list[Page]:
 
 
 def _own(study: Study, record: Record, page: Page) -> Page:
-    """A question and the texts beside its options are hidden together, apart from any that has to be answered."""
+    """Keep the part of a page that this browser may see.
+
+    A question and the texts beside its options are hidden together, apart from any that has to be answered.
+    """
     if not any(map(record.answered_elsewhere, page.questions)):
         return page
     leaders = {number: study.definition.leader_of(study.questions[number]).id for number in page.questions}

@@ -71,7 +71,7 @@ def redirect(url: str) -> Response:
 
 
 def page_router(on_error: Callable[[Request, FieldwiseError], Response], any_parameters: bool = False) -> APIRouter:
-    """Routes whose errors are pages too. A public link needs `any_parameters`, since panels add their own."""
+    """Make routes whose errors are pages too. A public link needs `any_parameters`, since panels add their own."""
 
     class PageRoute(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:

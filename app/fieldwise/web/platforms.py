@@ -18,8 +18,8 @@ router = guarded("platforms")
 
 
 def _piped(question: Question) -> str:
-    """Qualtrics' piped text for a question's answer: its recode, or the number entered."""
-    match = re.fullmatch(r"((?:x?\d+_)?[^_]+)_?(.*)", question.import_id or "")  # in a loop, its turn comes first
+    """Write qualtrics' piped text for a question's answer: its recode, or the number entered."""
+    match = re.fullmatch(r"((?:x?\d+_)?[^_]+)_?(.*)", question.import_id or "")  # In a loop, its turn comes first.
     name, row = match.groups() if match else (f"QID-of-{question.id}".partition("_")[0], "")
     return question.piped_from_qualtrics(name.replace("#", "%23"), row)
 
@@ -40,9 +40,9 @@ class QualtricsSettings(BaseModel):
     record: WebService
     record_and_assign: WebService
     repeats: int
-    opening: dict[str, list[str]]  # shown before the first call
-    conditions: dict[str, str]  # on core modules, to be set up in Qualtrics too
-    experiments: dict[str, list[str]]  # with their arms, which Qualtrics draws before the first call
+    opening: dict[str, list[str]]  # These are shown before the first call.
+    conditions: dict[str, str]  # These conditions on core modules must be set up in Qualtrics too.
+    experiments: dict[str, list[str]]  # Qualtrics draws these experiments' arms before the first call.
     text: str
 
 
@@ -88,7 +88,7 @@ def qualtrics_settings(study: Study, base_url: str) -> dict[str, Any]:
         "record_and_assign": element("next-assignment", posted, sets),
         "repeats": study.definition.per_respondent - 1,
     }
-    if at_once and study.is_interview:  # the last answers can still screen someone out
+    if at_once and study.is_interview:  # The last answers can still screen someone out.
         settings["record"] = element("next-assignment", posted | {"finished": "1"}, {"fw_status": "status"})
     template = pages.templates.overlay(autoescape=False).get_template("qualtrics.txt")
     return settings | {

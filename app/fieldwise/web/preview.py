@@ -22,7 +22,7 @@ from fieldwise.web import filling
 from fieldwise.web.visits import Visit
 
 BANNER = "This is a preview. Nothing is stored or spent."
-ENDINGS = {Step.COMPLETE: "finished", Step.ALL_BLANK: "no_answers"}  # any other is a screen-out
+ENDINGS = {Step.COMPLETE: "finished", Step.ALL_BLANK: "no_answers"}  # Any other is a screen-out.
 
 
 class _State(BaseModel):
@@ -30,7 +30,7 @@ class _State(BaseModel):
     attributes: dict[str, str]
     arms: dict[str, list[str]]
     answers: dict[str, Any] = {}
-    place: int = Field(0, ge=0)  # the number of pages behind them
+    place: int = Field(0, ge=0)  # This is the number of pages behind them.
 
 
 class _EmptyField:
@@ -152,7 +152,7 @@ class _Walk:
 
 
 def end(visit: Visit, ending: str, more: str = "") -> Response:
-    """An exit's address can hold a payment code, so a preview link does not show it."""
+    """Show the end of a preview. An exit's address can hold a payment code, so a preview link does not show it."""
     outcome = "would see this page"
     if url := visit.exit_for(ending):
         is_signed_in = visit.previewer is not None and visit.previewer.role is not Role.PREVIEW
@@ -178,5 +178,5 @@ def submit(visit: Visit) -> Response:
             for experiment in experiments
         }
         return _Walk(visit, _State(seed=secrets.token_hex(4), attributes=visit.attributes, arms=given_arms)).go_on()
-    except (ValidationError, NotAnAnswer, LookupError, ValueError):  # the study has changed, or the page was edited
+    except (ValidationError, NotAnAnswer, LookupError, ValueError):  # The study has changed, or the page was edited.
         raise Invalid("start the preview again", "state") from None

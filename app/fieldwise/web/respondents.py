@@ -88,7 +88,7 @@ def _where_they_stand(visit: Visit) -> Response:
 
 
 def _first_page(visit: Visit, unanswered: list[str] | None = None) -> Response:
-    """Consent; or, for an entry link that asks nothing, only a button."""
+    """Show the consent page or, for an entry link that asks nothing, only a button."""
     definition = visit.study.definition
     asked = {attribute.name for attribute in visit.link.attributes}
     return visit.voice.page(
@@ -105,14 +105,14 @@ def _first_page(visit: Visit, unanswered: list[str] | None = None) -> Response:
 
 
 def _resume(visit: Visit, text: str = "resume", carried: FormFields | None = None) -> Response:
-    if visit.record and not visit.record.person.token:  # a panel's member, who has not agreed here yet
+    if visit.record and not visit.record.person.token:  # This is a panel's member, who has not agreed here yet.
         return _first_page(visit)
     context = {"heading": "resume_title", "text": text, "carried": carried or []}
     return visit.voice.page("resume.html", 403 if carried else 200, **context)
 
 
 def _is_asked_elsewhere(visit: Visit, reply: Reply) -> bool:
-    """An entry link asks the opening here, since the draw rests on it."""
+    """Whether a unit is asked on another platform. An entry link asks the opening here, since the draw rests on it."""
     in_opening = visit.study.unit_numbers[reply["unit"]] in visit.study.opening
     return bool(visit.link.survey_url and reply["units"]) and not in_opening
 
@@ -133,12 +133,12 @@ def _questions(
     filled: filling.Filled | None = None,
     notice: str = "",
 ) -> Response:
-    """A page, with whatever they have answered on it before."""
+    """Show a page, with whatever they have answered on it before."""
     study = visit.study
     numbers = [study.question_numbers[question["id"]] for question in shown]
     earlier = {study.questions[number].id: record.value(number) for number in numbers}
     hidden = {"assignment_id": page_id} | copies.fingerprints(study, record, numbers)
-    if filled and copies.REVISIT not in visit.form:  # it comes back as it was sent, and not with the stored answers
+    if filled and copies.REVISIT not in visit.form:  # It comes back as it was sent, and not with the stored answers.
         hidden.pop(copies.REVISIT, None)
     more = {"progress": replies.progress(study, record), "can_go_back": bool(_page_before(visit, record, page_id))}
     return filling.page(visit, shown, hidden, filled, earlier, notice, **more)
@@ -149,10 +149,10 @@ def _show_page(visit: Visit, record: Record, page: paging.Page, notice: str = ""
 
 
 def _page_before(visit: Visit, record: Record, page_id: str) -> paging.Page | None:
-    """The page that Back leads to, if there is one."""
+    """Find the page that Back leads to, if there is one."""
     if not visit.link.back or not record.answers or visit.study.definition.panel or record.person.has_ended:
         return None
-    if visit.state == "closed":  # they could not come forward again
+    if visit.state == "closed":  # They could not come forward again.
         return None
     route = own_pages.route(visit.study, record)
     return next((earlier for earlier, page in pairwise(route) if page.id == page_id), None)
@@ -165,7 +165,7 @@ async def submit(request: Request, study_id: str) -> Response:
     if visit.preview and ("state" in form or form.get("consent") == "no"):
         return preview.submit(visit) if "state" in form else preview.end(visit, "declined")
     if not visit.preview:
-        if not visit.token or not visit.person_id:  # also what a post from another site looks like
+        if not visit.token or not visit.person_id:  # A post from another site looks like this too.
             return visit.voice.message("no_cookie", 403) if visit.person_id else visit.voice.message("no_id", 400)
         await visit.read()
         if _is_stranger(visit):
@@ -206,10 +206,10 @@ async def _answer(visit: Visit, record: Record) -> Response:
     if not visit.is_theirs:
         record = replace(record, person=replace(record.person, moved_at=None if visit.is_personal else math.inf))
     page = next((candidate for candidate in own_pages.route(study, record) if candidate.id == page_id), None)
-    if page is None:  # it is hidden from this browser, or a correction has taken it off their route
+    if page is None:  # It is hidden from this browser, or a correction has taken it off their route.
         is_hidden = any(page.id == page_id for page in paging.route(study, record))
         return _resume(visit, "answered_elsewhere") if is_hidden else visit.again()
-    if not visit.is_theirs and "resume" not in form:  # what they filled in goes with the button
+    if not visit.is_theirs and "resume" not in form:  # What they filled in goes with the button.
         return _resume(visit, carried=[(key, str(value)) for key, value in form.multi_items()])
     return await _take_page(visit, record, page)
 
@@ -228,7 +228,7 @@ async def _take_page(visit: Visit, record: Record, page: paging.Page) -> Respons
         return _show_page(visit, record, going_back_to or page)
     if (is_correction and not _may_correct(visit, record)) or copies.changes_a_check(visit, record):
         return visit.voice.page("resume.html", 409, heading="unchanged_title", text="unchanged", carried=[])
-    if is_stale:  # a correction may have made an earlier page due, which this one reads
+    if is_stale:  # A correction may have made an earlier page due, which this one reads.
         due = own_pages.current(study, record, visit.on_screen) if is_new and visit.on_screen else page
         return _show_page(visit, record, due, "stale")
     if filled.problems or (filled.blanks and is_new):
@@ -238,7 +238,7 @@ async def _take_page(visit: Visit, record: Record, page: paging.Page) -> Respons
     if is_new or not (goes_on_here or reply["status"] == "closed"):
         return await _after(visit, reply)
     await visit.read()
-    if not goes_on_here:  # the study closed while they were looking back, and the page that they had may be their last
+    if not goes_on_here:  # The study closed while they were looking back, and the page that they had may be their last.
         held = visit.record.open if visit.record else []
         return _next(visit, visit.record, held[0]) if visit.record and held else await _after(visit, reply)
     if going_back_to and visit.record:
@@ -258,12 +258,12 @@ def _would_change(study: Study, record: Record, filled: filling.Filled, cleared:
 
 
 def _may_correct(visit: Visit, record: Record) -> bool:
-    """Someone who has been turned down cannot try again."""
+    """Whether a person may change an earlier answer. Someone who has been turned down cannot try again."""
     return visit.link.back and record.person.exclusion is None and record.person.disposition not in TURNED_DOWN
 
 
 def _forward(visit: Visit, page_id: str, unanswered_id: str) -> Response:
-    """After an earlier page, they go through those that follow it, until they reach one that is to be answered."""
+    """Go on from an earlier page, through those that follow it, until one is still to be answered."""
     route = own_pages.route(visit.study, visit.record) if visit.record else []
     ids = [page.id for page in route]
     if visit.record and {page_id, unanswered_id} <= set(ids):

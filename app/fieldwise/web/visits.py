@@ -48,7 +48,7 @@ class Voice:
 
     link: Link
     title: str = ""
-    address: str = ""  # of its forms, which would otherwise carry an error link's # to the next page
+    address: str = ""  # Its forms post to this address, or they would carry an error link's # to the next page.
 
     @property
     def numerals(self) -> numerals.Numerals:
@@ -62,7 +62,7 @@ class Voice:
         return piped(self.link.words.get(name) or WORDS[name], written)
 
     def formatted(self, html: str) -> Markup:
-        """It has passed the allow-list."""
+        """Mark as safe some markup that has passed the allow-list, and give its pictures a description."""
         described = f'<img alt="{escape(self.say("picture"))}"'
         return Markup(re.sub(r'<img(?![^>]* alt=")', lambda _: described, html))
 
@@ -88,13 +88,13 @@ class Visit:
     study: Study
     link: Link
     state: State
-    query: dict[str, str]  # a panel may put anything here, so the page's own fields are kept apart
+    query: dict[str, str]  # A panel may put anything here, so the page's own fields are kept apart.
     form: FormData
     token: str
     record: Record | None = None
     erased: bool = False
-    is_draft: bool = True  # until the study's state has been read
-    full: bool = False  # looked at only for someone new
+    is_draft: bool = True  # It counts as a draft until the study's state has been read.
+    full: bool = False  # This is looked at only for someone new.
     previewer: Caller | None = None
 
     @property
@@ -140,7 +140,7 @@ class Visit:
 
     @property
     def attributes(self) -> dict[str, str]:
-        """From the link, unless the first page asks for them."""
+        """The person's attributes, which come from the link unless the first page asks for them."""
         names = self.study.definition.attributes
         query = self.query
         given = {name: query.get(f"attributes.{name}", query.get(name, "")) for name in names}
@@ -158,7 +158,7 @@ class Visit:
         return units + [unit for unit in self.query.get("exclude", "").split(",") if unit.strip()]
 
     async def read(self) -> None:
-        """Their record as it is now."""
+        """Read the person's record as it is now."""
 
         def from_store(store: Store) -> None:
             with store.read(self.study.id, field=True) as reader:
@@ -180,7 +180,7 @@ class Visit:
         return reply
 
     def again(self) -> Response:
-        """After a post, so that reloading does not post again."""
+        """Redirect to the same address after a post, so that reloading does not post again."""
         return pages.redirect(self.address)
 
     def exit_for(self, ending: str) -> str | None:
@@ -198,7 +198,7 @@ class Visit:
         return pages.redirect(url) if url else self.voice.message(ending)
 
     def to_survey(self, reply: Reply) -> Response:
-        """An entry link's redirect."""
+        """Redirect an entry link to its survey."""
         study = self.study
         numbers = [number for name in reply["units"] for number in study.units[study.unit_numbers[name]].questions]
         questions = [study.questions[number].id for number in numbers if number not in study.stopped]
@@ -233,7 +233,7 @@ async def visit_to(request: Request, study_id: str) -> Visit:
     visit = Visit(request, study, link, "open", query, form, request.cookies.get(COOKIE, ""))
     if visit.preview:
         visit.previewer = await run_in_threadpool(_previewer, request, study, query.get(auth.PREVIEW_PARAMETER))
-    elif identity.PERSONAL in query:  # it stands in for the cookie, so every device is the same browser
+    elif identity.PERSONAL in query:  # It stands in for the cookie, so every device is the same browser.
         visit.token = query[identity.PERSONAL].strip()
         if not visit.is_personal:
             raise identity.NeedsPersonalLink("the personal link is not whole")
@@ -245,7 +245,7 @@ class NoPreview(errors.Forbidden):
 
 
 def _previewer(request: Request, study: Study, secret: str | None) -> Caller:
-    """The key of the preview link, or else that of the dashboard's session."""
+    """Return the key of the preview link, or else that of the dashboard's session."""
     store = request.app.state.store
     try:
         key = (
@@ -260,7 +260,7 @@ def _previewer(request: Request, study: Study, secret: str | None) -> Caller:
 
 
 def ending_of(study: Study, record: Record | None, status: str) -> str:
-    """What is true of someone who is asked nothing now. Only those who have earned it are `finished`."""
+    """Say what is true of someone who is asked nothing now. Only those who have earned it are `finished`."""
     if record is None or not arrivals.has_arrived(record):
         return "no_round" if study.definition.panel and status == "screened_out" else status
     person = record.person

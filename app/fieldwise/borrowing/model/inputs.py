@@ -14,7 +14,7 @@ from fieldwise.values import as_number
 # A value needs this many holders to have a column.
 LEAST_HOLDERS = 5
 MOST_VALUES = 60
-MOST_STEPS = 12  # a number with more values than this is cut into bands
+MOST_STEPS = 12  # A number with more values than this is cut into bands.
 BANDS = 5
 QUANTILES = 25
 # This span gives a rank the variance of an even yes or no.

@@ -8,7 +8,6 @@ from fieldwise.borrowing.model import factors, inputs, leaving, units
 from fieldwise.borrowing.model.parameters import FOLDS, BorrowingModel, Fold, fold_of
 from fieldwise.borrowing.model.predictions import BorrowedPredictions
 from fieldwise.records.frame import Frame
-from fieldwise.stats.arrays import ratio
 
 LEAST_PEOPLE = 20
 # The model learns from at most this many people, spread evenly over the field. More would teach it nothing.
@@ -54,15 +53,20 @@ def train(frame: Frame) -> BorrowingModel | None:
     return model if model.shrinkage else None
 
 
+ROUNDING_NOISE = 1e-18
+"""A question whose answers have a smaller variance than this has had only one answer."""
+
+
 def _shrinkage(frame: Frame, model: BorrowingModel) -> float:
     """Find the factor, from 0 to 1, that every prediction is multiplied by.
 
-    It is the slope b of the answers y on their predictions g over the whole survey, with each question on its own
-    scale. A slope within one standard error of 0 is as likely to be luck, so it is shrunk:
+    It comes from the slope b of the answers y on their predictions g, over the whole survey. Each question's y and g
+    are centred, and divided by the standard deviation of its y. So y has a variance of 1, and b has a standard error
+    of about 1 / √Σ g². Every slope is shrunk by its noise, and one within a standard error of 0 becomes 0:
 
         factor = b · (1 − 1 / z²) = Σ g·y / Σ g² − 1 / Σ g·y,   where z = b / its standard error
 
-    This is the positive-part shrinkage of James and Stein (1961), for one coefficient.
+    This is positive-part shrinkage, in the manner of James and Stein (1961).
     """
     predictions = BorrowedPredictions(frame, model)
     totals = np.zeros(2)
@@ -81,7 +85,8 @@ def _shrinkage(frame: Frame, model: BorrowingModel) -> float:
             y = y - y.mean()
             products += g @ y, g @ g
             variance += y @ y / len(y)
-        totals += ratio(products, variance - 1e-18)
+        if variance > ROUNDING_NOISE:
+            totals += products / variance
     cross, squares = totals.tolist()
     if cross <= 0:
         return 0

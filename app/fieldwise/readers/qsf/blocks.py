@@ -54,7 +54,10 @@ def add(assembly: Assembly, survey: Survey, module: QualtricsModule) -> None:
 
 
 def _data_of(module: QualtricsModule) -> Data:
-    """A block that stands in several branches reads each one's own values."""
+    """Gather the embedded data that a block can read.
+
+    A block that stands in several branches reads each one's own values.
+    """
     usable = [occurrence for occurrence in module.occurrences if not isinstance(occurrence.path, Lost)]
     data = Data()
     for name in dict.fromkeys(name for occurrence in usable for name in occurrence.data):
@@ -69,7 +72,7 @@ def _data_of(module: QualtricsModule) -> Data:
 
 
 def _under(cases: Cases, path: Logic) -> Cases:
-    """Those that can hold on a path, up to the first that must."""
+    """Keep the cases that can hold on a path, up to the first that must."""
     live: list[tuple[Logic, str | Lost]] = []
     for when, value in cases:
         if (when := logic.given(when, path)) is not False and either(*(earlier for earlier, _ in live)) is not True:
@@ -78,7 +81,7 @@ def _under(cases: Cases, path: Logic) -> Cases:
 
 
 def _breaks(module: QualtricsModule) -> set[str]:
-    """The questions that start a page. One does after any skip logic."""
+    """Name the questions that start a page. One does after any skip logic."""
     breaks = set()
     is_due = False
     for entry in module.block.get("BlockElements") or []:
@@ -91,7 +94,7 @@ def _breaks(module: QualtricsModule) -> set[str]:
 
 
 def _order(survey: Survey, name: str, settings: Fields, labels: dict[str, str]) -> Order:
-    """A random subset is an experiment, so that each of its members is shown as often."""
+    """Read a randomisation. A random subset is an experiment, so that each of its members is shown as often."""
     keys = list(labels)
     advanced = keyed(settings.get("Advanced"))
     kind = settings.get("Type")
@@ -169,13 +172,13 @@ def _add_question(assembly: Assembly, scope: Scope, source: Source, drawn: Logic
 
 
 def _column(part: Part) -> int:
-    """Of a side-by-side question."""
+    """Return a part's column in a side-by-side question, or 0."""
     match = re.search(r"#(\d+)_", part.fields.get("import_id", ""))
     return int(match[1]) if match else 0
 
 
 def _does_something(script: str) -> bool:
-    """Qualtrics writes three empty handlers into every script."""
+    """Whether a script has any code of its own. Qualtrics writes three empty handlers into every script."""
     return bool(re.sub(r"/\*.*?\*/|Qualtrics\.SurveyEngine\.\w+|function|[\s(){};]", "", script, flags=re.DOTALL))
 
 
@@ -200,7 +203,7 @@ def _worded(scope: Scope, part: Part, order: Order) -> Fields:
     row = wording.worded(_html(scope, part.row or ""))
     if row["text"]:
         fields["text"] = f"{fields['text']} {row['text']}".strip()[:10_000]
-    if "<img" in row.get("html", ""):  # a grid's rows have no room for pictures
+    if "<img" in row.get("html", ""):  # A grid's rows have no room for pictures.
         fields |= {"html": f"{fields.get('html') or wording.plain(part.stem)}<br>{row['html']}", "grid": None}
     elif row["text"] and "grid" in fields:
         fields["row"] = row["text"]

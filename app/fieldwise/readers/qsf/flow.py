@@ -24,7 +24,7 @@ class Flow:
         self._survey = survey
         self._data = Data()
         self._visits: list[tuple[QualtricsModule, Path]] = []
-        self._left: Logic = False  # who has finished early
+        self._left: Logic = False  # This says who has finished early.
         self._drawn: dict[str, list[tuple[Path, list[InArms]]]] = {}  # by what a randomiser holds
         self._setters: dict[str, set[str]] = {}
         self._declared: list[str] = []
@@ -40,7 +40,7 @@ class Flow:
             )
 
     def _walk(self, steps: list[Fields], path: Path, shuffle: str | None) -> None:
-        """`shuffle` is the shuffle_with of whatever moves with these steps."""
+        """Follow some steps of the flow. `shuffle` is the shuffle_with of whatever moves with these steps."""
         for place, step in enumerate(steps):
             kind = step.get("Type") or ("Block" if "ID" in step else "Group")
             name = str(step.get("FlowID") or "the flow")
@@ -133,7 +133,7 @@ class Flow:
         pick = min(int(as_number(str(step.get("SubSet"))) or len(children)), len(children))
         fields = [{name for descendant in _steps([child]) for name, _ in _settings(descendant)} for child in children]
         has_blocks = any(descendant.get("Type") in BLOCKS for descendant in _steps(children))
-        if children and not has_blocks and set.intersection(*fields):  # only the last that is set is ever seen
+        if children and not has_blocks and set.intersection(*fields):  # Only the last that is set is ever seen.
             pick = 1
         arms: list[Logic] = list(self._arms(step, path, pick)) if pick < len(children) else [True] * len(children)
         if pick < len(children) and any(child.get("Type") == "Branch" for child in children):
@@ -143,7 +143,10 @@ class Flow:
             self._walk([child], _and(path, arm), moves)
 
     def _arms(self, step: Fields, path: Path, pick: int) -> list[InArms]:
-        """A copy of a randomiser, in a branch that nobody in the first can reach, is the same experiment."""
+        """Make a randomiser's arms.
+
+        A copy of a randomiser, in a branch that nobody in the first can reach, is the same experiment.
+        """
         content = _content(step)
         children = step["Flow"]
         for earlier, arms in self._drawn.get(content, []):
@@ -170,7 +173,10 @@ class Flow:
         return wording.plain(str(described or ""))[:LONGEST_ARM] or str(place)
 
     def _end(self, step: Fields, before: list[Fields], path: Path) -> None:
-        """After questions of its own, a branch's end is an early finish. Otherwise it screens people out."""
+        """Read an end of the survey.
+
+        After questions of its own, a branch's end is an early finish. Otherwise it screens people out.
+        """
         survey = self._survey
         name = str(step.get("FlowID") or "the end")
         options = keyed(step.get("Options"))
@@ -194,7 +200,7 @@ class Flow:
             survey.result.note(name, f"it redirects to {options['EOSRedirectURL']}; to do the same, set {setting}")
 
     def modules(self) -> list[QualtricsModule]:
-        """In an order that every path keeps. Where arms differ in it, each has its own."""
+        """List the modules in an order that every path keeps. Where arms differ in it, each has its own order."""
         by_name = {module.name: module for module, _ in self._visits}
         visits = [(module.name, path) for module, path in self._visits if not isinstance(path, Lost)]
         before: dict[str, set[str]] = {name: set() for name in by_name}
@@ -260,7 +266,7 @@ def _steps(steps: list[Fields], through: str | None = None) -> Iterator[Fields]:
 
 
 def _settings(step: Fields) -> list[tuple[str, str]]:
-    """A field with no value is only declared, and keeps whatever the link gave it."""
+    """List the fields that a step sets. A field with no value is only declared, and keeps whatever the link gave it."""
     entries = keyed(step.get("EmbeddedData")).values() if step.get("Type") == "EmbeddedData" else []
     valued = (entry for entry in entries if entry.get("Type") != "Recipient" and entry.get("Value") not in (None, ""))
     return [(str(setting.get("Field")).strip(), str(as_text(setting["Value"]))) for setting in valued]

@@ -27,12 +27,13 @@ class Part:
     """One of our questions."""
 
     fields: Fields
-    stem: str  # in HTML, as is the next
+    stem: str  # The stem and the next field are in HTML.
     row: str | None = None
     row_key: str | None = None
-    choices: dict[str, Fields] = field(default_factory=dict)  # its options as Qualtrics has them, by its ids
+    # These are its options as Qualtrics has them, by their ids.
+    choices: dict[str, Fields] = field(default_factory=dict)
     values: dict[str, float] = field(default_factory=dict)
-    beside: "Part | None" = None  # the question with one of whose options it is shown
+    beside: "Part | None" = None  # This is the question with one of whose options it is shown.
 
 
 @dataclass
@@ -59,7 +60,7 @@ class Source:
 
 
 def keyed(collection: Any) -> Fields:
-    """Qualtrics writes an object as a list when its keys happen to be 0, 1, 2…"""
+    """Read a collection as an object. Qualtrics writes an object as a list when its keys happen to be 0, 1, 2…"""
     pairs = enumerate(collection) if isinstance(collection, list) else (collection or {}).items()
     return {str(key): value for key, value in pairs}
 
@@ -91,7 +92,7 @@ class Reader:
         self._unique = unique
 
     def read(self, payload: Fields, stem: str) -> None:
-        """Raises Lost."""
+        """Read one Qualtrics question, or raise Lost."""
         kind = payload["QuestionType"]
         selector = payload.get("Selector")
         source = self._source
@@ -136,7 +137,8 @@ class Reader:
 
     def _choice(self, kind: str, selector: str | None) -> None:
         choices = self._source.choices
-        is_single = kind == "MC" and selector in SINGLE_CHOICE and len(choices) != 1  # one alone is a box to tick
+        # One option alone is a box to tick.
+        is_single = kind == "MC" and selector in SINGLE_CHOICE and len(choices) != 1
         fields: Fields = {} if is_single else {"kind": {"MC": "multi", "RO": "rank", "CS": "allocate"}[kind]}
         if kind == "CS":
             fields["total"] = self._limit("ChoiceTotal")
@@ -212,7 +214,7 @@ class Reader:
             elif selector == "CS":
                 raise Lost("it is a matrix of constant sums; make a question of each row")
             else:
-                is_tick = len(answers) == 1 and selector != "Profile"  # one point is no scale
+                is_tick = len(answers) == 1 and selector != "Profile"  # One point is no scale.
                 several = {"kind": "multi"} if payload.get("SubSelector") == "MultipleAnswer" or is_tick else {}
                 part = self._add(several | {"grid": grid}, f"_{key}", name, **row)
                 row_answers = (
@@ -239,7 +241,7 @@ def _range(payload: Fields) -> Fields:
 
 
 def _slider_labels(payload: Fields) -> str:
-    """They are spread evenly along it, and here it is a box for a number."""
+    """Write out a slider's labels, which are spread evenly along it. Here a slider is a box for a number."""
     labels = [wording.plain(shown(label)) for label in keyed(payload.get("Labels")).values()]
     limits = _range(payload)
     if len(labels) < 2 or "min" not in limits:
@@ -251,20 +253,19 @@ def _slider_labels(payload: Fields) -> str:
 
 
 def _options(payload: Fields, choices: dict[str, Fields], is_scale: bool) -> tuple[list[Fields], dict[str, float]]:
-    """And the value of each of Qualtrics' ids."""
+    """Make a question's options, and give the value of each of Qualtrics' ids."""
     recodes = keyed(payload.get("RecodeValues"))
     names = keyed(payload.get("VariableNaming"))
     labels = {key: wording.plain(shown(choice)) for key, choice in choices.items()}
     by_recode = dict[float, list[str]]()
     for key, label in labels.items():
-        recode = as_number(
-            str(recodes.get(key, "")).strip() or key.lstrip("x")
-        )  # an x marks one that is carried forward
+        # An x marks a choice that is carried forward.
+        recode = as_number(str(recodes.get(key, "")).strip() or key.lstrip("x"))
         if recode is None:
             raise Lost(f"the recode of {label!r} is not a number")
         if recode in by_recode and (key not in recodes or not is_scale):
             recode = max(by_recode) + 1
-        by_recode.setdefault(recode, []).append(key)  # choices that share one cannot be told apart in an export
+        by_recode.setdefault(recode, []).append(key)  # Choices that share a recode cannot be told apart in an export.
     options: list[Fields] = []
     analysed = keyed(payload.get("AnalyzeChoices"))
     for recode, keys in by_recode.items():
@@ -283,7 +284,10 @@ def _options(payload: Fields, choices: dict[str, Fields], is_scale: bool) -> tup
 
 
 def _as_displayed(options: list[Fields]) -> list[Fields]:
-    """With no recodes Qualtrics sends choice ids, which keep the history of the editing and need not be a scale."""
+    """Number options in their displayed order.
+
+    With no recodes Qualtrics sends choice ids, which keep the history of the editing and need not be a scale.
+    """
     ids = [option["value"] for option in options]
     values = None
     with suppress(Unclear):

@@ -41,13 +41,16 @@ class Scope:
     data: Data
     path: Logic = True
     module: QualtricsModule | None = None
-    fills: dict[str, dict[str, str]] = field(default_factory=dict)  # those that piping has called for
-    name: str = ""  # of what is being read, for notes
+    fills: dict[str, dict[str, str]] = field(default_factory=dict)  # These are the fills that piping has called for.
+    name: str = ""  # Notes use this name for what is being read.
 
     # Conditions
 
     def condition(self, expression: Fields | None) -> Logic:
-        """And binds more tightly than Or, within a set of statements and between sets."""
+        """Read a display or branch condition.
+
+        And binds more tightly than Or, within a set of statements and between sets.
+        """
         sets = [group for _, group in sorted(_numbered(expression).items())]
         return _chained([(group.get("Type") == "AndIf", self._statements(group)) for group in sets]) if sets else True
 
@@ -82,7 +85,7 @@ class Scope:
         if not match or not known or known[1].lost:
             raise Lost(f"it rests on {known[1].name if known else name or locator}, which is left out or comes later")
         module, source = known
-        if column := match[1].partition("#")[2]:  # of a side-by-side question
+        if column := match[1].partition("#")[2]:  # The column is that of a side-by-side question.
             source = replace(source, parts=[part for part in source.parts if f"#{column}_" in part.fields["import_id"]])
         return module, source, match[2], [segment for segment in (match[3] or "").split("/") if segment]
 
@@ -115,7 +118,7 @@ class Scope:
         return both(path, there.shown_if(source), of_choice)
 
     def shown_if(self, source: Source) -> Logic:
-        """Within its block: its own display logic, and that no earlier question has skipped past it."""
+        """Say when a question is shown within its block: its display logic holds, and nothing has skipped past it."""
         assert self.module
         order = list(self.module.sources)
         skipped = list[Logic]()
@@ -126,15 +129,14 @@ class Scope:
                     if destination == "ENDOFBLOCK" or destination in order[place + 1 :]:
                         skipped.append(when)
         display_logic = [source.payload.get(field) for field in ("DisplayLogic", "InPageDisplayLogic")]
-        is_live = display_logic[1] or is_on(
-            keyed(display_logic[0]).get("inPage")
-        )  # it changes as the page is filled in
+        # It changes as the page is filled in.
+        is_live = display_logic[1] or is_on(keyed(display_logic[0]).get("inPage"))
         if any(f"q://{later}/" in str(display_logic) for later in order[place : None if is_live else place + 1]):
             raise Lost("its logic reads a question that comes later")
         return both(negated(either(*skipped)), *map(replace(self, name=source.name).condition, display_logic))
 
     def skips(self, entry: Fields) -> list[tuple[str, Logic]]:
-        """Where a question skips to, and when. Only its first skip that holds is taken."""
+        """List where a question skips to, and when. Only its first skip that holds is taken."""
         assert self.module
         source = self.module.sources[entry["QuestionID"]]
         conditions = list[tuple[str, Logic]]()
@@ -156,7 +158,7 @@ class Scope:
         return self.module.skips[source.name]
 
     def _count(self, part: Part, operator: str, right: Any) -> Logic:
-        """Only none against some can be told."""
+        """Read a comparison of how many options were chosen. Only none against some can be carried over."""
         outcomes = [logic.is_true(n, OPERATORS.get(operator, "="), right) for n in range(len(part.values) + 1)]
         if len(set(outcomes[1:] if part.fields.get("kind") else outcomes[1:2])) > 1 or operator not in OPERATORS:
             raise Lost("its logic counts how many choices were ticked")
@@ -209,7 +211,7 @@ class Scope:
     # Piped text
 
     def piped(self, text: str, may_fill: bool = True) -> str:
-        """With each piece put in, or left in braces for the field."""
+        """Return a text with each piped piece put in, or left in braces for the field."""
         if "$e{" in text:
             raise Lost("it pipes the result of a calculation")
         return PIPE.sub(lambda match: self._piece(match[1].strip(), may_fill), text)
@@ -264,7 +266,7 @@ class Scope:
         raise Lost(f"it pipes ${{{locator}}}, which has no match here")
 
     def _field(self, name: str) -> Cases:
-        """One that nothing in the survey sets comes with the link."""
+        """Find the values of an embedded field. One that nothing in the survey sets comes with the link."""
         survey = self.survey
         survey.fields_read.add(name)
         if re.search(rf"set(JS)?EmbeddedData\(\s*[\"']{re.escape(name.removeprefix('__js_'))}[\"']", survey.scripts):
@@ -280,7 +282,7 @@ class Scope:
         return ((True, f"{{{name}}}"),)
 
     def _live(self, cases: Cases) -> list[tuple[Logic, str]]:
-        """Those that can still hold here."""
+        """Keep the cases that can still hold here."""
         live: list[tuple[Logic, str]] = []
         for when, value in cases:
             if (when := logic.given(when, self.path)) is not False:
@@ -337,7 +339,7 @@ def _numbered(collection: Any) -> dict[int, Fields]:
 
 
 def _chained(terms: list[tuple[bool, Logic]]) -> Logic:
-    """Each says whether it follows an And."""
+    """Join terms with And and Or. Each term says whether it follows an And."""
     alternatives: list[Logic] = []
     for is_and, term in terms:
         alternatives.append(both(alternatives.pop(), term) if is_and and alternatives else term)
@@ -370,7 +372,10 @@ def _selected(source: Source, what: str, keys: list[str]) -> Logic:
 
 
 def _fill(cases: list[tuple[Logic, str]]) -> dict[str, str]:
-    """A value is listed once, so its later cases must keep out of the way of those in between."""
+    """Turn cases into a fill.
+
+    A value is listed once, so its later cases must keep out of the way of those in between.
+    """
     conditions: dict[str, Logic] = {}
     for place, (when, value) in enumerate(cases):
         others = either(*(earlier for earlier, other in cases[:place] if other != value))

@@ -10,8 +10,8 @@ from fieldwise.readers.qsf.questions import Reader, Source, is_on, keyed, ordere
 from fieldwise.readers.questionnaires import Fields, Questionnaire
 from fieldwise.studies.definitions import MAX_QUESTIONS
 
-Cases = tuple[tuple[Logic, str | Lost], ...]  # a field's values, the latest first, each with when it was set
-Data = dict[str, Cases]  # embedded data, at one point of the flow
+Cases = tuple[tuple[Logic, str | Lost], ...]  # These are a field's values, the latest first, each with when it was set.
+Data = dict[str, Cases]  # This is the embedded data at one point of the flow.
 
 _LOOP_OVER = re.compile(r"q://(\w+)/(?:ChoiceGroup/(\w+)|LoopAndMerge/MergeOnNumericResponse)")
 _CARRIED = re.compile(r"q://(\w+)/ChoiceGroup/(\w+)(?:/(\w+))?")
@@ -30,9 +30,9 @@ class QualtricsModule:
 
     name: str
     block: Fields
-    prefix: str = ""  # of its questions' ids, in a loop
-    merged: dict[str, str] = field(default_factory=dict)  # the loop's fields
-    shown_if: Fields | None = None  # in Qualtrics' form
+    prefix: str = ""  # In a loop, its questions' ids start with this.
+    merged: dict[str, str] = field(default_factory=dict)  # These are the loop's fields.
+    shown_if: Fields | None = None  # The condition is in Qualtrics' form.
     lost: str = ""
     sources: dict[str, Source] = field(default_factory=dict)
     skips: dict[str, list[tuple[str, Logic]]] = field(default_factory=dict)  # by question, once worked out
@@ -48,7 +48,7 @@ class Survey:
         self.modules: dict[str, list[QualtricsModule]] = {}  # by block
         self.sources: dict[str, tuple[QualtricsModule, Source]] = {}  # by Qualtrics' id, with any prefix
         self.ids: set[str] = set()
-        self.names: set[str] = set()  # of variables other than questions
+        self.names: set[str] = set()  # These are the names of variables other than questions.
         self.screeners: list[tuple[str, Logic | Lost]] = []
         self.experiments: dict[str, Fields] = {}
         self.fields_read: set[str] = set()
@@ -64,7 +64,7 @@ class Survey:
         return candidate
 
     def experiment(self, name: str, arms: list[str], pick: int) -> list[InArms]:
-        """A new one, as the condition of being in each of its arms."""
+        """Add an experiment, and return the condition of being in each of its arms."""
         name = self.free_name(name)
         ids = list[str]()
         for arm in arms:
@@ -154,14 +154,14 @@ class Survey:
         self.sources[key] = (module, source)
 
     def picture(self, graphic: object, description: object = None) -> str:
-        """One from the account's library."""
+        """Write the markup for a picture from the account's library."""
         if not re.fullmatch(r"IM_\w+", str(graphic)):
             return ""
         words = re.sub(r'[<>"&]', " ", str(description or ""))
         return f'<img src="{self.host}/CP/Graphic.php?IM={graphic}"' + (f' alt="{words}">' if words else ">")
 
     def _carried(self, name: str, group: str, answer: str | None) -> dict[str, Fields]:
-        """Another question's choices, each with the logic that shows it."""
+        """Copy another question's choices, each with the logic that shows it."""
         operators = {"Selected": "Selected", "Unselected": "NotSelected", "Displayed": "Displayed"}
         operators |= {"NotDisplayed": "NotDisplayed", "All": ""}
         which = group.removesuffix("ForAnswer").removesuffix("Choices")
@@ -184,5 +184,5 @@ def _test(locator: str, operator: str, value: str | None = None) -> Fields:
 
 
 def _as_name(text: str) -> str:
-    """Braces could not stand in a condition."""
+    """Make a name from a text, without braces, which could not stand in a condition."""
     return " ".join(text.replace("{", "(").replace("}", ")").split())[:180] or "unnamed"

@@ -24,7 +24,7 @@ HIDING = ("choicesVisibleIf", "rowsVisibleIf", "columnsVisibleIf")
 class _Element:
     name: str
     settings: Fields
-    conditions: list[str]  # its own, and those of its panels
+    conditions: list[str]  # The conditions are its own, and those of its panels.
     shuffle_with: str | None
     questions: list[Fields] = field(default_factory=list)
     lost: Lost | None = None
@@ -65,7 +65,7 @@ def read(survey: Fields) -> Questionnaire:
 
 
 def _conditions(container: Fields) -> list[str]:
-    """A condition outranks `visible`."""
+    """List an element's own conditions. A condition outranks `visible`."""
     return [container["visibleIf"]] if container.get("visibleIf") else ["false"] * (container.get("visible") is False)
 
 
@@ -119,7 +119,7 @@ def _carried(settings: Fields, source: _Element | None) -> list[Fields]:
 
 
 def _triggers(survey: Fields, result: Questionnaire) -> list[Fields]:
-    """Those that skip."""
+    """Return the triggers that skip, and deal with the rest."""
     kinds = [(entry["type"].lower().removesuffix("trigger"), entry) for entry in survey.get("triggers", [])]
     for kind, trigger in kinds:
         if kind not in ("skip", "complete"):

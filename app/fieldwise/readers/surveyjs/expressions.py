@@ -21,7 +21,10 @@ class Expressions:
     """Every method may raise Lost."""
 
     def __init__(self, result: Questionnaire, questions: list[Fields], lost: set[str]) -> None:
-        """`lost` are the names of elements and of calculated values that have no question here."""
+        """Prepare to read a survey's expressions.
+
+        `lost` are the names of elements and of calculated values that have no question here.
+        """
         self._result = result
         self._lost = {name.casefold() for name in lost}
         self._questions = {question["id"].casefold(): question for question in questions}
@@ -45,7 +48,10 @@ class Expressions:
         return formatting.piped(text, renamed)
 
     def _named(self, name: str) -> str:
-        """Whatever is not a question is a variable that the page would have been given."""
+        """Return our name for a variable.
+
+        Whatever is not a question is a variable that the page would have been given.
+        """
         if question := self._questions.get(name.casefold()):
             return str(question["id"])
         stem = re.split(r"[.\[]", name.casefold())[0]
@@ -97,7 +103,10 @@ class Expressions:
         return _among(name, fitting)
 
     def _option_by_option(self, left: Reference, operator: str, right: Reference) -> Logic:
-        """SurveyJS ranks a don't-know by its code, and our conditions do not, so each case is written out."""
+        """Write a comparison option by option.
+
+        SurveyJS ranks a don't-know by its code, and our conditions do not, so each case is written out.
+        """
         options = self._questions.get(left.name.casefold(), {}).get("options")
         if not options:
             return self._option_by_option(right, _MIRRORED[operator], left)
@@ -115,7 +124,7 @@ def _may_leave_scale(options: list[Fields]) -> bool:
 
 
 def _respelled(match: re.Match[str]) -> str:
-    """A bare word is text, and true and false are the codes of a boolean's options."""
+    """Respell one word. A bare word is text, and true and false are the codes of a boolean's options."""
     word = (match[1] or "").lower()
     if not word or word in _OURS:
         return match[0]

@@ -40,7 +40,7 @@ def has_other_count(element: Fields, question: Fields) -> bool:
 
 
 def raw(text: Any) -> str:
-    """Any text may be an object of translations."""
+    """Read a text, which may be an object of translations."""
     if isinstance(text, dict):
         text = text.get("default") or next(iter(text.values()), "")
     return "" if text is None else str(as_text(text))
@@ -51,7 +51,7 @@ def _text(text: Any) -> str:
 
 
 def _items(entries: list[Any]) -> list[Choice]:
-    """An entry is a value, "value|text", or an object with either or both."""
+    """Read choices. An entry is a value, "value|text", or an object with either or both."""
     items = []
     for entry in entries:
         fields = entry if isinstance(entry, dict) else {"value": entry}
@@ -64,7 +64,10 @@ def _items(entries: list[Any]) -> list[Choice]:
 
 
 def _options(items: list[Choice]) -> list[Fields]:
-    """A choice whose own value is not its place on the scale keeps that value as its code."""
+    """Make options from choices.
+
+    A choice whose own value is not its place on the scale keeps that value as its code.
+    """
     values = [as_number(item.value) for item in items]
     if None in values:
         own_numbers = any(value is not None for value in values)
@@ -86,7 +89,7 @@ def _options(items: list[Choice]) -> list[Fields]:
 
 
 def _extras(item: Choice) -> Fields:
-    """`ask_if` is still in SurveyJS's own terms."""
+    """Read a choice's other settings. `ask_if` is still in SurveyJS's own terms."""
     extras = {"ask_if": item.entry.get("visibleIf"), "exclusive": item.entry.get("isExclusive")}
     if link := raw(item.entry.get("imageLink")):
         extras["html"] = worded(picture(link, item.text)).get("html")
@@ -98,7 +101,7 @@ def picture(link: str, words: str) -> str:
 
 
 def _number(element: Fields, field: str, default: int) -> Decimal:
-    """Exact, so that three steps of 0.1 come to 0.3."""
+    """Read a number exactly, so that three steps of 0.1 come to 0.3."""
     return Decimal(str(element.get(field, default)))
 
 
@@ -158,7 +161,7 @@ def _yes_no(element: Fields) -> list[Fields]:
 
 
 def read(element: Fields, name: str) -> list[Fields]:
-    """Raises Lost. A row's `ask_if` is still in SurveyJS's own terms."""
+    """Read an element as questions, or raise Lost. A row's `ask_if` is still in SurveyJS's own terms."""
     kind = element["type"]
     if kind in ("html", "image"):
         shown = (

@@ -19,8 +19,8 @@ from fieldwise.records.store import Store
 
 T = TypeVar("T")
 
-QUICK_SECONDS = 0.2  # what takes less is made afresh whenever it is asked for
-REST = 10  # times as long as something took to make, before it is made again
+QUICK_SECONDS = 0.2  # What takes less is made afresh whenever it is asked for.
+REST = 10  # A thing is made again only after this many times as long as it took to make.
 KEPT_SECONDS = 900
 MOST_CELLS = 150_000
 USUAL_CELLS = 1000
@@ -49,7 +49,7 @@ class Cache:
         self._kept: TTLCache[object, Kept[Any]] = TTLCache(MOST_CELLS, KEPT_SECONDS, getsizeof=_size)
 
     def get(self, study_id: str, name: str, caller: Caller, make: Callable[[], T], is_poll: bool = False) -> Kept[T]:
-        """Shared only by those who may see the same, and never across anything that an admin has done."""
+        """Return a kept result, or make it. It is shared only by callers who may see the same, until an admin acts."""
         with self._store.read(study_id) as reader:
             acted = reader.connection.scalar(sa.select(sa.func.max(audit.c.pk)).where(audit.c.study == reader.row.pk))
             key = reader.row.secret, acted, caller.role, min_base(reader.study, caller), name
@@ -66,7 +66,7 @@ class Cache:
         def renew() -> None:
             try:
                 made()
-            except Exception:  # the next request then makes it, and says what is wrong
+            except Exception:  # The next request then makes it, and says what is wrong.
                 with self._lock:
                     self._kept.pop(key, None)
 

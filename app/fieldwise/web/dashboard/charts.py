@@ -16,7 +16,7 @@ class Axis:
 
     @classmethod
     def up_to(cls, values: Iterable[float]) -> Self:
-        """From 0 to a round number."""
+        """Make an axis from 0 to a round number."""
         most = max(values, default=0) or 1
         power = 10 ** math.floor(math.log10(most / TICKS))
         step = next(power * multiple for multiple in (1, 2, 5, 10) if power * multiple * TICKS >= most)
@@ -35,7 +35,7 @@ class Axis:
 class Chart:
     x: Axis
     y: Axis
-    series: dict[str, list[tuple[float, float]]]  # from the left and from the top
+    series: dict[str, list[tuple[float, float]]]  # Points are measured from the left and from the top.
 
     @classmethod
     def of(cls, series: Mapping[str, Sequence[tuple[float, float]]], x: Axis | None = None) -> Self | None:

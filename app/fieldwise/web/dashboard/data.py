@@ -52,7 +52,7 @@ EXPORTS = {
 
 
 def _page(user: User, view: View, status: int = 200, **context: Any) -> Response:
-    """Each download gets as much of the view as it can follow."""
+    """Show the Data page. Each download gets as much of the view as it can follow."""
     study = user.store.study(user.study_id)
     try:
         request = request_of(user, view)

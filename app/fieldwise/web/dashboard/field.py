@@ -47,7 +47,7 @@ class Margin(NamedTuple):
 
 
 def _margins(user: User) -> dict[str, Any]:
-    """Each question's widest interval among the rows of its table, as a share of its range."""
+    """Find each question's widest interval among the rows of its table, as a share of its range."""
     with frame_cache.with_reader(user.store, user.study_id, distributions=True) as (frame, reader):
         study = frame.study
         target = study.definition.target_margin or USUAL_MARGIN
@@ -61,7 +61,7 @@ def _margins(user: User) -> dict[str, Any]:
 
 
 def _money(reader: StudyReader, current: Status) -> list[tuple[str, float, int]]:
-    """By unit, with its answers. What completes cost is shared out by the time that each unit took up."""
+    """List the money and the answers of each unit. What completes cost is shared out by the time that each took up."""
     by_unit = np.array([from_millionths(reader.tallies.unit(number).spent) for number in range(len(current.units))])
     time = np.array([unit.seconds * (unit.answered + unit.skipped) for unit in current.units])
     spent = by_unit + max(current.spent - by_unit.sum(), 0) * time / (time.sum() or 1)
@@ -90,7 +90,10 @@ def _charts(reader: StudyReader) -> dict[str, Any]:
 
 
 def _uncleared(reader: StudyReader, notices: list[Notice]) -> list[Notice]:
-    """One that was cleared comes back when it has something else to say, or when its cause has begun again."""
+    """List the notices to show.
+
+    One that was cleared comes back when it has something else to say, or when its cause has begun again.
+    """
     query = sa.select(audit.c.detail, audit.c.at).where(audit.c.study == reader.row.pk, audit.c.action == CLEARED)
     rows = reader.connection.execute(query.order_by(audit.c.pk)) if notices else ()
     cleared_at = {(said["kind"], said["detail"]): timestamp(at) for said, at in rows}

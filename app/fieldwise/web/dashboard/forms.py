@@ -10,7 +10,7 @@ from fieldwise.errors import Conflict, Invalid, TooLarge
 from fieldwise.spreadsheets.reading import File
 from fieldwise.values import as_number, plain
 
-MENDABLE = (Invalid, Conflict, TooLarge)  # the form comes back as it was sent, with the cause
+MENDABLE = (Invalid, Conflict, TooLarge)  # The form comes back as it was sent, with the cause.
 
 Typed = dict[str, str]
 _FIELDS = TypeAdapter(Typed)
@@ -21,7 +21,7 @@ def typed(form: FormData) -> Typed:
 
 
 def as_opened(fields: Typed) -> Typed:
-    """What a form's fields held when its page was opened, which it carries in `was`."""
+    """Return what a form's fields held when its page was opened, which it carries in `was`."""
     try:
         return _FIELDS.validate_json(fields.get("was", ""))
     except ValidationError:
@@ -29,7 +29,7 @@ def as_opened(fields: Typed) -> Typed:
 
 
 def number(text: str) -> Any:
-    """None for a blank. Anything else that is no number is left for the command to refuse."""
+    """Read a number, or None for a blank. Anything else is left as text, for the command to refuse."""
     parsed = as_number(text)
     return (text or None) if parsed is None else plain(parsed)
 
@@ -39,7 +39,7 @@ def names(text: str) -> list[str]:
 
 
 def rows(fields: Mapping[str, str], table: str) -> list[Typed]:
-    """From fields named TABLE.ROW.COLUMN, without the rows that are empty."""
+    """Read a table from fields named TABLE.ROW.COLUMN, without the rows that are empty."""
     by_place: dict[str, Typed] = {}
     for name, value in fields.items():
         if name.startswith(f"{table}.") and name.count(".") == 2:

@@ -22,11 +22,12 @@ from fieldwise.web.dashboard.signin import HOME, STUDY, TheAdmin, TheForm, User,
 router = pages.page_router(explain)
 
 STATES: dict[str, State] = {"launch": "open", "pause": "paused", "resume": "open", "close": "closed"}
-NEW_KEY = "fieldwise_new_key"  # a cookie that carries it across one redirect, so that reloading makes no second key
+# This cookie carries a new key across one redirect, so that reloading makes no second key.
+NEW_KEY = "fieldwise_new_key"
 
 
 def _plan(study: Study) -> dict[str, float]:
-    """If everyone is eligible for everything, and rotating units are asked equally often."""
+    """Forecast a study as if everyone were eligible for everything, and rotating units were asked equally often."""
     definition = study.definition
     asked = [unit for number, unit in enumerate(study.units) if study.is_asked(number)]
     core, rotating = (sum(unit.seconds for unit in asked if unit.core is is_core) for is_core in (True, False))
@@ -45,7 +46,7 @@ def _plan(study: Study) -> dict[str, float]:
 
 
 def _tight_quotas(study: Study) -> list[tuple[list[str], int]]:
-    """Quotas on the same variables that together allow fewer than the completes."""
+    """Find quotas on the same variables that together allow fewer than the completes."""
     totals = [
         (family, sum(study.quota_sizes[name] for name in family)) for family in study.quota_families if family[1:]
     ]

@@ -14,7 +14,7 @@ def _conflict(what: str) -> Conflict:
 
 
 def require_unchanged(what: str, was: str, sent: str, now: str) -> None:
-    """For a field that has been edited here."""
+    """Refuse an edit to a field that someone else has changed in another way."""
     if now not in (was, sent):
         raise _conflict(what)
 
@@ -27,7 +27,7 @@ def options_fingerprint(study: Layout) -> str:
 
 
 def require_same_options(study: Layout, opened: Typed) -> None:
-    """For a form in which a condition has been typed, since that names options by their values."""
+    """Refuse a typed condition if the options have changed meanwhile, since it names them by their values."""
     if opened.get("options") not in (None, options_fingerprint(study)):
         raise _conflict("the questions' options")
 
@@ -35,7 +35,10 @@ def require_same_options(study: Layout, opened: Typed) -> None:
 def merged_rows(
     table: str, was: list[Typed], sent: list[Typed], now: list[Typed], key: Callable[[Typed], Hashable]
 ) -> list[Typed]:
-    """`was` and `sent` have the form's rows by position, with the empty ones. `key` finds a row in `now`."""
+    """Merge an edited table with its present rows.
+
+    `was` and `sent` have the form's rows by position, with the empty ones. `key` finds a row in `now`.
+    """
     if [row for row in was if any(row.values())] == now:
         return [row for row in sent if any(row.values())]
     rows = {key(row): row for row in now}

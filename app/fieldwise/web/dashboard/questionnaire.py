@@ -31,7 +31,7 @@ ORDERED = {"": None, "yes": True, "no": False}
 
 
 def _remarks(study: Study) -> tuple[dict[str, list[str]], list[str]]:
-    """By question or module, and the rest. A remark on a matrix goes with its first row."""
+    """Sort a reader's remarks by question or module, with the rest apart. One on a matrix goes with its first row."""
     by_question = dict[str, list[str]]()
     others = list[str]()
     definition = study.definition
@@ -40,7 +40,7 @@ def _remarks(study: Study) -> tuple[dict[str, list[str]], list[str]]:
     for note in definition.notes:
         if note.id in owners:
             by_question.setdefault(owners[note.id], []).append(note.note)
-        elif note.id != ORDER:  # each question says for itself how it stands now
+        elif note.id != ORDER:  # Each question says for itself how it stands now.
             others.append(f"{note.id}: {note.note}")
     return by_question, others
 
@@ -65,7 +65,7 @@ def show(user: TheAdmin, done: str = "") -> Response:
 
 
 def _replace(user: User, study: Study, fields: dict[str, Any]) -> str:
-    """It gives the word for what was done."""
+    """Replace some fields of a draft, and return the word for what was done."""
     definition = validated(Definition, dict(study.definition) | fields)
     if definition.model_dump() == study.definition.model_dump():
         return "unchanged"
@@ -144,7 +144,7 @@ def edit(user: TheAdmin, id: str) -> Response:
 
 
 def _options(question: Question, sent: forms.Typed) -> tuple[list[dict[str, Any]], dict[float, Any]]:
-    """The options as typed; and the new value of each old one that stays."""
+    """Read the options as typed, and the new value of each old one that stays."""
     rows = {
         place: {
             column: sent.get(f"option.{place}.{column}", "") for column in ("value", "label", "missing", "exclusive")
@@ -164,7 +164,7 @@ def _options(question: Question, sent: forms.Typed) -> tuple[list[dict[str, Any]
             if row["label"].split() != earlier.label.split():
                 fields |= wording.relabelled(earlier, row["label"])
             if question.import_id and fields["value"] != earlier.value:
-                fields["code"] = earlier.code or as_text(earlier.value)  # the platform still sends the old one
+                fields["code"] = earlier.code or as_text(earlier.value)  # The platform still sends the old one.
             values[earlier.value] = fields["value"]
         options.append(fields)
     wording.require_distinct_labels(
@@ -176,7 +176,7 @@ def _options(question: Question, sent: forms.Typed) -> tuple[list[dict[str, Any]
 
 
 def _earlier_options(question: Question, rows: dict[int, forms.Typed]) -> list[Option | None]:
-    """Which option each row is. A label that has moved to another row takes its option with it."""
+    """Say which option each row is. A label that has moved to another row takes its option with it."""
     labels = [option.label for option in question.options]
     by_label = {
         place: labels.index(row["label"])

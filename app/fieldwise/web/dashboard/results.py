@@ -41,7 +41,7 @@ def request_of(user: User, view: View, with_banner: bool = True) -> TablesReques
 
 
 def _book(user: User, view: View, with_banner: bool, with_trend: bool = False) -> Kept[BookWithTrend]:
-    """A trend is kept with its book, so that the two are of the same answers."""
+    """Return a view's book. A trend is kept with its book, so that the two are of the same answers."""
     request = request_of(user, view, with_banner)
     request = request if with_banner else request.model_copy(update={"banner": []})
     store = user.store
@@ -57,7 +57,10 @@ def _book(user: User, view: View, with_banner: bool, with_trend: bool = False) -
 
 
 def _page(user: User, name: str, view: View, with_banner: bool, shown: Any, **more: Any) -> Response:
-    """`shown` gives the page's own part, from the book. A view that cannot be made keeps its form."""
+    """Show a page of results.
+
+    `shown` gives the page's own part, from the book. A view that cannot be made keeps its form.
+    """
     study = user.store.study(user.study_id)
     common = {"view": view, "view_query": view.query(), "choices": choices_for(user)}
     pairs = (study.split(text) for text in view.where)
@@ -79,7 +82,7 @@ def _found(book: Book, view: View) -> list[Table]:
 
 
 def _headline(question: Question, table: Table) -> Row:
-    """A scale's top box, a number's mean, or else the option that leads among those that everyone was shown."""
+    """Pick a scale's top box, a number's mean, or else the option that leads among those that everyone was shown."""
     tops, options, means = ([row for row in table.rows if row.kind == kind] for kind in ("top", "option", "mean"))
     options = [row for row in options if not row.bases] or options
     best = min if question.lowest_is_best else max

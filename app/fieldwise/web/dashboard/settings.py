@@ -192,7 +192,7 @@ class _SavedForm(commands.Command):
 
 
 def _table(fields: Typed, table: str, size: int) -> list[Typed]:
-    """With its empty rows. A group's name may be written only on its first row."""
+    """Read a form's table with its empty rows. A group's name may be written only on its first row."""
     rows = [{column: fields.get(f"{table}.{row}.{column}", "") for column in TABLES[table]} for row in range(size)]
     for above, row in pairwise(row for row in rows if table == "group" and any(row.values())):
         row["name"] = row["name"] or above["name"]

@@ -142,7 +142,7 @@ async def sign_in(request: Request, store: TheStore) -> Response:
         problem = "That is not a valid admin or analyst key."
         return pages.page("dashboard/signin.html", error.status, problem=problem, then=then)
     response = pages.redirect(then if _OURS.fullmatch(then) and not then.endswith("/signout") else HOME)
-    pages.set_cookie(request, response, COOKIE, token, "/", sessions.SECONDS)  # a preview needs it too
+    pages.set_cookie(request, response, COOKIE, token, "/", sessions.SECONDS)  # A preview needs it too.
     return response
 
 

@@ -18,8 +18,8 @@ from fieldwise.stats.letters import Correction
 from fieldwise.studies.definitions import NESTED
 from fieldwise.values import Schema, Text, as_number, as_text
 
-MOST_VALUES = 30  # of a number, beyond which ranges are offered
-MOST_NUMBERS = 10  # questions that are read in order to offer their ranges
+MOST_VALUES = 30  # A number with more values than this is offered in ranges.
+MOST_NUMBERS = 10  # At most this many questions are read in order to offer their ranges.
 
 Chosen = Annotated[
     list[Text], Field(max_length=50), AfterValidator(lambda texts: list(dict.fromkeys(filter(None, texts))))
@@ -31,7 +31,7 @@ class View(Schema):
 
     where: Chosen = Field([])
     banner: Chosen = Field([])
-    split: Text = ""  # these two add to the banner
+    split: Text = ""  # These two add to the banner.
     within: Text = ""
     saved: Text = ""
     weights: Literal["", "none", "raked", "given"] = ""  # by default, the study's own
@@ -55,12 +55,15 @@ class View(Schema):
         return validated(TablesRequest, fields | {"banner": self.columns if with_banner else []})
 
     def weighted(self, usual: str) -> "View":
-        """With the weights that it stands for. `usual` are those of a view that has not chosen any."""
+        """Return the view with the survey weights that it stands for.
+
+        `usual` are those of a view that has chosen none.
+        """
         weights = self.weights or usual
         return self.model_copy(update={"weights": weights, "trim": "" if weights == "none" else self.trim})
 
     def query(self, **changes: Any) -> str:
-        """Of the same figures on another page."""
+        """Write the query for the same figures on another page."""
         not_kept = {"split", "within", "page", "id", "done"}
         fields = self.model_dump(exclude=not_kept, exclude_defaults=True) | {"banner": self.columns} | changes
         return urlencode({name: value for name, value in fields.items() if value}, doseq=True)
@@ -84,7 +87,9 @@ def _values(variables: Variables, name: str) -> list[str]:
 
 
 def choices(frame: Frame, caller: Caller) -> dict[str, Any]:
-    """`filters` has each variable's values and their labels. `splits` are the variables that can make columns.
+    """List what a view can choose from.
+
+    `filters` has each variable's values and their labels. `splits` are the variables that can make columns.
 
     `weights` are those of a view that has not chosen any, and `unweighted` says why, if they are not the study's own.
     """
@@ -119,7 +124,7 @@ def choices(frame: Frame, caller: Caller) -> dict[str, Any]:
                 continue
         try:
             values = _values(variables, name)
-        except Invalid:  # it has too many values, or rests on a question that has none
+        except Invalid:  # It has too many values, or rests on a question that has none.
             continue
         filters[name] = [(value, bases.value_in_words(study, name, value)) for value in values[:MOST_GROUPS]]
         if not any(".." in value for value in values):
