@@ -89,7 +89,7 @@ for policy in ("ucb", "uniform"):
     row("Log-normal amounts", skewed, 500, policy)
 for seed in range(3):
     z = np.random.default_rng(seed).uniform(-1, 1, 68)
-    for varied in ("weight", "cost"):
+    for varied in ("importance", "cost"):
         row(
             f"Fully dispersed {varied}s, draw {seed}",
             replace(twin, design=replace(twin.design, **{varied: 1 + z})),

@@ -10,6 +10,7 @@ from fieldwise.admin import service as admin
 from fieldwise.db.migrate import migrate
 from fieldwise.imports import applying, people
 from fieldwise.imports.datasets import Dataset
+from fieldwise.imports.options import ImportOptions
 from fieldwise.predictions import planner
 from fieldwise.records.store import Store
 from fieldwise.routing import evaluation, serving, supervision, training
@@ -17,7 +18,8 @@ from fieldwise.settings import Model, Settings
 from fieldwise.studies.definitions import Definition
 
 PEOPLE = 100
-data, made_up = Dataset(Path(sys.argv[1])), evaluation.generated()
+data = Dataset(Path(sys.argv[1]))
+made_up = evaluation.generated()
 questions = data.questions[:20]
 
 with tempfile.TemporaryDirectory() as folder:
@@ -33,7 +35,7 @@ with tempfile.TemporaryDirectory() as folder:
         [supervision.said(*pair) for pair in zip(data.questions, row, strict=True)] for row in data.answers[:PEOPLE]
     )
     pool = (("", n, {"id": n, "attributes": data.attributes[n], "history": each}) for n, each in enumerate(histories))
-    applying.run(store, "s", people.pool(store.study("s"), pool), "benchmark")
+    applying.run(store, "s", lambda reader: people.pool(reader.study, pool), ImportOptions(), "benchmark")
     planner.plan(store, "s")
     first = timed(lambda: serving.prepare(store, "s"))
     later = timed(lambda: serving.prepare(store, "s"), PEOPLE * len(questions) // serving.AT_ONCE - 1)
