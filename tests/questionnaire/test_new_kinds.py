@@ -8,6 +8,8 @@ from pydantic import ValidationError
 from fieldwise.questionnaire.answers import BLANK, Given
 from fieldwise.questionnaire.compound import Compound
 from fieldwise.questionnaire.question import Question, Scalar
+from fieldwise.studies import logic_checks
+from tests.support.studies import refused
 
 OPTIONS = [{"value": 1, "label": "Tea"}, {"value": 2.5, "label": "Coffee"}]
 
@@ -50,3 +52,31 @@ def test_a_condition_that_could_never_hold_is_refused():
         ratings().check_constant(1)
     with pytest.raises(ValueError, match="stored as numbers"):
         kind_of(Scalar, lambda self, raw, reading: Given(raw)).check_constant("1:40")
+
+
+def test_an_object_is_piped_with_its_options_labels():
+    assert ratings().in_words({"2.5": 0, "1": 4}) == "Tea: 4, Coffee: 0"
+
+
+def with_a_follow_up(ask_if):
+    questions = [
+        {"id": "cups", "min": 0, "max": 9},
+        {"id": "spend", "kind": "allocate", "options": OPTIONS},
+        {"id": "why", "kind": "text", "ask_if": ask_if},
+    ]
+    return {"id": "s", "budget": 10, "unit": "module", "questions": [fields | {"module": "m"} for fields in questions]}
+
+
+@pytest.mark.parametrize("ask_if", ["{spend} > 5", "5 <= {spend}", "{spend} = {cups}", "{spend} contains 1"])
+def test_a_constant_sum_is_compared_with_nothing(local, ask_if):
+    assert "only whether it is empty" in refused(422, local.client.create_study, with_a_follow_up(ask_if))
+    assert local.client.create_study(with_a_follow_up("{spend} notempty")).id == "s"
+
+
+def test_such_a_condition_that_is_stored_already_blocks_no_other_change(local, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(logic_checks, "_check_comparable", lambda before, study: None)
+        study = local.client.create_study(with_a_follow_up("{spend} > 5"))
+    study.next_assignment("r1")
+    study.adjust(title="Renamed")
+    assert study.get("")["title"] == "Renamed"

@@ -33,11 +33,7 @@ def _attribute_values(study: Study) -> dict[str, list[str]]:
 
 def _compared_values(study: Study) -> dict[str, list[str]]:
     """List the constants that conditions compare each variable with, and values beside them that do not match."""
-    definition = study.definition
-    texts = [*definition.screen_out_if, *(quota.when for quota in definition.quotas)]
-    texts += [text for values in definition.groups.values() for text in values.values()]
-    texts += [module.ask_if for module in definition.modules if module.ask_if]
-    texts += [text for question in study.questions for text in question.conditions.values()]
+    texts = study.definition.conditions().values()
     values: dict[str, list[str]] = {}
     for comparison in (comparison for text in texts for comparison in parse(text).comparisons):
         if not isinstance(comparison.left, Reference) or isinstance(comparison.right, Reference | None):

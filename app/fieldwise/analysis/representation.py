@@ -16,7 +16,8 @@ class Representation:
     def __init__(self, cuts: Sequence[Cut], questions: Collection[int]) -> None:
         self._cuts = cuts
         self.questions = questions
-        self.field_shares = [reach.field_shares(cut, questions) for cut in cuts]  # by column, and then by question
+        # These are kept by column, and then by question.
+        self.field_shares = [reach.field_shares(cut, questions) for cut in cuts]
 
     def is_partial(self, number: int) -> bool:
         """Whether a question fails to stand for many of the eligible in some column."""

@@ -17,7 +17,7 @@ from fieldwise.studies.study import Study
 from fieldwise.values import as_number
 
 Maker = Literal["qualtrics", "fieldwise", "other"]
-Meanings = dict[str, Given]  # by cell
+Meanings = dict[str, Given]  # These are kept by cell.
 
 READINGS: dict[Maker, tuple[Reading, ...]] = {
     "qualtrics": ("code", "label"),

@@ -27,7 +27,7 @@ class Probabilities:
     def __init__(self, study: Study, table: Spreadsheet) -> None:
         self._study = study
         self._table = table
-        self.places: dict[int, int] = {}  # by unit
+        self.places: dict[int, int] = {}  # These are kept by unit.
         for number, unit in enumerate(study.units):
             # The study that wrote the file may have drawn a whole module where this one draws its questions.
             names = filter(None, (unit.id, study.questions[unit.questions[0]].module))

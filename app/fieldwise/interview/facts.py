@@ -12,8 +12,8 @@ from fieldwise.studies.layout import Layout
 
 class Screening(NamedTuple):
     screened_out: bool
-    quotas: list[str]  # These are the quotas that they are known to match.
-    is_decided: bool  # They are decided once all that the screeners and quotas read is known.
+    quotas: list[str]  # These are the quotas that the person is known to match.
+    is_decided: bool  # The screening is decided once all that the screeners and quotas read is known.
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Facts:
         study = self.study
         unit = study.units[study.unit_of[number]]
         options = study.questions[number].options
-        # It may come before what it reads.
+        # A core unit may have been assigned before the answers that its condition reads were known.
         if unit.core and study.skip_logic.reorders and not self.allows(unit.ask_if):
             return False
         has_option = not options or any(not option.ask_if or self.allows(parse(option.ask_if)) for option in options)

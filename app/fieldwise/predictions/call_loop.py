@@ -40,7 +40,7 @@ class ModelShare:
 
     name: str
     gate: Gate
-    last_turns: dict[str, float] = field(default_factory=dict)  # by study
+    last_turns: dict[str, float] = field(default_factory=dict)  # These are kept by study.
 
 
 class CallLoop:

@@ -44,7 +44,7 @@ class Compound(Question):
 
     def check_constant(self, constant: Any) -> None:
         if not self.is_list:
-            raise ValueError(f"it is a {self.kind_name.lower()}, so a condition can ask only whether it is empty")
+            raise ValueError("it has a value for each option, so a condition can ask only whether it is empty")
         super().check_constant(constant)
 
     def decoded(self, raw: Any) -> Any:
@@ -123,6 +123,9 @@ class Compound(Question):
         return {code: cell for code, cell in boxes.items() if cell} | sent.strays(self.id)
 
     def label_of(self, value: Any) -> str | None:
+        if isinstance(value, dict):
+            parts = ((option.shown, value.get(as_text(option.value))) for option in self.options)
+            return ", ".join(f"{label}: {as_text(part)}" for label, part in parts if part is not None) or None
         labels = {option.value: option.shown for option in self.options}
         return ", ".join(labels[chosen] for chosen in value) if isinstance(value, list) else None
 

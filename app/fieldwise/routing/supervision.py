@@ -26,8 +26,8 @@ class Supervision:
     attributes: list[dict[str, str]]
     embedded: Array  # There is a row for each question, which is empty if no action ranks a history.
     embeddings: str | None
-    answers: Array  # by person and question
-    # The rest have a row for each request; the last three, a column for each action.
+    answers: Array  # There is a row for each person, and a column for each question.
+    # The rest have a row for each request. The last three have a column for each action.
     person: Array
     question: Array
     earlier: Array  # These are the questions of its history, the most like first, and then -1.

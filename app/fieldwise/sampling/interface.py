@@ -29,7 +29,7 @@ class Progress:
     assigned: Array
     drawn: Array
     ineligible: Array  # These are counted among `people`.
-    weights: Array  # The rows are the sum of 1/probability over the answers, and the sum of its square.
+    weights: Array  # This sums the answers' design weights, and the next field sums their squares.
     squared_weights: Array
     people: int = 0  # This many people have had a whole set drawn.
     money: float = 0  # This much can still be spent.

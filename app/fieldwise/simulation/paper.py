@@ -61,7 +61,7 @@ TABLE_4 = {
 TABLE_EC2 = {0.1: 66.9, 0.2: 35.2, 0.3: 19.7, 0.4: 11.1, 0.5: 6.4}
 MODULES = (3.8, 10.6, 9.1, 29.7)
 
-Results = dict[str, dict[str, float]]  # by policy, then measure
+Results = dict[str, dict[str, float]]  # These are kept by policy, then measure.
 
 
 @dataclass

@@ -211,6 +211,19 @@ class Definition(Adjustable):
                 leader = question
         return leaders
 
+    def conditions(self) -> dict[str, str]:
+        """List all the conditions in the study, by the path of the field that holds each."""
+        texts = {f"screen_out_if.{place}": text for place, text in enumerate(self.screen_out_if)}
+        texts |= {f"quotas.{place}.when": quota.when for place, quota in enumerate(self.quotas)}
+        for name, values in self.groups.items():
+            texts |= {f"groups.{name}.{value}": text for value, text in values.items()}
+        for place, module in enumerate(self.modules):
+            if module.ask_if:
+                texts[f"modules.{place}.ask_if"] = module.ask_if
+        for number, question in enumerate(self.questions):
+            texts |= {f"questions.{number}.{path}": text for path, text in question.conditions.items()}
+        return texts
+
     def is_core(self, question: Question) -> bool:
         return self.leader_of(question).module in self._core
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection
 
 from fieldwise.errors import Invalid, TooLarge, listed, quoted
-from fieldwise.questionnaire.conditions import ORDERING, Comparison, Reference, equal, parse
+from fieldwise.questionnaire.compound import Compound
+from fieldwise.questionnaire.conditions import EMPTINESS, ORDERING, Comparison, Reference, equal, parse
 from fieldwise.questionnaire.variables import Variable
 from fieldwise.studies.definitions import Definition, Link
 from fieldwise.studies.layout import Layout
@@ -32,8 +33,25 @@ def check_change(before: Layout | None, study: Layout) -> None:
                 if match[0] != "{respondent_id}":
                     cause = f"{quoted(match[0])} would be sent as it is; only {{respondent_id}} can be filled in"
                     raise Invalid(cause, f"link.{field}")
+    _check_comparable(before, study)
     if before:
         _check_pipes(before, study)
+
+
+def _check_comparable(before: Layout | None, study: Layout) -> None:
+    """Refuse a new condition that compares an answer such as a constant sum, since it would never hold."""
+    incomparable = {
+        question.id for question in study.questions if isinstance(question, Compound) and not question.is_list
+    }
+    if not incomparable:
+        return
+    stored = set(before.definition.conditions().values() if before else ())
+    for field, text in study.definition.conditions().items():
+        for comparison in () if text in stored else parse(text).comparisons:
+            for side in (comparison.left, comparison.right):
+                if isinstance(side, Reference) and side.name in incomparable and comparison.operator not in EMPTINESS:
+                    cause = "has a value for each option, so a condition can ask only whether it is empty"
+                    raise Invalid(f"{quoted(side.name)} {cause}", field)
 
 
 def check_margins(before: Layout | None, study: Layout, is_fielded: bool | None) -> None:

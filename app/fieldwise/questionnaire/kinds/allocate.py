@@ -94,10 +94,6 @@ class AllocateQuestion(Compound):
     def as_form(self, value: Any, name: str, numerals: Numerals) -> FormFields:
         return [(f"{name}.{option}", numerals.write(amount)) for option, amount in value.items()]
 
-    def label_of(self, value: Any) -> str | None:
-        amounts = zip(self.options, self.numbers(value or {}), strict=True)
-        return ", ".join(f"{option.shown}: {as_text(amount)}" for option, amount in amounts if amount) or None
-
     def piped_from_qualtrics(self, question: str, row: str) -> str:
         return self._piped_pairs(question)
 

@@ -25,7 +25,7 @@ class Flow:
         self._data = Data()
         self._visits: list[tuple[QualtricsModule, Path]] = []
         self._left: Logic = False  # This says who has finished early.
-        self._drawn: dict[str, list[tuple[Path, list[InArms]]]] = {}  # by what a randomiser holds
+        self._drawn: dict[str, list[tuple[Path, list[InArms]]]] = {}  # These are kept by what a randomiser holds.
         self._setters: dict[str, set[str]] = {}
         self._declared: list[str] = []
         self._find_setters(steps, "")

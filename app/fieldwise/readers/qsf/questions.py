@@ -44,7 +44,7 @@ class Source:
     name: str
     choices: dict[str, Fields]
     parts: list[Part] = field(default_factory=list)
-    texts: dict[str, Part] = field(default_factory=dict)  # by the id of the choice that they belong to
+    texts: dict[str, Part] = field(default_factory=dict)  # These are kept by the id of the choice that they belong to.
     notes: list[str] = field(default_factory=list)
     lost: str = ""
 

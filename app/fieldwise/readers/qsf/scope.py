@@ -129,7 +129,7 @@ class Scope:
                     if destination == "ENDOFBLOCK" or destination in order[place + 1 :]:
                         skipped.append(when)
         display_logic = [source.payload.get(field) for field in ("DisplayLogic", "InPageDisplayLogic")]
-        # It changes as the page is filled in.
+        # Live logic shows and hides a question as its page is filled in, so it may read the question itself.
         is_live = display_logic[1] or is_on(keyed(display_logic[0]).get("inPage"))
         if any(f"q://{later}/" in str(display_logic) for later in order[place : None if is_live else place + 1]):
             raise Lost("its logic reads a question that comes later")

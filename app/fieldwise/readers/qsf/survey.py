@@ -35,7 +35,8 @@ class QualtricsModule:
     shown_if: Fields | None = None  # The condition is in Qualtrics' form.
     lost: str = ""
     sources: dict[str, Source] = field(default_factory=dict)
-    skips: dict[str, list[tuple[str, Logic]]] = field(default_factory=dict)  # by question, once worked out
+    # These are kept by question, once worked out.
+    skips: dict[str, list[tuple[str, Logic]]] = field(default_factory=dict)
     occurrences: list[Occurrence] = field(default_factory=list)
 
 
@@ -45,8 +46,9 @@ class Survey:
         self._payloads = payloads
         self.blocks = blocks
         self.host = f"https://{brand if re.fullmatch(r'[a-z0-9-]+', str(brand or '')) else 'www'}.qualtrics.com"
-        self.modules: dict[str, list[QualtricsModule]] = {}  # by block
-        self.sources: dict[str, tuple[QualtricsModule, Source]] = {}  # by Qualtrics' id, with any prefix
+        self.modules: dict[str, list[QualtricsModule]] = {}  # These are kept by block.
+        # These are kept by Qualtrics' id, with any prefix.
+        self.sources: dict[str, tuple[QualtricsModule, Source]] = {}
         self.ids: set[str] = set()
         self.names: set[str] = set()  # These are the names of variables other than questions.
         self.screeners: list[tuple[str, Logic | Lost]] = []

@@ -34,7 +34,7 @@ class View(Schema):
     split: Text = ""  # These two add to the banner.
     within: Text = ""
     saved: Text = ""
-    weights: Literal["", "none", "raked", "given"] = ""  # by default, the study's own
+    weights: Literal["", "none", "raked", "given"] = ""  # By default they are the study's own.
     trim: Text = ""
     estimator: Literal["", "human"] = ""
     dont_know: Literal["out", "in"] = "out"
