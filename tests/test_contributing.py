@@ -7,6 +7,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.support.browsing import Browser
 from tests.support.servers import Fieldwise
 from tests.support.studies import exported, refused, scale, send
 
@@ -41,12 +42,10 @@ def test_a_new_kind_is_one_file_and_a_template(server):
     body = {"response": {"respondent_id": "hook", "fruit": "2|3"}, "api_token": study.create_key("field")}
     assert httpx.post(f"{server.url}{study.path}/webhooks/limesurvey", json=body).json()["status"] == "recorded"
 
-    with httpx.Client(follow_redirects=True) as browser:
-        page = browser.get(f"{server.url}/s/new", params={"respondent_id": "page"})
-        page = browser.post(page.url, data=hidden_fields(page) | {"consent": "yes"})
-        same = browser.post(page.url, data=hidden_fields(page) | {"answers.fruit.best": 1, "answers.fruit.worst": 1})
-        assert "Please choose two different answers." in same.text
-        browser.post(page.url, data=hidden_fields(page) | {"answers.fruit.best": 1, "answers.fruit.worst": 3})
+    browser = Browser(server, study, "page").start()
+    same = browser.answer(**{"fruit.best": 1, "fruit.worst": 1})
+    assert "Please choose two different answers." in same.text
+    browser.answer(**{"fruit.best": 1, "fruit.worst": 3})
 
     expected = {"Level 1": 0.75, "Level 2": 0, "Level 3": -0.75}
     (table,) = study.get("/tables")["tables"]
@@ -59,7 +58,3 @@ def test_a_new_kind_is_one_file_and_a_template(server):
 
     made_up = server.client.study(study.post("/test-copy")["id"])
     assert [row["n"] for row in made_up.estimates()] == [200] * 3
-
-
-def hidden_fields(page):
-    return dict(re.findall(r'<input type="hidden" name="([^"]+)" value="([^"]*)"', page.text))

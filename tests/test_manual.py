@@ -41,8 +41,10 @@ def worked_example():
     margins = [f"region:{region}={share}" for region, share in regions.items()]
     request = EstimatesRequest(question=["q0"], top=1, margin=margins)
     (row,) = estimates(frame, request, SERVICE).estimates
-    header, *rows = Workings(frame, request).rows({person: str(person) for person in range(601)})
-    column = {name: np.array([row[place] for row in rows], float) for place, name in enumerate(header) if place > 3}
+    header, *people = Workings(frame, request).rows({person: str(person) for person in range(601)})
+    column = {
+        name: np.array([cells[place] for cells in people], float) for place, name in enumerate(header) if place > 3
+    }
     asked = column["asked"] == 1
     answers = column["answer"][asked]
     design_weight = column["answer_weight"][asked] / column["weight"][asked]

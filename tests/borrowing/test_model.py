@@ -82,9 +82,9 @@ def test_both_sides_of_a_group_that_the_model_does_not_know_are_predicted_alike(
 @pytest.mark.full
 @pytest.mark.parametrize("case", ["drift, and an importance raised", "one side skips", "a good LLM"])
 def test_intervals_hold(case):
-    """Each kind of figure has 1,440 intervals or more, and 3 points are three standard errors for a third as many.
+    """Each kind of figure has 1,440 intervals or more.
 
-    The allowance is for the intervals of one field, which share their people.
+    Those of one field share their people, so we count them as 480, for which three standard errors are 3 points.
     benchmarks/borrowing.py has every case, with more replications.
     """
     scores = borrowing.scores(CASES[case], QUESTIONS, CROWD, 300, 120)

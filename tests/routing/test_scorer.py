@@ -78,10 +78,8 @@ def test_routed_estimates_keep_their_coverage(run):
     fresh = evaluation.generated(3000)
     fresh = fresh.only(fresh.person >= 400)
     routed = fresh.f[np.arange(len(fresh.y)), training.choices_of(run.router, fresh)]
-    truth, plan = (
-        Recorded(fresh.y.reshape(-1, 20), routed.reshape(-1, 20)),
-        SimulationPlan(1000, conditions=Conditions(pool=200)),
-    )
+    truth = Recorded(fresh.y.reshape(-1, 20), routed.reshape(-1, 20))
+    plan = SimulationPlan(1000, conditions=Conditions(pool=200))
     outcomes = simulate(truth, Design.of([2] * 20), plan, ("stable", "human"), reps=300)
     assert 0.94 <= outcomes["stable"].covered.mean() <= 0.975
     assert outcomes["stable"].actual.mean() < 0.95 * outcomes["human"].actual.mean()

@@ -72,7 +72,7 @@ def filters_in_words(study: Layout, filters: list[tuple[str, str]]) -> list[str]
 def base_of(total: Cut, number: int, filters: list[str], with_unsure: bool) -> str:
     """Say who is in the base of a question's table. `filters` are in words already, and `total` is who fits them."""
     study = total.people.study
-    question = total.people.study.questions[number]
+    question = study.questions[number]
     module = next((module for module in study.definition.modules if module.id == question.module), None)
     conditions = [in_words(study, text) for text in (module and module.ask_if, question.ask_if) if text] + filters
     conditions = [f"({text})" if " or " in text and conditions[1:] else text for text in conditions]

@@ -36,7 +36,7 @@ def block(
     """
     frame = people.frame
     question = people.study.questions[number]
-    rows = weighed(people.frame, number)
+    rows = weighed(frame, number)
     column = rows.column.where(rows.column.asked)
     weight = people.weight.take(column.person)
     if people.together:

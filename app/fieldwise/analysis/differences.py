@@ -84,9 +84,8 @@ def differences(frame: Frame, request: DifferenceRequest, caller: Caller) -> Dif
     others = figures if other_cut is cut else estimated([other_cut], plan.families, Method.of(request))
     rows = []
     everyone = np.arange(len(people.weight))
-    for quantity in giving_way(
-        wanted_one for number in sorted(questions) for wanted_one in plan.of(number, request.figure)
-    ):
+    quantities = (quantity for number in sorted(questions) for quantity in plan.of(number, request.figure))
+    for quantity in giving_way(quantities):
         partner = quantity if versus is None else _partner(study, quantity, plan.of(versus, request.figure))
         one = Side.of(figures, cut, quantity, everyone)
         other = Side.of(others, other_cut, partner, everyone)

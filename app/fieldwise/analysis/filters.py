@@ -76,7 +76,7 @@ class Variables:
         variable = self.frame.study.variables[name]
         if not variable.is_list:
             names, group = self.groups(name, keep, field, self.least)
-            return {name: np.flatnonzero(group == place) for place, name in enumerate(names)}
+            return {value: np.flatnonzero(group == place) for place, value in enumerate(names)}
         lists = [set(map(as_text, decoded)) for decoded in self.frame.decoded(variable)]
         by_value = {}
         for value in sorted({str(item) for items in lists for item in items}, key=_in_order):

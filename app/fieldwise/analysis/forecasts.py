@@ -35,7 +35,7 @@ LEAST_FOR_SHARE = 30
 
 def forecast(reader: StudyReader, frame: Frame, request: ForecastRequest, caller: Caller) -> Forecast:
     study = frame.study
-    definition = frame.study.definition
+    definition = study.definition
     if not (margin := request.margin or definition.target_margin):
         raise Invalid("give one as a share of the range, such as 0.05, or set the study's target_margin", "margin")
     chosen = WeightsRequest(weights=request.weights, trim=request.trim)

@@ -66,7 +66,7 @@ class People:
             return [(None, self.cut(filters))]
         people = self.cut_by(filters, by)
         members = self.variables.members(by, people.matching(filters), "by")
-        return [(value, people.column(member, filters, {by: value})) for value, member in members.items()]
+        return [(value, people.column(group, filters, {by: value})) for value, group in members.items()]
 
     def column(self, members: Array, filters: list[str], values: Mapping[str, str | None] | None = None) -> "Cut":
         """Make the column of these members, who fit the filters and have these values.
@@ -115,5 +115,5 @@ class Cut(NamedTuple):
         assert together
         is_peer = together.could_be_asked & (self.people.weight > 0)
         for filters in self.filters:
-            is_peer &= variables.fitting([text for text in filters if not variables.drawn([text.name])], "where")
+            is_peer &= variables.fitting([part for part in filters if not variables.drawn([part.name])], "where")
         return np.flatnonzero(is_peer)

@@ -89,13 +89,13 @@ def _missed_a_gate(frame: Frame, condition: Condition | None) -> Array:
 
 
 def _filled_in(holds: Array, is_unknown: Array, among: Array) -> Array:
-    """Give those for whom a condition cannot be decided the share of the rest, `among` some, for whom it holds."""
+    """Where a condition is unknown, fill in the share for whom it holds, of those `among` whom it is known."""
     known = among & ~is_unknown
     return np.where(is_unknown, holds[known].mean() if known.any() else 1.0, holds)
 
 
 def _let_in_too_late(frame: Frame, number: int) -> Array:
-    """Say to whom a correction has made the question apply, and who have not come back for it."""
+    """Mark the people whom a correction made eligible for the question, and who have not come back for it."""
     late = let_in_by_a_correction(frame, number)
     if not late.any():
         return late
@@ -144,8 +144,8 @@ def _share(reach: _Reach | None, among: Array) -> float:
 def _candidates(cut: Cut) -> Array:
     """Say, by person, who fits a column in all but the questions that some people had no chance of."""
     people = cut.people
-    fits = cut.people.frame.counted.copy()
+    fits = people.frame.counted.copy()
     for filters in cut.filters:
-        known = [text for text in filters if not any(_reach(people.frame, n) for n in people.questions_behind([text]))]
+        known = [part for part in filters if not any(_reach(people.frame, n) for n in people.questions_behind([part]))]
         fits &= people.variables.fitting(known, "where")
     return fits

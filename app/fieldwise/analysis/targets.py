@@ -40,7 +40,7 @@ def refresh(store: Store, study_id: str) -> None:
     if difficulty.any():
         by_question = optimistic(log_pooled(difficulty * (n - 1), n, n > 0, CAUTION))
         questions = study.design.questions
-        by_item = questions.spread(by_question / questions.sum(np.ones(len(study.design.unit))))
+        by_item = questions.spread(by_question / study.design.items_per_question)
         with store.write(study_id) as tx:
             tx.row.targets = {"target": target.model_dump(), "difficulty": by_item.tolist()}
 

@@ -162,7 +162,8 @@ def _read(
         caller.require((Role.ANALYST,), study_id)
     numbers = [_numbers(store, study_id) for study_id in ids]
     last = store.study(ids[-1])
-    shared = [name for name, count in Counter(name for number in numbers for name in number).items() if count > 1]
+    waves_of_person = Counter(name for number_of in numbers for name in number_of)
+    shared = [name for name, count in waves_of_person.items() if count > 1]
     asked = [last.questions[number] for number in wanted(last, request)]
     waves = []
     for study_id, number_of in zip(ids, numbers, strict=True):
@@ -197,12 +198,12 @@ def _meanings(study: Study, names: Iterable[str]) -> dict[str, object]:
 def _aspects(wave: Wave, name: str) -> dict[Changed, object] | None:
     """Return what must be the same for a question to be compared between waves, with the gravest first."""
     study = wave.study
-    definition = wave.study.definition
+    definition = study.definition
     if name not in study.question_numbers:
         return None
     question = study.questions[study.question_numbers[name]]
-    module = next((module.ask_if for module in definition.modules if module.id == question.module), None)
-    conditions = sorted(filter(None, (module, *question.conditions.values(), *definition.screen_out_if)))
+    ask_if = next((module.ask_if for module in definition.modules if module.id == question.module), None)
+    conditions = sorted(filter(None, (ask_if, *question.conditions.values(), *definition.screen_out_if)))
     read = [*wave.cut_by, *(variable for text in conditions for variable in parse(text).reads)]
     return {
         "scale": _scale(question),

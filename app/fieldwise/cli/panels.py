@@ -148,7 +148,7 @@ def evaluate(
             )
             output.table((f"{measure}, by round", *map(str, range(rounds + 1))), rows)
         say("")
-        ends = [experiment.run(models, methods[0][1], share, rounds) for share in (0, 1)]
+        ends = [experiment.run(models, methods[0][1], extreme, rounds) for extreme in (0, 1)]
         header = ("accuracy of the most sensitive", *(f"{tier:.0%}" for tier in evaluation.TIERS))
         output.table(header, ((name, *evaluation.tiers(result, *ends)) for name, result in results.items()))
     return None

@@ -53,7 +53,7 @@ def _refuse_unused(context: typer.Context, whole: bool) -> None:
 
 
 def _choices(option: str, given: list[str], allowed: tuple[str, ...]) -> list[Any]:
-    names = [name.strip() for names in given for name in names.split(",")]
+    names = [name.strip() for text in given for name in text.split(",")]
     if unknown := [name for name in names if name not in (*allowed, "all")]:
         raise Invalid(f"{option}: there is no {unknown[0]!r}; choose from {', '.join(allowed)}, or all")
     return list(allowed if "all" in names else dict.fromkeys(names))

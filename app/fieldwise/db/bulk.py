@@ -76,7 +76,7 @@ def _copy_type(kind: Any) -> str:
         (sa.Boolean, "bool"),
         (sa.JSON, "json"),
     )
-    return next((name for python_type, name in names if isinstance(kind, python_type)), "text")
+    return next((name for sql_type, name in names if isinstance(kind, sql_type)), "text")
 
 
 def _source(table: sa.Table, names: tuple[str, ...], size: int) -> tuple[str, str]:

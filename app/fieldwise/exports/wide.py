@@ -72,7 +72,7 @@ class Wide:
         self._rotating = {unit: places[unit] for unit in np.flatnonzero(self._study.rotating).tolist()}
         self._shown_if = {number: self._conditions(number) for number in range(len(self._study.questions))}
         conditions = {
-            condition.text: condition for conditions in self._shown_if.values() for condition in conditions if condition
+            condition.text: condition for by_cell in self._shown_if.values() for condition in by_cell if condition
         }
         self._saw = (
             {} if self._skipped else {text: hindsight.saw(frame, condition) for text, condition in conditions.items()}

@@ -40,7 +40,7 @@ def expire(tx: StudyTransaction) -> None:
 
 
 def expire_person(tx: StudyTransaction, record: Record) -> None:
-    """Release a person's leases if all have run out, or else renew those that have to the end of the latest.
+    """Release a person's leases if all have run out. If only some have, extend them to the end of the latest.
 
     Renewing only now, and not at each call, saves writes.
     """

@@ -28,7 +28,10 @@ class Lateness:
         return cls(**study_row.lateness or {})
 
     def wait(self, study: Study) -> float:
-        """Say for how many seconds to hold a lapsed lease's money, which is until twice a late answer's usual time."""
+        """Say for how many seconds after a lease runs out to hold its money.
+
+        The lease and this wait add up to twice the time that a late answer usually takes.
+        """
         if self.late < max(FEWEST_LATE, OFTEN * self.expired):
             return 0
         return study.definition.lease_seconds + 2 * median_high(self.recent)

@@ -108,7 +108,7 @@ class Rerouting:
     def _open(self, unit: int) -> None:
         """Make a person eligible for a unit.
 
-        Nobody draws again, so one that they had no chance of is given for certain.
+        Nobody draws again, so a rotating unit that they had no chance of is given with a probability of 1.
         """
         tx = self._tx
         study = self._study

@@ -89,11 +89,11 @@ def _handle_all(tickets: Mapping[StudyTransaction, Sequence[Ticket]]) -> dict[st
         expiry.expire(tx)
     load_together(
         {
-            tx: [call.call.respondent_id for call in calls if isinstance(call.call, Call)]
+            tx: [ticket.call.respondent_id for ticket in calls if isinstance(ticket.call, Call)]
             for tx, calls in tickets.items()
         }
     )
-    return {tx.row.id: [_reply_or_refusal(tx, call) for call in calls] for tx, calls in tickets.items()}
+    return {tx.row.id: [_reply_or_refusal(tx, ticket) for ticket in calls] for tx, calls in tickets.items()}
 
 
 def _reply_or_refusal(tx: StudyTransaction, ticket: Ticket) -> Reply | Exception:

@@ -79,7 +79,7 @@ def _unread(study: Study, fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
         if name in FLAT:
             known: Collection[str] = study.definition.attributes if name == "attributes" else study.question_numbers
             if name == "variables":
-                known = [name for experiment in study.definition.experiments for name in experiment.names]
+                known = [variable for experiment in study.definition.experiments for variable in experiment.names]
             others = value
             if isinstance(value, dict):
                 unfilled = name == "attributes"

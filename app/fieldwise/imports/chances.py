@@ -33,7 +33,7 @@ class Probabilities:
             names = filter(None, (unit.id, study.questions[unit.questions[0]].module))
             if (place := self._column(*names)) is not None:
                 self.places[number] = place
-            elif (place := self._column(*(study.questions[number].id for number in unit.questions))) is not None:
+            elif (place := self._column(*(study.questions[question].id for question in unit.questions))) is not None:
                 cause = f"this study asks {quoted(unit.id)} as a whole, so it takes one probability for it"
                 raise table.column_error(place, f"{cause}; make the study with the units that the file has")
         self._numbers = {place: NumberColumn(table, place) for place in self.places.values()}

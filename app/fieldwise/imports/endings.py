@@ -50,8 +50,9 @@ class Endings:
         except Invalid:
             if study.is_interview:
                 raise
+            # Nothing rests on these two columns, so they are listed as not read.
             self._finished = None
-            self._seconds = None  # Nothing rests on them, so they are listed as not read.
+            self._seconds = None
 
     @property
     def used(self) -> list[int | None]:
@@ -89,7 +90,7 @@ class Endings:
         if not study.is_interview:
             return []
         said = (entry for entry in entries if entry["values"] or "unticked" in entry)
-        if any("finished" not in ending and "ended" not in ending for ending in said):
+        if any("finished" not in entry and "ended" not in entry for entry in said):
             rule = "a new answer" + ("" if len(study.opening) in (0, len(study.units)) else " beyond the opening")
             notes.append(
                 f"Where the file does not say who finished, a row with {rule} is assumed to be finished. To say who "

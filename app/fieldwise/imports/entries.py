@@ -193,9 +193,8 @@ def _note_file(
 
     `units` are those in which the entry has answers.
     """
-    # An import staged by 0.2.0 names none.
     person = record.person
-    sent = entry.get("file", FromFile(id=""))
+    sent = entry.get("file", FromFile(id=""))  # An import staged by 0.2.0 names no file.
     file = person.file
     if is_new:
         file = sent | {"excluded": excluded} if excluded else sent

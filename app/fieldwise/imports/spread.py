@@ -13,7 +13,7 @@ from fieldwise.values import as_text
 def gather(
     study: Study, table: Spreadsheet, import_ids: ImportIds | None, columns: dict[int, int]
 ) -> dict[int, list[int]]:
-    """Give each such question a new column of JSON, in `found`. It returns the columns that each was read from."""
+    """Give each such question a new column of JSON, in `columns`. It returns the columns that each was read from."""
     used: dict[int, list[int]] = {}
     by_id = {import_id: place for place, import_id in enumerate(import_ids or ()) if import_id}
     by_words = {headers.words(name): place for place, name in enumerate(table.header) if place not in columns.values()}

@@ -51,7 +51,7 @@ class TickAlls:
         self._drawn = {number: marks.get(study.unit_of[number]) for number in self._places}
 
     def _has_minus_99(self, places: dict[int, list[int]]) -> bool:
-        columns = [place for columns in places.values() for place in columns] if self._places else []
+        columns = [place for of_question in places.values() for place in of_question] if self._places else []
         return any(is_unanswered(cell) for place in columns for cell in self._table.first_rows(place))
 
     def add_to(self, entry: Entry, cells: list[str], drawn_units: Collection[int] | None) -> None:

@@ -18,7 +18,7 @@ Shown = dict[str, Any]
 class Presenter:
     facts: Facts
     seed: str
-    # The answers to the hidden questions must not be shown. The mask is shown in their place.
+    # The answers to the hidden questions must not be shown. `stand_in` is shown in their place.
     hidden: Collection[int] = ()
     stand_in: str = ""
 

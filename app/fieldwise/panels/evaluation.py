@@ -78,7 +78,10 @@ class PanelTrials:
         ]
 
     def _protocol(self, data: Dataset) -> Protocol:
-        """Read the protocol. Without one, a third of the people are the test, in ten draws with a fifth as targets."""
+        """Read the protocol.
+
+        Without one, a third of the people are the test, in ten draws with a fifth of the questions as targets.
+        """
         if (data.folder / "protocol.json").exists():
             return validated(Protocol, data.json("protocol.json"), "protocol.json: ")
         rng = np.random.default_rng(self._seed)

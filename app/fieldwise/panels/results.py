@@ -28,17 +28,17 @@ def status(reader: StudyReader, caller: Caller) -> schemas.PanelStatus:
     state, detail = stored or ("untrained" if kinds(panel_of(study)) else "ready", None)
     rounds = [
         schemas.Round(
-            number=held.number,
-            question_id=study.questions[held.question].id,
-            state="closed" if held.closed_at else "open",
-            expected_gain=held.gain,
-            invited=held.invited,
-            answered=reader.tallies.unit(study.unit_of[held.question]).answered,
-            opened_at=timestamp(held.opened_at),
-            closed_at=held.closed_at and timestamp(held.closed_at),
-            shares=held.shares and _disclosed(schemas.Shares(**held.shares), min_base(study, caller)),
+            number=panel_round.number,
+            question_id=study.questions[panel_round.question].id,
+            state="closed" if panel_round.closed_at else "open",
+            expected_gain=panel_round.gain,
+            invited=panel_round.invited,
+            answered=reader.tallies.unit(study.unit_of[panel_round.question]).answered,
+            opened_at=timestamp(panel_round.opened_at),
+            closed_at=panel_round.closed_at and timestamp(panel_round.closed_at),
+            shares=panel_round.shares and _disclosed(schemas.Shares(**panel_round.shares), min_base(study, caller)),
         )
-        for held in queries.rounds(reader.connection, study.pk)
+        for panel_round in queries.rounds(reader.connection, study.pk)
     ]
     members = reader.tallies.people("upload").n + reader.tallies.people("respondent").n
     return schemas.PanelStatus(state=state, detail=detail, members=members, rounds=rounds)

@@ -129,7 +129,8 @@ def plan(store: Store, study_id: str) -> float:
     with store.read(study_id) as reader:
         tick = reader.row.tick
         predicts = panel_of(reader.study).language_model
-        lacking = any(held.closed_at and not held.shares for held in queries.rounds(reader.connection, reader.row.pk))
+        rounds = queries.rounds(reader.connection, reader.row.pk)
+        lacking = any(panel_round.closed_at and not panel_round.shares for panel_round in rounds)
     if predicts or lacking:
         try:
             state = beliefs.of(store, study_id)

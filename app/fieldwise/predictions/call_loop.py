@@ -96,7 +96,7 @@ class CallLoop:
         for _ in range(len(self._studies)):
             free = self._width - len(self._calls)
             chosen = heapq.nsmallest(
-                -(-free // LEAST_CLAIM), self._studies, lambda turn_key: self._last_turns.get(turn_key, 0)
+                -(-free // LEAST_CLAIM), self._studies, lambda study_id: self._last_turns.get(study_id, 0)
             )
             if not chosen:
                 return

@@ -157,10 +157,8 @@ class PersonalPredictions:
 
     def still_wanted(self, keys: Sequence[RowKey]) -> list[Prediction | None]:
         records = self._tx.by_number(key.person for key in keys)
-        predictions = (
-            records[p].prediction(question, version) if p in records else None for p, question, version in keys
-        )
-        return [row if row and row.state == "pending" else None for row in predictions]
+        stored = (records[p].prediction(question, version) if p in records else None for p, question, version in keys)
+        return [row if row and row.state == "pending" else None for row in stored]
 
     def release(self, row: Prediction, due: float) -> None:
         row.request = None

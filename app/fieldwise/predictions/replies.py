@@ -50,7 +50,7 @@ def dig(data: Any, *path: str | int) -> Any:
 def read(request: Request, body: Any) -> Result:
     def count(*names: str) -> int:
         counts = (dig(body, "usage", name) for name in names)
-        return sum(count for count in counts if isinstance(count, int) and 0 <= count < 10**8)
+        return sum(number for number in counts if isinstance(number, int) and 0 <= number < 10**8)
 
     if request.anthropic:
         blocks = body["content"] if isinstance(body.get("content"), list) else []

@@ -15,6 +15,7 @@ from fieldwise.questionnaire.question import ExportColumn, Question
 from fieldwise.values import as_number, as_text
 
 _PAIR = re.compile(r"([^=]+)=([^=]*)")
+INCOMPARABLE = "has a value for each option, so a condition can ask only whether it is empty"
 SEPARATORS = ("|", "\n", ";", ",")
 
 
@@ -44,7 +45,7 @@ class Compound(Question):
 
     def check_constant(self, constant: Any) -> None:
         if not self.is_list:
-            raise ValueError("it has a value for each option, so a condition can ask only whether it is empty")
+            raise ValueError(f"it {INCOMPARABLE}")
         super().check_constant(constant)
 
     def decoded(self, raw: Any) -> Any:

@@ -1,6 +1,6 @@
 """The fields that every kind of question has, and the methods that a kind must or may define.
 
-The kinds are in `kinds/`. The rest of the service asks a question what to do, and never tests its `kind`.
+The kinds are in `kinds/`. Other code should ask a question what to do, rather than test its `kind`.
 """
 
 import random

@@ -93,7 +93,7 @@ def _is_degree_of_sureness(option: OptionFields, options: list[OptionFields]) ->
 
     After "very sure" and "fairly sure", "not sure" is on the scale, unless it is beyond another such end.
     """
-    degrees = [option for option in options if _SURE.fullmatch(option["label"].strip())]
+    degrees = [other for other in options if _SURE.fullmatch(other["label"].strip())]
     if option not in degrees or len(degrees) < 3:
         return False
     has_other_end = any(_NOT_SURE.match(degree["label"].strip()) for degree in degrees if degree is not option)

@@ -213,7 +213,7 @@ class Frame:
     first: dict[str, VariableValues]  # These are the attributes as they were at first contact.
     uploads_usable: Array  # For each unit, this says whether uploaded people may be in its pools.
 
-    # People who stood alike to every question share a standing. The next four arrays have a row for each standing.
+    # This is each person's row in the four arrays after it. People who stood alike to every question share a row.
     standing: Array
     reach: Array  # This has a column for each question.
     file: Array  # This numbers the file that brought them, and is −1 if they came otherwise.

@@ -71,9 +71,8 @@ def _profile_difference(study: Study, live: PeopleTally, upload: PeopleTally) ->
         parts.append(("history", live.history, upload.history))
     for name, among_live, among_uploaded in parts:
         all_or_none = abs(among_live / live.n - among_uploaded / upload.n) == 1
-        if all_or_none or share_differs(*np.array([among_live, live.n, among_uploaded, upload.n], float)) < LEVEL / len(
-            parts
-        ):
+        counts = np.array([among_live, live.n, among_uploaded, upload.n], float)
+        if all_or_none or share_differs(*counts) < LEVEL / len(parts):
             shares = f"{among_uploaded / upload.n:.0%} of it and {among_live / live.n:.0%} of the respondents"
             return f"its kind of profile differs, since {name} is given for {shares}"
     return None

@@ -128,9 +128,8 @@ class Person:
     withheld_attributes: list[str] | None = None
     withheld_answers: list[int] | None = None
     file: FromFile | None = None  # This is set if a file of answers brought them.
-    waiting: WaitingTickAlls | None = (
-        None  # This is set if a tick-all was blank in a file that lacked one of its gates.
-    )
+    # This is set if a tick-all was blank in a file that lacked one of its gates.
+    waiting: WaitingTickAlls | None = None
 
     def __post_init__(self) -> None:
         if self.ineligible:

@@ -18,9 +18,9 @@ from fieldwise.records.store import StudyReader
 from fieldwise.stats.arrays import Array
 from fieldwise.values import as_text
 
-# These stand in for nulls, which would be left out of their column. They are beyond any answer or weight.
+# This stands in for a null, which would be left out of its column. It is beyond any answer or weight.
 NO_VALUE = 1e13
-LEFT_OUT = 2e13
+LEFT_OUT = 2e13  # This marks a revision that is off the route, or from a panel's round.
 NOBODY = np.zeros(0, int)
 
 

@@ -314,7 +314,7 @@ def flush_together(transactions: Iterable[StudyTransaction]) -> None:
             new[table] += rows.values()
         for table, rows in tx._rows.items():
             fresh = tx._new.get(table, ())
-            changed[table] += [row for key, row in rows.items() if key not in fresh]
+            changed[table] += [fields for key, fields in rows.items() if key not in fresh]
         changed[tables.tallies] += [
             {"study": row["pk"], "tick": tick, "name": name_of(key), "sums": tallies.rows[key]}
             for key in tallies.unsaved

@@ -151,7 +151,7 @@ def _tables(sheet: _Sheet, book: Book) -> list[tuple[str, str, int]]:
         sheet.across(f"{name}. {text}" if text else name, bold=True, font_color=INK)
         sheet.across(f"Base: {base}", italic=True, font_color=FAINT)
         if bases:
-            sheet.line(["Unweighted base", *(base.n for base in bases)], bg_color=SHADE, num_format="#,##0")
+            sheet.line(["Unweighted base", *(column.n for column in bases)], bg_color=SHADE, num_format="#,##0")
             sheet.put(0, "Effective base", bg_color=SHADE)
             for place, column_base in enumerate(bases, 1):
                 sheet.put(

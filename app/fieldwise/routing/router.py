@@ -53,7 +53,7 @@ def wording(question: Question) -> str:
 
 
 def mark(person_id: str, question: Question) -> int:
-    """Hash one answer that was used in training, so that its id need not be kept."""
+    """Hash a person and a question that were used in training, so that the person's id need not be kept."""
     return int.from_bytes(hashlib.sha256(f"{wording(question)}{person_id}".encode()).digest()[:7])
 
 
@@ -127,7 +127,7 @@ class Router:
         similarity = np.zeros((1, card.depth))
         code = np.full((1, card.depth), -1)
         similarity[0, : len(order)] = near
-        code[0, : len(order)] = [answer_code(history[place]["question"], history[place]["answer"]) for place in order]
+        code[0, : len(order)] = [answer_code(history[n]["question"], history[n]["answer"]) for n in order]
         request = scorer.Requests(card.personas.encode([attributes]), np.array([place]), similarity, code)
         return card.actions[int(self.choose_all(request)[0])]
 
@@ -138,7 +138,7 @@ class Router:
         if write_encoder:
             write_encoder(written := encoder_folder(path, "part"))
             described = described.model_copy(update={"format": 2, "beats_fixed": True, "encoder": digest_of(written)})
-            # It may be damaged.
+            # An earlier copy may be damaged.
             shutil.rmtree(kept := encoder_folder(path, str(described.encoder)), ignore_errors=True)
             written.rename(kept)
         partial = path.with_suffix(".part")  # A worker must never read half a file.

@@ -65,7 +65,7 @@ def _route(settings: Settings, study: Study, chooser: Router | None, record: Rec
         size = action.history_size
     if size is None:
         return model, None
-    earlier = [earlier["question"] for earlier in history]
+    earlier = [answer["question"] for answer in history]
     return model, {"history": embeddings.ranked(settings.embeddings, question.text_or_id, earlier, size)[0]}
 
 

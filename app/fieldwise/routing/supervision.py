@@ -109,9 +109,8 @@ def read(data: Dataset, source: Endpoint) -> Supervision:
     f, choice, cost = (
         np.column_stack([array[person, question] for array in kind]) for kind in (predicted, chosen, costs)
     )
-    tolerance = np.array([0 if question.options else NEAR * question.span for question in data.questions])[
-        question, None
-    ]
+    by_question = [0 if asked.options else NEAR * asked.span for asked in data.questions]
+    tolerance = np.array(by_question)[question, None]
 
     depth = max(action.history_size or 0 for action in actions)
     embedded = np.zeros((len(data.questions), 0))

@@ -17,7 +17,7 @@ class ArgMax(Sampler):
         return len(drawn) < study.definition.per_respondent
 
     def draw(self, ineligible: Collection[int], drawn: Collection[int]) -> Drawn:
-        """Take the unit with the highest index, whoever the person is.
+        """Take the unit that the policy ranks first, even if the person is not eligible for it.
 
         Passing on to the next would bias that unit's sample.
         """

@@ -21,8 +21,9 @@ NEARLY_CERTAIN = 0.75
 
 
 def answers_by_unit(moments: Moments, design: Design) -> Array:
-    """Count each unit's answers as the most that any of its wanted items has, since a follow-up is asked
-    of only some.
+    """Count each unit's answers as the most that any of its items has, leaving out those of no importance.
+
+    A follow-up is asked of only some of a unit's people.
     """
     return design.units.max(moments.answers.n * (design.importance > 0))
 

@@ -49,7 +49,7 @@ def gaps(policy: Literal["ucb", "uniform"], draws: int, reps: int, equal_lengths
     """Find the gap in percent for each of several draws of the tasks, since the paper does not publish its own."""
     task = np.repeat(np.arange(TASKS), ALTERNATIVES)
     design = Design(np.full(len(task), ALTERNATIVES), task >= 0, task, task, np.ones(len(task)), np.ones(TASKS))
-    gaps = []
+    by_draw = []
     for seed in range(draws):
         rng = np.random.default_rng(seed)
         choices = Choices(rng, equal_lengths)
@@ -57,5 +57,5 @@ def gaps(policy: Literal["ucb", "uniform"], draws: int, reps: int, equal_lengths
         field = Field(choices, design, Conditions(), reps, rng)
         field.run(ConjointUcb(models, "A") if policy == "ucb" else policies.Uniform(), BUDGET)
         need = design.units.sum(choices.difficulty)
-        gaps.append(100 * ((need / field.assigned).sum(axis=1).mean() * BUDGET / np.sqrt(need).sum() ** 2 - 1))
-    return np.array(gaps)
+        by_draw.append(100 * ((need / field.assigned).sum(axis=1).mean() * BUDGET / np.sqrt(need).sum() ** 2 - 1))
+    return np.array(by_draw)

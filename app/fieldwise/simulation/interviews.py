@@ -75,7 +75,7 @@ class Interviews:
         for person in range(len(self.crowd)):
             if changes and person in changes:
                 self._adopt(Study(changes[person].applied_to(self.study).definition))
-            # A later fit would steer too few people.
+            # A fit is skipped when few places are left, since it would steer too few people.
             if person >= self._next_fit and self._progress.places > person / 4:
                 self._progress.gains = measuring.fit(self._frame()).gains
                 self._next_fit = 4 * person

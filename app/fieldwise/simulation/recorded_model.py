@@ -51,9 +51,7 @@ def _choice(question: Scalar | None, value: float) -> dict[str, Any]:
         answer = question.places[below if value - below <= above - value else above]
         if below != above:
             shares = {below: (above - value) / (above - below), above: (value - below) / (above - below)}
-            top = [
-                {"token": str(question.places[value]), "logprob": math.log(share)} for value, share in shares.items()
-            ]
+            top = [{"token": str(question.places[end]), "logprob": math.log(share)} for end, share in shares.items()]
             logprobs = {
                 "content": [{"token": '{"answer": '}, {"token": str(answer), "top_logprobs": top}, {"token": "}"}]
             }

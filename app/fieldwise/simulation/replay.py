@@ -93,7 +93,7 @@ def create(client: Client, recording: Recording, budget: float | None, model: st
     answered = ~np.isnan(recording.answers)
     if not answered.any():
         raise Invalid("answers.csv: it has no answers")
-    # The budget has room to spare.
+    # Each person is asked enough questions to spend the budget, with half as many again to spare.
     needed = 1.5 * (budget or 0) / min(question.cost for question in recording.questions) / len(answered)
     definition = {
         "budget": budget,
@@ -118,7 +118,7 @@ def field(study: Study, recording: Recording, seed: int, advance: Callable[[floa
         given = {q.id: value for q, value in zip(recording.questions, recording.answers[person], strict=True)}
         name = f"r{person}"
         attributes = recording.attributes[person] | {recorded_model.RECORD: str(person)}
-        exclude = [] if is_interview else [name for name, value in given.items() if math.isnan(value)]
+        exclude = [] if is_interview else [question_id for question_id, value in given.items() if math.isnan(value)]
         reply = study.next_assignment(name, attributes, exclude=exclude)
         while reply["status"] == "assigned":
             answers = {question["id"]: given[question["id"]] for question in reply["questions"]}

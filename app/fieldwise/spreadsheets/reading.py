@@ -64,7 +64,7 @@ class Spreadsheet:
     name: str
     header: list[str]
     rows: list[TableRow]  # No row is empty, and each is as long as the header.
-    delimiter: str | None  # None for a spreadsheet, as is the encoding
+    delimiter: str | None  # A workbook has no delimiter and no encoding.
     encoding: str | None = None
     notes: list[str] = field(default_factory=list)  # The notes say what its readers have assumed.
 

@@ -31,10 +31,13 @@ class Groups:
     """
 
     def __init__(self, labels: Array, count: int | None = None) -> None:
+        # These are the labels that some member has, and each member's place among them.
         self._used, self._group = np.unique(labels, return_inverse=True)
+        # This is None unless some groups are empty.
         self._count = None if count == len(self._used) else count
         self._order = np.argsort(self._group, kind="stable")
         self._starts = np.flatnonzero(np.diff(self._group[self._order], prepend=-1))
+        # If each member is a group of its own, and they are in order, there is nothing to add up or to spread.
         self._singletons = np.array_equal(self._group, np.arange(len(labels)))
 
     def sum(self, values: Array) -> Array:

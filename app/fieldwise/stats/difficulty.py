@@ -62,9 +62,7 @@ def peer_prior(rss: Array, n: Array, design: Design, peers: Groups) -> Difficult
 
 
 def _steadied(variation: Array, questions: Array) -> Array:
-    """Average the variation measured among some questions with the usual one, since a few questions
-    measure it badly.
-    """
+    """Average the variation measured among some questions with the usual one, since a few measure it badly."""
     return np.asarray(
         (questions * variation + USUAL_VARIATION_WORTH * USUAL_VARIATION) / (questions + USUAL_VARIATION_WORTH)
     )

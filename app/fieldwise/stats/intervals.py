@@ -126,6 +126,7 @@ def _could_differ(n: Array, tail: Array) -> Array:
     """Find the largest share of people who could differ, when all n who were met agree.
 
         z² / (n + z²),   where z is the normal quantile of `tail`, the chance left out on one side
+
     Source: the high end of the score interval (Wilson, 1927) for a count of 0.
     """
     z = special.ndtri(tail)

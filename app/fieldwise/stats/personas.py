@@ -30,9 +30,7 @@ class Personas:
 
     @classmethod
     def learn(cls, people: Sequence[Mapping[str, str]]) -> Self:
-        """Choose the columns from the attributes of some people. A level that everyone has tells nothing,
-        and has none.
-        """
+        """Choose the columns from the attributes of some people. A level that everyone has gets no column."""
         levels = {}
         edges = {}
         width = 0

@@ -26,13 +26,11 @@ class Policy:
     """The number of new answers after which `need` should be worked out again."""
 
     def difficulty(self, moments: Moments, design: Design) -> Array:
-        """Give the difficulty, A, that the policy takes each item to have."""
+        """Give the difficulty, A, that the policy takes each item to have. Its estimate has a variance of A / n."""
         raise NotImplementedError
 
     def need(self, moments: Moments, design: Design) -> Array:
-        """Sum importance times difficulty, Σ w·A, over each unit's items. With n answers, the unit's
-        error is need / n.
-        """
+        """Sum importance times difficulty, Σ w·A, over each unit's items. With n answers, its error is need / n."""
         return design.units.sum(design.importance * self.difficulty(moments, design))
 
     def index(self, need: Array, n: Array, design: Design, rng: np.random.Generator) -> Array:
@@ -154,7 +152,12 @@ class PaperUcb(Policy):
             Algorithm 1:  ρ = 2·√(2·log(2 / δ) / (n − 1))
             Algorithm 2:  ρ = 2·√(2·log(4·(T + 1) / δ) / (n − 1)) + √2 / T + (a bound on the error of λ) / 2
 
-        T is the most answers that the budget B can buy. δ shares a total risk of 1 / B² among all units and steps.
+        The bound on the error of λ is 2·(4g + g²) / v + 4·(3g + g²) / v². Its terms come from the errors of Cov(y, f)
+        and of Var(f). Here g = √(log(16 / δ) / (2·n)) bounds the error of a mean. v is the least Var(f) of any
+        question, but at least 0.01.
+
+        T is the most answers that the budget B can buy, and both are taken as at least 2. δ = 1 / (B²·units·T)
+        shares a total risk of 1 / B² among all units and steps.
         Algorithm 2's terms are the paper's equations EC.9 and EC.10, on the scale from 0 to 1.
         """
         steps = max(self.budget // design.cost.min(), 2)

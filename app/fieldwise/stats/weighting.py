@@ -93,9 +93,7 @@ class Calibration:
 
     @cached_property
     def to_level_sums(self) -> sparse.csr_array:
-        """The matrix XᵀW above Xᵀ. Times the influences, it gives their sums by level: first weighted,
-        and then plain.
-        """
+        """The matrix XᵀW above Xᵀ. Times the influences, it gives their weighted and their plain sums by level."""
         plain_levels = sparse.diags_array(ratio(1, self.weight)) @ self._weighted_levels
         return sparse.hstack([self._weighted_levels, plain_levels]).T.tocsr()
 

@@ -193,7 +193,8 @@ class QuotasFromPopulation(Command):
                 study, {name: population[name] for name in together}, completes, self.slack
             )
         ]
-        kept = [quota for quota in study.definition.quotas if quota.id not in {quota.id for quota in made}]
+        made_ids = {quota.id for quota in made}
+        kept = [quota for quota in study.definition.quotas if quota.id not in made_ids]
         return DefinitionChange(
             revised(study, quotas=kept + made), "quotas", {"after": {quota.id: quota.max for quota in made}}
         )

@@ -21,7 +21,7 @@ from fieldwise.studies.definitions import NESTED, Definition, Module
 from fieldwise.studies.skip_logic import SkipLogic
 from fieldwise.values import MILLIONTHS, as_number, as_text, to_millionths
 
-# The size is in options, so a section has up to 250 questions.
+# A section holds about this many options. A question counts as at least LEAST_SIZE, so about 250 questions fit.
 SECTION_SIZE = 2000
 LEAST_SIZE = 8
 FIGURES = {"mean": Figure(), "shares": Figure("shares"), "top2": Figure("top", 2)}

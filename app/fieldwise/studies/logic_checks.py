@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from fieldwise.errors import Invalid, TooLarge, listed, quoted
-from fieldwise.questionnaire.compound import Compound
+from fieldwise.questionnaire.compound import INCOMPARABLE, Compound
 from fieldwise.questionnaire.conditions import EMPTINESS, ORDERING, Comparison, Reference, equal, parse
 from fieldwise.questionnaire.variables import Variable
 from fieldwise.studies.definitions import Definition, Link
@@ -50,8 +50,7 @@ def _check_comparable(before: Layout | None, study: Layout) -> None:
         for comparison in () if text in stored else parse(text).comparisons:
             for side in (comparison.left, comparison.right):
                 if isinstance(side, Reference) and side.name in incomparable and comparison.operator not in EMPTINESS:
-                    cause = "has a value for each option, so a condition can ask only whether it is empty"
-                    raise Invalid(f"{quoted(side.name)} {cause}", field)
+                    raise Invalid(f"{quoted(side.name)} {INCOMPARABLE}", field)
 
 
 def check_margins(before: Layout | None, study: Layout, is_fielded: bool | None) -> None:
@@ -106,7 +105,8 @@ def check(study: Layout, before: Definition | None = None) -> None:
     """Refuse a study whose logic could fail in the field. `before` is what is in the field already."""
     definition = study.definition
     old = len(before.questions) if before else 0
-    options, had = (sum(len(item.options) for item in some) for some in (study.questions, study.questions[:old]))
+    options = sum(len(question.options) for question in study.questions)
+    had = sum(len(question.options) for question in study.questions[:old])
     if options > max(MAX_OPTIONS_IN_ALL, had):
         raise TooLarge(
             f"they have {options:,} options, and a study takes {MAX_OPTIONS_IN_ALL:,}; split it", "questions"

@@ -42,8 +42,8 @@ class SkipLogic:
         """
         piped = {}
         for number, question in enumerate(self._questions):
-            names = (self._variables[name] for name in question.pipes if name in self._variables)
-            if known := {name.name for name in names if all(self.may_read(number, n) for n in name.questions)}:
+            sources = (self._variables[name] for name in question.pipes if name in self._variables)
+            if known := {source.name for source in sources if all(self.may_read(number, n) for n in source.questions)}:
                 piped[number] = known
         return piped
 

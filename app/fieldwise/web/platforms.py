@@ -18,7 +18,7 @@ router = guarded("platforms")
 
 
 def _piped(question: Question) -> str:
-    """Write qualtrics' piped text for a question's answer: its recode, or the number entered."""
+    """Write Qualtrics' piped text for a question's answer: its recode, or the number entered."""
     match = re.fullmatch(r"((?:x?\d+_)?[^_]+)_?(.*)", question.import_id or "")  # In a loop, its turn comes first.
     name, row = match.groups() if match else (f"QID-of-{question.id}".partition("_")[0], "")
     return question.piped_from_qualtrics(name.replace("#", "%23"), row)

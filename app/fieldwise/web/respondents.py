@@ -207,7 +207,7 @@ async def _answer(visit: Visit, record: Record) -> Response:
         record = replace(record, person=replace(record.person, moved_at=None if visit.is_personal else math.inf))
     page = next((candidate for candidate in own_pages.route(study, record) if candidate.id == page_id), None)
     if page is None:  # It is hidden from this browser, or a correction has taken it off their route.
-        is_hidden = any(page.id == page_id for page in paging.route(study, record))
+        is_hidden = any(candidate.id == page_id for candidate in paging.route(study, record))
         return _resume(visit, "answered_elsewhere") if is_hidden else visit.again()
     if not visit.is_theirs and "resume" not in form:  # What they filled in goes with the button.
         return _resume(visit, carried=[(key, str(value)) for key, value in form.multi_items()])

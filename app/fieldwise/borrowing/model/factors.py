@@ -20,7 +20,7 @@ from fieldwise.stats.arrays import Array, ratio
 MOST_FACTORS = 8
 # At most this many columns of x are used, since the cost grows with their square.
 MOST_INPUTS = 150
-# The fit takes STEPS steps, and updates the direct effects in every DIRECT_EVERY of them. Twice as many of either, or
+# The fit takes STEPS steps, and updates the direct effects once in DIRECT_EVERY steps. Twice as many of either, or
 # more factors, gained nothing on four surveys.
 STEPS = 12
 DIRECT_EVERY = 4

@@ -42,15 +42,15 @@ class BorrowedPredictions:
         self._folds = [fold.factors for fold in model.folds]
         fold = fold_of(np.arange(size))
         x = inputs.matrix(frame, model.inputs)
-        self._members = [np.flatnonzero(fold == draws) for draws in range(FOLDS)]
+        self._members = [np.flatnonzero(fold == number) for number in range(FOLDS)]
         self._x = [x[people][:, factors.inputs] for people, factors in zip(self._members, self._folds, strict=True)]
         self._fold = fold
         self._kept: LRUCache[int, Array] = LRUCache(KEPT_BYTES, lambda columns: min(columns.nbytes, KEPT_BYTES))
         drawn = [units.draws(frame, unit) for unit in range(len(frame.study.units))]
-        self._starts = np.cumsum([0, *(len(arrays.people) for arrays in drawn)])
-        person, probability = (np.concatenate(factors) for factors in zip(*drawn, strict=True))
+        self._starts = np.cumsum([0, *(len(draws.people) for draws in drawn)])
+        person, probability = (np.concatenate(arrays) for arrays in zip(*drawn, strict=True))
         self._pairs = _Pairs(person, np.repeat(np.arange(len(drawn)), np.diff(self._starts)), probability)
-        most = max(number.loadings.shape[1] for number in self._folds)
+        most = max(factors.loadings.shape[1] for factors in self._folds)
         # These are people's factors, beyond what x says of them.
         self._whole = np.zeros((size, most), np.float32)
         # These are the same for each pair of a person and a unit, with that unit's answers left out.

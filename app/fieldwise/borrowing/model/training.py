@@ -54,7 +54,7 @@ def train(frame: Frame) -> BorrowingModel | None:
 
 
 ROUNDING_NOISE = 1e-18
-"""A question whose answers have a smaller variance than this has had only one answer."""
+"""A question whose answers have a smaller variance than this has had the same answer from everyone."""
 
 
 def _shrinkage(frame: Frame, model: BorrowingModel) -> float:
@@ -62,7 +62,7 @@ def _shrinkage(frame: Frame, model: BorrowingModel) -> float:
 
     It comes from the slope b of the answers y on their predictions g, over the whole survey. Each question's y and g
     are centred, and divided by the standard deviation of its y. So y has a variance of 1, and b has a standard error
-    of about 1 / √Σ g². Every slope is shrunk by its noise, and one within a standard error of 0 becomes 0:
+    of about 1 / √Σ g². The slope is shrunk by its noise, and is 0 unless it is over a standard error above 0:
 
         factor = b · (1 − 1 / z²) = Σ g·y / Σ g² − 1 / Σ g·y,   where z = b / its standard error
 

@@ -284,7 +284,7 @@ def _options(payload: Fields, choices: dict[str, Fields], is_scale: bool) -> tup
 
 
 def _as_displayed(options: list[Fields]) -> list[Fields]:
-    """Number options in their displayed order.
+    """Give options the numbers that their labels state, or else values that count up in their displayed order.
 
     With no recodes Qualtrics sends choice ids, which keep the history of the editing and need not be a scale.
     """

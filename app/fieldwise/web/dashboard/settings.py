@@ -46,7 +46,7 @@ def _as_typed(study: Layout) -> Typed:
     fields["no_back"] = "on" if link and not link.back else ""
     fields |= {f"link.{name}": getattr(link or Link(), name) for name in OF_LINK}
     fields |= {"attributes": ", ".join(definition.attributes), "screen_out_if": "\n".join(definition.screen_out_if)}
-    shares = ((name, *pair) for name, shares in definition.population.items() for pair in shares.items())
+    shares = ((name, *pair) for name, by_value in definition.population.items() for pair in by_value.items())
     csv.writer(population, lineterminator="\n").writerows(
         (name, value, as_text(share)) for name, value, share in shares
     )
