@@ -5,7 +5,7 @@ from alembic.runtime.migration import MigrationContext
 
 from fieldwise.db.engine import Database
 from fieldwise.db.migrate import migrate
-from fieldwise.db.tables import metadata
+from fieldwise.db.tables import UNCHECKED, metadata
 from fieldwise.errors import Invalid
 from tests.support.servers import run_command
 from tests.support.studies import at_once
@@ -18,7 +18,9 @@ def test_migrations_from_several_processes_take_turns_and_match_the_schema(datab
     )
     assert [result.stderr for result in results] == [""] * 3
     with Database(database_url).read() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        differences = compare_metadata(MigrationContext.configure(connection), metadata)
+    dropped = {("add_fk", table) for table in UNCHECKED if database_url.startswith("postgresql")}
+    assert {(change, part.table) for change, part in differences} == dropped
 
 
 @pytest.mark.full

@@ -68,6 +68,62 @@ def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[st
     return None
 
 
+def insert_alike(
+    connection: sa.Connection,
+    table: sa.Table,
+    owners: Sequence[Mapping[str, Any]],
+    patterns: Sequence[Mapping[str, Any]],
+    places: Sequence[Sequence[int]],
+    joined: str = "",
+) -> None:
+    """Insert new rows that repeat a few patterns. The database spreads them out, which is several times as quick.
+
+    Each owner gets a row for each pattern whose place is in its list of `places`. The owner's fields replace the
+    pattern's, except that the text in the column `joined` is the owner's followed by the pattern's.
+    """
+    if not patterns:
+        return
+    statement = _insert_alike(table, tuple(owners[0]), tuple(patterns[0]), joined, connection.dialect.name)
+    with_places = [{**owner, "places": listed} for owner, listed in zip(owners, places, strict=True)]
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(statement, (to_json(patterns), to_json(with_places)))
+        return
+    # SQLite may round a number that it reads from JSON, so the patterns go as parameters into a table of their own.
+    scratch = _scratch(table, tuple(patterns[0]))
+    connection.execute(sa.schema.CreateTable(scratch, if_not_exists=True))
+    upsert(connection, scratch, [{"place": place, **pattern} for place, pattern in enumerate(patterns)])
+    connection.exec_driver_sql(statement, (to_json(with_places),))
+    connection.execute(sa.delete(scratch))
+
+
+@cache
+def _scratch(table: sa.Table, names: tuple[str, ...]) -> sa.Table:
+    place = sa.Column("place", sa.Integer, primary_key=True)
+    columns = (sa.Column(name, table.c[name].type) for name in names)
+    return sa.Table(f"{table.name}_patterns", sa.MetaData(), place, *columns, prefixes=["TEMPORARY"])
+
+
+@cache
+def _insert_alike(table: sa.Table, own: tuple[str, ...], names: tuple[str, ...], joined: str, dialect: str) -> str:
+    values = {name: f'p."{name}"' for name in names} | {name: f'o."{name}"' for name in own}
+    if joined:
+        values[joined] = f'o."{joined}" || p."{joined}"'
+    columns = ", ".join(f'"{name}"' for name in values)
+    select = f"INSERT INTO {table.name} ({columns}) SELECT {', '.join(values.values())}"
+    if dialect == "postgresql":
+        kinds = ", ".join(f'"{name}" {_copy_type(table.c[name].type)}' for name in own)
+        return (
+            f"WITH patterns AS MATERIALIZED (SELECT * FROM json_populate_recordset(NULL::{table.name}, %s::json) "
+            f"WITH ORDINALITY) {select} FROM json_to_recordset(%s::json) o({kinds}, places int[]) "
+            "CROSS JOIN unnest(o.places) place JOIN patterns p ON p.ordinality = place + 1"
+        )
+    fields = ", ".join(f"json_extract(value, '$.{name}') AS \"{name}\"" for name in (*own, "places"))
+    return (
+        f"WITH o AS MATERIALIZED (SELECT {fields} FROM json_each(?)) {select} FROM o CROSS JOIN json_each(o.places) "
+        f"listed CROSS JOIN {table.name}_patterns p ON p.place = listed.value"
+    )
+
+
 def _copy_type(kind: Any) -> str:
     names = (
         (sa.BigInteger, "int8"),

@@ -265,4 +265,8 @@ fits = _keyed(
 # Deletions whose rows may still be in SQLite's log.
 purges = sa.Table("purges", metadata, Column("id", Text, primary_key=True), Column("study_id", Text))
 
+# PostgreSQL does not check these tables' foreign keys, since that would take most of an import's time. Their rows are
+# written under their study's lock, and with their person's row, which is checked.
+UNCHECKED = (assignments, answers)
+
 BY_STUDY = [table for table in metadata.sorted_tables if "study" in table.c]

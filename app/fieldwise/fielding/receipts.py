@@ -60,6 +60,8 @@ def answers_to_store(record: Record, stamp: Stamp, given: dict[int, Given]) -> d
         is_gap = stored.given.value is None and not was_replaced
         return not is_gap and stamp.is_old(record, str(question), answer.value, was_replaced)
 
+    if not record.answers:
+        return given
     return {question: answer for question, answer in given.items() if not would_undo(question, answer)}
 
 

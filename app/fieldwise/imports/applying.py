@@ -7,7 +7,7 @@ After a crash a worker finishes an accepted import and discards one that was not
 import secrets
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
@@ -23,6 +23,7 @@ from fieldwise.imports.entries import apply_entry
 from fieldwise.imports.options import ImportOptions
 from fieldwise.imports.report_counts import EXPLAINED
 from fieldwise.imports.staging import Entry
+from fieldwise.records import newcomers
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.scheduling.priority import give_way
@@ -31,9 +32,10 @@ from fieldwise.spreadsheets import encodings
 Kind = Literal["pool", "predictions", "answers"]
 
 _REPORTED = ("left_out", "ignored_columns", "encoding", "notes")
-CELLS_AT_ONCE = 1000
-LOADED_AT_ONCE = 100
-HOLD_SECONDS = 0.02
+CELLS_AT_ONCE = 10_000
+CELLS_OF_A_PERSON = 10  # Storing a person takes about as long as storing this many of their answers.
+CELLS_LOADED_AT_ONCE = 1000
+HOLD_SECONDS = 0.04
 STALLED_SECONDS = 10
 ABANDONED_SECONDS = 600
 
@@ -69,37 +71,43 @@ class _Rehearsal(Exception):
     """Rolls back a dry run's transaction."""
 
 
-def _apply(tx: StudyTransaction, kind: str, entries: list[Entry], report: Report, hurry: bool) -> list[Entry]:
-    """Apply entries, and return those that are left. In a `hurry` it keeps the study only for a moment."""
+def _apply(tx: StudyTransaction, kind: str, entries: list[Entry], report: Report) -> list[Entry]:
+    """Apply entries for a moment, so that the field can have the study back, and return those that are left."""
     counts = Counter(report.counts)
     until = time.monotonic() + HOLD_SECONDS
-    for place, entry in enumerate(entries):
-        if hurry and place and time.monotonic() > until:
-            break
-        if place % LOADED_AT_ONCE == 0:
-            tx.load(entry["id"] for entry in entries[place : place + LOADED_AT_ONCE] if "id" in entry)
+    done = 0
+    for entry in _loaded(tx, entries):
         erased = "id" not in entry or tx.is_erased(entry["id"])
         if reason := "this person was erased from the study" if erased else apply_entry(tx, kind, entry, counts):
             report.left_out.append(LeftOut(row=entry["row"], reason=reason))
-            continue
-        report.people += 1
-        if "receipt" in entry and (record := tx.find(entry["id"])):
-            receipts.keep(tx, record, receipts.Stamp(entry["receipt"]), {}, profiles.Checked({}))
-    else:
-        place = len(entries)
+        else:
+            report.people += 1
+            if "receipt" in entry and (record := tx.find(entry["id"])):
+                receipts.keep(tx, record, receipts.Stamp(entry["receipt"]), {}, profiles.Checked({}))
+        done += 1
+        if time.monotonic() > until:
+            break
+    newcomers.write(tx)
     report.counts = dict(+counts)
-    return entries[place:]
+    return entries[done:]
 
 
-def _chunks(entries: list[Entry]) -> list[list[Entry]]:
+def _loaded(tx: StudyTransaction, entries: list[Entry]) -> Iterator[Entry]:
+    """Yield the entries, and fetch what is stored about their people a few at a time."""
+    for chunk in _chunks(entries, CELLS_LOADED_AT_ONCE):
+        tx.load(entry["id"] for entry in chunk if "id" in entry)
+        yield from chunk
+
+
+def _chunks(entries: list[Entry], size: int) -> list[list[Entry]]:
     chunks: list[list[Entry]] = [[]]
     cells = 0
     for entry in entries:
-        if cells >= CELLS_AT_ONCE:
+        if cells >= size:
             chunks.append([])
             cells = 0
         chunks[-1].append(entry)
-        cells += 1 + len(entry.get("values", ())) + len(entry.get("profile", {}).get("history") or ()) // 10
+        cells += CELLS_OF_A_PERSON + len(entry.get("values", ())) + len(entry.get("profile", {}).get("history") or ())
     return chunks
 
 
@@ -129,9 +137,10 @@ def _run(
     report = Report(dry_run=options.dry_run, **{name: getattr(plan, name) for name in _REPORTED})
     for entry in plan.entries if options.overwrite else ():
         entry["overwrite"] = True
+    chunks = _chunks(plan.entries, CELLS_AT_ONCE)
     if options.dry_run:
-        _rehearse(store, study_id, plan.kind, _chunks(plan.entries), report)
-    elif _accept(store, study_id, batch, plan.kind, _chunks(plan.entries), report, actor):
+        _rehearse(store, study_id, plan.kind, chunks, report)
+    elif _accept(store, study_id, batch, plan.kind, chunks, report, actor):
         _finish(store, study_id, batch, report)
     report.notes += [text.format(report.counts[name]) for name, text in EXPLAINED.items() if name in report.counts]
     report.notes += [*plan.remarks, *encodings.remarks(report.encoding)]
@@ -140,9 +149,12 @@ def _run(
 
 def _rehearse(store: Store, study_id: str, kind: Kind, chunks: list[list[Entry]], report: Report) -> None:
     for chunk in chunks:
-        with suppress(_Rehearsal), store.write(study_id) as tx:
-            _apply(tx, kind, chunk, report, hurry=False)
-            raise _Rehearsal
+        left = chunk
+        while left:
+            give_way()
+            with suppress(_Rehearsal), store.write(study_id) as tx:
+                left = _apply(tx, kind, left, report)
+                raise _Rehearsal
 
 
 def _accept(
@@ -161,7 +173,7 @@ def _accept(
             sa.delete(imports).where(is_of_batch, imports.c.chunk == staging.READING)
         ).rowcount:
             raise Unavailable("the import took so long that it was discarded, and nothing is stored; send it again")
-        if left := _apply(tx, kind, chunks[0], report, hurry=True):
+        if left := _apply(tx, kind, chunks[0], report):
             staging.put(tx, batch, 0, kind, left)
         tx.connection.execute(sa.update(imports).where(is_of_batch).values(accepted=True, at=tx.now))
         tx.audit(actor, f"import {kind}", people=sum(map(len, chunks)))
@@ -183,7 +195,7 @@ def _finish(store: Store, study_id: str, batch: str, report: Report) -> None:
             if chunk is None:
                 return
             is_this_chunk = staging.of_batch(tx, batch) & (imports.c.chunk == chunk.chunk)
-            if left := _apply(tx, chunk.kind, chunk.rows, report, hurry=True):
+            if left := _apply(tx, chunk.kind, chunk.rows, report):
                 tx.connection.execute(sa.update(imports).where(is_this_chunk).values(rows=left, at=tx.now))
                 continue
             tx.connection.execute(sa.delete(imports).where(is_this_chunk))

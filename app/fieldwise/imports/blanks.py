@@ -54,7 +54,7 @@ def unticked(
 ) -> dict[int, Given]:
     """Find the tick-alls that were shown, or may have been, and have no tick."""
     blanks = {}
-    answered = {study.unit_of.get(question) for question in sent}
+    answered = study.units_of(sent)
     for number in entry.get("unticked", ()):
         unit = study.unit_of[number]
         assignment = known.assignments.get(unit) if known else None

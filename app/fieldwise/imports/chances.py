@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from fieldwise.db.tables import people
 from fieldwise.errors import Invalid, listed, quoted
-from fieldwise.imports.staging import Entry
+from fieldwise.imports.staging import Entry, answered
 from fieldwise.records.sources import MANY_BLANKS, MANY_EXCLUDED, SMALL_FILE
 from fieldwise.records.store import StudyReader
 from fieldwise.spreadsheets.numbers import NumberColumn
@@ -75,7 +75,7 @@ class Probabilities:
 
 
 def units_answered(study: Study, entry: Entry) -> set[int]:
-    return {study.unit_of[number] for number, *_ in entry["values"] if number in study.unit_of}
+    return study.units_of(answered(entry))
 
 
 def check_blanks(reader: StudyReader, table: Spreadsheet, entries: Collection[Entry]) -> list[str]:

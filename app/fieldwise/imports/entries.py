@@ -36,7 +36,7 @@ from fieldwise.imports.report_counts import (
 )
 from fieldwise.imports.staging import Entry
 from fieldwise.questionnaire.answers import Given
-from fieldwise.records import runs
+from fieldwise.records import newcomers, runs
 from fieldwise.records.rows import PAIRED, REPORTED_AS, TURNED_DOWN, FromFile, Prediction, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.sampling import samplers
@@ -159,14 +159,14 @@ def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> st
     given = _not_superseded(tx, record, entry, sent, counts)
     disposition = record.person.disposition
     reading = progress.read(tx, record, progress.RowProgress(entry, sent, given, unticked, is_new, lacked))
-    outcome = _store(tx, record, reading, sent, reading.unticked | cleared | given, before, counts)
+    outcome = _store(tx, record, entry, reading, sent, reading.unticked | cleared | given, before, counts)
     _store_probabilities(tx, record, entry)
     if stored := {number: first for number, first in gated.items() if number in reading.unticked}:
         gates.wait(tx, record, stored)
     counts[GATES_AWAITED] += bool(gates.waiting_for(record))
     if not by_invitation or disposition:
         _settle(tx, record, entry, outcome, counts)
-    counts["off route"] += sum(record.answers[n].source == "off_route" for n in given if n in record.answers)
+    counts["off route"] += sum(n in given for n, answer in record.answers.items() if answer.source == "off_route")
     after = record.person.disposition
     is_passed_over = reading.is_cut_short and not outcome and progress.stated(entry) not in (None, "broke_off", after)
     counts[ENDING_PASSED_OVER] += is_passed_over and after not in TURNED_DOWN
@@ -243,6 +243,7 @@ def _store_probabilities(tx: StudyTransaction, record: Record, entry: Entry) -> 
 def _store(
     tx: StudyTransaction,
     record: Record,
+    entry: Entry,
     reading: progress.Reading,
     sent: dict[int, Given],
     cells: dict[int, Given],
@@ -259,7 +260,12 @@ def _store(
     if outcome == "complete" and disposition != "complete" and not reading.is_cut_short:
         units = sorted({*units, *(lease.unit for lease in record.unfinished)})
     is_unfinished = reading.is_cut_short or (outcome not in (None, "complete") and record.person.offer is not None)
-    answers.record_all(tx, record, units, cells, "import", is_partial=reading.is_partial, is_unfinished=is_unfinished)
+    left = units
+    if tx.arriving and not reading.is_partial:
+        left = newcomers.of(tx).close_plain(record, units, cells, dict(entry.get("probabilities", ())))
+    elif before:
+        left = [unit for unit in units if not _is_repeated(study, record, unit, cells)]
+    answers.record_all(tx, record, left, cells, "import", is_partial=reading.is_partial, is_unfinished=is_unfinished)
     if reading.is_partial and not reading.is_cut_short:
         done = [lease.unit for lease in record.unfinished if not any(map(record.awaits, lease.questions(study)))]
         answers.record_all(tx, record, sorted(set(done).intersection(units)), {}, "import")
@@ -271,6 +277,20 @@ def _store(
         if record.person.disposition not in TURNED_DOWN:  # The row also ends what they have been given back.
             answers.record_all(tx, record, sorted(lease.unit for lease in record.unfinished), {}, "import")
     return outcome
+
+
+def _is_repeated(study: Study, record: Record, unit: int, cells: dict[int, Given]) -> bool:
+    """Whether a unit with no logic is closed, and the cells only repeat it, as they do in each later export."""
+    assignment = record.assignments.get(unit)
+    if not (assignment and assignment.state == "closed" and study.skip_logic.plain[unit]):
+        return False
+    for number in study.units[unit].questions:
+        answer = record.answers.get(number)
+        if answer is None or answer.source == "off_route" or answer.skip == "due":
+            return False
+        if number in cells and cells[number] != answer.given:
+            return False
+    return record.person.eligible(unit) and assignment.questions(study) == study.units[unit].questions
 
 
 def _not_superseded(
@@ -301,14 +321,15 @@ def _open_absent(tx: StudyTransaction, record: Record, units: set[int]) -> None:
 
 
 def _count_answers(record: Record, sent: dict[int, Given], given: dict[int, Given], counts: Counter[str]) -> None:
-    for question, answer in sent.items():
-        earlier = record.answers.get(question)
+    counts["recorded"] += len(given.keys() - record.answers.keys())
+    for question in sent.keys() & record.answers.keys():
+        earlier = record.answers[question]
         if question not in given:
             counts[SUPERSEDED] += 1
-        elif earlier is None or earlier.given.value is None:
+        elif earlier.given.value is None:
             counts["recorded"] += 1
         else:
-            counts["duplicate" if earlier.given.value == answer.value else "revised"] += 1
+            counts["duplicate" if earlier.given.value == sent[question].value else "revised"] += 1
 
 
 def _settle(tx: StudyTransaction, record: Record, entry: Entry, outcome: Outcome | None, counts: Counter[str]) -> None:
@@ -335,6 +356,9 @@ def _settle(tx: StudyTransaction, record: Record, entry: Entry, outcome: Outcome
 def apply_entry(tx: StudyTransaction, kind: str, entry: Entry, counts: Counter[str]) -> str | None:
     """Store one entry. This gives the reason if it leaves the entry out."""
     record = tx.find(entry["id"])
+    if record is None and kind == "answers":
+        with newcomers.of(tx).arriving(entry["id"]):
+            return _add_answers(tx, entry, counts)
     if record is None or record.person.token is None:
         return _APPLY[kind](tx, entry, counts)
     # Whoever started under this id in a browser may not be the person whom the file describes.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from fieldwise.fielding import gates
-from fieldwise.imports.staging import Entry
+from fieldwise.imports.staging import Entry, answered
 from fieldwise.records import runs
 from fieldwise.records.rows import Person
 from fieldwise.studies.study import Study
@@ -25,10 +25,10 @@ def leave_out(study: Study, entries: Mapping[str, Entry], known: Iterable[Person
     notes = []
     for number in sorted(new):
         lacking = [(entry, had) for entry, had in completes if number not in had]
-        if any(number in _answered(entry) for entry, _ in lacking):
+        if any(number in answered(entry) for entry, _ in lacking):
             continue
         # A later export repeats their answers. A row that brings other questions is a further part of their interview.
-        earlier = [entry for entry, had in lacking if entry["values"] and _answered(entry) <= had]
+        earlier = [entry for entry, had in lacking if entry["values"] and answered(entry) <= had]
         if not any(number in entry.get("unticked", ()) for entry in earlier):
             continue
         for entry in earlier:
@@ -38,10 +38,6 @@ def leave_out(study: Study, entries: Mapping[str, Entry], known: Iterable[Person
             "tick in it, so they are taken not to have been asked it. If they were, set unticked to none."
         )
     return notes
-
-
-def _answered(entry: Entry) -> set[int]:
-    return {number for number, *_ in entry["values"]}
 
 
 def _take_out(entry: Entry, number: int) -> None:

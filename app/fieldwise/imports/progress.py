@@ -37,7 +37,7 @@ class Reading(NamedTuple):
 
 
 def units_of(study: Study, cells: dict[int, Given]) -> list[int]:
-    return sorted({study.unit_of[number] for number in cells if number in study.unit_of})
+    return sorted(study.units_of(cells))
 
 
 def stated(entry: Entry) -> Outcome | None:

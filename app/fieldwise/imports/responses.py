@@ -2,13 +2,14 @@
 
 import secrets
 from collections.abc import Collection, Iterable, Sequence
+from operator import getitem
 from typing import Any
 
 from fieldwise.db.bulk import among
 from fieldwise.db.tables import assignments
 from fieldwise.errors import Invalid, quoted, validated
 from fieldwise.fielding.schemas import is_test
-from fieldwise.imports import cells, chances, headers, late_tick_alls, missing_arms, people, platforms, spread
+from fieldwise.imports import cells, chances, headers, late_tick_alls, missing_arms, people, platforms, spread, staging
 from fieldwise.imports.applying import Import, LeftOut
 from fieldwise.imports.arms import ArmColumns
 from fieldwise.imports.endings import Endings
@@ -74,10 +75,14 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     drawn = _drawn_units(reader, known) if study.tick_alls else {}
     # In our own wide export, even someone who was asked nothing beyond the opening has finished.
     has_only_those_who_count = maker == "fieldwise" and any(name.startswith("weight.") for name in table.header)
+    # Equal cells share one value, so that a large file takes little memory and time.
+    stored_as = [
+        {cell: None if answer == BLANK else (number, *answer) for cell, answer in meanings[number].items()}
+        for number in columns
+    ]
     entries: dict[str, Entry] = {}
     for row, texts in giving_way(table.rows):
-        given = ((number, meanings[number][texts[place]]) for number, place in columns.items())
-        values = [[number, *answer] for number, answer in given if answer != BLANK]
+        values = list(filter(None, map(getitem, stored_as, map(texts.__getitem__, columns.values()))))
         where = f"{file.name}, row {row}: "
         person = validated(people.PoolPerson, {"id": texts[ids], **profiles.read(row, texts)}, where)
         entry: Entry = {
@@ -93,7 +98,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
         tick_alls.add_to(entry, texts, drawn.get(person.id))
         probabilities.add_to(entry, row, texts)
         if person.id in arrived:
-            entry["blank"] = sorted(columns.keys() - {number for number, *_ in values} - set(study.checks))
+            entry["blank"] = sorted(columns.keys() - staging.answered(entry) - set(study.checks))
             entry["clear"] = options.clear_blanks
         if stated_arms := arms.read(row, texts):
             entry["arms"] = stated_arms
@@ -144,7 +149,7 @@ def _note_missing_fields(study: Study, table: Spreadsheet, found: set[str]) -> N
 def _compare_blanks(entries: Collection[Entry], attributes: set[str]) -> None:
     """For each row with a blank tick-all, note what the rest of the file shows about its blanks."""
     with_blanks = [entry for entry in entries if "unticked" in entry]
-    answered = {number for entry in entries for number, *_ in entry["values"]} if with_blanks else set()
+    answered = set[int]().union(*map(staging.answered, entries)) if with_blanks else set()
     for entry in with_blanks:
         entry["ticked_by_others"] = sorted(answered.intersection(entry["unticked"]))
         entry["blank_attributes"] = sorted(attributes.difference(entry["profile"]["attributes"]))
@@ -153,7 +158,7 @@ def _compare_blanks(entries: Collection[Entry], attributes: set[str]) -> None:
 def _answered_in(entries: Iterable[Entry]) -> list[int]:
     answered: set[int] = set()
     for entry in entries:
-        answered.update((number for number, *_ in entry["values"]), entry.get("unticked", ()))
+        answered.update(staging.answered(entry), entry.get("unticked", ()))
     return sorted(answered)
 
 

@@ -1,6 +1,7 @@
 """The waiting table, where an import's rows stay from when they are checked until they are applied."""
 
 from collections.abc import Collection
+from operator import itemgetter
 from typing import Any, Required, TypedDict
 
 import sqlalchemy as sa
@@ -40,6 +41,11 @@ class Entry(TypedDict, total=False):
     probabilities: list[tuple[int, float | None]]
     receipt: str
     overwrite: bool
+
+
+def answered(entry: Entry) -> set[int]:
+    """List the questions for which an entry has a value."""
+    return set(map(itemgetter(0), entry["values"]))
 
 
 def of_batch(tx: StudyTransaction, batch: str) -> sa.ColumnElement[bool]:

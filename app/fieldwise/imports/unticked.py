@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from fieldwise.errors import Invalid, quoted
 from fieldwise.fielding.paging import SKIPS_OF_A_BLANK
+from fieldwise.imports import staging
 from fieldwise.imports.attributes import is_unanswered
 from fieldwise.imports.cells import Maker
 from fieldwise.imports.options import AnswerOptions
@@ -64,7 +65,7 @@ class TickAlls:
         """
         if not self._places:
             return
-        answered = {number for number, *_ in entry["values"]}
+        answered = staging.answered(entry)
         telling = (n for n in self._telling if drawn_units is None or self._study.unit_of[n] in drawn_units)
         is_assumed_finished = not answered.isdisjoint(self._beyond_opening) or next(telling, None) is None
         # Someone who drew only tick-alls has nothing to show for it but their probabilities.
@@ -77,7 +78,7 @@ class TickAlls:
             if number in answered or all(cell.casefold() == NOT_SHOWN for cell in its_cells):
                 continue
             if any(map(is_unanswered, its_cells)):
-                entry["values"].append([number, [], None])
+                entry["values"].append((number, [], None))
             elif self._was_not_shown(entry, number, cells, is_fielded=drawn_units is not None):
                 continue
             elif has_finished or max(answered, default=-1) > number:
@@ -129,7 +130,7 @@ class TickAlls:
 
     def _may_not_be_given(self, entry: Entry, number: int) -> bool:
         unit = self._study.unit_of[number]
-        is_answered = any(self._study.unit_of.get(other) == unit for other, *_ in entry["values"])
+        is_answered = unit in self._study.units_of(staging.answered(entry))
         return not (self._study.units[unit].core or is_answered)
 
     def _looks_split(self, entries: Collection[Entry]) -> bool:
@@ -137,7 +138,7 @@ class TickAlls:
         study = self._study
         per_person = self._study.definition.per_respondent
         rows = [
-            {study.unit_of.get(number) for number, *_ in entry["values"]}
+            study.units_of(staging.answered(entry))
             for entry in entries
             if entry.get("finished", bool(entry["values"])) and "ended" not in entry
         ]

@@ -8,7 +8,7 @@ import zlib
 
 from fieldwise.questionnaire.experiments import arm_key
 from fieldwise.records import membership
-from fieldwise.records.rows import ACTIVE, Assignment, Person, Record
+from fieldwise.records.rows import ACTIVE, Answer, Assignment, Person, Record
 from fieldwise.records.tallies import (
     ONE,
     WEIGHT_STEPS,
@@ -35,11 +35,19 @@ LARGEST_NUMBER = 1e15
 
 
 def add_record(tallies: Tallies, study: Study, record: Record, sign: int = 1) -> None:
-    """Add all that a person contributes. Here and below, a `sign` of −1 takes it out again."""
-    add_person(tallies, record.person, sign, record.person.counts(study))
-    add_interview(tallies, record.person, sign)
+    """Add all that a person contributes.
+
+    Here and below, a `sign` of −1 takes it out again, and a larger one adds it for so many people who are alike.
+    """
+    add_standing(tallies, study, record.person, sign)
     for unit in {*record.assignments, *(study.unit_of[question] for question in record.predictions)}:
         add_unit(tallies, study, record, unit, sign)
+
+
+def add_standing(tallies: Tallies, study: Study, person: Person, sign: int) -> None:
+    """Add what a person contributes apart from their units."""
+    add_person(tallies, person, sign, person.counts(study))
+    add_interview(tallies, person, sign)
 
 
 def add_person(tallies: Tallies, person: Person, sign: int, counted: bool = True) -> None:
@@ -111,11 +119,8 @@ def add_unit(tallies: Tallies, study: Study, record: Record, unit: int, sign: in
         y = None
         answered |= bool(answer and not answer.skip)
         skipped |= answer is None or answer.skip not in ("not_shown", "seen")
-        if answer and counted and answer.source != "off_route":
-            if answer.skip:
-                tallies.edit(AnswerTally, number).skipped += sign
-            elif answer.source in membership.SAMPLED:
-                y = _add_answer(tallies.edit(AnswerTally, number), study, number, answer.given.value, sign)
+        if answer and counted:
+            y = add_answer(tallies, study, answer, sign)
         if number in record.predictions:
             pooled = membership.in_pool(counted, person.eligible(unit), number in given)
             _add_predictions(tallies, study, record, number, y, counted and number in given, pooled, sign)
@@ -125,8 +130,15 @@ def add_unit(tallies: Tallies, study: Study, record: Record, unit: int, sign: in
         add_assignment(tallies, assignment, person, sign, counted, answered or not skipped)
 
 
-def _add_answer(sums: AnswerTally, study: Study, number: int, value: object, sign: int) -> list[int]:
-    y = _whole(study.on_unit_scale(number, value))
+def add_answer(tallies: Tallies, study: Study, answer: Answer, sign: int) -> list[int] | None:
+    """Add the answer of someone who counts, and return it in whole numbers if it is estimated from."""
+    number = answer.question
+    if answer.skip and answer.source != "off_route":
+        tallies.edit(AnswerTally, number).skipped += sign
+    if answer.skip or answer.source not in membership.SAMPLED:
+        return None
+    sums = tallies.edit(AnswerTally, number)
+    y = _whole(study.on_unit_scale(number, answer.given.value))
     sums.y.add(y, sign)
     for place, measure in enumerate(study.reported.get(number, ())):
         if not measure.levels:

@@ -20,6 +20,8 @@ ENDED: tuple[Disposition, ...] = ("complete", *TURNED_DOWN)
 REPORTED_AS: dict[Disposition | None, str] = {"screening": "in_progress", "full": "over_quota"}
 # In the ledger, this stands in place of a unit for the price of a complete.
 COMPLETE = -1
+# This stands for several units that one row of a file brought.
+IMPORTED = -2
 
 
 class Offer(TypedDict):

@@ -84,6 +84,7 @@ class StudyTransaction:
         self.now = now
         self.rng = rng
         self.features = FeatureState()  # These last for this transaction only. Those in `cache` outlast it.
+        self.arriving: str | None = None  # This person's units are not tallied yet. See `records.newcomers`.
         self._row_before = vars(study_row).copy()
         self._records: dict[int, Record] = {}
         self._by_id: dict[str, Record | None] = {}
@@ -176,7 +177,10 @@ class StudyTransaction:
         return "waiting" if person.disposition in ACTIVE else "out"
 
     def _count(self, record: Record, unit: int | None, sign: int) -> None:
-        if unit is None:
+        if record.person.id == self.arriving:
+            if unit is None:
+                contributions.add_standing(self.tallies, self.study, record.person, sign)
+        elif unit is None:
             contributions.add_record(self.tallies, self.study, record, sign)
         else:
             contributions.add_unit(self.tallies, self.study, record, unit, sign)
@@ -231,15 +235,13 @@ class StudyTransaction:
 
     def charge_complete(self, person: Person, amount: int) -> None:
         """Charge for a complete, or refund one if the amount is below 0."""
+        self.charge_person(person, COMPLETE, amount)
+
+    def charge_person(self, person: Person, unit: int, amount: int) -> None:
         if amount:
+            kind = "charge" if amount > 0 else "refund"
             self.row.spent += amount
-            self.log(
-                tables.ledger,
-                person=person.person,
-                unit=COMPLETE,
-                kind="charge" if amount > 0 else "refund",
-                amount=amount,
-            )
+            self.log(tables.ledger, person=person.person, unit=unit, kind=kind, amount=amount)
 
     # Changing the study
 

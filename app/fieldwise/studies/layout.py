@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -336,6 +336,12 @@ class Layout:
     def unit_of(self) -> dict[int, int]:
         """Each question's unit, in the order of the questions."""
         return dict(sorted((question, number) for number, unit in enumerate(self.units) for question in unit.questions))
+
+    def units_of(self, questions: Iterable[int]) -> set[int]:
+        """Find the units of some questions. An attention check is in none."""
+        units = set(map(self.unit_of.get, questions))
+        units.discard(None)
+        return cast(set[int], units)
 
     @cached_property
     def question_numbers(self) -> dict[str, int]:
