@@ -31,7 +31,9 @@ def generated():
 def plain_insert(url, table):
     """Time the database's own quickest way to store a row for each answer, in one commit. The rows are made first."""
     values = table.filter(regex=r"^q\d").to_numpy(float).tolist()
-    rows = [(1, person, q, 0, value, "import", 1.8e9) for person, row in enumerate(values) for q, value in enumerate(row)]
+    rows = [
+        (1, person, q, 0, value, "import", 1.8e9) for person, row in enumerate(values) for q, value in enumerate(row)
+    ]
     columns = "study integer, person integer, question integer, revision integer, value float8, source text, at float8"
     with closing(Database(url)) as database:
 
@@ -79,14 +81,19 @@ def measure(service, folder):
     compare("import", seconds, plain_insert(service.database_url, table))
     show_waits(waits)
 
-    seconds = timed(lambda: study.export("answers-wide.csv", folder / "ours.csv"))
+    def export(kind, times=1):
+        return timed(lambda: study.export(f"answers-wide.{kind}", folder / f"ours.{kind}"), times)
+
+    first = export("csv")
     wide = pandas.read_csv(folder / "ours.csv")
-    compare("answers-wide.csv", seconds, timed(lambda: wide.to_csv(io.StringIO(), index=False), 3))
-    seconds = timed(lambda: study.export("answers-wide.sav", folder / "ours.sav"))
+    floor = timed(lambda: wide.to_csv(io.StringIO(), index=False), 3)
+    compare("answers-wide.csv, as the study's first read", first, floor)
+    compare("answers-wide.csv, once it is in memory", export("csv"), floor)
+    seconds = export("sav", 3)
     coded = pyreadstat.read_sav(folder / "ours.sav")[0]
-    compare("answers-wide.sav", seconds, timed(lambda: pyreadstat.write_sav(coded, folder / "plain.sav")))
-    seconds = timed(lambda: study.export("answers-wide.xlsx", folder / "ours.xlsx"))
-    compare("answers-wide.xlsx", seconds, timed(lambda: plain_workbook(folder / "plain.xlsx", wide)))
+    floor = timed(lambda: pyreadstat.write_sav(coded, folder / "plain.sav"), 3)
+    compare("answers-wide.sav, once it is in memory", seconds, floor)
+    compare("answers-wide.xlsx", export("xlsx"), timed(lambda: plain_workbook(folder / "plain.xlsx", wide)))
 
     with respondents() as waits:
         seconds = timed(lambda: study.adjust(quotas=[{"id": "north", "when": "{region} = 'North'", "max": 10**6}]))
@@ -95,10 +102,12 @@ def measure(service, folder):
     study.estimates()
     in_use = megabytes(service.api)
     study.post("/close")
+    closed = megabytes(service.api)
+    compare("answers-wide.sav, as the study's first read", export("sav"), floor)
     study.delete("")
     print(
         f"  memory: {at_rest:.0f} MB at rest, {peak_megabytes(service.api):.0f} at its peak, {in_use:.0f} after "
-        f"estimates, and {megabytes(service.api):.0f} once the study is deleted"
+        f"estimates, {closed:.0f} once the study is closed, and {megabytes(service.api):.0f} once it is deleted"
     )
 
 

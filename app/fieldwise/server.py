@@ -94,10 +94,10 @@ def create_app(store: Store, with_worker: bool = True) -> FastAPI:
         # A request that waits for its turn does so in its thread, and must leave one for every other.
         anyio.to_thread.current_default_thread_limiter().total_tokens = REQUESTS_AT_ONCE + 20
         worker = Worker(store, app.state.batcher.is_busy)
-        working = [asyncio.create_task(worker.run())] if with_worker else []
+        working = asyncio.create_task(worker.run() if with_worker else worker.tidy())
         yield
         worker.stopping.set()
-        await asyncio.gather(app.state.batcher.close(), *working)
+        await asyncio.gather(app.state.batcher.close(), working)
         app.state.dashboards.close()
         store.database.close()
 

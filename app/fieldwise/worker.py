@@ -24,7 +24,7 @@ from fieldwise.panels import rounds, training
 from fieldwise.predictions import call_loop, calling, planner, rates, waiting
 from fieldwise.predictions.jobs import CLAIM_SECONDS
 from fieldwise.records import purging, removal
-from fieldwise.records.store import Store
+from fieldwise.records.store import FORGET_SECONDS, Store
 from fieldwise.routing import serving
 from fieldwise.scheduling.priority import give_way
 from fieldwise.studies.predictors import PREPARE
@@ -73,8 +73,13 @@ class Worker:
             in_thread = partial(asyncio.get_running_loop().run_in_executor, threads)
             await asyncio.gather(
                 self._repeat(self._work_queue, 1),
+                self.tidy(),
                 *(self._repeat(partial(in_thread, chore), seconds) for chore, seconds in chores.items()),
             )
+
+    async def tidy(self) -> None:
+        """Free what this process keeps of ended studies. A process that does no other background work does this too."""
+        await self._repeat(partial(asyncio.to_thread, self._store.forget_ended), FORGET_SECONDS)
 
     async def _repeat(self, action: Callable[[], Awaitable[None]], seconds: float) -> None:
         while not self.stopping.is_set():

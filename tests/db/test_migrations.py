@@ -19,8 +19,8 @@ def test_migrations_from_several_processes_take_turns_and_match_the_schema(datab
     assert [result.stderr for result in results] == [""] * 3
     with Database(database_url).read() as connection:
         differences = compare_metadata(MigrationContext.configure(connection), metadata)
-    dropped = {("add_fk", table) for table in UNCHECKED if database_url.startswith("postgresql")}
-    assert {(change, part.table) for change, part in differences} == dropped
+    dropped = {("add_fk", table.name) for table in UNCHECKED if database_url.startswith("postgresql")}
+    assert {(change, part.table.name) for change, part in differences} == dropped
 
 
 @pytest.mark.full

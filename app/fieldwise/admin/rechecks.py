@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from fieldwise.fielding import corrections, elsewhere, furthest, paging, places
+from fieldwise.fielding import corrections, elsewhere, furthest, paging, places, recounting
 from fieldwise.questionnaire.answers import BLANK, NONE_TICKED, OMITTED
 from fieldwise.questionnaire.conditions import parse
 from fieldwise.records.rows import ACTIVE, Record
@@ -23,6 +23,13 @@ class Rechecked(BaseModel):
     )
 
 
+def changed_quotas(before: Layout, after: Layout) -> set[str]:
+    """Name the quotas that are new or gone, or that now take other people."""
+    old = _quotas(before)
+    new = _quotas(after)
+    return {name for name in {*old, *new} if old.get(name) != new.get(name)}
+
+
 def after_change(tx: StudyTransaction, before: Layout) -> dict[str, object]:
     """Follow a change of the definition. This gives what the audit log should say about the screeners, if anything."""
     study = tx.study
@@ -30,10 +37,6 @@ def after_change(tx: StudyTransaction, before: Layout) -> dict[str, object]:
     groups_before = _groups(before)
     groups = _groups(study)
     regrouped = {name for name in groups if groups[name] != groups_before.get(name)}
-    quotas_before = _quotas(before)
-    quotas = _quotas(study)
-    if quotas != quotas_before:
-        places.recount(tx, {name for name in {*quotas, *quotas_before} if quotas.get(name) != quotas_before.get(name)})
     if redefined := {
         name for name, outcome in definition.endings.items() if outcome != before.definition.endings.get(name)
     }:
@@ -60,7 +63,7 @@ def everyone(store: Store, study_id: str, actor: str) -> Rechecked:
     report = Rechecked()
     with store.write(study_id) as tx:
         study = tx.study
-        places.recount(tx, set(study.quota_sizes))
+        recounting.apply(tx, recounting.Recount(set(study.quota_sizes), tick=-1))
         in_doubt = []  # This holds the quotas of each person who may have finished.
         off_scale = {name for name, variable in study.variables.items() if variable.missing}
         for record in places.respondents(tx):

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from fieldwise.admin import rechecks
 from fieldwise.db import tables
 from fieldwise.errors import Conflict, Invalid, NotFound, quoted
-from fieldwise.fielding import stopping
+from fieldwise.fielding import recounting, stopping
 from fieldwise.panels import rounds
 from fieldwise.predictions import versions
 from fieldwise.records import check
@@ -120,6 +120,8 @@ def _tried(store: Store, study: Study, change: DefinitionChange, actor: str) -> 
     if definition.model != before.model or definition.history_size != before.history_size:
         serving.check(store.settings, definition)
     reports_anew = any(edition.study.reported[number] != measures for number, measures in study.reported.items())
+    with store.read(study.id) as reader:
+        recount = recounting.prepare(reader, edition.study, rechecks.changed_quotas(study, edition.study))
     with store.write(study.id) as tx:
         if not tx.study.is_of(study.pk, study.secret) or tx.study.edition != study.edition:
             return False
@@ -135,6 +137,7 @@ def _tried(store: Store, study: Study, change: DefinitionChange, actor: str) -> 
         tx.row.budget = _budget(definition)
         if reports_anew:
             check.rebuild(tx)
+        recounting.apply(tx, recount)
         if rescreened := rechecks.after_change(tx, study):
             tx.audit(actor, "screeners", **rescreened)
     return True
@@ -159,6 +162,8 @@ def set_state(store: Store, study_id: str, state: State, actor: str, launch: boo
             cause = stopping.cause_of_stop(tx) if state == "closed" else None
             tx.audit(actor, action, before=before, after=state, **({"early_stop": cause} if cause else {}))
             tx.row.state = state
+    if state == "closed":
+        store.forget(study_id)
 
 
 def audit_log(store: Store, study_id: str) -> list[AuditEntry]:

@@ -120,6 +120,15 @@ class Database:
             self._watchdog.close()
 
 
+def commit_lazily(connection: sa.Connection) -> None:
+    """Let PostgreSQL commit this transaction without waiting for the disk. Use it only for work that can be redone.
+
+    A crash may lose the whole transaction, but not if any ordinary commit has followed it.
+    """
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL synchronous_commit = off")
+
+
 @contextmanager
 def holding(lock: threading.Lock, deadline: float) -> Iterator[None]:
     if not lock.acquire(timeout=max(deadline - time.monotonic(), 0)):

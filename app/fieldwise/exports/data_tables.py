@@ -18,11 +18,10 @@ from fieldwise.exports import codebook, texts, wide
 from fieldwise.fielding.arrivals import DECLINED
 from fieldwise.fielding.concealing import is_shut_out
 from fieldwise.fielding.identity import PERSONAL
-from fieldwise.fielding.places import facts_of
 from fieldwise.questionnaire.answers import BLANK
 from fieldwise.records import queries
 from fieldwise.records.frame_cache import FrameCache
-from fieldwise.records.rows import REPORTED_AS, Answer, Person, Record
+from fieldwise.records.rows import REPORTED_AS, Answer, Person
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.values import from_millionths, timestamp
 
@@ -223,36 +222,3 @@ TABLES: dict[str, Callable[[StudyReader], Rows]] = {
 }
 NAMES = (*wide.SKIPPED, *TABLES, "links", "estimates", "borrowed")
 AGGREGATES = ("estimates", "codebook")
-
-
-def dataset(reader: StudyReader) -> dict[str, Rows]:
-    """Make the tables of a dataset folder, by file name."""
-    study = reader.study
-    attributes = study.definition.attributes
-    groups = study.definition.groups
-    experiments = [experiment.id for experiment in study.definition.experiments if experiment.pick == 1]
-    ids = [study.questions[number].id for number in study.predicted]
-    group_cells = wide.GroupCells(FrameCache().frame(reader, False)) if groups else None
-
-    def profile(record: Record) -> list[Any]:
-        value = facts_of(study, record).value
-        return [*map(value, attributes), *(group_cells.of(record) if group_cells else ()), *map(value, experiments)]
-
-    def table(header: Sequence[str], cells: Callable[[Record], Sequence[Any]]) -> Rows:
-        yield ["respondent_id", *header]
-        yield from ([record.person.id, *cells(record)] for record in wide.respondents(reader))
-
-    def answered(record: Record) -> list[float | None]:
-        return [
-            answer.value if answer and not answer.skip and answer.source != "off_route" else None
-            for answer in map(record.answers.get, study.predicted)
-        ]
-
-    def predicted(record: Record) -> list[float | None]:
-        return [(row := record.prediction(n, study.active_version(n))) and row.value for n in study.predicted]  # type: ignore[misc]
-
-    files = {
-        "answers.csv": table(ids, answered),
-        "respondents.csv": table([*attributes, *groups, *experiments], profile),
-    }
-    return files | ({"predictions/model.csv": table(ids, predicted)} if study.predictor else {})

@@ -1,11 +1,11 @@
 """Send an export. It takes a turn while it is made, and none while it is sent."""
 
 import tempfile
-import zipfile
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel
 from starlette.responses import StreamingResponse
@@ -15,15 +15,15 @@ from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.means import estimates
 from fieldwise.analysis.schemas import EstimatesRequest, WeightsRequest
 from fieldwise.auth.callers import Caller, Role
-from fieldwise.db.engine import to_json
 from fieldwise.errors import Invalid, NotFound
-from fieldwise.exports import data_tables, wide
+from fieldwise.exports import data_tables, dataset, wide
+from fieldwise.exports.respondents import Respondents
 from fieldwise.http.attachments import attachment
 from fieldwise.questionnaire.question import ExportColumn
 from fieldwise.records import frame_cache
-from fieldwise.records.store import Store, StudyReader
+from fieldwise.records.store import Store
 from fieldwise.reports import methods, reproducing, workbook
-from fieldwise.spreadsheets import writing
+from fieldwise.spreadsheets import spss, writing
 from fieldwise.values import Schema
 
 DATASET = "dataset.zip"
@@ -75,29 +75,26 @@ def _report(store: Store, study_id: str, name: str, request: TablesRequest, call
 def _chunks(
     store: Store, study_id: str, table: str, kind: str, request: WeightsRequest, base_url: str
 ) -> Generator[bytes]:
-    def contents(reader: StudyReader) -> tuple[data_tables.Rows, list[ExportColumn]]:
-        """The rows, and the columns that have labels."""
-        if table in wide.SKIPPED:
-            data = wide.Wide(reader, table, request)
-            return data.rows(), data.described
-        return data_tables.links(reader, base_url) if table == "links" else data_tables.TABLES[table](reader), []
-
-    def write(path: Path) -> None:
-        with store.read(study_id) as reader:
-            if kind == "zip":
-                _write_dataset(path, reader)
-            else:
-                _write(path, *contents(reader))
-
-    if kind == "csv":
-        with store.read(study_id) as reader:
-            yield from writing.csv_chunks(contents(reader)[0])
+    if kind == "zip":
+        with frame_cache.for_a_file(store, study_id, Respondents) as respondents:
+            yield from through_file(lambda path: dataset.write(path, respondents), kind)
+    elif table in wide.SKIPPED:
+        with frame_cache.for_a_file(store, study_id, partial(wide.Wide, name=table, request=request)) as data:
+            yield from _written(data.table(), kind, data.described)
     else:
-        yield from through_file(write, kind)
+        with store.read(study_id) as reader:
+            rows = data_tables.links(reader, base_url) if table == "links" else data_tables.TABLES[table](reader)
+            yield from _written(rows, kind)
 
 
-def _written(rows: data_tables.Rows, kind: str) -> Generator[bytes]:
-    yield from writing.csv_chunks(rows) if kind == "csv" else through_file(lambda path: _write(path, rows, []), kind)
+def _written(table: writing.Table, kind: str, described: Sequence[ExportColumn] = ()) -> Generator[bytes]:
+    """Write a table in one format. `described` are the columns that have labels."""
+    if kind == "csv":
+        yield from writing.csv_chunks(table)
+    elif kind == "xlsx":
+        yield from through_file(lambda path: writing.write_xlsx(path, table), kind)
+    else:
+        yield from through_file(lambda path: spss.write_sav(path, table, described), kind)
 
 
 def through_file(write: Callable[[Path], None], kind: str) -> Generator[bytes]:
@@ -108,33 +105,3 @@ def through_file(write: Callable[[Path], None], kind: str) -> Generator[bytes]:
             raise OSError from error
         with path.open("rb") as file:
             yield from iter(lambda: file.read(2**16), b"")
-
-
-def _write(path: Path, rows: data_tables.Rows, described: list[ExportColumn]) -> None:
-    if path.suffix == ".xlsx":
-        writing.write_xlsx(path, rows)
-    else:
-        writing.write_sav(path, rows, described)
-
-
-def _write_dataset(path: Path, reader: StudyReader) -> None:
-    study = reader.study
-    questions = []
-    for number, question in study.predicted.items():
-        fields: dict[str, Any] = question.written | (
-            {"seconds": round(study.seconds[number], 2)} if study.is_interview else {}
-        )
-        # A blank in the dataset says who was not eligible, so its questions need no logic.
-        fields["options"] = [_without(option, "ask_if", "specify") for option in fields.get("options", [])]
-        questions.append(
-            _without(fields, "ask_if", "fills", *(name for name in ("cost", "options") if not fields.get(name)))
-        )
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("questions.json", to_json(questions))
-        for name, rows in data_tables.dataset(reader).items():
-            with archive.open(name, "w", force_zip64=True) as file:
-                file.writelines(writing.csv_chunks(rows))
-
-
-def _without(fields: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if name not in names}

@@ -1,83 +1,59 @@
 """The wide exports: a row for each respondent, with their answers and the weights to use for them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from fieldwise.analysis import hidden, weights
 from fieldwise.analysis.filters import Variables
 from fieldwise.analysis.schemas import WeightsRequest
 from fieldwise.analysis.unit_weights import weight_columns
-from fieldwise.fielding.places import facts_of
+from fieldwise.exports.respondents import Respondents, as_texts, spread
 from fieldwise.questionnaire.compound import Compound
 from fieldwise.questionnaire.conditions import Condition, parse
 from fieldwise.questionnaire.placeholders import UNANSWERED
 from fieldwise.questionnaire.question import ExportColumn, Question
-from fieldwise.records import hindsight, queries
-from fieldwise.records.frame import Frame
-from fieldwise.records.frame_cache import FrameCache
-from fieldwise.records.rows import Record
+from fieldwise.records import hindsight
+from fieldwise.records.frame import Asked, Frame
 from fieldwise.records.store import StudyReader
-from fieldwise.records.unasked import grouping_of
+from fieldwise.scheduling.priority import giving_way
+from fieldwise.spreadsheets.writing import Columns
+from fieldwise.stats.arrays import Array
 from fieldwise.studies.study import Study
 
 # This is what stands for a question that was left blank.
 SKIPPED = {"answers-wide": None, "answers-marked": UNANSWERED}
 
 
-def respondents(reader: StudyReader) -> Iterator[Record]:
-    """Read the records of those who count: they were asked something, qualified, and are not excluded."""
-    for record in queries.all_records(reader.connection, reader.row.pk):
-        if record.person.counts(reader.study) and any(assignment.asked for assignment in record.assignments.values()):
-            yield record
+class _Draws(NamedTuple):
+    """How some people came to be given a unit. Both are NaN for someone who was not."""
 
-
-class GroupCells:
-    """People's groups, as the figures have them."""
-
-    def __init__(self, frame: Frame) -> None:
-        self._study = frame.study
-        self._groupings = {group: grouping_of(frame, group) for group in frame.study.definition.groups}
-
-    def of(self, record: Record) -> list[Any]:
-        if not self._groupings:
-            return []
-        facts = facts_of(self._study, record)
-        person = record.person.person
-        return [
-            grouping.value_of(person) if grouping.is_in_doubt[person] else facts.value(name)
-            for name, grouping in self._groupings.items()
-        ]
+    probability: Array
+    imported: Array
 
 
 class Wide:
-    def __init__(self, reader: StudyReader, name: str, request: WeightsRequest) -> None:
-        """Prepare the export. Its weights come from a frame of its own, as of the same moment as the rows."""
-        self._reader = reader
-        self._study = reader.study
+    def __init__(self, reader: StudyReader, frame: Frame, name: str, request: WeightsRequest) -> None:
+        """Prepare the export. All that is worked out from the frame is worked out here, while its cache is held."""
+        self._frame = frame
+        self._study = frame.study
+        self._respondents = Respondents(reader, frame)
         self._skipped = SKIPPED[name]
-        frame = FrameCache().frame(reader, False)
         self._is_weighted = weights.resolved(frame, request).weights is not None
         self._survey_weight = weights.weights_for(Variables(frame, 1), request).weight
-        self._groups = GroupCells(frame)
         self._columns = weight_columns(frame)
-        people, values = (
-            np.concatenate(arrays) for arrays in zip(*(column.design for column in self._columns), strict=True)
-        )
-        edges = np.cumsum([0, *(len(column.design.people) for column in self._columns)])
-        self._design = sparse.csc_array((values, people, edges), (len(frame.counted), len(self._columns))).tocsr()
         places = {column.unit: place for place, column in reversed(list(enumerate(self._columns)))}
         self._rotating = {unit: places[unit] for unit in np.flatnonzero(self._study.rotating).tolist()}
         self._shown_if = {number: self._conditions(number) for number in range(len(self._study.questions))}
         conditions = {
             condition.text: condition for by_cell in self._shown_if.values() for condition in by_cell if condition
         }
-        self._saw = (
-            {} if self._skipped else {text: hindsight.saw(frame, condition) for text, condition in conditions.items()}
-        )
+        self._saw = {
+            text: frame.holds(condition) if self._skipped else hindsight.saw(frame, condition)
+            for text, condition in conditions.items()
+        }
 
     def _conditions(self, number: int) -> list[Condition | None]:
         """List, for each of a question's cells, the condition without which it is blank.
@@ -118,63 +94,80 @@ class Wide:
             titles[column.name] = f"{start} {names or study.units[column.unit].id}"
         return [ExportColumn(name, title, "scale") for name, title in titles.items()]
 
-    def rows(self) -> Iterator[Sequence[Any]]:
+    def table(self) -> Columns:
         study = self._study
-        definition = self._study.definition
         asked = [column.name for question in study.questions for column in question.export_columns]
-        added = [*definition.groups, *(column.name for column in self._added)]
-        yield ["respondent_id", "respondent_weight", *_profile_columns(study).values(), *asked, *added]
-        blanks = [[None] * len(question.export_columns) for question in study.questions]
-        for record in respondents(self._reader):
-            person = record.person
-            row: list[Any] = [person.id, person.weight, *map(person.latest_attributes.get, definition.attributes)]
-            row += [
-                "|".join((person.arms or {}).get(experiment.id, ())) or None for experiment in definition.experiments
-            ]
-            for number, blank in enumerate(blanks):
-                row += self._cells(record, number, len(blank)) if number in record.answers else blank
-            row += self._groups.of(record)
-            yield row + self._weights(record)
+        added = [*study.definition.groups, *(column.name for column in self._added)]
+        header = ["respondent_id", "respondent_weight", *_profile_columns(study).values(), *asked, *added]
+        return Columns(header, map(self._block, self._respondents.blocks(len(header))))
 
-    def _cells(self, record: Record, number: int, width: int) -> list[Any]:
-        answer = record.answers[number]
-        question = self._study.questions[number]
-        if answer.source == "off_route":
-            return [None] * width
-        cells = [self._skipped] * width if answer.given.value is None else question.export_cells(answer.given.value)
-        if not self._shown_if[number]:
-            return cells
-        if self._skipped:
-            shown = list(map(facts_of(self._study, record).allows, self._shown_if[number]))
-        else:
-            shown = [
-                not condition or self._saw[condition.text][record.person.person] for condition in self._shown_if[number]
-            ]
-        return [cell if is_shown else None for cell, is_shown in zip(cells, shown, strict=True)]
-
-    def _weights(self, record: Record) -> list[float | None]:
-        """List a person's probabilities, any survey weight, and their combined weight for each unit."""
-        entries = slice(*self._design.indptr[record.person.person : record.person.person + 2])
-        design = dict(zip(self._design.indices[entries].tolist(), self._design.data[entries].tolist(), strict=True))
-        survey_weight = float(self._survey_weight[record.person.person])
-        weights = list[float | None]()
-        for unit, place in self._rotating.items():
-            assignment = record.assignments.get(unit)
-            is_unclear = self._columns[place].is_unclear
-            if is_unclear or assignment is None or not assignment.asked or not assignment.questions(self._study):
-                weights.append(None)
-                continue
-            if assignment.source == "import" and place not in design:  # It had no known chance, and is not used.
-                weights.append(0)
-                continue
-            # Imports change how many people an answer stands for, and the probability says so too.
-            stored = assignment.probability or 1
-            is_as_drawn = abs(stored * design.get(place, 1 / stored) - 1) < 1e-9
-            weights.append(stored if is_as_drawn else min(1 / design[place], 1))
-        weights += [survey_weight] if self._is_weighted else []
-        return weights + [
-            survey_weight * design[place] if place in design else None for place in range(len(self._columns))
+    def _block(self, people: Array) -> list[Array]:
+        frame = self._frame
+        return [
+            self._respondents.ids(people),
+            frame.weight[people],
+            *(as_texts(frame.stored[name], people) for name in self._study.definition.attributes),
+            *self._arms(people),
+            *self._answers(people),
+            *self._respondents.groups(people),
+            *self._weights(people),
         ]
+
+    def _arms(self, people: Array) -> Iterator[Array]:
+        experiments = self._study.definition.experiments
+        if experiments:
+            profiles = self._respondents.scan.profiles(people)
+            in_order = [profiles.arms[place] or {} for place in np.argsort(profiles.person)]
+            for experiment in experiments:
+                yield np.array(["|".join(arms.get(experiment.id, ())) or None for arms in in_order], object)
+
+    def _answers(self, people: Array) -> Iterator[Array]:
+        numbers = range(len(self._study.questions))
+        for number, columns in self._respondents.answers(people, numbers, self._skipped).items():
+            for column, condition in zip(columns, self._shown_if[number] or [None] * len(columns), strict=True):
+                yield np.where(self._saw[condition.text][people], column, np.nan) if condition else column
+
+    def _weights(self, people: Array) -> Iterator[Array]:
+        """Yield the probabilities, any survey weight, and the combined weight for each unit."""
+        design = [spread(column.design, people) for column in giving_way(self._columns)]
+        for unit, draws in self._draws(people):
+            place = self._rotating[unit]
+            yield draws.probability * np.nan if self._columns[place].is_unclear else _probability(draws, design[place])
+        survey_weight = self._survey_weight[people]
+        if self._is_weighted:
+            yield survey_weight
+        yield from (survey_weight * column for column in design)
+
+    def _draws(self, people: Array) -> Iterator[tuple[int, _Draws]]:
+        units = self._study.units
+        in_frame = self._frame.columns
+        lacks_some = any(number not in in_frame for unit in self._rotating for number in units[unit].questions)
+        from_rows = self._respondents.scan.asked(people) if lacks_some else {}
+        for unit in giving_way(self._rotating):
+            draws = _Draws(*np.full((2, len(people)), np.nan))
+            for number in units[unit].questions:
+                asked = from_rows[number] if lacks_some else self._asked(number, people)
+                rows = np.searchsorted(people, asked.people)
+                draws.probability[rows] = np.nan_to_num(asked.probability, nan=1)
+                draws.imported[rows] = asked.imported
+            yield unit, draws
+
+    def _asked(self, number: int, people: Array) -> Asked:
+        rows = self._frame.columns[number]
+        some = np.arange(*np.searchsorted(rows.person, [people[0], people[-1] + 1]))
+        some = some[rows.asked[some]]
+        return Asked(rows.person[some], rows.probability[some], rows.imported[some])
+
+
+def _probability(draws: _Draws, design_weight: Array) -> Array:
+    """Give the chance of a unit. Imports change how many people an answer stands for, and the chance says so too.
+
+    It is 0 for an imported answer that had no known chance, and so is not used.
+    """
+    stored = draws.probability
+    has_changed = np.abs(stored * design_weight - 1) >= 1e-9
+    probability = np.where(has_changed, 1 / np.maximum(design_weight, 1), stored)
+    return np.where((draws.imported == 1) & np.isnan(design_weight), 0, probability)
 
 
 def _with_ending(column: ExportColumn, question: Question) -> ExportColumn:

@@ -179,7 +179,8 @@ def append(tx: StudyTransaction, record: Record, question: int, given: Given, so
 
 def write(tx: StudyTransaction, record: Record, question: int, given: Given, source: AnswerSource) -> None:
     earlier = record.answers.get(question)
-    answer = Answer.of(record.person, question, earlier.revision + 1 if earlier else 0, given, source, tx.now)
+    revision = earlier.revision + 1 if earlier else 0
+    answer = Answer.of(tx.row.pk, record.person.person, question, revision, given, source, tx.now)
     record.put(answer)
     tx.save(answer)
 

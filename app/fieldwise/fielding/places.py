@@ -80,10 +80,10 @@ def end(tx: StudyTransaction, record: Record, disposition: Disposition) -> None:
 
 def complete(tx: StudyTransaction, record: Record) -> None:
     """Make a complete of someone who holds a place, and charge for it."""
-    closed = [assignment for assignment in record.assignments.values() if assignment.state == "closed"]
     seconds = seconds_taken(record) if record.person.seconds is None else record.person.seconds
     planned = None
     if record.person.offer:
+        closed = [assignment for assignment in record.assignments.values() if assignment.state == "closed"]
         planned = sum(tx.study.units[assignment.unit].seconds for assignment in closed) + tx.study.check_seconds
     tx.progress(record, disposition="complete", seconds=seconds, planned=planned)
     tx.charge_complete(record.person, record.person.price or 0)
@@ -100,15 +100,6 @@ def seconds_taken(record: Record) -> float | None:
     if any(answer.at == ended_at and answer.source == "import" for answer in answers):
         return None
     return ended_at - min(assignment.assigned_at for assignment in closed)
-
-
-def recount(tx: StudyTransaction, changed: set[str]) -> None:
-    """Put everyone who holds or fills a place into those of the `changed` quotas that they now match."""
-    for record in respondents(tx):
-        if record.person.disposition in (*ACTIVE, "complete"):
-            cells = facts_of(tx.study, record, record.person.disposition == "complete").screening().quotas
-            kept = [quota for quota in record.person.quotas or () if quota not in changed]
-            tx.progress(record, quotas=kept + [cell for cell in cells if cell in changed] or None)
 
 
 def respondents(tx: StudyTransaction) -> Iterator[Record]:

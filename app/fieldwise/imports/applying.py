@@ -15,6 +15,7 @@ from typing import Literal
 import sqlalchemy as sa
 from pydantic import BaseModel
 
+from fieldwise.db.engine import commit_lazily
 from fieldwise.db.tables import imports, studies
 from fieldwise.errors import FieldwiseError, Unavailable
 from fieldwise.fielding import profiles, receipts
@@ -35,7 +36,7 @@ _REPORTED = ("left_out", "ignored_columns", "encoding", "notes")
 CELLS_AT_ONCE = 10_000
 CELLS_OF_A_PERSON = 10  # Storing a person takes about as long as storing this many of their answers.
 CELLS_LOADED_AT_ONCE = 1000
-HOLD_SECONDS = 0.04
+HOLD_SECONDS = 0.05
 STALLED_SECONDS = 10
 ABANDONED_SECONDS = 600
 
@@ -94,6 +95,7 @@ def _apply(tx: StudyTransaction, kind: str, entries: list[Entry], report: Report
 
 def _loaded(tx: StudyTransaction, entries: list[Entry]) -> Iterator[Entry]:
     """Yield the entries, and fetch what is stored about their people a few at a time."""
+    tx.note_strangers(entry["id"] for entry in entries if "id" in entry)
     for chunk in _chunks(entries, CELLS_LOADED_AT_ONCE):
         tx.load(entry["id"] for entry in chunk if "id" in entry)
         yield from chunk
@@ -165,14 +167,15 @@ def _accept(
     The first chunk is begun in the same commit, so a small import is never staged.
     """
     for number, chunk in enumerate(chunks[1:], 1):
+        give_way()
         with store.write(study_id) as tx:
+            commit_lazily(tx.connection)
             staging.put(tx, batch, number, kind, chunk)
     with store.write(study_id) as tx:
         is_of_batch = staging.of_batch(tx, batch)
-        if not tx.connection.execute(
-            sa.delete(imports).where(is_of_batch, imports.c.chunk == staging.READING)
-        ).rowcount:
-            raise Unavailable("the import took so long that it was discarded, and nothing is stored; send it again")
+        if tx.connection.scalar(sa.select(sa.func.count()).where(is_of_batch)) != len(chunks):
+            raise Unavailable("the import took too long or the database restarted, so nothing is stored; send it again")
+        tx.connection.execute(sa.delete(imports).where(is_of_batch, imports.c.chunk == staging.READING))
         if left := _apply(tx, kind, chunks[0], report):
             staging.put(tx, batch, 0, kind, left)
         tx.connection.execute(sa.update(imports).where(is_of_batch).values(accepted=True, at=tx.now))
@@ -194,6 +197,7 @@ def _finish(store: Store, study_id: str, batch: str, report: Report) -> None:
             chunk = tx.connection.execute(query.order_by(imports.c.chunk).limit(1)).first()
             if chunk is None:
                 return
+            commit_lazily(tx.connection)  # If this step is lost, its rows are staged again, and a worker applies them.
             is_this_chunk = staging.of_batch(tx, batch) & (imports.c.chunk == chunk.chunk)
             if left := _apply(tx, chunk.kind, chunk.rows, report):
                 tx.connection.execute(sa.update(imports).where(is_this_chunk).values(rows=left, at=tx.now))

@@ -84,6 +84,8 @@ def check_blanks(reader: StudyReader, table: Spreadsheet, entries: Collection[En
     Otherwise this gives the notes for the report. `entries` are those of the people who are new to the study.
     """
     study = reader.study
+    if not reader.row.people:
+        return []
     rows = [units_answered(study, entry) for entry in entries if entry.get("finished", True) and "ended" not in entry]
     rows = [units for units in rows if units]
     counts = Counter(unit for units in rows for unit in units)
@@ -92,7 +94,7 @@ def check_blanks(reader: StudyReader, table: Spreadsheet, entries: Collection[En
         unit: n / len(rows) for unit, n in counts.items() if study.rotating[unit] and not study.units[unit].ask_if
     }
     sparse = sorted(unit for unit, share in filled.items() if share < 1 - MANY_BLANKS)
-    if not filled or not reader.row.people:
+    if not filled:
         return []
     is_fielded = (people.c.study == reader.row.pk) & people.c.file.is_(None) & people.c.disposition.is_not(None)
     if reader.connection.scalar(sa.select(sa.exists().where(is_fielded))):

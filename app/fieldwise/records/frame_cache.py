@@ -2,11 +2,11 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pydantic_core
@@ -24,6 +24,8 @@ from fieldwise.records.summary import TallyMoments
 from fieldwise.scheduling.priority import giving_way
 from fieldwise.stats.arrays import Array
 from fieldwise.studies.study import Study
+
+T = TypeVar("T")
 
 PEOPLE_AT_ONCE = 10_000
 # A frame is kept this long after its last use. That also bounds how long another process remembers an erased person.
@@ -286,15 +288,31 @@ def reading(store: Store, study_id: str, distributions: bool = False) -> Iterato
 @contextmanager
 def with_reader(store: Store, study_id: str, distributions: bool = False) -> Iterator[tuple[Frame, StudyReader]]:
     """Hold the study's frame and a reader, both as of the same moment."""
-    features = store.features(study_id)
-    cache = features.get(FrameCache)
-    with store.analysis.take(study_id), cache.lock, store.read(study_id) as reader:
+    with _held(store, study_id) as cache, store.read(study_id) as reader:
+        yield cache.frame(reader, distributions), reader
+
+
+@contextmanager
+def for_a_file(store: Store, study_id: str, prepare: Callable[[StudyReader, Frame], T]) -> Iterator[T]:
+    """Prepare a file from the study's frame, and then keep only the reader, so that no analyst waits for the file."""
+    with ExitStack() as reading_on:
+        with _held(store, study_id) as cache:
+            reader = reading_on.enter_context(store.read(study_id))
+            prepared = prepare(reader, cache.frame(reader, False))
+        yield prepared
+
+
+@contextmanager
+def _held(store: Store, study_id: str) -> Iterator[FrameCache]:
+    cache = store.features(study_id).get(FrameCache)
+    with store.analysis.take(study_id), cache.lock:
         if cache.timer:
             cache.timer.cancel()
-        cache.timer = threading.Timer(KEPT_SECONDS, features.drop, (FrameCache,))
+        # The timer holds nothing of the study, so that forgetting the study frees its frame.
+        cache.timer = threading.Timer(KEPT_SECONDS, store.release, (study_id,))
         cache.timer.daemon = True
         cache.timer.start()
-        yield cache.frame(reader, distributions), reader
+        yield cache
 
 
 def forget(store: Store, study_id: str) -> None:

@@ -7,14 +7,17 @@ Their records are whole all the same, so screeners, quotas and endings read them
 
 import random
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from itertools import chain
+from functools import partial
+from itertools import chain, filterfalse, repeat
+from operator import getitem
+from typing import Any, NamedTuple
 
 from fieldwise.db import tables
 from fieldwise.db.bulk import insert_alike
 from fieldwise.questionnaire.answers import BLANK, NONE_TICKED, OMITTED, Given
+from fieldwise.questionnaire.question import Scalar
 from fieldwise.records import contributions
 from fieldwise.records.rows import ACTIVE, IMPORTED, Answer, Assignment, Person, Record
 from fieldwise.records.transaction import StudyTransaction
@@ -39,13 +42,31 @@ def plain_units(study: Study) -> set[int]:
     }
 
 
-@dataclass
-class _Arrival:
+class _Arrival(NamedTuple):
     """One person's shared rows, by their places in the lists of `Newcomers`."""
 
     person: Person
-    answers: list[int] = field(default_factory=list)
-    assignments: list[int] = field(default_factory=list)
+    answers: list[int]
+    assignments: list[int]
+
+
+class _Places(dict[Any, int]):
+    """The places of rows in a list, by what tells them apart. A row is added when it is first looked for."""
+
+    def __init__(self, add: Callable[[Any], int]) -> None:
+        self._add = add
+
+    def __missing__(self, key: Any) -> int:
+        return self.setdefault(key, self._add(key))
+
+
+class _CompoundPlaces(_Places):
+    """The same for answers that are lists or objects, which cannot be keys."""
+
+    def __getitem__(self, given: Given) -> int:
+        if (key := repr(given)) not in self:
+            self[key] = self._add(given)
+        return super().__getitem__(key)
 
 
 class Newcomers:
@@ -53,13 +74,16 @@ class Newcomers:
 
     def __init__(self, tx: StudyTransaction) -> None:
         self._tx = tx
-        self._plain = plain_units(tx.study)
+        self._plain = {unit: tx.study.units[unit].questions for unit in plain_units(tx.study)}
         self._arrivals: list[_Arrival] = []
         self._answers: list[SharedAnswer] = []
-        self._answer_places: list[dict[Given, int]] = [{} for _ in tx.study.questions]
-        # Each assignment is listed with whether its people answered anything in it.
-        self._assignments: list[tuple[SharedAssignment, bool]] = []
-        self._assignment_places: dict[tuple[int, float | None, bool], int] = {}
+        self._answer_places = [
+            (_Places if isinstance(question, Scalar) else _CompoundPlaces)(partial(self._add_answer, number))
+            for number, question in enumerate(tx.study.questions)
+        ]
+        self._assignments: list[SharedAssignment] = []
+        self._is_answered: list[bool] = []  # This says, for each assignment, whether its people answered anything.
+        self._assignment_places = _Places(self._add_assignment)
 
     @contextmanager
     def arriving(self, person_id: str) -> Iterator[None]:
@@ -77,49 +101,45 @@ class Newcomers:
         self, record: Record, units: list[int], given: Mapping[int, Given], probabilities: Mapping[int, float | None]
     ) -> list[int]:
         """Store and close the plain ones among these units of someone who is arriving, and return the others."""
-        study_units = self._tx.study.units
-        arrival = _Arrival(record.person)
-        self._arrivals.append(arrival)
-        for unit in filter(self._plain.__contains__, units):
-            is_answered = False
-            for number in study_units[unit].questions:
-                answer = given.get(number, OMITTED)
-                try:
-                    place = self._answer_places[number][answer]
-                except (KeyError, TypeError):
-                    place = self._new_answer(record.person, number, answer)
-                shared = record.answers[number] = self._answers[place]
-                arrival.answers.append(place)
-                is_answered |= not shared.skip
-            kind = (unit, probabilities.get(unit), is_answered)
-            place = self._assignment_places[kind] if kind in self._assignment_places else self._new_assignment(*kind)
-            record.assignments[unit] = self._assignments[place][0]
-            arrival.assignments.append(place)
-        return [unit for unit in units if unit not in self._plain]
+        # This runs for every cell of a file, so it leaves its loops to `map`.
+        plain = list(filter(self._plain.__contains__, units))
+        questions = list(chain.from_iterable(map(self._plain.__getitem__, plain)))
+        said = map(given.get, questions, repeat(OMITTED))
+        answer_places = list(map(getitem, map(self._answer_places.__getitem__, questions), said))
+        answers = list(map(self._answers.__getitem__, answer_places))
+        record.answers.update(zip(questions, answers, strict=True))
 
-    def _new_answer(self, person: Person, number: int, given: Given) -> int:
-        """Add a row. One that holds a list or an object is not shared, since it cannot be looked up."""
-        if not isinstance(given.value, list | dict):
-            self._answer_places[number][given] = len(self._answers)
+        answered = self._tx.study.units_of([answer.question for answer in answers if not answer.skip])
+        kinds = zip(plain, map(probabilities.get, plain), map(answered.__contains__, plain), strict=True)
+        assignment_places = list(map(self._assignment_places.__getitem__, kinds))
+        record.assignments.update(zip(plain, map(self._assignments.__getitem__, assignment_places), strict=True))
+        self._arrivals.append(_Arrival(record.person, answer_places, assignment_places))
+        return list(filterfalse(self._plain.__contains__, units))
+
+    def _add_answer(self, number: int, given: Given) -> int:
         if given == BLANK and number in self._tx.study.tick_alls:
             given = NONE_TICKED
-        self._answers.append(SharedAnswer.of(person, number, 0, given, "import", self._tx.now))
+        self._answers.append(SharedAnswer.of(self._tx.row.pk, 0, number, 0, given, "import", self._tx.now))
         return len(self._answers) - 1
 
-    def _new_assignment(self, unit: int, probability: float | None, is_answered: bool) -> int:
+    def _add_assignment(self, kind: tuple[int, float | None, bool]) -> int:
         tx = self._tx
+        unit, probability, is_answered = kind
         size = len(tx.study.units[unit].questions)
         price = tx.study.units[unit].cost
         shared = SharedAssignment(tx.row.pk, 0, unit, "", "closed", "import", size, price, tx.now, tx.now, tx.now)
         shared.probability = probability
-        place = self._assignment_places[unit, probability, is_answered] = len(self._assignments)
-        self._assignments.append((shared, is_answered))
-        return place
+        self._assignments.append(shared)
+        self._is_answered.append(is_answered)
+        return len(self._assignments) - 1
 
     def write(self) -> None:
         self._tally()
         self._charge()
         self._insert()
+        # The tables of places refer back to this object, and so would keep every record until a full collection.
+        self._answer_places.clear()
+        del self._assignment_places
 
     def _tally(self) -> None:
         tallies = self._tx.tallies
@@ -134,11 +154,12 @@ class Newcomers:
             for place, people in answers.items():
                 contributions.add_answer(tallies, study, self._answers[place], people)
             for place, people in Counter(chain.from_iterable(arrival.assignments for arrival in arrivals)).items():
-                assignment, is_answered = self._assignments[place]
+                assignment = self._assignments[place]
+                is_answered = self._is_answered[place]
                 contributions.add_assignment(tallies, assignment, arrivals[0].person, people, counts, is_answered)
 
     def _charge(self) -> None:
-        prices = [assignment.price for assignment, _ in self._assignments]
+        prices = [assignment.price for assignment in self._assignments]
         for arrival in self._arrivals:
             self._tx.charge_person(arrival.person, IMPORTED, sum(map(prices.__getitem__, arrival.assignments)))
 
@@ -149,7 +170,7 @@ class Newcomers:
         insert_alike(connection, tables.answers, people, answers, [arrival.answers for arrival in self._arrivals])
         # An assignment's name is as long as any other's. It starts with a part for its person, and ends with its unit.
         named = [person | {"id": f"a{random.getrandbits(48):012x}"} for person in people]
-        assignments = [vars(shared) | {"id": f"{shared.unit:03x}"} for shared, _ in self._assignments]
+        assignments = [vars(shared) | {"id": f"{shared.unit:03x}"} for shared in self._assignments]
         places = [arrival.assignments for arrival in self._arrivals]
         insert_alike(connection, tables.assignments, named, assignments, places, joined="id")
 

@@ -228,11 +228,13 @@ class Answer:
     compound: Any = None  # This takes the place of `value` for an answer that is not one number.
 
     @classmethod
-    def of(cls, person: Person, question: int, revision: int, given: Given, source: AnswerSource, at: float) -> Self:
+    def of(
+        cls, study: int, person: int, question: int, revision: int, given: Given, source: AnswerSource, at: float
+    ) -> Self:
         is_number = isinstance(given.value, float | int)
         value = given.value if is_number else None
         compound = None if is_number else given.value
-        return cls(person.study, person.person, question, revision, value, given.skip, source, at, compound)
+        return cls(study, person, question, revision, value, given.skip, source, at, compound)
 
     @property
     def given(self) -> Given:

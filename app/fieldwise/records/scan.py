@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Collection
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +20,10 @@ from fieldwise.stats.arrays import Array
 from fieldwise.values import as_text
 
 # This stands in for a null, which would be left out of its column. It is beyond any answer or weight.
-NO_VALUE = 1e13
-LEFT_OUT = 2e13  # This marks a revision that is off the route, or from a panel's round.
+NO_VALUE = 10**13  # A database turns a whole number into text in a fraction of the time.
+LEFT_OUT = 2 * NO_VALUE  # This marks a revision that is off the route, or from a panel's round.
+NO_PROBABILITY = 2
+SMALL = 2**15  # A study has fewer questions than this.
 NOBODY = np.zeros(0, int)
 
 
@@ -55,13 +58,23 @@ class Scan:
         no text may hold a bar.
         """
         joined = (
-            sa.func.aggregate_strings(sa.cast(column, sa.Text), "|" if _is_text(column.type) else ",")
+            sa.func.aggregate_strings(self._written(column), "|" if _is_text(column.type) else ",")
             for column in columns
         )
         query = sa.select(*joined).where(table.c.study == self.reader.row.pk, condition)
         with self._lock:
             texts = self.reader.connection.execute(query).one()
         return [_split(text or "", column.type) for text, column in zip(texts, columns, strict=True)]
+
+    def _written(self, column: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
+        """Turn a column into text. SQLite's cast keeps only 15 digits of a number, and its `quote` keeps them all."""
+        if self.reader.connection.dialect.name == "sqlite" and isinstance(column.type, sa.Double):
+            return sa.func.quote(column, type_=sa.Text)
+        return sa.cast(column, sa.Text)
+
+    def _value_or_compound(self) -> sa.ColumnElement[Any]:
+        c = tables.answers.c
+        return sa.type_coerce(sa.case((c.value.is_(None), _or_null(c.compound)), else_=self._written(c.value)), sa.JSON)
 
     def people(self, people: Array) -> PeopleColumns:
         c = tables.people.c
@@ -78,17 +91,23 @@ class Scan:
         excluded, uploaded, qualified, unfinished = (column > 0 for column in flag_columns)
         return PeopleColumns(person, excluded, uploaded, qualified, unfinished, _with_nan(weight), standing)
 
-    def said(self, people: Array, questions: Collection[int]) -> dict[int, dict[int, str]]:
-        """Read each person's latest answer as text, even one that is off the scale. A list is JSON."""
+    def latest(self, people: Array, questions: Collection[int]) -> dict[int, dict[int, Any]]:
+        """Read each person's latest answer as it is stored, unless it is off their route. A skip is None."""
         c = tables.answers.c
-        texts = {number: dict[int, str]() for number in questions}
+        values = {number: dict[int, Any]() for number in questions}
         if questions:
             given = _of(tables.answers, people) & c.question.in_(questions) & (c.source != "off_route") & _is_latest()
-            rows = self.columns(tables.answers, given, c.question, c.person, _value_or_compound())
-            for number, person, value in zip(*rows, strict=True):
-                if value is not None:
-                    texts[number][person] = self._as_text(number, value)
-        return texts
+            numbers, whose, said = self.columns(tables.answers, given, c.question, c.person, self._value_or_compound())
+            for number, person, value in zip(numbers.tolist(), whose.tolist(), said, strict=True):
+                values[number][person] = value
+        return values
+
+    def said(self, people: Array, questions: Collection[int]) -> dict[int, dict[int, str]]:
+        """Read each person's latest answer as text, even one that is off the scale. A list is JSON."""
+        return {
+            number: {person: self._as_text(number, value) for person, value in values.items() if value is not None}
+            for number, values in self.latest(people, questions).items()
+        }
 
     def superseded(self, people: Array, questions: Collection[int]) -> dict[int, dict[int, str]]:
         """Read, as `said` does, the first answer of each person who has given another since."""
@@ -96,7 +115,7 @@ class Scan:
         texts = {number: dict[int, str]() for number in questions}
         if questions:
             given = _of(tables.answers, people) & c.question.in_(questions) & ~_is_latest()
-            rows = self.columns(tables.answers, given, c.revision, c.question, c.person, _value_or_compound())
+            rows = self.columns(tables.answers, given, c.revision, c.question, c.person, self._value_or_compound())
             for _, number, person, value in sorted(zip(*rows, strict=True), key=lambda row: row[0]):
                 if value is not None:
                     texts[number].setdefault(person, self._as_text(number, value))
@@ -111,7 +130,7 @@ class Scan:
         if not any(option.missing for question in self.reader.study.questions for option in question.options):
             return {}
         given = _of(tables.answers, people) & (c.skip == "missing") & c.source.in_(membership.SAMPLED) & _is_latest()
-        question, person, chosen = self.columns(tables.answers, given, c.question, c.person, _value_or_compound())
+        question, person, chosen = self.columns(tables.answers, given, c.question, c.person, self._value_or_compound())
         values = np.array([value[0] if isinstance(value, list) else value for value in chosen], float)
         return {number: ByPerson(*rows) for number, rows in _grouped(question, person, values).items()}
 
@@ -125,8 +144,10 @@ class Scan:
         c = tables.assignments.c
         given = _of(table, people) & c.state.in_(membership.ASKED)
         # An import is marked by a minus sign, which saves reading another column.
-        signed = sa.func.coalesce(c.probability, NO_VALUE) * sa.case((c.source == "import", -1), else_=1)
-        by_unit = _grouped(*self.columns(table, given, c.unit, c.person, c.size, sa.type_coerce(signed, sa.Double)))
+        signed = sa.func.coalesce(c.probability, NO_PROBABILITY) * sa.case((c.source == "import", -1), else_=1)
+        keys, chances = self.columns(table, given, _packed(c.person, c.unit, c.size), sa.type_coerce(signed, sa.Double))
+        whose, units, sizes = _unpacked(keys, 3)
+        by_unit = _grouped(units, whose, sizes, chances)
         stopped: dict[int, list[int]] = {}
         for person, numbers in zip(
             *self.columns(table, given & c.stopped.is_not(None), c.person, c.stopped), strict=True
@@ -138,7 +159,9 @@ class Scan:
             person, size, probability = by_unit.get(unit, (NOBODY,) * 3)
             for place, number in enumerate(definition.questions):
                 rows = (size > place) & ~np.isin(person, stopped.get(number, []))
-                by_question[number] = Asked(person[rows], _with_nan(np.abs(probability[rows])), probability[rows] < 0)
+                chance = np.abs(probability[rows])
+                chance = np.where(chance == NO_PROBABILITY, np.nan, chance)
+                by_question[number] = Asked(person[rows], chance, probability[rows] < 0)
         return by_question
 
     def answers(self, people: Array) -> dict[int, ByPerson]:
@@ -156,9 +179,11 @@ class Scan:
             (c.value == whole, whole),
             else_=c.value,
         )
-        rows = _grouped(
-            *self.columns(table, sampled, c.question, c.person, c.revision, sa.type_coerce(value, sa.Double))
+        packed, *rest = self.columns(
+            table, sampled, _packed(c.person, c.question), c.revision, sa.type_coerce(value, sa.Double)
         )
+        whose, questions = _unpacked(packed, 2)
+        rows = _grouped(questions, whose, *rest)
         compounds = {}
         if len(study.predicted) < len(study.items):
             usable = sampled & c.compound.is_not(None) & c.skip.is_(None)
@@ -222,14 +247,19 @@ def _of(table: sa.Table, people: Array) -> sa.ColumnElement[bool]:
     return table.c.person.in_(people.tolist())
 
 
+def _packed(person: sa.Column[int], *small: sa.Column[int]) -> sa.ColumnElement[int]:
+    """Join a person's number and numbers of questions or units into one, since each column read takes as long again."""
+    number = sa.cast(person, sa.BigInteger)
+    return reduce(lambda so_far, column: so_far * SMALL + column, small, number)  # type: ignore[arg-type,return-value]
+
+
+def _unpacked(numbers: Array, count: int) -> list[Array]:
+    return [numbers] if count == 1 else [*_unpacked(numbers // SMALL, count - 1), numbers & (SMALL - 1)]
+
+
 def _or_null(column: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
     """Read a column as JSON text, in which a null is "null"."""
     return sa.func.coalesce(sa.cast(column, sa.Text), "null")
-
-
-def _value_or_compound() -> sa.ColumnElement[Any]:
-    c = tables.answers.c
-    return sa.type_coerce(sa.func.coalesce(sa.cast(c.value, sa.Text), _or_null(c.compound)), sa.JSON)
 
 
 def _is_latest() -> sa.ColumnElement[bool]:
@@ -259,7 +289,11 @@ def _with_nan(values: Array) -> Array:
 
 def _grouped(key: Array, person: Array, *others: Array) -> dict[int, tuple[Array, ...]]:
     """Split rows by their key, and order each part by person and then by the next column."""
-    order = np.lexsort((others[0], person, key))
-    keys, starts = np.unique(key[order], return_index=True)
+    order = np.argsort(key.astype(np.int16), kind="stable")
+    # Rows nearly always come in order of person, and then this quick sort is all that they need.
+    next_key, next_person, next_other = (np.diff(column[order]) for column in (key, person, others[0]))
+    if not ((next_key > 0) | (next_person > 0) | ((next_person == 0) & (next_other >= 0))).all():
+        order = np.lexsort((others[0], person, key))
+    starts = np.flatnonzero(np.diff(key[order], prepend=-1))
     pieces = [np.split(column[order], starts[1:]) for column in (person, *others)]
-    return {int(key): tuple(column[place] for column in pieces) for place, key in enumerate(keys)}
+    return {int(key): tuple(column[place] for column in pieces) for place, key in enumerate(key[order[starts]])}

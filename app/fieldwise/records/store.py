@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 import sqlalchemy as sa
 
 from fieldwise.db.engine import WAIT_SECONDS, Database, holding
+from fieldwise.db.tables import studies
 from fieldwise.errors import Unavailable
 from fieldwise.records import queries
 from fieldwise.records.chance import Randomness
@@ -19,11 +20,14 @@ from fieldwise.records.feature_state import FeatureState
 from fieldwise.records.rows import StudyRow
 from fieldwise.records.tallies import Tallies
 from fieldwise.records.transaction import StudyCache, StudyTransaction, flush_together
+from fieldwise.scheduling import memory
 from fieldwise.scheduling.turns import Turns
 from fieldwise.settings import Settings
 from fieldwise.studies.study import Study
 
 T = TypeVar("T")
+
+FORGET_SECONDS = 300  # Each process calls `forget_ended` this often.
 
 
 @dataclass
@@ -57,6 +61,7 @@ class Store:
         self._studies: dict[str, Study] = {}
         self._caches: dict[str, StudyCache] = {}
         self._features: dict[str, FeatureState] = {}
+        self._read_lately: set[str] = set()
         self._locks: WeakValueDictionary[tuple[str, str], threading.Lock] = WeakValueDictionary()
         self._naming_locks = threading.Lock()
 
@@ -72,6 +77,7 @@ class Store:
                     study = study or queries.study(connection, study_row)
                     self._studies[study_id] = study
             self._studies[study_id] = study
+            self._read_lately.add(study_id)
             yield StudyReader(connection, study_row, study, self.clock())
 
     def study(self, study_id: str, field: bool = False) -> Study:
@@ -163,7 +169,24 @@ class Store:
         """Return what this process keeps for the readers of a study that exists. Each feature does its own locking."""
         return self._features.get(study_id) or self._features.setdefault(self.study(study_id).id, FeatureState())
 
+    def release(self, study_id: str) -> None:
+        """Give back the memory that is kept for a study's readers. The next of them will read its rows again."""
+        if self._features.pop(study_id, None):
+            memory.give_back()
+
+    def forget_ended(self) -> None:
+        """Forget the studies that are closed or deleted, and that nobody has read since this was last called.
+
+        Another process may have ended them, and a closed study is loaded again whenever it is read.
+        """
+        with self.database.read() as connection:
+            going_on = set(connection.scalars(sa.select(studies.c.id).where(studies.c.state != "closed")))
+        recent, self._read_lately = self._read_lately, set()
+        for study_id in {*list(self._studies), *list(self._features)} - going_on - recent:
+            self.forget(study_id)
+
     def forget(self, study_id: str) -> None:
         self._caches.pop(study_id, None)
         self._studies.pop(study_id, None)
         self._features.pop(study_id, None)
+        memory.give_back()

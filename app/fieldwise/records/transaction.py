@@ -98,6 +98,11 @@ class StudyTransaction:
         """Fetch people ahead of `find`, with one query for them all."""
         load_together({self: person_ids})
 
+    def note_strangers(self, person_ids: Iterable[str]) -> None:
+        """Find which of many people are new, so that `load` need not look for them."""
+        for person_id in queries.strangers(self.connection, self.study, person_ids):
+            self._by_id.setdefault(person_id, None)
+
     def by_number(self, people: Iterable[int]) -> dict[int, Record]:
         """Return the records of those of these people who still exist."""
         numbers = set(people)

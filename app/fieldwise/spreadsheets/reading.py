@@ -19,7 +19,8 @@ from fieldwise.values import as_text
 
 DELIMITERS = ",;\t|"
 MAX_ROWS = 1_000_000
-MAX_CELLS = 10_000_000
+MAX_CELLS = 20_000_000
+MAX_SHEET_CELLS = 10_000_000  # A sheet is loaded whole, with an object for each cell.
 MAX_UNZIPPED = 256 * 2**20
 HEADER_WITHIN = 30  # The header must be within this many rows.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -256,8 +257,8 @@ def _check_workbook_size(data: bytes, name: str) -> None:
                     column = column * 26 + letter - 64
                 rows = max(rows, int(cell[2][:9]))
                 columns = max(columns, column)
-            if rows * columns > MAX_CELLS:
-                raise TooLarge(f"{name}: a sheet spans over {MAX_CELLS:,} cells; delete stray cells, or split it")
+            if rows * columns > MAX_SHEET_CELLS:
+                raise TooLarge(f"{name}: a sheet spans over {MAX_SHEET_CELLS:,} cells; delete stray cells, or split it")
 
 
 def _filled(table: Spreadsheet, rows: Iterator[TableRow]) -> Spreadsheet:

@@ -1,32 +1,39 @@
-"""Write tables as CSV, xlsx or SPSS. Text that looks like a formula stays text."""
+"""Write tables as CSV or xlsx. Text that looks like a formula stays text."""
 
 import csv
 import io
-import string
-import unicodedata
-from collections.abc import Generator, Iterable, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xlsxwriter
 
-from fieldwise.errors import Invalid, TooLarge
-from fieldwise.questionnaire import placeholders
-from fieldwise.questionnaire.question import ExportColumn
+from fieldwise.errors import TooLarge
 from fieldwise.scheduling.priority import giving_way
 from fieldwise.spreadsheets.reading import FORMULA_STARTS
-from fieldwise.values import as_number, as_text, plain
+from fieldwise.stats.arrays import Array
+from fieldwise.values import as_number, plain
 
 EXCEL_ROWS = 1_048_576
 EXCEL_COLUMNS = 16_384
 EXCEL_CHARACTERS = 32_767
-SPSS_STRING_BYTES = 32_767
-TITLE_BYTES = 255
-LABEL_BYTES = 120
-SPSS_KEYWORDS = ("all", "and", "by", "eq", "ge", "gt", "le", "lt", "ne", "not", "or", "to", "with")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A table that comes in blocks of rows, each as an array for each column, which is far quicker to write.
+
+    An array holds numbers with NaN for a blank, or else objects with None.
+    """
+
+    header: Sequence[str]
+    blocks: Iterable[list[Array]]
+
+
+Table = Columns | Iterable[Sequence[Any]]  # Rows start with the header.
 
 
 def _for_csv(cell: Any) -> Any:
@@ -35,12 +42,39 @@ def _for_csv(cell: Any) -> Any:
     return plain(cell) if isinstance(cell, float) else cell
 
 
-def csv_chunks(rows: Iterable[Sequence[Any]]) -> Generator[bytes]:
+def _column_for_csv(column: Array) -> list[Any]:
+    """Write each distinct number once."""
+    if column.dtype == object:
+        return list(map(_for_csv, column.tolist()))
+    numbers, which = np.unique(column, return_inverse=True)
+    texts = np.array([str(plain(number)) if number == number else "" for number in numbers.tolist()], object)
+    return list(texts[which].tolist())
+
+
+def _rows_for_csv(table: Table) -> Iterator[Iterable[Any]]:
+    if not isinstance(table, Columns):
+        yield from (map(_for_csv, row) for row in table)
+        return
+    yield map(_for_csv, table.header)
+    for block in table.blocks:
+        yield from zip(*map(_column_for_csv, giving_way(block)), strict=True)
+
+
+def _rows(table: Table) -> Iterator[Sequence[Any]]:
+    if not isinstance(table, Columns):
+        yield from table
+        return
+    yield table.header
+    for block in table.blocks:
+        yield from zip(*(np.where(column == column, column, np.array(None)).tolist() for column in block), strict=True)
+
+
+def csv_chunks(table: Table) -> Generator[bytes]:
     yield b"\xef\xbb\xbf"  # Without it, Excel reads UTF-8 as the local code page.
-    rows = giving_way(rows)
-    while some := list(islice(rows, 1000)):
+    rows = giving_way(_rows_for_csv(table))
+    while some := list(islice(rows, 200)):
         text = io.StringIO()
-        csv.writer(text).writerows(map(_for_csv, row) for row in some)
+        csv.writer(text).writerows(some)
         yield text.getvalue().encode()
 
 
@@ -49,11 +83,11 @@ def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
         file.writelines(csv_chunks(rows))
 
 
-def write_xlsx(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+def write_xlsx(path: Path, table: Table) -> None:
     with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as workbook:
         sheet = workbook.add_worksheet()
         sheet.freeze_panes(1, 0)
-        for number, row in enumerate(giving_way(rows)):
+        for number, row in enumerate(giving_way(_rows(table))):
             if number == EXCEL_ROWS:
                 raise TooLarge(f"a sheet holds at most {EXCEL_ROWS:,} rows; export this table as CSV")
             if len(row) > EXCEL_COLUMNS:
@@ -63,124 +97,3 @@ def write_xlsx(path: Path, rows: Iterable[Sequence[Any]]) -> None:
                     raise TooLarge(f"a cell holds at most {EXCEL_CHARACTERS:,} characters; export this table as CSV")
                 if cell is not None and cell != "":
                     (sheet.write_string if isinstance(cell, str) else sheet.write_number)(number, place, cell)
-
-
-def write_sav(path: Path, rows: Iterable[Sequence[Any]], described: Sequence[ExportColumn]) -> None:
-    import pandas  # These two are slow to load.
-    import pyreadstat
-
-    header, *data = rows
-    header, data = _within_string_limit(header, data)
-    names = _spss_names(header)
-    known = {column.name: column for column in described}
-    frame = pandas.DataFrame(data, columns=names, dtype=object)
-    by_name = {name: known[title] for name, title in zip(names, header, strict=True) if title in known}
-    for name in names:
-        if name in by_name and by_name[name].codes is not None:
-            frame[name], by_name[name] = _coded(list(frame[name]), by_name[name])
-        is_text = any(isinstance(cell, str) for cell in frame[name])
-        frame[name] = frame[name].fillna("").astype(str) if is_text else frame[name].astype(float)
-    described_as: dict[str, Any] = {
-        "column_labels": [
-            _shortened(column.title, TITLE_BYTES, column.ending)
-            for column in (known.get(title, ExportColumn(title, title)) for title in header)
-        ],
-        "variable_value_labels": {
-            name: {value: _shortened(label, LABEL_BYTES) for value, label in column.labels.items()}
-            for name, column in by_name.items()
-            if column.labels
-        },
-        "missing_ranges": {name: _spss_missing(column) for name, column in by_name.items() if column.missing},
-        "variable_measure": {name: column.level for name, column in by_name.items()},
-    }
-    try:
-        pyreadstat.write_sav(frame, path, **described_as)
-    except pyreadstat.ReadstatError as error:
-        raise OSError(error) if "Unable to" in str(error) else error from None
-    # It does not notice if the disk fills as the file is closed.
-    with suppress(pyreadstat.ReadstatError):
-        if len(pyreadstat.read_sav(path, usecols=names[-1:])[0]) == len(frame):
-            return
-    raise OSError("the file was cut short")
-
-
-def _within_string_limit(header: Sequence[str], data: list[Sequence[Any]]) -> tuple[Sequence[str], list[Sequence[Any]]]:
-    """Carry on each text that is longer than SPSS allows in further columns, which are added at the end."""
-    for place, title in enumerate(list(header)):
-        # No character takes more than four bytes.
-        long = (row[place] for row in data if isinstance(row[place], str) and 4 * len(row[place]) > SPSS_STRING_BYTES)
-        width = max((len(_pieces(text)) for text in long), default=1)
-        if width > 1:
-            header = [*header, *(f"{title}_continued_{number}" for number in range(1, width))]
-            for number, row in enumerate(data):
-                first, *rest = _pieces(str(row[place] or ""))
-                data[number] = [*row[:place], first, *row[place + 1 :], *rest, *[""] * (width - 1 - len(rest))]
-    return header, data
-
-
-def _pieces(text: str) -> list[str]:
-    """Split a text where SPSS can hold it. SPSS drops spaces from the end of a string, so they start the next piece."""
-    if len(text.encode()) <= SPSS_STRING_BYTES:
-        return [text]
-    first = _cut(text, SPSS_STRING_BYTES)
-    first = first.rstrip(" ") or first
-    return [first, *_pieces(text[len(first) :])]
-
-
-def _shortened(label: str, size: int, ending: str = "") -> str:
-    """Fit a label into so many bytes, by leaving out its middle. Its end often tells it from its neighbours.
-
-    `ending` is the row or option with which it ends, if that is known. It is kept as nearly whole as it can be.
-    """
-    if len(label.encode()) <= size:
-        return label
-    if ending and label.endswith(ending):
-        end = _shortened(ending, size * 4 // 5)
-    else:
-        end = label.encode()[-size // 3 :].decode(errors="ignore")
-    return f"{_cut(label, size - len(f'… {end}'.encode()))}… {end}"
-
-
-def _coded(cells: list[Any], column: ExportColumn) -> tuple[list[Any], ExportColumn]:
-    """Turn a column's texts into codes.
-
-    Numbers stay numbers, unless that would change one, as it would a postal code's leading zero.
-    """
-    texts = set(filter(None, cells))
-    blank = set(placeholders.among(texts))
-    if not column.codes and all(as_text(as_number(text)) == text for text in texts - blank):
-        return [as_number(cell) if cell and cell not in blank else None for cell in cells], replace(
-            column, level="scale"
-        )
-    codes = {text: code for code, text in enumerate(dict.fromkeys([*(column.codes or ()), *sorted(texts)]), 1)}
-    if any(len(text.encode()) > LABEL_BYTES for text in codes):
-        return cells, column
-    return list(map(codes.get, cells)), replace(column, labels={code: text for text, code in codes.items()})
-
-
-def _cut(text: str, size: int) -> str:
-    return text.encode()[:size].decode(errors="ignore")
-
-
-def _spss_missing(column: ExportColumn) -> list[Any]:
-    values = column.missing
-    if len(values) <= 3:
-        return values
-    if any(min(values) < value < max(values) for value in column.labels.keys() - values):
-        raise Invalid(
-            f"{column.name}: SPSS allows three missing values or one range, and these fit neither; export CSV"
-        )
-    return [{"lo": min(values), "hi": max(values)}]
-
-
-def _spss_names(header: Sequence[str]) -> list[str]:
-    names: dict[str, str] = {}
-    for place, title in enumerate(header):
-        # SPSS takes the letters of any script, with their marks, in names of up to 64 bytes.
-        name = _cut("".join(c if unicodedata.category(c)[0] in "LM" or c in string.digits else "_" for c in title), 56)
-        name = name if name[0].isalpha() and name.lower() not in SPSS_KEYWORDS else f"v_{name}"
-        while name.lower() in names:
-            name = f"{_cut(name, 56)}_{place}"
-            place += len(header)
-        names[name.lower()] = name
-    return list(names.values())

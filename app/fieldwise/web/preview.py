@@ -110,7 +110,7 @@ class _Walk:
             given = SEEN if question.is_screen else question.read_stored(self._state.answers.get(question.id))
             if number not in study.checks and not self._facts.shows(number):
                 given = NOT_SHOWN
-            record.put(Answer.of(record.person, number, 0, given, "field", 0))
+            record.put(Answer.of(study.pk, record.person.person, number, 0, given, "field", 0))
             if question.expected and given.value not in (None, *question.expected):
                 record.person.exclusion = "failed an attention check"
                 record.assignments.clear()
