@@ -2,14 +2,17 @@
 
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from fieldwise.imports.datasets import Dataset
 from fieldwise.simulation import scenarios
 from tests.support import borrowing
 
 folder, reps, only = (*sys.argv[1:], *("400", "")[len(sys.argv) - 2 :])
-data, crowd = scenarios.wave(folder, None)
+data = Dataset(Path(folder))
+crowd = scenarios.wave(data, None)
 
 
 def shuffled(rng):

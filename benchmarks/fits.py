@@ -6,12 +6,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
 
 from benchmarks.large import PEOPLE, TIMES, fill, multiply
 from benchmarks.support import DATABASES, assignment_load, deployed, timed
+from fieldwise.imports.datasets import Dataset
 from fieldwise.simulation import scenarios
 from tests.support import borrowing
 from tests.support.servers import environment, eventually
@@ -20,7 +22,8 @@ QUESTIONS, EACH = 100, 30
 
 
 def replay_ces(service):
-    data, crowd = scenarios.wave(sys.argv[1], None)
+    data = Dataset(Path(sys.argv[1]))
+    crowd = scenarios.wave(data, None)
     questions = [each.written for each in data.questions]
     definition = {"id": "ces", "completes": 1000, "per_respondent": 10, "attributes": list(crowd.attributes)}
     definition["population"] = {"region": dict.fromkeys(crowd.attributes["region"].tolist(), 1)}

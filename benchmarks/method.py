@@ -5,9 +5,11 @@ import sys
 import time
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 
+from fieldwise.imports.datasets import Dataset
 from fieldwise.simulation import scenarios
 from fieldwise.simulation.engine import Conditions
 from fieldwise.simulation.measures import SimulationPlan, simulate
@@ -15,7 +17,7 @@ from fieldwise.simulation.populations import Recorded
 from fieldwise.simulation.scenarios import Scenario
 from fieldwise.stats.design import Design
 
-twin = scenarios.load(sys.argv[1], "gpt-4.1-mini.full")
+twin = scenarios.load(Dataset(Path(sys.argv[1])), "gpt-4.1-mini.full")
 
 
 def row(name, scenario, budget, policy="ucb", estimators=("stable",), reps=2000, **conditions):
@@ -40,7 +42,7 @@ def row(name, scenario, budget, policy="ucb", estimators=("stable",), reps=2000,
 began = time.perf_counter()
 row("Twin-2K", twin, 1000)
 print(f"{time.perf_counter() - began:.0f} seconds, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
-modules = scenarios.load(sys.argv[1], "gpt-4.1-mini.full", "module")
+modules = scenarios.load(Dataset(Path(sys.argv[1])), "gpt-4.1-mini.full", "module")
 for name, scenario, budget in (
     ("Twin-2K", twin, 500),
     ("Twin-2K", twin, 1000),
@@ -53,7 +55,7 @@ for name, scenario, budget in (
     for hardship in ({"pool": 50}, {"missing": 0.5}, {"open_at_once": 200}):
         row(f"{name} {hardship}", scenario, budget, **hardship)
 for policy, (budget, reps) in product(("ucb", "ucb-argmax"), ((2000, 2000), (10_000, 340))):
-    row("Synthetic", scenarios.load("synthetic"), budget, policy, reps=reps)
+    row("Synthetic", scenarios.load(None), budget, policy, reps=reps)
 
 fixed, adaptive = (
     row(f"Adaptive pool {on}", twin, 2000, reps=8000, pool=1000, adaptive_pool=on)["stable"] for on in (False, True)

@@ -11,6 +11,7 @@ import openpyxl
 import pyreadstat
 import pytest
 
+from fieldwise.imports.datasets import Dataset
 from fieldwise.simulation import scenarios
 from tests.support import borrowing
 from tests.support.brands import walk
@@ -25,7 +26,8 @@ FROM_CES |= {"legal_status": "331a", "patrols": "331b", "carbon": "333a", "renew
 def people():
     """From CES if it is beside the checkout, and otherwise made up. Ages and don't-knows are always made up."""
     if (SHARED / "data/ces2024").is_dir():
-        data, crowd = scenarios.wave(SHARED / "data/ces2024", None)
+        data = Dataset(SHARED / "data/ces2024")
+        crowd = scenarios.wave(data, None)
         answers = crowd.answers[:, [[each.id for each in data.questions].index(name) for name in FROM_CES.values()]]
     else:
         crowd = borrowing.partisans(8, size=1000)[1]

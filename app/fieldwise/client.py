@@ -84,6 +84,12 @@ class Client:
     def create_study(self, definition: Mapping[str, Any]) -> "Study":
         return self.study(self.send("POST", "/v1/studies", json=definition).json()["id"])
 
+    def load(self, file: Path, study_id: str, **params: Any) -> Json:
+        """Make a study from a data file, with its answers. The reply says what each column was taken to be."""
+        with file.open("rb") as content:
+            sent = {"files": {"file": (file.name, content)}, "params": {"id": study_id, **params}}
+            return dict(self.send("POST", "/v1/data-files", False, **sent).json())
+
     def study(self, study_id: str) -> "Study":
         return Study(self, study_id)
 

@@ -37,6 +37,7 @@ from fieldwise.web.dashboard import (
     cache,
     data,
     field,
+    loading,
     manage,
     people,
     questionnaire,
@@ -60,6 +61,7 @@ ROUTERS = (
     analysis.router,
     admin.readers,
     admin.router,
+    admin.uploads,
     auth.router,
     fielding.router,
     imports.router,
@@ -69,7 +71,19 @@ ROUTERS = (
     respondents.router,
     *(
         page_module.router
-        for page_module in (signin, studies, questionnaire, settings, manage, field, results, people, data, panel_pages)
+        for page_module in (
+            signin,
+            studies,
+            loading,
+            questionnaire,
+            settings,
+            manage,
+            field,
+            results,
+            people,
+            data,
+            panel_pages,
+        )
     ),
     panels.router,
     panels.readers,

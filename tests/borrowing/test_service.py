@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from fieldwise.borrowing import measuring, refits
+from fieldwise.imports.datasets import Dataset
 from fieldwise.simulation import scenarios
 from tests.support.borrowing import fitted, interviewed, partisans, predicted, recomputed
 from tests.support.interviews import interview, tracker
@@ -128,7 +129,8 @@ def test_any_estimate_can_be_worked_out_again_from_the_exports(local, tmp_path):
 
 def test_ces_as_interviews_equals_a_recomputation_from_the_raw_exports(local, shared):
     """Only the borrowed predictions and their slope are taken on trust. benchmarks/fits.py has 1,000 people."""
-    data, crowd = scenarios.wave(str(shared / "data/ces2024"), None)
+    data = Dataset(shared / "data/ces2024")
+    crowd = scenarios.wave(data, None)
     questions = [each.written for each in data.questions]
     study = local.create(*questions, budget=None, completes=120, per_respondent=10, attributes=list(crowd.attributes))
     interviewed(study, questions, crowd, range(120))

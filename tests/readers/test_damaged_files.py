@@ -104,10 +104,9 @@ def workbook(*rows):
         (workbook(["type", "name", "label::English"], ["integer", "age", "Age"]), "XLSForm"),
         (b'<?xml version="1.0"?>\n<document><LimeSurveyDocType>Survey</LimeSurveyDocType></document>', "LimeSurvey"),
         (b"id\trelated_id\tclass\ttype/scale\tname\ttext\n1\t\tQ\tL\tage\tAge", "LimeSurvey"),
-        (b"$FL2@(#) SPSS DATA FILE" + bytes(200), "SPSS"),
-        (b"<stata_dta><header><release>118</release>", "Stata"),
+        (bytes(40) + b"ASCII SPSS PORT FILE", "SPSS"),
     ],
-    ids=["redcap", "xlsform", "lss", "limesurvey tsv", "spss", "stata"],
+    ids=["redcap", "xlsform", "lss", "limesurvey tsv", "portable spss"],
 )
 def test_a_format_that_is_not_read_is_named(local, content, name):
     detail = refused(422, read, local, content, "file")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fieldwise.errors import Invalid
+from fieldwise.imports.datasets import Dataset
 from fieldwise.simulation import paper, scenarios
 from tests.support.datasets import write_dataset
 from tests.support.servers import run_command
@@ -62,7 +63,7 @@ def test_the_table_compares_policies_and_says_what_adapting_saves(folder):
 def test_a_malformed_folder_gets_the_file_row_and_cause(folder, name, old, new, message):
     (folder / name).write_text((folder / name).read_text().replace(old, new, 1))
     with pytest.raises(Invalid, match=message):
-        scenarios.load(str(folder), "model")
+        scenarios.load(Dataset(folder), "model")
 
 
 def test_a_figure_that_is_not_reproduced_is_marked(tmp_path):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from fieldwise.imports.datasets import Dataset
 from fieldwise.simulation import scenarios
 from fieldwise.simulation.engine import Conditions
 from fieldwise.simulation.measures import SimulationPlan, simulate
@@ -22,7 +23,7 @@ def run(y, f, options, budget, estimators=("stable",), reps=1500, policy="ucb", 
 @pytest.mark.full
 @pytest.mark.parametrize(("policy", "gap"), [("ucb", 3.9), ("ucb-argmax", 2.1)])
 def test_twin2k_meets_its_targets(shared, policy, gap):
-    twin = scenarios.load(str(shared / "data/twin2k"), "gpt-4.1-mini.full")
+    twin = scenarios.load(Dataset(shared / "data/twin2k"), "gpt-4.1-mini.full")
     outcomes = simulate(twin.source, twin.design, SimulationPlan(1000, policy), ("stable", "shrunk"), 1500)
     stable, shrunk = (outcome.summary() for outcome in outcomes.values())
     assert stable["oracle_error"] == pytest.approx(0.465, abs=0.001)
@@ -35,7 +36,7 @@ def test_twin2k_meets_its_targets(shared, policy, gap):
 
 
 def test_the_arg_max_beats_the_papers_gap_on_the_synthetic_design():
-    synthetic = scenarios.load("synthetic")
+    synthetic = scenarios.load(None)
     assert (
         simulate(synthetic.source, synthetic.design, SimulationPlan(2000, "ucb-argmax"), reps=340)["stable"].summary()[
             "gap_percent"

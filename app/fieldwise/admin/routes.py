@@ -6,14 +6,14 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field, RootModel
 from starlette.concurrency import run_in_threadpool
 
-from fieldwise.admin import erasure, previews, quality, rechecks, rehearsal, service, waves
+from fieldwise.admin import erasure, loading, previews, quality, rechecks, rehearsal, service, waves
 from fieldwise.admin.status import Status, status
 from fieldwise.auth.access import STUDY, TheCaller, TheStore, guarded
 from fieldwise.auth.callers import Role
 from fieldwise.errors import validated
 from fieldwise.exports import texts
 from fieldwise.fielding.schemas import Excluded
-from fieldwise.http.bodies import documented
+from fieldwise.http.bodies import UPLOAD_BYTES, documented
 from fieldwise.http.replies import Outcome
 from fieldwise.imports import margins
 from fieldwise.predictions import retrying
@@ -27,6 +27,7 @@ from fieldwise.studies.words import WORDS
 from fieldwise.values import Name
 
 router = guarded("studies")
+uploads = guarded("files", limit=UPLOAD_BYTES)
 readers = guarded("studies", Role.ANALYST)
 
 
@@ -42,6 +43,15 @@ class NewStudy(Definition):
 @router.post("/v1/studies", status_code=201, response_model_exclude_none=True)
 def create_study(study: NewStudy, store: TheStore, caller: TheCaller) -> StudyReply:
     return service.create(store, study.definition, caller.id, study.draft)
+
+
+@uploads.post("/v1/data-files", status_code=201, openapi_extra=with_file())
+async def load_data_file(
+    request: Request, response: Response, store: TheStore, caller: TheCaller, asked: Annotated[loading.Load, Query()]
+) -> loading.Loaded:
+    """Make a closed study from an SPSS, Stata, CSV or xlsx file of answers, and say how each column was read."""
+    response.status_code = 200 if asked.dry_run else 201
+    return await run_in_threadpool(loading.load, store, await uploaded(request, asked.encoding), asked, caller.id)
 
 
 class Draft(NewStudy):

@@ -10,7 +10,7 @@ from fieldwise.analysis.disclosure import min_base
 from fieldwise.analysis.filters import Filter, Variables
 from fieldwise.analysis.schemas import WeightsRequest
 from fieldwise.analysis.together import Together
-from fieldwise.analysis.weights import weights_for
+from fieldwise.analysis.weights import left_unweighted, weights_for
 from fieldwise.auth.callers import Caller
 from fieldwise.records.frame import Frame
 from fieldwise.stats.arrays import Array
@@ -31,7 +31,7 @@ class People:
         self.weight = weights.weight
         self.weighting = weights.report
         self.calibration = weights.calibration
-        self.notes = weights.notes
+        self.notes = weights.notes + left_unweighted(frame, request)
         # This is set if they are cut by a rotating question.
         self.together: Together | None = None
 

@@ -43,6 +43,13 @@ def resolved(frame: Frame, request: WeightsRequest) -> WeightsRequest:
     return request.model_copy(update={"weights": kind})
 
 
+def left_unweighted(frame: Frame, request: WeightsRequest) -> list[str]:
+    """Write a note if respondents came with survey weights, and the request has not said whether to use them."""
+    if request.weights or request.margin or np.isnan(frame.weight[frame.respondent]).all():
+        return []
+    return ["These figures are not weighted, though respondents have survey weights. To use them, set weights to auto."]
+
+
 def usual(variables: Variables) -> tuple[Literal["auto", "none"], list[str]]:
     """Choose weights for a view that has not chosen any: the study's own, or else none, with a note that says why.
 

@@ -1,15 +1,21 @@
 """Arguments that several commands take."""
 
 import os
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from fieldwise.cli.output import say
 from fieldwise.client import Client
 from fieldwise.errors import Invalid
 from fieldwise.values import as_number
 
+if TYPE_CHECKING:
+    from fieldwise.imports.datasets import Dataset
+
+Source = Annotated[str, typer.Argument(help="A dataset folder, a data file such as a .sav, or a study's id.")]
 StudyId = Annotated[str, typer.Argument(metavar="STUDY")]
 FileArgument = Annotated[Path, typer.Argument(exists=True, dir_okay=False)]
 Seed = Annotated[int, typer.Option(min=0)]
@@ -32,6 +38,13 @@ def connect() -> Client:
             "set FIELDWISE_ADMIN_KEY to the key that `fieldwise serve` printed (or FIELDWISE_KEY to a study's)"
         )
     return Client(os.environ.get("FIELDWISE_URL") or "http://127.0.0.1:8000", key.strip())
+
+
+def dataset(source: str) -> "Dataset":
+    """Open a dataset folder, a data file or a study."""
+    from fieldwise.simulation import sources
+
+    return sources.open_dataset(source, connect, partial(say, stderr=True))
 
 
 def amounts(pairs: list[str] | None) -> dict[str, float]:

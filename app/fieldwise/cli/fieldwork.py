@@ -79,7 +79,7 @@ def questions(
     encoding: EncodingOption = None,
     hosted: Annotated[bool, typer.Option("--hosted", help="Leave out what only Qualtrics can show.")] = False,
 ) -> None:
-    """Print the questions of a QSF, SurveyJS, CSV or xlsx file as a definition to edit. Needs no service."""
+    """Print the questions of a questionnaire, or of an SPSS or Stata file, as a definition. Needs no service."""
     output.print_json(_questionnaire(file, encoding, rotate, hosted))
 
 
@@ -306,12 +306,13 @@ def keys(
 
 
 @command("import")
-def load(
+def import_file(
     study: StudyId,
     kind: Literal["answers", "pool", "predictions"],
     file: FileArgument,
     id_column: str | None = None,
     id_prefix: IdPrefixOption = None,
+    weight_column: Annotated[str | None, typer.Option(help="Of survey weights; or none.")] = None,
     answer_format: Literal["value", "code", "label"] | None = None,
     encoding: EncodingOption = None,
     minus_99: Minus99Option = None,
@@ -325,10 +326,10 @@ def load(
     clear_blanks: Annotated[bool, typer.Option("--clear-blanks", help="A blank removes the stored answer.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and store nothing.")] = False,
 ) -> None:
-    """Load answers, a pool or supplied predictions from CSV or xlsx."""
+    """Load answers, a pool or supplied predictions from a CSV, xlsx, SPSS or Stata file."""
     route = "/responses/import" if kind == "answers" else f"/{kind}"
     reading = {"id_column": id_column, "id_prefix": id_prefix, "answer_format": answer_format, "encoding": encoding}
-    reading |= {"unticked": unticked, "ticked": ticked, "blanks": blanks}
+    reading |= {"unticked": unticked, "ticked": ticked, "blanks": blanks, "weight_column": weight_column}
     reading |= {"clear_blanks": "true" if clear_blanks else None}
     report = (
         connect()
@@ -337,8 +338,12 @@ def load(
             route, file, **reading, minus_99=minus_99, keep_na=keep_na or None, overwrite=overwrite, dry_run=dry_run
         )
     )
+    show_report(report, kind)
+
+
+def show_report(report: Json, kind: str) -> None:
     counts = ", ".join(f"{count} {name}" for name, count in report["counts"].items()) or "nothing"
-    warning = "Dry run, with nothing stored. " if dry_run else ""
+    warning = "Dry run, with nothing stored. " if report["dry_run"] else ""
     say(f"{warning}{report['people']} people; {kind}: {counts}.")
     for refusal in report["left_out"][:20]:
         say(f"Left out row {refusal['row']}: {refusal['reason']}")

@@ -5,7 +5,18 @@ import sys
 
 import typer
 
-from fieldwise.cli import fieldwork, interviews, models, panels, replaying, results, routing, serving, simulating
+from fieldwise.cli import (
+    fieldwork,
+    interviews,
+    loading,
+    models,
+    panels,
+    replaying,
+    results,
+    routing,
+    serving,
+    simulating,
+)
 from fieldwise.cli.output import say
 from fieldwise.errors import FieldwiseError
 
@@ -15,7 +26,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (replaying, serving, fieldwork, interviews, results, simulating):
+for commands in (replaying, serving, loading, fieldwork, interviews, results, simulating):
     app.add_typer(commands.app)
 app.add_typer(models.app, name="models", rich_help_panel=serving.PANEL)
 app.add_typer(routing.app, name="router", rich_help_panel=simulating.PANEL)

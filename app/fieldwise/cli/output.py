@@ -34,11 +34,13 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
-    """Print a table. The first column is a name, and the rest are figures."""
+def table(
+    columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None, words: Sequence[int] = ()
+) -> None:
+    """Print a table. The first column is a name, and the rest are figures, but for those at the places `words`."""
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for place, name in enumerate(columns):
-        grid.add_column(shown(name), justify="right" if place else "left", overflow="fold")
+        grid.add_column(shown(name), justify="right" if place and place not in words else "left", overflow="fold")
     for row in rows:
         grid.add_row(*map(shown, row))
     if title:

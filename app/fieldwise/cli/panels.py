@@ -15,8 +15,10 @@ from fieldwise.cli.arguments import (
     IdPrefixOption,
     Minus99Option,
     Seed,
+    Source,
     StudyId,
     connect,
+    dataset,
 )
 from fieldwise.cli.output import say
 from fieldwise.errors import Invalid
@@ -87,7 +89,7 @@ def export(study: StudyId, name: Literal["members.csv", "sequences.jsonl"]) -> N
 
 @app.command()
 def evaluate(
-    folder: Annotated[Path, typer.Argument(help="A dataset folder.")],
+    source: Source,
     share: Annotated[float, typer.Option(min=0, max=1, help="Of the members, contacted each round.")] = 0.1,
     rounds: Annotated[int, typer.Option(min=0, max=100)] = 4,
     model: Annotated[
@@ -101,7 +103,6 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Run the elicitation paper's protocol on recorded answers."""
-    from fieldwise.imports.datasets import Dataset
     from fieldwise.panels import evaluation
     from fieldwise.panels.elicitation import trainable
     from fieldwise.panels.interface import ResponseModel
@@ -111,7 +112,7 @@ def evaluate(
 
     if share != share:
         raise Invalid("--share: give a number from 0 to 1")
-    experiment = evaluation.PanelTrials(Dataset(folder), trials, members, seed)
+    experiment = evaluation.PanelTrials(dataset(source), trials, members, seed)
 
     def build(name: str) -> ResponseModel:
         if name.startswith("llm:"):
@@ -156,7 +157,7 @@ def evaluate(
 
 @app.command()
 def tune(
-    folder: Annotated[Path, typer.Argument(help="A dataset folder.")],
+    source: Source,
     model: Annotated[str, typer.Option(help="A causal model on Hugging Face, or its folder.")],
     out: Annotated[Path, typer.Option(help="The folder for the adapter.")],
     steps: Annotated[int, typer.Option(min=1, max=10**7)] = 10_000,
@@ -171,7 +172,6 @@ def tune(
 ) -> None:
     """Meta-train a LoRA adapter, by default with the paper's settings. Run it again to carry on after a stop."""
     tuning.require()
-    from fieldwise.imports.datasets import Dataset
     from fieldwise.panels.adapters import Schedule
     from fieldwise.panels.evaluation import MEASURES, PanelTrials
     from fieldwise.panels.metatraining import Tuned
@@ -179,7 +179,7 @@ def tune(
     if not learning_rate > 0:
         raise Invalid("--learning-rate: give a number above 0")
     schedule = Schedule(steps, batch, learning_rate, answers, seed)
-    tuned = Tuned.of(PanelTrials(Dataset(folder), seed=seed), model, schedule, out, at_once)
+    tuned = Tuned.of(PanelTrials(dataset(source), seed=seed), model, schedule, out, at_once)
     with output.progress() as bars:
         results = tuned.measure(probes, seed, partial(bars.advance, bars.add_task("Measuring", total=2 * probes)))
     tuned.save(merge)

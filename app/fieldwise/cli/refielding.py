@@ -9,6 +9,7 @@ from typing import Any
 
 from fieldwise import plots
 from fieldwise.cli import output
+from fieldwise.cli.arguments import dataset
 from fieldwise.cli.output import say
 
 
@@ -33,7 +34,8 @@ def simulate(
 
     if plan.plot:
         plots.check(plan.plot)
-    data, crowd = scenarios.wave(source, predictions)
+    data = dataset(source)
+    crowd = scenarios.wave(data, predictions)
     unit, weights, costs = design
     results = []
     study_of = partial(scenarios.interview, data, unit, weights, costs, plan.core, report=plan.report)

@@ -7,12 +7,12 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fieldwise.cli import output
+from fieldwise.cli.arguments import Source, dataset
 from fieldwise.cli.output import say
 from fieldwise.client import Study
 from fieldwise.errors import listed
@@ -99,7 +99,7 @@ def _report(study: Study, recording: "Recording") -> None:
 
 @app.command(rich_help_panel=PANEL)
 def replay(
-    folder: Annotated[Path, typer.Argument(help="A dataset folder.")],
+    source: Source,
     budget: Annotated[float, typer.Option(min=0, max=1e9)],
     predictions: Annotated[str | None, typer.Option(help="A file in the folder's predictions/, without .csv.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Sets the order of arrival.")] = 0,
@@ -108,10 +108,9 @@ def replay(
 
     It uses a temporary SQLite file, unless FIELDWISE_DATABASE_URL is set.
     """
-    from fieldwise.imports.datasets import Dataset
     from fieldwise.simulation.replay import Recording
 
-    data = Dataset(folder)
+    data = dataset(source)
     recording = Recording(
         data.questions, data.attributes, data.answers, data.predictions(predictions) if predictions else None
     )

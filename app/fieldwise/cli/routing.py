@@ -11,7 +11,7 @@ import typer
 
 from fieldwise import plots, tuning
 from fieldwise.cli import output
-from fieldwise.cli.arguments import AsJson, Seed, connect
+from fieldwise.cli.arguments import AsJson, Seed, Source, connect, dataset
 from fieldwise.cli.output import say
 from fieldwise.errors import Invalid
 
@@ -30,7 +30,7 @@ AtOnce = Annotated[int | None, typer.Option(min=1, max=12, help="Texts in memory
 
 @app.command()
 def collect(
-    folder: Annotated[Path, typer.Argument(help="A dataset folder of earlier answers.")],
+    source: Source,
     out: Annotated[Path, typer.Option(help="The folder to write.")],
     model: Annotated[list[str], typer.Option(help="A name from the service's settings; repeat it.")],
     k: Annotated[list[int], typer.Option("--k", min=0, max=100, help="A history size; repeat it.")] = [0, 1, 3, 5],  # noqa: B006
@@ -40,18 +40,17 @@ def collect(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask after the forecast.")] = False,
 ) -> None:
     """Run every model and history size on earlier answers, through a running service. Run it again to carry on."""
-    from fieldwise.imports.datasets import Dataset
     from fieldwise.routing.collecting import Collection
     from fieldwise.routing.router import Action
 
-    if out.resolve() == folder.resolve():
+    if out.resolve() == Path(source).resolve():
         raise Invalid("--out: name another folder, since this would overwrite the answers")
     actions = [
         Action(name=f"{name}.k{size}", model=name, history_size=size)
         for name in dict.fromkeys(model)
         for size in sorted(set(k))
     ]
-    collection = Collection(connect(), Dataset(folder), actions, requests, seed)
+    collection = Collection(connect(), dataset(source), actions, requests, seed)
     priced = {job.prices[0] is not None for job in collection.jobs}
     calls = len(collection.requests) * len(actions)
     if len(priced) > 1:
@@ -68,7 +67,7 @@ def collect(
 
 @app.command()
 def train(
-    folder: Annotated[Path, typer.Argument(help="What `collect` wrote.")],
+    source: Annotated[str, typer.Argument(help="The folder that `collect` wrote.")],
     name: Annotated[str, typer.Option(help="Studies then use the model router:NAME.")],
     objective: Annotated[
         Literal["accuracy", "variance"] | None, typer.Option(help="By default variance or, with --encoder, accuracy.")
@@ -81,14 +80,13 @@ def train(
     at_once: AtOnce = None,
 ) -> None:
     """Train a router, and save it in the settings' routers folder."""
-    from fieldwise.imports.datasets import Dataset
     from fieldwise.routing import router, supervision, training
     from fieldwise.settings import Settings
 
     settings = Settings.load()
     options = _for_encoder(encoder, epochs=epochs, requests=requests, at_once=at_once)
     path = router.path_of(settings.routers, name)
-    data = supervision.read(Dataset(folder), settings.embeddings)
+    data = supervision.read(dataset(source), settings.embeddings)
     recipe = training.Recipe(objective or ("accuracy" if encoder else "variance"), alpha, seed)
     trained = training.train(data, recipe)
     work = path.with_suffix(".training")
@@ -158,7 +156,6 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Train on four people in five, and compare with the baselines on the rest."""
-    from fieldwise.imports.datasets import Dataset
     from fieldwise.predictions.asking import Asker
     from fieldwise.routing import evaluation, supervision, training
     from fieldwise.routing import selector as llm_selector
@@ -169,11 +166,7 @@ def evaluate(
     settings = Settings.load()
     options = _for_encoder(encoder, epochs=epochs, requests=requests, at_once=at_once)
     asker = Asker(selector, settings.model(selector), settings.redis_url) if selector else None
-    data = (
-        evaluation.generated()
-        if source == "generated"
-        else supervision.read(Dataset(Path(source)), settings.embeddings)
-    )
+    data = evaluation.generated() if source == "generated" else supervision.read(dataset(source), settings.embeddings)
     with output.progress() as bars:
         task = bars.add_task("Training", total=None)
         run = evaluation.Evaluation(

@@ -8,7 +8,7 @@ import typer
 
 from fieldwise import plots
 from fieldwise.cli import output, refielding
-from fieldwise.cli.arguments import AsJson, Seed, amounts
+from fieldwise.cli.arguments import AsJson, Seed, amounts, dataset
 from fieldwise.cli.output import say
 from fieldwise.errors import Invalid
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 PANEL = "Plan and evaluate"
+SYNTHETIC = "synthetic"  # This stands for the design in the allocation paper.
 
 # Written out here, since importing them would load numpy for every command; a test keeps them in step.
 POLICIES = (
@@ -62,7 +63,7 @@ def _choices(option: str, given: list[str], allowed: tuple[str, ...]) -> list[An
 @app.command(rich_help_panel=PANEL)
 def simulate(
     context: typer.Context,
-    source: Annotated[str, typer.Argument(help="A dataset folder, or `synthetic` for the paper's design.")],
+    source: Annotated[str, typer.Argument(help="A dataset folder, a data file, a study's id, or `synthetic`.")],
     budget: Annotated[list[float] | None, typer.Option(help="Answers, one each. Repeat it to compare.")] = None,
     people: Annotated[list[int] | None, _whole("Completes, in place of a budget.", min=2, max=100_000)] = None,
     per_respondent: Annotated[list[int] | None, _whole("Rotating units each; repeat it.", min=1)] = None,
@@ -106,6 +107,8 @@ def simulate(
     With no --policy, the table compares the default with uniform allocation.
     """
     _refuse_unused(context, bool(people))
+    if people and source == SYNTHETIC:
+        raise Invalid("the synthetic design has no whole people; give a dataset folder", "--people")
     if people:
         wanted = refielding.Refielding(
             people, per_respondent or [], minutes or [], core or [], where or [], margin, report, borrow, plot
@@ -125,7 +128,8 @@ def simulate(
     if plot:
         plots.check(plot)
     synthetic = Synthetic(questions, quality, heterogeneity)
-    scenario = scenarios.load(source, predictions, unit, amounts(weight), amounts(cost), synthetic)
+    data = None if source == SYNTHETIC else dataset(source)
+    scenario = scenarios.load(data, predictions, unit, amounts(weight), amounts(cost), synthetic)
     for amount in budget:
         scenario.require_budget(amount)
     conditions = Conditions(
@@ -208,7 +212,7 @@ def _compare(scored: dict[tuple[float, str, str], "SimulationResult"]) -> None:
 
 @app.command(rich_help_panel=PANEL)
 def reproduce(
-    folder: Annotated[Path, typer.Argument(help="The Twin-2K dataset folder.")],
+    source: Annotated[str, typer.Argument(help="The Twin-2K dataset, as a folder or a study.")],
     predictions: str = "gpt-4.1-mini.full",
     out: Annotated[Path, typer.Option(help="The page to write; its plots go in images/ beside it.")] = Path(
         "docs/paper.md"
@@ -220,5 +224,5 @@ def reproduce(
 
     with output.progress() as bars:
         task = bars.add_task("Simulating", total=None)
-        paper.write_page(folder, predictions, out, reps, lambda n: bars.advance(task, n))
+        paper.write_page(dataset(source), predictions, out, reps, lambda n: bars.advance(task, n))
     say(f"Wrote {out}")

@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from fieldwise.stats.arrays import Array
 from fieldwise.studies.study import Study
 
 
-def write(path: Path, respondents: Respondents) -> None:
+def write(path: Path | BinaryIO, respondents: Respondents) -> None:
     study = respondents.frame.study
     definition = study.definition
     ids = [question.id for question in study.predicted.values()]

@@ -1,5 +1,6 @@
 """A dataset folder: a finished survey with recorded predictions. See docs/files.md."""
 
+import zipfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,13 +24,14 @@ from fieldwise.studies.layout import Layout
 class Dataset:
     """Tables have a row for each respondent and a column for each question, with NaN for a blank."""
 
-    folder: Path
+    folder: Path | zipfile.Path
 
     def _file(self, name: str) -> reading.File:
         try:
             return reading.File((self.folder / name).read_bytes(), name)
         except OSError as error:
-            raise Invalid(f"{self.folder / name}: {error.strerror}; docs/files.md describes a dataset folder") from None
+            cause = error.strerror or "there is no such file"
+            raise Invalid(f"{self.folder / name}: {cause}; docs/files.md describes a dataset folder") from None
 
     def json(self, name: str) -> Any:
         return parse_json(self._file(name).text().encode(), name)
@@ -86,7 +88,9 @@ class Dataset:
 
     @property
     def prediction_names(self) -> list[str]:
-        return sorted(path.stem for path in (self.folder / "predictions").glob("*.csv"))
+        folder = self.folder / "predictions"
+        names = [path.name for path in folder.iterdir()] if folder.is_dir() and folder.exists() else []
+        return sorted(name.removesuffix(".csv") for name in names if name.endswith(".csv"))
 
     def predictions(self, name: str | None) -> Array:
         """Read one set of predictions.

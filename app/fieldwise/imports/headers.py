@@ -46,6 +46,17 @@ def _survey_monkey(questions: list[str], parts: list[str]) -> list[str]:
 
 def take_qualtrics_rows(study: Study, table: Spreadsheet, ids: int) -> ImportIds | None:
     """Remove an export's extra header rows, and give each column's ImportId. None if it is a plain table."""
+    if (import_ids := take_import_ids(table)) is not None:
+        return import_ids
+    if table.rows and _is_row_of_texts(study, table, ids):
+        _, table.texts = table.rows.pop(0)  # This is a row of question texts, with no ImportIds below it.
+        return [None] * len(table.header)
+    is_export = reading.has_column("StartDate", "DistributionChannel", "ResponseSet")(table.header)
+    return [None] * len(table.header) if is_export and table.column("Collector ID") is None else None
+
+
+def take_import_ids(table: Spreadsheet) -> ImportIds | None:
+    """Remove the row of ImportIds and any row of texts above it, if the table has one."""
     for place, (_, cells) in enumerate(table.rows[:2]):
         matches = [_IMPORT_ID.match(cell) for cell in cells]
         if any(matches):
@@ -57,11 +68,7 @@ def take_qualtrics_rows(study: Study, table: Spreadsheet, ids: int) -> ImportIds
                 match and match[1].replace("-", "_") + (f"/{one[1]}" if one else "")  # Legacy exports have hyphens.
                 for match, one in zip(matches, choices, strict=True)
             ]
-    if table.rows and _is_row_of_texts(study, table, ids):
-        _, table.texts = table.rows.pop(0)  # This is a row of question texts, with no ImportIds below it.
-        return [None] * len(table.header)
-    is_export = reading.has_column("StartDate", "DistributionChannel", "ResponseSet")(table.header)
-    return [None] * len(table.header) if is_export and table.column("Collector ID") is None else None
+    return None
 
 
 def _is_row_of_texts(study: Study, table: Spreadsheet, ids: int) -> bool:

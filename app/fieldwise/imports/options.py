@@ -25,6 +25,7 @@ class TableOptions(Schema):
 
 
 class PeopleOptions(TableOptions):
+    weight_column: Name | None = Field(None, description="The file's column of survey weights, or none.")
     minus_99: Minus99 | None = Field(None, description="What -99 is, where it could be a number.")
     keep_na: bool = Field(False, description="In attributes NA is a value, such as North America.")
 

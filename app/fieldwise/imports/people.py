@@ -10,14 +10,17 @@ from fieldwise.db.engine import to_json
 from fieldwise.errors import Conflict, Invalid, quoted, validated
 from fieldwise.fielding import profiles
 from fieldwise.fielding.schemas import Profile
-from fieldwise.imports import attributes, headers
+from fieldwise.imports import attributes, headers, variables
 from fieldwise.imports.applying import Import
 from fieldwise.imports.options import PeopleOptions, TableOptions
 from fieldwise.imports.staging import Entry
+from fieldwise.readers.data_files import roles
+from fieldwise.readers.data_files.corrections import NONE
 from fieldwise.records import queries
 from fieldwise.records.store import StudyReader
 from fieldwise.scheduling.priority import giving_way
-from fieldwise.spreadsheets import reading
+from fieldwise.spreadsheets import labelled, reading
+from fieldwise.spreadsheets.data_files import DataFile
 from fieldwise.spreadsheets.numbers import NumberColumn
 from fieldwise.spreadsheets.reading import File, Spreadsheet
 from fieldwise.studies.definitions import SUPPLIED
@@ -105,7 +108,7 @@ class ProfileColumns:
         # A study may well have an attribute or a question called weight.
         taken = {reading.key(name) for name in (*names, *study.question_numbers)}
         other_names = ["weight"] if is_pool and "weight" not in taken else []
-        self._weight = table.column("respondent_weight", *other_names)
+        self._weight = _weight_column(table, options.weight_column, other_names)
         self._exclude = table.column("exclude") if is_pool else None
         self._weights = NumberColumn(table, self._weight or 0)
         self.used = {*self._attributes.values(), *self._history.values(), self._weight, self._exclude} - {None}
@@ -123,6 +126,33 @@ class ProfileColumns:
         if self._weight is not None:
             profile["weight"] = self._weights.read(row, cells[self._weight])
         return profile
+
+
+def _weight_column(table: Spreadsheet, named: str | None, other_names: list[str]) -> int | None:
+    """Find the survey weights. A data file's have been put under the usual name by now."""
+    if named and (place := table.column(named)) is not None:
+        return place
+    place = None if named == NONE else table.column(variables.WEIGHT, *other_names)
+    if place is None and named not in (None, NONE):
+        raise Invalid(f"{table.name} has no column {quoted(named)}", "weight_column")
+    return place
+
+
+def with_labels(study: Study, file: File, options: PeopleOptions, has_ids: bool = True) -> tuple[Spreadsheet, int]:
+    """Read an SPSS or a Stata file as a table, and find its column of ids, or −1 if it is to have none."""
+    data = labelled.read(file)
+    ids = _id_variable(data, options.id_column) if has_ids else None
+    weight = variables.weight_column(data, options.weight_column, study)
+    table = variables.table_for(study, data, ids, weight, getattr(options, "answer_format", None))
+    return table, table.header.index(ids) if ids else -1
+
+
+def _id_variable(data: DataFile, named: str | None) -> str:
+    usual = (name for wanted in ID_COLUMNS for name in data.variables if reading.key(name) == reading.key(wanted))
+    if name := data.variable(named, "id_column").name if named else roles.id_column(data) or next(usual, None):
+        return name
+    advice = "Name the one that has them with id_column; or, for answers, set id_prefix to number the rows"
+    raise Invalid(f"{data.name}: no column looks like the respondents' ids. {advice}")
 
 
 def with_ids(file: File, id_column: str | None) -> tuple[Spreadsheet, int]:
@@ -157,7 +187,7 @@ def from_table(plan: Import, table: Spreadsheet, used: Iterable[int | None], opt
 
 def pool_from_table(reader: StudyReader, file: File, options: PeopleOptions) -> Import:
     study = reader.study
-    table, ids = with_ids(file, options.id_column)
+    table, ids = with_labels(study, file, options) if file.program else with_ids(file, options.id_column)
     table.require_whole_ids(ids)
     columns = ProfileColumns(reader, table, options, is_pool=True)
     lacking = [name for name in study.definition.attributes if name not in columns.found]
@@ -200,10 +230,19 @@ def predictions(reader: StudyReader, items: Iterable[Located]) -> Import:
     return Import("predictions", entries)
 
 
+def _as_numbers(file: File, options: TableOptions) -> tuple[Spreadsheet, int]:
+    """Read an SPSS or a Stata file's values without their labels, since a prediction can lie between two options."""
+    data = labelled.read(file)
+    columns = [variable.by_row(variable.unless_missing).tolist() for variable in data.variables.values()]
+    rows = [(row, cells) for row, *cells in zip(data.rows, *columns, strict=True)]
+    table = Spreadsheet(data.name, list(data.variables), rows, None)
+    return table, table.header.index(_id_variable(data, options.id_column))
+
+
 def predictions_from_table(reader: StudyReader, file: File, options: TableOptions) -> Import:
     """Read predictions from a long table (person_id, question_id, value), or one with a column for each question."""
     name = file.name
-    table, ids = with_ids(file, options.id_column)
+    table, ids = _as_numbers(file, options) if file.program else with_ids(file, options.id_column)
     table.require_whole_ids(ids)
     question = table.column("question_id", "question")
     value = table.column("value", "prediction")

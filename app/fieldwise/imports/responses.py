@@ -1,5 +1,6 @@
 """Read answers from a platform's export or a plain table."""
 
+import re
 import secrets
 from collections.abc import Collection, Iterable, Sequence
 from operator import getitem
@@ -35,8 +36,11 @@ NOT_REAL = {
 
 
 def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
+    return from_table(reader, *_with_ids(reader.study, file, options), options)
+
+
+def from_table(reader: StudyReader, table: Spreadsheet, ids: int, options: AnswerOptions) -> Import:
     study = reader.study
-    table, ids = _with_ids(study, file, options)
     import_ids = headers.take_qualtrics_rows(study, table, ids)
     maker: cells.Maker = "qualtrics" if import_ids is not None else "other"
     if table.header[:2] == ["respondent_id", "respondent_weight"]:
@@ -51,18 +55,20 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     table.require_whole_ids(ids)
     profiles = people.ProfileColumns(reader, table, options, is_pool=False)
     _note_missing_fields(study, table, profiles.found)
-    whole = dict(columns)
+    as_typed = {number: place for number, place in columns.items() if place not in table.stored}
     width = len(table.header)
     gathered = spread.gather(study, table, import_ids, columns, options, maker)
+    # A data file's multi-select says by itself who ticked nothing.
+    gathered.with_zeros |= {number for number, place in columns.items() if place in table.stored}
     spread_over = gathered.places
     arms = ArmColumns(study, table, import_ids)
-    sources = {number: [place] for number, place in whole.items()} | spread_over
+    sources = {number: [place] for number, place in columns.items()} | spread_over
     used = [place for places in spread_over.values() for place in places]
     if not (columns or profiles.used or arms.used):
         example = quoted(study.questions[0].id)
-        raise Invalid(f"{file.name}: no column has the id or the text of a question of the study, such as {example}")
-    meanings = cells.read(study, table, whole, options, maker)
-    meanings |= {n: cells.gathered(study.questions[n], table, place) for n, place in columns.items() if place >= width}
+        raise Invalid(f"{table.name}: no column has the id or the text of a question of the study, such as {example}")
+    meanings = cells.read(study, table, as_typed, options, maker)
+    meanings |= {n: cells.gathered(study.questions[n], table, columns[n]) for n in columns.keys() - as_typed}
     endings = Endings(study, table, import_ids, {*columns.values(), *profiles.used})
     probabilities = chances.Probabilities(study, table)
     tick_alls = TickAlls(study, table, sources, probabilities.places, maker, options, gathered.with_zeros)
@@ -74,7 +80,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     brought_back = {person.id for person in known if person.was_brought_back}
     drawn = _drawn_units(reader, known) if study.tick_alls else {}
     # In our own wide export, even someone who was asked nothing beyond the opening has finished.
-    has_only_those_who_count = maker == "fieldwise" and any(name.startswith("weight.") for name in table.header)
+    has_only_those_who_count = maker == "fieldwise" and any(re.match("weight[._]", name) for name in table.header)
     # Equal cells share one value, so that a large file takes little memory and time.
     stored_as = [
         {cell: None if answer == BLANK else (number, *answer) for cell, answer in meanings[number].items()}
@@ -83,7 +89,7 @@ def read(reader: StudyReader, file: File, options: AnswerOptions) -> Import:
     entries: dict[str, Entry] = {}
     for row, texts in giving_way(table.rows):
         values = list(filter(None, map(getitem, stored_as, map(texts.__getitem__, columns.values()))))
-        where = f"{file.name}, row {row}: "
+        where = f"{table.name}, row {row}: "
         person = validated(people.PoolPerson, {"id": texts[ids], **profiles.read(row, texts)}, where)
         entry: Entry = {
             "id": person.id,
@@ -182,6 +188,9 @@ def _worth(entry: Entry) -> tuple[bool, bool]:
 def _with_ids(study: Study, file: File, options: AnswerOptions) -> tuple[Spreadsheet, int]:
     if options.id_prefix and options.id_column:
         raise Invalid("this is for a file with no ids; leave out either it or id_column", "id_prefix")
+    if file.program:
+        table, ids = people.with_labels(study, file, options, has_ids=not options.id_prefix)
+        return table, number_rows(table, options.id_prefix) if options.id_prefix else ids
     if not options.id_prefix:
         try:
             return people.with_ids(file, options.id_column)
@@ -196,10 +205,15 @@ def _with_ids(study: Study, file: File, options: AnswerOptions) -> tuple[Spreads
             f"{file.name}: it has no id column named {options.id_column or 'respondent_id'}. Name the one that has the "
             "ids with id_column; or, if there is none, set id_prefix (such as wave1-) to number the rows"
         )
+    return table, number_rows(table, options.id_prefix)
+
+
+def number_rows(table: Spreadsheet, prefix: str) -> int:
+    """Add a column of ids, and return its place."""
     table.header.append("row number")
     for number, (_, texts) in enumerate(table.rows, 1):
-        texts.append(f"{options.id_prefix}{number}")
-    return table, len(table.header) - 1
+        texts.append(f"{prefix}{number}")
+    return len(table.header) - 1
 
 
 def _check_id_column(reader: StudyReader, table: Spreadsheet, ids: int, answers: set[int]) -> None:

@@ -12,6 +12,7 @@ from fieldwise.imports.options import AnswerOptions
 from fieldwise.questionnaire.answers import NotAnAnswer
 from fieldwise.questionnaire.compound import Compound
 from fieldwise.questionnaire.options import Option
+from fieldwise.questionnaire.ticks import Marks
 from fieldwise.spreadsheets.reading import Spreadsheet
 from fieldwise.studies.study import Study
 from fieldwise.values import as_text
@@ -108,9 +109,7 @@ def _require_all(table: Spreadsheet, question: Compound, places: dict[float, int
         raise table.column_error(min(places.values()), cause)
 
 
-def _note_gaps(
-    table: Spreadsheet, question: Compound, places: dict[float, int], marks: dict[float, ticks.Marks]
-) -> None:
+def _note_gaps(table: Spreadsheet, question: Compound, places: dict[float, int], marks: dict[float, Marks]) -> None:
     """Name the options that have no value for some people who answered, in a file that marks what was not ticked."""
     always_shown = [option for option in question.scored if not option.ask_if and not option.specify]
     gaps = [option for option in always_shown if None in marks[option.value].values()]
@@ -131,9 +130,7 @@ def _note_gaps(
         )
 
 
-def _add_column(
-    table: Spreadsheet, question: Compound, places: dict[float, int], marks: dict[float, ticks.Marks]
-) -> None:
+def _add_column(table: Spreadsheet, question: Compound, places: dict[float, int], marks: dict[float, Marks]) -> None:
     for row, cells in table.rows:
         own = {value: cells[place] for value, place in places.items()}
         if marks:

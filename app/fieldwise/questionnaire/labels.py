@@ -7,7 +7,7 @@ NUMBER = re.compile(r"(?<![\w.,])[+−-]?\d+(?:[.,]\d+)*")
 
 # Each pattern covers "don't know", "not sure", "prefer not to say" and "does not apply".
 _NO_ANSWER_BY_LANGUAGE = {
-    "English": r"(i |i'd |i've |i'm |i am )?((really )?do ?n[o']?t (really )?(know|remember|recall)"
+    "English": r"(i |i'd |i've |i'm |i am )?((really )?do ?n[o' ]?t (really )?(know|remember|recall)"
     r"( yet| enough( to \w+| about (it|this|them))?)?|not (really )?sure( yet)?|unsure"
     r"|(have )?no idea|(do ?n[o']?t (want|wish)|choose not|unable) to (answer|say|respond|disclose|rate)"
     r"|can ?n?[o']?t (say|choose|remember|recall)|no (opinion|answer|basis.*)|(would )?(prefer|rather) not (to )?\w+"

@@ -6,16 +6,20 @@ from typing import Any
 
 from fieldwise.errors import Invalid, TooLarge
 from fieldwise.http.bodies import parse_json
-from fieldwise.readers import gates, qsf, question_tables, rotation, surveyjs, unread_formats
+from fieldwise.readers import data_files, gates, qsf, question_tables, rotation, surveyjs, unread_formats
+from fieldwise.readers.data_files.corrections import Corrections
 from fieldwise.readers.logic import Lost, as_lost
 from fieldwise.readers.questionnaires import Questionnaire
+from fieldwise.spreadsheets import labelled
 from fieldwise.spreadsheets.reading import File
 
 MAX_BYTES = 16 * 2**20
 
 
 def _as_json(file: File) -> Any:
-    """Parse a file as JSON, or return None if it is a table."""
+    """Parse a file as JSON, or return None if it is a table or a data file."""
+    if file.program:
+        return None
     if len(file.data) > MAX_BYTES:
         raise TooLarge(f"{file.name}: a questionnaire may have at most {MAX_BYTES >> 20} MiB")
     unread_formats.refuse_by_content(file)
@@ -47,6 +51,8 @@ def read_questionnaire(
 
 def _read(file: File, is_hosted: bool) -> Questionnaire:
     name = file.name
+    if file.program:
+        return data_files.guess(labelled.read(file), Corrections()).questionnaire
     survey = _as_json(file)
     if survey is None:
         return question_tables.read(file)

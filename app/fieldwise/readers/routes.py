@@ -21,7 +21,7 @@ async def read_questionnaire(
     rotate: Annotated[list[str] | None, Query(description="none, or the only modules to rotate; repeat it.")] = None,
     hosted: Annotated[bool, Query(description="Leave out what only Qualtrics can show.")] = False,
 ) -> Questionnaire:
-    """Turn a QSF, SurveyJS, CSV or xlsx file into questions for a definition. Nothing is stored."""
+    """Turn a QSF, SurveyJS, CSV, xlsx, SPSS or Stata file into questions for a definition. Nothing is stored."""
     file = await uploaded(request, encoding)
 
     def read() -> Questionnaire:

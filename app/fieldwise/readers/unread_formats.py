@@ -35,7 +35,6 @@ def _refusal(file: File, what: str) -> Invalid:
 
 
 def refuse_by_content(file: File) -> None:
-    file.refuse_statistical_formats("It reads a Qualtrics survey (QSF), a SurveyJS one, or a table of questions")
     for pattern, what in _MARKS.items():
         if re.search(pattern, file.data[:4096], re.DOTALL):
             raise _refusal(file, what)

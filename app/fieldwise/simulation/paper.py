@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fieldwise import plots
+from fieldwise.imports.datasets import Dataset
 from fieldwise.simulation import scenarios
 from fieldwise.simulation.measures import SimulationPlan, simulate
 from fieldwise.simulation.populations import Recorded, Synthetic
@@ -126,7 +127,7 @@ def _lines(results: Mapping[Any, Results], measure: str) -> dict[str, plots.Poin
 
 def _synthetic(page: PaperPage) -> None:
     def design(**changes: Any) -> Scenario:
-        return scenarios.load(scenarios.SYNTHETIC, synthetic=Synthetic(**changes))
+        return scenarios.load(None, synthetic=Synthetic(**changes))
 
     by_budget = {budget: page.compare(design(), budget) for budget in (500, 1000, 2000)}
     page.gaps("Figure 1: synthetic design, by budget", "Budget", by_budget, {2000: FIGURE_1})
@@ -158,8 +159,8 @@ def _synthetic(page: PaperPage) -> None:
         page.plot(f"figure-{number}", f"Expected error and gap by {name}", *panels)
 
 
-def _twin(page: PaperPage, folder: Path, predictions: str) -> None:
-    twin = scenarios.load(str(folder), predictions)
+def _twin(page: PaperPage, data: Dataset, predictions: str) -> None:
+    twin = scenarios.load(data, predictions)
     by_budget = {budget: page.compare(twin, budget) for budget in TABLE_2}
     page.gaps("Table 2: Twin-2K, by budget", "Budget", by_budget, TABLE_2)
     page.parts.append("The paper does not report real error or coverage. These are the same runs:")
@@ -194,7 +195,7 @@ def _twin(page: PaperPage, folder: Path, predictions: str) -> None:
         [["Gap", *(page.beside("Explore-then-commit", gaps[p], TABLE_EC2[p]) for p in gaps)]],
     )
 
-    modules = {200: page.compare(scenarios.load(str(folder), predictions, "module"), 200)}
+    modules = {200: page.compare(scenarios.load(data, predictions, "module"), 200)}
     page.gaps("Section 6.5: Twin-2K in modules", "Budget", modules, {200: MODULES})
 
 
@@ -222,11 +223,11 @@ quarter away. Fieldwise's own policy is set beside the paper's UCB.
   by stretching each question's values."""
 
 
-def write_page(folder: Path, predictions: str, out: Path, reps: int, advance: Callable[[int], None]) -> None:
+def write_page(data: Dataset, predictions: str, out: Path, reps: int, advance: Callable[[int], None]) -> None:
     page = PaperPage(reps, out.parent / "images", advance)
     page.images.mkdir(parents=True, exist_ok=True)
     plots.check(page.images / "figure-1.png")
-    _twin(page, folder, predictions)
+    _twin(page, data, predictions)
     _synthetic(page)
     page.table(
         ["Policy", "The paper's figures that we reproduce"],

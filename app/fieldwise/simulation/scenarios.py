@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -15,8 +14,6 @@ from fieldwise.stats.design import Design
 from fieldwise.studies import logic_checks
 from fieldwise.studies.definitions import Definition
 from fieldwise.studies.study import Study
-
-SYNTHETIC = "synthetic"
 
 
 @dataclass(frozen=True)
@@ -38,14 +35,15 @@ class Scenario:
 
 
 def load(
-    where: str,
+    data: Dataset | None,
     predictions: str | None = None,
     unit: Literal["question", "module"] = "question",
     weights: Mapping[str, float] | None = None,
     costs: Mapping[str, float] | None = None,
     synthetic: Synthetic | None = None,
 ) -> Scenario:
-    if where == SYNTHETIC:
+    """Prepare a dataset, or the synthetic design if there is none."""
+    if data is None:
         source = synthetic or Synthetic()
         if unit == "module" or predictions:
             raise Invalid(
@@ -54,7 +52,6 @@ def load(
         questions = [{"id": f"q{number + 1}", "min": 0, "max": 1} for number in range(source.questions)]
         return Scenario(source, replace(_study(questions, unit, weights or {}, costs or {}).design, bounded=False))
 
-    data = Dataset(Path(where))
     answers = data.answers
     predicted = data.predictions(predictions)
     for question, count in zip(data.questions, np.sum(~np.isnan(answers), axis=0), strict=True):
@@ -76,13 +73,10 @@ def load(
     return Scenario(population, design, note)
 
 
-def wave(where: str, predictions: str | None) -> tuple[Dataset, Crowd]:
-    if where == SYNTHETIC:
-        raise Invalid("the synthetic design has no whole people; give a dataset folder", "--people")
-    data = Dataset(Path(where))
+def wave(data: Dataset, predictions: str | None) -> Crowd:
     attributes = {name: np.array([person.get(name, "") for person in data.attributes]) for name in data.attribute_names}
     crowd = Crowd.recorded(data.answers, data.predictions(predictions))
-    return data, replace(crowd, attributes=attributes)
+    return replace(crowd, attributes=attributes)
 
 
 def interview(

@@ -27,10 +27,8 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average")
 _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+|\d{16,}\.0")
 
-_STATISTICAL = {
-    rb"\$FL[23]@\(#\)|.{40}ASCII SPSS PORT FILE": "an SPSS",
-    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00": "a Stata",
-}
+_PROGRAMS = {rb"\$FL[23]@\(#\)": "SPSS", rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00": "Stata"}
+_PORTABLE = rb".{40}ASCII SPSS PORT FILE"
 
 TableRow = tuple[int, list[str]]  # A row is its number as a spreadsheet shows it, and its cells.
 IsHeader = Callable[[list[str]], bool]
@@ -61,10 +59,12 @@ class File:
     def is_old_workbook(self) -> bool:
         return self.data.startswith(b"\xd0\xcf\x11\xe0")
 
-    def refuse_statistical_formats(self, advice: str) -> None:
-        for pattern, what in _STATISTICAL.items():
-            if re.match(pattern, self.data, re.DOTALL):
-                raise Invalid(f"{self.name}: this is {what} data file, which Fieldwise does not read. {advice}")
+    @property
+    def program(self) -> str | None:
+        """SPSS or Stata, if this is a data file of either."""
+        if re.match(_PORTABLE, self.data, re.DOTALL):
+            raise Invalid(f"{self.name}: this is a portable SPSS file, which is not read; save it as .sav")
+        return next((name for pattern, name in _PROGRAMS.items() if re.match(pattern, self.data)), None)
 
     def text(self) -> str:
         return decode(self.data, self.name, self.encoding)[0]
@@ -79,6 +79,7 @@ class Spreadsheet:
     encoding: str | None = None
     notes: list[str] = field(default_factory=list)  # The notes say what its readers have assumed.
     texts: list[str] = field(default_factory=list)  # These describe the columns, if a second header row does.
+    stored: set[int] = field(default_factory=set)  # These columns hold answers as they are stored, in JSON.
 
     def error(self, row: int, cause: str, column: int | None = None) -> Invalid:
         where = "" if column is None else f", column {quoted(self.header[column])}"
@@ -164,7 +165,8 @@ def read(file: File, is_header: IsHeader, expected: str, heading: Heading = _one
     """Read a table. The header is the first row that `is_header` accepts, so titles above it do no harm."""
     name = file.name
     encoding = None
-    file.refuse_statistical_formats("Save it as CSV or xlsx")
+    if file.program:
+        raise Invalid(f"{name}: a data file from {file.program} is not read here; save this table as CSV or xlsx")
     if file.is_old_workbook:
         raise Invalid(f"{name}: this is an old or password-protected Excel file; save it as xlsx or CSV")
     if not file.is_workbook:

@@ -1,5 +1,6 @@
 """A study's definition, as it is created."""
 
+import re
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
@@ -353,6 +354,11 @@ class Definition(Adjustable):
             raise FieldError(
                 "panel", "a panel asks single questions and has its own model; remove unit, model and target"
             )
+
+
+def id_from(words: str) -> str:
+    """Make a study's id from a title or a file's name."""
+    return re.sub(r"[^a-z0-9]+", "-", words.lower()).strip("-")[:50] or "study"
 
 
 def _require_known(field: str, names: list[str], known: set[str], what: str = "") -> None:

@@ -1,6 +1,5 @@
 """The list of studies, and making a draft from a file or an example."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from fieldwise.admin import service as admin
 from fieldwise.errors import Invalid, validated
 from fieldwise.readers import formats
 from fieldwise.spreadsheets.reading import File
-from fieldwise.studies.definitions import Definition
+from fieldwise.studies.definitions import Definition, id_from
 from fieldwise.web import pages
 from fieldwise.web.dashboard import forms
 from fieldwise.web.dashboard.signin import HOME, TheAdmin, TheForm, TheUser, User, explain
@@ -39,8 +38,8 @@ def home(user: TheUser, done: str = "") -> Response:
     return user.go(study_id=user.key.study) if user.key.study else _home(user, sent={})
 
 
-def _free_id(user: User, words: str) -> str:
-    stem = re.sub(r"[^a-z0-9]+", "-", words.lower()).strip("-")[:50] or "study"
+def free_id(user: User, words: str) -> str:
+    stem = id_from(words)
     taken = admin.listing(user.store, None)
     ids = (stem if count == 1 else f"{stem}-{count}" for count in range(1, len(taken) + 2))
     return next(candidate for candidate in ids if all(study.id != candidate for study in taken))
@@ -53,12 +52,14 @@ def create(user: TheAdmin, form: TheForm, done: str = "") -> Response:
         if sent.get("example") and getattr(form.get("file"), "filename", ""):
             raise Invalid("Choose a file or an example, and not both.")
         file = _example(sent["example"]) if sent.get("example") in EXAMPLES else forms.file_in(form)
+        if file.program:
+            raise Invalid("This is a data file. To make a study with its answers, use the link below to load it.")
         if (fields := formats.own_definition(file)) is None:
             with user.store.files.take(""):
                 questionnaire = formats.read_questionnaire(file.data, file.name, file.encoding, is_hosted=True)
             fields = questionnaire.definition | {"link": {}}
         fields |= {name: sent[name] for name in ("id", "title") if sent.get(name)}
-        fields.setdefault("id", _free_id(user, sent.get("title") or file.name.rpartition(".")[0]))
+        fields.setdefault("id", free_id(user, sent.get("title") or file.name.rpartition(".")[0]))
         if size := forms.number(sent.get("size", "")):
             fields["budget" if sent.get("buys") == "budget" else "completes"] = size
         elif fields.get("completes") is None and fields.get("budget") is None:
