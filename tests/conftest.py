@@ -20,9 +20,9 @@ from fieldwise.db.migrate import migrate
 from fieldwise.records import check
 from fieldwise.records.chance import Randomness
 from fieldwise.records.store import Store
+from fieldwise.replay.field import in_background
 from fieldwise.server import Server
 from fieldwise.settings import Model, Settings
-from fieldwise.simulation.replay import in_background
 from tests.support import servers
 from tests.support.clock import Clock
 from tests.support.model import ScriptedModel

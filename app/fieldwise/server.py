@@ -30,6 +30,7 @@ from fieldwise.http.observing import REQUESTS_AT_ONCE, Observer
 from fieldwise.http.replies import JsonReply, problem
 from fieldwise.imports import routes as imports
 from fieldwise.panels import routes as panels
+from fieldwise.planning import routes as planning
 from fieldwise.readers import routes as readers
 from fieldwise.records.store import Store
 from fieldwise.web import pages, platforms, respondents
@@ -40,6 +41,7 @@ from fieldwise.web.dashboard import (
     loading,
     manage,
     people,
+    plan,
     questionnaire,
     results,
     settings,
@@ -82,9 +84,11 @@ ROUTERS = (
             results,
             people,
             data,
+            plan,
             panel_pages,
         )
     ),
+    planning.router,
     panels.router,
     panels.readers,
     operations.router,

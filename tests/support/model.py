@@ -12,7 +12,7 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from fieldwise.simulation.replay import in_background
+from fieldwise.replay.field import in_background
 
 
 def completion(content, finish="stop", **choice):

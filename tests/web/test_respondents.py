@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect
 from starlette.responses import HTMLResponse
 
-from fieldwise.simulation.replay import in_background
+from fieldwise.replay.field import in_background
 from tests.support.brands import brands
 from tests.support.browsing import Browser
 from tests.support.studies import estimate_of, exported, numeric, scale

@@ -11,6 +11,7 @@ from fieldwise.cli import (
     loading,
     models,
     panels,
+    planning,
     replaying,
     results,
     routing,
@@ -26,7 +27,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (replaying, serving, loading, fieldwork, interviews, results, simulating):
+for commands in (replaying, serving, loading, fieldwork, interviews, results, planning, simulating):
     app.add_typer(commands.app)
 app.add_typer(models.app, name="models", rich_help_panel=serving.PANEL)
 app.add_typer(routing.app, name="router", rich_help_panel=simulating.PANEL)

@@ -18,7 +18,7 @@ from fieldwise.client import Study
 from fieldwise.errors import listed
 
 if TYPE_CHECKING:
-    from fieldwise.simulation.replay import Recording
+    from fieldwise.replay.field import Recording
 
 app = typer.Typer()
 PANEL = "Try it"
@@ -30,8 +30,8 @@ def _fielded(
     recording: "Recording", budget: float | None, seed: int, port: int, own_database: bool, **definition: Any
 ) -> Iterator[tuple[Study, str]]:
     from fieldwise import logs
+    from fieldwise.replay import field as replay
     from fieldwise.settings import Settings
-    from fieldwise.simulation import replay
 
     logs.configure("warning")
     with tempfile.TemporaryDirectory() as folder:
@@ -108,7 +108,7 @@ def replay(
 
     It uses a temporary SQLite file, unless FIELDWISE_DATABASE_URL is set.
     """
-    from fieldwise.simulation.replay import Recording
+    from fieldwise.replay.field import Recording
 
     data = dataset(source)
     recording = Recording(
@@ -124,7 +124,7 @@ def demo(
     stay: Annotated[bool, typer.Option("--stay/--exit", help="Leave the service running.")] = True,
 ) -> None:
     """Field a small simulated survey, and leave the service running. Nothing is kept afterwards."""
-    from fieldwise.simulation.demo import SETTINGS, recording
+    from fieldwise.replay.demo import SETTINGS, recording
 
     if port is None:
         port = 0

@@ -57,7 +57,8 @@ class Store:
         self.files = Turns(2)
         self.imports = Turns(2)
         self.statuses = Turns(1)
-        self.turns = self.analysis, self.files, self.imports, self.statuses
+        self.plans = Turns(1)
+        self.turns = self.analysis, self.files, self.imports, self.statuses, self.plans
         self._studies: dict[str, Study] = {}
         self._caches: dict[str, StudyCache] = {}
         self._features: dict[str, FeatureState] = {}

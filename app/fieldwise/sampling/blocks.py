@@ -44,7 +44,7 @@ class Blocks(Sampler):
             design = self.study.design
             needed = (
                 (special.ndtri(0.975) / self.margins(margin)) ** 2
-                * upper_bound(moments, design)
+                * self.with_last_wave(upper_bound(moments, design), moments)
                 * (design.importance > 0)
             )
             self._needed = np.full(len(self.cost), float(projection.LEAST_FOR_MARGIN))

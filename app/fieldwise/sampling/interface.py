@@ -107,9 +107,7 @@ class Sampler(ABC):
             difficulty = self.policy.difficulty(moments, design) * self.progress.gains.difficulty
         if self.study.definition.difficulties and not self.study.definition.target:
             estimated = self.policy.difficulty(moments, design) if difficulty is None else difficulty
-            earlier = self.study.earlier_difficulty
-            trust = EARLIER_WORTH / (EARLIER_WORTH + moments.answers.n)
-            difficulty = np.where(np.isnan(earlier), estimated, trust * earlier + (1 - trust) * estimated)
+            difficulty = self.with_last_wave(estimated, moments)
         self.need = (
             self.policy.need(moments, design)
             if difficulty is None
@@ -121,6 +119,12 @@ class Sampler(ABC):
         if margin:
             reached = projection.reached(estimate(moments, design), moments.answers.n, self.margins(margin))
             self.imprecise = design.units.sum(~reached & (design.importance > 0)) > 0
+
+    def with_last_wave(self, difficulty: Array, moments: Moments) -> Array:
+        """Draw each item's difficulty towards the last wave's, by less and less as its own answers come in."""
+        earlier = self.study.earlier_difficulty
+        trust = EARLIER_WORTH / (EARLIER_WORTH + moments.answers.n)
+        return np.where(np.isnan(earlier), difficulty, trust * earlier + (1 - trust) * difficulty)
 
     @property
     def counts_each_draw(self) -> bool:

@@ -1,6 +1,6 @@
 """Whole people, in their order of arrival."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -35,6 +35,17 @@ class Crowd:
         tables = self.answers[people], self.eligible[people], self.predictions[people]
         return type(self)(
             *tables, attributes, weight, {n: number[people] for n, number in self.numbers.items()}, strain
+        )
+
+    def with_questions(self, kept: list[int]) -> Self:
+        """Keep some of the questions, which are numbered afresh."""
+        return replace(
+            self,
+            answers=self.answers[:, kept],
+            eligible=self.eligible[:, kept],
+            predictions=self.predictions[:, kept],
+            numbers={place: self.numbers[number] for place, number in enumerate(kept) if number in self.numbers},
+            strain=None if self.strain is None else self.strain[:, kept],
         )
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:

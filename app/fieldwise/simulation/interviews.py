@@ -12,6 +12,7 @@ from fieldwise.records import membership
 from fieldwise.records.frame import Asked, ByPerson, Frame, QuestionRows, Reach, VariableValues
 from fieldwise.sampling import samplers
 from fieldwise.sampling.interface import Draw, Progress
+from fieldwise.scheduling.priority import giving_way
 from fieldwise.simulation.crowds import Crowd
 from fieldwise.stats.arrays import Array
 from fieldwise.stats.moments import Moments, Sums
@@ -72,7 +73,7 @@ class Interviews:
 
         `changes` are an admin's, by how many people have come.
         """
-        for person in range(len(self.crowd)):
+        for person in giving_way(range(len(self.crowd))):
             if changes and person in changes:
                 self._adopt(Study(changes[person].applied_to(self.study).definition))
             # A fit is skipped when few places are left, since it would steer too few people.
@@ -85,6 +86,12 @@ class Interviews:
                 break
             self.arrived += 1
         return self._frame() if math.isinf(self._next_fit) else measuring.with_model(self._frame())
+
+    def as_given(self, asked: Array) -> Frame:
+        """Give people units that were chosen elsewhere. Their answers stand as they are, with no design weights."""
+        self.asked = asked & self.eligible
+        self.arrived = len(self.crowd)
+        return self._frame()
 
     def _interview(self, person: int) -> bool:
         """Interview one person, or return False if the study is full."""

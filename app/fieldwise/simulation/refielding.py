@@ -1,7 +1,7 @@
 """Field a past wave's people again as interviews, and score the result against a plain split questionnaire."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -72,12 +72,12 @@ def score(
         field = Interviews(study, crowd[chosen], rng, borrow)
         result = _estimated(field.run(), where)
         sample = y[chosen]
-        splits = [
-            np.where(asked[:, study.design.unit], sample, np.nan) for asked in _splits(study, field.eligible, rng)
+        samples = [
+            np.where(asked[:, study.design.unit], sample, np.nan) for asked in splits(study, field.eligible, rng)
         ]
         error, whole, *plain = (
             (guess - truth) ** 2 @ weight
-            for guess in (np.nan_to_num(result.value, nan=0.5), *map(_means, (sample, *splits)))
+            for guess in (np.nan_to_num(result.value, nan=0.5), *map(_means, (sample, *samples)))
         )
         # The luck of who came is in every design's error, and has a known mean. Taking it out saves replications.
         answers = (~np.isnan(sample)).sum(axis=0)
@@ -109,14 +109,21 @@ def score(
 
 def _estimated(frame: Frame, where: list[str]) -> Ends:
     """Estimate each reported item, on the unit scale."""
+    members = np.flatnonzero(People(frame, Selection(), SERVICE).matching(where))
+    return Ends(*(array[0] for array in reported(frame, [members], "none")))
+
+
+def reported(frame: Frame, groups: list[Array], weights: Literal["none", "given"]) -> Ends:
+    """Estimate each reported item on the unit scale, with a row for each group of people."""
     study = frame.study
-    people = People(frame, Selection(), SERVICE)
+    people = People(frame, Selection(weights=weights), SERVICE)
     kinds = {FIGURES[study.questions[number].report or study.definition.report] for number in study.items}
-    cut = Cut(people, np.flatnonzero(people.matching(where)))
-    figures = estimated([cut], Plan(study, study.items, sorted(kinds)).families, Method())
+    figures = estimated(
+        [Cut(people, members) for members in groups], Plan(study, study.items, sorted(kinds)).families, Method()
+    )
     places = [figures.places[Quantity(*item)] for item in study.reported_items]
     low, span = np.array([(measure.low, measure.span) for _, measure in study.reported_items]).T
-    value, error, *ends = (array[0, places] for array in figures.cells.ends)
+    value, error, *ends = (array[:, places] for array in figures.cells.ends)
     return Ends((value - low) / span, error / span, *((end - low) / span for end in ends))
 
 
@@ -142,7 +149,7 @@ def _members(study: Study, crowd: Crowd, where: list[str], rng: np.random.Genera
     return People(Interviews(everyone, crowd, rng).run(), Selection(), SERVICE).matching(where, "--where")[1:]
 
 
-def _splits(study: Study, eligible: Array, rng: np.random.Generator) -> Iterator[Array]:
+def splits(study: Study, eligible: Array, rng: np.random.Generator) -> Iterator[Array]:
     """Yield who is asked what by a randomiser, which gives each rotating unit the same chance."""
     kinds, kind = np.unique(eligible, axis=0, return_inverse=True)
     wanted = study.rotating & _wanted(study)

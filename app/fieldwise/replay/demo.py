@@ -8,7 +8,7 @@ from fieldwise.questionnaire.kinds.number import NumberQuestion
 from fieldwise.questionnaire.kinds.single import SingleQuestion
 from fieldwise.questionnaire.options import Option
 from fieldwise.questionnaire.question import Scalar
-from fieldwise.simulation.replay import Recording
+from fieldwise.replay.field import Recording
 from fieldwise.stats.arrays import Array
 
 AGREE = ("Strongly disagree", "Disagree", "Neither", "Agree", "Strongly agree")

@@ -19,9 +19,9 @@ from fieldwise.db.migrate import migrate
 from fieldwise.errors import Invalid, Unavailable
 from fieldwise.questionnaire.question import Scalar
 from fieldwise.records.store import Store
+from fieldwise.replay import recorded_model
 from fieldwise.server import Server
 from fieldwise.settings import Model, Settings
-from fieldwise.simulation import recorded_model
 from fieldwise.stats.arrays import Array
 
 STALL_SECONDS = 120

@@ -1,0 +1,119 @@
+"""Field the past wave's people again under one design, and see how many completes its margins would take."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fieldwise.borrowing.model.parameters import FOLDS, fold_of
+from fieldwise.errors import Invalid
+from fieldwise.planning.drafts import MOST_SHARES, Drafts
+from fieldwise.planning.past import PastWave
+from fieldwise.planning.schemas import PlanRequest, WantedMargin
+from fieldwise.records.frame import Frame
+from fieldwise.simulation import refielding
+from fieldwise.simulation.interviews import Interviews
+from fieldwise.stats.arrays import Array
+
+# A field is simulated at the size that it is expected to need, within these. Margins are scaled from there.
+FEWEST_PEOPLE = 200
+MOST_PEOPLE = 3000
+MOST_CELLS = 400_000  # This bounds people times figures, unless that would leave under USUAL_PEOPLE.
+USUAL_PEOPLE = 1000
+# A question is held to a margin if this share of the people concerned answered it.
+LEAST_SHARE = 0.25
+LEAST_MEMBERS = 30
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What one or more simulated fields showed. Margins are as they would be with a single complete."""
+
+    minutes: float
+    widest: Array  # This has a row for each field, and a column for each wanted margin.
+    hardest: list[str]  # For each wanted margin, this is the question that had the widest in the last field.
+    frame: Frame  # This is the last field's.
+
+    def completes(self, wanted: Sequence[WantedMargin]) -> int:
+        """Find the completes for all the margins, taking each to fall as one over the root of their number."""
+        needed = (self.widest.mean(axis=0) / [margin.margin for margin in wanted]) ** 2
+        return max(math.ceil(needed.max()), LEAST_MEMBERS)
+
+    def with_another(self, later: "Trial") -> "Trial":
+        minutes = np.average([self.minutes, later.minutes], weights=[len(self.widest), len(later.widest)])
+        return replace(later, minutes=float(minutes), widest=np.vstack([self.widest, later.widest]))
+
+
+class Fields:
+    """Every design gets the same people in the same order, so that their differences are not the luck of who came."""
+
+    def __init__(self, past: PastWave, drafts: Drafts, request: PlanRequest) -> None:
+        self._past = past
+        self._drafts = drafts
+        self._request = request
+        self._crowd = past.crowd.with_questions(drafts.kept)
+        # Whether a model's predictions pay is judged apart.
+        self._crowd = replace(self._crowd, predictions=self._crowd.predictions * np.nan)
+        self._members = [past.members[tuple(wanted.where)] for wanted in request.margins]
+        self.held = [
+            self._held(wanted, members) for wanted, members in zip(request.margins, self._members, strict=True)
+        ]
+        self._most = int(np.clip(MOST_CELLS // len(drafts.everything.design.unit), USUAL_PEOPLE, MOST_PEOPLE))
+
+    def _held(self, wanted: WantedMargin, members: Array) -> Array:
+        """Say which figures must be within one margin."""
+        if members.sum() < LEAST_MEMBERS:
+            cause = f"the last wave has {members.sum()} people for {wanted.who}, and a plan needs {LEAST_MEMBERS}"
+            raise Invalid(cause, "margins")
+        study = self._drafts.everything
+        design = study.design
+        share = self._past.answered[members][:, self._drafts.kept].mean(axis=0)
+        is_long_list = np.array([len(q.scored) > MOST_SHARES and q.is_single_choice for q in study.questions])
+        held = ((share >= LEAST_SHARE) & ~is_long_list)[design.question] & (design.importance > 0)
+        if not held.any():
+            raise Invalid(f"no question was answered by a quarter of the people for {wanted.who}", "margins")
+        return np.asarray(held)
+
+    def arrivals(self, size: int, repeat: int = 0) -> Array:
+        """Choose who comes, by their rows. A larger field starts with the same people.
+
+        Everyone comes once before anyone comes again. Those who do stay in one fold of the model for borrowing, which
+        would otherwise predict people from their own copies.
+        """
+        rng = np.random.default_rng([self._request.seed, repeat])
+        by_fold = np.array_split(rng.permutation(len(self._crowd)), FOLDS)
+        folds = fold_of(np.arange(1, size + 1))
+        rows = np.zeros(size, int)
+        for fold, people in enumerate(by_fold):
+            rows[folds == fold] = np.resize(people, (folds == fold).sum())
+        return rows
+
+    def _field(
+        self, seconds: float | None, core: Collection[int], completes: int, repeat: int
+    ) -> tuple[Interviews, Array]:
+        rows = self.arrivals(int(np.clip(completes, FEWEST_PEOPLE, self._most)), repeat)
+        study = self._drafts.simulated(seconds, core, len(rows))
+        rng = np.random.default_rng([self._request.seed, repeat, 1])
+        return Interviews(study, self._crowd[rows], rng, borrow=True), rows
+
+    def adaptive(self, seconds: float, core: Collection[int], completes: int, repeat: int = 0) -> Trial:
+        """Field a design through the service's own sampler, with borrowing."""
+        field, rows = self._field(seconds, core, completes, repeat)
+        return self._measured(field, field.run(), rows)
+
+    def plain(self, seconds: float | None, core: Collection[int], completes: int, repeat: int = 0) -> Trial:
+        """Field a plain split questionnaire or, with no length, ask everyone everything."""
+        field, rows = self._field(seconds, core, completes, repeat)
+        rng = np.random.default_rng([self._request.seed, repeat, 2])
+        asked = next(refielding.splits(field.study, field.eligible, rng)) if seconds else field.eligible
+        return self._measured(field, field.as_given(asked), rows)
+
+    def _measured(self, field: Interviews, frame: Frame, rows: Array) -> Trial:
+        groups = [np.flatnonzero(members[rows[: field.arrived]]) + 1 for members in self._members]
+        ends = refielding.reported(frame, groups, "none" if self._crowd.weight is None else "given")
+        # A figure that got too few answers for an interval could be anywhere in its range.
+        margins = np.where(self.held, np.nan_to_num((ends.high - ends.low) / 2, nan=0.5), 0)
+        hardest = [field.study.questions[number].id for number in field.study.design.question[margins.argmax(axis=1)]]
+        widest = margins.max(axis=1) * math.sqrt(len(rows))
+        return Trial(self._drafts.minutes(field.asked), widest[None], hardest, frame)
