@@ -127,7 +127,7 @@ def _share(variable: Variable, cells: list[str], among: list[str]) -> float:
 def _off_the_scale(variable: Variable, cells: list[str]) -> set[str]:
     """Find codes that would count as the far end of a scale. In a list with no order, an "other" of 9 is an answer."""
     labelled = [cell for cell in cells if cell in variable.labels]
-    if len(labelled) > 1:
+    if reads_as_scale(tuple(map(variable.shown, labelled))):
         beyond = cells[: cells.index(labelled[0])] + cells[cells.index(labelled[-1]) + 1 :]
         slips = set(beyond) if beyond and _share(variable, beyond, cells) < RARE else set()
     else:
