@@ -94,9 +94,8 @@ def check(client, name, folder, seen, margins, is_weighted=False):
     assert cheapest["completes"] <= len(order) - seen, f"too few people are left for {cheapest}"
     study = field(client, plan["draft"], data, order[seen:], weight)
     minutes = study.status()["interviews"]["planned_seconds"] / 60
-    print(
-        f"{name}, planned on {seen:,} people in {seconds:.0f} s: {cheapest}; core {plan['core']}; fielded at {minutes:.1f} minutes"
-    )
+    print(f"{name}, planned on {seen:,} people in {seconds:.0f} s: {cheapest}")
+    print(f"Its core is {plan['core']}, and it was fielded at {minutes:.1f} minutes.")
     for promise in plan["promises"]:
         reached = widest(study, promise["where"])
         who = " and ".join(promise["where"]) or "everyone"

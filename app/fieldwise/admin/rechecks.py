@@ -1,13 +1,24 @@
 """Apply a study's rules, as they now stand, to the people who are in it already."""
 
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
+from fieldwise.db import tables
 from fieldwise.fielding import corrections, elsewhere, furthest, paging, places, recounting
 from fieldwise.questionnaire.answers import BLANK, NONE_TICKED, OMITTED
 from fieldwise.questionnaire.conditions import parse
+from fieldwise.records import queries
 from fieldwise.records.rows import ACTIVE, Record
-from fieldwise.records.store import Store
-from fieldwise.records.transaction import StudyTransaction
+from fieldwise.records.store import Store, StudyReader
+from fieldwise.records.transaction import StudyCache, StudyTransaction
+from fieldwise.scheduling.priority import giving_way
 from fieldwise.studies.layout import Layout
 from fieldwise.studies.study import Study
 
@@ -30,27 +41,76 @@ def changed_quotas(before: Layout, after: Layout) -> set[str]:
     return {name for name in {*old, *new} if old.get(name) != new.get(name)}
 
 
-def after_change(tx: StudyTransaction, before: Layout) -> dict[str, object]:
-    """Follow a change of the definition. This gives what the audit log should say about the screeners, if anything."""
-    study = tx.study
-    definition = tx.study.definition
+@dataclass
+class Pass:
+    """One pass of a rule over everyone.
+
+    It leaves nearly every complete as they are. A trial run finds those before the study is locked, so that under the
+    lock only the others are read.
+    """
+
+    check: Callable[[StudyTransaction, Record, Rechecked], None]
+    tick: int = -1  # The trial saw people as they stood at this tick.
+    # These are the completes whom the trial left unchanged, each with whether they count as not screened.
+    unchanged: dict[int, bool] = field(default_factory=dict)
+
+    def tried(self, reader: StudyReader, study: Study) -> Self:
+        """Make the trial run, in transactions that are never written. `study` is the study as it will be."""
+        self.tick = reader.row.tick
+        c = tables.people.c
+        cache = StudyCache(study, tallies=copy.deepcopy(reader.tallies))
+        for start in range(1, reader.row.people + 1, queries.PAGE):
+            trial = StudyTransaction(reader.connection, replace(reader.row), cache, reader.now, np.random.default_rng())
+            completes = (c.disposition == "complete") & c.person.between(start, start + queries.PAGE - 1)
+            for record in giving_way(places.respondents(trial, completes)):
+                report = Rechecked()
+                self.check(trial, record, report)
+                if not trial.discard_changes():
+                    self.unchanged[record.person.person] = bool(report.not_screened)
+        return self
+
+    def run(self, tx: StudyTransaction) -> tuple[Rechecked, list[Record]]:
+        """Check everyone whom the trial did not settle, and return the report and their records."""
+        c = tables.people.c
+        report = Rechecked()
+        others = []
+        started = sa.select(c.person, c.tick).where(c.study == tx.row.pk, c.disposition != "declined")
+        for person, tick in tx.connection.execute(started).all():
+            if person in self.unchanged and tick <= self.tick and not tx.holds(person):
+                report.not_screened += self.unchanged[person]
+            else:
+                others.append(person)
+        records = list(tx.in_order(others))
+        for record in records:
+            self.check(tx, record, report)
+        return report, records
+
+
+def prepare(reader: StudyReader, before: Layout, study: Study) -> Pass | None:
+    """Make ready the pass that a change of the definition needs, if it needs one."""
     groups_before = _groups(before)
-    groups = _groups(study)
-    regrouped = {name for name in groups if groups[name] != groups_before.get(name)}
+    regrouped = {name for name, definitions in _groups(study).items() if definitions != groups_before.get(name)}
+    if _screeners(before) == _screeners(study) and regrouped.isdisjoint(study.skip_logic.read_by_any):
+        return None
+
+    def check(tx: StudyTransaction, record: Record, report: Rechecked) -> None:
+        # Room in a quota is no effect of this change, so those who wait for it are left to a recheck.
+        _recheck(tx, record, regrouped, report, may_return=record.person.disposition != "over_quota")
+
+    return Pass(check).tried(reader, study)
+
+
+def after_change(tx: StudyTransaction, before: Layout, prepared: Pass | None) -> dict[str, object]:
+    """Follow a change of the definition. This gives what the audit log should say about the screeners, if anything."""
+    definition = tx.study.definition
     if redefined := {
         name for name, outcome in definition.endings.items() if outcome != before.definition.endings.get(name)
     }:
         elsewhere.follow_endings(tx, redefined)
-    screeners_before = [_meaning(before, text) for text in before.definition.screen_out_if]
-    screeners = [_meaning(study, text) for text in definition.screen_out_if]
-    is_rescreened = sorted(map(repr, screeners)) != sorted(map(repr, screeners_before))
-    if not is_rescreened and regrouped.isdisjoint(study.skip_logic.read_by_any):
+    if prepared is None:
         return {}
-    report = Rechecked()
-    for record in places.respondents(tx):
-        # Room in a quota is no effect of this change, so those who wait for it are left to a recheck.
-        _recheck(tx, record, regrouped, report, may_return=record.person.disposition != "over_quota")
-    if not is_rescreened or not tx.tallies.interviews.dispositions:
+    report, _ = prepared.run(tx)
+    if _screeners(before) == _screeners(tx.study) or not tx.tallies.interviews.dispositions:
         return {}
     return {"screeners_before": before.definition.screen_out_if, **report.model_dump()}
 
@@ -60,24 +120,32 @@ def everyone(store: Store, study_id: str, actor: str) -> Rechecked:
 
     This is for a study that an earlier release has fielded, and for people who were turned down when there was no room.
     """
-    report = Rechecked()
-    with store.write(study_id) as tx:
-        study = tx.study
-        recounting.apply(tx, recounting.Recount(set(study.quota_sizes), tick=-1))
-        in_doubt = []  # This holds the quotas of each person who may have finished.
-        off_scale = {name for name, variable in study.variables.items() if variable.missing}
-        for record in places.respondents(tx):
-            changed = {study.questions[number].id for number in record.earlier}
-            changed |= {name for name in off_scale if _chose_missing(study, record, name)}
-            changed |= _read_blanks_as_none(tx, record, report)
-            changed |= _read_by_wrong_turns(study, record)
-            changed |= set(record.person.later_attributes or ())
-            _recheck(tx, record, changed, report, may_return=True)
-            if _may_have_finished(study, record):
-                in_doubt.append(places.facts_of(study, record).screening().quotas)
-        report.left_over_quota = sum(bool(quotas) and not places.full_quota(tx, quotas) for quotas in in_doubt)
-        tx.audit(actor, "recheck", **report.model_dump())
-    return report
+    while True:
+        with store.read(study_id) as reader:
+            study = reader.study
+            off_scale = {name for name, variable in study.variables.items() if variable.missing}
+            recount = recounting.prepare(reader, study, set(study.quota_sizes))
+            prepared = Pass(partial(_recheck_all_rules, off_scale)).tried(reader, study)
+        with store.write(study_id) as tx:
+            if not tx.study.is_of(study.pk, study.secret) or tx.study.edition != study.edition:
+                continue
+            recounting.apply(tx, recount)
+            report, records = prepared.run(tx)
+            in_doubt = (places.facts_of(study, record) for record in records if _may_have_finished(study, record))
+            matched = (facts.screening().quotas for facts in in_doubt)
+            report.left_over_quota = sum(bool(quotas) and not places.full_quota(tx, quotas) for quotas in matched)
+            tx.audit(actor, "recheck", **report.model_dump())
+            return report
+
+
+def _recheck_all_rules(off_scale: set[str], tx: StudyTransaction, record: Record, report: Rechecked) -> None:
+    study = tx.study
+    changed = {study.questions[number].id for number in record.earlier}
+    changed |= {name for name in off_scale if _chose_missing(study, record, name)}
+    changed |= _read_blanks_as_none(tx, record, report)
+    changed |= _read_by_wrong_turns(study, record)
+    changed |= set(record.person.later_attributes or ())
+    _recheck(tx, record, changed, report, may_return=True)
 
 
 def _recheck(tx: StudyTransaction, record: Record, changed: set[str], report: Rechecked, may_return: bool) -> None:
@@ -136,6 +204,10 @@ def _meaning(study: Layout, condition: str) -> object:
 def _definitions_behind(study: Layout, names: list[str]) -> object:
     groups = study.definition.groups
     return [list(groups[name].items()) for name in sorted(study.skip_logic.sources(names) & groups.keys())]
+
+
+def _screeners(study: Layout) -> list[str]:
+    return sorted(repr(_meaning(study, text)) for text in study.definition.screen_out_if)
 
 
 def _groups(study: Layout) -> dict[str, object]:

@@ -11,7 +11,7 @@ from fieldwise.predictions import versions
 from fieldwise.records import check
 from fieldwise.records.rows import StudyRow
 from fieldwise.records.store import Store
-from fieldwise.records.transaction import Edition
+from fieldwise.records.transaction import Edition, StudyTransaction
 from fieldwise.routing import serving
 from fieldwise.studies import logic_checks
 from fieldwise.studies.commands import NOTHING, Command, DefinitionChange
@@ -67,7 +67,7 @@ def replace(store: Store, study_id: str, definition: Definition, actor: str, see
     predictors = _checked(store, definition, before.definition)
     edition = Edition.of(definition, before)
     with store.write(study_id) as tx:
-        if not tx.study.is_of(before.pk, before.secret) or tx.study.edition != before.edition:
+        if not _is_unchanged(tx.study, before):
             raise Conflict("someone else has just changed this draft; look at it, and try again")
         if tx.row.state != "draft" or tx.row.people or tx.row.erased:
             raise Conflict("only a draft with no people in it can be replaced; use PATCH, or next-wave")
@@ -120,27 +120,38 @@ def _tried(store: Store, study: Study, change: DefinitionChange, actor: str) -> 
     if definition.model != before.model or definition.history_size != before.history_size:
         serving.check(store.settings, definition)
     reports_anew = any(edition.study.reported[number] != measures for number, measures in study.reported.items())
+    # All that reads every person is worked out before the study is locked, so that no respondent waits for it.
     with store.read(study.id) as reader:
-        recount = recounting.prepare(reader, edition.study, rechecks.changed_quotas(study, edition.study))
-    with store.write(study.id) as tx:
-        if not tx.study.is_of(study.pk, study.secret) or tx.study.edition != study.edition:
+        if not _is_unchanged(reader.study, study):
             return False
-        sums = tx.tallies.interviews
-        logic_checks.check_margins(
-            study, edition.study, bool(sums.offered) if any(sums.dispositions.values()) else None
-        )
-        tx.audit(actor, change.action, **change.detail)
-        if change.action == "wording" and tx.study.queue:  # A model would be asked something else from now on.
-            versions.start(tx, versions.named_by(definition, store.settings), edition)
-        else:
-            versions.revise(tx, edition, store.settings)
-        tx.row.budget = _budget(definition)
-        if reports_anew:
-            check.rebuild(tx)
-        recounting.apply(tx, recount)
-        if rescreened := rechecks.after_change(tx, study):
-            tx.audit(actor, "screeners", **rescreened)
+        recount = recounting.prepare(reader, edition.study, rechecks.changed_quotas(study, edition.study))
+        recheck = rechecks.prepare(reader, study, edition.study)
+        retally = check.Retally(reader, edition.study) if reports_anew else None
+        with store.write(study.id) as tx:
+            if not _is_unchanged(tx.study, study):
+                return False
+            tx.audit(actor, change.action, **change.detail)
+            _store_change(store, tx, change, edition)
+            if retally:
+                retally.apply(tx)
+            recounting.apply(tx, recount)
+            if rescreened := rechecks.after_change(tx, study, recheck):
+                tx.audit(actor, "screeners", **rescreened)
     return True
+
+
+def _is_unchanged(now: Study, earlier: Study) -> bool:
+    return now.is_of(earlier.pk, earlier.secret) and now.edition == earlier.edition
+
+
+def _store_change(store: Store, tx: StudyTransaction, change: DefinitionChange, edition: Edition) -> None:
+    sums = tx.tallies.interviews
+    logic_checks.check_margins(tx.study, edition.study, bool(sums.offered) if any(sums.dispositions.values()) else None)
+    if change.action == "wording" and tx.study.queue:  # A model would be asked something else from now on.
+        versions.start(tx, versions.named_by(change.definition, store.settings), edition)
+    else:
+        versions.revise(tx, edition, store.settings)
+    tx.row.budget = _budget(change.definition)
 
 
 def _budget(definition: Definition) -> int:

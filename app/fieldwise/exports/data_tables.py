@@ -3,17 +3,18 @@
 import dataclasses
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
-from typing import Any
+from functools import lru_cache
+from itertools import pairwise, starmap
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import sqlalchemy as sa
 
 from fieldwise.analysis.schemas import EstimateRow, EstimatesRequest
 from fieldwise.analysis.workings import Workings
+from fieldwise.db import tables
 from fieldwise.db.bulk import among
 from fieldwise.db.engine import to_json
-from fieldwise.db.tables import answers, people
 from fieldwise.exports import codebook, texts, wide
 from fieldwise.fielding.arrivals import DECLINED
 from fieldwise.fielding.concealing import is_shut_out
@@ -21,11 +22,24 @@ from fieldwise.fielding.identity import PERSONAL
 from fieldwise.questionnaire.answers import BLANK
 from fieldwise.records import queries
 from fieldwise.records.frame_cache import FrameCache
-from fieldwise.records.rows import REPORTED_AS, Answer, Person
+from fieldwise.records.rows import REPORTED_AS, Answer, Assignment, Person, Prediction
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.values import from_millionths, timestamp
 
 Rows = Iterator[Sequence[Any]]
+Row = TypeVar("Row", Assignment, Prediction)
+
+KEPT = 10_000  # Labels and times repeat, so an export keeps so many of those that it has written.
+
+
+def _with_people(
+    reader: StudyReader, table: sa.Table, kind: Callable[..., Row], order: Callable[[Row], Any]
+) -> Iterator[tuple[Person, Row]]:
+    """Yield each row of a table that is about people, with its person."""
+    for page in queries.pages_of_people(reader.connection, reader.row.pk):
+        by_number = {person.person: person for person in page}
+        rows = among(reader.connection, table.c.person, list(by_number), reader.row.pk)
+        yield from ((by_number[row.person], row) for row in sorted(starmap(kind, rows), key=order))
 
 
 def _emptied_texts(log: list[Answer]) -> dict[tuple[int, int], int]:
@@ -41,13 +55,14 @@ def answers_long(reader: StudyReader) -> Rows:
     """Export the whole log. Revisions and exclusions are marked, and text that its writer deleted is left out."""
     yield ["respondent_id", "question_id", "value", "label", "skip", "source", "at", "revision", "current", "exclusion"]
     questions = reader.study.questions
-    after = 0
     open_questions = {number for number, question in enumerate(questions) if question.is_open_text}
-    while page := queries.people_after(reader.connection, reader.row.pk, after):
-        after = page[-1].person
+    label_of = lru_cache(KEPT)(lambda question, value: questions[question].label_of(value))
+    written = lru_cache(KEPT)(timestamp)
+    for page in queries.pages_of_people(reader.connection, reader.row.pk):
         people_by_number = {person.person: person for person in page}
         log = sorted(
-            among(reader.connection, answers.c.person, list(people_by_number), reader.row.pk), key=lambda row: row[1:4]
+            among(reader.connection, tables.answers.c.person, list(people_by_number), reader.row.pk),
+            key=operator.itemgetter(1, 2, 3),
         )
         latest = {row[1:3]: row[3] for row in log}
         emptied = _emptied_texts([Answer(*row) for row in log if row[2] in open_questions])
@@ -55,7 +70,7 @@ def answers_long(reader: StudyReader) -> Rows:
             if isinstance(compound, str) and revision < emptied.get((person, question), 0):
                 compound = None
                 skip = "deleted"
-            label = questions[question].label_of(value if compound is None else compound)
+            label = label_of(question, value) if compound is None else questions[question].label_of(compound)
             said = [
                 people_by_number[person].id,
                 questions[question].id,
@@ -66,7 +81,7 @@ def answers_long(reader: StudyReader) -> Rows:
             yield [
                 *said,
                 source,
-                timestamp(at),
+                written(at),
                 revision,
                 int(revision == latest[person, question]),
                 people_by_number[person].exclusion,
@@ -77,17 +92,12 @@ def predictions(reader: StudyReader) -> Rows:
     study = reader.study
     about = ["person_id", "question_id", "value", "distribution", "version", "in_use"]
     yield [*about, "model", "state", "outcome", "input_tokens", "output_tokens", "origin"]
-    for record in queries.all_records(reader.connection, study.pk):
-        for number, by_version in sorted(record.predictions.items()):
-            for version, row in sorted(by_version.items()):
-                made = [
-                    row.value,
-                    row.distribution and to_json(row.distribution),
-                    version + 1,
-                    int(version == study.active_version(number)),
-                ]
-                cost = [row.queue, row.state, row.outcome, row.input_tokens, row.output_tokens]
-                yield [record.person.id, study.questions[number].id, *made, *cost, record.person.origin]
+    order = operator.attrgetter("person", "question", "version")
+    for person, row in _with_people(reader, tables.predictions, Prediction, order):
+        is_in_use = row.version == study.active_version(row.question)
+        made = [row.value, row.distribution and to_json(row.distribution), row.version + 1, int(is_in_use)]
+        cost = [row.queue, row.state, row.outcome, row.input_tokens, row.output_tokens]
+        yield [person.id, study.questions[row.question].id, *made, *cost, person.origin]
 
 
 def assignments(reader: StudyReader) -> Rows:
@@ -106,29 +116,16 @@ def assignments(reader: StudyReader) -> Rows:
         "probability",
         "position",
     ]
-    for record in queries.all_records(reader.connection, reader.row.pk):
-        for assignment in sorted(
-            record.assignments.values(), key=lambda assignment: (assignment.assigned_at, assignment.position or 0)
-        ):
-            money = [
-                from_millionths(assignment.price) if assignment.asked else None,
-                int(assignment.late),
-                int(assignment.refunded),
-            ]
-            times = [
-                at and timestamp(at) for at in (assignment.assigned_at, assignment.expires_at, assignment.closed_at)
-            ]
-            yield [
-                record.person.id,
-                assignment.id,
-                reader.study.units[assignment.unit].id,
-                assignment.state,
-                assignment.source,
-                *money,
-                *times,
-                assignment.probability,
-                assignment.position,
-            ]
+    written = lru_cache(KEPT)(timestamp)
+    for person, given in _with_people(reader, tables.assignments, Assignment, _in_order_given):
+        unit = reader.study.units[given.unit].id
+        money = [from_millionths(given.price) if given.asked else None, int(given.late), int(given.refunded)]
+        times = [at and written(at) for at in (given.assigned_at, given.expires_at, given.closed_at)]
+        yield [person.id, given.id, unit, given.state, given.source, *money, *times, given.probability, given.position]
+
+
+def _in_order_given(assignment: Assignment) -> tuple[float, ...]:
+    return assignment.person, assignment.assigned_at, assignment.position or 0, assignment.unit
 
 
 def arrivals(reader: StudyReader) -> Rows:
@@ -187,10 +184,8 @@ def _shut_out(reader: StudyReader) -> set[str]:
 
 
 def _people(reader: StudyReader) -> Iterator[Person]:
-    after = 0
-    while page := queries.people_after(reader.connection, reader.row.pk, after):
-        after = page[-1].person
-        yield from (Person(*row) for row in page)
+    for page in queries.pages_of_people(reader.connection, reader.row.pk):
+        yield from page
 
 
 def _disposition(person: Person) -> str | None:
@@ -207,7 +202,7 @@ def borrowed(store: Store, study_id: str, request: EstimatesRequest) -> Rows:
     """Export the rows behind the estimates. It reads a frame of its own, so that no analyst waits for the file."""
     with store.read(study_id) as reader:
         workings = Workings(FrameCache().frame(reader, request.needs_distributions), request)
-        everyone = sa.select(people.c.person, people.c.id).where(people.c.study == reader.row.pk)
+        everyone = sa.select(tables.people.c.person, tables.people.c.id).where(tables.people.c.study == reader.row.pk)
         ids = dict(reader.connection.execute(everyone).all())
     return workings.rows(ids)
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel
 
 from fieldwise.errors import Invalid, quoted
 from fieldwise.records import queries
+from fieldwise.records.scan import Scan
 from fieldwise.records.store import StudyReader
 
 
@@ -35,10 +37,11 @@ def by_question(reader: StudyReader, names: Sequence[str] = ()) -> Texts:
     }
     for name in set(names) - {question.question_id for question in by_number.values()}:
         raise Invalid(f"the study has no text question {quoted(name)}", "question")
-    for record in queries.all_records(reader.connection, study.pk) if by_number else ():
-        for number in by_number.keys() & record.answers.keys() if record.person.counts(study) else ():
-            if (answer := record.answers[number]).given.value and answer.source != "off_route":
-                by_number[number].answers.append(Said(respondent_id=record.person.id, text=answer.given.value))
+    for page in queries.pages_of_people(reader.connection, study.pk) if by_number else ():
+        counted = {person.person: person.id for person in page if person.counts(study)}
+        for number, said in Scan(reader).latest(np.array(list(counted), int), by_number).items():
+            given = (Said(respondent_id=counted[person], text=text) for person, text in sorted(said.items()) if text)
+            by_number[number].answers += given
     return Texts(questions=list(by_number.values()))
 
 

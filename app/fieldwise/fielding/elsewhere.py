@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from fieldwise.db import tables
 from fieldwise.fielding import furthest, interviews, leases, paging, places, steps
 from fieldwise.fielding.steps import Next, Step
 from fieldwise.records.rows import ENDED, TURNED_DOWN, Record
@@ -124,7 +125,7 @@ def _undo_ending(tx: StudyTransaction, record: Record) -> None:
 
 def follow_endings(tx: StudyTransaction, ending_ids: set[str]) -> None:
     """Apply what the study now says about these endings to the people who reached them before."""
-    reached = [record for record in places.respondents(tx) if record.person.ending in ending_ids]
+    reached = list(places.respondents(tx, tables.people.c.ending.in_(ending_ids)))
     outcomes = [(record, named_by(tx.study, record.person.ending or "")) for record in reached]
     # Those who give up a place go first, so that the true completes find one.
     for record, outcome in sorted(outcomes, key=lambda pair: pair[1] == "complete"):

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
+import sqlalchemy as sa
+
+from fieldwise.db import tables
 from fieldwise.fielding import leases
 from fieldwise.interview.facts import Facts
-from fieldwise.records import queries, remaining
+from fieldwise.records import remaining
 from fieldwise.records.rows import ACTIVE, Disposition, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.study import Study
@@ -102,10 +105,8 @@ def seconds_taken(record: Record) -> float | None:
     return ended_at - min(assignment.assigned_at for assignment in closed)
 
 
-def respondents(tx: StudyTransaction) -> Iterator[Record]:
-    """Read the record of everyone who has started, in order of arrival."""
-    after = 0
-    while page := queries.people_after(tx.connection, tx.row.pk, after):
-        after = page[-1].person
-        records = tx.by_number(row.person for row in page if row.disposition not in (None, "declined"))
-        yield from (records[number] for number in sorted(records))
+def respondents(tx: StudyTransaction, only: sa.ColumnElement[bool]) -> Iterator[Record]:
+    """Read the records of those who have started and whose rows meet a condition, in order of arrival."""
+    c = tables.people.c
+    started = sa.select(c.person).where(c.study == tx.row.pk, c.disposition != "declined", only)
+    yield from tx.in_order(tx.connection.scalars(started))

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cache
 
 from fieldwise.db.engine import to_json
 from fieldwise.errors import quoted
@@ -131,13 +132,17 @@ def _note_gaps(table: Spreadsheet, question: Compound, places: dict[float, int],
 
 
 def _add_column(table: Spreadsheet, question: Compound, places: dict[float, int], marks: dict[float, Marks]) -> None:
-    for row, cells in table.rows:
-        own = {value: cells[place] for value, place in places.items()}
+    @cache
+    def joined(*parts: str) -> str:
+        own = dict(zip(places, parts, strict=True))
         if marks:
             own = {value: _AS_CELL[marks[value][cell]] for value, cell in own.items()}
+        given = question.read_answer(question.from_cells(own), "value")
+        return "" if given.value is None else to_json(given.value)
+
+    for row, cells in table.rows:
         try:
-            given = question.read_answer(question.from_cells(own), "value")
+            cells.append(joined(*map(cells.__getitem__, places.values())))
         except NotAnAnswer as error:
             raise table.error(row, f"in {question.id}, {error}", min(places.values())) from None
-        cells.append("" if given.value is None else to_json(given.value))
     table.header.append(question.id)

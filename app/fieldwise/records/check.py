@@ -3,10 +3,13 @@
 import sqlalchemy as sa
 
 from fieldwise.db import tables
+from fieldwise.db.bulk import among
 from fieldwise.records import contributions, queries
 from fieldwise.records.store import StudyReader
-from fieldwise.records.tallies import Tallies, name_of
+from fieldwise.records.tallies import AnswerTally, PredictedTally, Tallies, name_of
 from fieldwise.records.transaction import StudyTransaction
+from fieldwise.scheduling.priority import giving_way
+from fieldwise.studies.study import Study
 
 
 def _from_rows(source: StudyReader | StudyTransaction) -> tuple[Tallies, int, int]:
@@ -39,3 +42,32 @@ def rebuild(tx: StudyTransaction) -> None:
     for key in {*tallies.rows, *tx.tallies.rows}:
         tx.tallies.replace(key, tallies.get(*key))
     tx.row.next_expiry = tx.now
+
+
+class Retally:
+    """The tallies of answers and predictions under another `report`, worked out before the study is locked.
+
+    The reader must stay open until they are applied, since it shows how those who have changed meanwhile stood.
+    """
+
+    def __init__(self, reader: StudyReader, study: Study) -> None:
+        self._reader = reader
+        self._study = study
+        self._tallies = Tallies()
+        for record in giving_way(queries.all_records(reader.connection, reader.row.pk)):
+            contributions.add_record(self._tallies, study, record)
+
+    def apply(self, tx: StudyTransaction) -> None:
+        """Call this before any person is changed in the transaction."""
+        earlier = self._reader.row
+        if tx.row.erased != earlier.erased:  # An erasure leaves no row to show whose it was.
+            rebuild(tx)
+            return
+        c = tables.people.c
+        changed = list(tx.connection.scalars(sa.select(c.person).where(c.study == earlier.pk, c.tick > earlier.tick)))
+        for connection, sign in ((self._reader.connection, -1), (tx.connection, 1)):
+            for record in queries.records(connection, among(connection, c.person, changed, earlier.pk)):
+                contributions.add_record(self._tallies, self._study, record, sign)
+        for key in {*self._tallies.rows, *tx.tallies.rows}:
+            if key[0] in (AnswerTally, PredictedTally):
+                tx.tallies.replace(key, self._tallies.get(*key))

@@ -99,6 +99,14 @@ def people_by_rank(connection: sa.Connection, study: Study, after: str, limit: i
     return connection.execute(query.order_by(rank).limit(limit)).all()
 
 
+def pages_of_people(connection: sa.Connection, study: int) -> Iterator[list[Person]]:
+    """Read everyone's own row in order of arrival, a page at a time."""
+    after = 0
+    while page := people_after(connection, study, after):
+        yield [Person(*row) for row in page]
+        after = page[-1].person
+
+
 def all_records(connection: sa.Connection, study: int) -> Iterator[Record]:
     """Read every record in order of arrival, with one page in memory at a time."""
     after = 0

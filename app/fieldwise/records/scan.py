@@ -102,6 +102,16 @@ class Scan:
                 values[number][person] = value
         return values
 
+    def stored(self, people: Array) -> tuple[Array, Array, Array]:
+        """Read the person, question and value of every latest answer, in that order. What is no number is NaN."""
+        c = tables.answers.c
+        columns = _packed(c.person, c.question), c.revision, sa.func.coalesce(c.value, NO_VALUE)
+        keys, revisions, values = self.columns(tables.answers, _of(tables.answers, people), *columns)
+        order = np.lexsort((revisions, keys))
+        latest = order[np.diff(keys[order], append=-1) != 0]
+        person, question = _unpacked(keys[latest], 2)
+        return person, question, _with_nan(values[latest])
+
     def said(self, people: Array, questions: Collection[int]) -> dict[int, dict[int, str]]:
         """Read each person's latest answer as text, even one that is off the scale. A list is JSON."""
         return {

@@ -110,6 +110,17 @@ class StudyTransaction:
             load_by_number({self: numbers})
         return {number: self._records[number] for number in numbers if number in self._records}
 
+    def in_order(self, people: Iterable[int]) -> Iterator[Record]:
+        """Yield these people's records in order of arrival, reading a page of them at a time."""
+        numbers = sorted(people)
+        for start in range(0, len(numbers), queries.PAGE):
+            records = self.by_number(numbers[start : start + queries.PAGE])
+            yield from (records[number] for number in sorted(records))
+
+    def holds(self, person: int) -> bool:
+        """Whether this person has been read in this transaction, and so may differ from their stored rows."""
+        return person in self._records
+
     def is_erased(self, person_id: str) -> bool:
         if person_id not in self._by_id:
             self.load([person_id])
@@ -270,6 +281,13 @@ class StudyTransaction:
         assert revised
         self.study = revised
         self.cache.study = revised
+
+    def discard_changes(self) -> bool:
+        """Drop the rows that wait to be written, and say whether there were any. This is for a trial run."""
+        has_changes = bool(self._rows or self._new)
+        self._rows.clear()
+        self._new.clear()
+        return has_changes
 
     def flush(self) -> None:
         flush_together([self])

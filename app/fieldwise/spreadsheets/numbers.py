@@ -72,9 +72,12 @@ class NumberColumn(Numbers):
         super().__init__((cells[column] for _, cells in table.rows), table.delimiter)
         self._table = table
         self._column = column
+        self._known: dict[str, float] = {}
 
     def read(self, row: int, cell: str) -> float | None:
         """Read a cell as a number, or return None for a blank."""
+        if cell in self._known:
+            return self._known[cell]
         if cell.casefold() in NO_VALUE:
             return None
         try:
@@ -83,4 +86,4 @@ class NumberColumn(Numbers):
             raise self._table.error(row, str(unclear), self._column) from None
         if number is None:
             raise self._table.error(row, f"{quoted(cell)} is not a number; remove any unit or sign", self._column)
-        return number
+        return self._known.setdefault(cell, number)
