@@ -41,8 +41,9 @@ class Loaded(BaseModel):
 
 def load(store: Store, file: File, request: Load, actor: str) -> Loaded:
     """Make the study, import the answers and close it. If any of that fails, no study is left."""
+    before = service.wave_before(store, request.follows) if request.follows else None
     with store.files.take(""):
-        guess = data_files.guess(loading.read(file), request)
+        guess = data_files.guess(loading.read(file), request, before)
     guess.questionnaire.note_order()
     definition = _definition(guess, request)
     report = None

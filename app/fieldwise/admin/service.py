@@ -32,11 +32,15 @@ def _checked(store: Store, definition: Definition, before: Definition | None = N
     rounds.check(store.settings, definition)
     # The wave that it follows is checked only when first named, since it may be deleted later.
     if definition.follows and not (before and before.follows == definition.follows):
-        try:
-            store.study(definition.follows)
-        except NotFound:
-            raise Invalid(f"there is no study {quoted(definition.follows)}", "follows") from None
+        wave_before(store, definition.follows)
     return Predictors(versions=[versions.named_by(definition, store.settings)])
+
+
+def wave_before(store: Store, study_id: str) -> Definition:
+    try:
+        return store.study(study_id).definition
+    except NotFound:
+        raise Invalid(f"there is no study {quoted(study_id)}", "follows") from None
 
 
 def create(store: Store, definition: Definition, actor: str, draft: bool = False) -> StudyReply:

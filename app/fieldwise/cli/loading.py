@@ -23,6 +23,10 @@ Roles = Annotated[
 Missing = Annotated[
     list[str] | None, typer.Option(help="COLUMN=98,99: all its missing values; repeat it.", rich_help_panel=CORRECTING)
 ]
+Values = Annotated[
+    list[str] | None,
+    typer.Option(help="COLUMN=0..100 for a range, or COLUMN=Low|Middle|High for an order.", rich_help_panel=CORRECTING),
+]
 Multi = Annotated[
     list[str] | None, typer.Option(help="ID=COLUMN,COLUMN: one multi-select; repeat it.", rich_help_panel=CORRECTING)
 ]
@@ -43,6 +47,7 @@ def load(
     weight_column: WeightColumn = None,
     roles: Roles = None,
     missing: Missing = None,
+    values: Values = None,
     multi: Multi = None,
     unticked: Unticked = None,
     encoding: EncodingOption = None,
@@ -52,7 +57,7 @@ def load(
     from fieldwise.studies.definitions import id_from
 
     corrections = {"id_column": id_column, "weight_column": weight_column, "unticked": unticked, "encoding": encoding}
-    lists = {"column": roles, "missing": missing, "multi": multi}
+    lists = {"column": roles, "missing": missing, "values": values, "multi": multi}
     study_id = study_id or id_from(file.stem)
     loaded = connect().load(file, study_id, title=title, follows=follows, dry_run=dry_run, **corrections, **lists)
     if as_json:

@@ -58,6 +58,7 @@ def plan(
     weight_column: loading.WeightColumn = None,
     roles: loading.Roles = None,
     missing: loading.Missing = None,
+    values: loading.Values = None,
     multi: loading.Multi = None,
     unticked: loading.Unticked = None,
     encoding: EncodingOption = None,
@@ -82,8 +83,8 @@ def plan(
     fields |= {"report": report, "core": [] if core == ["none"] else core, "model": model, "seed": seed}
     request = validated(PlanRequest, fields | {"id": draft_id or f"{id_from(Path(source).resolve().stem)}-next"})
     reading = {"id_column": id_column, "weight_column": weight_column, "unticked": unticked, "encoding": encoding}
-    corrections = {name: value for name, value in reading.items() if value}
-    lists = {name: value for name, value in {"column": roles, "missing": missing, "multi": multi}.items() if value}
+    lists = {"column": roles, "missing": missing, "values": values, "multi": multi}
+    corrections = {name: value for name, value in (reading | lists).items() if value}
 
     def agrees(cost: "PilotCost") -> bool:
         from fieldwise.planning import words
@@ -92,9 +93,9 @@ def plan(
         return yes or typer.confirm("Run it?", err=True)
 
     if Path(source).exists():
-        wave = _past_wave(Path(source), request, corrections | lists, predictions)
+        wave = _past_wave(Path(source), request, corrections, predictions)
         priced = _here(wave, request, agrees, prediction_price)
-    elif corrections or lists or predictions:
+    elif corrections or predictions:
         raise Invalid(f"{source}: there is no such file or folder, and a study takes no corrections or --predictions")
     else:
         priced = _in_the_service(source, request, agrees)

@@ -32,8 +32,9 @@ def read(file: File) -> DataFile:
         return labelled.read(file)
     table = data_files.read_table(file, headers.heading)
     headers.take_import_ids(table)
-    if table.rows and table.rows[0][1][0] == "Start Date":
-        _, table.texts = table.rows.pop(0)
+    if (table.rows and table.rows[0][1][0] == "Start Date") or data_files.has_row_of_labels(table):
+        row, table.texts = table.rows.pop(0)
+        table.notes.append(f"Row {row} is taken for the columns' labels, and not for a person.")
     return data_files.from_table(table, lambda heading, taken: _name(heading, set(taken)))
 
 
@@ -47,7 +48,10 @@ def answers(reader: StudyReader, guess: Guess, unticked: Unticked) -> Import:
     ids = guess.only("id")
     table = variables.table_for(reader.study, guess.data, ids, guess.only("weight"), left_out=guess.named("ignore"))
     options = partial(AnswerImport, minus_99="number", keep_na=True, unticked=unticked)
-    if ids:
-        return responses.from_table(reader, table, table.header.index(ids), options(id_column=ids))
     prefix = f"{reader.study.id}-"
+    if ids:
+        place = table.header.index(ids)
+        for _, cells in table.rows if guess.has_serial_ids else ():
+            cells[place] = prefix + cells[place]
+        return responses.from_table(reader, table, place, options(id_column=ids))
     return responses.from_table(reader, table, responses.number_rows(table, prefix), options(id_prefix=prefix))

@@ -46,8 +46,17 @@ class Planner:
         self._advance = advance
         self._drafts = Drafts(past, request)
         self._fields = Fields(past, self._drafts, request)
-        named = [past.study.unit_number(name, "core") for name in request.core or ()]
+        self._fewest = 0  # No split needs fewer completes than asking everything does, whatever one field shows.
+        named = [unit for name in request.core or () for unit in self._units_named(name)]
         self._needed_core = [unit for unit in sorted({*named, *self._cut_by()}) if past.study.rotating[unit]]
+
+    def _units_named(self, name: str) -> set[int]:
+        """Find the units of a module, or the unit of a question."""
+        study = self._past.study
+        units = {
+            unit for n, unit in study.unit_of.items() if name in (study.questions[n].id, study.questions[n].module)
+        }
+        return units or {study.unit_number(name, "core")}
 
     def _cut_by(self) -> list[int]:
         """List the units whose answers say who is in a subgroup, and so must be asked of everyone."""
@@ -61,6 +70,7 @@ class Planner:
 
     def plan(self, predicted: Predicted | None = None) -> PricedPlan:
         everything = self._everything()
+        self._fewest = everything.priced.completes
         plain = [self._plain(seconds, everything) for seconds in self._lengths()]
         splits = [self._adaptive(design.seconds, self._needed_core, _guess(design, everything)) for design in plain]
         splits = self._with_contenders_repeated(splits)
@@ -93,7 +103,7 @@ class Planner:
         return plan
 
     def _design(self, seconds: float | None, units: list[int], trial: Trial) -> _Design:
-        completes = trial.completes(self._request.margins)
+        completes = max(trial.completes(self._request.margins), self._fewest)
         price = self._request.price_at(trial.minutes)
         cost = round(completes * price, 2)
         priced = Priced(minutes=round(trial.minutes, 2), completes=completes, price=price, cost=cost)

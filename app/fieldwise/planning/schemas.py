@@ -65,7 +65,8 @@ class PlanRequest(Schema):
         before, last = self.prices[-2:]
         slope = (last.price - before.price) / (last.minutes - before.minutes)
         within = np.interp(minutes, [price.minutes for price in self.prices], [price.price for price in self.prices])
-        return round(float(within + slope * max(minutes - last.minutes, 0)), 4)
+        price = float(within + slope * max(minutes - last.minutes, 0))
+        return round(price, 2 if price >= 1 else 4)
 
 
 class Priced(BaseModel):

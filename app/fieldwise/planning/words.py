@@ -62,7 +62,7 @@ def _core(core: Core, splitting_pays: bool) -> list[str]:
     line += f" The split costs {core.cost_with:,.0f} with it and {core.cost_without:,.0f} without"
     if not splitting_pays:
         return [f"{line}."]
-    return [f"{line}, {'and the draft has it' if core.is_used else 'so the draft has none'}."]
+    return [f"{line}, {'and the draft has it' if core.is_used else 'so the draft goes without it'}."]
 
 
 def _llm(llm: LlmVerdict) -> str:
@@ -98,7 +98,7 @@ def assumptions(past: PastWave, request: PlanRequest, drafts: Drafts, fields: Fi
             f"From its words, the whole interview is taken to last {everything.minutes:.1f} minutes. Every price "
             "rests on that, so give its real length in minutes if you know it."
         )
-    if everything.minutes > request.prices[-1].minutes:
+    if everything.minutes > request.prices[-1].minutes + 0.5:
         notes.append(f"Prices beyond {request.prices[-1].minutes:g} minutes are carried on from your last two.")
     if everything.minutes <= request.prices[0].minutes:
         notes.append("The whole interview is no longer than your shortest price, so no shorter one is cheaper.")

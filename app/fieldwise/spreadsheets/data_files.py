@@ -1,6 +1,7 @@
 """Survey data by variable, with whatever labels and missing values its file has: SPSS, Stata, or a plain table."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldwise.errors import Invalid, quoted
+from fieldwise.errors import Invalid, listed, quoted
 from fieldwise.questionnaire.placeholders import NO_VALUE
 from fieldwise.scheduling.priority import giving_way
 from fieldwise.spreadsheets import reading
@@ -17,6 +18,9 @@ from fieldwise.spreadsheets.reading import File, Spreadsheet
 from fieldwise.stats.arrays import Array
 from fieldwise.values import as_number, as_text
 
+MOST_SPELLINGS = 60
+
+_UNITS = "$€£¥₹%"
 _CHOICES = re.compile(r"[1-9]\d?(,\d{1,2})+")  # Between commas, "1,3" is two choices.
 _CODE = re.compile(r"[A-Z]{2,5}")  # Beside codes such as EU, NA is a place.
 _TYPED_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T].*)?|\d\d?[/.]\d\d?[/.]\d{2,4}( .*)?")
@@ -35,6 +39,9 @@ class Variable:
     is_missing_settled: bool = False  # Its user has named its missing values, so no others are guessed.
     is_text: bool = False
     is_date: bool = False
+    ends: tuple[float, float] | None = None  # Its user has said what the lowest and highest answers could be.
+    order: list[str] | None = None  # Its user has listed its answers in order.
+    unclear: Invalid | None = None  # Its numbers can be read in two ways, which matters only if they are wanted.
 
     @classmethod
     def of(cls, name: str, values: Sequence[Any], as_cell: Callable[[Any], str]) -> "Variable":
@@ -54,6 +61,10 @@ class Variable:
 
     def shown(self, cell: str) -> str:
         return self.labels.get(cell, cell)
+
+    def is_within_ends(self, cell: str) -> bool:
+        number = as_number(cell)
+        return self.ends is not None and number is not None and self.ends[0] <= number <= self.ends[1]
 
     def unless_missing(self, cell: str) -> str:
         return "" if cell in self.missing else cell
@@ -81,6 +92,7 @@ class DataFile:
     sets: dict[str, VariableSet] = field(default_factory=dict)
     weight: str | None = None  # SPSS was set to weight by this variable.
     encoding: str | None = None
+    notes: list[tuple[str, str]] = field(default_factory=list)  # Each names what it is about, and what was assumed.
 
     def error(self, variable: Variable, cell: str, cause: str) -> Invalid:
         row = self.rows[int(np.argmax(variable.codes == variable.cells.index(cell)))]
@@ -96,43 +108,67 @@ class DataFile:
 
 def from_table(table: Spreadsheet, free_name: Callable[[str, Iterable[str]], str]) -> DataFile:
     """Take a plain table's columns as variables. `free_name` makes a name of a heading, which no other column has."""
-    variables: dict[str, Variable] = {}
+    notes = [("file", note) for note in table.notes]
+    data = DataFile(table.name, {}, [row for row, _ in table.rows], encoding=table.encoding, notes=notes)
     columns = zip(*(cells for _, cells in table.rows), strict=True)
     for place, column in enumerate(giving_way(columns)):
         heading = table.header[place]
-        name = free_name(heading or f"column {place + 1}", variables)
-        variable = variables[name] = _typed(table, place, name, column)
+        name = free_name(heading or f"column {place + 1}", data.variables)
+        variable = data.variables[name] = _typed(table, place, name, column, data.notes)
         variable.label = table.texts[place] if place < len(table.texts) else heading if name != heading else ""
-    return DataFile(table.name, variables, [row for row, _ in table.rows], encoding=table.encoding)
+    return data
 
 
-def _typed(table: Spreadsheet, place: int, name: str, column: Sequence[str]) -> Variable:
+def _typed(table: Spreadsheet, place: int, name: str, column: Sequence[str], notes: list[tuple[str, str]]) -> Variable:
     """Read a column as numbers if all of it can be."""
     cells = set(column)
     blank = {cell for cell in cells if cell.casefold() in NO_VALUE}
     if any(_CODE.fullmatch(cell) for cell in cells - blank):
         blank.discard("NA")
     written = cells - blank
-    numbers = _numbers(table, place, written)
+    units = {mark for cell in written for mark in (cell[0], cell[-1]) if mark in _UNITS}
+    unit = units.pop() if len(units) == 1 else ""
+    unclear = None
+    try:
+        numbers = _numbers(table, place, written, unit)
+    except Invalid as error:
+        numbers = None
+        unclear = error
     if numbers is not None:
+        notes += [(name, f"it is read as numbers, without the sign {unit}")] if unit else []
         return Variable.of(name, column, lambda cell: "" if cell in blank else as_text(numbers[cell]))
     # Among words, "N/A" may be an answer. Only R's own mark of a blank is taken for one.
-    variable = Variable.of(name, column, lambda cell: "" if cell in blank and cell.casefold() != "n/a" else cell)
+    meant = {cell: "" for cell in blank if cell.casefold() != "n/a"}
+    if respelled := _respellings(column):
+        notes.append((name, f"answers that differ only in capitals or spaces are one: {listed(list(respelled))}"))
+    meant |= respelled
+    variable = Variable.of(name, column, lambda cell: meant.get(cell, cell))
+    variable.unclear = unclear
     variable.is_text = True
     variable.is_date = all(_TYPED_DATE.fullmatch(cell) for cell in written)
     return variable
 
 
-def _numbers(table: Spreadsheet, place: int, cells: set[str]) -> dict[str, float] | None:
+def _respellings(column: Sequence[str]) -> dict[str, str]:
+    """In a column of a few typed choices, give each rarer spelling of a choice the commonest."""
+    counts = Counter(column)
+    if len(counts) > min(MOST_SPELLINGS, len(column) / 2):
+        return {}
+    commonest: dict[str, str] = {}
+    meant = {cell: commonest.setdefault(" ".join(cell.casefold().split()), cell) for cell, _ in counts.most_common()}
+    return {cell: usual for cell, usual in meant.items() if cell != usual and cell.casefold() not in NO_VALUE}
+
+
+def _numbers(table: Spreadsheet, place: int, cells: set[str], unit: str) -> dict[str, float] | None:
     """Read some cells as numbers, unless one is none, or is a code that a number would spoil, as 007 is."""
-    reader = Numbers(cells, table.delimiter)
+    reader = Numbers({cell.strip(unit).strip() for cell in cells}, table.delimiter)
     numbers = {}
     unclear = {}
     for cell in cells:
         if re.fullmatch(r"0\d+|\d{16,}", cell) or (table.delimiter == "," and _CHOICES.fullmatch(cell)):
             return None
         try:
-            number = reader.parse(cell)
+            number = reader.parse(cell.strip(unit).strip())
         except Unclear as error:
             unclear[cell] = str(error)
             continue
@@ -147,7 +183,32 @@ def _numbers(table: Spreadsheet, place: int, cells: set[str]) -> dict[str, float
 
 def read_table(file: File, heading: reading.Heading) -> Spreadsheet:
     """Read a table of data, whose header is its first row with more than one cell."""
-    table = reading.read(file, lambda cells: sum(map(bool, cells)) > 1, "a row with the names of its columns", heading)
+    table = reading.read(
+        file, lambda cells: sum(map(bool, cells)) > 1, "a row with the names of two columns or more", heading
+    )
     if all(as_number(name) is not None for name in table.header if name):
         raise Invalid(f"{file.name}: its first row holds numbers; add a row with the names of its columns")
+    if table.twins:
+        raise Invalid(
+            f"{file.name}: the sheet {table.twins[0]} has the same columns as the first, and only one can be read. "
+            "Put all the people on one sheet, and remove the other"
+        )
     return table
+
+
+def has_row_of_labels(table: Spreadsheet) -> bool:
+    """Whether the first row has words of its own over every column of numbers, as a second row of headings does."""
+    if len(table.rows) < 3:
+        return False
+    first, *others = (cells for _, cells in table.rows[:200])
+    reader = Numbers((), table.delimiter)
+
+    def is_number(cell: str) -> bool:
+        try:
+            return reader.parse(cell) is not None
+        except Unclear:
+            return True
+
+    columns = ({cell for cell in column if cell.casefold() not in NO_VALUE} for column in zip(*others, strict=True))
+    above = [cell for cell, column in zip(first, columns, strict=True) if column and all(map(is_number, column))]
+    return len(set(above) - {""}) > 1 and not any(map(is_number, above))

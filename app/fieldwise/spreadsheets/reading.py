@@ -12,7 +12,7 @@ from itertools import chain, islice, product
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from fieldwise.errors import Invalid, TooLarge, quoted
+from fieldwise.errors import Invalid, TooLarge, listed, quoted
 from fieldwise.scheduling.priority import giving_way
 from fieldwise.spreadsheets.encodings import decode
 from fieldwise.values import as_text
@@ -78,6 +78,7 @@ class Spreadsheet:
     delimiter: str | None  # A workbook has no delimiter and no encoding.
     encoding: str | None = None
     notes: list[str] = field(default_factory=list)  # The notes say what its readers have assumed.
+    twins: list[str] = field(default_factory=list)  # These later sheets of its workbook have the same columns.
     texts: list[str] = field(default_factory=list)  # These describe the columns, if a second header row does.
     stored: set[int] = field(default_factory=set)  # These columns hold answers as they are stored, in JSON.
 
@@ -165,28 +166,49 @@ def read(file: File, is_header: IsHeader, expected: str, heading: Heading = _one
     """Read a table. The header is the first row that `is_header` accepts, so titles above it do no harm."""
     name = file.name
     encoding = None
+    delimiter = None
     if file.program:
         raise Invalid(f"{name}: a data file from {file.program} is not read here; save this table as CSV or xlsx")
     if file.is_old_workbook:
         raise Invalid(f"{name}: this is an old or password-protected Excel file; save it as xlsx or CSV")
     if not file.is_workbook:
         text, encoding = decode(file.data, name, file.encoding)
-        sheets = _texts(text, name, is_header)
+        delimiter, lines = _text(text, name, is_header)
+        sheets: Iterator[tuple[str, Iterator[TableRow]]] = iter([("", lines)])
     elif file.encoding:
         raise Invalid("a workbook has its own; leave it out", "encoding")
     else:
         sheets = _sheets(file.data, name)
     try:
-        for delimiter, rows in sheets:
+        for sheet, rows in sheets:
             top = list(islice(rows, HEADER_WITHIN))
             if (place := _header_place(top, is_header)) is not None:
                 header, start = heading(top, place)
                 table = Spreadsheet(name, header, [], delimiter, encoding)
                 table.texts = top[place][1] if top[place][1] != header else []
+                _note_later_sheets(table, sheet, sheets, top[place][1], is_header)
                 return _filled(table, chain(top[start:], rows))
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError):
         raise Invalid(f"{name}: this is not a readable xlsx file; save it again as xlsx or CSV") from None
     raise NoHeader(f"{name}: no header row was found; it needs {expected}")
+
+
+def _note_later_sheets(
+    table: Spreadsheet,
+    sheet: str,
+    later: Iterator[tuple[str, Iterator[TableRow]]],
+    header: list[str],
+    is_header: IsHeader,
+) -> None:
+    """Name the sheets that could have been read too."""
+    unread = []
+    for name, rows in later:
+        top = list(islice(rows, HEADER_WITHIN))
+        if (place := _header_place(top, is_header)) is not None and top[place + 1 :]:
+            unread.append(quoted(name))
+            table.twins += [quoted(name)] if set(top[place][1]) - {""} == set(header) - {""} else []
+    if unread:
+        table.notes.append(f"Only the sheet {quoted(sheet)} was read, and not {listed(unread)}.")
 
 
 def _header_place(top: list[TableRow], is_header: IsHeader) -> int | None:
@@ -205,7 +227,8 @@ def _cleaned(rows: Iterable[Iterable[str]]) -> Iterator[TableRow]:
             yield number, row
 
 
-def _texts(text: str, name: str, is_header: IsHeader) -> Iterator[tuple[str | None, Iterator[TableRow]]]:
+def _text(text: str, name: str, is_header: IsHeader) -> tuple[str, Iterator[TableRow]]:
+    """Find a text's delimiter, and its rows."""
     text = text.rstrip("\x1a")
     if "\x00" in text:
         raise Invalid(f"{name}: it holds NUL characters, so it is not a text file; save it as CSV UTF-8 or xlsx")
@@ -229,15 +252,15 @@ def _texts(text: str, name: str, is_header: IsHeader) -> Iterator[tuple[str | No
         return 0 if place is None else len(top[place][1])
 
     delimiter = max(DELIMITERS, key=width)
-    yield delimiter, _cleaned(rows(delimiter, text, strict=True))
+    return delimiter, _cleaned(rows(delimiter, text, strict=True))
 
 
-def _sheets(data: bytes, name: str) -> Iterator[tuple[str | None, Iterator[TableRow]]]:
+def _sheets(data: bytes, name: str) -> Iterator[tuple[str, Iterator[TableRow]]]:
     _check_workbook_size(data, name)
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
     for sheet in workbook.sheet_names:
         cells = workbook.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
-        yield None, _cleaned([str(as_text(cell)) for cell in row] for row in cells)
+        yield sheet, _cleaned([str(as_text(cell)) for cell in row] for row in cells)
 
 
 def _check_workbook_size(data: bytes, name: str) -> None:

@@ -7,12 +7,12 @@ from itertools import groupby
 from pydantic import BaseModel
 
 from fieldwise.errors import Invalid, listed, quoted
-from fieldwise.readers.data_files import batteries, codes, questions, roles
+from fieldwise.readers.data_files import batteries, codes, doubts, earlier, questions, roles
 from fieldwise.readers.data_files.corrections import NONE, Corrections, Role
 from fieldwise.readers.questionnaires import Fields, Questionnaire, free_name
 from fieldwise.scheduling.priority import giving_way
 from fieldwise.spreadsheets.data_files import DataFile, Variable, VariableSet
-from fieldwise.studies.definitions import MAX_ATTRIBUTES
+from fieldwise.studies.definitions import MAX_ATTRIBUTES, Definition
 
 _ORDERS: dict[Role, bool] = {"scale": True, "list": False}
 
@@ -34,6 +34,7 @@ class Guess:
     data: DataFile
     questionnaire: Questionnaire = field(default_factory=Questionnaire)
     columns: dict[str, ColumnGuess] = field(default_factory=dict)
+    has_serial_ids: bool = False  # The wave before may have the same ids, for other people.
 
     def only(self, role: Role) -> str | None:
         """Name the column that has a role such as the id's, if any has."""
@@ -43,24 +44,32 @@ class Guess:
         return [name for name, column in self.columns.items() if column.role == role]
 
 
-def guess(data: DataFile, corrections: Corrections) -> Guess:
-    """Read a data file's questions. This leaves in `data.sets` just those sets that have become multi-selects."""
+def guess(data: DataFile, corrections: Corrections, before: Definition | None = None) -> Guess:
+    """Read a data file's questions, as the wave after `before` if that is given.
+
+    This leaves in `data.sets` just those sets that have become multi-selects.
+    """
     if not data.rows:
         raise Invalid(f"{data.name}: it has no rows of data")
     _refuse_rotated(data)
     corrections.set_missing(data)
+    corrections.set_values(data)
     reader = _Reader(data, corrections)
-    reader.read()
+    reader.read(before)
     if not any(question.get("kind") != "text" for question in reader.result.questions):
         raise Invalid(f"{data.name}: none of its columns is a question that can be estimated")
-    return Guess(data, reader.result, {name: reader.columns[name] for name in data.variables})
+    guessed = Guess(data, reader.result, {name: reader.columns[name] for name in data.variables})
+    if before and (ids := guessed.only("id")):
+        guessed.has_serial_ids = ids not in corrections.roles(data) and roles.is_serial(data.variables[ids])
+        reader.result.note(ids, doubts.SERIAL_IDS if guessed.has_serial_ids else doubts.SAME_PEOPLE)
+    return guessed
 
 
 def _refuse_rotated(data: DataFile) -> None:
     """Refuse our own export of a study whose questions rotated, since its figures need a weight for each unit."""
     for name, variable in data.variables.items():
-        is_a_chance = name.startswith(("probability.", "probability_")) and variable.counts.keys() - {"1"}
-        if is_a_chance and "respondent_weight" in data.variables:
+        is_a_chance = name.startswith("probability") and roles.is_about_the_draw(variable, data)
+        if is_a_chance and variable.counts.keys() - {"1"}:
             raise Invalid(
                 f"{data.name}: this is an export of a study whose questions rotated, so each has weights of its "
                 "own. Use that study, or make a copy of it and import the file there"
@@ -72,13 +81,16 @@ class _Reader:
         self._data = data
         self._corrections = corrections
         self._stated = corrections.roles(data)
-        self._endings = roles.ending_columns(data.variables)
+        self._endings = roles.ending_columns(data.variables.values())
         self.result = Questionnaire(encoding=data.encoding)
         self.columns: dict[str, ColumnGuess] = {}
         self._made: dict[str, Fields] = {}  # These are the questions, by the name of their first variable.
 
-    def read(self) -> None:
+    def read(self, before: Definition | None) -> None:
         data = self._data
+        for variable in data.variables.values():
+            if variable.unclear and self._stated.get(variable.name) not in ("ignore", "text", "id"):
+                raise variable.unclear
         stated_sets = self._corrections.sets(data)
         in_stated_set = {name for members in stated_sets.values() for name in members.members}
         headings = {name: members.label for members in data.sets.values() for name in members.members}
@@ -89,8 +101,13 @@ class _Reader:
         self._find_sets(stated_sets)
         for variable in giving_way(self._left()):
             self._make_single(variable)
+        self._check_stated_values()
         self._find_grids(headings)
-        self._note_missing()
+        if before:
+            self._take_earlier_scales(before)
+        missing = {name: column.missing for name, column in self.columns.items()}
+        for about, note in (*data.notes, *doubts.about_missing(data, missing)):
+            self.result.note(about, note)
         for name in data.variables:
             if name in self._made and not self.result.add(self._made[name], missing_stated=True):
                 for column in self.columns.values():
@@ -116,6 +133,8 @@ class _Reader:
         ids = stated.get("id") or (None if self._corrections.id_column == NONE else roles.id_column(data))
         if ids and self._stated.get(ids, "id") == "id":
             self._take(data.variables[ids], "id")
+            if note := doubts.about_ids(data.variables[ids], len(data.rows)):
+                self.result.note(ids, note)
         else:
             self.result.note("ids", "no column is taken for the respondents' ids, so the rows are numbered")
         candidates = [name for name in roles.weight_columns(data) if name not in self._stated]
@@ -138,7 +157,8 @@ class _Reader:
             self._ignore(variable, "it was to be left out")
         elif role == "ending" or (not role and variable.name in self._endings):
             self._take(variable, "ending")
-        elif not role and (reason := _reason_to_ignore(variable)):
+            self.result.note(variable.name, doubts.about_ending(variable))
+        elif not role and (reason := _reason_to_ignore(variable, self._data)):
             self._ignore(variable, reason)
         elif role == "attribute" or (not role and roles.is_attribute(variable) and self._has_room_for_attributes):
             self._take(variable, "attribute")
@@ -192,11 +212,18 @@ class _Reader:
     def _make_single(self, variable: Variable) -> None:
         role = self._stated.get(variable.name)
         meanings = codes.of(variable)
-        if role in (None, "multi") and (question := questions.listed_ticks(variable, is_known_to_be=bool(role))):
+        if (
+            role in (None, "multi")
+            and not variable.order
+            and (question := questions.listed_ticks(variable, is_known_to_be=bool(role)))
+        ):
             role = "multi"
+            self.result.note_values(variable.name, "it lists these options", question["options"])
         elif role == "multi":
             raise Invalid(f"{quoted(variable.name)} lists no options; to join several columns, use multi", "column")
         elif role == "text" or (not role and variable.is_text and not questions.has_few_values(variable)):
+            if not role and (note := doubts.about_text(variable)):
+                self.result.note(variable.name, note)
             role = "text"
             question = questions.text(variable)
         elif len(meanings.scored) < 2:
@@ -213,20 +240,31 @@ class _Reader:
         self._take(variable, role, variable.name)
         self._made[variable.name] = question
 
-    def _note_missing(self) -> None:
-        """Name the values that are taken as missing although the file does not say so."""
-        by_label = []
-        for name, column in self.columns.items():
-            variable = self._data.variables[name]
-            guessed = [cell for cell in column.missing if cell in variable.counts and cell not in variable.missing]
-            if codes_only := [cell for cell in guessed if cell not in variable.labels and not variable.is_text]:
-                self.result.note(
-                    name, f"taken as missing, since they stand apart from its answers: {listed(codes_only)}"
+    def _check_stated_values(self) -> None:
+        for name, variable in self._data.variables.items():
+            if (variable.ends or variable.order) and self.columns[name].role not in ("number", "choice", *_ORDERS):
+                raise Invalid(f"{quoted(name)} is not read as a number or a choice, so give it such a role", "values")
+            answers = (cell for cell in codes.of(variable).scored if cell in variable.counts) if variable.ends else ()
+            for cell in (cell for cell in answers if not variable.is_within_ends(cell)):
+                raise self._data.error(
+                    variable, cell, f"{quoted(cell)} is out of range; widen it, or name that as missing"
                 )
-            by_label += [variable.shown(cell) for cell in guessed if cell not in codes_only]
-        if by_label:
-            labels = "; ".join(list(dict.fromkeys(by_label))[:30])
-            self.result.note("missing values", f"taken as missing by their words, so left out of bases: {labels}")
+
+    def _take_earlier_scales(self, before: Definition) -> None:
+        known = {question.id: question for question in before.questions}
+        changed = []
+        for name, question in self._made.items():
+            if question["id"] in known:
+                scale = earlier.scale_from(known[question["id"]], question, self._data.variables[name])
+                stated = {"ordered": question["ordered"]} if self._stated.get(name) in _ORDERS else {}
+                question |= (scale or {}) | stated
+                changed += [question["id"]] if scale is None else []
+        if changed:
+            self.result.note(
+                "trends",
+                f"no change will be tested for {', '.join(changed)}, whose options or range differ from those in "
+                f"{before.id}. If they were the same, load both waves with their values stated",
+            )
 
     def _find_grids(self, headings: dict[str, str]) -> None:
         """Make a grid of each run of choices that have the same options. `headings` are the labels of declared sets."""
@@ -253,14 +291,19 @@ class _Reader:
             self.columns[variable.name].grid = name
 
 
-def _reason_to_ignore(variable: Variable) -> str | None:
+def _reason_to_ignore(variable: Variable, data: DataFile) -> str | None:
     if not variable.counts.keys() - variable.missing:
         return "nobody has an answer in it"
     if variable.is_date:
         return "it holds dates"
-    if variable.name.startswith(("probability.", "probability_", "weight.")) or roles.is_platforms_own(variable):
+    if roles.is_about_the_draw(variable, data):
+        return "it says how the study that it came from drew a question"
+    if roles.is_platforms_own(variable):
         return "it is the platform's own, and may name people"
-    return "it looks like an id" if roles.is_named_like_an_id(variable) else None
+    if not roles.is_named_like_an_id(variable):
+        return None
+    repeats = sum(variable.counts.values()) - len(variable.counts)
+    return "it looks like an id" + (f", though some rows repeat one and still count: {repeats:,}" if repeats else "")
 
 
 def _described(variable: Variable, role: Role, question: str | None) -> ColumnGuess:

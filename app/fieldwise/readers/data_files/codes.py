@@ -1,5 +1,6 @@
 """What a variable's values mean: which are answers, which say "don't know", and which that it was not asked."""
 
+import math
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,16 +16,20 @@ from fieldwise.values import as_number
 MOST_POINTS = 11  # With more values than this, and few labels, a variable is a number.
 RARE = 0.02  # Unlabelled values beyond a labelled scale are slips, if together they are rarer than this.
 FAR = 1.25  # A code such as 999 is a number's missing value if it is this many times the largest answer.
+LEAST_AT_THE_END = 5
 
 _NOT_ASKED = re.compile(
-    r"(question |item )?not (asked|shown|displayed|in universe)\b.*|(inap+|iap|inapplicable|niu)\b.*"
+    r"(question |item )?not (asked|shown|displayed|in universe)( ?[^\w ].*| (in|on|this|due)\b.*)?"
+    r"|(inap+|iap|inapplicable|niu)\b.*"
     r"|(legitimate|valid|logical|appropriate) skip|system ?missing|sysmis|filtered( out)?|nicht (erhoben|gefragt)"
 )
 _NO_ANSWER = re.compile(
-    r"refus(al|ed)\b.*|missing( data| value)?|not (available|answered|ascertained|stated|given)|(web )?blank"
+    r"refus(al|ed)( to (answer|say|respond))?( ?[^\w ].*| (or|on web|vol)\b.*)?"
+    r"|missing( data| value)?|not (available|answered|ascertained|stated|given)|(web )?blank"
     r"|do ?n.?t know\b.*|no data|unknown|invalid|skipped( on web)?"
 )
 _HIGH_CODE = re.compile(r"9+[6-9]|77+|88+")
+_TOP_CODE = re.compile(r"\d ?\+|\b(or|and) (more|over|older|above|higher)\b|\b(more than|over) \W?\d")
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,9 @@ def _read(variable: Variable) -> Codes:
     rest = [cell for cell in cells if cell not in missing]
     is_number = _is_number(variable, rest)
     if not (variable.is_missing_settled or variable.is_text):
-        missing |= _far_from_the_rest(variable, rest) if is_number else _off_the_scale(variable, rest)
+        apart = _far_from_the_rest(variable, rest) if is_number else _off_the_scale(variable, rest)
+        apart |= _after_a_gap(variable, [cell for cell in rest if cell not in apart])
+        missing |= {cell for cell in apart if not variable.is_within_ends(cell)}
     scored = [cell for cell in cells if cell not in missing]
     return Codes(scored, [cell for cell in cells if cell in missing], not_asked, _is_number(variable, scored))
 
@@ -69,8 +76,15 @@ def _read(variable: Variable) -> Codes:
 def _in_order(variable: Variable) -> list[str]:
     cells = list({**variable.labels, **variable.counts})
     if variable.is_text:
-        return cells if variable.labels else sorted(cells, key=str.casefold)
+        return cells if variable.labels else sorted(cells, key=_naturally)
     return sorted(cells, key=lambda cell: (as_number(cell) is None, as_number(cell) or 0.0, cell))
+
+
+def _naturally(cell: str) -> tuple[float, str]:
+    """Sort words by the number that they start with, if any, so that 3-5 comes before 10+."""
+    match = re.match(r"\W?(\d+(\.\d+)?)", cell)
+    number = as_number(cell)
+    return number if number is not None else float(match[1]) if match else math.inf, cell.casefold()
 
 
 def _words(label: str) -> str:
@@ -113,7 +127,7 @@ def _is_number(variable: Variable, cells: list[str]) -> bool:
     labelled = len(cells) - len(unlabelled)
     if labelled > 1 and _share(variable, unlabelled, observed) < RARE:
         return False
-    numbers = [as_number(cell) or 0.0 for cell in unlabelled]
+    numbers = [*(as_number(cell) or 0.0 for cell in unlabelled), *(variable.ends or ())]
     is_whole = all(number.is_integer() for number in numbers)
     if labelled > 1:
         return not is_whole or len(cells) > max(MOST_POINTS, 2 * labelled)
@@ -138,6 +152,15 @@ def _off_the_scale(variable: Variable, cells: list[str]) -> set[str]:
     return slips | {cell for cell in outside if is_scale or cell not in variable.labels}
 
 
+def _after_a_gap(variable: Variable, cells: list[str]) -> set[str]:
+    """Find an unlabelled 7, 8 or 9 beyond a short scale. So many chose the scale's end that the gap is no chance."""
+    scale = [cell for place, cell in enumerate(cells, cells[:1] != ["0"]) if cell == str(place)]
+    beyond = set(cells[len(scale) :])
+    has_an_end = len(scale) > 1 and variable.counts.get(scale[-1], 0) >= LEAST_AT_THE_END
+    are_codes = "9" in beyond and beyond <= {"7", "8", "9"} and beyond.isdisjoint(variable.labels)
+    return beyond if has_an_end and are_codes else set()
+
+
 def _far_from_the_rest(variable: Variable, cells: list[str]) -> set[str]:
     """Find a number's codes: -9 and the like where no other value is below 0, and 999 where none comes near it."""
     numbers = {cell: as_number(cell) or 0.0 for cell in cells}
@@ -146,8 +169,9 @@ def _far_from_the_rest(variable: Variable, cells: list[str]) -> set[str]:
     is_foot = negative == {"-1"} and "0" in numbers and max(numbers.values()) <= 1
     are_codes = all(numbers[cell] in MISSING_CODES or cell in variable.labels for cell in negative) and not is_foot
     codes = negative if are_codes else set()
-    answers = [number for cell, number in numbers.items() if not _HIGH_CODE.fullmatch(cell) and cell not in codes]
-    high = {cell for cell in cells if _HIGH_CODE.fullmatch(cell) and numbers[cell] > max(answers, default=1e12)}
+    suspect = {cell for cell in cells if _HIGH_CODE.fullmatch(cell) and not _TOP_CODE.search(variable.shown(cell))}
+    answers = [number for cell, number in numbers.items() if cell not in suspect and cell not in codes]
+    high = {cell for cell in suspect if numbers[cell] > max(answers, default=1e12)}
     if high and min(map(numbers.__getitem__, high)) >= FAR * max(answers):
         return codes | high
     return codes | {cell for cell in high if numbers[cell] >= 10 * max(answers) / FAR}

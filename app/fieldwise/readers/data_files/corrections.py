@@ -19,6 +19,7 @@ class Corrections(Schema):
     weight_column: Name | None = Field(None, description="The column of survey weights, or none.")
     column: list[Text] = Field([], max_length=5000, description=f"COLUMN=ROLE, one of {', '.join(ROLES)}; repeat it.")
     missing: list[Text] = Field([], max_length=5000, description="COLUMN=98,99: all its missing values; repeat it.")
+    values: list[Text] = Field([], max_length=5000, description="COLUMN=0..100, or COLUMN=Low|Middle|High; repeat it.")
     multi: list[Text] = Field([], max_length=2000, description="ID=COLUMN,COLUMN: one multi-select; repeat it.")
 
     def roles(self, data: DataFile) -> dict[str, Role]:
@@ -51,6 +52,21 @@ class Corrections(Schema):
             letters = {cell for cell in variable.missing if not variable.is_text and as_number(cell) is None}
             variable.missing = cells | letters
             variable.is_missing_settled = True
+
+    def set_values(self, data: DataFile) -> None:
+        for text in self.values:
+            name, _, stated = text.partition("=")
+            variable = data.variable(name.strip(), "values")
+            low, _, high = (as_number(part.strip()) for part in stated.partition(".."))
+            if low is not None and high is not None and low < high:
+                variable.ends = float(low), float(high)
+            elif "|" in stated and variable.is_text and not variable.labels:
+                known = {cell.casefold(): cell for cell in variable.counts}
+                parts = (part.strip() for part in stated.split("|"))
+                variable.order = list(dict.fromkeys(known.get(part.casefold(), part) for part in parts if part))
+            else:
+                forms = "COLUMN=0..100 or, for words with no codes, as COLUMN=Low|Middle|High"
+                raise Invalid(f"write {quoted(text)} as {forms}", "values")
 
     def sets(self, data: DataFile) -> dict[str, VariableSet]:
         sets = {}

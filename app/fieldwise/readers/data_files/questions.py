@@ -5,8 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 
-from fieldwise.errors import Invalid, quoted
+from fieldwise.errors import Invalid, listed, quoted
 from fieldwise.questionnaire.compound import MAX_COMPOUND_OPTIONS
 from fieldwise.questionnaire.labels import folded
 from fieldwise.readers import scales
@@ -40,9 +41,17 @@ _SCALES = (
 
 def choice(variable: Variable, is_ordered: bool | None = None) -> Fields:
     meanings = codes.of(variable)
-    values = _values(variable, meanings.scored)
+    values = _stated_values(variable, meanings.scored) or _values(variable, meanings.scored)
     is_known = values is not None
+    if is_ordered and not (is_known or variable.labels or all(cell[0].isdigit() for cell in meanings.scored)):
+        example = quoted(f"{variable.name}={'|'.join(meanings.scored[:3])}")
+        raise Invalid(
+            f"nothing says in which order the words of {quoted(variable.name)} go; list them as {example}", "values"
+        )
+    if values and is_ordered is not False:
+        values |= _unchosen_points(variable, values)
     values = values or {cell: float(place) for place, cell in enumerate(meanings.scored, 1)}
+    scored = sorted(values, key=values.__getitem__)
     for cell in meanings.missing:
         value = None if variable.is_text else as_value(cell)
         values[cell] = max([96, *values.values()]) + 1 if value is None or value in values.values() else value
@@ -50,11 +59,34 @@ def choice(variable: Variable, is_ordered: bool | None = None) -> Fields:
         {"value": values[cell], "label": variable.shown(cell)[:LONGEST_LABEL]}
         | ({"missing": True} if cell in meanings.missing else {})
         | ({"code": cell} if cell in variable.labels and as_number(cell) != values[cell] else {})
-        for cell in (*sorted(meanings.scored, key=values.__getitem__), *meanings.missing)
+        for cell in (*scored, *meanings.missing)
     ]
     # Words that are numbered by the alphabet have no order, whatever they say.
     ordered = is_ordered if is_ordered is not None or is_known or variable.labels else False
-    return _named(variable) | {"options": options, "ordered": ordered}
+    return _named(variable) | {"options": options, "ordered": True if variable.order and ordered is None else ordered}
+
+
+def _stated_values(variable: Variable, cells: list[str]) -> dict[str, float] | None:
+    if variable.order is None:
+        return None
+    if lacking := [quoted(cell) for cell in cells if cell not in variable.order]:
+        raise Invalid(
+            f"{quoted(variable.name)} also has {listed(lacking)}; list that too, or name it as missing", "values"
+        )
+    answers = (cell for cell in variable.order if cell not in codes.of(variable).no_answer)
+    return {cell: float(place) for place, cell in enumerate(answers, 1)}
+
+
+def _unchosen_points(variable: Variable, values: dict[str, float]) -> dict[str, float]:
+    """Find the points of a numbered scale that nobody chose, and that have no label to show that they were offered."""
+    low, high = variable.ends or (min(values.values()), max(values.values()))
+    is_numbered = any(as_number(variable.shown(cell)) == value for cell, value in values.items())
+    is_whole = all(float(value).is_integer() for value in (low, high, *values.values()))
+    is_dense = 2 * len(values) > high - low
+    if not (is_whole and high - low < codes.MOST_POINTS and (variable.ends or (is_numbered and is_dense))):
+        return {}
+    taken = {*values.values(), *map(as_number, codes.of(variable).no_answer)}
+    return {str(point): float(point) for point in range(int(low), int(high) + 1) if point not in taken}
 
 
 def _values(variable: Variable, cells: list[str]) -> dict[str, float] | None:
@@ -78,7 +110,7 @@ def _values(variable: Variable, cells: list[str]) -> dict[str, float] | None:
 
 
 def number(variable: Variable) -> Fields:
-    """Make a number whose range is the answers', widened to round ends."""
+    """Make a number. Unless its user has given its range, that is the answers', widened to round ends."""
     meanings = codes.of(variable)
     answers = [cell for cell in meanings.scored if cell in variable.counts]
     for cell in (cell for cell in answers if as_number(cell) is None):
@@ -87,7 +119,7 @@ def number(variable: Variable) -> Fields:
     low, high = min(numbers), max(numbers)
     step = 10 ** math.floor(math.log10(high - low or 1))
     is_whole = all(number.is_integer() for number in numbers)
-    ends = round(math.floor(low / step) * step, 12), round(math.ceil(high / step) * step, 12)
+    ends = variable.ends or (round(math.floor(low / step) * step, 12), round(math.ceil(high / step) * step, 12))
     return _named(variable) | {"min": min(ends[0], low), "max": max(ends[1], high), "whole": is_whole or None}
 
 
@@ -103,7 +135,7 @@ def has_few_values(variable: Variable) -> bool:
     """Whether a column of text holds a choice, since few things are said in it and most are said more than once."""
     counts = variable.counts
     is_repeated = 2 * len(counts) <= sum(counts.values())
-    return bool(variable.labels) or (len(counts) <= MOST_TYPED_OPTIONS and is_repeated)
+    return bool(variable.labels or variable.order) or (len(counts) <= MOST_TYPED_OPTIONS and is_repeated)
 
 
 def listed_ticks(variable: Variable, is_known_to_be: bool = False) -> Fields | None:
@@ -111,10 +143,11 @@ def listed_ticks(variable: Variable, is_known_to_be: bool = False) -> Fields | N
     cells = [cell for cell in variable.counts if cell not in codes.of(variable).no_answer] if variable.is_text else []
     for mark in (mark for mark in "|;," if any(mark in cell for cell in cells)):
         lists = [[part.strip() for part in cell.split(mark)] for cell in cells]
-        parts = Counter(part for listed in lists for part in listed)
+        lists = _rejoined(lists) if mark == "," else lists
+        parts = Counter(part for ticked in lists for part in ticked)
         # In real lists each option turns up in several, where a label with a comma in it has parts of its own.
         recur = sum(count > 1 for count in parts.values()) >= 0.8 * len(parts) and len(parts) < len(cells)
-        is_list = all(len(set(listed)) == len(listed) for listed in lists) and "" not in parts
+        is_list = all(len(set(ticked)) == len(ticked) for ticked in lists) and "" not in parts
         if is_list and (len(parts) <= MAX_COMPOUND_OPTIONS if is_known_to_be else recur and len(parts) <= 30):
             values = {part: as_value(part) for part in parts}
             if None in values.values():
@@ -122,6 +155,30 @@ def listed_ticks(variable: Variable, is_known_to_be: bool = False) -> Fields | N
             options = [{"value": values[part], "label": part} for part in sorted(parts, key=lambda p: values[p] or 0)]
             return _named(variable) | {"kind": "multi", "options": options}
     return None
+
+
+def _rejoined(lists: list[list[str]]) -> list[list[str]]:
+    """Put together the parts of each label that has commas of its own.
+
+    Such a part always comes after the same one. Either that never comes without it, or only it lacks a capital.
+    """
+    before: dict[str, set[str | None]] = {}
+    after: dict[str, set[str | None]] = {}
+    for parts in lists:
+        for earlier, part, later in zip([None, *parts], parts, [*parts[1:], None], strict=False):
+            before.setdefault(part, set()).add(earlier)
+            after.setdefault(part, set()).add(later)
+
+    def goes_on(parts: list[str], place: int) -> bool:
+        earlier, part = parts[place - 1 : place + 1]
+        is_lower = part[:1].islower() and parts[0][:1].isupper()
+        return before[part] == {earlier} and (after[earlier] == {part} or is_lower) and as_number(part) is None
+
+    joined = []
+    for parts in lists:
+        starts = [place for place in range(len(parts)) if not (place and goes_on(parts, place))]
+        joined.append([", ".join(parts[start:end]) for start, end in pairwise([*starts, len(parts)])])
+    return joined
 
 
 def ticks(name: str, label: str, variables: Sequence[Variable], marks: Sequence[str]) -> Fields:

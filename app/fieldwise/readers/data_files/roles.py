@@ -10,6 +10,7 @@ from fieldwise.spreadsheets.reading import key
 from fieldwise.values import as_number
 
 MOST_LEVELS = 120  # An attribute with more values than this, other than a number, is no use as a banner.
+SPARSEST = 20  # Serial numbers have gaps where people were screened out, but at least one in so many is there.
 
 # The surest names come first.
 _IDS = (
@@ -60,11 +61,19 @@ def is_named_like_an_id(variable: Variable) -> bool:
     return is_named and not variable.labels and len(variable.counts) > sum(variable.counts.values()) / 2
 
 
+def is_serial(variable: Variable) -> bool:
+    """Whether ids only number the rows, so that another file would give the same ones to other people."""
+    numbers = [int(cell) for cell in variable.counts if cell.isdecimal() and len(cell) < 16]
+    return len(numbers) == len(variable.counts) and max(numbers) - min(numbers) < SPARSEST * len(numbers)
+
+
 def weight_columns(data: DataFile) -> list[str]:
     """List the columns that look like survey weights, with the likeliest first."""
     ranks = {}
     for name, variable in data.variables.items():
         by_name = [place for place, pattern in enumerate(_WEIGHTS) if re.fullmatch(pattern, key(name))]
+        if is_about_the_draw(variable, data):
+            continue
         is_named = by_name or (_WEIGHT_LABEL.search(folded(variable.label)) and len(variable.label.split()) < 10)
         if name == data.weight or name == "respondent_weight" or (is_named and _could_be_weights(variable)):
             has_gaps = sum(variable.counts.values()) < len(data.rows)
@@ -100,12 +109,24 @@ def is_attribute(variable: Variable) -> bool:
     return bool(is_about_people) and (len(variable.counts) <= MOST_LEVELS or codes.of(variable).is_number)
 
 
+def is_about_the_draw(variable: Variable, data: DataFile) -> bool:
+    """Whether it is a unit's probability or weight, in one of our own exports."""
+    return "respondent_weight" in data.variables and bool(re.match(r"(probability|weight)[._]", variable.name))
+
+
 def is_platforms_own(variable: Variable) -> bool:
+    if key(variable.name) in ("duration", "progress") and _is_asked(variable):
+        return False
     return bool(_PLATFORMS_OWN.fullmatch(key(variable.name)) or _DISPLAY_ORDER.fullmatch(variable.name))
 
 
-def ending_columns(names: Iterable[str]) -> list[str]:
+def _is_asked(variable: Variable) -> bool:
+    """Whether its label puts something to the respondent, as that of a platform's own column does not."""
+    return bool(re.search(r"\?|\byour?\b", variable.label.casefold()))
+
+
+def ending_columns(variables: Iterable[Variable]) -> list[str]:
     """List the columns that say who finished, and which rows are previews. The import reads these as it always does."""
-    keys = {key(name): name for name in names}
+    keys = {key(variable.name): variable.name for variable in variables if not _is_asked(variable)}
     wanted = _ENDINGS + (_ENDINGS_IN_QUALTRICS if "startdate" in keys and "responseid" in keys else ())
     return [keys[name] for name in wanted if name in keys]

@@ -41,6 +41,7 @@ def _corrections(sent: forms.Typed) -> dict[str, Any]:
     return {
         "column": [f"{column.get('name')}={column['role']}" for column in columns if column.get("role")],
         "missing": [f"{name}={'' if cells == NONE else cells}" for name, cells in missing.items()],
+        "values": [f"{column.get('name')}={column['values']}" for column in columns if column.get("values")],
         "multi": [f"{name}={'|'.join(members)}" for name, members in sets.items()],
     }
 
