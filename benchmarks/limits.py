@@ -225,7 +225,7 @@ def rows_in_a_table(service, size):
     return posting(study_of(service, [scale("a")]), "/pool", content=rows)
 
 
-@case(10_000_000, 1000)
+@case(20_000_000, 1000)
 def cells_in_a_table(service, size):
     study = study_of(service, [scale(name) for name in names(999)])
     row = b",1" * 30 + b"," * 969

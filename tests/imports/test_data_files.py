@@ -174,6 +174,11 @@ def test_a_row_of_labels_is_no_person(load):
     assert [(row["estimate"], row["n"]) for row in study.estimates()] == [(approx(2), 15), (approx(25), 15)]
 
 
+def test_a_damaged_weight_is_named_and_not_passed_over(load):
+    columns = {"q": [1, 2] * 10, "weight": ["#DIV/0!", *[0.5] * 9, *[1.5] * 10]}
+    assert "row 2, column 'weight'" in refused(422, load, columns, suffix=".csv")
+
+
 def test_amounts_with_a_sign_are_numbers(load):
     study, _ = load({"spend": ["$1,000.00", "$20", "$30"] * 5, "part": ["45%", "5%", "100%"] * 5}, suffix=".csv")
     assert [row["estimate"] for row in study.estimates()] == approx([350, 50])

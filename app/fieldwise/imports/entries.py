@@ -15,7 +15,7 @@ from fieldwise.fielding import (
     profiles,
     receipts,
 )
-from fieldwise.imports import blanks, progress
+from fieldwise.imports import blanks, progress, staging
 from fieldwise.imports.report_counts import (
     DOUBTFUL,
     DUE,
@@ -123,7 +123,7 @@ def _add_predictions(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -
 def _add_answers(tx: StudyTransaction, entry: Entry, counts: Counter[str]) -> str | None:
     study = tx.study
     known = tx.find(entry["id"])
-    sent = {question: Given(value, skip) for question, value, skip in entry["values"]}
+    sent = staging.given(entry)
     by_invitation = samplers.kind_of(study).by_invitation
     if by_invitation:
         invited = {q: answer for q, answer in sent.items() if known and study.unit_of.get(q) in known.assignments}

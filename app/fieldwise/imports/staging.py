@@ -1,14 +1,15 @@
 """The waiting table, where an import's rows stay from when they are checked until they are applied."""
 
 from collections.abc import Collection
+from itertools import repeat
 from operator import itemgetter
 from typing import Any, Required, TypedDict
 
 import sqlalchemy as sa
 
-from fieldwise.db.bulk import upsert
 from fieldwise.db.engine import to_json
 from fieldwise.db.tables import imports
+from fieldwise.questionnaire.answers import Given
 from fieldwise.records.rows import FromFile
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.studies.definitions import Outcome
@@ -48,6 +49,12 @@ def answered(entry: Entry) -> set[int]:
     return set(map(itemgetter(0), entry["values"]))
 
 
+def given(entry: Entry) -> dict[int, Given]:
+    """Return an entry's answers by question. This runs for every cell of a file, so it leaves its loops to `map`."""
+    answers = map(tuple.__new__, repeat(Given), map(itemgetter(1, 2), entry["values"]))
+    return dict(zip(map(itemgetter(0), entry["values"]), answers, strict=True))
+
+
 def of_batch(tx: StudyTransaction, batch: str) -> sa.ColumnElement[bool]:
     return (imports.c.study == tx.row.pk) & (imports.c.batch == batch)
 
@@ -57,7 +64,7 @@ def put(tx: StudyTransaction, batch: str, number: int, kind: str, entries: list[
         tx.load(entry["id"] for entry in entries)
         entries = [Entry(row=entry["row"]) if tx.is_erased(entry["id"]) else entry for entry in entries]
     row = {"batch": batch, "chunk": number, "kind": kind, "rows": entries, "accepted": False}
-    upsert(tx.connection, imports, [{"study": tx.row.pk, "at": tx.now, **row}])
+    tx.connection.execute(sa.insert(imports), {"study": tx.row.pk, "at": tx.now, **row})
 
 
 def chunk_keys(connection: sa.Connection, study: int) -> set[ChunkKey]:

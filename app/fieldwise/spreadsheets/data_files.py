@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fieldwise.errors import Invalid, listed, quoted
+from fieldwise.questionnaire.labels import says_no_answer
 from fieldwise.questionnaire.placeholders import NO_VALUE
 from fieldwise.scheduling.priority import giving_way
 from fieldwise.spreadsheets import reading
@@ -211,4 +212,8 @@ def has_row_of_labels(table: Spreadsheet) -> bool:
 
     columns = ({cell for cell in column if cell.casefold() not in NO_VALUE} for column in zip(*others, strict=True))
     above = [cell for cell, column in zip(first, columns, strict=True) if column and all(map(is_number, column))]
-    return len(set(above) - {""}) > 1 and not any(map(is_number, above))
+    words = [cell for cell in above if cell]
+    if any(is_number(cell) or says_no_answer(cell) for cell in words):
+        return False
+    has_nothing_else = len(words) == sum(map(bool, first))  # A row of units is blank over the other columns.
+    return len(words) > 1 and (len(set(words)) > 1 or has_nothing_else)

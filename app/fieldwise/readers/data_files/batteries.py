@@ -12,7 +12,7 @@ from fieldwise.spreadsheets.data_files import Variable
 from fieldwise.stats.arrays import Array
 
 # A name's stem is what is left without its last number or letter, and without a wave's suffix such as _W26.
-_STEM = re.compile(r"(.{2,}?)(?:[_.#]r?\d+|(?<=\d)r\d+|(?<=[a-z])\d+|[_.][a-z]|(?<=\d)[a-z])(?:_w\d+)?", re.IGNORECASE)
+_STEM = re.compile(r"(.{2,}?)(?:[_.# ]r?\d+|(?<=\d)r\d+|(?<=[a-z])\d+|[_.][a-z]|(?<=\d)[a-z])(?:_w\d+)?", re.IGNORECASE)
 _HEADING = re.compile(r"(.{6,}(?:[:?…]|\.\.\.| -| –)) +\S.*|(.{6,}) \[.*\]")
 _SEPARATORS = " :-–—[]()"
 

@@ -1,6 +1,7 @@
 """Guess which of a data file's columns are not questions: the id, the weight, attributes and the platform's own."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from fieldwise.questionnaire.labels import folded
@@ -10,6 +11,7 @@ from fieldwise.spreadsheets.reading import key
 from fieldwise.values import as_number
 
 MOST_LEVELS = 120  # An attribute with more values than this, other than a number, is no use as a banner.
+SOUND = 0.9
 SPARSEST = 20  # Serial numbers have gaps where people were screened out, but at least one in so many is there.
 
 # The surest names come first.
@@ -90,9 +92,13 @@ def likeliest_weight(data: DataFile, candidates: list[str]) -> str | None:
 
 def _could_be_weights(variable: Variable) -> bool:
     """Weights are not below 0, and have decimals. They average about 1, or else stand for many people each."""
-    numbers = {as_number(cell): count for cell, count in variable.counts.items() if cell not in variable.missing}
+    numbers = Counter[float | None]()
+    for cell in variable.counts.keys() - variable.missing:
+        numbers[as_number(cell)] += variable.counts[cell]
     values = {number: count for number, count in numbers.items() if number is not None and number >= 0}
-    if variable.is_text or not values or len(values) < len(numbers) or set(variable.labels) - variable.missing:
+    # A few damaged cells do not make it a question. They are named when the weights are read.
+    is_sound = sum(values.values()) >= SOUND * sum(numbers.values()) and len(numbers.keys() - {None}) == len(values)
+    if not (values and is_sound) or set(variable.labels) - variable.missing:
         return False
     mean = sum(number * count for number, count in values.items()) / sum(values.values())
     words = folded(f"{variable.name} {variable.label}").replace("_", " ")
