@@ -61,6 +61,11 @@ def test_figures_say_when_they_leave_the_files_weights_unused(local, tmp_path):
         ([1, 2, 3, 4, 5, 99], {}, {}, 3, 5),
         ([1, 2, 3, 4, 5, 9], {}, {}, 3, 5),
         ([1, 2, 3, 4, 5, 8, 9], {}, {}, 3, 5),
+        ([1, 2, 3, 4, 5, 7], {}, {}, 3, 5),
+        ([2, 3, 4, 5, 9], {}, {}, 3.5, 4),
+        ([3, 4, 6, 8], {}, {}, 5.25, 4),
+        ([*range(12)], {0: "Bad", 10: "Good", 11: "No experience"}, {}, 5, 11),
+        ([1, 2, 3], {1: "Not available", 2: "Refused (by the bank)", 3: "Don't know how to apply"}, {}, 2, 3),
         ([1, 2, 3, 4, 5, 6, 7, 8, 9], {}, {}, 5, 9),
         ([1, 2, 3], {1: "Unlikely", 2: "Not sure", 3: "Likely"}, {}, 2, 3),
         ([18, 30, 42, 999, -9], {}, {}, 30, 3),
@@ -134,8 +139,22 @@ def test_bands_of_numbers_go_in_their_own_order(load):
         ),
         ({"mode": ["Bus;Car", "Car", "Bus", ""]}, {}, {}, [2 / 3, 2 / 3]),
         ({"mode": ["Bus, Car, as driver", "Car, as driver", "Bus", ""]}, {}, {}, [2 / 3, 2 / 3]),
+        (
+            {"mode": ["Amazon, eBay", "Amazon", "Zalando", "Amazon, Zalando"]},
+            {},
+            {"column": ["mode=multi"]},
+            [0.75, 0.25, 0.5],
+        ),
     ],
-    ids=["zeros", "only ticks", "everyone was asked", "mentions", "lists", "a comma in a label"],
+    ids=[
+        "zeros",
+        "only ticks",
+        "everyone was asked",
+        "mentions",
+        "lists",
+        "a comma in a label",
+        "an option that is never alone",
+    ],
 )
 def test_multi_selects_have_the_right_base(load, columns, labels, params, expected):
     columns = {"q": [1, 2, 3, 4] * 10} | {name: values * 10 for name, values in columns.items()}
@@ -156,6 +175,8 @@ def test_options_that_were_put_to_different_people_keep_their_own_bases(load):
         ("wta_price", "", [0.5, 1.2, 1.4], "number"),
         ("wt_final", "", [0.5, 1.2, 1.4], "weight"),
         ("finished", "Did you finish high school?", [0, 1, 1], "choice"),
+        ("finished", "Finished high school", [0, 1, 1], "choice"),
+        ("city", "", ["Portland, OR", "Salem, OR", "Portland, ME"], "choice"),
         ("finished", "Finished", [0, 1, 1], "ending"),
         ("duration", "How many years have you lived here?", [1, 20, 35], "number"),
         ("IPAddress", "IP Address", ["192.0.2.1", "192.0.2.2", "192.0.2.3"], "ignore"),
@@ -174,13 +195,34 @@ def test_a_row_of_labels_is_no_person(load):
     assert [(row["estimate"], row["n"]) for row in study.estimates()] == [(approx(2), 15), (approx(25), 15)]
 
 
+@pytest.mark.parametrize(
+    ("first", "people"), [(["Id", "Do you drive?", "Rate us"], 40), (["R0", "Yes", "two"], 41), (["R0", "", "ten"], 41)]
+)
+def test_a_row_of_labels_is_told_from_an_odd_person(load, first, people):
+    rows = [first, *([f"R{n}", ("Yes", "No")[n % 2], n % 5] for n in range(1, 41))]
+    _, loaded = load(pandas.DataFrame(rows, columns=["id", "drives", "rating"]), suffix=".csv", dry_run=True)
+    assert loaded["rows"] == people
+
+
+def test_shares_among_percentages_are_refused(load):
+    assert "a share or a percentage" in refused(422, load, {"q": [1, 2], "part": ["45%", "0.45"]}, suffix=".csv")
+
+
+@pytest.mark.parametrize(("labels", "changed"), [({0: "Warm", 100: "Cold"}, "wording"), ({}, "scale")])
+def test_a_number_on_another_scale_is_not_compared(load, labels, changed):
+    first = [*range(0, 101, 5)]
+    load({"q": first}, {"q": {0: "Cold", 100: "Warm"}} if labels else {}, name="first")
+    study, _ = load({"q": first if labels else [*range(21)]}, {"q": labels}, follows="first")
+    assert study.get("/trend")["series"][0]["points"][1]["changed"] == changed
+
+
 def test_a_damaged_weight_is_named_and_not_passed_over(load):
     columns = {"q": [1, 2] * 10, "weight": ["#DIV/0!", *[0.5] * 9, *[1.5] * 10]}
     assert "row 2, column 'weight'" in refused(422, load, columns, suffix=".csv")
 
 
 def test_amounts_with_a_sign_are_numbers(load):
-    study, _ = load({"spend": ["$1,000.00", "$20", "$30"] * 5, "part": ["45%", "5%", "100%"] * 5}, suffix=".csv")
+    study, _ = load({"spend": ["$1,000", "-$49", "$99"] * 5, "part": ["45%", "6%", "99%"] * 5}, suffix=".csv")
     assert [row["estimate"] for row in study.estimates()] == approx([350, 50])
 
 
@@ -213,7 +255,7 @@ def test_the_next_wave_keeps_the_scales_that_it_shares_with_the_last(load):
     }
     second = {
         "brand": [1, 1, 1, 2],
-        "spend": [5.5, 20, 70, 100],
+        "spend": [5.5, 20, 70, 500],
         "mode_2": [1, 1, 1, 0],
         "mode_1": [0] * 4,
         "q": [1, 2, 3, 3],
@@ -226,7 +268,7 @@ def test_the_next_wave_keeps_the_scales_that_it_shares_with_the_last(load):
     assert changes.pop(("q", None))["changed"] == "scale"
     assert "no change will be tested for q," in notes(loaded)
     assert {name: point["change"]["estimate"] for name, point in changes.items()} == approx(
-        {("brand", None): 0.5, ("spend", None): -200, ("mode", "mode_1"): -0.75, ("mode", "mode_2"): 0.5}
+        {("brand", None): 0.5, ("spend", None): -100, ("mode", "mode_1"): -0.75, ("mode", "mode_2"): 0.5}
     )
 
 

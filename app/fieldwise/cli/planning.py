@@ -171,7 +171,7 @@ def _report(priced: "PricedPlan") -> None:
             f"{ours.cost:,.0f}",
             f"{plain.completes:,}",
             f"{plain.cost:,.0f}",
-            "cheapest" if ours == priced.cheapest else "",
+            "chosen" if ours == priced.cheapest else "",
         )
         for ours, plain in designs
     )

@@ -39,7 +39,8 @@ def findings(plan: PricedPlan, request: PlanRequest) -> list[str]:
     else:
         lines = [f"Splitting does not pay. Ask everyone everything: {_design(everything)} in all."]
         if best := min((length.fieldwise for length in plan.lengths), key=lambda design: design.cost, default=None):
-            lines.append(f"The cheapest shorter design is {_design(best)}.")
+            doubt = ", which saves too little to be sure of" if best.cost < everything.cost else ""
+            lines.append(f"The cheapest shorter design is {_design(best)}{doubt}.")
         else:
             lines.append("Fewer than two units are free to rotate.")
     if plan.plain_split:

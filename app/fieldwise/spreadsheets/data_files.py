@@ -20,10 +20,14 @@ from fieldwise.stats.arrays import Array
 from fieldwise.values import as_number, as_text
 
 MOST_SPELLINGS = 60
+LOOKED_AT = 500  # This many rows show whether the first is like the others.
+REPEATS = 10  # In a column of few choices, each comes this many times on average.
 
 _UNITS = "$€£¥₹%"
 _CHOICES = re.compile(r"[1-9]\d?(,\d{1,2})+")  # Between commas, "1,3" is two choices.
-_CODE = re.compile(r"[A-Z]{2,5}")  # Beside codes such as EU, NA is a place.
+_NUMERAL = re.compile(r"\W{0,2}\d[\d.,]*\W{0,2}")
+_ID = re.compile(r"\S*\d\S*")
+CODE = re.compile(r"[A-Z]{2,5}")  # Beside codes such as EU, NA is a place.
 _TYPED_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T].*)?|\d\d?[/.]\d\d?[/.]\d{2,4}( .*)?")
 
 
@@ -124,10 +128,10 @@ def _typed(table: Spreadsheet, place: int, name: str, column: Sequence[str], not
     """Read a column as numbers if all of it can be."""
     cells = set(column)
     blank = {cell for cell in cells if cell.casefold() in NO_VALUE}
-    if any(_CODE.fullmatch(cell) for cell in cells - blank):
+    if any(CODE.fullmatch(cell) for cell in cells - blank):
         blank.discard("NA")
     written = cells - blank
-    units = {mark for cell in written for mark in (cell[0], cell[-1]) if mark in _UNITS}
+    units = {mark for cell in written for mark in (*cell[:2], cell[-1]) if mark in _UNITS}
     unit = units.pop() if len(units) == 1 else ""
     unclear = None
     try:
@@ -137,7 +141,9 @@ def _typed(table: Spreadsheet, place: int, name: str, column: Sequence[str], not
         unclear = error
     if numbers is not None:
         notes += [(name, f"it is read as numbers, without the sign {unit}")] if unit else []
-        return Variable.of(name, column, lambda cell: "" if cell in blank else as_text(numbers[cell]))
+        variable = Variable.of(name, column, lambda cell: "" if cell in blank else as_text(numbers[cell]))
+        variable.is_missing_settled = bool(unit) and all(unit in cell for cell in written)  # $99 is no code.
+        return variable
     # Among words, "N/A" may be an answer. Only R's own mark of a blank is taken for one.
     meant = {cell: "" for cell in blank if cell.casefold() != "n/a"}
     if respelled := _respellings(column):
@@ -162,23 +168,27 @@ def _respellings(column: Sequence[str]) -> dict[str, str]:
 
 def _numbers(table: Spreadsheet, place: int, cells: set[str], unit: str) -> dict[str, float] | None:
     """Read some cells as numbers, unless one is none, or is a code that a number would spoil, as 007 is."""
-    reader = Numbers({cell.strip(unit).strip() for cell in cells}, table.delimiter)
+    bare = {cell: cell.replace(unit, "", 1).strip() for cell in cells}
+    is_english = unit in ("$", "£") and table.delimiter != ";"  # There $1,500 is never one and a half.
+    reader = Numbers([*bare.values(), *(["0.5"] if is_english else [])], table.delimiter)
     numbers = {}
     unclear = {}
     for cell in cells:
         if re.fullmatch(r"0\d+|\d{16,}", cell) or (table.delimiter == "," and _CHOICES.fullmatch(cell)):
             return None
         try:
-            number = reader.parse(cell.strip(unit).strip())
+            number = reader.parse(bare[cell])
         except Unclear as error:
             unclear[cell] = str(error)
             continue
         if number is None:
             return None
         numbers[cell] = number
+        if unit == "%" and unit not in cell and 0 < number <= 1:
+            unclear[cell] = f"{quoted(cell)} could be a share or a percentage; write them all in the same way"
     for cell, row in table.first_rows(place).items() if unclear else ():
         if cell in unclear:
-            raise table.error(row, unclear[cell], place)
+            raise table.error(row, f"{unclear[cell]}, or give the column the role ignore", place)
     return numbers
 
 
@@ -198,22 +208,18 @@ def read_table(file: File, heading: reading.Heading) -> Spreadsheet:
 
 
 def has_row_of_labels(table: Spreadsheet) -> bool:
-    """Whether the first row has words of its own over every column of numbers, as a second row of headings does."""
+    """Whether the first row is a second row of headings: it has words of its own over numbers or over few choices."""
     if len(table.rows) < 3:
         return False
-    first, *others = (cells for _, cells in table.rows[:200])
-    reader = Numbers((), table.delimiter)
-
-    def is_number(cell: str) -> bool:
-        try:
-            return reader.parse(cell) is not None
-        except Unclear:
-            return True
-
-    columns = ({cell for cell in column if cell.casefold() not in NO_VALUE} for column in zip(*others, strict=True))
-    above = [cell for cell, column in zip(first, columns, strict=True) if column and all(map(is_number, column))]
-    words = [cell for cell in above if cell]
-    if any(is_number(cell) or says_no_answer(cell) for cell in words):
-        return False
-    has_nothing_else = len(words) == sum(map(bool, first))  # A row of units is blank over the other columns.
-    return len(words) > 1 and (len(set(words)) > 1 or has_nothing_else)
+    first, *others = (cells for _, cells in table.rows[:LOOKED_AT])
+    unlike = 0
+    for cell, column in zip(first, zip(*others, strict=True), strict=True):
+        below = {other for other in column if other.casefold() not in NO_VALUE}
+        if not (cell and below):
+            continue
+        are_numbers = all(map(_NUMERAL.fullmatch, below))
+        is_like_an_id = not are_numbers and all(map(_ID.fullmatch, (cell, *below)))
+        if cell in column or is_like_an_id or says_no_answer(cell) or _NUMERAL.fullmatch(cell):
+            return False
+        unlike += are_numbers or REPEATS * len(below) <= len(column)
+    return unlike > 1

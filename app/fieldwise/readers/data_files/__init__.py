@@ -194,13 +194,18 @@ class _Reader:
         if len(marks) < len(ticks):
             if not batteries.are_mentions(variables):
                 if is_stated:
-                    raise Invalid(f"the columns of {quoted(name)} hold neither ticks nor mentions", "multi")
+                    raise Invalid(f"the columns of {quoted(name)} {doubts.NO_MULTI}", "multi")
                 return
             question = questions.mentions(name, members.label, variables)
         elif is_stated or batteries.have_one_base(variables, marks):
             question = questions.ticks(name, members.label, variables, marks)
             if not batteries.marks_unticked(variables, marks):
-                self.result.note(name, "only ticks are written in it, so its base is those who ticked something")
+                self.result.note(
+                    name,
+                    "only ticks are written in it, so its base is those who ticked something, unless unticked is none",
+                )
+            elif not batteries.have_one_base(variables, marks):
+                self.result.note(name, "some who answered have no value for an option, and count as not ticking it")
         else:
             self.result.note(name, "its options were put to different people, so each is a question with its own base")
             return
@@ -227,7 +232,7 @@ class _Reader:
             role = "text"
             question = questions.text(variable)
         elif len(meanings.scored) < 2:
-            self._ignore(variable, "everyone who answered has the same value in it")
+            self._ignore(variable, "it has fewer than two different answers that are not missing")
             return
         elif role == "number" or (not role and meanings.is_number):
             role = "number"
@@ -235,6 +240,8 @@ class _Reader:
         else:
             role = role or "choice"
             question = questions.choice(variable, _ORDERS.get(role))
+            if note := doubts.about_added_points(variable, question["options"]):
+                self.result.note(variable.name, note)
             if variable.is_text and not variable.labels and question["ordered"] is not False:
                 self.result.note_values(variable.name, "its answers are words, which are numbered", question["options"])
         self._take(variable, role, variable.name)
@@ -303,7 +310,7 @@ def _reason_to_ignore(variable: Variable, data: DataFile) -> str | None:
     if not roles.is_named_like_an_id(variable):
         return None
     repeats = sum(variable.counts.values()) - len(variable.counts)
-    return "it looks like an id" + (f", though some rows repeat one and still count: {repeats:,}" if repeats else "")
+    return "it looks like an id" + (f" (rows that repeat one, {repeats:,} in all, still count)" if repeats else "")
 
 
 def _described(variable: Variable, role: Role, question: str | None) -> ColumnGuess:

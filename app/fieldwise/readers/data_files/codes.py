@@ -10,26 +10,27 @@ from fieldwise.questionnaire.labels import NUMBER, folded, says_no_answer
 from fieldwise.questionnaire.order import reads_as_scale
 from fieldwise.questionnaire.placeholders import MISSING_CODES
 from fieldwise.readers import scales
-from fieldwise.spreadsheets.data_files import Variable
-from fieldwise.values import as_number
+from fieldwise.spreadsheets.data_files import CODE, Variable
+from fieldwise.values import as_number, as_text
 
 MOST_POINTS = 11  # With more values than this, and few labels, a variable is a number.
 RARE = 0.02  # Unlabelled values beyond a labelled scale are slips, if together they are rarer than this.
 FAR = 1.25  # A code such as 999 is a number's missing value if it is this many times the largest answer.
 LEAST_AT_THE_END = 5
+DENSE = 0.8  # Numbers with no labels are a scale if at least this share of those between its ends were chosen.
 
+# What follows such words must not make them part of a real answer, as in "Refused the vaccine".
+_REMARK = r"( ?[/,;:=–—-].*| ?\((vol|spont|do not read).*| (in|on) (this|web|wave|\d).*| due to .*| vol)?"
 _NOT_ASKED = re.compile(
-    r"(question |item )?not (asked|shown|displayed|in universe)( ?[^\w ].*| (in|on|this|due)\b.*)?"
-    r"|(inap+|iap|inapplicable|niu)\b.*"
+    rf"(question |item )?not (asked|shown|displayed|in universe){_REMARK}|(inap+|iap|inapplicable|niu)\b.*"
     r"|(legitimate|valid|logical|appropriate) skip|system ?missing|sysmis|filtered( out)?|nicht (erhoben|gefragt)"
 )
 _NO_ANSWER = re.compile(
-    r"refus(al|ed)( to (answer|say|respond))?( ?[^\w ].*| (or|on web|vol)\b.*)?"
-    r"|missing( data| value)?|not (available|answered|ascertained|stated|given)|(web )?blank"
-    r"|do ?n.?t know\b.*|no data|unknown|invalid|skipped( on web)?"
+    rf"(refus(al|ed)( to (answer|say|respond))?|do ?n.?t know){_REMARK}|missing( data| value)?|(web )?blank"
+    r"|not (answered|ascertained|stated|given|available in this .*)|no data|unknown|invalid|skipped( on web)?"
 )
 _HIGH_CODE = re.compile(r"9+[6-9]|77+|88+")
-_TOP_CODE = re.compile(r"\d ?\+|\b(or|and) (more|over|older|above|higher)\b|\b(more than|over) \W?\d")
+_TOP_CODE = re.compile(r"(?i)\d ?(\+|plus)|\b(or|and) (more|over|older|above|higher)\b|(than|over|least) \W?\d")
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,10 @@ def _read(variable: Variable) -> Codes:
     missing = set(variable.missing)
     if not variable.is_missing_settled:
         missing |= _by_words(variable, [cell for cell in cells if cell not in missing])
+        missing |= _beyond_ten(variable, [cell for cell in cells if cell not in missing])
     rest = [cell for cell in cells if cell not in missing]
     is_number = _is_number(variable, rest)
-    if not (variable.is_missing_settled or variable.is_text):
+    if not variable.is_missing_settled and (is_number or not variable.is_text):
         apart = _far_from_the_rest(variable, rest) if is_number else _off_the_scale(variable, rest)
         apart |= _after_a_gap(variable, [cell for cell in rest if cell not in apart])
         missing |= {cell for cell in apart if not variable.is_within_ends(cell)}
@@ -104,6 +106,8 @@ def _says_not_asked(variable: Variable, cell: str) -> bool:
 def _by_words(variable: Variable, cells: list[str]) -> set[str]:
     """Find "don't know" and the like. A "not sure" in the middle of a scale is one of its points."""
     named = [cell for cell in cells if variable.is_text or cell in variable.labels]
+    if variable.is_text and any(CODE.fullmatch(cell) for cell in cells if cell not in ("NA", "DK")):
+        named = [cell for cell in named if cell != "NA"]
     by_archive = {cell for cell in named if _NO_ANSWER.fullmatch(_words(variable.shown(cell)))}
     if variable.is_text:
         by_archive.update(cell for cell in named if cell == "-99")
@@ -122,7 +126,7 @@ def _outside(variable: Variable, cells: list[str]) -> set[str]:
 def _is_number(variable: Variable, cells: list[str]) -> bool:
     observed = [cell for cell in cells if cell in variable.counts]
     unlabelled = [cell for cell in observed if cell not in variable.labels]
-    if variable.is_text or not unlabelled:
+    if (variable.is_text and not _is_numbers_and_excuses(variable, observed)) or not unlabelled:
         return False
     labelled = len(cells) - len(unlabelled)
     if labelled > 1 and _share(variable, unlabelled, observed) < RARE:
@@ -132,6 +136,11 @@ def _is_number(variable: Variable, cells: list[str]) -> bool:
     if labelled > 1:
         return not is_whole or len(cells) > max(MOST_POINTS, 2 * labelled)
     return not is_whole or len(cells) < 2 or max(numbers) - min(numbers) >= MOST_POINTS or max(numbers) >= 100
+
+
+def _is_numbers_and_excuses(variable: Variable, answers: list[str]) -> bool:
+    """Whether a column is text only because of "don't know" and the like. Codes such as 007 are no numbers."""
+    return len(answers) < len(variable.counts) and all(as_text(as_number(cell)) == cell for cell in answers)
 
 
 def _share(variable: Variable, cells: list[str], among: list[str]) -> float:
@@ -153,12 +162,25 @@ def _off_the_scale(variable: Variable, cells: list[str]) -> set[str]:
 
 
 def _after_a_gap(variable: Variable, cells: list[str]) -> set[str]:
-    """Find an unlabelled 7, 8 or 9 beyond a short scale. So many chose the scale's end that the gap is no chance."""
-    scale = [cell for place, cell in enumerate(cells, cells[:1] != ["0"]) if cell == str(place)]
-    beyond = set(cells[len(scale) :])
-    has_an_end = len(scale) > 1 and variable.counts.get(scale[-1], 0) >= LEAST_AT_THE_END
-    are_codes = "9" in beyond and beyond <= {"7", "8", "9"} and beyond.isdisjoint(variable.labels)
-    return beyond if has_an_end and are_codes else set()
+    """Find an unlabelled 7, 8 or 9 beyond a short scale, where so many are beside the gap that it is no chance."""
+    if not all(cell.isdecimal() and len(cell) == 1 for cell in cells):
+        return set()
+    for place in (place for place in range(2, len(cells)) if int(cells[place]) >= 7):
+        low, top, code = (int(cells[at]) for at in (0, place - 1, place))
+        at_the_top, at_the_code = (variable.counts.get(str(point), 0) for point in (top, code))
+        is_wide = code - top > 2 and at_the_top >= LEAST_AT_THE_END
+        is_narrow = code - top == 2 and min(at_the_top, at_the_code) >= 2 * LEAST_AT_THE_END
+        if (is_wide or is_narrow) and place >= DENSE * (top - low + 1):
+            return set() if variable.labels.keys() & cells[place:] else set(cells[place:])
+    return set()
+
+
+def _beyond_ten(variable: Variable, cells: list[str]) -> set[str]:
+    """Find an 11 or a 12 with words of its own, after a scale to 10 that has words only at its ends."""
+    beyond = {"11", "12"}.intersection(cells)
+    has_ends = bool(cells) and cells[0] in ("0", "1") and {cells[0], "10", *beyond} <= variable.labels.keys()
+    is_bare = variable.shown("9") == "9" and set(cells) - beyond <= set(map(str, range(11)))
+    return beyond if has_ends and is_bare else set()
 
 
 def _far_from_the_rest(variable: Variable, cells: list[str]) -> set[str]:

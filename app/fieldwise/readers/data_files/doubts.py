@@ -4,11 +4,16 @@ from collections.abc import Iterator, Mapping
 
 from fieldwise.errors import listed, quoted
 from fieldwise.questionnaire.ticks import MARKS, as_mark
+from fieldwise.readers.questionnaires import Fields
 from fieldwise.spreadsheets.data_files import DataFile, Variable
 from fieldwise.spreadsheets.reading import key
 from fieldwise.values import as_number
 
 MOST_LABELS = 30
+NO_MULTI = (
+    "are neither ticks nor mentions. Ticks are 1 and 0, or labelled as yes and no; among mentions, nobody has the same "
+    "answer twice"
+)
 SAME_PEOPLE = "an id that the wave before has too is taken for the same person. If it is not, set id_column to none"
 SERIAL_IDS = (
     "these ids seem only to number the rows, so the study's id is put before each, and nobody is taken to be in both "
@@ -44,6 +49,14 @@ def about_ending(variable: Variable) -> str:
 def about_ids(variable: Variable, rows: int) -> str | None:
     if extra := rows - len(variable.counts):
         return f"rows that have no id or repeat one, and so are left out: {extra:,}"
+    return None
+
+
+def about_added_points(variable: Variable, options: list[Fields]) -> str | None:
+    known = {*variable.counts, *variable.labels.values()}
+    added = [option["label"] for option in options if option["label"] not in known]
+    if added and not (variable.ends or variable.order):
+        return f"nobody chose {listed(added)}, which is taken to be on its scale. If it has none, give it the role list"
     return None
 
 

@@ -19,6 +19,7 @@ from fieldwise.values import as_number, as_value
 
 MOST_TYPED_OPTIONS = 30  # A column of text with more values than this, and no labels, is open text.
 LONGEST_LABEL = 2000
+MOST_ANCHORS = 5
 
 _SCALES = (
     "strongly disagree|disagree|neither agree nor disagree/neutral/neither|agree|strongly agree",
@@ -82,7 +83,7 @@ def _unchosen_points(variable: Variable, values: dict[str, float]) -> dict[str, 
     low, high = variable.ends or (min(values.values()), max(values.values()))
     is_numbered = any(as_number(variable.shown(cell)) == value for cell, value in values.items())
     is_whole = all(float(value).is_integer() for value in (low, high, *values.values()))
-    is_dense = 2 * len(values) > high - low
+    is_dense = len(values) >= codes.DENSE * (high - low + 1) or len(variable.labels.keys() & values.keys()) > 1
     if not (is_whole and high - low < codes.MOST_POINTS and (variable.ends or (is_numbered and is_dense))):
         return {}
     taken = {*values.values(), *map(as_number, codes.of(variable).no_answer)}
@@ -120,7 +121,10 @@ def number(variable: Variable) -> Fields:
     step = 10 ** math.floor(math.log10(high - low or 1))
     is_whole = all(number.is_integer() for number in numbers)
     ends = variable.ends or (round(math.floor(low / step) * step, 12), round(math.ceil(high / step) * step, 12))
-    return _named(variable) | {"min": min(ends[0], low), "max": max(ends[1], high), "whole": is_whole or None}
+    fields = _named(variable) | {"min": min(ends[0], low), "max": max(ends[1], high), "whole": is_whole or None}
+    # A number has no options, so the words at its ends go into its text.
+    anchors = [f"{cell} = {variable.shown(cell)}" for cell in meanings.scored if variable.shown(cell) != cell]
+    return fields | ({"text": f"{fields['text']} ({'; '.join(anchors)})"} if 0 < len(anchors) <= MOST_ANCHORS else {})
 
 
 def text(variable: Variable) -> Fields:
@@ -147,6 +151,7 @@ def listed_ticks(variable: Variable, is_known_to_be: bool = False) -> Fields | N
         parts = Counter(part for ticked in lists for part in ticked)
         # In real lists each option turns up in several, where a label with a comma in it has parts of its own.
         recur = sum(count > 1 for count in parts.values()) >= 0.8 * len(parts) and len(parts) < len(cells)
+        recur &= len(set(map(len, lists))) > 1  # "Portland, OR" and its like all have two parts.
         is_list = all(len(set(ticked)) == len(ticked) for ticked in lists) and "" not in parts
         if is_list and (len(parts) <= MAX_COMPOUND_OPTIONS if is_known_to_be else recur and len(parts) <= 30):
             values = {part: as_value(part) for part in parts}
@@ -160,7 +165,7 @@ def listed_ticks(variable: Variable, is_known_to_be: bool = False) -> Fields | N
 def _rejoined(lists: list[list[str]]) -> list[list[str]]:
     """Put together the parts of each label that has commas of its own.
 
-    Such a part always comes after the same one. Either that never comes without it, or only it lacks a capital.
+    Such a part always comes after the same one. Either that never comes without it, or it is all in small letters.
     """
     before: dict[str, set[str | None]] = {}
     after: dict[str, set[str | None]] = {}
@@ -171,7 +176,7 @@ def _rejoined(lists: list[list[str]]) -> list[list[str]]:
 
     def goes_on(parts: list[str], place: int) -> bool:
         earlier, part = parts[place - 1 : place + 1]
-        is_lower = part[:1].islower() and parts[0][:1].isupper()
+        is_lower = part.islower() and parts[0][:1].isupper()
         return before[part] == {earlier} and (after[earlier] == {part} or is_lower) and as_number(part) is None
 
     joined = []

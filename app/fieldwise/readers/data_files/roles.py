@@ -121,14 +121,18 @@ def is_about_the_draw(variable: Variable, data: DataFile) -> bool:
 
 
 def is_platforms_own(variable: Variable) -> bool:
-    if key(variable.name) in ("duration", "progress") and _is_asked(variable):
+    if _is_asked(variable):
         return False
     return bool(_PLATFORMS_OWN.fullmatch(key(variable.name)) or _DISPLAY_ORDER.fullmatch(variable.name))
 
 
 def _is_asked(variable: Variable) -> bool:
-    """Whether its label puts something to the respondent, as that of a platform's own column does not."""
-    return bool(re.search(r"\?|\byour?\b", variable.label.casefold()))
+    """Whether a column that has a platform's name for it is shown by its label to be a question."""
+    is_about_the_interview = re.search(
+        r"survey|interview|questionnaire|respon|\(\w+ se[ckg]", variable.label.casefold()
+    )
+    is_ambiguous = key(variable.name) in ("finished", "duration", "progress")
+    return is_ambiguous and len(variable.label.split()) > 1 and not is_about_the_interview
 
 
 def ending_columns(variables: Iterable[Variable]) -> list[str]:
