@@ -204,6 +204,12 @@ def test_a_row_of_labels_is_told_from_an_odd_person(load, first, people):
     assert loaded["rows"] == people
 
 
+def test_numbers_with_a_typed_refusal_are_numbers(load):
+    study, _ = load({"id": range(42), "hours": [*range(40), "Refused", 999]}, suffix=".csv")
+    row = estimate_of(study, "hours")
+    assert (row["estimate"], row["n"]) == (approx(19.5), 40)
+
+
 def test_shares_among_percentages_are_refused(load):
     assert "a share or a percentage" in refused(422, load, {"q": [1, 2], "part": ["45%", "0.45"]}, suffix=".csv")
 

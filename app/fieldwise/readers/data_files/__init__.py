@@ -217,6 +217,7 @@ class _Reader:
     def _make_single(self, variable: Variable) -> None:
         role = self._stated.get(variable.name)
         meanings = codes.of(variable)
+        is_open = variable.is_text and not (meanings.is_number or questions.has_few_values(variable))
         if (
             role in (None, "multi")
             and not variable.order
@@ -226,7 +227,7 @@ class _Reader:
             self.result.note_values(variable.name, "it lists these options", question["options"])
         elif role == "multi":
             raise Invalid(f"{quoted(variable.name)} lists no options; to join several columns, use multi", "column")
-        elif role == "text" or (not role and variable.is_text and not questions.has_few_values(variable)):
+        elif role == "text" or (not role and is_open):
             if not role and (note := doubts.about_text(variable)):
                 self.result.note(variable.name, note)
             role = "text"

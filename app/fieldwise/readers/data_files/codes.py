@@ -11,7 +11,7 @@ from fieldwise.questionnaire.order import reads_as_scale
 from fieldwise.questionnaire.placeholders import MISSING_CODES
 from fieldwise.readers import scales
 from fieldwise.spreadsheets.data_files import CODE, Variable
-from fieldwise.values import as_number, as_text
+from fieldwise.values import as_number
 
 MOST_POINTS = 11  # With more values than this, and few labels, a variable is a number.
 RARE = 0.02  # Unlabelled values beyond a labelled scale are slips, if together they are rarer than this.
@@ -29,6 +29,7 @@ _NO_ANSWER = re.compile(
     rf"(refus(al|ed)( to (answer|say|respond))?|do ?n.?t know){_REMARK}|missing( data| value)?|(web )?blank"
     r"|not (answered|ascertained|stated|given|available in this .*)|no data|unknown|invalid|skipped( on web)?"
 )
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 _HIGH_CODE = re.compile(r"9+[6-9]|77+|88+")
 _TOP_CODE = re.compile(r"(?i)\d ?(\+|plus)|\b(or|and) (more|over|older|above|higher)\b|(than|over|least) \W?\d")
 
@@ -126,7 +127,7 @@ def _outside(variable: Variable, cells: list[str]) -> set[str]:
 def _is_number(variable: Variable, cells: list[str]) -> bool:
     observed = [cell for cell in cells if cell in variable.counts]
     unlabelled = [cell for cell in observed if cell not in variable.labels]
-    if (variable.is_text and not _is_numbers_and_excuses(variable, observed)) or not unlabelled:
+    if (variable.is_text and not _is_numbers_but_for_missing(variable, observed)) or not unlabelled:
         return False
     labelled = len(cells) - len(unlabelled)
     if labelled > 1 and _share(variable, unlabelled, observed) < RARE:
@@ -138,9 +139,9 @@ def _is_number(variable: Variable, cells: list[str]) -> bool:
     return not is_whole or len(cells) < 2 or max(numbers) - min(numbers) >= MOST_POINTS or max(numbers) >= 100
 
 
-def _is_numbers_and_excuses(variable: Variable, answers: list[str]) -> bool:
+def _is_numbers_but_for_missing(variable: Variable, answers: list[str]) -> bool:
     """Whether a column is text only because of "don't know" and the like. Codes such as 007 are no numbers."""
-    return len(answers) < len(variable.counts) and all(as_text(as_number(cell)) == cell for cell in answers)
+    return len(answers) < len(variable.counts) and all(map(_PLAIN_NUMBER.fullmatch, answers))
 
 
 def _share(variable: Variable, cells: list[str], among: list[str]) -> float:
