@@ -48,7 +48,10 @@ def plain_insert(url, table):
                     for row in rows:
                         copy.write_row(row)
 
-        return timed(insert)
+        seconds = timed(insert)
+        with database.write() as connection:
+            connection.exec_driver_sql("DROP TABLE plain")
+        return seconds
 
 
 def plain_workbook(path, table):
@@ -76,9 +79,10 @@ def measure(service, folder):
         return meanwhile(lambda _: other.next_assignment(secrets.token_hex(8)), 0.25)
 
     study = service.create(QUESTIONS, model=None)
+    before = plain_insert(service.database_url, table)  # The machine's speed drifts, so this is timed on both sides.
     with respondents() as waits:
         seconds = timed(lambda: study.client.send("POST", study.path + "/responses/import", files={"file": content}))
-    compare("import", seconds, plain_insert(service.database_url, table))
+    compare("import", seconds, (before + plain_insert(service.database_url, table)) / 2)
     show_waits(waits)
 
     def export(kind, times=1):

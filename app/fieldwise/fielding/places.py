@@ -94,8 +94,11 @@ def complete(tx: StudyTransaction, record: Record) -> None:
 
 def seconds_taken(record: Record) -> float | None:
     """Time an interview up to its last answer, or return None if it was not fielded here to the end."""
-    closed = [assignment for assignment in record.assignments.values() if assignment.state == "closed"]
-    if not any(assignment.shown for assignment in closed) or any(assignment.source != "field" for assignment in closed):
+    assignments = record.assignments.values()
+    if any(assignment.state == "closed" and assignment.source != "field" for assignment in assignments):
+        return None
+    closed = [assignment for assignment in assignments if assignment.state == "closed"]
+    if not any(assignment.shown for assignment in closed):
         return None
     closed_at = max(assignment.closed_at or 0 for assignment in closed)
     answers = [answer for answer in record.answers.values() if answer.at <= closed_at]

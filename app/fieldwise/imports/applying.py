@@ -72,10 +72,15 @@ class _Rehearsal(Exception):
     """Rolls back a dry run's transaction."""
 
 
+def _stride(connection: sa.Connection) -> int:
+    """Say how much longer the steps can be. On PostgreSQL a step holds up only its own study, and on SQLite all."""
+    return 2 if connection.dialect.name == "postgresql" else 1
+
+
 def _apply(tx: StudyTransaction, kind: str, entries: list[Entry], report: Report) -> list[Entry]:
     """Apply entries for a moment, so that the field can have the study back, and return those that are left."""
     counts = Counter(report.counts)
-    until = time.monotonic() + HOLD_SECONDS
+    until = time.monotonic() + HOLD_SECONDS * _stride(tx.connection)
     done = 0
     for entry in _loaded(tx, entries):
         erased = "id" not in entry or tx.is_erased(entry["id"])
@@ -136,10 +141,11 @@ def _run(
 ) -> Report:
     with store.read(study_id) as reader:
         plan = read(reader)
+        cells_at_once = CELLS_AT_ONCE * _stride(reader.connection)
     report = Report(dry_run=options.dry_run, **{name: getattr(plan, name) for name in _REPORTED})
     for entry in plan.entries if options.overwrite else ():
         entry["overwrite"] = True
-    chunks = _chunks(plan.entries, CELLS_AT_ONCE)
+    chunks = _chunks(plan.entries, cells_at_once)
     if options.dry_run:
         _rehearse(store, study_id, plan.kind, chunks, report)
     elif _accept(store, study_id, batch, plan.kind, chunks, report, actor):
