@@ -210,6 +210,17 @@ def test_numbers_with_a_typed_refusal_are_numbers(load):
     assert (row["estimate"], row["n"]) == (approx(19.5), 40)
 
 
+def test_euros_that_may_have_a_point_for_thousands_are_refused(load):
+    columns = {"q": [1, 2], "rent": ["€824", "€2.634"]}
+    assert "decimals or thousands" in refused(422, load, columns, suffix=".csv")
+
+
+def test_lists_that_all_have_two_options_are_multi_selects(load):
+    lists = ["Bus;Car", "Bus;Train", "Bus;Walk", "Car;Train", "Car;Walk"] * 8
+    study, _ = load({"id": range(40), "mode": lists}, suffix=".csv")
+    assert shares(study, "mode") == approx({"Bus": 0.6, "Car": 0.6, "Train": 0.4, "Walk": 0.4})
+
+
 def test_shares_among_percentages_are_refused(load):
     assert "a share or a percentage" in refused(422, load, {"q": [1, 2], "part": ["45%", "0.45"]}, suffix=".csv")
 

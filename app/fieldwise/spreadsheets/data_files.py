@@ -141,6 +141,8 @@ def _typed(table: Spreadsheet, place: int, name: str, column: Sequence[str], not
         unclear = error
     if numbers is not None:
         notes += [(name, f"it is read as numbers, without the sign {unit}")] if unit else []
+        if typed := sorted(cell for cell in blank if cell.casefold() == "n/a"):
+            notes.append((name, f"{listed(typed)} is read as a blank, so is out of its base"))
         variable = Variable.of(name, column, lambda cell: "" if cell in blank else as_text(numbers[cell]))
         variable.is_missing_settled = bool(unit) and all(unit in cell for cell in written)  # $99 is no code.
         return variable
@@ -169,8 +171,9 @@ def _respellings(column: Sequence[str]) -> dict[str, str]:
 def _numbers(table: Spreadsheet, place: int, cells: set[str], unit: str) -> dict[str, float] | None:
     """Read some cells as numbers, unless one is none, or is a code that a number would spoil, as 007 is."""
     bare = {cell: cell.replace(unit, "", 1).strip() for cell in cells}
-    is_english = unit in ("$", "£") and table.delimiter != ";"  # There $1,500 is never one and a half.
-    reader = Numbers([*bare.values(), *(["0.5"] if is_english else [])], table.delimiter)
+    # $1,500 is never one and a half. €1.500 is as unclear in any file as it is between semicolons.
+    is_english = unit in ("$", "£") and table.delimiter != ";"
+    reader = Numbers([*bare.values(), *(["0.5"] if is_english else [])], ";" if unit == "€" else table.delimiter)
     numbers = {}
     unclear = {}
     for cell in cells:

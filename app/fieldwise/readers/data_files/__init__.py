@@ -261,12 +261,16 @@ class _Reader:
     def _take_earlier_scales(self, before: Definition) -> None:
         known = {question.id: question for question in before.questions}
         changed = []
+        widened = []
         for name, question in self._made.items():
             if question["id"] in known:
                 scale = earlier.scale_from(known[question["id"]], question, self._data.variables[name])
                 stated = {"ordered": question["ordered"]} if self._stated.get(name) in _ORDERS else {}
                 question |= (scale or {}) | stated
+                widened += [question["id"]] if scale and "max" in scale else []
                 changed += [question["id"]] if scale is None else []
+        if widened:
+            self.result.note("trends", f"taken to have the same range and unit as in {before.id}: {', '.join(widened)}")
         if changed:
             self.result.note(
                 "trends",

@@ -151,7 +151,9 @@ def listed_ticks(variable: Variable, is_known_to_be: bool = False) -> Fields | N
         parts = Counter(part for ticked in lists for part in ticked)
         # In real lists each option turns up in several, where a label with a comma in it has parts of its own.
         recur = sum(count > 1 for count in parts.values()) >= 0.8 * len(parts) and len(parts) < len(cells)
-        recur &= len(set(map(len, lists))) > 1  # "Portland, OR" and its like all have two parts.
+        # "Portland, OR" and its like all have two parts, each of which keeps its place.
+        moves = len({pair for ticked in lists for pair in enumerate(ticked)}) > len(parts)
+        recur &= moves or len(set(map(len, lists))) > 1
         is_list = all(len(set(ticked)) == len(ticked) for ticked in lists) and "" not in parts
         if is_list and (len(parts) <= MAX_COMPOUND_OPTIONS if is_known_to_be else recur and len(parts) <= 30):
             values = {part: as_value(part) for part in parts}
