@@ -93,4 +93,5 @@ class Respondents:
         if said and width:
             rows = [[skipped] * width if value is None else question.export_cells(value) for value in said.values()]
             cells[np.searchsorted(people, list(said))] = np.array(rows, object)
-        return list(cells.T if question.is_open_text else cells.T.astype(float))
+        pairs = zip(question.export_columns, cells.T, strict=True)
+        return [column if about.holds_text else column.astype(float) for about, column in pairs]

@@ -65,6 +65,11 @@ class ExportColumn:
     codes: list[str] | None = None
     ending: str = ""  # This is the row or the option with which the title ends. A shortened title keeps it.
 
+    @property
+    def holds_text(self) -> bool:
+        """Whether its cells are texts, as they are unless it has a scale or labels for its numbers."""
+        return self.level == "nominal" and not self.labels
+
 
 class Question(Limits):
     """A question as its author defined it. Each subclass is one kind of question.
