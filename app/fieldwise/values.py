@@ -103,6 +103,11 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+# These marks go before a modelled figure, and after one that disagrees with its ordinary figure.
+MODELLED = "≈"
+DISAGREES = "!"
+
+
 def decimals(error: float | None) -> int:
     """Say how many decimals a figure with this standard error bears."""
     return min(max(math.ceil(-math.log10((error or 0.05) / 3)), 0), 8)

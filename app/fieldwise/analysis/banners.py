@@ -47,7 +47,7 @@ def columns(people: People, request: TablesRequest) -> tuple[list[Column], list[
         variable = NESTED.join(names)
         weighted = people.cut_by(request.where, *names) if rotates else total.people
         is_placed = np.zeros(len(people.weight), bool)
-        for values, members in _nested(weighted, request.where, names, MOST_COLUMNS - len(headers)).items():
+        for values, members in nested(weighted, request.where, names, MOST_COLUMNS - len(headers)).items():
             cut = weighted.column(members, request.where, dict(zip(names, values, strict=True)))
             cuts.append(cut._replace(variable=variable))
             label = ", ".join(study.label_of(*pair) for pair in zip(names, values, strict=True))
@@ -66,7 +66,7 @@ def columns(people: People, request: TablesRequest) -> tuple[list[Column], list[
     return headers, cuts, notes
 
 
-def _nested(people: People, filters: list[str], names: list[str], most: int) -> dict[tuple[str, ...], Array]:
+def nested(people: People, filters: list[str], names: list[str], most: int) -> dict[tuple[str, ...], Array]:
     """List the people who have each combination of these variables' values."""
     by_values = {tuple[str, ...](): np.flatnonzero(people.matching(filters))}
     for name in names:

@@ -5,7 +5,17 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from fieldwise.analysis.schemas import AnalysisReply, Changed, FiguresRequest, Interval, MeansReply, WeightsReport
+from fieldwise.analysis.schemas import (
+    AnalysisReply,
+    Changed,
+    Disagrees,
+    FiguresRequest,
+    Interval,
+    MeansReply,
+    Modelled,
+    ModelledBase,
+    WeightsReport,
+)
 from fieldwise.borrowing.stored import BorrowingStatus
 from fieldwise.stats.letters import Correction
 from fieldwise.values import Name, Text
@@ -21,6 +31,7 @@ class TablesRequest(FiguresRequest):
     box: int = Field(2, ge=1, le=100, description="The size of the top and bottom boxes.")
     correction: Correction = Field("none", description="For the comparisons within one row and variable.")
     small_base: int = Field(SMALL_BASE, ge=2, le=10_000, description="An effective base below this is not tested.")
+    modelled: Modelled = False
 
 
 class Column(BaseModel):
@@ -42,17 +53,31 @@ class Cell:
     ci_high: float | None = None
 
 
+@dataclass(slots=True)
+class ModelledCell(Cell):
+    """If it is `modelled`, so are its estimate, standard error and interval. `above` is always of the `direct` ones."""
+
+    modelled: bool = False
+    direct: float | None = None
+    direct_std_error: float | None = None
+    direct_ci_low: float | None = None
+    direct_ci_high: float | None = None
+    modelled_base: ModelledBase = None
+    disagrees: Disagrees = False
+
+
 class Base(BaseModel):
     n: int
     effective: float
     small: bool
+    modelled: ModelledBase = None
 
 
 class Row(BaseModel):
     label: str
     kind: RowKind
     is_share: bool
-    cells: list[Cell]
+    cells: list[Cell | ModelledCell]
     bases: list[Base] | None = Field(None, description="Its own, if it is of those shown an option, or in a summary.")
 
 
@@ -73,6 +98,7 @@ class Summary(BaseModel):
 class Book(AnalysisReply):
     who: str = Field(description="The filter, in words.")
     effective_base: float = Field(description="Of those respondents.")
+    modelled: bool = Field(False, description="Its cells then say whether they are, and have their ordinary figures.")
     columns: list[Column]
     tables: list[Table]
     summaries: list[Summary]

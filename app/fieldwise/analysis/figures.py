@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fieldwise.analysis import blocks, hidden, withholding
+from fieldwise.analysis.disclosure import TOO_FEW, too_few
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import Family, Quantity
 from fieldwise.analysis.schemas import FiguresRequest
@@ -64,6 +65,7 @@ class Cells:
     ends: Ends
     for_differences: Ends  # These take no credit for an even spread over the field.
     reason: Array  # This says why the figure is withheld, or is None.
+    is_sound: Array  # This is true where an admin's key would be given the figure.
     n: Array
     base: Array  # This is Kish's effective base.
     is_even: Array  # This is true where the answers have equal weights.
@@ -75,11 +77,16 @@ class Cells:
     difficulty: Array
     effective_n: Array
 
+    @property
+    def is_shown(self) -> Array:
+        return np.asarray(np.equal(self.reason, None))  # type: ignore[call-overload]
+
 
 @dataclass(frozen=True)
 class Figures:
     """The result of `estimated`. `places` gives each quantity's place in the arrays of `cells`."""
 
+    families: list[Family]
     places: dict[Quantity, int]
     cells: Cells
     sums: BlockSums  # These are of the first run of columns only.
@@ -126,7 +133,7 @@ def estimated(cuts: list[Cut], families: list[Family], method: Method) -> Figure
             is_of_variable = variable_of == variable
             pairs.append((columns.pairs[:, is_of_variable] + len(influences), result.correlation[is_of_variable]))
         influences += [partial(result.influence, column) for column in range(len(run))]
-    return Figures(places, combined(parts, np.concatenate), sums[0], pairs, influences)
+    return Figures(families, places, combined(parts, np.concatenate), sums[0], pairs, influences)
 
 
 def runs_of(cuts: list[Cut]) -> list[list[Cut]]:
@@ -183,7 +190,7 @@ def _cells(cuts: list[Cut], quantities: list[Quantity], result: engine.EngineRes
     n = answers.count.astype(int)
     base = answers.sums.n
     reported = {quantity for family in families for quantity in compress(family.quantities, family.reported)}
-    reason = withholding.reasons(cuts, [quantity if quantity in reported else None for quantity in quantities], n, base)
+    reason = withholding.reasons(cuts, [quantity if quantity in reported else None for quantity in quantities], n)
     # An option that nobody was shown is given no share by a predictor, which the others would then lack.
     value = np.where(reason == withholding.NOT_SHOWN, answers.mean, estimate.value)
     value = _adding_up(cuts[0].people.study, quantities, value, answers.mean)
@@ -203,7 +210,8 @@ def _cells(cuts: list[Cut], quantities: list[Quantity], result: engine.EngineRes
     return Cells(
         ends=ends_of(estimate),
         for_differences=ends_of(result.for_differences),
-        reason=reason,
+        reason=np.where(too_few(n, cuts[0].people.least, base), TOO_FEW, reason),
+        is_sound=np.equal(reason, None),  # type: ignore[call-overload]
         n=n,
         base=base,
         is_even=answers.is_even & result.sums.pool.is_even,

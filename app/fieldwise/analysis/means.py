@@ -7,12 +7,22 @@ import numpy as np
 from fieldwise.analysis import hidden, rows, withholding
 from fieldwise.analysis.disclosure import TOO_FEW
 from fieldwise.analysis.figures import Cells, Method, estimated
+from fieldwise.analysis.modelled import estimates as modelled
+from fieldwise.analysis.modelled import words
+from fieldwise.analysis.modelled.model import require_room
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import Plan
 from fieldwise.analysis.representation import Representation
-from fieldwise.analysis.schemas import EstimateRow, Estimates, EstimatesRequest, FiguresRequest, MeansRequest
+from fieldwise.analysis.schemas import (
+    EstimateRow,
+    Estimates,
+    EstimatesRequest,
+    FiguresRequest,
+    MeansRequest,
+    ModelledRow,
+)
 from fieldwise.auth.callers import Caller
-from fieldwise.errors import TooLarge
+from fieldwise.errors import Invalid, TooLarge
 from fieldwise.records.frame import Frame
 from fieldwise.scheduling.priority import giving_way
 from fieldwise.stats.arrays import Array
@@ -20,7 +30,18 @@ from fieldwise.studies.layout import Layout
 
 MOST_ROWS = 100_000
 NONE = np.array(None)
-SHOWN_IF_WITHHELD = "question_id", "group", "option", "label", "n", "n_paired", "n_pool", "reason"
+SHOWN_IF_WITHHELD = (
+    "question_id",
+    "group",
+    "option",
+    "label",
+    "n",
+    "n_paired",
+    "n_pool",
+    "reason",
+    "modelled",
+    "disagrees",
+)
 
 
 def wanted(study: Layout, request: FiguresRequest) -> set[int]:
@@ -40,6 +61,10 @@ def notes_on(people: People, represented: Representation, request: MeansRequest)
 
 
 def estimates(frame: Frame, request: EstimatesRequest, caller: Caller) -> Estimates:
+    if request.modelled and not request.by:
+        raise Invalid("the total is never modelled, so add by, or leave this out", "modelled")
+    if request.modelled and request.anytime:
+        raise Invalid("a modelled interval does not hold however often it is looked at; leave one out", "anytime")
     people = People(frame, request, caller)
     questions = wanted(frame.study, request)
     groups = people.groups(request.where, request.by)
@@ -47,8 +72,13 @@ def estimates(frame: Frame, request: EstimatesRequest, caller: Caller) -> Estima
     if len(groups) * sum(len(plan.of(number, request.figure)) for number in questions) > MOST_ROWS:
         raise TooLarge(f"the table would have over {MOST_ROWS:,} rows; narrow it with question or where", "by")
     represented = Representation([cut for _, cut in groups], questions)
-    estimate_rows = _rows(groups, plan, represented, request) if groups else []
     notes = notes_on(people, represented, request)
+    to_model = None
+    if request.modelled and request.by:
+        to_model = modelled.cuts_of(people.cut(request.where), groups, request.by)
+        require_room(to_model)
+        notes += [words.MEANING, *words.on_exceptions(to_model)]
+    estimate_rows = _rows(groups, plan, represented, request, to_model) if groups else []
     return Estimates(
         **request.model_dump(include={"estimator", "confidence", "anytime"}),
         estimates=estimate_rows,
@@ -58,9 +88,16 @@ def estimates(frame: Frame, request: EstimatesRequest, caller: Caller) -> Estima
 
 
 def _rows(
-    groups: list[tuple[str | None, Cut]], plan: Plan, represented: Representation, request: EstimatesRequest
+    groups: list[tuple[str | None, Cut]],
+    plan: Plan,
+    represented: Representation,
+    request: EstimatesRequest,
+    to_model: list[Cut] | None,
 ) -> list[EstimateRow]:
-    """Make a reply's rows. Each field is built as one array, since a reply can have many thousands of rows."""
+    """Make a reply's rows. Each field is built as one array, since a reply can have many thousands of rows.
+
+    `to_model` are the total and the groups, if the figures are to be modelled.
+    """
     cuts = [cut for _, cut in groups]
     method = Method.of(request)
     people = cuts[0].people
@@ -81,10 +118,14 @@ def _rows(
     fields: dict[str, Array] = dict(zip(names, np.array(subjects, object).reshape(-1, len(names)).T, strict=True))
     where = fields.pop("column").astype(int), fields.pop("place").astype(int)
     is_weighted = bool(people.weighting or people.together)
-    fields |= {name: array[where] for name, array in _fields(cells, human.cells, is_weighted).items()}
+    by_cell = _fields(cells, human.cells, is_weighted)
+    if to_model:
+        reported = [quantity for number in plan.questions for quantity in plan.of(number, request.figure)]
+        by_cell |= modelled.fields(to_model, reported, figures, method)
+    fields |= {name: array[where] for name, array in by_cell.items()}
     if request.by:  # A group with no name is of the people with rare values.
         fields["reason"][_is_none(fields["group"]) & (fields["n"] > 0)] = TOO_FEW
-    return _as_rows(fields)
+    return _as_rows(fields, ModelledRow if to_model else EstimateRow)
 
 
 def _fields(cells: Cells, human: Cells, is_weighted: bool) -> dict[str, Array]:
@@ -96,7 +137,7 @@ def _fields(cells: Cells, human: Cells, is_weighted: bool) -> dict[str, Array]:
     return fields | {"effective_base": np.where(is_weighted | ~cells.is_even, cells.base, NONE)}
 
 
-def _as_rows(fields: dict[str, Array]) -> list[EstimateRow]:
+def _as_rows(fields: dict[str, Array], kind: type[EstimateRow]) -> list[EstimateRow]:
     """Make the rows from an array for each of their fields. A row that has a reason loses its figures."""
     is_given = _is_none(fields["reason"])
     is_single = is_given & np.isnan(fields["difficulty"])
@@ -104,7 +145,7 @@ def _as_rows(fields: dict[str, Array]) -> list[EstimateRow]:
     fields["difficulty"] = np.where(is_single, NONE, fields["difficulty"])
     for name in fields.keys() - SHOWN_IF_WITHHELD:
         fields[name] = np.where(is_given, fields[name], NONE)
-    return list(map(EstimateRow, *(fields[column.name].tolist() for column in dataclasses.fields(EstimateRow))))
+    return list(map(kind, *(fields[column.name].tolist() for column in dataclasses.fields(kind))))
 
 
 def _is_none(values: Array) -> Array:

@@ -48,6 +48,12 @@ class People:
             result.together = Together(self.frame, drawn)
         return result
 
+    def without_limit(self) -> Self:
+        """Return these people, with no figure withheld for resting on few. Such figures must not reach the caller."""
+        result = copy.copy(self)
+        result.least = 1
+        return result
+
     def matching(self, filters: list[str], field: str = "where") -> Array:
         for name, _ in (self.variables.split(text, field) for text in filters):
             # Without `cut_by`, nothing weights for a rotating question's draw, so it is refused.

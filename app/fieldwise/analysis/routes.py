@@ -8,6 +8,7 @@ from fastapi import Query
 from fieldwise.analysis import books, differences, forecasts, means, models, schemas, tables, waves, weights
 from fieldwise.analysis.disclosure import min_base
 from fieldwise.analysis.filters import Variables
+from fieldwise.analysis.modelled import check
 from fieldwise.auth.access import STUDY, TheCaller, TheStore, guarded
 from fieldwise.auth.callers import Caller, Role
 from fieldwise.borrowing import stored
@@ -64,6 +65,15 @@ def read_tables(
 ) -> books.Book:
     """Every question by a banner. Without one, it is the topline."""
     return tables.read(store, study_id, request, caller)
+
+
+@router.get(STUDY + "/modelled-check")
+def check_modelled(
+    study_id: str, request: Annotated[books.TablesRequest, Query()], store: TheStore, caller: TheCaller
+) -> check.ModelledCheck:
+    """How much closer this table's modelled figures come than its ordinary ones, on people who are held out."""
+    with frame_cache.reading(store, study_id, distributions=True) as frame:
+        return check.check(frame, request, caller)
 
 
 @router.get(STUDY + "/weighting")

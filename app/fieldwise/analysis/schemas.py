@@ -16,6 +16,9 @@ WeightsChoice = Literal["auto", "raked", "given", "none"]
 Trim = Annotated[float, Field(gt=1, le=1e6, description="The largest weight, as a multiple of the mean.")]
 OptionKey = Annotated[str | int | float | None, Field(description="For a single choice its label, and else its value.")]
 Changed = Literal["scale", "wording", "base"]
+Modelled = Annotated[bool, Field(description="Pull each column but the total towards the rest of the table.")]
+ModelledBase = Annotated[float | None, Field(description="The plain answers that would be as precise.")]
+Disagrees = Annotated[bool, Field(description="The modelled figure is outside the ordinary one's interval.")]
 Filters = Annotated[list[Text], Field(max_length=100, description="ATTRIBUTE:VALUE, or ATTRIBUTE:LOW..HIGH.")]
 OptionValues = Annotated[
     list[float], Field(max_length=300, description="Take the share who chose one of these values.")
@@ -72,6 +75,11 @@ class MeansRequest(FiguresRequest):
 
 class EstimatesRequest(MeansRequest):
     by: Name | None = None
+    modelled: Modelled = False
+
+    @property
+    def needs_distributions(self) -> bool:
+        return self.modelled or super().needs_distributions
 
 
 class TrendRequest(MeansRequest):
@@ -149,6 +157,19 @@ class EstimateRow:
     adjustment: Annotated[float | None, Field(description="What was added to keep it in range, and shares adding up.")]
 
 
+@dataclass(slots=True)
+class ModelledRow(EstimateRow):
+    """If it is `modelled`, so are its estimate, standard error and interval. `direct` is the ordinary estimate."""
+
+    modelled: bool
+    direct: float | None
+    direct_std_error: float | None
+    direct_ci_low: float | None
+    direct_ci_high: float | None
+    modelled_base: ModelledBase
+    disagrees: Disagrees
+
+
 class Difference(Interval, Subject):
     versus_question_id: str
     versus_n: int
@@ -196,7 +217,7 @@ class MeansReply(AnalysisReply):
 
 
 class Estimates(MeansReply):
-    estimates: list[EstimateRow]
+    estimates: list[EstimateRow] | list[ModelledRow]
 
 
 class Differences(MeansReply):

@@ -9,6 +9,9 @@ from fieldwise.analysis import banners, bases, blocks, rows, weights, withholdin
 from fieldwise.analysis.books import Base, Book, Cell, Column, Row, Summary, Table, TablesRequest
 from fieldwise.analysis.figures import Ends, Figures, Method, columns_of, estimated, runs_of
 from fieldwise.analysis.means import wanted
+from fieldwise.analysis.modelled import tables as modelled
+from fieldwise.analysis.modelled.model import require_room
+from fieldwise.analysis.modelled.words import NO_COLUMNS
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import Quantity
 from fieldwise.analysis.representation import Representation
@@ -57,6 +60,9 @@ def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
         raise TooLarge(
             f"these options and columns make over {MOST_CELLS:,} cells; use fewer, or name questions", "banner"
         )
+    is_modelled = request.modelled and len(cuts) > 1
+    if is_modelled:
+        require_room(cuts)
     headings = rows.TableRows(study, questions, request.dont_know == "in", request.box)
     figures = estimated(cuts, headings.plan.families, Method.of(request))
     filters = bases.filters_in_words(study, [people.variables.split(text, "where") for text in request.where])
@@ -74,12 +80,17 @@ def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
             bases=cells.bases([heading.quantity for heading in question_rows if heading.kind != "dont_know"]),
             rows=table_rows,
         )
+    if is_modelled and tables:
+        modelled.into(list(tables.values()), list(headings.by_question.values()), cuts, figures, Method.of(request))
     weight = people.weight[cuts[0].respondents]
     report = weights.report(people.variables, request) if people.weighting else None
     notes += Representation(cuts, questions).notes() + withholding.notes_on(figures.cells.reason)
     notes += rows.about_order(study, questions, "they have no mean and no boxes")
+    if request.modelled:
+        notes = [*(modelled.notes(cuts) if is_modelled else [NO_COLUMNS]), *notes]
     return Book(
         **request.model_dump(include={"estimator", "confidence", "correction"}),
+        modelled=is_modelled,
         weighting=people.weighting,
         weights=report,
         who=f"Respondents for whom {' and '.join(filters)}" if filters else "All respondents",
@@ -107,7 +118,7 @@ class _Cells:
         letters_of = dict[tuple[int, int], list[str]]()
         value, _, low, high = cells.for_differences
         ends = np.nan_to_num([value, low, high])
-        is_tested = ~self._is_small & np.equal(cells.reason, None) & ~np.isnan(value)  # type: ignore[call-overload]
+        is_tested = ~self._is_small & cells.is_shown & ~np.isnan(value)
         for (first, second), correlation in self._figures.pairs:
             step = max(PAIRS_AT_ONCE // len(first), 1)
             for start in giving_way(range(0, value.shape[1], step)):

@@ -5,7 +5,7 @@ from itertools import groupby
 import numpy as np
 
 from fieldwise.analysis import hidden
-from fieldwise.analysis.disclosure import TOO_FEW, too_few
+from fieldwise.analysis.disclosure import TOO_FEW
 from fieldwise.analysis.people import Cut
 from fieldwise.analysis.quantities import Quantity
 from fieldwise.records import hindsight
@@ -40,8 +40,8 @@ def notes_on(reasons: Array) -> list[str]:
     return [text for reason, text in NOTES.items() if reason in given]
 
 
-def reasons(cuts: list[Cut], quantities: list[Quantity | None], n: Array, base: Array) -> Array:
-    """Give the reason for withholding each quantity in each column, or None.
+def reasons(cuts: list[Cut], quantities: list[Quantity | None], n: Array) -> Array:
+    """Give the reason for withholding each quantity in each column from every key, or None.
 
     The cuts must be of one run. A quantity that is None is passed over.
     """
@@ -66,5 +66,4 @@ def reasons(cuts: list[Cut], quantities: list[Quantity | None], n: Array, base: 
             saw = responded & hindsight.saw(people.frame, condition)
             is_hidden = [responded[cut.members].any() and not saw[cut.members].any() for cut in cuts]
             withheld[np.array(is_hidden), place] = NOT_SHOWN
-    withheld[too_few(n, people.least, base)] = TOO_FEW
     return withheld

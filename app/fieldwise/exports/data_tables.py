@@ -15,6 +15,7 @@ from fieldwise.analysis.workings import Workings
 from fieldwise.db import tables
 from fieldwise.db.bulk import among
 from fieldwise.db.engine import to_json
+from fieldwise.errors import Invalid
 from fieldwise.exports import codebook, texts, wide
 from fieldwise.fielding.arrivals import DECLINED
 from fieldwise.fielding.concealing import is_shut_out
@@ -192,14 +193,16 @@ def _disposition(person: Person) -> str | None:
     return "excluded" if person.exclusion else REPORTED_AS.get(person.disposition, person.disposition)
 
 
-def estimates(rows: list[EstimateRow]) -> Rows:
-    names = [column.name for column in dataclasses.fields(EstimateRow)]
+def estimates(rows: Sequence[EstimateRow]) -> Rows:
+    names = [column.name for column in dataclasses.fields(rows[0] if rows else EstimateRow)]
     yield ["lambda" if name == "lam" else name for name in names]
     yield from map(operator.attrgetter(*names), rows)
 
 
 def borrowed(store: Store, study_id: str, request: EstimatesRequest) -> Rows:
     """Export the rows behind the estimates. It reads a frame of its own, so that no analyst waits for the file."""
+    if request.modelled:
+        raise Invalid("this export has the workings of the ordinary figures; leave it out", "modelled")
     with store.read(study_id) as reader:
         workings = Workings(FrameCache().frame(reader, request.needs_distributions), request)
         everyone = sa.select(tables.people.c.person, tables.people.c.id).where(tables.people.c.study == reader.row.pk)

@@ -83,7 +83,7 @@ def with_lambda(moments: Moments, design: Design, lam: Array, tail: Array, shift
     unseen = np.where(design.binary, _could_differ(size, tail), USUAL_DISSENT * _could_differ(answers.n, tail))
     unseen *= design.bounded & ~design.numeric
 
-    yes_no = _yes_no_interval(value, size, tail)
+    yes_no = yes_no_interval(value, size, tail)
     number = _number_interval(value, moments, design, lam, tail)
     scale = _scale_interval(value, rss, pool_variance, answers.n, design, tail, unseen)
     interval = _chosen(design.binary, yes_no, _chosen(design.numeric, number, scale))
@@ -143,7 +143,7 @@ def _t_quantile(dof: Array, tail: Array, wanted: Array) -> Array:
     return np.asarray(-special.stdtrit(dof, tail, out=np.full(dof.shape, -1.0), where=wanted))
 
 
-def _yes_no_interval(value: Array, size: Array, tail: Array) -> _Interval:
+def yes_no_interval(value: Array, size: Array, tail: Array) -> _Interval:
     """Make the interval of a share p, by adding z² / 2 pseudo-answers of each kind to its effective size.
 
         p̃ = (p·size + z² / 2) / (size + z²),    interval = p̃ ± z·√(p̃·(1 − p̃) / (size + z²))

@@ -36,6 +36,7 @@ ROWS = {
     "bottom": "boxes",
     "quantile": "quartiles",
 }
+MODELLED = "modelled columns"
 MEANS = {"single": "means of scales", "number": "means of numbers", "rank": "mean ranks", "allocate": "constant sums"}
 
 
@@ -100,7 +101,7 @@ class Checks:
         if not np.allclose(np.array(one, float), np.array(other, float), rtol=1e-6, atol=1e-8, equal_nan=True):
             self.fault(kind, f"{where}: {one} and {other}")
 
-    def near(self, kinds, cell, truth, where):
+    def near(self, kinds, cell, truth, where, far=FAR):
         if cell["estimate"] is None:
             self.score.withheld[cell["reason"]] += 1
             return
@@ -110,7 +111,7 @@ class Checks:
         reach = value - low if truth < value else high - value
         if "quartiles" in kinds:  # each end is one of the answers, so either side alone can be short by chance
             reach = (high - low) / 2
-        if "small bases" not in kinds and abs(truth - value) > FAR * reach + 1e-9:
+        if "small bases" not in kinds and abs(truth - value) > far * max(reach, 1e-12) + 1e-9:
             self.fault(
                 f"far from the truth, in {kinds[-1]}", f"{where}: {value:.3f} ({low:.3f} to {high:.3f}) for {truth:.3f}"
             )
@@ -181,6 +182,9 @@ class Checks:
                         continue  # no interval can miss it
                     elif name == "age" and row["kind"] == "quantile":
                         continue  # whole years have ties, so an interval's ends are often the truth itself
+                    elif view_of(column) == MODELLED:
+                        if cell["modelled"]:  # its interval holds only on average, so one far miss is no fault
+                            self.near([MODELLED, f"modelled {row['kind']} rows"], cell, truth, where, far=np.inf)
                     elif table["bases"][place]["small"]:
                         self.near(["small bases"], cell, truth, where)
                     else:
@@ -201,8 +205,25 @@ class Checks:
         self._score_book(book, lambda column: column["variable"] and "columns of a rotating question")
         self._agree(book, cut)
 
+    def modelled(self):
+        """Modelled figures are scored like any other. They leave the ordinary ones, the total and the arms alone."""
+        book = self.study.get("/tables", banner=["region", "frame", "aware"], modelled=True, **self.view)
+        self._score_book(book, lambda column: column["variable"] in ("region", "aware") and MODELLED)
+        for ours, theirs in zip(book["tables"], self.book["tables"], strict=True):
+            for row, ordinary in zip(ours["rows"], theirs["rows"], strict=True):
+                for column, cell, plain in zip(book["columns"], row["cells"], ordinary["cells"], strict=True):
+                    where = ours["question_id"], row["label"], column["label"]
+                    self.same("modelling changed an ordinary figure", cell["direct"], plain["estimate"], where)
+                    if cell["above"] != plain["above"] or (cell["modelled"] and column["variable"] in (None, "frame")):
+                        self.fault("modelling changed a letter, the total or an arm", where)
+        self._add_up(book)
+        self._agree(book, "region", modelled=True)
+
     def shares_add_up(self):
-        for table in self.book["tables"]:
+        self._add_up(self.book)
+
+    def _add_up(self, book):
+        for table in book["tables"]:
             if self.world.known[self.life.copies.get(table["question_id"], table["question_id"])].kind != "single":
                 continue
             kinds = ("option", "dont_know") if "dont_know" in self.view else ("option",)
@@ -225,7 +246,7 @@ class Checks:
     def estimates(self):
         self._agree(self.book, "region")
 
-    def _agree(self, book, by):
+    def _agree(self, book, by, **more):
         """Each row of `estimates` is the book's cell, with the same interval."""
         cells = {}
         for table in book["tables"]:
@@ -235,7 +256,9 @@ class Checks:
                     if column["variable"] in (None, by):
                         cells[table["question_id"], label, column["value"]] = cell
         for figure in ({}, {"shares": True}, {"top": 2}):
-            for row in self.study.estimates(**figure, **self.view) + self.study.estimates(by=by, **figure, **self.view):
+            for row in self.study.estimates(**figure, **self.view) + self.study.estimates(
+                by=by, **figure, **self.view, **more
+            ):
                 where = row["question_id"], row["label"] or "Mean", row["group"]
                 is_boxless = "top" in figure and row["question_id"].endswith(("_uses", "copy"))
                 if not is_boxless:
@@ -358,6 +381,7 @@ CHECKS = (
     Checks.tables,
     Checks.rotating_cuts,
     Checks.shares_add_up,
+    Checks.modelled,
     Checks.late_copy,
     Checks.estimates,
     Checks.differences,

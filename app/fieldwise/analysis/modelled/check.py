@@ -1,0 +1,152 @@
+"""Hold people out, and see whether modelled figures come closer to theirs than ordinary figures do."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from fieldwise.analysis import banners, rows
+from fieldwise.analysis.books import TablesRequest
+from fieldwise.analysis.disclosure import too_few
+from fieldwise.analysis.figures import Method, estimated
+from fieldwise.analysis.means import wanted
+from fieldwise.analysis.modelled import words
+from fieldwise.analysis.modelled.model import Model, require_room
+from fieldwise.analysis.people import Cut, People
+from fieldwise.analysis.quantities import Family, Quantity
+from fieldwise.auth.callers import Caller
+from fieldwise.errors import Invalid
+from fieldwise.records.frame import Frame
+from fieldwise.stats.arrays import Array, ratio
+
+FOLDS = 5
+SEED = 0
+# Figures with fewer answers are not checked. Nobody quotes them, and they would flatter the model.
+LEAST_ANSWERS = 5
+SURE = 2  # A verdict needs this many standard errors.
+
+Verdict = Literal["closer", "unclear", "not_closer"]
+
+
+class ModelledCheck(BaseModel):
+    error_ratio: float = Field(description="The modelled figures' squared error, as a share of the ordinary ones'.")
+    error_ratio_se: float
+    verdict: Verdict
+    summary: str
+    cells: int = Field(description="The modelled figures that were checked.")
+    notes: list[str]
+
+
+class _Fold(NamedTuple):
+    """What one held-out fifth shows. The first two have a sum over the rows for each column."""
+
+    added: Array  # This is the modelled figures' squared error, less the ordinary ones'.
+    ordinary: Array
+    is_checked: Array  # This is by column and row.
+
+
+def check(frame: Frame, request: TablesRequest, caller: Caller) -> ModelledCheck:
+    """Measure the gain on the table that this request gives, over the figures that every key may see.
+
+        error ratio = 1 + Σ ((modelled − held out)² − (ordinary − held out)²) / Σ ordinary error
+
+    The held-out figures' own error is in both squares, so it cancels. Figures are taken as shares of their range.
+    """
+    study = frame.study
+    request = banners.with_saved(study, request)
+    people = People(frame, request, caller)
+    _, cuts, _ = banners.columns(people, request)
+    if not cuts[1:]:
+        raise Invalid("the total is never modelled, so name some columns to check", "banner")
+    require_room(cuts)
+    table = rows.TableRows(study, wanted(study, request), request.dont_know == "in", request.box)
+    quantities = [heading.quantity for headings in table.by_question.values() for heading in headings]
+    if not quantities:
+        raise Invalid("the study has no question that gives figures", "question")
+    method = Method.of(request)
+    whole = estimated(_uncompared(cuts), table.plan.families, method.of_answers_alone())
+    least = max(study.definition.min_base, LEAST_ANSWERS)
+    is_wanted = ~too_few(whole.cells.n, least, whole.cells.base)[:, [whole.places[quantity] for quantity in quantities]]
+
+    fold_of = np.zeros(len(people.weight), int)
+    fold_of[cuts[0].respondents] = 1 + np.random.default_rng(SEED).permutation(len(cuts[0].respondents)) % FOLDS
+    # A fifth of a figure's answers may be too few to show, and only a sum over the whole table leaves here.
+    unlimited = [cut._replace(people=cut.people.without_limit()) for cut in cuts]
+    folds = [
+        _held_out(unlimited, fold_of == fold, table.plan.families, quantities, method, is_wanted)
+        for fold in range(1, FOLDS + 1)
+    ]
+    added, ordinary, is_checked = (np.array(arrays) for arrays in zip(*folds, strict=True))
+    clusters = np.count_nonzero(ordinary)
+    if clusters < FOLDS:
+        causes = " ".join(words.on_exceptions(cuts))
+        cause = "this table has too few modelled figures, or too few answers, to hold any out."
+        raise Invalid(f"{cause} {causes}".strip(), "banner")
+    change = added.sum() / ordinary.sum()
+    # This is the linearised variance of a ratio, with each column of each fold as a cluster.
+    variance = ((added - change * ordinary) ** 2).sum() * clusters / (clusters - 1) / ordinary.sum() ** 2
+    error_ratio = float(max(1 + change, 0))
+    std_error = float(np.sqrt(variance))
+    verdict = _verdict(error_ratio, std_error)
+    return ModelledCheck(
+        error_ratio=error_ratio,
+        error_ratio_se=std_error,
+        verdict=verdict,
+        summary=_summary(verdict, error_ratio, std_error),
+        cells=int(is_checked.any(axis=0).sum()),
+        notes=[*people.notes, *words.on_exceptions(cuts), f"Figures of under {least} answers are not checked."],
+    )
+
+
+def _uncompared(cuts: list[Cut]) -> list[Cut]:
+    return [cut._replace(variable=None) for cut in cuts]
+
+
+def _held_out(
+    cuts: list[Cut],
+    is_held: Array,
+    families: list[Family],
+    quantities: list[Quantity],
+    method: Method,
+    is_wanted: Array,
+) -> _Fold:
+    """Model the table without some people, and compare it with their own answers."""
+    rest = [cut._replace(members=cut.members[~is_held[cut.members]]) for cut in cuts]
+    held = [cut._replace(members=cut.members[is_held[cut.members]]) for cut in cuts]
+    figures = estimated(_uncompared(rest), families, method)
+    modelled = Model(rest, method, figures).cells(quantities, figures)
+    theirs = estimated(_uncompared(held), families, method.of_answers_alone()).cells
+    ours = figures.cells
+    places = [figures.places[quantity] for quantity in quantities]
+    span = np.array([quantity.measure.span for quantity in quantities])
+    is_checked = modelled.is_modelled & is_wanted & (theirs.n[:, places] > 0)
+
+    def squared_miss(value: Array) -> Array:
+        return np.where(is_checked, (value - theirs.ends.value[:, places]) / span, 0) ** 2
+
+    # A cell counts by the share of its answers that were held out, so that it counts once over all the folds.
+    counts = ratio(theirs.n, theirs.n + ours.n)[:, places]
+    miss = squared_miss(ours.ends.value[:, places])
+    # The ordinary figure's miss is the error of two independent means, and this share of it is its own.
+    its_own = ratio(theirs.base, theirs.base + np.nan_to_num(ours.effective_n))[:, places]
+    added = counts * (squared_miss(modelled.ends.value) - miss)
+    return _Fold(added.sum(axis=1), (counts * its_own * miss).sum(axis=1), is_checked)
+
+
+def _verdict(error_ratio: float, std_error: float) -> Verdict:
+    if error_ratio >= 1:
+        return "not_closer"
+    return "closer" if error_ratio + SURE * std_error < 1 else "unclear"
+
+
+def _summary(verdict: Verdict, error_ratio: float, std_error: float) -> str:
+    low = max(error_ratio - SURE * std_error, 0)
+    measured = (
+        f"On people who were held out, their squared error was {error_ratio:.2f} of the ordinary figures' "
+        f"(likely {low:.2f} to {error_ratio + SURE * std_error:.2f})."
+    )
+    if verdict == "closer":
+        return f"The modelled figures came closer. {measured}"
+    if verdict == "unclear":
+        return f"This table is too small to show whether the modelled figures come closer. {measured}"
+    return f"The modelled figures did not come closer, so use the ordinary ones. {measured}"
