@@ -11,7 +11,7 @@ from fieldwise.cli.arguments import AsJson, EncodingOption, FileArgument, StudyI
 from fieldwise.cli.fieldwork import FIT_DUE, Where
 from fieldwise.cli.output import say
 from fieldwise.client import Json
-from fieldwise.values import figure
+from fieldwise.values import DISAGREES, MODELLED, figure
 
 app = typer.Typer()
 command = partial(app.command, rich_help_panel="Read the results")
@@ -33,6 +33,7 @@ DontKnow = Annotated[Literal["in", "out"] | None, typer.Option(help="Of the base
 Correction = Annotated[Literal["none", "bonferroni", "fdr"] | None, typer.Option(help="For many comparisons.")]
 Box = Annotated[int | None, typer.Option(help="The size of the top and bottom boxes.", show_default="2")]
 SmallBase = Annotated[int | None, typer.Option(help="An effective base below this is not tested.", show_default="30")]
+Modelled = Annotated[bool | None, typer.Option("--modelled", help="Pull small columns towards the rest of the table.")]
 
 
 def _query(context: typer.Context) -> Json:
@@ -54,6 +55,18 @@ def _figure(cell: Json, is_share: bool, sign: str = "") -> str:
     return figure(cell["estimate"], is_share, None if is_share else cell["std_error"], sign)
 
 
+def _cell(cell: Json, is_share: bool) -> str:
+    """Write a table's cell with its letters. A modelled figure is marked, and has its ordinary one in brackets."""
+    if not cell.get("modelled"):
+        return " ".join([_figure(cell, is_share), *cell["above"]])
+    ordinary = " ".join([_figure(cell | {"estimate": cell["direct"]}, is_share), *cell["above"]])
+    return f"{_marked(_figure(cell, is_share), cell)} ({ordinary})"
+
+
+def _marked(text: str, cell: Json) -> str:
+    return f"{MODELLED}{text}{DISAGREES if cell['disagrees'] else ''}"
+
+
 @command()
 def estimates(
     study: StudyId,
@@ -69,11 +82,12 @@ def estimates(
     dont_know: DontKnow = None,
     anytime: Annotated[bool, typer.Option("--anytime", help="Intervals that hold however often you look.")] = False,
     borrow: Borrow = None,
+    modelled: Modelled = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a study's estimates."""
     selection: Json = {"question": question, "by": by, "where": where, "shares": shares, "top": top, "borrow": borrow}
-    selection |= {"weights": weights, "trim": trim, "dont_know": dont_know}
+    selection |= {"weights": weights, "trim": trim, "dont_know": dont_know, "modelled": modelled}
     reply = (
         connect()
         .study(study)
@@ -85,17 +99,24 @@ def estimates(
         say(f"Borrowing is behind the field{FIT_DUE}.", stderr=True)
     if as_json:
         return output.print_json({"estimates": estimate_rows})
-    rows = (
-        (
-            ", ".join(filter(None, (r["question_id"], r["label"], r["group"]))),
-            r["n"],
-            r["human_mean"],
-            r["estimate"],
-            output.interval(r["ci_low"], r["ci_high"]) or r["reason"],
+    columns = ["question", "n", "human", "estimate", f"{100 * confidence:g}% interval"]
+    rows = []
+    for row in estimate_rows:
+        name = ", ".join(filter(None, (row["question_id"], row["label"], row["group"])))
+        interval = output.interval(row["ci_low"], row["ci_high"]) or row["reason"]
+        if row.get("modelled"):
+            marked = _marked(output.shown(row["estimate"]), row)
+            rows.append(
+                [name, row["n"], row["human_mean"], marked, interval, row["direct"], round(row["modelled_base"])]
+            )
+        else:
+            rows.append([name, row["n"], row["human_mean"], row["estimate"], interval])
+    if modelled:
+        say(
+            f"{MODELLED} marks a modelled figure, and {DISAGREES} one outside the ordinary figure's interval.",
+            stderr=True,
         )
-        for r in estimate_rows
-    )
-    return output.table(("question", "n", "human", "estimate", f"{100 * confidence:g}% interval"), rows)
+    return output.table([*columns, "ordinary", "modelled base"] if modelled else columns, rows)
 
 
 @command()
@@ -115,6 +136,7 @@ def tables(
     confidence: float | None = None,
     estimator: str | None = None,
     borrow: Borrow = None,
+    modelled: Modelled = None,
     as_json: AsJson = False,
 ) -> None:
     """Show every question by a banner, with significance letters. Without a banner, it is the topline."""
@@ -125,7 +147,7 @@ def tables(
     for table in book["tables"] + book["summaries"]:
         rows = []
         for row in table["rows"]:
-            rows.append([row["label"], *(" ".join([_figure(c, row["is_share"]), *c["above"]]) for c in row["cells"])])
+            rows.append([row["label"], *(_cell(cell, row["is_share"]) for cell in row["cells"])])
             if row["bases"]:
                 rows.append(["  Base", *(f"{base['n']}{'*' if base['small'] else ''}" for base in row["bases"])])
         title = f"{table.get('question_id') or table['grid']}. {table['text']}"
@@ -138,9 +160,36 @@ def tables(
                     *(f"{base['effective']:.0f}{'*' if base['small'] else ''}" for base in table["bases"]),
                 ]
             )
+            if book["modelled"]:
+                worth = (base["modelled"] and f"{MODELLED}{base['modelled']:.0f}" for base in table["bases"])
+                rows.append(["Modelled base", *worth])
         output.table(columns, rows, title)
         say("")
     return say("\n".join(book["notes"]))
+
+
+@command("modelled-check")
+def check_modelled(
+    context: typer.Context,
+    study: StudyId,
+    banner: Banner = None,
+    saved: Saved = None,
+    question: Questions = None,
+    where: Where = None,
+    weights: Weights = None,
+    trim: Trim = None,
+    dont_know: DontKnow = None,
+    box: Box = None,
+    estimator: str | None = None,
+    borrow: Borrow = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hold people out, and say how much closer a table's modelled figures come than its ordinary ones."""
+    reply = connect().study(study).get("/modelled-check", **_query(context))
+    if as_json:
+        return output.print_json(reply)
+    _say_notes(reply)
+    return say(reply["summary"])
 
 
 @command()
@@ -243,6 +292,7 @@ def export(
     confidence: float | None = None,
     estimator: str | None = None,
     borrow: Borrow = None,
+    modelled: Modelled = None,
 ) -> None:
     """Download tables.xlsx, topline.xlsx, methods.md, reproduce.md or dataset.zip; or a table as .csv, .xlsx or .sav.
 
@@ -269,6 +319,7 @@ def deliver(
     small_base: SmallBase = None,
     confidence: float | None = None,
     estimator: Annotated[str | None, typer.Option(help="human gives tables that the data reproduce exactly.")] = None,
+    modelled: Modelled = None,
 ) -> None:
     """Write the table book, the topline, the methods statement, the data, and how to get the one from the other.
 

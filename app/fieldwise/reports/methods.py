@@ -11,14 +11,17 @@ from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.disclosure import too_few
 from fieldwise.analysis.figures import Method, estimated
 from fieldwise.analysis.means import wanted
+from fieldwise.analysis.modelled import check, words
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.representation import Representation
 from fieldwise.auth.callers import Caller
+from fieldwise.errors import Invalid
 from fieldwise.fielding import stopping
 from fieldwise.predictions import prompts
 from fieldwise.predictions.usage import Usage
 from fieldwise.records import frame_cache
 from fieldwise.records.design_weights import weighed
+from fieldwise.records.frame import Frame
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.reports.fieldwork import Fieldwork
 from fieldwise.reports.markdown import templates
@@ -92,6 +95,16 @@ def _models(store: Store, reader: StudyReader) -> list[dict[str, Any]]:
     return models
 
 
+def _modelled(frame: Frame, cuts: list[Cut], request: TablesRequest, caller: Caller) -> dict[str, Any] | None:
+    if not (request.modelled and cuts[1:]):
+        return None
+    try:
+        found = check.check(frame, request, caller).summary
+    except Invalid:
+        found = "The table has too few modelled figures, or too few answers, to show whether they came closer."
+    return {"exceptions": words.on_exceptions(cuts), "check": found}
+
+
 def statement(store: Store, study_id: str, request: TablesRequest, caller: Caller) -> str:
     with frame_cache.with_reader(store, study_id, distributions=True) as (frame, reader):
         study = frame.study
@@ -108,6 +121,7 @@ def statement(store: Store, study_id: str, request: TablesRequest, caller: Calle
             state=reader.row.state,
             request=request,
             columns=columns,
+            modelled=_modelled(frame, cuts, request, caller),
             filters=filters,
             quotas=_quotas(reader, people.least),
             may_name_rare_values=people.least == 1,

@@ -9,19 +9,21 @@ from typing import Any
 import xlsxwriter
 
 from fieldwise.analysis import banners, tables, waves
-from fieldwise.analysis.books import Base, Book, BookWithTrend, Cell, Row, TablesRequest, Trend
+from fieldwise.analysis.books import Base, Book, BookWithTrend, ModelledCell, Row, TablesRequest, Trend
 from fieldwise.analysis.schemas import WeightsReport
 from fieldwise.analysis.withholding import IN_WORDS
 from fieldwise.auth.callers import Caller
 from fieldwise.records.store import Store
 from fieldwise.scheduling.priority import giving_way
-from fieldwise.values import decimals
+from fieldwise.values import DISAGREES, MODELLED, decimals
 
 INK = "#1F3552"
 RULE = "#C9D1DC"
 SHADE = "#EEF2F7"
 LINK = "#0B5FB8"
 FAINT = "#6B7480"
+PURPLE = "#7A2FB0"
+WARNING = "#FFE3C2"
 LABEL_WIDTH = 58
 CELL_WIDTH = 13
 LINE_HEIGHT = 15
@@ -87,6 +89,13 @@ def _number_format(is_share: bool, errors: Sequence[float | None]) -> str:
     return "0%" if is_share else f"#,##0.{'0' * decimals(min(filter(None, errors), default=None))}".rstrip(".")
 
 
+def _as_modelled(number_format: str, disagrees: bool = False) -> dict[str, Any]:
+    """Make the style that marks a modelled figure. The format's second part keeps the mark before a minus sign."""
+    shown = f'{number_format}" {DISAGREES}"' if disagrees else number_format
+    style = {"num_format": f'"{MODELLED}"{shown};"{MODELLED}"-{shown}', "italic": True, "font_color": PURPLE}
+    return style | ({"bg_color": WARNING} if disagrees else {})
+
+
 def _header(sheet: _Sheet, book: Book) -> None:
     if len(book.columns) == 1:
         level = f"{100 * book.confidence:g}%"
@@ -105,27 +114,38 @@ def _header(sheet: _Sheet, book: Book) -> None:
     sheet.row = 1
     longest = max(len(column.label) for column in book.columns)
     sheet.sheet.set_row(1, LINE_HEIGHT * min(math.ceil(longest / (CELL_WIDTH - 3)), 6))
-    sheet.line(["", *(column.label for column in book.columns)], **HEADER)
+    corner = f"Figures marked {MODELLED} are modelled, and are not counts" if book.modelled else ""
+    sheet.line([corner, *(column.label for column in book.columns)], **HEADER)
     sheet.line(["", *(column.letter for column in book.columns)], bg_color=SHADE, bold=True)
     return sheet.freeze()
 
 
 def _row(sheet: _Sheet, row: Row, bases: list[Base] | None) -> None:
     style = {"top": 4, "top_color": RULE, "bold": row.kind in ("net", "top", "bottom", "mean")}
-    number = CENTRED | style | {"num_format": _number_format(row.is_share, [row.cells[0].std_error])}
+    shown = _number_format(row.is_share, [row.cells[0].std_error])
+    number = CENTRED | style | {"num_format": shown}
     sheet.put(0, row.label, text_wrap=True, italic=row.kind == "dont_know", **style)
-    cells: list[Cell] = row.cells
+    cells = row.cells
+    ordinary = {}
     figures = [cell.estimate for cell in cells] if cells[1:] else [cells[0].estimate, cells[0].ci_low, cells[0].ci_high]
     for place, figure in enumerate(figures):
         cell_place = min(place, len(cells) - 1)
         is_small = (row.bases or bases or [])[cell_place].small
         faint = {"font_color": FAINT} if is_small or place != cell_place else {}
         if is_small and row.bases and place == cell_place:
-            faint["num_format"] = f'{number["num_format"]}"*"'
-        sheet.put(
-            place + 1, IN_WORDS.get(cells[cell_place].reason or "", "–") if figure is None else figure, **number | faint
-        )
+            faint["num_format"] = _starred(shown, True)
+        cell = cells[cell_place]
+        if isinstance(cell, ModelledCell) and cell.modelled:
+            sheet.put(place + 1, figure, **number | _as_modelled(shown, cell.disagrees))
+            ordinary[place] = cell.direct, faint
+        else:
+            sheet.put(place + 1, IN_WORDS.get(cell.reason or "", "–") if figure is None else figure, **number | faint)
     sheet.row += 1
+    if ordinary:
+        sheet.put(0, "Ordinary", indent=1, font_size=9)
+        for place, (direct, faint) in ordinary.items():
+            sheet.put(place + 1, direct, **CENTRED | {"num_format": shown, "font_size": 9} | faint)
+        sheet.row += 1
     if any(cell.above for cell in cells):
         sheet.line(
             ["", *(" ".join(cell.above) for cell in cells)], font_color=LINK, bold=True, font_size=9, text_wrap=True
@@ -162,6 +182,12 @@ def _tables(sheet: _Sheet, book: Book) -> list[tuple[str, str, int]]:
                     **CENTRED,
                 )
             sheet.row += 1
+            if any(column_base.modelled for column_base in bases):
+                worth = (column_base.modelled for column_base in bases)
+                sheet.put(0, "Modelled base", bg_color=SHADE)
+                for place, size in enumerate(worth, 1):
+                    sheet.put(place, size, bg_color=SHADE, **CENTRED | _as_modelled("#,##0"))
+                sheet.row += 1
         for row in giving_way(rows):
             _row(sheet, row, bases)
     return places
@@ -256,10 +282,10 @@ def save(path: Path, store: Store, study_id: str, request: TablesRequest, caller
     """Save a workbook, whose `name` is tables or topline."""
     study = store.study(study_id)
     request = banners.with_saved(study, request)
-    book = tables.read(
-        store, study_id, request.model_copy(update={"banner": []}) if name == "topline" else request, caller
-    )
-    if name == "topline" and request.banner:
+    is_cut_down = name == "topline" and bool(request.banner)
+    total_alone = request.model_copy(update={"banner": [], "modelled": False})
+    book = tables.read(store, study_id, total_alone if is_cut_down else request, caller)
+    if is_cut_down:
         book.notes.append("A topline has only the total. The banner's columns are in the table book.")
     write(path, study.definition.title or study_id, waves.with_trend(book, store, study_id, request, caller))
 

@@ -16,7 +16,7 @@ from fieldwise.analysis.withholding import IN_WORDS
 from fieldwise.errors import FieldwiseError, invalid
 from fieldwise.http.addresses import base_url
 from fieldwise.http.parameters import Parameters
-from fieldwise.values import as_text, figure, timestamp
+from fieldwise.values import DISAGREES, MODELLED, as_text, figure, timestamp
 
 HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
@@ -49,6 +49,8 @@ templates.filters["minutes"] = lambda seconds: f"{round(seconds) // 60}:{round(s
 templates.filters["amount"] = lambda number: f"{number:,.6f}".rstrip("0").rstrip(".")
 templates.globals["zip"] = zip
 templates.globals["WITHHELD"] = IN_WORDS
+templates.globals["MODELLED"] = MODELLED
+templates.globals["DISAGREES"] = DISAGREES
 templates.filters["timestamp"] = timestamp
 templates.filters["figure"] = figure
 

@@ -22,6 +22,14 @@ class Axis:
         step = next(power * multiple for multiple in (1, 2, 5, 10) if power * multiple * TICKS >= most)
         return cls(0, step * math.ceil(most / step - 1e-9), step)
 
+    @classmethod
+    def around(cls, values: Sequence[float]) -> Self:
+        """Make an axis between two round numbers."""
+        least = min(values, default=0)
+        step = cls.up_to(value - least for value in values).step
+        low = step * math.floor(least / step + 1e-9)
+        return cls(low, max(step * math.ceil(max(values, default=0) / step - 1e-9), low + step), step)
+
     def at(self, value: float) -> float:
         return round(100 * min(max((value - self.low) / (self.high - self.low), 0), 1), 2)
 

@@ -1,12 +1,14 @@
 """Read a study: the list of questions, a page for each, and banner tables. All three are cut from one table book."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import Query, Response
 
 from fieldwise.admin import service as admin
 from fieldwise.analysis import banners, bases, tables, waves
-from fieldwise.analysis.books import Book, BookWithTrend, Row, Table, TablesRequest
+from fieldwise.analysis.books import Book, BookWithTrend, ModelledCell, Row, Table, TablesRequest
+from fieldwise.analysis.modelled import check
 from fieldwise.errors import Forbidden, Invalid, NotFound, validated
 from fieldwise.exports import downloads, texts
 from fieldwise.http.attachments import attachment
@@ -17,6 +19,7 @@ from fieldwise.studies.commands import ChangeSettings
 from fieldwise.web import pages
 from fieldwise.web.dashboard import forms, views
 from fieldwise.web.dashboard.cache import Kept
+from fieldwise.web.dashboard.charts import Axis
 from fieldwise.web.dashboard.signin import STUDY, TheAdmin, TheForm, TheUser, User, explain
 from fieldwise.web.dashboard.views import View
 
@@ -43,7 +46,7 @@ def request_of(user: User, view: View, with_banner: bool = True) -> TablesReques
 def _book(user: User, view: View, with_banner: bool, with_trend: bool = False) -> Kept[BookWithTrend]:
     """Return a view's book. A trend is kept with its book, so that the two are of the same answers."""
     request = request_of(user, view, with_banner)
-    request = request if with_banner else request.model_copy(update={"banner": []})
+    request = request if with_banner else request.model_copy(update={"banner": [], "modelled": False})
     store = user.store
     study_id = user.study_id
     caller = user.key
@@ -54,6 +57,23 @@ def _book(user: User, view: View, with_banner: bool, with_trend: bool = False) -
         return waves.with_trend(book, store, study_id, request, caller) if with_trend else BookWithTrend(**dict(book))
 
     return user.kept(f"{with_trend} {request.model_dump_json()}", read)
+
+
+def _checked(user: User, view: View) -> str:
+    """Say what the check of a view's modelled figures finds, or why there can be none."""
+    request = request_of(user, view)
+    store = user.store
+    study_id = user.study_id
+    caller = user.key
+
+    def read() -> str:
+        with frame_cache.reading(store, study_id, distributions=True) as frame:
+            try:
+                return check.check(frame, request, caller).summary
+            except Invalid as error:
+                return f"There can be no check, since {error.message}"
+
+    return user.kept(f"check {request.model_dump_json()}", read).value
 
 
 def _page(user: User, name: str, view: View, with_banner: bool, shown: Any, **more: Any) -> Response:
@@ -69,6 +89,7 @@ def _page(user: User, name: str, view: View, with_banner: bool, shown: Any, **mo
     ]
     try:
         book = _book(user, view, with_banner, with_trend=name == "question")
+        common["checked"] = _checked(user, view) if view.check and book.value.modelled else ""
         return user.page(name, 200, **common | more, book=book.value, updated=book.at, **shown(book.value))
     except (*forms.MENDABLE, Forbidden) as error:
         return user.page(name, 422, **common | more | {"problem": error.detail}, book=None)
@@ -87,6 +108,17 @@ def _headline(question: Question, table: Table) -> Row:
     options = [row for row in options if not row.bases] or options
     best = min if question.lowest_is_best else max
     return best(tops or options or means, key=lambda row: row.cells[0].estimate or 0)
+
+
+def _axis(row: Row) -> Axis:
+    """Make an axis that holds all of a row's intervals. One for percentages starts at 0."""
+    ends = [end for cell in row.cells for end in (cell.ci_low, cell.ci_high)]
+    ends += [
+        end for cell in row.cells if isinstance(cell, ModelledCell) for end in (cell.direct_ci_low, cell.direct_ci_high)
+    ]
+    known = [end for end in ends if end is not None]
+    axis = Axis.up_to(known) if row.is_share else Axis.around(known)
+    return replace(axis, high=min(axis.high, 1)) if row.is_share else axis
 
 
 @router.get(STUDY + "/questions")
@@ -143,7 +175,10 @@ def show_question(user: TheUser, view: TheView) -> Response:
         trend = book.trend
         series = [line for line in trend.series if line.question_id == view.id] if trend else []
         beside = {"before": ids[place - 1] if place else None, "after": next(iter(ids[place + 1 :]), None)}
-        return {"table": book.tables[place], "trend": trend, "series": series, "bases": waves.bases(series)} | beside
+        table = book.tables[place]
+        charted = table.rows[view.row - 1] if 0 < view.row <= len(table.rows) else _headline(question, table)
+        parts = {"table": table, "charted": charted, "axis": _axis(charted)}
+        return parts | {"trend": trend, "series": series, "bases": waves.bases(series)} | beside
 
     return _page(user, "question", view, True, shown, tab="questions", question=question)
 

@@ -39,6 +39,9 @@ class View(Schema):
     estimator: Literal["", "human"] = ""
     dont_know: Literal["out", "in"] = "out"
     correction: Correction = "none"
+    modelled: Literal["", "true"] = ""
+    check: Literal["", "true"] = ""
+    row: int = Field(0, ge=0, le=10_000)  # A chart shows this row, counted from 1, or else the headline.
     search: Text = ""
     sort: Literal["", "text", "base", "margin"] = ""
     page: int = Field(1, ge=1, le=10_000)
@@ -64,7 +67,7 @@ class View(Schema):
 
     def query(self, **changes: Any) -> str:
         """Write the query for the same figures on another page."""
-        not_kept = {"split", "within", "page", "id", "done"}
+        not_kept = {"split", "within", "page", "id", "done", "check", "row"}
         fields = self.model_dump(exclude=not_kept, exclude_defaults=True) | {"banner": self.columns} | changes
         return urlencode({name: value for name, value in fields.items() if value}, doseq=True)
 
