@@ -47,6 +47,7 @@ def plan(
     minutes: Annotated[float | None, typer.Option(help="How long the last interview really was.")] = None,
     report: Annotated[Literal["mean", "shares", "top2"] | None, typer.Option(help="The figure of a scale.")] = None,
     core: Annotated[list[str] | None, typer.Option(help="Ask everyone this, in place of ours; or none.")] = None,
+    modelled: Annotated[bool, typer.Option("--modelled", help="Count on modelled figures for subgroups.")] = False,
     draft_id: Annotated[str | None, typer.Option("--id", help="The draft's.")] = None,
     out: Annotated[Path | None, typer.Option(dir_okay=False, help="The draft's file; by default ID.json.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Save cost against length, as a .png, .svg or .pdf.")] = None,
@@ -79,6 +80,7 @@ def plan(
         "prices": list(map(_price, price)),
         "margins": list(map(_margin, margin)),
         "minutes": minutes,
+        "modelled": modelled,
     }
     fields |= {"report": report, "core": [] if core == ["none"] else core, "model": model, "seed": seed}
     request = validated(PlanRequest, fields | {"id": draft_id or f"{id_from(Path(source).resolve().stem)}-next"})

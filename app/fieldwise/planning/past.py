@@ -12,6 +12,7 @@ from fieldwise.auth.callers import SERVICE
 from fieldwise.errors import Invalid, validated
 from fieldwise.exports.respondents import as_texts, spread
 from fieldwise.imports.datasets import Dataset
+from fieldwise.planning.subgroups import Subgroup, subgroup
 from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import ByPerson, Frame
 from fieldwise.simulation import scenarios
@@ -32,7 +33,7 @@ class PastWave:
 
     study: Study
     crowd: Crowd
-    members: dict[tuple[str, ...], Array]  # These are the people of each subgroup that was asked for.
+    subgroups: dict[tuple[str, ...], Subgroup]  # These are the ones that were asked for, by their filters.
     follows: str | None = None  # This is set if the wave is a study in the service.
 
     @cached_property
@@ -78,8 +79,7 @@ def from_frame(frame: Frame, subgroups: list[list[str]], follows: str | None) ->
     }
     weight = people.weight[rows] if weights.resolved(frame, request).weights else None
     crowd = Crowd(answers, _with_skips(eligible), answers * np.nan, attributes, weight, numbers)
-    members = {tuple(where): people.variables.matching(where, "margins")[rows] for where in subgroups}
-    return PastWave(study, crowd, members, follows)
+    return PastWave(study, crowd, {tuple(where): subgroup(people, where, rows) for where in subgroups}, follows)
 
 
 def from_dataset(data: Dataset, subgroups: list[list[str]], predictions: str | None) -> PastWave:
@@ -90,8 +90,9 @@ def from_dataset(data: Dataset, subgroups: list[list[str]], predictions: str | N
     study = Study(validated(Definition, fields))
     crowd = replace(crowd, eligible=_with_skips(crowd.eligible))
     field = Interviews(study, crowd, np.random.default_rng(0))
-    variables = People(field.as_given(field.eligible), WeightsRequest(), SERVICE).variables
-    return PastWave(study, crowd, {tuple(where): variables.matching(where, "margins")[1:] for where in subgroups})
+    people = People(field.as_given(field.eligible), WeightsRequest(), SERVICE)
+    rows = 1 + np.arange(len(crowd))
+    return PastWave(study, crowd, {tuple(where): subgroup(people, where, rows) for where in subgroups})
 
 
 def _require_enough(people: int) -> None:

@@ -188,13 +188,19 @@ class Planner:
         return proposed, cored if is_used else design
 
     def _promises(self, design: _Design) -> list[Promise]:
-        margins = design.trial.widest.mean(axis=0) / np.sqrt(design.priced.completes)
+        completes = design.priced.completes
+        margins = design.trial.margins(completes)
+        modelled, times = self._fields.with_modelling(design.trial)
+        modelled_margins = (design.trial if self._request.modelled else modelled).margins(completes, modelled=True)
+        is_modelled = [bool(group.beside) for group in self._fields.subgroups]
         question_of = self._drafts.everything.design.question
         return [
             Promise(
                 where=wanted.where,
                 wanted=wanted.margin,
                 margin=round(float(margins[place]), 5),
+                modelled_margin=round(float(modelled_margins[place]), 5) if is_modelled[place] else None,
+                modelled_times=round(float(times[place]), 2) if is_modelled[place] else None,
                 question_id=design.trial.hardest[place],
                 questions=len(set(question_of[self._fields.held[place]])),
             )

@@ -42,6 +42,7 @@ class PlanRequest(Schema):
     id: str | None = Field(None, pattern=STUDY_ID, description="The draft's.")
     model: Name | None = Field(None, description="An LLM in the operator's settings, to price a pilot with.")
     run_pilot: bool = Field(False, description="Make the pilot's calls, and pay for them.")
+    modelled: bool = Field(False, description="Count on modelled figures to reach the subgroups' margins.")
     seed: Count = 0
 
     @model_validator(mode="after")
@@ -52,6 +53,8 @@ class PlanRequest(Schema):
             raise FieldError("prices", "give the price of a complete at two lengths or more")
         if (np.diff([price.price for price in self.prices]) < 0).any():
             raise FieldError("prices", "a longer interview costs less than a shorter one here; check them")
+        if self.modelled and not any(wanted.where for wanted in self.margins):
+            raise FieldError("modelled", "the total is never modelled, so give a margin for a subgroup")
         if self.run_pilot and not self.model:
             raise FieldError("run_pilot", "name the model to try")
         return self
@@ -87,6 +90,8 @@ class Promise(BaseModel):
     where: list[str]
     wanted: float
     margin: float = Field(description="The widest to expect among the questions that are held to it.")
+    modelled_margin: float | None = Field(description="The same for modelled figures, in a subgroup that has them.")
+    modelled_times: float | None = Field(description="The median modelled figure is worth this many times its base.")
     question_id: str = Field(description="The question that is likeliest to have it.")
     questions: int = Field(description="How many are held to it.")
 

@@ -6,7 +6,7 @@ from fieldwise.errors import listed
 from fieldwise.planning.drafts import Drafts
 from fieldwise.planning.fields import Fields
 from fieldwise.planning.past import PastWave
-from fieldwise.planning.schemas import Core, LlmVerdict, PilotCost, PlanRequest, Priced, PricedPlan
+from fieldwise.planning.schemas import Core, LlmVerdict, PilotCost, PlanRequest, Priced, PricedPlan, Promise
 
 FEW_PEOPLE = 100  # A subgroup with fewer than this in the last wave gives a rough promise.
 _FIGURES = {
@@ -46,11 +46,32 @@ def findings(plan: PricedPlan, request: PlanRequest) -> list[str]:
     if plan.plain_split:
         lines.append(f"The cheapest plain split is {_design(plan.plain_split)}.")
     for wanted, promise in zip(request.margins, plan.promises, strict=True):
-        lines.append(
-            f"For {wanted.who}, the widest margin of {promise.questions:,} questions should be about "
-            f"±{100 * promise.margin:.1f} points, where ±{100 * promise.wanted:g} was wanted."
-        )
+        lines.append(_promise(promise, wanted.who, request.modelled))
     return lines + _core(plan.core, plan.splitting_pays) + ([_llm(plan.llm)] if plan.llm else [])
+
+
+def _promise(promise: Promise, who: str, counts_on_modelling: bool) -> str:
+    widest = f"margin of {promise.questions:,} questions should be about"
+    wanted = f"where ±{100 * promise.wanted:g} was wanted"
+    ordinary = f"±{100 * promise.margin:.1f} points"
+    if promise.modelled_margin is None:
+        return f"For {who}, the widest {widest} {ordinary}, {wanted}."
+    modelled = f"±{100 * promise.modelled_margin:.1f} points"
+    typical = f"a typical one would be worth {promise.modelled_times:.1f} times its base"
+    if promise.modelled_margin >= promise.margin:
+        return (
+            f"For {who}, the widest {widest} {ordinary}, {wanted}. Modelled figures would not narrow it, so the plan "
+            f"does not count on them, and {typical}."
+        )
+    if counts_on_modelling:
+        return (
+            f"For {who}, the widest modelled {widest} {modelled}, {wanted}. The plan counts on modelled figures, and "
+            f"{typical}. The ordinary figures' margin would be {ordinary}."
+        )
+    return (
+        f"For {who}, the widest {widest} {ordinary}, {wanted}. Modelled figures would make it {modelled}, and "
+        f"{typical}. The plan does not count on that."
+    )
 
 
 def _core(core: Core, splitting_pays: bool) -> list[str]:
@@ -116,8 +137,13 @@ def assumptions(past: PastWave, request: PlanRequest, drafts: Drafts, fields: Fi
                 f"For {wanted.who}, these are not held to the margin, since under a quarter answered them or they are "
                 f"long lists: {listed(loose)}."
             )
-        if (members := past.members[tuple(wanted.where)].sum()) < FEW_PEOPLE:
+        if (members := past.subgroups[tuple(wanted.where)].members.sum()) < FEW_PEOPLE:
             notes.append(f"The last wave has only {members} people for {wanted.who}, so that promise is rough.")
+    if request.modelled:
+        notes.append(
+            "Modelled margins hold on average over the cells, and less often for a cell that truly stands out. Letters "
+            "come from the ordinary figures, and the plain split is priced without modelling."
+        )
     if definition.attributes:
         notes.append(f"The sample is taken to come with {listed(definition.attributes)}, at no cost in time.")
     if definition.quotas:

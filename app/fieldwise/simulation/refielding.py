@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fieldwise.analysis.figures import Ends, Method, estimated
+from fieldwise.analysis.figures import Ends, Figures, Method, estimated
+from fieldwise.analysis.modelled.model import Model
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import Plan, Quantity
 from fieldwise.analysis.schemas import Selection
@@ -115,16 +116,30 @@ def _estimated(frame: Frame, where: list[str]) -> Ends:
 
 def reported(frame: Frame, groups: list[Array], weights: Literal["none", "given"]) -> Ends:
     """Estimate each reported item on the unit scale, with a row for each group of people."""
-    study = frame.study
     people = People(frame, Selection(weights=weights), SERVICE)
+    figures = _of_reported([Cut(people, members) for members in groups])
+    places = [figures.places[Quantity(*item)] for item in frame.study.reported_items]
+    return _on_unit_scale(frame.study, Ends(*(array[:, places] for array in figures.cells.ends)))
+
+
+def modelled(frame: Frame, groups: list[Array], weights: Literal["none", "given"], rests_on: tuple[int, ...]) -> Ends:
+    """Model the same, taking the groups for the columns of one variable, which `rests_on` some questions."""
+    people = People(frame, Selection(weights=weights), SERVICE)
+    columns = [Cut(people, members, rests_on=rests_on) for members in groups]
+    model = Model([people.cut([]), *(cut._replace(variable="groups") for cut in columns)], Method())
+    quantities = [Quantity(*item) for item in frame.study.reported_items]
+    return _on_unit_scale(frame.study, model.cells(quantities, _of_reported(columns), slice(1, None)).ends)
+
+
+def _of_reported(cuts: list[Cut]) -> Figures:
+    study = cuts[0].people.study
     kinds = {FIGURES[study.questions[number].report or study.definition.report] for number in study.items}
-    figures = estimated(
-        [Cut(people, members) for members in groups], Plan(study, study.items, sorted(kinds)).families, Method()
-    )
-    places = [figures.places[Quantity(*item)] for item in study.reported_items]
+    return estimated(cuts, Plan(study, study.items, sorted(kinds)).families, Method())
+
+
+def _on_unit_scale(study: Study, ends: Ends) -> Ends:
     low, span = np.array([(measure.low, measure.span) for _, measure in study.reported_items]).T
-    value, error, *ends = (array[:, places] for array in figures.cells.ends)
-    return Ends((value - low) / span, error / span, *((end - low) / span for end in ends))
+    return Ends((ends.value - low) / span, ends.std_error / span, (ends.low - low) / span, (ends.high - low) / span)
 
 
 def usual_lengths(study: Study, crowd: Crowd) -> list[int]:

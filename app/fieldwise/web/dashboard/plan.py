@@ -43,6 +43,7 @@ def _request(user: User, sent: forms.Typed) -> PlanRequest:
         "margins": [{"margin": _share(row["points"]), "where": _where(row)} for row in margins],
         "minutes": forms.number(sent.get("minutes", "")),
         "report": sent.get("report") or None,
+        "modelled": bool(sent.get("modelled")),
         "model": sent.get("model") or None,
         "run_pilot": sent.get("action") == "pilot",
         "id": free_id(user, f"{user.study_id}-next"),
