@@ -27,6 +27,18 @@ def measure(service, study, people, routes):
         )
 
 
+def modelled(study):
+    """What modelling adds, with the study in memory. Each is the median of three."""
+
+    def seconds(route, **more):
+        return timed(lambda: study.client.send("GET", study.path + route, params=REQUEST | more), 3)
+
+    for route in ("/tables", "/exports/tables.xlsx"):
+        print(f"  {route}: {seconds(route):.1f} s ordinary, {seconds(route, modelled=True):.1f} s modelled", flush=True)
+    print(f"  one question: {seconds('/tables', question='q7', modelled=True):.1f} s modelled", flush=True)
+    print(f"  /modelled-check: {seconds('/modelled-check'):.1f} s", flush=True)
+
+
 def dashboard(service, study):
     """Each page's first visit, and the slowest of five more with a change to the data before each."""
     http, path = signed_in(service.api, ADMIN_KEY)[0], f"/dashboard/studies/{study.id}"
@@ -47,7 +59,9 @@ for name in DATABASES:
         large.post("/close")
         borrowing.fitted(large, 300)
         measure(deployment, large, PEOPLE, ["/tables", "/tables", "/exports/tables.xlsx"])
+        modelled(large)
         dashboard(deployment, large)
         if "tenfold" in sys.argv:
             multiply(deployment, large)
             measure(deployment, large, TIMES * PEOPLE, ["/tables"])
+            modelled(large)

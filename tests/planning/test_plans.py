@@ -140,3 +140,20 @@ def test_the_command_plans_from_a_file_as_from_its_study(local, wave, tmp_path, 
     assert "<svg" in (tmp_path / "cost.svg").read_text()
     command(local, "create wave-next-2.json")
     assert local.client.study("wave-next").get()["state"] == "draft"
+
+
+@pytest.mark.full
+def test_a_plan_counts_on_modelling_only_if_asked_to(local, tmp_path):
+    state = np.random.default_rng(1).choice(list("ABCDEFGH"), 1000)
+    local.client.load(opinions(tmp_path / "wave.sav", people=1000, state=state), "wave")
+    wave = local.client.study("wave")
+    margins = [{"margin": 0.05}, {"margin": 0.06, "where": ["state:A"]}]
+    usual, counting = (plan_of(wave, FLAT, margins, modelled=modelled) for modelled in (False, True))
+    everyone, state_a = usual["promises"]
+    assert everyone["modelled_margin"] is None
+    assert state_a["modelled_margin"] < state_a["margin"] == approx(0.06, rel=0.01)
+    assert state_a["modelled_times"] > 1.5
+    assert "The plan does not count on that" in " ".join(usual["summary"])
+    assert counting["cheapest"]["completes"] < 0.9 * usual["cheapest"]["completes"]
+    assert counting["promises"][1]["modelled_margin"] <= 0.0601 < counting["promises"][1]["margin"]
+    assert "subgroup" in refused(422, plan_of, wave, modelled=True)

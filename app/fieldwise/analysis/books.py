@@ -98,7 +98,7 @@ class Summary(BaseModel):
 class Book(AnalysisReply):
     who: str = Field(description="The filter, in words.")
     effective_base: float = Field(description="Of those respondents.")
-    modelled: bool = Field(False, description="Its cells then say whether they are, and have their ordinary figures.")
+    modelled: bool = Field(False, description="It was asked for, and there are columns beside the total.")
     columns: list[Column]
     tables: list[Table]
     summaries: list[Summary]

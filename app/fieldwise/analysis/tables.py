@@ -11,7 +11,6 @@ from fieldwise.analysis.figures import Ends, Figures, Method, columns_of, estima
 from fieldwise.analysis.means import wanted
 from fieldwise.analysis.modelled import tables as modelled
 from fieldwise.analysis.modelled.model import require_room
-from fieldwise.analysis.modelled.words import NO_COLUMNS
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import Quantity
 from fieldwise.analysis.representation import Representation
@@ -60,8 +59,7 @@ def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
         raise TooLarge(
             f"these options and columns make over {MOST_CELLS:,} cells; use fewer, or name questions", "banner"
         )
-    is_modelled = request.modelled and len(cuts) > 1
-    if is_modelled:
+    if request.modelled:
         require_room(cuts)
     headings = rows.TableRows(study, questions, request.dont_know == "in", request.box)
     figures = estimated(cuts, headings.plan.families, Method.of(request))
@@ -80,17 +78,17 @@ def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
             bases=cells.bases([heading.quantity for heading in question_rows if heading.kind != "dont_know"]),
             rows=table_rows,
         )
-    if is_modelled and tables:
+    if request.modelled and tables:
         modelled.into(list(tables.values()), list(headings.by_question.values()), cuts, figures, Method.of(request))
     weight = people.weight[cuts[0].respondents]
     report = weights.report(people.variables, request) if people.weighting else None
     notes += Representation(cuts, questions).notes() + withholding.notes_on(figures.cells.reason)
     notes += rows.about_order(study, questions, "they have no mean and no boxes")
     if request.modelled:
-        notes = [*(modelled.notes(cuts) if is_modelled else [NO_COLUMNS]), *notes]
+        notes = modelled.notes(cuts) + notes
     return Book(
         **request.model_dump(include={"estimator", "confidence", "correction"}),
-        modelled=is_modelled,
+        modelled=request.modelled and len(cuts) > 1,
         weighting=people.weighting,
         weights=report,
         who=f"Respondents for whom {' and '.join(filters)}" if filters else "All respondents",

@@ -28,6 +28,8 @@ def into(tables: list[Table], headings: list[list[Heading]], cuts: list[Cut], fi
 
 
 def notes(cuts: list[Cut]) -> list[str]:
+    if not cuts[1:]:
+        return [words.NO_COLUMNS]
     return [words.MEANING, words.KEY, words.IN_A_TABLE, *words.on_exceptions(cuts)]
 
 
