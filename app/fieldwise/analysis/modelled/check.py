@@ -78,15 +78,14 @@ def check(frame: Frame, request: TablesRequest, caller: Caller) -> ModelledCheck
     ]
     added, ordinary, is_checked = (np.array(arrays) for arrays in zip(*folds, strict=True))
     clusters = np.count_nonzero(ordinary)
-    if clusters < FOLDS:
+    if clusters < FOLDS or ordinary.sum() <= 0:
         causes = " ".join(words.on_exceptions(cuts))
         cause = "this table has too few modelled figures, or too few answers, to hold any out."
         raise Invalid(f"{cause} {causes}".strip(), "banner")
     change = added.sum() / ordinary.sum()
     # This is the linearised variance of a ratio, with each column of each fold as a cluster.
     variance = ((added - change * ordinary) ** 2).sum() * clusters / (clusters - 1) / ordinary.sum() ** 2
-    error_ratio = float(max(1 + change, 0))
-    std_error = float(np.sqrt(variance))
+    error_ratio, std_error = _with_everyone(max(1 + change, 0), np.sqrt(variance))
     verdict = _verdict(error_ratio, std_error)
     return ModelledCheck(
         error_ratio=error_ratio,
@@ -96,6 +95,17 @@ def check(frame: Frame, request: TablesRequest, caller: Caller) -> ModelledCheck
         cells=int(is_checked.any(axis=0).sum()),
         notes=[*people.notes, *words.on_exceptions(cuts), f"Figures of under {least} answers are not checked."],
     )
+
+
+def _with_everyone(error_ratio: float, std_error: float) -> tuple[float, float]:
+    """Allow for the whole sample being larger than the part k that was modelled, and so gaining less.
+
+    If the model is worth a set number of answers, the whole sample's ratio is r / (k + (1 − k)·r). A loss is left as
+    it was measured.
+    """
+    kept = 1 - 1 / FOLDS
+    divisor = min(kept + (1 - kept) * error_ratio, 1)
+    return float(error_ratio / divisor), float(std_error / divisor)
 
 
 def _uncompared(cuts: list[Cut]) -> list[Cut]:
@@ -115,8 +125,8 @@ def _held_out(
     held = [cut._replace(members=cut.members[is_held[cut.members]]) for cut in cuts]
     figures = estimated(_uncompared(rest), families, method)
     modelled = Model(rest, method, figures).cells(quantities, figures)
+    plain = estimated(_uncompared(rest), families, method.of_answers_alone()).cells
     theirs = estimated(_uncompared(held), families, method.of_answers_alone()).cells
-    ours = figures.cells
     places = [figures.places[quantity] for quantity in quantities]
     span = np.array([quantity.measure.span for quantity in quantities])
     is_checked = modelled.is_modelled & is_wanted & (theirs.n[:, places] > 0)
@@ -125,12 +135,12 @@ def _held_out(
         return np.where(is_checked, (value - theirs.ends.value[:, places]) / span, 0) ** 2
 
     # A cell counts by the share of its answers that were held out, so that it counts once over all the folds.
-    counts = ratio(theirs.n, theirs.n + ours.n)[:, places]
-    miss = squared_miss(ours.ends.value[:, places])
-    # The ordinary figure's miss is the error of two independent means, and this share of it is its own.
-    its_own = ratio(theirs.base, theirs.base + np.nan_to_num(ours.effective_n))[:, places]
-    added = counts * (squared_miss(modelled.ends.value) - miss)
-    return _Fold(added.sum(axis=1), (counts * its_own * miss).sum(axis=1), is_checked)
+    counts = ratio(theirs.n, theirs.n + plain.n)[:, places]
+    # Two plain means share their squared gap in inverse proportion to their bases, which gives the held-out error.
+    held_out_error = ratio(plain.base, plain.base + theirs.base)[:, places] * squared_miss(plain.ends.value[:, places])
+    miss = squared_miss(figures.cells.ends.value[:, places])
+    added = squared_miss(modelled.ends.value) - miss
+    return _Fold((counts * added).sum(axis=1), (counts * (miss - held_out_error)).sum(axis=1), is_checked)
 
 
 def _verdict(error_ratio: float, std_error: float) -> Verdict:
