@@ -8,10 +8,12 @@ import numpy as np
 import openpyxl
 import pandas
 import pytest
+from bs4 import BeautifulSoup
 from pytest import approx
 
 from tests.conftest import Service
-from tests.support.studies import ask, command, exported, numeric, refused, scale, send, tick_all
+from tests.support.servers import ADMIN_KEY
+from tests.support.studies import ask, command, exported, loaded, numeric, refused, scale, send, signed_in, tick_all
 
 PEOPLE = 400
 BRANDS = ("Alba", "Brio", "Cora", "Dune", "Nobody's")
@@ -154,7 +156,9 @@ def test_ordinary_figures_and_letters_are_unchanged_and_at_hand(study):
         assert cell["modelled"] == bool(variable and not is_quartile and plain["estimate"] is not None)
         assert cell["modelled"] or cell["estimate"] == plain["estimate"]
         is_outside = cell["modelled"] and not plain["ci_low"] - 1e-9 <= cell["estimate"] <= plain["ci_high"] + 1e-9
-        assert cell["disagrees"] == is_outside
+        assert cell["disagrees"] >= is_outside
+        assert not cell["disagrees"] or cell["ci_low"] - 1e-9 <= cell["direct"] <= cell["ci_high"] + 1e-9
+        assert (cell["estimate"] or 0) > 0 or not cell["direct"]
 
 
 def test_a_small_column_is_worth_more_than_its_base_and_a_real_lean_is_kept(study):
@@ -246,6 +250,49 @@ def test_a_cell_that_disagrees_with_its_ordinary_figure_is_flagged(local):
     assert flagged == {("q0", row, "town", "t0") for row in ("Level 1", "Level 2", "Mean")}
 
 
+def noisy(local, weights=None, **columns):
+    """Twenty questions that say nothing, by six bands. The first ten people are the band `teen`."""
+    rng = np.random.default_rng(0)
+    questions = [*(scale(f"q{n}", 2) for n in range(20)), *(numeric(name, 0, 10**7) for name in columns)]
+    answers = np.column_stack([rng.integers(1, 3, (1000, 20)), *columns.values()])
+    bands = ["teen"] * 10 + rng.choice(list("ABCDE"), 990).tolist()
+    return loaded(local, questions, answers, attributes={"band": bands}, weights=weights, budget=10**6)
+
+
+def test_a_number_that_the_model_would_move_absurdly_far_keeps_its_ordinary_figure(local):
+    rng = np.random.default_rng(1)
+    savings = np.append(rng.integers(400, size=10), np.exp(rng.normal(9, 0.8, 990)).round())
+    spend = np.append(rng.integers(20, 90, 999), 250_000)
+    book = book_of(noisy(local, savings=savings, spend=spend), banner="band")
+    found = cells(book)
+    assert found["savings", "Mean", "band", "teen"]["estimate"] == approx(savings[:10].mean())
+    assert found["savings", "Mean", "band", "A"]["modelled"]
+    assert not figures(book, "spend", "modelled", ["mean"]).any()
+    assert any(note.startswith("Some columns keep their ordinary figures for savings, spend") for note in book["notes"])
+
+
+def test_a_column_that_all_gave_one_answer_is_flagged_and_its_interval_holds_that(local):
+    children = np.append(np.zeros(10), np.random.default_rng(1).poisson(1.2, 990))
+    teen = cells(book_of(noisy(local, children=children), banner="band"))["children", "Mean", "band", "teen"]
+    assert teen["disagrees"]
+    assert teen["ci_low"] == 0
+
+
+def test_no_column_is_pulled_towards_a_total_that_one_weight_has_spoilt(local):
+    book = book_of(noisy(local, weights=[1] * 999 + [3000]), banner="band", weights="given")
+    total, *bases = book["tables"][0]["bases"]
+    assert [base["modelled"] is None for base in bases] == [base["effective"] > total["effective"] for base in bases]
+    assert max(base["modelled"] or 0 for base in bases) <= 1.5 * total["effective"]
+
+
+def test_the_data_page_s_downloads_work_while_figures_are_modelled(study, own_service):
+    http, _ = signed_in(own_service, ADMIN_KEY)
+    page = http.get(f"/dashboard/studies/{study.id}/data", params={"banner": "age", "modelled": "true"})
+    links = [link["href"] for link in BeautifulSoup(page.text, "html.parser").select("a[href*='/exports/']")]
+    assert any("tables.xlsx" in link and "modelled" in link for link in links)
+    assert {http.get(link).status_code for link in links if "estimates" in link or "borrowed" in link} == {200}
+
+
 def test_an_erased_person_leaves_no_trace(service):
     questions = [scale(f"view{n}", ordered=True) for n in range(4)]
     studies = [service.create(*questions, attributes=BANNER, per_respondent=4) for _ in range(2)]
@@ -269,7 +316,7 @@ def test_the_workbook_marks_each_figure_and_has_the_ordinary_one_beneath(study):
         assert [cell.value for cell in rows[place][1:]] == approx([cell["estimate"] for cell in row["cells"]])
         assert ["≈" in cell.number_format for cell in rows[place][1:]] == [cell["modelled"] for cell in row["cells"]]
         assert ["!" in cell.number_format for cell in rows[place][1:]] == [cell["disagrees"] for cell in row["cells"]]
-        assert labels[place + 1] == "Ordinary"
+        assert labels[place + 1].startswith("Ordinary figures")
         assert [cell.value for cell in rows[place + 1][2:]] == approx([cell["direct"] for cell in row["cells"][1:]])
     worth = [cell.value for cell in rows[labels.index("Modelled base")][2:]]
     assert worth == approx([base["modelled"] for base in table["bases"][1:]])

@@ -98,7 +98,7 @@ class Summary(BaseModel):
 class Book(AnalysisReply):
     who: str = Field(description="The filter, in words.")
     effective_base: float = Field(description="Of those respondents.")
-    modelled: bool = Field(False, description="It was asked for, and there are columns beside the total.")
+    modelled: bool = Field(False, description="It was asked for, and some columns can be modelled.")
     columns: list[Column]
     tables: list[Table]
     summaries: list[Summary]

@@ -69,6 +69,7 @@ class Cells:
     n: Array
     base: Array  # This is Kish's effective base.
     is_even: Array  # This is true where the answers have equal weights.
+    spread: Array  # This is the variance of the answers, on the scale from 0 to 1.
     n_paired: Array
     n_pool: Array
     lam: Array
@@ -215,6 +216,7 @@ def _cells(cuts: list[Cut], quantities: list[Quantity], result: engine.EngineRes
         n=n,
         base=base,
         is_even=answers.is_even & result.sums.pool.is_even,
+        spread=ratio(answers.sums.squares, base - 1),
         n_paired=result.sums.pool.pairs.astype(int),
         n_pool=result.sums.pool.pooled.astype(int),
         lam=estimate.lam,

@@ -8,7 +8,6 @@ from fieldwise.analysis import hidden, rows, withholding
 from fieldwise.analysis.disclosure import TOO_FEW
 from fieldwise.analysis.figures import Cells, Method, estimated
 from fieldwise.analysis.modelled import estimates as modelled
-from fieldwise.analysis.modelled import words
 from fieldwise.analysis.modelled.model import require_room
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import Plan
@@ -77,13 +76,12 @@ def estimates(frame: Frame, request: EstimatesRequest, caller: Caller) -> Estima
     if request.modelled and request.by:
         to_model = modelled.cuts_of(people.cut(request.where), groups, request.by)
         require_room(to_model)
-        notes += [words.MEANING, *words.on_exceptions(to_model)]
-    estimate_rows = _rows(groups, plan, represented, request, to_model) if groups else []
+    estimate_rows, on_modelling = _rows(groups, plan, represented, request, to_model) if groups else ([], [])
     return Estimates(
         **request.model_dump(include={"estimator", "confidence", "anytime"}),
         estimates=estimate_rows,
         weighting=people.weighting,
-        notes=notes + withholding.notes_on(np.array([row.reason for row in estimate_rows], object)),
+        notes=notes + on_modelling + withholding.notes_on(np.array([row.reason for row in estimate_rows], object)),
     )
 
 
@@ -93,10 +91,10 @@ def _rows(
     represented: Representation,
     request: EstimatesRequest,
     to_model: list[Cut] | None,
-) -> list[EstimateRow]:
+) -> tuple[list[EstimateRow], list[str]]:
     """Make a reply's rows. Each field is built as one array, since a reply can have many thousands of rows.
 
-    `to_model` are the total and the groups, if the figures are to be modelled.
+    `to_model` are the total and the groups, if the figures are to be modelled. The notes on that come second.
     """
     cuts = [cut for _, cut in groups]
     method = Method.of(request)
@@ -119,13 +117,15 @@ def _rows(
     where = fields.pop("column").astype(int), fields.pop("place").astype(int)
     is_weighted = bool(people.weighting or people.together)
     by_cell = _fields(cells, human.cells, is_weighted)
+    notes = list[str]()
     if to_model:
         reported = [quantity for number in plan.questions for quantity in plan.of(number, request.figure)]
-        by_cell |= modelled.fields(to_model, reported, figures, method)
+        changed, notes = modelled.fields(to_model, reported, figures, method)
+        by_cell |= changed
     fields |= {name: array[where] for name, array in by_cell.items()}
     if request.by:  # A group with no name is of the people with rare values.
         fields["reason"][_is_none(fields["group"]) & (fields["n"] > 0)] = TOO_FEW
-    return _as_rows(fields, ModelledRow if to_model else EstimateRow)
+    return _as_rows(fields, ModelledRow if to_model else EstimateRow), notes
 
 
 def _fields(cells: Cells, human: Cells, is_weighted: bool) -> dict[str, Array]:

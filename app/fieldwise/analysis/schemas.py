@@ -18,7 +18,7 @@ OptionKey = Annotated[str | int | float | None, Field(description="For a single 
 Changed = Literal["scale", "wording", "base"]
 Modelled = Annotated[bool, Field(description="Pull each column but the total towards the rest of the table.")]
 ModelledBase = Annotated[float | None, Field(description="The plain answers that would be as precise.")]
-Disagrees = Annotated[bool, Field(description="The modelled figure is outside the ordinary one's interval.")]
+Disagrees = Annotated[bool, Field(description="The modelled and the ordinary figure differ by more than chance.")]
 Filters = Annotated[list[Text], Field(max_length=100, description="ATTRIBUTE:VALUE, or ATTRIBUTE:LOW..HIGH.")]
 OptionValues = Annotated[
     list[float], Field(max_length=300, description="Take the share who chose one of these values.")

@@ -10,7 +10,7 @@ from fieldwise.analysis.books import Base, Book, Cell, Column, Row, Summary, Tab
 from fieldwise.analysis.figures import Ends, Figures, Method, columns_of, estimated, runs_of
 from fieldwise.analysis.means import wanted
 from fieldwise.analysis.modelled import tables as modelled
-from fieldwise.analysis.modelled.model import require_room
+from fieldwise.analysis.modelled.model import modelled_columns, require_room
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import Quantity
 from fieldwise.analysis.representation import Representation
@@ -78,17 +78,16 @@ def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
             bases=cells.bases([heading.quantity for heading in question_rows if heading.kind != "dont_know"]),
             rows=table_rows,
         )
-    if request.modelled and tables:
-        modelled.into(list(tables.values()), list(headings.by_question.values()), cuts, figures, Method.of(request))
+    if request.modelled:
+        by_table = list(headings.by_question.values())
+        notes = modelled.into(list(tables.values()), by_table, cuts, figures, Method.of(request)) + notes
     weight = people.weight[cuts[0].respondents]
     report = weights.report(people.variables, request) if people.weighting else None
     notes += Representation(cuts, questions).notes() + withholding.notes_on(figures.cells.reason)
     notes += rows.about_order(study, questions, "they have no mean and no boxes")
-    if request.modelled:
-        notes = modelled.notes(cuts) + notes
     return Book(
         **request.model_dump(include={"estimator", "confidence", "correction"}),
-        modelled=request.modelled and len(cuts) > 1,
+        modelled=request.modelled and bool(modelled_columns(cuts)),
         weighting=people.weighting,
         weights=report,
         who=f"Respondents for whom {' and '.join(filters)}" if filters else "All respondents",

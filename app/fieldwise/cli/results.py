@@ -113,7 +113,7 @@ def estimates(
             rows.append([name, row["n"], row["human_mean"], row["estimate"], interval])
     if modelled:
         say(
-            f"{MODELLED} marks a modelled figure, and {DISAGREES} one outside the ordinary figure's interval.",
+            f"{MODELLED} marks a modelled figure, and {DISAGREES} one that disagrees with the ordinary figure.",
             stderr=True,
         )
     return output.table([*columns, "ordinary", "modelled base"] if modelled else columns, rows)

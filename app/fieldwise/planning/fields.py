@@ -60,6 +60,9 @@ class Trial:
     def _times_as_many(self) -> Array:
         return np.asarray(self.narrowed.mean(axis=0) ** -2.0)
 
+    def without_modelling(self) -> "Trial":
+        return replace(self, narrowed=np.ones(self.narrowed.shape))
+
     def with_another(self, later: "Trial") -> "Trial":
         minutes = np.average([self.minutes, later.minutes], weights=[len(self.widest), len(later.widest)])
         widest = np.vstack([self.widest, later.widest])

@@ -134,7 +134,8 @@ class Planner:
         return [fixed + share * rotating for share in sorted(shares[:MOST_LENGTHS])]
 
     def _plain(self, seconds: float, everything: _Design) -> _Design:
-        guess = round(everything.priced.completes * 60 * everything.trial.minutes / seconds)
+        ordinary = everything.trial.without_modelling().completes(self._request.margins)
+        guess = round(ordinary * 60 * everything.trial.minutes / seconds)
         return self._design(seconds, self._needed_core, self._fields.plain(seconds, self._needed_core, guess))
 
     def _adaptive(self, seconds: float | None, units: list[int], guess: int) -> _Design:

@@ -12,6 +12,7 @@ from fieldwise.analysis.disclosure import too_few
 from fieldwise.analysis.figures import Method, estimated
 from fieldwise.analysis.means import wanted
 from fieldwise.analysis.modelled import check, words
+from fieldwise.analysis.modelled.model import modelled_columns
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.representation import Representation
 from fieldwise.auth.callers import Caller
@@ -96,10 +97,10 @@ def _models(store: Store, reader: StudyReader) -> list[dict[str, Any]]:
 
 
 def _modelled(frame: Frame, cuts: list[Cut], request: TablesRequest, caller: Caller) -> dict[str, Any] | None:
-    if not (request.modelled and cuts[1:]):
+    if not (request.modelled and modelled_columns(cuts)):
         return None
     try:
-        found = check.check(frame, request, caller).summary
+        found = f"Each fifth of the respondents was held out in turn. {check.check(frame, request, caller).summary}"
     except Invalid:
         found = "The table has too few modelled figures, or too few answers, to show whether they came closer."
     return {"exceptions": words.on_exceptions(cuts), "check": found}

@@ -142,7 +142,7 @@ def _row(sheet: _Sheet, row: Row, bases: list[Base] | None) -> None:
             sheet.put(place + 1, IN_WORDS.get(cell.reason or "", "–") if figure is None else figure, **number | faint)
     sheet.row += 1
     if ordinary:
-        sheet.put(0, "Ordinary", indent=1, font_size=9)
+        sheet.put(0, "Ordinary figures, where those above are modelled", indent=1, font_size=9)
         for place, (direct, faint) in ordinary.items():
             sheet.put(place + 1, direct, **CENTRED | {"num_format": shown, "font_size": 9} | faint)
         sheet.row += 1

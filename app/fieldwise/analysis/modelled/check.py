@@ -80,7 +80,7 @@ def check(frame: Frame, request: TablesRequest, caller: Caller) -> ModelledCheck
     clusters = np.count_nonzero(ordinary)
     if clusters < FOLDS or ordinary.sum() <= 0:
         causes = " ".join(words.on_exceptions(cuts))
-        cause = "this table has too few modelled figures, or too few answers, to hold any out."
+        cause = "this table has too few modelled figures, or too few answers that differ, to hold any out."
         raise Invalid(f"{cause} {causes}".strip(), "banner")
     change = added.sum() / ordinary.sum()
     # This is the linearised variance of a ratio, with each column of each fold as a cluster.
@@ -150,13 +150,15 @@ def _verdict(error_ratio: float, std_error: float) -> Verdict:
 
 
 def _summary(verdict: Verdict, error_ratio: float, std_error: float) -> str:
-    low = max(error_ratio - SURE * std_error, 0)
-    measured = (
-        f"On people who were held out, their squared error was {error_ratio:.2f} of the ordinary figures' "
-        f"(likely {low:.2f} to {error_ratio + SURE * std_error:.2f})."
-    )
+    low = error_ratio - SURE * std_error
+    high = error_ratio + SURE * std_error
+    measured = "On people who were held out, their squared error was"
+    if low > 0 or verdict == "not_closer":
+        measured += f" {error_ratio:.2f} of the ordinary figures' (likely {max(low, 0):.2f} to {high:.2f})."
+    else:  # The ratio is then too uncertain to be worth stating, and may be 0 by chance.
+        measured += f" likely at most {high:.2f} of the ordinary figures'."
     if verdict == "closer":
         return f"The modelled figures came closer. {measured}"
     if verdict == "unclear":
-        return f"This table is too small to show whether the modelled figures come closer. {measured}"
+        return f"It is not clear that the modelled figures come closer. {measured}"
     return f"The modelled figures did not come closer, so use the ordinary ones. {measured}"

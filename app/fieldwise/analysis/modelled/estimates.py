@@ -3,6 +3,7 @@
 import numpy as np
 
 from fieldwise.analysis.figures import Figures, Method
+from fieldwise.analysis.modelled import words
 from fieldwise.analysis.modelled.model import Model
 from fieldwise.analysis.people import Cut
 from fieldwise.analysis.quantities import Quantity
@@ -16,10 +17,12 @@ def cuts_of(total: Cut, groups: list[tuple[str | None, Cut]], by: str) -> list[C
     return [total, *(cut._replace(variable=None if name is None else by) for name, cut in groups)]
 
 
-def fields(cuts: list[Cut], quantities: list[Quantity], figures: Figures, method: Method) -> dict[str, Array]:
+def fields(
+    cuts: list[Cut], quantities: list[Quantity], figures: Figures, method: Method
+) -> tuple[dict[str, Array], list[str]]:
     """Give the fields that modelling changes or adds, each by group and by the quantity's place in `figures`.
 
-    `figures` are those of the groups alone, without the total.
+    `figures` are those of the groups alone, without the total. The notes come second.
     """
     cells = Model(cuts, method).cells(quantities, figures, slice(1, None))
     ends = figures.cells.ends
@@ -27,7 +30,9 @@ def fields(cuts: list[Cut], quantities: list[Quantity], figures: Figures, method
     by_name |= {"modelled": cells.is_modelled, "disagrees": cells.disagrees}
     by_name["modelled_base"] = np.where(cells.is_modelled, cells.worth, NONE)
     whole = dict(zip(("direct", "direct_std_error", "direct_ci_low", "direct_ci_high"), ends, strict=True))
+    places = [figures.places[quantity] for quantity in quantities]
     for name, array in by_name.items():
         whole[name] = np.zeros(ends.value.shape, array.dtype)
-        whole[name][:, [figures.places[quantity] for quantity in quantities]] = array
-    return whole
+        whole[name][:, places] = array
+    is_ordinary = np.pad(figures.cells.is_shown[:, places] & ~cells.is_modelled, ((1, 0), (0, 0)))
+    return whole, [words.MEANING, *words.on_exceptions(cuts), *words.on_unsuited(cuts, quantities, is_ordinary)]

@@ -5,39 +5,27 @@ questions were asked for, on the other variables of the banner, or on the reader
 """
 
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
-from fieldwise.analysis.figures import Ends, Figures, Method, estimated
+from fieldwise.analysis.figures import Figures, Method, estimated
+from fieldwise.analysis.modelled.cells import ModelledCells, modelled_cells
 from fieldwise.analysis.modelled.parts import Fitted, Part
 from fieldwise.analysis.modelled.questions import ModelledQuestion
 from fieldwise.analysis.modelled.reading import Ordinary, Reader
 from fieldwise.analysis.people import Cut
 from fieldwise.analysis.quantities import DONT_KNOW, SHARES, USUAL, Plan, Quantity
 from fieldwise.errors import TooLarge
+from fieldwise.estimation.sums import of_figures
 from fieldwise.modelling import factors, gaps
 from fieldwise.modelling.correlations import Correlations
 from fieldwise.scheduling.priority import giving_way
-from fieldwise.stats import intervals
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.studies.layout import Layout
 
 # This bounds the columns times the rows of all the study's questions.
 MOST_CELLS = 200_000
-# An interval is lengthened, on the side of the ordinary figure, by this share of the way to it. A cell that truly
-# stands out is pulled too far, and this catches more such cells than the same length on both sides would.
-TOWARDS_ORDINARY = 0.4
-
-
-class ModelledCells(NamedTuple):
-    """Arrays have a row for each column and a column for each quantity. Unmodelled cells have their ordinary ends."""
-
-    ends: Ends
-    is_modelled: Array
-    worth: Array  # A plain sample of this many answers would be as precise.
-    disagrees: Array  # The modelled figure is outside the ordinary figure's interval.
 
 
 def is_experiment(study: Layout, variable: str) -> bool:
@@ -67,6 +55,7 @@ class Model:
         plan = plan_of(study)
         if figures is None or any(family not in figures.families for family in plan.families):
             figures = estimated([cut._replace(variable=None) for cut in cuts], plan.families, method)
+        self._study = study
         self._confidence = method.confidence
         reader = Reader(cuts, figures)
         self._questions = {number: ModelledQuestion(reader, plan, number) for number in giving_way(plan.questions)}
@@ -78,38 +67,19 @@ class Model:
 
         `columns` says which of the model's columns those figures are of.
         """
-        places = [ordinary.places[quantity] for quantity in quantities]
-        direct = Ends(*(array[:, places] for array in ordinary.cells.ends))
         by_question = [
             self._questions[number].figures(self._fitted, list(run))
             for number, run in giving_way(groupby(quantities, lambda quantity: quantity.number))
         ]
-        fitted = Fitted(*(np.hstack(arrays)[columns] for arrays in zip(*by_question, strict=True)))
-        is_modelled = ordinary.cells.is_shown[:, places] & ~np.isnan(fitted.value + fitted.variance)
-        # An option that nobody chose has no variance in the model, so its ordinary precision stands.
-        has_variance = fitted.variance > 1e-24
-        worth = np.where(has_variance, ratio(fitted.spread, fitted.variance), ordinary.cells.effective_n[:, places])
-        ends = _ends(quantities, fitted, worth, direct, self._confidence)
-        ends = Ends(ends.value, *np.where(has_variance, ends[1:], direct[1:]))
-        ends = ends._replace(low=np.minimum(ends.low, ends.value), high=np.maximum(ends.high, ends.value))
-        slack = 1e-9 * np.array([quantity.measure.span for quantity in quantities])
-        disagrees = (ends.value < direct.low - slack) | (ends.value > direct.high + slack)
-        return ModelledCells(Ends(*np.where(is_modelled, ends, direct)), is_modelled, worth, is_modelled & disagrees)
-
-
-def _ends(quantities: list[Quantity], fitted: Fitted, worth: Array, direct: Ends, confidence: float) -> Ends:
-    """Put the figures on their own scales. A share has the interval of a plain sample of the size that it is worth."""
-    measures = [quantity.measure for quantity in quantities]
-    low, span, is_share = np.array([(measure.low, measure.span, measure.is_share) for measure in measures]).T
-    tail = np.asarray((1 - confidence) / 2)
-    value = np.clip(fitted.value, 0, 1)
-    std_error = np.sqrt(fitted.variance)
-    margin = -special.ndtri(tail) * std_error
-    of_share = intervals.yes_no_interval(value, np.maximum(np.nan_to_num(worth), 1), tail)
-    towards = TOWARDS_ORDINARY * ((direct.value - low) / span - value)
-    lowest = np.where(is_share, of_share.low, value - margin) + np.minimum(towards, 0)
-    highest = np.where(is_share, of_share.high, value + margin) + np.maximum(towards, 0)
-    return Ends(low + span * value, span * std_error, *(low + span * np.clip([lowest, highest], 0, 1)))
+        numbers = [quantity.number for quantity in quantities]
+        return modelled_cells(
+            [quantity.measure for quantity in quantities],
+            Fitted(*(np.hstack(arrays)[columns] for arrays in zip(*by_question, strict=True))),
+            of_figures(ordinary.cells, np.array([ordinary.places[quantity] for quantity in quantities])),
+            most_worth=np.array([self._questions[number].total_worth for number in numbers]),
+            is_number=np.array([not self._study.questions[number].options for number in numbers]),
+            confidence=self._confidence,
+        )
 
 
 def _fitted(cuts: list[Cut], parts: list[Part], membership: sparse.csr_array) -> dict[Part, Fitted]:
@@ -124,7 +94,7 @@ def _fitted(cuts: list[Cut], parts: list[Part], membership: sparse.csr_array) ->
         preference = components.kurtosis + components.kind
         correlations = Correlations([part.scores for part in parts], membership.shape[1], preference)
         mass = np.repeat(np.column_stack([part.mass for part in parts]), counts, axis=1)
-        for columns in giving_way(_variables(cuts)):
+        for columns in giving_way(modelled_columns(cuts)):
             observed = _gaps(cuts, columns, ordinary, mass)
             shared = factors.within(correlations, membership[np.array(columns)[observed.informs]])
             shrunk = gaps.shrunk(observed, components, shared)
@@ -134,7 +104,8 @@ def _fitted(cuts: list[Cut], parts: list[Part], membership: sparse.csr_array) ->
     return dict(zip(parts, map(Fitted, *by_part), strict=True))
 
 
-def _variables(cuts: list[Cut]) -> list[list[int]]:
+def modelled_columns(cuts: list[Cut]) -> list[list[int]]:
+    """List the places of the columns that can be modelled, variable by variable."""
     study = cuts[0].people.study
     runs = groupby(range(1, len(cuts)), lambda column: cuts[column].variable)
     return [list(columns) for variable, columns in runs if variable and not is_experiment(study, variable)]

@@ -20,6 +20,10 @@ from fieldwise.stats.arrays import Array, ratio
 # A column's own spread is drawn towards the total's, which counts as this many answers.
 ANSWERS_OF_TOTAL = 20
 TILTS = 6
+# A modelled share is at least this part of the column's ordinary share or the total's, whichever is less.
+LEAST_SHARE = 0.25
+# A number is not modelled if one answer has over this share of its variance, since the total is then mostly that one's.
+MOST_FROM_ONE = 0.5
 
 
 class Kind(IntEnum):
@@ -86,6 +90,7 @@ class Choice(Part):
         # If a column was not shown one option, the total says little of how it divides among the others.
         base = direct.base.min(axis=1, keepdims=True)
         self._is_modelled = (base > 0) & (count > 0)
+        self._least = LEAST_SHARE * np.minimum(value, self._total)
         smoothed = _towards_total(value, self._total, base)
         spread = smoothed @ self._score**2 - (smoothed @ self._score) ** 2
         variance = self._total * (1 - self._total)
@@ -102,9 +107,9 @@ class Choice(Part):
 
     def figures(self, fitted: Fitted, measures: list[Measure]) -> Fitted:
         unbounded = self._total * (1 + fitted.value @ self._score.T)
-        shares = np.maximum(unbounded, 0)
+        shares = np.maximum(unbounded, self._least)
         shares = ratio(shares, shares.sum(axis=1, keepdims=True))
-        is_cut = (unbounded < 0).any(axis=1)
+        is_cut = (unbounded < self._least).any(axis=1)
         if self._is_scale and is_cut.any():
             shares[is_cut] = _with_mean(shares[is_cut], self._score[:, 0], fitted.value[is_cut, 0])
         counts_as = by_option(self._options, tuple(measures))
@@ -114,7 +119,7 @@ class Choice(Part):
 
 
 def _with_mean(shares: Array, scores: Array, wanted: Array) -> Array:
-    """Tilt each row's shares until their mean score is the one wanted, which holding a share at 0 had moved.
+    """Tilt each row's shares until their mean score is the one wanted, which holding a share up had moved.
 
     Each is multiplied by exp(slope · score), and Newton's method finds the slope.
     """
@@ -152,8 +157,12 @@ class Separate(Part):
         self._has_fixed_total = reader.study.questions[quantities[0].number].has_fixed_total
         answers = reader.answers(quantities)
         self._centre = answers.mean(answers.values)
-        variance = answers.mean((answers.values - self._centre) ** 2)
-        varies = variance > 1e-24
+        squares = (answers.values - self._centre) ** 2
+        variance = answers.mean(squares)
+        is_share = np.array([measure.is_share for measure in self._measures])
+        largest = ratio((answers.weight[:, None] * squares).max(axis=0, initial=0), answers.weight.sum())
+        is_dominated = (largest > MOST_FROM_ONE * variance) & ~is_share & (not self._has_fixed_total)
+        varies = (variance > 1e-26) & ~is_dominated
         unit = np.sqrt(variance[varies])
         picked = np.eye(len(quantities))[varies]
         self._slopes = picked * unit[:, None]
@@ -165,15 +174,16 @@ class Separate(Part):
         base = direct.base
         if self._has_fixed_total:
             base = np.broadcast_to(base.min(axis=1, keepdims=True), base.shape)
-        self._is_modelled = (base > 0) & varies.any()
+        self._is_modelled = (base > 0) & varies.any() & ~is_dominated
+        self._least = LEAST_SHARE * np.minimum(direct.value, self._centre)
+        self._most = 1 - LEAST_SHARE * (1 - np.maximum(direct.value, self._centre))
         shares = _towards_total(direct.value, self._centre, base)
-        is_share = [measure.is_share for measure in self._measures]
         spread = np.where(is_share, shares * (1 - shares), _towards_total(direct.spread, variance, base))
         value = (direct.value - self._centre)[:, varies] / unit
         self.ordinary = Ordinary(value, spread[:, varies] / unit**2, direct.worth[:, varies], base[:, varies])
 
     def figures(self, fitted: Fitted, measures: list[Measure]) -> Fitted:
-        value = np.clip(self._centre + fitted.value @ self._slopes, 0, 1) * self._is_modelled
+        value = np.clip(self._centre + fitted.value @ self._slopes, self._least, self._most) * self._is_modelled
         if self._has_fixed_total:
             value = _adding_up_to(self._centre.sum(), value)
         places = [self._measures.index(measure) for measure in measures]

@@ -38,6 +38,8 @@ class ModelledQuestion:
         unsure = plan.of(number, DONT_KNOW)
         self._unsure_measures = [quantity.measure for quantity in unsure]
         self._unsure = Separate(reader, unsure) if unsure else None
+        # No column's figure is worth more answers than the total's is.
+        self.total_worth = reader.ordinary(shares + unsure).worth[0].max()
 
     def _base_of(self, measure: Measure) -> str:
         condition = hidden.own_base(self._study, self._number, measure)

@@ -71,17 +71,19 @@ class Reader:
     def ordinary(self, quantities: list[Quantity]) -> Ordinary:
         """Read some figures of one question.
 
-        A column that the question itself makes is true by definition there, so the model does not read it.
+        A column that the question itself makes is true by definition there, so the model does not read it. Nor
+        does it read one that a few heavy weights elsewhere leave more precise than the total.
         """
         cells = self._figures.cells
         places = [self._figures.places[quantity] for quantity in quantities]
         low, span = np.array([(quantity.measure.low, quantity.measure.span) for quantity in quantities]).T
         value = np.nan_to_num((cells.ends.value[:, places] - low) / span)
         worth = np.nan_to_num(cells.effective_n[:, places])
-        spread = np.nan_to_num(cells.ends.std_error[:, places] / span) ** 2 * worth
+        spread = cells.spread[:, places]
         is_free = np.array([quantities[0].number not in cut.rests_on for cut in self._cuts])
         is_readable = cells.is_sound[:, places] & cells.is_sound[0, places] & is_free[:, None] & (worth > 0)
-        return Ordinary(value, spread, worth, cells.base[:, places] * is_readable)
+        base = cells.base[:, places]
+        return Ordinary(value, spread, worth, base * (is_readable & (base <= base[0] * (1 + 1e-9))))
 
     def answers(self, quantities: list[Quantity]) -> Answers:
         """Read the answers behind some quantities that rest on the same people."""

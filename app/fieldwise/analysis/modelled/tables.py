@@ -5,15 +5,22 @@ from statistics import median
 from fieldwise.analysis.books import Base, Cell, ModelledCell, Table
 from fieldwise.analysis.figures import Figures, Method
 from fieldwise.analysis.modelled import words
-from fieldwise.analysis.modelled.model import Model
+from fieldwise.analysis.modelled.model import Model, modelled_columns
 from fieldwise.analysis.people import Cut
 from fieldwise.analysis.rows import Heading
 from fieldwise.scheduling.priority import giving_way
 
 
-def into(tables: list[Table], headings: list[list[Heading]], cuts: list[Cut], figures: Figures, method: Method) -> None:
-    """Change the tables in place. Each has a row for each of its `headings`, and then perhaps its quartiles."""
+def into(
+    tables: list[Table], headings: list[list[Heading]], cuts: list[Cut], figures: Figures, method: Method
+) -> list[str]:
+    """Change the tables in place, and return their notes.
+
+    Each table has a row for each of its `headings`, and then perhaps its quartiles.
+    """
     quantities = [heading.quantity for of_table in headings for heading in of_table]
+    if not quantities:
+        return []
     cells = Model(cuts, method, figures).cells(quantities, figures)
     arrays = cells.is_modelled, *cells.ends, cells.worth, cells.disagrees
     by_row = zip(*(array.T.tolist() for array in arrays), strict=True)
@@ -25,12 +32,11 @@ def into(tables: list[Table], headings: list[list[Heading]], cuts: list[Cut], fi
             row.cells = list(map(_unmodelled, row.cells))
         on_its_base = [row.cells for row in table.rows if row.kind != "dont_know" and not row.bases]
         table.bases = _with_worth(table.bases, on_its_base or [row.cells for row in table.rows])
-
-
-def notes(cuts: list[Cut]) -> list[str]:
-    if not cuts[1:]:
+    if not modelled_columns(cuts):
         return [words.NO_COLUMNS]
-    return [words.MEANING, words.KEY, words.IN_A_TABLE, *words.on_exceptions(cuts)]
+    is_ordinary = figures.cells.is_shown[:, [figures.places[quantity] for quantity in quantities]] & ~cells.is_modelled
+    exceptions = words.on_exceptions(cuts) + words.on_unsuited(cuts, quantities, is_ordinary)
+    return [words.MEANING, words.KEY, words.IN_A_TABLE, *exceptions]
 
 
 def _unmodelled(cell: Cell) -> ModelledCell:

@@ -1,8 +1,14 @@
 """The notes that go with modelled figures, wherever they are shown."""
 
-from fieldwise.analysis.modelled.model import is_experiment
+from itertools import chain
+
+import numpy as np
+
+from fieldwise.analysis.modelled.model import is_experiment, modelled_columns
 from fieldwise.analysis.people import Cut
+from fieldwise.analysis.quantities import Quantity
 from fieldwise.errors import listed
+from fieldwise.stats.arrays import Array
 from fieldwise.values import DISAGREES, MODELLED
 
 MEANING = (
@@ -11,12 +17,30 @@ MEANING = (
     "average over the cells, and less often for a cell that truly stands out."
 )
 KEY = (
-    f"A modelled figure is marked {MODELLED}, and has its ordinary figure with it. {DISAGREES} marks one that is "
-    "outside the ordinary figure's interval: the two disagree by more than chance, so look at both before you quote "
-    "either. A modelled base is the number of plain answers that would be as precise."
+    f"A modelled figure is marked {MODELLED}, and has its ordinary figure with it. {DISAGREES} means that the "
+    "two disagree by more than chance, so look at both before you quote either. A modelled base is the number of plain "
+    "answers that would be as precise."
 )
 IN_A_TABLE = "Letters come from the ordinary figures. The total and quartiles are never modelled."
-NO_COLUMNS = "Nothing is modelled, since the total never is, and there are no other columns."
+NO_COLUMNS = "Nothing is modelled, since the total and an experiment's arms never are, and there are no other columns."
+
+
+def on_unsuited(cuts: list[Cut], quantities: list[Quantity], is_ordinary: Array) -> list[str]:
+    """Name the questions that have ordinary figures among the modelled, for a cause that `on_exceptions` does not give.
+
+    `is_ordinary` marks the figures that are shown and are not modelled, by column and quantity.
+    """
+    number = np.array([quantity.number for quantity in quantities])
+    unsuited = set[int]()
+    for column in chain.from_iterable(modelled_columns(cuts)):
+        unsuited |= set(number[is_ordinary[column]].tolist()) - set(cuts[column].rests_on)
+    if not unsuited:
+        return []
+    names = listed([cuts[0].people.study.questions[place].id for place in sorted(unsuited)])
+    return [
+        f"Some columns keep their ordinary figures for {names}. The model is not used where an option was not shown, "
+        "everyone agrees, one answer or weight outweighs the rest, or it would move a number far outside its interval."
+    ]
 
 
 def on_exceptions(cuts: list[Cut]) -> list[str]:

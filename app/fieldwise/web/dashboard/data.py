@@ -66,6 +66,7 @@ def _page(user: User, view: View, status: int = 200, **context: Any) -> Response
         return urlencode({name: value for name, value in chosen.items() if name in kind.model_fields}, doseq=True)
 
     queries = dict.fromkeys(REPORTS, query(TablesRequest)) | dict.fromkeys(wide.SKIPPED, query(WeightsRequest))
+    chosen.pop("modelled", None)  # The estimates have no columns, and the total is never modelled.
     queries |= dict.fromkeys(("estimates", "borrowed"), query(EstimatesRequest))
     filters = bases.filters_in_words(study, list(filter(None, map(study.split, request.where))))
     shown = {

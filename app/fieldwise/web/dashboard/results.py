@@ -59,9 +59,15 @@ def _book(user: User, view: View, with_banner: bool, with_trend: bool = False) -
     return user.kept(f"{with_trend} {request.model_dump_json()}", read)
 
 
-def _checked(user: User, view: View) -> str:
-    """Say what the check of a view's modelled figures finds, or why there can be none."""
+def _checks(user: User, view: View) -> dict[str, str]:
+    """Check a view's modelled figures over all the questions, and first over the page's own, if it has one."""
     request = request_of(user, view)
+    own = {"This question": _checked(user, request.model_copy(update={"question": [view.id]}))} if view.id else {}
+    return own | {"All questions": _checked(user, request)}
+
+
+def _checked(user: User, request: TablesRequest) -> str:
+    """Say what a check finds, or why there can be none."""
     store = user.store
     study_id = user.study_id
     caller = user.key
@@ -89,7 +95,7 @@ def _page(user: User, name: str, view: View, with_banner: bool, shown: Any, **mo
     ]
     try:
         book = _book(user, view, with_banner, with_trend=name == "question")
-        common["checked"] = _checked(user, view) if view.check and book.value.modelled else ""
+        common["checks"] = _checks(user, view) if view.check and book.value.modelled else {}
         return user.page(name, 200, **common | more, book=book.value, updated=book.at, **shown(book.value))
     except (*forms.MENDABLE, Forbidden) as error:
         return user.page(name, 422, **common | more | {"problem": error.detail}, book=None)
