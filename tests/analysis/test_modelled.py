@@ -253,7 +253,8 @@ def test_a_cell_that_disagrees_with_its_ordinary_figure_is_flagged(local):
 def noisy(local, weights=None, **columns):
     """Twenty questions that say nothing, by six bands. The first ten people are the band `teen`."""
     rng = np.random.default_rng(0)
-    questions = [*(scale(f"q{n}", 2) for n in range(20)), *(numeric(name, 0, 10**7) for name in columns)]
+    questions = [scale(f"q{n}", 2) for n in range(20)]
+    questions += [numeric(name, 0, 10**7) if answers.max() > 2 else scale(name, 2) for name, answers in columns.items()]
     answers = np.column_stack([rng.integers(1, 3, (1000, 20)), *columns.values()])
     bands = ["teen"] * 10 + rng.choice(list("ABCDE"), 990).tolist()
     return loaded(local, questions, answers, attributes={"band": bands}, weights=weights, budget=10**6)
@@ -262,20 +263,29 @@ def noisy(local, weights=None, **columns):
 def test_a_number_that_the_model_would_move_absurdly_far_keeps_its_ordinary_figure(local):
     rng = np.random.default_rng(1)
     savings = np.append(rng.integers(400, size=10), np.exp(rng.normal(9, 0.8, 990)).round())
-    spend = np.append(rng.integers(20, 90, 999), 250_000)
-    book = book_of(noisy(local, savings=savings, spend=spend), banner="band")
+    spend = np.append(rng.integers(20, 90, 998), [250_000, 240_000])
+    debt = np.append(np.zeros(10), savings[10:])
+    study = noisy(local, savings=savings, spend=spend, debt=debt)
+    book = book_of(study, banner="band")
     found = cells(book)
+    assert found["debt", "Mean", "band", "teen"]["estimate"] == 0
     assert found["savings", "Mean", "band", "teen"]["estimate"] == approx(savings[:10].mean())
     assert found["savings", "Mean", "band", "A"]["modelled"]
     assert not figures(book, "spend", "modelled", ["mean"]).any()
     assert any(note.startswith("Some columns keep their ordinary figures for savings, spend") for note in book["notes"])
+    methods = study.client.send("GET", f"{study.path}/exports/methods.md", params={"banner": "band", "modelled": True})
+    assert "keep their ordinary figures for savings, spend" in methods.text
+    refused(422, study.get, "/modelled-check", banner="band", question="spend")
 
 
 def test_a_column_that_all_gave_one_answer_is_flagged_and_its_interval_holds_that(local):
-    children = np.append(np.zeros(10), np.random.default_rng(1).poisson(1.2, 990))
-    teen = cells(book_of(noisy(local, children=children), banner="band"))["children", "Mean", "band", "teen"]
-    assert teen["disagrees"]
-    assert teen["ci_low"] == 0
+    rng = np.random.default_rng(1)
+    mortgage, yacht = (np.append(np.zeros(10), rng.random(990) < share) + 1 for share in (0.33, 0.01))
+    found = cells(book_of(noisy(local, mortgage=mortgage, yacht=yacht), banner="band"))
+    teen = found["mortgage", "Level 2", "band", "teen"]
+    assert (1 - teen["estimate"]) ** 10 < 0.05
+    assert (teen["disagrees"], teen["ci_low"], teen["modelled_base"]) == (True, 0, 10)
+    assert not any(cell["disagrees"] for key, cell in found.items() if key[0] == "yacht")
 
 
 def test_no_column_is_pulled_towards_a_total_that_one_weight_has_spoilt(local):

@@ -87,7 +87,7 @@ class Trial:
     def __init__(self, study, crowd, banner, ours=False, raked=()):
         self.study, self.crowd, self.ours = study, crowd, ours
         whole = everything_asked(study, crowd)
-        columns = tables.book(whole, TablesRequest(banner=banner, question=[study.questions[0].id]), SERVICE).columns
+        columns = tables.book(whole, TablesRequest(banner=banner), SERVICE).columns
         columns = [columns[0], *(each for each in columns[1:] if SMALLEST <= each.n / len(crowd) <= LARGEST)]
         self.columns = [(column.variable, column.value) for column in columns]
         self.shares = np.array([column.n for column in columns[1:]]) / len(crowd)

@@ -20,7 +20,7 @@ from fieldwise.errors import TooLarge
 from fieldwise.estimation import engine
 from fieldwise.estimation.blocks import Block
 from fieldwise.estimation.columns import Columns
-from fieldwise.estimation.sums import BlockSums, combined
+from fieldwise.estimation.sums import BlockSums, combined, of_figures
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.estimators import ESTIMATORS, EstimatorName
 from fieldwise.stats.intervals import Estimate
@@ -95,6 +95,10 @@ class Figures:
     pairs: list[tuple[Array, Array]]
     # For each column, this gives every person's influence on a quantity.
     influences: list[Callable[[int], Array]]
+
+    def of(self, quantities: list[Quantity]) -> Cells:
+        """Give the cells of some quantities, in this order."""
+        return of_figures(self.cells, np.array([self.places[quantity] for quantity in quantities], int))
 
     def influence(self, column: int, quantity: Quantity) -> Array:
         """Return each person's influence, scaled so that the squares add up to 1.

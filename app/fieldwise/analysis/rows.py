@@ -42,6 +42,10 @@ class TableRows:
         self.plan = Plan(study, questions, [SHARES, DONT_KNOW, USUAL, *boxes], unsure_in_base)
         self.by_question = {number: self._headings(number, boxes) for number in self.plan.questions}
 
+    @property
+    def quantities(self) -> list[Quantity]:
+        return [heading.quantity for headings in self.by_question.values() for heading in headings]
+
     def _headings(self, number: int, boxes: list[Figure]) -> list[Heading]:
         question = self._study.questions[number]
         plan = self.plan

@@ -13,7 +13,6 @@ from fieldwise.auth.callers import SERVICE
 from fieldwise.borrowing.gains import Gains
 from fieldwise.borrowing.model.predictions import predictions_of
 from fieldwise.borrowing.model.training import train
-from fieldwise.estimation.sums import of_figures
 from fieldwise.records.feature_state import FeatureState
 from fieldwise.records.frame import Frame
 from fieldwise.stats.arrays import Array, ratio
@@ -49,8 +48,7 @@ def _gains(frame: Frame) -> Gains:
     questions = study.design.questions
 
     def cells(estimator: EstimatorName, borrows: bool) -> Cells:
-        figures = estimated([everyone], [family], Method(estimator, borrows))
-        return of_figures(figures.cells, np.array([figures.places[quantity] for quantity in quantities]))
+        return estimated([everyone], [family], Method(estimator, borrows)).of(quantities)
 
     borrowed = cells("stable", True)
     plain = cells("stable", False)

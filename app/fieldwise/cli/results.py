@@ -111,7 +111,7 @@ def estimates(
             )
         else:
             rows.append([name, row["n"], row["human_mean"], row["estimate"], interval])
-    if modelled:
+    if any(row.get("modelled") for row in estimate_rows):
         say(
             f"{MODELLED} marks a modelled figure, and {DISAGREES} one that disagrees with the ordinary figure.",
             stderr=True,

@@ -46,7 +46,7 @@ def findings(plan: PricedPlan, request: PlanRequest) -> list[str]:
     if plan.plain_split:
         lines.append(f"The cheapest plain split is {_design(plan.plain_split)}.")
     for wanted, promise in zip(request.margins, plan.promises, strict=True):
-        lines.append(_promise(promise, wanted.who, request.modelled))
+        lines.append(_promise(promise, wanted.who, request.modelled and promise.margin > promise.wanted))
     return lines + _core(plan.core, plan.splitting_pays) + ([_llm(plan.llm)] if plan.llm else [])
 
 

@@ -11,7 +11,7 @@ from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.disclosure import too_few
 from fieldwise.analysis.figures import Method, estimated
 from fieldwise.analysis.means import wanted
-from fieldwise.analysis.modelled import check, words
+from fieldwise.analysis.modelled import check
 from fieldwise.analysis.modelled.model import modelled_columns
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.representation import Representation
@@ -50,7 +50,7 @@ def _precision(total: Cut, request: TablesRequest) -> dict[str, Any]:
     full, no_llm, human = (
         estimated([total], table.plan.families, way) for way in (method, alone._replace(borrows=method.borrows), alone)
     )
-    quantities = [heading.quantity for headings in table.by_question.values() for heading in headings]
+    quantities = table.quantities
     withheld = [quantity for quantity in quantities if full.cells.reason[0, full.places[quantity]] in withholding.NOTES]
     quantities = [quantity for quantity in quantities if not full.cells.reason[0, full.places[quantity]]]
     places = [full.places[quantity] for quantity in quantities]
@@ -97,13 +97,14 @@ def _models(store: Store, reader: StudyReader) -> list[dict[str, Any]]:
 
 
 def _modelled(frame: Frame, cuts: list[Cut], request: TablesRequest, caller: Caller) -> dict[str, Any] | None:
-    if not (request.modelled and modelled_columns(cuts)):
+    table = rows.TableRows(frame.study, wanted(frame.study, request), request.dont_know == "in", request.box)
+    if not (request.modelled and modelled_columns(cuts) and table.quantities):
         return None
     try:
         found = f"Each fifth of the respondents was held out in turn. {check.check(frame, request, caller).summary}"
     except Invalid:
         found = "The table has too few modelled figures, or too few answers, to show whether they came closer."
-    return {"exceptions": words.on_exceptions(cuts), "check": found}
+    return {"exceptions": check.whole_table(cuts, table, Method.of(request)).exceptions, "check": found}
 
 
 def statement(store: Store, study_id: str, request: TablesRequest, caller: Caller) -> str:

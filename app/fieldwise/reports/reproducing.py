@@ -8,6 +8,7 @@ from fieldwise.analysis import banners, bases, rows, weights, withholding
 from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.figures import Cells, Method, estimated
 from fieldwise.analysis.means import wanted
+from fieldwise.analysis.modelled.model import modelled_columns
 from fieldwise.analysis.people import People
 from fieldwise.analysis.unit_weights import weight_columns
 from fieldwise.auth.callers import Caller
@@ -36,14 +37,14 @@ def page(store: Store, study_id: str, request: TablesRequest, caller: Caller) ->
             check["data"] = _shown(alone.cells, place, is_share)
             check["book"] = _shown(book.cells, place, is_share)
             checks.append(check)
+        _, cuts, _ = banners.columns(people, request)
         context: dict[str, Any] = {
             "definition": study.definition,
             "request": request,
             "steps": weights.report(people.variables, request).steps,
             "filters": bases.filters_in_words(study, [people.variables.split(text, "where") for text in request.where]),
-            "rotating_cuts": [
-                cut.variable or "The filter" for cut in banners.columns(people, request)[1] if cut.people.together
-            ],
+            "rotating_cuts": [cut.variable or "The filter" for cut in cuts if cut.people.together],
+            "is_modelled": request.modelled and bool(modelled_columns(cuts)),
             "is_assisted": not np.allclose(book.cells.ends.value, alone.cells.ends.value, equal_nan=True, atol=1e-12),
         }
         return templates.get_template("reproducing.md").render(context, checks=checks) + "\n"

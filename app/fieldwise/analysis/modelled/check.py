@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from fieldwise.analysis import banners, rows
 from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.disclosure import too_few
-from fieldwise.analysis.figures import Method, estimated
+from fieldwise.analysis.figures import Cells, Method, estimated
 from fieldwise.analysis.means import wanted
 from fieldwise.analysis.modelled import words
 from fieldwise.analysis.modelled.model import Model, require_room
@@ -45,6 +45,23 @@ class _Fold(NamedTuple):
     is_checked: Array  # This is by column and row.
 
 
+class WholeTable(NamedTuple):
+    """A table as it is modelled from everyone. Arrays have a row for each column, and a column for each of its rows."""
+
+    ordinary: Cells
+    is_modelled: Array
+    exceptions: list[str]  # These notes say what keeps its ordinary figures.
+
+
+def whole_table(cuts: list[Cut], table: rows.TableRows, method: Method) -> WholeTable:
+    quantities = table.quantities
+    figures = estimated(_uncompared(cuts), table.plan.families, method)
+    ordinary = figures.of(quantities)
+    is_modelled = Model(cuts, method, figures).cells(quantities, figures).is_modelled
+    unsuited = words.on_unsuited(cuts, quantities, ordinary.is_shown & ~is_modelled)
+    return WholeTable(ordinary, is_modelled, words.on_exceptions(cuts) + unsuited)
+
+
 def check(frame: Frame, request: TablesRequest, caller: Caller) -> ModelledCheck:
     """Measure the gain on the table that this request gives, over the figures that every key may see.
 
@@ -60,13 +77,13 @@ def check(frame: Frame, request: TablesRequest, caller: Caller) -> ModelledCheck
         raise Invalid("the total is never modelled, so name some columns to check", "banner")
     require_room(cuts)
     table = rows.TableRows(study, wanted(study, request), request.dont_know == "in", request.box)
-    quantities = [heading.quantity for headings in table.by_question.values() for heading in headings]
+    quantities = table.quantities
     if not quantities:
         raise Invalid("the study has no question that gives figures", "question")
     method = Method.of(request)
-    whole = estimated(_uncompared(cuts), table.plan.families, method.of_answers_alone())
+    whole = whole_table(cuts, table, method)
     least = max(study.definition.min_base, LEAST_ANSWERS)
-    is_wanted = ~too_few(whole.cells.n, least, whole.cells.base)[:, [whole.places[quantity] for quantity in quantities]]
+    is_wanted = whole.is_modelled & ~too_few(whole.ordinary.n, least, whole.ordinary.base)
 
     fold_of = np.zeros(len(people.weight), int)
     fold_of[cuts[0].respondents] = 1 + np.random.default_rng(SEED).permutation(len(cuts[0].respondents)) % FOLDS
@@ -79,7 +96,7 @@ def check(frame: Frame, request: TablesRequest, caller: Caller) -> ModelledCheck
     added, ordinary, is_checked = (np.array(arrays) for arrays in zip(*folds, strict=True))
     clusters = np.count_nonzero(ordinary)
     if clusters < FOLDS or ordinary.sum() <= 0:
-        causes = " ".join(words.on_exceptions(cuts))
+        causes = " ".join(whole.exceptions)
         cause = "this table has too few modelled figures, or too few answers that differ, to hold any out."
         raise Invalid(f"{cause} {causes}".strip(), "banner")
     change = added.sum() / ordinary.sum()
@@ -93,7 +110,7 @@ def check(frame: Frame, request: TablesRequest, caller: Caller) -> ModelledCheck
         verdict=verdict,
         summary=_summary(verdict, error_ratio, std_error),
         cells=int(is_checked.any(axis=0).sum()),
-        notes=[*people.notes, *words.on_exceptions(cuts), f"Figures of under {least} answers are not checked."],
+        notes=[*people.notes, *whole.exceptions, f"Figures of under {least} answers are not checked."],
     )
 
 
@@ -153,8 +170,10 @@ def _summary(verdict: Verdict, error_ratio: float, std_error: float) -> str:
     low = error_ratio - SURE * std_error
     high = error_ratio + SURE * std_error
     measured = "On people who were held out, their squared error was"
-    if low > 0 or verdict == "not_closer":
-        measured += f" {error_ratio:.2f} of the ordinary figures' (likely {max(low, 0):.2f} to {high:.2f})."
+    if low > 0:
+        measured += f" {error_ratio:.2f} of the ordinary figures' (likely {low:.2f} to {high:.2f})."
+    elif verdict == "not_closer":
+        measured += f" {error_ratio:.2f} of the ordinary figures', which is very uncertain."
     else:  # The ratio is then too uncertain to be worth stating, and may be 0 by chance.
         measured += f" likely at most {high:.2f} of the ordinary figures'."
     if verdict == "closer":

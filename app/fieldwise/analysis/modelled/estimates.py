@@ -35,4 +35,5 @@ def fields(
         whole[name] = np.zeros(ends.value.shape, array.dtype)
         whole[name][:, places] = array
     is_ordinary = np.pad(figures.cells.is_shown[:, places] & ~cells.is_modelled, ((1, 0), (0, 0)))
-    return whole, [words.MEANING, *words.on_exceptions(cuts), *words.on_unsuited(cuts, quantities, is_ordinary)]
+    meaning = [words.MEANING] if cells.is_modelled.any() else []
+    return whole, [*meaning, *words.on_exceptions(cuts), *words.on_unsuited(cuts, quantities, is_ordinary)]

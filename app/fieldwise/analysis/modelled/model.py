@@ -10,14 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from fieldwise.analysis.figures import Figures, Method, estimated
-from fieldwise.analysis.modelled.cells import ModelledCells, modelled_cells
+from fieldwise.analysis.modelled.cells import Comparison, ModelledCells
 from fieldwise.analysis.modelled.parts import Fitted, Part
 from fieldwise.analysis.modelled.questions import ModelledQuestion
 from fieldwise.analysis.modelled.reading import Ordinary, Reader
 from fieldwise.analysis.people import Cut
 from fieldwise.analysis.quantities import DONT_KNOW, SHARES, USUAL, Plan, Quantity
 from fieldwise.errors import TooLarge
-from fieldwise.estimation.sums import of_figures
 from fieldwise.modelling import factors, gaps
 from fieldwise.modelling.correlations import Correlations
 from fieldwise.scheduling.priority import giving_way
@@ -72,13 +71,15 @@ class Model:
             for number, run in giving_way(groupby(quantities, lambda quantity: quantity.number))
         ]
         numbers = [quantity.number for quantity in quantities]
-        return modelled_cells(
+        comparison = Comparison(
             [quantity.measure for quantity in quantities],
             Fitted(*(np.hstack(arrays)[columns] for arrays in zip(*by_question, strict=True))),
-            of_figures(ordinary.cells, np.array([ordinary.places[quantity] for quantity in quantities])),
+            ordinary.of(quantities),
+            self._confidence,
+        )
+        return comparison.cells(
             most_worth=np.array([self._questions[number].total_worth for number in numbers]),
             is_number=np.array([not self._study.questions[number].options for number in numbers]),
-            confidence=self._confidence,
         )
 
 

@@ -22,8 +22,9 @@ ANSWERS_OF_TOTAL = 20
 TILTS = 6
 # A modelled share is at least this part of the column's ordinary share or the total's, whichever is less.
 LEAST_SHARE = 0.25
-# A number is not modelled if one answer has over this share of its variance, since the total is then mostly that one's.
-MOST_FROM_ONE = 0.5
+# A number is not modelled if this few answers have over this share of its variance. Its total is then mostly theirs.
+FEW_ANSWERS = 3
+MOST_FROM_FEW = 2 / 3
 
 
 class Kind(IntEnum):
@@ -160,8 +161,10 @@ class Separate(Part):
         squares = (answers.values - self._centre) ** 2
         variance = answers.mean(squares)
         is_share = np.array([measure.is_share for measure in self._measures])
-        largest = ratio((answers.weight[:, None] * squares).max(axis=0, initial=0), answers.weight.sum())
-        is_dominated = (largest > MOST_FROM_ONE * variance) & ~is_share & (not self._has_fixed_total)
+        largest = np.sort(answers.weight[:, None] * squares, axis=0)[-FEW_ANSWERS:].sum(axis=0)
+        is_dominated = (
+            (largest > MOST_FROM_FEW * variance * answers.weight.sum()) & ~is_share & (not self._has_fixed_total)
+        )
         varies = (variance > 1e-26) & ~is_dominated
         unit = np.sqrt(variance[varies])
         picked = np.eye(len(quantities))[varies]

@@ -39,7 +39,7 @@ def on_unsuited(cuts: list[Cut], quantities: list[Quantity], is_ordinary: Array)
     names = listed([cuts[0].people.study.questions[place].id for place in sorted(unsuited)])
     return [
         f"Some columns keep their ordinary figures for {names}. The model is not used where an option was not shown, "
-        "everyone agrees, one answer or weight outweighs the rest, or it would move a number far outside its interval."
+        "everyone agrees, a few answers or weights outweigh the rest, or a number varies far less than elsewhere."
     ]
 
 
