@@ -265,9 +265,11 @@ def test_a_number_that_the_model_would_move_absurdly_far_keeps_its_ordinary_figu
     savings = np.append(rng.integers(400, size=10), np.exp(rng.normal(9, 0.8, 990)).round())
     spend = np.append(rng.integers(20, 90, 998), [250_000, 240_000])
     debt = np.append(np.zeros(10), savings[10:])
-    study = noisy(local, savings=savings, spend=spend, debt=debt)
+    coded = np.append(rng.integers(20, 90, 992), [9999] * 8)
+    study = noisy(local, savings=savings, spend=spend, debt=debt, coded=coded)
     book = book_of(study, banner="band")
     found = cells(book)
+    assert not found["coded", "Mean", "band", "teen"]["modelled"]
     assert found["debt", "Mean", "band", "teen"]["estimate"] == 0
     assert found["savings", "Mean", "band", "teen"]["estimate"] == approx(savings[:10].mean())
     assert found["savings", "Mean", "band", "A"]["modelled"]
@@ -285,6 +287,7 @@ def test_a_column_that_all_gave_one_answer_is_flagged_and_its_interval_holds_tha
     teen = found["mortgage", "Level 2", "band", "teen"]
     assert (1 - teen["estimate"]) ** 10 < 0.05
     assert (teen["disagrees"], teen["ci_low"], teen["modelled_base"]) == (True, 0, 10)
+    assert teen["std_error"] >= teen["direct_std_error"]
     assert not any(cell["disagrees"] for key, cell in found.items() if key[0] == "yacht")
 
 

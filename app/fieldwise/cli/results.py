@@ -112,11 +112,12 @@ def estimates(
         else:
             rows.append([name, row["n"], row["human_mean"], row["estimate"], interval])
     if any(row.get("modelled") for row in estimate_rows):
+        columns += ["ordinary", "modelled base"]
         say(
             f"{MODELLED} marks a modelled figure, and {DISAGREES} one that disagrees with the ordinary figure.",
             stderr=True,
         )
-    return output.table([*columns, "ordinary", "modelled base"] if modelled else columns, rows)
+    return output.table(columns, rows)
 
 
 @command()
@@ -160,7 +161,7 @@ def tables(
                     *(f"{base['effective']:.0f}{'*' if base['small'] else ''}" for base in table["bases"]),
                 ]
             )
-            if book["modelled"]:
+            if any(base["modelled"] for base in table["bases"]):
                 worth = (base["modelled"] and f"{MODELLED}{base['modelled']:.0f}" for base in table["bases"])
                 rows.append(["Modelled base", *worth])
         output.table(columns, rows, title)

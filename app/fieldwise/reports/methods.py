@@ -100,11 +100,14 @@ def _modelled(frame: Frame, cuts: list[Cut], request: TablesRequest, caller: Cal
     table = rows.TableRows(frame.study, wanted(frame.study, request), request.dont_know == "in", request.box)
     if not (request.modelled and modelled_columns(cuts) and table.quantities):
         return None
+    whole = check.whole_table(cuts, table, Method.of(request))
+    if not whole.is_modelled.any():
+        return None
     try:
         found = f"Each fifth of the respondents was held out in turn. {check.check(frame, request, caller).summary}"
     except Invalid:
         found = "The table has too few modelled figures, or too few answers, to show whether they came closer."
-    return {"exceptions": check.whole_table(cuts, table, Method.of(request)).exceptions, "check": found}
+    return {"exceptions": whole.exceptions, "check": found}
 
 
 def statement(store: Store, study_id: str, request: TablesRequest, caller: Caller) -> str:

@@ -16,11 +16,11 @@ from fieldwise.stats.arrays import Array, ratio
 TOWARDS_ORDINARY = 0.4
 # A number keeps its ordinary figure if the model would move it this many times as far as its interval reaches.
 TOO_FAR = 2
-# So it does if it has this many answers, and they are all the same.
-ENOUGH_TO_AGREE = 3
-# So it does if it has this many answers, and the model would multiply its standard error by this much.
-ENOUGH_FOR_A_SPREAD = 30
+# So it does if its answers are all the same. This rule and the next need this many answers.
+LEAST_FOR_A_SPREAD = 3
+# So it does if the model would multiply its standard error by this much, or by twice that if it has few answers.
 TOO_WIDE = 1.5
+FEW_ANSWERS = 30
 ROUNDING = 1e-13  # A smaller share of a figure's range than this is taken for 0.
 
 
@@ -72,7 +72,8 @@ class Comparison:
         # Where the two disagree, either may be right, so the interval holds both, and no gain is claimed.
         low = np.where(disagrees, np.minimum(low, self._direct.low), low)
         high = np.where(disagrees, np.maximum(high, self._direct.high), high)
-        worth = np.where(disagrees, np.minimum(worth, ordinary.effective_n), worth)
+        worth = np.where(disagrees, np.minimum(worth, ordinary.base), worth)
+        std_error = np.where(disagrees, np.maximum(std_error, self._direct.std_error), std_error)
 
         value, low, high = (self._low + self._span * np.clip(end, 0, 1) for end in (self._value, low, high))
         ends = np.where(is_modelled, Ends(value, self._span * std_error, low, high), ordinary.ends)
@@ -85,8 +86,8 @@ class Comparison:
         """
         n = self._ordinary.n
         is_too_far = self._move > TOO_FAR * self._reach
-        is_too_wide = (n >= ENOUGH_FOR_A_SPREAD) & (std_error > TOO_WIDE * self._direct.std_error)
-        return np.asarray(is_too_far | is_too_wide | (self._is_unanimous & (n >= ENOUGH_TO_AGREE)))
+        is_too_wide = std_error > np.where(n < FEW_ANSWERS, 2, 1) * TOO_WIDE * self._direct.std_error
+        return np.asarray(is_too_far | ((is_too_wide | self._is_unanimous) & (n >= LEAST_FOR_A_SPREAD)))
 
     def _disagrees(self) -> Array:
         """Say where the modelled figure is outside the ordinary interval, or makes a unanimous column unlikely.
