@@ -133,6 +133,19 @@ def test_dont_know_in_the_base_rescales_the_same_figures(study):
     assert figures(within, "trust", kinds=["mean"]) == approx(figures(out, "trust", kinds=["mean"]))
 
 
+def test_shares_add_up_with_dont_know_where_only_some_could_be_modelled(local):
+    """All of one column do not know `trust`, and nobody at all is unsure of `known`."""
+    rng = np.random.default_rng(0)
+    questions = [scale(name) | {"options": [*scale("")["options"], UNSURE]} for name in ("trust", "known")]
+    trust = np.append([9] * 3, rng.choice([1, 2, 3, 4, 5, 9], 197))
+    bands = ["unsure"] * 3 + rng.choice(list("ABC"), 197).tolist()
+    study = loaded(local, questions, np.column_stack([trust, rng.integers(1, 6, 200)]), attributes={"band": bands})
+    book = book_of(study, banner="band", dont_know="in")
+    for question in ("trust", "known"):
+        assert figures(book, question, kinds=["option", "dont_know"]).sum(axis=0) == approx(1)
+        assert figures(book, question, "modelled")[:, 1:4].all()
+
+
 def test_a_variable_s_columns_average_to_the_total(study):
     book = book_of(study, banner="region")
     sizes = [column["n"] for column in book["columns"][1:]]

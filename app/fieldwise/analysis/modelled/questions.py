@@ -59,13 +59,18 @@ class ModelledQuestion:
             return _side_by_side([by_measure[quantity.measure] for quantity in quantities])
         unsure = self._unsure.figures(fitted[self._unsure], self._unsure_measures)
         unsure = unsure._replace(value=unsure.value / np.maximum(unsure.value.sum(axis=1, keepdims=True), 1))
+        # If nobody at all is unsure, that share is not modelled, and the other figures need no rescaling.
+        of_all = unsure if len(self._unsure.kinds) else unsure._replace(value=np.nan_to_num(unsure.value))
         places = {measure.value: place for place, measure in enumerate(self._unsure_measures)}
         figures = []
         for _, measure, with_unsure in quantities:
             if isinstance(measure, Unsure):
                 figure = _one(unsure, places[measure.value])
+                if measure.one_of_set:  # It must add up with the options' shares, so it is modelled only if they are.
+                    (option,) = self._scored(fitted, self._measures[:1]).values()
+                    figure = figure._replace(value=np.where(np.isnan(option.value), np.nan, figure.value))
             else:
-                figure = _of_all(by_measure[measure], unsure) if with_unsure else by_measure[measure]
+                figure = _of_all(by_measure[measure], of_all) if with_unsure else by_measure[measure]
             # Those who were shown an option may not be as unsure as everyone is.
             is_unknown = with_unsure and self._base_of(measure)
             figures.append(figure._replace(value=figure.value * np.nan) if is_unknown else figure)
@@ -110,7 +115,7 @@ def _of_all(share: Fitted, unsure: Fitted) -> Fitted:
 
     share of all = (1 − u)·p,     variance = (1 − u)² · Var(p) + p² · Var(u)
     """
-    unsure_share = np.nansum(unsure.value, axis=1)
+    unsure_share = unsure.value.sum(axis=1)
     sure = 1 - unsure_share
     variance = sure**2 * share.variance + share.value**2 * unsure.variance.sum(axis=1)
     return Fitted(sure * share.value, variance, sure * (share.spread + share.value**2 * unsure_share))
