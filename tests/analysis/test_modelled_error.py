@@ -35,16 +35,13 @@ def test_the_check_states_the_true_ratio():
 
 
 def test_the_check_claims_no_gain_where_there_is_none():
-    verdicts = []
     for seed in range(6):
         written, crowd = unrelated_groups(np.random.default_rng(seed), 10, 3, 1, size=3000)
         frame = everything_asked(study_of(written, crowd, len(crowd)), crowd)
         reply = check(frame, TablesRequest(banner=["group"]), SERVICE)
         assert reply.error_ratio == approx(1, abs=0.1)
-        assert ("did not come closer" in reply.summary) == (reply.error_ratio >= 1)
-        verdicts.append(reply.verdict)
-    assert "not_closer" in verdicts
-    assert verdicts.count("closer") <= 1
+        assert reply.verdict == "not_closer"
+        assert "did not come closer" in reply.summary
 
 
 @pytest.mark.full

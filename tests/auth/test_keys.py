@@ -13,7 +13,7 @@ FIELD = {"post /next-assignment", "post /responses"}
 WEBHOOK = "post /webhooks/{platform}"
 ANALYST = {"get ", "get /v1/studies", "get /status", "get /estimates", "get /exports/{name}"}
 ANALYST |= {"get /differences", "get /regression", "get /conjoint", "get /forecast"}
-ANALYST |= {"get /tables", "get /trend", "get /weighting"}
+ANALYST |= {"get /tables", "get /modelled-check", "get /trend", "get /weighting"}
 ANALYST |= {"get /panel", "get /panel/shares", "get /panel/members", "get /panel/members.csv"}
 ALLOWED = {"field": FIELD | {WEBHOOK}, "public": FIELD, "analyst": ANALYST}
 

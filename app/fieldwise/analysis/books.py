@@ -70,7 +70,10 @@ class Base(BaseModel):
     n: int
     effective: float
     small: bool
-    modelled: ModelledBase = None
+
+
+class BaseWithModelled(Base):
+    modelled: ModelledBase = Field(description="The median of what the column's modelled figures are worth.")
 
 
 class Row(BaseModel):
@@ -78,14 +81,16 @@ class Row(BaseModel):
     kind: RowKind
     is_share: bool
     cells: list[Cell | ModelledCell]
-    bases: list[Base] | None = Field(None, description="Its own, if it is of those shown an option, or in a summary.")
+    bases: list[Base | BaseWithModelled] | None = Field(
+        None, description="Its own, if it is of those shown an option, or in a summary."
+    )
 
 
 class Table(BaseModel):
     question_id: str
     text: str
     base: str
-    bases: list[Base]
+    bases: list[Base | BaseWithModelled]
     rows: list[Row]
 
 

@@ -161,7 +161,7 @@ def tables(
                     *(f"{base['effective']:.0f}{'*' if base['small'] else ''}" for base in table["bases"]),
                 ]
             )
-            if any(base["modelled"] for base in table["bases"]):
+            if any(base.get("modelled") for base in table["bases"]):
                 worth = (base["modelled"] and f"{MODELLED}{base['modelled']:.0f}" for base in table["bases"])
                 rows.append(["Modelled base", *worth])
         output.table(columns, rows, title)

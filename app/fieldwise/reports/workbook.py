@@ -9,7 +9,16 @@ from typing import Any
 import xlsxwriter
 
 from fieldwise.analysis import banners, tables, waves
-from fieldwise.analysis.books import Base, Book, BookWithTrend, ModelledCell, Row, TablesRequest, Trend
+from fieldwise.analysis.books import (
+    Base,
+    BaseWithModelled,
+    Book,
+    BookWithTrend,
+    ModelledCell,
+    Row,
+    TablesRequest,
+    Trend,
+)
 from fieldwise.analysis.schemas import WeightsReport
 from fieldwise.analysis.withholding import IN_WORDS
 from fieldwise.auth.callers import Caller
@@ -182,8 +191,8 @@ def _tables(sheet: _Sheet, book: Book) -> list[tuple[str, str, int]]:
                     **CENTRED,
                 )
             sheet.row += 1
-            if any(column_base.modelled for column_base in bases):
-                worth = (column_base.modelled for column_base in bases)
+            worth = [column_base.modelled for column_base in bases if isinstance(column_base, BaseWithModelled)]
+            if any(worth):
                 sheet.put(0, "Modelled base", bg_color=SHADE)
                 for place, size in enumerate(worth, 1):
                     sheet.put(place, size, bg_color=SHADE, **CENTRED | _as_modelled("#,##0"))

@@ -24,6 +24,7 @@ SEED = 0
 # Figures with fewer answers are not checked. Nobody quotes them, and they would flatter the model.
 LEAST_ANSWERS = 5
 SURE = 2  # A verdict needs this many standard errors.
+NO_GAIN = 0.98  # A smaller gain than this ratio's is not worth a bias.
 
 Verdict = Literal["closer", "unclear", "not_closer"]
 
@@ -161,7 +162,7 @@ def _held_out(
 
 
 def _verdict(error_ratio: float, std_error: float) -> Verdict:
-    if error_ratio >= 1:
+    if error_ratio >= NO_GAIN:
         return "not_closer"
     return "closer" if error_ratio + SURE * std_error < 1 else "unclear"
 

@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from fieldwise.analysis.books import Base, Cell, ModelledCell, Table
+from fieldwise.analysis.books import Base, BaseWithModelled, Cell, ModelledCell, Table
 from fieldwise.analysis.figures import Figures, Method
 from fieldwise.analysis.modelled import words
 from fieldwise.analysis.modelled.model import Model, modelled_columns
@@ -55,8 +55,8 @@ def _cell(
 
 def _with_worth(bases: list[Base], rows: list[list[Cell | ModelledCell]]) -> list[Base]:
     """Give each column's base the median of what its modelled figures are worth."""
-    with_worth = []
+    with_worth = list[Base]()
     for base, cells in zip(bases, zip(*rows, strict=True), strict=True):
         worth = [cell.modelled_base for cell in cells if isinstance(cell, ModelledCell) and cell.modelled_base]
-        with_worth.append(base.model_copy(update={"modelled": median(worth)}) if worth else base)
+        with_worth.append(BaseWithModelled(**dict(base), modelled=median(worth) if worth else None))
     return with_worth
