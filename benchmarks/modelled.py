@@ -11,7 +11,7 @@ import numpy as np
 
 from fieldwise.imports.datasets import Dataset
 from fieldwise.simulation import scenarios
-from tests.support.modelled import Trial, shuffled, study_of, unrelated_groups
+from tests.support.modelled import Trial, shuffled, study_of, unrelated
 
 folder, reps, only = (*sys.argv[1:], *("60", "")[len(sys.argv) - 2 :])
 reps = int(reps)
@@ -23,11 +23,6 @@ def trial(name, people, each, banner=None, change=lambda crowd: crowd, **how):
     # Every question is a scale, so that each has a mean.
     questions = [question.written | {"ordered": True} for question in data.questions]
     return Trial(study_of(questions, crowd, people, each), crowd, banner or data.attribute_names, **how)
-
-
-def unrelated(questions, groups, apart, people, seed=0):
-    written, crowd = unrelated_groups(np.random.default_rng(seed), questions, groups, apart, options=5)
-    return Trial(study_of(written, crowd, people), crowd, ["group"])
 
 
 CASES = {

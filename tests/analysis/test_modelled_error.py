@@ -9,12 +9,7 @@ from fieldwise.analysis.modelled.check import check
 from fieldwise.auth.callers import SERVICE
 from fieldwise.imports.datasets import Dataset
 from fieldwise.simulation import scenarios
-from tests.support.modelled import Trial, everything_asked, study_of, unrelated_groups
-
-
-def unrelated(questions, groups, apart, people, options=5):
-    written, crowd = unrelated_groups(np.random.default_rng(0), questions, groups, apart, options)
-    return Trial(study_of(written, crowd, people), crowd, ["group"])
+from tests.support.modelled import Trial, everything_asked, study_of, unrelated, unrelated_groups
 
 
 @pytest.mark.parametrize(("groups", "apart", "people"), [(8, 0.8, 1000), (2, 0.3, 4000), (6, 2.5, 600)])

@@ -182,6 +182,11 @@ def _by_cell(frame, request, *names):
     }
 
 
+def unrelated(questions, groups, apart, people, options=5):
+    written, crowd = unrelated_groups(np.random.default_rng(0), questions, groups, apart, options)
+    return Trial(study_of(written, crowd, people), crowd, ["group"])
+
+
 def shuffled(crowd, rng):
     """The crowd with attributes that say nothing of its answers."""
     return replace(crowd, attributes={name: rng.permutation(values) for name, values in crowd.attributes.items()})

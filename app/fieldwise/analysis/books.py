@@ -1,7 +1,7 @@
 """The request for a table book, and the parts of a book and of a trend."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field
 
@@ -32,6 +32,10 @@ class TablesRequest(FiguresRequest):
     correction: Correction = Field("none", description="For the comparisons within one row and variable.")
     small_base: int = Field(SMALL_BASE, ge=2, le=10_000, description="An effective base below this is not tested.")
     modelled: Modelled = False
+
+    def total_alone(self) -> Self:
+        """Return the request without its columns, and so with nothing to model."""
+        return self.model_copy(update={"banner": [], "modelled": False})
 
 
 class Column(BaseModel):

@@ -141,6 +141,11 @@ def estimated(cuts: list[Cut], families: list[Family], method: Method) -> Figure
     return Figures(families, places, combined(parts, np.concatenate), sums[0], pairs, influences)
 
 
+def uncompared(cuts: list[Cut]) -> list[Cut]:
+    """Return the same columns with no variable, which spares `estimated` the work of comparing them."""
+    return [cut._replace(variable=None) for cut in cuts]
+
+
 def runs_of(cuts: list[Cut]) -> list[list[Cut]]:
     """Split the columns into runs that share their weights. A cut by a rotating question has weights of its own."""
     return [list(run) for _, run in groupby(cuts, lambda cut: cut.people.together)]
@@ -156,8 +161,7 @@ def columns_of(cuts: list[Cut]) -> Columns:
 
 def _base_of(study: Layout, quantity: Quantity) -> tuple[int, bool, str]:
     """Return a key that is the same for quantities that rest on the same people."""
-    condition = hidden.own_base(study, quantity.number, quantity.measure)
-    return quantity.number, quantity.with_unsure, condition.text if condition else ""
+    return quantity.number, quantity.with_unsure, hidden.own_base_text(study, quantity.number, quantity.measure)
 
 
 def _in_blocks(study: Layout, families: list[Family]) -> dict[Quantity, int]:

@@ -33,6 +33,12 @@ def own_base(study: Layout, number: int, measure: Measure) -> Condition | None:
     return None if is_carried_forward else condition
 
 
+def own_base_text(study: Layout, number: int, measure: Measure) -> str:
+    """Return a key that is the same for a question's measures that have one base. It is blank for everyone's."""
+    condition = own_base(study, number, measure)
+    return condition.text if condition else ""
+
+
 def about_bases(study: Layout, questions: Collection[int]) -> list[str]:
     """Write the note on such bases, for views whose rows are labelled by their option alone."""
     names = [

@@ -10,6 +10,8 @@ from fieldwise.stats.arrays import Array, ratio
 
 # Every component is compared with at most this many, which bounds the work.
 MOST_ANCHORS = 500
+# About this many components are laid out by person at once, which bounds the memory.
+COMPONENTS_AT_ONCE = 200
 # A correlation is shrunk to 0, as if by this many people who show none.
 CAUTION = 5
 # At least this share of a component's variance is taken to lie within the columns.
@@ -32,16 +34,19 @@ class Correlations:
         """Take the components with the lowest `preference` as the anchors."""
         self._scores = scores
         self.anchors = np.sort(np.argsort(preference, kind="stable")[:MOST_ANCHORS])
+        # A component's owner is the place in `scores` that it comes from.
         owner = np.repeat(np.arange(len(scores)), [each.values.shape[1] for each in scores])
         owners, owner_of_anchor = np.unique(owner[self.anchors], return_inverse=True)
-        anchored = [scores[place] for place in owners]
         is_anchor = np.isin(np.arange(len(owner)), self.anchors)
-        kept = (is_anchor[owner == place] for place in owners)
-        anchor_values = _values([each._replace(values=each.values[:, next(kept)]) for each in anchored], people)
+        anchored = [
+            scores[place]._replace(values=scores[place].values[:, is_anchor[owner == place]]) for place in owners
+        ]
+        anchor_values = _values(anchored, people)
         anchor_weights = _unit_weights(anchored, people)
 
         products, counts, overlaps = [], [], []
-        for batch in giving_way(np.array_split(np.arange(len(scores)), min(len(owner) // 200 + 1, len(scores)))):
+        batches = min(len(owner) // COMPONENTS_AT_ONCE + 1, len(scores))
+        for batch in giving_way(np.array_split(np.arange(len(scores)), batches)):
             some = [scores[place] for place in batch]
             weights = _unit_weights(some, people)
             products.append(_values(some, people) @ anchor_values.T)

@@ -99,7 +99,8 @@ def shrunk(gaps: Gaps, components: Components, factors: Factors) -> Shrunk:
     Gaps are divided by their column's own spread. A share near 0 or 1 then has less room to move, as on a probit scale.
     """
     is_seen = gaps.base > 0
-    rest = np.clip(1 - gaps.share, 1e-3, 1)  # The column is a part of the total, so its gap has less error than it has.
+    # The total shares part of the column's error, so only the rest of that error is in the gap.
+    rest = np.clip(1 - gaps.share, 1e-3, 1)
     error = np.where(is_seen, ratio(rest, gaps.worth), UNSEEN)
     unit = np.sqrt(gaps.spread)
     gap = ratio(gaps.gap, unit) * is_seen
@@ -125,8 +126,8 @@ def _fitted(gap: Array, error: Array, gaps: Gaps, components: Components, factor
     luck = loadings * np.sqrt(overlap) * np.sqrt(ratio(error * gaps.worth, gaps.base))[..., None]
     design = np.concatenate([np.broadcast_to(loadings, luck.shape), luck], axis=-1)
     noise = np.maximum(error - (luck**2).sum(axis=-1), (1 - MOST_LUCK) * error)
-    # The few answers to a rare option are far from normal, and would make every column seem close to the total.
     informs = gaps.informs[:, None]
+    # A rare option has less say. Its few answers are far from normal, and make every column seem close to the total.
     say = informs * ratio(gaps.base, gaps.base + 2 * components.kurtosis)
     own_size = _usual_size(gaps.size, gaps.share)
     whole = gaps.size.max(axis=1, keepdims=True)

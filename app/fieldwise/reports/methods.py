@@ -22,7 +22,6 @@ from fieldwise.predictions import prompts
 from fieldwise.predictions.usage import Usage
 from fieldwise.records import frame_cache
 from fieldwise.records.design_weights import weighed
-from fieldwise.records.frame import Frame
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.reports.fieldwork import Fieldwork
 from fieldwise.reports.markdown import templates
@@ -96,15 +95,19 @@ def _models(store: Store, reader: StudyReader) -> list[dict[str, Any]]:
     return models
 
 
-def _modelled(frame: Frame, cuts: list[Cut], request: TablesRequest, caller: Caller) -> dict[str, Any] | None:
-    table = rows.TableRows(frame.study, wanted(frame.study, request), request.dont_know == "in", request.box)
-    if not (request.modelled and modelled_columns(cuts) and table.quantities):
+def _modelled(cuts: list[Cut], request: TablesRequest) -> dict[str, Any] | None:
+    """Describe the book's modelled figures and their check, or return None if it has none."""
+    if not (request.modelled and modelled_columns(cuts)):
+        return None
+    study = cuts[0].people.study
+    table = rows.TableRows(study, wanted(study, request), request.dont_know == "in", request.box)
+    if not table.quantities:
         return None
     whole = check.whole_table(cuts, table, Method.of(request))
     if not whole.is_modelled.any():
         return None
     try:
-        found = f"Each fifth of the respondents was held out in turn. {check.check(frame, request, caller).summary}"
+        found = f"Each fifth of the respondents was held out in turn. {check.checked(whole).summary}"
     except Invalid:
         found = "The table has too few modelled figures, or too few answers, to show whether they came closer."
     return {"exceptions": whole.exceptions, "check": found}
@@ -126,7 +129,7 @@ def statement(store: Store, study_id: str, request: TablesRequest, caller: Calle
             state=reader.row.state,
             request=request,
             columns=columns,
-            modelled=_modelled(frame, cuts, request, caller),
+            modelled=_modelled(cuts, request),
             filters=filters,
             quotas=_quotas(reader, people.least),
             may_name_rare_values=people.least == 1,

@@ -292,8 +292,7 @@ def save(path: Path, store: Store, study_id: str, request: TablesRequest, caller
     study = store.study(study_id)
     request = banners.with_saved(study, request)
     is_cut_down = name == "topline" and bool(request.banner)
-    total_alone = request.model_copy(update={"banner": [], "modelled": False})
-    book = tables.read(store, study_id, total_alone if is_cut_down else request, caller)
+    book = tables.read(store, study_id, request.total_alone() if is_cut_down else request, caller)
     if is_cut_down:
         book.notes.append("A topline has only the total. The banner's columns are in the table book.")
     write(path, study.definition.title or study_id, waves.with_trend(book, store, study_id, request, caller))

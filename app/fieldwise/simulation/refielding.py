@@ -118,8 +118,7 @@ def reported(frame: Frame, groups: list[Array], weights: Literal["none", "given"
     """Estimate each reported item on the unit scale, with a row for each group of people."""
     people = People(frame, Selection(weights=weights), SERVICE)
     figures = _of_reported([Cut(people, members) for members in groups])
-    places = [figures.places[Quantity(*item)] for item in frame.study.reported_items]
-    return _on_unit_scale(frame.study, Ends(*(array[:, places] for array in figures.cells.ends)))
+    return _on_unit_scale(frame.study, figures.of([Quantity(*item) for item in frame.study.reported_items]).ends)
 
 
 def modelled(frame: Frame, groups: list[Array], weights: Literal["none", "given"], rests_on: tuple[int, ...]) -> Ends:

@@ -16,9 +16,9 @@ from fieldwise.stats.arrays import Array, ratio
 TOWARDS_ORDINARY = 0.4
 # A number keeps its ordinary figure if the model would move it this many times as far as its interval reaches.
 TOO_FAR = 2
-# So it does if its answers are all the same. This rule and the next need this many answers.
+# It also does if its answers are all the same. That rule and the next need at least this many answers.
 LEAST_FOR_A_SPREAD = 3
-# So it does if the model would multiply its standard error by this much, or by twice that if it has few answers.
+# It also does if the model would multiply its standard error by this much, or by twice this under FEW_ANSWERS.
 TOO_WIDE = 1.5
 FEW_ANSWERS = 30
 ROUNDING = 1e-13  # A smaller share of a figure's range than this is taken for 0.

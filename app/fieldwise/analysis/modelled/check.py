@@ -8,12 +8,11 @@ from pydantic import BaseModel, Field
 from fieldwise.analysis import banners, rows
 from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.disclosure import too_few
-from fieldwise.analysis.figures import Cells, Method, estimated
+from fieldwise.analysis.figures import Cells, Method, estimated, uncompared
 from fieldwise.analysis.means import wanted
 from fieldwise.analysis.modelled import words
 from fieldwise.analysis.modelled.model import Model, require_room
 from fieldwise.analysis.people import Cut, People
-from fieldwise.analysis.quantities import Family, Quantity
 from fieldwise.auth.callers import Caller
 from fieldwise.errors import Invalid
 from fieldwise.records.frame import Frame
@@ -24,7 +23,7 @@ SEED = 0
 # Figures with fewer answers are not checked. Nobody quotes them, and they would flatter the model.
 LEAST_ANSWERS = 5
 SURE = 2  # A verdict needs this many standard errors.
-NO_GAIN = 0.98  # A smaller gain than this ratio's is not worth a bias.
+NO_GAIN = 0.98  # At this ratio or above, the gain is too small to be worth the bias.
 
 Verdict = Literal["closer", "unclear", "not_closer"]
 
@@ -49,41 +48,48 @@ class _Fold(NamedTuple):
 class WholeTable(NamedTuple):
     """A table as it is modelled from everyone. Arrays have a row for each column, and a column for each of its rows."""
 
+    cuts: list[Cut]
+    table: rows.TableRows
+    method: Method
     ordinary: Cells
     is_modelled: Array
     exceptions: list[str]  # These notes say what keeps its ordinary figures.
 
 
 def whole_table(cuts: list[Cut], table: rows.TableRows, method: Method) -> WholeTable:
+    require_room(cuts)
     quantities = table.quantities
-    figures = estimated(_uncompared(cuts), table.plan.families, method)
+    figures = estimated(uncompared(cuts), table.plan.families, method)
     ordinary = figures.of(quantities)
     is_modelled = Model(cuts, method, figures).cells(quantities, figures).is_modelled
     unsuited = words.on_unsuited(cuts, quantities, ordinary.is_shown & ~is_modelled)
-    return WholeTable(ordinary, is_modelled, words.on_exceptions(cuts) + unsuited)
+    return WholeTable(cuts, table, method, ordinary, is_modelled, words.on_exceptions(cuts) + unsuited)
 
 
 def check(frame: Frame, request: TablesRequest, caller: Caller) -> ModelledCheck:
-    """Measure the gain on the table that this request gives, over the figures that every key may see.
-
-        error ratio = 1 + Σ ((modelled − held out)² − (ordinary − held out)²) / Σ ordinary error
-
-    The held-out figures' own error is in both squares, so it cancels. Figures are taken as shares of their range.
-    """
+    """Check the table that this request gives."""
     study = frame.study
     request = banners.with_saved(study, request)
     people = People(frame, request, caller)
     _, cuts, _ = banners.columns(people, request)
     if not cuts[1:]:
         raise Invalid("the total is never modelled, so name some columns to check", "banner")
-    require_room(cuts)
     table = rows.TableRows(study, wanted(study, request), request.dont_know == "in", request.box)
-    quantities = table.quantities
-    if not quantities:
+    if not table.quantities:
         raise Invalid("the study has no question that gives figures", "question")
-    method = Method.of(request)
-    whole = whole_table(cuts, table, method)
-    least = max(study.definition.min_base, LEAST_ANSWERS)
+    return checked(whole_table(cuts, table, Method.of(request)))
+
+
+def checked(whole: WholeTable) -> ModelledCheck:
+    """Measure a table's gain, over the figures that every key may see.
+
+        error ratio = 1 + Σ ((modelled − held out)² − (ordinary − held out)²) / Σ ordinary error
+
+    The held-out figures' own error is in both squares, so it cancels. Figures are taken as shares of their range.
+    """
+    cuts = whole.cuts
+    people = cuts[0].people
+    least = max(people.study.definition.min_base, LEAST_ANSWERS)
     is_wanted = whole.is_modelled & ~too_few(whole.ordinary.n, least, whole.ordinary.base)
 
     fold_of = np.zeros(len(people.weight), int)
@@ -91,8 +97,7 @@ def check(frame: Frame, request: TablesRequest, caller: Caller) -> ModelledCheck
     # A fifth of a figure's answers may be too few to show, and only a sum over the whole table leaves here.
     unlimited = [cut._replace(people=cut.people.without_limit()) for cut in cuts]
     folds = [
-        _held_out(unlimited, fold_of == fold, table.plan.families, quantities, method, is_wanted)
-        for fold in range(1, FOLDS + 1)
+        _held_out(unlimited, fold_of == fold, whole.table, whole.method, is_wanted) for fold in range(1, FOLDS + 1)
     ]
     added, ordinary, is_checked = (np.array(arrays) for arrays in zip(*folds, strict=True))
     clusters = np.count_nonzero(ordinary)
@@ -126,37 +131,27 @@ def _with_everyone(error_ratio: float, std_error: float) -> tuple[float, float]:
     return float(error_ratio / divisor), float(std_error / divisor)
 
 
-def _uncompared(cuts: list[Cut]) -> list[Cut]:
-    return [cut._replace(variable=None) for cut in cuts]
-
-
-def _held_out(
-    cuts: list[Cut],
-    is_held: Array,
-    families: list[Family],
-    quantities: list[Quantity],
-    method: Method,
-    is_wanted: Array,
-) -> _Fold:
+def _held_out(cuts: list[Cut], is_held: Array, table: rows.TableRows, method: Method, is_wanted: Array) -> _Fold:
     """Model the table without some people, and compare it with their own answers."""
     rest = [cut._replace(members=cut.members[~is_held[cut.members]]) for cut in cuts]
     held = [cut._replace(members=cut.members[is_held[cut.members]]) for cut in cuts]
-    figures = estimated(_uncompared(rest), families, method)
+    families = table.plan.families
+    quantities = table.quantities
+    figures = estimated(uncompared(rest), families, method)
     modelled = Model(rest, method, figures).cells(quantities, figures)
-    plain = estimated(_uncompared(rest), families, method.of_answers_alone()).cells
-    theirs = estimated(_uncompared(held), families, method.of_answers_alone()).cells
-    places = [figures.places[quantity] for quantity in quantities]
+    plain = estimated(uncompared(rest), families, method.of_answers_alone()).of(quantities)
+    theirs = estimated(uncompared(held), families, method.of_answers_alone()).of(quantities)
     span = np.array([quantity.measure.span for quantity in quantities])
-    is_checked = modelled.is_modelled & is_wanted & (theirs.n[:, places] > 0)
+    is_checked = modelled.is_modelled & is_wanted & (theirs.n > 0)
 
     def squared_miss(value: Array) -> Array:
-        return np.where(is_checked, (value - theirs.ends.value[:, places]) / span, 0) ** 2
+        return np.where(is_checked, (value - theirs.ends.value) / span, 0) ** 2
 
     # A cell counts by the share of its answers that were held out, so that it counts once over all the folds.
-    counts = ratio(theirs.n, theirs.n + plain.n)[:, places]
+    counts = ratio(theirs.n, theirs.n + plain.n)
     # Two plain means share their squared gap in inverse proportion to their bases, which gives the held-out error.
-    held_out_error = ratio(plain.base, plain.base + theirs.base)[:, places] * squared_miss(plain.ends.value[:, places])
-    miss = squared_miss(figures.cells.ends.value[:, places])
+    held_out_error = ratio(plain.base, plain.base + theirs.base) * squared_miss(plain.ends.value)
+    miss = squared_miss(figures.of(quantities).ends.value)
     added = squared_miss(modelled.ends.value) - miss
     return _Fold((counts * added).sum(axis=1), (counts * (miss - held_out_error)).sum(axis=1), is_checked)
 

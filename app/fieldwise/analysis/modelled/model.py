@@ -9,7 +9,7 @@ from itertools import groupby
 import numpy as np
 from scipy import sparse
 
-from fieldwise.analysis.figures import Figures, Method, estimated
+from fieldwise.analysis.figures import Figures, Method, estimated, uncompared
 from fieldwise.analysis.modelled.cells import Comparison, ModelledCells
 from fieldwise.analysis.modelled.parts import Fitted, Part
 from fieldwise.analysis.modelled.questions import ModelledQuestion
@@ -32,11 +32,6 @@ def is_experiment(study: Layout, variable: str) -> bool:
     return any(study.variables[name].experiments for name in study.nested(variable) if name in study.variables)
 
 
-def plan_of(study: Layout) -> Plan:
-    """Plan the ordinary figures that the model reads."""
-    return Plan(study, study.items, [SHARES, DONT_KNOW, USUAL])
-
-
 def require_room(cuts: list[Cut]) -> None:
     study = cuts[0].people.study
     if len(cuts) * sum(len(study.questions[number].scored) or 1 for number in study.items) > MOST_CELLS:
@@ -51,9 +46,9 @@ class Model:
         `figures` are those of the same cuts and method. They are used if they have all that the model reads.
         """
         study = cuts[0].people.study
-        plan = plan_of(study)
+        plan = Plan(study, study.items, [SHARES, DONT_KNOW, USUAL])
         if figures is None or any(family not in figures.families for family in plan.families):
-            figures = estimated([cut._replace(variable=None) for cut in cuts], plan.families, method)
+            figures = estimated(uncompared(cuts), plan.families, method)
         self._study = study
         self._confidence = method.confidence
         reader = Reader(cuts, figures)

@@ -19,11 +19,11 @@ from fieldwise.stats.arrays import Array, ratio
 
 # A column's own spread is drawn towards the total's, which counts as this many answers.
 ANSWERS_OF_TOTAL = 20
-TILTS = 6
+TILTS = 6  # Newton's method takes this many steps to put a scale's mean back.
 # A modelled share is at least this part of the column's ordinary share or the total's, whichever is less.
 LEAST_SHARE = 0.25
-# A number is not modelled if this few answers have over this share of its variance. Its total is then mostly theirs.
-FEW_ANSWERS = 3
+# A number is not modelled if this many answers have over this share of its variance. Its total is then mostly theirs.
+OUTLIERS = 3
 MOST_FROM_FEW = 2 / 3
 
 
@@ -161,7 +161,7 @@ class Separate(Part):
         squares = (answers.values - self._centre) ** 2
         variance = answers.mean(squares)
         is_share = np.array([measure.is_share for measure in self._measures])
-        largest = np.sort(answers.weight[:, None] * squares, axis=0)[-FEW_ANSWERS:].sum(axis=0)
+        largest = np.sort(answers.weight[:, None] * squares, axis=0)[-OUTLIERS:].sum(axis=0)
         is_dominated = (
             (largest > MOST_FROM_FEW * variance * answers.weight.sum()) & ~is_share & (not self._has_fixed_total)
         )

@@ -30,11 +30,10 @@ class ModelledQuestion:
             options = [quantity for quantity in shares if quantity.measure.one_of_set]
             self._by_base[""] = Choice(reader, options, plan.of(number, USUAL)[0] if question.is_scale else None)
         else:
-            bases = [self._base_of(measure) for measure in self._measures]
-            for base in dict.fromkeys(bases):
-                self._by_base[base] = Separate(
-                    reader, [one for one, its in zip(shares, bases, strict=True) if its == base]
-                )
+            shares_by_base = dict[str, list[Quantity]]()
+            for quantity in shares:
+                shares_by_base.setdefault(self._base_of(quantity.measure), []).append(quantity)
+            self._by_base |= {base: Separate(reader, quantities) for base, quantities in shares_by_base.items()}
         unsure = plan.of(number, DONT_KNOW)
         self._unsure_measures = [quantity.measure for quantity in unsure]
         self._unsure = Separate(reader, unsure) if unsure else None
@@ -42,8 +41,7 @@ class ModelledQuestion:
         self.total_worth = reader.ordinary(shares + unsure).worth[0].max()
 
     def _base_of(self, measure: Measure) -> str:
-        condition = hidden.own_base(self._study, self._number, measure)
-        return condition.text if condition else ""
+        return hidden.own_base_text(self._study, self._number, measure)
 
     @property
     def parts(self) -> Iterator[Part]:

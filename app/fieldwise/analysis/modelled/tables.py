@@ -34,7 +34,7 @@ def into(
         table.bases = _with_worth(table.bases, on_its_base or [row.cells for row in table.rows])
     if not modelled_columns(cuts):
         return [words.NO_COLUMNS]
-    is_ordinary = figures.cells.is_shown[:, [figures.places[quantity] for quantity in quantities]] & ~cells.is_modelled
+    is_ordinary = figures.of(quantities).is_shown & ~cells.is_modelled
     exceptions = words.on_exceptions(cuts) + words.on_unsuited(cuts, quantities, is_ordinary)
     return [words.MEANING, words.KEY, words.IN_A_TABLE, *exceptions]
 

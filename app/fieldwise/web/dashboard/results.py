@@ -46,7 +46,7 @@ def request_of(user: User, view: View, with_banner: bool = True) -> TablesReques
 def _book(user: User, view: View, with_banner: bool, with_trend: bool = False) -> Kept[BookWithTrend]:
     """Return a view's book. A trend is kept with its book, so that the two are of the same answers."""
     request = request_of(user, view, with_banner)
-    request = request if with_banner else request.model_copy(update={"banner": [], "modelled": False})
+    request = request if with_banner else request.total_alone()
     store = user.store
     study_id = user.study_id
     caller = user.key
