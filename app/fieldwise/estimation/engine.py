@@ -62,6 +62,8 @@ class EngineResult:
     for_differences: Estimate
     # These are the estimates before they were held within their range.
     unbounded: Array
+    # These are their variances by linearisation. Each is NaN where the sums alone gave the interval.
+    variance: Array
     sums: BlockSums
     # This has a row for each pair of columns that are compared.
     correlation: Array
@@ -135,6 +137,7 @@ def estimate(
         estimate=with_variances(variance - credit) if credit.any() else uncredited,
         for_differences=uncredited,
         unbounded=gathered([fit.unbounded for fit in fits]),
+        variance=variance,
         sums=sums,
         correlation=correlation,
         influence=influence_of,

@@ -29,10 +29,13 @@ class Rows:
 
     def of_people(self, is_kept: Array) -> "Rows":
         """Keep the rows of some people. `is_kept` is indexed by person."""
-        is_row_kept = is_kept.take(self.person)
-        if is_row_kept.all():
+        return self.where(is_kept.take(self.person))
+
+    def where(self, is_kept: Array) -> "Rows":
+        """Keep some rows. `is_kept` is indexed by row."""
+        if is_kept.all():
             return self
-        kept = np.flatnonzero(is_row_kept)
+        kept = np.flatnonzero(is_kept)
         return Rows(self.person.take(kept), np.searchsorted(kept, self.edges), self, kept)
 
     def places_in(self, whole: "Rows") -> Array | slice:
