@@ -16,6 +16,7 @@ from fieldwise.errors import FieldError, quoted
 MILLIONTHS = 10**6  # Money is held as whole millionths, so that ten answers at 0.1 spend exactly 1.
 EXACT_WHOLE = 2**53  # Up to here, a float holds every whole number.
 LARGEST = 1e12
+NO_MODEL = "none"  # Where only text can be sent, this stands for a model of null.
 DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
@@ -106,6 +107,7 @@ def timestamp(seconds: float) -> str:
 # These marks go before a modelled figure, and after one that disagrees with its ordinary figure.
 MODELLED = "≈"
 DISAGREES = "!"
+UNCHECKED = "†"  # This goes after a figure that is a model's alone.
 
 
 def decimals(error: float | None) -> int:

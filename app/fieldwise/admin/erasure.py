@@ -50,7 +50,7 @@ def _erase(tx: StudyTransaction, person_id: str, chunks: set[staging.ChunkKey]) 
 def _remove(tx: StudyTransaction, record: Record) -> None:
     contributions.add_record(tx.tallies, tx.study, record, -1)
     tx.row.reserved -= record.reserved
-    for table in (tables.predictions, tables.answers, tables.assignments, tables.people, tables.ledger):
+    for table in (*tables.BY_PERSON, tables.ledger):
         is_this_person = (table.c.study == tx.row.pk) & (table.c.person == record.person.person)
         change = sa.update(table).values(person=None) if table is tables.ledger else sa.delete(table)
         tx.connection.execute(change.where(is_this_person))

@@ -62,6 +62,7 @@ studies = sa.Table(
     Column("backfilled", Integer),  # While a new predictor version catches up, this is the last person seen to.
     Column("router_notice", Text),
     Column("turned_away", BigInteger, nullable=False, server_default="0"),
+    Column("coded", BigInteger),  # While a model codes open answers, they have been queued for it up to this tick.
     sqlite_autoincrement=True,
 )
 
@@ -72,6 +73,7 @@ definitions = _keyed(
     _required("edition", Integer),
     _required("definition", JsonColumn),
     _required("predictors", JsonColumn),
+    Column("codings", JsonColumn),
 )
 
 keys = sa.Table(
@@ -201,6 +203,38 @@ prompts = _keyed(
     _partial("ix_prompts_pending", "state = 'pending'", "study", "due"),
 )
 
+# These two are about open answers. `records.code_rows` describes their columns.
+model_codes = _keyed(
+    "model_codes",
+    {"person": Integer, "question": Integer},
+    _required("digest", BigInteger),
+    _required("tick", BigInteger),
+    _required("state", Text),
+    _required("queue", Text),
+    _required("due", Double),
+    _required("attempts", Integer),
+    Column("outcome", Text),
+    Column("model", Text),
+    _required("edition", Integer),
+    _required("codes", JsonColumn),
+    _required("unsure", Boolean),
+    _partial("ix_model_codes_pending", "state = 'pending'", "study", "due"),
+    sa.Index(None, "digest"),
+)
+checks = _keyed(
+    "checks",
+    {"person": Integer, "question": Integer},
+    _required("digest", BigInteger),
+    _required("tick", BigInteger),
+    _required("rate", Double),
+    _required("place", Double),
+    _required("entered", BigInteger),
+    _required("held_until", Double),
+    _required("held_edition", Integer),
+    Column("holder", Text),
+    _required("history", JsonColumn),
+)
+
 tallies = _keyed("tallies", {"name": Text}, _required("sums", JsonColumn), _required("tick", BigInteger))
 
 ledger = _log(
@@ -269,4 +303,6 @@ purges = sa.Table("purges", metadata, Column("id", Text, primary_key=True), Colu
 # written under their study's lock, and with their person's row, which is checked.
 UNCHECKED = (assignments, answers)
 
+# These hold all that is known of a person. Their own row comes last.
+BY_PERSON = (model_codes, checks, predictions, answers, assignments, people)
 BY_STUDY = [table for table in metadata.sorted_tables if "study" in table.c]

@@ -104,7 +104,7 @@ def _weighed(frame: Frame, question: int) -> Weighed:
 
 def _usable_rows(frame: Frame, question: int, not_in_their_file: Array) -> QuestionRows:
     """Drop the rows of an uploaded pool that cannot be used, and of people who only seem to have been asked."""
-    column = frame.columns[question]
+    column = frame.rows_of(question)
     if not frame.uploads_usable[frame.study.unit_of[question]]:
         column = column.where(~frame.uploaded[column.person])
     # A file that gave fielded people another question of this unit has not asked them this one.
@@ -158,7 +158,7 @@ def _with_earlier_draws(
     """
     recovered = (column.drawn & no_chance[column.person]).sum()
     unit = frame.study.units[frame.study.unit_of[question]]
-    first = next(number for number in unit.questions if number in frame.columns)
+    first = next(number for number in unit.questions if number in frame.columns or number == question)
     if not recovered or first == question:
         return column, chance
     earlier = no_chance & (frame.reach_of(first) == Reach.CHANCE)
@@ -228,7 +228,7 @@ def _share_responding(frame: Frame, question: int) -> float:
     drew = np.zeros(len(frame.counted), bool)
     responded = np.zeros(len(frame.counted), bool)
     for number in frame.study.units[frame.study.unit_of[question]].questions:
-        if column := frame.columns.get(number):
+        if column := frame.rows_of(number) if number == question else frame.columns.get(number):
             drew[column.person[column.drawn]] = True
             responded[column.person[column.drawn & column.responded]] = True
     return float((responded.sum() + 10) / (drew.sum() + 10))  # The tens keep the first few people from deciding it.

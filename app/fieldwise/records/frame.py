@@ -16,6 +16,7 @@ from fieldwise.questionnaire.conditions import Condition, Lookup
 from fieldwise.questionnaire.question import Question, Scalar
 from fieldwise.questionnaire.variables import Variable
 from fieldwise.records import membership
+from fieldwise.records.coded import CodedAnswers
 from fieldwise.records.feature_state import FeatureState
 from fieldwise.stats.arrays import Array, combinations
 from fieldwise.studies.study import Study
@@ -222,6 +223,10 @@ class Frame:
 
     # These are the first answers to the questions that conditions read, for people who have corrected them.
     superseded: dict[str, VariableValues] = field(default_factory=dict)
+    # These two are for the open questions that have a codeframe. They are kept apart from `columns`, so that coding a
+    # question cannot move the figures of any other. In their rows, `y` is 0 for anyone who wrote something.
+    open_columns: dict[int, QuestionRows] = field(default_factory=dict)
+    coded: dict[int, CodedAnswers] = field(default_factory=dict)
     model: str | None = None  # This is the last fit for borrowing, as JSON.
     derived: FeatureState = field(default_factory=FeatureState)  # This keeps what has been worked out from the frame.
     _values: dict[str, VariableValues] = field(default_factory=dict, init=False)
@@ -237,6 +242,10 @@ class Frame:
         any people who have since been erased, until the garbage collector's next full pass.
         """
         return self.derived.get(kind, lambda: make(replace(self, derived=self.derived.weakly())))
+
+    def rows_of(self, question: int) -> QuestionRows:
+        """Return the rows of a question, whether it is closed or coded."""
+        return self.open_columns.get(question) or self.columns[question]
 
     def reach_of(self, question: int) -> Array:
         return np.asarray(self.reach[:, question].take(self.standing))

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from fieldwise.db import tables
 from fieldwise.db.engine import to_json
 from fieldwise.records import membership, runs
+from fieldwise.records.code_cache import CodeCache
 from fieldwise.records.feature_state import FeatureState
 from fieldwise.records.frame import ByPerson, Frame, QuestionRows, Reach, VariableValues
 from fieldwise.records.rows import FromFile, Offer
@@ -44,6 +45,8 @@ class FrameCache:
         self._distributions = distributions
         self._tick = -1
         self._columns: dict[int, QuestionRows] = {}
+        self._open_columns: dict[int, QuestionRows] = {}
+        self._codes: dict[int, CodeCache] = {}
         self._stored: dict[str, VariableValues] = {}
         self._first: dict[str, VariableValues] = {}
         self._superseded: dict[str, VariableValues] = {}
@@ -77,14 +80,18 @@ class FrameCache:
             study.definition.experiments,
             _not_in_columns(study),
             study.read_by_conditions,
+            {number: coding.started for number, coding in study.coded.items()},
         )
         if basis != self._basis or row.tick < self._tick or distributions > self._distributions:
             self._start(basis, distributions)
+            self._codes = {number: CodeCache(number) for number in study.coded}
+        scan = Scan(reader)
+        self._basis = None  # There is no basis until the frame is whole again.
         if row.tick != self._tick:
-            self._basis = None  # There is no basis until the frame is whole again.
-            self._refresh(Scan(reader))
-            self._basis = basis
-            self._tick = row.tick
+            self._refresh(scan)
+        coded = {n: cache.snapshot(scan, study.coded[n], self._counted) for n, cache in self._codes.items()}
+        self._basis = basis
+        self._tick = row.tick
         if (fitted := _of_last_fit(reader, tables.fits.c.tick)) != self._fitted:
             self._fitted = fitted
             self._model = _of_last_fit(reader, tables.fits.c.model)
@@ -111,6 +118,8 @@ class FrameCache:
             file=self._file,
             not_in_file=self._not_in_file,
             says_not_asked=self._says_not_asked,
+            open_columns=self._open_columns,
+            coded=coded,
             model=self._model,
             derived=self._derived,
         )
@@ -133,15 +142,21 @@ class FrameCache:
         self._derived = FeatureState()
         stale = np.zeros(size, bool)
         stale[changed] = True
-        parts = {number: [column.where(~stale[column.person])] for number, column in self._columns.items()}
+        parts = _unchanged(self._columns, stale)
+        open_parts = _unchanged(self._open_columns, stale)
+        for cache in self._codes.values():
+            cache.make_room(size)
         chunks = [changed[start : start + PEOPLE_AT_ONCE] for start in range(0, max(len(changed), 1), PEOPLE_AT_ONCE)]
         for chunk in chunks:
             self._read_people(scan, chunk)
         self._read_variables(scan, chunks)
         with ThreadPoolExecutor(2) as threads:  # One builds its arrays while the other waits for the database.
-            for columns in threads.map(partial(self._read, scan), chunks):
+            for columns, open_columns in threads.map(partial(self._read, scan), chunks):
                 for number, column in columns.items():
                     parts.setdefault(number, []).append(column)
+                for number, column in open_columns.items():
+                    open_parts.setdefault(number, []).append(column)
+        self._open_columns = {number: QuestionRows.joined(pieces) for number, pieces in open_parts.items()}
         self._columns = {}
         while parts:  # One question is taken at a time, so that the frame is never in memory twice.
             number, pieces = parts.popitem()
@@ -216,7 +231,8 @@ class FrameCache:
     def _reach_of(self, question: int, people: Array) -> Array:
         return np.asarray(self._reach[self._standing[people], question])
 
-    def _read(self, scan: Scan, people: Array) -> dict[int, QuestionRows]:
+    def _read(self, scan: Scan, people: Array) -> tuple[dict[int, QuestionRows], dict[int, QuestionRows]]:
+        """Read some people's rows for the closed questions, and then for the coded ones."""
         study = scan.reader.study
         asked = scan.asked(people)
         answers = scan.answers(people)
@@ -228,19 +244,30 @@ class FrameCache:
         others = [
             unit.questions[0] for unit in study.units if not unit.core and study.items.keys().isdisjoint(unit.questions)
         ]
-        return {
-            number: QuestionRows.of(
+
+        def rows(number: int, answered: ByPerson) -> QuestionRows:
+            return QuestionRows.of(
                 study.questions[number],
                 asked[number],
-                answers.get(number, nothing),
+                answered,
                 unsure.get(number, ByPerson(NOBODY, NOBODY)),
                 predictions.get(number, ByPerson(NOBODY, NOBODY)),
                 distributions.get(number, nothing),
                 self._counted,
                 partial(self._reach_of, number),
             )
-            for number in giving_way((*study.items, *others))
-        }
+
+        open_columns = {}
+        for number, texts in scan.texts(people, study.coded).items():
+            self._codes[number].note_texts(study, people, texts)
+            open_columns[number] = rows(number, ByPerson(np.array(list(texts), int), np.zeros((len(texts), 1))))
+        columns = {number: rows(number, answers.get(number, nothing)) for number in giving_way((*study.items, *others))}
+        return columns, open_columns
+
+
+def _unchanged(columns: dict[int, QuestionRows], stale: Array) -> dict[int, list[QuestionRows]]:
+    """Start a list of parts for each question, with the rows of the people who are not `stale`."""
+    return {number: [column.where(~stale[column.person])] for number, column in columns.items()}
 
 
 def _not_in_columns(study: Study) -> list[int]:

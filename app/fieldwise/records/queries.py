@@ -11,6 +11,7 @@ from fieldwise.db.bulk import among, lock_free, of_people
 from fieldwise.db.engine import to_json
 from fieldwise.errors import NotFound, quoted
 from fieldwise.records.rows import Answer, Assignment, Person, Prediction, Record, StudyRow
+from fieldwise.studies.codings import Codings
 from fieldwise.studies.definitions import STUDY_ID, Definition
 from fieldwise.studies.predictors import Predictors
 from fieldwise.studies.study import Study
@@ -21,7 +22,7 @@ _STUDY_ROW = sa.select(tables.studies).where(tables.studies.c.id == sa.bindparam
 _LOCKED_STUDY_ROW = _STUDY_ROW.with_for_update(key_share=True)
 _OURS = tables.definitions.c.study == sa.bindparam("study")
 _DEFINITION = sa.select(tables.definitions.c.definition).where(_OURS)
-_PREDICTORS = sa.select(tables.definitions.c.edition, tables.definitions.c.predictors).where(_OURS)
+_BESIDE = sa.select(*tables.definitions.c["edition", "predictors", "codings"]).where(_OURS)
 _KEYS = sa.select(tables.keys.c.id).where(
     tables.keys.c.study == sa.bindparam("study"), tables.keys.c.revoked_at.is_(None)
 )
@@ -50,8 +51,8 @@ def revised(connection: sa.Connection, study_row: StudyRow, earlier: Study | Non
         return None
     if earlier.revision == study_row.revision:
         return earlier
-    edition, predictors, keys = _beside_definition(connection, study_row)
-    return earlier.at(study_row.revision, predictors, keys) if earlier.edition == edition else None
+    edition, predictors, keys, codings = _beside_definition(connection, study_row)
+    return earlier.at(study_row.revision, predictors, keys, codings) if earlier.edition == edition else None
 
 
 def study(connection: sa.Connection, study_row: StudyRow) -> Study:
@@ -60,10 +61,13 @@ def study(connection: sa.Connection, study_row: StudyRow) -> Study:
     return Study(definition, study_row.pk, study_row.secret, study_row.revision, *rest)
 
 
-def _beside_definition(connection: sa.Connection, study_row: StudyRow) -> tuple[int, Predictors, frozenset[str]]:
+def _beside_definition(
+    connection: sa.Connection, study_row: StudyRow
+) -> tuple[int, Predictors, frozenset[str], Codings]:
     parameters = {"study": study_row.pk}
-    edition, stored = connection.execute(_PREDICTORS, parameters).one()
-    return edition, Predictors.model_validate(stored), frozenset(connection.scalars(_KEYS, parameters))
+    edition, predictors, codings = connection.execute(_BESIDE, parameters).one()
+    keys = frozenset(connection.scalars(_KEYS, parameters))
+    return edition, Predictors.model_validate(predictors), keys, Codings.model_validate(codings or {})
 
 
 def tallies(connection: sa.Connection, study: int, since: int = -1) -> Sequence[Any]:

@@ -12,8 +12,6 @@ DELETED = "deleted: "  # No study's id has a space.
 PEOPLE_AT_ONCE = 500
 CHARGES_AT_ONCE = 5000
 
-_BY_PERSON = (tables.predictions, tables.answers, tables.assignments, tables.people)
-
 
 def delete(store: Store, study_id: str) -> None:
     with store.write(study_id) as tx:
@@ -21,7 +19,7 @@ def delete(store: Store, study_id: str) -> None:
         people = tx.row.people
         for table in (tables.definitions, tables.keys, tables.imports, tables.panels, tables.prompts, tables.fits):
             tx.connection.execute(sa.delete(table).where(table.c.study == pk))
-        hidden = {"id": f"{DELETED}{pk}", "next_expiry": tx.now}
+        hidden = {"id": f"{DELETED}{pk}", "next_expiry": tx.now, "coded": None}
         tx.connection.execute(sa.update(tables.studies).where(tables.studies.c.pk == pk).values(hidden))
     store.forget(study_id)
     _sweep(store, pk, people)
@@ -48,7 +46,7 @@ def _sweep(store: Store, pk: int, people: int) -> None:
         run(
             *(
                 sa.delete(t).where(t.c.study == pk, t.c.person.between(start, start + PEOPLE_AT_ONCE - 1))
-                for t in _BY_PERSON
+                for t in tables.BY_PERSON
             )
         )
     some = sa.select(tables.ledger.c.pk).where(tables.ledger.c.study == pk).limit(CHARGES_AT_ONCE)

@@ -87,6 +87,7 @@ class StudyRow:
     backfilled: int | None = None  # predictions.versions
     router_notice: str | None = None  # routing.serving
     turned_away: int = 0  # fielding.arrivals
+    coded: int | None = None  # coding.queueing
 
     @property
     def free(self) -> int:

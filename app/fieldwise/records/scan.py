@@ -102,6 +102,13 @@ class Scan:
                 values[number][person] = value
         return values
 
+    def texts(self, people: Array, questions: Collection[int]) -> dict[int, dict[int, str]]:
+        """Read what each person wrote for some open questions. Those who wrote nothing are left out."""
+        return {
+            number: {person: text for person, text in said.items() if text}
+            for number, said in self.latest(people, list(questions)).items()
+        }
+
     def stored(self, people: Array) -> tuple[Array, Array, Array]:
         """Read the person, question and value of every latest answer, in that order. What is no number is NaN."""
         c = tables.answers.c

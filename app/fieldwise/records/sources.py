@@ -92,7 +92,7 @@ class Sources:
         Those answers came by a correction or from another file, and nothing says that they stand for the rest.
         """
         frame = self._frame
-        column = self._frame.columns[question]
+        column = self._frame.rows_of(question)
         if not frame.not_in_file[:, question].any():
             return np.zeros(len(self._file), bool)
         lacking = self._from_file & frame.not_in_file[:, question].take(frame.standing)
@@ -116,7 +116,7 @@ class Sources:
 
         A small file that has nothing of the unit is left to its source, since its people may just not have drawn it.
         """
-        column = self._frame.columns[question]
+        column = self._frame.rows_of(question)
         without = self.without(question)
         if not without.any():
             return without
@@ -129,7 +129,7 @@ class Sources:
         return np.asarray(applies & self._frame.holds(own_condition)) if own_condition else applies
 
     def _in_a_part_without(self, question: int, part: Array, imported_parts: Array) -> Array:
-        column = self._frame.columns[question]
+        column = self._frame.rows_of(question)
         has_answers = np.bincount(part[column.person[column.responded]], minlength=part.max() + 1) > 0
         if not has_answers.any() or has_answers[imported_parts].all():
             return np.zeros(len(part), bool)

@@ -31,6 +31,7 @@ from fieldwise.records.rows import (
     StudyRow,
 )
 from fieldwise.records.tallies import Tallies, name_of
+from fieldwise.studies.codings import Codings
 from fieldwise.studies.definitions import Definition
 from fieldwise.studies.predictors import Predictors
 from fieldwise.studies.study import Study
@@ -44,7 +45,8 @@ TABLES = {
 }
 # Most field calls change only these columns of the study's row.
 _COUNTERS = ("pk", "tick", "spent", "reserved", "people", "next_expiry")
-_OTHERS = tuple(name for name in StudyRow.__annotations__ if name not in (*_COUNTERS, "id", "secret", "planned"))
+_APART = ("id", "secret", "planned", "coded")  # These never change, or are written without a new tick.
+_OTHERS = tuple(name for name in StudyRow.__annotations__ if name not in (*_COUNTERS, *_APART))
 _others = itemgetter(*_OTHERS)
 
 
@@ -86,6 +88,7 @@ class StudyTransaction:
         self.features = FeatureState()  # These last for this transaction only. Those in `cache` outlast it.
         self.arriving: str | None = None  # This person's units are not tallied yet. See `records.newcomers`.
         self._row_before = vars(study_row).copy()
+        self._is_touched = False
         self._records: dict[int, Record] = {}
         self._by_id: dict[str, Record | None] = {}
         self._erased: set[str] = set()
@@ -207,6 +210,11 @@ class StudyTransaction:
             row.tick = self.row.tick + 1
         self._rows[TABLES[type(row)]][id(fields)] = fields
 
+    def next_tick(self) -> int:
+        """Return the tick with which to mark rows that are written directly, and make sure that the study gets it."""
+        self._is_touched = True
+        return self.row.tick + 1
+
     def add_draw(self, record: Record, unit: int, state: Any, source: AnswerSource) -> Assignment:
         """Give a person an assignment that holds no money yet."""
         # The name is no secret. Its letter keeps spreadsheets from reading a number.
@@ -269,10 +277,14 @@ class StudyTransaction:
         """Write to the audit log. Never name a respondent here, since the log outlives erasure."""
         self.log(tables.audit, actor=actor, action=action, detail=detail)
 
-    def revise(self, edition: Edition | None = None, predictors: Predictors | None = None) -> None:
+    def revise(
+        self, edition: Edition | None = None, predictors: Predictors | None = None, codings: Codings | None = None
+    ) -> None:
         """Store a new revision, which every process reads at its next transaction."""
         self.row.revision += 1
         changes: dict[str, Any] = {"predictors": (predictors or self.study.predictors).model_dump(mode="json")}
+        if codings:
+            changes["codings"] = codings.model_dump(mode="json")
         if edition:
             changes |= {"edition": self.row.revision, "definition": edition.stored}
         self.connection.execute(sa.update(tables.definitions).where(tables.definitions.c.study == self.row.pk), changes)
@@ -330,7 +342,7 @@ def flush_together(transactions: Iterable[StudyTransaction]) -> None:
     for tx in transactions:
         row = vars(tx.row)
         tallies = tx.tallies
-        if not tx._rows and not tx._new and not tallies.unsaved and row == tx._row_before:
+        if not (tx._rows or tx._new or tallies.unsaved or tx._is_touched) and row == tx._row_before:
             continue
         tick = tx.row.tick + 1
         tx.row.tick = tick
@@ -351,6 +363,7 @@ def flush_together(transactions: Iterable[StudyTransaction]) -> None:
         tx._new.clear()
         tallies.unsaved.clear()
         tx._row_before = row.copy()
+        tx._is_touched = False
     if study_rows:
         for written in (batch for batch in (new, changed) if tables.people in batch):
             written[tables.people] = [

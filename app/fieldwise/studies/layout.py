@@ -12,11 +12,13 @@ from fieldwise.errors import Invalid, quoted
 from fieldwise.questionnaire.conditions import Condition, joined, parse
 from fieldwise.questionnaire.kinds.single import SingleQuestion
 from fieldwise.questionnaire.measures import Figure, Measure
+from fieldwise.questionnaire.options import Option
 from fieldwise.questionnaire.question import Limits, Question, Scalar
 from fieldwise.questionnaire.variables import Variable, variables_of
 from fieldwise.stats.arrays import Array
 from fieldwise.stats.conjoint import Task
 from fieldwise.stats.design import Design
+from fieldwise.studies.codings import Coding
 from fieldwise.studies.definitions import NESTED, Definition, Module
 from fieldwise.studies.skip_logic import SkipLogic
 from fieldwise.values import MILLIONTHS, as_number, as_text, to_millionths
@@ -80,15 +82,21 @@ class Layout:
         known = self.definition.difficulties
         return np.array([known.get(self.questions[number].id, np.nan) for number in self.design.question])
 
+    def _options_of(self, name: str) -> list[Option]:
+        """List the options of a variable that is a question. An open question's are its codes."""
+        variable = self.variables.get(name)
+        if variable is None or variable.source != "answer":
+            return []
+        (number,) = variable.questions
+        return self.tabled[number].options if number in self.coded else self.questions[number].options
+
     def label_of(self, name: str, value: str) -> str:
-        variable = self.variables[name]
-        options = self.questions[variable.questions[0]].options if variable.source == "answer" else []
+        options = self._options_of(name)
         return next((option.shown for option in options if as_text(option.value) == value), value)
 
     def value_of(self, name: str, text: str) -> str:
         """Return a variable's value as text. A question's may be named by its option's label."""
-        variable = self.variables.get(name)
-        options = self.questions[variable.questions[0]].options if variable and variable.source == "answer" else []
+        options = self._options_of(name)
         if any(option.value == as_number(text) for option in options):
             return str(as_text(as_number(text)))
         labels = [(option.label, option) for option in options] + [
@@ -377,6 +385,33 @@ class Layout:
             raise Invalid(f"{quoted(name)} is a text, a screen or an attention check, so it is not estimated", field)
         return number
 
+    def tabled_number(self, name: str, field: str) -> int:
+        """Find a question that has figures by its id, or refuse the request's `field`."""
+        number = self.question_number(name, field, estimated=False)
+        if self.questions[number].is_open_text and number not in self.coded:
+            raise Invalid(f"{quoted(name)} is a text, so it is not estimated until it has a codeframe", field)
+        return number if number in self.coded else self.question_number(name, field)
+
+    def open_questions_named(self, names: Iterable[str]) -> list[int]:
+        """List in order the numbers of those of the names that are open questions."""
+        numbers = (self.question_numbers[name] for name in names if name in self.question_numbers)
+        return sorted(number for number in numbers if self.questions[number].is_open_text)
+
+    @cached_property
+    def coded(self) -> dict[int, Coding]:
+        """The open questions that have a codeframe. Only a stored study has any."""
+        return {}
+
+    @cached_property
+    def tabled(self) -> dict[int, Question]:
+        """The questions that have figures, in order. Each open one is here as the tick-all that its codes make.
+
+        The field knows only `items`, since it neither waits for codes nor steers by them.
+        """
+        closed = {number: self.questions[number] for number in self.items}
+        coded = {number: coding.codeframe.as_tick_all(self.questions[number]) for number, coding in self.coded.items()}
+        return dict(sorted((closed | coded).items()))
+
     def unit_number(self, name: str, field: str) -> int:
         if name not in self.unit_numbers:
             raise Invalid(f"the study has no unit {quoted(name)}; its units are {self.definition.unit} ids", field)
@@ -474,7 +509,7 @@ class Layout:
             unit=np.array([self.unit_of[item.number] for item in items], int),
             importance=np.array([self.questions[item.number].weight for item in items], float),
             cost=self._effort,
-            section=np.array([self.sections[item.number] for item in items], int),
+            section=np.array([self.sections.get(item.number, 0) for item in items], int),
         )
 
     @cached_property
@@ -485,6 +520,6 @@ class Layout:
         return dict(zip(self.items, ((sizes.cumsum() - sizes) * count // sizes.sum()).tolist(), strict=True))
 
     def with_peers(self, questions: Collection[int]) -> list[int]:
-        """List these questions, and all those that lend them strength."""
-        sections = {self.sections[number] for number in questions}
+        """List the closed questions among these, and all those that lend them strength."""
+        sections = {self.sections.get(number) for number in questions}
         return [number for number, section in self.sections.items() if section in sections]

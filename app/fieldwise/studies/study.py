@@ -5,6 +5,7 @@ import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from fieldwise.studies.codings import Coding, Codings
 from fieldwise.studies.definitions import SUPPLIED
 from fieldwise.studies.layout import Layout
 from fieldwise.studies.predictors import Predictors, PredictorVersion
@@ -18,6 +19,12 @@ class Study(Layout):
     edition: int = 0  # This is the revision at which the definition last changed.
     predictors: Predictors = field(default_factory=Predictors)
     keys: frozenset[str] = frozenset()  # These are the ids of the keys that are not revoked.
+    codings: Codings = field(default_factory=Codings)
+
+    @cached_property
+    def coded(self) -> dict[int, Coding]:
+        by_id = self.codings.by_question
+        return {number: by_id[self.questions[number].id] for number in self.open_questions_named(by_id)}
 
     @cached_property
     def version(self) -> int:
@@ -33,11 +40,11 @@ class Study(Layout):
         """The queue in which new predictions wait, or None if the workers make none for this study."""
         return self.predictor.queue if self.predictor and self.predictor.model != SUPPLIED else None
 
-    def at(self, revision: int, predictors: Predictors, keys: frozenset[str]) -> "Study":
+    def at(self, revision: int, predictors: Predictors, keys: frozenset[str], codings: Codings) -> "Study":
         """Make a later revision of the same definition, which keeps all that has been worked out from it."""
         later = copy.copy(self)
-        vars(later).update(revision=revision, predictors=predictors, keys=keys)
-        for name in ("version", "queue"):
+        vars(later).update(revision=revision, predictors=predictors, keys=keys, codings=codings)
+        for name in ("version", "queue", "coded", "tabled"):
             vars(later).pop(name, None)
         return later
 

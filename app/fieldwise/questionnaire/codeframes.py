@@ -1,0 +1,67 @@
+"""A codeframe: the themes that an open question's answers are sorted into. With one, it is tabled as a tick-all."""
+
+import re
+import unicodedata
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from fieldwise.errors import FieldError, quoted
+from fieldwise.questionnaire.compound import MAX_COMPOUND_OPTIONS
+from fieldwise.questionnaire.kinds.multi import MultiQuestion
+from fieldwise.questionnaire.options import Option
+from fieldwise.questionnaire.question import Question
+from fieldwise.values import Count, Name, Schema, Text, require_unique
+
+MAX_CODES = MAX_COMPOUND_OPTIONS
+LONGEST_DESCRIPTION = 1000
+
+
+def _not_too_long(description: str) -> str:
+    if len(description) > LONGEST_DESCRIPTION:
+        raise ValueError(f"shorten it to {LONGEST_DESCRIPTION:,} characters")
+    return description
+
+
+Description = Annotated[Text, AfterValidator(_not_too_long)]
+Values = Annotated[list[Count], Field(max_length=MAX_CODES)]
+Nets = Annotated[dict[Name, Annotated[Values, Field(min_length=1)]], Field(max_length=50)]
+
+
+def folded(text: str) -> str:
+    """Reduce a text for comparing, by dropping its case, its spacing and the marks that end or divide a sentence."""
+    plain = unicodedata.normalize("NFKC", text).casefold()
+    return " ".join(re.sub(r"[.,;:!?]", " ", plain).split())
+
+
+class Code(Schema):
+    value: Count
+    label: Name
+    description: Description = Field("", description="What belongs under it. The model and the checkers read this.")
+
+
+class Codeframe(Schema):
+    codes: list[Code] = Field(min_length=1, max_length=MAX_CODES)
+    nets: Nets = Field(default_factory=dict, description="By name. A net counts each answer that has any of its codes.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require_unique("codes", "the value", self.values)
+        require_unique("codes", "the label", (folded(code.label) for code in self.codes))
+        for name, values in self.nets.items():
+            for value in set(values) - set(self.values):
+                raise FieldError("nets", f"the net {quoted(name)} has {value}, which is not a code's value")
+        return self
+
+    @property
+    def values(self) -> list[int]:
+        return [code.value for code in self.codes]
+
+    def as_tick_all(self, question: Question) -> MultiQuestion:
+        """Make the tick-all that stands for an open question in figures."""
+        return MultiQuestion(
+            id=question.id,
+            text=question.text,
+            options=[Option(value=code.value, label=code.label) for code in self.codes],
+            nets={name: list(values) for name, values in self.nets.items()},
+        )
