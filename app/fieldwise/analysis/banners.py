@@ -45,7 +45,8 @@ def columns(people: People, request: TablesRequest) -> tuple[list[Column], list[
             people.variables.named(name, "banner", to_cut=True)
         rotates = bool(people.variables.drawn(names))
         variable = NESTED.join(names)
-        weighted = people.cut_by(request.where, *names) if rotates else total.people
+        is_coded = bool(people.variables.coded(names))
+        weighted = people.cut_by(request.where, *names) if rotates or is_coded else total.people
         is_placed = np.zeros(len(people.weight), bool)
         for values, members in nested(weighted, request.where, names, MOST_COLUMNS - len(headers)).items():
             cut = weighted.column(members, request.where, dict(zip(names, values, strict=True)))
@@ -54,7 +55,7 @@ def columns(people: People, request: TablesRequest) -> tuple[list[Column], list[
             place = {"letter": _LETTERS[len(headers)], "variable": variable, "value": NESTED.join(values)}
             headers.append(Column(**place, label=label, n=len(cuts[-1].respondents)))
             is_placed[members] = True
-        if unplaced := (~is_placed[total.respondents]).sum():
+        if not is_coded and (unplaced := (~is_placed[total.respondents]).sum()):
             cause = "no value"
             if any(study.variables[name].is_list for name in names):
                 cause += ", or none ticked,"

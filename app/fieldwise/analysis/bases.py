@@ -49,7 +49,9 @@ def _comparison_in_words(study: Layout, comparison: Comparison) -> str:
     labels = []
     for constant in comparison.right if isinstance(comparison.right, list) else [comparison.right]:
         text = operand_text(constant)
-        label = study.label_of(name, text)
+        # A condition reads an open answer's words, and never its codes.
+        is_coded = not study.coded.keys().isdisjoint(study.variables[name].questions)
+        label = text if is_coded else study.label_of(name, text)
         labels.append(text if label == text else f"“{label}”")
     return f"{words} {', '.join(labels)}"
 
@@ -68,7 +70,8 @@ def filters_in_words(study: Layout, filters: list[tuple[str, str]]) -> list[str]
     by_name: dict[str, list[str]] = {}
     for name, value in filters:
         by_name.setdefault(name, []).append(value_in_words(study, name, value))
-    verbs = {name: "includes" if study.variables[name].is_list else "is" for name in by_name}
+    coded = {study.questions[number].id for number in study.coded}
+    verbs = {name: "includes" if study.variables[name].is_list or name in coded else "is" for name in by_name}
     return [f"{name_of(study, name)} {verbs[name]} {' or '.join(values)}" for name, values in by_name.items()]
 
 
@@ -86,6 +89,9 @@ def base_of(total: Cut, number: int, filters: list[str], with_unsure: bool) -> s
         words += " who were asked, at random, and answered"
     else:
         words += " who answered"
+    leader = study.definition.leader_of(question)
+    for option in (option for option in leader.options if option.specify == question.id):
+        words += f" in their own words beside “{option.shown}”"
     if unsure := " and ".join(f"“{option.shown}”" for option in question.options if option.missing):
         words += f", {'including' if with_unsure else 'leaving out'} {unsure}"
     measures = question.measures_for(SHARES) if any(option.ask_if for option in question.options) else []

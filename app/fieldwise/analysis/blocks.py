@@ -37,17 +37,14 @@ def block(
     frame = people.frame
     question = people.study.questions[number]
     rows = weighed(frame, number)
-    column = rows.column.where(rows.column.asked)
-    weight = people.weight.take(column.person)
-    if people.together:
-        weight *= people.together.of(number).weight.take(column.person)
-    else:
-        weight *= rows.answers if column is rows.column else rows.answers[rows.column.asked]
+    column, weight = weighed_rows(people, number)
     answered = column.responded if with_unsure else column.answered
     if only:
         answered = answered & hindsight.saw(frame, only)[column.person]
     answers = _answers(question, column, measures)
-    if people.together:  # A predictor would know the answer that made the cut for some people, and not for others.
+    if (
+        people.are_a_subsample
+    ):  # A predictor would know the answer that made the cut for some people, and not for others.
         return Block(column.person, weight, answered, answers)
     predictors = [
         borrowed_predictor(frame, people.weight, number, measures) if borrows and not only else None,
@@ -55,6 +52,18 @@ def block(
     ]
     spread_over = people.weight * rows.represented if (column.drawn & (column.probability < 1)).any() else None
     return Block(column.person, weight, answered, answers, list(filter(None, predictors)), spread_over)
+
+
+def weighed_rows(people: People, number: int) -> tuple[QuestionRows, Array]:
+    """Return the rows of the people who were asked a question, and each one's design weight times survey weight."""
+    rows = weighed(people.frame, number)
+    column = rows.column.where(rows.column.asked)
+    weight = people.weight.take(column.person)
+    if people.together:
+        weight *= people.together.of(number).weight.take(column.person)
+    else:
+        weight *= rows.answers if column is rows.column else rows.answers[rows.column.asked]
+    return column, weight
 
 
 def _answers(question: Question, column: QuestionRows, measures: Measures) -> ClassedAnswers | Array:

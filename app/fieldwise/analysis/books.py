@@ -95,6 +95,7 @@ class Table(BaseModel):
     text: str
     base: str
     bases: list[Base | BaseWithModelled]
+    n_checked: list[int] | None = Field(None, description="For a coded question: each column's checked answers.")
     rows: list[Row]
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fieldwise.analysis import withholding
 from fieldwise.analysis.figures import Figures, Method, estimated
 from fieldwise.analysis.means import notes_on, plan_for, wanted
 from fieldwise.analysis.people import Cut, People
@@ -12,7 +13,8 @@ from fieldwise.analysis.representation import Representation
 from fieldwise.analysis.schemas import Difference, DifferenceRequest, Differences, Interval
 from fieldwise.auth.callers import Caller
 from fieldwise.errors import Invalid, quoted
-from fieldwise.questionnaire.measures import Measure, Share
+from fieldwise.questionnaire.codeframes import folded
+from fieldwise.questionnaire.measures import Share
 from fieldwise.records.frame import Frame
 from fieldwise.scheduling.priority import giving_way
 from fieldwise.stats import intervals
@@ -37,7 +39,7 @@ class Side(NamedTuple):
         cells = figures.cells
         place = figures.places[quantity]
         value, std_error, low, high = (float(array[0, place]) for array in cells.for_differences)
-        column = cut.people.frame.columns[quantity.number]
+        column = cut.people.frame.rows_of(quantity.number)
         has_answered = np.zeros(len(cut.people.weight), bool)
         is_member = np.zeros(len(cut.people.weight), bool)
         has_answered[column.person[column.responded if quantity.with_unsure else column.answered]] = True
@@ -76,7 +78,7 @@ def differences(frame: Frame, request: DifferenceRequest, caller: Caller) -> Dif
     people = People(frame, request, caller)
     study = frame.study
     questions = wanted(study, request)
-    versus = study.question_number(request.versus_question, "versus_question") if request.versus_question else None
+    versus = study.tabled_number(request.versus_question, "versus_question") if request.versus_question else None
     plan = plan_for(study, questions if versus is None else questions | {versus}, request)
     cut = people.cut(request.where)
     other_cut = people.cut(request.versus, "versus") if request.versus or versus is None else cut
@@ -108,21 +110,27 @@ def differences(frame: Frame, request: DifferenceRequest, caller: Caller) -> Dif
         **request.model_dump(include={"estimator", "confidence", "anytime"}),
         differences=rows,
         weighting=people.weighting,
-        notes=notes_on(people, represented, request),
+        notes=notes_on(people, represented, request) + withholding.notes_on(np.array([row.reason for row in rows])),
     )
 
 
 def _partner(study: Layout, quantity: Quantity, others: list[Quantity]) -> Quantity:
     """Find the quantity of the other question that means the same as this one."""
     for other in others:
-        if _meaning(other.measure) == _meaning(quantity.measure):
+        if _meaning(study, other) == _meaning(study, quantity):
             return other
     cause = f"its options are not those of {quoted(study.questions[quantity.number].id)}, so they cannot be compared"
     raise Invalid(cause, "versus_question")
 
 
-def _meaning(measure: Measure) -> object:
-    """Give equal keys to measures that can be compared: any two boxes, but an option only with the same value."""
+def _meaning(study: Layout, quantity: Quantity) -> object:
+    """Give equal keys to measures that can be compared: any two boxes, but an option only with the same value.
+
+    A code can be compared only with one of the same label.
+    """
+    measure = quantity.measure
+    if quantity.number in study.coded:
+        return folded(str(measure.option)), measure.is_net
     if not isinstance(measure, Share):
         return measure.key
     if measure.one_of_set:

@@ -12,6 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fieldwise.analysis import blocks, hidden, withholding
+from fieldwise.analysis.coded import blocks as coded_blocks
+from fieldwise.analysis.coded import figures as coded
+from fieldwise.analysis.coded.samples import parts_of
 from fieldwise.analysis.disclosure import TOO_FEW, too_few
 from fieldwise.analysis.people import Cut, People
 from fieldwise.analysis.quantities import Family, Quantity
@@ -21,6 +24,7 @@ from fieldwise.estimation import engine
 from fieldwise.estimation.blocks import Block
 from fieldwise.estimation.columns import Columns
 from fieldwise.estimation.sums import BlockSums, combined, of_figures
+from fieldwise.records.frame import Frame
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.estimators import ESTIMATORS, EstimatorName
 from fieldwise.stats.intervals import Estimate
@@ -44,6 +48,11 @@ class Method(NamedTuple):
     @classmethod
     def of(cls, request: FiguresRequest) -> "Method":
         return cls(request.estimator, request.borrows, request.confidence, getattr(request, "anytime", False))
+
+    @property
+    def uses_codes(self) -> bool:
+        """Whether a model's codes for open answers are read. Without them, the checks stand alone."""
+        return self.estimator != "human"
 
     def of_answers_alone(self) -> "Method":
         return self._replace(estimator="human", borrows=False, predicts=False)
@@ -70,6 +79,7 @@ class Cells:
     base: Array  # This is Kish's effective base.
     is_even: Array  # This is true where the answers have equal weights.
     spread: Array  # This is the variance of the answers, on the scale from 0 to 1.
+    n_checked: Array  # People have checked this many of a coded question's answers. It is −1 for any other.
     n_paired: Array
     n_pool: Array
     lam: Array
@@ -115,7 +125,7 @@ def estimated(cuts: list[Cut], families: list[Family], method: Method) -> Figure
     The columns of one variable must be next to each other in `cuts`, and are compared with each other.
     """
     study = cuts[0].people.study
-    places = _in_blocks(study, families)
+    places = _in_blocks(cuts[0].people.frame, families)
     if len(cuts) * len(places) > MOST_WORKED_OUT:
         raise TooLarge("these questions and groups make too many figures; use fewer groups, or name questions")
     numbered = [_numbered(study, family, families, places) for family in families]
@@ -125,13 +135,15 @@ def estimated(cuts: list[Cut], families: list[Family], method: Method) -> Figure
     influences = list[Callable[[int], Array]]()
     for run in runs_of(cuts):
         columns = columns_of(run)
-        # A rotating cut can have a few very heavy answers, and if they agree by luck the variance looks too small.
-        may_narrow = run[0].people.together is None
+        people = run[0].people
+        # A subsample can have a few very heavy answers, and if they agree by luck the variance looks too small.
+        may_narrow = not people.are_a_subsample
         how = engine.EngineOptions(
             ESTIMATORS[method.estimator], method.confidence, method.anytime, may_narrow=may_narrow
         )
-        result = engine.estimate(list(_blocks(run[0].people, list(places), method)), numbered, columns, how)
-        parts.append(_cells(run, list(places), result, families))
+        result = engine.estimate(list(_blocks(people, list(places), method)), numbered, columns, how)
+        marks = coded.into(result, people, columns, list(places), how, method.uses_codes)
+        parts.append(_cells(run, list(places), result, marks, families))
         sums.append(result.sums)
         variable_of = np.array([cut.variable for cut in run], object)[columns.pairs[0]]
         for variable in dict.fromkeys(variable_of):
@@ -147,8 +159,8 @@ def uncompared(cuts: list[Cut]) -> list[Cut]:
 
 
 def runs_of(cuts: list[Cut]) -> list[list[Cut]]:
-    """Split the columns into runs that share their weights. A cut by a rotating question has weights of its own."""
-    return [list(run) for _, run in groupby(cuts, lambda cut: cut.people.together)]
+    """Split the columns into runs that share their weights. A cut by a rotating or coded question has its own."""
+    return [list(run) for _, run in groupby(cuts, lambda cut: (cut.people.together, cut.people.checked_for))]
 
 
 def columns_of(cuts: list[Cut]) -> Columns:
@@ -159,15 +171,19 @@ def columns_of(cuts: list[Cut]) -> Columns:
     return Columns([cut.members for cut in cuts], len(people.weight), compared, people.calibration)
 
 
-def _base_of(study: Layout, quantity: Quantity) -> tuple[int, bool, str]:
+def _base_of(frame: Frame, quantity: Quantity) -> tuple[int, bool, str | int]:
     """Return a key that is the same for quantities that rest on the same people."""
-    return quantity.number, quantity.with_unsure, hidden.own_base_text(study, quantity.number, quantity.measure)
+    number, measure, with_unsure = quantity
+    if number in frame.coded:
+        parts = parts_of(frame, number)
+        return number, with_unsure, parts.all.index(parts.of[measure])
+    return number, with_unsure, hidden.own_base_text(frame.study, number, measure)
 
 
-def _in_blocks(study: Layout, families: list[Family]) -> dict[Quantity, int]:
+def _in_blocks(frame: Frame, families: list[Family]) -> dict[Quantity, int]:
     """Number the quantities so that those which rest on the same people are together."""
     quantities = dict.fromkeys(quantity for family in families for quantity in family.quantities)
-    return {quantity: place for place, quantity in enumerate(sorted(quantities, key=partial(_base_of, study)))}
+    return {quantity: place for place, quantity in enumerate(sorted(quantities, key=partial(_base_of, frame)))}
 
 
 def _numbered(
@@ -183,15 +199,20 @@ def _numbered(
 
 
 def _blocks(people: People, quantities: list[Quantity], method: Method) -> Iterator[Callable[[], Block]]:
-    for (number, with_unsure, _), run in groupby(quantities, partial(_base_of, people.study)):
+    for (number, with_unsure, _), run in groupby(quantities, partial(_base_of, people.frame)):
         measures = tuple(quantity.measure for quantity in run)
         only = hidden.own_base(people.study, number, measures[0])
         for start in range(0, len(measures), FIGURES_AT_ONCE):
             some = measures[start : start + FIGURES_AT_ONCE]
-            yield partial(blocks.block, people, number, some, with_unsure, only, method.borrows, method.predicts)
+            if number in people.study.coded:
+                yield partial(coded_blocks.block, people, number, some, method.uses_codes)
+            else:
+                yield partial(blocks.block, people, number, some, with_unsure, only, method.borrows, method.predicts)
 
 
-def _cells(cuts: list[Cut], quantities: list[Quantity], result: engine.EngineResult, families: list[Family]) -> Cells:
+def _cells(
+    cuts: list[Cut], quantities: list[Quantity], result: engine.EngineResult, marks: coded.Marks, families: list[Family]
+) -> Cells:
     """Put the engine's results on each question's own scale, and say which are withheld."""
     low, span = np.array([(quantity.measure.low, quantity.measure.span) for quantity in quantities]).T
     answers = result.sums.answers
@@ -200,6 +221,7 @@ def _cells(cuts: list[Cut], quantities: list[Quantity], result: engine.EngineRes
     base = answers.sums.n
     reported = {quantity for family in families for quantity in compress(family.quantities, family.reported)}
     reason = withholding.reasons(cuts, [quantity if quantity in reported else None for quantity in quantities], n)
+    reason = np.where(np.equal(reason, None), marks.reason, reason)  # type: ignore[call-overload]
     # An option that nobody was shown is given no share by a predictor, which the others would then lack.
     value = np.where(reason == withholding.NOT_SHOWN, answers.mean, estimate.value)
     value = _adding_up(cuts[0].people.study, quantities, value, answers.mean)
@@ -219,12 +241,13 @@ def _cells(cuts: list[Cut], quantities: list[Quantity], result: engine.EngineRes
     return Cells(
         ends=ends_of(estimate),
         for_differences=ends_of(result.for_differences),
-        reason=np.where(too_few(n, cuts[0].people.least, base), TOO_FEW, reason),
+        reason=np.where(too_few(n, cuts[0].people.least, marks.rests_on), TOO_FEW, reason),
         is_sound=np.equal(reason, None),  # type: ignore[call-overload]
         n=n,
         base=base,
         is_even=answers.is_even & result.sums.pool.is_even,
         spread=ratio(answers.sums.squares, base - 1),
+        n_checked=marks.n_checked,
         n_paired=result.sums.pool.pairs.astype(int),
         n_pool=result.sums.pool.pooled.astype(int),
         lam=estimate.lam,

@@ -1,11 +1,13 @@
 """Variables, as an analyst's request names them: in filters and groups."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fieldwise.analysis.coded.cuts import checked_values
 from fieldwise.errors import Invalid, quoted
 from fieldwise.records.design_weights import weighed
 from fieldwise.records.frame import Frame, VariableValues
@@ -49,10 +51,12 @@ class Variables:
             raise Invalid(
                 f"the study has no attribute {quoted(name)}, nor a question or group; it has {quoted(known)}", field
             )
-        if variable.is_list and not to_cut:
+        if self.is_list(name) and not to_cut:
             raise Invalid(
                 f"people can have several values of {quoted(name)}; use where={name}:VALUE, or a group", field
             )
+        for number in self.coded([name]):
+            return checked_values(self.frame, number, field)
         for number in variable.questions:
             question = study.questions[number]
             can_cut = question.is_tick_all if variable.source == "answer" else bool(variable.values)
@@ -64,20 +68,32 @@ class Variables:
             raise Invalid(f"{cause}; use an attribute or a core question", field)
         return grouping_of(self.frame, name).values if variable.source == "group" else self.frame.values(variable)
 
+    def coded(self, names: Iterable[str]) -> set[int]:
+        """Find the coded questions among these variables. To a filter or a banner, each is the list of its codes."""
+        study = self.frame.study
+        variables = (study.variables[name] for name in names)
+        return {variable.questions[0] for variable in variables if variable.source == "answer"} & study.coded.keys()
+
+    def is_list(self, name: str) -> bool:
+        return self.frame.study.variables[name].is_list or bool(self.coded([name]))
+
+    def _lists(self, name: str, field: str) -> list[Any]:
+        """List the levels of a variable that is a list. Each is a list of the values that someone has."""
+        return [json.loads(level) for level in self.named(name, field, to_cut=True).levels]
+
     def drawn(self, names: Iterable[str]) -> dict[int, int]:
         """Find the units on whose draw these variables rest, each with one of its questions."""
         study = self.frame.study
         numbers = (number for name in names for number in study.variables[name].questions)
-        return {study.unit_of[n]: n for n in numbers if n in study.items and weighed(self.frame, n).is_sampled}
+        return {study.unit_of[n]: n for n in numbers if n in study.tabled and weighed(self.frame, n).is_sampled}
 
     def members(self, name: str, keep: Array, field: str) -> dict[str | None, Array]:
         """List the people who have each value, among those kept. Someone can have several values of a list."""
         values = self.named(name, field, to_cut=True)
-        variable = self.frame.study.variables[name]
-        if not variable.is_list:
+        if not self.is_list(name):
             names, group = self.groups(name, keep, field, self.least)
             return {value: np.flatnonzero(group == place) for place, value in enumerate(names)}
-        lists = [set(map(as_text, decoded)) for decoded in self.frame.decoded(variable)]
+        lists = [set(map(as_text, decoded)) for decoded in self._lists(name, field)]
         by_value = {}
         for value in sorted({str(item) for items in lists for item in items}, key=_in_order):
             has = keep & np.array([*(value in items for items in lists), False])[values.codes]
@@ -103,10 +119,8 @@ class Variables:
             variable = self.frame.study.variables[name]
             # The last place is for people with no value.
             fits = allowed.setdefault(name, np.zeros(len(levels) + 1, bool))
-            if variable.is_list:
-                fits[:-1] |= np.array(
-                    [value in map(as_text, decoded) for decoded in self.frame.decoded(variable)], bool
-                )
+            if self.is_list(name):
+                fits[:-1] |= np.array([value in map(as_text, decoded) for decoded in self._lists(name, field)], bool)
             elif value in levels:
                 fits[levels[value]] = True
             else:

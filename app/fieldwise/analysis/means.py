@@ -37,6 +37,7 @@ SHOWN_IF_WITHHELD = (
     "n",
     "n_paired",
     "n_pool",
+    "n_checked",
     "reason",
     "modelled",
     "disagrees",
@@ -45,7 +46,7 @@ SHOWN_IF_WITHHELD = (
 
 def wanted(study: Layout, request: FiguresRequest) -> set[int]:
     """Return the numbers of the questions that a request names, or else of all that are estimated."""
-    return {study.question_number(name, "question") for name in request.question} or set(study.items)
+    return {study.tabled_number(name, "question") for name in request.question} or set(study.tabled)
 
 
 def plan_for(study: Layout, questions: set[int], request: MeansRequest) -> Plan:
@@ -102,7 +103,8 @@ def _rows(
     figures = estimated(cuts, plan.families, method)
     human = figures
     cells = figures.cells
-    if np.nansum(cells.lam + cells.beta) or request.estimator not in ("stable", "human"):
+    has_codes = method.uses_codes and not people.study.coded.keys().isdisjoint(plan.questions)
+    if np.nansum(cells.lam + cells.beta) or has_codes or request.estimator not in ("stable", "human"):
         human = estimated(cuts, plan.families, method.of_answers_alone())
     subjects = []
     for number in giving_way(plan.questions):
@@ -115,7 +117,7 @@ def _rows(
     names = "question_id", "group", "field_share", "column", "place", "option", "label"
     fields: dict[str, Array] = dict(zip(names, np.array(subjects, object).reshape(-1, len(names)).T, strict=True))
     where = fields.pop("column").astype(int), fields.pop("place").astype(int)
-    is_weighted = bool(people.weighting or people.together)
+    is_weighted = bool(people.weighting or people.are_a_subsample)
     by_cell = _fields(cells, human.cells, is_weighted)
     notes = list[str]()
     if to_model:
@@ -133,18 +135,24 @@ def _fields(cells: Cells, human: Cells, is_weighted: bool) -> dict[str, Array]:
     names = "n", "n_paired", "n_pool", "reason", "lam", "beta", "difficulty", "effective_n", "adjustment"
     fields = {name: getattr(cells, name) for name in names}
     fields |= dict(zip(("estimate", "std_error", "ci_low", "ci_high"), cells.ends, strict=True))
-    fields |= {"human_mean": human.ends.value, "human_ci_low": human.ends.low, "human_ci_high": human.ends.high}
+    of_answers = {"human_mean": human.ends.value, "human_ci_low": human.ends.low, "human_ci_high": human.ends.high}
+    fields |= {name: np.where(np.isnan(array), NONE, array) for name, array in of_answers.items()}
+    fields["n_checked"] = np.where(cells.n_checked < 0, NONE, cells.n_checked)
     return fields | {"effective_base": np.where(is_weighted | ~cells.is_even, cells.base, NONE)}
 
 
 def _as_rows(fields: dict[str, Array], kind: type[EstimateRow]) -> list[EstimateRow]:
-    """Make the rows from an array for each of their fields. A row that has a reason loses its figures."""
+    """Make the rows from an array for each of their fields. A row that has a reason loses its figures.
+
+    The model's own share of a code keeps its estimate, and nothing else.
+    """
     is_given = _is_none(fields["reason"])
+    has_estimate = is_given | (fields["reason"] == withholding.MODEL_ALONE)
     is_single = is_given & np.isnan(fields["difficulty"])
     fields["reason"][is_single] = "one_answer"
     fields["difficulty"] = np.where(is_single, NONE, fields["difficulty"])
     for name in fields.keys() - SHOWN_IF_WITHHELD:
-        fields[name] = np.where(is_given, fields[name], NONE)
+        fields[name] = np.where(has_estimate if name in ("estimate", "direct") else is_given, fields[name], NONE)
     return list(map(kind, *(fields[column.name].tolist() for column in dataclasses.fields(kind))))
 
 

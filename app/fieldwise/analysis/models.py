@@ -77,7 +77,11 @@ def _cases(people: People, item: Item, keep: Array) -> _Cases:
 
 
 def regression(frame: Frame, request: RegressionRequest, caller: Caller) -> FittedModel:
-    number = frame.study.question_number(request.question, "question")
+    number = frame.study.tabled_number(request.question, "question")
+    if number in frame.coded:
+        raise Invalid(
+            "a regression cannot allow for the checking of an open question; use by or differences", "question"
+        )
     people = People(frame, request, caller)
     item = Item(number, outcome(frame.study.questions[number], request))
     return _report(request.question, regression_terms(people, item, request), people, request)

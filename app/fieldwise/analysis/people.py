@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fieldwise.analysis.coded.cuts import check_weights
 from fieldwise.analysis.disclosure import min_base
 from fieldwise.analysis.filters import Filter, Variables
 from fieldwise.analysis.schemas import WeightsRequest
@@ -34,6 +35,13 @@ class People:
         self.notes = weights.notes + left_unweighted(frame, request)
         # This is set if they are cut by a rotating question.
         self.together: Together | None = None
+        # They are cut by these coded questions, so only those whose answers were checked have any weight.
+        self.checked_for: frozenset[int] = frozenset()
+
+    @property
+    def are_a_subsample(self) -> bool:
+        """Whether their cut is known only for some people, who are weighted to stand for the rest."""
+        return bool(self.together or self.checked_for)
 
     def cut_by(self, filters: list[str], *names: str | None, field: str = "where") -> Self:
         """Return these people, ready to be cut by some filters and variables.
@@ -46,6 +54,9 @@ class People:
         result = copy.copy(self)
         if drawn := self.variables.drawn(used):
             result.together = Together(self.frame, drawn)
+        for number in self.variables.coded(used) - self.checked_for:
+            result.weight = result.weight * check_weights(self.frame, number)
+            result.checked_for |= {number}
         return result
 
     def without_limit(self) -> Self:
@@ -56,8 +67,9 @@ class People:
 
     def matching(self, filters: list[str], field: str = "where") -> Array:
         for name, _ in (self.variables.split(text, field) for text in filters):
-            # Without `cut_by`, nothing weights for a rotating question's draw, so it is refused.
-            self.variables.named(name, field, to_cut=self.together is not None or not self.variables.drawn([name]))
+            # Without `cut_by`, nothing weights for a rotating question's draw or for the checks, so it is refused.
+            is_partial = self.variables.drawn([name]) or self.variables.coded([name])
+            self.variables.named(name, field, to_cut=self.are_a_subsample or not is_partial)
         keep = self.variables.matching(filters, field) & (self.weight > 0)
         return np.asarray(keep & self.together.is_known if self.together else keep)
 
@@ -98,7 +110,7 @@ class People:
                 numbers.update(*map(study.questions_read, deciding))
             else:
                 numbers.update(variable.questions)
-        return tuple(numbers & study.items.keys())
+        return tuple(numbers & study.tabled.keys())
 
 
 class Cut(NamedTuple):

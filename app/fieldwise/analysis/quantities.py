@@ -47,7 +47,7 @@ class Plan:
         reported: dict[Figure, set[int]] = {USUAL: set(), SHARES: set()}
         for figure in figures:
             for number in self.questions:
-                if self.of(number, figure):
+                if number not in study.coded and self.of(number, figure):
                     reported.setdefault(self._home(number, figure), set()).add(number)
         # A box is the sum of its options, so they are worked out with it.
         reported[SHARES].update(*(numbers for figure, numbers in reported.items() if figure.size))
@@ -58,6 +58,10 @@ class Plan:
             members = [quantity for n in peers for quantity in self._of(n, figure, unsure_in_base and figure != USUAL)]
             is_reported = [member.number in reported[figure] for member in members]
             self.families.append(Family(members, is_reported, needed.index(SHARES) if figure.size else None))
+        # A coded question neither lends strength nor takes any.
+        for number in sorted(study.coded.keys() & self.questions):
+            members = self.of(number, USUAL)
+            self.families.append(Family(members, [True] * len(members)))
 
     def of(self, number: int, figure: Figure) -> list[Quantity]:
         """List a question's quantities for a kind of figure, in order. Nets come with every kind but a box."""
@@ -79,7 +83,7 @@ class Plan:
 
 
 def _quantities(study: Layout, number: int, figure: Figure, unsure_in_base: bool) -> list[Quantity]:
-    question = study.questions[number]
+    question = study.tabled[number]
     missing = [option for option in question.options if option.missing]
     if figure == DONT_KNOW:  # It stands beside the shares, as a share of all who answered.
         measures: list[Measure] = [Unsure(option=option.shown, value=option.value, levels=2) for option in missing]

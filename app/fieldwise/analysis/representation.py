@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from fieldwise.analysis import hidden, reach
+from fieldwise.analysis.coded import words
 from fieldwise.analysis.people import Cut
 from fieldwise.errors import listed
 from fieldwise.records import hindsight
@@ -27,9 +28,15 @@ class Representation:
         return min(shares[number] for shares in self.field_shares)
 
     def notes(self) -> list[str]:
-        """Write the notes on the questions that are partial, and on the answers that are left out."""
+        """Write the notes on whom the figures describe, and on how any open questions were coded."""
         if not self._cuts:
             return []
+        frame = self._cuts[0].people.frame
+        cut_by = {number for cut in self._cuts for number in cut.people.checked_for}
+        return self.on_reach() + words.on_questions(frame, self.questions) + words.on_cuts(frame, cut_by)
+
+    def on_reach(self) -> list[str]:
+        """Write the notes on the questions that are partial, and on the answers that are left out."""
         frame = self._cuts[0].people.frame
         partial = []
         left_out = []
@@ -66,7 +73,7 @@ class Representation:
 def _in_doubt(frame: Frame, number: int) -> int:
     """Count the answers of people for whom a correction has changed which options apply."""
     question = frame.study.questions[number]
-    column = frame.columns[number]
+    column = frame.rows_of(number)
     if not any(option.ask_if for option in question.options):
         return 0
     read = hidden.shown_if if getattr(question, "conjoint", None) else hidden.own_base

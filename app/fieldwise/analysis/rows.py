@@ -60,7 +60,7 @@ class TableRows:
 
     def _heading(self, quantity: Quantity) -> Heading:
         number, measure, _ = quantity
-        label = self._study.questions[number].row_label(measure)
+        label = self._study.tabled[number].row_label(measure)
         if isinstance(measure, Unsure):
             return Heading(quantity, "dont_know", label)
         kind: RowKind = "net" if measure.is_net else "option" if measure.is_share else "mean"

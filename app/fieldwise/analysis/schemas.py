@@ -155,6 +155,7 @@ class EstimateRow:
     beta: Annotated[float | None, Field(description="The slope on the borrowed predictions; 0 if none were used.")]
     label: Annotated[str | None, Field(description="Of the option, or the net.")]
     adjustment: Annotated[float | None, Field(description="What was added to keep it in range, and shares adding up.")]
+    n_checked: Annotated[int | None, Field(description="Of a coded question's answers, those that people checked.")]
 
 
 @dataclass(slots=True)

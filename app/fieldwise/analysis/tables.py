@@ -55,7 +55,7 @@ def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
     people = People(frame, request, caller)
     questions = wanted(study, request)
     columns, cuts, notes = banners.columns(people, request)
-    if len(columns) * sum(len(study.questions[number].scored) or 1 for number in questions) > MOST_CELLS:
+    if len(columns) * sum(len(study.tabled[number].scored) or 1 for number in questions) > MOST_CELLS:
         raise TooLarge(
             f"these options and columns make over {MOST_CELLS:,} cells; use fewer, or name questions", "banner"
         )
@@ -76,12 +76,13 @@ def book(frame: Frame, request: TablesRequest, caller: Caller) -> Book:
             text=question.text,
             base=bases.base_of(cuts[0], number, filters, request.dont_know == "in"),
             bases=cells.bases([heading.quantity for heading in question_rows if heading.kind != "dont_know"]),
+            n_checked=cells.checked([heading.quantity for heading in question_rows]) if number in study.coded else None,
             rows=table_rows,
         )
     if request.modelled:
         by_table = list(headings.by_question.values())
         notes = modelled.into(list(tables.values()), by_table, cuts, figures, Method.of(request)) + notes
-    weight = people.weight[cuts[0].respondents]
+    weight = cuts[0].people.weight[cuts[0].respondents]
     report = weights.report(people.variables, request) if people.weighting else None
     notes += Representation(cuts, questions).notes() + withholding.notes_on(figures.cells.reason)
     notes += rows.about_order(study, questions, "they have no mean and no boxes")
@@ -142,6 +143,10 @@ class _Cells:
         by_column = zip(*(array[:, place].tolist() for array in (cells.n, cells.base, self._is_small)), strict=True)
         return [Base(n=n, effective=round(base, 6), small=small) for n, base, small in by_column]
 
+    def checked(self, quantities: list[Quantity]) -> list[int]:
+        """Count each column's checked answers. A code that was added late may have fewer."""
+        return list(self._figures.of(quantities).n_checked.max(axis=1).tolist())
+
     def row(self, heading: rows.Heading) -> Row:
         quantity, kind, label, has_own_base = heading
         place = self._figures.places[quantity]
@@ -176,13 +181,14 @@ class _Cells:
         """Make a row's cells, without letters, from each column's estimate, standard error, low and high."""
         cells = self._figures.cells
         by_column = zip(*(array.tolist() for array in (cells.n[:, place], cells.reason[:, place], *ends)), strict=True)
-        return [Cell(n, [], reason) if reason else Cell(n, [], None, *figures) for n, reason, *figures in by_column]
+        return [Cell(n, [], reason, *withholding.given(reason, figures)) for n, reason, *figures in by_column]
 
 
 def _summaries(study: Layout, tables: dict[int, Table]) -> list[Summary]:
     """Summarise each grid by its rows' top boxes and means, or by each option if it has neither."""
     summaries = []
-    for grid, group in groupby(sorted(tables), lambda number: study.questions[number].grid):
+    closed = sorted(tables.keys() - study.coded.keys())  # Each coded question has codes of its own.
+    for grid, group in groupby(closed, lambda number: study.questions[number].grid):
         numbers = list(group)
         rows = list[tuple[int, Row]]()
         for number in numbers if grid and numbers[1:] else ():

@@ -27,10 +27,11 @@ def weight_columns(frame: Frame) -> list[WeightColumn]:
         served = []
         apart = []
         left_out = np.zeros(len(shared), bool)
-        questions = [member for member in unit.questions if member in frame.columns]
+        questions = [member for member in unit.questions if member in frame.columns and member not in study.coded]
+        questions += [member for member in unit.questions if member in study.coded]
         if any(weighed(frame, question).is_unclear for question in questions):
             nobody = ByPerson(np.zeros(0, int), np.zeros(0))
-            served = [member for member in questions if member in study.items]
+            served = [member for member in questions if member in study.tabled]
             columns.append(WeightColumn(f"weight.{unit.id}", number, served, nobody, is_unclear=True))
             continue
         for question in questions:
@@ -41,7 +42,7 @@ def weight_columns(frame: Frame) -> list[WeightColumn]:
             if has_same_people and np.allclose(so_far[so_far > 0], design.values[so_far > 0], rtol=1e-9):
                 shared[design.people] = design.values
                 left_out[rows.left_out] = True
-                served += [question] if question in study.items else []
+                served += [question] if question in study.tabled else []
             else:
                 apart.append(
                     WeightColumn(f"weight.{unit.id}.{study.questions[question].id}", number, [question], design)

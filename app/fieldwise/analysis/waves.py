@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from fieldwise.analysis import hidden, rows
+from fieldwise.analysis import hidden, rows, withholding
 from fieldwise.analysis.books import SMALL_BASE, Book, BookWithTrend, Change, Point, Series, TablesRequest, Trend
 from fieldwise.analysis.differences import Side
 from fieldwise.analysis.figures import Method, estimated
@@ -36,6 +36,7 @@ from fieldwise.records import frame_cache
 from fieldwise.records.frame import Frame
 from fieldwise.records.store import Store
 from fieldwise.stats.arrays import Array
+from fieldwise.studies.codings import Meanings
 from fieldwise.studies.study import Study
 
 # A figure is named by its question's id and its option.
@@ -45,6 +46,7 @@ FigureName = tuple[str, float | str | None]
 class _Figure(NamedTuple):
     measure: Measure
     label: str | None
+    meaning: object  # If this differs between two waves, the figure takes in other options or other codes.
     interval: Interval
     base: float
     side: Side  # Its arrays are about the people who are in more than one wave.
@@ -56,6 +58,7 @@ class Wave:
     weighting: Weighting | None
     notes: list[str]
     cut_by: list[str]
+    cut_by_codes: list[Meanings | None]  # These are what the codes in its filters stand for.
     partial: set[str]  # Many of the eligible had no chance of these questions.
     figures: dict[FigureName, _Figure]
 
@@ -66,7 +69,7 @@ class Wave:
         n = figure.side.n
         reason = figure.side.reason
         is_small = figure.base < small_base - 1e-6
-        return Point(study=self.study.id, n=n, reason=reason, small=is_small, **{} if reason else dict(figure.interval))
+        return Point(study=self.study.id, n=n, reason=reason, small=is_small, **dict(figure.interval))
 
 
 def chain(store: Store, study_id: str) -> list[str]:
@@ -117,12 +120,16 @@ def wave_of(
     study = frame.study
     cut = people.cut(request.where)
     names = {question.id for question in asked}
-    questions = {number for number in study.items if study.questions[number].id in names}
-    cut_by = [people.variables.split(text, "where").name for text in request.where]
+    questions = {number for number in study.tabled if study.questions[number].id in names}
+    filters = [people.variables.split(text, "where") for text in request.where]
+    cut_by = [name for name, _ in filters]
+    cut_by_codes = [
+        study.coded[number].meanings_of(value) for name, value in filters for number in people.variables.coded([name])
+    ]
     represented = Representation([cut], questions)
     notes = people.notes + represented.notes() if table else notes_on(people, represented, request)
     partial = {study.questions[number].id for number in questions if represented.is_partial(number)}
-    wave = Wave(study, people.weighting, notes, cut_by, partial, {})
+    wave = Wave(study, people.weighting, notes, cut_by, cut_by_codes, partial, {})
     if not questions:
         return wave
     shown: dict[Quantity, str | None]
@@ -145,13 +152,21 @@ def wave_of(
     figures = estimated([cut], plan.families, Method.of(request))
     for quantity, label in shown.items():
         place = figures.places[quantity]
-        interval = Interval(
-            **dict(zip(Interval.model_fields, (array[0, place] for array in figures.cells.ends), strict=True))
-        )
         side = Side.of(figures, cut, quantity, followed)
+        ends = withholding.given(side.reason, [array[0, place] for array in figures.cells.ends])
+        interval = Interval(**dict(zip(Interval.model_fields, ends, strict=False)))
         name = study.questions[quantity.number].id, quantity.measure.key
-        wave.figures[name] = _Figure(quantity.measure, label, interval, float(figures.cells.base[0, place]), side)
+        base = float(figures.cells.base[0, place])
+        wave.figures[name] = _Figure(quantity.measure, label, _meaning(study, quantity), interval, base, side)
+    wave.notes += withholding.notes_on(figures.cells.reason)
     return wave
+
+
+def _meaning(study: Study, quantity: Quantity) -> object:
+    """Return what a figure takes in: the options of a box or a net, or what the codes of an open question stand for."""
+    if coding := study.coded.get(quantity.number):
+        return coding.meanings(quantity.measure.option_values)
+    return getattr(quantity.measure, "chosen", None)
 
 
 def _read(
@@ -208,7 +223,7 @@ def _aspects(wave: Wave, name: str) -> dict[Changed, object] | None:
     return {
         "scale": _scale(question),
         "wording": (question.text.split(), question.html, question.fills, _meanings(study, question.pipes)),
-        "base": (conditions, _meanings(study, read)),
+        "base": (conditions, _meanings(study, read), wave.cut_by_codes),
     }
 
 
@@ -223,8 +238,8 @@ def point_of(wave: Wave, before: Wave | None, name: FigureName, reworded: bool, 
     now = _aspects(wave, name[0])
     then = _aspects(before, name[0])
     point.changed = next((aspect for aspect in now if now[aspect] != then[aspect]), None) if now and then else None
-    if one and other and getattr(one.measure, "chosen", None) != getattr(other.measure, "chosen", None):
-        point.changed = "scale"  # A net has other options in it.
+    if one and other and one.meaning != other.meaning:
+        point.changed = "scale"
     if one and other and not point.changed and name[0] in wave.partial | before.partial:
         point.changed = "base"
     comparable = point.changed is None or (point.changed != "scale" and reworded)

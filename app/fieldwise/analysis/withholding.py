@@ -11,11 +11,15 @@ from fieldwise.analysis.quantities import Quantity
 from fieldwise.records import hindsight
 from fieldwise.records.design_weights import weighed
 from fieldwise.stats.arrays import Array
+from fieldwise.values import UNCHECKED
 
 NO_ANSWERS = "no_answers"
 NOT_SHOWN = "not_shown"
 RARELY_TOGETHER = "rarely_together"
 UNCLEAR_BLANKS = "unclear_blanks"
+NOT_CODED = "not_coded"
+# A figure with this reason is given, but with a mark, and with no interval and no test.
+MODEL_ALONE = "model_alone"
 
 # What a cell says in place of its figure, and the note that explains it.
 IN_WORDS = {
@@ -24,6 +28,7 @@ IN_WORDS = {
     NOT_SHOWN: "not shown",
     RARELY_TOGETHER: "rarely together",
     UNCLEAR_BLANKS: "unclear blanks",
+    NOT_CODED: "not coded",
 }
 NOTES = {
     NOT_SHOWN: "“Not shown” means that nobody in that column was shown the option.",
@@ -32,7 +37,18 @@ NOTES = {
     "attribute or a core question instead.",
     UNCLEAR_BLANKS: "“Unclear blanks” means that a blank in an imported file could be either “not asked” or “not "
     "eligible”, which give different figures. Import the file again, with blanks set to not_asked or not_eligible.",
+    NOT_CODED: "“Not coded” means that too few of that column's open answers have been coded. Check more of them.",
+    MODEL_ALONE: f"{UNCHECKED} marks a figure that is the model's alone, since people have checked too few of that "
+    "column's open answers to correct it. It can be several points out, and has no interval and no test.",
 }
+WITHHELD = NOTES.keys() - {MODEL_ALONE}
+
+
+def given(reason: str | None, ends: list[float]) -> list[float]:
+    """Keep what may be given of a figure, whose estimate comes first among its `ends`."""
+    if reason == MODEL_ALONE:
+        return ends[:1]
+    return [] if reason else ends
 
 
 def notes_on(reasons: Array) -> list[str]:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from fieldwise.analysis import blocks, hidden
-from fieldwise.analysis.figures import columns_of
+from fieldwise.analysis.coded import blocks as coded_blocks
+from fieldwise.analysis.figures import Method, columns_of
 from fieldwise.analysis.means import plan_for, wanted
 from fieldwise.analysis.people import People
 from fieldwise.analysis.quantities import Quantity
@@ -23,7 +24,7 @@ NUMBERS = ("asked", "answer", "answer_weight", "borrowed", "weight", "drawn_weig
 class Workings:
     def __init__(self, frame: Frame, request: EstimatesRequest) -> None:
         self._study = frame.study
-        self._borrows = request.borrows
+        self._method = Method.of(request)
         self._groups = People(frame, request, SERVICE).groups(request.where, request.by)
         plan = plan_for(frame.study, wanted(frame.study, request), request)
         self._quantities = [quantity for number in plan.questions for quantity in plan.of(number, request.figure)]
@@ -38,7 +39,10 @@ class Workings:
         for quantity in self._quantities:
             number, measure, with_unsure = quantity
             only = hidden.own_base(self._study, number, measure)
-            block = blocks.block(people, number, (measure,), with_unsure, only, self._borrows, predicts=True)
+            if number in self._study.coded:
+                block = coded_blocks.block(people, number, (measure,), self._method.uses_codes)
+            else:
+                block = blocks.block(people, number, (measure,), with_unsure, only, self._method.borrows, predicts=True)
             tabulation = Tabulation(block, columns)
             rows = tabulation.everyone
             table = _table(tabulation, quantity)

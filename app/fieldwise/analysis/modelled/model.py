@@ -50,6 +50,7 @@ class Model:
         if figures is None or any(family not in figures.families for family in plan.families):
             figures = estimated(uncompared(cuts), plan.families, method)
         self._study = study
+        self._columns = len(cuts)
         self._confidence = method.confidence
         reader = Reader(cuts, figures)
         self._questions = {number: ModelledQuestion(reader, plan, number) for number in giving_way(plan.questions)}
@@ -61,10 +62,9 @@ class Model:
 
         `columns` says which of the model's columns those figures are of.
         """
-        by_question = [
-            self._questions[number].figures(self._fitted, list(run))
-            for number, run in giving_way(groupby(quantities, lambda quantity: quantity.number))
-        ]
+        runs = groupby(quantities, lambda quantity: quantity.number)
+        by_question = [self._figures(number, list(run)) for number, run in giving_way(runs)]
+        worth = {number: question.total_worth for number, question in self._questions.items()}
         numbers = [quantity.number for quantity in quantities]
         comparison = Comparison(
             [quantity.measure for quantity in quantities],
@@ -73,9 +73,15 @@ class Model:
             self._confidence,
         )
         return comparison.cells(
-            most_worth=np.array([self._questions[number].total_worth for number in numbers]),
-            is_number=np.array([not self._study.questions[number].options for number in numbers]),
+            most_worth=np.array([worth.get(number, 0) for number in numbers]),
+            is_number=np.array([not self._study.tabled[number].options for number in numbers]),
         )
+
+    def _figures(self, number: int, quantities: list[Quantity]) -> Fitted:
+        """Give one question's modelled figures. A coded one has none, since the model knows nothing of its checking."""
+        if number in self._study.coded:
+            return Fitted(*np.full((len(Fitted._fields), self._columns, len(quantities)), np.nan))
+        return self._questions[number].figures(self._fitted, quantities)
 
 
 def _fitted(cuts: list[Cut], parts: list[Part], membership: sparse.csr_array) -> dict[Part, Fitted]:

@@ -34,12 +34,16 @@ def on_unsuited(cuts: list[Cut], quantities: list[Quantity], is_ordinary: Array)
     unsuited = set[int]()
     for column in chain.from_iterable(modelled_columns(cuts)):
         unsuited |= set(number[is_ordinary[column]].tolist()) - set(cuts[column].rests_on)
-    if not unsuited:
-        return []
-    names = listed([cuts[0].people.study.questions[place].id for place in sorted(unsuited)])
+    study = cuts[0].people.study
+    coded = listed([study.questions[place].id for place in sorted(unsuited & study.coded.keys())])
+    notes = [f"Open questions are never modelled: {coded}."] if coded else []
+    names = listed([study.questions[place].id for place in sorted(unsuited - study.coded.keys())])
+    if not names:
+        return notes
     return [
+        *notes,
         f"Some columns keep their ordinary figures for {names}. The model is not used where an option was not shown, "
-        "everyone agrees, a few answers or weights outweigh the rest, or a number varies far less than elsewhere."
+        "everyone agrees, a few answers or weights outweigh the rest, or a number varies far less than elsewhere.",
     ]
 
 
