@@ -30,6 +30,7 @@ class Estimate(TypedDict):
     question_id: str
     group: str | None
     option: str | None
+    label: str | None
     n: int
     n_paired: int
     n_pool: int
@@ -39,6 +40,7 @@ class Estimate(TypedDict):
     ci_low: float | None
     ci_high: float | None
     effective_n: float | None
+    n_checked: int | None
     reason: str | None
 
 
@@ -106,6 +108,9 @@ class Study:
     def post(self, route: str, **body: Any) -> Json:
         return dict(self.client.send("POST", self.path + route, json=body).json())
 
+    def put(self, route: str, **body: Any) -> Json:
+        return dict(self.client.send("PUT", self.path + route, json=body).json())
+
     def delete(self, route: str) -> None:
         self.client.send("DELETE", self.path + route)
 
@@ -145,11 +150,11 @@ class Study:
         """Erase a person, and return `erased`, or `erasing` while a long read keeps copies in SQLite's log."""
         return str(self.client.send("DELETE", f"{self.path}/respondents/{_in_path(respondent_id)}").json()["status"])
 
-    def upload(self, route: str, file: Path, **params: Any) -> Json:
-        """Upload a file to the route /pool, /predictions or /responses/import."""
+    def upload(self, route: str, file: Path, method: str = "POST", /, **params: Any) -> Json:
+        """Upload a file to a route such as /pool, /predictions or /responses/import."""
         with file.open("rb") as content:
             return dict(
-                self.client.send("POST", self.path + route, files={"file": (file.name, content)}, params=params).json()
+                self.client.send(method, self.path + route, files={"file": (file.name, content)}, params=params).json()
             )
 
     def export(self, name: str, file: Path, **params: Any) -> None:
@@ -162,6 +167,11 @@ class Study:
         with closing(response), partial.open("wb") as output:
             output.writelines(response.iter_bytes())
         partial.replace(file)
+
+
+def coding_route(question_id: str) -> str:
+    """Give the start of the routes about one open question."""
+    return f"/coding/{_in_path(question_id)}"
 
 
 def _in_path(text: str) -> str:

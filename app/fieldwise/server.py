@@ -21,6 +21,7 @@ from fieldwise import operations
 from fieldwise.admin import routes as admin
 from fieldwise.analysis import routes as analysis
 from fieldwise.auth import routes as auth
+from fieldwise.coding import routes as coding
 from fieldwise.errors import FieldwiseError, Invalid, NotFound, invalid
 from fieldwise.exports import routes as exports
 from fieldwise.fielding import routes as fielding
@@ -36,6 +37,7 @@ from fieldwise.records.store import Store
 from fieldwise.web import pages, platforms, respondents
 from fieldwise.web.dashboard import (
     cache,
+    checking,
     data,
     field,
     loading,
@@ -48,6 +50,7 @@ from fieldwise.web.dashboard import (
     signin,
     studies,
 )
+from fieldwise.web.dashboard import coding as coding_pages
 from fieldwise.web.dashboard import panels as panel_pages
 from fieldwise.worker import Worker
 
@@ -66,6 +69,8 @@ ROUTERS = (
     admin.uploads,
     auth.router,
     fielding.router,
+    coding.router,
+    coding.checkers,
     imports.router,
     readers.router,
     exports.router,
@@ -82,6 +87,8 @@ ROUTERS = (
             manage,
             field,
             results,
+            coding_pages,
+            checking,
             people,
             data,
             plan,

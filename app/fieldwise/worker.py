@@ -15,6 +15,7 @@ from docket import Worker as DocketWorker
 
 from fieldwise.analysis import outlook, targets
 from fieldwise.borrowing import refits
+from fieldwise.coding import queueing
 from fieldwise.db.tables import studies
 from fieldwise.errors import Busy, NotFound, Unavailable
 from fieldwise.fielding import expiry
@@ -36,6 +37,7 @@ BUSY_REST = 5  # The rest is this many times longer while respondents are waitin
 LONGEST_REST = 30
 
 _TO_PLAN = sa.select(studies.c.id).where(studies.c.planned != studies.c.tick)
+_TO_CODE = sa.select(studies.c.id).where(queueing.IS_DUE)
 _TO_EXPIRE = sa.select(studies.c.id).where(studies.c.next_expiry <= sa.bindparam("now"))
 _TO_FOLLOW = sa.select(studies.c.id).where(outlook.HAS_PROGRESSED)
 _TO_TRAIN = sa.select(studies.c.id).where(training.IS_DUE)
@@ -60,6 +62,7 @@ class Worker:
         """Work until `stopping` is set, and then finish and store the calls in flight."""
         chores: dict[Callable[[], None], float] = {
             self._plan: 2 * SWEEP_SECONDS,
+            self._queue_open_answers: 2 * SWEEP_SECONDS,
             self._route: SWEEP_SECONDS,
             self._expire_leases: 1,
             self._follow: 1,
@@ -143,6 +146,9 @@ class Worker:
 
         self._plan_after = {name: after for name, after in self._plan_after.items() if after > time.monotonic()}
         self._each([study_id for study_id in self._due(_TO_PLAN) if study_id not in self._plan_after], plan)
+
+    def _queue_open_answers(self) -> None:
+        self._each(self._due(_TO_CODE), partial(queueing.queue_new, self._store))
 
     def _route(self) -> None:
         to_prepare = [study_id for queue, study_id in self._waiting if queue == PREPARE]

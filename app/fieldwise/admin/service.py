@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from fieldwise.admin import rechecks
+from fieldwise.coding import queueing
 from fieldwise.db import tables
 from fieldwise.errors import Conflict, Invalid, NotFound, quoted
 from fieldwise.fielding import recounting, stopping
@@ -14,6 +15,7 @@ from fieldwise.records.store import Store
 from fieldwise.records.transaction import Edition, StudyTransaction
 from fieldwise.routing import serving
 from fieldwise.studies import logic_checks
+from fieldwise.studies.codings import Codings
 from fieldwise.studies.commands import NOTHING, Command, DefinitionChange
 from fieldwise.studies.definitions import Definition, State
 from fieldwise.studies.layout import Layout
@@ -43,10 +45,23 @@ def wave_before(store: Store, study_id: str) -> Definition:
         raise Invalid(f"there is no study {quoted(study_id)}", "follows") from None
 
 
-def create(store: Store, definition: Definition, actor: str, draft: bool = False) -> StudyReply:
+def _codings(store: Store, definition: Definition, keeps_models: bool) -> Codings:
+    """Carry over the codeframes of the wave before, for the open questions that this one has too."""
+    before = store.study(definition.follows).codings.by_question if definition.follows and not definition.panel else {}
+    ids = (definition.questions[number].id for number in Layout(definition).open_questions_named(before))
+    return Codings(by_question={name: before[name].carried_over(keeps_models) for name in ids})
+
+
+def create(
+    store: Store, definition: Definition, actor: str, draft: bool = False, keeps_coding_models: bool = False
+) -> StudyReply:
+    """Create a study. A wave keeps the models that coded the last one's open answers only if that is asked for."""
     predictors = _checked(store, definition)
+    codings = _codings(store, definition, keeps_coding_models)
     study_row = vars(StudyRow(0, definition.id, store.chance.study_secret(), store.clock(), budget=_budget(definition)))
     study_row["state"] = "draft" if draft else "open"
+    if any(coding.called_model for coding in codings.by_question.values()):
+        study_row["coded"] = queueing.FROM_THE_START
     del study_row["pk"]
     try:
         with store.database.write() as connection:
@@ -54,6 +69,7 @@ def create(store: Store, definition: Definition, actor: str, draft: bool = False
             stored = {
                 "definition": definition.model_dump(mode="json"),
                 "predictors": predictors.model_dump(mode="json"),
+                "codings": codings.model_dump(mode="json"),
             }
             connection.execute(sa.insert(tables.definitions).values(study=pk, edition=0, **stored))
             entry = {"at": store.clock(), "actor": actor, "action": "create", "detail": {"budget": definition.budget}}

@@ -12,7 +12,7 @@ from fieldwise.borrowing import stored
 from fieldwise.db import tables
 from fieldwise.fielding import expiry, lateness, stopping
 from fieldwise.imports import staging
-from fieldwise.predictions import planner, sharing
+from fieldwise.predictions import codes, planner, sharing
 from fieldwise.predictions.holds import Holds
 from fieldwise.predictions.usage import LlmStatus, Usage
 from fieldwise.records import purging
@@ -99,6 +99,7 @@ def status_of(reader: StudyReader) -> Status:
         jobs.update(tallies.jobs(question, study.version).states)
     if study.definition.panel:
         jobs.update(sharing.counts(reader))
+    jobs.update(codes.counts(reader))
     units = [_unit(reader, number) for number in range(len(study.units))]
     usage = Usage.model_validate(study_row.usage)
     holds = Holds.of(study_row.holds)

@@ -41,4 +41,4 @@ def next_wave(store: Store, study_id: str, wave: NextWave, actor: str) -> StudyR
             raise Invalid("a panel has rounds in place of waves; open its next round")
         changes = {"follows": study_id, "difficulties": definition.difficulties | difficulties(reader)}
     fields = dict(definition) | changes | wave.model_dump(exclude_none=True)
-    return service.create(store, validated(Definition, fields), actor, draft=True)
+    return service.create(store, validated(Definition, fields), actor, draft=True, keeps_coding_models=True)

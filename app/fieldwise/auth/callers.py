@@ -14,6 +14,8 @@ class Role(StrEnum):
     ADMIN = "admin"
     ANALYST = "analyst"
     """Reads one study's results, but no person's rows and no figure that rests on few people."""
+    CHECKER = "checker"
+    """Checks one study's open answers as they are handed out, and reads nothing else."""
     FIELD = "field"
     """A survey platform, which is trusted to say who a respondent is."""
     PUBLIC = "public"

@@ -16,7 +16,7 @@ from fieldwise.records.store import Store
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.values import timestamp
 
-StudyRole = Literal["field", "public", "analyst", "preview"]
+StudyRole = Literal["field", "public", "analyst", "checker", "preview"]
 
 BAD_KEY = "send a valid key as `Authorization: Bearer KEY`"
 PREVIEW_PARAMETER = "preview_key"

@@ -24,7 +24,7 @@ def start(store: Store, secret: str) -> str:
     key = service.identify(store, secret)
     token = secrets.token_urlsafe(32)
     now = store.clock()
-    key.require((Role.ANALYST,), None)
+    key.require((Role.ANALYST, Role.CHECKER), None)
     row = {"digest": digest(token), "proof": signed(token, digest(secret)), "key": key.id, "expires_at": now + SECONDS}
     with store.database.write() as connection:
         connection.execute(sa.delete(sessions).where(sessions.c.expires_at < now))

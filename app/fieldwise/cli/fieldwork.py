@@ -290,7 +290,7 @@ def delete(study: StudyId, yes: Yes = False) -> None:
 def keys(
     study: StudyId,
     new: Annotated[
-        Literal["field", "public", "analyst", "preview"] | None, typer.Option(help="Make one, and print it.")
+        Literal["field", "public", "analyst", "checker", "preview"] | None, typer.Option(help="Make one, and print it.")
     ] = None,
     revoke: Annotated[str | None, typer.Option(help="A key's id.")] = None,
 ) -> None:

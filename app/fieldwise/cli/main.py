@@ -6,6 +6,7 @@ import sys
 import typer
 
 from fieldwise.cli import (
+    coding,
     fieldwork,
     interviews,
     loading,
@@ -29,6 +30,7 @@ app = typer.Typer(
 )
 for commands in (replaying, serving, loading, fieldwork, interviews, results, planning, simulating):
     app.add_typer(commands.app)
+app.add_typer(coding.app, name="coding", rich_help_panel="Read the results")
 app.add_typer(models.app, name="models", rich_help_panel=serving.PANEL)
 app.add_typer(routing.app, name="router", rich_help_panel=simulating.PANEL)
 app.add_typer(panels.app, name="panel", rich_help_panel=simulating.PANEL)

@@ -31,6 +31,7 @@ def _fielded(
 ) -> Iterator[tuple[Study, str]]:
     from fieldwise import logs
     from fieldwise.replay import field as replay
+    from fieldwise.replay import open_answers
     from fieldwise.settings import Settings
 
     logs.configure("warning")
@@ -54,12 +55,16 @@ def _fielded(
                 replay.wait_for_predictions(
                     study, lambda done, total: bars.update(predicting, completed=done, total=total)
                 )
+            if recording.codes:
+                open_answers.check(study, recording.codes)
             _report(study, recording)
             yield study, key
 
 
 def _report(study: Study, recording: "Recording") -> None:
     import numpy as np
+
+    from fieldwise.replay import open_answers
 
     status = study.status()
     estimates = study.estimates()
@@ -73,11 +78,13 @@ def _report(study: Study, recording: "Recording") -> None:
             float(measure.low + measure.span * measure.on_unit_scale(values).mean()) if len(values) else None
             for measure in question.measures
         ]
+    if recording.codes:
+        truths += open_answers.true_shares(recording.codes, recording.qualifies)
     for truth, row in zip(truths, estimates, strict=True):
         low = row["ci_low"]
         high = row["ci_high"]
         held += low is not None and high is not None and low <= (truth or 0) <= high
-        name = row["question_id"] + (f": {row['option']}" if row["option"] else "")
+        name = row["question_id"] + (f": {row['label']}" if row["option"] else "")
         counts = (row["n"], row["n_paired"], row["n_pool"])
         rows.append((name, *counts, row["human_mean"], row["estimate"], output.interval(low, high), truth))
     output.table(("question", "n", "paired", "pool", "human", "estimate", "95% interval", "truth"), rows)
@@ -131,7 +138,7 @@ def demo(
         with suppress(OSError), socket.create_server(("127.0.0.1", USUAL_PORT)):
             port = USUAL_PORT
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    say("Fielding a transit survey. Its respondents and its model are simulated.\n")
+    say("Fielding a transit survey. Its respondents, its model and its checker are simulated.\n")
     with (
         suppress(KeyboardInterrupt),
         _fielded(recording(), None, 0, port, own_database=True, **SETTINGS) as (live, key),

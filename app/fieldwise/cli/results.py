@@ -11,10 +11,12 @@ from fieldwise.cli.arguments import AsJson, EncodingOption, FileArgument, StudyI
 from fieldwise.cli.fieldwork import FIT_DUE, Where
 from fieldwise.cli.output import say
 from fieldwise.client import Json
-from fieldwise.values import DISAGREES, MODELLED, figure
+from fieldwise.values import DISAGREES, MODELLED, UNCHECKED, figure
 
 app = typer.Typer()
 command = partial(app.command, rich_help_panel="Read the results")
+
+MODEL_ALONE = "model_alone"
 
 # It is a list so that a second value can be refused.
 By = Annotated[list[str] | None, typer.Option(help="An attribute, a group or a core question.")]
@@ -50,6 +52,8 @@ def _say_notes(reply: Json) -> None:
 
 
 def _figure(cell: Json, is_share: bool, sign: str = "") -> str:
+    if cell.get("reason") == MODEL_ALONE:
+        return figure(cell["estimate"], is_share) + UNCHECKED
     if (reason := cell.get("reason")) and reason != "no_answers":
         return str(reason.replace("_", " "))
     return figure(cell["estimate"], is_share, None if is_share else cell["std_error"], sign)
@@ -110,7 +114,9 @@ def estimates(
                 [name, row["n"], row["human_mean"], marked, interval, row["direct"], round(row["modelled_base"])]
             )
         else:
-            rows.append([name, row["n"], row["human_mean"], row["estimate"], interval])
+            is_alone = row["reason"] == MODEL_ALONE
+            estimate = output.shown(row["estimate"]) + UNCHECKED if is_alone else row["estimate"]
+            rows.append([name, row["n"], row["human_mean"], estimate, interval])
     if any(row.get("modelled") for row in estimate_rows):
         columns += ["ordinary", "modelled base"]
         say(
@@ -161,6 +167,8 @@ def tables(
                     *(f"{base['effective']:.0f}{'*' if base['small'] else ''}" for base in table["bases"]),
                 ]
             )
+            if table["n_checked"]:
+                rows.append(["Checked by people", *table["n_checked"]])
             if any(base.get("modelled") for base in table["bases"]):
                 worth = (base["modelled"] and f"{MODELLED}{base['modelled']:.0f}" for base in table["bases"])
                 rows.append(["Modelled base", *worth])
@@ -297,8 +305,8 @@ def export(
 ) -> None:
     """Download tables.xlsx, topline.xlsx, methods.md, reproduce.md or dataset.zip; or a table as .csv, .xlsx or .sav.
 
-    The tables are answers-wide, answers-marked, answers-long, texts, predictions, assignments, respondents, estimates,
-    borrowed and codebook.
+    The tables are answers-wide, answers-marked, answers-long, texts, codes, codeframes, predictions, assignments,
+    respondents, estimates, borrowed and codebook.
     """
     out = out or Path(f"{study}-{name}")
     connect().study(study).export(name, out, **_query(context))

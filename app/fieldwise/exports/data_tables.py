@@ -16,7 +16,7 @@ from fieldwise.db import tables
 from fieldwise.db.bulk import among
 from fieldwise.db.engine import to_json
 from fieldwise.errors import Invalid
-from fieldwise.exports import codebook, texts, wide
+from fieldwise.exports import codebook, codes, texts, wide
 from fieldwise.fielding.arrivals import DECLINED
 from fieldwise.fielding.concealing import is_shut_out
 from fieldwise.fielding.identity import PERSONAL
@@ -216,7 +216,8 @@ TABLES: dict[str, Callable[[StudyReader], Rows]] = {
     "assignments": assignments,
     "respondents": arrivals,
     "texts": texts.rows,
+    "codeframes": codes.codeframes,
     "codebook": lambda reader: codebook.rows(reader.study),
 }
-NAMES = (*wide.SKIPPED, *TABLES, "links", "estimates", "borrowed")
+NAMES = (*wide.SKIPPED, *TABLES, "codes", "links", "estimates", "borrowed")
 AGGREGATES = ("estimates", "codebook")

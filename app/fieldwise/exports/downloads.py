@@ -17,6 +17,7 @@ from fieldwise.analysis.schemas import EstimatesRequest, WeightsRequest
 from fieldwise.auth.callers import Caller, Role
 from fieldwise.errors import Invalid, NotFound
 from fieldwise.exports import data_tables, dataset, wide
+from fieldwise.exports.codes import Codes
 from fieldwise.exports.respondents import Respondents
 from fieldwise.http.attachments import attachment
 from fieldwise.questionnaire.question import ExportColumn
@@ -78,6 +79,9 @@ def _chunks(
     if kind == "zip":
         with frame_cache.for_a_file(store, study_id, Respondents) as respondents:
             yield from through_file(lambda path: dataset.write(path, respondents), kind)
+    elif table == "codes":
+        with frame_cache.for_a_file(store, study_id, Codes) as codes:
+            yield from _written(codes.table(), kind)
     elif table in wide.SKIPPED:
         with frame_cache.for_a_file(store, study_id, partial(wide.Wide, name=table, request=request)) as data:
             yield from _written(data.table(), kind, data.described)

@@ -10,6 +10,7 @@ from fieldwise.analysis import hidden, weights
 from fieldwise.analysis.filters import Variables
 from fieldwise.analysis.schemas import WeightsRequest
 from fieldwise.analysis.unit_weights import weight_columns
+from fieldwise.exports.codes import Codes
 from fieldwise.exports.respondents import Respondents, as_texts, spread
 from fieldwise.questionnaire.compound import Compound
 from fieldwise.questionnaire.conditions import Condition, parse
@@ -40,6 +41,7 @@ class Wide:
         self._frame = frame
         self._study = frame.study
         self._respondents = Respondents(reader, frame)
+        self._codes = Codes(reader, frame)
         self._skipped = SKIPPED[name]
         self._is_weighted = weights.resolved(frame, request).weights is not None
         self._survey_weight = weights.weights_for(Variables(frame, 1), request).weight
@@ -92,7 +94,7 @@ class Wide:
             names = ", ".join(study.questions[number].id for number in column.questions)
             start = "Blank, since figures are withheld for" if column.is_unclear else "Weight to use for"
             titles[column.name] = f"{start} {names or study.units[column.unit].id}"
-        return [ExportColumn(name, title, "scale") for name, title in titles.items()]
+        return [ExportColumn(name, title, "scale") for name, title in titles.items()] + self._codes.described
 
     def table(self) -> Columns:
         study = self._study
@@ -111,6 +113,7 @@ class Wide:
             *self._answers(people),
             *self._respondents.groups(people),
             *self._weights(people),
+            *self._codes.columns(people),
         ]
 
     def _arms(self, people: Array) -> Iterator[Array]:

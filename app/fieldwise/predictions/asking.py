@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fieldwise.errors import Unavailable
 from fieldwise.predictions import providers, rates
 from fieldwise.predictions.gateway import Gateway
-from fieldwise.predictions.prompts import Prompt
+from fieldwise.predictions.prompts import AnyPrompt
 from fieldwise.predictions.replies import Result
 from fieldwise.settings import Model
 
@@ -22,7 +22,7 @@ class Asker:
         self.features = list(providers.FEATURES[model.provider])
         self._limiter = rates.limiter(redis_url)
 
-    def ask(self, prompts: Sequence[Prompt]) -> list[Result]:
+    def ask(self, prompts: Sequence[AnyPrompt]) -> list[Result]:
         """Ask for predictions.
 
         Each result is done or failed. An endpoint that stays down, or needs its operator, raises Unavailable.
@@ -33,7 +33,7 @@ class Asker:
                 raise Unavailable(f"the model {self.name} cannot be used: {result.cause}")
         return results
 
-    async def results(self, prompts: Sequence[Prompt]) -> list[Result]:
+    async def results(self, prompts: Sequence[AnyPrompt]) -> list[Result]:
         """Call the model for each prompt, and stop early if the endpoint cannot be used."""
         waiting = list(enumerate(prompts))
         results = dict[int, Result]()
@@ -49,7 +49,7 @@ class Asker:
             await asyncio.gather(*(work(caller) for _ in range(min(self.model.concurrency, len(prompts)))))
         return [results[place] for place in sorted(results)]
 
-    async def _result(self, caller: Gateway, prompt: Prompt) -> Result:
+    async def _result(self, caller: Gateway, prompt: AnyPrompt) -> Result:
         failures = 0
         while True:
             result = await caller.call(request := providers.Request(self.model, prompt, list(self.features)))

@@ -7,7 +7,6 @@ from typing import Any, Protocol
 from fieldwise.predictions.providers import Request
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import Usage
-from fieldwise.records.rows import Prediction, SharedPrompt
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Model
 from fieldwise.studies.predictors import PinnedModel
@@ -21,6 +20,15 @@ class Job:
     study: int
     key: Any  # This is the key of its row, within the study.
     request: Request
+
+
+class Waiting(Protocol):
+    """A row that a call is made for."""
+
+    attempts: int
+
+    @property
+    def state(self) -> str: ...
 
 
 class Outbox(Protocol):
@@ -42,7 +50,7 @@ class Outbox(Protocol):
 
     def renew(self, keys: Sequence[Any]) -> None: ...
 
-    def still_wanted(self, keys: Sequence[Any]) -> Sequence[Prediction | SharedPrompt | None]:
+    def still_wanted(self, keys: Sequence[Any]) -> Sequence[Waiting | None]:
         """Return each key's row, if it is still pending.
 
         A row may have been erased, replaced by a new version, or finished by another worker.

@@ -4,13 +4,12 @@ import random
 from collections.abc import Sequence
 
 from fieldwise.errors import Invalid
-from fieldwise.predictions import providers, sharing
+from fieldwise.predictions import codes, providers, sharing
 from fieldwise.predictions.holds import Holds, ModelError, Trouble, changing_holds
-from fieldwise.predictions.jobs import Job, Outbox
+from fieldwise.predictions.jobs import Job, Outbox, Waiting
 from fieldwise.predictions.personal import PersonalPredictions
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import Usage, changing_usage
-from fieldwise.records.rows import Prediction, SharedPrompt
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Settings
 from fieldwise.studies.predictors import PinnedModel
@@ -21,14 +20,20 @@ OUTAGE_STREAK = 8  # This many failures in a row mean that the endpoint is down,
 MOST_ATTEMPTS = 12  # An item is given up after this many failures while others were succeeding.
 
 
-def _source(tx: StudyTransaction, name: str) -> Outbox:
-    return sharing.SharedPrompts(tx, name) if tx.study.definition.panel else PersonalPredictions(tx, name)
+def _sources(tx: StudyTransaction, name: str) -> tuple[Outbox, Outbox]:
+    """Return the rows of open answers, and then those of predictions. Codes go first, since they save far more."""
+    kind = sharing.SharedPrompts if tx.study.definition.panel else PersonalPredictions
+    return codes.OpenAnswers(tx, name), kind(tx, name)
+
+
+def _source_of(job: Job) -> int:
+    """Give the place of a job's rows among `_sources`."""
+    return 0 if isinstance(job.key, codes.TextKey) else 1
 
 
 def claim(tx: StudyTransaction, settings: Settings, name: str, limit: int) -> tuple[list[Job], int]:
     """Claim jobs for up to `limit` due rows, and count the rows that were dealt with in all."""
     usage = Usage.model_validate(tx.row.usage)
-    source = _source(tx, name)
     if Holds.of(tx.row.holds).is_held(name, tx.now):
         return [], 0
     try:
@@ -38,27 +43,35 @@ def claim(tx: StudyTransaction, settings: Settings, name: str, limit: int) -> tu
             holds.hold(name, "it is not in this worker's settings", HOLD_SECONDS, tx.now)
         return [], 0
     fresh = PinnedModel(fingerprint=providers.fingerprint(model), features=providers.FEATURES[model.provider])
-    if not source.pin(fresh):
-        return [], 0
-    jobs, seen = source.claim(model, usage, limit)
-    if seen:
+    jobs = list[Job]()
+    seen = 0
+    for source in [source for source in _sources(tx, name) if source.pin(fresh)]:
+        claimed, rows = source.claim(model, usage, limit - len(jobs))
         # Calls are counted now and returned if unbilled, so that workers cannot overshoot together.
-        usage.calls += len(jobs)
+        usage.calls += len(claimed)
+        jobs += claimed
+        seen += rows
+    if seen:
         tx.row.usage = usage.model_dump()
     return jobs, seen
 
 
 def renew(tx: StudyTransaction, name: str, jobs: Sequence[Job]) -> None:
-    if keys := [job.key for job in jobs if job.study == tx.row.pk]:
-        _source(tx, name).renew(keys)
+    for place, source in enumerate(_sources(tx, name)):
+        if keys := [job.key for job in jobs if job.study == tx.row.pk and _source_of(job) == place]:
+            source.renew(keys)
 
 
 def settle(tx: StudyTransaction, name: str, results: Sequence[tuple[Job, Result]]) -> None:
     """Store those of the results that are this study's. It may have been deleted, and its id used again."""
+    for place, source in enumerate(_sources(tx, name)):
+        if ours := [(job, result) for job, result in results if job.study == tx.row.pk and _source_of(job) == place]:
+            _settle_all(tx, source, name, ours)
+
+
+def _settle_all(tx: StudyTransaction, source: Outbox, name: str, results: Sequence[tuple[Job, Result]]) -> None:
     with changing_usage(tx) as usage, changing_holds(tx) as holds:
-        of_study = [(job, result) for job, result in results if job.study == tx.row.pk]
-        source = _source(tx, name)
-        for (job, result), row in zip(of_study, source.still_wanted([job.key for job, _ in of_study]), strict=True):
+        for (job, result), row in zip(results, source.still_wanted([job.key for job, _ in results]), strict=True):
             usage.charge(job.request.model, result)
             if result.action not in ("unsent", "unsupported"):
                 usage.count(result.outcome)
@@ -69,7 +82,7 @@ def settle(tx: StudyTransaction, name: str, results: Sequence[tuple[Job, Result]
 
 
 def _settle(
-    source: Outbox, holds: Holds, name: str, row: Prediction | SharedPrompt, job: Job, result: Result, now: float
+    source: Outbox, holds: Holds, name: str, row: Waiting, job: Job, result: Result, now: float
 ) -> float | None:
     """Store one result, and return when to try its row again, unless it is finished."""
     pinned = source.pinned
@@ -99,9 +112,7 @@ def _settle(
     return _retry(source, holds, name, row, result, now)
 
 
-def _retry(
-    source: Outbox, holds: Holds, name: str, row: Prediction | SharedPrompt, result: Result, now: float
-) -> float | None:
+def _retry(source: Outbox, holds: Holds, name: str, row: Waiting, result: Result, now: float) -> float | None:
     """Say when to try a row again.
 
     Only failures among successes count against an item, so an outage of any length fails none.

@@ -18,7 +18,7 @@ from fieldwise.questionnaire.question import Scalar
 from fieldwise.records.rows import PAIRED, POOL, Prediction, Record
 from fieldwise.records.transaction import StudyTransaction
 from fieldwise.settings import Model
-from fieldwise.studies.predictors import PinnedModel
+from fieldwise.studies.predictors import PREPARE, PinnedModel
 from fieldwise.studies.study import Study
 
 TWIN_SECONDS = 0.5  # This is the wait between looks at whether an identical request has its answer.
@@ -111,7 +111,14 @@ class PersonalPredictions:
         versions.repin(self._tx, self._name, pinned)
 
     def pin(self, fresh: PinnedModel) -> bool:
-        return self._tx.study.queue is not None and versions.pin(self._tx, self._name, fresh) is not None
+        queue = self._tx.study.queue
+        # A model that only codes the study's open answers is no part of its predictor.
+        is_predicting = queue == self._name or (queue == PREPARE and self._has_rows())
+        return is_predicting and versions.pin(self._tx, self._name, fresh) is not None
+
+    def _has_rows(self) -> bool:
+        query = sa.select(rows.person).where(PENDING, rows.study == self._tx.row.pk, rows.queue == self._name)
+        return self._tx.connection.scalar(query.limit(1)) is not None
 
     def claim(self, model: Model, usage: Usage, limit: int) -> tuple[list[Job], int]:
         """Claim rows to predict. Paired rows go first. A request that has been made before is not paid for again."""

@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import Any
 
 from fieldwise.db.engine import to_json
-from fieldwise.predictions.prompts import TEMPLATE, Prompt
+from fieldwise.predictions.prompts import TEMPLATE, AnyPrompt, Prompt
 from fieldwise.settings import Model, Provider
 
 MOST_OPTIONS_WITH_LOGPROBS = 10  # "10" can be two tokens
@@ -45,7 +45,7 @@ def after_refusal(features: Collection[str], refused: str) -> list[str]:
 @dataclass(frozen=True)
 class Request:
     model: Model
-    prompt: Prompt
+    prompt: AnyPrompt
     features: Collection[str]
 
     @property
@@ -65,7 +65,8 @@ class Request:
 
     @property
     def wants_logprobs(self) -> bool:
-        return "logprobs" in self.features and 0 < len(self.prompt.question.scored) <= MOST_OPTIONS_WITH_LOGPROBS
+        options = len(self.prompt.question.scored) if isinstance(self.prompt, Prompt) else 0
+        return "logprobs" in self.features and 0 < options <= MOST_OPTIONS_WITH_LOGPROBS
 
     @property
     def body(self) -> dict[str, Any]:
@@ -75,7 +76,8 @@ class Request:
         body: dict[str, Any] = {"model": self.model.model}
         if self.anthropic:
             body |= {"system": prompt.system, "messages": [user], "max_tokens": self.model.max_output_tokens}
-            optional["schema"] = {"output_config": {"format": {"type": "json_schema", "schema": prompt.schema}}}
+            schema = _without_longest_lists(prompt.schema)
+            optional["schema"] = {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
         else:
             limit = "max_tokens" if "max_tokens" in self.features else "max_completion_tokens"
             body |= {
@@ -102,8 +104,15 @@ class Request:
 
         Values tell apart options that read alike.
         """
+        assert isinstance(self.prompt, Prompt)
         question = self.prompt.question
         return _hash([self.url, self.body, list(question.places), question.nominal])
+
+
+def _without_longest_lists(schema: dict[str, Any]) -> dict[str, Any]:
+    """Take `maxItems` out of a JSON Schema, since Anthropic refuses it."""
+    parts = ((name, part) for name, part in schema.items() if name != "maxItems")
+    return {name: _without_longest_lists(part) if isinstance(part, dict) else part for name, part in parts}
 
 
 def fingerprint(model: Model) -> str:

@@ -2,11 +2,12 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import pydantic_core
 
+from fieldwise.predictions.prompts import Prompt, StructuredPrompt
 from fieldwise.predictions.providers import Request
 
 _OBJECT = re.compile(r'\{[^{}]*"answer"[^{}]*\}')
@@ -33,6 +34,7 @@ class Result:
     wait: float | None = None
     value: float | None = None
     distribution: list[float] | None = None
+    content: Any = None  # This is the reply to a structured prompt, as the prompt has read it.
     input_tokens: int = 0
     output_tokens: int = 0
 
@@ -69,40 +71,55 @@ def read(request: Request, body: Any) -> Result:
         # Gemini leaves thinking out of completion_tokens, but not out of the total or the bill.
         received = max(count("completion_tokens"), count("total_tokens") - sent)
     text = text if isinstance(text, str) else ""
-    outcome, value, distribution = _interpret(request, text, str(stop), tokens)
-    return Result(
-        "done" if outcome == "ok" else "failed",
-        outcome,
+    return replace(
+        _interpret(request, text, str(stop), tokens),
         billed=True,
-        value=value,
-        distribution=distribution,
         # Without a count the money limit would never be reached.
         input_tokens=sent or request.prompt.tokens,
         output_tokens=received or len(text) // 4,
     )
 
 
-def _interpret(request: Request, text: str, stop: str, tokens: Any) -> tuple[str, float | None, list[float] | None]:
+def _interpret(request: Request, text: str, stop: str, tokens: Any) -> Result:
     text = text.rpartition("</think>")[2]
     if stop == "refusal":
-        return "refused", None, None
+        return Result("failed", "refused")
     if stop.startswith("content_filter"):
-        return "filtered", None, None
+        return Result("failed", "filtered")
     if stop in ("length", "max_tokens", "model_context_window_exceeded") or "<think>" in text:
-        return "cut_off", None, None
+        return Result("failed", "cut_off")
+    if isinstance(request.prompt, StructuredPrompt):
+        return _structured(request.prompt, text)
+    return _predicted(request.prompt, text, tokens if request.wants_logprobs else None)
+
+
+def _structured(prompt: StructuredPrompt, text: str) -> Result:
+    try:
+        # A model without a schema may wrap it in a code fence.
+        reply = pydantic_core.from_json(text[text.index("{") : text.rindex("}") + 1])
+    except ValueError:
+        return Result("failed", "not_json")
+    try:
+        return Result("done", "ok", content=prompt.read(reply))
+    except ValueError:
+        return Result("failed", "not_an_option")
+
+
+def _predicted(prompt: Prompt, text: str, tokens: Any) -> Result:
     try:
         (object_text,) = set(_OBJECT.findall(text))  # A model without a schema may wrap it in a code fence.
         answer = pydantic_core.from_json(object_text)["answer"]
     except (ValueError, KeyError):
-        return "not_json", None, None
-    question = request.prompt.question
+        return Result("failed", "not_json")
+    question = prompt.question
     if isinstance(answer, bool) or not isinstance(answer, int | float):
-        return "not_an_option", None, None
+        return Result("failed", "not_an_option")
     options = len(question.scored)
-    has_chances = request.wants_logprobs and answer in range(options)
-    distribution = _distribution(tokens, int(answer), options) if has_chances else None
+    distribution = _distribution(tokens, int(answer), options) if answer in range(options) else None
     value = question.predicted(answer, distribution)
-    return ("not_an_option", None, None) if value is None else ("ok", value, distribution)
+    if value is None:
+        return Result("failed", "not_an_option")
+    return Result("done", "ok", value=value, distribution=distribution)
 
 
 def _distribution(tokens: Any, answer: int, options: int) -> list[float] | None:

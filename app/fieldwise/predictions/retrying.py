@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from fieldwise.predictions import holds, sharing
+from fieldwise.predictions import codes, holds, sharing
 from fieldwise.predictions.personal import rows
 from fieldwise.records.store import Store
 
@@ -29,7 +29,7 @@ def retry_failed(store: Store, study_id: str, actor: str) -> int:
                             tx.save(row)
                             total += 1
             if not people:
-                total += sharing.retry_failed(tx)
+                total += sharing.retry_failed(tx) + codes.retry_failed(tx)
                 holds.lift_all(tx)
                 tx.audit(actor, "retry predictions", predictions=total)
                 return total

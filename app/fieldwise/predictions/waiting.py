@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fieldwise.db.tables import prompts, studies
-from fieldwise.predictions import sharing
+from fieldwise.predictions import codes, sharing
 from fieldwise.predictions.holds import Holds
 from fieldwise.predictions.personal import PENDING, rows
 from fieldwise.records.rows import PAIRED, POOL
@@ -35,6 +35,15 @@ _SHARED_DUE = (
     .scalar_subquery()
 )
 _PANELS_WAITING = sa.select(studies.c.id, studies.c.holds, _SHARED_DUE).where(_SHARED_DUE.is_not(None))
+_CODING = sa.select(studies.c.pk, studies.c.id, studies.c.holds).where(studies.c.coded.is_not(None)).subquery()
+_FIRST_CODE_DUE = (
+    sa.select(codes.rows.queue)
+    .where(codes.PENDING, codes.rows.study == _CODING.c.pk, codes.rows.due <= sa.bindparam("now"))
+    .where(codes.rows.queue.not_in(sa.bindparam("seen", expanding=True)))
+    .limit(1)
+    .scalar_subquery()
+)
+_CODES_WAITING = sa.select(_CODING.c.id, _CODING.c.holds, _FIRST_CODE_DUE).where(_FIRST_CODE_DUE.is_not(None))
 
 
 def waiting(store: Store, now: float) -> list[tuple[str, str]]:
@@ -49,4 +58,9 @@ def waiting(store: Store, now: float) -> list[tuple[str, str]]:
                     is_free[queue, study_id] = not Holds.of(holds).is_held(queue, now)
         for study_id, holds, queue in connection.execute(_PANELS_WAITING, {"now": now}):
             is_free[queue, study_id] = not Holds.of(holds).is_held(queue, now)
+        seen = list[str]()
+        while study_rows := connection.execute(_CODES_WAITING, {"now": now, "seen": seen}).all():
+            for study_id, holds, queue in study_rows:
+                is_free[queue, study_id] = not Holds.of(holds).is_held(queue, now)
+            seen.append(study_rows[0][-1])
     return [pair for pair, free in is_free.items() if free]

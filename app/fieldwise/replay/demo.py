@@ -8,6 +8,7 @@ from fieldwise.questionnaire.kinds.number import NumberQuestion
 from fieldwise.questionnaire.kinds.single import SingleQuestion
 from fieldwise.questionnaire.options import Option
 from fieldwise.questionnaire.question import Scalar
+from fieldwise.replay import open_answers
 from fieldwise.replay.field import Recording
 from fieldwise.stats.arrays import Array
 
@@ -37,7 +38,7 @@ SETTINGS: dict[str, Any] = {
     "title": "Transit attitudes (simulated data)",
     "completes": 240,
     "cost_per_complete": 2.5,
-    "interview_seconds": 40,
+    "interview_seconds": 40 + open_answers.SECONDS,
     "unit": "module",
     "modules": [
         {"id": "screener", "core": True},
@@ -70,4 +71,5 @@ def recording() -> Recording:
     answers["parking"][answers["car"] != 2] = np.nan
     attributes = [{"region": ("North", "Centre", "South")[r], "age": AGES[a]} for r, a in zip(region, age, strict=True)]
     said, predicted = (np.column_stack(list(table.values())) for table in (answers, predictions))
-    return Recording(questions, attributes, said, predicted, qualifies=answers["rides"] != 1)
+    texts, codes = open_answers.generated(PEOPLE, rng)
+    return Recording(questions, attributes, said, predicted, answers["rides"] != 1, texts, codes)

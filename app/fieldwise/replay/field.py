@@ -19,7 +19,7 @@ from fieldwise.db.migrate import migrate
 from fieldwise.errors import Invalid, Unavailable
 from fieldwise.questionnaire.question import Scalar
 from fieldwise.records.store import Store
-from fieldwise.replay import recorded_model
+from fieldwise.replay import open_answers, recorded_model
 from fieldwise.server import Server
 from fieldwise.settings import Model, Settings
 from fieldwise.stats.arrays import Array
@@ -34,6 +34,9 @@ class Recording:
     answers: Array
     predictions: Array | None
     qualifies: Array | None = None  # If the study has a screener, this says who passes it.
+    # If it has the demo's open question, these are each person's answer, and the codes that are right for it.
+    texts: list[str] | None = None
+    codes: list[list[int]] | None = None
 
 
 @contextmanager
@@ -95,6 +98,9 @@ def create(client: Client, recording: Recording, budget: float | None, model: st
         raise Invalid("answers.csv: it has no answers")
     # Each person is asked enough questions to spend the budget, with half as many again to spare.
     needed = 1.5 * (budget or 0) / min(question.cost for question in recording.questions) / len(answered)
+    questions = [question.written | {"answer_format": None} for question in recording.questions]
+    if recording.texts:
+        questions.append(open_answers.QUESTION | {"seconds": open_answers.SECONDS})
     definition = {
         "budget": budget,
         "model": model,
@@ -105,9 +111,12 @@ def create(client: Client, recording: Recording, budget: float | None, model: st
         ],
         "answer_format": "value",
         "llm_budget": {"calls": 10**9},
-        "questions": [question.written | {"answer_format": None} for question in recording.questions],
+        "questions": questions,
     }
-    return client.create_study(definition | settings)
+    study = client.create_study(definition | settings)
+    if recording.texts:
+        open_answers.turn_on(study, model)
+    return study
 
 
 def field(study: Study, recording: Recording, seed: int, advance: Callable[[float], None]) -> None:
@@ -119,6 +128,8 @@ def field(study: Study, recording: Recording, seed: int, advance: Callable[[floa
         name = f"r{person}"
         attributes = recording.attributes[person] | {recorded_model.RECORD: str(person)}
         exclude = [] if is_interview else [question_id for question_id, value in given.items() if math.isnan(value)]
+        if recording.texts:
+            given[open_answers.QUESTION["id"]] = recording.texts[person]
         reply = study.next_assignment(name, attributes, exclude=exclude)
         while reply["status"] == "assigned":
             answers = {question["id"]: given[question["id"]] for question in reply["questions"]}

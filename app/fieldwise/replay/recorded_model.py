@@ -12,6 +12,7 @@ from starlette.routing import Route
 
 from fieldwise.predictions import prompts
 from fieldwise.questionnaire.question import Scalar
+from fieldwise.replay import open_answers
 from fieldwise.stats.arrays import Array
 
 # This attribute tells the endpoint whose recording to play, since respondent ids never reach a model.
@@ -28,14 +29,17 @@ def endpoint(questions: list[Scalar], predictions: Array) -> Starlette:
     for number, question in enumerate(questions):
         by_wording.setdefault(_asked(prompts.build(question, {}, []).user), []).append(number)
 
-    async def complete(request: Request) -> JSONResponse:
-        prompt = (await request.json())["messages"][-1]["content"]
+    def predict(prompt: str) -> dict[str, Any]:
         recorded = predictions[int(_RECORD.findall(prompt)[0])]
         # Some questions share their wording, but nobody has a recording for both.
         number = next(
             (candidate for candidate in by_wording[_asked(prompt)] if not math.isnan(recorded[candidate])), None
         )
-        choice = _choice(None, 0) if number is None else _choice(questions[number], recorded[number])
+        return _choice(None, 0) if number is None else _choice(questions[number], recorded[number])
+
+    async def complete(request: Request) -> JSONResponse:
+        prompt = (await request.json())["messages"][-1]["content"]
+        choice = open_answers.model_reply(prompt) if prompt.startswith("Answer: ") else predict(prompt)
         return JSONResponse({"choices": [choice], "usage": {"prompt_tokens": len(prompt) // 4, "completion_tokens": 6}})
 
     return Starlette(routes=[Route("/v1/chat/completions", complete, methods=["POST"])])

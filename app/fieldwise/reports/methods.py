@@ -10,7 +10,7 @@ from fieldwise.analysis import banners, bases, rows, weights, withholding
 from fieldwise.analysis.books import TablesRequest
 from fieldwise.analysis.disclosure import too_few
 from fieldwise.analysis.figures import Method, estimated
-from fieldwise.analysis.means import wanted
+from fieldwise.analysis.means import NONE, wanted
 from fieldwise.analysis.modelled import check
 from fieldwise.analysis.modelled.model import modelled_columns
 from fieldwise.analysis.people import Cut, People
@@ -23,6 +23,7 @@ from fieldwise.predictions.usage import Usage
 from fieldwise.records import frame_cache
 from fieldwise.records.design_weights import weighed
 from fieldwise.records.store import Store, StudyReader
+from fieldwise.reports import coding
 from fieldwise.reports.fieldwork import Fieldwork
 from fieldwise.reports.markdown import templates
 from fieldwise.studies.definitions import Link, Quota
@@ -50,13 +51,17 @@ def _precision(total: Cut, request: TablesRequest) -> dict[str, Any]:
         estimated([total], table.plan.families, way) for way in (method, alone._replace(borrows=method.borrows), alone)
     )
     quantities = table.quantities
-    withheld = [quantity for quantity in quantities if full.cells.reason[0, full.places[quantity]] in withholding.NOTES]
+    withheld = [
+        quantity for quantity in quantities if full.cells.reason[0, full.places[quantity]] in withholding.WITHHELD
+    ]
     quantities = [quantity for quantity in quantities if not full.cells.reason[0, full.places[quantity]]]
     places = [full.places[quantity] for quantity in quantities]
     spans = [quantity.measure.span for quantity in quantities]
 
-    def median_and_largest(sizes: Any) -> list[str]:
-        points = 100 * np.abs(sizes[0, places]) / spans
+    is_closed = np.array([quantity.number not in study.coded for quantity in quantities], bool)
+
+    def median_and_largest(sizes: Any, among: Any = slice(None)) -> list[str]:
+        points = (100 * np.abs(sizes[0, places]) / spans)[among]
         return [f"{summarise(points):.1f}" for summarise in (np.median, np.max)] if points.max(initial=0) > 1e-9 else []
 
     answers = {
@@ -67,12 +72,15 @@ def _precision(total: Cut, request: TablesRequest) -> dict[str, Any]:
     }
     return {
         "answers": answers,
-        "reach_notes": Representation([total], table.by_question).notes(),
+        "reach_notes": Representation([total], table.by_question).on_reach(),
         "withheld": list(dict.fromkeys(study.questions[quantity.number].id for quantity in withheld)),
-        "why_withheld": withholding.notes_on(full.cells.reason),
+        "why_withheld": withholding.notes_on(
+            np.where(full.cells.reason == withholding.MODEL_ALONE, NONE, full.cells.reason)
+        ),
         "margins": median_and_largest((full.cells.ends.high - full.cells.ends.low) / 2),
-        "borrowed": median_and_largest(no_llm.cells.ends.value - human.cells.ends.value),
-        "predicted": median_and_largest(full.cells.ends.value - no_llm.cells.ends.value),
+        "borrowed": median_and_largest(no_llm.cells.ends.value - human.cells.ends.value, is_closed),
+        "predicted": median_and_largest(full.cells.ends.value - no_llm.cells.ends.value, is_closed),
+        "coded": coding.described(total, full, table.by_question),
     }
 
 
@@ -90,7 +98,7 @@ def _models(store: Store, reader: StudyReader) -> list[dict[str, Any]]:
         prompt = prompts.build(questions[0], attributes, history, predictor.instructions) if questions else None
         known = store.settings.models
         names = [f"{name} (now set to {known[name].model})" if name in known else name for name in predictor.pinned]
-        text = f"System: {prompt.system}\n\nUser: {prompt.user}" if prompt else ""
+        text = prompt.in_full if prompt else ""
         models.append({"predictor": predictor, "names": names or [predictor.model], "prompt": text})
     return models
 
@@ -121,6 +129,7 @@ def statement(store: Store, study_id: str, request: TablesRequest, caller: Calle
         columns, cuts, _ = banners.columns(people, request)
         filters = bases.filters_in_words(study, [people.variables.split(text, "where") for text in request.where])
         fieldwork = Fieldwork(reader, frame)
+        precision = _precision(cuts[0], request)
         has_answered = fieldwork.has_answered()
         answered = [cut.respondents[has_answered[cut.respondents]] for cut in cuts]
         text = templates.get_template("methods.md").render(
@@ -149,8 +158,10 @@ def statement(store: Store, study_id: str, request: TablesRequest, caller: Calle
             stopped_early=stopping.early_stop(reader),
             # A reason is an admin's own words, and may name someone.
             reasons=fieldwork.exclusions() if caller.is_admin else {},
-            **_precision(cuts[0], request),
+            drafts=fieldwork.changes("draft codeframe"),
+            **precision,
         )
     # An indented block shows a prompt exactly, whatever it holds.
-    blocks = ["".join(f"    {line}\n" for line in model["prompt"].splitlines()) for model in models]
+    shown = [*(model["prompt"] for model in models), *(question.prompt for question in precision["coded"])]
+    blocks = ["".join(f"    {line}\n" for line in prompt.splitlines()) for prompt in shown]
     return re.sub(r"^<prompt (\d+)>$", lambda match: blocks[int(match[1])], text, flags=re.MULTILINE) + "\n"

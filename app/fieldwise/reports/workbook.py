@@ -20,11 +20,11 @@ from fieldwise.analysis.books import (
     Trend,
 )
 from fieldwise.analysis.schemas import WeightsReport
-from fieldwise.analysis.withholding import IN_WORDS
+from fieldwise.analysis.withholding import IN_WORDS, MODEL_ALONE, NOTES
 from fieldwise.auth.callers import Caller
 from fieldwise.records.store import Store
 from fieldwise.scheduling.priority import giving_way
-from fieldwise.values import DISAGREES, MODELLED, decimals
+from fieldwise.values import DISAGREES, MODELLED, UNCHECKED, decimals
 
 INK = "#1F3552"
 RULE = "#C9D1DC"
@@ -105,6 +105,11 @@ def _as_modelled(number_format: str, disagrees: bool = False) -> dict[str, Any]:
     return style | ({"bg_color": WARNING} if disagrees else {})
 
 
+def _as_unchecked(number_format: str) -> dict[str, Any]:
+    """Make the style that marks a figure as a model's alone."""
+    return {"num_format": f'{number_format}"{UNCHECKED}"', "italic": True, "bg_color": WARNING}
+
+
 def _header(sheet: _Sheet, book: Book) -> None:
     if len(book.columns) == 1:
         level = f"{100 * book.confidence:g}%"
@@ -147,6 +152,8 @@ def _row(sheet: _Sheet, row: Row, bases: list[Base] | None) -> None:
         if isinstance(cell, ModelledCell) and cell.modelled:
             sheet.put(place + 1, figure, **number | _as_modelled(shown, cell.disagrees))
             ordinary[place] = cell.direct, faint
+        elif cell.reason == MODEL_ALONE and figure is not None:
+            sheet.put(place + 1, figure, **number | _as_unchecked(shown))
         else:
             sheet.put(place + 1, IN_WORDS.get(cell.reason or "", "–") if figure is None else figure, **number | faint)
     sheet.row += 1
@@ -170,6 +177,7 @@ def _tables(sheet: _Sheet, book: Book) -> list[tuple[str, str, int]]:
         (f"{summary.grid} (summary)", summary.text, "As in each row's own table", None, summary.rows)
         for summary in book.summaries
     ]
+    checked = {table.question_id: table.n_checked for table in book.tables if table.n_checked}
     _header(sheet, book)
     for name, text, base, bases, rows in [
         *((t.question_id, t.text, t.base, t.bases, t.rows) for t in book.tables),
@@ -179,6 +187,8 @@ def _tables(sheet: _Sheet, book: Book) -> list[tuple[str, str, int]]:
         places.append((name, text, sheet.row))
         sheet.across(f"{name}. {text}" if text else name, bold=True, font_color=INK)
         sheet.across(f"Base: {base}", italic=True, font_color=FAINT)
+        if any(cell.reason == MODEL_ALONE for row in rows for cell in row.cells):
+            sheet.across(NOTES[MODEL_ALONE], italic=True, bg_color=WARNING)
         if bases:
             sheet.line(["Unweighted base", *(column.n for column in bases)], bg_color=SHADE, num_format="#,##0")
             sheet.put(0, "Effective base", bg_color=SHADE)
@@ -191,6 +201,8 @@ def _tables(sheet: _Sheet, book: Book) -> list[tuple[str, str, int]]:
                     **CENTRED,
                 )
             sheet.row += 1
+            if name in checked:
+                sheet.line(["Checked by people", *checked[name]], bg_color=SHADE, num_format="#,##0")
             worth = [column_base.modelled for column_base in bases if isinstance(column_base, BaseWithModelled)]
             if any(worth):
                 sheet.put(0, "Modelled base", bg_color=SHADE)
@@ -218,7 +230,9 @@ def _trend(sheet: _Sheet, trend: Trend) -> None:
             sheet.put(0, row.label or "Mean", text_wrap=True)
             for place, point in enumerate(row.points, 1):
                 figure = IN_WORDS.get(point.reason or "", "–") if point.estimate is None else point.estimate
-                sheet.put(place, figure, num_format=_starred(shown, point.small), **CENTRED)
+                is_unchecked = point.reason == MODEL_ALONE
+                style = _as_unchecked(shown) if is_unchecked else {"num_format": _starred(shown, point.small)}
+                sheet.put(place, figure, **style | CENTRED)
             for place, point in enumerate(row.points[1:], len(row.points) + 1):
                 if not point.change:
                     sheet.put(place, f"{point.changed} changed" if point.changed else "–", font_color=FAINT, **CENTRED)

@@ -12,11 +12,11 @@ from fastapi.routing import APIRoute
 from starlette.responses import HTMLResponse, RedirectResponse
 from starlette.staticfiles import StaticFiles
 
-from fieldwise.analysis.withholding import IN_WORDS
+from fieldwise.analysis.withholding import IN_WORDS, MODEL_ALONE
 from fieldwise.errors import FieldwiseError, invalid
 from fieldwise.http.addresses import base_url
 from fieldwise.http.parameters import Parameters
-from fieldwise.values import DISAGREES, MODELLED, as_text, figure, timestamp
+from fieldwise.values import DISAGREES, MODELLED, UNCHECKED, as_text, figure, timestamp
 
 HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
@@ -51,6 +51,8 @@ templates.globals["zip"] = zip
 templates.globals["WITHHELD"] = IN_WORDS
 templates.globals["MODELLED"] = MODELLED
 templates.globals["DISAGREES"] = DISAGREES
+templates.globals["MODEL_ALONE"] = MODEL_ALONE
+templates.globals["UNCHECKED"] = UNCHECKED
 templates.filters["timestamp"] = timestamp
 templates.filters["figure"] = figure
 

@@ -41,6 +41,8 @@ EXPORTS = {
     "answers-marked": "The same, with −99 for a skip",
     "answers-long": "Every answer, with its revisions",
     "texts": "Open answers",
+    "codes": "Open answers with the model's codes, the checks and their probabilities",
+    "codeframes": "The codes of the open questions",
     "respondents": "Everyone who arrived, and how it ended",
     "links": "A personal link for each person who is listed or has started",
     "assignments": "Every draw, with its probability",

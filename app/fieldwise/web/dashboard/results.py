@@ -118,7 +118,7 @@ def _headline(question: Question, table: Table) -> Row:
 
 def _axis(row: Row) -> Axis:
     """Make an axis that holds all of a row's intervals. One for percentages starts at 0."""
-    ends = [end for cell in row.cells for end in (cell.ci_low, cell.ci_high)]
+    ends = [end for cell in row.cells for end in (cell.ci_low, cell.estimate, cell.ci_high)]
     ends += [
         end for cell in row.cells if isinstance(cell, ModelledCell) for end in (cell.direct_ci_low, cell.direct_ci_high)
     ]
@@ -131,7 +131,7 @@ def _axis(row: Row) -> Axis:
 def list_questions(user: TheUser, view: TheView) -> Response:
     def shown(book: Book) -> dict[str, Any]:
         study = user.store.study(user.study_id)
-        question_of = {question.id: question for question in study.questions}
+        question_of = {question.id: question for question in study.tabled.values()}
         rows = [(table, _headline(question_of[table.question_id], table)) for table in _found(book, view)]
 
         def margin(table: Table, row: Row) -> float:
@@ -149,7 +149,9 @@ def list_questions(user: TheUser, view: TheView) -> Response:
         open_ones = [
             question
             for question in study.questions
-            if question.is_open_text and all(word in f"{question.id} {question.text}".casefold() for word in words)
+            if question.is_open_text
+            and question.id not in question_of
+            and all(word in f"{question.id} {question.text}".casefold() for word in words)
         ]
         return {"rows": sorted(rows, key=keys[view.sort]), "open_ones": open_ones if user.admin else []}
 
@@ -160,9 +162,9 @@ def list_questions(user: TheUser, view: TheView) -> Response:
 def show_question(user: TheUser, view: TheView) -> Response:
     study = user.store.study(user.study_id)
     number = study.question_numbers.get(view.id, -1)
-    if number not in study.items and not (user.admin and number >= 0 and study.questions[number].is_open_text):
+    if number not in study.tabled and not (user.admin and number >= 0 and study.questions[number].is_open_text):
         raise NotFound("no such question")
-    question = study.questions[number]
+    question = study.tabled.get(number, study.questions[number])
     if question.is_open_text:
 
         def read() -> list[texts.Said]:

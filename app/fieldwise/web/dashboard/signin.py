@@ -38,10 +38,11 @@ def explain(request: Request, error: FieldwiseError) -> Response:
         )
         address = f"{request.url.path}?{request.url.query}" if request.url.query else request.url.path
         return pages.page("dashboard/signin.html", 401, problem=lost, then=address)
+    user = getattr(request.state, "user", None)
+    if user and user.only_checks and request.url.path == STUDY.format(study_id=user.key.study):
+        return pages.redirect(HOME)  # A link to the study leads a checker to their own page.
     problem = "There is no such study or page. Check the address." if isinstance(error, NotFound) else error.detail
-    return pages.page(
-        "dashboard/problem.html", error.status, problem=problem, user=getattr(request.state, "user", None)
-    )
+    return pages.page("dashboard/problem.html", error.status, problem=problem, user=user)
 
 
 router = pages.page_router(explain)
@@ -58,6 +59,10 @@ class User:
     @property
     def admin(self) -> bool:
         return self.key.is_admin
+
+    @property
+    def only_checks(self) -> bool:
+        return self.key.role is Role.CHECKER
 
     @property
     def store(self) -> Store:
@@ -89,14 +94,30 @@ class User:
         return pages.redirect(STUDY.format(study_id=study_id or self.study_id) + page)
 
 
-def _user(request: Request, store: TheStore) -> User:
+def _signed_in(request: Request, store: TheStore) -> User:
     token = request.cookies.get(COOKIE, "")
     user = request.state.user = User(sessions.key_of(store, token), sessions.signed(token, "csrf"), request)
-    user.key.require((Role.ANALYST,), request.path_params.get("study_id"))
+    user.key.require((Role.ANALYST, Role.CHECKER), request.path_params.get("study_id"))
+    return user
+
+
+Anyone = Annotated[User, Depends(_signed_in)]
+
+
+def _user(user: Anyone) -> User:
+    if user.only_checks:
+        raise Forbidden("This key is for checking open answers, and opens no other page.")
+    return user
+
+
+def _checker(user: Anyone) -> User:
+    if not (user.admin or user.only_checks):
+        raise Forbidden("Open answers can name people. Sign in with a checker's key, or the admin key.")
     return user
 
 
 TheUser = Annotated[User, Depends(_user)]
+TheChecker = Annotated[User, Depends(_checker)]
 
 
 def _admin(user: TheUser) -> User:
@@ -108,7 +129,7 @@ def _admin(user: TheUser) -> User:
 TheAdmin = Annotated[User, Depends(_admin)]
 
 
-async def _form(request: Request, user: TheUser) -> AsyncIterator[FormData]:
+async def _form(request: Request, user: Anyone) -> AsyncIterator[FormData]:
     limit = UPLOAD_BYTES if user.admin else FIELD_CALL_BYTES
     async with limited(request, limit).form(max_files=1, max_fields=MOST_FIELDS, max_part_size=limit) as form:
         if not hmac.compare_digest(str(form.get("csrf")).encode(), user.csrf.encode()):
@@ -139,7 +160,7 @@ async def sign_in(request: Request, store: TheStore) -> Response:
     try:
         token = await run_in_threadpool(sessions.start, store, secret)
     except (Unauthorized, Forbidden) as error:
-        problem = "That is not a valid admin or analyst key."
+        problem = "That is not a valid key for an admin, an analyst or a checker."
         return pages.page("dashboard/signin.html", error.status, problem=problem, then=then)
     response = pages.redirect(then if _OURS.fullmatch(then) and not then.endswith("/signout") else HOME)
     pages.set_cookie(request, response, COOKIE, token, "/", sessions.SECONDS)  # A preview needs it too.

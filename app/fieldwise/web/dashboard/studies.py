@@ -12,7 +12,7 @@ from fieldwise.spreadsheets.reading import File
 from fieldwise.studies.definitions import Definition, id_from
 from fieldwise.web import pages
 from fieldwise.web.dashboard import forms
-from fieldwise.web.dashboard.signin import HOME, TheAdmin, TheForm, TheUser, User, explain
+from fieldwise.web.dashboard.signin import HOME, Anyone, TheAdmin, TheForm, User, explain
 
 router = pages.page_router(explain)
 
@@ -34,8 +34,10 @@ def _home(user: User, status: int = 200, **context: Any) -> Response:
 
 
 @router.get(HOME)
-def home(user: TheUser, done: str = "") -> Response:
-    return user.go(study_id=user.key.study) if user.key.study else _home(user, sent={})
+def home(user: Anyone, done: str = "") -> Response:
+    if user.key.study:
+        return user.go("/check" if user.only_checks else "", user.key.study)
+    return _home(user, sent={})
 
 
 def free_id(user: User, words: str) -> str:

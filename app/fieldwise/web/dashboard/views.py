@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 
 from fieldwise.analysis import bases, weights
 from fieldwise.analysis.books import TablesRequest
+from fieldwise.analysis.coded.cuts import can_cut
 from fieldwise.analysis.disclosure import min_base
 from fieldwise.analysis.filters import MOST_GROUPS, Variables
 from fieldwise.auth.callers import Caller
@@ -104,7 +105,10 @@ def choices(frame: Frame, caller: Caller) -> dict[str, Any]:
     for variable in sorted(study.variables.values(), key=lambda candidate: candidate.source == "answer"):
         name = variable.name
         values = list[str]()
-        if variable.source == "answer":
+        if coded := variables.coded([name]):
+            if not can_cut(frame, *coded):
+                continue
+        elif variable.source == "answer":
             (number,) = variable.questions
             question = study.questions[number]
             is_number = isinstance(question, Scalar) and not question.options

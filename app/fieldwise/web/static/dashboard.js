@@ -48,7 +48,7 @@ addEventListener("pageshow", () => all("[data-view]").forEach((form) => form.res
 
 // Leaving by any way but a form's own button would lose what was typed into it.
 const edited = new Set();
-addEventListener("input", ({ target }) => target.form?.method === "post" && !target.form.matches("#signin, [data-in-place]") && edited.add(target.form));
+addEventListener("input", ({ target }) => target.form?.method === "post" && !target.form.matches("#signin, #checking, [data-in-place]") && edited.add(target.form));
 addEventListener("beforeunload", (event) => edited.size && event.preventDefault());
 
 // A form with a file is sent from here, so that the file stays chosen for the next try.
