@@ -157,6 +157,27 @@ def model():
         yield endpoint
 
 
+@pytest.fixture
+def real_model(shared):
+    """The base URL of a small real model on loopback."""
+    needs(shutil.which("micromamba"), "micromamba")
+    port = servers.free_port()
+    url = f"http://127.0.0.1:{port}"
+    command = [shared / "tools/local-llm", str(port)]
+    server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    def has_started():
+        return server.poll() is not None or (servers.listening(port) and httpx.get(f"{url}/health").is_success)
+
+    try:
+        servers.eventually(has_started, 600, 0.5)
+        assert server.poll() is None
+        yield f"{url}/v1"
+    finally:
+        server.terminate()
+        server.wait()
+
+
 @pytest.fixture(scope="module")
 def browser():
     path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)

@@ -15,7 +15,9 @@ ANALYST = {"get ", "get /v1/studies", "get /status", "get /estimates", "get /exp
 ANALYST |= {"get /differences", "get /regression", "get /conjoint", "get /forecast"}
 ANALYST |= {"get /tables", "get /modelled-check", "get /trend", "get /weighting"}
 ANALYST |= {"get /panel", "get /panel/shares", "get /panel/members", "get /panel/members.csv"}
-ALLOWED = {"field": FIELD | {WEBHOOK}, "public": FIELD, "analyst": ANALYST}
+CHECKER = {"get /coding", "get /coding/{question}", "post /coding/{question}/codes"}
+CHECKER |= {"post /checks/next", "post /checks", "post /checks/undo"}
+ALLOWED = {"field": FIELD | {WEBHOOK}, "public": FIELD, "analyst": ANALYST, "checker": CHECKER}
 
 
 def test_every_route_with_every_role_and_with_another_studys_key(service):

@@ -1,17 +1,13 @@
 import random
-import shutil
-import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pytest
 
 from fieldwise.predictions import call_loop, outbox
-from tests.conftest import needs
 from tests.support.model import attribute, completion, failure, prompt_of
-from tests.support.servers import Fieldwise, eventually, free_port, listening
+from tests.support.servers import Fieldwise, eventually
 from tests.support.studies import ask, at_once, estimate_of, notices, scale, settled
 
 
@@ -179,33 +175,13 @@ def test_workers_share_a_models_concurrency_and_rate_and_survive_a_kill(postgres
 
 
 @pytest.mark.full
-def test_a_real_model_gives_paired_estimates(shared, local):
-    needs(shutil.which("micromamba"), "micromamba")
-    port = free_port()
-    server = subprocess.Popen(
-        [shared / "tools/local-llm", str(port)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    try:
-        eventually(
-            lambda: (
-                server.poll() is not None
-                or (listening(port) and httpx.get(f"http://127.0.0.1:{port}/health").is_success)
-            ),
-            600,
-            0.5,
-        )
-        assert server.poll() is None
-        name = local.add_model(
-            None, base_url=f"http://127.0.0.1:{port}/v1", provider="llama.cpp", concurrency=1, max_output_tokens=32
-        )
-        study = local.create(scale("fares"), model=name, attributes=["age"], adaptive_pool=False)
-        study.post("/pool", people=[{"id": f"p{n}", "attributes": {"age": 21 + 4 * n}} for n in range(10)])
-        for n in range(12):
-            ask(study, n, 1 + n % 5, {"age": 20 + 4 * n})
-        settled(study, 400)
-    finally:
-        server.terminate()
-        server.wait()
+def test_a_real_model_gives_paired_estimates(real_model, local):
+    name = local.add_model(None, base_url=real_model, provider="llama.cpp", concurrency=1, max_output_tokens=32)
+    study = local.create(scale("fares"), model=name, attributes=["age"], adaptive_pool=False)
+    study.post("/pool", people=[{"id": f"p{n}", "attributes": {"age": 21 + 4 * n}} for n in range(10)])
+    for n in range(12):
+        ask(study, n, 1 + n % 5, {"age": 20 + 4 * n})
+    settled(study, 400)
     row = estimate_of(study, "fares", estimator="ppi")
     assert (row["n_paired"], row["n_pool"]) == (12, 10)
     assert row["estimate"] != row["human_mean"]  # only logprobs make this small model's predictions vary

@@ -12,10 +12,10 @@ from alembic.script import ScriptDirectory
 from fieldwise.db.migrate import alembic_config
 from tests.support.panels import NAMES, PANEL, QUESTIONS, camps
 from tests.support.servers import Fieldwise, eventually, run_command
-from tests.support.studies import ask, numeric, refused, scale
+from tests.support.studies import ask, numeric, refused, scale, send
 
 KEPT = ("people", "erased", "assignments", "answers", "predictions", "tallies", "ledger", "audit", "refusals", "keys")
-KEPT += ("definitions", "panels", "rounds")
+KEPT += ("definitions", "panels", "rounds", "model_codes", "checks")
 
 
 def fill(client):
@@ -49,7 +49,21 @@ def fill(client):
     eventually(lambda: panel.get("/panel")["state"] == "ready")
     ask(panel, panel.post("/rounds")["invitations"][0], 1)
     panel.post("/rounds/1/close")
+    _code_open_answers(client)
     return study, panel, study.create_key("field")
+
+
+def _code_open_answers(client):
+    questions = [scale("a"), {"id": "why", "kind": "text"}]
+    study = client.create_study({"id": "open", "budget": 500, "per_respondent": 2, "questions": questions})
+    send(study, "id,a,why\n" + "".join(f"{n},{1 + n % 5},Reason {n}\n" for n in range(60)))
+    codes = [{"value": 1, "label": "Price"}, {"value": 2, "label": "Größe"}, {"value": 3, "label": "Cost"}]
+    study.put("/coding/why", model="supplied", codes=codes, nets={"Any": [1, 2, 3]})
+    study.post("/coding/why/predictions", predictions=[{"respondent_id": n, "codes": [1 + n % 3]} for n in range(60)])
+    handed = [each["respondent_id"] for each in study.post("/checks/next", count=40)["answers"]]
+    checks = [{"question_id": "why", "respondent_id": name, "codes": [1 + int(name) % 4 % 3]} for name in handed]
+    study.post("/checks", checks=checks)
+    study.post("/coding/why/merge", codes=[3], into=1)
 
 
 def describe(client):
@@ -57,6 +71,7 @@ def describe(client):
 
     def one(study):
         names = ("answers-long", "answers-wide", "assignments", "predictions", "codebook")
+        names += ("codes", "codeframes") if study.get("/coding")["questions"] else ()
         files = {name: client.send("GET", f"{study.path}/exports/{name}.csv").content for name in names}
         # Columns are only ever added at the end, so those of the first release are compared.
         files["assignments"] = re.sub(rb",[^,\n]*,[^,\n]*\r\n", b"\r\n", files["assignments"])

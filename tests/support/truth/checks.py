@@ -102,7 +102,7 @@ class Checks:
             self.fault(kind, f"{where}: {one} and {other}")
 
     def near(self, kinds, cell, truth, where, far=FAR):
-        if cell["estimate"] is None:
+        if cell["ci_low"] is None:
             self.score.withheld[cell["reason"]] += 1
             return
         value, low, high = cell["estimate"], cell["ci_low"], cell["ci_high"]
@@ -124,8 +124,8 @@ class Checks:
             return np.ones(len(world.age), bool)
         if name in ("region", "frame"):
             return world.region == REGIONS.index(value) if name == "region" else world.arm == ARMS.index(value)
-        if name == "aware":
-            return world.aware[:, int(value) - 1]
+        if name in ("aware", "why"):
+            return world.known[name].numbers[:, int(value) - 1] == 1
         return world.known[name].applies & (world.known[name].numbers[:, 0] == int(value))
 
     def truths(self, name, members, unsure_in_base=False):
@@ -187,6 +187,8 @@ class Checks:
                             self.near([MODELLED, f"modelled {row['kind']} rows"], cell, truth, where, far=np.inf)
                     elif table["bases"][place]["small"]:
                         self.near(["small bases"], cell, truth, where)
+                    elif name == "why":
+                        self.near([f"coded {view_of(column)}"], cell, truth, where)
                     else:
                         self.near([ROWS.get(row["kind"]) or MEANS[known.kind], view_of(column)], cell, truth, where)
 
@@ -246,7 +248,7 @@ class Checks:
     def estimates(self):
         self._agree(self.book, "region")
 
-    def _agree(self, book, by, **more):
+    def _agree(self, book, by, question=None, **more):
         """Each row of `estimates` is the book's cell, with the same interval."""
         cells = {}
         for table in book["tables"]:
@@ -256,6 +258,7 @@ class Checks:
                     if column["variable"] in (None, by):
                         cells[table["question_id"], label, column["value"]] = cell
         for figure in ({}, {"shares": True}, {"top": 2}):
+            figure["question"] = question
             for row in self.study.estimates(**figure, **self.view) + self.study.estimates(
                 by=by, **figure, **self.view, **more
             ):
@@ -352,6 +355,21 @@ class Checks:
                 "an export that is imported again differs", one["estimate"], other["estimate"], one["question_id"]
             )
 
+    def coded(self):
+        """An open question is scored as a tick-all, and as the columns of others. Coding it moves no other figure."""
+        self.life.code(self.study, np.random.default_rng([self.seed, 1]))
+        before = self.book
+        self.book = self.study.get("/tables", banner=["region", "frame", "aware"], **self.view)
+        if [table for table in self.book["tables"] if table["question_id"] != "why"] != before["tables"]:
+            self.fault("coding moved a closed question's figures", "")
+        self._agree(self.book, "region", question="why")
+        book = self.study.get(
+            "/tables", question="why", banner=["region", "frame", "aware", "brand1_uses"], **self.view
+        )
+        self._score_book(book, lambda column: "columns" if column["variable"] else "totals")
+        book = self.study.get("/tables", question=["age", "aware", "offer"], banner="why", **self.view)
+        self._score_book(book, lambda column: column["variable"] and "columns of a coded question")
+
     def waves(self):
         if self.rng.random() > 0.3:
             return
@@ -374,7 +392,8 @@ class Checks:
                 # With a quota, the two waves have the West in shares of their own.
                 is_comparable = self.weights or not self.life.has_quota
                 if second["change"] and is_comparable and not (first["small"] or second["small"]):
-                    self.near(["changes between waves"], second["change"], 0, where)
+                    kind = "coded changes between waves" if series["question_id"] == "why" else "changes between waves"
+                    self.near([kind], second["change"], 0, where)
 
 
 CHECKS = (
@@ -390,5 +409,6 @@ CHECKS = (
     Checks.workbook_and_page,
     Checks.data,
     Checks.round_trip,
+    Checks.coded,
     Checks.waves,
 )

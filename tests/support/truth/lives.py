@@ -85,8 +85,34 @@ class Life:
         new = rng.choice(np.setdiff1d(np.arange(SIZE), self.sample), self.people - len(returning), replace=False)
         self.field(wave, self._in_order_of_arrival(np.concatenate([returning, new])))
         wave.post("/close")
+        self.check_codes(wave)
         self._fit(wave)
         return wave
+
+    def code(self, study, rng):
+        """After the close, the open question gets a codeframe, and a model codes it."""
+        self.model_codes = self.world.themes(rng)
+        question = self.world.known["why"].question
+        study.put("/coding/why", model="supplied", codes=question["options"], nets=question["nets"])
+        self.check_codes(study)
+
+    def check_codes(self, study):
+        """A few answers are checked because the model has them wrong, and 200 as the queue hands them out."""
+        known = self.world.known["why"]
+        people = {row["respondent_id"]: int(row["respondent_id"][1:]) for row in exported(study, "texts")}
+        by_model = {name: (1 + np.flatnonzero(self.model_codes[person])).tolist() for name, person in people.items()}
+        supplied = [{"respondent_id": name, "codes": codes} for name, codes in by_model.items()]
+        study.post("/coding/why/predictions", predictions=supplied)
+
+        def check(names):
+            checks = [
+                {"question_id": "why", "respondent_id": name, "codes": known.answer(people[name])} for name in names
+            ]
+            study.post("/checks", checks=checks)
+
+        check(each["respondent_id"] for each in study.post("/checks/next", count=100)["answers"])
+        check([name for name, person in people.items() if by_model[name] != known.answer(person)][:20])
+        check(each["respondent_id"] for each in study.post("/checks/next", count=100)["answers"])
 
     def _fit(self, study):
         """As the worker would, without waiting for its next round."""
@@ -151,8 +177,10 @@ class Life:
             calls = going_on
 
     def _answer(self, question, person):
+        if question == "why":
+            return f"Because {person}"
         known = self.world.known.get(self.copies.get(question, question))
-        return known.answer(person) if known else "Because" if question == "why" else None
+        return known.answer(person) if known else None
 
     def _change(self, study):
         """In mid-field a question comes to matter more, and the interview may grow."""
@@ -185,6 +213,7 @@ class Life:
                 "Finished": 1,
                 "region": REGIONS[world.region[person]],
                 "frame": ARMS[world.arm[person]],
+                "why": self._answer("why", person),
             }
             for name, known in world.known.items():
                 is_asked = known.question["module"] in given and known.applies[person]

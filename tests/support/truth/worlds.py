@@ -77,6 +77,15 @@ class World:
     def rotating(self):
         return list(self.eligible)
 
+    def themes(self, rng):
+        """The codes of everyone's open answer, as a tick-all, and a model's, which misses half of one in the West."""
+        right = np.outer(self.leaning, [0.6, -0.5, 0.3, 0]) + rng.normal([-0.2, -0.6, -1, -1.5], 1, (SIZE, 4)) > 0
+        model = np.where(right, rng.random(right.shape) > 0.1, rng.random(right.shape) < 0.03)
+        model[(self.region == REGIONS.index("West")) & (rng.random(SIZE) < 0.5), 0] = False
+        question = scale("why", 4, kind="multi", nets={"Either": [1, 2]}, module="closing")
+        self.known["why"] = Known(question, 1.0 * right, np.ones(SIZE, bool), np.full(SIZE, ANSWERS))
+        return model
+
     def _latent(self):
         rng = self.rng
         return rng.uniform(0.4, 1.2) * rng.choice([-1, 1]) * self.leaning + rng.normal(rng.normal(0, 0.3), 0.8, SIZE)

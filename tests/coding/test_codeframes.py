@@ -1,0 +1,165 @@
+"""Changing a codeframe, and reading one, or codes, from a file."""
+
+import numpy as np
+import pytest
+
+from tests.support import coding
+from tests.support.coding import CODES, check, opened, shares, supply
+from tests.support.studies import command, exported, refused, send
+
+
+@pytest.fixture
+def crowd():
+    return coding.made_up(300, np.random.default_rng(0), chances=(0.4, 0.3, 0.2))
+
+
+@pytest.fixture
+def study(local, crowd):
+    study = crowd.loaded(local)
+    check(study, crowd.truth, 100)
+    return study
+
+
+def upload(study, content, **params):
+    return study.client.send("PUT", f"{study.path}/coding/why", files={"file": content}, params=params).json()
+
+
+def test_a_new_code_has_no_figure_until_the_earlier_checks_are_made_again_and_the_rest_keep_theirs(study, crowd):
+    before = study.estimates(question="why")
+    (held,) = study.post("/checks/next")["answers"]
+    assert study.post("/coding/why/codes", label="Noise")["codes"][-1]["value"] == 4
+    *others, new = study.estimates(question="why")
+    assert (new["reason"], new["n_checked"]) == ("not_coded", 0)
+    # The engine fits one slope to all of a question's codes, so the others move in the last places.
+    assert [row["ci_low"] for row in others] == pytest.approx([row["ci_low"] for row in before], abs=1e-3)
+    # That answer was handed out without the new code, so its check says nothing of it.
+    study.post("/checks", checks=coding.as_checks([held], crowd.truth))
+    assert study.get("/coding/why")["to_check_again"] == 101
+    truth = [[*codes, 4] if n % 2 else codes for n, codes in enumerate(crowd.truth)]
+    for answer in check(study, truth, 101):
+        assert (answer["earlier_codes"], answer["new_codes"]) == (crowd.truth[int(answer["respondent_id"][1:])], [4])
+    new = study.estimates(question="why")[-1]
+    assert abs(new["estimate"] - 0.5) < 4 * new["std_error"] < 0.25
+
+
+def test_a_value_that_is_given_to_another_theme_takes_no_checks_with_it_and_the_old_words_bring_them_back(study, crowd):
+    before = shares(study)
+    changed = study.put("/coding/why", codes=[{"value": 1, "label": "Noise"}, *crowd.codes[1:]])
+    assert "Noise" in changed["notes"][0]
+    assert shares(study, "reason") == ["not_coded", None, None]
+    study.put("/coding/why", codes=crowd.codes)
+    assert shares(study) == before
+
+
+def test_rewording_renumbering_and_reordering_keep_the_checks_and_the_nets(study, crowd):
+    study.put("/coding/why", nets={"Either": [1, 2]})
+    before = shares(study)
+    study.put("/coding/why", codes=[{"value": 1, "label": "Cost"}, *crowd.codes[1:]], reworded=[1])
+    swapped = [{"value": 1, "label": "THEME 3."}, {"value": 2, "label": "Theme 2"}, {"value": 3, "label": "Cost"}]
+    changed = study.put("/coding/why", codes=swapped)
+    assert (changed["notes"], changed["nets"]) == ([], {"Either": [2, 3]})
+    assert shares(study) == pytest.approx([*before[2::-1], before[3]])
+
+
+def test_merged_codes_count_an_answer_once_and_can_be_parted_again(study, crowd):
+    check(study, crowd.truth, 200)
+    study.post("/coding/why/merge", codes=[2], into=1)
+    assert shares(study) == pytest.approx([crowd.right[:, :2].any(axis=1).mean(), crowd.right[:, 2].mean()])
+    assert study.post("/checks/next")["answers"] == []
+    study.put("/coding/why", codes=crowd.codes, nets={"Net": [2, 3]})
+    assert shares(study)[:3] == pytest.approx(crowd.right.mean(axis=0))
+    assert "net 'Net'" in refused(409, study.post, "/coding/why/merge", codes=[2], into=1)
+
+
+def test_a_dry_run_changes_nothing_and_removing_a_codeframe_leaves_only_the_answers(study, crowd):
+    before = shares(study)
+    assert "removed" in study.put("/coding/why?dry_run=true", codes=crowd.codes[1:])["notes"][0]
+    assert shares(study) == before
+    study.delete("/coding/why")
+    assert [row["question_id"] for row in study.estimates()] == ["a"]
+    study.put("/coding/why", codes=crowd.codes)
+    assert (shares(study, "n_checked"), shares(study, "reason")) == ([0] * 3, ["not_coded"] * 3)
+
+
+@pytest.mark.parametrize(
+    ("question", "body", "cause"),
+    [
+        ("a", {"codes": CODES}, "not a text question"),
+        ("nothing", {"codes": CODES}, "no question"),
+        ("why", {"codes": []}, "at least one"),
+        ("why", {"codes": [*CODES, {"value": 1, "label": "Other"}]}, "the value 1"),
+        ("why", {"codes": [*CODES, {"value": 4, "label": "price"}]}, "the label"),
+        ("why", {"codes": CODES, "nets": {"Net": [9]}}, "has 9"),
+        ("why", {"codes": CODES, "model": "unknown"}, "operator's settings"),
+        ("why", {"codes": CODES, "merged": {"1": [2]}}, "before and after"),
+        ("why", {"codes": [{"value": n, "label": f"C{n}"} for n in range(301)]}, "300"),
+    ],
+)
+def test_a_codeframe_that_cannot_be_right_is_refused(local, question, body, cause):
+    assert cause in refused(422, opened(local, ["Fine"], codes=None).put, f"/coding/{question}", **body)
+
+
+def test_a_codeframe_is_read_from_a_table_and_its_export_reads_back(local):
+    study = opened(local, ["Fine"], codes=None)
+    text = 'Our codes\n\nCode;Label;Description;Net;Owner\n10;Größe;"Too big; small";Any | Size;me\n2.0;Price;;Any;me\n'
+    changed = upload(study, text.encode("utf-16"), model="supplied")
+    assert [list(code.values()) for code in changed["codes"]] == [[10, "Größe", "Too big; small"], [2, "Price", ""]]
+    assert (changed["nets"], changed["ignored_columns"]) == ({"Any": [10, 2], "Size": [10]}, ["Owner"])
+    assert upload(study, study.client.send("GET", f"{study.path}/exports/codeframes.xlsx").content) == changed | {
+        "ignored_columns": []
+    }
+    assert [code["value"] for code in upload(study, b"label\nPrice\nSpeed\n")["codes"]] == [2, 11]
+    assert "row 3, column 'value': row 2 has the same" in refused(422, upload, study, b"value,label\n1,A\n1,B\n")
+    assert "row 2, column 'value'" in refused(422, upload, study, b"value,label\n1.5,A\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "respondent_id,codes\np0,1|3\np1,none\np2,\np3,2\nnobody,1\n",
+        'ID;Codes\r\np0;"1, 3"\r\np1;None\r\np2;\r\np3;2.0\r\nnobody;1\r\n',
+        "id,code1,code2\np0,3,1\np1,none,\np2,,\np3,,2\nnobody,1,\n",
+        "id,codes\np0,price | Staff\np1,none\np2,\np3,Speed\nnobody,1\n",
+    ],
+)
+def test_codes_are_read_as_people_write_them_and_what_is_left_out_is_named(local, text):
+    study = opened(local, ["One", "Two", "Three", "Four"])
+    for route, column in (("predictions", "model_codes"), ("checks", "checked_codes")):
+        stored = send(study, text, f"/coding/why/{route}")
+        assert (stored["stored"], [row["respondent_id"] for row in stored["left_out"]]) == (3, ["nobody"])
+        assert "taken as not coded: 1" in stored["notes"][-1]
+        assert [row[column] for row in exported(study, "codes")] == ["1|3", "none", "", "2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("id,codes\np0,1\np1,4\n", "row 3, column 'codes': '4' is not"),
+        ("id,codes\np0,1.3\n", "'1.3' is not"),
+        ("id,codes\np0,1\np0,2\n", "row 2 has the same"),
+        ("id,code1,code2\np0,0,1\np1,1,0\n", "a tick for each code"),
+        ("id,codes,unsure\np0,1,maybe\n", "write 1 or 0"),
+        ("id,text\np0,1\n", "add a column named codes"),
+        ("id,codes\nnobody,1\n", "no such respondent"),
+    ],
+)
+def test_a_file_of_codes_that_is_unclear_stores_nothing(local, text, cause):
+    study = opened(local, ["One", "Two"])
+    assert cause in refused(422, send, study, text, "/coding/why/predictions")
+    assert study.get("/coding/why")["coded_by_model"] == 0
+
+
+def test_codes_are_supplied_only_to_a_question_that_expects_them(local):
+    assert "supplied first" in refused(409, supply, opened(local, ["One"], model=None), [[1]])
+    assert "no codeframe" in refused(409, supply, opened(local, ["One"], codes=None), [[1]])
+
+
+def test_the_commands_set_a_codeframe_and_upload_codes(local, tmp_path):
+    study = opened(local, ["One", "Two"], codes=None)
+    (tmp_path / "frame.csv").write_text("label\nPrice\nSpeed\n")
+    (tmp_path / "codes.csv").write_text("id,codes\np0,1\np1,1|2\n")
+    assert "has 2 codes" in command(local, f"coding set {study.id} why {tmp_path}/frame.csv --model supplied")
+    assert "stored: 2" in command(local, f"coding upload {study.id} why {tmp_path}/codes.csv --by model")
+    command(local, f"coding set {study.id} why --model none")
+    assert (study.get("/coding/why")["model"], shares(study)) == (None, [1, 0.5])
+    assert " ".join(command(local, f"coding status {study.id}").split()).endswith("why 2 2 0 0 0 0.050 2")
