@@ -9,8 +9,9 @@ from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.coders import Errors
 from fieldwise.stats.intervals import yes_no_interval
 
-# However good a model is elsewhere, it may get this part of a code's variance wrong in one column.
-BLIND_SPOT = 0.03
+# However good a model is elsewhere, it may have a blind spot in one column. This times the square of a code's variance
+# is allowed for it, which matters only for common codes.
+BLIND_SPOT = 0.3
 
 
 class Reach(NamedTuple):
@@ -65,8 +66,8 @@ def interval(value: Array, variance: Array, cubes: Array, reach: Reach, errors: 
 def _checking_variance(value: Array, seen: Array, reach: Reach, errors: Errors) -> Array:
     """Add to the variance that a column's checks show an allowance for the errors that they may have missed.
 
-    - It is half of what the code's errors on the whole question would give, with half an error more, and a blind spot.
-      It is at most what one more error in this column would add.
+    - It is a quarter of what the code's errors on the whole question would give, and a blind spot. A code that the
+      checks have hardly met gets up to half an error more. In all, it is at most what one more error here would add.
     - Where the model explains little, the variance is at least that of a plain sample of the checks, with two more
       ticks, as in the interval of Agresti and Coull (1998).
     - The answers that came after the last check are together as uncertain as one answer.
@@ -75,8 +76,9 @@ def _checking_variance(value: Array, seen: Array, reach: Reach, errors: Errors) 
     """
     spread = errors.share * (1 - errors.share)
     typical = (errors.variance + errors.unexplained * spread) / 2
-    blind_spot = BLIND_SPOT * np.maximum(spread, value * (1 - value))
+    blind_spot = BLIND_SPOT * np.maximum(spread, value * (1 - value)) ** 2
+    unmet = 0.5 / errors.checks / (1 + errors.share * errors.checks) ** 2
     one_error = reach.excess * (reach.excess + ratio(1, reach.base))
-    unseen = np.minimum(reach.excess * (typical / 2 + 0.5 / errors.checks + blind_spot), one_error)
+    unseen = np.minimum(reach.excess * (typical / 4 + blind_spot + unmet), one_error)
     least = errors.unexplained**2 * reach.excess * (spread + 2 / errors.checks)
     return np.asarray(np.maximum(seen + unseen, least) + reach.late**2 * (typical + blind_spot))
