@@ -1,7 +1,9 @@
-"""The error and the coverage of coded questions: python -m benchmarks.coding error|coverage [RUNS]"""
+"""Coded questions: python -m benchmarks.coding error|coverage [RUNS], or speed [ANSWERS]"""
 
+import re
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -12,7 +14,8 @@ import numpy as np
 from fieldwise import logs
 from tests.conftest import Service
 from tests.support import coding
-from tests.support.servers import SHARED
+from tests.support.servers import ADMIN_KEY, SHARED
+from tests.support.studies import signed_in
 
 SETTINGS = ("whole", "with_bias", "people_alone", "arriving", "rotating")
 CASES = ("ANES", "ANES, codes at random", "ANES, codes of other answers", "Made up", "Made up, codes at random")
@@ -58,7 +61,41 @@ def coverage_of(runs, case):
     )
 
 
-if __name__ == "__main__":
+def speed(size):
+    """Time each step once, on a closed study that has so many answers under 70 codes."""
+    crowd = coding.made_up(size, np.random.default_rng(0), added=0.002, chances=0.4 / np.arange(1, 71))
+    truth = crowd.truth
+
+    def timed(name, action, times=1):
+        began = time.perf_counter()
+        for _ in range(times):
+            action()
+        print(f"{name}: {(time.perf_counter() - began) / times:.3f} s", flush=True)
+
+    with running() as service:
+        study = coding.opened(service, crowd.texts, codes=crowd.codes, columns={"region": crowd.group})
+        study.post("/close")
+        http, csrf = signed_in(service, ADMIN_KEY)
+        address = f"/dashboard/studies/{study.id}/check"
+        pages = []
+
+        def on_the_page():
+            person = re.search(r'name="respondent_id" value="(\w+)"', pages[-1])[1]
+            fields = {"question_id": "why", "respondent_id": person, "code": truth[int(person[1:])] or "none"}
+            pages.append(http.post(address, data=csrf | fields).text)
+
+        timed("Supply the codes", partial(crowd.supply_to, study))
+        timed("The first 300 checks, in one call", partial(coding.check, study, truth, 300))
+        timed("A check, by the API", partial(coding.check, study, truth, 1), 20)
+        pages.append(http.get(address).text)
+        timed("A check, on the page", on_the_page, 20)
+        timed("A table of four columns", partial(study.get, "/tables", question="why", banner="region"))
+        timed("The export of codes", partial(service.client.send, "GET", f"{study.path}/exports/codes.csv"))
+
+
+if __name__ == "__main__" and sys.argv[1] == "speed":
+    speed(int(sys.argv[2]) if sys.argv[2:] else 1500)
+elif __name__ == "__main__":
     runs = int(sys.argv[2]) if sys.argv[2:] else 300
     by_setting = [(data, setting) for data in ("ANES", "Made up") for setting in SETTINGS]
     measure, cases = {"error": (error_of, CASES), "coverage": (coverage_of, by_setting)}[sys.argv[1]]

@@ -33,7 +33,9 @@ def test_a_new_code_has_no_figure_until_the_earlier_checks_are_made_again_and_th
     # The engine fits one slope to all of a question's codes, so the others move in the last places.
     assert [row["ci_low"] for row in others] == pytest.approx([row["ci_low"] for row in before], abs=1e-3)
     # That answer was handed out without the new code, so its check says nothing of it.
-    study.post("/checks", checks=coding.as_checks([held], crowd.truth))
+    for _ in range(2):
+        study.post("/checks", checks=coding.as_checks([held], crowd.truth))
+    assert "101 were checked before a code" in refused(422, study.estimates, by="why")
     assert study.get("/coding/why")["to_check_again"] == 101
     truth = [[*codes, 4] if n % 2 else codes for n, codes in enumerate(crowd.truth)]
     for answer in check(study, truth, 101):
@@ -59,6 +61,19 @@ def test_rewording_renumbering_and_reordering_keep_the_checks_and_the_nets(study
     changed = study.put("/coding/why", codes=swapped)
     assert (changed["notes"], changed["nets"]) == ([], {"Either": [2, 3]})
     assert shares(study) == pytest.approx([*before[2::-1], before[3]])
+
+
+def test_renumbering_changes_the_meaning_of_no_check_under_way_and_of_no_saved_filter(study, crowd):
+    handed = study.post("/checks/next")
+    about = {name: handed["answers"][0][name] for name in ("question_id", "respondent_id")}
+    swapped = [crowd.codes[0] | {"value": 2}, crowd.codes[1] | {"value": 1}, crowd.codes[2]]
+    study.adjust(banners={"mine": {"where": ["why:1"]}})
+    assert "saved banner 'mine'" in refused(409, study.put, "/coding/why", codes=swapped)
+    study.adjust(banners={"mine": {"where": ["why:Theme 1"]}})
+    study.put("/coding/why", codes=swapped)
+    assert "renumbered" in refused(422, study.post, "/checks", checks=[about | {"codes": [1]}])
+    study.post("/checks", checks=[about | {"codes": [1], "edition": handed["editions"]["why"]}])
+    assert next(row for row in exported(study, "codes") if about.items() <= row.items())["checked_codes"] == "2"
 
 
 def test_merged_codes_count_an_answer_once_and_can_be_parted_again(study, crowd):
@@ -101,15 +116,19 @@ def test_a_codeframe_that_cannot_be_right_is_refused(local, question, body, caus
 
 def test_a_codeframe_is_read_from_a_table_and_its_export_reads_back(local):
     study = opened(local, ["Fine"], codes=None)
-    text = 'Our codes\n\nCode;Label;Description;Net;Owner\n10;Größe;"Too big; small";Any | Size;me\n2.0;Price;;Any;me\n'
+    text = 'Codes\n\nCode;Label;Description;Net;Owner\n10;Größe;"Too big; small";Any | Size;\n2.0;Price;;Any|Size;x\n'
     changed = upload(study, text.encode("utf-16"), model="supplied")
     assert [list(code.values()) for code in changed["codes"]] == [[10, "Größe", "Too big; small"], [2, "Price", ""]]
-    assert (changed["nets"], changed["ignored_columns"]) == ({"Any": [10, 2], "Size": [10]}, ["Owner"])
+    assert (changed["nets"], changed["ignored_columns"]) == ({"Any": [10, 2], "Size": [10, 2]}, ["Owner"])
     assert upload(study, study.client.send("GET", f"{study.path}/exports/codeframes.xlsx").content) == changed | {
         "ignored_columns": []
     }
     assert [code["value"] for code in upload(study, b"label\nPrice\nSpeed\n")["codes"]] == [2, 11]
     assert "row 3, column 'value': row 2 has the same" in refused(422, upload, study, b"value,label\n1,A\n1,B\n")
+    assert "unmerged cells" in refused(422, upload, study, b"label,net\nPrice,Money\nFees,\n")
+    upload(study, b"label\nNone\nSome\n")
+    assert "or no code" in refused(422, send, study, "id,codes\np0,none\n", "/coding/why/checks")
+    assert send(study, "id,codes,unsure\np0,[],1.0\n", "/coding/why/predictions")["stored"] == 1
     assert "row 2, column 'value'" in refused(422, upload, study, b"value,label\n1.5,A\n")
 
 

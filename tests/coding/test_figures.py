@@ -173,6 +173,7 @@ def test_checks_do_not_count_while_an_answer_before_them_is_passed_over(local, c
     study.post("/checks", checks=coding.as_checks(rest, crowd.truth))
     assert set(shares(study, "reason")) == {"model_alone"}
     assert "before them are checked: 99" in study.get("/estimates")["notes"][0]
+    assert study.get("/coding/why")["waiting_checks"] == 99
     local.clock.advance(601)
     assert check(study, crowd.truth, 1) == [passed_over]
     assert set(shares(study, "reason")) == {None}
@@ -200,6 +201,9 @@ def test_columns_by_a_coded_question_hold_the_checked_answers_and_none_that_the_
     assert book["tables"][1]["rows"][0]["cells"][1]["estimate"] == 1
     assert any("hold only the answers that people checked" in note for note in book["notes"])
     assert study.estimates(question="a", where="why:Theme 1")[0]["estimate"] == 5
+    study.put("/coding/why", nets={"Either": [1, 2]})
+    assert study.estimates(question="a", where="why:either")[0]["n"] == crowd.right[checked, :2].any(axis=1).sum()
+    assert "no code or net 'Nothing'" in refused(422, study.estimates, where="why:Nothing")
     assert "several values" in refused(422, study.get, "/regression", question="a", on="why")
 
 
@@ -251,8 +255,29 @@ def test_a_codeframe_carries_over_and_a_trend_compares_the_codes_that_still_mean
     check(second, crowd.truth * 2, 200)
     points = [series["points"][1] for series in second.get("/trend", question="why")["series"]]
     assert points[0]["change"]["significant"]
-    assert [point["changed"] for point in points] == [None, None, "scale", None, None, None, None]
+    assert [point["changed"] for point in points] == [None] * 7
+    assert second.get("/trend", question="why")["series"][2]["points"][0]["reason"] == "not_asked"
     assert [bool(point["change"]) for point in points] == [True, True, False, True, True, True, False]
+
+    def earlier_figures():
+        return {line["label"]: line["points"][0] for line in second.get("/trend", question="why")["series"]}
+
+    before = earlier_figures()
+    second.put("/coding/why", codes=[codes[0] | {"value": 2}, codes[1] | {"value": 1}, *codes[2:]])
+    assert earlier_figures() == before
+    second.put("/coding/why", codes=[codes[0] | {"description": "Narrower"}])
+    assert second.get("/trend", question="why")["series"][0]["points"][1]["changed"] == "scale"
+
+
+def test_peoples_codes_for_most_answers_give_no_corrected_figure_until_the_queue_has_sampled_the_rest(local, crowd):
+    study = opened(local, crowd.texts, None, crowd.codes)
+    look_up(study, crowd.truth, np.flatnonzero(~crowd.right[:, 3]))
+    for count in (1, 29):
+        assert set(shares(study, "reason")) == {"not_coded"}
+        assert "stand for no other answer" in study.get("/estimates")["notes"][0]
+        check(study, crowd.truth, count)
+    row = study.estimates(question="why")[3]
+    assert row["ci_low"] < crowd.right[:, 3].mean() < row["ci_high"]
 
 
 def test_the_text_beside_other_is_coded_among_those_who_wrote_one(service):
@@ -270,7 +295,7 @@ def test_the_text_beside_other_is_coded_among_those_who_wrote_one(service):
 def test_a_question_with_no_answers_or_no_codes_breaks_no_view(local):
     study = opened(local, [], codes=CODES)
     assert set(shares(study, "reason")) == {"no_answers"}
-    assert study.post("/checks/next") == {"answers": []}
+    assert study.post("/checks/next")["answers"] == []
     http, _ = signed_in(local, ADMIN_KEY)
     for texts in ([], ["Price"]):
         if texts:

@@ -75,6 +75,7 @@ def test_coding_stops_at_the_budget_sends_nothing_of_the_excluded_and_outlasts_a
     model.script = lambda body: faults.pop() if faults else by_keyword(body)
     study = opened(service, [f"Price {n}" for n in range(10)], service.add_model(model), llm_budget={"calls": 4})
     eventually(lambda: study.get("/coding/why")["coded_by_model"] == 4 and "llm_budget" in notices(study))
+    assert study.get("/coding/why")["model_stopped"] == "the study's llm_budget is used up"
     waiting = [row for row in exported(study, "codes") if not row["model_codes"]]
     unsent = next(row for row in waiting if row["text"] not in map(answer_in, model.calls))
     assert "used up" in refused(409, study.post, "/coding/why/draft")
@@ -142,7 +143,7 @@ def test_a_draft_is_of_a_sample_that_fits_the_model_and_stores_no_codeframe(loca
     command(local, f"coding set {study.id} why {tmp_path}/codes.csv")
     assert study.get("/coding/why")["codes"] == drafted["codes"]
     model.script = lambda body: completion("Sorry")
-    assert "not json" in refused(503, study.post, "/coding/why/draft", model=name)
+    assert "not a list of codes" in refused(503, study.post, "/coding/why/draft", model=name)
     assert "no answers" in refused(409, opened(local, [], codes=None).post, "/coding/why/draft", model=name)
 
 

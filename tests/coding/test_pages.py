@@ -45,12 +45,12 @@ def test_from_answers_to_a_downloaded_table(local, model, open_page, npm_file):
         return by_keyword(body) if prompt_of(body).startswith("Answer: ") else completion(drafted)
 
     model.script = script
-    local.store.settings.models.clear()
     name = local.add_model(model, input_price=1000)
     themes = {"The price": "price", "Too dear": "price", "Speed": "spe", "<i>Staff</i>": "3"}
     study = opened(local, [f"{text} #{n}" for n, text in enumerate(list(themes) * 20)], codes=None)
     page = open_page(study, "/coding")
     page.get_by_role("link", name="Give it a codeframe").click()
+    page.get_by_label("Send up to").select_option(name)
     press(page, "Draft them")
     page.get_by_label("Nets, row 1").fill("Value")
     page.get_by_label("Nets, row 2").fill("Value")
@@ -106,8 +106,10 @@ def test_two_checkers_search_undo_and_add_a_code_by_keyboard(local, open_page, n
     keys(page, "Control+z")
     assert (page.inner_text("#answer"), study.get("/coding/why")["checked"]) == (first, 0)
 
-    page.keyboard.type("pri\nNoise\n")
+    assert "Ticked: Price; Speed." in page.inner_text("#chosen")
+    page.keyboard.type("spe\nNoise\n")
     keys(page, "Enter")
+    page.reload()
     assert "Ticked: Price; Noise." in page.inner_text("#chosen")
     keys(page, "Enter")
     assert page.inner_text("#answer") == second

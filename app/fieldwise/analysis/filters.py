@@ -81,6 +81,14 @@ class Variables:
         """List the levels of a variable that is a list. Each is a list of the values that someone has."""
         return [json.loads(level) for level in self.named(name, field, to_cut=True).levels]
 
+    def _options_named(self, name: str, value: str, field: str) -> set[str]:
+        """Find the values of a list that a filter takes in. For a coded question it may name a net."""
+        for number in self.coded([name]):
+            if values := self.frame.study.coded[number].codeframe.named(value):
+                return set(map(str, values))
+            raise Invalid(f"{quoted(name)} has no code or net {quoted(value)}", field)
+        return {value}
+
     def drawn(self, names: Iterable[str]) -> dict[int, int]:
         """Find the units on whose draw these variables rest, each with one of its questions."""
         study = self.frame.study
@@ -120,7 +128,10 @@ class Variables:
             # The last place is for people with no value.
             fits = allowed.setdefault(name, np.zeros(len(levels) + 1, bool))
             if self.is_list(name):
-                fits[:-1] |= np.array([value in map(as_text, decoded) for decoded in self._lists(name, field)], bool)
+                wanted = self._options_named(name, value, field)
+                fits[:-1] |= np.array(
+                    [not wanted.isdisjoint(map(as_text, has)) for has in self._lists(name, field)], bool
+                )
             elif value in levels:
                 fits[levels[value]] = True
             else:

@@ -36,7 +36,6 @@ from fieldwise.records import frame_cache
 from fieldwise.records.frame import Frame
 from fieldwise.records.store import Store
 from fieldwise.stats.arrays import Array
-from fieldwise.studies.codings import Meanings
 from fieldwise.studies.study import Study
 
 # A figure is named by its question's id and its option.
@@ -58,7 +57,7 @@ class Wave:
     weighting: Weighting | None
     notes: list[str]
     cut_by: list[str]
-    cut_by_codes: list[Meanings | None]  # These are what the codes in its filters stand for.
+    cut_by_codes: list[frozenset[str]]  # These are what the codes in its filters stand for.
     partial: set[str]  # Many of the eligible had no chance of these questions.
     figures: dict[FigureName, _Figure]
 
@@ -124,7 +123,9 @@ def wave_of(
     filters = [people.variables.split(text, "where") for text in request.where]
     cut_by = [name for name, _ in filters]
     cut_by_codes = [
-        study.coded[number].meanings_of(value) for name, value in filters for number in people.variables.coded([name])
+        study.coded[number].meanings(study.coded[number].codeframe.named(value))
+        for name, value in filters
+        for number in people.variables.coded([name])
     ]
     represented = Representation([cut], questions)
     notes = people.notes + represented.notes() if table else notes_on(people, represented, request)
@@ -188,7 +189,19 @@ def _read(
                 waves.append(wave_of(frame, request, table, asked, followed, caller))
             except Invalid as error:
                 raise Invalid(f"in {study_id}, {error.message}", error.field) from None
+    for earlier in waves[:-1]:
+        _rename_codes(earlier, waves[-1].study)
     return waves
+
+
+def _rename_codes(wave: Wave, last: Study) -> None:
+    """Name a wave's codes by the values that they have in the last wave. One that has no like there is dropped."""
+    for question_id, coding in wave.study.codings.by_question.items():
+        if latest := last.codings.by_question.get(question_id):
+            figures = {value: wave.figures.pop((question_id, value), None) for value in coding.codeframe.values}
+            for value, earlier in latest.counterparts(coding).items():
+                if figure := figures[earlier]:
+                    wave.figures[question_id, value] = figure
 
 
 def _scale(question: Question) -> object:

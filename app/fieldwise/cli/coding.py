@@ -112,4 +112,7 @@ def status(
         for one in reply["questions"]
     )
     columns = ("question", *counts, "margin", "wanted", "checks needed")
+    for one in reply["questions"]:
+        stopped = [f"The model has stopped, since {one['model_stopped']}."] if one["model_stopped"] else []
+        say(" ".join(one["notes"] + stopped), stderr=True)
     return output.table([name.replace("_", " ") for name in columns], rows)

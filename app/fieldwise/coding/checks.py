@@ -17,6 +17,7 @@ from fieldwise.studies.study import Study
 
 HOLD_SECONDS = 600
 CORRECTED = "their answer was corrected after it was handed out; it will come up again"
+RENUMBERED = "the codes have been renumbered; send the check again, with the edition of the codeframe that it is from"
 TAKEN = "someone else has checked their answer meanwhile"
 CHOSEN = (
     "Of these, {count:,} were not handed out by the queue. They are not a random sample, so they stand for no other "
@@ -108,7 +109,12 @@ def _of_question(
             left_out.append(LeftOut(respondent_id=name, reason=TAKEN))
             continue
         _require_codes(coding, by_id[name], "checks")  # The codeframe may just have changed.
-        _add(tx, coding, row, by_id[name], caller)
+        codes = sorted(set(by_id[name].codes))
+        edition = by_id[name].edition or _edition_seen(coding, row, codes)
+        if edition is None:
+            left_out.append(LeftOut(respondent_id=name, reason=RENUMBERED))
+            continue
+        _add(tx, row, codes, edition, caller)
         rows.append(row)
     upsert(tx.connection, tables.checks, list(map(vars, rows)))
     return rows
@@ -118,9 +124,7 @@ def _may_change(row: Checks, caller: Caller) -> bool:
     return caller.is_admin or row.history[-1]["by"] == caller.id
 
 
-def _add(tx: StudyTransaction, coding: Coding, row: Checks, check: NewCheck, caller: Caller) -> None:
-    codes = sorted(set(check.codes))
-    edition = check.edition or _edition_seen(coding, row.held_edition, codes)
+def _add(tx: StudyTransaction, row: Checks, codes: list[int], edition: int, caller: Caller) -> None:
     last = row.history[-1] if row.history else None
     row.tick = tx.next_tick()
     # A request that is sent twice adds nothing, so one undo takes it back.
@@ -132,11 +136,17 @@ def _add(tx: StudyTransaction, coding: Coding, row: Checks, check: NewCheck, cal
     row.held_edition = 0
 
 
-def _edition_seen(coding: Coding, handed_under: int, codes: list[int]) -> int:
-    """Take a checker to have seen the codes as they were when the answer was handed out, unless they chose newer."""
-    then = coding.editions[handed_under - 1] if handed_under else {}
-    is_as_then = then and all(then.get(value) == coding.editions[-1][value] for value in codes)
-    return handed_under if is_as_then else coding.edition
+def _edition_seen(coding: Coding, row: Checks, codes: list[int]) -> int | None:
+    """Tell which edition a checker chose from, if they have not said. Return None if either of two would fit.
+
+    It is the one under which the answer was handed out, unless they chose a newer code. A request that is sent again
+    has the edition that it had the first time.
+    """
+    is_repeat = row.history and row.history[-1]["codes"] == codes
+    edition = row.held_edition or (row.history[-1]["edition"] if is_repeat else coding.edition)
+    if not coding.editions[edition - 1].keys() >= set(codes):
+        return coding.edition
+    return None if any(coding.is_renumbered(edition, value) for value in codes) else edition
 
 
 def undo(store: Store, study_id: str, wanted: OfAnswer, caller: Caller, holder: str | None = None) -> ToCheck:

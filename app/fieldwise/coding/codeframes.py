@@ -13,6 +13,7 @@ from fieldwise.questionnaire.codeframes import Code, Codeframe
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.studies.codings import Coding
 from fieldwise.studies.definitions import SUPPLIED
+from fieldwise.studies.study import Study
 
 
 class Change(NamedTuple):
@@ -68,6 +69,8 @@ def _change(
             number = answers.open_question(reader.study, question_id)
             before = reader.study.coded.get(number)
             coding = _revised(before, wanted_of(before), reader.row.tick + 1)
+            if before:
+                _require_same_filters(reader.study, question_id, before, coding)
             model = coding.called_model if how.recodes else None
             cost = costs.forecast(reader, number, coding, store.settings.model(model)) if model else None
             notes = _notes(reader, number, before, coding)
@@ -123,6 +126,20 @@ def _nets(before: Coding, coding: Coding) -> dict[str, list[int]]:
         if kept:
             nets[name] = kept
     return nets
+
+
+def _require_same_filters(study: Study, question_id: str, before: Coding, coding: Coding) -> None:
+    """Refuse a change after which a saved banner's filter would name another code, or none."""
+    counterparts = coding.counterparts(before)
+    start = f"{question_id}:"
+    for name, banner in study.definition.banners.items():
+        for value in (text.removeprefix(start).strip() for text in banner.where if text.startswith(start)):
+            then = before.codeframe.named(value)
+            now = coding.codeframe.named(value)
+            is_same = value in coding.codeframe.nets or (now and counterparts.get(now[0]) in then)
+            if then and not is_same:
+                cause = f"the saved banner {quoted(name)} filters by {quoted(value)}, which would not be the same code"
+                raise Conflict(f"{cause}; change or delete that banner first", "codes")
 
 
 def _notes(reader: StudyReader, number: int, before: Coding | None, coding: Coding) -> list[str]:

@@ -23,6 +23,12 @@ LONGEST_LABEL = 200
 TOKENS_FOR_A_CODE = 100
 SLOWER = 5  # A draft may take this many times as long as the model's other calls.
 MOST_CALLS = 4
+CAUSES = {
+    "refused": "it refused",
+    "filtered": "its provider's filter stopped it",
+    "too_long": "the request was too long for it",
+    "cut_off": "its reply was cut off",
+}
 
 
 def usual_model(study: Study, number: int, settings: Settings) -> str:
@@ -55,9 +61,7 @@ def draft(store: Store, study_id: str, question_id: str, wanted: DraftRequest, a
         sample = sample[: len(sample) // 2]
     codes = _codes(result.content.codes)[: wanted.most_codes] if result.action == "done" else []
     if not codes:
-        cause = (
-            result.cause or f"its reply was {'empty' if result.outcome == 'ok' else result.outcome.replace('_', ' ')}"
-        )
+        cause = result.cause or CAUSES.get(result.outcome, "its reply was not a list of codes")
         raise Unavailable(f"the model {name} gave no draft, since {cause}; try again, or upload a codeframe")
     return Drafted(codes=codes, model=name, answers_sent=len(sample))
 

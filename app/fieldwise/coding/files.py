@@ -9,7 +9,7 @@ from fieldwise.questionnaire.codeframes import MAX_CODES, Code, folded
 from fieldwise.spreadsheets import reading
 from fieldwise.spreadsheets.reading import Spreadsheet
 from fieldwise.studies.codings import Coding
-from fieldwise.values import as_number
+from fieldwise.values import as_number, as_text
 
 VALUE = ("value", "code", "number", "code value", "code number", "id")
 LABEL = ("label", "code label", "name", "theme")
@@ -69,6 +69,10 @@ def codeframe(file: reading.File, question_id: str, before: Coding | None) -> Re
         codes.append(validated(Code, fields, f"{file.name}, row {row}, "))
         for name in filter(None, map(str.strip, cells[net].split("|"))) if net is not None else ():
             nets.setdefault(name, []).append(number)
+    # A cell that is merged over several rows is read in its first row alone. Our own export has no such cells.
+    for name in (name for name, values in nets.items() if len(values) == 1 and question is None):
+        cause = f"the net {quoted(name)} has only this code; write its name beside each of its codes, in unmerged cells"
+        raise table.error(rows_of[nets[name][0]], cause, net)
     ignored = table.unused([label, value, description, net, question])
     return ReadCodeframe(codes, None if net is None else nets, ignored, table.notes)
 
@@ -100,9 +104,10 @@ def codes(file: reading.File, question_id: str, coding: Coding, by_model: bool) 
                 chosen += _values(cells[column], by_label, values)
             except ValueError as error:
                 raise table.error(row, str(error), column) from None
-        if unsure is not None and cells[unsure].casefold() not in FLAGS:
-            raise table.error(row, f"write 1 or 0, not {quoted(cells[unsure])}", unsure)
-        is_unsure = unsure is not None and FLAGS[cells[unsure].casefold()]
+        doubt = "" if unsure is None else cells[unsure]
+        is_unsure = FLAGS.get(as_text(as_number(doubt)) or doubt.casefold())
+        if is_unsure is None:
+            raise table.error(row, f"write 1 or 0, not {quoted(doubt)}", unsure)
         fields = {"respondent_id": name, "codes": sorted(set(chosen)), "unsure": is_unsure}
         read.append(validated(SuppliedCodes, fields, f"{file.name}, row {row}, "))
     if not read:
@@ -155,6 +160,8 @@ def _values(cell: str, by_label: dict[str, int], values: set[int]) -> list[int]:
         labelled = by_label.get(folded(part))
         if labelled is not None and is_values and numbers != [labelled]:
             raise ValueError(f"{quoted(part)} is one code's label and another's value; change the label")
+        if labelled is not None and part.casefold() == NONE:
+            raise ValueError(f"{quoted(part)} could be that code, or no code; write its value, or [] for no code")
         if labelled is not None:
             chosen.append(labelled)
         elif is_values:

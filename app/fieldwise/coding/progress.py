@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from fieldwise.analysis import weights
 from fieldwise.analysis.coded import words
-from fieldwise.analysis.coded.samples import LEAST_CHECKS, Part, parts_of
+from fieldwise.analysis.coded.samples import Part, parts_of
 from fieldwise.analysis.figures import Cells, Method, estimated
 from fieldwise.analysis.filters import Variables
 from fieldwise.analysis.people import People
@@ -18,6 +18,8 @@ from fieldwise.coding import answers
 from fieldwise.coding.codeframes import codebook
 from fieldwise.coding.schemas import CodeErrors, Progress
 from fieldwise.predictions import codes
+from fieldwise.predictions.holds import Holds
+from fieldwise.predictions.usage import Usage
 from fieldwise.records import frame_cache
 from fieldwise.records.coded import CodedAnswers
 from fieldwise.records.frame import Frame
@@ -56,14 +58,17 @@ def _progress(reader: StudyReader, frame: Frame, number: int, wanted: float) -> 
         needed = _checks_to_start(whole)
     rows = codes.rows
     pending = sa.select(sa.func.count()).where(codes.PENDING, rows.study == reader.row.pk, rows.question == number)
+    waiting = reader.connection.scalar(pending) or 0
     return Progress(
         **dict(codebook(frame.study.questions[number].id, coded.coding)),
         answers=len(coded),
         coded_by_model=int(coded.by_model.is_known.any(axis=1).sum()),
-        waiting_for_model=reader.connection.scalar(pending) or 0,
+        waiting_for_model=waiting,
+        model_stopped=_why_stopped(reader, coded.coding.called_model) if waiting else None,
         failed=int(coded.has_failed.sum()),
         checked=len(coded.histories),
         to_check_again=len(coded.histories) - int(whole.sample.is_checked.sum()),
+        waiting_checks=int(whole.sample.is_waiting.sum()),
         has_enough_checks=margin is not None,
         margin=margin,
         least_margin=least_margin,
@@ -73,6 +78,13 @@ def _progress(reader: StudyReader, frame: Frame, number: int, wanted: float) -> 
         errors=_errors(coded),
         notes=words.on_questions(frame, [number]),
     )
+
+
+def _why_stopped(reader: StudyReader, model: str | None) -> str | None:
+    if not Usage.model_validate(reader.row.usage).room(reader, pool=False):
+        return "the study's llm_budget is used up"
+    trouble = Holds.of(reader.row.holds).held().get(model or "")
+    return trouble.cause if trouble else None
 
 
 def _cells(frame: Frame, number: int) -> Cells:
@@ -92,7 +104,7 @@ def _checks_to_start(part: Part) -> int:
     counted = int(sample.is_drawn.sum())
     # Answers that came since the last check must be checked at the rate of the others.
     catching_up = sample.is_late.sum() * counted / max(len(sample.weight) - sample.is_late.sum(), 1)
-    return min(max(LEAST_CHECKS - counted - int(sample.is_waiting.sum()), math.ceil(catching_up), 1), _unchecked(part))
+    return min(max(part.checks_short - int(sample.is_waiting.sum()), math.ceil(catching_up), 1), _unchecked(part))
 
 
 def _checks_needed(part: Part, margins: Array, least: Array, wanted: float) -> int | None:

@@ -138,7 +138,8 @@ def read_coding(study_id: str, question: str, store: TheStore, margin: Margin = 
 @checkers.post(STUDY + "/checks/next", response_model_exclude_none=True)
 def next_checks(study_id: str, store: TheStore, body: schemas.NextChecks = ONE_CHECK) -> schemas.Handed:
     """Nobody else is given these answers for ten minutes. Check them all, and in this order."""
-    return schemas.Handed(answers=handing_out.next_answers(store, study_id, body))
+    editions = {name: coding.edition for name, coding in store.study(study_id).codings.by_question.items()}
+    return schemas.Handed(answers=handing_out.next_answers(store, study_id, body), editions=editions)
 
 
 @checkers.post(STUDY + "/checks/undo", response_model_exclude_none=True)

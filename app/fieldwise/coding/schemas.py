@@ -82,6 +82,7 @@ class ToCheck(BaseModel):
 
 class Handed(BaseModel):
     answers: list[ToCheck]
+    editions: dict[str, int] = Field(description="Of each question's codeframe, which can be sent with a check.")
 
 
 class LeftOut(BaseModel):
@@ -137,9 +138,11 @@ class Progress(Codebook):
     answers: int
     coded_by_model: int
     waiting_for_model: int
+    model_stopped: str | None = Field(description="Why, if answers are waiting and no calls are being made.")
     failed: int
     checked: int
     to_check_again: int = Field(description="Checked before a code was added or changed.")
+    waiting_checks: int = Field(description="These count once the answers handed out before them are checked.")
     has_enough_checks: bool
     margin: float | None = Field(description="That of the least precise code's share, at 95%.")
     least_margin: float | None = Field(description="What it would be if every answer were checked.")

@@ -11,7 +11,7 @@ from fieldwise.questionnaire.compound import MAX_COMPOUND_OPTIONS
 from fieldwise.questionnaire.kinds.multi import MultiQuestion
 from fieldwise.questionnaire.options import Option
 from fieldwise.questionnaire.question import Question
-from fieldwise.values import Count, Name, Schema, Text, require_unique
+from fieldwise.values import Count, Name, Schema, Text, as_number, require_unique
 
 MAX_CODES = MAX_COMPOUND_OPTIONS
 LONGEST_DESCRIPTION = 1000
@@ -56,6 +56,13 @@ class Codeframe(Schema):
     @property
     def values(self) -> list[int]:
         return [code.value for code in self.codes]
+
+    def named(self, text: str) -> list[int]:
+        """List the codes that a filter names: one by its value or its label, or a net's by its name."""
+        by_value = [value for value in self.values if value == as_number(text)]
+        by_label = [code.value for code in self.codes if code.label.casefold() == text.casefold()]
+        of_net = [values for name, values in self.nets.items() if name.casefold() == text.casefold()]
+        return by_value or by_label or (of_net[0] if of_net else [])
 
     def as_tick_all(self, question: Question) -> MultiQuestion:
         """Make the tick-all that stands for an open question in figures."""

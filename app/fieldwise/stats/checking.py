@@ -66,7 +66,7 @@ def interval(value: Array, variance: Array, cubes: Array, reach: Reach, errors: 
 def _checking_variance(value: Array, seen: Array, reach: Reach, errors: Errors) -> Array:
     """Add to the variance that a column's checks show an allowance for the errors that they may have missed.
 
-    - It is a quarter of what the code's errors on the whole question would give, and a blind spot. A code that the
+    - It is a third of what the code's errors on the whole question would give, and a blind spot. A code that the
       checks have hardly met gets up to half an error more. In all, it is at most what one more error here would add.
     - Where the model explains little, the variance is at least that of a plain sample of the checks, with two more
       ticks, as in the interval of Agresti and Coull (1998).
@@ -79,6 +79,6 @@ def _checking_variance(value: Array, seen: Array, reach: Reach, errors: Errors) 
     blind_spot = BLIND_SPOT * np.maximum(spread, value * (1 - value)) ** 2
     unmet = 0.5 / errors.checks / (1 + errors.share * errors.checks) ** 2
     one_error = reach.excess * (reach.excess + ratio(1, reach.base))
-    unseen = np.minimum(reach.excess * (typical / 4 + blind_spot + unmet), one_error)
+    unseen = np.minimum(reach.excess * (typical / 3 + blind_spot + unmet), one_error)
     least = errors.unexplained**2 * reach.excess * (spread + 2 / errors.checks)
     return np.asarray(np.maximum(seen + unseen, least) + reach.late**2 * (typical + blind_spot))

@@ -50,9 +50,24 @@ class Coding(BaseModel):
         """List all that some of the present codes stand for."""
         return frozenset(meaning for value in values for meaning in self.editions[-1][int(value)])
 
-    def meanings_of(self, value: str) -> Meanings | None:
-        """Return what the code whose value is written so stands for, or None if there is no such code."""
-        return {str(code): meanings for code, meanings in self.editions[-1].items()}.get(value)
+    def counterparts(self, other: "Coding") -> dict[int, int]:
+        """Give codes the value of the one in another coding that means the same, or else that has the same label."""
+        by_meanings = {other.meanings([value]): value for value in other.codeframe.values}
+        by_label = {folded(code.label): code.value for code in other.codeframe.codes}
+        found = (
+            (code.value, by_meanings.get(self.meanings([code.value]), by_label.get(folded(code.label))))
+            for code in self.codeframe.codes
+        )
+        return {value: counterpart for value, counterpart in found if counterpart is not None}
+
+    def is_renumbered(self, edition: int, value: int) -> bool:
+        """Whether a value stood for one of the other present codes in an edition, or its present code had another."""
+        then = self.editions[edition - 1]
+        now = self.editions[-1]
+        if value not in then or not set(then[value]).isdisjoint(now[value]):
+            return False
+        was_elsewhere = any(not set(now[value]).isdisjoint(meanings) for meanings in then.values())
+        return was_elsewhere or not self.meanings(now).isdisjoint(then[value])
 
     def translation(self, edition: int) -> dict[int, frozenset[int]]:
         """Give each present code that an edition can tell the values that it had then."""

@@ -22,6 +22,17 @@ def can_cut(frame: Frame, number: int) -> bool:
     return whole.has_enough and bool(whole.reach.late <= MOST_LATE)
 
 
+def _lack(frame: Frame, number: int) -> str:
+    """Say why a question cannot cut others yet."""
+    parts = parts_of(frame, number)
+    sample = parts.whole.sample
+    if outdated := len(frame.coded[number].histories) - sample.is_checked.sum():
+        return f"{outdated:,} were checked before a code was added or changed; check them again"
+    if sample.is_drawn.any() and parts.whole.reach.late > MOST_LATE:
+        return f"{sample.is_late.sum():,} came after the last check; check some of those"
+    return "too few count so far; check more of them"
+
+
 def check_weights(frame: Frame, number: int) -> Array:
     """Say, by person, how many answers theirs stands for. It is 0 unless it is among the checks that count."""
     return by_person(frame, number, parts_of(frame, number).whole.sample.weight)
@@ -31,7 +42,9 @@ def checked_values(frame: Frame, number: int, field: str) -> VariableValues:
     """Read people's codes as the values of a tick-all, or refuse the request's `field`."""
     if not can_cut(frame, number):
         name = quoted(frame.study.questions[number].id)
-        raise Invalid(f"only the checked answers to {name} can make columns or filters; check more of them", field)
+        raise Invalid(
+            f"only the checked answers to {name} can make columns or filters, and {_lack(frame, number)}", field
+        )
     answers = frame.coded[number]
 
     def read() -> VariableValues:

@@ -4,6 +4,7 @@ A code that was added or changed is known only to the checks that were made sinc
 parts, each with a sample of its own. Most questions have one part.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -15,8 +16,11 @@ from fieldwise.stats import coders, priority
 from fieldwise.stats.arrays import Array, ratio
 from fieldwise.stats.checking import Reach
 
-# A question's figures are corrected once this many drawn checks count, or so nearly all that they are worth as many.
+# A question's figures are corrected once this many drawn checks count, or this share of those that could be drawn.
 LEAST_CHECKS = 30
+OR_SHARE = 0.75
+# If no more than this share of the answers is unchecked, it does not matter how the rest came to be checked.
+NEGLIGIBLE = 0.01
 # A column's figures are corrected once its own checks are worth this many.
 LEAST_IN_COLUMN = 10
 
@@ -44,8 +48,18 @@ class Part:
 
     @property
     def has_enough(self) -> bool:
-        worth = self.reach.worth
-        return bool(worth >= LEAST_CHECKS or (self.sample.is_drawn.sum() >= LEAST_CHECKS and worth >= LEAST_IN_COLUMN))
+        return not self.checks_short and bool(self.reach.worth >= LEAST_IN_COLUMN)
+
+    @property
+    def checks_short(self) -> int:
+        """How many more drawn checks must count. Those that someone chose say nothing of the answers that are left."""
+        sample = self.sample
+        unchecked = np.count_nonzero(~sample.is_checked)
+        if unchecked <= NEGLIGIBLE * len(sample.weight):
+            return 0
+        drawn = int(sample.is_drawn.sum())
+        could_be_drawn = unchecked + drawn + np.count_nonzero(sample.is_waiting)
+        return max(min(LEAST_CHECKS, math.ceil(OR_SHARE * could_be_drawn)) - drawn, 0)
 
     def prediction(self, uses_model: bool) -> coders.Prediction:
         return self._with_model if uses_model else self._without_model

@@ -31,10 +31,12 @@ def _on_question(frame: Frame, number: int) -> str:
         sentences.append("The checks correct its figures, whose intervals allow for the answers that were not checked.")
     elif has_enough:
         sentences.append("They stand for the rest, and its intervals allow for that.")
-    if checked and (late := sample.is_late.sum()):
+    if sample.is_drawn.any() and (late := sample.is_late.sum()):
         sentences.append(f"Answers that came after the last check: {late:,}.")
     if waiting := sample.is_waiting.sum():
         sentences.append(f"Checks that will count once the answers handed out before them are checked: {waiting:,}.")
+    if not has_enough and (sample.is_checked & ~sample.is_drawn & ~sample.is_waiting).any():
+        sentences.append("Codes that were uploaded or chosen stand for no other answer, so check some from the queue.")
     behind = [part for part in parts.all if part.sample.is_checked.sum() < checked]
     if labels := [str(measure.option) for part in behind for measure in part.measures]:
         sentences.append(f"These were added or changed after some checks, and rest on fewer: {listed(labels)}.")

@@ -25,9 +25,14 @@ class Place(Schema):
     respondent: Text = ""  # An admin has chosen this person's answer.
     code: Text = ""  # They came from this code's list.
     margin: float | None = Field(None, ge=0.01, lt=100)  # It is in points.
+    # These codes start ticked, if the answer that is shown is the one with the mark `of`.
+    ticked: Text = ""
+    of: Text = ""
+    done: Text = ""
 
-    def query(self, **changes: Any) -> str:
-        return urlencode({name: value for name, value in (dict(self) | changes).items() if value})
+    @property
+    def query(self) -> str:
+        return urlencode({name: value for name, value in self if value})
 
 
 ThePlace = Annotated[Place, Query()]
@@ -37,8 +42,12 @@ def _holder(user: User) -> str:
     return digest(user.csrf)[:24]
 
 
-def _page(user: User, place: Place, status: int = 200, ticked: list[str] | None = None, **more: Any) -> Response:
-    """Show the page. `ticked` are the codes that were chosen so far for the answer in `sent`, if that is still held."""
+def _mark(question_id: str, respondent_id: str) -> str:
+    """Name an answer in an address, without naming its writer."""
+    return digest(f"{question_id}\n{respondent_id}")[:8]
+
+
+def _page(user: User, place: Place, status: int = 200, **more: Any) -> Response:
     store = user.store
     study_id = user.study_id
     if place.respondent and not user.admin:
@@ -49,28 +58,23 @@ def _page(user: User, place: Place, status: int = 200, ticked: list[str] | None 
     elif store.study(study_id).coded:
         answer = desk.current(store, study_id, place.question or None, _holder(user))
     last = None if place.respondent else desk.last_checked(store, study_id, _holder(user))
-    codings = store.study(study_id).codings.by_question
     about = answer.question_id if answer else place.question or (last and last.answer.question_id)
     margin = place.margin and place.margin / 100
     so_far = about and user.kept(f"coding {about} {margin}", lambda: progress.read(store, study_id, about, margin)[0])
-    sent = more.pop("sent", {})
-    is_same = answer and (answer.question_id, answer.respondent_id) == (
-        sent.get("question_id"),
-        sent.get("respondent_id"),
-    )
-    earlier = [str(value) for value in (answer and answer.earlier_codes) or ()]
+    ticked = [str(value) for value in (answer and answer.earlier_codes) or ()]
+    if answer and place.of == _mark(answer.question_id, answer.respondent_id):
+        ticked = place.ticked.split()
     return user.page(
         "check",
         status,
         tab="coding",
         place=place,
         answer=answer,
-        ticked=ticked if is_same else earlier,
+        ticked=ticked,
         last=last,
-        codings=codings,
+        codings=store.study(study_id).codings.by_question,
         progress=so_far and so_far.value,
-        sent=sent if status != 200 else {},
-        **more,
+        **{"sent": {}} | more,
     )
 
 
@@ -79,40 +83,45 @@ def show(user: TheChecker, place: ThePlace) -> Response:
     return _page(user, place)
 
 
-def _save(user: User, sent: forms.Typed, ticked: list[str]) -> None:
+def _save(user: User, answer: OfAnswer, edition: str, ticked: list[str]) -> None:
     if not ticked or (NO_CODE in ticked and ticked[1:]):
         raise Invalid("Choose at least one code, or else only “No code applies”.")
-    fields = {name: sent.get(name) for name in ("question_id", "respondent_id")}
     codes = [forms.number(value) for value in ticked if value != NO_CODE]
-    check = validated(NewCheck, fields | {"codes": codes, "edition": forms.number(sent.get("edition", ""))})
+    check = validated(NewCheck, dict(answer) | {"codes": codes, "edition": forms.number(edition)})
     checks.submit(user.store, user.study_id, [check], user.key)
 
 
-def _undo(user: User, sent: forms.Typed) -> None:
-    last = validated(OfAnswer, {name: sent.get(name) for name in OfAnswer.model_fields})
-    desk.release(user.store, user.study_id, _holder(user))
-    checks.undo(user.store, user.study_id, last, user.key, _holder(user))
+def _add(user: User, answer: OfAnswer, sent: forms.Typed, ticked: list[str]) -> list[str]:
+    """Add a code, and tick it beside the others."""
+    code = validated(NewCode, {name: sent.get(name, "") for name in NewCode.model_fields})
+    added = codeframes.add(user.store, user.study_id, answer.question_id, code, user.key.id)
+    return [*(value for value in ticked if value != NO_CODE), str(added.codes[-1].value)]
 
 
 @router.post(STUDY + "/check")
 def act(user: TheChecker, form: TheForm, place: ThePlace) -> Response:
     sent = forms.typed(form)
     action = sent.get("action")
+    answer = validated(OfAnswer, {name: sent.get(name) for name in OfAnswer.model_fields})
     ticked = list(map(str, form.getlist("code")))
+    # An answer that is taken back may be of another question than the one that is being checked.
+    question = answer.question_id if place.question else ""
+    onward = place.model_copy(update={"question": question, "of": "", "ticked": "", "done": ""})
+
+    def staying(codes: list[str], done: str = "") -> Place:
+        return onward.model_copy(update={"of": _mark(**dict(answer)), "ticked": " ".join(codes), "done": done})
+
     try:
         if action == "add":
-            code = validated(NewCode, {name: sent.get(name, "") for name in NewCode.model_fields})
-            added = codeframes.add(user.store, user.study_id, sent.get("question_id", ""), code, user.key.id)
-            kept = [value for value in ticked if value != NO_CODE]
-            return _page(user, place, ticked=[*kept, str(added.codes[-1].value)], sent=sent, added=added)
-        if action == "undo":
-            _undo(user, sent)
+            onward = staying(_add(user, answer, sent, ticked), "code")
+        elif action == "undo":
+            desk.release(user.store, user.study_id, _holder(user))
+            checks.undo(user.store, user.study_id, answer, user.key, _holder(user))
+            onward = staying(ticked or [NO_CODE])
         else:
-            _save(user, sent, ticked)
+            _save(user, answer, sent.get("edition", ""), ticked)
     except forms.MENDABLE as error:
-        return _page(user, place, 422, ticked, problem=error.detail, sent=sent)
-    if place.respondent:
+        return _page(user, staying(ticked), 422, problem=error.detail, sent=sent)
+    if place.respondent and not onward.of:
         return user.go(f"/coded-answers?{urlencode({'id': place.question, 'code': place.code, 'done': 'saved'})}")
-    # An answer that was taken back may be of another question than the one that is being checked.
-    question = sent["question_id"] if place.question else ""
-    return user.go(f"/check?{place.query(question=question)}".rstrip("?"))
+    return user.go(f"/check?{onward.query}".rstrip("?"))

@@ -53,7 +53,6 @@ def _editor(
     models = [("", "People alone"), (SUPPLIED, "A model elsewhere, whose codes I upload")]
     names = dict.fromkeys([*store.settings.models, *filter(None, [coding.called_model if coding else None])])
     models += [(name, f"The model {name}") for name in names]
-    drafter = drafting.usual_model(study, number, store.settings)
     return user.page(
         "codeframe",
         status,
@@ -64,7 +63,8 @@ def _editor(
         rows=rows + [{}] * SPARE_ROWS,
         sent=sent,
         models=models,
-        drafter=drafter if drafter in store.settings.models else next(iter(store.settings.models), None),
+        drafters=list(store.settings.models),
+        drafter=drafting.usual_model(study, number, store.settings),
         **{"proposed": None, "stored": None, "notices": []} | more,
     )
 
@@ -125,11 +125,12 @@ def _act(user: User, question_id: str, form: FormData, rows: list[forms.Typed], 
     store = user.store
     action = sent.get("action", "")
     unsaved = "Nothing is saved yet. Look them over, and press Save."
-    if action.startswith("draft "):
-        wanted = validated(DraftRequest, {"model": action.removeprefix("draft ")})
+    if action == "draft":
+        wanted = validated(DraftRequest, {"model": sent.get("drafter")})
         drafted = drafting.draft(store, user.study_id, question_id, wanted, user.key.id)
         notice = f"These codes were drafted from {drafted.answers_sent:,} answers. {unsaved}"
-        return _editor(user, question_id, _as_rows(drafted.codes, {}), sent, notices=[notice])
+        quoting = "Analysts see the labels, so reword any that quotes an answer. Then choose who codes the answers."
+        return _editor(user, question_id, _as_rows(drafted.codes, {}), sent, notices=[notice, quoting])
     if action == "read":
         before = _coding(user, question_id)
         read = files.codeframe(forms.file_in(form), question_id, before)
