@@ -58,6 +58,7 @@ def test_rewording_renumbering_and_reordering_keep_the_checks_and_the_nets(study
     before = shares(study)
     study.put("/coding/why", codes=[{"value": 1, "label": "Cost"}, *crowd.codes[1:]], reworded=[1])
     swapped = [{"value": 1, "label": "THEME 3."}, {"value": 2, "label": "Theme 2"}, {"value": 3, "label": "Cost"}]
+    assert "step of their own" in refused(422, study.put, "/coding/why", codes=swapped, reworded=[1, 3])
     changed = study.put("/coding/why", codes=swapped)
     assert (changed["notes"], changed["nets"]) == ([], {"Either": [2, 3]})
     assert shares(study) == pytest.approx([*before[2::-1], before[3]])

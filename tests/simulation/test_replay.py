@@ -43,4 +43,5 @@ def test_the_demo_says_that_it_is_simulated_and_leaves_no_files(tmp_path):
     assert "simulated" in result.stdout
     assert "Spent 600 of 600" in result.stdout
     assert "240 completes" in result.stdout
+    assert re.search(r"improve: Lower fares +240 .* to ", result.stdout)
     assert list(tmp_path.iterdir()) == []

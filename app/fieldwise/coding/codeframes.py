@@ -9,7 +9,7 @@ from fieldwise.coding import answers, costs, queueing
 from fieldwise.coding.schemas import Changed, Codebook, Merge, NewCode, SetCoding
 from fieldwise.db import tables
 from fieldwise.errors import Conflict, Invalid, listed, quoted, validated
-from fieldwise.questionnaire.codeframes import Code, Codeframe
+from fieldwise.questionnaire.codeframes import Code, Codeframe, folded
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.studies.codings import Coding
 from fieldwise.studies.definitions import SUPPLIED
@@ -91,19 +91,7 @@ def _revised(before: Coding | None, wanted: SetCoding, tick: int) -> Coding:
     codes = before.codeframe.codes if before and wanted.codes is None else wanted.codes
     if not codes:
         raise Invalid("give at least one, or ask for a draft", "codes")
-    values = {code.value for code in codes}
-    stands_for = {value: [value] for value in wanted.reworded}
-    stands_for |= {value: [value, *others] for value, others in wanted.merged.items()}
-    for value, sources in stands_for.items():
-        field = "merged" if value in wanted.merged else "reworded"
-        if before is None or value not in values:
-            raise Invalid(f"{value} must be a code both before and after the change", field)
-        answers.require_codes(before, sources, field)
-        for kept in values.intersection(sources) - {value}:
-            raise Invalid(f"{kept} is merged into {value}, so leave it out of the codes", field)
-    taken_in = [other for others in wanted.merged.values() for other in set(others)]
-    if len(taken_in) > len(set(taken_in)):
-        raise Invalid("a code can be merged into only one other", "merged")
+    stands_for = _stands_for(before, codes, wanted)
     codeframe = validated(Codeframe, {"codes": codes, "nets": wanted.nets or {}})
     coding = (before or Coding(codeframe=codeframe, started=tick)).revised(codeframe, stands_for)
     if before and wanted.nets is None:
@@ -111,6 +99,28 @@ def _revised(before: Coding | None, wanted: SetCoding, tick: int) -> Coding:
     if "model" in wanted.model_fields_set:
         coding.model = wanted.model
     return coding
+
+
+def _stands_for(before: Coding | None, codes: list[Code], wanted: SetCoding) -> dict[int, list[int]]:
+    """List, for each code that is reworded or takes in others, the present codes whose checks it keeps."""
+    labels = {code.value: code.label for code in codes}
+    stands_for = {value: [value] for value in wanted.reworded}
+    stands_for |= {value: [value, *others] for value, others in wanted.merged.items()}
+    for value, sources in stands_for.items():
+        field = "merged" if value in wanted.merged else "reworded"
+        if before is None or value not in labels:
+            raise Invalid(f"{value} must be a code both before and after the change", field)
+        answers.require_codes(before, sources, field)
+        for kept in labels.keys() & set(sources) - {value}:
+            raise Invalid(f"{kept} is merged into {value}, so leave it out of the codes", field)
+        for other in before.codeframe.codes:
+            if other.value not in sources and folded(other.label) == folded(labels[value]):
+                cause = f"{quoted(other.label)} is now the code {other.value}, and would get the checks of {value}"
+                raise Invalid(f"{cause}; change values in a step of their own", field)
+    taken_in = [other for others in wanted.merged.values() for other in set(others)]
+    if len(taken_in) > len(set(taken_in)):
+        raise Invalid("a code can be merged into only one other", "merged")
+    return stands_for
 
 
 def _nets(before: Coding, coding: Coding) -> dict[str, list[int]]:
@@ -155,6 +165,14 @@ def _notes(reader: StudyReader, number: int, before: Coding | None, coding: Codi
             "those codes have no intervals until enough have. If a code still means the same, say that it is only "
             "reworded. Putting its old words back restores its checks."
         )
+    labels = {code.value: code.label for code in before.codeframe.codes}
+    renamed = [
+        f"{labels[code.value]} to {code.label}"
+        for code in coding.codeframe.codes
+        if known.get(code.value) == {code.value} and folded(labels[code.value]) != folded(code.label)
+    ]
+    if renamed:
+        notes.append(f"These codes are renamed, and keep their answers: {listed(renamed)}.")
     if new and coding.model == SUPPLIED:
         notes.append(f"The supplied codes say nothing of these, so supply them again: {new}.")
     kept = coding.meanings(coding.codeframe.values)

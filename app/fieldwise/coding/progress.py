@@ -126,7 +126,7 @@ def _checks_needed(part: Part, margins: Array, least: Array, wanted: float) -> i
 
 
 def _agreement(coded: CodedAnswers, whole: Part) -> float | None:
-    """Estimate the share of the model's answers that have just the codes that a person would give."""
+    """Estimate the share of the model's answers that have the same codes as a person would give."""
     rows = whole.checked.rows
     is_compared = coded.by_model.is_known[rows]
     is_same = ((coded.by_model.is_ticked[rows] == coded.by_people.is_ticked[rows]) | ~is_compared).all(axis=1)

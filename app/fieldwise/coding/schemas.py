@@ -148,7 +148,9 @@ class Progress(Codebook):
     least_margin: float | None = Field(description="What it would be if every answer were checked.")
     wanted_margin: float
     checks_needed: int | None = Field(description="Beyond those made. Null if no number of checks would reach it.")
-    agreement: float | None = Field(description="The share of answers on which the model has just a person's codes.")
+    agreement: float | None = Field(
+        description="The share of answers to which the model gives the same codes as a person."
+    )
     errors: list[CodeErrors]
     notes: list[str]
 

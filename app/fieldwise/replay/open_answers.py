@@ -48,10 +48,13 @@ def true_shares(codes: list[list[int]], qualifies: Array | None) -> list[float]:
 
 
 def model_reply(prompt: str) -> dict[str, Any]:
-    """Code the answer in a request, as the recorded model does."""
-    answer = json.loads(prompt.partition("\n")[0].removeprefix("Answer: ")).lower()
-    codes = [value for value, (_, _, words, _) in enumerate(THEMES, 1) if any(word in answer for word in words)]
-    return {"message": {"content": json.dumps({"codes": codes, "unsure": not codes})}, "finish_reason": "stop"}
+    """Code the answer in a request, as the recorded model does. If it is asked for a draft, it lists its themes."""
+    reply: dict[str, Any] = {"codes": CODES}
+    if prompt.startswith("Answer: "):
+        answer = json.loads(prompt.partition("\n")[0].removeprefix("Answer: ")).lower()
+        codes = [value for value, (_, _, words, _) in enumerate(THEMES, 1) if any(word in answer for word in words)]
+        reply = {"codes": codes, "unsure": not codes}
+    return {"message": {"content": json.dumps(reply)}, "finish_reason": "stop"}
 
 
 def turn_on(study: Study, model: str | None) -> None:

@@ -39,7 +39,7 @@ def endpoint(questions: list[Scalar], predictions: Array) -> Starlette:
 
     async def complete(request: Request) -> JSONResponse:
         prompt = (await request.json())["messages"][-1]["content"]
-        choice = open_answers.model_reply(prompt) if prompt.startswith("Answer: ") else predict(prompt)
+        choice = predict(prompt) if _RECORD.search(prompt) else open_answers.model_reply(prompt)
         return JSONResponse({"choices": [choice], "usage": {"prompt_tokens": len(prompt) // 4, "completion_tokens": 6}})
 
     return Starlette(routes=[Route("/v1/chat/completions", complete, methods=["POST"])])
