@@ -59,6 +59,8 @@ def test_rewording_renumbering_and_reordering_keep_the_checks_and_the_nets(study
     study.put("/coding/why", codes=[{"value": 1, "label": "Cost"}, *crowd.codes[1:]], reworded=[1])
     swapped = [{"value": 1, "label": "THEME 3."}, {"value": 2, "label": "Theme 2"}, {"value": 3, "label": "Cost"}]
     assert "step of their own" in refused(422, study.put, "/coding/why", codes=swapped, reworded=[1, 3])
+    moved = [swapped[0], swapped[1], {"value": 3, "label": "Fares"}]
+    assert "step of their own" in refused(422, study.put, "/coding/why", codes=moved, reworded=[3])
     changed = study.put("/coding/why", codes=swapped)
     assert (changed["notes"], changed["nets"]) == ([], {"Either": [2, 3]})
     assert shares(study) == pytest.approx([*before[2::-1], before[3]])
@@ -70,6 +72,7 @@ def test_renumbering_changes_the_meaning_of_no_check_under_way_and_of_no_saved_f
     swapped = [crowd.codes[0] | {"value": 2}, crowd.codes[1] | {"value": 1}, crowd.codes[2]]
     study.adjust(banners={"mine": {"where": ["why:1"]}})
     assert "saved banner 'mine'" in refused(409, study.put, "/coding/why", codes=swapped)
+    assert "saved banner 'mine'" in refused(409, study.delete, "/coding/why")
     study.adjust(banners={"mine": {"where": ["why:Theme 1"]}})
     study.put("/coding/why", codes=swapped)
     assert "renumbered" in refused(422, study.post, "/checks", checks=[about | {"codes": [1]}])
@@ -79,12 +82,19 @@ def test_renumbering_changes_the_meaning_of_no_check_under_way_and_of_no_saved_f
 
 def test_merged_codes_count_an_answer_once_and_can_be_parted_again(study, crowd):
     check(study, crowd.truth, 200)
-    study.post("/coding/why/merge", codes=[2], into=1)
+    assert study.post("/coding/why/merge", codes=[2], into=1)["codes"][0]["label"] == "Theme 1 / Theme 2"
+    assert "has been merged into" in refused(409, study.post, "/coding/why/codes", label="Theme 2")
     assert shares(study) == pytest.approx([crowd.right[:, :2].any(axis=1).mean(), crowd.right[:, 2].mean()])
     assert study.post("/checks/next")["answers"] == []
-    study.put("/coding/why", codes=crowd.codes, nets={"Net": [2, 3]})
+    (note,) = study.put("/coding/why", codes=crowd.codes, nets={"Net": [2, 3]})["notes"]
+    assert note == "These merged codes are parted again: Theme 1 / Theme 2."
     assert shares(study)[:3] == pytest.approx(crowd.right.mean(axis=0))
     assert "net 'Net'" in refused(409, study.post, "/coding/why/merge", codes=[2], into=1)
+    study.post("/coding/why/codes", label="Heat")
+    assert (
+        "without a part of them: Theme 1."
+        in study.post("/coding/why/merge", codes=[4], into=1, label="Theme 1")["notes"][0]
+    )
 
 
 def test_a_dry_run_changes_nothing_and_removing_a_codeframe_leaves_only_the_answers(study, crowd):

@@ -1,6 +1,7 @@
 """Coding and checking in a browser."""
 
 import json
+import re
 
 import openpyxl
 import pytest
@@ -132,13 +133,15 @@ def test_the_editor_merges_asks_before_losing_checks_and_refuses_a_stale_form(lo
         listed = http.post(f"{address}/check?question=why&respondent={person}", data=csrf | about)
     assert "Checked: Speed." in listed.text
 
-    def save(edition, **changes):
+    def save(edition, action="save", **changes):
         rows = {f"codes.{n}.{name}": value for n, code in enumerate(CODES) for name, value in code.items()}
         fields = rows | {f"codes.{name.replace('_', '.')[1:]}": value for name, value in changes.items()}
-        return http.post(f"{address}/codeframe?id=why", data=csrf | fields | {"edition": edition, "action": "save"})
+        return http.post(f"{address}/codeframe?id=why", data=csrf | fields | {"edition": edition, "action": action})
 
     assert "Save all the same" in save(1, r0_label="Cost").text
     assert shares(study) == [0.5, 0.5, 0]
-    assert "Saved." in save(1, r1_into=1).text
+    asked = save(1, r1_into=1).text
+    assert "Price to Price / Speed" in asked
+    assert "Saved." in save(1, re.search(r'value="(confirm \w+)"', asked)[1], r1_into=1).text
     assert shares(study) == [1, 0]
     assert "Someone has changed" in save(1).text

@@ -59,6 +59,8 @@ class Variables:
             return checked_values(self.frame, number, field)
         for number in variable.questions:
             question = study.questions[number]
+            if question.is_open_text and variable.source == "answer":
+                raise Invalid(f"{quoted(question.id)} is a text, so it has no single value until it is coded", field)
             can_cut = question.is_tick_all if variable.source == "answer" else bool(variable.values)
             if not (number in study.predicted or (number in study.items and can_cut)):
                 raise Invalid(f"{quoted(question.id)} is an attention check, or has no single value", field)

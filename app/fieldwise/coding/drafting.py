@@ -12,14 +12,13 @@ from fieldwise.predictions.coding_prompts import Theme
 from fieldwise.predictions.prompts import StructuredPrompt
 from fieldwise.predictions.replies import Result
 from fieldwise.predictions.usage import changing_usage
-from fieldwise.questionnaire.codeframes import LONGEST_DESCRIPTION, Code, folded
+from fieldwise.questionnaire.codeframes import LONGEST_DESCRIPTION, LONGEST_LABEL, Code, folded
 from fieldwise.records.store import Store
 from fieldwise.settings import Settings
 from fieldwise.studies.study import Study
 from fieldwise.values import CONTROL
 
 LONGEST_ANSWER = 500  # A draft is shown this many characters of each answer.
-LONGEST_LABEL = 200
 TOKENS_FOR_A_CODE = 100
 SLOWER = 5  # A draft may take this many times as long as the model's other calls.
 MOST_CALLS = 4

@@ -14,6 +14,7 @@ from fieldwise.questionnaire.question import Question
 from fieldwise.values import Count, Name, Schema, Text, as_number, require_unique
 
 MAX_CODES = MAX_COMPOUND_OPTIONS
+LONGEST_LABEL = 200
 LONGEST_DESCRIPTION = 1000
 
 

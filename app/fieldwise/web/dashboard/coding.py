@@ -146,16 +146,16 @@ def _act(user: User, question_id: str, form: FormData, rows: list[forms.Typed], 
 @router.post(STUDY + "/codeframe")
 def edit_codeframe(user: TheAdmin, form: TheForm, id: str = "", done: str = "") -> Response:
     sent = forms.typed(form)
-    if sent.get("action") == "delete":
-        codeframes.remove(user.store, user.study_id, id, user.key.id)
-        return user.go("/coding?done=uncoded")
-    if sent.get("action") == "upload":
-        try:
+    try:
+        if sent.get("action") == "delete":
+            codeframes.remove(user.store, user.study_id, id, user.key.id)
+            return user.go("/coding?done=uncoded")
+        if sent.get("action") == "upload":
             file = forms.file_in(form)
             stored = uploads.codes(user.store, user.study_id, id, file, sent.get("by") == "model", user.key)
-        except forms.MENDABLE as error:
-            return _as_stored(user, id, 422, problem=error.detail)
-        return _as_stored(user, id, stored=stored)
+            return _as_stored(user, id, stored=stored)
+    except forms.MENDABLE as error:
+        return _as_stored(user, id, 422, problem=error.detail)
     rows = forms.rows(sent, "codes")
     try:
         return _act(user, id, form, rows, sent)

@@ -1,0 +1,66 @@
+"""Say what a change to a codeframe does to the work that has been done."""
+
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+
+from fieldwise.db import tables
+from fieldwise.errors import listed
+from fieldwise.questionnaire.codeframes import Code, folded
+from fieldwise.records.store import StudyReader
+from fieldwise.studies.codings import Coding
+from fieldwise.studies.definitions import SUPPLIED
+
+UNCHECKED = (
+    "Some checks were made without these codes, or without a part of them: {}. Those answers will come up again, and "
+    "the codes have no intervals until enough have. If a code still means the same, say that it is only reworded, "
+    "and keep its value. Putting its old words back restores its checks."
+)
+
+
+def notes(reader: StudyReader, number: int, before: Coding, coding: Coding) -> list[str]:
+    known = coding.translation(before.edition)
+    changed = [code for code in coding.codeframe.codes if len(known.get(code.value, ())) != 1]
+    checked_under = [coding.translation(edition) for edition in _editions_checked(reader, number)] if changed else []
+    unchecked = [code.label for code in changed if any(code.value not in then for then in checked_under)]
+    kept = coding.meanings(coding.codeframe.values)
+    gone = [code for code in before.codeframe.codes if code.value not in coding.codeframe.values]
+    had = before.meanings(before.codeframe.values)
+    new = [code.label for code in changed if not coding.meanings([code.value]) <= had]
+    by_sentence = {
+        UNCHECKED: unchecked,
+        "The supplied codes say nothing of these, so supply them again: {}.": new if coding.model == SUPPLIED else [],
+        "These codes are renamed, and keep their answers: {}.": list(_renamed(before, coding)),
+        "These merged codes are parted again: {}.": [code.label for code in parted(before, coding)],
+        "These codes are removed, and their answers are not moved to any other: {}.": [
+            code.label for code in gone if kept.isdisjoint(before.meanings([code.value]))
+        ],
+        "These nets are removed: {}.": [name for name in before.codeframe.nets if name not in coding.codeframe.nets],
+    }
+    return [sentence.format(listed(names)) for sentence, names in by_sentence.items() if names]
+
+
+def parted(before: Coding, coding: Coding) -> list[Code]:
+    """List the merged codes that lose some of what they stood for to another code."""
+
+    def heirs(code: Code) -> int:
+        meant = before.meanings([code.value])
+        return sum(not meant.isdisjoint(meanings) for meanings in coding.editions[-1].values())
+
+    return [code for code in before.codeframe.codes if len(before.editions[-1][code.value]) > 1 and heirs(code) > 1]
+
+
+def _renamed(before: Coding, coding: Coding) -> Iterator[str]:
+    known = coding.translation(before.edition)
+    labels = {code.value: code.label for code in before.codeframe.codes}
+    for code in coding.codeframe.codes:
+        if code.value in known.get(code.value, ()) and folded(labels[code.value]) != folded(code.label):
+            yield f"{labels[code.value]} to {code.label}"
+
+
+def _editions_checked(reader: StudyReader, number: int) -> set[int]:
+    """List the editions of the checks that stand."""
+    c = tables.checks.c
+    query = sa.select(c.history).where(c.study == reader.row.pk, c.question == number)
+    histories = reader.connection.scalars(query.where(sa.cast(c.history, sa.Text) != "[]"))
+    return {history[-1]["edition"] for history in histories}

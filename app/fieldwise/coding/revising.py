@@ -1,0 +1,100 @@
+"""Work out what a change makes of a question's coding, and refuse one that would give a code another's answers."""
+
+from fieldwise.coding import answers
+from fieldwise.coding.schemas import SetCoding
+from fieldwise.errors import Conflict, Invalid, quoted, validated
+from fieldwise.questionnaire.codeframes import LONGEST_DESCRIPTION, LONGEST_LABEL, Code, Codeframe, folded
+from fieldwise.studies.codings import Coding
+from fieldwise.studies.study import Study
+
+
+def revised(before: Coding | None, wanted: SetCoding, tick: int) -> Coding:
+    """Apply a change. A first codeframe is marked as started at this tick."""
+    codes = before.codeframe.codes if before and wanted.codes is None else wanted.codes
+    if not codes:
+        raise Invalid("give at least one, or ask for a draft", "codes")
+    stands_for = _stands_for(before, codes, wanted)
+    if before:
+        # A code that takes in others under its old words would not tell anyone what now belongs under it.
+        codes = [
+            covering(before, code, wanted.merged.get(code.value, [])) if code in before.codeframe.codes else code
+            for code in codes
+        ]
+    codeframe = validated(Codeframe, {"codes": codes, "nets": wanted.nets or {}})
+    coding = (before or Coding(codeframe=codeframe, started=tick)).revised(codeframe, stands_for)
+    if before and wanted.nets is None:
+        codeframe.nets = _nets(before, coding)
+    if "model" in wanted.model_fields_set:
+        coding.model = wanted.model
+    return coding
+
+
+def covering(before: Coding, code: Code, taken_in: list[int], label: str | None = None) -> Code:
+    """Word a code to name those that it takes in: in its description and, unless one is given, in its label."""
+    parts = [code, *(other for other in before.codeframe.codes if other.value in taken_in)]
+    if not taken_in:
+        return code.model_copy(update={"label": label or code.label})
+    described = "; ".join(f"{part.label} ({part.description})" if part.description else part.label for part in parts)
+    return Code(
+        value=code.value,
+        label=label or " / ".join(part.label for part in parts)[:LONGEST_LABEL],
+        description=f"Any of: {described}"[:LONGEST_DESCRIPTION],
+    )
+
+
+def _stands_for(before: Coding | None, codes: list[Code], wanted: SetCoding) -> dict[int, list[int]]:
+    """List, for each code that is reworded or takes in others, the present codes whose checks it keeps."""
+    value_of = {folded(code.label): code.value for code in codes}
+    values = {code.value for code in codes}
+    stands_for = {value: [value] for value in wanted.reworded}
+    stands_for |= {value: [value, *others] for value, others in wanted.merged.items()}
+    for value, sources in stands_for.items():
+        field = "merged" if value in wanted.merged else "reworded"
+        if before is None or value not in values:
+            raise Invalid(f"{value} must be a code both before and after the change", field)
+        answers.require_codes(before, sources, field)
+        for kept in values.intersection(sources) - {value}:
+            raise Invalid(f"{kept} is merged into {value}, so leave it out of the codes", field)
+        for earlier in before.codeframe.codes:
+            now = value_of.get(folded(earlier.label))
+            if now is not None and (now == value) != (earlier.value in sources):
+                cause = f"{quoted(earlier.label)} moves from {earlier.value} to {now}, so the checks would be mixed up"
+                raise Invalid(f"{cause}; change values in a step of their own", field)
+    taken_in = [other for others in wanted.merged.values() for other in set(others)]
+    if len(taken_in) > len(set(taken_in)):
+        raise Invalid("a code can be merged into only one other", "merged")
+    return stands_for
+
+
+def _nets(before: Coding, coding: Coding) -> dict[str, list[int]]:
+    """Carry the nets over. A net follows a code that is merged or renumbered, and keeps one that has new words."""
+    translated = coding.translation(before.edition)
+    moved = {earlier for values in translated.values() for earlier in values}
+    sources = {value: frozenset([value]) - moved for value in coding.codeframe.values} | translated
+    nets = {}
+    for name, members in before.codeframe.nets.items():
+        kept = [value for value, earlier in sources.items() if not earlier.isdisjoint(members)]
+        if not all(sources[value].issubset(members) for value in kept):
+            raise Conflict(f"only some of the merged codes are in the net {quoted(name)}; change it first", "nets")
+        if kept:
+            nets[name] = kept
+    return nets
+
+
+def require_same_filters(study: Study, question_id: str, before: Coding, coding: Coding | None) -> None:
+    """Refuse a change after which a saved banner's filter would name another code, or none. None removes them all."""
+    start = f"{question_id}:"
+    for name, banner in study.definition.banners.items():
+        for text in (text.removeprefix(start).strip() for text in banner.where if text.startswith(start)):
+            if before.codeframe.named(text) and not (coding and _names_the_same(text, before, coding)):
+                cause = f"the saved banner {quoted(name)} filters by {quoted(text)}, which would not be the same code"
+                raise Conflict(f"{cause}; change or delete that banner first", "codes")
+
+
+def _names_the_same(text: str, before: Coding, coding: Coding) -> bool:
+    """Whether a filter still names its net, or its code, which may have taken in others."""
+    then = before.codeframe.named(text)
+    now = coding.codeframe.named(text)
+    if text in coding.codeframe.nets or not now:
+        return bool(now)
+    return coding.counterparts(before).get(now[0]) in then or before.meanings(then) <= coding.meanings(now)
