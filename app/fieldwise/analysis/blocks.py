@@ -42,9 +42,8 @@ def block(
     if only:
         answered = answered & hindsight.saw(frame, only)[column.person]
     answers = _answers(question, column, measures)
-    if (
-        people.are_a_subsample
-    ):  # A predictor would know the answer that made the cut for some people, and not for others.
+    # A predictor would know the answer that made the cut for some people, and not for others.
+    if people.are_a_subsample:
         return Block(column.person, weight, answered, answers)
     predictors = [
         borrowed_predictor(frame, people.weight, number, measures) if borrows and not only else None,

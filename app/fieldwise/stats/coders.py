@@ -43,7 +43,6 @@ class Prediction(NamedTuple):
     values: Array  # Only their differences matter, since the checks set their level.
     slope: Array  # This is each code's λ.
     errors: Errors
-    squared_errors: Array  # For each check, this is the sum over the codes.
 
 
 def predicted(model: ModelTicks, checked: Checked, wording: Array) -> Prediction:
@@ -81,13 +80,12 @@ def scored(values: Array, slope: Array, checked: Checked, is_predicted: Array) -
     weight = ratio(checked.weight, checked.weight.sum())
     residuals = checked.ticks - values[checked.rows]
     share = np.clip(ratio(values.sum(axis=0, dtype=float), len(values)) + weight @ residuals, 0, 1)
-    squares = _centred(residuals, weight) ** 2
-    variance = weight @ squares
+    variance = weight @ _centred(residuals, weight) ** 2
     checks = max(len(weight), 1)
     # One more error is supposed, so that a model which has made none so far does not pass for perfect.
     unexplained = min(ratio(variance.sum() + 1 / checks, (share * (1 - share)).sum(), otherwise=1).item(), 1)
     errors = Errors(share, variance, np.where(is_predicted, unexplained, 1), checks)
-    return Prediction(values, slope, errors, squares.sum(axis=1))
+    return Prediction(values, slope, errors)
 
 
 def _centred(values: Array, weight: Array) -> Array:
