@@ -87,7 +87,7 @@ def test_merged_codes_count_an_answer_once_and_can_be_parted_again(study, crowd)
     assert shares(study) == pytest.approx([crowd.right[:, :2].any(axis=1).mean(), crowd.right[:, 2].mean()])
     assert study.post("/checks/next")["answers"] == []
     (note,) = study.put("/coding/why", codes=crowd.codes, nets={"Net": [2, 3]})["notes"]
-    assert note == "These merged codes are parted again: Theme 1 / Theme 2."
+    assert "parted again, since a part's old words are back: Theme 1 / Theme 2." in note
     assert shares(study)[:3] == pytest.approx(crowd.right.mean(axis=0))
     assert "net 'Net'" in refused(409, study.post, "/coding/why/merge", codes=[2], into=1)
     study.post("/coding/why/codes", label="Heat")
@@ -95,6 +95,33 @@ def test_merged_codes_count_an_answer_once_and_can_be_parted_again(study, crowd)
         "without a part of them: Theme 1."
         in study.post("/coding/why/merge", codes=[4], into=1, label="Theme 1")["notes"][0]
     )
+
+
+@pytest.mark.parametrize(
+    ("typed", "label", "description"),
+    [
+        ({}, "Theme 1 / Theme 2", "Any of: Theme 1; Theme 2"),
+        ({"label": "Big"}, "Big", "Any of: Theme 1; Theme 2"),
+        ({"description": "Queues"}, "Theme 1 / Theme 2", "Queues"),
+        ({"label": "Big", "description": "Queues"}, "Big", "Queues"),
+    ],
+)
+def test_a_merge_is_always_said_and_so_is_its_undoing(local, typed, label, description):
+    codes = [{"value": value, "label": f"Theme {value}"} for value in (1, 2)]
+    study = opened(local, ["One", "Two"], codes=codes)
+    changed = study.put("/coding/why", codes=[codes[0] | typed], merged={"1": [2]})
+    assert changed["codes"] == [{"value": 1, "label": label, "description": description}]
+    assert changed["notes"][0].endswith(f"Theme 1 and Theme 2 into {label}.")
+    assert "parted again" in study.put("/coding/why", codes=codes[:1])["notes"][0]
+
+
+def test_a_merge_names_every_part_however_long_and_widens_no_saved_filter(local):
+    codes = [{"value": n, "label": f"Part {n} {'x' * 60}", "description": "y" * 400} for n in range(5)]
+    study = opened(local, ["One"], codes=codes)
+    study.adjust(banners={"mine": {"where": ["why:0"]}})
+    assert "saved banner" in refused(409, study.post, "/coding/why/merge", codes=[1], into=0, label=codes[0]["label"])
+    merged = study.post("/coding/why/merge", codes=[2, 3, 4], into=1)["codes"][1]
+    assert all(f"Part {n}" in merged[words] for n in range(1, 5) for words in ("label", "description"))
 
 
 def test_a_dry_run_changes_nothing_and_removing_a_codeframe_leaves_only_the_answers(study, crowd):

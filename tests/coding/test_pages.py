@@ -135,13 +135,20 @@ def test_the_editor_merges_asks_before_losing_checks_and_refuses_a_stale_form(lo
 
     def save(edition, action="save", **changes):
         rows = {f"codes.{n}.{name}": value for n, code in enumerate(CODES) for name, value in code.items()}
+        rows |= {f"codes.{n}.was": code["value"] for n, code in enumerate(CODES)}
+        rows |= {"reworded": changes.pop("reworded", "")}
         fields = rows | {f"codes.{name.replace('_', '.')[1:]}": value for name, value in changes.items()}
         return http.post(f"{address}/codeframe?id=why", data=csrf | fields | {"edition": edition, "action": action})
 
     assert "Save all the same" in save(1, r0_label="Cost").text
     assert shares(study) == [0.5, 0.5, 0]
+    assert 'name="codes.1.was" value="2"' in http.get(f"{address}/codeframe?id=why").text
+    swapped = {"r0_value": 2, "r0_label": "Cost", "r1_value": 1, "r1_label": "Pace"}
+    replaced = {"r0_remove": "on", "r1_value": 1, "r1_label": "Pace"}
+    for changes in (swapped, replaced):
+        assert "step of their own" in save(1, reworded="on", **changes).text
     asked = save(1, r1_into=1).text
-    assert "Price to Price / Speed" in asked
+    assert "Price and Speed into Price / Speed" in asked
     assert "Saved." in save(1, re.search(r'value="(confirm \w+)"', asked)[1], r1_into=1).text
     assert shares(study) == [1, 0]
     assert "Someone has changed" in save(1).text

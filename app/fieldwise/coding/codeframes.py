@@ -27,7 +27,7 @@ def codebook(question_id: str, coding: Coding) -> Codebook:
 
 
 def put(store: Store, study_id: str, question_id: str, wanted: SetCoding, how: Change) -> Changed:
-    return _change(store, study_id, question_id, lambda _: wanted, how)
+    return _change(store, study_id, question_id, lambda before: revising.naming_merged(before, wanted), how)
 
 
 def merge(store: Store, study_id: str, question_id: str, wanted: Merge, how: Change) -> Changed:

@@ -13,8 +13,12 @@ from fieldwise.studies.definitions import SUPPLIED
 
 UNCHECKED = (
     "Some checks were made without these codes, or without a part of them: {}. Those answers will come up again, and "
-    "the codes have no intervals until enough have. If a code still means the same, say that it is only reworded, "
+    "a code has no interval while too few checks know it. If one still means the same, say that it is only reworded, "
     "and keep its value. Putting its old words back restores its checks."
+)
+PARTED = (
+    "These merged codes are parted again, since a part's old words are back: {}. A part that is not listed has no row. "
+    "To keep a merged code whole, say that it is only reworded."
 )
 
 
@@ -30,8 +34,9 @@ def notes(reader: StudyReader, number: int, before: Coding, coding: Coding) -> l
     by_sentence = {
         UNCHECKED: unchecked,
         "The supplied codes say nothing of these, so supply them again: {}.": new if coding.model == SUPPLIED else [],
+        "These codes are merged, and an answer with any of them counts once: {}.": list(_merged(before, coding)),
         "These codes are renamed, and keep their answers: {}.": list(_renamed(before, coding)),
-        "These merged codes are parted again: {}.": [code.label for code in parted(before, coding)],
+        PARTED: [code.label for code in parted(before, coding)],
         "These codes are removed, and their answers are not moved to any other: {}.": [
             code.label for code in gone if kept.isdisjoint(before.meanings([code.value]))
         ],
@@ -41,20 +46,28 @@ def notes(reader: StudyReader, number: int, before: Coding, coding: Coding) -> l
 
 
 def parted(before: Coding, coding: Coding) -> list[Code]:
-    """List the merged codes that lose some of what they stood for to another code."""
+    """List the merged codes that are now kept only in parts."""
 
-    def heirs(code: Code) -> int:
+    def is_parted(code: Code) -> bool:
         meant = before.meanings([code.value])
-        return sum(not meant.isdisjoint(meanings) for meanings in coding.editions[-1].values())
+        return any(0 < len(meant.intersection(meanings)) < len(meant) for meanings in coding.editions[-1].values())
 
-    return [code for code in before.codeframe.codes if len(before.editions[-1][code.value]) > 1 and heirs(code) > 1]
+    return list(filter(is_parted, before.codeframe.codes))
+
+
+def _merged(before: Coding, coding: Coding) -> Iterator[str]:
+    known = coding.translation(before.edition)
+    for code in coding.codeframe.codes:
+        parts = [part.label for part in before.codeframe.codes if part.value in known.get(code.value, ())]
+        if len(parts) > 1:
+            yield f"{' and '.join(parts)} into {code.label}"
 
 
 def _renamed(before: Coding, coding: Coding) -> Iterator[str]:
     known = coding.translation(before.edition)
     labels = {code.value: code.label for code in before.codeframe.codes}
     for code in coding.codeframe.codes:
-        if code.value in known.get(code.value, ()) and folded(labels[code.value]) != folded(code.label):
+        if known.get(code.value) == frozenset([code.value]) and folded(labels[code.value]) != folded(code.label):
             yield f"{labels[code.value]} to {code.label}"
 
 

@@ -7,6 +7,9 @@ from fieldwise.questionnaire.codeframes import LONGEST_DESCRIPTION, LONGEST_LABE
 from fieldwise.studies.codings import Coding
 from fieldwise.studies.study import Study
 
+ANY_OF = "Any of: "
+IN_TWO_STEPS = "change values in a step of their own"
+
 
 def revised(before: Coding | None, wanted: SetCoding, tick: int) -> Coding:
     """Apply a change. A first codeframe is marked as started at this tick."""
@@ -14,12 +17,6 @@ def revised(before: Coding | None, wanted: SetCoding, tick: int) -> Coding:
     if not codes:
         raise Invalid("give at least one, or ask for a draft", "codes")
     stands_for = _stands_for(before, codes, wanted)
-    if before:
-        # A code that takes in others under its old words would not tell anyone what now belongs under it.
-        codes = [
-            covering(before, code, wanted.merged.get(code.value, [])) if code in before.codeframe.codes else code
-            for code in codes
-        ]
     codeframe = validated(Codeframe, {"codes": codes, "nets": wanted.nets or {}})
     coding = (before or Coding(codeframe=codeframe, started=tick)).revised(codeframe, stands_for)
     if before and wanted.nets is None:
@@ -29,17 +26,41 @@ def revised(before: Coding | None, wanted: SetCoding, tick: int) -> Coding:
     return coding
 
 
+def naming_merged(before: Coding | None, wanted: SetCoding) -> SetCoding:
+    """Have each code that takes in others name them, in whichever of its label and description is left as it was."""
+    if not (before and wanted.codes and wanted.merged):
+        return wanted
+    earlier = {code.value: code for code in before.codeframe.codes}
+
+    def named(code: Code) -> Code:
+        old = earlier.get(code.value)
+        if old is None:
+            return code
+        typed = {name: words for name, words in code if words != getattr(old, name)}
+        return covering(before, old, wanted.merged.get(code.value, [])).model_copy(update=typed)
+
+    return wanted.model_copy(update={"codes": list(map(named, wanted.codes))})
+
+
 def covering(before: Coding, code: Code, taken_in: list[int], label: str | None = None) -> Code:
     """Word a code to name those that it takes in: in its description and, unless one is given, in its label."""
-    parts = [code, *(other for other in before.codeframe.codes if other.value in taken_in)]
-    if not taken_in:
+    parts = [code, *(other for other in before.codeframe.codes if other.value in taken_in and other != code)]
+    if len(parts) == 1:
         return code.model_copy(update={"label": label or code.label})
-    described = "; ".join(f"{part.label} ({part.description})" if part.description else part.label for part in parts)
+    described = [f"{part.label} ({part.description})" if part.description else part.label for part in parts]
     return Code(
         value=code.value,
-        label=label or " / ".join(part.label for part in parts)[:LONGEST_LABEL],
-        description=f"Any of: {described}"[:LONGEST_DESCRIPTION],
+        label=label or _joined([part.label for part in parts], " / ", LONGEST_LABEL),
+        description=ANY_OF + _joined(described, "; ", LONGEST_DESCRIPTION - len(ANY_OF)),
     )
+
+
+def _joined(texts: list[str], between: str, longest: int) -> str:
+    """Join texts. If that would be too long, each is cut to an equal share, so that none is left out."""
+    if len(between.join(texts)) > longest:
+        share = max(longest // len(texts) - len(between), 2)
+        texts = [text if len(text) <= share else f"{text[: share - 1]}…" for text in texts]
+    return between.join(texts)[:longest]
 
 
 def _stands_for(before: Coding | None, codes: list[Code], wanted: SetCoding) -> dict[int, list[int]]:
@@ -50,8 +71,9 @@ def _stands_for(before: Coding | None, codes: list[Code], wanted: SetCoding) -> 
     stands_for |= {value: [value, *others] for value, others in wanted.merged.items()}
     for value, sources in stands_for.items():
         field = "merged" if value in wanted.merged else "reworded"
-        if before is None or value not in values:
-            raise Invalid(f"{value} must be a code both before and after the change", field)
+        if before is None or value not in values or value not in before.codeframe.values:
+            advice = "merge each code straight into the one that stays" if field == "merged" else IN_TWO_STEPS
+            raise Invalid(f"{value} must be a code both before and after the change; {advice}", field)
         answers.require_codes(before, sources, field)
         for kept in values.intersection(sources) - {value}:
             raise Invalid(f"{kept} is merged into {value}, so leave it out of the codes", field)
@@ -59,7 +81,7 @@ def _stands_for(before: Coding | None, codes: list[Code], wanted: SetCoding) -> 
             now = value_of.get(folded(earlier.label))
             if now is not None and (now == value) != (earlier.value in sources):
                 cause = f"{quoted(earlier.label)} moves from {earlier.value} to {now}, so the checks would be mixed up"
-                raise Invalid(f"{cause}; change values in a step of their own", field)
+                raise Invalid(f"{cause}; {IN_TWO_STEPS}", field)
     taken_in = [other for others in wanted.merged.values() for other in set(others)]
     if len(taken_in) > len(set(taken_in)):
         raise Invalid("a code can be merged into only one other", "merged")
@@ -92,9 +114,10 @@ def require_same_filters(study: Study, question_id: str, before: Coding, coding:
 
 
 def _names_the_same(text: str, before: Coding, coding: Coding) -> bool:
-    """Whether a filter still names its net, or its code, which may have taken in others."""
+    """Whether a filter still names its net, or its code. That may be described anew, but not merged or parted."""
     then = before.codeframe.named(text)
     now = coding.codeframe.named(text)
     if text in coding.codeframe.nets or not now:
         return bool(now)
-    return coding.counterparts(before).get(now[0]) in then or before.meanings(then) <= coding.meanings(now)
+    is_new = coding.meanings(now).isdisjoint(before.meanings(before.codeframe.values))
+    return coding.meanings(now) == before.meanings(then) or (is_new and coding.counterparts(before).get(now[0]) in then)

@@ -7,11 +7,11 @@ from fastapi import Query, Response
 from starlette.datastructures import FormData
 
 from fieldwise.auth.service import digest
-from fieldwise.coding import answers, codeframes, drafting, files, listing, progress, uploads
+from fieldwise.coding import answers, codeframes, drafting, files, listing, progress, revising, uploads
 from fieldwise.coding.codeframes import Change
 from fieldwise.coding.schemas import DraftRequest, SetCoding
 from fieldwise.errors import Conflict, Invalid, Unavailable, quoted, validated
-from fieldwise.questionnaire.codeframes import Code
+from fieldwise.questionnaire.codeframes import Code, folded
 from fieldwise.studies.codings import Coding
 from fieldwise.studies.definitions import SUPPLIED
 from fieldwise.web import pages
@@ -72,6 +72,7 @@ def _editor(
 def _as_stored(user: User, question_id: str, status: int = 200, **more: Any) -> Response:
     coding = _coding(user, question_id)
     rows = _as_rows(coding.codeframe.codes, coding.codeframe.nets) if coding else []
+    rows = [row | {"was": row["value"]} for row in rows]
     sent = {"model": (coding and coding.model) or "", "edition": str(coding.edition if coding else 0)}
     return _editor(user, question_id, rows, sent, status, **more)
 
@@ -100,10 +101,25 @@ def _wanted(rows: list[forms.Typed], sent: forms.Typed, before: Coding | None) -
         codes.append(code)
         for name in filter(None, map(str.strip, row.get("nets", "").split("|"))):
             nets.setdefault(name, []).append(code.value)
-    earlier = {code.value: code for code in before.codeframe.codes} if before and sent.get("reworded") else {}
-    reworded = [code.value for code in codes if earlier.get(code.value, code) != code]
+    reworded = _reworded(rows, codes, before) if before and sent.get("reworded") else []
     fields = {"model": sent.get("model") or None, "codes": codes, "nets": nets, "merged": merged, "reworded": reworded}
     return validated(SetCoding, fields)
+
+
+def _reworded(rows: list[forms.Typed], codes: list[Code], before: Coding) -> list[int]:
+    """List the codes that have new words. Each stored row says which value it `was`, so none takes another's checks."""
+    earlier = {str(code.value): code for code in before.codeframe.codes}
+    for row in (row for row in rows if row.get("was") in earlier):
+        if row.get("remove") or row.get("into"):
+            del earlier[row["was"]]
+        elif row.get("value") != row["was"]:
+            old = earlier.pop(row["was"])
+            if (folded(row["label"]), folded(row.get("description", ""))) != (
+                folded(old.label),
+                folded(old.description),
+            ):
+                raise Invalid(f"{quoted(old.label)} has both new words and a new value; {revising.IN_TWO_STEPS}.")
+    return [code.value for code in codes if earlier.get(str(code.value), code) != code]
 
 
 def _save(user: User, question_id: str, rows: list[forms.Typed], sent: forms.Typed) -> Response:
