@@ -53,16 +53,27 @@ def checked_in_turns(rate, place, arrivals, checks, chosen):
     return priority.sample(priority.Queue(rate, place, entered, checked, is_drawn))
 
 
-def test_every_answers_expected_weight_is_one_whenever_it_came_and_whoever_chose_to_check_it():
+def weights_of_runs(runs, arrivals, checks, chosen):
     rng = np.random.default_rng(0)
-    rate = rng.uniform(1, 3, 60)
-    chosen = np.arange(0, 30, 3)
-    weights = np.array(
-        [checked_in_turns(rate, rng.random(60) / rate, [30, 20, 10], [8, 12, 6], chosen).weight for _ in range(4000)]
-    )
-    for some in (chosen, np.arange(1, 30, 3), np.arange(30, 50), np.arange(50, 60)):
-        means = weights[:, some].mean(axis=1)
+    rate = rng.uniform(1, 3, sum(arrivals))
+    places = rng.random((runs, len(rate))) / rate
+    return np.array([checked_in_turns(rate, place, arrivals, checks, chosen).weight for place in places])
+
+
+def test_every_answers_expected_weight_is_one_whenever_it_came():
+    weights = weights_of_runs(4000, [30, 20, 10], [8, 12, 6], chosen=[])
+    for some in np.split(weights, [30, 50], axis=1):
+        means = some.mean(axis=1)
         assert abs(means.mean() - 1) < 4 * means.std() / np.sqrt(len(means))
+
+
+@pytest.mark.parametrize("later", [0, 40])
+def test_choosing_answers_to_check_moves_an_expected_weight_by_less_than_one_checks_share(later):
+    """If a chosen check simply counted for itself, its expected weight would be up to 1.75 here."""
+    is_chosen = np.arange(120) % 3 == 0
+    weights = weights_of_runs(4000, [120, 0], [30, later], is_chosen)
+    for some in (is_chosen, ~is_chosen):
+        assert abs(weights[:, some].mean() - 1) < 1 / 30
 
 
 @given(st.lists(st.tuples(st.integers(1, 9), st.integers(0, 9)), min_size=1, max_size=6), st.integers(0, 999))

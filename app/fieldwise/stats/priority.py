@@ -60,12 +60,13 @@ def sample(queue: Queue) -> Sample:
     A check that the queue drew has the weight 1 / p, where p is its probability (Horvitz and Thompson, 1952).
 
     An answer that somebody chose to check was first exposed to the queue, with the probability p₀. Had it been drawn
-    then, it would have had the weight 1 / p. So the weight that leaves the total unbiased is
+    then, it would have had the weight 1 / p. So the weight whose expectation is 1 is
 
         (1 − p₀ / p) / (1 − p₀)
 
     That is 1 if it was chosen before any was drawn, or if everything is checked in the end. It is 0 if nothing has been
-    drawn since, because the sample already stands for it. This rule is ours.
+    drawn since, because the sample already stands for it. This rule is ours. Choosing an answer also moves the
+    threshold, so it leaves a bias in the weights of up to about one part in the number of drawn checks.
     """
     is_checked = queue.checked < NEVER
     is_chosen = is_checked & ~queue.is_drawn
