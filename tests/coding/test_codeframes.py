@@ -120,7 +120,8 @@ def test_a_merge_names_every_part_however_long_and_widens_no_saved_filter(local)
     study = opened(local, ["One"], codes=codes)
     study.adjust(banners={"mine": {"where": ["why:0"]}})
     assert "saved banner" in refused(409, study.post, "/coding/why/merge", codes=[1], into=0, label=codes[0]["label"])
-    merged = study.post("/coding/why/merge", codes=[2, 3, 4], into=1)["codes"][1]
+    for value in (2, 3, 4):
+        merged = study.post("/coding/why/merge", codes=[value], into=1)["codes"][1]
     assert all(f"Part {n}" in merged[words] for n in range(1, 5) for words in ("label", "description"))
 
 

@@ -147,6 +147,9 @@ def test_the_editor_merges_asks_before_losing_checks_and_refuses_a_stale_form(lo
     replaced = {"r0_remove": "on", "r1_value": 1, "r1_label": "Pace"}
     for changes in (swapped, replaced):
         assert "step of their own" in save(1, reworded="on", **changes).text
+    for changes in ({"r0_remove": "on"}, {"r0_value": 3}, {"r1_value": 3}):
+        assert "keep its row" in save(1, r1_into=1, r2_value=1, r2_label="Crew", **changes).text
+    assert "removed, and their answers are not moved to any other: Price" in save(1, r0_remove="on", r1_value=1).text
     asked = save(1, r1_into=1).text
     assert "Price and Speed into Price / Speed" in asked
     assert "Saved." in save(1, re.search(r'value="(confirm \w+)"', asked)[1], r1_into=1).text

@@ -28,7 +28,9 @@ def notes(reader: StudyReader, number: int, before: Coding, coding: Coding) -> l
     checked_under = [coding.translation(edition) for edition in _editions_checked(reader, number)] if changed else []
     unchecked = [code.label for code in changed if any(code.value not in then for then in checked_under)]
     kept = coding.meanings(coding.codeframe.values)
-    gone = [code for code in before.codeframe.codes if code.value not in coding.codeframe.values]
+    # A code whose value has new words is spoken of as changed. Any other that has lost its meaning is removed.
+    rewritten = set(coding.codeframe.values) - known.keys()
+    gone = [code for code in before.codeframe.codes if code.value not in rewritten]
     had = before.meanings(before.codeframe.values)
     new = [code.label for code in changed if not coding.meanings([code.value]) <= had]
     by_sentence = {

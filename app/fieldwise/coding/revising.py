@@ -47,12 +47,20 @@ def covering(before: Coding, code: Code, taken_in: list[int], label: str | None 
     parts = [code, *(other for other in before.codeframe.codes if other.value in taken_in and other != code)]
     if len(parts) == 1:
         return code.model_copy(update={"label": label or code.label})
-    described = [f"{part.label} ({part.description})" if part.description else part.label for part in parts]
+    # A part may have been merged before, and then each of its own parts gets a share of the room.
+    labels = [name for part in parts for name in part.label.split(" / ")]
+    described = [words for part in parts for words in _described(part)]
     return Code(
         value=code.value,
-        label=label or _joined([part.label for part in parts], " / ", LONGEST_LABEL),
+        label=label or _joined(labels, " / ", LONGEST_LABEL),
         description=ANY_OF + _joined(described, "; ", LONGEST_DESCRIPTION - len(ANY_OF)),
     )
+
+
+def _described(code: Code) -> list[str]:
+    if code.description.startswith(ANY_OF):
+        return code.description.removeprefix(ANY_OF).split("; ")
+    return [f"{code.label} ({code.description})" if code.description else code.label]
 
 
 def _joined(texts: list[str], between: str, longest: int) -> str:

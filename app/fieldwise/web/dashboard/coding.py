@@ -101,6 +101,10 @@ def _wanted(rows: list[forms.Typed], sent: forms.Typed, before: Coding | None) -
         codes.append(code)
         for name in filter(None, map(str.strip, row.get("nets", "").split("|"))):
             nets.setdefault(name, []).append(code.value)
+    for row in (row for row in rows if row.get("was")):
+        is_in_a_merge = row.get("into") or forms.number(row["was"]) in merged
+        if is_in_a_merge and (row.get("remove") or row.get("value") != row["was"]):
+            raise Invalid(f"Code {row['was']} is part of a merge, so keep its row and its value until that is saved.")
     reworded = _reworded(rows, codes, before) if before and sent.get("reworded") else []
     fields = {"model": sent.get("model") or None, "codes": codes, "nets": nets, "merged": merged, "reworded": reworded}
     return validated(SetCoding, fields)
@@ -114,10 +118,7 @@ def _reworded(rows: list[forms.Typed], codes: list[Code], before: Coding) -> lis
             del earlier[row["was"]]
         elif row.get("value") != row["was"]:
             old = earlier.pop(row["was"])
-            if (folded(row["label"]), folded(row.get("description", ""))) != (
-                folded(old.label),
-                folded(old.description),
-            ):
+            if any(folded(row.get(name, "")) != folded(getattr(old, name)) for name in ("label", "description")):
                 raise Invalid(f"{quoted(old.label)} has both new words and a new value; {revising.IN_TWO_STEPS}.")
     return [code.value for code in codes if earlier.get(str(code.value), code) != code]
 
