@@ -60,10 +60,8 @@ def test_a_bad_reply_fails_only_its_answer_and_can_be_tried_again(local, model):
     model.script = lambda body: replies[answer_in(body)]
     study = opened(local, list("ABCDE"), local.add_model(model))
     assert model_codes(study) == ["", "", "", "", "2"]
-    assert (study.get("/coding/why")["failed"], "4 predictions failed" in notices(study)["failed_predictions"]) == (
-        4,
-        1,
-    )
+    assert study.get("/coding/why")["failed"] == 4
+    assert "4 predictions failed" in notices(study)["failed_predictions"]
     assert set(shares(study, "reason")) == {"not_coded"}
     model.script = lambda body: coded_as(1)
     assert study.post("/predictions/retry")["retried"] == 4

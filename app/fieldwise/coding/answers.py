@@ -8,7 +8,7 @@ import numpy as np
 from fieldwise.coding.schemas import LeftOut
 from fieldwise.db import tables
 from fieldwise.db.bulk import among
-from fieldwise.errors import Conflict, Invalid, quoted
+from fieldwise.errors import Conflict, Invalid, NotFound, quoted
 from fieldwise.records import membership, queries
 from fieldwise.records.scan import Scan
 from fieldwise.records.store import StudyReader
@@ -88,6 +88,14 @@ def by_id(reader: StudyReader, number: int, ids: Collection[str]) -> tuple[dict[
         for name in ids
         if name not in written
     ]
+
+
+def of_respondent(reader: StudyReader, number: int, respondent_id: str, field: str | None = None) -> Written:
+    """Read one respondent's answer, or refuse the request's `field`."""
+    written, left_out = by_id(reader, number, [respondent_id])
+    if left_out:
+        raise NotFound(left_out[0].reason, field)
+    return written[respondent_id]
 
 
 def require_some(stored: int, left_out: list[LeftOut], field: str) -> None:

@@ -8,7 +8,7 @@ from fieldwise.coding.answers import Written
 from fieldwise.coding.schemas import LeftOut, NewCheck, OfAnswer, Stored, ToCheck
 from fieldwise.db import tables
 from fieldwise.db.bulk import among, upsert
-from fieldwise.errors import Conflict, Forbidden, Invalid, NotFound, quoted
+from fieldwise.errors import Conflict, Forbidden, Invalid, quoted
 from fieldwise.records.code_rows import Check, Checks, digest_of
 from fieldwise.records.store import Store, StudyReader
 from fieldwise.records.transaction import StudyTransaction
@@ -153,10 +153,7 @@ def undo(store: Store, study_id: str, wanted: OfAnswer, caller: Caller, holder: 
     """Take back an answer's last check. If the queue had handed it out, it is held again."""
     with store.write(study_id) as tx:
         number = answers.coded_question(tx.study, wanted.question_id, "question_id")
-        written, left_out = answers.by_id(answers.reader_of(tx), number, [wanted.respondent_id])
-        if left_out:
-            raise NotFound(left_out[0].reason, "respondent_id")
-        answer = written[wanted.respondent_id]
+        answer = answers.of_respondent(answers.reader_of(tx), number, wanted.respondent_id, "respondent_id")
         row = stored_checks(tx, number, [answer.person]).get(answer.person)
         if not (row and row.history and row.digest == digest_of(tx.study, answer.text)):
             raise Conflict("their answer has no check to take back", "respondent_id")

@@ -7,7 +7,6 @@ import sqlalchemy as sa
 from fieldwise.coding import answers, checks, handing_out
 from fieldwise.coding.schemas import NextChecks, ToCheck
 from fieldwise.db import tables
-from fieldwise.errors import NotFound
 from fieldwise.predictions import codes
 from fieldwise.records.code_rows import Checks, digest_of
 from fieldwise.records.store import Store, StudyReader
@@ -71,10 +70,7 @@ def looked_up(store: Store, study_id: str, question_id: str, respondent_id: str)
     """Give an admin an answer that they have chosen."""
     with store.read(study_id) as reader:
         number = answers.coded_question(reader.study, question_id)
-        written, left_out = answers.by_id(reader, number, [respondent_id])
-        if left_out:
-            raise NotFound(left_out[0].reason)
-        answer = written[respondent_id]
+        answer = answers.of_respondent(reader, number, respondent_id)
         unchecked = Checks(reader.row.pk, answer.person, number, digest_of(reader.study, answer.text))
         row = checks.stored_checks(reader, number, [answer.person]).get(answer.person, unchecked)
         return checks.to_check(reader.study, row if row.digest == unchecked.digest else unchecked, answer)

@@ -62,7 +62,7 @@ def _progress(reader: StudyReader, frame: Frame, number: int, wanted: float) -> 
     return Progress(
         **dict(codebook(frame.study.questions[number].id, coded.coding)),
         answers=len(coded),
-        coded_by_model=int(coded.by_model.is_known.any(axis=1).sum()),
+        coded_by_model=coded.coded_by_model,
         waiting_for_model=waiting,
         model_stopped=_why_stopped(reader, coded.coding.called_model) if waiting else None,
         failed=int(coded.has_failed.sum()),

@@ -34,13 +34,17 @@ def follow_model(tx: StudyTransaction, number: int) -> None:
 
 def look_again(tx: StudyTransaction) -> None:
     """Have the workers look at every answer, or at none if no model codes any."""
+    _mark(tx, FROM_THE_START)
+
+
+def _mark(tx: StudyTransaction, tick: int) -> None:
+    """Record how far answers have been queued, or clear the mark if no model codes any.
+
+    This is written directly, since a new tick would make the study due again.
+    """
     is_coding = any(coding.called_model for coding in tx.study.coded.values())
-    _mark(tx, FROM_THE_START if is_coding else None)
-
-
-def _mark(tx: StudyTransaction, tick: int | None) -> None:
-    """Record how far answers have been queued. This bypasses the tick, which would make the study due again."""
-    tx.connection.execute(sa.update(tables.studies).where(tables.studies.c.pk == tx.row.pk).values(coded=tick))
+    our_row = sa.update(tables.studies).where(tables.studies.c.pk == tx.row.pk)
+    tx.connection.execute(our_row.values(coded=tick if is_coding else None))
 
 
 def queue_new(store: Store, study_id: str) -> None:
@@ -57,7 +61,7 @@ def queue_new(store: Store, study_id: str) -> None:
     with store.write(study_id) as tx:
         # If a codeframe has changed meanwhile, everything may have to be looked at again.
         if tx.row.revision == seen.revision and tx.row.pk == seen.pk:
-            _mark(tx, seen.tick if any(coding.called_model for coding in tx.study.coded.values()) else None)
+            _mark(tx, seen.tick)
 
 
 def _queue(tx: StudyTransaction, people: Array) -> None:

@@ -10,7 +10,6 @@ from fieldwise.analysis.coded.samples import parts_of
 from fieldwise.db import tables
 from fieldwise.exports.respondents import spread
 from fieldwise.questionnaire.question import ExportColumn
-from fieldwise.records.coded import CodedAnswers
 from fieldwise.records.frame import ByPerson, Frame
 from fieldwise.records.scan import Scan
 from fieldwise.records.store import StudyReader
@@ -37,7 +36,7 @@ def _joined(values: list[int] | None) -> str | None:
 
 
 def _how_checked(sample: Sample) -> Array:
-    kinds = [sample.is_drawn, sample.is_waiting, sample.is_checked]
+    kinds = [sample.is_drawn, sample.is_waiting, sample.is_chosen]
     return np.select(kinds, ["drawn", "waiting", "chosen"], "")
 
 
@@ -57,13 +56,14 @@ class Codes:
         everyone = sa.select(people.person, people.id).where(people.study == self._reader.row.pk)
         ids = dict(self._reader.connection.execute(everyone).all()) if self._coded else {}
         for number, coded in self._coded.items():
+            how = _how_checked(self._samples[number])
             for start in range(0, len(coded), PEOPLE_AT_ONCE):
-                yield from self._rows(number, coded, slice(start, start + PEOPLE_AT_ONCE), ids)
+                yield from self._rows(number, slice(start, start + PEOPLE_AT_ONCE), ids, how)
 
-    def _rows(self, number: int, coded: CodedAnswers, some: slice, ids: dict[int, str]) -> Rows:
+    def _rows(self, number: int, some: slice, ids: dict[int, str], how: Array) -> Rows:
         question_id = self._reader.study.questions[number].id
+        coded = self._coded[number]
         sample = self._samples[number]
-        how = _how_checked(sample)
         texts = Scan(self._reader).texts(coded.person[some], [number])[number]
         for place, person in enumerate(coded.person[some].tolist(), some.start):
             by_model = coded.values_of(coded.by_model, place)

@@ -82,6 +82,11 @@ class CodedAnswers:
         """A person's codes where there are any, and otherwise the model's."""
         return self.by_people.or_else(self.by_model)
 
+    @property
+    def coded_by_model(self) -> int:
+        """How many of the answers have a model's codes."""
+        return int(self.by_model.is_known.any(axis=1).sum())
+
     def values_of(self, ticks: Ticks, place: int) -> list[int] | None:
         """List the values that are ticked for one answer, or return None if it has not been coded."""
         if not ticks.is_known[place].any():

@@ -50,6 +50,7 @@ class Sample:
     is_checked: Array
     is_drawn: Array  # The queue drew it, and it is in the sample.
     is_waiting: Array  # It is checked, and will be in the sample once the answers before it are.
+    is_chosen: Array  # Somebody chose to check it, or uploaded its codes.
     is_late: Array  # It is not checked, and no check has been made since it came.
     excess: Array  # This is 1 / probability − 1. The checking adds this many times its squared error to the variance.
 
@@ -89,7 +90,8 @@ def sample(queue: Queue) -> Sample:
 
     excess = ratio(1 - probability, probability) * (1 - weight * is_chosen)
     is_waiting = is_checked & queue.is_drawn & ~is_drawn
-    return Sample(weight, probability, is_checked, is_drawn, is_waiting, ~is_checked & (probability == 0), excess)
+    is_late = ~is_checked & (probability == 0)
+    return Sample(weight, probability, is_checked, is_drawn, is_waiting, is_chosen, is_late, excess)
 
 
 def _chance(rate: Array, threshold: Array) -> Array:

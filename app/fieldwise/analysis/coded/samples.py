@@ -116,6 +116,11 @@ class Parts:
         self.whole = by_editions.get(whole) or Part(answers, whole, measures[:1])
         self.most_checked = max(self.all, key=lambda part: part.sample.is_checked.sum())
 
+    @property
+    def are_all_checked(self) -> bool:
+        """Whether people have coded every answer, under all the present codes."""
+        return bool(self.whole.sample.is_checked.all())
+
 
 def _editions(answers: CodedAnswers, values: tuple[float, ...]) -> Editions:
     """List the editions under which checks were made, and that can tell all of these codes."""

@@ -17,10 +17,10 @@ def _on_question(frame: Frame, number: int) -> str:
     parts = parts_of(frame, number)
     sample = parts.most_checked.sample
     name = frame.study.questions[number].id
-    if parts.whole.sample.is_checked.all():
+    if parts.are_all_checked:
         return f"{name} is an open question, and people coded every answer."
     checked = sample.is_checked.sum()
-    by_model = answers.by_model.is_known.any(axis=1).sum()
+    by_model = answers.coded_by_model
     sentences = [f"{name} is an open question. Of its {len(answers):,} answers,"]
     if by_model:
         sentences.append(f"a model coded {by_model:,} and people checked {checked:,}.")
@@ -35,7 +35,7 @@ def _on_question(frame: Frame, number: int) -> str:
         sentences.append(f"Answers that came after the last check: {late:,}.")
     if waiting := sample.is_waiting.sum():
         sentences.append(f"Checks that will count once the answers handed out before them are checked: {waiting:,}.")
-    if not has_enough and (sample.is_checked & ~sample.is_drawn & ~sample.is_waiting).any():
+    if not has_enough and sample.is_chosen.any():
         sentences.append("Codes that were uploaded or chosen stand for no other answer, so check some from the queue.")
     behind = [part for part in parts.all if part.sample.is_checked.sum() < checked]
     if labels := [str(measure.option) for part in behind for measure in part.measures]:
@@ -45,7 +45,7 @@ def _on_question(frame: Frame, number: int) -> str:
 
 def on_cuts(frame: Frame, questions: Collection[int]) -> list[str]:
     """Write the note on columns and filters that rest on these coded questions."""
-    partial = [number for number in sorted(questions) if not parts_of(frame, number).whole.sample.is_checked.all()]
+    partial = [number for number in sorted(questions) if not parts_of(frame, number).are_all_checked]
     if not partial:
         return []
     names = listed([frame.study.questions[number].id for number in partial])

@@ -101,13 +101,18 @@ def _wanted(rows: list[forms.Typed], sent: forms.Typed, before: Coding | None) -
         codes.append(code)
         for name in filter(None, map(str.strip, row.get("nets", "").split("|"))):
             nets.setdefault(name, []).append(code.value)
+    _require_merged_rows_stay(rows, merged)
+    reworded = _reworded(rows, codes, before) if before and sent.get("reworded") else []
+    fields = {"model": sent.get("model") or None, "codes": codes, "nets": nets, "merged": merged, "reworded": reworded}
+    return validated(SetCoding, fields)
+
+
+def _require_merged_rows_stay(rows: list[forms.Typed], merged: dict[Any, list[int]]) -> None:
+    """Refuse a merge whose rows are removed or renumbered in the same save, since a merge goes by values."""
     for row in (row for row in rows if row.get("was")):
         is_in_a_merge = row.get("into") or forms.number(row["was"]) in merged
         if is_in_a_merge and (row.get("remove") or row.get("value") != row["was"]):
             raise Invalid(f"Code {row['was']} is part of a merge, so keep its row and its value until that is saved.")
-    reworded = _reworded(rows, codes, before) if before and sent.get("reworded") else []
-    fields = {"model": sent.get("model") or None, "codes": codes, "nets": nets, "merged": merged, "reworded": reworded}
-    return validated(SetCoding, fields)
 
 
 def _reworded(rows: list[forms.Typed], codes: list[Code], before: Coding) -> list[int]:
