@@ -125,6 +125,15 @@ def test_a_merge_names_every_part_however_long_and_widens_no_saved_filter(local)
     assert all(f"Part {n}" in merged[words] for n in range(1, 5) for words in ("label", "description"))
 
 
+def test_semicolons_in_a_description_are_not_taken_for_more_parts_by_a_later_merge(local):
+    codes = [{"value": n, "label": f"Part {n}", "description": "; ".join(["an example"] * 40)} for n in range(3)]
+    study = opened(local, ["One"], codes=codes)
+    for value in (1, 2):
+        (merged, *_) = study.post("/coding/why/merge", codes=[value], into=0)["codes"]
+    parts = merged["description"].removeprefix("Any of: ").split("; ")
+    assert [part[:19] for part in parts] == [f"Part {n} (an example," for n in range(3)]
+
+
 def test_a_dry_run_changes_nothing_and_removing_a_codeframe_leaves_only_the_answers(study, crowd):
     before = shares(study)
     assert "removed" in study.put("/coding/why?dry_run=true", codes=crowd.codes[1:])["notes"][0]

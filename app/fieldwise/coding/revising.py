@@ -58,9 +58,11 @@ def covering(before: Coding, code: Code, taken_in: list[int], label: str | None 
 
 
 def _described(code: Code) -> list[str]:
+    """Describe each part of a code. Semicolons divide the parts, so any within one become commas."""
     if code.description.startswith(ANY_OF):
         return code.description.removeprefix(ANY_OF).split("; ")
-    return [f"{code.label} ({code.description})" if code.description else code.label]
+    words = f"{code.label} ({code.description})" if code.description else code.label
+    return [words.replace("; ", ", ")]
 
 
 def _joined(texts: list[str], between: str, longest: int) -> str:
