@@ -38,8 +38,9 @@ NOTES = {
     UNCLEAR_BLANKS: "“Unclear blanks” means that a blank in an imported file could be either “not asked” or “not "
     "eligible”, which give different figures. Import the file again, with blanks set to not_asked or not_eligible.",
     NOT_CODED: "“Not coded” means that too few of that column's open answers have been coded. Check more of them.",
-    MODEL_ALONE: f"{UNCHECKED} marks a figure that is the model's alone, since people have checked too few of that "
-    "column's open answers to correct it. It can be several points out, and has no interval and no test.",
+    MODEL_ALONE: f"{UNCHECKED} marks a figure that is the model's alone, but for any answers that people have "
+    "checked. That column has too few of those to correct it, so it can be several points out, and has no interval "
+    "and no test.",
 }
 WITHHELD = NOTES.keys() - {MODEL_ALONE}
 
