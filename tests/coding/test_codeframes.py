@@ -153,6 +153,7 @@ def test_a_dry_run_changes_nothing_and_removing_a_codeframe_leaves_only_the_answ
         ("why", {"codes": [*CODES, {"value": 1, "label": "Other"}]}, "the value 1"),
         ("why", {"codes": [*CODES, {"value": 4, "label": "price"}]}, "the label"),
         ("why", {"codes": CODES, "nets": {"Net": [9]}}, "has 9"),
+        ("why", {"codes": CODES, "nets": {"Net": [1, 2], "NET": [2, 3]}}, "the name 'net' appears 2 times"),
         ("why", {"codes": CODES, "model": "unknown"}, "operator's settings"),
         ("why", {"codes": CODES, "merged": {"1": [2]}}, "before and after"),
         ("why", {"codes": [{"value": n, "label": f"C{n}"} for n in range(301)]}, "300"),
@@ -160,6 +161,40 @@ def test_a_dry_run_changes_nothing_and_removing_a_codeframe_leaves_only_the_answ
 )
 def test_a_codeframe_that_cannot_be_right_is_refused(local, question, body, cause):
     assert cause in refused(422, opened(local, ["Fine"], codes=None).put, f"/coding/{question}", **body)
+
+
+@pytest.mark.parametrize("spelling", ["ON BOARD", "On board.", "On\N{NO-BREAK SPACE}board", "on board | On board"])
+def test_a_net_that_is_spelt_in_two_ways_is_one_net(local, spelling):
+    text = f"label,net\nSeats,On board\nHeat,On board\nNoise,{spelling}\nFood,{spelling}\n"
+    assert upload(opened(local, ["Fine"], codes=None), text.encode())["nets"] == {"On board": [1, 2, 3, 4]}
+
+
+@pytest.mark.parametrize(
+    ("change", "is_changed"),
+    [
+        ({"codes": CODES[:2], "merged": {"2": [3]}, "nets": {"Net": [1, 2]}}, True),
+        ({"codes": CODES[1:], "merged": {"3": [1]}, "nets": {"Net": [2]}}, True),
+        ({"codes": CODES[1:]}, True),
+        ({"codes": CODES[1:], "merged": {"2": [1]}}, False),
+        ({"codes": [CODES[0] | {"value": 9}, *CODES[1:]]}, False),
+        ({"codes": [CODES[0] | {"label": "Fares"}, *CODES[1:]]}, False),
+    ],
+)
+def test_a_note_names_a_net_that_gains_or_loses_a_code(local, change, is_changed):
+    notes = opened(local, ["Fine"], nets={"Net": [1, 2]}).put("/coding/why", **change)["notes"]
+    assert any(note.endswith("their figures change: Net.") for note in notes) is is_changed
+
+
+def test_a_filter_that_could_be_a_code_or_a_net_is_refused(study, crowd):
+    check(study, crowd.truth, 200)
+    nets = {"Theme 1": [1, 2], "Theme 3": [3]}
+    study.adjust(banners={"mine": {"where": ["why:Theme 1"]}})
+    assert "saved banner 'mine'" in refused(409, study.put, "/coding/why", nets=nets)
+    study.adjust(banners={"mine": {"where": ["why:1"]}})
+    study.put("/coding/why", nets=nets)
+    assert "both a code and a net" in refused(422, study.estimates, where="why:Theme 1")
+    assert study.estimates(question="a", where="why:1")[0]["n"] == crowd.right[:, 0].sum()
+    assert study.estimates(question="a", where="why:Theme 3")[0]["n"] == crowd.right[:, 2].sum()
 
 
 def test_a_codeframe_is_read_from_a_table_and_its_export_reads_back(local):

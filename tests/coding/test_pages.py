@@ -150,8 +150,12 @@ def test_the_editor_merges_asks_before_losing_checks_and_refuses_a_stale_form(lo
     for changes in ({"r0_remove": "on"}, {"r0_value": 3}, {"r1_value": 3}):
         assert "keep its row" in save(1, r1_into=1, r2_value=1, r2_label="Crew", **changes).text
     assert "removed, and their answers are not moved to any other: Price" in save(1, r0_remove="on", r1_value=1).text
-    asked = save(1, r1_into=1).text
+    for one_side in ({"r0_nets": "Service"}, {"r1_nets": "Service"}):
+        assert "beside both codes" in save(1, r1_into=1, r2_nets="Service", **one_side).text
+    merge = {"r1_into": 1, "r0_nets": "Service", "r1_nets": "service", "r2_nets": "SERVICE"}
+    asked = save(1, **merge).text
     assert "Price and Speed into Price / Speed" in asked
-    assert "Saved." in save(1, re.search(r'value="(confirm \w+)"', asked)[1], r1_into=1).text
-    assert shares(study) == [1, 0]
+    assert "Saved." in save(1, re.search(r'value="(confirm \w+)"', asked)[1], **merge).text
+    assert study.get("/coding/why")["nets"] == {"Service": [1, 3]}
+    assert shares(study) == [1, 0, 1]
     assert "Someone has changed" in save(1).text

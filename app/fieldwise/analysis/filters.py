@@ -86,8 +86,12 @@ class Variables:
     def _options_named(self, name: str, value: str, field: str) -> set[str]:
         """Find the values of a list that a filter takes in. For a coded question it may name a net."""
         for number in self.coded([name]):
-            if values := self.frame.study.coded[number].codeframe.named(value):
+            codeframe = self.frame.study.coded[number].codeframe
+            if values := codeframe.named(value):
                 return set(map(str, values))
+            if codeframe.readings(value):
+                cause = f"{quoted(value)} is both a code and a net of {quoted(name)}"
+                raise Invalid(f"{cause}; give the code's value, or rename the net", field)
             raise Invalid(f"{quoted(name)} has no code or net {quoted(value)}", field)
         return {value}
 

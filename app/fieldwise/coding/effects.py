@@ -42,6 +42,7 @@ def notes(reader: StudyReader, number: int, before: Coding, coding: Coding) -> l
         "These codes are removed, and their answers are not moved to any other: {}.": [
             code.label for code in gone if kept.isdisjoint(before.meanings([code.value]))
         ],
+        "These nets count other codes than they did, so their figures change: {}.": list(_changed_nets(before, coding)),
         "These nets are removed: {}.": [name for name in before.codeframe.nets if name not in coding.codeframe.nets],
     }
     return [sentence.format(listed(names)) for sentence, names in by_sentence.items() if names]
@@ -71,6 +72,15 @@ def _renamed(before: Coding, coding: Coding) -> Iterator[str]:
     for code in coding.codeframe.codes:
         if known.get(code.value) == frozenset([code.value]) and folded(labels[code.value]) != folded(code.label):
             yield f"{labels[code.value]} to {code.label}"
+
+
+def _changed_nets(before: Coding, coding: Coding) -> Iterator[str]:
+    """Name the nets that gain or lose one of the earlier codes, whether it is moved, merged or removed."""
+    sources = coding.sources(before.edition)
+    for name, members in coding.codeframe.nets.items():
+        counted = {earlier for value in members for earlier in sources[value]}.intersection(before.codeframe.values)
+        if name in before.codeframe.nets and counted != set(before.codeframe.nets[name]):
+            yield name
 
 
 def _editions_checked(reader: StudyReader, number: int) -> set[int]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fieldwise.coding.schemas import SuppliedCodes
 from fieldwise.errors import Invalid, quoted, validated
-from fieldwise.questionnaire.codeframes import MAX_CODES, Code, folded
+from fieldwise.questionnaire.codeframes import MAX_CODES, Code, folded, put_in_nets
 from fieldwise.spreadsheets import reading
 from fieldwise.spreadsheets.reading import Spreadsheet
 from fieldwise.studies.codings import Coding
@@ -67,8 +67,8 @@ def codeframe(file: reading.File, question_id: str, before: Coding | None) -> Re
                 raise table.error(row, f"row {rows_of[key]} has the same; each code needs its own", column)
         fields = {"value": number, "label": words, "description": "" if description is None else cells[description]}
         codes.append(validated(Code, fields, f"{file.name}, row {row}, "))
-        for name in filter(None, map(str.strip, cells[net].split("|"))) if net is not None else ():
-            nets.setdefault(name, []).append(number)
+        if net is not None:
+            put_in_nets(nets, cells[net], number)
     # A cell that is merged over several rows is read in its first row alone. Our own export has no such cells.
     for name in (name for name, values in nets.items() if len(values) == 1 and question is None):
         cause = f"the net {quoted(name)} has only this code; write its name beside each of its codes, in unmerged cells"

@@ -15,7 +15,7 @@ def revised(before: Coding | None, wanted: SetCoding, tick: int) -> Coding:
     """Apply a change. A first codeframe is marked as started at this tick."""
     codes = before.codeframe.codes if before and wanted.codes is None else wanted.codes
     if not codes:
-        raise Invalid("give at least one, or ask for a draft", "codes")
+        raise Invalid("give at least one", "codes")
     stands_for = _stands_for(before, codes, wanted)
     codeframe = validated(Codeframe, {"codes": codes, "nets": wanted.nets or {}})
     coding = (before or Coding(codeframe=codeframe, started=tick)).revised(codeframe, stands_for)
@@ -100,9 +100,7 @@ def _stands_for(before: Coding | None, codes: list[Code], wanted: SetCoding) -> 
 
 def _nets(before: Coding, coding: Coding) -> dict[str, list[int]]:
     """Carry the nets over. A net follows a code that is merged or renumbered, and keeps one that has new words."""
-    translated = coding.translation(before.edition)
-    moved = {earlier for values in translated.values() for earlier in values}
-    sources = {value: frozenset([value]) - moved for value in coding.codeframe.values} | translated
+    sources = coding.sources(before.edition)
     nets = {}
     for name, members in before.codeframe.nets.items():
         kept = [value for value, earlier in sources.items() if not earlier.isdisjoint(members)]

@@ -35,6 +35,14 @@ def folded(text: str) -> str:
     return " ".join(re.sub(r"[.,;:!?]", " ", plain).split())
 
 
+def put_in_nets(nets: dict[str, list[int]], names: str, value: int) -> None:
+    """Put a code into the nets that are typed beside it, with bars between. A net keeps its first spelling."""
+    for typed in filter(None, map(str.strip, names.split("|"))):
+        name = next((known for known in nets if folded(known) == folded(typed)), " ".join(typed.split()))
+        if value not in nets.setdefault(name, []):
+            nets[name].append(value)
+
+
 class Code(Schema):
     value: Count
     label: Name
@@ -49,6 +57,7 @@ class Codeframe(Schema):
     def _check(self) -> Self:
         require_unique("codes", "the value", self.values)
         require_unique("codes", "the label", (folded(code.label) for code in self.codes))
+        require_unique("nets", "the name", map(folded, self.nets))
         for name, values in self.nets.items():
             for value in set(values) - set(self.values):
                 raise FieldError("nets", f"the net {quoted(name)} has {value}, which is not a code's value")
@@ -58,12 +67,17 @@ class Codeframe(Schema):
     def values(self) -> list[int]:
         return [code.value for code in self.codes]
 
+    def readings(self, text: str) -> set[frozenset[int]]:
+        """Find all that a filter could name: a code by its value or, failing that, a code or a net by its words."""
+        by_value = {frozenset([value]) for value in self.values if value == as_number(text)}
+        by_label = {frozenset([code.value]) for code in self.codes if code.label.casefold() == text.casefold()}
+        of_net = {frozenset(values) for name, values in self.nets.items() if name.casefold() == text.casefold()}
+        return by_value or by_label | of_net
+
     def named(self, text: str) -> list[int]:
-        """List the codes that a filter names: one by its value or its label, or a net's by its name."""
-        by_value = [value for value in self.values if value == as_number(text)]
-        by_label = [code.value for code in self.codes if code.label.casefold() == text.casefold()]
-        of_net = [values for name, values in self.nets.items() if name.casefold() == text.casefold()]
-        return by_value or by_label or (of_net[0] if of_net else [])
+        """List the codes that a filter names. There are none if it could be read in two ways."""
+        readings = self.readings(text)
+        return sorted(*readings) if len(readings) == 1 else []
 
     def as_tick_all(self, question: Question) -> MultiQuestion:
         """Make the tick-all that stands for an open question in figures."""

@@ -50,6 +50,12 @@ class Coding(BaseModel):
         """List all that some of the present codes stand for."""
         return frozenset(meaning for value in values for meaning in self.editions[-1][int(value)])
 
+    def sources(self, edition: int) -> dict[int, frozenset[int]]:
+        """Say which of an edition's values each present code carries on. One that has new words carries on its own."""
+        translated = self.translation(edition)
+        moved = {earlier for values in translated.values() for earlier in values}
+        return {value: frozenset([value]) - moved for value in self.codeframe.values} | translated
+
     def counterparts(self, other: "Coding") -> dict[int, int]:
         """Give codes the value of the one in another coding that means the same, or else that has the same label."""
         by_meanings = {other.meanings([value]): value for value in other.codeframe.values}

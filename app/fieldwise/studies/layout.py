@@ -82,12 +82,16 @@ class Layout:
         known = self.definition.difficulties
         return np.array([known.get(self.questions[number].id, np.nan) for number in self.design.question])
 
+    def _question_of(self, name: str) -> int | None:
+        """Find the question whose answer a variable is, if it is one."""
+        variable = self.variables.get(name)
+        return variable.questions[0] if variable and variable.source == "answer" else None
+
     def _options_of(self, name: str) -> list[Option]:
         """List the options of a variable that is a question. An open question's are its codes."""
-        variable = self.variables.get(name)
-        if variable is None or variable.source != "answer":
+        number = self._question_of(name)
+        if number is None:
             return []
-        (number,) = variable.questions
         return self.tabled[number].options if number in self.coded else self.questions[number].options
 
     def label_of(self, name: str, value: str) -> str:
@@ -96,6 +100,9 @@ class Layout:
 
     def value_of(self, name: str, text: str) -> str:
         """Return a variable's value as text. A question's may be named by its option's label."""
+        number = self._question_of(name)
+        if number in self.coded and len(self.coded[number].codeframe.readings(text)) > 1:
+            return text  # It names both a code and a net, so it is left for the filter to refuse.
         options = self._options_of(name)
         if any(option.value == as_number(text) for option in options):
             return str(as_text(as_number(text)))

@@ -11,7 +11,7 @@ from fieldwise.coding import answers, codeframes, drafting, files, listing, prog
 from fieldwise.coding.codeframes import Change
 from fieldwise.coding.schemas import DraftRequest, SetCoding
 from fieldwise.errors import Conflict, Invalid, Unavailable, quoted, validated
-from fieldwise.questionnaire.codeframes import Code, folded
+from fieldwise.questionnaire.codeframes import Code, folded, put_in_nets
 from fieldwise.studies.codings import Coding
 from fieldwise.studies.definitions import SUPPLIED
 from fieldwise.web import pages
@@ -95,13 +95,13 @@ def _wanted(rows: list[forms.Typed], sent: forms.Typed, before: Coding | None) -
         last += not row.get("value")
         fields = {"value": forms.number(row.get("value") or str(last)), "label": row["label"]}
         code = validated(Code, fields | {"description": row.get("description", "")}, f"{quoted(row['label'])}, ")
+        put_in_nets(nets, row.get("nets", ""), code.value)
         if row.get("into"):
             merged.setdefault(forms.number(row["into"]), []).append(code.value)
-            continue
-        codes.append(code)
-        for name in filter(None, map(str.strip, row.get("nets", "").split("|"))):
-            nets.setdefault(name, []).append(code.value)
+        else:
+            codes.append(code)
     _require_merged_rows_stay(rows, merged)
+    _take_merged_out(nets, merged)
     reworded = _reworded(rows, codes, before) if before and sent.get("reworded") else []
     fields = {"model": sent.get("model") or None, "codes": codes, "nets": nets, "merged": merged, "reworded": reworded}
     return validated(SetCoding, fields)
@@ -113,6 +113,17 @@ def _require_merged_rows_stay(rows: list[forms.Typed], merged: dict[Any, list[in
         is_in_a_merge = row.get("into") or forms.number(row["was"]) in merged
         if is_in_a_merge and (row.get("remove") or row.get("value") != row["was"]):
             raise Invalid(f"Code {row['was']} is part of a merge, so keep its row and its value until that is saved.")
+
+
+def _take_merged_out(nets: dict[str, list[int]], merged: dict[Any, list[int]]) -> None:
+    """Take merged codes out of the nets. Refuse if a net is written beside only one side of a merge."""
+    pairs = [(value, into) for into, taken_in in merged.items() for value in taken_in]
+    for name, members in nets.items():
+        for value, into in pairs:
+            if (value in members) != (into in members):
+                cause = f"Code {value} is merged into {into}, and only one of them is in the net {quoted(name)}"
+                raise Invalid(f"{cause}. Write that net beside both codes, or beside neither.")
+        nets[name] = [member for member in members if member not in dict(pairs)]
 
 
 def _reworded(rows: list[forms.Typed], codes: list[Code], before: Coding) -> list[int]:
