@@ -153,7 +153,10 @@ def test_a_dry_run_changes_nothing_and_removing_a_codeframe_leaves_only_the_answ
         ("why", {"codes": [*CODES, {"value": 1, "label": "Other"}]}, "the value 1"),
         ("why", {"codes": [*CODES, {"value": 4, "label": "price"}]}, "the label"),
         ("why", {"codes": CODES, "nets": {"Net": [9]}}, "has 9"),
-        ("why", {"codes": CODES, "nets": {"Net": [1, 2], "NET": [2, 3]}}, "the name 'net' appears 2 times"),
+        ("why", {"codes": CODES, "nets": {"Net": [1, 2], "NET": [2, 3]}}, "are one name"),
+        ("why", {"codes": CODES, "nets": {"Net": [1, 2], " Net": [2, 3]}}, "are one name"),
+        ("why", {"codes": CODES, "nets": {" 4": [1, 2]}}, "in words"),
+        ("why", {"codes": CODES, "nets": {"A|B": [1, 2]}}, "without |"),
         ("why", {"codes": CODES, "model": "unknown"}, "operator's settings"),
         ("why", {"codes": CODES, "merged": {"1": [2]}}, "before and after"),
         ("why", {"codes": [{"value": n, "label": f"C{n}"} for n in range(301)]}, "300"),
@@ -208,6 +211,7 @@ def test_a_codeframe_is_read_from_a_table_and_its_export_reads_back(local):
     }
     assert [code["value"] for code in upload(study, b"label\nPrice\nSpeed\n")["codes"]] == [2, 11]
     assert "row 3, column 'value': row 2 has the same" in refused(422, upload, study, b"value,label\n1,A\n1,B\n")
+    assert "in words" in refused(422, upload, study, b"label,net\nPrice,1\nFees,1\n")
     assert "unmerged cells" in refused(422, upload, study, b"label,net\nPrice,Money\nFees,\n")
     upload(study, b"label\nNone\nSome\n")
     assert "or no code" in refused(422, send, study, "id,codes\np0,none\n", "/coding/why/checks")

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fieldwise.errors import FieldError, quoted
 from fieldwise.questionnaire.compound import MAX_COMPOUND_OPTIONS
@@ -24,9 +24,24 @@ def _not_too_long(description: str) -> str:
     return description
 
 
+def _plainly_named(nets: object) -> object:
+    """Refuse names that could be misread. This comes before they are trimmed, which would keep only one of a pair."""
+    first_named = dict[str, str]()
+    for name in map(str, nets) if isinstance(nets, dict) else ():
+        if as_number(name.strip()) is not None:
+            raise ValueError(f"name the net {quoted(name)} in words, since a filter takes a number for a code's value")
+        if "|" in name:
+            raise ValueError(f"name the net {quoted(name)} without |, which parts one net from the next in files")
+        if (first := first_named.setdefault(folded(name), name)) != name:
+            raise ValueError(f"{quoted(first)} and {quoted(name)} are one name; list that net's codes once")
+    return nets
+
+
 Description = Annotated[Text, AfterValidator(_not_too_long)]
 Values = Annotated[list[Count], Field(max_length=MAX_CODES)]
-Nets = Annotated[dict[Name, Annotated[Values, Field(min_length=1)]], Field(max_length=50)]
+Nets = Annotated[
+    dict[Name, Annotated[Values, Field(min_length=1)]], Field(max_length=50), BeforeValidator(_plainly_named)
+]
 
 
 def folded(text: str) -> str:
@@ -57,7 +72,6 @@ class Codeframe(Schema):
     def _check(self) -> Self:
         require_unique("codes", "the value", self.values)
         require_unique("codes", "the label", (folded(code.label) for code in self.codes))
-        require_unique("nets", "the name", map(folded, self.nets))
         for name, values in self.nets.items():
             for value in set(values) - set(self.values):
                 raise FieldError("nets", f"the net {quoted(name)} has {value}, which is not a code's value")
